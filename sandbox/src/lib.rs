@@ -1,1 +1,28 @@
+//! Real Kubernetes control planes on loopback, for Berth's demo and tests.
+//!
+//! etcd, the API server, the scheduler, the controller manager, the hub and the agents are real processes. Only
+//! kubelets are simulated. Dropping a value ends its processes, and so does the death of the process that holds it.
 
+mod background;
+mod binaries;
+mod credentials;
+mod download;
+mod fleet;
+mod kubelet;
+mod objects;
+mod plane;
+mod port;
+mod process;
+mod server;
+mod wait;
+
+pub use background::{Background, down, supervise};
+pub use binaries::Binaries;
+pub use fleet::{Cluster, Hub, Options, Sandbox};
+pub use kubelet::READY_ANNOTATION;
+pub use objects::{Objects, condition, documents, identify};
+pub use plane::{ControlPlane, Layout, Role};
+pub use port::Port;
+pub use process::Process;
+pub use server::Server;
+pub use wait::{PATIENCE, wait_for};

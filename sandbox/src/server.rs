@@ -1,0 +1,87 @@
+//! A running hub or agent.
+
+use std::net::SocketAddr;
+use std::ops::{Deref, DerefMut};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use crate::{ControlPlane, Port, Process};
+
+/// Dereferences to its [`Process`]. It keeps its ports across restarts.
+pub struct Server {
+    process: Process,
+    /// The hub's gateway, or the agent's webhook.
+    pub port: Port,
+    pub metrics: Port,
+}
+
+impl Server {
+    /// Describes a hub for `plane`, without starting it.
+    pub fn hub(program: &Path, plane: &ControlPlane) -> Result<Self> {
+        Self::new(program, "hub", plane, |port| {
+            vec![format!("--gateway-listen={port}"), format!("--gateway-address={port}")]
+        })
+    }
+
+    /// Describes an agent for `plane`, without starting it. It reads its join token from `BERTH_TOKEN`.
+    pub fn agent(program: &Path, plane: &ControlPlane) -> Result<Self> {
+        Self::new(program, "agent", plane, |port| {
+            vec![format!("--webhook-listen={port}"), format!("--webhook-url=https://{port}"), "--max-mode=Evict".into()]
+        })
+    }
+
+    fn new(program: &Path, role: &str, plane: &ControlPlane, flags: fn(&Port) -> Vec<String>) -> Result<Self> {
+        let (port, metrics) = (Port::reserve()?, Port::reserve()?);
+        let common = vec![
+            role.to_owned(),
+            format!("--kubeconfig={}", plane.kubeconfig.display()),
+            format!("--metrics-listen={metrics}"),
+            "--leader-elect=false".into(),
+        ];
+        let log = plane.dir().join(format!("{role}.log"));
+        Ok(Self { process: Process::new(program, [common, flags(&port)].concat(), log), port, metrics })
+    }
+
+    /// Kills the server if it runs, starts it, and waits until it is ready.
+    pub async fn restart(&mut self) -> Result<()> {
+        self.start()?;
+        self.wait_ready().await
+    }
+
+    pub async fn wait_ready(&mut self) -> Result<()> {
+        let address = self.metrics.address();
+        self.process.wait_until("/readyz", async || get(address, "/readyz").await.map(drop)).await
+    }
+
+    /// The body of a page on the metrics port, such as `/metrics`.
+    pub async fn page(&self, path: &str) -> Result<String> {
+        get(self.metrics.address(), path).await
+    }
+}
+
+async fn get(address: SocketAddr, path: &str) -> Result<String> {
+    let mut stream = TcpStream::connect(address).await?;
+    stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes()).await?;
+    let mut reply = String::new();
+    stream.read_to_string(&mut reply).await?;
+    let (head, body) = reply.split_once("\r\n\r\n").context("the reply is not HTTP")?;
+    ensure!(head.split(' ').nth(1) == Some("200"), "{}: {body}", head.lines().next().unwrap_or_default());
+    Ok(body.to_owned())
+}
+
+impl Deref for Server {
+    type Target = Process;
+
+    fn deref(&self) -> &Process {
+        &self.process
+    }
+}
+
+impl DerefMut for Server {
+    fn deref_mut(&mut self) -> &mut Process {
+        &mut self.process
+    }
+}
