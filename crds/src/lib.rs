@@ -1,1 +1,8 @@
+//! The API that Berth serves, as Rust types, and the small value types that its fields are made of.
+
+pub mod berth;
+pub mod condition;
+pub mod duration;
+pub mod names;
 pub mod ocm;
+pub mod selector;

@@ -1,0 +1,88 @@
+//! Assignment: what the hub asks of one cluster for one Placement, as that cluster stores it.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::CustomResource;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{AssignmentStatus, Rule, RuleError};
+
+/// One Placement's decision for this cluster. The agent writes it from what the hub sends.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "berth.dev", version = "v1alpha1", kind = "Assignment", category = "berth")]
+#[kube(status = "AssignmentStatus", derive = "PartialEq", derive = "Default")]
+#[kube(doc = "An Assignment says that a Placement on the hub selects this cluster, and holds that Placement's policies.")]
+#[kube(printcolumn(name = "Namespace", type_ = "string", json_path = ".spec.placement.namespace"))]
+#[kube(printcolumn(name = "Placement", type_ = "string", json_path = ".spec.placement.name"))]
+#[kube(printcolumn(name = "Group", type_ = "integer", json_path = ".spec.decisionGroup.index"))]
+#[kube(printcolumn(name = "Withdrawn", type_ = "date", json_path = ".spec.withdrawnAt"))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[serde(rename_all = "camelCase")]
+pub struct AssignmentSpec {
+    /// The Placement on the hub.
+    pub placement: PlacementName,
+    /// The Placement's decision group that holds this cluster.
+    #[serde(default)]
+    pub decision_group: AssignedGroup,
+    /// The policies that name the Placement.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub policies: Vec<AssignedPolicy>,
+    /// When the agent came back from an outage to find the cluster deselected. It drops the Assignment once that has settled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withdrawn_at: Option<Time>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct PlacementName {
+    /// The namespace of the Placement and its policies.
+    pub namespace: String,
+    /// The Placement's name.
+    pub name: String,
+}
+
+impl PlacementName {
+    /// The Assignment's name. A namespace has no dot, so two Placements never share one.
+    pub fn assignment(&self) -> String {
+        format!("{}.{}", self.namespace, self.name)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct AssignedGroup {
+    /// The group's place in the order of rollout, from 0.
+    pub index: u32,
+    /// The group's name, if it has one.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub name: String,
+}
+
+/// One generation of one policy.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AssignedPolicy {
+    /// The policy's kind.
+    pub kind: String,
+    /// The policy's name.
+    pub name: String,
+    /// The policy's UID on the hub.
+    pub uid: String,
+    /// The generation that spec belongs to.
+    pub generation: i64,
+    /// The policy's spec, without the fields that only the hub uses.
+    #[schemars(schema_with = "any_object")]
+    pub spec: Value,
+    /// When the agent came back from an outage to find the policy gone. It steers new pods until that has settled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withdrawn_at: Option<Time>,
+}
+
+impl AssignedPolicy {
+    pub fn parse(&self) -> Result<Rule, RuleError> {
+        Rule::parse(&self.kind, &self.spec)
+    }
+}
+
+fn any_object(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}

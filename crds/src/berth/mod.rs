@@ -1,0 +1,14 @@
+//! Berth's own kinds, in the group `berth.dev`.
+
+mod assignment;
+mod moves;
+mod node_placement;
+mod policy;
+mod report;
+pub mod validate;
+
+pub use assignment::*;
+pub use moves::*;
+pub use node_placement::*;
+pub use policy::*;
+pub use report::*;

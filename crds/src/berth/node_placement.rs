@@ -1,0 +1,142 @@
+//! NodePlacement: which nodes some pods must run on.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use k8s_openapi::{
+    api::core::v1::{NodeAffinity, Toleration},
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Mode, PlacementRef, PolicyStatus};
+
+/// Where pods must run, in the clusters that a Placement selects.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "berth.dev", version = "v1alpha1", kind = "NodePlacement", namespaced, category = "berth")]
+#[kube(status = "PolicyStatus", derive = "PartialEq", derive = "Default")]
+#[kube(doc = "A NodePlacement keeps pods on chosen nodes, in the clusters that a Placement selects.")]
+#[kube(printcolumn(name = "Placement", type_ = "string", json_path = ".spec.placementRef.name"))]
+#[kube(printcolumn(name = "Mode", type_ = "string", json_path = ".spec.mode"))]
+#[kube(printcolumn(name = "Accepted", type_ = "string", json_path = r#".status.conditions[?(@.type=="Accepted")].status"#))]
+#[kube(printcolumn(name = "Selected", type_ = "integer", json_path = ".status.selected"))]
+#[kube(printcolumn(name = "Compliant", type_ = "integer", json_path = ".status.compliant"))]
+#[kube(printcolumn(name = "Non-compliant", type_ = "integer", json_path = ".status.nonCompliant"))]
+#[kube(printcolumn(name = "Unknown", type_ = "integer", json_path = ".status.unknown"))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[serde(rename_all = "camelCase")]
+pub struct NodePlacementSpec {
+    /// The Placement, in this namespace, that selects the clusters.
+    pub placement_ref: PlacementRef,
+    #[serde(flatten)]
+    pub rule: NodeRule,
+}
+
+// Agents refuse a field that they do not know. So a field added here must be optional and have no schema
+// default, or every policy would stop working on older agents.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeRule {
+    /// Audit only reports. Enforce also steers new pods. Evict also moves running ones.
+    #[serde(default)]
+    pub mode: Mode,
+    /// The pods that the policy is for. A pod may match any entry.
+    #[schemars(length(min = 1, max = 32))]
+    pub targets: Vec<Target>,
+    /// Labels that a pod's node must have.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 32))]
+    pub node_selector: BTreeMap<String, String>,
+    /// Tolerations that the pods get beside their own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub tolerations: Vec<Toleration>,
+    /// Node affinity, as in a pod. A node must meet both these required terms and the pod's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node_affinity: Option<NodeAffinity>,
+    /// Merge keeps the pod's other selector keys. Replace keeps only its operating system and architecture.
+    #[serde(default)]
+    pub strategy: Strategy,
+    /// For a pod that no node could take once steered: Skip leaves it as it is and reports it. Pend steers it anyway.
+    #[serde(default)]
+    pub when_unsatisfiable: WhenUnsatisfiable,
+    /// Of the policies that match a pod, the highest priority governs it, then the first by namespace and name.
+    #[serde(default)]
+    pub priority: i32,
+    /// Limits on moving running pods, in the mode Evict.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub eviction: Option<EvictionLimits>,
+}
+
+/// One group of pods.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Target {
+    /// The pods in these namespaces.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespaces: Option<NamespaceMatch>,
+    /// Narrows the target to pods with these labels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod_selector: Option<LabelSelector>,
+}
+
+/// Namespaces by name or by label. With both, a namespace must match both.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NamespaceMatch {
+    /// The namespaces' names.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub names: Vec<String>,
+    /// The namespaces' labels. An empty selector matches all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selector: Option<LabelSelector>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Strategy {
+    #[default]
+    Merge,
+    Replace,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum WhenUnsatisfiable {
+    #[default]
+    Skip,
+    Pend,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct EvictionLimits {
+    /// How many of this policy's moves may be under way in one cluster.
+    #[schemars(range(min = 1, max = 100))]
+    pub max_unavailable: u32,
+    /// How long a replacement has to become Ready on a right node, such as 10m.
+    #[schemars(length(max = 32))]
+    pub timeout: String,
+    /// Risks that you accept. A pod that carries any other is reported and stays.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 3))]
+    pub allow: Vec<Risk>,
+}
+
+impl Default for EvictionLimits {
+    fn default() -> Self {
+        Self { max_unavailable: 1, timeout: "10m".into(), allow: Vec::new() }
+    }
+}
+
+impl EvictionLimits {
+    pub fn timeout(&self) -> Result<Duration, crate::duration::DurationError> {
+        crate::duration::parse(&self.timeout)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum Risk {
+    SingleReplica,
+    StatefulSet,
+    LocalData,
+}

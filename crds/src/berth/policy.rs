@@ -1,0 +1,125 @@
+//! What all kinds of policy share: the link to a Placement, the mode, the status and the way a spec is read.
+
+use std::{fmt, str::FromStr};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use super::{NodeRule, validate::FieldError};
+use crate::{condition::Condition, names::clip};
+
+/// The largest spec of one policy, as compact JSON.
+pub const MAX_POLICY_BYTES: usize = 32 * 1024;
+
+/// A Placement in the policy's own namespace.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct PlacementRef {
+    /// The Placement's name.
+    #[schemars(length(min = 1, max = 63))]
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Mode {
+    #[default]
+    Audit,
+    Enforce,
+    Evict,
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, formatter)
+    }
+}
+
+impl FromStr for Mode {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mut modes = [Self::Audit, Self::Enforce, Self::Evict].into_iter();
+        modes.find(|mode| mode.to_string().eq_ignore_ascii_case(text)).ok_or("use Audit, Enforce or Evict")
+    }
+}
+
+/// The part of a policy that an agent acts on.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Rule {
+    Node(NodeRule),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RuleError {
+    #[error("this version of Berth does not know {0}; correct it, or upgrade Berth here")]
+    Unknown(String),
+    #[error("the spec cannot be read: {0}; correct it, or upgrade Berth here")]
+    Unreadable(String),
+    #[error("the spec has {0} bytes and the limit is {MAX_POLICY_BYTES}; split the policy")]
+    TooLarge(usize),
+    #[error(transparent)]
+    Invalid(#[from] FieldError),
+}
+
+impl Rule {
+    /// Reads and checks a spec without its `placementRef`.
+    ///
+    /// An unknown field is an error. It may narrow the policy, and ignoring it would move the wrong pods.
+    pub fn parse(kind: &str, spec: &Value) -> Result<Self, RuleError> {
+        let size = spec.to_string().len();
+        if size > MAX_POLICY_BYTES {
+            return Err(RuleError::TooLarge(size));
+        }
+        match kind {
+            "NodePlacement" => {
+                let rule: NodeRule = read_strictly(spec)?;
+                rule.validate()?;
+                Ok(Self::Node(rule))
+            }
+            _ => Err(RuleError::Unknown(format!("the kind {:?}", clip(kind, 63)))),
+        }
+    }
+}
+
+fn read_strictly<T: DeserializeOwned>(spec: &Value) -> Result<T, RuleError> {
+    let mut unknown = None;
+    let read = serde_ignored::deserialize(spec, |path| {
+        // The path shows each `Option` that it passes through as `?`.
+        unknown.get_or_insert_with(|| path.to_string().replace(".?", ""));
+    });
+    match unknown {
+        Some(path) => Err(RuleError::Unknown(format!("the field spec.{}", clip(&path, 200)))),
+        None => read.map_err(|error| RuleError::Unreadable(clip(&error.to_string(), 200))),
+    }
+}
+
+/// How the policy stands across the clusters that its Placement selects.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PolicyStatus {
+    /// The generation that this status describes.
+    pub observed_generation: i64,
+    /// The number of clusters that the policy is sent to.
+    pub selected: u32,
+    /// The clusters that have confirmed this generation and found nothing wrong.
+    pub compliant: u32,
+    /// The clusters that found something wrong, or cannot use the policy.
+    pub non_compliant: u32,
+    /// The clusters that are out of reach or have not confirmed this generation.
+    pub unknown: u32,
+    /// The first 20 clusters that fall short, the non-compliant ones first.
+    pub clusters: Vec<Shortfall>,
+    /// Accepted, RolledOut and Compliant.
+    pub conditions: Vec<Condition>,
+}
+
+/// Why one cluster is not compliant.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Shortfall {
+    /// The cluster. Its ClusterReport has the same name.
+    pub name: String,
+    /// NonCompliant or Unknown.
+    pub state: String,
+    /// What is wrong there.
+    pub message: String,
+}

@@ -1,0 +1,122 @@
+//! ClusterReport: what one agent really observes under each policy.
+//!
+//! Types and reasons are plain strings, so that a hub can store what an agent of another version finds.
+
+use std::collections::BTreeMap;
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The most findings that one ClusterReport lists, over all its policies. Counts stay exact.
+pub const MAX_FINDINGS: usize = 100;
+
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "berth.dev", version = "v1alpha1", kind = "ClusterReport", category = "berth", no_spec)]
+#[kube(derive = "PartialEq", derive = "Default")]
+#[kube(doc = "A ClusterReport holds what the agent of the cluster with the same name observes. The hub writes it.")]
+#[kube(printcolumn(name = "Connected", type_ = "boolean", json_path = ".link.connected"))]
+#[kube(printcolumn(name = "Policies", type_ = "integer", json_path = ".summary.policies"))]
+#[kube(printcolumn(name = "Compliant", type_ = "integer", json_path = ".summary.compliant"))]
+#[kube(printcolumn(name = "Findings", type_ = "integer", json_path = ".summary.findings"))]
+#[kube(printcolumn(name = "Agent", type_ = "string", json_path = ".link.agentVersion"))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+pub struct ClusterReportBody {
+    /// The agent's latest stream to the hub.
+    #[serde(default)]
+    pub link: Link,
+    /// Totals over all policies.
+    #[serde(default)]
+    pub summary: ReportSummary,
+    /// One entry for each policy that the cluster holds.
+    #[serde(default)]
+    pub policies: Vec<PolicyReport>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Link {
+    /// Whether the stream was open when its replica last wrote. A replica that was killed leaves this true.
+    pub connected: bool,
+    /// The hub replica that serves the stream, by the name of its Lease.
+    pub replica: String,
+    /// Tells this stream from the agent's earlier ones.
+    pub session: String,
+    /// The agent's version.
+    pub agent_version: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ReportSummary {
+    /// The number of policies.
+    pub policies: u32,
+    /// The number of policies that the cluster complies with.
+    pub compliant: u32,
+    /// The number of findings, listed or not.
+    pub findings: u32,
+}
+
+/// The state of one generation of one policy in the cluster.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PolicyReport {
+    /// The policy's kind.
+    pub kind: String,
+    /// The policy's namespace on the hub.
+    pub namespace: String,
+    /// The policy's name.
+    pub name: String,
+    /// The policy's UID on the hub.
+    pub uid: String,
+    /// The generation that the agent checked.
+    pub generation: i64,
+    /// The mode in force, which the agent's --max-mode may have lowered.
+    pub mode: String,
+    /// Whether the cluster is as the policy says.
+    pub compliant: bool,
+    /// Why the agent cannot apply the policy, if it cannot.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub error: String,
+    /// The number of objects that the policy covers.
+    pub checked: u32,
+    /// The number of moves under way.
+    pub moving: u32,
+    /// The number of moves that have failed.
+    pub failed_moves: u32,
+    /// The exact number of findings of each type.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub counts: BTreeMap<String, u32>,
+    /// The most serious findings. The whole report lists at most 100.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
+}
+
+/// One object that is not as the policy says.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Finding {
+    /// What is wrong, such as Misplaced or Unpinned.
+    #[serde(rename = "type")]
+    pub type_: String,
+    /// Why it is still so, in one word.
+    pub reason: String,
+    /// The object's kind.
+    pub kind: String,
+    /// The object's namespace.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    /// The object's name.
+    pub name: String,
+    /// What the object belongs to, as Kind/name.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub owner: String,
+    /// The node that a pod is on.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub node: String,
+    /// The cause, in a sentence.
+    pub message: String,
+    /// What would mend it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub remedy: String,
+}

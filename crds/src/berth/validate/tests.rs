@@ -1,0 +1,70 @@
+use serde_json::{Value, json};
+
+use crate::berth::Rule;
+
+fn parse(changes: &Value) -> Result<Rule, String> {
+    let mut spec = json!({"targets": [{"namespaces": {"names": ["shop"]}}], "nodeSelector": {"infra": ""}});
+    spec.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    Rule::parse("NodePlacement", &spec).map_err(|error| error.to_string())
+}
+
+fn required(terms: Value) -> Value {
+    json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}})
+}
+
+#[test]
+fn sound_policies_pass() {
+    for changes in [
+        json!({}),
+        json!({"nodeAffinity": {}}),
+        json!({"targets": [{"namespaces": {"selector": {}}}]}),
+        json!({"nodeSelector": {}, "tolerations": [{"operator": "Exists"}]}),
+        json!({"tolerations": [{"key": "a", "effect": "NoExecute", "tolerationSeconds": 5}]}),
+        json!({"eviction": {"allow": ["LocalData"]}}),
+        required(json!([{"matchExpressions": [{"key": "cores", "operator": "Gt", "values": ["8"]}]}])),
+        required(json!([{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["node-1"]}]}])),
+    ] {
+        assert_eq!(parse(&changes).err(), None, "{changes}");
+    }
+}
+
+#[test]
+fn each_mistake_is_named_by_its_field() {
+    let term = json!({"matchExpressions": [{"key": "a", "operator": "Exists"}]});
+    let preferred = json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 0, "preference": term}]});
+    let cases = [
+        (json!({"targets": []}), "spec.targets: is empty"),
+        (json!({"targets": [{}]}), "spec.targets[0]: names no pods"),
+        (json!({"targets": [{"namespaces": {}}]}), "spec.targets[0].namespaces: is empty"),
+        (json!({"targets": [{"namespaces": {"names": ["shop-*"]}}]}), "namespaces.names[0]: \"shop-*\" is not"),
+        (json!({"targets": [{"podSelector": {"matchLabels": {"a b": ""}}}]}), "spec.targets[0].podSelector:"),
+        (json!({"targets": [{"namespaces": {"except": ["a"]}}]}), "the field spec.targets.0.namespaces.except"),
+        (json!({"nodeSelector": {}}), "nothing says where"),
+        (json!({"nodeSelector": {"a": "b c"}}), "spec.nodeSelector: \"b c\""),
+        (json!({"nodeSelector": {"a": "b".repeat(40_000)}}), "the limit is 32768"),
+        (json!({"mode": "Delete"}), "unknown variant `Delete`"),
+        (json!({"tolerations": [{}]}), "spec.tolerations[0].key"),
+        (json!({"tolerations": [{"key": "a", "operator": "In"}]}), "spec.tolerations[0].operator"),
+        (json!({"tolerations": [{"key": "a", "operator": "Exists", "value": "b"}]}), "spec.tolerations[0].value"),
+        (json!({"tolerations": [{"key": "a", "effect": "NoSelect"}]}), "spec.tolerations[0].effect"),
+        (json!({"tolerations": [{"key": "a", "tolerationSeconds": 1}]}), "needs the effect NoExecute"),
+        (json!({"eviction": {"timeout": "soon"}}), "spec.eviction.timeout: \"soon\""),
+        (json!({"eviction": {"timeout": "0s"}}), "would fail every move"),
+        (json!({"eviction": {"maxUnavailable": 0}}), "spec.eviction.maxUnavailable"),
+        (json!({"nodeAffinity": preferred}), "[0].weight"),
+        (required(json!([])), "has 0 terms"),
+        (required(json!(vec![term; 17])), "has 17 terms"),
+        (required(json!([{}])), "matches no node"),
+        (required(json!([{"matchExpressions": [{"key": "a", "operator": "Gt", "values": ["x"]}]}])), "one integer"),
+        (required(json!([{"matchFields": [{"key": "spec.x", "operator": "In", "values": ["a"]}]}])), "metadata.name"),
+    ];
+    for (changes, expected) in cases {
+        let error = parse(&changes).expect_err(expected);
+        assert!(error.contains(expected), "wanted {expected:?} in {error:?}");
+    }
+}
+
+#[test]
+fn an_unknown_kind_asks_for_an_upgrade() {
+    assert!(Rule::parse("Quota", &json!({})).unwrap_err().to_string().contains("upgrade"));
+}
