@@ -1,1 +1,33 @@
-fn main() {}
+//! `berth`: the command line. Exit codes are 0 for fine, 1 for findings or differences, and 2 for an error.
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Decides which clusters run a workload, and makes sure of which nodes it runs on there
+#[derive(Parser)]
+#[command(name = "berth", version)]
+enum Command {
+    /// The hub, as the sandbox runs it
+    #[command(hide = true)]
+    Hub(berth_hub::Options),
+    /// The agent, as the sandbox runs it
+    #[command(hide = true)]
+    Agent(berth_agent::Options),
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    berth_runtime::process::install_crypto();
+    run(Command::parse()).await.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::from(2)
+    })
+}
+
+async fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Hub(options) => Ok(berth_hub::run(options).await),
+        Command::Agent(options) => Ok(berth_agent::run(options).await),
+    }
+}

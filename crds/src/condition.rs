@@ -28,7 +28,13 @@ impl From<bool> for Status {
 }
 
 /// A condition that came to be at `now`, to the second, as the API server stores it.
-pub fn new(kind: &str, status: impl Into<Status>, reason: &str, message: impl Into<String>, now: Timestamp) -> Condition {
+pub fn new(
+    kind: &str,
+    status: impl Into<Status>,
+    reason: &str,
+    message: impl Into<String>,
+    now: Timestamp,
+) -> Condition {
     Condition {
         type_: kind.into(),
         status: status.into().as_str().into(),

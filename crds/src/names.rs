@@ -94,7 +94,8 @@ mod tests {
 
     #[test]
     fn clipping_bounds_the_length_and_drops_control_characters() {
-        for (text, expected) in [("äbcde", "äbcde"), ("äbcdef", "äbcd…"), ("a\x1b[2J", "a [2J"), ("a\u{202e}\n", "a  ")] {
+        for (text, expected) in [("äbcde", "äbcde"), ("äbcdef", "äbcd…"), ("a\x1b[2J", "a [2J"), ("a\u{202e}\n", "a  ")]
+        {
             assert_eq!(clip(text, 5), expected);
         }
     }

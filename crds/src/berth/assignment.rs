@@ -12,7 +12,9 @@ use super::{AssignmentStatus, Rule, RuleError};
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "berth.dev", version = "v1alpha1", kind = "Assignment", category = "berth")]
 #[kube(status = "AssignmentStatus", derive = "PartialEq", derive = "Default")]
-#[kube(doc = "An Assignment says that a Placement on the hub selects this cluster, and holds that Placement's policies.")]
+#[kube(
+    doc = "An Assignment says that a Placement on the hub selects this cluster, and holds that Placement's policies."
+)]
 #[kube(printcolumn(name = "Namespace", type_ = "string", json_path = ".spec.placement.namespace"))]
 #[kube(printcolumn(name = "Placement", type_ = "string", json_path = ".spec.placement.name"))]
 #[kube(printcolumn(name = "Group", type_ = "integer", json_path = ".spec.decisionGroup.index"))]

@@ -19,7 +19,11 @@ use super::{Mode, PlacementRef, PolicyStatus};
 #[kube(doc = "A NodePlacement keeps pods on chosen nodes, in the clusters that a Placement selects.")]
 #[kube(printcolumn(name = "Placement", type_ = "string", json_path = ".spec.placementRef.name"))]
 #[kube(printcolumn(name = "Mode", type_ = "string", json_path = ".spec.mode"))]
-#[kube(printcolumn(name = "Accepted", type_ = "string", json_path = r#".status.conditions[?(@.type=="Accepted")].status"#))]
+#[kube(printcolumn(
+    name = "Accepted",
+    type_ = "string",
+    json_path = r#".status.conditions[?(@.type=="Accepted")].status"#
+))]
 #[kube(printcolumn(name = "Selected", type_ = "integer", json_path = ".status.selected"))]
 #[kube(printcolumn(name = "Compliant", type_ = "integer", json_path = ".status.compliant"))]
 #[kube(printcolumn(name = "Non-compliant", type_ = "integer", json_path = ".status.nonCompliant"))]

@@ -1,0 +1,57 @@
+//! The hub's flags.
+
+use std::{net::SocketAddr, time::Duration};
+
+use berth_crds::duration;
+use berth_runtime::{process, token};
+
+/// Schedules Placements, registers clusters and serves policies to their agents
+#[derive(Clone, Debug, clap::Parser)]
+#[command(name = "berth-hub", version)]
+pub struct Options {
+    #[command(flatten)]
+    pub(crate) process: process::Options,
+    /// The hub's own namespace, for its CA, tokens and Leases
+    #[arg(long, default_value = "berth-system")]
+    pub(crate) namespace: String,
+    /// The parts to run
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "placement,registration,policies")]
+    controllers: Vec<Controller>,
+    /// Take over CRDs that another product installed
+    #[arg(long)]
+    pub(crate) adopt_crds: bool,
+    /// Where to serve agents
+    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8443")]
+    pub(crate) gateway_listen: SocketAddr,
+    /// The host:port at which agents reach the hub. It goes into join tokens
+    #[arg(long, value_name = "ADDRESS", value_parser = token::parse_address)]
+    pub(crate) gateway_address: Option<String>,
+    /// The only namespaces whose policies are served. The hub creates them
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "berth-policies")]
+    pub(crate) policy_namespaces: Vec<String>,
+    /// How long a cluster may have no stream before it is Unknown
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration::parse)]
+    pub(crate) grace: Duration,
+    /// How long a cluster may be out of reach or unhealthy before it is tainted
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse)]
+    pub(crate) taint_after: Duration,
+    /// How long an agent's certificate lasts
+    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = duration::parse)]
+    pub(crate) certificate_lifetime: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Controller {
+    /// Turns Placements into PlacementDecisions
+    Placement,
+    /// Creates ManagedClusters and keeps their status, their health taints and the cluster sets
+    Registration,
+    /// Serves policies to agents and sums up their reports
+    Policies,
+}
+
+impl Options {
+    pub(crate) fn runs(&self, controller: Controller) -> bool {
+        self.controllers.contains(&controller)
+    }
+}

@@ -1,0 +1,200 @@
+//! Keys, certificates and the authority that signs them. The caller passes the time in.
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use aws_lc_rs::digest;
+use jiff::Timestamp;
+pub use rcgen::KeyPair;
+use rcgen::{
+    BasicConstraints, CertificateParams, CertificateSigningRequestParams, DistinguishedName, DnType,
+    ExtendedKeyUsagePurpose, IsCa, Issuer, KeyUsagePurpose, PublicKeyData, SerialNumber,
+};
+pub use rustls::pki_types::CertificateDer;
+use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
+use time::OffsetDateTime;
+
+/// Certificates start this long before they are made, for peers whose clocks are behind.
+const BACKDATE: Duration = Duration::from_hours(24);
+const AUTHORITY_LIFETIME: Duration = Duration::from_hours(10 * 365 * 24);
+const SERVER_LIFETIME: Duration = Duration::from_hours(7 * 24);
+/// How often a server should replace its certificate.
+pub const SERVER_RENEWAL: Duration = Duration::from_hours(1);
+
+pub fn sha256_hex(bytes: &[u8]) -> String {
+    hex::encode(digest::digest(&digest::SHA256, bytes))
+}
+
+pub fn random_hex(bytes: usize) -> String {
+    let mut buffer = vec![0; bytes];
+    aws_lc_rs::rand::fill(&mut buffer).expect("the operating system supplies random bytes");
+    hex::encode(buffer)
+}
+
+/// The SHA-256 of a public key.
+pub fn key_fingerprint(key: &impl PublicKeyData) -> String {
+    sha256_hex(&key.subject_public_key_info())
+}
+
+/// The SHA-256 of a certificate's public key.
+pub fn certificate_fingerprint(certificate: &[u8]) -> Option<String> {
+    let (_, parsed) = x509_parser::parse_x509_certificate(certificate).ok()?;
+    Some(sha256_hex(parsed.public_key().raw))
+}
+
+/// A certificate request that only proves possession of `key`.
+pub fn request(key: &KeyPair) -> anyhow::Result<Vec<u8>> {
+    Ok(CertificateParams::default().serialize_request(key)?.der().to_vec())
+}
+
+/// The key of a request whose signature is right. Whatever else it asks for is ignored.
+pub fn requested_key(request: &[u8]) -> anyhow::Result<rcgen::PublicKey> {
+    Ok(CertificateSigningRequestParams::from_der(&request.into())?.public_key)
+}
+
+/// A certificate chain, leaf first, with the leaf's key.
+pub struct Credential {
+    pub chain: Vec<CertificateDer<'static>>,
+    pub key: PrivateKeyDer<'static>,
+}
+
+impl Credential {
+    pub fn new(chain: Vec<CertificateDer<'static>>, key: &KeyPair) -> Self {
+        Self { chain, key: PrivateKeyDer::Pkcs8(key.serialize_der().into()) }
+    }
+}
+
+/// Whom an agent's certificate stands for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AgentIdentity {
+    pub cluster: String,
+    /// The UID of the ManagedCluster.
+    pub uid: String,
+    /// The fingerprint of the agent's key.
+    pub key: String,
+    pub expires: Timestamp,
+}
+
+impl AgentIdentity {
+    /// Reads a certificate without verifying it. Pass only one that TLS has accepted.
+    pub fn read(certificate: &[u8]) -> Option<Self> {
+        let (_, parsed) = x509_parser::parse_x509_certificate(certificate).ok()?;
+        Some(Self {
+            cluster: parsed.subject().iter_common_name().next()?.as_str().ok()?.into(),
+            uid: parsed.subject().iter_organizational_unit().next()?.as_str().ok()?.into(),
+            key: sha256_hex(parsed.public_key().raw),
+            expires: Timestamp::from_second(parsed.validity().not_after.timestamp()).ok()?,
+        })
+    }
+}
+
+pub struct Authority {
+    pem: String,
+    certificate: CertificateDer<'static>,
+    issuer: Issuer<'static, KeyPair>,
+}
+
+impl Authority {
+    pub fn generate(name: &str, now: Timestamp) -> anyhow::Result<Self> {
+        let key = KeyPair::generate()?;
+        let mut params = params(name, now, AUTHORITY_LIFETIME)?;
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+        Self::from_pem(&params.self_signed(&key)?.pem(), &key.serialize_pem())
+    }
+
+    pub fn from_pem(certificate: &str, key: &str) -> anyhow::Result<Self> {
+        let der = CertificateDer::from_pem_slice(certificate.as_bytes()).context("the certificate is not PEM")?;
+        let key = KeyPair::from_pem(key).context("the key is not PEM")?;
+        anyhow::ensure!(
+            certificate_fingerprint(&der) == Some(key_fingerprint(&key)),
+            "the key is not the certificate's"
+        );
+        Ok(Self { pem: certificate.into(), issuer: Issuer::from_ca_cert_der(&der, key)?, certificate: der })
+    }
+
+    pub fn certificate(&self) -> &CertificateDer<'static> {
+        &self.certificate
+    }
+
+    pub fn certificate_pem(&self) -> &str {
+        &self.pem
+    }
+
+    pub fn key_pem(&self) -> String {
+        self.issuer.key().serialize_pem()
+    }
+
+    pub fn fingerprint(&self) -> String {
+        key_fingerprint(self.issuer.key())
+    }
+
+    /// A new key and certificate for a server with these DNS names or addresses. The chain ends in the authority.
+    pub fn issue_server(&self, hosts: &[String], now: Timestamp) -> anyhow::Result<Credential> {
+        let key = KeyPair::generate()?;
+        let mut params = params("berth", now, SERVER_LIFETIME)?;
+        params.subject_alt_names = CertificateParams::new(hosts)?.subject_alt_names;
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        let leaf = params.signed_by(&key, &self.issuer)?;
+        Ok(Credential::new(vec![leaf.into(), self.certificate.clone()], &key))
+    }
+
+    /// A certificate that is good only as a client, so an agent cannot pose as the hub.
+    pub fn issue_agent(
+        &self,
+        key: &impl PublicKeyData,
+        (cluster, uid): (&str, &str),
+        now: Timestamp,
+        lifetime: Duration,
+    ) -> anyhow::Result<CertificateDer<'static>> {
+        let mut params = params(cluster, now, lifetime)?;
+        params.distinguished_name.push(DnType::OrganizationalUnitName, uid);
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+        Ok(params.signed_by(key, &self.issuer)?.into())
+    }
+}
+
+fn params(name: &str, now: Timestamp, lifetime: Duration) -> anyhow::Result<CertificateParams> {
+    let now = OffsetDateTime::from_unix_timestamp(now.as_second())?;
+    let mut serial = [0; 16];
+    aws_lc_rs::rand::fill(&mut serial).map_err(|_| anyhow!("no random bytes"))?;
+    let mut params = CertificateParams::default();
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.serial_number = Some(SerialNumber::from_slice(&serial));
+    (params.not_before, params.not_after) = (now - BACKDATE, now + lifetime);
+    params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+    Ok(params)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_gets_the_identity_that_the_hub_chooses_and_nothing_that_it_asks_for() {
+        let now = Timestamp::from_second(1_800_000_000).unwrap();
+        let (authority, key) = (Authority::generate("test", now).unwrap(), KeyPair::generate().unwrap());
+        let mut greedy = CertificateParams::new(["hub.berth.internal".into()]).unwrap();
+        greedy.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        let requested = requested_key(greedy.serialize_request(&key).unwrap().der()).unwrap();
+
+        let issued = authority.issue_agent(&requested, ("east", "uid-1"), now, Duration::from_secs(60)).unwrap();
+
+        let (cluster, uid, expires) = ("east".into(), "uid-1".into(), now + Duration::from_secs(60));
+        assert_eq!(
+            AgentIdentity::read(&issued),
+            Some(AgentIdentity { cluster, uid, key: key_fingerprint(&key), expires })
+        );
+        let (_, parsed) = x509_parser::parse_x509_certificate(&issued).unwrap();
+        assert!(!parsed.is_ca() && parsed.subject_alternative_name().unwrap().is_none());
+    }
+
+    #[test]
+    fn a_request_with_a_wrong_signature_is_refused() {
+        let mut request = request(&KeyPair::generate().unwrap()).unwrap();
+        assert!(requested_key(&request).is_ok());
+        *request.last_mut().unwrap() ^= 1;
+        assert!(requested_key(&request).is_err());
+    }
+}

@@ -1,0 +1,99 @@
+//! How a Berth server starts and stops: common flags, logs, the Kubernetes client and signals.
+
+use std::{
+    io::{IsTerminal, stderr},
+    net::SocketAddr,
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use anyhow::Context;
+use kube::{
+    Client, Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+use crate::{
+    election::Election,
+    health::{Health, Pending},
+};
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "process")]
+pub struct Options {
+    /// The cluster to run against [default: $KUBECONFIG, ~/.kube/config, then the pod's ServiceAccount]
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// Where to serve /metrics, /healthz and /readyz [default: nowhere]
+    #[arg(long, value_name = "ADDRESS")]
+    pub metrics_listen: Option<SocketAddr>,
+    /// Elect one replica to write. Turn it off only when a single replica runs
+    #[arg(long, default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub leader_elect: bool,
+}
+
+/// What every server is given.
+pub struct Process {
+    pub client: Client,
+    pub health: Health,
+    pub election: Election,
+    /// Drop this once every part that must start has its own [`Pending`].
+    pub starting: Pending,
+}
+
+/// Chooses the one TLS provider. Call it before any client or server is built.
+pub fn install_crypto() {
+    // An error means that it is already installed.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+}
+
+/// Runs `server` until it fails or the process is told to stop. `RUST_LOG` sets the log level.
+pub async fn run(options: &Options, server: impl AsyncFnOnce(Process) -> anyhow::Result<()>) -> ExitCode {
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info,kube_client=off"));
+    tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr).with_ansi(stderr().is_terminal()).init();
+    install_crypto();
+    match supervise(options, server).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            tracing::error!("{error:#}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+async fn supervise(options: &Options, server: impl AsyncFnOnce(Process) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let client = connect(options).await.context("cannot reach Kubernetes; check --kubeconfig")?;
+    let (health, election) = (Health::default(), Election::new(client.clone(), options.leader_elect));
+    let starting = health.pending("start-up");
+    let process = Process { client, health: health.clone(), election: election.clone(), starting };
+    let probes = async {
+        match options.metrics_listen {
+            Some(address) => health.serve(address).await,
+            None => std::future::pending().await,
+        }
+    };
+    let outcome = tokio::select! {
+        outcome = server(process) => outcome,
+        outcome = probes => outcome,
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+    };
+    // The server has been dropped, so the next leader cannot overlap with it.
+    election.resign().await;
+    outcome
+}
+
+async fn connect(options: &Options) -> anyhow::Result<Client> {
+    let mut config = match &options.kubeconfig {
+        Some(path) => {
+            Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &KubeConfigOptions::default()).await?
+        }
+        None => Config::infer().await?,
+    };
+    // Callers retry from fresh state. The client's own retries would repeat a refused eviction for minutes.
+    config.default_retry = false;
+    Ok(Client::try_from(config)?)
+}

@@ -1,0 +1,134 @@
+//! TLS for the gateway and the webhooks: serving with certificates that change, and dialling a pinned authority.
+
+mod pinned;
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use anyhow::Context;
+use arc_swap::ArcSwap;
+use jiff::Timestamp;
+pub use pinned::{HUB_NAME, dial_hub};
+use rustls::{RootCertStore, ServerConfig, server::WebPkiClientVerifier};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::{Semaphore, mpsc},
+    time::{interval, sleep, timeout},
+};
+use tokio_rustls::{TlsAcceptor, server::TlsStream};
+
+use crate::pki::{self, Authority};
+
+const HANDSHAKE: Duration = Duration::from_secs(10);
+/// Further connections wait in the kernel's queue.
+const MAX_HANDSHAKES: usize = 1024;
+
+/// What a server is and whom it talks to.
+pub struct Server {
+    pub authority: Arc<Authority>,
+    /// The names and addresses in its certificate.
+    pub hosts: Vec<String>,
+    pub protocol: Protocol,
+}
+
+#[derive(Clone, Copy)]
+pub enum Protocol {
+    /// HTTP/1.1, with no client certificate.
+    Webhook,
+    /// HTTP/2. A client may show a certificate, which must then be from the same authority.
+    Gateway,
+}
+
+impl Server {
+    fn config(&self) -> anyhow::Result<Arc<ServerConfig>> {
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let builder = ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
+        let (builder, alpn) = match self.protocol {
+            Protocol::Webhook => (builder.with_no_client_auth(), "http/1.1"),
+            Protocol::Gateway => {
+                let mut roots = RootCertStore::empty();
+                roots.add(self.authority.certificate().clone())?;
+                let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider);
+                (builder.with_client_cert_verifier(verifier.allow_unauthenticated().build()?), "h2")
+            }
+        };
+        let credential = self.authority.issue_server(&self.hosts, Timestamp::now())?;
+        let mut config = builder.with_single_cert(credential.chain, credential.key)?;
+        config.alpn_protocols = vec![alpn.into()];
+        Ok(Arc::new(config))
+    }
+
+    /// Listens on `address` and yields each connection once its handshake is done, until the receiver is dropped.
+    pub async fn listen(self, address: SocketAddr) -> anyhow::Result<Listener> {
+        let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+        let (address, config) = (listener.local_addr()?, ArcSwap::new(self.config()?));
+        let (sender, connections) = mpsc::channel(64);
+        tokio::spawn(async move {
+            tokio::select! {
+                () = accept(&listener, &config, &sender) => {}
+                () = self.renew(&config) => {}
+                () = sender.closed() => {}
+            }
+        });
+        Ok(Listener { address, connections })
+    }
+
+    async fn renew(&self, config: &ArcSwap<ServerConfig>) {
+        let mut ticks = interval(pki::SERVER_RENEWAL);
+        ticks.tick().await;
+        loop {
+            ticks.tick().await;
+            match self.config() {
+                Ok(renewed) => config.store(renewed),
+                Err(error) => tracing::error!("cannot renew the serving certificate: {error:#}"),
+            }
+        }
+    }
+}
+
+pub type Connection = TlsStream<TcpStream>;
+
+pub struct Listener {
+    pub address: SocketAddr,
+    pub connections: mpsc::Receiver<Connection>,
+}
+
+async fn accept(listener: &TcpListener, config: &ArcSwap<ServerConfig>, connections: &mpsc::Sender<Connection>) {
+    let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
+    while let Ok(permit) = handshakes.clone().acquire_owned().await {
+        let (socket, peer) = match listener.accept().await {
+            Ok(accepted) => accepted,
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection; check the limit on open files");
+                sleep(Duration::from_millis(250)).await;
+                continue;
+            }
+        };
+        let (acceptor, connections) = (TlsAcceptor::from(config.load_full()), connections.clone());
+        tokio::spawn(async move {
+            let handshake = async {
+                socket.set_nodelay(true)?;
+                timeout(HANDSHAKE, acceptor.accept(socket)).await?
+            };
+            match handshake.await {
+                Ok(connection) => drop(connections.send(connection).await),
+                Err(error) => tracing::debug!(%peer, %error, "a TLS handshake failed"),
+            }
+            drop(permit);
+        });
+    }
+}
+
+impl axum::serve::Listener for Listener {
+    type Io = Connection;
+    type Addr = SocketAddr;
+
+    async fn accept(&mut self) -> (Connection, SocketAddr) {
+        let Some(connection) = self.connections.recv().await else { return std::future::pending().await };
+        let peer = connection.get_ref().0.peer_addr().unwrap_or(self.address);
+        (connection, peer)
+    }
+
+    fn local_addr(&self) -> std::io::Result<SocketAddr> {
+        Ok(self.address)
+    }
+}

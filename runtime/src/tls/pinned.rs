@@ -1,0 +1,137 @@
+//! Dials a hub that is known only by the fingerprint of its authority.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use rustls::{
+    ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+    client::{
+        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+        verify_server_cert_signed_by_trust_anchor, verify_server_name,
+    },
+    crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature},
+    pki_types::{CertificateDer, ServerName, UnixTime},
+    server::ParsedCertificate,
+};
+use tokio::{net::TcpStream, time::timeout};
+use tokio_rustls::{TlsConnector, client::TlsStream};
+
+use crate::pki::{self, Credential};
+
+/// The name in every gateway's certificate, so that a hub can be reached under any address.
+pub const HUB_NAME: &str = "hub.berth.internal";
+
+/// Opens a TLS connection for gRPC to `address` (`host:port`). Nothing is sent to a server of another authority.
+pub async fn dial_hub(
+    address: &str,
+    fingerprint: &str,
+    credential: Option<Credential>,
+) -> anyhow::Result<TlsStream<TcpStream>> {
+    let provider = rustls::crypto::aws_lc_rs::default_provider();
+    let verifier = Pinned { fingerprint: fingerprint.into(), algorithms: provider.signature_verification_algorithms };
+    let builder = ClientConfig::builder_with_provider(provider.into())
+        .with_protocol_versions(&[&rustls::version::TLS13])?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier));
+    let mut config = match credential {
+        Some(credential) => builder.with_client_auth_cert(credential.chain, credential.key)?,
+        None => builder.with_no_client_auth(),
+    };
+    config.alpn_protocols = vec!["h2".into()];
+    let dial = async {
+        // Routers that pass TLS through choose the backend by this name.
+        let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
+        let name = ServerName::try_from(host.to_owned())?;
+        let socket = TcpStream::connect(address).await?;
+        socket.set_nodelay(true)?;
+        anyhow::Ok(TlsConnector::from(Arc::new(config)).connect(name, socket).await?)
+    };
+    let dialled = timeout(super::HANDSHAKE, dial).await.context("no answer in 10 s").and_then(|dialled| dialled);
+    dialled.with_context(|| format!("cannot connect to the hub at {address}"))
+}
+
+#[derive(Debug)]
+struct Pinned {
+    fingerprint: String,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Pinned {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        chain: &[CertificateDer<'_>],
+        _dialled: &ServerName<'_>,
+        _ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        let pinned =
+            |link: &&CertificateDer<'_>| pki::certificate_fingerprint(link).as_ref() == Some(&self.fingerprint);
+        let anchor = chain.iter().find(pinned).ok_or_else(|| {
+            let advice = "use a token from this hub, and let any proxy pass TLS through";
+            Error::General(format!("its certificate is from an unknown CA, not the one in the join token; {advice}"))
+        })?;
+        let mut roots = RootCertStore::empty();
+        roots.add(anchor.clone())?;
+        let leaf = ParsedCertificate::try_from(leaf)?;
+        verify_server_cert_signed_by_trust_anchor(&leaf, &roots, chain, now, self.algorithms.all)?;
+        verify_server_name(&leaf, &ServerName::try_from(HUB_NAME).map_err(|error| Error::General(error.to_string()))?)?;
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use jiff::Timestamp;
+
+    use super::*;
+    use crate::pki::{Authority, KeyPair};
+
+    #[test]
+    fn only_a_gateway_certificate_signed_by_the_pinned_authority_passes() {
+        let now = Timestamp::now();
+        let [ours, theirs] = [(); 2].map(|()| Authority::generate("berth", now).unwrap());
+        let server =
+            |authority: &Authority, host: &str| authority.issue_server(&[host.into()], now).unwrap().chain.remove(0);
+        let agent = ours.issue_agent(&KeyPair::generate().unwrap(), (HUB_NAME, "uid"), now, Duration::from_hours(1));
+        let algorithms = rustls::crypto::aws_lc_rs::default_provider().signature_verification_algorithms;
+        let verifier = Pinned { fingerprint: ours.fingerprint(), algorithms };
+
+        let cases = [
+            ("our hub", server(&ours, HUB_NAME), &ours, true),
+            ("another hub", server(&theirs, HUB_NAME), &theirs, false),
+            ("another hub that shows our CA", server(&theirs, HUB_NAME), &ours, false),
+            ("another of our servers", server(&ours, "webhook"), &ours, false),
+            ("one of our agents", agent.unwrap(), &ours, false),
+        ];
+        for (case, leaf, shown, expected) in cases {
+            let (chain, dialled) = ([shown.certificate().clone()], "localhost".try_into().unwrap());
+            let verdict = verifier.verify_server_cert(&leaf, &chain, &dialled, &[], UnixTime::now());
+            assert_eq!(verdict.is_ok(), expected, "{case}: {verdict:?}");
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! Watches that never give up, never miss a deletion, and survive an object that cannot be read.
+
+use std::{borrow::Cow, collections::HashMap, fmt, time::Duration};
+
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use futures::{Stream, StreamExt, stream};
+pub use kube::runtime::watcher::Config;
+use kube::{
+    Api, Resource,
+    api::ObjectMeta,
+    runtime::{
+        WatchStreamExt,
+        utils::Backoff,
+        watcher::{self, Event},
+    },
+};
+use serde::{Deserialize, Deserializer, de::DeserializeOwned, de::Error};
+use serde_json::value::RawValue;
+
+/// An object's place. The namespace is empty for a cluster-scoped one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Key {
+    pub fn of(metadata: &ObjectMeta) -> Self {
+        Self {
+            namespace: metadata.namespace.clone().unwrap_or_default(),
+            name: metadata.name.clone().unwrap_or_default(),
+        }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.namespace {
+            "" => formatter.write_str(&self.name),
+            namespace => write!(formatter, "{namespace}/{}", self.name),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub enum Change<K> {
+    /// A list begins: the first, or one after the watch fell behind. Until `Synced`, old and new state are mixed.
+    Listing,
+    Upsert(K),
+    Remove(Key),
+    /// The object exists but does not fit its type. This has been logged.
+    Unreadable(Box<Unreadable>),
+    /// The list is complete, and whatever vanished meanwhile has been removed.
+    Synced,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Unreadable {
+    pub metadata: ObjectMeta,
+    #[serde(skip)]
+    pub error: String,
+}
+
+/// Every change to the objects of `api`, without their `managedFields`. The stream never ends.
+///
+/// The type is inferred: `changes::<Pod>(Api::all(client), Config::default())`. `K` may be a struct with only the
+/// fields that the caller needs.
+pub fn changes<K>(api: Api<Guarded<K>>, config: Config) -> impl Stream<Item = Change<K>> + Send
+where
+    K: Resource + Clone + DeserializeOwned + fmt::Debug + Send + 'static,
+{
+    let url = api.resource_url().to_owned();
+    let mut known = Known::default();
+    watcher::watcher(api, config).backoff(Retry::default()).flat_map(move |event| {
+        stream::iter(match event {
+            Ok(event) => known.apply(event),
+            Err(error) => {
+                tracing::warn!(url, %error, "the watch failed; trying again");
+                Vec::new()
+            }
+        })
+    })
+}
+
+/// The objects passed on so far, each with the number of the last list that held it.
+#[derive(Default)]
+struct Known {
+    list: u32,
+    objects: HashMap<Box<str>, u32>,
+}
+
+impl Known {
+    fn apply<K: Resource>(&mut self, event: Event<Guarded<K>>) -> Vec<Change<K>> {
+        match event {
+            Event::Init => {
+                self.list = self.list.wrapping_add(1);
+                vec![Change::Listing]
+            }
+            Event::InitApply(mut object) | Event::Apply(mut object) => {
+                let key = Key::of(object.meta());
+                self.objects.insert(key.to_string().into(), self.list);
+                object.meta_mut().managed_fields = None;
+                vec![object.0.map(Change::Upsert).unwrap_or_else(|unreadable| {
+                    tracing::warn!(object = %key, error = ?unreadable.error, "an object cannot be read");
+                    Change::Unreadable(unreadable)
+                })]
+            }
+            Event::Delete(object) => {
+                let key = Key::of(object.meta());
+                self.objects.remove(&*key.to_string());
+                vec![Change::Remove(key)]
+            }
+            Event::InitDone => {
+                let gone = self.objects.extract_if(|_, list| *list != self.list).map(|(path, _)| {
+                    let (namespace, name) = path.split_once('/').unwrap_or(("", &path));
+                    Change::Remove(Key { namespace: namespace.into(), name: name.into() })
+                });
+                gone.chain([Change::Synced]).collect()
+            }
+        }
+    }
+}
+
+/// Short pauses, so that a watch is back within seconds of its API server.
+struct Retry(ExponentialBackoff);
+
+impl Default for Retry {
+    fn default() -> Self {
+        Self(pauses(Duration::from_millis(200), Duration::from_secs(3)))
+    }
+}
+
+impl Iterator for Retry {
+    type Item = Duration;
+
+    fn next(&mut self) -> Option<Duration> {
+        self.0.next()
+    }
+}
+
+impl Backoff for Retry {
+    fn reset(&mut self) {
+        *self = Self::default();
+    }
+}
+
+/// Endless pauses that double from `first` to `longest`, each stretched at random by up to as much again.
+pub fn pauses(first: Duration, longest: Duration) -> ExponentialBackoff {
+    ExponentialBuilder::new().with_min_delay(first).with_max_delay(longest).with_jitter().without_max_times().build()
+}
+
+/// An object, or why it is not one. Unlike kube's `DeserializeGuard`, it builds no tree of the fields that `K` skips.
+#[derive(Clone, Debug)]
+pub struct Guarded<K>(pub Result<K, Box<Unreadable>>);
+
+impl<'de, K: DeserializeOwned> Deserialize<'de> for Guarded<K> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = Box::<RawValue>::deserialize(deserializer)?;
+        match serde_json::from_str(text.get()) {
+            Ok(object) => Ok(Self(Ok(object))),
+            Err(error) => {
+                let unreadable: Unreadable = serde_json::from_str(text.get()).map_err(D::Error::custom)?;
+                Ok(Self(Err(Box::new(Unreadable { error: error.to_string(), ..unreadable }))))
+            }
+        }
+    }
+}
+
+impl<K: Resource> Resource for Guarded<K> {
+    type DynamicType = K::DynamicType;
+    type Scope = K::Scope;
+
+    fn kind(dynamic: &Self::DynamicType) -> Cow<'_, str> {
+        K::kind(dynamic)
+    }
+
+    fn group(dynamic: &Self::DynamicType) -> Cow<'_, str> {
+        K::group(dynamic)
+    }
+
+    fn version(dynamic: &Self::DynamicType) -> Cow<'_, str> {
+        K::version(dynamic)
+    }
+
+    fn plural(dynamic: &Self::DynamicType) -> Cow<'_, str> {
+        K::plural(dynamic)
+    }
+
+    fn metadata_api() -> bool {
+        K::metadata_api()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        self.0.as_ref().map_or_else(|unreadable| &unreadable.metadata, K::meta)
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        self.0.as_mut().map_or_else(|unreadable| &mut unreadable.metadata, K::meta_mut)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::Pod;
+    use kube::api::WatchEvent;
+
+    use super::*;
+
+    fn pod(name: &str, spec: &str) -> Guarded<Pod> {
+        let line =
+            format!(r#"{{"type":"ADDED","object":{{"metadata":{{"namespace":"n","name":"{name}"}},"spec":{spec}}}}}"#);
+        let WatchEvent::Added(pod) = serde_json::from_str(&line).unwrap() else { panic!("{line}") };
+        pod
+    }
+
+    #[test]
+    fn a_second_list_removes_what_vanished_and_keeps_what_is_unreadable() {
+        let first = [Event::Init, Event::InitApply(pod("a", "{}")), Event::InitApply(pod("b", "{}")), Event::InitDone];
+        let second = [Event::Init, Event::InitApply(pod("b", "7")), Event::InitDone];
+        let mut known = Known::default();
+        let seen = first.into_iter().chain(second).flat_map(|event| known.apply(event)).map(|change| match change {
+            Change::Listing => "[".into(),
+            Change::Upsert(pod) => format!("+{}", Key::of(&pod.metadata)),
+            Change::Remove(key) => format!("-{key}"),
+            Change::Unreadable(unreadable) => format!("?{}", Key::of(&unreadable.metadata)),
+            Change::Synced => "]".into(),
+        });
+        assert_eq!(seen.collect::<Vec<String>>().join(" "), "[ +n/a +n/b ] [ ?n/b -n/a ]");
+    }
+}
