@@ -1,4 +1,5 @@
 //! End-to-end tests, one module per scenario, on real control planes.
 
+mod demo;
 mod harness;
 mod sandbox;

@@ -1,5 +1,8 @@
 //! `berth`: the command line. Exit codes are 0 for fine, 1 for findings or differences, and 2 for an error.
 
+mod demo;
+mod sandbox;
+
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -8,6 +11,11 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "berth", version)]
 enum Command {
+    /// Show Berth at work on a hub and three clusters, all on this machine
+    Demo(demo::Args),
+    /// Run a hub and managed clusters on this machine
+    #[command(subcommand)]
+    Sandbox(sandbox::Command),
     /// The hub, as the sandbox runs it
     #[command(hide = true)]
     Hub(berth_hub::Options),
@@ -27,6 +35,8 @@ async fn main() -> ExitCode {
 
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Demo(args) => demo::run(args).await,
+        Command::Sandbox(command) => sandbox::run(command).await,
         Command::Hub(options) => Ok(berth_hub::run(options).await),
         Command::Agent(options) => Ok(berth_agent::run(options).await),
     }

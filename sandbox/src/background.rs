@@ -4,6 +4,7 @@
 //! process id is ever read from a file and signalled. Until its starter says to keep it, it also stops when the
 //! starter does.
 
+use std::cell::Cell;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -88,9 +89,11 @@ async fn serve(program: &Path, layout: Layout, options: Options) -> Result<()> {
     fs::write(marker(&layout), format!("{}\n", std::process::id()))?;
 
     let mut terminate = signal(SignalKind::terminate())?;
+    let was_ready = Cell::new(false);
     let run = async {
         let progress = |step: &str| report(&Report::Progress(step.to_owned()));
         let _sandbox = Sandbox::start(program, layout.clone(), options, &progress).await?;
+        was_ready.set(true);
         report(&Report::Ready);
         std::future::pending().await
     };
@@ -100,11 +103,13 @@ async fn serve(program: &Path, layout: Layout, options: Options) -> Result<()> {
         }
     };
     tokio::select! {
-        failure = run => failure,
-        () = unmarked => Ok(()),
-        _ = terminate.recv() => Ok(()),
-        Ok(()) = abandoned() => Ok(()),
+        failure = run => return failure,
+        () = unmarked => (),
+        _ = terminate.recv() => (),
+        Ok(()) = abandoned() => (),
     }
+    // An interrupted start has no logs worth keeping.
+    if was_ready.get() { Ok(()) } else { clear(&layout) }
 }
 
 /// Yields a value if standard input ends before the starter has said to keep the sandbox.

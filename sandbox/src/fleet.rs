@@ -21,6 +21,12 @@ pub struct Options {
     pub apiserver_flags: Vec<String>,
 }
 
+impl Options {
+    pub fn cluster_names(&self) -> Vec<String> {
+        (1..=self.clusters).map(|number| format!("cluster-{number}")).collect()
+    }
+}
+
 pub struct Sandbox {
     pub clusters: Vec<Cluster>,
     pub hub: Hub,
@@ -50,7 +56,7 @@ impl Sandbox {
             progress("hub is ready");
             Ok(hub)
         };
-        let names: Vec<_> = (1..=options.clusters).map(|number| format!("cluster-{number}")).collect();
+        let names = options.cluster_names();
         let clusters = names.iter().map(|name| Cluster::start(program, &layout, name, Role::Managed, &options));
         let (hub, mut clusters) = try_join(hub, try_join_all(clusters)).await?;
         try_join_all(clusters.iter_mut().map(async |cluster| {

@@ -18,9 +18,11 @@ mod cli;
 mod fixture;
 mod fleet;
 mod wait;
+mod workdir;
 
 pub use berth_sandbox::{Cluster, ControlPlane, Objects, READY_ANNOTATION, Role, condition, documents};
 pub use cli::{BERTH, Output, berth, kubectl, run};
 pub use fixture::{CATALOG_SOURCE_CRD, INFRA, load_fixture, shared_file};
 pub use fleet::{Fleet, Standalone, turn};
 pub use wait::{consistently, eventually, eventually_eq, wait_condition, wait_gone};
+pub use workdir::Workdir;

@@ -1,0 +1,94 @@
+//! `berth demo`: plays a few acts on a sandbox.
+//!
+//! Each act applies manifests from `examples/`, reads the result back from the API servers, prints it and checks it.
+
+mod infra_nodes;
+mod placement;
+mod screen;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use berth_sandbox::{Binaries, Layout, Objects};
+use tempfile::TempDir;
+
+use crate::sandbox::{self, INTERRUPTED, Plan, quoted};
+use screen::Screen;
+
+/// How long an act waits for any one result.
+const LIMIT: Duration = Duration::from_secs(120);
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Leave the sandbox up afterwards, and print what to try next
+    #[arg(long)]
+    keep: bool,
+}
+
+/// The sandbox, as the acts see it.
+struct Stage {
+    hub: Objects,
+    clusters: Vec<(String, Objects)>,
+    screen: Screen,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    // First, because Ctrl-C during a download would leave the folder behind.
+    let binaries = Binaries::locate().await?;
+    let mut dir = TempDir::with_prefix("berth-demo-").context("cannot create a temporary folder; check TMPDIR")?;
+    let plan = Plan { dir: dir.path().to_owned(), clusters: 3, nodes: 0 };
+    let layout = plan.layout()?;
+    let sandbox = match sandbox::start(&plan, async || play(&plan).await).await {
+        Ok(Some(sandbox)) => sandbox,
+        Ok(None) => return Ok(INTERRUPTED.into()),
+        Err(error) if layout.state().exists() => {
+            dir.disable_cleanup(true);
+            return Err(error.context(format!("the demo failed (its logs are in {})", layout.state().display())));
+        }
+        Err(error) => return Err(error),
+    };
+    if args.keep {
+        sandbox.keep().await?;
+        dir.disable_cleanup(true);
+        screen::say(&next_steps(&layout, &binaries)?);
+    } else {
+        sandbox.stop().await?;
+        screen::say("\nThe sandbox is gone. Run `berth demo --keep` to explore it yourself.");
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn play(plan: &Plan) -> Result<()> {
+    let layout = plan.layout()?;
+    let mut clusters = Vec::new();
+    for name in plan.options().cluster_names() {
+        let objects = Objects::connect(&layout.kubeconfig(&name)).await?;
+        clusters.push((name, objects));
+    }
+    let stage = Stage { hub: Objects::connect(&layout.kubeconfig("hub")).await?, clusters, screen: Screen::new() };
+
+    let selected = placement::play(&stage).await?;
+    infra_nodes::play(&stage, &selected).await
+}
+
+fn next_steps(layout: &Layout, binaries: &Binaries) -> Result<String> {
+    let (kubectl, berth) = (quoted(&binaries.path("kubectl")), quoted(&std::env::current_exe()?));
+    let (hub, staging) = (quoted(&layout.kubeconfig("hub")), quoted(&layout.kubeconfig("cluster-3")));
+    Ok(format!(
+        "
+The sandbox is still up. Try this:
+
+  alias kubectl={kubectl}    # if you have none
+  export KUBECONFIG={hub}
+  kubectl get managedclusters,placements,nodeplacements,clusterreports -A
+
+  # Promote the third cluster, and watch its pods move.
+  kubectl label managedcluster cluster-3 env=production --overwrite
+  kubectl --kubeconfig {staging} get pods -A -o wide --watch
+
+  # Clean up.
+  {berth} sandbox down --dir {}",
+        quoted(&layout.0)
+    ))
+}

@@ -1,0 +1,9 @@
+# For the hub: every production cluster, also those that are dedicated to payments.
+apiVersion: cluster.open-cluster-management.io/v1beta1
+kind: Placement
+metadata: {name: production, namespace: berth-policies}
+spec:
+  predicates:
+    - requiredClusterSelector:
+        labelSelector: {matchLabels: {env: production}}
+  tolerations: [{key: dedicated, operator: Equal, value: payments}]

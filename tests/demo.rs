@@ -1,0 +1,60 @@
+//! `berth demo` does the main job, and what it prints is what the API servers hold.
+
+use anyhow::Result;
+use berth_sandbox::Layout;
+
+use crate::harness::*;
+
+#[tokio::test]
+async fn the_demo_moves_pods_and_cleans_up() {
+    let dir = Workdir::new().await;
+    let output = run(&mut dir.berth(&["demo"])).await.success();
+    for claim in [
+        "Without its toleration, it selects cluster-1\n",
+        "With it, it selects cluster-1 and cluster-2\n",
+        "cluster-1: all 4 pods are on infra nodes",
+        "cluster-2: all 4 pods are on infra nodes",
+        "cluster-3: not selected, and its 4 pods are untouched",
+    ] {
+        assert!(output.contains(claim), "no {claim:?} in:\n{output}");
+    }
+    assert!(!output.contains('\x1b'), "colour in a pipe");
+    assert_eq!((dir.processes(), dir.files()), (vec![], vec![]));
+}
+
+#[tokio::test]
+async fn a_kept_demo_matches_its_output_and_its_next_steps_work() -> Result<()> {
+    let dir = Workdir::new().await;
+    let output = run(&mut dir.berth(&["demo", "--keep"])).await.success();
+    let layout = Layout(dir.path().join(&dir.files()[0]));
+    let (_, last_table) = output.rsplit_once("NAMESPACE").unwrap();
+    for (name, infra) in [("cluster-1", true), ("cluster-2", true), ("cluster-3", false)] {
+        let pods = Objects::connect(&layout.kubeconfig(name)).await?.list("Pod", "").await?;
+        assert_eq!(pods.len(), 4, "{name}");
+        for pod in pods {
+            let fields = ["/metadata/namespace", "/metadata/name", "/spec/nodeName"];
+            let [namespace, pod, node] = fields.map(|field| pod.pointer(field).unwrap().as_str().unwrap());
+            assert_eq!(node.starts_with("infra-"), infra, "{name}: {pod} on {node}");
+            let printed = last_table.lines().any(|line| line.split_whitespace().eq([name, namespace, pod, node]));
+            assert!(printed, "{name}: {pod} on {node} is not in:\n{output}");
+        }
+    }
+
+    // Runs the suggested commands as printed, but for the one that watches forever.
+    let (_, advice) = output.split_once("Try this:").unwrap();
+    let (explore, clean_up) = advice.split_once("# Clean up.").unwrap();
+    let shell = async |script: &str| {
+        run(tokio::process::Command::new("sh").args(["-ec", script]).env("KUBECACHEDIR", layout.state().join("hub")))
+            .await
+    };
+    shell(&explore.replace(" --watch", "")).await.success();
+    let promoted = Objects::connect(&layout.kubeconfig("cluster-3")).await?;
+    eventually_eq("the promoted cluster's pods on infra nodes", 4, async || {
+        let pods = promoted.list("Pod", "").await?;
+        Ok(pods.iter().filter(|pod| pod["spec"]["nodeName"].as_str().is_some_and(|n| n.starts_with("infra-"))).count())
+    })
+    .await;
+    shell(clean_up).await.success();
+    assert_eq!(dir.processes(), [""; 0]);
+    Ok(())
+}
