@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
@@ -82,8 +82,10 @@ pub async fn supervise(program: &Path, layout: Layout, options: Options) {
 async fn serve(program: &Path, layout: Layout, options: Options) -> Result<()> {
     let dir = layout.0.display();
     fs::create_dir_all(&layout.0).with_context(|| format!("cannot create the folder {dir}"))?;
-    let _lock = try_lock(&layout)?
+    let lock = try_lock(&layout)?
         .with_context(|| format!("a sandbox is already up in {dir}; stop it with `berth sandbox down --dir {dir}`"))?;
+    // Held until the process is gone, which is what `down` waits for.
+    std::mem::forget(lock);
     clear(&layout)?;
     DirBuilder::new().mode(0o700).create(layout.state()).with_context(|| format!("cannot write to {dir}"))?;
     fs::write(marker(&layout), format!("{}\n", std::process::id()))?;
@@ -136,7 +138,7 @@ pub async fn down(layout: &Layout) -> Result<bool> {
     }
     let supervisor = fs::read_to_string(marker(layout)).unwrap_or_default();
     remove(&marker(layout))?;
-    let stopped = async || try_lock(layout)?.ok_or_else(|| anyhow!("process {} still runs it", supervisor.trim()));
+    let stopped = async || try_lock(layout)?.with_context(|| format!("process {} still runs it", supervisor.trim()));
     let _lock = wait_for("the sandbox to stop", Duration::from_secs(60), stopped).await?;
     clear(layout)?;
     Ok(true)

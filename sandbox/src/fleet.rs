@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use futures::future::{try_join, try_join_all};
 use serde_json::{Value, json};
 
-use crate::process::direct_command;
+use crate::process::sandbox_command;
 use crate::{ControlPlane, Layout, Objects, Role, Server, condition};
 
 #[derive(Clone, Debug, Default)]
@@ -84,7 +84,7 @@ impl Hub {
 
     /// Runs `berth token create` with these flags.
     pub async fn token(&self, flags: &[&str]) -> Result<String> {
-        let mut command = tokio::process::Command::from(direct_command(&self.program));
+        let mut command = tokio::process::Command::from(sandbox_command(&self.program)?);
         command.args(["token", "create", "--kubeconfig"]).arg(&self.kubeconfig).args(flags);
         let output = command.kill_on_drop(true).output().await?;
         ensure!(output.status.success(), "`berth token create` failed: {}", String::from_utf8_lossy(&output.stderr));

@@ -47,10 +47,9 @@ impl Process {
         self.kill();
         let log = File::options().create(true).append(true).open(&self.log);
         let log = log.with_context(|| format!("cannot write {}", self.log.display()))?;
-        let mut command = direct_command(&self.program);
+        let mut command = sandbox_command(&self.program)?;
         command.args(&self.args).envs(&self.env).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
-        let child = command.process_group(doomed_group()?).spawn();
-        self.child = Some(child.with_context(|| format!("cannot run {}", self.program.display()))?);
+        self.child = Some(command.spawn().with_context(|| format!("cannot run {}", self.program.display()))?);
         Ok(())
     }
 
@@ -128,13 +127,14 @@ impl Drop for Process {
     }
 }
 
-/// A command that ignores the user's proxy, since all of a sandbox is on loopback.
-pub(crate) fn direct_command(program: &Path) -> Command {
+/// A command that dies with this process. It ignores the user's proxy, since all of a sandbox is on loopback.
+pub(crate) fn sandbox_command(program: &Path) -> Result<Command> {
     let mut command = Command::new(program);
     for proxy in ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"] {
         command.env_remove(proxy);
     }
-    command
+    command.process_group(doomed_group()?);
+    Ok(command)
 }
 
 /// The id of a process group that is killed when this process ends, even by SIGKILL.

@@ -69,7 +69,12 @@ async fn an_interrupted_start_leaves_no_process() -> Result<()> {
         command.kill().await?;
         eventually_eq("the processes", NONE, async || Ok(dir.processes())).await;
     }
+
+    // The dead supervisor's process id now belongs to something else.
+    let mut bystander = tokio::process::Command::new("sleep").arg("600").kill_on_drop(true).spawn()?;
+    fs::write(dir.path().join("berth-sandbox.d/supervisor.pid"), bystander.id().unwrap().to_string())?;
     run(&mut dir.berth(&DOWN)).await.success();
+    assert_eq!(bystander.try_wait()?, None);
     assert_eq!(dir.files(), NONE);
     Ok(())
 }
