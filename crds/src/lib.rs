@@ -5,4 +5,5 @@ pub mod condition;
 pub mod duration;
 pub mod names;
 pub mod ocm;
+pub mod quantity;
 pub mod selector;

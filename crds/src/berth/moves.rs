@@ -1,9 +1,76 @@
 //! The agent's record of the pods that it is moving.
+//!
+//! A move is written here before its pod is evicted, so a restarted agent knows all that it has started.
 
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// What the agent has done under this Assignment.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct AssignmentStatus {}
+pub struct AssignmentStatus {
+    /// Moves that are under way or have failed. One that succeeds is removed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub moves: Vec<Move>,
+}
+
+/// The eviction of one pod, and the wait for its replacement.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Move {
+    /// The name of the policy that started the move.
+    pub policy: String,
+    /// That policy's UID on the hub.
+    pub policy_uid: String,
+    /// That policy's generation when the move started.
+    pub generation: i64,
+    /// The pod's namespace.
+    pub namespace: String,
+    /// The evicted pod's name.
+    pub pod: String,
+    /// The evicted pod's UID.
+    pub pod_uid: String,
+    /// The controller that makes the replacement.
+    pub owner: Owner,
+    /// A node that had room for the replacement. The scheduler may choose another.
+    pub room_on: String,
+    /// What the replacement requests. Other moves leave this much free on that node.
+    #[schemars(with = "BTreeMap<String, String>")]
+    pub requests: BTreeMap<String, Quantity>,
+    /// The move is done when this many of the owner's pods are Ready on right nodes.
+    pub wanted: u32,
+    /// When the move was recorded.
+    pub started_at: Time,
+    /// Moving and Failed count against maxUnavailable. Recovered has failed, but its owner is healthy again.
+    pub phase: MovePhase,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum MovePhase {
+    Moving,
+    Failed,
+    Recovered,
+}
+
+/// The controller of a pod.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Owner {
+    /// Its API group and version.
+    pub api_version: String,
+    /// Its kind.
+    pub kind: String,
+    /// Its name.
+    pub name: String,
+    /// Its UID.
+    pub uid: String,
+}
+
+impl std::fmt::Display for Owner {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.kind, self.name)
+    }
+}

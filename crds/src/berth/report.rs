@@ -120,3 +120,34 @@ pub struct Finding {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub remedy: String,
 }
+
+/// The types of finding that this version reports, the most serious first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FindingType {
+    /// The API server does not reach the webhook, so new pods are not steered.
+    NotSteering,
+    /// A replacement did not become Ready in time, and its owner has not recovered.
+    MoveFailed,
+    /// The pod's node breaks the rule, or the pod is Pending for want of the rule.
+    Misplaced,
+    /// The pod carries the rule, and no node can take it.
+    Pending,
+    /// The pod sits on a right node by luck.
+    Unpinned,
+    /// Another policy governs the pod.
+    Overridden,
+    /// The policy targets a namespace that is never touched.
+    Protected,
+}
+
+impl FindingType {
+    pub fn breaks_compliance(self) -> bool {
+        !matches!(self, Self::Unpinned | Self::Overridden | Self::Protected)
+    }
+}
+
+impl std::fmt::Display for FindingType {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Debug::fmt(self, f)
+    }
+}
