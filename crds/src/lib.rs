@@ -3,6 +3,7 @@
 pub mod berth;
 pub mod condition;
 pub mod duration;
+pub mod manifest;
 pub mod names;
 pub mod ocm;
 pub mod quantity;

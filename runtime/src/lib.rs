@@ -2,6 +2,7 @@
 
 pub mod election;
 pub mod health;
+pub mod install;
 pub mod pki;
 pub mod process;
 pub mod store;

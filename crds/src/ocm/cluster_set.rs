@@ -5,7 +5,9 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::CLUSTER_SET_LABEL;
 use super::schema::{self, optional_spec};
+use crate::selector::{Requirement, Selector, SelectorError, Test};
 
 /// Which clusters belong to the set.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -39,6 +41,22 @@ pub struct ManagedClusterSetSpec {
     pub managed_namespaces: Vec<ManagedNamespace>,
 }
 optional_spec!(ManagedClusterSetSpec);
+
+impl ManagedClusterSet {
+    /// The selector that a cluster's labels match exactly if it is a member.
+    pub fn selector(&self) -> Result<Selector, SelectorError> {
+        let set_label_among =
+            |names| Selector::from_iter([Requirement { key: CLUSTER_SET_LABEL.into(), test: Test::In(names) }]);
+        let ManagedClusterSelector { selector_type, label_selector } = &self.spec.cluster_selector;
+        match (selector_type, label_selector) {
+            (SelectorType::ExclusiveClusterSetLabel, _) => {
+                Ok(set_label_among(Vec::from_iter(self.metadata.name.clone())))
+            }
+            (SelectorType::LabelSelector, Some(selector)) => Selector::compile(selector),
+            (SelectorType::LabelSelector, None) => Ok(set_label_among(Vec::new())),
+        }
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

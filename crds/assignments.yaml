@@ -1,0 +1,135 @@
+# Generated from the Rust types by: BERTH_WRITE_CRDS=1 cargo test -p berth-crds manifest
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    berth.dev/owned: "true"
+  name: assignments.berth.dev
+spec:
+  conversion:
+    strategy: None
+  group: berth.dev
+  names:
+    categories:
+    - berth
+    kind: Assignment
+    listKind: AssignmentList
+    plural: assignments
+    singular: assignment
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.placement.namespace
+      name: Namespace
+      type: string
+    - jsonPath: .spec.placement.name
+      name: Placement
+      type: string
+    - jsonPath: .spec.decisionGroup.index
+      name: Group
+      type: integer
+    - jsonPath: .spec.withdrawnAt
+      name: Withdrawn
+      type: date
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          An Assignment says that a Placement on the hub selects this cluster, and holds
+          that Placement's policies.
+        properties:
+          spec:
+            description: >-
+              One Placement's decision for this cluster. The agent writes it from what the
+              hub sends.
+            properties:
+              decisionGroup:
+                default:
+                  index: 0
+                description: The Placement's decision group that holds this cluster.
+                properties:
+                  index:
+                    description: The group's place in the order of rollout, from 0.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  name:
+                    description: The group's name, if it has one.
+                    type: string
+                required:
+                - index
+                type: object
+              placement:
+                description: The Placement on the hub.
+                properties:
+                  name:
+                    description: The Placement's name.
+                    type: string
+                  namespace:
+                    description: The namespace of the Placement and its policies.
+                    type: string
+                required:
+                - name
+                - namespace
+                type: object
+              policies:
+                description: The policies that name the Placement.
+                items:
+                  description: One generation of one policy.
+                  properties:
+                    generation:
+                      description: The generation that spec belongs to.
+                      format: int64
+                      type: integer
+                    kind:
+                      description: The policy's kind.
+                      type: string
+                    name:
+                      description: The policy's name.
+                      type: string
+                    spec:
+                      description: The policy's spec, without the fields that only the hub uses.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    uid:
+                      description: The policy's UID on the hub.
+                      type: string
+                    withdrawnAt:
+                      description: >-
+                        When the agent came back from an outage to find the policy gone. It steers new
+                        pods until that has settled.
+                      format: date-time
+                      nullable: true
+                      type: string
+                  required:
+                  - generation
+                  - kind
+                  - name
+                  - spec
+                  - uid
+                  type: object
+                type: array
+              withdrawnAt:
+                description: >-
+                  When the agent came back from an outage to find the cluster deselected. It
+                  drops the Assignment once that has settled.
+                format: date-time
+                nullable: true
+                type: string
+            required:
+            - placement
+            type: object
+          status:
+            description: What the agent has done under this Assignment.
+            nullable: true
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

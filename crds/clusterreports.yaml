@@ -1,0 +1,206 @@
+# Generated from the Rust types by: BERTH_WRITE_CRDS=1 cargo test -p berth-crds manifest
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    berth.dev/owned: "true"
+  name: clusterreports.berth.dev
+spec:
+  conversion:
+    strategy: None
+  group: berth.dev
+  names:
+    categories:
+    - berth
+    kind: ClusterReport
+    listKind: ClusterReportList
+    plural: clusterreports
+    singular: clusterreport
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .link.connected
+      name: Connected
+      type: boolean
+    - jsonPath: .summary.policies
+      name: Policies
+      type: integer
+    - jsonPath: .summary.compliant
+      name: Compliant
+      type: integer
+    - jsonPath: .summary.findings
+      name: Findings
+      type: integer
+    - jsonPath: .link.agentVersion
+      name: Agent
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A ClusterReport holds what the agent of the cluster with the same name
+          observes. The hub writes it.
+        properties:
+          link:
+            default:
+              agentVersion: ""
+              connected: false
+              replica: ""
+              session: ""
+            description: The agent's latest stream to the hub.
+            properties:
+              agentVersion:
+                default: ""
+                description: The agent's version.
+                type: string
+              connected:
+                default: false
+                description: >-
+                  Whether the stream was open when its replica last wrote. A replica that was
+                  killed leaves this true.
+                type: boolean
+              replica:
+                default: ""
+                description: The hub replica that serves the stream, by the name of its Lease.
+                type: string
+              session:
+                default: ""
+                description: Tells this stream from the agent's earlier ones.
+                type: string
+            type: object
+          policies:
+            default: []
+            description: One entry for each policy that the cluster holds.
+            items:
+              description: The state of one generation of one policy in the cluster.
+              properties:
+                checked:
+                  default: 0
+                  description: The number of objects that the policy covers.
+                  format: uint32
+                  minimum: 0.0
+                  type: integer
+                compliant:
+                  default: false
+                  description: Whether the cluster is as the policy says.
+                  type: boolean
+                counts:
+                  additionalProperties:
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  description: The exact number of findings of each type.
+                  type: object
+                error:
+                  description: Why the agent cannot apply the policy, if it cannot.
+                  type: string
+                failedMoves:
+                  default: 0
+                  description: The number of moves that have failed.
+                  format: uint32
+                  minimum: 0.0
+                  type: integer
+                findings:
+                  description: The most serious findings. The whole report lists at most 100.
+                  items:
+                    description: One object that is not as the policy says.
+                    properties:
+                      kind:
+                        default: ""
+                        description: The object's kind.
+                        type: string
+                      message:
+                        default: ""
+                        description: The cause, in a sentence.
+                        type: string
+                      name:
+                        default: ""
+                        description: The object's name.
+                        type: string
+                      namespace:
+                        description: The object's namespace.
+                        type: string
+                      node:
+                        description: The node that a pod is on.
+                        type: string
+                      owner:
+                        description: What the object belongs to, as Kind/name.
+                        type: string
+                      reason:
+                        default: ""
+                        description: Why it is still so, in one word.
+                        type: string
+                      remedy:
+                        description: What would mend it.
+                        type: string
+                      type:
+                        default: ""
+                        description: What is wrong, such as Misplaced or Unpinned.
+                        type: string
+                    type: object
+                  type: array
+                generation:
+                  default: 0
+                  description: The generation that the agent checked.
+                  format: int64
+                  type: integer
+                kind:
+                  default: ""
+                  description: The policy's kind.
+                  type: string
+                mode:
+                  default: ""
+                  description: The mode in force, which the agent's --max-mode may have lowered.
+                  type: string
+                moving:
+                  default: 0
+                  description: The number of moves under way.
+                  format: uint32
+                  minimum: 0.0
+                  type: integer
+                name:
+                  default: ""
+                  description: The policy's name.
+                  type: string
+                namespace:
+                  default: ""
+                  description: The policy's namespace on the hub.
+                  type: string
+                uid:
+                  default: ""
+                  description: The policy's UID on the hub.
+                  type: string
+              type: object
+            type: array
+          summary:
+            default:
+              compliant: 0
+              findings: 0
+              policies: 0
+            description: Totals over all policies.
+            properties:
+              compliant:
+                default: 0
+                description: The number of policies that the cluster complies with.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              findings:
+                default: 0
+                description: The number of findings, listed or not.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              policies:
+                default: 0
+                description: The number of policies.
+                format: uint32
+                minimum: 0.0
+                type: integer
+            type: object
+        type: object
+    served: true
+    storage: true

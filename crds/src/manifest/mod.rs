@@ -1,0 +1,109 @@
+//! The CustomResourceDefinitions that the hub and the agent install, generated from the Rust types.
+//!
+//! Each is written as the API server stores it, so an installer can compare the two and find no difference.
+//! The YAML files beside this crate's manifest hold the same definitions.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceConversion, CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
+};
+use kube::{CustomResourceExt, ResourceExt};
+
+use crate::{berth, ocm};
+
+#[cfg(test)]
+mod tests;
+
+/// Marks, with the value `"true"`, a definition that Berth may upgrade.
+pub const OWNED_LABEL: &str = "berth.dev/owned";
+
+/// Everything that a hub serves.
+pub fn hub() -> Vec<CustomResourceDefinition> {
+    [hub_ocm(), hub_berth()].concat()
+}
+
+/// Open Cluster Management's kinds on the hub, which scheduling and registration use.
+pub fn hub_ocm() -> Vec<CustomResourceDefinition> {
+    vec![
+        of_ocm::<ocm::ManagedCluster>(),
+        of_ocm::<ocm::ManagedClusterSet>(),
+        of_ocm::<ocm::ManagedClusterSetBinding>(),
+        of_ocm::<ocm::Placement>(),
+        of_ocm::<ocm::PlacementDecision>(),
+        of_ocm::<ocm::AddOnPlacementScore>(),
+    ]
+}
+
+/// Berth's own kinds on the hub.
+pub fn hub_berth() -> Vec<CustomResourceDefinition> {
+    vec![of::<berth::NodePlacement>(), of::<berth::ClusterReport>()]
+}
+
+/// The kinds on a managed cluster.
+pub fn agent() -> Vec<CustomResourceDefinition> {
+    vec![of_ocm::<ocm::ClusterClaim>(), of::<berth::Assignment>()]
+}
+
+fn of<K: CustomResourceExt>() -> CustomResourceDefinition {
+    fn drop_empty<T>(list: &mut Option<Vec<T>>) {
+        list.take_if(|list| list.is_empty());
+    }
+    let mut crd = K::crd();
+    crd.labels_mut().insert(OWNED_LABEL.into(), "true".into());
+    let spec = &mut crd.spec;
+    spec.conversion = Some(CustomResourceConversion { strategy: "None".into(), webhook: None });
+    spec.names.list_kind = Some(format!("{}List", spec.names.kind));
+    drop_empty(&mut spec.names.categories);
+    drop_empty(&mut spec.names.short_names);
+    for version in &mut spec.versions {
+        drop_empty(&mut version.additional_printer_columns);
+        drop_empty(&mut version.selectable_fields);
+        version.subresources.take_if(|subresources| *subresources == Default::default());
+    }
+    for root in schemas(&mut crd) {
+        root.title = None;
+        visit("", root, &|_, schema| {
+            // Doc comments are wrapped for the source, and `kubectl explain` wraps them again.
+            schema.description = schema.description.take().map(|text| text.replace('\n', " "));
+        });
+    }
+    crd
+}
+
+/// Brings kube's derived schema to the form that OCM's Go tooling gives the same types.
+fn of_ocm<K: CustomResourceExt>() -> CustomResourceDefinition {
+    let typed = |name: &str| JSONSchemaProps { type_: Some(name.into()), ..Default::default() };
+    let mut crd = of::<K>();
+    let needs_spec = crd.spec.names.kind == "Placement";
+    for root in schemas(&mut crd) {
+        root.required.take_if(|_| !needs_spec);
+        let envelope = [("apiVersion", "string"), ("kind", "string"), ("metadata", "object")];
+        root.properties.get_or_insert_default().extend(envelope.map(|(field, kind)| (field.into(), typed(kind))));
+        visit("", root, &|field, schema| {
+            schema.nullable.take_if(|_| field != "timeAdded");
+            schema.enum_.iter_mut().for_each(|values| values.retain(|value| !value.0.is_null()));
+            schema.required.iter_mut().for_each(|fields| fields.sort());
+            if schema.x_kubernetes_int_or_string == Some(true) {
+                schema.any_of = Some(vec![typed("integer"), typed("string")]);
+            }
+        });
+    }
+    crd
+}
+
+fn schemas(crd: &mut CustomResourceDefinition) -> impl Iterator<Item = &mut JSONSchemaProps> {
+    crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut())
+}
+
+/// Calls `edit` on `schema` and on every schema inside it, each with the name of the field that it describes.
+fn visit(field: &str, schema: &mut JSONSchemaProps, edit: &impl Fn(&str, &mut JSONSchemaProps)) {
+    edit(field, schema);
+    for (field, schema) in schema.properties.iter_mut().flatten() {
+        visit(field, schema, edit);
+    }
+    if let Some(JSONSchemaPropsOrArray::Schema(item)) = &mut schema.items {
+        visit(field, item, edit);
+    }
+    if let Some(JSONSchemaPropsOrBool::Schema(value)) = &mut schema.additional_properties {
+        visit(field, value, edit);
+    }
+}
