@@ -1,1 +1,49 @@
+//! Decides where a pod belongs, how to steer it there, and whether it may be moved.
+//!
+//! A snapshot of a cluster, its policies and the time go in. Patches, findings and the next move come out.
+//! There is no client and no clock here, so a live cluster and a dump of it get the same verdicts.
+//!
+//! | Question | Entry point |
+//! |---|---|
+//! | How should this new pod be changed? | [`admit`] |
+//! | Which namespaces must the webhook see? | [`webhook_scopes`] |
+//! | What is wrong, and which pod moves next? | [`Situation::survey`] |
+//! | How is this move going? | [`advance`] |
 
+mod cause;
+mod cluster;
+mod constraints;
+mod fit;
+mod guard;
+mod moves;
+mod namespace;
+mod neighbours;
+mod node;
+mod patch;
+mod pod;
+mod policy;
+mod pool;
+mod resources;
+mod scope;
+mod steer;
+mod survey;
+#[cfg(test)]
+mod tests;
+mod workload;
+
+pub use cause::Denial;
+pub use cluster::{Claim, Cluster, Namespaced, Volume};
+pub use constraints::Constraints;
+pub use guard::{Candidate, Refusal};
+pub use moves::advance;
+pub use namespace::{Namespace, parse_node_selector};
+pub use node::Node;
+pub use patch::admit;
+pub use pod::{PLACED_BY, Pod, Summariser, UNSTEERED};
+pub use policy::{Policies, Policy, PolicyId};
+pub use resources::Resources;
+pub use scope::webhook_scopes;
+pub use survey::{Situation, Survey};
+pub use workload::{Workload, owner_resource};
+
+pub type Labels = std::collections::BTreeMap<String, String>;

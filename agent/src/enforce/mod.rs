@@ -1,11 +1,31 @@
 //! Enforces the policies in this cluster's Assignments, and reports what is really so.
+//!
+//! The `feed` fills a `view` of the cluster, from which `steering` answers for new pods on every replica. On the
+//! leader, the `engine` surveys that view, keeps the `registration` current and has the `mover` evict.
 
+mod assigned;
+mod engine;
+mod feed;
+mod mover;
+mod registration;
+mod sources;
+mod steering;
+mod view;
+
+use std::time::Duration;
+
+use anyhow::Context as _;
 use berth_crds::berth::{Mode, PolicyReport};
+use berth_crds::names;
 use berth_runtime::{health::Health, health::Pending, webhook};
 use kube::Client;
 use tokio::sync::watch;
 
+use self::{engine::Engine, feed::Feed, mover::Mover, registration::Registrar, view::View};
 use crate::authority::Authority;
+
+/// How long the API server gets to answer one request.
+const API_DEADLINE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "enforce")]
@@ -13,8 +33,8 @@ pub struct Options {
     /// The most that any policy may do here: Audit, Enforce or Evict
     #[arg(long, value_name = "MODE", default_value = "Enforce")]
     pub max_mode: Mode,
-    /// Namespaces that no policy may touch
-    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    /// Namespaces that no policy may touch: names, or prefixes that end in *
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = namespace_pattern)]
     pub protect_namespaces: Vec<String>,
     #[command(flatten)]
     pub webhook: webhook::Options,
@@ -37,6 +57,46 @@ pub struct Context {
 }
 
 pub async fn run(context: Context) -> anyhow::Result<()> {
-    drop(context.starting);
-    std::future::pending().await
+    let Context { client, namespace, options, health, starting, leading, authority, reports } = context;
+    let server = webhook::Server::bind(&client, &namespace, "berth-agent", &options.webhook).await?;
+    let view = View::new(options.protect_namespaces.into_iter().chain([namespace]).collect());
+    let feed = Feed::new(client.clone(), view.clone(), options.max_mode);
+    let registrar = Registrar::new(client.clone(), server.endpoint.clone());
+    let mover = Mover::new(client.clone(), registrar.clone(), authority.clone(), leading.clone(), &health);
+    let (scopes, proof) = (watch::channel(None), watch::channel(None));
+    let engine =
+        Engine::new(feed, mover, engine::Ports { leading, authority, scopes: scopes.0, proof: proof.1, reports });
+
+    // A task of its own, so that a long survey does not hold up the link. Dropping the set ends it.
+    let mut surveying = tokio::task::JoinSet::new();
+    surveying.spawn(engine.run());
+    let ready = async {
+        view.wait_ready().await;
+        drop(starting);
+    };
+    tokio::select! {
+        served = server.serve(steering::routes(client, view.clone(), &health)) => served,
+        ended = surveying.join_next() => ended.transpose().map(drop).context("enforcement has stopped"),
+        _ = async { tokio::join!(ready, registrar.run(scopes.1, proof.0)) } => Ok(()),
+    }
+}
+
+/// A misspelt name would protect nothing, so one that no namespace could have is refused.
+fn namespace_pattern(text: &str) -> Result<String, names::NameError> {
+    let text = text.trim();
+    names::dns_label(&text.strip_suffix('*').map_or(text.to_owned(), |prefix| format!("{prefix}x")))?;
+    Ok(text.to_owned())
+}
+
+/// Gives up on a request that gets no answer, since the client has no timeout of its own.
+async fn promptly<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
+    tokio::time::timeout(API_DEADLINE, request).await.unwrap_or_else(|late| Err(kube::Error::Service(late.into())))
+}
+
+/// An error of the API in a few words, for a finding.
+fn brief(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) => names::clip(&status.message, 300),
+        other => names::clip(&other.to_string(), 300),
+    }
 }

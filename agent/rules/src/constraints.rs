@@ -1,0 +1,163 @@
+//! The fields that say which nodes a pod may use, and how a rule's are merged into a pod's.
+//!
+//! Merging is idempotent, and never lets a pod onto a node that the rule or the pod's own required affinity excludes.
+
+use std::hash::{Hash, Hasher};
+
+use k8s_openapi::api::core::v1::{
+    NodeAffinity, NodeSelectorRequirement, NodeSelectorTerm, PodSpec, PreferredSchedulingTerm, Taint, Toleration,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{Labels, Node, node};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Constraints {
+    #[serde(skip_serializing_if = "Labels::is_empty")]
+    pub node_selector: Labels,
+    /// Terms of the required node affinity, of which a node must meet one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub required: Vec<NodeSelectorTerm>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub preferred: Vec<PreferredSchedulingTerm>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tolerations: Vec<Toleration>,
+}
+
+impl Eq for Constraints {}
+
+// Kubernetes' types have no `Hash`. These parts are enough to tell workloads apart.
+impl Hash for Constraints {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.node_selector.hash(state);
+        self.tolerations.iter().for_each(|it| (&it.key, &it.value).hash(state));
+        let terms = self.required.iter().chain(self.preferred.iter().map(|it| &it.preference));
+        let lists = terms.flat_map(|term| term.match_expressions.iter().chain(&term.match_fields));
+        lists.flatten().for_each(|it| (&it.key, &it.values).hash(state));
+    }
+}
+
+impl Constraints {
+    pub fn new(node_selector: Labels, affinity: Option<&NodeAffinity>, tolerations: Vec<Toleration>) -> Self {
+        let required = affinity.and_then(|it| it.required_during_scheduling_ignored_during_execution.as_ref());
+        let preferred = affinity.and_then(|it| it.preferred_during_scheduling_ignored_during_execution.clone());
+        Self {
+            node_selector,
+            required: required.map(|it| it.node_selector_terms.clone()).unwrap_or_default(),
+            preferred: preferred.unwrap_or_default(),
+            tolerations,
+        }
+    }
+
+    pub fn of(spec: &PodSpec) -> Self {
+        Self::new(
+            spec.node_selector.clone().unwrap_or_default(),
+            spec.affinity.as_ref().and_then(|it| it.node_affinity.as_ref()),
+            spec.tolerations.clone().unwrap_or_default(),
+        )
+    }
+
+    /// Whether the node meets the selector and the required affinity. Taints play no part.
+    pub fn selects(&self, node: &Node) -> bool {
+        self.node_selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
+            && node.meets_any(&self.required)
+    }
+
+    pub fn untolerated<'a>(&self, node: &'a Node) -> Option<&'a Taint> {
+        node.taints.iter().find(|taint| !self.tolerations.iter().any(|toleration| tolerates(toleration, taint)))
+    }
+
+    /// Whether a pod with these constraints already carries all that `rule` demands. Preferences demand nothing.
+    pub fn include(&self, rule: &Self) -> bool {
+        let implied = |own| node::is_empty(own) || rule.required.iter().any(|wanted| implies(own, wanted));
+        rule.node_selector.iter().all(|(key, value)| self.node_selector.get(key) == Some(value))
+            && (rule.required.is_empty() || (!self.required.is_empty() && self.required.iter().all(implied)))
+            && rule.tolerations.iter().all(|wanted| self.tolerations.iter().any(|own| covers(own, wanted)))
+    }
+
+    /// Adds `rule`. Tolerations and preferences are only ever appended.
+    pub fn merge(&mut self, rule: &Self) {
+        self.node_selector.extend(rule.node_selector.clone());
+        self.required = both(&self.required, &rule.required);
+        for wanted in &rule.preferred {
+            if !self.preferred.iter().any(|own| own.preference == wanted.preference) {
+                self.preferred.push(wanted.clone());
+            }
+        }
+        for wanted in &rule.tolerations {
+            if !self.tolerations.iter().any(|own| covers(own, wanted)) {
+                // A whitelist accepts only an operator that is spelt out.
+                let operator = Some(if exists(wanted) { "Exists" } else { "Equal" }.to_owned());
+                self.tolerations.push(Toleration { operator, ..wanted.clone() });
+            }
+        }
+    }
+}
+
+/// Terms that a node meets only if it meets one of `own` and one of `wanted`.
+fn both(own: &[NodeSelectorTerm], wanted: &[NodeSelectorTerm]) -> Vec<NodeSelectorTerm> {
+    if own.is_empty() || wanted.is_empty() {
+        return [own, wanted].concat();
+    }
+    let mut terms = Vec::new();
+    for own in own {
+        if node::is_empty(own) || wanted.iter().any(|wanted| implies(own, wanted)) {
+            terms.push(own.clone());
+            continue;
+        }
+        terms.extend(wanted.iter().filter(|wanted| !node::is_empty(wanted)).map(|wanted| NodeSelectorTerm {
+            match_expressions: union(&own.match_expressions, &wanted.match_expressions),
+            match_fields: union(&own.match_fields, &wanted.match_fields),
+        }));
+    }
+    // No term at all would mean any node.
+    if terms.is_empty() { vec![NodeSelectorTerm::default()] } else { terms }
+}
+
+type Requirements = Option<Vec<NodeSelectorRequirement>>;
+
+fn missing<'a>(own: &'a Requirements, wanted: &'a Requirements) -> impl Iterator<Item = &'a NodeSelectorRequirement> {
+    // The API server drops an empty list of values, so that and none are the same.
+    let same = |a: &NodeSelectorRequirement, b: &NodeSelectorRequirement| {
+        a.key == b.key && a.operator == b.operator && a.values.iter().flatten().eq(b.values.iter().flatten())
+    };
+    wanted.iter().flatten().filter(move |wanted| !own.iter().flatten().any(|own| same(own, wanted)))
+}
+
+fn union(own: &Requirements, wanted: &Requirements) -> Requirements {
+    let all: Vec<_> = own.iter().flatten().chain(missing(own, wanted)).cloned().collect();
+    (!all.is_empty()).then_some(all)
+}
+
+fn implies(own: &NodeSelectorTerm, wanted: &NodeSelectorTerm) -> bool {
+    !node::is_empty(wanted)
+        && missing(&own.match_expressions, &wanted.match_expressions).next().is_none()
+        && missing(&own.match_fields, &wanted.match_fields).next().is_none()
+}
+
+fn text(field: &Option<String>) -> &str {
+    field.as_deref().unwrap_or_default()
+}
+
+fn exists(toleration: &Toleration) -> bool {
+    text(&toleration.operator) == "Exists"
+}
+
+fn matches(toleration: &Toleration, key: &str, value: &str, effect: &str) -> bool {
+    ["", key].contains(&text(&toleration.key))
+        && ["", effect].contains(&text(&toleration.effect))
+        && (exists(toleration) || text(&toleration.value) == value)
+}
+
+fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
+    matches(toleration, &taint.key, text(&taint.value), &taint.effect)
+}
+
+/// Whether `wide` tolerates every taint that `narrow` does, for at least as long.
+pub(crate) fn covers(wide: &Toleration, narrow: &Toleration) -> bool {
+    let seconds = |toleration: &Toleration| toleration.toleration_seconds.unwrap_or(i64::MAX);
+    matches(wide, text(&narrow.key), text(&narrow.value), text(&narrow.effect))
+        && (exists(wide) || !exists(narrow))
+        && seconds(wide) >= seconds(narrow)
+}

@@ -1,0 +1,60 @@
+//! What is remembered of a namespace, and which namespaces no policy may touch.
+
+use k8s_openapi::api::core::v1::{self as core, Toleration};
+
+use crate::Labels;
+
+pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+/// The label that marks the namespaces OpenShift needs in order to boot, and the values that do so.
+pub const RUN_LEVEL: (&str, [&str; 2]) = ("openshift.io/run-level", ["0", "1"]);
+/// OpenShift gives these a run level by name.
+const RUN_LEVEL_NAMES: [&str; 5] = ["default", "kube-public", "openshift", "openshift-infra", "openshift-node"];
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Namespace {
+    pub name: String,
+    pub labels: Labels,
+    /// Selector keys that admission forces on every pod. `None` leaves it to the cluster's default.
+    pub node_selector: Option<Labels>,
+    /// If not empty, admission refuses a pod with any other toleration.
+    pub toleration_whitelist: Vec<Toleration>,
+}
+
+impl From<core::Namespace> for Namespace {
+    fn from(namespace: core::Namespace) -> Self {
+        let annotations = namespace.metadata.annotations.unwrap_or_default();
+        let selector = (annotations.get("scheduler.alpha.kubernetes.io/node-selector"))
+            .or_else(|| annotations.get("openshift.io/node-selector"));
+        let whitelist = annotations.get("scheduler.alpha.kubernetes.io/tolerationsWhitelist");
+        let name = namespace.metadata.name.unwrap_or_default();
+        let mut labels = namespace.metadata.labels.unwrap_or_default();
+        // The API server adds this label, but a manifest lacks it.
+        labels.insert(NAME_LABEL.to_owned(), name.clone());
+        Self {
+            name,
+            labels,
+            node_selector: selector.map(|text| parse_node_selector(text)),
+            toleration_whitelist: whitelist.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default(),
+        }
+    }
+}
+
+/// Reads `key=value,other=value`.
+pub fn parse_node_selector(text: &str) -> Labels {
+    let pairs = text.split(',').filter_map(|pair| pair.split_once('='));
+    pairs.map(|(key, value)| (key.trim().to_owned(), value.trim_start_matches('=').trim().to_owned())).collect()
+}
+
+impl Namespace {
+    /// `patterns` are names, or prefixes that end in `*`.
+    pub(crate) fn is_protected(&self, patterns: &[String], openshift: bool) -> bool {
+        let matches = |pattern: &String| match pattern.strip_suffix('*') {
+            Some(prefix) => self.name.starts_with(prefix),
+            None => self.name == *pattern,
+        };
+        self.name == "kube-system"
+            || patterns.iter().any(matches)
+            || self.labels.get(RUN_LEVEL.0).is_some_and(|level| RUN_LEVEL.1.contains(&level.as_str()))
+            || (openshift && RUN_LEVEL_NAMES.contains(&self.name.as_str()))
+    }
+}

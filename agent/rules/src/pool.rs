@@ -1,0 +1,50 @@
+//! Shares equal values between pod summaries, since the pods of a workload differ in little but their names.
+
+use std::collections::HashSet;
+use std::hash::Hash;
+use std::sync::Arc;
+
+/// The size below which a pool does not bother to forget.
+const SMALL: usize = 64;
+
+/// Hands out one allocation for each distinct value, and forgets values that nobody holds any more.
+#[derive(Debug)]
+pub(crate) struct Pool<T> {
+    values: HashSet<Arc<T>>,
+    sweep_at: usize,
+}
+
+impl<T> Default for Pool<T> {
+    fn default() -> Self {
+        Self { values: HashSet::new(), sweep_at: SMALL }
+    }
+}
+
+impl<T: Eq + Hash> Pool<T> {
+    pub fn share(&mut self, value: T) -> Arc<T> {
+        if let Some(shared) = self.values.get(&value) {
+            return shared.clone();
+        }
+        if self.values.len() >= self.sweep_at {
+            self.values.retain(|value| Arc::strong_count(value) > 1);
+            self.sweep_at = SMALL + self.values.len() * 5 / 4;
+        }
+        let shared = Arc::new(value);
+        self.values.insert(shared.clone());
+        shared
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn held_values_stay_shared_and_dropped_ones_are_forgotten() {
+        let mut pool = Pool::default();
+        let held = pool.share(0);
+        (1..10_000).for_each(|value| drop(pool.share(value)));
+        assert!(Arc::ptr_eq(&held, &pool.share(0)));
+        assert!(pool.values.len() < 2 * SMALL);
+    }
+}

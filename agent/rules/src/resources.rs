@@ -1,0 +1,69 @@
+//! Amounts of CPU, memory and other resources, counted the way kube-scheduler counts them.
+
+use std::collections::BTreeMap;
+
+use berth_crds::quantity::{format_milli, parse_milli};
+use k8s_openapi::api::core::v1::{PodSpec, ResourceRequirements};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+
+/// Thousandths by resource name. A list, because there are seldom more than four.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Resources(Vec<(String, i128)>);
+
+impl Resources {
+    /// The API server has checked the syntax, so a quantity that fails to parse is too large to hold.
+    pub fn read<'a>(quantities: impl IntoIterator<Item = (&'a String, &'a Quantity)>) -> Self {
+        let amount = |quantity: &Quantity| parse_milli(&quantity.0).unwrap_or(i128::MAX);
+        Self(quantities.into_iter().map(|(name, quantity)| (name.clone(), amount(quantity))).collect())
+    }
+
+    pub fn quantities(&self) -> BTreeMap<String, Quantity> {
+        let quantity = |name, amount| Quantity(format_milli(amount, name != "cpu"));
+        self.0.iter().map(|(name, amount)| (name.clone(), quantity(name, *amount))).collect()
+    }
+
+    /// What a node must have free for this pod, including one of its `pods`.
+    pub fn requested_by(spec: &PodSpec) -> Self {
+        let requests = |resources: &Option<ResourceRequirements>| {
+            Self::read(resources.iter().flat_map(|resources| resources.requests.iter().flatten()))
+        };
+        let (mut running, mut starting) = (Self(vec![("pods".to_owned(), 1000)]), Self::default());
+        for container in spec.init_containers.iter().flatten() {
+            let mut own = requests(&container.resources);
+            if container.restart_policy.as_deref() == Some("Always") {
+                running.add(&own);
+            } else {
+                own.add(&running);
+                starting.combine(&own, i128::max);
+            }
+        }
+        spec.containers.iter().for_each(|container| running.add(&requests(&container.resources)));
+        running.combine(&starting, i128::max);
+        running.combine(&requests(&spec.resources), |_, whole_pod| whole_pod);
+        running.add(&Self::read(spec.overhead.iter().flatten()));
+        running
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.combine(other, i128::saturating_add);
+    }
+
+    /// The first resource of which a node has too little left for these requests.
+    pub fn shortage(&self, allocatable: &Self, used: &Self) -> Option<&str> {
+        let short = |name, wanted: i128| wanted > 0 && wanted.saturating_add(used.get(name)) > allocatable.get(name);
+        self.0.iter().find(|(name, wanted)| short(name, *wanted)).map(|(name, _)| name.as_str())
+    }
+
+    fn get(&self, name: &str) -> i128 {
+        self.0.iter().find(|(known, _)| known == name).map_or(0, |(_, amount)| *amount)
+    }
+
+    fn combine(&mut self, other: &Self, merge: fn(i128, i128) -> i128) {
+        for (name, amount) in &other.0 {
+            match self.0.iter_mut().find(|(known, _)| known == name) {
+                Some((_, own)) => *own = merge(*own, *amount),
+                None => self.0.push((name.clone(), *amount)),
+            }
+        }
+    }
+}

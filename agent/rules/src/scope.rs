@@ -1,0 +1,62 @@
+//! Chooses the namespaces for which the API server calls the webhook.
+//!
+//! A policy's label selector is handed to the API server, so the first pod of a new namespace is steered too.
+//! No known namespace matches two scopes, so an agent that hangs delays a pod by one timeout at most.
+
+use std::collections::BTreeSet;
+
+use berth_crds::selector::{Requirement, Selector, Test};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
+
+use crate::namespace::{NAME_LABEL, RUN_LEVEL};
+use crate::{Cluster, Namespace, Policies};
+
+/// One `namespaceSelector` for each webhook to register. Empty when no policy steers anything.
+pub fn webhook_scopes(cluster: &Cluster, policies: &Policies) -> Vec<LabelSelector> {
+    let mut named = BTreeSet::new();
+    let mut selectors: Vec<Selector> = Vec::new();
+    for target in policies.iter().filter(|policy| policy.governs()).flat_map(|policy| &policy.targets) {
+        let Some(selector) = &target.namespaces else {
+            named.extend(target.names.iter().cloned());
+            continue;
+        };
+        let narrowed = selector.requirements().iter().cloned().chain(names(Test::In, &target.names)).collect();
+        if !selectors.contains(&narrowed) {
+            selectors.push(narrowed);
+        }
+    }
+    if selectors.contains(&Selector::default()) {
+        (named, selectors) = (BTreeSet::new(), vec![Selector::default()]);
+    }
+    let contested = |namespace: &&Namespace| selectors.iter().filter(|it| it.matches(&namespace.labels)).count() > 1;
+    named.extend(cluster.namespaces.values().filter(contested).map(|namespace| namespace.name.clone()));
+
+    let protected: BTreeSet<_> = (cluster.namespaces.keys().chain(&named).chain(&cluster.protected))
+        .filter(|name| !name.ends_with('*'))
+        .filter(|name| cluster.protects(&Namespace { name: name.to_string(), ..Namespace::default() }))
+        .cloned()
+        .collect();
+    let by_name = names(Test::In, &(&named - &protected)).map(|listed| vec![listed]);
+    let elsewhere = names(Test::NotIn, &(&named | &protected));
+    let by_label = selectors.iter().map(|it| it.requirements().iter().cloned().chain(elsewhere.clone()).collect());
+    by_name.into_iter().chain(by_label).map(outside_run_levels).collect()
+}
+
+fn names(test: fn(Vec<String>) -> Test, names: &BTreeSet<String>) -> Option<Requirement> {
+    (!names.is_empty()).then(|| Requirement { key: NAME_LABEL.to_owned(), test: test(names.iter().cloned().collect()) })
+}
+
+fn outside_run_levels(mut requirements: Vec<Requirement>) -> LabelSelector {
+    requirements
+        .push(Requirement { key: RUN_LEVEL.0.to_owned(), test: Test::NotIn(RUN_LEVEL.1.map(String::from).into()) });
+    let expressions = requirements.into_iter().map(|Requirement { key, test }| {
+        let (operator, values) = match test {
+            Test::In(values) => ("In", Some(values)),
+            Test::NotIn(values) => ("NotIn", Some(values)),
+            Test::Exists => ("Exists", None),
+            Test::DoesNotExist => ("DoesNotExist", None),
+        };
+        LabelSelectorRequirement { key, operator: operator.to_owned(), values }
+    });
+    LabelSelector { match_expressions: Some(expressions.collect()), match_labels: None }
+}

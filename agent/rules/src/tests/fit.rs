@@ -1,0 +1,130 @@
+use super::*;
+
+const OTHER: &str = "metadata: {ownerReferences: null, labels: {app: other}}";
+const ELSEWHERE: &str = "metadata: {namespace: else}";
+const CLAIM: &str = "spec: {volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]}";
+
+fn cpu(amount: &str) -> String {
+    format!("spec: {{containers: [{{name: c, resources: {{requests: {{cpu: '{amount}'}}}}}}]}}")
+}
+
+fn affinity(kind: &str, key: &str, app: &str, more: &str) -> String {
+    let term = format!("{{topologyKey: {key}, labelSelector: {{matchLabels: {{app: {app}}}}}, {more}}}");
+    format!("spec: {{affinity: {{{kind}: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}}}")
+}
+
+fn spread(key: &str, more: &str) -> String {
+    let selector = "labelSelector: {matchLabels: {app: web}}, whenUnsatisfiable: DoNotSchedule";
+    format!("spec: {{topologySpreadConstraints: [{{topologyKey: {key}, maxSkew: 1, {selector}, {more}}}]}}")
+}
+
+fn in_zone(zone: &str) -> String {
+    format!(
+        "spec: {{nodeAffinity: {{required: {{nodeSelectorTerms: [{{matchExpressions: [{{key: zone, operator: In, values: [{zone}]}}]}}]}}}}}}"
+    )
+}
+
+fn on_both(patches: &[&str]) -> World {
+    World::new().namespace("else", "{}").pod("a", "infra-a", patches).pod("b", "infra-b", patches)
+}
+
+#[test]
+fn a_replacement_needs_a_node_that_passes_every_filter() {
+    let world = World::new;
+    let (apart, near) = ("podAntiAffinity", "podAffinity");
+    let port = "spec: {containers: [{name: c, ports: [{containerPort: 1, hostPort: 80}]}]}";
+    let busy = || on_both(&[OTHER, ELSEWHERE, &cpu("1500m")]);
+    let legacy_zone = "metadata: {labels: {topology.kubernetes.io/zone: p__q}}";
+    let zoned = |zone| world().infra(&format!("metadata: {{labels: {{topology.kubernetes.io/zone: {zone}}}}}"));
+    let cases = [
+        ("room", world(), "{}".into(), Ok("infra-a")),
+        ("own selector", world(), "spec: {nodeSelector: {zone: b}}".into(), Ok("infra-b")),
+        ("no such label", world(), "spec: {nodeSelector: {zone: c}}".into(), Err("3 not matching")),
+        ("taint", world().infra("spec: {taints: [{key: gpu, effect: NoExecute}]}"), "{}".into(), Err("2 tainted gpu")),
+        (
+            "soft taint",
+            world().infra("spec: {taints: [{key: gpu, effect: PreferNoSchedule}]}"),
+            "{}".into(),
+            Ok("infra-a"),
+        ),
+        ("cordoned", world().infra("spec: {unschedulable: true}"), "{}".into(), Err("2 cordoned")),
+        ("node not Ready", world().infra(NOT_READY), "{}".into(), Err("2 cordoned or not Ready")),
+        ("exactly enough", busy(), cpu("500m"), Ok("infra-a")),
+        ("a millicore short", busy(), cpu("501m"), Err("2 short of cpu")),
+        (
+            "finished pods hold nothing",
+            on_both(&[OTHER, &cpu("2"), "status: {phase: Failed}"]),
+            cpu("2"),
+            Ok("infra-a"),
+        ),
+        ("pod count", busy().infra("status: {allocatable: {pods: '1'}}"), "{}".into(), Err("2 short of pods")),
+        ("host port", on_both(&[OTHER, port]), port.into(), Err("2 with host port 80")),
+        ("one host left", world().pod("a", "infra-a", &[]), affinity(apart, "host", "web", ""), Ok("infra-b")),
+        ("no host left", on_both(&[]), affinity(apart, "host", "web", ""), Err("2 ruled out by pod anti")),
+        ("its own zone frees up", world().pod("b", "infra-b", &[]), affinity(apart, "zone", "web", ""), Ok("infra-a")),
+        ("another namespace", on_both(&[OTHER, ELSEWHERE]), affinity(apart, "host", "other", ""), Ok("infra-a")),
+        (
+            "all namespaces",
+            on_both(&[OTHER, ELSEWHERE]),
+            affinity(apart, "host", "other", "namespaceSelector: {}"),
+            Err("anti"),
+        ),
+        (
+            "repelled",
+            on_both(&[OTHER, &affinity(apart, "host", "web", "")]),
+            "{}".into(),
+            Err("2 ruled out by pod anti"),
+        ),
+        ("attracted", world().pod("b", "infra-b", &[OTHER]), affinity(near, "host", "other", ""), Ok("infra-b")),
+        (
+            "its friend stays",
+            world().pod("w", "worker", &[OTHER]),
+            affinity(near, "host", "other", ""),
+            Err("pod affinity"),
+        ),
+        ("first of its group", world(), affinity(near, "host", "web", ""), Ok("infra-a")),
+        ("spread", world().pod("a", "infra-a", &[]), spread("zone", ""), Ok("infra-b")),
+        ("spread, even", on_both(&[]), spread("zone", ""), Ok("infra-a")),
+        ("too few domains", on_both(&[]), spread("zone", "minDomains: 3"), Err("2 ruled out by the spread over zone")),
+        ("the worker counts", on_both(&[]), spread("host", "nodeAffinityPolicy: Ignore"), Err("spread over host")),
+        ("no such key", world(), spread("rack", ""), Err("spread over rack")),
+        ("zonal volume", world().volume(&in_zone("b")), CLAIM.into(), Ok("infra-b")),
+        ("volume out of reach", world().volume(&in_zone("c")), CLAIM.into(), Err("volume of claim data")),
+        ("zone label", zoned("q").volume(legacy_zone), CLAIM.into(), Ok("infra-a")),
+        ("other zone label", zoned("r").volume(legacy_zone), CLAIM.into(), Err("volume of claim data")),
+        ("lost claim", world(), CLAIM.into(), Err("unable to use claim data")),
+        ("devices", world(), "spec: {resourceClaims: [{name: gpu}]}".into(), Err("devices")),
+    ];
+    for (case, world, patch, expected) in cases {
+        let survey = world.policy("eviction: {allow: [SingleReplica]}").pod("mover", "worker", &[&patch]).survey();
+        let finding = survey.reports[0].findings.iter().find(|finding| finding.name == "mover").unwrap();
+        assert_eq!(survey.next.as_ref().map(|next| &*next.record.room_on), expected.ok(), "{case}: {finding:?}");
+        assert!(expected.err().is_none_or(|words| finding.message.contains(words)), "{case}: {finding:?}");
+    }
+}
+
+#[test]
+fn a_move_under_way_keeps_its_room() {
+    let world = World::new().policy("eviction: {maxUnavailable: 2, allow: [SingleReplica]}");
+    let mut world = world.pod("first", "worker", &[&cpu("2")]);
+    world.moves.push(world.survey().next.unwrap().record);
+    let world = world.pod("second", "worker", &[&cpu("2"), &owned_by("v1", "ReplicationController")]);
+    assert_eq!([&world.moves[0].room_on, &world.survey().next.unwrap().record.room_on], ["infra-a", "infra-b"]);
+}
+
+#[test]
+fn requests_are_summed_as_the_scheduler_sums_them() {
+    let container = |cpu, more| format!("{{name: c, resources: {{requests: {{cpu: {cpu}m}}}}, {more}}}");
+    let (sidecar, main) = (container(100, "restartPolicy: Always"), container(200, ""));
+    let cases = [
+        (format!("containers: [{main}, {main}]"), "400m"),
+        (format!("containers: [{main}], initContainers: [{}]", container(300, "")), "300m"),
+        (format!("containers: [{main}], initContainers: [{sidecar}]"), "300m"),
+        (format!("containers: [{main}], initContainers: [{sidecar}, {}]", container(500, "")), "600m"),
+        (format!("containers: [{main}], initContainers: [{}, {sidecar}]", container(500, "")), "500m"),
+        (format!("containers: [{main}], resources: {{requests: {{cpu: '1'}}}}, overhead: {{cpu: 50m}}"), "1050m"),
+    ];
+    for (spec, expected) in cases {
+        assert_eq!(Resources::requested_by(&yaml(&format!("{{{spec}}}"))).quantities()["cpu"].0, expected, "{spec}");
+    }
+}

@@ -1,0 +1,159 @@
+//! Builders for the tests of this crate. Objects are written as YAML patches over a small default.
+
+mod fit;
+mod guard;
+mod moves;
+mod properties;
+mod steer;
+mod survey;
+
+use std::collections::BTreeMap;
+
+use berth_crds::berth::{Mode, Move};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1 as core;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::*;
+
+fn yaml<T: DeserializeOwned>(text: &str) -> T {
+    serde_json::from_value(serde_saphyr::from_str(text).unwrap()).unwrap()
+}
+
+fn patched<T: DeserializeOwned>(mut base: Value, patches: &[&str]) -> T {
+    patches.iter().for_each(|patch| json_patch::merge(&mut base, &yaml(patch)));
+    serde_json::from_value(base).unwrap()
+}
+
+fn at(second: i64) -> Timestamp {
+    Timestamp::from_second(second).unwrap()
+}
+
+/// A Ready pod of the ReplicaSet `web` in the namespace `app`. An empty `node` leaves it unbound.
+fn pod(name: &str, node: &str, patches: &[&str]) -> core::Pod {
+    let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "web", "controller": true});
+    let metadata =
+        json!({"name": name, "uid": name, "namespace": "app", "labels": {"app": "web"}, "ownerReferences": [owner]});
+    let spec = json!({"nodeName": node, "containers": [{"name": "main"}]});
+    let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+    patched(json!({"metadata": metadata, "spec": spec, "status": status}), patches)
+}
+
+const NOT_READY: &str = "status: {conditions: []}";
+const TERMINATING: &str = "metadata: {deletionTimestamp: '2026-01-01T00:00:00Z'}";
+const UNSCHEDULABLE: &str = "status: {conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable}]}";
+const STEERED: &str = "spec: {nodeSelector: {role: infra}, tolerations: [{key: infra, operator: Exists}]}";
+
+fn owned_by(api_version: &str, kind: &str) -> String {
+    format!(
+        "metadata: {{ownerReferences: [{{apiVersion: {api_version}, kind: {kind}, name: o, uid: {kind}, controller: true}}]}}"
+    )
+}
+
+/// Moves the pods of `app` to the infra nodes.
+fn policy(name: &str, patch: &str) -> Policy {
+    capped_policy(name, patch, Mode::Evict)
+}
+
+fn capped_policy(name: &str, patch: &str, max_mode: Mode) -> Policy {
+    let base = "{mode: Evict, targets: [{namespaces: {names: [app]}}], nodeSelector: {role: infra},
+                 tolerations: [{key: infra, operator: Exists}]}";
+    let id = PolicyId { namespace: "hub".into(), name: name.into(), uid: name.into(), generation: 1 };
+    Policy::new(id, &patched(yaml(base), &[patch]), max_mode).unwrap()
+}
+
+/// A cluster with the nodes `worker`, `infra-a` and `infra-b`, and everything else that a survey needs.
+#[derive(Clone)]
+struct World {
+    cluster: Cluster,
+    policies: Policies,
+    moves: Vec<Move>,
+    hub_confirms: bool,
+    webhook: Result<(), &'static str>,
+    refusals: BTreeMap<String, Refusal>,
+    listed: usize,
+}
+
+impl World {
+    fn new() -> Self {
+        let (cluster, policies, moves, refusals) = Default::default();
+        let world =
+            Self { cluster, policies, moves, refusals, hub_confirms: true, webhook: Ok(()), listed: usize::MAX };
+        world.policy("{}").namespace("app", "{}").infra("{}").node("worker", &["spec: null"])
+    }
+
+    /// A node `<role>` or `<role>-<zone>`, with two CPUs and the taint `infra`.
+    fn node(mut self, name: &str, patches: &[&str]) -> Self {
+        let (role, zone) = name.split_once('-').unwrap_or((name, "a"));
+        let labels = json!({"host": name, "role": role, "zone": zone, "kubernetes.io/os": "linux"});
+        let status =
+            json!({"allocatable": {"cpu": "2", "pods": "9"}, "conditions": [{"type": "Ready", "status": "True"}]});
+        let spec = json!({"taints": [{"key": "infra", "effect": "NoSchedule"}]});
+        let base = json!({"metadata": {"name": name, "labels": labels}, "spec": spec, "status": status});
+        self.cluster.nodes.insert(name.into(), patched::<core::Node>(base, patches).into());
+        self
+    }
+
+    fn infra(self, patch: &str) -> Self {
+        self.node("infra-a", &[patch]).node("infra-b", &[patch])
+    }
+
+    fn namespace(mut self, name: &str, metadata: &str) -> Self {
+        let metadata = patched(json!({"name": name}), &[metadata]);
+        self.cluster.namespaces.insert(name.into(), core::Namespace { metadata, ..Default::default() }.into());
+        self
+    }
+
+    /// Binds the claim `data` to a volume.
+    fn volume(mut self, volume: &str) -> Self {
+        let claim: core::PersistentVolumeClaim = yaml("spec: {volumeName: disk}");
+        self.cluster.claims.entry("app".into()).or_default().insert("data".into(), claim.into());
+        self.cluster.volumes.insert("disk".into(), yaml::<core::PersistentVolume>(volume).into());
+        self
+    }
+
+    fn pod(self, name: &str, node: &str, patches: &[&str]) -> Self {
+        self.with_pod(&pod(name, node, patches))
+    }
+
+    fn with_pod(mut self, pod: &core::Pod) -> Self {
+        if let Some(pod) = Summariser::default().summarise(pod) {
+            self.cluster.pods.entry(pod.namespace.to_string()).or_default().insert(pod.name.clone(), pod.into());
+        }
+        self
+    }
+
+    /// The pods `web-1` and `web-2`, on the worker.
+    fn pair(self, patches: &[&str]) -> Self {
+        self.pod("web-1", "worker", patches).pod("web-2", "worker", patches)
+    }
+
+    fn policy(self, patch: &str) -> Self {
+        self.policies([policy("p", patch)])
+    }
+
+    fn policies(self, policies: impl IntoIterator<Item = Policy>) -> Self {
+        Self { policies: policies.into_iter().collect(), ..self }
+    }
+
+    fn survey(&self) -> Survey {
+        let confirmed = &self.policies.iter().filter(|_| self.hub_confirms).map(|it| it.id.clone()).collect();
+        let Self { cluster, policies, moves, refusals, webhook, listed, .. } = self;
+        Situation { cluster, policies, moves, confirmed, refusals, webhook: *webhook, now: at(1000), listed: *listed }
+            .survey()
+    }
+
+    fn next(&self) -> Option<String> {
+        self.survey().next.map(|candidate| candidate.record.pod)
+    }
+
+    /// The pod as it leaves the webhook, if that changes it.
+    fn admit(&self, pod: &core::Pod) -> Option<core::Pod> {
+        let namespace = &self.cluster.namespaces[pod.metadata.namespace.as_ref().unwrap()];
+        let patch = admit(&self.cluster, &self.policies, namespace, pod)?;
+        let mut document = json!(pod);
+        json_patch::patch(&mut document, &patch).unwrap();
+        Some(serde_json::from_value(document).unwrap())
+    }
+}

@@ -1,0 +1,117 @@
+//! The local Assignments, read into policies and moves.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use berth_crds::berth::{Assignment, Mode, Move, PolicyReport, Rule};
+use berth_rules::{Policies, Policy, PolicyId};
+
+use crate::authority::Authority;
+
+/// The moves of one Assignment, at the version that a write must still find.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Ledger {
+    pub assignment: String,
+    pub version: String,
+    pub moves: Vec<Move>,
+}
+
+pub struct Entry {
+    pub ledger: Ledger,
+    policies: Vec<Policy>,
+    /// Policies that this agent cannot apply, with the report that says why.
+    unusable: Vec<PolicyReport>,
+}
+
+impl Entry {
+    pub fn new(assignment: Assignment, max_mode: Mode) -> Self {
+        let (mut policies, mut unusable) = (Vec::new(), Vec::new());
+        for assigned in &assignment.spec.policies {
+            let id = PolicyId {
+                namespace: assignment.spec.placement.namespace.clone(),
+                name: assigned.name.clone(),
+                uid: assigned.uid.clone(),
+                generation: assigned.generation,
+            };
+            match assigned.parse().and_then(|Rule::Node(rule)| Ok(Policy::new(id.clone(), &rule, max_mode)?)) {
+                Ok(policy) => policies.push(policy),
+                Err(error) => unusable.push(PolicyReport { error: error.to_string(), ..id.report(&assigned.kind) }),
+            }
+        }
+        let ledger = Ledger {
+            assignment: assignment.metadata.name.unwrap_or_default(),
+            version: assignment.metadata.resource_version.unwrap_or_default(),
+            moves: assignment.status.unwrap_or_default().moves,
+        };
+        Self { ledger, policies, unusable }
+    }
+
+    /// The UID and generation of each policy, usable or not.
+    pub fn held(&self) -> impl Iterator<Item = (&String, i64)> {
+        let usable = self.policies.iter().map(|policy| (&policy.id.uid, policy.id.generation));
+        usable.chain(self.unusable.iter().map(|report| (&report.uid, report.generation)))
+    }
+}
+
+#[derive(Default)]
+pub struct Assigned(pub BTreeMap<String, Entry>);
+
+impl Assigned {
+    pub fn policies(&self) -> Policies {
+        self.0.values().flat_map(|entry| &entry.policies).cloned().collect()
+    }
+
+    pub fn unusable(&self) -> impl Iterator<Item = &PolicyReport> {
+        self.0.values().flat_map(|entry| &entry.unusable)
+    }
+
+    pub fn moves(&self) -> impl Iterator<Item = &Move> {
+        self.0.values().flat_map(|entry| &entry.ledger.moves)
+    }
+
+    /// Where to record a move that this generation of a policy starts.
+    pub fn ledger_for(&self, record: &Move) -> Option<&Ledger> {
+        let holds = |entry: &&Entry| entry.held().any(|held| held == (&record.policy_uid, record.generation));
+        self.0.values().find(holds).map(|entry| &entry.ledger)
+    }
+
+    /// The policies that may evict. None may while this cache lacks one that the hub confirms, which could outrank them.
+    pub fn confirmed(&self, authority: &Authority) -> BTreeSet<PolicyId> {
+        let held: BTreeSet<_> = self.0.values().flat_map(Entry::held).collect();
+        let is_held = |(uid, generation): &(String, i64)| held.contains(&(uid, *generation));
+        let Some(hub) = authority.as_ref().filter(|hub| hub.iter().all(is_held)) else { return BTreeSet::new() };
+        let ids = self.0.values().flat_map(|entry| &entry.policies).map(|policy| &policy.id);
+        ids.filter(|id| hub.contains(&(id.uid.clone(), id.generation))).cloned().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_what_the_hub_confirms_may_evict_and_only_from_a_complete_cache() {
+        let spec = json!({"mode": "Evict", "targets": [{"namespaces": {"names": ["a"]}}], "nodeSelector": {"k": "v"}});
+        let policy = |name, kind| json!({"kind": kind, "name": name, "uid": name, "generation": 2, "spec": spec});
+        let policies = [policy("a", "NodePlacement"), policy("b", "NodePlacement"), policy("odd", "Unheard")];
+        let spec = json!({"placement": {"namespace": "n", "name": "p"}, "policies": policies});
+        let entry = Entry::new(Assignment::new("n.p", serde_json::from_value(spec).unwrap()), Mode::Evict);
+        let assigned = Assigned([("n.p".to_owned(), entry)].into());
+        assert!(assigned.unusable().any(|report| report.name == "odd" && report.error.contains("Unheard")));
+
+        let cases = [
+            ("no hub", None, vec![]),
+            ("all, one unusable", Some(vec![("a", 2), ("b", 2), ("odd", 2)]), vec!["a", "b"]),
+            ("one withdrawn", Some(vec![("a", 2)]), vec!["a"]),
+            ("a newer generation is on its way", Some(vec![("a", 2), ("b", 3)]), vec![]),
+            ("another policy is on its way", Some(vec![("a", 2), ("c", 1)]), vec![]),
+        ];
+        for (case, hub, expected) in cases {
+            let hub = hub.map(|hub| Arc::new(hub.into_iter().map(|(uid, at)| (uid.to_owned(), at)).collect()));
+            assert_eq!(assigned.confirmed(&hub).into_iter().map(|id| id.name).collect::<Vec<_>>(), expected, "{case}");
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! The loop that surveys the view whenever it changes, publishes the reports, and starts and follows moves.
+//!
+//! It does one thing in the cluster at a time, and decides nothing more until its own write has come back through
+//! the watch. So it never reports or evicts from a view that lacks a move which it started.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use berth_crds::berth::{MAX_FINDINGS, Move, MovePhase, PolicyReport};
+use berth_rules::{Refusal, Situation, Workload, advance, webhook_scopes};
+use futures::future::{BoxFuture, FutureExt, OptionFuture};
+use jiff::{SignedDuration, Timestamp};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
+
+use super::assigned::Ledger;
+use super::feed::Feed;
+use super::mover::{Mover, Order, Outcome};
+use super::registration::{Proof, Scopes};
+use super::view::Known;
+use crate::authority::Authority;
+
+/// Surveys are at least this far apart, and further if they would take more than a fifth of a core.
+const MIN_REST: Duration = Duration::from_millis(50);
+const REST_AFTER_CONFLICT: Duration = Duration::from_secs(1);
+const READ_MOVING_OWNERS: Duration = Duration::from_secs(2);
+const READ_FAILED_OWNERS: Duration = Duration::from_secs(30);
+/// A refusal that has not been retried this long after it was due concerns a pod that no longer needs to move.
+const FORGET_REFUSAL: SignedDuration = SignedDuration::from_mins(5);
+
+pub struct Ports {
+    pub leading: watch::Receiver<bool>,
+    pub authority: watch::Receiver<Authority>,
+    pub scopes: watch::Sender<Option<Scopes>>,
+    pub proof: watch::Receiver<Option<Proof>>,
+    pub reports: watch::Sender<Option<Vec<PolicyReport>>>,
+}
+
+type Errand = BoxFuture<'static, Outcome>;
+
+pub struct Engine {
+    feed: Feed,
+    mover: Mover,
+    ports: Ports,
+    /// The ledger that the last write replaced.
+    replaced: Option<Ledger>,
+    refusals: BTreeMap<String, Refusal>,
+    owners: BTreeMap<String, Workload>,
+    owners_read_at: Instant,
+    rest_until: Instant,
+}
+
+impl Engine {
+    pub fn new(feed: Feed, mover: Mover, ports: Ports) -> Self {
+        let (replaced, refusals, owners) = Default::default();
+        Self {
+            feed,
+            mover,
+            ports,
+            replaced,
+            refusals,
+            owners,
+            owners_read_at: Instant::now(),
+            rest_until: Instant::now(),
+        }
+    }
+
+    pub async fn run(mut self) {
+        self.feed.set_leading(*self.ports.leading.borrow());
+        let (mut errand, mut stale, mut alarm) = (None::<Errand>, true, None);
+        loop {
+            let wake = if stale { Some(self.rest_until) } else { alarm }.filter(|_| errand.is_none());
+            stale |= tokio::select! {
+                changed = self.feed.next() => changed,
+                Ok(()) = self.ports.authority.changed() => true,
+                Ok(()) = self.ports.proof.changed() => true,
+                Ok(()) = self.ports.leading.changed() => {
+                    self.feed.set_leading(*self.ports.leading.borrow());
+                    true
+                }
+                Some(outcome) = OptionFuture::from(errand.as_mut()) => {
+                    errand = None;
+                    self.absorb(outcome);
+                    true
+                }
+                Some(()) = OptionFuture::from(wake.map(sleep_until)) => true,
+            };
+            if stale && errand.is_none() && Instant::now() >= self.rest_until {
+                let (started, now) = (Instant::now(), Timestamp::now());
+                errand = tokio::task::block_in_place(|| self.pass(now));
+                self.rest_until = Instant::now() + MIN_REST.max(started.elapsed() * 4);
+                (stale, alarm) = (false, self.alarm(started, now));
+            }
+        }
+    }
+
+    fn pass(&mut self, now: Timestamp) -> Option<Errand> {
+        if !*self.ports.leading.borrow() || !self.feed.view.is_ready() {
+            publish(&self.ports.scopes, None);
+            publish(&self.ports.reports, None);
+            return None;
+        }
+        self.refusals.retain(|_, refusal| now.duration_since(refusal.retry_at) < FORGET_REFUSAL);
+        let (known, assigned) = (self.feed.view.read(), &self.feed.assigned);
+        let scopes = webhook_scopes(&known.cluster, &known.policies);
+        publish(&self.ports.scopes, Some(scopes.clone()));
+        let proof = self.ports.proof.borrow().clone().filter(|proof| proof.scopes == scopes)?;
+        if !self.feed.is_synced() || assigned.0.values().any(|entry| Some(&entry.ledger) == self.replaced.as_ref()) {
+            return None;
+        }
+
+        let authority = self.ports.authority.borrow().clone();
+        let moves: Vec<_> = assigned.moves().cloned().collect();
+        let situation = Situation {
+            cluster: &known.cluster,
+            policies: &known.policies,
+            moves: &moves,
+            confirmed: &assigned.confirmed(&authority),
+            webhook: proof.outcome.as_ref().copied().map_err(String::as_str),
+            refusals: &self.refusals,
+            now,
+            listed: (MAX_FINDINGS / known.policies.len().max(1)).max(1),
+        };
+        let survey = situation.survey();
+        publish(&self.ports.reports, Some(survey.reports.into_iter().chain(assigned.unusable().cloned()).collect()));
+
+        let mover = self.mover.clone();
+        if let Some((ledger, moves)) = self.progress(&known, now) {
+            return Some(mover.update(ledger, moves).boxed());
+        }
+        if self.owners_due().is_some_and(|due| due <= Instant::now()) {
+            return Some(mover.read_owners(moves).boxed());
+        }
+        let candidate = survey.next?;
+        let ledger = assigned.ledger_for(&candidate.record)?.clone();
+        Some(mover.start(Order { candidate, ledger, scopes, authority }).boxed())
+    }
+
+    /// A ledger that is out of date, and the moves that it should hold.
+    fn progress(&self, known: &Known, now: Timestamp) -> Option<(Ledger, Vec<Move>)> {
+        let entries = || self.feed.assigned.0.values();
+        let advanced = |record: &Move| {
+            entries().flat_map(|entry| entry.held()).find(|(uid, _)| **uid == record.policy_uid)?;
+            let policy = known.policies.iter().find(|policy| policy.id.uid == record.policy_uid);
+            let phase = advance(record, &known.cluster, policy, self.owners.get(&record.owner.uid), now)?;
+            if record.phase == MovePhase::Moving && phase != MovePhase::Moving {
+                tracing::warn!(namespace = record.namespace, pod = record.pod, policy = record.policy, "a move failed");
+            }
+            Some(Move { phase, ..record.clone() })
+        };
+        entries().find_map(|entry| {
+            let moves: Vec<_> = entry.ledger.moves.iter().filter_map(advanced).collect();
+            (moves != entry.ledger.moves).then(|| (entry.ledger.clone(), moves))
+        })
+    }
+
+    fn absorb(&mut self, outcome: Outcome) {
+        match outcome {
+            Outcome::Started { replaced, owner_uid } => {
+                self.refusals.remove(&owner_uid);
+                self.owners.remove(&owner_uid);
+                self.replaced = Some(replaced);
+            }
+            Outcome::Updated { replaced } => self.replaced = Some(replaced),
+            Outcome::Refused { owner_uid, denial } => {
+                let refusal = Refusal::new(denial, self.refusals.get(&owner_uid), Timestamp::now());
+                self.refusals.insert(owner_uid, refusal);
+            }
+            Outcome::Overtaken => self.rest_until = Instant::now() + REST_AFTER_CONFLICT,
+            Outcome::Owners(owners) => (self.owners, self.owners_read_at) = (owners, Instant::now()),
+        }
+    }
+
+    fn owners_due(&self) -> Option<Instant> {
+        let pause =
+            |record: &Move| if record.phase == MovePhase::Moving { READ_MOVING_OWNERS } else { READ_FAILED_OWNERS };
+        self.feed.assigned.moves().map(|record| self.owners_read_at + pause(record)).min()
+    }
+
+    /// When time alone next changes something, after a pass that started at `started`, which was `now`.
+    fn alarm(&self, started: Instant, now: Timestamp) -> Option<Instant> {
+        let retry = |refusal: &Refusal| Duration::try_from(refusal.retry_at.duration_since(now)).ok();
+        let retries = self.refusals.values().filter_map(retry).map(|wait| started + wait);
+        retries.chain(self.owners_due()).filter(|due| *due >= started).min()
+    }
+}
+
+fn publish<T: PartialEq>(channel: &watch::Sender<T>, value: T) {
+    channel.send_if_modified(|last| {
+        let changed = *last != value;
+        *last = value;
+        changed
+    });
+}

@@ -1,0 +1,149 @@
+//! Keeps the view up to date from exactly the watches that the policies need, and knows when it is complete.
+
+use std::collections::BTreeMap;
+
+use berth_crds::berth::Mode;
+use berth_rules::{Namespaced, Summariser};
+use berth_runtime::watch::Key;
+use futures::{StreamExt, stream::BoxStream};
+use kube::Client;
+use tokio_stream::StreamMap;
+
+use super::assigned::{Assigned, Entry};
+use super::sources::{Event, Object, Source, Update};
+use super::view::View;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Progress {
+    FirstList,
+    /// The watch fell behind. What it has is good enough to steer by, but not to report or evict by.
+    Relisting,
+    Synced,
+}
+
+pub struct Feed {
+    pub assigned: Assigned,
+    pub view: View,
+    client: Client,
+    max_mode: Mode,
+    leading: bool,
+    streams: StreamMap<Source, BoxStream<'static, Event>>,
+    progress: BTreeMap<Source, Progress>,
+    summariser: Summariser,
+}
+
+impl Feed {
+    pub fn new(client: Client, view: View, max_mode: Mode) -> Self {
+        let (assigned, streams, progress, summariser) = Default::default();
+        let mut feed = Self { assigned, view, client, max_mode, leading: false, streams, progress, summariser };
+        feed.adjust();
+        feed
+    }
+
+    pub fn set_leading(&mut self, leading: bool) {
+        self.leading = leading;
+        self.adjust();
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.progress.values().all(|progress| *progress == Progress::Synced)
+    }
+
+    /// Applies the next event, and says whether it changed anything. Cancelling it loses nothing.
+    pub async fn next(&mut self) -> bool {
+        let Some((source, event)) = self.streams.next().await else { return std::future::pending().await };
+        let Some(progress) = self.progress.get_mut(&source) else { return false };
+        match event {
+            Event::Object(object) => return self.apply(*object),
+            Event::Listing if *progress == Progress::Synced => *progress = Progress::Relisting,
+            Event::Synced if *progress != Progress::Synced => *progress = Progress::Synced,
+            _ => return false,
+        }
+        self.adjust();
+        true
+    }
+
+    fn apply(&mut self, object: Object) -> bool {
+        match object {
+            Object::Assignment((key, assignment)) => {
+                match assignment {
+                    Some(assignment) => self.assigned.0.insert(key.name, Entry::new(assignment, self.max_mode)),
+                    None => self.assigned.0.remove(&key.name),
+                };
+                if self.progress.get(&Source::Assignments) == Some(&Progress::Synced) {
+                    self.adjust();
+                }
+                true
+            }
+            Object::Namespace(update) => summarise(&mut self.view.write().cluster.namespaces, update),
+            Object::Node(update) => summarise(&mut self.view.write().cluster.nodes, update),
+            Object::Volume(update) => summarise(&mut self.view.write().cluster.volumes, update),
+            Object::Claim((key, claim)) => set_in(&mut self.view.write().cluster.claims, key, claim.map(Into::into)),
+            Object::DefaultSelector(selector) => {
+                std::mem::replace(&mut self.view.write().cluster.default_node_selector, selector.clone()) != selector
+            }
+            Object::Pod((key, pod)) => {
+                let pod = pod.and_then(|pod| self.summariser.summarise(&pod));
+                set_in(&mut self.view.write().cluster.pods, key, pod.map(Box::new))
+            }
+        }
+    }
+
+    /// Puts the policies in force, and opens and closes watches to suit them.
+    fn adjust(&mut self) {
+        let policies = self.assigned.policies();
+        let needed = Source::needed(&policies, self.leading, self.assigned.moves().next().is_some());
+        let closed: Vec<_> = self.progress.extract_if(.., |source, _| !needed.contains(source)).collect();
+        closed.into_iter().for_each(|(source, _)| self.close(&source));
+        for source in needed {
+            self.progress.entry(source).or_insert_with_key(|source| {
+                self.streams.insert(source.clone(), source.open(self.client.clone()));
+                Progress::FirstList
+            });
+        }
+        self.view.write().policies = policies;
+        let awaited = |(source, progress): (&Source, &Progress)| {
+            *progress == Progress::FirstList && !matches!(source, Source::Pods(_))
+        };
+        self.view.set_ready(!self.progress.iter().any(awaited));
+    }
+
+    fn close(&mut self, source: &Source) {
+        self.streams.remove(source);
+        let cluster = &mut self.view.write().cluster;
+        match source {
+            Source::Assignments | Source::DefaultSelector => {}
+            Source::Namespaces => cluster.namespaces.clear(),
+            Source::Nodes => cluster.nodes.clear(),
+            Source::Claims => cluster.claims.clear(),
+            Source::Volumes => cluster.volumes.clear(),
+            Source::Pods(only) => cluster.pods.retain(|namespace, _| only.as_ref().is_some_and(|it| it != namespace)),
+        }
+        if cluster.pods.is_empty() {
+            self.summariser = Summariser::default();
+        }
+    }
+}
+
+fn summarise<K, T: From<K> + PartialEq>(summaries: &mut BTreeMap<String, T>, (key, object): Update<K>) -> bool {
+    set(summaries, key.name, object.map(T::from))
+}
+
+/// Sets or removes an entry, and says whether that changed anything.
+fn set<K: Ord, T: PartialEq>(entries: &mut BTreeMap<K, T>, key: K, value: Option<T>) -> bool {
+    let changed = entries.get(&key) != value.as_ref();
+    match value {
+        Some(value) => entries.insert(key, value),
+        None => entries.remove(&key),
+    };
+    changed
+}
+
+fn set_in<T: PartialEq>(namespaces: &mut Namespaced<T>, key: Key, value: Option<T>) -> bool {
+    let entries = namespaces.entry(key.namespace.clone()).or_default();
+    let changed = set(entries, key.name.into(), value);
+    if entries.is_empty() {
+        namespaces.remove(&key.namespace);
+    }
+    changed
+}

@@ -1,0 +1,168 @@
+//! Registers the webhook for the targeted namespaces, and proves that the API server reaches it.
+//!
+//! The registration fails open and outlives the agent. It is removed only when no policy steers anything.
+//!
+//! The agent may not create pods, so the proof is a dry run of an Assignment. A second webhook in the same
+//! configuration matches it by a digest of the first, so an answer also shows that this very version is loaded.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
+
+use berth_crds::berth::{Assignment, AssignmentSpec};
+use berth_runtime::webhook::Endpoint;
+use k8s_openapi::api::admissionregistration::v1::{MutatingWebhook, MutatingWebhookConfiguration, RuleWithOperations};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams};
+use kube::{Api, Client, Resource, ResourceExt};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+
+use super::{brief, promptly};
+
+pub const PODS_PATH: &str = "/pods";
+pub const PROBE_PATH: &str = "/probe";
+pub const PROBE_LABEL: &str = "berth.dev/probe";
+const NAME: &str = "berth-agent";
+const TIMEOUT_SECONDS: i32 = 3;
+/// How long a new registration gets to take effect before it counts as unreachable.
+const SETTLE: Duration = Duration::from_secs(5);
+const RECHECK_WORKING: Duration = Duration::from_secs(30);
+const RECHECK_BROKEN: Duration = Duration::from_secs(3);
+
+/// A namespace selector for each pod webhook.
+pub type Scopes = Vec<LabelSelector>;
+
+/// Whether pods in these scopes are steered, or why not.
+#[derive(Clone, PartialEq)]
+pub struct Proof {
+    pub scopes: Scopes,
+    pub outcome: Result<(), String>,
+}
+
+#[derive(Clone)]
+pub struct Registrar {
+    client: Client,
+    endpoint: Endpoint,
+}
+
+impl Registrar {
+    pub fn new(client: Client, endpoint: Endpoint) -> Self {
+        Self { client, endpoint }
+    }
+
+    /// Keeps the registration as `wanted` says, and leaves it alone while that is `None`.
+    pub async fn run(self, mut wanted: watch::Receiver<Option<Scopes>>, proofs: watch::Sender<Option<Proof>>) {
+        loop {
+            let scopes = wanted.borrow_and_update().clone();
+            let keep = async {
+                match scopes {
+                    Some(scopes) => self.keep(scopes, &proofs).await,
+                    None => drop(proofs.send_replace(None)),
+                }
+                std::future::pending().await
+            };
+            tokio::select! {
+                () = keep => {}
+                changed = wanted.changed() => if changed.is_err() { return std::future::pending().await },
+            }
+        }
+    }
+
+    async fn keep(&self, scopes: Scopes, proofs: &watch::Sender<Option<Proof>>) {
+        loop {
+            let outcome = if scopes.is_empty() { self.remove().await } else { self.register(&scopes).await };
+            let proof = Some(Proof { scopes: scopes.clone(), outcome: outcome.clone() });
+            let is_news = proofs.send_if_modified(|last| std::mem::replace(last, proof.clone()) != proof);
+            match outcome {
+                Ok(()) if scopes.is_empty() => return,
+                Ok(()) => sleep(RECHECK_WORKING).await,
+                Err(error) => {
+                    if is_news {
+                        tracing::warn!(error, "the webhook is not as the policies need it");
+                    }
+                    sleep(RECHECK_BROKEN).await;
+                }
+            }
+        }
+    }
+
+    async fn remove(&self) -> Result<(), String> {
+        match promptly(self.configurations().delete(NAME, &DeleteParams::default())).await {
+            // An agent that only audits has no rights here, and has registered nothing.
+            Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => Ok(()),
+            outcome => outcome.map(drop).map_err(|error| format!("cannot remove the webhook: {}", brief(&error))),
+        }
+    }
+
+    async fn register(&self, scopes: &Scopes) -> Result<(), String> {
+        let mut webhooks = self.pod_webhooks(scopes);
+        let probed = LabelSelector { match_labels: Some(self.probe_labels(scopes)), match_expressions: None };
+        let probe = self.webhook::<Assignment>("probe", PROBE_PATH, "Cluster");
+        webhooks.push(MutatingWebhook { object_selector: Some(probed), ..probe });
+        let metadata = ObjectMeta { name: Some(NAME.into()), ..ObjectMeta::default() };
+        let configuration = Patch::Apply(MutatingWebhookConfiguration { metadata, webhooks: Some(webhooks) });
+        let applied =
+            promptly(self.configurations().patch(NAME, &PatchParams::apply(NAME).force(), &configuration)).await;
+        applied.map_err(|error| format!("cannot register the webhook: {}", brief(&error)))?;
+
+        let deadline = Instant::now() + SETTLE;
+        loop {
+            match self.probe(scopes).await {
+                Err(_) if Instant::now() < deadline => sleep(Duration::from_millis(100)).await,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Checks that the API server holds the registration for `scopes`, and gets an answer through it.
+    pub async fn probe(&self, scopes: &Scopes) -> Result<(), String> {
+        let mut probe = Assignment::new("probe", AssignmentSpec::default());
+        probe.metadata.labels = Some(self.probe_labels(scopes));
+        let dry_run = PostParams { dry_run: true, field_manager: None };
+        match promptly(Api::<Assignment>::all(self.client.clone()).create(&dry_run, &probe)).await {
+            Ok(answer) if !answer.labels().contains_key(PROBE_LABEL) => Ok(()),
+            Ok(_) => Err("the API server's test call did not reach the webhook".into()),
+            Err(error) => Err(format!("cannot test the webhook: {}", brief(&error))),
+        }
+    }
+
+    fn pod_webhooks(&self, scopes: &Scopes) -> Vec<MutatingWebhook> {
+        let webhook = |(index, scope): (usize, &LabelSelector)| MutatingWebhook {
+            namespace_selector: Some(scope.clone()),
+            ..self.webhook::<k8s_openapi::api::core::v1::Pod>(&format!("pods-{index}"), PODS_PATH, "Namespaced")
+        };
+        scopes.iter().enumerate().map(webhook).collect()
+    }
+
+    fn probe_labels(&self, scopes: &Scopes) -> berth_rules::Labels {
+        let mut digest = DefaultHasher::new();
+        serde_json::json!(self.pod_webhooks(scopes)).to_string().hash(&mut digest);
+        [(PROBE_LABEL.to_owned(), format!("{:x}", digest.finish()))].into()
+    }
+
+    fn webhook<K: Resource<DynamicType = ()>>(&self, name: &str, path: &str, scope: &str) -> MutatingWebhook {
+        let one = |text: &str| Some(vec![text.to_owned()]);
+        MutatingWebhook {
+            name: format!("{name}.agent.berth.dev"),
+            client_config: self.endpoint.client_config(path),
+            rules: Some(vec![RuleWithOperations {
+                operations: one("CREATE"),
+                api_groups: one(&K::group(&())),
+                api_versions: one(&K::version(&())),
+                resources: one(&K::plural(&())),
+                scope: Some(scope.into()),
+            }]),
+            admission_review_versions: vec!["v1".into()],
+            failure_policy: Some("Ignore".into()),
+            // A second call would double the delay that a hung agent causes.
+            reinvocation_policy: Some("Never".into()),
+            side_effects: "None".into(),
+            timeout_seconds: Some(TIMEOUT_SECONDS),
+            ..MutatingWebhook::default()
+        }
+    }
+
+    fn configurations(&self) -> Api<MutatingWebhookConfiguration> {
+        Api::all(self.client.clone())
+    }
+}

@@ -1,0 +1,123 @@
+//! The things that enforcement can watch, and which of them a set of policies needs.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use berth_crds::berth::{Assignment, Mode};
+use berth_rules::{Labels, Policies, parse_node_selector};
+use berth_runtime::watch::{Change, Config, Guarded, Key, changes};
+use futures::stream::{self, BoxStream, StreamExt};
+use k8s_openapi::api::core::v1::{Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::{Api, Client, Resource};
+
+use super::promptly;
+
+/// Objects are whole only while their page is read, so this sets the peak of memory.
+const PAGE_SIZE: u32 = 100;
+/// Past this many namespaces, one watch of all pods is cheaper for the API server than one for each.
+const MAX_POD_WATCHES: usize = 16;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Source {
+    Assignments,
+    Namespaces,
+    Nodes,
+    Claims,
+    Volumes,
+    DefaultSelector,
+    /// Of one namespace, or of all.
+    Pods(Option<String>),
+}
+
+pub enum Event {
+    Listing,
+    Synced,
+    Object(Box<Object>),
+}
+
+/// An object and its namespace and name, or just these if it is gone.
+pub type Update<K> = (Key, Option<K>);
+
+#[expect(clippy::large_enum_variant, reason = "it is boxed as a whole")]
+pub enum Object {
+    Assignment(Update<Assignment>),
+    Namespace(Update<Namespace>),
+    Node(Update<Node>),
+    Claim(Update<PersistentVolumeClaim>),
+    Volume(Update<PersistentVolume>),
+    DefaultSelector(Option<Labels>),
+    Pod(Update<Pod>),
+}
+
+impl Source {
+    /// What to watch. Only the leader surveys pods, and only a move needs to see those of other namespaces.
+    pub fn needed(policies: &Policies, leading: bool, moving: bool) -> BTreeSet<Self> {
+        let mut sources = BTreeSet::from([Self::Assignments]);
+        if policies.is_empty() && !moving {
+            return sources;
+        }
+        sources.extend([Self::Namespaces, Self::Nodes, Self::Claims, Self::Volumes, Self::DefaultSelector]);
+        if leading {
+            let evicts = moving || policies.iter().any(|policy| policy.mode == Mode::Evict);
+            match policies.named_namespaces().filter(|names| !evicts && names.len() <= MAX_POD_WATCHES) {
+                Some(names) => sources.extend(names.into_iter().map(|name| Self::Pods(Some(name.clone())))),
+                None => sources.extend([Self::Pods(None)]),
+            }
+        }
+        sources
+    }
+
+    pub fn open(&self, client: Client) -> BoxStream<'static, Event> {
+        match self {
+            Self::Assignments => watch(Api::all(client), Object::Assignment),
+            Self::Namespaces => watch(Api::all(client), Object::Namespace),
+            Self::Nodes => watch(Api::all(client), Object::Node),
+            Self::Claims => watch(Api::all(client), Object::Claim),
+            Self::Volumes => watch(Api::all(client), Object::Volume),
+            Self::DefaultSelector => poll_default_selector(client),
+            Self::Pods(None) => watch(Api::all(client), Object::Pod),
+            Self::Pods(Some(namespace)) => watch(Api::namespaced(client, namespace), Object::Pod),
+        }
+    }
+}
+
+fn watch<K>(api: Api<Guarded<K>>, wrap: fn(Update<K>) -> Object) -> BoxStream<'static, Event>
+where
+    K: Resource + Clone + serde::de::DeserializeOwned + std::fmt::Debug + Send + 'static,
+{
+    let events = changes(api, Config::default().page_size(PAGE_SIZE)).filter_map(move |change| {
+        let object = |update| Some(Event::Object(Box::new(wrap(update))));
+        std::future::ready(match change {
+            Change::Listing => Some(Event::Listing),
+            Change::Synced => Some(Event::Synced),
+            Change::Upsert(new) => object((Key::of(new.meta()), Some(new))),
+            Change::Remove(key) => object((key, None)),
+            // The last readable version stays in force.
+            Change::Unreadable(_) => None,
+        })
+    });
+    events.boxed()
+}
+
+/// OpenShift's default node selector. It is polled, because other clusters do not serve its kind.
+fn poll_default_selector(client: Client) -> BoxStream<'static, Event> {
+    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("config.openshift.io", "v1", "Scheduler"));
+    let api = Api::<DynamicObject>::all_with(client, &kind);
+    let polls = stream::unfold((api, Duration::ZERO), async |(api, pause)| {
+        tokio::time::sleep(pause).await;
+        Some(match promptly(api.get("cluster")).await {
+            Ok(scheduler) => {
+                let text = scheduler.data["spec"]["defaultNodeSelector"].as_str().unwrap_or_default();
+                (Some(Some(parse_node_selector(text))), (api, Duration::from_secs(30)))
+            }
+            Err(kube::Error::Api(status)) if status.code == 404 => (Some(None), (api, Duration::from_secs(300))),
+            Err(error) => {
+                tracing::warn!(%error, "cannot read schedulers.config.openshift.io; grant get on it, on any cluster");
+                (None, (api, Duration::from_secs(3)))
+            }
+        })
+    });
+    let events = |selector| stream::iter([Event::Object(Box::new(Object::DefaultSelector(selector))), Event::Synced]);
+    polls.filter_map(std::future::ready).flat_map(events).boxed()
+}

@@ -1,0 +1,48 @@
+//! What the webhook and the engine know of the cluster and its policies.
+//!
+//! Only the engine's task writes, one object at a time and never during a survey, so the webhook never waits long.
+
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use berth_rules::{Cluster, Policies};
+use tokio::sync::watch;
+
+pub struct Known {
+    pub cluster: Cluster,
+    pub policies: Policies,
+}
+
+#[derive(Clone)]
+pub struct View {
+    known: Arc<RwLock<Known>>,
+    ready: watch::Sender<bool>,
+}
+
+impl View {
+    pub fn new(protected: Vec<String>) -> Self {
+        let known = Known { cluster: Cluster { protected, ..Cluster::default() }, policies: Policies::default() };
+        Self { known: Arc::new(RwLock::new(known)), ready: watch::Sender::new(false) }
+    }
+
+    pub fn read(&self) -> RwLockReadGuard<'_, Known> {
+        self.known.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn write(&self) -> RwLockWriteGuard<'_, Known> {
+        self.known.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether all that steering depends on has been read. Pods are no part of that.
+    pub fn is_ready(&self) -> bool {
+        *self.ready.borrow()
+    }
+
+    pub fn set_ready(&self, ready: bool) {
+        self.ready.send_replace(ready);
+    }
+
+    pub async fn wait_ready(&self) {
+        // The channel cannot close while `self` holds a sender.
+        let _ = self.ready.subscribe().wait_for(|ready| *ready).await;
+    }
+}
