@@ -1,1 +1,7 @@
-fn main() {}
+//! Generates the gRPC code without protoc.
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo:rerun-if-changed=berth");
+    let descriptors = protox::compile(["berth/v1/hub.proto"], ["."])?;
+    Ok(tonic_prost_build::configure().btree_map(".").compile_fds(descriptors)?)
+}

@@ -1,1 +1,12 @@
+//! The gRPC contract between hub and agent, and its translation to and from the API's types.
 
+mod convert;
+
+pub use convert::{MAX_POLICIES, read_report, write_report};
+
+pub mod v1 {
+    tonic::include_proto!("berth.v1");
+}
+
+/// The largest message that a hub takes from an agent.
+pub const MAX_AGENT_MESSAGE: usize = 1 << 20;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use aws_lc_rs::digest;
 use jiff::Timestamp;
-pub use rcgen::KeyPair;
+pub use rcgen::{KeyPair, PublicKey};
 use rcgen::{
     BasicConstraints, CertificateParams, CertificateSigningRequestParams, DistinguishedName, DnType,
     ExtendedKeyUsagePurpose, IsCa, Issuer, KeyUsagePurpose, PublicKeyData, SerialNumber,
@@ -48,7 +48,7 @@ pub fn request(key: &KeyPair) -> anyhow::Result<Vec<u8>> {
 }
 
 /// The key of a request whose signature is right. Whatever else it asks for is ignored.
-pub fn requested_key(request: &[u8]) -> anyhow::Result<rcgen::PublicKey> {
+pub fn requested_key(request: &[u8]) -> anyhow::Result<PublicKey> {
     Ok(CertificateSigningRequestParams::from_der(&request.into())?.public_key)
 }
 

@@ -44,6 +44,9 @@ pub struct Link {
     pub session: String,
     /// The agent's version.
     pub agent_version: String,
+    /// Why the cluster's own API server is failing, if it is.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub failure: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,0 +1,107 @@
+//! Feeds the fleet's index from watches.
+
+use std::{fmt::Debug, time::Instant};
+
+use berth_crds::{
+    berth::{ClusterReport, PlacementName},
+    ocm::{ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, Placement, PlacementDecision},
+};
+use berth_runtime::watch::{Change, Config, Guarded, Key, changes};
+use futures::{FutureExt, StreamExt, future::BoxFuture, future::join_all};
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::Secret};
+use kube::{
+    Api, Client, Resource,
+    api::{DynamicObject, PartialObjectMeta},
+};
+use serde::de::DeserializeOwned;
+
+use super::{Fleet, Index, POLICY_KINDS, Policy, PolicyKey, REPLICA_LABEL, Touched};
+use crate::{
+    gateway::pin,
+    options::{Controller, Options},
+};
+
+/// Marks the index as incomplete at once, and returns the work that completes it and keeps it so.
+pub fn follow<'a>(fleet: &'a Fleet, client: &Client, options: &'a Options) -> impl Future<Output = ()> + use<'a> {
+    let (all, namespace) = (Config::default, &options.namespace);
+    let client = || client.clone();
+    let mut watches = vec![
+        feed::<ManagedCluster>(fleet, Api::all(client()), all(), |index, key, it| index.put_cluster(key.name, it)),
+        feed::<ManagedClusterSet>(fleet, Api::all(client()), all(), |index, key, it| index.put_set(key.name, it)),
+        feed::<ManagedClusterSetBinding>(fleet, Api::all(client()), all(), Index::put_binding),
+        feed::<PlacementDecision>(fleet, Api::all(client()), all(), Index::put_decision),
+        feed::<ClusterReport>(fleet, Api::all(client()), all(), |index, key, it| index.put_report(key.name, it)),
+        feed(fleet, Api::namespaced(client(), namespace), all().fields(&format!("type={}", pin::SECRET_TYPE)), put_pin),
+        feed(fleet, Api::namespaced(client(), namespace), all().labels(REPLICA_LABEL), put_replica),
+    ];
+    if options.runs(Controller::Policies) {
+        watches.push(feed(fleet, Api::all(client()), all(), put_placement));
+        watches.extend(POLICY_KINDS.map(|resource| {
+            let resource = resource();
+            feed::<DynamicObject>(fleet, Api::all_with(client(), &resource), all(), move |index, key, object| {
+                let object = object.filter(|object| object.metadata.deletion_timestamp.is_none());
+                let policy = object.map(|object| Policy::read(&resource.kind, object, &options.policy_namespaces));
+                let Key { namespace, name } = key;
+                index.put_policy(PolicyKey { namespace, kind: resource.kind.clone(), name }, policy)
+            })
+        }));
+    }
+    join_all(watches).map(drop)
+}
+
+fn feed<'a, K>(
+    fleet: &'a Fleet,
+    api: Api<Guarded<K>>,
+    config: Config,
+    put: impl Fn(&mut Index, Key, Option<K>) -> Touched + Send + 'a,
+) -> BoxFuture<'a, ()>
+where
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    let name = api.resource_url().to_owned();
+    let apply = move |index: &mut Index, change| match change {
+        Change::Upsert(object) => put(index, Key::of(K::meta(&object)), Some(object)),
+        Change::Remove(key) => put(index, key, None),
+        // What was last read of it stays, since forgetting it would withdraw policies.
+        Change::Unreadable(_) => Touched::NONE,
+        Change::Listing => {
+            index.listing.insert(name.clone());
+            Touched::NONE
+        }
+        Change::Synced => {
+            index.listing.remove(&name);
+            Touched::All
+        }
+    };
+    fleet.update(|index| apply(index, Change::Listing));
+    Box::pin(changes(api, config).for_each(move |change| {
+        fleet.update(|index| apply(index, change));
+        std::future::ready(())
+    }))
+}
+
+fn put_pin(index: &mut Index, key: Key, secret: Option<Secret>) -> Touched {
+    match pin::cluster_of(&key.name) {
+        Some(cluster) => index.put_pin(cluster.into(), secret.as_ref().and_then(pin::read)),
+        None => Touched::NONE,
+    }
+}
+
+fn put_replica(index: &mut Index, key: Key, lease: Option<PartialObjectMeta<Lease>>) -> Touched {
+    let now = Instant::now();
+    let was_current = index.is_current(now);
+    match lease {
+        Some(_) => index.presence.hear(key.name, now),
+        None => index.presence.forget(&key.name),
+    }
+    if was_current == index.is_current(now) { Touched::NONE } else { Touched::All }
+}
+
+fn put_placement(index: &mut Index, key: Key, placement: Option<PartialObjectMeta<Placement>>) -> Touched {
+    let name = PlacementName { namespace: key.namespace, name: key.name };
+    match placement {
+        Some(_) => index.placements.insert(name),
+        None => index.placements.remove(&name),
+    };
+    Touched::NONE
+}

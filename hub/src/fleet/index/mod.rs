@@ -1,0 +1,252 @@
+//! What the hub knows, arranged to answer "what does this cluster get?" without looking at any other cluster.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    sync::Arc,
+    time::Instant,
+};
+
+use berth_crds::{
+    berth::{AssignedGroup, ClusterReport, Link, PlacementName, PolicyReport},
+    ocm::{self, ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, PlacementDecision},
+    selector::Selector,
+};
+use berth_proto::v1;
+use berth_runtime::watch::Key;
+use kube::ResourceExt;
+
+use super::{
+    policy::{self, Policy, PolicyKey},
+    presence::Presence,
+};
+
+/// The clusters whose streams a change may matter to.
+#[must_use]
+#[derive(Debug, PartialEq)]
+pub enum Touched {
+    Clusters(Vec<String>),
+    All,
+}
+
+impl Touched {
+    pub const NONE: Self = Self::Clusters(Vec::new());
+}
+
+/// The one key that may speak for a cluster.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pin {
+    /// The UID of the ManagedCluster that was joined.
+    pub uid: String,
+    pub key: String,
+}
+
+/// A cluster's decision group and policies under each Placement that selects it.
+pub type Entries = BTreeMap<PlacementName, (AssignedGroup, Arc<Vec<v1::Policy>>)>;
+
+/// A ClusterReport without its lists of findings.
+pub struct Report {
+    pub link: Link,
+    pub policies: Vec<PolicyReport>,
+}
+
+struct Slice {
+    placement: PlacementName,
+    group: AssignedGroup,
+    clusters: BTreeSet<String>,
+}
+
+pub struct Index {
+    /// The watches that are in the middle of a list, or have not begun.
+    pub(super) listing: HashSet<String>,
+    pub presence: Presence,
+    pub clusters: HashMap<String, ManagedCluster>,
+    pub pins: HashMap<String, Pin>,
+    pub reports: HashMap<String, Report>,
+    /// A set whose selector is invalid has no members.
+    pub sets: BTreeMap<String, (ManagedClusterSet, Option<Selector>)>,
+    /// By namespace, then by name.
+    pub bindings: HashMap<String, BTreeMap<String, ManagedClusterSetBinding>>,
+    pub placements: HashSet<PlacementName>,
+    pub policies: BTreeMap<PolicyKey, Policy>,
+    bundles: HashMap<PlacementName, Arc<Vec<v1::Policy>>>,
+    slices: HashMap<Arc<Key>, Slice>,
+    slices_of_cluster: HashMap<String, BTreeSet<Arc<Key>>>,
+    slices_of_placement: HashMap<PlacementName, BTreeSet<Arc<Key>>>,
+}
+
+fn put<K: std::hash::Hash + Eq, V>(map: &mut HashMap<K, V>, key: K, value: Option<V>) {
+    match value {
+        Some(value) => map.insert(key, value),
+        None => map.remove(&key),
+    };
+}
+
+fn unlist<K: std::hash::Hash + Eq>(lists: &mut HashMap<K, BTreeSet<Arc<Key>>>, owner: &K, slice: &Key) {
+    if lists.get_mut(owner).is_some_and(|list| list.remove(slice) && list.is_empty()) {
+        lists.remove(owner);
+    }
+}
+
+impl Index {
+    /// `replica` is the name of this process's Lease.
+    pub fn new(replica: String) -> Self {
+        Self {
+            listing: HashSet::new(),
+            presence: Presence::new(replica),
+            clusters: HashMap::new(),
+            pins: HashMap::new(),
+            reports: HashMap::new(),
+            sets: BTreeMap::new(),
+            bindings: HashMap::new(),
+            placements: HashSet::new(),
+            policies: BTreeMap::new(),
+            bundles: HashMap::new(),
+            slices: HashMap::new(),
+            slices_of_cluster: HashMap::new(),
+            slices_of_placement: HashMap::new(),
+        }
+    }
+
+    /// Whether every watch has caught up and the API server is still heard. Nothing is sent or judged otherwise.
+    pub fn is_current(&self, now: Instant) -> bool {
+        self.listing.is_empty() && self.presence.awake_since(now).is_some()
+    }
+
+    pub fn put_cluster(&mut self, name: String, mut cluster: Option<ManagedCluster>) -> Touched {
+        if let Some(cluster) = &mut cluster {
+            cluster.metadata.annotations = None;
+            cluster.spec.managed_cluster_client_configs = Vec::new();
+        }
+        put(&mut self.clusters, name.clone(), cluster);
+        Touched::Clusters(vec![name])
+    }
+
+    pub fn put_pin(&mut self, cluster: String, pin: Option<Pin>) -> Touched {
+        put(&mut self.pins, cluster.clone(), pin);
+        Touched::Clusters(vec![cluster])
+    }
+
+    pub fn put_report(&mut self, cluster: String, report: Option<ClusterReport>) -> Touched {
+        let report = report.map(|ClusterReport { link, mut policies, .. }| {
+            policies.iter_mut().for_each(|policy| policy.findings = Vec::new());
+            Report { link, policies }
+        });
+        put(&mut self.reports, cluster.clone(), report);
+        Touched::Clusters(vec![cluster])
+    }
+
+    pub fn put_set(&mut self, name: String, set: Option<ManagedClusterSet>) -> Touched {
+        let selector = set.as_ref().and_then(|set| set.selector().ok());
+        let old = match set {
+            Some(set) => self.sets.insert(name, (set, selector.clone())),
+            None => self.sets.remove(&name),
+        };
+        if old.and_then(|(_, selector)| selector) == selector { Touched::NONE } else { Touched::All }
+    }
+
+    pub fn put_binding(&mut self, key: Key, binding: Option<ManagedClusterSetBinding>) -> Touched {
+        let bound = self.bindings.entry(key.namespace.clone()).or_default();
+        let changed = match binding {
+            Some(binding) => bound.insert(key.name, binding).is_none(),
+            None => bound.remove(&key.name).is_some(),
+        };
+        if bound.is_empty() {
+            self.bindings.remove(&key.namespace);
+        }
+        if changed { Touched::All } else { Touched::NONE }
+    }
+
+    pub fn put_decision(&mut self, key: Key, decision: Option<PlacementDecision>) -> Touched {
+        let new = decision.and_then(|decision| Slice::read(&decision));
+        let (key, old) = (Arc::new(key.clone()), self.slices.remove(&key));
+        let none = BTreeSet::new();
+        let [before, after] = [&old, &new].map(|slice| slice.as_ref().map_or(&none, |slice| &slice.clusters));
+        before.difference(after).for_each(|cluster| unlist(&mut self.slices_of_cluster, cluster, &key));
+        for cluster in after.difference(before) {
+            self.slices_of_cluster.entry(cluster.clone()).or_default().insert(key.clone());
+        }
+        let [was, is] = [&old, &new].map(|slice| slice.as_ref().map(|slice| (&slice.placement, &slice.group)));
+        let touched = match was == is {
+            true => before.symmetric_difference(after).cloned().collect(),
+            false => before.union(after).cloned().collect(),
+        };
+        if let Some(old) = old {
+            unlist(&mut self.slices_of_placement, &old.placement, &key);
+        }
+        if let Some(new) = new {
+            self.slices_of_placement.entry(new.placement.clone()).or_default().insert(key.clone());
+            self.slices.insert(key, new);
+        }
+        Touched::Clusters(touched)
+    }
+
+    pub fn put_policy(&mut self, key: PolicyKey, policy: Option<Policy>) -> Touched {
+        let new = policy.as_ref().map(|policy| policy.placement.clone());
+        let old = match policy {
+            Some(policy) => self.policies.insert(key, policy),
+            None => self.policies.remove(&key),
+        };
+        let mut touched = Vec::new();
+        for placement in BTreeSet::from_iter(old.map(|policy| policy.placement).into_iter().chain(new)) {
+            let bundle = policy::bundle(self.policies.iter_mut().filter(|(_, policy)| policy.placement == placement));
+            if self.bundles.get(&placement).map_or(&[][..], |old| old) != bundle {
+                touched.extend(self.decided(&placement).cloned());
+                put(&mut self.bundles, placement, (!bundle.is_empty()).then(|| bundle.into()));
+            }
+        }
+        Touched::Clusters(touched)
+    }
+
+    fn decided(&self, placement: &PlacementName) -> impl Iterator<Item = &String> {
+        self.slices_of_placement.get(placement).into_iter().flatten().flat_map(|key| &self.slices[key].clusters)
+    }
+
+    /// Anyone who may write a PlacementDecision can name any cluster in it, so the binding is checked here too.
+    fn is_bound(&self, cluster: &str, namespace: &str) -> bool {
+        let Some(cluster) = self.clusters.get(cluster) else { return false };
+        let names = self.bindings.get(namespace).into_iter().flat_map(BTreeMap::keys);
+        names.filter_map(|name| self.sets.get(name)?.1.as_ref()).any(|selector| selector.matches(cluster.labels()))
+    }
+
+    /// The clusters that get a Placement's policies, by name.
+    pub fn served(&self, placement: &PlacementName) -> BTreeSet<&String> {
+        self.decided(placement).filter(|cluster| self.is_bound(cluster, &placement.namespace)).collect()
+    }
+
+    pub fn entries(&self, cluster: &str) -> Entries {
+        let slices = self.slices_of_cluster.get(cluster).into_iter().flatten().map(|key| &self.slices[key]);
+        let mut entries = Entries::new();
+        for slice in slices.filter(|slice| self.is_bound(cluster, &slice.placement.namespace)) {
+            // A cluster that changes groups is briefly in two. The later one gets changes last, so it is the safer.
+            if entries.get(&slice.placement).is_none_or(|(group, _)| group.index < slice.group.index) {
+                let policies = self.bundles.get(&slice.placement).cloned().unwrap_or_default();
+                entries.insert(slice.placement.clone(), (slice.group.clone(), policies));
+            }
+        }
+        entries
+    }
+
+    /// The cluster's report, if its agent's stream is open now.
+    pub fn live_report(&self, cluster: &str, now: Instant) -> Option<&Report> {
+        self.reports.get(cluster).filter(|report| self.presence.is_open(&report.link, now))
+    }
+}
+
+impl Slice {
+    fn read(decision: &PlacementDecision) -> Option<Self> {
+        // A label value need not be a valid name, and an Assignment is named after it.
+        let name = decision.placement().filter(|name| berth_crds::names::dns_subdomain(name).is_ok())?;
+        let label = |key| decision.labels().get(key).cloned().unwrap_or_default();
+        Some(Self {
+            placement: PlacementName { namespace: decision.namespace()?, name: name.into() },
+            group: AssignedGroup {
+                index: label(ocm::GROUP_INDEX_LABEL).parse().unwrap_or_default(),
+                name: label(ocm::GROUP_NAME_LABEL),
+            },
+            clusters: decision.clusters().map(String::from).collect(),
+        })
+    }
+}
+
+#[cfg(test)]
+pub mod tests;

@@ -1,0 +1,109 @@
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::*;
+
+fn object<K: DeserializeOwned>(value: Value) -> Option<K> {
+    Some(serde_json::from_value(value).unwrap())
+}
+
+fn key(name: &str) -> Key {
+    Key { namespace: "team".into(), name: name.into() }
+}
+
+pub fn policy_key(name: &str) -> PolicyKey {
+    PolicyKey { namespace: "team".into(), kind: "NodePlacement".into(), name: name.into() }
+}
+
+/// The clusters a, b and c in the set bound to `team`, and x outside it.
+pub fn fleet(now: Instant) -> Index {
+    let mut index = Index::new("own".into());
+    index.presence.hear("own".into(), now);
+    for (name, set) in [("a", "ours"), ("b", "ours"), ("c", "ours"), ("x", "theirs")] {
+        let cluster = json!({"metadata": {"name": name, "labels": {ocm::CLUSTER_SET_LABEL: set}}, "spec": {}});
+        let _ = index.put_cluster(name.into(), object(cluster));
+    }
+    let _ = index.put_set("ours".into(), object(json!({"metadata": {"name": "ours"}, "spec": {}})));
+    let _ = index.put_binding(key("ours"), object(json!({"metadata": {}, "spec": {"clusterSet": "ours"}})));
+    index
+}
+
+pub fn decide(index: &mut Index, slice: &str, group: u32, clusters: &[&str]) -> Touched {
+    let labels = json!({ocm::PLACEMENT_LABEL: "prod", ocm::GROUP_INDEX_LABEL: group.to_string()});
+    let decisions: Vec<_> = clusters.iter().map(|name| json!({"clusterName": name, "reason": ""})).collect();
+    let decision = json!({"metadata": {"namespace": "team", "labels": labels}, "status": {"decisions": decisions}});
+    index.put_decision(key(slice), object(decision))
+}
+
+pub fn apply(index: &mut Index, name: &str, generation: i64, namespaces: Value, trusted: &str) -> Touched {
+    let targets = json!([{"namespaces": {"names": namespaces}}]);
+    let spec = json!({"placementRef": {"name": "prod"}, "targets": targets, "nodeSelector": {"infra": ""}});
+    let policy = json!({"metadata": {"namespace": "team", "uid": name, "generation": generation}, "spec": spec});
+    index.put_policy(policy_key(name), Some(Policy::read("NodePlacement", object(policy).unwrap(), &[trusted.into()])))
+}
+
+fn touched(names: &[&str]) -> Touched {
+    Touched::Clusters(names.iter().map(|name| name.to_string()).collect())
+}
+
+fn groups(index: &Index, cluster: &str) -> Vec<u32> {
+    index.entries(cluster).values().map(|(group, _)| group.index).collect()
+}
+
+fn policies(index: &Index) -> Vec<v1::Policy> {
+    index.entries("a").values().flat_map(|(_, policies)| policies.to_vec()).collect()
+}
+
+#[test]
+fn a_decision_touches_only_the_clusters_that_it_changes() {
+    let mut index = fleet(Instant::now());
+    assert_eq!(decide(&mut index, "prod-1", 0, &["a", "b"]), touched(&["a", "b"]));
+    assert_eq!(decide(&mut index, "prod-1", 0, &["b", "c"]), touched(&["a", "c"]));
+    assert_eq!(decide(&mut index, "prod-2", 1, &["c"]), touched(&["c"]));
+    assert_eq!(["a", "b", "c"].map(|name| groups(&index, name)), [vec![], vec![0], vec![1]]);
+
+    assert_eq!(index.put_decision(key("prod-1"), None), touched(&["b", "c"]));
+    assert_eq!(index.put_decision(key("prod-2"), None), touched(&["c"]));
+    assert!(index.slices_of_cluster.is_empty() && index.slices_of_placement.is_empty());
+}
+
+#[test]
+fn a_decision_reaches_no_cluster_outside_the_bound_sets() {
+    let mut index = fleet(Instant::now());
+    let _ = decide(&mut index, "prod-1", 0, &["a", "x", "ghost"]);
+    assert_eq!(["a", "x", "ghost"].map(|name| index.entries(name).len()), [1, 0, 0]);
+
+    assert_eq!(index.put_binding(key("ours"), None), Touched::All);
+    assert!(index.entries("a").is_empty());
+}
+
+#[test]
+fn an_invalid_edit_is_sent_without_a_spec_and_an_untrusted_policy_not_at_all() {
+    let mut index = fleet(Instant::now());
+    let _ = decide(&mut index, "prod-1", 0, &["a"]);
+    assert_eq!(apply(&mut index, "p", 1, json!(["shop"]), "team"), touched(&["a"]));
+    assert_eq!(apply(&mut index, "p", 1, json!(["shop"]), "team"), Touched::NONE);
+    assert!(policies(&index)[0].spec_json.contains("shop") && !policies(&index)[0].spec_json.contains("placementRef"));
+
+    let _ = apply(&mut index, "p", 2, json!(["Not A Name"]), "team");
+    assert_eq!(policies(&index)[0].spec_json, "");
+
+    let _ = apply(&mut index, "p", 3, json!(["shop"]), "elsewhere");
+    assert_eq!(policies(&index), []);
+    assert_eq!(index.policies[&policy_key("p")].refusal().unwrap().reason, "NamespaceNotAllowed");
+}
+
+#[test]
+fn policies_past_the_room_of_one_placement_are_refused_until_others_go() {
+    let mut index = fleet(Instant::now());
+    let _ = decide(&mut index, "prod-1", 0, &["a"]);
+    for number in 10..45 {
+        let _ = apply(&mut index, &format!("p{number}"), 1, json!(vec!["n".repeat(63); 256]), "team");
+    }
+    let refusal = |index: &Index| index.policies[&policy_key("p44")].refusal().map(|refusal| refusal.reason);
+    assert_eq!(refusal(&index), Some("TooLarge"));
+    assert!(policies(&index).iter().map(|policy| policy.spec_json.len()).sum::<usize>() <= 512 * 1024);
+
+    (10..20).for_each(|number| drop(index.put_policy(policy_key(&format!("p{number}")), None)));
+    assert_eq!(refusal(&index), None);
+}

@@ -1,0 +1,107 @@
+//! Decides whether a policy is served, and in what form. All kinds of policy are treated alike.
+
+use berth_crds::berth::{NodePlacement, PlacementName, PolicyStatus, Rule};
+use berth_proto::v1;
+use jiff::Timestamp;
+use kube::{
+    ResourceExt,
+    api::{ApiResource, DynamicObject},
+};
+use serde::Deserialize;
+
+pub const POLICY_KINDS: [fn() -> ApiResource; 1] = [|| ApiResource::erase::<NodePlacement>(&())];
+
+/// All policies of one Placement are stored in one Assignment, which must fit into etcd.
+const MAX_PLACEMENT_BYTES: usize = 512 * 1024;
+/// What a policy takes in an Assignment beside its spec.
+const OVERHEAD: usize = 512;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PolicyKey {
+    pub namespace: String,
+    pub kind: String,
+    pub name: String,
+}
+
+/// Why a policy has `Accepted` False.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub uid: String,
+    pub generation: i64,
+    pub placement: PlacementName,
+    pub status: PolicyStatus,
+    created: Option<Timestamp>,
+    /// Whether its namespace may hold policies.
+    trusted: bool,
+    spec: Result<String, Refusal>,
+    crowded_out: bool,
+}
+
+impl Policy {
+    /// The spec is kept as the API server gave it, so nothing that this version does not know is dropped unseen.
+    pub fn read(kind: &str, mut object: DynamicObject, trusted_namespaces: &[String]) -> Self {
+        let namespace = object.namespace().unwrap_or_default();
+        let mut spec = object.data.get_mut("spec").map(serde_json::Value::take).unwrap_or_default();
+        let reference = spec.as_object_mut().and_then(|spec| spec.remove("placementRef")).unwrap_or_default();
+        let trusted = trusted_namespaces.contains(&namespace);
+        let spec = if trusted {
+            let invalid = |message| Refusal { reason: "Invalid", message };
+            Rule::parse(kind, &spec).map(|_| spec.to_string()).map_err(|error| invalid(error.to_string()))
+        } else {
+            let message = format!(
+                "metadata.namespace: policies are served only from {}; move this one and its Placement there, or add \
+                 {namespace} to the hub's --policy-namespaces",
+                trusted_namespaces.join(", ")
+            );
+            Err(Refusal { reason: "NamespaceNotAllowed", message })
+        };
+        Self {
+            uid: object.uid().unwrap_or_default(),
+            generation: object.metadata.generation.unwrap_or_default(),
+            placement: PlacementName { namespace, name: reference["name"].as_str().unwrap_or_default().into() },
+            status: PolicyStatus::deserialize(&object.data["status"]).unwrap_or_default(),
+            created: object.metadata.creation_timestamp.map(|time| time.0),
+            trusted,
+            spec,
+            crowded_out: false,
+        }
+    }
+
+    pub fn refusal(&self) -> Option<Refusal> {
+        let crowded = || Refusal {
+            reason: "TooLarge",
+            message: format!(
+                "spec.placementRef: the policies of this Placement exceed {MAX_PLACEMENT_BYTES} bytes; give this one \
+                 a Placement of its own"
+            ),
+        };
+        self.spec.as_ref().err().cloned().or_else(|| self.crowded_out.then(crowded))
+    }
+}
+
+/// What agents get for the policies of one Placement. When there is no room for all, the oldest are served.
+pub fn bundle<'a>(policies: impl Iterator<Item = (&'a PolicyKey, &'a mut Policy)>) -> Vec<v1::Policy> {
+    let mut policies: Vec<_> = policies.filter(|(_, policy)| policy.trusted).collect();
+    policies.sort_by_key(|(_, policy)| policy.created);
+    let mut size = 0;
+    let wire = policies.into_iter().map(|(key, policy)| {
+        let spec = policy.spec.as_deref().unwrap_or_default();
+        size += spec.len() + OVERHEAD;
+        policy.crowded_out = size > MAX_PLACEMENT_BYTES;
+        v1::Policy {
+            kind: key.kind.clone(),
+            name: key.name.clone(),
+            uid: policy.uid.clone(),
+            generation: policy.generation,
+            spec_json: if policy.crowded_out { String::new() } else { spec.into() },
+        }
+    });
+    // Past this, even the names alone would be too many.
+    wire.collect::<Vec<_>>().into_iter().take(2 * MAX_PLACEMENT_BYTES / OVERHEAD).collect()
+}

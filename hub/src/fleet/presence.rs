@@ -1,0 +1,86 @@
+//! Tells which hub replicas are alive, and so which agents' streams are really open.
+//!
+//! Each replica renews one Lease. Clusters need none, so an idle fleet causes no write per cluster.
+
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
+use berth_crds::berth::Link;
+
+pub const REPLICA_LABEL: &str = "berth.dev/hub-replica";
+pub const HEARTBEAT: Duration = Duration::from_secs(4);
+/// How long a replica's Lease may stand still before its streams count as lost.
+const SILENCE: Duration = Duration::from_secs(15);
+/// How long until its Lease is deleted.
+const ABANDONED: Duration = Duration::from_secs(120);
+
+pub struct Presence {
+    own: String,
+    /// When each replica's Lease was last seen to change.
+    heard: HashMap<String, Instant>,
+    awake_since: Option<Instant>,
+}
+
+impl Presence {
+    pub fn new(own: String) -> Self {
+        Self { own, heard: HashMap::new(), awake_since: None }
+    }
+
+    pub fn hear(&mut self, replica: String, now: Instant) {
+        if replica == self.own && !self.is_alive(&replica, now) {
+            self.awake_since = Some(now);
+        }
+        self.heard.insert(replica, now);
+    }
+
+    pub fn forget(&mut self, replica: &str) {
+        self.heard.remove(replica);
+    }
+
+    fn is_alive(&self, replica: &str, now: Instant) -> bool {
+        self.heard.get(replica).is_some_and(|heard| now.duration_since(*heard) < SILENCE)
+    }
+
+    /// Since when this replica has seen its own heartbeats come back. Without them it cannot judge anyone.
+    pub fn awake_since(&self, now: Instant) -> Option<Instant> {
+        self.awake_since.filter(|_| self.is_alive(&self.own, now))
+    }
+
+    pub fn is_open(&self, link: &Link, now: Instant) -> bool {
+        link.connected && self.is_alive(&link.replica, now)
+    }
+
+    pub fn abandoned(&self, now: Instant) -> impl Iterator<Item = &String> {
+        let watched_long = self.awake_since(now).is_some_and(|since| now.duration_since(since) >= SILENCE);
+        let silent = move |heard: Instant| watched_long && now.duration_since(heard) >= ABANDONED;
+        self.heard.iter().filter(move |(_, heard)| silent(**heard)).map(|(replica, _)| replica)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stream_lives_as_long_as_its_replica_and_a_gap_restarts_the_hubs_own_watch() {
+        let start = Instant::now();
+        let at = |second| start + Duration::from_secs(second);
+        let link = |connected| Link { connected, replica: "other".into(), ..Link::default() };
+        let mut presence = Presence::new("own".into());
+        assert_eq!(presence.awake_since(at(0)), None);
+
+        presence.hear("own".into(), at(0));
+        presence.hear("other".into(), at(0));
+        presence.hear("own".into(), at(10));
+        assert!(presence.is_open(&link(true), at(14)) && !presence.is_open(&link(false), at(14)));
+        assert!(!presence.is_open(&link(true), at(15)));
+        assert_eq!([24, 25].map(|second| presence.awake_since(at(second))), [Some(at(0)), None]);
+
+        presence.hear("own".into(), at(600));
+        assert_eq!((presence.awake_since(at(600)), presence.abandoned(at(600)).count()), (Some(at(600)), 0));
+        presence.hear("own".into(), at(610));
+        assert_eq!(presence.abandoned(at(615)).collect::<Vec<_>>(), ["other"]);
+    }
+}

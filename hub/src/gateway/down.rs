@@ -1,0 +1,82 @@
+//! Sends a cluster its entries: all of them first, then what changes. A slow agent skips the states that it missed.
+
+use std::{convert::Infallible, time::Instant};
+
+use berth_proto::v1;
+use tokio::sync::mpsc;
+use tonic::Status;
+
+use crate::fleet::{Entries, Fleet};
+
+/// A message takes no further entry once it has this many bytes.
+const FULL: usize = 256 * 1024;
+
+pub(super) async fn send(
+    fleet: &Fleet,
+    cluster: &str,
+    updates: &mpsc::Sender<Result<v1::Update, Status>>,
+) -> Result<Infallible, Status> {
+    let (mut changes, mut sent) = (fleet.subscribe(cluster), None);
+    loop {
+        let wanted = Some(fleet.read()).filter(|index| index.is_current(Instant::now())).map(|it| it.entries(cluster));
+        if let Some(wanted) = wanted.filter(|wanted| sent.as_ref() != Some(wanted)) {
+            for update in batch(&sent.unwrap_or_default(), &wanted) {
+                updates.send(Ok(update)).await.map_err(|_| Status::cancelled("the agent is gone"))?;
+            }
+            sent = Some(wanted);
+        }
+        changes.changed().await.map_err(|_| Status::unavailable("the hub is stopping"))?;
+    }
+}
+
+fn batch(sent: &Entries, wanted: &Entries) -> Vec<v1::Update> {
+    let (mut batch, mut entries, mut size) = (Vec::new(), Vec::new(), 0);
+    for (placement, (group, policies)) in wanted.iter().filter(|(name, entry)| sent.get(name) != Some(entry)) {
+        if size >= FULL {
+            batch.push(v1::Update { entries: std::mem::take(&mut entries), ..v1::Update::default() });
+            size = 0;
+        }
+        let (placement, group_name) = (Some(placement.clone().into()), group.name.clone());
+        let entry = v1::Entry { placement, group_index: group.index, group_name, policies: policies.to_vec() };
+        size += prost::Message::encoded_len(&entry);
+        entries.push(entry);
+    }
+    let removed = sent.keys().filter(|name| !wanted.contains_key(name)).map(|name| name.clone().into()).collect();
+    batch.push(v1::Update { entries, removed, complete: true });
+    batch
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use berth_crds::berth::{AssignedGroup, PlacementName};
+
+    use super::*;
+
+    fn entries(specs: &[(&str, usize)]) -> Entries {
+        let entry = |&(name, bytes): &(&str, usize)| {
+            let policies = Arc::new(vec![v1::Policy { spec_json: "x".repeat(bytes), ..v1::Policy::default() }]);
+            (PlacementName { namespace: "team".into(), name: name.into() }, (AssignedGroup::default(), policies))
+        };
+        specs.iter().map(entry).collect()
+    }
+
+    #[test]
+    fn a_batch_holds_only_changes_in_messages_of_bounded_size() {
+        let cases = [
+            (vec![], vec![], "."),
+            (vec![("a", 1), ("b", 1), ("c", 1)], vec![("a", 1), ("b", 2), ("d", 1)], "+b+d-c."),
+            (vec![], vec![("a", 200_000), ("b", 200_000), ("c", 1)], "+a+b,+c."),
+        ];
+        for (sent, wanted, expected) in cases {
+            let mut shown = String::new();
+            for update in batch(&entries(&sent), &entries(&wanted)) {
+                shown.extend(update.entries.into_iter().map(|entry| format!("+{}", entry.placement.unwrap().name)));
+                shown.extend(update.removed.into_iter().map(|placement| format!("-{}", placement.name)));
+                shown.push(if update.complete { '.' } else { ',' });
+            }
+            assert_eq!(shown, expected);
+        }
+    }
+}

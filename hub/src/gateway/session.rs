@@ -1,0 +1,127 @@
+//! One agent's stream, from its greeting until the agent leaves or may no longer hold it.
+
+use std::{
+    convert::Infallible,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use berth_crds::names::clip;
+use berth_proto::v1;
+use berth_runtime::pki::{self, AgentIdentity};
+use jiff::Timestamp;
+use tokio::{
+    sync::{mpsc, watch},
+    time::{sleep, timeout},
+};
+use tonic::{Code, Status, Streaming};
+
+use super::{
+    CACHE_LAG, Gateway,
+    admit::{self, Refusal},
+    down, up,
+};
+
+const GREETING: Duration = Duration::from_secs(10);
+
+pub(super) struct Session {
+    pub gateway: Arc<Gateway>,
+    pub identity: AgentIdentity,
+    pub id: String,
+}
+
+pub(super) async fn open(
+    gateway: Arc<Gateway>,
+    identity: AgentIdentity,
+    mut incoming: Streaming<v1::AgentState>,
+) -> Result<mpsc::Receiver<Result<v1::Update, Status>>, Status> {
+    gateway.authorize(&identity.cluster, &identity.key, CACHE_LAG).await?;
+    let first = timeout(GREETING, receive(&mut incoming)).await.unwrap_or_else(|_| Ok(v1::AgentState::default()))?;
+    let hello = first.hello.as_ref().ok_or_else(|| Status::invalid_argument("the first message must have a hello"))?;
+    if hello.cluster != identity.cluster {
+        return Err(Refusal::OtherCluster { certified: identity.cluster, claimed: clip(&hello.cluster, 63) }.into());
+    }
+    let session = Session { gateway, identity, id: pki::random_hex(8) };
+    session.check()?;
+    let (updates, stream) = mpsc::channel(1);
+    tokio::spawn(session.run(first, incoming, updates));
+    Ok(stream)
+}
+
+async fn receive(incoming: &mut Streaming<v1::AgentState>) -> Result<v1::AgentState, Status> {
+    match incoming.message().await {
+        Ok(Some(state)) => Ok(state),
+        Ok(None) => Err(Status::cancelled("the agent closed the stream")),
+        Err(status) if status.code() == Code::OutOfRange => Err(Status::out_of_range(format!(
+            "a message is over the limit of {} bytes; send fewer findings or claims",
+            berth_proto::MAX_AGENT_MESSAGE
+        ))),
+        Err(status) => Err(status),
+    }
+}
+
+impl Session {
+    async fn run(
+        self,
+        first: v1::AgentState,
+        mut incoming: Streaming<v1::AgentState>,
+        updates: mpsc::Sender<Result<v1::Update, Status>>,
+    ) {
+        let cluster = &self.identity.cluster;
+        tracing::debug!(cluster, "a stream opened");
+        self.gateway.streams.inc();
+        // Only the newest state waits here, however fast the agent sends.
+        let (latest, states) = watch::channel(first);
+        let listen = async {
+            loop {
+                let v1::AgentState { health, inventory, report, hello: _ } = receive(&mut incoming).await?;
+                latest.send_modify(|state| {
+                    state.health = health.or(state.health.take());
+                    state.inventory = inventory.or(state.inventory.take());
+                    state.report = report.or(state.report.take());
+                });
+            }
+        };
+        let Err(end): Result<Infallible, Status> = tokio::select! {
+            // A revoked key is noticed before anything more is sent or stored.
+            biased;
+            end = self.guard() => end,
+            () = updates.closed() => Err(Status::cancelled("the agent is gone")),
+            end = listen => end,
+            end = down::send(&self.gateway.fleet, cluster, &updates) => end,
+            end = up::store(&self, states) => end,
+        };
+        self.gateway.streams.dec();
+        tracing::info!(cluster, reason = ?clip(end.message(), 200), "a stream ended");
+        // A peer that does not read is not waited for.
+        let _ = timeout(Duration::from_secs(1), updates.send(Err(end))).await;
+        drop(updates);
+        up::sign_off(&self).await;
+    }
+
+    fn check(&self) -> Result<(), Status> {
+        let (index, AgentIdentity { cluster, uid, key, expires }) = (self.gateway.fleet.read(), &self.identity);
+        if admit::key(&index, cluster, key)? != *uid {
+            return Err(Status::unauthenticated(format!("the certificate is for a former cluster {cluster}; renew it")));
+        }
+        if Timestamp::now() >= *expires {
+            return Err(Status::unauthenticated("the certificate has expired; renew it"));
+        }
+        match index.presence.awake_since(Instant::now()) {
+            Some(_) => Ok(()),
+            None => Err(Status::unavailable("this hub replica has lost its API server; try again")),
+        }
+    }
+
+    async fn guard(&self) -> Result<Infallible, Status> {
+        let mut changes = self.gateway.fleet.subscribe(&self.identity.cluster);
+        loop {
+            self.check()?;
+            let left = Timestamp::now().duration_until(self.identity.expires).try_into().unwrap_or_default();
+            tokio::select! {
+                _ = changes.changed() => {}
+                () = sleep(left) => {}
+            }
+        }
+    }
+}

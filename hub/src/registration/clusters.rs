@@ -1,0 +1,155 @@
+//! Times how long each cluster has been in trouble, and plans the writes to ManagedClusters.
+//!
+//! The timers run only while this replica leads and hears its API server, so the hub's own downtime never counts.
+
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
+use berth_crds::{
+    condition,
+    ocm::{CLUSTER_SET_LABEL, ManagedCluster},
+};
+use jiff::Timestamp;
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::{
+    DEFAULT_SET,
+    health::{self, Reach},
+};
+use crate::{fleet::Index, write::Write};
+
+pub struct Clusters {
+    pub grace: Duration,
+    pub taint_after: Duration,
+    /// By UID.
+    pub troubles: HashMap<String, Trouble>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Trouble {
+    /// Since when the cluster has not been healthy.
+    since: Instant,
+    /// Since when it has had no stream.
+    lost: Option<Instant>,
+}
+
+#[derive(Default)]
+pub struct Plan {
+    /// Newly accepted clusters, which need their namespace.
+    pub accepted: Vec<String>,
+    pub writes: Vec<Write>,
+    /// When the next timer runs out.
+    pub due: Option<Duration>,
+    pub mass_loss: bool,
+}
+
+impl Clusters {
+    pub fn plan(&mut self, index: &Index, now: Instant, date: Timestamp) -> Plan {
+        let awake = index.presence.awake_since(now).unwrap_or(now);
+        let age = |since: Instant| now.duration_since(since.max(awake));
+        let old = std::mem::take(&mut self.troubles);
+        let live = index.clusters.iter().filter(|(_, cluster)| cluster.metadata.deletion_timestamp.is_none());
+        let observed = Vec::from_iter(live.map(|(name, cluster)| {
+            let failure = index.live_report(name, now).map(|report| &*report.link.failure);
+            if failure == Some("") {
+                return (cluster, Reach::Healthy, Duration::ZERO);
+            }
+            let uid = cluster.uid().unwrap_or_default();
+            let old = old.get(&uid).copied().unwrap_or(Trouble { since: now, lost: None });
+            let lost = old.lost.unwrap_or(now);
+            // A cluster that waits to be accepted is in no trouble yet.
+            if cluster.spec.hub_accepts_client || has(cluster, health::JOINED) {
+                self.troubles.insert(uid, Trouble { since: old.since, lost: failure.is_none().then_some(lost) });
+            }
+            (cluster, failure.map_or(Reach::Lost(age(lost)), Reach::Failing), age(old.since))
+        }));
+
+        let joined = || observed.iter().filter(|(it, ..)| it.spec.hub_accepts_client && has(it, health::JOINED));
+        let untainted = || joined().filter(|(cluster, ..)| !cluster.spec.taints.iter().any(health::is_health_taint));
+        let lost = untainted().filter(|(_, reach, _)| matches!(reach, Reach::Lost(_))).count();
+        let mut plan = Plan { mass_loss: health::is_mass_loss(lost, joined().count()), ..Plan::default() };
+        for &(cluster, reach, troubled) in &observed {
+            let lost = if let Reach::Lost(time) = reach { Some(time) } else { None };
+            let timers = [lost.map(|time| (self.grace, time)), (reach != Reach::Healthy).then_some((self.taint_after, troubled))];
+            let left = timers.into_iter().flatten().filter_map(|(limit, time)| limit.checked_sub(time));
+            plan.due = left.chain(plan.due).min();
+            let overdue = troubled >= self.taint_after && !(plan.mass_loss && lost.is_some());
+            if cluster.spec.hub_accepts_client && !has(cluster, health::ACCEPTED) {
+                plan.accepted.push(cluster.name_any());
+            }
+            plan.writes.extend(self.write(cluster, reach, overdue, date));
+        }
+        plan
+    }
+
+    /// The first of the writes that `cluster` needs. Its event leads to the next.
+    fn write(&self, cluster: &ManagedCluster, reach: Reach<'_>, overdue: bool, date: Timestamp) -> Option<Write> {
+        let conditions = health::conditions(cluster, reach, self.grace, date);
+        if cluster.status.as_ref().map_or(&[][..], |status| &status.conditions) != conditions {
+            return Some(Write::of(cluster, json!({"status": {"conditions": conditions}})));
+        }
+        let taints = health::taints(cluster, &conditions, overdue, date);
+        let set = cluster.labels().get(CLUSTER_SET_LABEL).filter(|set| !set.is_empty());
+        (taints != cluster.spec.taints || set.is_none()).then(|| {
+            let labels = json!({CLUSTER_SET_LABEL: set.map_or(DEFAULT_SET, |set| set)});
+            Write::of(cluster, json!({"metadata": {"labels": labels}, "spec": {"taints": taints}}))
+        })
+    }
+}
+
+fn has(cluster: &ManagedCluster, kind: &str) -> bool {
+    cluster.status.as_ref().is_some_and(|status| condition::is_true(&status.conditions, kind))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    /// Runs the controller once a second from `from` to `to`, with the first `connected` clusters on a stream.
+    fn run(clusters: &mut Clusters, index: &mut Index, start: Instant, (from, to): (u64, u64), connected: usize) -> usize {
+        for number in 0..12 {
+            let report = json!({"metadata": {}, "link": {"connected": number < connected, "replica": "own"}});
+            let _ = index.put_report(number.to_string(), serde_json::from_value(report).ok());
+        }
+        for now in (from..=to).map(|second| start + Duration::from_secs(second)) {
+            index.presence.hear("own".into(), now);
+            for write in clusters.plan(index, now, Timestamp::UNIX_EPOCH).writes {
+                let cluster = index.clusters.get_mut(&write.name).unwrap();
+                match &write.patch["status"] {
+                    Value::Null => cluster.spec.taints = serde_json::from_value(write.patch["spec"]["taints"].clone()).unwrap(),
+                    status => cluster.status = serde_json::from_value(status.clone()).unwrap(),
+                }
+            }
+        }
+        index.clusters.values().filter(|cluster| !cluster.spec.taints.is_empty()).count()
+    }
+
+    #[test]
+    fn only_a_few_clusters_lost_for_long_while_the_hub_watched_are_tainted() {
+        let (start, mut index) = (Instant::now(), Index::new("own".into()));
+        for name in (0..12).map(|number| number.to_string()) {
+            let metadata = json!({"name": name, "uid": name, "labels": {CLUSTER_SET_LABEL: "default"}});
+            let cluster = json!({"metadata": metadata, "spec": {"hubAcceptsClient": true}});
+            let _ = index.put_cluster(name, serde_json::from_value(cluster).ok());
+        }
+        let (grace, taint_after) = (Duration::from_secs(30), Duration::from_secs(300));
+        let mut clusters = Clusters { grace, taint_after, troubles: HashMap::new() };
+        let phases = [
+            ("all connect", (0, 9), 12, 0),
+            ("five are lost at once", (10, 999), 7, 0),
+            ("all return", (1000, 1009), 12, 0),
+            ("two are lost, then the hub sleeps", (1010, 1300), 10, 0),
+            ("it wakes", (5000, 5299), 10, 0),
+            ("the time is up", (5300, 5300), 10, 2),
+            ("they return", (5301, 5302), 12, 0),
+        ];
+        for (phase, span, connected, tainted) in phases {
+            assert_eq!(run(&mut clusters, &mut index, start, span, connected), tainted, "{phase}");
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! The leader's upkeep of ManagedClusters, cluster sets and bindings.
+
+mod clusters;
+mod health;
+mod sets;
+
+use std::{collections::HashMap, time::Duration, time::Instant};
+
+use anyhow::Context;
+use berth_crds::ocm::{CLUSTER_NAME_LABEL, ManagedClusterSet};
+use berth_runtime::store;
+pub use health::health_taint;
+use jiff::Timestamp;
+use kube::{Api, Client, ResourceExt, api::PostParams};
+use prometheus_client::metrics::gauge::Gauge;
+pub use sets::DEFAULT_SET;
+use tokio::time::timeout;
+
+use crate::{fleet::Fleet, options::Options, write};
+
+pub async fn ensure_namespace(client: &Client, cluster: &str) -> anyhow::Result<()> {
+    let mut metadata = store::named(cluster);
+    metadata.labels = Some([(CLUSTER_NAME_LABEL.into(), cluster.into())].into());
+    store::ensure_namespace(client, metadata).await
+}
+
+pub async fn ensure_sets(client: &Client) -> anyhow::Result<()> {
+    let api = Api::<ManagedClusterSet>::all(client.clone());
+    for set in sets::built_in() {
+        let name = set.name_any();
+        if api.get_metadata_opt(&name).await?.is_none() {
+            let created = store::created(api.create(&PostParams::default(), &set).await);
+            created.with_context(|| format!("cannot create the ManagedClusterSet {name}"))?;
+        }
+    }
+    Ok(())
+}
+
+pub async fn run(client: &Client, options: &Options, fleet: &Fleet, mass_loss: &Gauge) -> anyhow::Result<()> {
+    let (grace, taint_after) = (options.grace, options.taint_after);
+    let mut clusters = clusters::Clusters { grace, taint_after, troubles: HashMap::new() };
+    let (mut passes, mut due) = (fleet.passes(), None);
+    loop {
+        let (mut plan, sets_missing) = passes
+            .next(due, |index| {
+                let date = Timestamp::now();
+                let mut plan = clusters.plan(index, Instant::now(), date);
+                plan.writes.extend(sets::plan(index, date));
+                (plan, sets::built_in().iter().any(|set| !index.sets.contains_key(&set.name_any())))
+            })
+            .await;
+        if mass_loss.set(plan.mass_loss.into()) == 0 && plan.mass_loss {
+            tracing::warn!("more than a third of the fleet is not connected; no cluster is tainted while that lasts");
+        }
+        let mut failed = sets_missing && !succeeds(ensure_sets(client)).await;
+        for name in plan.accepted.iter().filter(|name| berth_crds::names::dns_label(name).is_ok()) {
+            if !succeeds(ensure_namespace(client, name)).await {
+                // It is not marked as accepted, so the next pass tries again.
+                plan.writes.retain(|write| write.name != *name);
+                failed = true;
+            }
+        }
+        let retry = write::send_all(client, plan.writes).await;
+        due = [plan.due, retry, failed.then_some(Duration::from_secs(2))].into_iter().flatten().min();
+    }
+}
+
+async fn succeeds(work: impl Future<Output = anyhow::Result<()>>) -> bool {
+    let outcome = timeout(write::DEADLINE, work).await.map_err(anyhow::Error::from).flatten();
+    outcome.inspect_err(|error| tracing::warn!("{error:#}; trying again")).is_ok()
+}

@@ -1,0 +1,67 @@
+//! How the fleet's controllers write: many at once, each with a deadline, and one failure holding up no other.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use kube::{
+    Api, Client, Resource,
+    api::{ApiResource, DynamicObject, Patch, PatchParams},
+};
+use serde_json::Value;
+use tokio::time::timeout;
+
+const CONCURRENT: usize = 16;
+pub const DEADLINE: Duration = Duration::from_secs(15);
+
+pub fn apply() -> PatchParams {
+    PatchParams::apply("berth-hub").force()
+}
+
+/// A merge patch of one object. It should name the `resourceVersion` or the `uid` that it was planned for.
+#[derive(Debug)]
+pub struct Write {
+    pub resource: ApiResource,
+    pub namespace: Option<String>,
+    pub name: String,
+    pub patch: Value,
+}
+
+impl Write {
+    /// A patch that applies only to the version of `object` that was read.
+    pub fn of<K: Resource<DynamicType = ()>>(object: &K, mut patch: Value) -> Self {
+        let metadata = object.meta();
+        patch["metadata"]["resourceVersion"] = metadata.resource_version.clone().into();
+        let (namespace, name) = (metadata.namespace.clone(), metadata.name.clone().unwrap_or_default());
+        Self { resource: ApiResource::erase::<K>(&()), namespace, name, patch }
+    }
+
+    async fn send(self, client: &Client) -> bool {
+        let api: Api<DynamicObject> = match &self.namespace {
+            Some(namespace) => Api::namespaced_with(client.clone(), namespace, &self.resource),
+            None => Api::all_with(client.clone(), &self.resource),
+        };
+        let params = PatchParams { field_manager: Some("berth-hub".into()), ..PatchParams::default() };
+        let send = async {
+            match self.patch.get("status") {
+                Some(_) => api.patch_status(&self.name, &params, &Patch::Merge(&self.patch)).await,
+                None => api.patch(&self.name, &params, &Patch::Merge(&self.patch)).await,
+            }
+        };
+        let error = match timeout(DEADLINE, send).await {
+            Ok(Ok(_)) => return true,
+            // The object has changed, and its event starts another pass.
+            Ok(Err(kube::Error::Api(status))) if matches!(status.code, 404 | 409) => return true,
+            Ok(Err(error)) => error.to_string(),
+            Err(elapsed) => elapsed.to_string(),
+        };
+        tracing::warn!(kind = self.resource.kind, name = self.name, error, "cannot write; trying again");
+        false
+    }
+}
+
+/// Sends all, and returns when to try again if any failed.
+pub async fn send_all(client: &Client, writes: Vec<Write>) -> Option<Duration> {
+    let outcomes = stream::iter(writes).map(|write| write.send(client)).buffer_unordered(CONCURRENT);
+    let failures = outcomes.filter(|sent| std::future::ready(!sent)).count().await;
+    (failures > 0).then_some(Duration::from_secs(2))
+}

@@ -1,0 +1,109 @@
+//! Translates between wire types and API types. Whatever an agent sends is cut to a size that is safe to store.
+
+use berth_crds::{
+    berth::{Finding, MAX_FINDINGS, PlacementName, PolicyReport},
+    names::clip,
+};
+
+use crate::v1;
+
+/// The most policies that one cluster reports on.
+pub const MAX_POLICIES: usize = 500;
+const MAX_FINDING_TYPES: usize = 8;
+const WORD: usize = 63;
+const NAME: usize = 253;
+const SENTENCE: usize = 500;
+
+impl From<PlacementName> for v1::PlacementName {
+    fn from(PlacementName { namespace, name }: PlacementName) -> Self {
+        Self { namespace, name }
+    }
+}
+
+impl From<v1::PlacementName> for PlacementName {
+    fn from(v1::PlacementName { namespace, name }: v1::PlacementName) -> Self {
+        Self { namespace, name }
+    }
+}
+
+/// How many findings each policy may list, so that one with many does not crowd out the others.
+fn shares(wanted: &[usize]) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..wanted.len()).collect();
+    order.sort_by_key(|&index| wanted[index]);
+    let (mut shares, mut left) = (vec![0; wanted.len()], MAX_FINDINGS);
+    for (served, index) in order.into_iter().enumerate() {
+        shares[index] = wanted[index].min(left.div_ceil(wanted.len() - served));
+        left -= shares[index];
+    }
+    shares
+}
+
+/// Copies the fields that both forms of a report share, within the limits above.
+macro_rules! translate {
+    ($policies:expr, $Policy:path, $Finding:path, $from_type:ident => $to_type:ident) => {{
+        use {$Finding as ToFinding, $Policy as ToPolicy};
+        let policies = &$policies[..$policies.len().min(MAX_POLICIES)];
+        let shares = shares(&policies.iter().map(|policy| policy.findings.len()).collect::<Vec<_>>());
+        let translated = policies.iter().zip(shares).map(|(policy, share)| ToPolicy {
+            kind: clip(&policy.kind, WORD),
+            namespace: clip(&policy.namespace, WORD),
+            name: clip(&policy.name, NAME),
+            uid: clip(&policy.uid, WORD),
+            generation: policy.generation,
+            mode: clip(&policy.mode, WORD),
+            compliant: policy.compliant,
+            error: clip(&policy.error, SENTENCE),
+            checked: policy.checked,
+            moving: policy.moving,
+            failed_moves: policy.failed_moves,
+            counts: policy.counts.iter().take(MAX_FINDING_TYPES).map(|(of, count)| (clip(of, WORD), *count)).collect(),
+            findings: Vec::from_iter(policy.findings.iter().take(share).map(|finding| ToFinding {
+                $to_type: clip(&finding.$from_type, WORD),
+                reason: clip(&finding.reason, WORD),
+                kind: clip(&finding.kind, WORD),
+                namespace: clip(&finding.namespace, WORD),
+                name: clip(&finding.name, NAME),
+                owner: clip(&finding.owner, NAME),
+                node: clip(&finding.node, NAME),
+                message: clip(&finding.message, SENTENCE),
+                remedy: clip(&finding.remedy, SENTENCE),
+            })),
+        });
+        translated.collect()
+    }};
+}
+
+pub fn write_report(policies: &[PolicyReport]) -> v1::Report {
+    v1::Report { policies: translate!(policies, v1::PolicyReport, v1::Finding, type_ => r#type) }
+}
+
+pub fn read_report(report: &v1::Report) -> Vec<PolicyReport> {
+    translate!(report.policies, PolicyReport, Finding, r#type => type_)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn findings_are_shared_fairly() {
+        let cases: [(&[usize], &[usize]); 4] =
+            [(&[], &[]), (&[3, 0], &[3, 0]), (&[500, 2], &[98, 2]), (&[500, 10, 60], &[45, 10, 45])];
+        for (wanted, expected) in cases {
+            assert_eq!(shares(wanted), expected);
+        }
+    }
+
+    #[test]
+    fn a_report_keeps_its_counts_and_loses_its_excess() {
+        let finding = v1::Finding { message: format!("\x1b[2J{}", "x".repeat(9000)), ..v1::Finding::default() };
+        let counts = [("Misplaced".into(), 7000)].into();
+        let policy = v1::PolicyReport { counts, findings: vec![finding; 150], ..v1::PolicyReport::default() };
+
+        let read = read_report(&v1::Report { policies: vec![policy] });
+
+        assert_eq!((read[0].counts["Misplaced"], read[0].findings.len()), (7000, MAX_FINDINGS));
+        assert_eq!(read[0].findings[0].message, format!(" [2J{}…", "x".repeat(495)));
+        assert_eq!(read_report(&write_report(&read)), read);
+    }
+}
