@@ -2,10 +2,16 @@
 
 pub mod authority;
 pub mod enforce;
+mod link;
 
 use std::process::ExitCode;
 
-use berth_runtime::process;
+use berth_crds::manifest;
+use berth_runtime::{
+    install,
+    process::{self, Process},
+    store,
+};
 use tokio::sync::watch;
 
 /// Enforces a Berth hub's policies in this cluster
@@ -18,17 +24,29 @@ pub struct Options {
     #[arg(long, default_value = "berth-agent")]
     namespace: String,
     #[command(flatten)]
+    link: link::Options,
+    #[command(flatten)]
     enforce: enforce::Options,
 }
 
 pub async fn run(options: Options) -> ExitCode {
-    process::run(&options.process.clone(), async |process| {
-        let process::Process { client, health, starting, .. } = process;
-        let (leading, authority, reports) = (watch::channel(true), watch::channel(None), watch::channel(None));
-        let (leading, authority, reports) = (leading.1, authority.1, reports.0);
-        let Options { namespace, enforce: options, .. } = options;
-        enforce::run(enforce::Context { client, namespace, options, health, starting, leading, authority, reports })
-            .await
-    })
-    .await
+    process::run(&options.process.clone(), async |process| serve(options, process).await).await
+}
+
+async fn serve(options: Options, Process { client, health, election, starting }: Process) -> anyhow::Result<()> {
+    let Options { namespace, link, enforce, .. } = options;
+    let (reports, reported) = watch::channel(None);
+    let link = link::Link::new(client.clone(), &namespace, link, reported, &health)?;
+    install::crds(&client, manifest::agent(), false).await?;
+    store::ensure_namespace(&client, store::named(&namespace)).await?;
+
+    let (leading, authority) = link.signals();
+    let lease_namespace = namespace.clone();
+    let context = enforce::Context { client, namespace, options: enforce, health, starting, leading, authority, reports };
+    tokio::select! {
+        // A lost Lease withdraws the authority to evict before enforcement runs again.
+        biased;
+        outcome = election.lead(&lease_namespace, "berth-agent", || link.run()) => outcome,
+        outcome = enforce::run(context) => outcome,
+    }
 }

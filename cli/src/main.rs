@@ -1,7 +1,10 @@
 //! `berth`: the command line. Exit codes are 0 for fine, 1 for findings or differences, and 2 for an error.
 
+mod accept;
+mod connection;
 mod demo;
 mod sandbox;
+mod token;
 
 use std::process::ExitCode;
 
@@ -16,6 +19,11 @@ enum Command {
     /// Run a hub and managed clusters on this machine
     #[command(subcommand)]
     Sandbox(sandbox::Command),
+    /// Make tokens with which agents join the hub
+    #[command(subcommand)]
+    Token(token::Command),
+    /// Let clusters that have joined connect to the hub
+    Accept(accept::Args),
     /// The hub, as the sandbox runs it
     #[command(hide = true)]
     Hub(berth_hub::Options),
@@ -37,6 +45,8 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Demo(args) => demo::run(args).await,
         Command::Sandbox(command) => sandbox::run(command).await,
+        Command::Token(command) => token::run(command).await,
+        Command::Accept(args) => accept::run(args).await,
         Command::Hub(options) => Ok(berth_hub::run(options).await),
         Command::Agent(options) => Ok(berth_agent::run(options).await),
     }

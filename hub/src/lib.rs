@@ -1,18 +1,82 @@
-//! Berth's hub.
+//! Berth's hub. Every replica follows the fleet and serves agents. The leader also schedules and keeps status.
 
+mod fleet;
+mod gateway;
 mod options;
 pub mod placement;
+mod policies;
+mod registration;
+mod write;
 
-use std::process::ExitCode;
+use std::{process::ExitCode, sync::Arc};
 
-use berth_runtime::process::{self, Process};
+use berth_crds::manifest;
+use berth_runtime::{
+    install,
+    process::{self, Process},
+    store,
+};
+use futures::{FutureExt, future::OptionFuture};
+use kube::{Api, Client};
 pub use options::Options;
+use prometheus_client::metrics::gauge::Gauge;
+
+use crate::{
+    fleet::{Fleet, Index},
+    gateway::Gateway,
+    options::Controller,
+};
 
 pub async fn run(options: Options) -> ExitCode {
-    process::run(&options.process, async |Process { client, health, election, starting }| {
-        let placement = placement::Context::new(client, health);
+    process::run(&options.process, async |process| serve(&options, process).await).await
+}
+
+/// Runs `work` only if `enabled`.
+async fn when(enabled: bool, work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    OptionFuture::from(enabled.then_some(work)).await.unwrap_or(Ok(()))
+}
+
+async fn serve(options: &Options, Process { client, health, election, starting }: Process) -> anyhow::Result<()> {
+    prepare(&client, options).await?;
+    let replica = format!("berth-replica-{}", election.identity());
+    let fleet = Arc::new(Fleet::new(Index::new(replica.clone())));
+    // The gateway becomes current only by its heartbeat, which starts after every watch has been announced.
+    let agents = when(options.serves_agents(), async {
+        let gateway = Gateway::new(&client, options, fleet.clone(), &replica, &health).await?;
+        let (follow, leases) = (fleet::follow(&fleet, &client, options), Api::namespaced(client.clone(), &options.namespace));
+        tokio::select! {
+            () = follow => Ok(()),
+            () = gateway::replica::beat(&leases, &replica, &fleet) => Ok(()),
+            outcome = gateway.serve(health.pending("the fleet's caches")) => outcome,
+        }
+    });
+
+    let placement = placement::Context::new(client.clone(), health.clone());
+    let mass_loss = health.metric("hub_mass_loss", "1 while too many clusters are lost to taint any", Gauge::default());
+    let lead = election.lead(&options.namespace, "berth-hub", || async {
+        tokio::try_join!(
+            when(options.runs(Controller::Placement), placement::run(&placement)),
+            when(options.runs(Controller::Registration), registration::run(&client, options, &fleet, &mass_loss)),
+            when(options.runs(Controller::Policies), policies::run(&client, &fleet)),
+        )
+        .map(drop)
+    });
+    let started = async {
+        when(options.serves_agents(), fleet.current().map(Ok)).await?;
         drop(starting);
-        election.lead(&options.namespace, "berth-hub", || placement::run(&placement)).await
-    })
-    .await
+        Ok(())
+    };
+    tokio::try_join!(biased; agents, lead, started).map(drop)
+}
+
+/// Creates what the chosen controllers need, and nothing else.
+async fn prepare(client: &Client, options: &Options) -> anyhow::Result<()> {
+    let crds = if options.serves_agents() { manifest::hub() } else { manifest::hub_ocm() };
+    install::crds(client, crds, options.adopt_crds).await?;
+    let own = (options.serves_agents() || options.process.leader_elect).then_some(&options.namespace);
+    let policies = options.policy_namespaces.iter().filter(|_| options.runs(Controller::Policies));
+    for name in own.into_iter().chain(policies) {
+        store::ensure_namespace(client, store::named(name)).await?;
+    }
+    when(options.runs(Controller::Registration), registration::ensure_sets(client)).await
 }

@@ -36,7 +36,7 @@ pub struct Options {
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse)]
     pub(crate) taint_after: Duration,
     /// How long an agent's certificate lasts
-    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = duration::parse)]
+    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = lifetime)]
     pub(crate) certificate_lifetime: Duration,
 }
 
@@ -50,8 +50,18 @@ pub(crate) enum Controller {
     Policies,
 }
 
+fn lifetime(text: &str) -> anyhow::Result<Duration> {
+    let lifetime = duration::parse(text)?;
+    anyhow::ensure!(lifetime >= Duration::from_secs(5), "agents need time to renew; use 5s or more");
+    Ok(lifetime)
+}
+
 impl Options {
     pub(crate) fn runs(&self, controller: Controller) -> bool {
         self.controllers.contains(&controller)
+    }
+
+    pub(crate) fn serves_agents(&self) -> bool {
+        self.runs(Controller::Registration) || self.runs(Controller::Policies)
     }
 }

@@ -1,6 +1,6 @@
 //! Join tokens: the string that an agent is given, and the record of it that the hub keeps.
 
-use std::{collections::BTreeMap, fmt, str::FromStr};
+use std::{collections::BTreeMap, fmt, io::Read, str::FromStr};
 
 use anyhow::Context;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
@@ -51,6 +51,16 @@ pub fn parse_address(text: &str) -> Result<String, &'static str> {
 impl Token {
     pub fn generate(address: String, ca_fingerprint: String) -> Self {
         Self { id: pki::random_hex(ID_BYTES), secret: pki::random_hex(SECRET_BYTES), ca_fingerprint, address }
+    }
+
+    /// Reads a file that holds a token, in UTF-8 or in the UTF-16 that PowerShell writes.
+    pub fn read(path: &std::path::Path) -> anyhow::Result<Self> {
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)?.take(4 * MAX_LENGTH as u64).read_to_end(&mut bytes)?;
+        // A token is ASCII, so the other bytes of either encoding are zeros and byte order marks.
+        bytes.retain(|byte| *byte != 0 && byte.is_ascii());
+        let text = String::from_utf8(bytes)?;
+        Ok(text.lines().filter(|line| !line.trim_start().starts_with('#')).collect::<String>().parse()?)
     }
 
     /// The whole token. There is no `Display`, so that it cannot slip into a log.

@@ -1,0 +1,152 @@
+//! The agent's side of the link: join, stay connected, store what the hub sends, and report back.
+
+mod assignments;
+mod identity;
+mod inventory;
+mod settle;
+mod stream;
+
+use std::{convert::Infallible, path::PathBuf, time::Duration};
+
+use anyhow::Context;
+use berth_crds::{
+    berth::{Assignment, PolicyReport},
+    duration, names,
+};
+use berth_runtime::{health::Health, token::Token, watch::pauses};
+use kube::{Api, Client, api::ListParams};
+use prometheus_client::metrics::gauge::Gauge;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
+
+use self::identity::{CannotJoin, Identity};
+use crate::authority::Authority;
+
+/// A stream that lasted this long shows that the trouble is over.
+const STABLE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "link")]
+pub struct Options {
+    /// The join token from `berth token create`. It is needed only until the agent has joined
+    #[arg(long, env = "BERTH_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// A file that holds the join token
+    #[arg(long, value_name = "FILE", conflicts_with = "token")]
+    token_file: Option<PathBuf>,
+    /// The name to join under, if the token does not fix one
+    #[arg(long, value_name = "NAME", value_parser = |name: &str| names::dns_label(name).map(|()| name.to_owned()))]
+    cluster_name: Option<String>,
+    /// How long after an outage to keep the policies that were withdrawn during it
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse)]
+    settle: Duration,
+}
+
+impl Options {
+    fn token(&self) -> anyhow::Result<Option<Token>> {
+        let Some(path) = &self.token_file else {
+            return Ok(self.token.as_deref().filter(|text| !text.is_empty()).map(str::parse).transpose()?);
+        };
+        Ok(Some(Token::read(path).with_context(|| format!("cannot use --token-file {}", path.display()))?))
+    }
+}
+
+pub struct Link {
+    client: Client,
+    namespace: String,
+    token: Option<Token>,
+    options: Options,
+    reports: watch::Receiver<Option<Vec<PolicyReport>>>,
+    leading: watch::Sender<bool>,
+    authority: watch::Sender<Authority>,
+    connected: Gauge,
+}
+
+/// Runs a closure when dropped, also when the future that holds it is cancelled.
+struct Finally<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for Finally<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}
+
+impl Link {
+    pub fn new(
+        client: Client,
+        namespace: &str,
+        options: Options,
+        reports: watch::Receiver<Option<Vec<PolicyReport>>>,
+        health: &Health,
+    ) -> anyhow::Result<Self> {
+        Ok(Self {
+            client,
+            namespace: namespace.into(),
+            token: options.token()?,
+            options,
+            reports,
+            leading: watch::Sender::new(false),
+            authority: watch::Sender::new(None),
+            connected: health.metric("agent_connected", "1 while this replica has a stream to the hub", Gauge::default()),
+        })
+    }
+
+    /// Whether this replica leads, and what the hub confirms.
+    pub fn signals(&self) -> (watch::Receiver<bool>, watch::Receiver<Authority>) {
+        (self.leading.subscribe(), self.authority.subscribe())
+    }
+
+    /// Runs for one term of leadership.
+    pub async fn run(&self) -> anyhow::Result<()> {
+        self.leading.send_replace(true);
+        let _term = Finally(|| drop(self.leading.send_replace(false)));
+        let (local, wanted) = (watch::Sender::default(), watch::Sender::new(None));
+        tokio::select! {
+            () = inventory::observe(&self.client, &local) => Ok(()),
+            () = assignments::keep(&self.client, wanted.subscribe(), self.options.settle) => Ok(()),
+            Err(error) = self.stay_connected(stream::Ends { link: self, local: &local, wanted: &wanted }) => Err(error),
+        }
+    }
+
+    async fn stay_connected(&self, ends: stream::Ends<'_>) -> anyhow::Result<Infallible> {
+        // The jitter spreads out a fleet that has lost its hub at one moment.
+        let fresh_pauses = || pauses(Duration::from_millis(500), Duration::from_secs(8));
+        let (mut pauses, mut identity, mut last_error) = (fresh_pauses(), None, String::new());
+        loop {
+            let started = Instant::now();
+            let attempt = async {
+                let identity = match &mut identity {
+                    Some(identity) => identity,
+                    None => identity.insert(Identity::load(&self.client, &self.namespace).await?),
+                };
+                identity.enrol(self.token.as_ref(), self.options.cluster_name.as_deref()).await?;
+                stream::hold(identity, &ends).await
+            };
+            // Success means that the certificate is due for renewal, or that the cluster is still not accepted.
+            let Err(error) = attempt.await else { continue };
+            if error.is::<CannotJoin>() && self.has_nothing_to_enforce().await {
+                return Err(error);
+            }
+            if error.is::<kube::Error>() {
+                identity = None;
+            }
+            if started.elapsed() >= STABLE {
+                (pauses, last_error) = (fresh_pauses(), String::new());
+            }
+            let error = names::clip(&format!("{error:#}"), 600);
+            if error != last_error {
+                tracing::warn!("{error}; trying again");
+                last_error = error;
+            }
+            sleep(pauses.next().unwrap_or(STABLE)).await;
+        }
+    }
+
+    /// An agent that can neither join nor steer exits, where people will notice.
+    async fn has_nothing_to_enforce(&self) -> bool {
+        let assignments = Api::<Assignment>::all(self.client.clone());
+        assignments.list_metadata(&ListParams::default().limit(1)).await.is_ok_and(|list| list.items.is_empty())
+    }
+}

@@ -1,0 +1,134 @@
+//! One stream to the hub. While it is open and this cluster is well, what the hub wants is known and may be acted on.
+
+use std::{collections::BTreeMap, convert::Infallible, io, sync::Arc, time::Duration};
+
+use anyhow::{Context, bail};
+use berth_crds::berth::PlacementName;
+use berth_proto::v1::{self, hub_client::HubClient};
+use berth_runtime::{pki::Credential, tls};
+use hyper_util::rt::TokioIo;
+use tokio::{
+    sync::{mpsc, watch},
+    time::{Instant, sleep, timeout},
+};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{
+    Streaming,
+    transport::{Channel, Endpoint},
+};
+
+use super::{
+    Finally, Link,
+    identity::{Connection, Identity, explain},
+    inventory::Local,
+    settle::Wanted,
+};
+
+/// What a stream reads from and writes to.
+pub struct Ends<'a> {
+    pub link: &'a Link,
+    pub local: &'a watch::Sender<Local>,
+    pub wanted: &'a watch::Sender<Option<Wanted>>,
+}
+
+pub async fn dial(address: &str, fingerprint: &str, credential: Option<Credential>) -> anyhow::Result<HubClient<Channel>> {
+    // The channel gets this one connection. Reconnecting is left to the caller, who also handles renewal and pauses.
+    let mut connection = Some(TokioIo::new(tls::dial_hub(address, fingerprint, credential).await?));
+    let once = tower::service_fn(move |_| std::future::ready(connection.take().ok_or(io::Error::other("closed"))));
+    let channel = Endpoint::from_shared(format!("http://{address}"))?
+        .http2_keep_alive_interval(Duration::from_secs(15))
+        .keep_alive_timeout(Duration::from_secs(10))
+        .connect_with_connector(once);
+    Ok(HubClient::new(channel.await.with_context(|| format!("cannot speak gRPC with the hub at {address}"))?))
+}
+
+/// Holds a stream until it fails, or until the certificate is due for renewal.
+pub async fn hold(identity: &mut Identity, ends: &Ends<'_>) -> anyhow::Result<()> {
+    let Some(Connection { mut hub, cluster, renew_in }) = identity.connect().await? else { return Ok(()) };
+    let (states, outgoing) = mpsc::channel(1);
+    let receive = async {
+        let opened = timeout(Duration::from_secs(30), hub.open(ReceiverStream::new(outgoing))).await;
+        let updates = opened.context("the hub does not answer")?.map_err(|status| {
+            // TLS 1.3 reports a refused certificate only now, and not always by name.
+            identity.distrust_certificate();
+            explain(status)
+        })?;
+        tracing::info!(cluster, "connected to the hub");
+        ends.link.connected.set(1);
+        follow(updates.into_inner(), ends).await
+    };
+    let _open = Finally(|| {
+        ends.link.connected.set(0);
+        publish(ends, None);
+    });
+    tokio::select! {
+        Err(error) = receive => Err(error),
+        never = report(&cluster, ends, states) => match never {},
+        () = sleep(renew_in) => Ok(()),
+    }
+}
+
+fn publish(ends: &Ends<'_>, wanted: Option<Wanted>) {
+    let confirmed = wanted.as_ref().map(|wanted| {
+        let policies = wanted.entries.values().flat_map(|entry| &entry.policies);
+        let served = policies.filter(|policy| !policy.spec_json.is_empty());
+        Arc::new(served.map(|policy| (policy.uid.clone(), policy.generation)).collect())
+    });
+    ends.link.authority.send_if_modified(|old| std::mem::replace(old, confirmed.clone()) != confirmed);
+    ends.wanted.send_replace(wanted);
+}
+
+async fn follow(mut updates: Streaming<v1::Update>, ends: &Ends<'_>) -> anyhow::Result<Infallible> {
+    let (mut entries, mut whole) = (BTreeMap::<PlacementName, v1::Entry>::new(), false);
+    let (mut local, mut recovered) = (ends.local.subscribe(), None);
+    loop {
+        let changed = tokio::select! {
+            _ = local.changed() => false,
+            update = updates.message() => {
+                let Some(update) = update.map_err(explain)? else { bail!("the hub closed the stream") };
+                update.removed.into_iter().for_each(|placement| drop(entries.remove(&placement.into())));
+                entries.extend(update.entries.into_iter().filter_map(|entry| Some((entry.placement.clone()?.into(), entry))));
+                whole = update.complete;
+                true
+            }
+        };
+        // An outage of this cluster's own API server gets it tainted too, so it counts like one of the link.
+        if !local.borrow_and_update().health.failure.is_empty() {
+            recovered = None;
+            publish(ends, None);
+        } else if whole && (changed || recovered.is_none()) {
+            let recovered = *recovered.get_or_insert_with(Instant::now);
+            publish(ends, Some(Wanted { recovered, entries: entries.clone() }));
+        }
+    }
+}
+
+/// Sends each part of the agent's state whenever it changes. A slow hub gets only the newest.
+async fn report(cluster: &str, ends: &Ends<'_>, states: mpsc::Sender<v1::AgentState>) -> Infallible {
+    fn news<T: Clone + PartialEq>(sent: &mut Option<T>, now: Option<T>) -> Option<T> {
+        now.filter(|now| sent.replace(now.clone()).as_ref() != Some(now))
+    }
+    let (mut local, mut reports, mut sent) = (ends.local.subscribe(), ends.link.reports.clone(), v1::AgentState::default());
+    let hello = v1::Hello { cluster: cluster.into(), agent_version: env!("CARGO_PKG_VERSION").into() };
+    // The hub marks the cluster available as soon as it is greeted, and Placements need its claims by then.
+    let _ = timeout(Duration::from_secs(5), local.wait_for(|local| local.inventory.is_some())).await;
+    while let Ok(slot) = states.reserve().await {
+        let Local { health, inventory } = local.borrow_and_update().clone();
+        let state = v1::AgentState {
+            hello: news(&mut sent.hello, Some(hello.clone())),
+            health: news(&mut sent.health, Some(health)),
+            inventory: news(&mut sent.inventory, inventory),
+            report: news(&mut sent.report, reports.borrow_and_update().as_deref().map(berth_proto::write_report)),
+        };
+        if state != v1::AgentState::default() {
+            slot.send(state);
+        }
+        sleep(Duration::from_millis(100)).await;
+        tokio::select! {
+            _ = local.changed() => {}
+            Ok(()) = reports.changed() => {}
+        }
+    }
+    // The receiving side reports why the stream has ended.
+    std::future::pending().await
+}

@@ -1,0 +1,40 @@
+//! `berth accept`.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, bail};
+use berth_crds::{names, ocm::ManagedCluster};
+use kube::{
+    Api,
+    api::{Patch, PatchParams},
+};
+use serde_json::json;
+
+use crate::connection::Connection;
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  berth accept east-1 east-2")]
+pub struct Args {
+    /// The clusters' names
+    #[arg(required = true, value_name = "CLUSTER")]
+    clusters: Vec<String>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let api = Api::<ManagedCluster>::all(args.connection.client().await?);
+    // A mistyped name accepts none, so the command can simply be corrected and repeated.
+    for name in &args.clusters {
+        names::dns_label(name)?;
+        if api.get_metadata_opt(name).await.context("cannot read ManagedClusters")?.is_none() {
+            bail!("no cluster {name} has joined this hub; `kubectl get managedclusters` lists those that have");
+        }
+    }
+    for name in &args.clusters {
+        let accept = Patch::Merge(json!({"spec": {"hubAcceptsClient": true}}));
+        api.patch(name, &PatchParams::default(), &accept).await.with_context(|| format!("cannot accept {name}"))?;
+        println!("managedcluster/{name} accepted");
+    }
+    Ok(ExitCode::SUCCESS)
+}
