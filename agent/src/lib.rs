@@ -12,6 +12,7 @@ use berth_runtime::{
     process::{self, Process},
     store,
 };
+pub use link::dial;
 use tokio::sync::watch;
 
 /// Enforces a Berth hub's policies in this cluster
@@ -42,7 +43,8 @@ async fn serve(options: Options, Process { client, health, election, starting }:
 
     let (leading, authority) = link.signals();
     let lease_namespace = namespace.clone();
-    let context = enforce::Context { client, namespace, options: enforce, health, starting, leading, authority, reports };
+    let context =
+        enforce::Context { client, namespace, options: enforce, health, starting, leading, authority, reports };
     tokio::select! {
         // A lost Lease withdraws the authority to evict before enforcement runs again.
         biased;

@@ -72,7 +72,8 @@ pub async fn run(Command::Create(args): Command) -> anyhow::Result<ExitCode> {
     let gateway = Api::<ConfigMap>::namespaced(client.clone(), &namespace).get_opt(token::GATEWAY_CONFIG_MAP).await;
     let mut gateway = gateway.context("cannot read the hub's address")?.and_then(|map| map.data).unwrap_or_default();
     let fingerprint = gateway.remove(token::FINGERPRINT_KEY);
-    let fingerprint = fingerprint.with_context(|| format!("no hub serves agents from {namespace}; start one, or set -n"))?;
+    let fingerprint =
+        fingerprint.with_context(|| format!("no hub serves agents from {namespace}; start one, or set -n"))?;
     let address = address.or_else(|| gateway.remove(token::ADDRESS_KEY));
     let address = address.context("the hub does not know its address; pass --address, or set its --gateway-address")?;
 

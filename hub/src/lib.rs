@@ -43,7 +43,8 @@ async fn serve(options: &Options, Process { client, health, election, starting }
     // The gateway becomes current only by its heartbeat, which starts after every watch has been announced.
     let agents = when(options.serves_agents(), async {
         let gateway = Gateway::new(&client, options, fleet.clone(), &replica, &health).await?;
-        let (follow, leases) = (fleet::follow(&fleet, &client, options), Api::namespaced(client.clone(), &options.namespace));
+        let (follow, leases) =
+            (fleet::follow(&fleet, &client, options), Api::namespaced(client.clone(), &options.namespace));
         tokio::select! {
             () = follow => Ok(()),
             () = gateway::replica::beat(&leases, &replica, &fleet) => Ok(()),

@@ -5,11 +5,11 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use aws_lc_rs::digest;
 use jiff::Timestamp;
-pub use rcgen::{KeyPair, PublicKey};
 use rcgen::{
     BasicConstraints, CertificateParams, CertificateSigningRequestParams, DistinguishedName, DnType,
     ExtendedKeyUsagePurpose, IsCa, Issuer, KeyUsagePurpose, PublicKeyData, SerialNumber,
 };
+pub use rcgen::{KeyPair, PublicKey};
 pub use rustls::pki_types::CertificateDer;
 use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
 use time::OffsetDateTime;

@@ -72,7 +72,9 @@ pub struct Identity {
 /// The hub's own words, without gRPC's wrapping.
 pub fn explain(status: Status) -> anyhow::Error {
     match status.code() {
-        Code::Unknown | Code::Internal | Code::Cancelled => anyhow!("the connection to the hub broke: {}", status.message()),
+        Code::Unknown | Code::Internal | Code::Cancelled => {
+            anyhow!("the connection to the hub broke: {}", status.message())
+        }
         _ => anyhow!("the hub says: {}", status.message()),
     }
 }
@@ -83,14 +85,16 @@ impl Identity {
         let secret = secrets.get_opt(SECRET).await.with_context(|| format!("cannot read the Secret {SECRET}"))?;
         let state = secret.as_ref().map(|secret| serde_json::from_str(store::text(secret, ENTRY).unwrap_or_default()));
         // The parser's message could quote the key.
-        let damaged = |_| CannotJoin(format!("the Secret {namespace}/{SECRET} is damaged; delete it and use a new token"));
+        let damaged =
+            |_| CannotJoin(format!("the Secret {namespace}/{SECRET} is damaged; delete it and use a new token"));
         let state = state.transpose().map_err(damaged)?.unwrap_or_default();
         let version = secret.and_then(|secret| secret.metadata.resource_version);
         Ok(Self { secrets, version, state, token_tried: None, told_to_wait: false })
     }
 
     async fn save(&mut self) -> anyhow::Result<()> {
-        let mut secret = store::secret(SECRET, "berth.dev/agent-identity", [(ENTRY, serde_json::to_string(&self.state)?)]);
+        let mut secret =
+            store::secret(SECRET, "berth.dev/agent-identity", [(ENTRY, serde_json::to_string(&self.state)?)]);
         secret.metadata.resource_version = self.version.clone();
         let (params, mut saved) = (PostParams::default(), None);
         if self.version.is_some() {
@@ -146,7 +150,7 @@ impl Identity {
             cluster: name.unwrap_or_default().into(),
             certificate_request: pki::request(&KeyPair::from_pem(&key)?)?,
         };
-        let mut hub = super::stream::dial(&token.address, &token.ca_fingerprint, None).await?;
+        let mut hub = super::dial(&token.address, &token.ca_fingerprint, None).await?;
         let cluster = match timeout(REQUEST, hub.join(request)).await.context("the hub does not answer")? {
             Ok(response) => response.into_inner().cluster,
             Err(status) if status.code() == Code::PermissionDenied => bail!(CannotJoin(status.message().into())),
@@ -164,8 +168,9 @@ impl Identity {
         let member = self.state.member.as_mut().context("the agent has not joined")?;
         let key = KeyPair::from_pem(&member.key)?;
         if member.certificate.as_ref().is_none_or(|certificate| certificate.renew_at <= Timestamp::now()) {
-            let request = v1::CertifyRequest { cluster: member.cluster.clone(), certificate_request: pki::request(&key)? };
-            let mut hub = super::stream::dial(&member.address, &member.ca_fingerprint, None).await?;
+            let request =
+                v1::CertifyRequest { cluster: member.cluster.clone(), certificate_request: pki::request(&key)? };
+            let mut hub = super::dial(&member.address, &member.ca_fingerprint, None).await?;
             let answer = timeout(REQUEST, hub.certify(request)).await.context("the hub does not answer")?;
             let v1::CertifyResponse { certificate, lifetime_seconds } = answer.map_err(explain)?.into_inner();
             if certificate.is_empty() {
@@ -185,7 +190,7 @@ impl Identity {
         let Some(member @ Member { certificate: Some(certificate), .. }) = &self.state.member else { return Ok(None) };
         let credential = Credential::new(vec![BASE64_STANDARD.decode(&certificate.data)?.into()], &key);
         Ok(Some(Connection {
-            hub: super::stream::dial(&member.address, &member.ca_fingerprint, Some(credential)).await?,
+            hub: super::dial(&member.address, &member.ca_fingerprint, Some(credential)).await?,
             cluster: member.cluster.clone(),
             renew_in: Timestamp::now().duration_until(certificate.renew_at).try_into().unwrap_or_default(),
         }))

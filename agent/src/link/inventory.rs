@@ -129,8 +129,10 @@ fn sum_up(version: &str, nodes: &BTreeMap<String, Resources>, claims: &BTreeMap<
         let in_bytes = |name: &str| matches!(name, "memory" | "ephemeral-storage") || name.starts_with("hugepages-");
         sums.into_iter().map(|(name, sum)| (name.into(), quantity::format_milli(sum, in_bytes(name)))).collect()
     };
-    let (reserved, others): (Vec<_>, Vec<_>) =
-        claims.iter().filter(|(_, value)| !value.is_empty()).partition(|(name, _)| RESERVED_CLAIMS.contains(&name.as_str()));
+    let (reserved, others): (Vec<_>, Vec<_>) = claims
+        .iter()
+        .filter(|(_, value)| !value.is_empty())
+        .partition(|(name, _)| RESERVED_CLAIMS.contains(&name.as_str()));
     let claims = reserved.into_iter().chain(others.into_iter().take(MAX_OTHER_CLAIMS));
     v1::Inventory {
         kubernetes_version: version.into(),
@@ -150,7 +152,8 @@ mod tests {
     fn cordoned_nodes_count_only_as_capacity_and_reserved_claims_come_first() {
         let nodes = [("a", false), ("b", false), ("c", true)].map(|(name, cordoned)| {
             let amounts = json!({"cpu": "1500m", "memory": "512Mi"});
-            let node = json!({"spec": {"unschedulable": cordoned}, "status": {"capacity": amounts, "allocatable": amounts}});
+            let node =
+                json!({"spec": {"unschedulable": cordoned}, "status": {"capacity": amounts, "allocatable": amounts}});
             (name.to_owned(), Resources::of(serde_json::from_value(node).unwrap()).unwrap())
         });
         let names = (10..40).map(|number| format!("a{number}")).chain(["id.k8s.io".into()]);

@@ -1,6 +1,7 @@
 //! The agent's side of the link: join, stay connected, store what the hub sends, and report back.
 
 mod assignments;
+mod dial;
 mod identity;
 mod inventory;
 mod settle;
@@ -21,6 +22,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
+pub use self::dial::dial;
 use self::identity::{CannotJoin, Identity};
 use crate::authority::Authority;
 
@@ -89,7 +91,11 @@ impl Link {
             reports,
             leading: watch::Sender::new(false),
             authority: watch::Sender::new(None),
-            connected: health.metric("agent_connected", "1 while this replica has a stream to the hub", Gauge::default()),
+            connected: health.metric(
+                "agent_connected",
+                "1 while this replica has a stream to the hub",
+                Gauge::default(),
+            ),
         })
     }
 
@@ -101,7 +107,7 @@ impl Link {
     /// Runs for one term of leadership.
     pub async fn run(&self) -> anyhow::Result<()> {
         self.leading.send_replace(true);
-        let _term = Finally(|| drop(self.leading.send_replace(false)));
+        let _term = Finally(|| self.leading.send_modify(|leading| *leading = false));
         let (local, wanted) = (watch::Sender::default(), watch::Sender::new(None));
         tokio::select! {
             () = inventory::observe(&self.client, &local) => Ok(()),

@@ -31,7 +31,12 @@ pub struct Heard {
 
 impl Heard {
     /// The Assignments that should exist. `settling` is the time of the recovery, until that has settled.
-    pub fn plan(&mut self, stored: &Specs, entries: &BTreeMap<PlacementName, v1::Entry>, settling: Option<&Time>) -> Specs {
+    pub fn plan(
+        &mut self,
+        stored: &Specs,
+        entries: &BTreeMap<PlacementName, v1::Entry>,
+        settling: Option<&Time>,
+    ) -> Specs {
         let mut specs = Specs::new();
         for (placement, entry) in entries {
             self.placements.insert(placement.clone());
@@ -52,7 +57,8 @@ impl Heard {
                 !self.policies.contains(&(old.placement.namespace.clone(), policy.kind.clone(), policy.name.clone()))
             };
             let kept = old.policies.iter().filter(unheard);
-            let kept = kept.map(|policy| AssignedPolicy { withdrawn_at: withdrawn(&policy.withdrawn_at), ..policy.clone() });
+            let kept =
+                kept.map(|policy| AssignedPolicy { withdrawn_at: withdrawn(&policy.withdrawn_at), ..policy.clone() });
             if let Some(spec) = specs.get_mut(name) {
                 spec.policies.extend(kept);
             } else if !self.placements.contains(&old.placement) {
@@ -100,7 +106,8 @@ mod tests {
     fn show(specs: &Specs) -> String {
         let mark = |time: &Option<Time>| if time.is_some() { "?" } else { "" };
         let specs = specs.values().map(|spec| {
-            let policies = spec.policies.iter().map(|it| format!("{}{}{}", it.name, it.generation, mark(&it.withdrawn_at)));
+            let policies =
+                spec.policies.iter().map(|it| format!("{}{}{}", it.name, it.generation, mark(&it.withdrawn_at)));
             format!("{}{}:{}", spec.placement.name, mark(&spec.withdrawn_at), policies.collect::<Vec<_>>().join(","))
         });
         specs.collect::<Vec<_>>().join(" ")

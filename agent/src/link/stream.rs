@@ -1,21 +1,16 @@
 //! One stream to the hub. While it is open and this cluster is well, what the hub wants is known and may be acted on.
 
-use std::{collections::BTreeMap, convert::Infallible, io, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
 use berth_crds::berth::PlacementName;
-use berth_proto::v1::{self, hub_client::HubClient};
-use berth_runtime::{pki::Credential, tls};
-use hyper_util::rt::TokioIo;
+use berth_proto::v1;
 use tokio::{
     sync::{mpsc, watch},
     time::{Instant, sleep, timeout},
 };
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::{
-    Streaming,
-    transport::{Channel, Endpoint},
-};
+use tonic::Streaming;
 
 use super::{
     Finally, Link,
@@ -29,17 +24,6 @@ pub struct Ends<'a> {
     pub link: &'a Link,
     pub local: &'a watch::Sender<Local>,
     pub wanted: &'a watch::Sender<Option<Wanted>>,
-}
-
-pub async fn dial(address: &str, fingerprint: &str, credential: Option<Credential>) -> anyhow::Result<HubClient<Channel>> {
-    // The channel gets this one connection. Reconnecting is left to the caller, who also handles renewal and pauses.
-    let mut connection = Some(TokioIo::new(tls::dial_hub(address, fingerprint, credential).await?));
-    let once = tower::service_fn(move |_| std::future::ready(connection.take().ok_or(io::Error::other("closed"))));
-    let channel = Endpoint::from_shared(format!("http://{address}"))?
-        .http2_keep_alive_interval(Duration::from_secs(15))
-        .keep_alive_timeout(Duration::from_secs(10))
-        .connect_with_connector(once);
-    Ok(HubClient::new(channel.await.with_context(|| format!("cannot speak gRPC with the hub at {address}"))?))
 }
 
 /// Holds a stream until it fails, or until the certificate is due for renewal.
@@ -108,7 +92,8 @@ async fn report(cluster: &str, ends: &Ends<'_>, states: mpsc::Sender<v1::AgentSt
     fn news<T: Clone + PartialEq>(sent: &mut Option<T>, now: Option<T>) -> Option<T> {
         now.filter(|now| sent.replace(now.clone()).as_ref() != Some(now))
     }
-    let (mut local, mut reports, mut sent) = (ends.local.subscribe(), ends.link.reports.clone(), v1::AgentState::default());
+    let (mut local, mut reports, mut sent) =
+        (ends.local.subscribe(), ends.link.reports.clone(), v1::AgentState::default());
     let hello = v1::Hello { cluster: cluster.into(), agent_version: env!("CARGO_PKG_VERSION").into() };
     // The hub marks the cluster available as soon as it is greeted, and Placements need its claims by then.
     let _ = timeout(Duration::from_secs(5), local.wait_for(|local| local.inventory.is_some())).await;

@@ -14,7 +14,9 @@ pub const CREATED_FOR: &str = "berth.dev/created-for-key";
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
-    #[error("the hub does not know this join token; it is wrong or revoked, so get a new one with `berth token create`")]
+    #[error(
+        "the hub does not know this join token; it is wrong or revoked, so get a new one with `berth token create`"
+    )]
     WrongToken,
     #[error("the join token expired at {0}; get a new one with `berth token create`")]
     Expired(Timestamp),
@@ -26,7 +28,9 @@ pub enum Refusal {
     BadName(names::NameError),
     #[error("the join token is for the cluster {0}; remove the agent's --cluster-name, or get another token")]
     OtherName(String),
-    #[error("the cluster {0} exists; choose another name, or replace its agent with `berth token create --cluster {0}`")]
+    #[error(
+        "the cluster {0} exists; choose another name, or replace its agent with `berth token create --cluster {0}`"
+    )]
     Taken(String),
     #[error("the hub has an unrelated namespace {0}; choose another name for the cluster")]
     Namespace(String),
@@ -144,7 +148,8 @@ mod tests {
         let cluster = |key: &str| -> ManagedCluster {
             serde_json::from_value(json!({"metadata": {"uid": "1", "annotations": {CREATED_FOR: key}}})).unwrap()
         };
-        let namespace = |labels| -> Namespace { serde_json::from_value(json!({"metadata": {"labels": labels}})).unwrap() };
+        let namespace =
+            |labels| -> Namespace { serde_json::from_value(json!({"metadata": {"labels": labels}})).unwrap() };
         let (ours, theirs) = (cluster("key"), cluster("other"));
         let (left, unrelated) = (namespace(json!({ocm::CLUSTER_NAME_LABEL: "east"})), namespace(json!({})));
         let [pin, old_pin] = ["1", "0"].map(|uid| Pin { uid: uid.into(), key: "key".into() });

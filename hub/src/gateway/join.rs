@@ -49,7 +49,12 @@ impl Stored {
 
 impl Gateway {
     /// Pins `key` for the cluster, and returns the cluster's name.
-    pub(super) async fn register(&self, (id, password): (&str, &str), asked: &str, key: &str) -> Result<String, Status> {
+    pub(super) async fn register(
+        &self,
+        (id, password): (&str, &str),
+        asked: &str,
+        key: &str,
+    ) -> Result<String, Status> {
         let secrets = Api::<Secret>::namespaced(self.client.clone(), &self.options.namespace);
         let (clusters, namespaces) = (Api::<ManagedCluster>::all(self.client.clone()), Api::all(self.client.clone()));
         let registers = self.options.runs(Controller::Registration);

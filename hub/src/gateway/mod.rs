@@ -154,7 +154,8 @@ impl hub_server::Hub for Service {
 
     async fn open(&self, request: Request<Streaming<v1::AgentState>>) -> Result<Response<Self::OpenStream>, Status> {
         let identity = request.peer_certs().and_then(|chain| pki::AgentIdentity::read(chain.first()?));
-        let identity = identity.ok_or_else(|| Status::unauthenticated("a stream needs a client certificate; join first"))?;
+        let identity =
+            identity.ok_or_else(|| Status::unauthenticated("a stream needs a client certificate; join first"))?;
         Ok(Response::new(ReceiverStream::new(session::open(self.0.clone(), identity, request.into_inner()).await?)))
     }
 }

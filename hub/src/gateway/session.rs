@@ -102,7 +102,9 @@ impl Session {
     fn check(&self) -> Result<(), Status> {
         let (index, AgentIdentity { cluster, uid, key, expires }) = (self.gateway.fleet.read(), &self.identity);
         if admit::key(&index, cluster, key)? != *uid {
-            return Err(Status::unauthenticated(format!("the certificate is for a former cluster {cluster}; renew it")));
+            return Err(Status::unauthenticated(format!(
+                "the certificate is for a former cluster {cluster}; renew it"
+            )));
         }
         if Timestamp::now() >= *expires {
             return Err(Status::unauthenticated("the certificate has expired; renew it"));

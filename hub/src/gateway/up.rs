@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 
 use berth_crds::{
-    berth::{ClusterReport, Link, PolicyReport, ReportSummary},
+    berth::{ClusterReport, ClusterReportBody, Link, PolicyReport, ReportSummary},
     names::{self, clip},
     ocm::{ManagedCluster, ManagedClusterClaim, ManagedClusterStatus, ManagedClusterVersion},
     quantity,
@@ -33,7 +33,10 @@ const PACE: Duration = Duration::from_millis(500);
 const MAX_RESOURCES: usize = 128;
 const MAX_CLAIMS: usize = 128;
 
-pub(super) async fn store(session: &Session, mut states: watch::Receiver<v1::AgentState>) -> Result<Infallible, Status> {
+pub(super) async fn store(
+    session: &Session,
+    mut states: watch::Receiver<v1::AgentState>,
+) -> Result<Infallible, Status> {
     let mut changes = session.gateway.fleet.subscribe(&session.identity.cluster);
     let (mut stored, mut applied) = (None, None);
     loop {
@@ -78,7 +81,7 @@ async fn still_owned(session: &Session) -> Result<(), Status> {
         return Ok(());
     }
     let report = limited(session, reports(session).get_opt(cluster)).await?.map_err(unavailable)?;
-    if report.is_some_and(|report| ours(&report.link)) { Ok(()) } else { Err(superseded()) }
+    if report.is_some_and(|report| ours(&report.spec.link)) { Ok(()) } else { Err(superseded()) }
 }
 
 async fn patch_own(session: &Session, mut operations: Vec<Value>) -> Result<(), Status> {
@@ -98,7 +101,8 @@ async fn write_report(session: &Session, report: &ClusterReport, first: bool) ->
         let written = limited(session, api.patch_metadata(&session.identity.cluster, &params, &patch)).await?;
         return written.map(drop).map_err(unavailable);
     }
-    let parts = [("/link", json!(report.link)), ("/summary", json!(report.summary)), ("/policies", json!(report.policies))];
+    let ClusterReportBody { link, summary, policies } = &report.spec;
+    let parts = [("/link", json!(link)), ("/summary", json!(summary)), ("/policies", json!(policies))];
     patch_own(session, parts.map(|(path, value)| json!({"op": "add", "path": path, "value": value})).into()).await
 }
 
@@ -152,7 +156,7 @@ fn report(session: &Session, state: &v1::AgentState) -> ClusterReport {
         uid: session.identity.uid.clone(),
         ..OwnerReference::default()
     }]);
-    ClusterReport { metadata, link, summary: summary(&policies), policies }
+    ClusterReport { metadata, spec: ClusterReportBody { link, summary: summary(&policies), policies } }
 }
 
 fn summary(policies: &[PolicyReport]) -> ReportSummary {

@@ -14,7 +14,12 @@ use crate::fleet::{Index, Policy, Refusal};
 
 const LISTED: usize = 20;
 
-fn answer<'a>(index: &'a Index, cluster: &str, policy: &Policy, now: Instant) -> Result<&'a PolicyReport, &'static str> {
+fn answer<'a>(
+    index: &'a Index,
+    cluster: &str,
+    policy: &Policy,
+    now: Instant,
+) -> Result<&'a PolicyReport, &'static str> {
     let report = index.live_report(cluster, now).ok_or("the agent is not connected")?;
     if !report.link.failure.is_empty() {
         return Err("the cluster's API server is failing");
@@ -42,7 +47,9 @@ pub fn sum_up(index: &Index, policy: &Policy, now: Instant, date: Timestamp) -> 
             Ok(report) if report.compliant => status.compliant += 1,
             Ok(report) => {
                 status.non_compliant += 1;
-                status.clusters.extend((status.clusters.len() < LISTED).then(|| shortfall("NonCompliant", describe(report))));
+                status
+                    .clusters
+                    .extend((status.clusters.len() < LISTED).then(|| shortfall("NonCompliant", describe(report))));
             }
             Err(why) => {
                 status.unknown += 1;
@@ -55,11 +62,14 @@ pub fn sum_up(index: &Index, policy: &Policy, now: Instant, date: Timestamp) -> 
     status.clusters.truncate(LISTED);
     if served.is_empty() && !index.placements.contains(&policy.placement) {
         let name = &policy.placement.name;
-        let message = format!("spec.placementRef.name: this namespace has no Placement {name:?}; create it, or correct the name");
+        let message =
+            format!("spec.placementRef.name: this namespace has no Placement {name:?}; create it, or correct the name");
         refusal.get_or_insert(Refusal { reason: "PlacementNotFound", message });
     }
     let mut conditions = policy.status.conditions.clone();
-    for (kind, (state, reason, message)) in ["Accepted", "RolledOut", "Compliant"].into_iter().zip(verdicts(&status, refusal)) {
+    for (kind, (state, reason, message)) in
+        ["Accepted", "RolledOut", "Compliant"].into_iter().zip(verdicts(&status, refusal))
+    {
         let new = condition::new(kind, state, reason, message, date);
         condition::set(&mut conditions, Condition { observed_generation: Some(policy.generation), ..new });
     }
@@ -69,7 +79,8 @@ pub fn sum_up(index: &Index, policy: &Policy, now: Instant, date: Timestamp) -> 
 /// The status, reason and message of Accepted, RolledOut and Compliant.
 fn verdicts(status: &PolicyStatus, refusal: Option<Refusal>) -> [(Status, &'static str, String); 3] {
     if let Some(Refusal { reason, message }) = refusal {
-        let held = (Status::False, "NotAccepted", "This generation is not served; see the condition Accepted".to_owned());
+        let held =
+            (Status::False, "NotAccepted", "This generation is not served; see the condition Accepted".to_owned());
         return [(Status::False, reason, message), held.clone(), held];
     }
     let accepted = (Status::True, "Accepted", "The policy is valid and served".into());
@@ -106,7 +117,11 @@ mod tests {
             (&[good, ("own", 1, true)], "True False Unknown", "b: the agent has not confirmed this generation yet"),
             (&[good, ("dead", 2, true)], "True False Unknown", "b: the agent is not connected"),
             (&[good, ("own", 2, false)], "True True False", "b: 3 Misplaced"),
-            (&[("dead", 2, true), ("own", 2, false)], "True False False", "b: 3 Misplaced; a: the agent is not connected"),
+            (
+                &[("dead", 2, true), ("own", 2, false)],
+                "True False False",
+                "b: 3 Misplaced; a: the agent is not connected",
+            ),
         ];
         for (answers, conditions, shortfalls) in cases {
             let now = Instant::now();
@@ -114,8 +129,10 @@ mod tests {
             let _ = decide(&mut index, "prod-1", 0, &["x", "a", "b"][..=answers.len()]);
             let _ = apply(&mut index, "p", 2, json!(["shop"]), "team");
             for (name, (replica, generation, compliant)) in ["a", "b"].into_iter().zip(answers) {
-                let policy = json!({"uid": "p", "generation": generation, "compliant": compliant, "counts": {"Misplaced": 3}});
-                let report = json!({"metadata": {}, "link": {"connected": true, "replica": replica}, "policies": [policy]});
+                let policy =
+                    json!({"uid": "p", "generation": generation, "compliant": compliant, "counts": {"Misplaced": 3}});
+                let report =
+                    json!({"metadata": {}, "link": {"connected": true, "replica": replica}, "policies": [policy]});
                 let _ = index.put_report(name.into(), serde_json::from_value(report).ok());
             }
 

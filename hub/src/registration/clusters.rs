@@ -73,7 +73,10 @@ impl Clusters {
         let mut plan = Plan { mass_loss: health::is_mass_loss(lost, joined().count()), ..Plan::default() };
         for &(cluster, reach, troubled) in &observed {
             let lost = if let Reach::Lost(time) = reach { Some(time) } else { None };
-            let timers = [lost.map(|time| (self.grace, time)), (reach != Reach::Healthy).then_some((self.taint_after, troubled))];
+            let timers = [
+                lost.map(|time| (self.grace, time)),
+                (reach != Reach::Healthy).then_some((self.taint_after, troubled)),
+            ];
             let left = timers.into_iter().flatten().filter_map(|(limit, time)| limit.checked_sub(time));
             plan.due = left.chain(plan.due).min();
             let overdue = troubled >= self.taint_after && !(plan.mass_loss && lost.is_some());
@@ -111,7 +114,13 @@ mod tests {
     use super::*;
 
     /// Runs the controller once a second from `from` to `to`, with the first `connected` clusters on a stream.
-    fn run(clusters: &mut Clusters, index: &mut Index, start: Instant, (from, to): (u64, u64), connected: usize) -> usize {
+    fn run(
+        clusters: &mut Clusters,
+        index: &mut Index,
+        start: Instant,
+        (from, to): (u64, u64),
+        connected: usize,
+    ) -> usize {
         for number in 0..12 {
             let report = json!({"metadata": {}, "link": {"connected": number < connected, "replica": "own"}});
             let _ = index.put_report(number.to_string(), serde_json::from_value(report).ok());
@@ -121,7 +130,9 @@ mod tests {
             for write in clusters.plan(index, now, Timestamp::UNIX_EPOCH).writes {
                 let cluster = index.clusters.get_mut(&write.name).unwrap();
                 match &write.patch["status"] {
-                    Value::Null => cluster.spec.taints = serde_json::from_value(write.patch["spec"]["taints"].clone()).unwrap(),
+                    Value::Null => {
+                        cluster.spec.taints = serde_json::from_value(write.patch["spec"]["taints"].clone()).unwrap()
+                    }
                     status => cluster.status = serde_json::from_value(status.clone()).unwrap(),
                 }
             }

@@ -30,7 +30,9 @@ pub fn conditions(cluster: &ManagedCluster, reach: Reach<'_>, grace: Duration, n
     };
     match cluster.spec.hub_accepts_client {
         true => set(ACCEPTED, Status::True, "HubClusterAdminAccepted", "The hub accepts this cluster"),
-        false if known => set(ACCEPTED, Status::False, "HubClusterAdminDenied", "The hub no longer accepts this cluster"),
+        false if known => {
+            set(ACCEPTED, Status::False, "HubClusterAdminDenied", "The hub no longer accepts this cluster")
+        }
         false => return conditions,
     }
     if !matches!(reach, Reach::Lost(_)) {

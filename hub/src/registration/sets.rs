@@ -15,7 +15,8 @@ pub const DEFAULT_SET: &str = "default";
 const AUTOUPDATE: &str = "cluster.open-cluster-management.io/autoupdate";
 
 pub fn built_in() -> [ManagedClusterSet; 2] {
-    let all = ManagedClusterSelector { selector_type: SelectorType::LabelSelector, label_selector: Some(<_>::default()) };
+    let all =
+        ManagedClusterSelector { selector_type: SelectorType::LabelSelector, label_selector: Some(<_>::default()) };
     [(DEFAULT_SET, ManagedClusterSelector::default()), ("global", all)].map(|(name, cluster_selector)| {
         ManagedClusterSet::new(name, ManagedClusterSetSpec { cluster_selector, ..ManagedClusterSetSpec::default() })
     })
@@ -51,7 +52,11 @@ pub fn plan(index: &Index, now: Timestamp) -> Vec<Write> {
     resets.chain(sets).chain(bindings).collect()
 }
 
-fn with_condition<K: Resource<DynamicType = ()>>(object: &K, old: Option<&Vec<Condition>>, new: Condition) -> Option<Write> {
+fn with_condition<K: Resource<DynamicType = ()>>(
+    object: &K,
+    old: Option<&Vec<Condition>>,
+    new: Condition,
+) -> Option<Write> {
     let mut conditions = old.cloned().unwrap_or_default();
     condition::set(&mut conditions, new);
     (old != Some(&conditions)).then(|| Write::of(object, json!({"status": {"conditions": conditions}})))

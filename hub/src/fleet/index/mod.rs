@@ -7,7 +7,7 @@ use std::{
 };
 
 use berth_crds::{
-    berth::{AssignedGroup, ClusterReport, Link, PlacementName, PolicyReport},
+    berth::{AssignedGroup, ClusterReport, ClusterReportBody, Link, PlacementName, PolicyReport},
     ocm::{self, ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, PlacementDecision},
     selector::Selector,
 };
@@ -127,7 +127,7 @@ impl Index {
     }
 
     pub fn put_report(&mut self, cluster: String, report: Option<ClusterReport>) -> Touched {
-        let report = report.map(|ClusterReport { link, mut policies, .. }| {
+        let report = report.map(|report| report.spec).map(|ClusterReportBody { link, mut policies, .. }| {
             policies.iter_mut().for_each(|policy| policy.findings = Vec::new());
             Report { link, policies }
         });

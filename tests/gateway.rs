@@ -1,0 +1,190 @@
+//! The gateway's guards, tried by clients that speak the agent's protocol to a real hub.
+
+use berth_proto::v1::{self, hub_client::HubClient};
+use berth_runtime::{
+    pki::{self, Authority, Credential, KeyPair},
+    token::Token,
+};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio::{sync::mpsc, time::timeout};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Code, Status, Streaming, transport::Channel};
+
+use crate::harness::*;
+
+struct Agent {
+    token: Token,
+    key: KeyPair,
+    certificate: Option<Vec<u8>>,
+}
+
+struct Stream {
+    up: mpsc::Sender<v1::AgentState>,
+    down: Streaming<v1::Update>,
+}
+
+impl Agent {
+    fn with(token: Token) -> Self {
+        Self { token, key: KeyPair::generate().unwrap(), certificate: None }
+    }
+
+    async fn invited(fleet: &Fleet, flags: &[&str]) -> Self {
+        Self::with(fleet.hub.token(&[flags, &["--auto-accept"]].concat()).await.unwrap().parse().unwrap())
+    }
+
+    async fn joined(fleet: &Fleet, name: &str) -> Self {
+        let mut agent = Self::invited(fleet, &["--cluster", name, "--set", name]).await;
+        agent.join("").await.unwrap();
+        agent.certificate = Some(eventually("a certificate", async || Ok(agent.certify(name).await?)).await);
+        agent
+    }
+
+    async fn hub(&self) -> HubClient<Channel> {
+        let credential = self.certificate.clone().map(|der| Credential::new(vec![der.into()], &self.key));
+        berth_agent::dial(&self.token.address, &self.token.ca_fingerprint, credential).await.unwrap()
+    }
+
+    async fn join(&self, cluster: &str) -> Result<String, Status> {
+        let (Token { id, secret, .. }, certificate_request) = (self.token.clone(), pki::request(&self.key).unwrap());
+        let request =
+            v1::JoinRequest { token_id: id, token_secret: secret, cluster: cluster.into(), certificate_request };
+        Ok(self.hub().await.join(request).await?.into_inner().cluster)
+    }
+
+    async fn certify(&self, cluster: &str) -> Result<Vec<u8>, Status> {
+        let request =
+            v1::CertifyRequest { cluster: cluster.into(), certificate_request: pki::request(&self.key).unwrap() };
+        Ok(self.hub().await.certify(request).await?.into_inner().certificate)
+    }
+
+    async fn open(&self, cluster: &str) -> Result<Stream, Status> {
+        let (up, states) = mpsc::channel(1);
+        let hello = Some(v1::Hello { cluster: cluster.into(), agent_version: "test".into() });
+        up.send(v1::AgentState { hello, ..<_>::default() }).await.unwrap();
+        Ok(Stream { up, down: self.hub().await.open(ReceiverStream::new(states)).await?.into_inner() })
+    }
+}
+
+impl Stream {
+    async fn next(&mut self) -> Result<v1::Update, Status> {
+        timeout(berth_sandbox::PATIENCE, self.down.message()).await.expect("the hub is silent").map(Option::unwrap)
+    }
+
+    async fn placements(&mut self) -> Vec<String> {
+        self.next().await.unwrap().entries.into_iter().map(|entry| entry.placement.unwrap().name).collect()
+    }
+
+    async fn report(&self, error: String) {
+        let report = Some(v1::Report { policies: vec![v1::PolicyReport { error, ..<_>::default() }] });
+        self.up.send(v1::AgentState { report, ..<_>::default() }).await.unwrap();
+    }
+}
+
+#[track_caller]
+fn refused<T>(result: Result<T, Status>, code: Code, words: &str) {
+    let status = result.err().unwrap_or_else(|| panic!("not refused: {words}"));
+    assert!(status.code() == code && status.message().contains(words), "wanted {words:?}: {status}");
+}
+
+/// Binds the set `namespace` in the namespace of that name, and writes a decision there as any tenant could.
+async fn decide(fleet: &Fleet, namespace: &str, placement: &str, clusters: &[&str]) {
+    let group = "cluster.open-cluster-management.io";
+    let manifests = format!(
+        "{{apiVersion: {group}/v1beta2, kind: ManagedClusterSet, metadata: {{name: {namespace}}}}}\n---\n\
+         {{apiVersion: {group}/v1beta2, kind: ManagedClusterSetBinding, spec: {{clusterSet: {namespace}}},\
+           metadata: {{name: {namespace}, namespace: {namespace}}}}}\n---\n\
+         {{apiVersion: {group}/v1beta1, kind: PlacementDecision,\
+           metadata: {{name: {placement}, namespace: {namespace}, labels: {{{group}/placement: {placement}}}}}}}"
+    );
+    fleet.hub.apply(&manifests).await.unwrap();
+    let decisions: Vec<_> = clusters.iter().map(|name| json!({"clusterName": name, "reason": ""})).collect();
+    let name = format!("{namespace}/{placement}");
+    fleet.hub.patch_status("PlacementDecision", &name, json!({"decisions": decisions})).await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_agent_gets_and_writes_only_its_own_cluster() {
+    let fleet = Fleet::hub_only(&["--controllers=registration,policies"]).await;
+    let (a, b) = (Agent::joined(&fleet, "a").await, Agent::joined(&fleet, "b").await);
+    joins_take_nothing_that_is_taken(&fleet, &a).await;
+    an_agent_cannot_become_another(&a).await;
+
+    let (mut of_a, mut of_b) = (a.open("a").await.unwrap(), b.open("b").await.unwrap());
+    assert_eq!([of_a.placements().await, of_b.placements().await], [[""; 0]; 2]);
+    decide(&fleet, "b", "for-b", &["a", "b"]).await;
+    assert_eq!(of_b.placements().await, ["for-b"]);
+    decide(&fleet, "a", "for-a", &["a"]).await;
+    assert_eq!(of_a.placements().await, ["for-a"], "a is outside the set that is bound to b's namespace");
+
+    let reported = async |name| Ok(fleet.hub.get("ClusterReport", name).await?["policies"][0]["error"].take());
+    let hello = Some(v1::Hello { cluster: "b".into(), ..<_>::default() });
+    let inventory = Some(v1::Inventory { kubernetes_version: "from a".into(), ..<_>::default() });
+    of_a.up.send(v1::AgentState { hello, inventory, ..<_>::default() }).await.unwrap();
+    of_a.report("from a".into()).await;
+    let version =
+        async |name| Ok(fleet.hub.get("ManagedCluster", name).await?["status"]["version"]["kubernetes"].take());
+    eventually_eq("a's report", "from a", async || reported("a").await).await;
+    eventually_eq("a's version", "from a", async || version("a").await).await;
+    assert_eq!(
+        [eventually("b's report", async || reported("b").await).await, version("b").await.unwrap()],
+        [Value::Null, Value::Null]
+    );
+
+    of_a.report("x".repeat(2 << 20)).await;
+    refused(of_a.next().await, Code::OutOfRange, "over the limit of 1048576 bytes");
+    of_b.report("still heard".into()).await;
+    eventually_eq("b's report", "still heard", async || reported("b").await).await;
+
+    streams_end_with_their_right(&fleet, a, of_b).await;
+}
+
+async fn joins_take_nothing_that_is_taken(fleet: &Fleet, a: &Agent) {
+    assert_eq!(a.join("").await.unwrap(), "a", "the same key may repeat its join");
+    refused(Agent::with(a.token.clone()).join("").await, Code::PermissionDenied, "used up");
+    refused(a.join("b").await, Code::PermissionDenied, "is for the cluster a");
+    let open = Agent::invited(fleet, &["--uses", "2"]).await;
+    for (name, reason) in
+        [("b", "the cluster b exists"), ("kube-system", "unrelated namespace"), ("C/d", "not a valid name")]
+    {
+        refused(open.join(name).await, Code::PermissionDenied, reason);
+    }
+    let racers = ["r1", "r2", "r3", "r4", "r5"].map(async |name| Agent::with(open.token.clone()).join(name).await);
+    let outcomes = futures::future::join_all(racers).await;
+    assert_eq!(outcomes.iter().flatten().count(), 2, "{outcomes:?}");
+}
+
+async fn an_agent_cannot_become_another(a: &Agent) {
+    refused(a.certify("b").await, Code::PermissionDenied, "has not pinned this key for the cluster b");
+    refused(a.open("b").await, Code::PermissionDenied, "the certificate is for the cluster a");
+    let mut stranger = Agent::with(a.token.clone());
+    refused(stranger.open("b").await, Code::Unauthenticated, "needs a client certificate");
+
+    let now = Timestamp::now();
+    let foreign = Authority::generate("berth-ca", now).unwrap();
+    let certificate = foreign.issue_agent(&stranger.key, ("b", "uid"), now, std::time::Duration::from_hours(1));
+    stranger.certificate = Some(certificate.unwrap().to_vec());
+    // With TLS 1.3, the refusal reaches the client either while it connects or with its first call.
+    let credential = Credential::new(vec![stranger.certificate.unwrap().into()], &stranger.key);
+    if let Ok(mut hub) = berth_agent::dial(&a.token.address, &a.token.ca_fingerprint, Some(credential)).await {
+        let status = hub.join(v1::JoinRequest::default()).await.unwrap_err();
+        assert_ne!(status.code(), Code::InvalidArgument, "the call reached the hub");
+    }
+}
+
+async fn streams_end_with_their_right(fleet: &Fleet, a: Agent, mut of_b: Stream) {
+    fleet.hub.patch("ManagedCluster", "b", json!({"spec": {"hubAcceptsClient": false}})).await.unwrap();
+    refused(of_b.next().await, Code::PermissionDenied, "berth accept b");
+    wait_condition(&fleet.hub, "ManagedCluster", "b", "HubAcceptedManagedCluster", "False").await;
+
+    let mut old = a.open("a").await.unwrap();
+    assert_eq!(old.placements().await, ["for-a"]);
+    let successor = Agent::joined(fleet, "a").await;
+    refused(old.next().await, Code::PermissionDenied, "has not pinned this key");
+    refused(a.join("").await, Code::PermissionDenied, "used up");
+
+    let mut new = successor.open("a").await.unwrap();
+    assert_eq!(new.placements().await, ["for-a"]);
+    fleet.hub.delete("ManagedCluster", "a").await.unwrap();
+    refused(new.next().await, Code::PermissionDenied, "has been deleted");
+}

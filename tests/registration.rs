@@ -1,0 +1,246 @@
+//! A real agent joins, is accepted, follows its Placement, and outlives its certificate and its hub.
+
+use std::time::Duration;
+
+use anyhow::ensure;
+use berth_runtime::token::Token;
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+const AVAILABLE: &str = "ManagedClusterConditionAvailable";
+const POLICY: &str = "berth-policies/infra";
+const ASSIGNMENT: &str = "berth-policies.east";
+
+const MANIFESTS: &str = r#"
+apiVersion: cluster.open-cluster-management.io/v1beta2
+kind: ManagedClusterSetBinding
+metadata: {name: global, namespace: berth-policies}
+spec: {clusterSet: global}
+---
+apiVersion: cluster.open-cluster-management.io/v1beta1
+kind: Placement
+metadata: {name: east, namespace: berth-policies}
+spec:
+  predicates: [{requiredClusterSelector: {claimSelector: {matchExpressions: [{key: region, operator: In, values: [east]}]}}}]
+  tolerations: [{key: gpu, operator: Exists}]
+---
+apiVersion: berth.dev/v1alpha1
+kind: NodePlacement
+metadata: {name: infra, namespace: berth-policies}
+spec:
+  placementRef: {name: east}
+  targets: [{namespaces: {names: [shop]}}]
+  nodeSelector: {infra: ""}
+"#;
+
+const CLUSTER: &str = r#"
+apiVersion: cluster.open-cluster-management.io/v1alpha1
+kind: ClusterClaim
+metadata: {name: region}
+spec: {value: east}
+---
+apiVersion: cluster.open-cluster-management.io/v1alpha1
+kind: ClusterClaim
+metadata: {name: private, labels: {open-cluster-management.io/spoke-only: ""}}
+spec: {value: secret}
+"#;
+
+async fn logged(cluster: &Cluster, words: &str) {
+    eventually(&format!("the agent to log {words:?}"), async || {
+        ensure!(cluster.agent.log().contains(words), "{}", cluster.agent.log_tail());
+        Ok(())
+    })
+    .await;
+}
+
+async fn taints(fleet: &Fleet) -> anyhow::Result<Vec<String>> {
+    let cluster = fleet.hub.get("ManagedCluster", "east-1").await?;
+    let taints = cluster["spec"]["taints"].as_array().into_iter().flatten();
+    Ok(taints.map(|taint| taint["key"].as_str().unwrap().rsplit('/').next().unwrap().to_owned()).collect())
+}
+
+async fn assigned(fleet: &Fleet) -> anyhow::Result<Value> {
+    Ok(fleet.clusters[0].get("Assignment", ASSIGNMENT).await?["spec"].take())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_agent_joins_and_follows_its_placement() {
+    let hub_flags = ["--grace=2s", "--taint-after=12s", "--certificate-lifetime=9s"];
+    let mut fleet = Fleet::with(0).nodes(2).hub_flags(&hub_flags).start().await;
+    fleet.add_cluster("east-1", Role::Bare).await.unwrap();
+    bad_tokens_are_refused(&mut fleet).await;
+    it_joins_and_is_accepted(&mut fleet).await;
+    fleet.hub.apply(MANIFESTS).await.unwrap();
+    a_toleration_decides(&fleet).await;
+    an_invalid_policy_harms_nothing(&fleet).await;
+    an_outage_withdraws_nothing_at_once(&mut fleet).await;
+    a_deleted_cluster_stays_deleted(&mut fleet).await;
+}
+
+async fn bad_tokens_are_refused(fleet: &mut Fleet) {
+    let good: Token = fleet.hub.token(&["--cluster", "east-1"]).await.unwrap().parse().unwrap();
+    let expired = fleet.hub.token(&["--cluster", "east-1", "--expires", "0s"]).await.unwrap();
+    let cases = [
+        (String::new(), "there is no token", true),
+        ("berth1.abc".into(), "not a Berth join token", true),
+        (Token { secret: "0".repeat(48), ..good.clone() }.reveal(), "does not know this join token", true),
+        (expired, "the join token expired", true),
+        (Token { ca_fingerprint: "0".repeat(64), ..good.clone() }.reveal(), "unknown CA", false),
+    ];
+    for (token, reason, exits) in cases {
+        let cluster = &mut fleet.clusters[0];
+        cluster.agent.set_env("BERTH_TOKEN", &token).start().unwrap();
+        logged(cluster, reason).await;
+        eventually_eq("the agent's exit", exits, async || Ok(cluster.agent.check().is_err())).await;
+    }
+    assert!(!fleet.clusters[0].agent.log().contains(&good.secret));
+    assert_eq!(fleet.hub.list("ManagedCluster", "").await.unwrap(), [Value::Null; 0]);
+}
+
+async fn it_joins_and_is_accepted(fleet: &mut Fleet) {
+    berth(&fleet.hub, &["accept", "east-1"]).await.error("no cluster east-1 has joined");
+    let token = fleet.hub.token(&["--set", "production", "--label", "tier=gold"]).await.unwrap();
+    let stored = fleet.hub.list("Secret", "berth-system").await.unwrap().into_iter();
+    let stored =
+        stored.flat_map(|secret| serde_json::from_value::<k8s_openapi::api::core::v1::Secret>(secret).unwrap().data);
+    let secret = token.parse::<Token>().unwrap().secret;
+    assert!(stored.flatten().all(|(_, bytes)| !String::from_utf8_lossy(&bytes.0).contains(&secret)));
+
+    let cluster = &mut fleet.clusters[0];
+    cluster.agent.set_env("BERTH_TOKEN", &token).set_flags(&["--cluster-name=east-1", "--settle=15s"]);
+    cluster.agent.restart().await.unwrap();
+    cluster.apply(CLUSTER).await.unwrap();
+    let waiting = eventually("the cluster to appear", async || fleet.hub.get("ManagedCluster", "east-1").await).await;
+    assert_ne!(waiting["spec"]["hubAcceptsClient"], true);
+    let labels = json!({"cluster.open-cluster-management.io/clusterset": "production", "tier": "gold"});
+    assert_eq!(waiting["metadata"]["labels"], labels);
+    assert_eq!(taints(fleet).await.unwrap(), ["unreachable"]);
+    fleet.hub.get("Namespace", "east-1").await.unwrap();
+    assert_eq!(fleet.hub.find("ClusterReport", "east-1").await.unwrap(), None);
+
+    berth(&fleet.hub, &["accept", "east-1"]).await.success();
+    for kind in ["HubAcceptedManagedCluster", "ManagedClusterJoined", AVAILABLE] {
+        wait_condition(&fleet.hub, "ManagedCluster", "east-1", kind, "True").await;
+    }
+    eventually_eq("the taints", [""; 0], async || taints(fleet).await).await;
+    let version = fleet.clusters[0].client().apiserver_version().await.unwrap().git_version;
+    for (node, unschedulable) in [("node-1", false), ("node-2", true)] {
+        let amounts = json!({"example.com/gpu": "3"});
+        let cluster = &fleet.clusters[0];
+        cluster.patch("Node", node, json!({"spec": {"unschedulable": unschedulable}})).await.unwrap();
+        cluster.patch_status("Node", node, json!({"capacity": amounts, "allocatable": amounts})).await.unwrap();
+    }
+    eventually_eq("the inventory", json!([version, "6", "3", [{"name": "region", "value": "east"}]]), async || {
+        let status = fleet.hub.get("ManagedCluster", "east-1").await?["status"].take();
+        let [capacity, allocatable] = ["capacity", "allocatable"].map(|part| &status[part]["example.com/gpu"]);
+        Ok(json!([status["version"]["kubernetes"], capacity, allocatable, status["clusterClaims"]]))
+    })
+    .await;
+}
+
+async fn a_toleration_decides(fleet: &Fleet) {
+    let (hub, cluster) = (&fleet.hub, &fleet.clusters[0]);
+    let decided = async || {
+        let decision = hub.get("PlacementDecision", "berth-policies/east-decision-1").await?;
+        Ok(decision["status"]["decisions"].as_array().map_or(0, Vec::len))
+    };
+    let tolerate = async |tolerations| {
+        hub.patch("Placement", "berth-policies/east", json!({"spec": {"tolerations": tolerations}})).await.unwrap();
+    };
+    hub.patch("ManagedCluster", "east-1", json!({"spec": {"taints": [{"key": "gpu", "effect": "NoSelect"}]}}))
+        .await
+        .unwrap();
+    let status = wait_condition(hub, "NodePlacement", POLICY, "Compliant", "True").await["status"].take();
+    assert_eq!(json!([status["selected"], status["compliant"], decided().await.unwrap()]), json!([1, 1, 1]));
+    wait_condition(hub, "ManagedClusterSetBinding", "berth-policies/global", "Bound", "True").await;
+    wait_condition(hub, "ManagedClusterSet", "global", "ClusterSetEmpty", "False").await;
+    wait_condition(hub, "ManagedClusterSet", "default", "ClusterSetEmpty", "True").await;
+
+    tolerate(Value::Null).await;
+    eventually_eq("the decided clusters", 0, decided).await;
+    wait_gone(cluster, "Assignment", ASSIGNMENT).await;
+    wait_condition(hub, "NodePlacement", POLICY, "Compliant", "False").await;
+
+    tolerate(json!([{"key": "gpu", "operator": "Exists"}])).await;
+    eventually("the Assignment to return", async || assigned(fleet).await).await;
+    cluster.delete("Assignment", ASSIGNMENT).await.unwrap();
+    let spec = eventually("a deleted Assignment to return", async || assigned(fleet).await).await;
+    assert_eq!(spec["policies"][0]["spec"]["nodeSelector"], json!({"infra": ""}));
+}
+
+async fn an_invalid_policy_harms_nothing(fleet: &Fleet) {
+    let hub = &fleet.hub;
+    let edit = async |spec| hub.patch("NodePlacement", POLICY, json!({"spec": spec})).await;
+    assert!(format!("{:#}", edit(json!({"mode": "Delete"})).await.unwrap_err()).contains("spec.mode"));
+
+    edit(json!({"nodeSelector": {"infra": "not valid"}})).await.unwrap();
+    let refused = wait_condition(hub, "NodePlacement", POLICY, "Accepted", "False").await;
+    let message = condition(&refused, "Accepted")["message"].as_str().unwrap();
+    assert!(message.starts_with("spec.nodeSelector: \"not valid\"") && message.contains("; use "), "{message}");
+
+    let template = documents(MANIFESTS).unwrap().remove(2);
+    for (namespace, placement, reason) in
+        [("default", "east", "NamespaceNotAllowed"), ("berth-policies", "eats", "PlacementNotFound")]
+    {
+        let mut stray = template.clone();
+        stray["metadata"] = json!({"namespace": namespace, "name": "stray"});
+        stray["spec"]["placementRef"]["name"] = placement.into();
+        hub.apply_object(&stray).await.unwrap();
+        let refused = wait_condition(hub, "NodePlacement", &format!("{namespace}/stray"), "Accepted", "False").await;
+        assert_eq!(condition(&refused, "Accepted")["reason"], reason);
+    }
+    let policies = assigned(fleet).await.unwrap()["policies"].take();
+    assert_eq!(json!([policies[0]["generation"], policies[1]]), json!([1, null]), "the last good generation stays");
+
+    edit(json!({"nodeSelector": {"infra": "true"}})).await.unwrap();
+    wait_condition(hub, "NodePlacement", POLICY, "Compliant", "True").await;
+}
+
+async fn an_outage_withdraws_nothing_at_once(fleet: &mut Fleet) {
+    let uid = fleet.clusters[0].get("Assignment", ASSIGNMENT).await.unwrap()["metadata"]["uid"].take();
+    fleet.clusters[0].agent.kill();
+    wait_condition(&fleet.hub, "ManagedCluster", "east-1", AVAILABLE, "Unknown").await;
+    eventually_eq("the taints", ["gpu", "unreachable"], async || taints(fleet).await).await;
+    let selected = async |fleet: &Fleet| Ok(fleet.hub.get("NodePlacement", POLICY).await?["status"]["selected"].take());
+    eventually_eq("the selected clusters", 0, async || selected(fleet).await).await;
+
+    // Its certificate has expired by now, and its token is not needed again.
+    fleet.hub.server.restart().await.unwrap();
+    fleet.clusters[0].agent.set_env("BERTH_TOKEN", "");
+    fleet.clusters[0].agent.restart().await.unwrap();
+    wait_condition(&fleet.hub, "NodePlacement", POLICY, "Compliant", "True").await;
+    assert_eq!(fleet.clusters[0].get("Assignment", ASSIGNMENT).await.unwrap()["metadata"]["uid"], uid);
+
+    fleet.clusters[0].agent.kill();
+    fleet.hub.delete("NodePlacement", POLICY).await.unwrap();
+    fleet.hub.server.set_flags(&["--certificate-lifetime=1h"]);
+    fleet.hub.server.restart().await.unwrap();
+    fleet.clusters[0].agent.start().unwrap();
+    let withdrawn = async || Ok(assigned(fleet).await?["policies"][0]["withdrawnAt"].is_string());
+    eventually_eq("the policy's withdrawal", true, withdrawn).await;
+    eventually_eq("the settled policies", Value::Null, async || Ok(assigned(fleet).await?["policies"].take())).await;
+}
+
+async fn a_deleted_cluster_stays_deleted(fleet: &mut Fleet) {
+    let token = fleet.hub.token(&["--cluster", "east-1", "--uses", "5", "--auto-accept"]).await.unwrap();
+    let pin =
+        async |fleet: &Fleet| Ok(fleet.hub.get("Secret", "berth-system/berth-agent-key-east-1").await?["data"].take());
+    let old_pin = pin(fleet).await.unwrap();
+    fleet.clusters[0].agent.set_env("BERTH_TOKEN", &token).start().unwrap();
+    eventually_eq("a new key", true, async || pin(fleet).await.map(|pin| pin != old_pin)).await;
+    eventually("the agent to connect", async || {
+        ensure!(fleet.clusters[0].agent.page("/metrics").await?.contains("berth_agent_connected 1"));
+        Ok(())
+    })
+    .await;
+
+    fleet.hub.delete("ManagedCluster", "east-1").await.unwrap();
+    logged(&fleet.clusters[0], "has been deleted from the hub").await;
+    fleet.clusters[0].agent.restart().await.unwrap();
+    consistently("the cluster is gone", Duration::from_secs(3), async || {
+        ensure!(fleet.hub.find("ManagedCluster", "east-1").await?.is_none());
+        Ok(())
+    })
+    .await;
+}
