@@ -125,6 +125,93 @@ spec:
           status:
             description: What the agent has done under this Assignment.
             nullable: true
+            properties:
+              moves:
+                description: Moves that are under way or have failed. One that succeeds is removed.
+                items:
+                  description: The eviction of one pod, and the wait for its replacement.
+                  properties:
+                    generation:
+                      description: That policy's generation when the move started.
+                      format: int64
+                      type: integer
+                    namespace:
+                      description: The pod's namespace.
+                      type: string
+                    owner:
+                      description: The controller that makes the replacement.
+                      properties:
+                        apiVersion:
+                          description: Its API group and version.
+                          type: string
+                        kind:
+                          description: Its kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        uid:
+                          description: Its UID.
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      - uid
+                      type: object
+                    phase:
+                      description: >-
+                        Moving and Failed count against maxUnavailable. Recovered has failed, but its
+                        owner is healthy again.
+                      enum:
+                      - Moving
+                      - Failed
+                      - Recovered
+                      type: string
+                    pod:
+                      description: The evicted pod's name.
+                      type: string
+                    podUid:
+                      description: The evicted pod's UID.
+                      type: string
+                    policy:
+                      description: The name of the policy that started the move.
+                      type: string
+                    policyUid:
+                      description: That policy's UID on the hub.
+                      type: string
+                    requests:
+                      additionalProperties:
+                        type: string
+                      description: What the replacement requests. Other moves leave this much free on that node.
+                      type: object
+                    roomOn:
+                      description: A node that had room for the replacement. The scheduler may choose another.
+                      type: string
+                    startedAt:
+                      description: When the move was recorded.
+                      format: date-time
+                      type: string
+                    wanted:
+                      description: The move is done when this many of the owner's pods are Ready on right nodes.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - generation
+                  - namespace
+                  - owner
+                  - phase
+                  - pod
+                  - podUid
+                  - policy
+                  - policyUid
+                  - requests
+                  - roomOn
+                  - startedAt
+                  - wanted
+                  type: object
+                type: array
             type: object
         required:
         - spec

@@ -62,6 +62,9 @@ spec:
                   Whether the stream was open when its replica last wrote. A replica that was
                   killed leaves this true.
                 type: boolean
+              failure:
+                description: Why the cluster's own API server is failing, if it is.
+                type: string
               replica:
                 default: ""
                 description: The hub replica that serves the stream, by the name of its Lease.
