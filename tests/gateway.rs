@@ -117,7 +117,7 @@ async fn each_agent_gets_and_writes_only_its_own_cluster() {
     decide(&fleet, "a", "for-a", &["a"]).await;
     assert_eq!(of_a.placements().await, ["for-a"], "a is outside the set that is bound to b's namespace");
 
-    let reported = async |name| Ok(fleet.hub.get("ClusterReport", name).await?["policies"][0]["error"].take());
+    let reported = async |name| Ok(fleet.hub.get("ClusterReport", name).await?["policies"][0]["error"].clone());
     let hello = Some(v1::Hello { cluster: "b".into(), ..<_>::default() });
     let inventory = Some(v1::Inventory { kubernetes_version: "from a".into(), ..<_>::default() });
     of_a.up.send(v1::AgentState { hello, inventory, ..<_>::default() }).await.unwrap();
