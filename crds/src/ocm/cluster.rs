@@ -100,7 +100,7 @@ pub struct Taint {
     /// already selected. PreferNoSelect does not exclude it.
     pub effect: TaintEffect,
     /// When the taint was added. A toleration's `tolerationSeconds` count from here.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "schema::far_time")]
     pub time_added: Option<Time>,
 }
 

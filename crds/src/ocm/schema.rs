@@ -1,6 +1,9 @@
 //! Schemas for the Kubernetes types that OCM's kinds embed, with the validation that OCM puts on them.
 
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::{Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::{Value, json};
 
 pub const QUALIFIED_NAME: &str =
@@ -19,6 +22,15 @@ pub fn no_default<T>(_: &T) -> bool {
 
 pub fn one() -> i32 {
     1
+}
+
+/// Reads a time. The last hours of the year 9999, a common way to write "never", are past what [`Time`] holds.
+pub fn far_time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Time>, D::Error> {
+    let parse = |text: String| match text.parse() {
+        Err(_) if text.starts_with("9999-12-3") => Ok(Time(Timestamp::MAX)),
+        time => time.map(Time).map_err(D::Error::custom),
+    };
+    Option::<String>::deserialize(deserializer)?.map(parse).transpose()
 }
 
 /// Reads an absent `spec` as its default, which kube's derive does not. The type needs `#[serde(remote = "Self")]`.

@@ -31,7 +31,7 @@ pub struct AddOnPlacementScoreStatus {
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub scores: Vec<AddOnScore>,
     /// After this time every score counts as 0. Without it they never expire.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "schema::far_time")]
     pub valid_until: Option<Time>,
 }
 

@@ -1,1 +1,75 @@
+//! Decides which clusters each Placement selects, and which writes bring its PlacementDecisions there.
+//!
+//! Objects and the time go in; decisions and reasons come out. There is no client and no clock, so a hub and a
+//! preview reach the same answer from the same snapshot.
+//!
+//! A [`Scheduler`] indexes the objects that it is given and works out which Placements each change can affect.
+//! A run then takes one Placement through these stages:
+//!
+//! | Module | Stage |
+//! |---|---|
+//! | `rules` | Checks and compiles the spec |
+//! | `pool` | Finds the clusters of its sets, and those that match its predicates |
+//! | `taint` | Drops those with a taint that it does not tolerate |
+//! | `rank` | Keeps the best, if there are more than it asks for |
+//! | `group` | Divides them into decision groups |
+//! | `layout` | Gives each a slice, which is one PlacementDecision |
+//! | `edit` | Orders the writes so that no retained cluster is ever missing |
+//! | `status` | Says what happened and why |
 
+mod agenda;
+mod amount;
+mod cluster;
+mod edit;
+mod fleet;
+mod group;
+mod layout;
+mod ledger;
+mod memory;
+mod pool;
+mod rank;
+mod rules;
+mod run;
+mod scheduler;
+mod sets;
+mod status;
+mod taint;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use edit::{Action, Edit};
+pub use group::GroupId;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+pub use run::Run;
+pub use scheduler::Scheduler;
+
+/// The namespace and name of an object.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub namespace: Arc<str>,
+    pub name: Arc<str>,
+}
+
+impl Key {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    pub fn of(metadata: &ObjectMeta) -> Self {
+        Self::new(metadata.namespace.as_deref().unwrap_or_default(), metadata.name.as_deref().unwrap_or_default())
+    }
+
+    /// The key of another object in the same namespace.
+    pub fn sibling(&self, name: impl Into<Arc<str>>) -> Self {
+        Self { namespace: self.namespace.clone(), name: name.into() }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}/{}", self.namespace, self.name)
+    }
+}

@@ -1,22 +1,99 @@
 //! Turns Placements into PlacementDecisions.
+//!
+//! One task owns the scheduler. It feeds it from the watches, runs the Placements on its agenda and hands each run's
+//! writes to a task of their own, so a slow or refused write holds up only its own Placement. Nothing is decided
+//! while a watch is listing, since a partial fleet would take clusters out of their decisions.
+
+mod feed;
+mod turns;
+mod write;
+
+use std::time::Duration;
 
 use berth_runtime::health::Health;
+use berth_scheduler::{Key, Scheduler};
+use futures::StreamExt;
+use jiff::Timestamp;
 use kube::Client;
+use prometheus_client::metrics::counter::Counter;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+
+use self::feed::Feed;
+use self::turns::Turns;
+use self::write::Writer;
+
+/// How many Placements may be writing at once.
+const WRITING_PLACEMENTS: usize = 32;
+/// Events and runs alternate in batches of these sizes, so that neither starves the other.
+const EVENT_BATCH: usize = 512;
+const RUN_BATCH: usize = 32;
+/// The agenda follows the wall clock, which can jump while the task sleeps.
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 /// What the controller runs with. It is made once, and lent to each term of leadership.
 pub struct Context {
-    pub client: Client,
-    pub health: Health,
+    client: Client,
+    health: Health,
+    runs: Counter,
+    writes: Counter,
+    failures: Counter,
 }
 
 impl Context {
     pub fn new(client: Client, health: Health) -> Self {
-        Self { client, health }
+        let counter = |name, help| health.metric(name, help, Counter::default());
+        Self {
+            runs: counter("placement_runs", "Times that a Placement was decided"),
+            writes: counter("placement_writes", "Write requests for Placements and PlacementDecisions"),
+            failures: counter("placement_write_failures", "Those of the write requests that failed"),
+            client,
+            health,
+        }
     }
 }
 
 /// Runs while this replica leads, and is dropped when it stops. So nothing that writes may be detached from it.
 pub async fn run(context: &Context) -> anyhow::Result<()> {
-    drop(context.health.pending("placements"));
-    std::future::pending().await
+    let mut starting = Some(context.health.pending("placements"));
+    let mut events = feed::events(&context.client).ready_chunks(EVENT_BATCH);
+    let (mut scheduler, mut feed, mut turns) = (Scheduler::default(), Feed::default(), Turns::default());
+    let mut writing = JoinSet::new();
+    loop {
+        let mut pause = turns.advance(&scheduler, Instant::now()).unwrap_or(LONGEST_SLEEP);
+        if feed.is_complete() {
+            starting.take();
+            let now = Timestamp::now();
+            for key in due(&scheduler, &turns, now, RUN_BATCH.min(WRITING_PLACEMENTS - writing.len())) {
+                context.runs.inc();
+                match scheduler.run(&key, now) {
+                    Some(run) if !run.writes_nothing() => {
+                        turns.begin(key);
+                        writing.spawn(Writer::new(context, run).write());
+                    }
+                    _ => turns.forget(&key),
+                }
+            }
+            let next = scheduler.agenda().find(|(_, key)| turns.is_free(key));
+            if let Some((time, _)) = next.filter(|_| writing.len() < WRITING_PLACEMENTS) {
+                pause = pause.min(Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default());
+            }
+        }
+        tokio::select! {
+            Some(batch) = events.next() => batch.into_iter().for_each(|event| feed.apply(event, &mut scheduler)),
+            Some(outcome) = writing.join_next() => {
+                let outcome = outcome?;
+                if outcome.failed {
+                    scheduler.retry(&outcome.placement);
+                }
+                turns.end(outcome, Instant::now());
+            }
+            () = sleep(pause.min(LONGEST_SLEEP)) => {}
+        }
+    }
+}
+
+fn due(scheduler: &Scheduler, turns: &Turns, now: Timestamp, limit: usize) -> Vec<Key> {
+    let due = scheduler.agenda().take_while(|(time, _)| *time <= now).map(|(_, key)| key);
+    due.filter(|key| turns.is_free(key)).take(limit).cloned().collect()
 }

@@ -1,0 +1,113 @@
+//! Turns a layout into waves of edits that never leave a retained cluster out of every slice.
+//!
+//! A slice lets a moving cluster go only in a wave after the one in which its new slice took it. The edits of one
+//! wave may be made in any order or at once, and any of them may fail, provided that no later wave is then begun.
+
+use std::sync::Arc;
+
+use berth_crds::ocm::{ClusterDecision, PlacementDecisionStatus};
+
+use crate::fleet::{Fleet, Slot, Slots};
+use crate::group::GroupId;
+use crate::layout::Target;
+use crate::ledger::Slice;
+
+/// Changes to one PlacementDecision, to be made in order.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Edit {
+    pub name: Arc<str>,
+    /// The `resourceVersion` that the run saw, if the object existed.
+    pub version: Option<Arc<str>>,
+    pub actions: Vec<Action>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Create(GroupId),
+    Label(GroupId),
+    /// Makes these clusters the whole status.
+    List(Vec<Arc<str>>),
+    Delete,
+}
+
+impl Action {
+    /// The status that [`Action::List`] stands for.
+    pub fn status(clusters: &[Arc<str>]) -> PlacementDecisionStatus {
+        let entry = |name: &Arc<str>| ClusterDecision { cluster_name: name.to_string(), ..Default::default() };
+        PlacementDecisionStatus { decisions: clusters.iter().map(entry).collect() }
+    }
+}
+
+pub fn waves(targets: &[Target], fleet: &Fleet) -> Vec<Vec<Edit>> {
+    let mut pending: Vec<_> = targets.iter().filter_map(Change::new).collect();
+    // The clusters that their new slice does not list yet.
+    let mut in_transit: Slots = pending.iter().flat_map(|change| change.arriving.iter().copied()).collect();
+    let mut waves = Vec::new();
+    while !pending.is_empty() {
+        let is_free = |change: &mut Change| !change.leaving.iter().any(|&slot| in_transit.contains(slot));
+        let free: Vec<_> = pending.extract_if(.., is_free).collect();
+        let mut wave: Vec<_> = free.iter().map(|change| change.edit(&[], fleet)).collect();
+        let mut arrived: Vec<_> = free.into_iter().flat_map(|change| change.arriving).collect();
+        if wave.is_empty() {
+            // The slices wait for each other. One takes its newcomers before it lets go, and so is briefly larger.
+            let held_back: Slots = pending.iter().flat_map(|change| change.leaving.iter().copied()).collect();
+            let is_awaited = |change: &&mut Change| change.arriving.iter().any(|&slot| held_back.contains(slot));
+            let change = pending.iter_mut().find(is_awaited).expect("a cluster in transit has a slice to arrive in");
+            let extra: Vec<_> = change.leaving.iter().copied().filter(|&slot| in_transit.contains(slot)).collect();
+            wave.push(change.edit(&extra, fleet));
+            change.begun = true;
+            arrived = std::mem::take(&mut change.arriving);
+        }
+        for slot in arrived {
+            in_transit.set(slot, false);
+        }
+        waves.push(wave);
+    }
+    waves
+}
+
+/// The difference between a slice and its target.
+struct Change<'a> {
+    target: &'a Target<'a>,
+    arriving: Vec<Slot>,
+    leaving: Vec<Slot>,
+    needs_list: bool,
+    /// Whether an earlier wave has already put the labels right.
+    begun: bool,
+}
+
+impl<'a> Change<'a> {
+    fn new(target: &'a Target<'a>) -> Option<Self> {
+        let listed = target.current.map_or(&[][..], |slice| &slice.clusters);
+        let needs_list = target.clusters != listed || target.current.is_some_and(|slice| !slice.is_tidy);
+        let is_settled = |slice: &Slice| match target.group {
+            Some(group) => slice.group.as_ref() == Some(group),
+            None => slice.is_terminating,
+        };
+        if !needs_list && target.current.is_some_and(is_settled) {
+            return None;
+        }
+        let only_in = |these: &[Slot], those: &[Slot]| these.iter().copied().filter(|it| !those.contains(it)).collect();
+        let (arriving, leaving) = (only_in(&target.clusters, listed), only_in(listed, &target.clusters));
+        Some(Self { target, arriving, leaving, needs_list, begun: false })
+    }
+
+    /// The edit that reaches the target, except that the slice also lists `extra`.
+    fn edit(&self, extra: &[Slot], fleet: &Fleet) -> Edit {
+        let Target { name, current, group, clusters } = self.target;
+        let mut names: Vec<_> = clusters.iter().chain(extra).map(|&slot| fleet.name(slot).clone()).collect();
+        names.sort();
+        names.dedup();
+        let list = self.needs_list.then_some(Action::List(names));
+        let actions = match (current, *group) {
+            (None, Some(group)) => [Some(Action::Create(group.clone())), list],
+            (Some(slice), Some(group)) if !self.begun && slice.group.as_ref() != Some(group) => {
+                [Some(Action::Label(group.clone())), list]
+            }
+            (Some(slice), None) if !slice.is_terminating => [Some(Action::Delete), None],
+            _ => [list, None],
+        };
+        let version = current.map(|slice| slice.version.clone());
+        Edit { name: name.clone(), version, actions: actions.into_iter().flatten().collect() }
+    }
+}

@@ -1,0 +1,80 @@
+//! Divides a Placement's selected clusters into decision groups, numbered from 0 without gaps.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use berth_crds::ocm::{GROUP_INDEX_LABEL, GROUP_NAME_LABEL, PLACEMENT_LABEL};
+
+use crate::fleet::{Fleet, Slot, Slots};
+use crate::ledger::Account;
+use crate::rules::{GroupSize, Rules};
+
+/// What a PlacementDecision's labels say of its group.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct GroupId {
+    pub index: u32,
+    /// Empty for the groups of the clusters that no named group takes.
+    pub name: Arc<str>,
+}
+
+impl GroupId {
+    /// The labels of this group's PlacementDecisions.
+    pub fn labels(&self, placement: &str) -> BTreeMap<String, String> {
+        BTreeMap::from([
+            (PLACEMENT_LABEL.into(), placement.into()),
+            (GROUP_INDEX_LABEL.into(), self.index.to_string()),
+            (GROUP_NAME_LABEL.into(), self.name.to_string()),
+        ])
+    }
+}
+
+#[derive(Default)]
+pub struct Group {
+    pub id: GroupId,
+    /// In no particular order.
+    pub members: Vec<Slot>,
+}
+
+/// The groups that `rules` ask for, in order. There is always at least one.
+pub fn divide(selected: &Slots, rules: &Rules, fleet: &Fleet) -> Vec<Group> {
+    let mut rest: Vec<_> = selected.iter().collect();
+    let size = largest_size(rules.group_size, rest.len());
+    let mut groups = Vec::new();
+    let mut cut = |name: &str, mut members: Vec<Slot>| {
+        if members.len() > size {
+            fleet.sort_by_name(&mut members);
+        }
+        for run in members.chunks(size) {
+            groups.push(Group { id: GroupId { index: groups.len() as u32, name: name.into() }, members: run.to_vec() });
+        }
+    };
+    for (name, matcher) in &rules.named_groups {
+        let matches = |slot: &mut Slot| fleet.cluster(*slot).is_some_and(|cluster| matcher.matches(cluster));
+        cut(name, rest.extract_if(.., matches).collect());
+    }
+    cut("", rest);
+    or_one_empty(groups)
+}
+
+/// The groups as they stand, in order, with only those of their clusters that are in `kept`.
+pub fn as_written(kept: &Slots, account: &Account) -> Vec<Group> {
+    let (mut groups, mut unclaimed) = (BTreeMap::<_, Vec<_>>::new(), kept.clone());
+    for slice in account.slices() {
+        let members = slice.clusters.iter().filter(|&&slot| unclaimed.set(slot, false));
+        groups.entry(slice.group.clone().unwrap_or_default()).or_default().extend(members);
+    }
+    or_one_empty(groups.into_iter().map(|(id, members)| Group { id, members }).collect())
+}
+
+fn or_one_empty(groups: Vec<Group>) -> Vec<Group> {
+    if groups.is_empty() { vec![Group::default()] } else { groups }
+}
+
+fn largest_size(size: GroupSize, selected: usize) -> usize {
+    let size = match size {
+        GroupSize::Clusters(clusters) => usize::try_from(clusters).unwrap_or(0),
+        // In doubles, as Open Cluster Management does: 7% of 100 is 8.
+        GroupSize::Percent(percent) => (f64::from(percent) / 100.0 * selected as f64).ceil() as usize,
+    };
+    if size == 0 { usize::MAX } else { size }
+}

@@ -1,0 +1,121 @@
+//! What a Placement's last run found, and from it, whether a change calls for another.
+//!
+//! Each `follow` method returns the time by which the Placement needs a run, if at all. It may ask for a run that
+//! turns out to change nothing. It never withholds one that would, apart from the delay that Balance is allowed.
+
+use jiff::Timestamp;
+
+use crate::cluster::{Cluster, Resource};
+use crate::fleet::{Fleet, Slot, Slots};
+use crate::pool::Pool;
+use crate::rank::{REBALANCE_AFTER, Ranking};
+use crate::rules::{Prioritizer, Rules};
+use crate::sets::Sets;
+
+const AT_ONCE: Timestamp = Timestamp::MIN;
+
+/// How a cluster's facts differ from before. The fleet already has the new ones.
+pub struct Change<'a> {
+    slot: Slot,
+    old: Option<&'a Cluster>,
+    labels_or_claims: bool,
+    taints: bool,
+    resources: Vec<Resource>,
+}
+
+impl<'a> Change<'a> {
+    pub fn new(slot: Slot, old: Option<&'a Cluster>, fleet: &Fleet) -> Self {
+        let differs = |test: &dyn Fn(&Cluster, &Cluster) -> bool| {
+            old.zip(fleet.cluster(slot)).is_none_or(|(old, new)| test(old, new))
+        };
+        let resources = [Resource::Cpu, Resource::Memory].into_iter();
+        Self {
+            slot,
+            old,
+            labels_or_claims: differs(&|old, new| old.labels != new.labels || old.claims != new.claims),
+            taints: differs(&|old, new| old.taints != new.taints),
+            resources: resources
+                .filter(|&it| differs(&|old, new| old.allocatable(it) != new.allocatable(it)))
+                .collect(),
+        }
+    }
+
+    pub fn is_relabelled(&self) -> bool {
+        self.labels_or_claims
+    }
+}
+
+pub struct Memory {
+    pub pool: Pool,
+    ranking: Option<Ranking>,
+    selected: Slots,
+    /// Whether nothing is selected, so that the status counts the clusters by cause.
+    is_empty: bool,
+}
+
+impl Memory {
+    pub fn new(pool: Pool, ranking: Option<Ranking>, selected: Slots) -> Self {
+        Self { pool, ranking, is_empty: selected.count() == 0, selected }
+    }
+
+    /// Also brings the pool up to date.
+    pub fn follow_cluster(
+        &mut self,
+        change: &Change,
+        rules: Option<&Rules>,
+        fleet: &Fleet,
+        sets: &Sets,
+    ) -> Option<Timestamp> {
+        let slot = change.slot;
+        let standing = |pool: &Pool| (pool.available.contains(slot), pool.matched.contains(slot));
+        let (was_available, was_matched) = standing(&self.pool);
+        if change.labels_or_claims {
+            self.pool.update(slot, rules, fleet, sets);
+        }
+        let (is_available, is_matched) = standing(&self.pool);
+        let is_selected = self.selected.contains(slot);
+        if was_available != is_available && (is_selected || self.is_empty) {
+            return Some(AT_ONCE);
+        }
+        let rules = rules.filter(|_| was_matched || is_matched)?;
+        if is_selected && change.labels_or_claims && !rules.named_groups.is_empty() {
+            return Some(AT_ONCE);
+        }
+        let may_enter_or_leave = was_matched != is_matched || change.taints;
+        let Some(ranking) = &self.ranking else {
+            return may_enter_or_leave.then_some(AT_ONCE);
+        };
+        let is_rescored = change.resources.iter().any(|&it| rules.weight(&Prioritizer::Allocatable(it)) != 0);
+        if !may_enter_or_leave && !is_rescored {
+            return None;
+        }
+        let mut as_candidate =
+            change.old.filter(|_| was_matched).into_iter().chain(fleet.cluster(slot).filter(|_| is_matched));
+        if is_selected || !as_candidate.all(|cluster| ranking.is_within_scale(cluster, rules)) {
+            return Some(AT_ONCE);
+        }
+        self.follow_rival(slot, rules, fleet)
+    }
+
+    pub fn follow_scores(&self, slot: Slot, resource: &str, rules: &Rules, fleet: &Fleet) -> Option<Timestamp> {
+        let reads =
+            |(prioritizer, _): &_| matches!(prioritizer, Prioritizer::AddOn(it) if it.resource_name == resource);
+        if self.ranking.is_none() || !rules.prioritizers.iter().any(reads) {
+            return None;
+        }
+        if self.selected.contains(slot) { Some(AT_ONCE) } else { self.follow_rival(slot, rules, fleet) }
+    }
+
+    /// For a cluster that is not selected and whose total may have changed.
+    fn follow_rival(&self, slot: Slot, rules: &Rules, fleet: &Fleet) -> Option<Timestamp> {
+        let ranking = self.ranking.as_ref().filter(|_| self.pool.matched.contains(slot))?;
+        if ranking.is_below_bar(slot, rules, fleet) { ranking.expiry(slot, rules, fleet) } else { Some(AT_ONCE) }
+    }
+
+    /// For a change to the Placement's own decisions or status.
+    pub fn follow_output(&self, rules: &Rules) -> Timestamp {
+        // A negative Steady turns against each pick as soon as it is written. Unchecked, it would write without pause.
+        let restless = self.ranking.as_ref().filter(|_| rules.weight(&Prioritizer::Steady) < 0);
+        restless.and_then(|ranking| ranking.time().checked_add(REBALANCE_AFTER).ok()).unwrap_or(AT_ONCE)
+    }
+}

@@ -1,0 +1,186 @@
+//! Checks a Placement's spec and compiles it, once. Whether a spec is valid never depends on the fleet.
+
+use berth_crds::names::{self, clip};
+use berth_crds::ocm::{
+    AddOnScoreRef, ClaimSelector, PlacementSpec, PrioritizerPolicy, ScoreCoordinateType, Toleration,
+};
+use berth_crds::selector::Selector;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+
+use crate::cluster::{Cluster, Resource};
+
+/// A fault in a Placement: the field, what is wrong with it and the fix.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{field}: {problem}")]
+pub struct Misconfiguration {
+    field: String,
+    problem: String,
+}
+
+impl Misconfiguration {
+    pub fn unreadable(error: &str) -> Self {
+        // The position refers to the API server's JSON, which the user has not seen, and it shifts with every write.
+        let cause = error.rsplit_once(" at line ").map_or(error, |(cause, _)| cause);
+        fault("spec", format!("it cannot be read ({cause}); correct that value"))
+    }
+}
+
+fn fault(field: impl Into<String>, problem: impl ToString) -> Misconfiguration {
+    Misconfiguration { field: field.into(), problem: problem.to_string() }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Rules {
+    pub cluster_sets: Vec<String>,
+    predicates: Vec<Matcher>,
+    pub tolerations: Vec<Toleration>,
+    pub wanted: Option<usize>,
+    /// Each with its weight, which is never 0.
+    pub prioritizers: Vec<(Prioritizer, i64)>,
+    pub named_groups: Vec<(String, Matcher)>,
+    pub group_size: GroupSize,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Matcher {
+    labels: Selector,
+    claims: Selector,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Prioritizer {
+    Steady,
+    Balance,
+    Allocatable(Resource),
+    AddOn(AddOnScoreRef),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum GroupSize {
+    Clusters(i32),
+    Percent(i32),
+}
+
+impl Rules {
+    pub fn compile(name: &str, spec: &PlacementSpec) -> Result<Self, Misconfiguration> {
+        if names::label_value(name).is_err() {
+            return Err(fault("metadata.name", "decisions carry it as a label; use at most 63 characters"));
+        }
+        let wanted = spec.number_of_clusters.map(usize::try_from).transpose();
+        let wanted = wanted.map_err(|_| fault("spec.numberOfClusters", "it is negative; use 0 or more, or omit it"))?;
+        spec.tolerations.iter().enumerate().try_for_each(check_toleration)?;
+
+        let predicates = spec.predicates.iter().enumerate().map(|(index, predicate)| {
+            let field = format!("spec.predicates[{index}].requiredClusterSelector");
+            let selector = &predicate.required_cluster_selector;
+            if !selector.cel_selector.cel_expressions.is_empty() {
+                let problem = "this hub does not evaluate CEL; use labelSelector or claimSelector";
+                return Err(fault(format!("{field}.celSelector"), problem));
+            }
+            Matcher::compile(&field, &selector.label_selector, &selector.claim_selector)
+        });
+        let strategy = &spec.decision_strategy.group_strategy;
+        let named_groups = strategy.decision_groups.iter().enumerate().map(|(index, group)| {
+            let field = format!("spec.decisionStrategy.groupStrategy.decisionGroups[{index}]");
+            names::label_value(&group.group_name).map_err(|error| fault(format!("{field}.groupName"), error))?;
+            let (field, selector) = (format!("{field}.groupClusterSelector"), &group.group_cluster_selector);
+            let matcher = Matcher::compile(&field, &selector.label_selector, &selector.claim_selector)?;
+            Ok((group.group_name.clone(), matcher))
+        });
+        Ok(Self {
+            cluster_sets: spec.cluster_sets.clone(),
+            predicates: predicates.collect::<Result<_, _>>()?,
+            tolerations: spec.tolerations.clone(),
+            wanted,
+            prioritizers: prioritizers(&spec.prioritizer_policy)?,
+            named_groups: named_groups.collect::<Result<_, _>>()?,
+            group_size: group_size(&strategy.clusters_per_decision_group)?,
+        })
+    }
+
+    pub fn matches(&self, cluster: &Cluster) -> bool {
+        self.predicates.is_empty() || self.predicates.iter().any(|predicate| predicate.matches(cluster))
+    }
+
+    pub fn weight(&self, prioritizer: &Prioritizer) -> i64 {
+        self.prioritizers.iter().find(|(listed, _)| listed == prioritizer).map_or(0, |(_, weight)| *weight)
+    }
+}
+
+impl Matcher {
+    fn compile(field: &str, labels: &LabelSelector, claims: &ClaimSelector) -> Result<Self, Misconfiguration> {
+        let claims = LabelSelector { match_expressions: Some(claims.match_expressions.clone()), match_labels: None };
+        let compile =
+            |part, selector| Selector::compile(selector).map_err(|error| fault(format!("{field}.{part}"), error));
+        Ok(Self { labels: compile("labelSelector", labels)?, claims: compile("claimSelector", &claims)? })
+    }
+
+    pub fn matches(&self, cluster: &Cluster) -> bool {
+        cluster.labels.satisfy(&self.labels) && cluster.claims.satisfy(&self.claims)
+    }
+}
+
+fn check_toleration((index, toleration): (usize, &Toleration)) -> Result<(), Misconfiguration> {
+    let problem = match toleration.operator == "Exists" {
+        false if toleration.key.is_empty() => "it has no key; add one, or use the operator Exists to match every key",
+        true if !toleration.value.is_empty() => "the operator Exists takes no value; remove it, or use Equal",
+        _ => return Ok(()),
+    };
+    Err(fault(format!("spec.tolerations[{index}]"), problem))
+}
+
+fn prioritizers(policy: &PrioritizerPolicy) -> Result<Vec<(Prioritizer, i64)>, Misconfiguration> {
+    let field = |index, rest| format!("spec.prioritizerPolicy.configurations[{index}].scoreCoordinate{rest}");
+    // The name, weight and position of each built-in. A later entry replaces an earlier one, even a faulty one.
+    let mut built_ins = match policy.mode.as_str() {
+        "" | "Additive" => vec![("Balance", 1, 0), ("Steady", 1, 0)],
+        "Exact" => Vec::new(),
+        mode => {
+            let problem = format!("{:?} is not a mode; use Additive or Exact", clip(mode, 40));
+            return Err(fault("spec.prioritizerPolicy.mode", problem));
+        }
+    };
+    let mut weighted = Vec::new();
+    for (index, config) in policy.configurations.iter().enumerate() {
+        let missing = || fault(field(index, ""), "it is missing; name a builtIn or an addOn score");
+        let coordinate = config.score_coordinate.as_ref().ok_or_else(missing)?;
+        match (coordinate.type_, &coordinate.add_on) {
+            (ScoreCoordinateType::BuiltIn, _) => {
+                built_ins.retain(|(name, ..)| *name != coordinate.built_in);
+                built_ins.push((&coordinate.built_in, config.weight, index));
+            }
+            _ if config.weight == 0 => {}
+            (_, Some(score)) => weighted.push((Prioritizer::AddOn(score.clone()), config.weight.into())),
+            (_, None) => return Err(fault(field(index, ".addOn"), "it is missing; give resourceName and scoreName")),
+        }
+    }
+    for (name, weight, index) in built_ins.into_iter().filter(|(_, weight, _)| *weight != 0) {
+        let prioritizer = match name {
+            "Steady" => Prioritizer::Steady,
+            "Balance" => Prioritizer::Balance,
+            "ResourceAllocatableCPU" => Prioritizer::Allocatable(Resource::Cpu),
+            "ResourceAllocatableMemory" => Prioritizer::Allocatable(Resource::Memory),
+            _ => {
+                let known = "Steady, Balance, ResourceAllocatableCPU or ResourceAllocatableMemory";
+                let problem = format!("{:?} is not a prioritizer; use {known}", clip(name, 40));
+                return Err(fault(field(index, ".builtIn"), problem));
+            }
+        };
+        weighted.push((prioritizer, weight.into()));
+    }
+    Ok(weighted)
+}
+
+fn group_size(size: &IntOrString) -> Result<GroupSize, Misconfiguration> {
+    match size {
+        IntOrString::Int(clusters) => Ok(GroupSize::Clusters(*clusters)),
+        IntOrString::String(text) => {
+            text.strip_suffix('%').and_then(|percent| percent.parse().ok()).map(GroupSize::Percent).ok_or_else(|| {
+                let problem =
+                    format!("{:?} is not a percentage; add %, or write a number without quotes", clip(text, 40));
+                fault("spec.decisionStrategy.groupStrategy.clustersPerDecisionGroup", problem)
+            })
+        }
+    }
+}

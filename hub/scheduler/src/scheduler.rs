@@ -1,0 +1,236 @@
+//! The index of everything that scheduling reads, and the agenda of the Placements that need a run.
+//!
+//! A change to a cluster or a score costs one test per Placement, whatever the size of the fleet. It puts a Placement
+//! on the agenda only if it can alter that Placement's decisions or status.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use berth_crds::ocm::{
+    AddOnPlacementScore, ManagedCluster, ManagedClusterSet, Placement, PlacementDecision, PlacementStatus,
+    SCHEDULING_DISABLED_ANNOTATION,
+};
+use berth_crds::selector::{Selector, SelectorError};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
+use crate::Key;
+use crate::agenda::Agenda;
+use crate::cluster::{Cluster, Scores, Words};
+use crate::fleet::{Fleet, Slots};
+use crate::ledger::Ledger;
+use crate::memory::{Change, Memory};
+use crate::pool::Pool;
+use crate::rules::{Misconfiguration, Rules};
+use crate::run::{self, Run, Subject};
+use crate::sets::Sets;
+
+#[derive(Default)]
+pub struct Scheduler {
+    words: Words,
+    fleet: Fleet,
+    sets: Sets,
+    ledger: Ledger,
+    placements: HashMap<Key, Entry>,
+    agenda: Agenda,
+}
+
+struct Entry {
+    subject: Subject,
+    /// Absent until the first run, and after a change to the spec or the sets. The Placement is then on the agenda.
+    memory: Option<Memory>,
+}
+
+impl Scheduler {
+    /// A cluster that is being deleted counts as gone.
+    pub fn put_cluster(&mut self, object: &ManagedCluster) {
+        let cluster = object.metadata.deletion_timestamp.is_none().then(|| Cluster::new(object, &mut self.words));
+        self.replace_cluster(object.metadata.name.as_deref().unwrap_or_default(), cluster);
+    }
+
+    pub fn remove_cluster(&mut self, name: &str) {
+        self.replace_cluster(name, None);
+    }
+
+    fn replace_cluster(&mut self, name: &str, cluster: Option<Cluster>) {
+        let slot = self.fleet.slot(name);
+        if self.fleet.cluster(slot) != cluster.as_ref() {
+            let old = self.fleet.replace_cluster(slot, cluster);
+            let change = Change::new(slot, old.as_ref(), &self.fleet);
+            if change.is_relabelled() {
+                self.sets.update_member(slot, self.fleet.cluster(slot));
+            }
+            for (key, Entry { subject, memory }) in &mut self.placements {
+                let (Some(memory), rules) = (memory, subject.rules.as_ref().ok()) else { continue };
+                if let Some(time) = memory.follow_cluster(&change, rules, &self.fleet, &self.sets) {
+                    self.agenda.by(key, time);
+                }
+            }
+        }
+        self.fleet.tidy(slot);
+    }
+
+    pub fn put_scores(&mut self, object: &AddOnPlacementScore) {
+        let key = Key::of(&object.metadata);
+        self.replace_scores(&key, object.status.as_ref().map(|status| Scores::new(key.name.clone(), status)));
+    }
+
+    pub fn remove_scores(&mut self, key: &Key) {
+        self.replace_scores(key, None);
+    }
+
+    fn replace_scores(&mut self, key: &Key, scores: Option<Scores>) {
+        let (slot, resource) = (self.fleet.slot(&key.namespace), &*key.name);
+        if self.fleet.scores(slot, resource) != scores.as_ref() {
+            self.fleet.replace_scores(slot, resource, scores);
+            for (key, Entry { subject, memory }) in &self.placements {
+                let (Some(memory), Ok(rules)) = (memory, &subject.rules) else { continue };
+                if let Some(time) = memory.follow_scores(slot, resource, rules, &self.fleet) {
+                    self.agenda.by(key, time);
+                }
+            }
+        }
+        self.fleet.tidy(slot);
+    }
+
+    pub fn put_set(&mut self, set: &ManagedClusterSet) {
+        self.replace_set(set.metadata.name.as_deref().unwrap_or_default(), Some(set.selector()));
+    }
+
+    pub fn remove_set(&mut self, name: &str) {
+        self.replace_set(name, None);
+    }
+
+    fn replace_set(&mut self, name: &str, selector: Option<Result<Selector, SelectorError>>) {
+        if self.sets.replace(name, selector, &self.fleet) {
+            self.start_afresh(|sets, key| sets.has_binding(&key.namespace, name));
+        }
+    }
+
+    /// A binding's key is all that counts: its name is that of the set.
+    pub fn put_binding(&mut self, binding: &Key) {
+        self.replace_binding(binding, true);
+    }
+
+    pub fn remove_binding(&mut self, binding: &Key) {
+        self.replace_binding(binding, false);
+    }
+
+    fn replace_binding(&mut self, binding: &Key, bound: bool) {
+        if self.sets.bind(binding, bound) {
+            self.start_afresh(|_, key| key.namespace == binding.namespace);
+        }
+    }
+
+    fn start_afresh(&mut self, is_affected: impl Fn(&Sets, &Key) -> bool) {
+        for (key, entry) in self.placements.iter_mut().filter(|(key, _)| is_affected(&self.sets, key)) {
+            entry.memory = None;
+            self.agenda.at_once(key);
+        }
+    }
+
+    /// A Placement that is being deleted, or is left to another controller, gets no runs.
+    pub fn put_placement(&mut self, placement: &Placement) {
+        let rules = Rules::compile(placement.metadata.name.as_deref().unwrap_or_default(), &placement.spec);
+        self.put_subject(&placement.metadata, rules, placement.status.clone().unwrap_or_default());
+    }
+
+    /// A Placement that does not fit its type, as with a number past 32 bits, counts as misconfigured.
+    pub fn put_unreadable_placement(&mut self, metadata: &ObjectMeta, error: &str) {
+        self.put_subject(metadata, Err(Misconfiguration::unreadable(error)), PlacementStatus::default());
+    }
+
+    fn put_subject(&mut self, metadata: &ObjectMeta, rules: Result<Rules, Misconfiguration>, status: PlacementStatus) {
+        let key = Key::of(metadata);
+        let disabled = metadata.annotations.as_ref().and_then(|all| all.get(SCHEDULING_DISABLED_ANNOTATION));
+        if metadata.deletion_timestamp.is_some() || disabled.is_some_and(|value| value == "true") {
+            return self.remove_placement(&key);
+        }
+        let subject = Subject {
+            uid: metadata.uid.as_deref().unwrap_or_default().into(),
+            version: metadata.resource_version.as_deref().unwrap_or_default().into(),
+            rules,
+            status: Arc::new(status),
+            key: key.clone(),
+        };
+        match self.placements.get_mut(&key) {
+            Some(entry) if entry.subject.uid == subject.uid && entry.subject.rules == subject.rules => {
+                if std::mem::replace(&mut entry.subject, subject).status != entry.subject.status {
+                    self.verify(&key);
+                }
+            }
+            _ => {
+                self.agenda.at_once(&key);
+                self.placements.insert(key, Entry { subject, memory: None });
+            }
+        }
+    }
+
+    /// Its decisions stay, for the garbage collector or another controller.
+    pub fn remove_placement(&mut self, key: &Key) {
+        self.placements.remove(key);
+        self.agenda.cancel(key);
+        self.ledger.promise(key, &Slots::default(), &mut self.fleet);
+    }
+
+    pub fn put_decision(&mut self, decision: &PlacementDecision) {
+        let former = self.ledger.owner(&Key::of(&decision.metadata)).cloned();
+        let owner = self.ledger.put(decision, &mut self.fleet);
+        former.iter().chain([&owner]).for_each(|placement| self.verify(placement));
+    }
+
+    pub fn remove_decision(&mut self, decision: &Key) {
+        if let Some(owner) = self.ledger.owner(decision).cloned() {
+            self.ledger.remove(decision, &mut self.fleet);
+            self.verify(&owner);
+        }
+    }
+
+    /// Plans a run after something that a run writes has changed.
+    fn verify(&mut self, placement: &Key) {
+        if let Some(Entry { subject, memory }) = self.placements.get(placement) {
+            match (memory, &subject.rules) {
+                (Some(memory), Ok(rules)) => self.agenda.by(placement, memory.follow_output(rules)),
+                _ => self.agenda.at_once(placement),
+            }
+        }
+    }
+
+    /// Puts a Placement on the agenda, as after a write that failed.
+    pub fn retry(&mut self, placement: &Key) {
+        if self.placements.contains_key(placement) {
+            self.agenda.at_once(placement);
+        }
+    }
+
+    /// The Placements that need a run, each with the time from which it does, the earliest first.
+    pub fn agenda(&self) -> impl Iterator<Item = (Timestamp, &Key)> {
+        self.agenda.iter()
+    }
+
+    /// Decides one Placement. The caller makes the writes and passes the resulting objects back in.
+    pub fn run(&mut self, placement: &Key, now: Timestamp) -> Option<Run> {
+        let Entry { subject, memory } = self.placements.get_mut(placement)?;
+        let pool = match memory.take() {
+            Some(memory) => memory.pool,
+            None => Pool::new(&placement.namespace, subject.rules.as_ref().ok(), &self.fleet, &self.sets),
+        };
+        let (run, selection) = run::run(subject, &pool, &self.ledger, &self.fleet, now);
+        let run::Selection { ranking, selected, recheck_at, .. } = selection;
+        self.agenda.cancel(placement);
+        recheck_at.into_iter().for_each(|time| self.agenda.by(placement, time));
+        self.ledger.promise(placement, &selected, &mut self.fleet);
+        *memory = Some(Memory::new(pool, ranking, selected));
+        Some(run)
+    }
+
+    /// The `resourceVersion` of a Placement as it was last given, if it gets runs.
+    pub fn placement_version(&self, placement: &Key) -> Option<&str> {
+        self.placements.get(placement).map(|entry| &*entry.subject.version)
+    }
+
+    /// The `resourceVersion` of a PlacementDecision as it was last given.
+    pub fn decision_version(&self, decision: &Key) -> Option<&str> {
+        self.ledger.slice(decision).map(|slice| &*slice.version)
+    }
+}

@@ -1,0 +1,124 @@
+//! Words the outcome of a run as a Placement's status.
+//!
+//! Condition types and reasons are Open Cluster Management's, because programs read them. Messages say more.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use berth_crds::condition;
+use berth_crds::names::clip;
+use berth_crds::ocm::{DecisionGroupStatus, PlacementStatus};
+use jiff::Timestamp;
+
+use crate::layout::Target;
+use crate::pool::Pool;
+use crate::rules::{Misconfiguration, Rules};
+use crate::run::Selection;
+
+const MISCONFIGURED: &str = "PlacementMisconfigured";
+const SATISFIED: &str = "PlacementSatisfied";
+const UNSCHEDULED: &str = "NotAllDecisionsScheduled";
+const MESSAGE_LIMIT: usize = 1024;
+const CAUSES_SHOWN: usize = 5;
+
+/// Whether the Placement has what it asks for.
+pub struct Satisfaction {
+    met: bool,
+    reason: &'static str,
+    message: String,
+}
+
+impl Satisfaction {
+    fn unmet(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { met: false, reason, message: message.into() }
+    }
+
+    /// For a Placement that is not scheduled because of `obstacle`.
+    pub fn obstructed(obstacle: &str) -> Self {
+        Self::unmet(UNSCHEDULED, obstacle)
+    }
+
+    pub fn of(selection: &Selection, rules: &Rules, pool: &Pool) -> Self {
+        let selected = selection.selected.count();
+        let missing = rules.wanted.map_or(0, |wanted| wanted - selected);
+        if !pool.has_binding {
+            let message = "This namespace is bound to no existing ManagedClusterSet; create a ManagedClusterSetBinding";
+            Self::unmet("NoManagedClusterSetBindings", message)
+        } else if pool.sets.is_empty() {
+            let sets = rules.cluster_sets.join(",");
+            let message = format!("None of the ManagedClusterSets [{sets}] is bound to this namespace; bind one");
+            Self::unmet("NoIntersection", message)
+        } else if pool.available.count() == 0 {
+            let message = format!("The ManagedClusterSets [{}] have no member", pool.sets.join(","));
+            Self::unmet("AllManagedClusterSetsEmpty", message)
+        } else if selected == 0 {
+            let message = format!("No ManagedCluster is selected: {}", causes(selection, rules, pool));
+            Self::unmet("NoManagedClusterMatched", message)
+        } else if missing > 0 {
+            Self::unmet(UNSCHEDULED, format!("{missing} cluster decisions unscheduled"))
+        } else {
+            Self { met: true, reason: "AllDecisionsScheduled", message: "All cluster decisions scheduled".into() }
+        }
+    }
+
+    pub fn record(self, status: &mut PlacementStatus, now: Timestamp) {
+        let message = clip(&self.message, MESSAGE_LIMIT);
+        condition::set(&mut status.conditions, condition::new(SATISFIED, self.met, self.reason, message, now));
+    }
+}
+
+/// Counts the available clusters by why they are not selected, the commonest cause first.
+fn causes(selection: &Selection, rules: &Rules, pool: &Pool) -> String {
+    if rules.wanted == Some(0) {
+        return "numberOfClusters is 0".into();
+    }
+    let mut by_taint = BTreeMap::new();
+    for taint in &selection.repelled_by {
+        *by_taint.entry((&taint.key, &taint.value)).or_insert(0) += 1;
+    }
+    let tainted = by_taint.into_iter().map(|((key, value), count)| match value.as_str() {
+        "" => (count, format!("tainted {key}")),
+        value => (count, format!("tainted {key}={}", clip(value, 63))),
+    });
+    let unmatched = (pool.available.count() - pool.matched.count(), "matching no predicate".into());
+    let mut causes: Vec<_> = tainted.chain([unmatched]).filter(|(count, _)| *count > 0).collect();
+    causes.sort_by_key(|(count, _)| Reverse(*count));
+    if causes.len() > CAUSES_SHOWN {
+        let rest = causes.drain(CAUSES_SHOWN..).map(|(count, _)| count).sum();
+        causes.push((rest, "for other causes".into()));
+    }
+    causes.iter().map(|(count, cause)| format!("{count} {cause}")).collect::<Vec<_>>().join(", ")
+}
+
+/// The status once `targets` are written. Conditions that others have added stay.
+pub fn describe(
+    previous: &PlacementStatus,
+    targets: &[Target],
+    fault: Option<&Misconfiguration>,
+    satisfaction: Satisfaction,
+    now: Timestamp,
+) -> PlacementStatus {
+    let groups = targets.chunk_by(|a, b| a.group == b.group).filter_map(|slices| {
+        let id = slices[0].group?;
+        Some(DecisionGroupStatus {
+            decision_group_index: id.index as i32,
+            decision_group_name: id.name.to_string(),
+            decisions: slices.iter().map(|slice| slice.name.to_string()).collect(),
+            cluster_count: slices.iter().map(|slice| slice.clusters.len() as i32).sum(),
+        })
+    });
+    let decision_groups: Vec<_> = groups.collect();
+    let mut status = PlacementStatus {
+        number_of_selected_clusters: decision_groups.iter().map(|group| group.cluster_count).sum(),
+        decision_groups,
+        conditions: previous.conditions.clone(),
+        last_score_update_time: previous.last_score_update_time.clone(),
+    };
+    let (reason, message) = match fault {
+        Some(fault) => ("Misconfigured", clip(&fault.to_string(), MESSAGE_LIMIT)),
+        None => ("Succeedconfigured", "Placement configurations check pass".into()),
+    };
+    condition::set(&mut status.conditions, condition::new(MISCONFIGURED, fault.is_some(), reason, message, now));
+    satisfaction.record(&mut status, now);
+    status
+}

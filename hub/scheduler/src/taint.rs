@@ -1,0 +1,98 @@
+//! Decides whether a Placement's tolerations let it use a cluster, and for how long.
+
+use berth_crds::ocm::{Taint, TaintEffect, Toleration};
+use jiff::{SignedDuration, Timestamp};
+
+use crate::agenda::earlier;
+
+#[derive(Debug, PartialEq)]
+#[must_use]
+pub enum Verdict<'a> {
+    /// `until` is when the first toleration that it relies on runs out.
+    Tolerated {
+        until: Option<Timestamp>,
+    },
+    Repelled {
+        by: &'a Taint,
+    },
+}
+
+pub fn judge<'a>(taints: &'a [Taint], tolerations: &[Toleration], selected: bool, now: Timestamp) -> Verdict<'a> {
+    let mut until = None;
+    for taint in taints {
+        let repels = match taint.effect {
+            TaintEffect::NoSelect => true,
+            TaintEffect::NoSelectIfNew => !selected,
+            TaintEffect::PreferNoSelect => false,
+        };
+        if !repels {
+            continue;
+        }
+        let mut ends = tolerations.iter().filter(|toleration| covers(toleration, taint)).map(|it| end(it, taint));
+        match ends.find(|end| end.is_none_or(|end| now < end)) {
+            Some(end) => until = earlier(until, end),
+            None => return Verdict::Repelled { by: taint },
+        }
+    }
+    Verdict::Tolerated { until }
+}
+
+fn covers(toleration: &Toleration, taint: &Taint) -> bool {
+    let value_matches = match toleration.operator.as_str() {
+        "Exists" => true,
+        "Equal" | "" => toleration.value == taint.value,
+        _ => false,
+    };
+    value_matches
+        && toleration.effect.is_none_or(|effect| effect == taint.effect)
+        && (toleration.key.is_empty() || toleration.key == taint.key)
+}
+
+/// When `toleration` stops covering `taint`, if ever.
+fn end(toleration: &Toleration, taint: &Taint) -> Option<Timestamp> {
+    let seconds = toleration.toleration_seconds?;
+    let Some(added) = &taint.time_added else {
+        return Some(Timestamp::MIN);
+    };
+    added.0.checked_add(SignedDuration::from_secs(seconds)).ok().or((seconds < 0).then_some(Timestamp::MIN))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_taint_repels_unless_a_toleration_covers_it_now() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let taint = |effect| json!({"key": "gpu", "value": "true", "effect": effect, "timeAdded": at(900)});
+        let (hard, if_new) = (taint("NoSelect"), taint("NoSelectIfNew"));
+        let undated = json!({"key": "gpu", "effect": "NoSelect"});
+        let timed = |seconds: i64| json!({"operator": "Exists", "tolerationSeconds": seconds});
+        let (repelled, for_ever, until) = (None, Some(None), |second| Some(Some(at(second))));
+        let cases = [
+            ("no toleration", &hard, json!([]), true, repelled),
+            ("only a preference", &taint("PreferNoSelect"), json!([]), false, for_ever),
+            ("new", &if_new, json!([]), false, repelled),
+            ("not new", &if_new, json!([]), true, for_ever),
+            ("equal", &hard, json!([{"key": "gpu", "value": "true"}]), false, for_ever),
+            ("other value", &hard, json!([{"key": "gpu"}]), false, repelled),
+            ("other key", &hard, json!([{"key": "fpga", "operator": "Exists"}]), false, repelled),
+            ("other effect", &hard, json!([{"operator": "Exists", "effect": "NoSelectIfNew"}]), false, repelled),
+            ("unknown operator", &hard, json!([{"key": "gpu", "operator": "In", "value": "true"}]), false, repelled),
+            ("one second left", &hard, json!([timed(101)]), false, until(1001)),
+            ("exactly run out", &hard, json!([timed(100)]), true, repelled),
+            ("the first that holds", &hard, json!([timed(1), timed(200), timed(300)]), true, until(1100)),
+            ("no timeAdded", &undated, json!([timed(100_000)]), true, repelled),
+            ("past the calendar", &hard, json!([timed(i64::MAX)]), true, for_ever),
+            ("before the calendar", &hard, json!([timed(i64::MIN)]), true, repelled),
+        ];
+        for (case, taint, tolerations, selected, expected) in cases {
+            let taints: [Taint; 1] = [from_value(taint.clone()).unwrap()];
+            let tolerations: Vec<_> = from_value(tolerations).unwrap();
+            let expected = expected.map_or(Verdict::Repelled { by: &taints[0] }, |until| Verdict::Tolerated { until });
+            assert_eq!(judge(&taints, &tolerations, selected, at(1000)), expected, "{case}");
+        }
+    }
+}

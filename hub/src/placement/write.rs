@@ -1,0 +1,196 @@
+//! Makes the writes of one run, in the order that the run gives.
+//!
+//! Every write names the `resourceVersion` that it expects, so a run that saw old state changes nothing.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_crds::ocm::{Placement, PlacementDecision, PlacementStatus};
+use berth_runtime::watch::Guarded;
+use berth_scheduler::{Action, Edit, GroupId, Key, Run};
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::{Api, Resource};
+use prometheus_client::metrics::counter::Counter;
+use serde_json::json;
+
+use super::Context;
+
+const FIELD_MANAGER: &str = "berth-hub";
+/// How many of one Placement's decisions are written at once.
+const CONCURRENT_EDITS: usize = 4;
+const REQUEST_DEADLINE: Duration = Duration::from_secs(15);
+
+/// A `resourceVersion`, or none for an object that does not exist.
+type Version = Option<Arc<str>>;
+
+/// A state that a write has replaced, and that the watches may still show.
+pub enum Superseded {
+    Placement(Arc<str>),
+    Decision(Key, Version),
+}
+
+pub struct Outcome {
+    pub placement: Key,
+    pub superseded: Vec<Superseded>,
+    pub failed: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum WriteError {
+    #[error("it changed meanwhile")]
+    Outdated,
+    #[error("{0}")]
+    Refused(String),
+    #[error("the API server did not answer within {REQUEST_DEADLINE:?}")]
+    TimedOut,
+    #[error(transparent)]
+    Transport(kube::Error),
+}
+
+pub struct Writer {
+    run: Run,
+    placements: Api<Guarded<Placement>>,
+    decisions: Api<PlacementDecision>,
+    writes: Counter,
+    failures: Counter,
+}
+
+impl Writer {
+    pub fn new(context: &Context, run: Run) -> Self {
+        Self {
+            placements: Api::namespaced(context.client.clone(), &run.placement.namespace),
+            decisions: Api::namespaced(context.client.clone(), &run.placement.namespace),
+            writes: context.writes.clone(),
+            failures: context.failures.clone(),
+            run,
+        }
+    }
+
+    pub async fn write(self) -> Outcome {
+        let mut superseded = Vec::new();
+        let edited = self.write_waves(&mut superseded).await;
+        let status = match &edited {
+            Ok(()) => self.run.status.clone(),
+            Err((name, WriteError::Refused(why))) => {
+                let refusal = format!("The PlacementDecision {name} cannot be written: {why}");
+                self.run.status_after_refusal(&refusal, Timestamp::now())
+            }
+            Err(_) => None,
+        };
+        let reported = match status {
+            Some(status) => self.write_status(&status, &mut superseded).await,
+            None => Ok(()),
+        };
+        let placement = self.run.placement;
+        let result = edited.and(reported.map_err(|error| (placement.name.clone(), error)));
+        match &result {
+            Ok(()) | Err((_, WriteError::Outdated)) => {}
+            Err((object, error)) => {
+                tracing::warn!(%placement, %object, error = ?error.to_string(), "a write failed; trying again");
+            }
+        }
+        Outcome { placement, superseded, failed: result.is_err() }
+    }
+
+    /// Finishes the wave in which an edit fails, and begins no other.
+    async fn write_waves(&self, superseded: &mut Vec<Superseded>) -> Result<(), (Arc<str>, WriteError)> {
+        let mut latest = HashMap::<Arc<str>, Version>::new();
+        for wave in &self.run.waves {
+            let version = |edit: &Edit| latest.get(&edit.name).unwrap_or(&edit.version).clone();
+            let edits: Vec<_> = wave.iter().map(|edit| self.write_edit(edit, version(edit))).collect();
+            let done: Vec<_> = stream::iter(edits).buffered(CONCURRENT_EDITS).collect().await;
+            let mut first_failure = Ok(());
+            for (edit, (mut versions, result)) in wave.iter().zip(done) {
+                let key = self.run.placement.sibling(edit.name.clone());
+                versions.dedup();
+                latest.extend(versions.pop().map(|version| (edit.name.clone(), version)));
+                superseded.extend(versions.into_iter().map(|version| Superseded::Decision(key.clone(), version)));
+                first_failure = first_failure.and(result.map_err(|error| (edit.name.clone(), error)));
+            }
+            first_failure?;
+        }
+        Ok(())
+    }
+
+    /// Returns each version that the object has had, beginning with the given one.
+    async fn write_edit(&self, edit: &Edit, mut version: Version) -> (Vec<Version>, Result<(), WriteError>) {
+        let mut versions = vec![version.clone()];
+        for action in &edit.actions {
+            match self.request(self.act(&edit.name, action, version.as_deref())).await {
+                Ok(next) => version = next,
+                Err(error) => return (versions, Err(error)),
+            }
+            versions.push(version.clone());
+        }
+        (versions, Ok(()))
+    }
+
+    async fn act(&self, name: &str, action: &Action, version: Option<&str>) -> kube::Result<Version> {
+        let written = match action {
+            Action::Create(group) => {
+                let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), ..Default::default() };
+                self.decisions.create(&params, &self.new_decision(name, group)).await?
+            }
+            Action::Label(group) => {
+                let labels = group.labels(&self.run.placement.name);
+                let patch = json!({"metadata": {"resourceVersion": version, "labels": labels}});
+                self.decisions.patch(name, &patch_params(), &Patch::Merge(patch)).await?
+            }
+            Action::List(clusters) => {
+                let patch = json!({"metadata": {"resourceVersion": version}, "status": Action::status(clusters)});
+                self.decisions.patch_status(name, &patch_params(), &Patch::Merge(patch)).await?
+            }
+            Action::Delete => {
+                let unchanged = Preconditions { resource_version: version.map(Into::into), uid: None };
+                self.decisions.delete(name, &DeleteParams::default().preconditions(unchanged)).await?;
+                return Ok(None);
+            }
+        };
+        Ok(written.metadata.resource_version.map(Into::into))
+    }
+
+    fn new_decision(&self, name: &str, group: &GroupId) -> PlacementDecision {
+        let owner = OwnerReference {
+            api_version: Placement::api_version(&()).into(),
+            kind: Placement::kind(&()).into(),
+            name: self.run.placement.name.to_string(),
+            uid: self.run.uid.to_string(),
+            controller: Some(true),
+            block_owner_deletion: Some(true),
+        };
+        let (name, labels) = (Some(name.into()), Some(group.labels(&owner.name)));
+        let metadata = ObjectMeta { name, labels, owner_references: Some(vec![owner]), ..Default::default() };
+        PlacementDecision { metadata, ..Default::default() }
+    }
+
+    async fn write_status(&self, status: &PlacementStatus, superseded: &mut Vec<Superseded>) -> Result<(), WriteError> {
+        let Run { placement, version, .. } = &self.run;
+        let patch = Patch::Merge(json!({"metadata": {"resourceVersion": version}, "status": status}));
+        let written = self.request(self.placements.patch_status(&placement.name, &patch_params(), &patch)).await?;
+        if written.meta().resource_version.as_deref() != Some(version) {
+            superseded.push(Superseded::Placement(version.clone()));
+        }
+        Ok(())
+    }
+
+    async fn request<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, WriteError> {
+        self.writes.inc();
+        let error = match tokio::time::timeout(REQUEST_DEADLINE, request).await {
+            Ok(Ok(reply)) => return Ok(reply),
+            Ok(Err(kube::Error::Api(status))) if matches!(status.code, 404 | 409) => WriteError::Outdated,
+            Ok(Err(kube::Error::Api(status))) => WriteError::Refused(status.message),
+            Ok(Err(error)) => WriteError::Transport(error),
+            Err(_) => WriteError::TimedOut,
+        };
+        self.failures.inc();
+        Err(error)
+    }
+}
+
+fn patch_params() -> PatchParams {
+    PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..Default::default() }
+}

@@ -1,0 +1,238 @@
+//! The placement controller alone, on a bare control plane.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use berth_crds::ocm::{CLUSTER_SET_LABEL, GROUP, PLACEMENT_LABEL, PlacementDecision, SCHEDULING_DISABLED_ANNOTATION};
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use kube::api::{ListParams, WatchEvent, WatchParams};
+use kube::{Api, ResourceExt};
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+const SETS: &str = "
+apiVersion: cluster.open-cluster-management.io/v1beta2
+kind: ManagedClusterSet
+metadata: {name: fleet}
+---
+apiVersion: cluster.open-cluster-management.io/v1beta2
+kind: ManagedClusterSetBinding
+metadata: {name: fleet, namespace: default}
+spec: {clusterSet: fleet}
+";
+
+const REFUSE_DECISIONS: &str = r#"
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: refuse}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: ["*"], apiVersions: ["*"], operations: [CREATE], resources: [placementdecisions]}
+  validations:
+    - {expression: "!object.metadata.name.startsWith('refused')", message: not this one}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: refuse}
+spec: {policyName: refuse, validationActions: [Deny]}
+"#;
+
+#[tokio::test]
+async fn placements_follow_the_fleet() -> Result<()> {
+    let mut fleet = Fleet::hub_only(&["--controllers=placement"]).await;
+    selects_by_set_label_claim_and_toleration(&fleet.hub).await?;
+    keeps_decisions_through_a_fault(&fleet.hub).await?;
+    ranks_by_a_score_until_it_expires(&fleet.hub).await?;
+    one_refused_placement_stalls_no_other(&fleet.hub).await?;
+    regroups_without_a_flicker(&fleet.hub).await?;
+    writes_nothing_after_a_restart_or_a_heartbeat(&mut fleet).await
+}
+
+async fn selects_by_set_label_claim_and_toleration(hub: &Objects) -> Result<()> {
+    for (name, env) in [("a", "prod"), ("b", "prod"), ("c", "dev")] {
+        add_cluster(hub, name, env).await?;
+    }
+    place(hub, "prod", json!({"predicates": in_env("prod")})).await?;
+    wait_message(hub, "prod", "PlacementSatisfied", "create a ManagedClusterSetBinding").await;
+    hub.apply(SETS).await?;
+    wait_selected(hub, "prod", "a b").await;
+    let placement = wait_condition(hub, "Placement", "prod", "PlacementSatisfied", "True").await;
+    assert_eq!(placement["status"]["numberOfSelectedClusters"], 2);
+    let decision = hub.get("PlacementDecision", "prod-decision-1").await?;
+    assert_eq!(decision["metadata"]["ownerReferences"][0]["uid"], placement["metadata"]["uid"]);
+
+    hub.delete("PlacementDecision", "prod-decision-1").await?;
+    wait_selected(hub, "prod", "a b").await;
+
+    let taint = json!({"key": "gpu", "value": "true", "effect": "NoSelect", "timeAdded": Timestamp::now()});
+    hub.patch("ManagedCluster", "b", json!({"spec": {"taints": [taint]}})).await?;
+    wait_selected(hub, "prod", "a").await;
+
+    let claim = json!({"claimSelector": {"matchExpressions": [{"key": "zone", "operator": "Exists"}]}});
+    hub.patch_status("ManagedCluster", "b", json!({"clusterClaims": [{"name": "zone", "value": "1"}]})).await?;
+    place(hub, "zoned", json!({"predicates": [{"requiredClusterSelector": claim}]})).await?;
+    wait_message(hub, "zoned", "PlacementSatisfied", "2 matching no predicate, 1 tainted gpu=true").await;
+    hub.patch("Placement", "zoned", json!({"spec": {"tolerations": [{"key": "gpu", "value": "true"}]}})).await?;
+    wait_selected(hub, "zoned", "b").await;
+    hub.patch("ManagedCluster", "b", json!({"spec": {"taints": null}})).await?;
+    wait_selected(hub, "prod", "a b").await;
+    Ok(())
+}
+
+async fn keeps_decisions_through_a_fault(hub: &Objects) -> Result<()> {
+    let faults = [
+        (json!({"prioritizerPolicy": {"configurations": [{"scoreCoordinate": {"builtIn": "Stedy"}}]}}), "\"Stedy\""),
+        (json!({"decisionStrategy": {"groupStrategy": {"clustersPerDecisionGroup": 1_u64 << 40}}}), "cannot be read"),
+    ];
+    for (spec, words) in faults {
+        place(hub, "prod", spec).await?;
+        wait_message(hub, "prod", "PlacementMisconfigured", words).await;
+        assert_eq!(selected(hub, "prod").await?, "a b");
+    }
+    hub.delete("ManagedCluster", "a").await?;
+    wait_selected(hub, "prod", "b").await;
+    place(hub, "prod", json!({"predicates": in_env("prod")})).await?;
+    wait_condition(hub, "Placement", "prod", "PlacementMisconfigured", "False").await;
+    Ok(())
+}
+
+async fn ranks_by_a_score_until_it_expires(hub: &Objects) -> Result<()> {
+    hub.apply("{apiVersion: v1, kind: Namespace, metadata: {name: c}}").await?;
+    let metadata = json!({"namespace": "c", "name": "load"});
+    hub.create(
+        &json!({"apiVersion": format!("{GROUP}/v1alpha1"), "kind": "AddOnPlacementScore", "metadata": metadata}),
+    )
+    .await?;
+    let score = json!({"type": "AddOn", "addOn": {"resourceName": "load", "scoreName": "free"}});
+    let policy = json!({"mode": "Exact", "configurations": [{"scoreCoordinate": score}]});
+    place(hub, "best", json!({"numberOfClusters": 1, "prioritizerPolicy": policy})).await?;
+    wait_selected(hub, "best", "b").await;
+    hub.patch_status("AddOnPlacementScore", "c/load", json!({"scores": [{"name": "free", "value": 80}]})).await?;
+    wait_selected(hub, "best", "c").await;
+    let soon = Timestamp::now() + Duration::from_secs(2);
+    hub.patch_status("AddOnPlacementScore", "c/load", json!({"validUntil": soon})).await?;
+    wait_selected(hub, "best", "b").await;
+    Ok(())
+}
+
+async fn one_refused_placement_stalls_no_other(hub: &Objects) -> Result<()> {
+    hub.apply(REFUSE_DECISIONS).await?;
+    let probe = json!({"apiVersion": format!("{GROUP}/v1beta1"), "kind": "PlacementDecision",
+        "metadata": {"generateName": "refused-"}});
+    eventually("the admission policy to apply", async || {
+        let outcome = hub.create(&probe).await;
+        ensure!(outcome.as_ref().is_err_and(|error| format!("{error:#}").contains("not this one")), "{outcome:?}");
+        Ok(())
+    })
+    .await;
+    place(hub, "refused", json!({"predicates": in_env("dev")})).await?;
+    wait_message(hub, "refused", "PlacementSatisfied", "not this one").await;
+    place(hub, "allowed", json!({"predicates": in_env("dev")})).await?;
+    wait_selected(hub, "allowed", "c").await;
+    hub.delete("ValidatingAdmissionPolicyBinding", "refuse").await?;
+    wait_condition(hub, "Placement", "refused", "PlacementSatisfied", "True").await;
+    Ok(())
+}
+
+async fn regroups_without_a_flicker(hub: &Objects) -> Result<()> {
+    let names: Vec<_> = (0..120).map(|number| format!("edge-{number:03}")).collect();
+    stream::iter(&names).map(|name| add_cluster(hub, name, "edge")).buffer_unordered(8).try_collect::<()>().await?;
+    place(hub, "edge", json!({"predicates": in_env("edge")})).await?;
+    wait_selected(hub, "edge", &names.join(" ")).await;
+
+    let decisions = Api::<PlacementDecision>::namespaced(hub.client(), "default");
+    let label = format!("{PLACEMENT_LABEL}=edge");
+    let before = decisions.list(&ListParams::default().labels(&label)).await?;
+    let version = before.metadata.resource_version.clone().unwrap();
+    let mut events = decisions.watch(&WatchParams::default().labels(&label), &version).await?.boxed();
+    let mut slices: BTreeMap<_, _> = before.into_iter().map(|slice| (slice.name_any(), slice)).collect();
+    let sizes =
+        |slices: &BTreeMap<_, PlacementDecision>| slices.values().map(|it| it.clusters().count()).collect::<Vec<_>>();
+    assert_eq!(sizes(&slices), [100, 20]);
+
+    for (size, expected) in [(json!("25%"), &[30, 30, 30, 30][..]), (json!(70), &[70, 50])] {
+        let strategy = json!({"groupStrategy": {"clustersPerDecisionGroup": size}});
+        hub.patch("Placement", "edge", json!({"spec": {"decisionStrategy": strategy}})).await?;
+        while sizes(&slices) != expected {
+            match tokio::time::timeout(berth_sandbox::PATIENCE, events.try_next()).await??.unwrap() {
+                WatchEvent::Added(slice) | WatchEvent::Modified(slice) => slices.insert(slice.name_any(), slice),
+                WatchEvent::Deleted(slice) => slices.remove(&slice.name_any()),
+                _ => None,
+            };
+            let listed: BTreeSet<_> = slices.values().flat_map(PlacementDecision::clusters).collect();
+            assert_eq!(listed.len(), names.len(), "a cluster is in no slice");
+        }
+    }
+    eventually_eq("the second group", json!(50), async || {
+        Ok(hub.get("Placement", "edge").await?["status"]["decisionGroups"][1]["clusterCount"].clone())
+    })
+    .await;
+    Ok(())
+}
+
+async fn writes_nothing_after_a_restart_or_a_heartbeat(fleet: &mut Fleet) -> Result<()> {
+    let elsewhere =
+        json!({"metadata": {"annotations": {SCHEDULING_DISABLED_ANNOTATION: "true"}}, "spec": {"numberOfClusters": 0}});
+    fleet.hub.patch("Placement", "allowed", elsewhere).await?;
+    fleet.hub.server.restart().await?;
+    let hub = &fleet.hub;
+    let counters = async || {
+        let page = hub.server.page("/metrics").await?;
+        let value = |name: &str| page.lines().find_map(|line| line.strip_prefix(name)?.trim().parse::<usize>().ok());
+        Ok([value("berth_placement_runs_total"), value("berth_placement_writes_total")])
+    };
+    let one_run_each = [Some(hub.list("Placement", "").await?.len() - 1), Some(0)];
+    eventually_eq("the runs and writes", one_run_each, counters).await;
+    hub.patch_status("ManagedCluster", "b", json!({"version": {"kubernetes": "v1.34.3"}})).await?;
+    consistently("nothing more happens", Duration::from_secs(1), async || {
+        let seen = counters().await?;
+        ensure!(seen == one_run_each, "{seen:?}");
+        Ok(())
+    })
+    .await;
+    assert_eq!(selected(hub, "allowed").await?, "c");
+    Ok(())
+}
+
+fn in_env(env: &str) -> Value {
+    json!([{"requiredClusterSelector": {"labelSelector": {"matchLabels": {"env": env}}}}])
+}
+
+async fn add_cluster(hub: &Objects, name: &str, env: &str) -> Result<()> {
+    let metadata = json!({"name": name, "labels": {CLUSTER_SET_LABEL: "fleet", "env": env}});
+    hub.create(&json!({"apiVersion": format!("{GROUP}/v1"), "kind": "ManagedCluster", "metadata": metadata})).await?;
+    Ok(())
+}
+
+async fn place(hub: &Objects, name: &str, spec: Value) -> Result<()> {
+    let (version, metadata) = (format!("{GROUP}/v1beta1"), json!({"namespace": "default", "name": name}));
+    hub.apply_object(&json!({"apiVersion": version, "kind": "Placement", "metadata": metadata, "spec": spec})).await?;
+    Ok(())
+}
+
+/// The clusters that a consumer finds, in name order.
+async fn selected(hub: &Objects, placement: &str) -> Result<String> {
+    let decisions = Api::<PlacementDecision>::namespaced(hub.client(), "default");
+    let slices = decisions.list(&ListParams::default().labels(&format!("{PLACEMENT_LABEL}={placement}"))).await?;
+    let mut clusters: Vec<_> = slices.iter().flat_map(PlacementDecision::clusters).collect();
+    clusters.sort();
+    Ok(clusters.join(" "))
+}
+
+async fn wait_selected(hub: &Objects, placement: &str, expected: &str) {
+    eventually_eq(&format!("the clusters of {placement}"), expected, async || selected(hub, placement).await).await;
+}
+
+async fn wait_message(hub: &Objects, placement: &str, kind: &str, words: &str) {
+    eventually(&format!("{kind} of {placement} to say {words:?}"), async || {
+        let object = hub.get("Placement", placement).await?;
+        let message = condition(&object, kind)["message"].as_str().unwrap_or_default();
+        ensure!(message.contains(words), "{:#}", object["status"]);
+        Ok(())
+    })
+    .await;
+}
