@@ -109,10 +109,11 @@ impl Link {
         self.leading.send_replace(true);
         let _term = Finally(|| self.leading.send_modify(|leading| *leading = false));
         let (local, wanted) = (watch::Sender::default(), watch::Sender::new(None));
+        let ends = stream::Ends { link: self, local: &local, wanted: &wanted, recovered: None.into() };
         tokio::select! {
             () = inventory::observe(&self.client, &local) => Ok(()),
             () = assignments::keep(&self.client, wanted.subscribe(), self.options.settle) => Ok(()),
-            Err(error) = self.stay_connected(stream::Ends { link: self, local: &local, wanted: &wanted }) => Err(error),
+            Err(error) = self.stay_connected(ends) => Err(error),
         }
     }
 
@@ -132,6 +133,7 @@ impl Link {
             };
             // Success means that the certificate is due for renewal, or that the cluster is still not accepted.
             let Err(error) = attempt.await else { continue };
+            ends.recovered.set(None);
             if error.is::<CannotJoin>() && self.has_nothing_to_enforce().await {
                 return Err(error);
             }

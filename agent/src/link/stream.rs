@@ -1,6 +1,6 @@
 //! One stream to the hub. While it is open and this cluster is well, what the hub wants is known and may be acted on.
 
-use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
+use std::{cell::Cell, collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
 use berth_crds::berth::PlacementName;
@@ -24,11 +24,16 @@ pub struct Ends<'a> {
     pub link: &'a Link,
     pub local: &'a watch::Sender<Local>,
     pub wanted: &'a watch::Sender<Option<Wanted>>,
+    /// When the last outage ended. Changing streams to renew the certificate is no outage.
+    pub recovered: Cell<Option<Instant>>,
 }
 
 /// Holds a stream until it fails, or until the certificate is due for renewal.
 pub async fn hold(identity: &mut Identity, ends: &Ends<'_>) -> anyhow::Result<()> {
-    let Some(Connection { mut hub, cluster, renew_in }) = identity.connect().await? else { return Ok(()) };
+    let Some(Connection { mut hub, cluster, renew_in }) = identity.connect().await? else {
+        ends.recovered.set(None);
+        return Ok(());
+    };
     let (states, outgoing) = mpsc::channel(1);
     let receive = async {
         let opened = timeout(Duration::from_secs(30), hub.open(ReceiverStream::new(outgoing))).await;
@@ -64,7 +69,7 @@ fn publish(ends: &Ends<'_>, wanted: Option<Wanted>) {
 
 async fn follow(mut updates: Streaming<v1::Update>, ends: &Ends<'_>) -> anyhow::Result<Infallible> {
     let (mut entries, mut whole) = (BTreeMap::<PlacementName, v1::Entry>::new(), false);
-    let (mut local, mut recovered) = (ends.local.subscribe(), None);
+    let mut local = ends.local.subscribe();
     loop {
         let changed = tokio::select! {
             _ = local.changed() => false,
@@ -78,10 +83,11 @@ async fn follow(mut updates: Streaming<v1::Update>, ends: &Ends<'_>) -> anyhow::
         };
         // An outage of this cluster's own API server gets it tainted too, so it counts like one of the link.
         if !local.borrow_and_update().health.failure.is_empty() {
-            recovered = None;
+            ends.recovered.set(None);
             publish(ends, None);
-        } else if whole && (changed || recovered.is_none()) {
-            let recovered = *recovered.get_or_insert_with(Instant::now);
+        } else if whole && (changed || ends.recovered.get().is_none()) {
+            let recovered = ends.recovered.get().unwrap_or_else(Instant::now);
+            ends.recovered.set(Some(recovered));
             publish(ends, Some(Wanted { recovered, entries: entries.clone() }));
         }
     }
