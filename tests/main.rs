@@ -2,8 +2,11 @@
 
 mod crds;
 mod demo;
+mod eviction;
 mod gateway;
 mod harness;
+mod infra;
+mod outage;
 mod placement;
 mod registration;
 mod sandbox;

@@ -17,6 +17,7 @@
 mod cli;
 mod fixture;
 mod fleet;
+pub mod policy;
 mod wait;
 mod workdir;
 
