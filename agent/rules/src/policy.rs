@@ -1,6 +1,5 @@
 //! Policies in the form that is matched against pods, and the order in which they govern.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
@@ -122,8 +121,8 @@ impl FromIterator<Policy> for Policies {
     fn from_iter<I: IntoIterator<Item = Policy>>(policies: I) -> Self {
         let mut policies: Vec<_> = policies.into_iter().collect();
         // While a policy changes its Placement, two Assignments hold it. The newer generation counts.
-        policies.sort_by_key(|policy| (policy.id.uid.clone(), Reverse(policy.id.generation)));
-        policies.dedup_by(|older, newer| older.id.uid == newer.id.uid && older.id.name == newer.id.name);
+        policies.sort_by(|a, b| b.id.cmp(&a.id));
+        policies.dedup_by_key(|policy| PolicyId { generation: 0, ..policy.id.clone() });
         policies.sort_by(|a, b| b.priority.cmp(&a.priority).then_with(|| a.id.cmp(&b.id)));
         Self(policies)
     }

@@ -117,3 +117,14 @@ fn the_webhook_sees_each_targeted_namespace_once_and_no_other() {
     assert_eq!(calls, ["app", "both", "later", "named"]);
     assert_eq!(webhook_scopes(&world.cluster, &world.clone().policy(audit).policies), []);
 }
+
+#[test]
+fn a_policy_held_twice_counts_once_at_its_newer_generation() {
+    let version = |namespace: &str, generation| {
+        let mut policy = policy("p", "{}");
+        (policy.id.namespace, policy.id.generation) = (namespace.into(), generation);
+        policy
+    };
+    let policies: Policies = [version("a", 1), version("b", 1), version("a", 2)].into_iter().collect();
+    assert_eq!(*policies, [version("a", 2), version("b", 1)]);
+}
