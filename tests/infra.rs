@@ -200,7 +200,8 @@ fn is_on(pod: &Value, role: &str) -> bool {
 }
 
 fn path(object: &Value) -> String {
-    berth_sandbox::identify(object).unwrap().1
+    let text = |field| object["metadata"][field].as_str().unwrap_or_default();
+    format!("{}/{}", text("namespace"), text("name"))
 }
 
 /// Does what the console and monitoring operators do to their Deployments.
