@@ -1,4 +1,4 @@
-//! Moves that must not start, and one that goes wrong.
+//! Moves that must not start, one that goes wrong, and steering that admission would refuse.
 
 use std::time::Duration;
 
@@ -40,7 +40,8 @@ async fn load(cluster: &Objects) -> Result<Vec<Value>> {
 #[tokio::test]
 async fn a_move_that_is_unsafe_or_has_failed_is_reported_and_not_repeated() -> Result<()> {
     let flags = ["--max-mode=Enforce", "--protect-namespaces=vau*"];
-    let mut fleet = Fleet::with(1).nodes(2).agent_flags(&flags).start().await;
+    let plugins = "--enable-admission-plugins=PodNodeSelector,PodTolerationRestriction";
+    let mut fleet = Fleet::with(1).nodes(2).agent_flags(&flags).apiserver_flags(&[plugins]).start().await;
     let berth_sandbox::Sandbox { hub, clusters, .. } = &mut *fleet;
     let cluster = &mut clusters[0];
     let before = uids(&load(cluster).await?);
@@ -99,5 +100,25 @@ async fn a_move_that_is_unsafe_or_has_failed_is_reported_and_not_repeated() -> R
         Ok(cluster.get("Assignment", "berth-policies.all").await?["status"]["moves"][0].clone())
     })
     .await;
+    steering_never_gets_a_pod_refused(hub, cluster).await
+}
+
+async fn steering_never_gets_a_pod_refused(hub: &Objects, cluster: &Objects) -> Result<()> {
+    let fences = [
+        ("pinned", "node-selector", format!("{INFRA_ROLE}=other")),
+        ("strict", "tolerationsWhitelist", json!([{"operator": "Exists", "effect": "NoExecute"}]).to_string()),
+        ("agreeing", "node-selector", "kubernetes.io/hostname=node-2".into()),
+    ];
+    for (name, key, value) in &fences {
+        let metadata = json!({"name": name, "annotations": {format!("scheduler.alpha.kubernetes.io/{key}"): value}});
+        cluster.apply_object(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})).await?;
+    }
+    let spec = "{mode: Enforce, strategy: Replace, targets: [{namespaces: {names: [pinned, strict, agreeing]}}]}";
+    place_on_infra(hub, "fenced", spec).await?;
+    wait_findings(hub, "fenced", &[]).await;
+    for (name, ..) in fences {
+        assert_eq!(is_steered(&bare_pod(cluster, name, name).await?), name == "agreeing", "{name}");
+    }
+    wait_findings(hub, "fenced", &["Misplaced NamespaceSelector pinned", "Misplaced TolerationWhitelist strict"]).await;
     Ok(())
 }
