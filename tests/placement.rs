@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use berth_crds::ocm::{CLUSTER_SET_LABEL, GROUP, PLACEMENT_LABEL, PlacementDecision, SCHEDULING_DISABLED_ANNOTATION};
+use berth_crds::ocm::{
+    CLUSTER_SET_LABEL, GROUP, GROUP_INDEX_LABEL, PLACEMENT_LABEL, PlacementDecision, SCHEDULING_DISABLED_ANNOTATION,
+};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use kube::api::{ListParams, WatchEvent, WatchParams};
@@ -150,14 +152,19 @@ async fn regroups_without_a_flicker(hub: &Objects) -> Result<()> {
     let version = before.metadata.resource_version.clone().unwrap();
     let mut events = decisions.watch(&WatchParams::default().labels(&label), &version).await?.boxed();
     let mut slices: BTreeMap<_, _> = before.into_iter().map(|slice| (slice.name_any(), slice)).collect();
-    let sizes =
-        |slices: &BTreeMap<_, PlacementDecision>| slices.values().map(|it| it.clusters().count()).collect::<Vec<_>>();
-    assert_eq!(sizes(&slices), [100, 20]);
+    assert_eq!(slices.values().map(|slice| slice.clusters().count()).collect::<Vec<_>>(), [100, 20]);
+    let group_sizes = |slices: &BTreeMap<_, PlacementDecision>| {
+        let mut sizes = BTreeMap::<_, usize>::new();
+        for slice in slices.values() {
+            *sizes.entry(&slice.labels()[GROUP_INDEX_LABEL]).or_default() += slice.clusters().count();
+        }
+        sizes.into_values().collect::<Vec<_>>()
+    };
 
     for (size, expected) in [(json!("25%"), &[30, 30, 30, 30][..]), (json!(70), &[70, 50])] {
         let strategy = json!({"groupStrategy": {"clustersPerDecisionGroup": size}});
         hub.patch("Placement", "edge", json!({"spec": {"decisionStrategy": strategy}})).await?;
-        while sizes(&slices) != expected {
+        while group_sizes(&slices) != expected {
             match tokio::time::timeout(berth_sandbox::PATIENCE, events.try_next()).await??.unwrap() {
                 WatchEvent::Added(slice) | WatchEvent::Modified(slice) => slices.insert(slice.name_any(), slice),
                 WatchEvent::Deleted(slice) => slices.remove(&slice.name_any()),
