@@ -42,6 +42,7 @@ pub(crate) enum Cause<'a> {
 pub enum Denial {
     OwnerGone,
     PreBound,
+    LabelledLater,
     OwnerUpdating,
     ReplicasNotReady { ready: u64, replicas: u64 },
     LastReplica,
@@ -164,6 +165,11 @@ impl Denial {
                 "PreBound",
                 "its owner's template sets nodeName, so a replacement would not be steered",
                 "remove nodeName from the template, or leave the pod out with a podSelector",
+            ),
+            Self::LabelledLater => say(
+                "LabelledLater",
+                "its owner's template has other labels, so this policy would not steer a replacement",
+                "in podSelector, use only labels that pods have when they are created",
             ),
             Self::OwnerUpdating => say(
                 "OwnerUpdating",

@@ -23,11 +23,19 @@ pub struct Cluster {
     pub protected: Vec<String>,
 }
 
+/// The labels that name a zone or region, each in its old and its current spelling.
+const TOPOLOGY_KEYS: [[&str; 2]; 2] = [
+    ["failure-domain.beta.kubernetes.io/zone", "topology.kubernetes.io/zone"],
+    ["failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region"],
+];
+
 /// A PersistentVolumeClaim.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Claim {
     volume: Option<String>,
     deleting: bool,
+    /// Its volume attaches to one node at a time.
+    exclusive: bool,
 }
 
 /// A PersistentVolume.
@@ -63,6 +71,16 @@ impl Cluster {
         pod.storage.claims.iter().find(|name| !self.claim(pod, name).is_some_and(usable))
     }
 
+    /// The pod's claims that other pods keep attached to one node, each with that node.
+    pub(crate) fn held_claims<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = (&'a String, &'a Node)> {
+        let exclusive = pod.storage.claims.iter().filter(|name| self.claim(pod, name).is_some_and(|it| it.exclusive));
+        exclusive.flat_map(move |name| {
+            (self.pods_in(&pod.namespace))
+                .filter(move |other| other.uid != pod.uid && other.storage.claims.contains(name))
+                .filter_map(move |other| Some((name, self.node_of(other)?)))
+        })
+    }
+
     fn claim(&self, pod: &Pod, name: &str) -> Option<&Claim> {
         self.claims.get(pod.namespace.as_str())?.get(name)
     }
@@ -70,8 +88,10 @@ impl Cluster {
 
 impl From<core::PersistentVolumeClaim> for Claim {
     fn from(claim: core::PersistentVolumeClaim) -> Self {
+        let spec = claim.spec.unwrap_or_default();
         Self {
-            volume: claim.spec.and_then(|spec| spec.volume_name).filter(|name| !name.is_empty()),
+            exclusive: !spec.access_modes.iter().flatten().any(|mode| mode.ends_with("Many")),
+            volume: spec.volume_name.filter(|name| !name.is_empty()),
             deleting: claim.metadata.deletion_timestamp.is_some(),
         }
     }
@@ -80,12 +100,7 @@ impl From<core::PersistentVolumeClaim> for Claim {
 impl From<core::PersistentVolume> for Volume {
     fn from(volume: core::PersistentVolume) -> Self {
         let required = volume.spec.and_then(|spec| spec.node_affinity?.required);
-        let is_topology = |key: &str| {
-            matches!(
-                key.split_once('/'),
-                Some(("topology.kubernetes.io" | "failure-domain.beta.kubernetes.io", "zone" | "region"))
-            )
-        };
+        let is_topology = |key: &str| TOPOLOGY_KEYS.as_flattened().contains(&key);
         Self {
             affinity: required.map(|it| it.node_selector_terms).unwrap_or_default(),
             topology: volume.metadata.labels.into_iter().flatten().filter(|(key, _)| is_topology(key)).collect(),
@@ -96,8 +111,11 @@ impl From<core::PersistentVolume> for Volume {
 impl Volume {
     fn reaches(&self, node: &Node) -> bool {
         let within = |(key, zones): &(String, String)| {
-            node.labels.get(key).is_none_or(|zone| zones.split("__").any(|it| it == zone))
+            let renamed = || node.labels.get(TOPOLOGY_KEYS.iter().find(|[old, _]| old == key)?[1]);
+            node.labels.get(key).or_else(renamed).is_some_and(|zone| zones.split("__").any(|it| it == zone))
         };
-        node.meets_any(&self.affinity) && self.topology.iter().all(within)
+        // The scheduler excuses only a node that has none of these labels.
+        let unzoned = || !TOPOLOGY_KEYS.as_flattened().iter().any(|key| node.labels.contains_key(*key));
+        node.meets_any(&self.affinity) && (self.topology.iter().all(within) || unzoned())
     }
 }

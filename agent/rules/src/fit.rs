@@ -5,8 +5,10 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 
+use berth_crds::berth::Move;
+
 use crate::neighbours::{Spread, Term};
-use crate::{Cluster, Constraints, Node, Pod, Resources};
+use crate::{Cluster, Constraints, Node, Pod, Resources, moves};
 
 /// Why one node cannot take a pod. Later ones are nearer misses.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,6 +18,7 @@ pub enum Obstacle<'a> {
     Volume(&'a str),
     Closed,
     BrokenClaim(&'a str),
+    HeldClaim(&'a str),
     Devices,
     Short(&'a str),
     HostPort(i32),
@@ -60,6 +63,8 @@ pub struct Occupancy<'a> {
     used: HashMap<&'a str, Resources>,
     /// Pods on nodes that may keep others away, by anti-affinity or by a host port.
     repelling: Vec<(&'a Pod, &'a Node)>,
+    /// Likenesses of the replacements that are on their way, with the nodes that have room for them.
+    expected: Vec<(&'a Pod, &'a Node)>,
 }
 
 /// A topology key and one of its values.
@@ -67,7 +72,7 @@ type Domain<'a> = (&'a String, &'a String);
 
 impl<'a> Occupancy<'a> {
     pub fn of(cluster: &'a Cluster) -> Self {
-        let mut occupancy = Self { cluster, used: HashMap::new(), repelling: Vec::new() };
+        let mut occupancy = Self { cluster, used: HashMap::new(), repelling: Vec::new(), expected: Vec::new() };
         for pod in cluster.pods.values().flat_map(BTreeMap::values) {
             let Some(node) = cluster.node_of(pod) else { continue };
             occupancy.reserve(&node.name, &pod.requests);
@@ -78,7 +83,16 @@ impl<'a> Occupancy<'a> {
         occupancy
     }
 
-    pub fn reserve(&mut self, node: &'a str, requests: &Resources) {
+    /// Keeps the place of a move's replacement: its resources, its host ports and its distance from other pods.
+    pub fn expect(&mut self, record: &'a Move) {
+        self.reserve(&record.room_on, &Resources::read(&record.requests));
+        let likeness = moves::owned_by(self.cluster, &record.namespace, &record.owner).next();
+        let arrival = likeness.zip(self.cluster.nodes.get(&record.room_on));
+        self.repelling.extend(arrival);
+        self.expected.extend(arrival);
+    }
+
+    fn reserve(&mut self, node: &'a str, requests: &Resources) {
         self.used.entry(node).or_default().add(requests);
     }
 
@@ -94,6 +108,7 @@ impl<'a> Occupancy<'a> {
             })
             .collect();
         let broken_claim = cluster.broken_claim(pod);
+        let held: Vec<_> = cluster.held_claims(pod).collect();
 
         first_node(cluster, |node| {
             let used = self.used.get(node.name.as_str()).unwrap_or(&nothing);
@@ -103,6 +118,7 @@ impl<'a> Occupancy<'a> {
             lasting_obstacle(cluster, pod, wanted, node)
                 .or_else(|| (!node.open).then_some(Obstacle::Closed))
                 .or_else(|| broken_claim.map(|claim| Obstacle::BrokenClaim(claim)))
+                .or_else(|| held.iter().find(|(_, at)| at.name != node.name).map(|it| Obstacle::HeldClaim(it.0)))
                 .or_else(|| pod.claims_devices.then_some(Obstacle::Devices))
                 .or_else(|| pod.requests.shortage(&node.allocatable, used).map(Obstacle::Short))
                 .or_else(|| ports.get(&node.name).map(|port| Obstacle::HostPort(*port)))
@@ -130,7 +146,9 @@ impl<'a> Occupancy<'a> {
     fn shunned(&self, pod: &'a Pod) -> HashSet<Domain<'a>> {
         let mut domains = HashSet::new();
         for term in &pod.neighbours.apart {
-            domains.extend(self.selected(pod, term).filter_map(|(_, node)| domain(node, &term.topology_key)));
+            let expected = self.expected.iter().filter(|(it, _)| it.uid != pod.uid && term.selects(it, self.cluster));
+            let others = self.selected(pod, term).chain(expected.copied());
+            domains.extend(others.filter_map(|(_, node)| domain(node, &term.topology_key)));
         }
         for (other, node) in self.repelling.iter().filter(|(other, _)| other.uid != pod.uid) {
             let terms = other.neighbours.apart.iter().filter(|term| term.selects(pod, self.cluster));
@@ -185,6 +203,7 @@ impl NoFit<'_> {
             Obstacle::Volume(_) => "add a node that can reach the volume, or move the data to another volume",
             Obstacle::Closed => "uncordon or repair those nodes",
             Obstacle::BrokenClaim(_) => "restore the claim and its volume",
+            Obstacle::HeldClaim(_) => "use a ReadWriteMany volume, or restart the pods that share the claim together",
             Obstacle::Devices => "check that a right node has the devices, then delete the pod yourself",
             Obstacle::Short(_) => "add nodes or free some room on them",
             Obstacle::HostPort(_) | Obstacle::AntiAffinity => "add a node, so that the pods can stay apart",
@@ -208,6 +227,9 @@ impl fmt::Display for NoFit<'_> {
                 Obstacle::Closed => write!(f, "cordoned or not Ready"),
                 Obstacle::BrokenClaim(claim) => {
                     write!(f, "unable to use claim {claim}, which is lost or being deleted")
+                }
+                Obstacle::HeldClaim(claim) => {
+                    write!(f, "unable to attach claim {claim}, which is in use on another node")
                 }
                 Obstacle::Devices => write!(f, "not known to have the devices that the pod claims"),
                 Obstacle::Short(resource) => write!(f, "short of {resource}"),

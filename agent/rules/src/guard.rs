@@ -13,7 +13,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use crate::cause::Cause;
 use crate::fit::Occupancy;
 use crate::steer::Subject;
-use crate::{Denial, Node, Pod, Policy, Resources, Situation, Workload, moves, owner_resource};
+use crate::{Denial, Namespace, Node, Pod, Policies, Policy, Situation, Workload, moves, owner_resource};
 
 /// The outcome of the last try to move one of an owner's pods.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -38,24 +38,44 @@ pub struct Candidate {
     pub record: Move,
     pod: Pod,
     allow: Vec<Risk>,
+    namespace: Namespace,
+    policies: Policies,
 }
 
 impl Candidate {
     /// The last check, against the owner as just read from the API server.
     pub fn confirm(&self, workload: &Workload) -> Result<(), Denial> {
-        workload.permits(&self.pod, &self.allow)
+        workload.permits(&self.pod, &self.allow)?;
+        // The webhook sees no label that a pod gets later. Evicting for such a label would never end.
+        let governor = self.policies.governing(&workload.successor(&self.pod), &self.namespace);
+        governor.filter(|(it, _)| it.id.uid == self.record.policy_uid).map(drop).ok_or(Denial::LabelledLater)
     }
 }
 
 /// Leave to evict a pod.
 pub(crate) struct Clearance<'a> {
     owner: &'a Owner,
+    namespace: &'a Namespace,
     room_on: &'a Node,
     /// Why the last try failed, if there was one.
     pub retrying: Option<&'a Denial>,
 }
 
-/// The pods of one owner.
+/// What siblings have in common. The pods of a Deployment are siblings across its ReplicaSets.
+#[derive(PartialEq, Eq, Hash)]
+enum Kin<'a> {
+    Deployment { namespace: &'a str, name: &'a str },
+    Owner { uid: &'a str },
+}
+
+impl<'a> Kin<'a> {
+    fn of(pod: &'a Pod, owner: &'a Owner) -> Self {
+        let deployment = pod.deployment().map(|name| Self::Deployment { namespace: &pod.namespace, name });
+        deployment.unwrap_or(Self::Owner { uid: &owner.uid })
+    }
+}
+
+/// Pods that are siblings.
 #[derive(Default)]
 struct Family<'a> {
     size: usize,
@@ -65,7 +85,7 @@ struct Family<'a> {
 /// Judges pods against one snapshot. It builds its indexes only if a pod gets far enough to need them.
 pub(crate) struct Guard<'a> {
     situation: &'a Situation<'a>,
-    families: OnceCell<HashMap<&'a str, Family<'a>>>,
+    families: OnceCell<HashMap<Kin<'a>, Family<'a>>>,
     occupancy: OnceCell<Occupancy<'a>>,
 }
 
@@ -98,7 +118,7 @@ impl<'a> Guard<'a> {
         if others >= policy.max_unavailable as usize || refusal.is_some_and(|it| situation.now < it.retry_at) {
             return Err(retrying.map_or(Cause::Queued, Cause::Denied));
         }
-        Ok(Clearance { owner, room_on, retrying })
+        Ok(Clearance { owner, namespace: subject.namespace, room_on, retrying })
     }
 
     /// Whether [`Self::check`] could clear any pod of the policy.
@@ -125,7 +145,8 @@ impl<'a> Guard<'a> {
             started_at: Time(self.situation.now),
             phase: MovePhase::Moving,
         };
-        Candidate { record, pod: pod.clone(), allow: policy.allow.clone() }
+        let (namespace, policies) = (clearance.namespace.clone(), self.situation.policies.clone());
+        Candidate { record, pod: pod.clone(), allow: policy.allow.clone(), namespace, policies }
     }
 
     fn under_way(&self, policy: &Policy) -> impl Iterator<Item = &'a Move> {
@@ -147,8 +168,8 @@ impl<'a> Guard<'a> {
         Ok(())
     }
 
-    fn check_availability(&self, policy: &Policy, pod: &'a Pod, owner: &Owner) -> Result<(), Cause<'a>> {
-        let family = &self.families()[owner.uid.as_str()];
+    fn check_availability(&self, policy: &Policy, pod: &'a Pod, owner: &'a Owner) -> Result<(), Cause<'a>> {
+        let family = &self.families()[&Kin::of(pod, owner)];
         let volume = pod.storage.local_data.as_ref();
         let run = [
             (Risk::SingleReplica, family.size == 1),
@@ -163,12 +184,12 @@ impl<'a> Guard<'a> {
         family.not_serving.iter().find(|it| it.uid != pod.uid).map_or(Ok(()), |it| Err(Cause::SiblingNotReady(it)))
     }
 
-    fn families(&self) -> &HashMap<&'a str, Family<'a>> {
+    fn families(&self) -> &HashMap<Kin<'a>, Family<'a>> {
         self.families.get_or_init(|| {
             let mut families = HashMap::<_, Family>::new();
             for pod in self.situation.cluster.pods.values().flat_map(BTreeMap::values) {
                 let Some(owner) = &pod.owner else { continue };
-                let family = families.entry(owner.uid.as_str()).or_default();
+                let family = families.entry(Kin::of(pod, owner)).or_default();
                 family.size += 1;
                 family.not_serving.extend((!pod.serving()).then_some(&**pod));
             }
@@ -180,7 +201,7 @@ impl<'a> Guard<'a> {
         self.occupancy.get_or_init(|| {
             let mut occupancy = Occupancy::of(self.situation.cluster);
             for record in self.situation.moves.iter().filter(|record| record.phase == MovePhase::Moving) {
-                occupancy.reserve(&record.room_on, &Resources::read(&record.requests));
+                occupancy.expect(record);
             }
             occupancy
         })

@@ -56,6 +56,10 @@ pub(crate) fn well_placed(cluster: &Cluster, policy: &Policy, namespace: &str, o
     owned_by(cluster, namespace, owner).filter(|pod| pod.serving() && accepted(pod)).map(|_| 1).sum()
 }
 
-fn owned_by<'a>(cluster: &'a Cluster, namespace: &str, owner: &'a Owner) -> impl Iterator<Item = &'a Pod> + use<'a> {
+pub(crate) fn owned_by<'a>(
+    cluster: &'a Cluster,
+    namespace: &str,
+    owner: &'a Owner,
+) -> impl Iterator<Item = &'a Pod> + use<'a> {
     cluster.pods_in(namespace).filter(|pod| pod.owner.as_ref().is_some_and(|it| it.uid == owner.uid))
 }

@@ -103,6 +103,12 @@ impl Pod {
     pub fn serving(&self) -> bool {
         self.ready && !self.terminating
     }
+
+    /// The name of the Deployment that the pod belongs to. A Deployment names its ReplicaSets after their hash.
+    pub(crate) fn deployment(&self) -> Option<&str> {
+        let owner = self.owner.as_ref().filter(|owner| owner.kind == "ReplicaSet")?;
+        owner.name.strip_suffix(self.labels.get("pod-template-hash")?.as_str())?.strip_suffix('-')
+    }
 }
 
 fn is_exempt(owner: Option<&Owner>, labels: &Labels) -> bool {

@@ -5,7 +5,11 @@
 use berth_crds::berth::{Owner, Risk};
 use serde_json::Value;
 
-use crate::{Denial, Pod};
+use crate::{Denial, Labels, Pod};
+
+/// Labels that a StatefulSet gives a new pod beside those of its template.
+const MEMBER_LABELS: [&str; 3] =
+    ["statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "controller-revision-hash"];
 
 /// The resource under which the API server serves `owner`, if its kind is known to recreate pods.
 pub fn owner_resource(owner: &Owner) -> Option<&'static str> {
@@ -28,6 +32,8 @@ pub struct Workload {
     pre_bound: bool,
     /// The revision that a StatefulSet gives its new pods.
     revision: Option<String>,
+    /// The labels of its template, if it has one.
+    labels: Option<Labels>,
 }
 
 impl Workload {
@@ -44,7 +50,15 @@ impl Workload {
             ready: replicas.map(|_| status["readyReplicas"].as_u64().unwrap_or(0)),
             pre_bound: spec["template"]["spec"]["nodeName"].as_str().is_some_and(|name| !name.is_empty()),
             revision: status["updateRevision"].as_str().map(str::to_owned),
+            labels: serde_json::from_value(spec["template"]["metadata"]["labels"].clone()).ok(),
         }
+    }
+
+    /// `pod`, with the labels that its replacement has when it reaches the webhook.
+    pub(crate) fn successor(&self, pod: &Pod) -> Pod {
+        let Some(mut labels) = self.labels.clone() else { return pod.clone() };
+        labels.extend(MEMBER_LABELS.iter().filter_map(|key| Some((key.to_string(), pod.labels.get(*key)?.clone()))));
+        Pod { labels: labels.into(), ..pod.clone() }
     }
 
     /// Checks that evicting `pod` yields a like pod, and that the others carry the load meanwhile.

@@ -35,6 +35,14 @@ fn a_replacement_needs_a_node_that_passes_every_filter() {
     let port = "spec: {containers: [{name: c, ports: [{containerPort: 1, hostPort: 80}]}]}";
     let busy = || on_both(&[OTHER, ELSEWHERE, &cpu("1500m")]);
     let legacy_zone = "metadata: {labels: {topology.kubernetes.io/zone: p__q}}";
+    let old_key = "metadata: {labels: {failure-domain.beta.kubernetes.io/zone: p}}";
+    let region = "metadata: {labels: {topology.kubernetes.io/region: r}}";
+    let sharing = |node, mode| {
+        let mut world = world().volume("{}").pod("holder", node, &[OTHER, CLAIM]);
+        let claim: core::PersistentVolumeClaim = yaml(&format!("spec: {{volumeName: disk, accessModes: [{mode}]}}"));
+        world.cluster.claims.entry("app".into()).or_default().insert("data".into(), claim.into());
+        world
+    };
     let zoned = |zone| world().infra(&format!("metadata: {{labels: {{topology.kubernetes.io/zone: {zone}}}}}"));
     let cases = [
         ("room", world(), "{}".into(), Ok("infra-a")),
@@ -92,6 +100,13 @@ fn a_replacement_needs_a_node_that_passes_every_filter() {
         ("volume out of reach", world().volume(&in_zone("c")), CLAIM.into(), Err("volume of claim data")),
         ("zone label", zoned("q").volume(legacy_zone), CLAIM.into(), Ok("infra-a")),
         ("other zone label", zoned("r").volume(legacy_zone), CLAIM.into(), Err("volume of claim data")),
+        ("old zone key", zoned("p").volume(old_key), CLAIM.into(), Ok("infra-a")),
+        ("old zone key, other zone", zoned("r").volume(old_key), CLAIM.into(), Err("volume of claim data")),
+        ("nodes without zones", world().volume(legacy_zone), CLAIM.into(), Ok("infra-a")),
+        ("nodes with a region only", world().infra(region).volume(legacy_zone), CLAIM.into(), Err("volume of claim")),
+        ("claim held behind", sharing("worker", "ReadWriteOnce"), CLAIM.into(), Err("2 unable to attach claim data")),
+        ("claim held ahead", sharing("infra-b", "ReadWriteOnce"), CLAIM.into(), Ok("infra-b")),
+        ("claim for many", sharing("worker", "ReadWriteMany"), CLAIM.into(), Ok("infra-a")),
         ("lost claim", world(), CLAIM.into(), Err("unable to use claim data")),
         ("devices", world(), "spec: {resourceClaims: [{name: gpu}]}".into(), Err("devices")),
     ];
@@ -105,11 +120,23 @@ fn a_replacement_needs_a_node_that_passes_every_filter() {
 
 #[test]
 fn a_move_under_way_keeps_its_room() {
-    let world = World::new().policy("eviction: {maxUnavailable: 2, allow: [SingleReplica]}");
-    let mut world = world.pod("first", "worker", &[&cpu("2")]);
-    world.moves.push(world.survey().next.unwrap().record);
-    let world = world.pod("second", "worker", &[&cpu("2"), &owned_by("v1", "ReplicationController")]);
-    assert_eq!([&world.moves[0].room_on, &world.survey().next.unwrap().record.room_on], ["infra-a", "infra-b"]);
+    let port = "spec: {containers: [{name: c, ports: [{containerPort: 1, hostPort: 80}]}]}";
+    let (cpu, apart) = (cpu("2"), affinity("podAntiAffinity", "host", "web", ""));
+    let cases = [
+        ("nothing in common", "{}", "{}", "infra-a"),
+        ("resources", &cpu, &cpu, "infra-b"),
+        ("a host port", port, port, "infra-b"),
+        ("the first repels", &apart, "{}", "infra-b"),
+        ("the second shuns", "{}", &apart, "infra-b"),
+    ];
+    for (case, first, second, expected) in cases {
+        let world = World::new().policy("eviction: {maxUnavailable: 2, allow: [SingleReplica]}");
+        let mut world = world.pod("first", "worker", &[first]);
+        world.moves.push(world.survey().next.unwrap().record);
+        let world = world.pod("second", "worker", &[second, &owned_by("v1", "ReplicationController")]);
+        let rooms = [&world.moves[0].room_on, &world.survey().next.unwrap().record.room_on];
+        assert_eq!(rooms, ["infra-a", expected], "{case}");
+    }
 }
 
 #[test]

@@ -16,6 +16,13 @@ fn after(owner: &str, phase: MovePhase, generation: i64) -> World {
     World { moves: vec![record], ..world }
 }
 
+/// Makes a pod one of a Deployment's, in the ReplicaSet with this hash.
+fn revision(deployment: &str, hash: &str) -> String {
+    let name = format!("{deployment}-{hash}");
+    let owner = format!("{{apiVersion: apps/v1, kind: ReplicaSet, name: {name}, uid: {name}, controller: true}}");
+    format!("metadata: {{labels: {{pod-template-hash: {hash}}}, ownerReferences: [{owner}]}}")
+}
+
 fn refused(second: i64) -> World {
     let refusal = Refusal::new(Denial::SeveralBudgets, None, at(second));
     World { refusals: [("web".to_owned(), refusal)].into(), ..World::new().pair(&[]) }
@@ -27,6 +34,9 @@ fn a_pod_moves_only_if_every_rule_allows_it_and_else_the_finding_says_why() {
     let allowing = |risks| world().policy(&format!("eviction: {{allow: [{risks}]}}"));
     let (stateful, catalog) =
         (owned_by("apps/v1", "StatefulSet"), owned_by("operators.coreos.com/v1alpha1", "CatalogSource"));
+    let beside = |deployment| {
+        world().pair(&[&revision("web", "old")]).pod("x", "infra-a", &[&revision(deployment, "new"), NOT_READY])
+    };
     let forced = "annotations: {scheduler.alpha.kubernetes.io/node-selector: zone=b}";
     let cases = [
         ("a healthy pair", world().pair(&[]), "Queued", true),
@@ -60,6 +70,8 @@ fn a_pod_moves_only_if_every_rule_allows_it_and_else_the_finding_says_why() {
         ("local data, allowed", allowing("LocalData").pair(&[SCRATCH]), "Queued", true),
         ("sibling not Ready", world().pair(&[]).pod("web-2", "infra-a", &[NOT_READY]), "SiblingNotReady", false),
         ("sibling leaving", world().pair(&[]).pod("web-2", "worker", &[TERMINATING]), "SiblingNotReady", false),
+        ("its Deployment is rolling", beside("web"), "SiblingNotReady", false),
+        ("another Deployment is", beside("web-old"), "Queued", true),
         ("itself not Ready", world().pair(&[]).pod("web-1", "worker", &[NOT_READY]), "Queued", true),
         ("no node yet", world().pod("web-1", "", &[UNSCHEDULABLE, &stateful, SCRATCH]), "Queued", true),
         ("another is moving", after("db", Moving, 1), "Queued", false),
@@ -93,6 +105,32 @@ fn a_replacement_starts_from_what_the_pod_had_before_an_older_policy_steered_it(
     let mut steered = old.admit(&pod("web-1", "", &[])).unwrap();
     steered.spec.as_mut().unwrap().node_name = Some("worker".into());
     assert_eq!(World::new().pair(&[]).with_pod(&steered).next().unwrap(), "web-1");
+}
+
+#[test]
+fn a_pod_moves_only_if_the_same_policy_governs_the_labels_of_its_template() {
+    let selecting = |name, priority, selector| {
+        policy(
+            name,
+            &format!("{{priority: {priority}, targets: [{{namespaces: {{names: [app]}}, podSelector: {selector}}}]}}"),
+        )
+    };
+    let own = |label| vec![selecting("p", 0, format!("{{matchLabels: {{{label}}}}}"))];
+    let followers = selecting("q", 1, "{matchExpressions: [{key: leader, operator: DoesNotExist}]}".into());
+    let cases = [
+        ("in the template", own("app: web"), Ok(())),
+        ("given by a StatefulSet", own("apps.kubernetes.io/pod-index: '0'"), Ok(())),
+        ("won in an election", own("leader: me"), Err(Denial::LabelledLater)),
+        ("another policy would steer it", vec![policy("p", "{}"), followers], Err(Denial::LabelledLater)),
+    ];
+    let owner = yaml(
+        "{metadata: {uid: web}, spec: {replicas: 2, template: {metadata: {labels: {app: web}}}}, status: {readyReplicas: 2}}",
+    );
+    for (case, policies, expected) in cases {
+        let labels = "metadata: {labels: {leader: me, apps.kubernetes.io/pod-index: '0'}}";
+        let candidate = World::new().policies(policies).pair(&[labels]).survey().next.unwrap();
+        assert_eq!(candidate.confirm(&Workload::read(&candidate.record.owner, Some(&owner))), expected, "{case}");
+    }
 }
 
 #[test]
