@@ -115,7 +115,7 @@ fn settle_and_compare(world: &mut World, mut budget: Option<usize>) {
     for _ in 0..50 {
         let Some(key) = world.next_due() else { return };
         let run = world.scheduler.run(&key, world.now);
-        assert_eq!(run, world.from_scratch().run(&key, world.now));
+        assert_eq!(run, world.fresh_scheduler().run(&key, world.now));
         world.write(&run.unwrap(), budget.take().unwrap_or(usize::MAX));
     }
     panic!("the runs never end");
@@ -123,7 +123,7 @@ fn settle_and_compare(world: &mut World, mut budget: Option<usize>) {
 
 /// Checks that no Placement off the agenda has anything to write. Balance alone may lag behind other Placements.
 fn assert_nothing_is_missed(world: &World) {
-    let mut fresh = world.from_scratch();
+    let mut fresh = world.fresh_scheduler();
     for name in PLACEMENTS {
         let Some(placement) = world.get("Placement", &key(name)) else { continue };
         world.groups(name);

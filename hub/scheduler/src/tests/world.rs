@@ -101,7 +101,7 @@ impl World {
     }
 
     /// A scheduler that has seen only the present objects, and those in reverse order.
-    pub fn from_scratch(&self) -> Scheduler {
+    pub fn fresh_scheduler(&self) -> Scheduler {
         let mut scheduler = Scheduler::default();
         self.objects.iter().rev().for_each(|((kind, key), object)| feed(&mut scheduler, kind, key, Some(object)));
         scheduler
