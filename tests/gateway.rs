@@ -13,6 +13,8 @@ use tonic::{Code, Status, Streaming, transport::Channel};
 
 use crate::harness::*;
 
+const AVAILABLE: &str = "ManagedClusterConditionAvailable";
+
 struct Agent {
     token: Token,
     key: KeyPair,
@@ -131,6 +133,10 @@ async fn each_agent_gets_and_writes_only_its_own_cluster() {
         [Value::Null, Value::Null]
     );
 
+    let health = Some(v1::Health { failure: "no etcd".into() });
+    of_a.up.send(v1::AgentState { health, ..<_>::default() }).await.unwrap();
+    wait_condition(&fleet.hub, "ManagedCluster", "a", AVAILABLE, "False").await;
+
     of_a.report("x".repeat(2 << 20)).await;
     refused(of_a.next().await, Code::OutOfRange, "over the limit of 1048576 bytes");
     of_b.report("still heard".into()).await;
@@ -179,6 +185,8 @@ async fn streams_end_with_their_right(fleet: &Fleet, a: Agent, mut of_b: Stream)
 
     let mut old = a.open("a").await.unwrap();
     assert_eq!(old.placements().await, ["for-a"]);
+    // The failure that the earlier stream reported went with it.
+    wait_condition(&fleet.hub, "ManagedCluster", "a", AVAILABLE, "True").await;
     let successor = Agent::joined(fleet, "a").await;
     refused(old.next().await, Code::PermissionDenied, "has not pinned this key");
     refused(a.join("").await, Code::PermissionDenied, "used up");

@@ -1,7 +1,5 @@
 //! A real agent joins, is accepted, follows its Placement, and outlives its certificate and its hub.
 
-use std::time::Duration;
-
 use anyhow::ensure;
 use berth_runtime::token::Token;
 use serde_json::{Value, json};
@@ -207,7 +205,7 @@ async fn an_outage_withdraws_nothing_at_once(fleet: &mut Fleet) {
 
     // Its certificate has expired by now, and its token is not needed again.
     fleet.hub.server.restart().await.unwrap();
-    fleet.clusters[0].agent.set_env("BERTH_TOKEN", "");
+    fleet.clusters[0].agent.set_env("BERTH_TOKEN", "berth1.damaged");
     fleet.clusters[0].agent.restart().await.unwrap();
     wait_condition(&fleet.hub, "NodePlacement", POLICY, "Compliant", "True").await;
     assert_eq!(fleet.clusters[0].get("Assignment", ASSIGNMENT).await.unwrap()["metadata"]["uid"], uid);
@@ -237,10 +235,10 @@ async fn a_deleted_cluster_stays_deleted(fleet: &mut Fleet) {
 
     fleet.hub.delete("ManagedCluster", "east-1").await.unwrap();
     logged(&fleet.clusters[0], "has been deleted from the hub").await;
-    fleet.clusters[0].agent.restart().await.unwrap();
-    consistently("the cluster is gone", Duration::from_secs(3), async || {
-        ensure!(fleet.hub.find("ManagedCluster", "east-1").await?.is_none());
-        Ok(())
-    })
-    .await;
+    let refusals = |fleet: &Fleet| fleet.clusters[0].agent.log().matches("has been deleted from the hub").count();
+    fleet.clusters[0].agent.kill();
+    let before = refusals(fleet);
+    fleet.clusters[0].agent.start().unwrap();
+    eventually_eq("the restarted agent's refusal", true, async || Ok(refusals(fleet) > before)).await;
+    assert_eq!(fleet.hub.find("ManagedCluster", "east-1").await.unwrap(), None);
 }

@@ -37,7 +37,7 @@ pub async fn run(options: Options) -> ExitCode {
 async fn serve(options: Options, Process { client, health, election, starting }: Process) -> anyhow::Result<()> {
     let Options { namespace, link, enforce, .. } = options;
     let (reports, reported) = watch::channel(None);
-    let link = link::Link::new(client.clone(), &namespace, link, reported, &health)?;
+    let link = link::Link::new(client.clone(), &namespace, link, reported, &health);
     install::crds(&client, manifest::agent(), false).await?;
     store::ensure_namespace(&client, store::named(&namespace)).await?;
 

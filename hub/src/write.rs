@@ -17,7 +17,7 @@ pub fn apply() -> PatchParams {
     PatchParams::apply("berth-hub").force()
 }
 
-/// A merge patch of one object. It should name the `resourceVersion` or the `uid` that it was planned for.
+/// A merge patch of one object. It names the `resourceVersion` that it was planned for; `/status` ignores a `uid`.
 #[derive(Debug)]
 pub struct Write {
     pub resource: ApiResource,

@@ -36,8 +36,15 @@ pub struct CannotJoin(String);
 #[serde(rename_all = "camelCase")]
 struct State {
     member: Option<Member>,
-    /// The key on offer, in PEM, after the id of its token.
-    candidate: Option<(String, String)>,
+    candidate: Option<Candidate>,
+}
+
+/// The key on offer, in PEM.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Candidate {
+    token_id: String,
+    key: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -135,11 +142,11 @@ impl Identity {
     }
 
     async fn join(&mut self, token: &Token, name: Option<&str>) -> anyhow::Result<()> {
-        let key = match self.state.candidate.as_ref().filter(|(id, _)| *id == token.id) {
-            Some((_, key)) => key.clone(),
+        let key = match self.state.candidate.as_ref().filter(|candidate| candidate.token_id == token.id) {
+            Some(candidate) => candidate.key.clone(),
             None => {
                 let key = KeyPair::generate()?.serialize_pem();
-                self.state.candidate = Some((token.id.clone(), key.clone()));
+                self.state.candidate = Some(Candidate { token_id: token.id.clone(), key: key.clone() });
                 self.save().await?;
                 key
             }

@@ -82,11 +82,13 @@ impl Link {
         options: Options,
         reports: watch::Receiver<Option<Vec<PolicyReport>>>,
         health: &Health,
-    ) -> anyhow::Result<Self> {
-        Ok(Self {
+    ) -> Self {
+        // An agent that has joined needs no token, so a file that is gone must not stop it from steering.
+        let token = options.token().inspect_err(|error| tracing::warn!("{error:#}")).unwrap_or_default();
+        Self {
             client,
             namespace: namespace.into(),
-            token: options.token()?,
+            token,
             options,
             reports,
             leading: watch::Sender::new(false),
@@ -96,7 +98,7 @@ impl Link {
                 "1 while this replica has a stream to the hub",
                 Gauge::default(),
             ),
-        })
+        }
     }
 
     /// Whether this replica leads, and what the hub confirms.

@@ -105,11 +105,13 @@ async fn report(cluster: &str, ends: &Ends<'_>, states: mpsc::Sender<v1::AgentSt
     let _ = timeout(Duration::from_secs(5), local.wait_for(|local| local.inventory.is_some())).await;
     while let Ok(slot) = states.reserve().await {
         let Local { health, inventory } = local.borrow_and_update().clone();
+        // Leaving the report out would let the last one stand, although nothing is observed any more.
+        let report = berth_proto::write_report(reports.borrow_and_update().as_deref().unwrap_or_default());
         let state = v1::AgentState {
             hello: news(&mut sent.hello, Some(hello.clone())),
             health: news(&mut sent.health, Some(health)),
             inventory: news(&mut sent.inventory, inventory),
-            report: news(&mut sent.report, reports.borrow_and_update().as_deref().map(berth_proto::write_report)),
+            report: news(&mut sent.report, Some(report)),
         };
         if state != v1::AgentState::default() {
             slot.send(state);

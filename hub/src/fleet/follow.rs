@@ -90,7 +90,9 @@ fn put_pin(index: &mut Index, key: Key, secret: Option<Secret>) -> Touched {
 fn put_replica(index: &mut Index, key: Key, lease: Option<PartialObjectMeta<Lease>>) -> Touched {
     let now = Instant::now();
     let was_current = index.is_current(now);
+    let listing = index.listing.iter().any(|url| url.ends_with("/leases"));
     match lease {
+        Some(_) if listing => index.presence.find(key.name, now),
         Some(_) => index.presence.hear(key.name, now),
         None => index.presence.forget(&key.name),
     }

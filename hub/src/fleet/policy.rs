@@ -33,6 +33,7 @@ pub struct Refusal {
 #[derive(Clone, Debug)]
 pub struct Policy {
     pub uid: String,
+    pub resource_version: String,
     pub generation: i64,
     pub placement: PlacementName,
     pub status: PolicyStatus,
@@ -63,6 +64,7 @@ impl Policy {
         };
         Self {
             uid: object.uid().unwrap_or_default(),
+            resource_version: object.resource_version().unwrap_or_default(),
             generation: object.metadata.generation.unwrap_or_default(),
             placement: PlacementName { namespace, name: reference["name"].as_str().unwrap_or_default().into() },
             status: PolicyStatus::deserialize(&object.data["status"]).unwrap_or_default(),

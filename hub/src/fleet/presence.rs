@@ -20,23 +20,36 @@ pub struct Presence {
     own: String,
     /// When each replica's Lease was last seen to change.
     heard: HashMap<String, Instant>,
+    /// When each of the other Leases was found.
+    found: HashMap<String, Instant>,
     awake_since: Option<Instant>,
 }
 
 impl Presence {
     pub fn new(own: String) -> Self {
-        Self { own, heard: HashMap::new(), awake_since: None }
+        Self { own, heard: HashMap::new(), found: HashMap::new(), awake_since: None }
     }
 
     pub fn hear(&mut self, replica: String, now: Instant) {
         if replica == self.own && !self.is_alive(&replica, now) {
             self.awake_since = Some(now);
         }
+        self.found.remove(&replica);
         self.heard.insert(replica, now);
+    }
+
+    /// Notes a Lease in a list. Another replica's proves nothing, since a dead one leaves its Lease behind.
+    pub fn find(&mut self, replica: String, now: Instant) {
+        if replica == self.own {
+            self.hear(replica, now);
+        } else if !self.heard.contains_key(&replica) {
+            self.found.entry(replica).or_insert(now);
+        }
     }
 
     pub fn forget(&mut self, replica: &str) {
         self.heard.remove(replica);
+        self.found.remove(replica);
     }
 
     fn is_alive(&self, replica: &str, now: Instant) -> bool {
@@ -55,7 +68,7 @@ impl Presence {
     pub fn abandoned(&self, now: Instant) -> impl Iterator<Item = &String> {
         let watched_long = self.awake_since(now).is_some_and(|since| now.duration_since(since) >= SILENCE);
         let silent = move |heard: Instant| watched_long && now.duration_since(heard) >= ABANDONED;
-        self.heard.iter().filter(move |(_, heard)| silent(**heard)).map(|(replica, _)| replica)
+        self.heard.iter().chain(&self.found).filter(move |(_, heard)| silent(**heard)).map(|(replica, _)| replica)
     }
 }
 
@@ -82,5 +95,22 @@ mod tests {
         assert_eq!((presence.awake_since(at(600)), presence.abandoned(at(600)).count()), (Some(at(600)), 0));
         presence.hear("own".into(), at(610));
         assert_eq!(presence.abandoned(at(615)).collect::<Vec<_>>(), ["other"]);
+    }
+
+    #[test]
+    fn a_lease_that_is_only_listed_vouches_for_no_stream() {
+        let start = Instant::now();
+        let at = |second| start + Duration::from_secs(second);
+        let link = Link { connected: true, replica: "other".into(), ..Link::default() };
+        let mut presence = Presence::new("own".into());
+        for second in (0..=120).step_by(10) {
+            presence.find("own".into(), at(second));
+            presence.find("other".into(), at(second));
+            assert!(!presence.is_open(&link, at(second)));
+        }
+        assert_eq!(presence.abandoned(at(120)).collect::<Vec<_>>(), ["other"]);
+
+        presence.hear("other".into(), at(121));
+        assert!(presence.is_open(&link, at(121)) && presence.abandoned(at(121)).next().is_none());
     }
 }

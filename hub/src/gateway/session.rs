@@ -2,7 +2,7 @@
 
 use std::{
     convert::Infallible,
-    sync::Arc,
+    sync::{Arc, atomic::AtomicBool},
     time::{Duration, Instant},
 };
 
@@ -28,6 +28,8 @@ pub(super) struct Session {
     pub gateway: Arc<Gateway>,
     pub identity: AgentIdentity,
     pub id: String,
+    /// Whether the ClusterReport is known to have named this stream.
+    pub signed_on: AtomicBool,
 }
 
 pub(super) async fn open(
@@ -41,7 +43,7 @@ pub(super) async fn open(
     if hello.cluster != identity.cluster {
         return Err(Refusal::OtherCluster { certified: identity.cluster, claimed: clip(&hello.cluster, 63) }.into());
     }
-    let session = Session { gateway, identity, id: pki::random_hex(8) };
+    let session = Session { gateway, identity, id: pki::random_hex(8), signed_on: false.into() };
     session.check()?;
     let (updates, stream) = mpsc::channel(1);
     tokio::spawn(session.run(first, incoming, updates));

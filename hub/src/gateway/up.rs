@@ -3,7 +3,7 @@
 //! The report names the one stream that may write it. So a late report neither overwrites a newer stream's nor
 //! brings back a report that was deleted.
 
-use std::{collections::BTreeMap, convert::Infallible, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, sync::atomic::Ordering, time::Duration};
 
 use berth_crds::{
     berth::{ClusterReport, ClusterReportBody, Link, PolicyReport, ReportSummary},
@@ -97,9 +97,14 @@ async fn patch_own(session: &Session, mut operations: Vec<Value>) -> Result<(), 
 
 async fn write_report(session: &Session, report: &ClusterReport, first: bool) -> Result<(), Status> {
     if first {
-        let (api, params, patch) = (reports(session), write::apply(), Patch::Apply(report));
+        // Applying does not remove a field that an earlier stream patched in, so an empty failure is spelled out.
+        let mut whole = json!(report);
+        whole["link"]["failure"] = report.spec.link.failure.clone().into();
+        let (api, params, patch) = (reports(session), write::apply(), Patch::Apply(whole));
         let written = limited(session, api.patch_metadata(&session.identity.cluster, &params, &patch)).await?;
-        return written.map(drop).map_err(unavailable);
+        written.map_err(unavailable)?;
+        session.signed_on.store(true, Ordering::Relaxed);
+        return Ok(());
     }
     let ClusterReportBody { link, summary, policies } = &report.spec;
     let parts = [("/link", json!(link)), ("/summary", json!(summary)), ("/policies", json!(policies))];
@@ -108,6 +113,15 @@ async fn write_report(session: &Session, report: &ClusterReport, first: bool) ->
 
 /// Records that the stream has ended, unless a newer one has begun.
 pub(super) async fn sign_off(session: &Session) {
+    disconnect(session).await;
+    // A first write that was never answered may still arrive, and would leave the cluster connected.
+    if !session.signed_on.load(Ordering::Relaxed) {
+        sleep(write::DEADLINE).await;
+        disconnect(session).await;
+    }
+}
+
+async fn disconnect(session: &Session) {
     let closed = || vec![json!({"op": "add", "path": "/link/connected", "value": false})];
     // Until this is written, the cluster counts as connected for as long as this replica lives.
     while patch_own(session, closed()).await.is_err_and(|status| status.code() != superseded().code()) {

@@ -29,7 +29,7 @@ fn plan(index: &Index, now: Instant, date: Timestamp) -> Vec<Write> {
             resource: resources.iter().find(|resource| resource.kind == key.kind)?.clone(),
             namespace: Some(key.namespace.clone()),
             name: key.name.clone(),
-            patch: json!({"metadata": {"uid": policy.uid}, "status": status}),
+            patch: json!({"metadata": {"resourceVersion": policy.resource_version}, "status": status}),
         })
     });
     writes.collect()

@@ -69,8 +69,17 @@ impl Clusters {
 
         let joined = || observed.iter().filter(|(it, ..)| it.spec.hub_accepts_client && has(it, health::JOINED));
         let untainted = || joined().filter(|(cluster, ..)| !cluster.spec.taints.iter().any(health::is_health_taint));
-        let lost = untainted().filter(|(_, reach, _)| matches!(reach, Reach::Lost(_))).count();
-        let mut plan = Plan { mass_loss: health::is_mass_loss(lost, joined().count()), ..Plan::default() };
+        let many_lost_for = |least: Duration| {
+            let lost = untainted().filter(|(_, reach, _)| matches!(reach, Reach::Lost(time) if *time >= least));
+            health::is_mass_loss(lost.count(), joined().count())
+        };
+        // Every restart of a hub loses the fleet for a moment. That holds taints back, but is no cause for alarm.
+        let hold_back = many_lost_for(Duration::ZERO);
+        let mut plan = Plan { mass_loss: many_lost_for(self.grace), ..Plan::default() };
+        if plan.mass_loss {
+            // Agents return one by one, and the last of them must not be overdue once most are back.
+            self.troubles.values_mut().filter(|trouble| trouble.lost.is_some()).for_each(|trouble| trouble.since = now);
+        }
         for &(cluster, reach, troubled) in &observed {
             let lost = if let Reach::Lost(time) = reach { Some(time) } else { None };
             let timers = [
@@ -79,7 +88,7 @@ impl Clusters {
             ];
             let left = timers.into_iter().flatten().filter_map(|(limit, time)| limit.checked_sub(time));
             plan.due = left.chain(plan.due).min();
-            let overdue = troubled >= self.taint_after && !(plan.mass_loss && lost.is_some());
+            let overdue = troubled >= self.taint_after && !(hold_back && lost.is_some());
             if cluster.spec.hub_accepts_client && !has(cluster, health::ACCEPTED) {
                 plan.accepted.push(cluster.name_any());
             }
@@ -152,7 +161,8 @@ mod tests {
         let mut clusters = Clusters { grace, taint_after, troubles: HashMap::new() };
         let phases = [
             ("all connect", (0, 9), 12, 0),
-            ("five are lost at once", (10, 999), 7, 0),
+            ("five are lost at once", (10, 979), 7, 0),
+            ("three of them are back first", (980, 999), 10, 0),
             ("all return", (1000, 1009), 12, 0),
             ("two are lost, then the hub sleeps", (1010, 1300), 10, 0),
             ("it wakes", (5000, 5299), 10, 0),

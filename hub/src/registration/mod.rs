@@ -36,10 +36,19 @@ pub async fn ensure_sets(client: &Client) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// A gauge that returns to 0 when this replica stops leading.
+struct Alarm<'a>(&'a Gauge);
+
+impl Drop for Alarm<'_> {
+    fn drop(&mut self) {
+        self.0.set(0);
+    }
+}
+
 pub async fn run(client: &Client, options: &Options, fleet: &Fleet, mass_loss: &Gauge) -> anyhow::Result<()> {
     let (grace, taint_after) = (options.grace, options.taint_after);
     let mut clusters = clusters::Clusters { grace, taint_after, troubles: HashMap::new() };
-    let (mut passes, mut due) = (fleet.passes(), None);
+    let (mut passes, mut due, alarm) = (fleet.passes(), None, Alarm(mass_loss));
     loop {
         let (mut plan, sets_missing) = passes
             .next(due, |index| {
@@ -49,7 +58,7 @@ pub async fn run(client: &Client, options: &Options, fleet: &Fleet, mass_loss: &
                 (plan, sets::built_in().iter().any(|set| !index.sets.contains_key(&set.name_any())))
             })
             .await;
-        if mass_loss.set(plan.mass_loss.into()) == 0 && plan.mass_loss {
+        if alarm.0.set(plan.mass_loss.into()) == 0 && plan.mass_loss {
             tracing::warn!("more than a third of the fleet is not connected; no cluster is tainted while that lasts");
         }
         let mut failed = sets_missing && !succeeds(ensure_sets(client)).await;

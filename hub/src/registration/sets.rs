@@ -44,7 +44,8 @@ pub fn plan(index: &Index, now: Timestamp) -> Vec<Write> {
         with_condition(set, old, condition::new("ClusterSetEmpty", empty, reason, message, now))
     });
     let bindings = index.bindings.values().flat_map(|bound| bound.values()).filter_map(|binding| {
-        let bound = index.sets.contains_key(&binding.spec.cluster_set);
+        // The scheduler and the gateway go by a binding's name.
+        let bound = index.sets.contains_key(&binding.name_any());
         let reason = if bound { "ClusterSetBound" } else { "ClusterSetNotFound" };
         let old = binding.status.as_ref().map(|status| &status.conditions);
         with_condition(binding, old, condition::new("Bound", bound, reason, "", now))
