@@ -1,5 +1,7 @@
 //! The API that Berth serves, as Rust types, and the small value types that its fields are made of.
 
+#![expect(clippy::duplicated_attributes, reason = "columns of one type repeat it")]
+
 pub mod berth;
 pub mod condition;
 pub mod duration;

@@ -3,16 +3,12 @@
 use std::{borrow::Cow, collections::HashMap, fmt, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
-use futures::{Stream, StreamExt, stream};
+use futures::{FutureExt, Stream, StreamExt, future::OptionFuture, stream};
 pub use kube::runtime::watcher::Config;
 use kube::{
     Api, Resource,
     api::ObjectMeta,
-    runtime::{
-        WatchStreamExt,
-        utils::Backoff,
-        watcher::{self, Event},
-    },
+    runtime::watcher::{self, Event},
 };
 use serde::{Deserialize, Deserializer, de::DeserializeOwned, de::Error};
 use serde_json::value::RawValue;
@@ -71,15 +67,26 @@ where
 {
     let url = api.resource_url().to_owned();
     let mut known = Known::default();
-    watcher::watcher(api, config).backoff(Retry::default()).flat_map(move |event| {
-        stream::iter(match event {
-            Ok(event) => known.apply(event),
+    // Short pauses, so that a watch is back within seconds of its API server.
+    let fresh_pauses = || pauses(Duration::from_millis(200), Duration::from_secs(3));
+    let mut pauses = fresh_pauses();
+    let steps = watcher::watcher(api, config).then(move |event| {
+        let (changes, pause) = match event {
+            Ok(event) => {
+                // A list that keeps failing begins successfully each time.
+                if !matches!(event, Event::Init | Event::InitApply(_)) {
+                    pauses = fresh_pauses();
+                }
+                (known.apply(event), None)
+            }
             Err(error) => {
                 tracing::warn!(url, %error, "the watch failed; trying again");
-                Vec::new()
+                (Vec::new(), pauses.next())
             }
-        })
-    })
+        };
+        OptionFuture::from(pause.map(tokio::time::sleep)).map(|_| stream::iter(changes))
+    });
+    steps.flatten()
 }
 
 /// The objects passed on so far, each with the number of the last list that held it.
@@ -118,29 +125,6 @@ impl Known {
                 gone.chain([Change::Synced]).collect()
             }
         }
-    }
-}
-
-/// Short pauses, so that a watch is back within seconds of its API server.
-struct Retry(ExponentialBackoff);
-
-impl Default for Retry {
-    fn default() -> Self {
-        Self(pauses(Duration::from_millis(200), Duration::from_secs(3)))
-    }
-}
-
-impl Iterator for Retry {
-    type Item = Duration;
-
-    fn next(&mut self) -> Option<Duration> {
-        self.0.next()
-    }
-}
-
-impl Backoff for Retry {
-    fn reset(&mut self) {
-        *self = Self::default();
     }
 }
 

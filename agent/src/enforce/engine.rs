@@ -100,6 +100,9 @@ impl Engine {
             publish(&self.ports.reports, None);
             return None;
         }
+        if self.feed.is_behind() {
+            publish(&self.ports.reports, None);
+        }
         self.refusals.retain(|_, refusal| now.duration_since(refusal.retry_at) < FORGET_REFUSAL);
         let (known, assigned) = (self.feed.view.read(), &self.feed.assigned);
         let scopes = webhook_scopes(&known.cluster, &known.policies);

@@ -49,6 +49,11 @@ impl Feed {
         self.progress.values().all(|progress| *progress == Progress::Synced)
     }
 
+    /// Whether a watch has missed changes, so that what was last reported may be untrue.
+    pub fn is_behind(&self) -> bool {
+        self.progress.values().any(|progress| *progress == Progress::Relisting)
+    }
+
     /// Applies the next event, and says whether it changed anything. Cancelling it loses nothing.
     pub async fn next(&mut self) -> bool {
         let Some((source, event)) = self.streams.next().await else { return std::future::pending().await };

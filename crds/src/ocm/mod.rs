@@ -3,8 +3,6 @@
 //! Berth adds no field to them, because a typed client built on OCM's API would drop it on its next write.
 //! Deserialising applies the schema's defaults, so a file and the object stored from it read the same.
 
-#![expect(clippy::duplicated_attributes, reason = "columns of one type repeat it")]
-
 mod cluster;
 mod cluster_set;
 mod decision;
