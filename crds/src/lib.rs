@@ -10,3 +10,4 @@ pub mod names;
 pub mod ocm;
 pub mod quantity;
 pub mod selector;
+pub mod v1alpha1;

@@ -1,0 +1,15 @@
+//! The version v1alpha1 of Placement and PlacementDecision, which old manifests and controllers still use.
+//!
+//! It holds every field of v1beta1, so conversion loses nothing and needs no annotation. All here is pure, and works
+//! on JSON of any shape: what it does not recognise, it leaves alone.
+
+mod convert;
+
+pub use convert::{down, up};
+
+pub const VERSION: &str = "v1alpha1";
+pub const API_VERSION: &str = "cluster.open-cluster-management.io/v1alpha1";
+/// The version that objects are stored in.
+pub const STORAGE_API_VERSION: &str = "cluster.open-cluster-management.io/v1beta1";
+/// The kinds that have both versions.
+pub const KINDS: [&str; 2] = ["Placement", "PlacementDecision"];
