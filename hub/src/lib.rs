@@ -52,7 +52,7 @@ async fn serve(options: &Options, Process { client, health, election, starting }
         }
     });
 
-    let placement = placement::Context::new(client.clone(), health.clone());
+    let placement = placement::Context::new(client.clone(), health.clone(), options.strict_ocm);
     let mass_loss = health.metric("hub_mass_loss", "1 while too many clusters are lost to taint any", Gauge::default());
     let lead = election.lead(&options.namespace, "berth-hub", || async {
         tokio::try_join!(

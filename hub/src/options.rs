@@ -20,6 +20,9 @@ pub struct Options {
     /// Take over CRDs that another product installed
     #[arg(long)]
     pub(crate) adopt_crds: bool,
+    /// Ignore spreadPolicy, PreferNoSelect and sortBy, as Open Cluster Management does
+    #[arg(long)]
+    pub(crate) strict_ocm: bool,
     /// Where to serve agents
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8443")]
     pub(crate) gateway_listen: SocketAddr,

@@ -58,8 +58,12 @@ impl Pairs {
         Self(sorted.into_iter().map(|(key, value)| (words.share(key), words.share(value))).collect())
     }
 
+    pub fn get(&self, wanted: &str) -> Option<&str> {
+        self.0.iter().find(|(key, _)| **key == *wanted).map(|(_, value)| &**value)
+    }
+
     pub fn satisfy(&self, selector: &Selector) -> bool {
-        selector.matches_with(|wanted| self.0.iter().find(|(key, _)| **key == *wanted).map(|(_, value)| &**value))
+        selector.matches_with(|key| self.get(key))
     }
 }
 

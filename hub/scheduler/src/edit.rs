@@ -5,12 +5,13 @@
 
 use std::sync::Arc;
 
-use berth_crds::ocm::{ClusterDecision, PlacementDecisionStatus};
+use berth_crds::ocm::ClusterDecision;
 
 use crate::fleet::{Fleet, Slot, Slots};
 use crate::group::GroupId;
 use crate::layout::Target;
 use crate::ledger::Slice;
+use crate::listing::Listing;
 
 /// Changes to one PlacementDecision, to be made in order.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,21 +26,13 @@ pub struct Edit {
 pub enum Action {
     Create(GroupId),
     Label(GroupId),
-    /// Makes these clusters the whole status.
-    List(Vec<Arc<str>>),
+    /// Makes these entries the whole status.
+    List(Vec<ClusterDecision>),
     Delete,
 }
 
-impl Action {
-    /// The status that [`Action::List`] stands for.
-    pub fn status(clusters: &[Arc<str>]) -> PlacementDecisionStatus {
-        let entry = |name: &Arc<str>| ClusterDecision { cluster_name: name.to_string(), ..Default::default() };
-        PlacementDecisionStatus { decisions: clusters.iter().map(entry).collect() }
-    }
-}
-
-pub fn waves(targets: &[Target], fleet: &Fleet) -> Vec<Vec<Edit>> {
-    let mut pending: Vec<_> = targets.iter().filter_map(Change::new).collect();
+pub fn waves(targets: &[Target], listing: Listing, fleet: &Fleet) -> Vec<Vec<Edit>> {
+    let mut pending: Vec<_> = targets.iter().filter_map(|target| Change::new(target, listing)).collect();
     // The clusters that their new slice does not list yet.
     let mut in_transit: Slots = pending.iter().flat_map(|change| change.arriving.iter().copied()).collect();
     let mut waves = Vec::new();
@@ -69,6 +62,7 @@ pub fn waves(targets: &[Target], fleet: &Fleet) -> Vec<Vec<Edit>> {
 /// The difference between a slice and its target.
 struct Change<'a> {
     target: &'a Target<'a>,
+    listing: Listing<'a>,
     arriving: Vec<Slot>,
     leaving: Vec<Slot>,
     needs_list: bool,
@@ -77,9 +71,9 @@ struct Change<'a> {
 }
 
 impl<'a> Change<'a> {
-    fn new(target: &'a Target<'a>) -> Option<Self> {
+    fn new(target: &'a Target<'a>, listing: Listing<'a>) -> Option<Self> {
         let listed = target.current.map_or(&[][..], |slice| &slice.clusters);
-        let needs_list = target.clusters != listed || target.current.is_some_and(|slice| !slice.is_tidy);
+        let needs_list = target.clusters != listed || target.current.is_some_and(|slice| !listing.agrees_with(slice));
         let is_settled = |slice: &Slice| match target.group {
             Some(group) => slice.group.as_ref() == Some(group),
             None => slice.is_terminating,
@@ -89,16 +83,14 @@ impl<'a> Change<'a> {
         }
         let only_in = |these: &[Slot], those: &[Slot]| these.iter().copied().filter(|it| !those.contains(it)).collect();
         let (arriving, leaving) = (only_in(&target.clusters, listed), only_in(listed, &target.clusters));
-        Some(Self { target, arriving, leaving, needs_list, begun: false })
+        Some(Self { target, listing, arriving, leaving, needs_list, begun: false })
     }
 
     /// The edit that reaches the target, except that the slice also lists `extra`.
     fn edit(&self, extra: &[Slot], fleet: &Fleet) -> Edit {
         let Target { name, current, group, clusters } = self.target;
-        let mut names: Vec<_> = clusters.iter().chain(extra).map(|&slot| fleet.name(slot).clone()).collect();
-        names.sort();
-        names.dedup();
-        let list = self.needs_list.then_some(Action::List(names));
+        let slots = clusters.iter().chain(extra).copied();
+        let list = self.needs_list.then(|| Action::List(self.listing.entries(slots, *current, fleet)));
         let actions = match (current, *group) {
             (None, Some(group)) => [Some(Action::Create(group.clone())), list],
             (Some(slice), Some(group)) if !self.begun && slice.group.as_ref() != Some(group) => {

@@ -52,6 +52,12 @@ impl Slots {
     }
 }
 
+impl PartialEq for Slots {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.is_subset(&other.0) && other.0.is_subset(&self.0)
+    }
+}
+
 impl FromIterator<Slot> for Slots {
     fn from_iter<I: IntoIterator<Item = Slot>>(slots: I) -> Self {
         let mut set = Self::default();

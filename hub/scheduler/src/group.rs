@@ -10,7 +10,7 @@ use crate::ledger::Account;
 use crate::rules::{GroupSize, Rules};
 
 /// What a PlacementDecision's labels say of its group.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub struct GroupId {
     pub index: u32,
     /// Empty for the groups of the clusters that no named group takes.

@@ -8,9 +8,9 @@ use std::sync::{Arc, LazyLock};
 
 use berth_crds::ocm::{GROUP_INDEX_LABEL, GROUP_NAME_LABEL, PlacementDecision};
 
-use crate::Key;
 use crate::fleet::{Fleet, Slot, Slots};
 use crate::group::GroupId;
+use crate::{Key, listing};
 
 /// One PlacementDecision.
 pub struct Slice {
@@ -19,11 +19,19 @@ pub struct Slice {
     /// Absent if a label is missing or malformed.
     pub group: Option<GroupId>,
     pub clusters: Vec<Slot>,
-    /// Whether the entries are in name order and carry nothing but names.
+    /// In the order of `clusters`, or empty if no entry has one.
+    scores: Box<[Option<i64>]>,
+    /// Whether the entries are in order and give no reason.
     pub is_tidy: bool,
     pub is_terminating: bool,
     /// Whether it is called `<placement>-decision-<number>`.
     pub is_well_named: bool,
+}
+
+impl Slice {
+    pub fn scores(&self) -> impl Iterator<Item = (Slot, Option<i64>)> {
+        self.clusters.iter().copied().zip(self.scores.iter().copied().chain(std::iter::repeat(None)))
+    }
 }
 
 /// The decisions of one Placement.
@@ -106,14 +114,16 @@ impl Ledger {
         account.list(&clusters);
         clusters.iter().filter(|&&slot| account.promised.set(slot, false)).for_each(|&slot| fleet.drop_use(slot));
 
-        let mut entries = decision.status.iter().flat_map(|status| &status.decisions);
+        let entries = decision.status.as_ref().map_or(&[][..], |status| &status.decisions);
+        let has_scores = entries.iter().any(|entry| entry.score.is_some());
         let number = key.name.strip_prefix(&*owner.name).and_then(|rest| rest.strip_prefix("-decision-"));
         let slice = Slice {
             name: key.name.clone(),
             version: metadata.resource_version.as_deref().unwrap_or_default().into(),
             group: group_of(decision),
             clusters,
-            is_tidy: decision.clusters().is_sorted() && entries.all(|it| it.reason.is_empty() && it.score.is_none()),
+            scores: entries.iter().filter(|_| has_scores).map(|entry| entry.score).collect(),
+            is_tidy: entries.iter().map(listing::order).is_sorted() && entries.iter().all(|it| it.reason.is_empty()),
             is_terminating: metadata.deletion_timestamp.is_some(),
             is_well_named: number.is_some_and(|number| number.parse::<u32>().is_ok()),
         };

@@ -11,27 +11,32 @@
 //! | `rules` | Checks and compiles the spec |
 //! | `pool` | Finds the clusters of its sets, and those that match its predicates |
 //! | `taint` | Drops those with a taint that it does not tolerate |
-//! | `rank` | Keeps the best, if there are more than it asks for |
+//! | `select` | Keeps the best, by the scores of `rank` and the constraints of `spread` |
 //! | `group` | Divides them into decision groups |
 //! | `layout` | Gives each a slice, which is one PlacementDecision |
+//! | `listing` | Orders and scores the entries of each slice |
 //! | `edit` | Orders the writes so that no retained cluster is ever missing |
-//! | `status` | Says what happened and why |
+//! | `status`, `explain` | Says what happened and why |
 
 mod agenda;
 mod amount;
 mod cluster;
 mod edit;
+mod explain;
 mod fleet;
 mod group;
 mod layout;
 mod ledger;
+mod listing;
 mod memory;
 mod pool;
 mod rank;
 mod rules;
 mod run;
 mod scheduler;
+mod select;
 mod sets;
+mod spread;
 mod status;
 mod taint;
 #[cfg(test)]
@@ -41,6 +46,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use edit::{Action, Edit};
+pub use explain::{ClusterExplanation, Explanation, Verdict, WeightedPrioritizer};
 pub use group::GroupId;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub use run::Run;

@@ -10,6 +10,7 @@ use crate::fleet::{Fleet, Slot, Slots};
 use crate::pool::Pool;
 use crate::rank::{REBALANCE_AFTER, Ranking};
 use crate::rules::{Prioritizer, Rules};
+use crate::select::Selection;
 use crate::sets::Sets;
 
 const AT_ONCE: Timestamp = Timestamp::MIN;
@@ -45,17 +46,34 @@ impl<'a> Change<'a> {
     }
 }
 
+/// The part of a selection that outlives its run.
+pub struct Trace {
+    ranking: Option<Ranking>,
+    pub selected: Slots,
+    rest_until: Timestamp,
+}
+
+impl Trace {
+    pub fn of(Selection { board, bar, selected, is_restless, .. }: Selection, now: Timestamp) -> Self {
+        // Unchecked, a choice that turns against itself each time that it is written would write without pause.
+        let rest_until = now.checked_add(REBALANCE_AFTER).ok().filter(|_| is_restless).unwrap_or(AT_ONCE);
+        Self { ranking: board.map(|board| board.into_ranking(bar)), selected, rest_until }
+    }
+}
+
 pub struct Memory {
     pub pool: Pool,
     ranking: Option<Ranking>,
     selected: Slots,
     /// Whether nothing is selected, so that the status counts the clusters by cause.
     is_empty: bool,
+    /// The earliest time for a run that only its own writes call for.
+    pub rest_until: Timestamp,
 }
 
 impl Memory {
-    pub fn new(pool: Pool, ranking: Option<Ranking>, selected: Slots) -> Self {
-        Self { pool, ranking, is_empty: selected.count() == 0, selected }
+    pub fn new(pool: Pool, Trace { ranking, selected, rest_until }: Trace) -> Self {
+        Self { pool, ranking, is_empty: selected.count() == 0, selected, rest_until }
     }
 
     /// Also brings the pool up to date.
@@ -82,16 +100,17 @@ impl Memory {
             return Some(AT_ONCE);
         }
         let may_enter_or_leave = was_matched != is_matched || change.taints;
+        let is_moved = change.labels_or_claims && !rules.spread.is_empty();
         let Some(ranking) = &self.ranking else {
             return may_enter_or_leave.then_some(AT_ONCE);
         };
         let is_rescored = change.resources.iter().any(|&it| rules.weight(&Prioritizer::Allocatable(it)) != 0);
-        if !may_enter_or_leave && !is_rescored {
+        if !may_enter_or_leave && !is_rescored && !is_moved {
             return None;
         }
         let mut as_candidate =
             change.old.filter(|_| was_matched).into_iter().chain(fleet.cluster(slot).filter(|_| is_matched));
-        if is_selected || !as_candidate.all(|cluster| ranking.is_within_scale(cluster, rules)) {
+        if is_selected || !ranking.has_bar() || !as_candidate.all(|cluster| ranking.is_within_scale(cluster, rules)) {
             return Some(AT_ONCE);
         }
         self.follow_rival(slot, rules, fleet)
@@ -110,12 +129,5 @@ impl Memory {
     fn follow_rival(&self, slot: Slot, rules: &Rules, fleet: &Fleet) -> Option<Timestamp> {
         let ranking = self.ranking.as_ref().filter(|_| self.pool.matched.contains(slot))?;
         if ranking.is_below_bar(slot, rules, fleet) { ranking.expiry(slot, rules, fleet) } else { Some(AT_ONCE) }
-    }
-
-    /// For a change to the Placement's own decisions or status.
-    pub fn follow_output(&self, rules: &Rules) -> Timestamp {
-        // A negative Steady turns against each pick as soon as it is written. Unchecked, it would write without pause.
-        let restless = self.ranking.as_ref().filter(|_| rules.weight(&Prioritizer::Steady) < 0);
-        restless.and_then(|ranking| ranking.time().checked_add(REBALANCE_AFTER).ok()).unwrap_or(AT_ONCE)
     }
 }

@@ -1,18 +1,20 @@
-//! Scores clusters and keeps the best, with Open Cluster Management's arithmetic.
+//! Scores clusters, with Open Cluster Management's arithmetic.
 //!
 //! The order of the floating-point operations is part of the contract: another order rounds differently and picks
 //! other clusters. A [`Ranking`] remembers the bar that a cluster had to clear, so that a later change to a cluster
 //! that stays below it needs no new run.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 
 use crate::agenda::earlier;
 use crate::cluster::{Cluster, Resource, Scores};
 use crate::fleet::{Fleet, Slot, Slots};
-use crate::ledger::Account;
 use crate::rules::{Prioritizer, Rules};
+use crate::run::Scene;
+use crate::select::Selection;
 
 /// How long other Placements' decisions may take to count in Balance. Reacting at once would let two Placements chase
 /// each other across the fleet.
@@ -27,50 +29,100 @@ struct Scale {
     spans: [Option<(f64, f64)>; 2],
 }
 
+/// A candidate, as far as its rank goes.
+#[derive(Clone, Copy)]
+pub struct Entrant {
+    pub slot: Slot,
+    pub is_avoided: bool,
+    /// Without Spread.
+    pub total: i64,
+}
+
+impl Entrant {
+    /// The highest total comes first, and ties go by name.
+    pub fn order(self, fleet: &Fleet) -> (bool, Reverse<i64>, &str) {
+        (self.is_avoided, Reverse(self.total), fleet.name(self.slot))
+    }
+}
+
+/// The scores of one choice.
+pub struct Board<'a> {
+    scale: Scale,
+    incumbents: Slots,
+    /// By slot, how many decisions of other Placements list the cluster.
+    uses: Vec<u32>,
+    pub spread: HashMap<Slot, i64>,
+    rules: &'a Rules,
+    fleet: &'a Fleet,
+}
+
+impl<'a> Board<'a> {
+    pub fn new(&Scene { account, fleet, now, .. }: &Scene<'a>, rules: &'a Rules, selection: &Selection) -> Self {
+        let mut uses = fleet.uses().to_vec();
+        account.uses().for_each(|slot| uses[slot as usize] -= 1);
+        let spans = [Resource::Cpu, Resource::Memory].map(|resource| {
+            let used = rules.weight(&Prioritizer::Allocatable(resource)) != 0;
+            let slots = used.then_some(&selection.candidates)?.iter();
+            let amounts = slots.filter_map(|slot| fleet.cluster(slot)?.allocatable(resource));
+            amounts.map(|amount| (amount, amount)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+        });
+        let scale = Scale { now, most_uses: uses.iter().copied().max().unwrap_or(0), spans };
+        Self { scale, incumbents: selection.incumbents.clone(), uses, spread: HashMap::new(), rules, fleet }
+    }
+
+    pub fn entrants(&self, selection: &Selection) -> Vec<Entrant> {
+        let total = |slot| total(self.rules, self.scores_with(slot, 0));
+        let entrant = |slot| Entrant { slot, is_avoided: selection.avoided.contains_key(&slot), total: total(slot) };
+        selection.candidates.iter().map(entrant).collect()
+    }
+
+    /// In the order of the prioritizers, before weighting.
+    pub fn scores(&self, slot: Slot) -> impl Iterator<Item = i64> {
+        self.scores_with(slot, self.spread.get(&slot).copied().unwrap_or(0))
+    }
+
+    fn scores_with(&self, slot: Slot, spread: i64) -> impl Iterator<Item = i64> {
+        let standing = Standing { is_selected: self.incumbents.contains(slot), uses: self.uses[slot as usize], spread };
+        self.scale.scores(slot, standing, self.rules, self.fleet)
+    }
+
+    pub fn total(&self, slot: Slot) -> i64 {
+        total(self.rules, self.scores(slot))
+    }
+
+    /// When a score changes with no other event.
+    pub fn recheck_at(&self, candidates: &Slots) -> Option<Timestamp> {
+        let expiry = candidates.iter().filter_map(|slot| self.scale.expiry(slot, self.rules, self.fleet)).min();
+        let is_balanced = self.rules.weight(&Prioritizer::Balance) != 0;
+        earlier(expiry, self.scale.now.checked_add(REBALANCE_AFTER).ok().filter(|_| is_balanced))
+    }
+
+    pub fn into_ranking(self, bar: Option<Entrant>) -> Ranking {
+        Ranking { scale: self.scale, bar }
+    }
+}
+
+/// What a cluster's scores depend on besides its own facts.
+struct Standing {
+    is_selected: bool,
+    uses: u32,
+    spread: i64,
+}
+
+fn total(rules: &Rules, scores: impl Iterator<Item = i64>) -> i64 {
+    let weighted = rules.prioritizers.iter().zip(scores).map(|((_, weight), score)| weight.saturating_mul(score));
+    weighted.fold(0, i64::saturating_add)
+}
+
 pub struct Ranking {
     scale: Scale,
-    /// The total and the slot of the last cluster that was picked.
-    bar: (i64, Slot),
-    /// When a score changes with no other event.
-    pub recheck_at: Option<Timestamp>,
-}
-
-/// Picks the best `wanted` of `candidates`, of which there must be more, and at least one wanted.
-pub fn pick(
-    candidates: &Slots,
-    wanted: usize,
-    rules: &Rules,
-    account: &Account,
-    fleet: &Fleet,
-    now: Timestamp,
-) -> (Slots, Ranking) {
-    let mut uses = fleet.uses().to_vec();
-    account.uses().for_each(|slot| uses[slot as usize] -= 1);
-    let spans = [Resource::Cpu, Resource::Memory].map(|resource| {
-        let used = rules.weight(&Prioritizer::Allocatable(resource)) != 0;
-        let amounts = used.then_some(candidates)?.iter().filter_map(|slot| fleet.cluster(slot)?.allocatable(resource));
-        amounts.map(|amount| (amount, amount)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
-    });
-    let scale = Scale { now, most_uses: uses.iter().copied().max().unwrap_or(0), spans };
-
-    let total = |slot| scale.total(slot, account.listed().contains(slot), uses[slot as usize], rules, fleet);
-    let mut totals: Vec<_> = candidates.iter().map(|slot| (total(slot), slot)).collect();
-    let (_, &mut bar, _) = totals.select_nth_unstable_by_key(wanted - 1, |&entry| order(entry, fleet));
-
-    let expiry = candidates.iter().filter_map(|slot| scale.expiry(slot, rules, fleet)).min();
-    let rebalance = now.checked_add(REBALANCE_AFTER).ok().filter(|_| rules.weight(&Prioritizer::Balance) != 0);
-    let picked = totals[..wanted].iter().map(|&(_, slot)| slot).collect();
-    (picked, Ranking { scale, bar, recheck_at: earlier(expiry, rebalance) })
-}
-
-/// The highest total comes first, and ties go by name.
-fn order((total, slot): (i64, Slot), fleet: &Fleet) -> (Reverse<i64>, &str) {
-    (Reverse(total), fleet.name(slot))
+    bar: Option<Entrant>,
 }
 
 impl Ranking {
-    pub fn time(&self) -> Timestamp {
-        self.scale.now
+    /// Without a bar, any candidate can bear on the decisions.
+    pub fn has_bar(&self) -> bool {
+        self.bar.is_some()
     }
 
     /// Whether other clusters' scores are the same with and without this one among the candidates.
@@ -85,8 +137,9 @@ impl Ranking {
 
     /// Whether a cluster that is not selected ranks below every one that is.
     pub fn is_below_bar(&self, slot: Slot, rules: &Rules, fleet: &Fleet) -> bool {
-        let total = self.scale.total(slot, false, fleet.uses()[slot as usize], rules, fleet);
-        order((total, slot), fleet) > order(self.bar, fleet)
+        let standing = Standing { is_selected: false, uses: fleet.uses()[slot as usize], spread: 0 };
+        let total = total(rules, self.scale.scores(slot, standing, rules, fleet));
+        self.bar.is_some_and(|bar| Entrant { slot, is_avoided: false, total }.order(fleet) > bar.order(fleet))
     }
 
     /// When the first of the cluster's scores that counted at the time of this ranking expires.
@@ -96,9 +149,11 @@ impl Ranking {
 }
 
 impl Scale {
-    fn total(&self, slot: Slot, selected: bool, uses: u32, rules: &Rules, fleet: &Fleet) -> i64 {
-        let score = |prioritizer: &Prioritizer| match prioritizer {
-            Prioritizer::Steady => 100 * i64::from(selected),
+    fn scores(&self, slot: Slot, standing: Standing, rules: &Rules, fleet: &Fleet) -> impl Iterator<Item = i64> {
+        let Standing { is_selected, uses, spread } = standing;
+        rules.prioritizers.iter().map(move |(prioritizer, _)| match prioritizer {
+            Prioritizer::Steady => 100 * i64::from(is_selected),
+            Prioritizer::Spread => spread,
             Prioritizer::Balance => balance(uses, self.most_uses.max(uses)),
             Prioritizer::Allocatable(resource) => {
                 let amount = fleet.cluster(slot).and_then(|cluster| cluster.allocatable(*resource));
@@ -107,9 +162,7 @@ impl Scale {
             Prioritizer::AddOn(score) => {
                 fleet.scores(slot, &score.resource_name).map_or(0, |scores| scores.value(&score.score_name, self.now))
             }
-        };
-        let weighted = rules.prioritizers.iter().map(|(prioritizer, weight)| weight.saturating_mul(score(prioritizer)));
-        weighted.fold(0, i64::saturating_add)
+        })
     }
 
     fn expiry(&self, slot: Slot, rules: &Rules, fleet: &Fleet) -> Option<Timestamp> {

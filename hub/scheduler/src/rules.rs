@@ -1,14 +1,21 @@
 //! Checks a Placement's spec and compiles it, once. Whether a spec is valid never depends on the fleet.
 
+use std::fmt;
+
+use berth_crds::duration;
 use berth_crds::names::{self, clip};
 use berth_crds::ocm::{
-    AddOnScoreRef, ClaimSelector, PlacementSpec, PrioritizerPolicy, ScoreCoordinateType, Toleration,
+    AddOnScoreRef, ClaimSelector, PlacementSpec, PrioritizerPolicy, ScoreCoordinateType, SortBy, SpreadConstraint,
+    Toleration,
 };
 use berth_crds::selector::Selector;
+use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
-use crate::cluster::{Cluster, Resource};
+use crate::cluster::{Cluster, Pairs, Resource};
+
+const MOST_SPREAD_CONSTRAINTS: usize = 8;
 
 /// A fault in a Placement: the field, what is wrong with it and the fix.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -38,6 +45,11 @@ pub struct Rules {
     pub wanted: Option<usize>,
     /// Each with its weight, which is never 0.
     pub prioritizers: Vec<(Prioritizer, i64)>,
+    pub spread: Vec<SpreadConstraint>,
+    /// Whether the taint effect PreferNoSelect counts.
+    pub heeds_preferences: bool,
+    /// The least time between writes of scores. Absent if entries carry none.
+    pub score_interval: Option<SignedDuration>,
     pub named_groups: Vec<(String, Matcher)>,
     pub group_size: GroupSize,
 }
@@ -52,9 +64,27 @@ pub struct Matcher {
 pub enum Prioritizer {
     Steady,
     Balance,
+    Spread,
     Allocatable(Resource),
     AddOn(AddOnScoreRef),
 }
+
+impl fmt::Display for Prioritizer {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::AddOn(score) => write!(formatter, "AddOn/{}/{}", score.resource_name, score.score_name),
+            _ => BUILT_INS.iter().filter(|(_, it)| it == self).try_for_each(|(name, _)| formatter.write_str(name)),
+        }
+    }
+}
+
+static BUILT_INS: [(&str, Prioritizer); 5] = [
+    ("Steady", Prioritizer::Steady),
+    ("Balance", Prioritizer::Balance),
+    ("Spread", Prioritizer::Spread),
+    ("ResourceAllocatableCPU", Prioritizer::Allocatable(Resource::Cpu)),
+    ("ResourceAllocatableMemory", Prioritizer::Allocatable(Resource::Memory)),
+];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum GroupSize {
@@ -63,7 +93,7 @@ pub enum GroupSize {
 }
 
 impl Rules {
-    pub fn compile(name: &str, spec: &PlacementSpec) -> Result<Self, Misconfiguration> {
+    pub fn compile(name: &str, spec: &PlacementSpec, strict_ocm: bool) -> Result<Self, Misconfiguration> {
         if names::label_value(name).is_err() {
             return Err(fault("metadata.name", "decisions carry it as a label; use at most 63 characters"));
         }
@@ -88,12 +118,18 @@ impl Rules {
             let matcher = Matcher::compile(&field, &selector.label_selector, &selector.claim_selector)?;
             Ok((group.group_name.clone(), matcher))
         });
+        let spread = if strict_ocm { &[][..] } else { &spec.spread_policy.spread_constraints };
+        check_spread(spread)?;
+        let is_scored = spec.sort_by == SortBy::Score && !strict_ocm;
         Ok(Self {
             cluster_sets: spec.cluster_sets.clone(),
             predicates: predicates.collect::<Result<_, _>>()?,
             tolerations: spec.tolerations.clone(),
             wanted,
-            prioritizers: prioritizers(&spec.prioritizer_policy)?,
+            prioritizers: prioritizers(&spec.prioritizer_policy, !spread.is_empty())?,
+            spread: spread.to_vec(),
+            heeds_preferences: !strict_ocm,
+            score_interval: is_scored.then(|| score_interval(&spec.score_rate_limit)).transpose()?,
             named_groups: named_groups.collect::<Result<_, _>>()?,
             group_size: group_size(&strategy.clusters_per_decision_group)?,
         })
@@ -101,6 +137,13 @@ impl Rules {
 
     pub fn matches(&self, cluster: &Cluster) -> bool {
         self.predicates.is_empty() || self.predicates.iter().any(|predicate| predicate.matches(cluster))
+    }
+
+    /// The part of each predicate that `cluster` fails.
+    pub fn mismatch(&self, cluster: &Cluster) -> String {
+        let parts = self.predicates.iter().enumerate();
+        let parts = parts.filter_map(|(index, it)| Some(format!("predicates[{index}]: {}", it.mismatch(cluster)?)));
+        clip(&parts.collect::<Vec<_>>().join("; "), 500)
     }
 
     pub fn weight(&self, prioritizer: &Prioritizer) -> i64 {
@@ -119,6 +162,17 @@ impl Matcher {
     pub fn matches(&self, cluster: &Cluster) -> bool {
         cluster.labels.satisfy(&self.labels) && cluster.claims.satisfy(&self.claims)
     }
+
+    pub fn mismatch(&self, cluster: &Cluster) -> Option<String> {
+        let failure = |kind, selector: &Selector, pairs: &Pairs| {
+            let key = &selector.requirements().iter().find(|it| !it.accepts(pairs.get(&it.key)))?.key;
+            Some(match pairs.get(key) {
+                Some(value) => format!("{kind}Selector rejects {key}={}", clip(value, 63)),
+                None => format!("{kind}Selector needs the {kind} {key}"),
+            })
+        };
+        failure("label", &self.labels, &cluster.labels).or_else(|| failure("claim", &self.claims, &cluster.claims))
+    }
 }
 
 fn check_toleration((index, toleration): (usize, &Toleration)) -> Result<(), Misconfiguration> {
@@ -130,11 +184,25 @@ fn check_toleration((index, toleration): (usize, &Toleration)) -> Result<(), Mis
     Err(fault(format!("spec.tolerations[{index}]"), problem))
 }
 
-fn prioritizers(policy: &PrioritizerPolicy) -> Result<Vec<(Prioritizer, i64)>, Misconfiguration> {
+fn check_spread(constraints: &[SpreadConstraint]) -> Result<(), Misconfiguration> {
+    let field = "spec.spreadPolicy.spreadConstraints";
+    if constraints.len() > MOST_SPREAD_CONSTRAINTS {
+        return Err(fault(field, format!("there are too many; keep at most {MOST_SPREAD_CONSTRAINTS}")));
+    }
+    let too_low = constraints.iter().position(|constraint| constraint.max_skew < 1);
+    too_low.map_or(Ok(()), |index| Err(fault(format!("{field}[{index}].maxSkew"), "it is too low; use 1 or more")))
+}
+
+fn score_interval(limit: &str) -> Result<SignedDuration, Misconfiguration> {
+    let interval = duration::parse(limit).map_err(|error| fault("spec.scoreRateLimit", error))?;
+    Ok(SignedDuration::from_secs(interval.as_secs().cast_signed()))
+}
+
+fn prioritizers(policy: &PrioritizerPolicy, spreads: bool) -> Result<Vec<(Prioritizer, i64)>, Misconfiguration> {
     let field = |index, rest| format!("spec.prioritizerPolicy.configurations[{index}].scoreCoordinate{rest}");
     // The name, weight and position of each built-in. A later entry replaces an earlier one, even a faulty one.
     let mut built_ins = match policy.mode.as_str() {
-        "" | "Additive" => vec![("Balance", 1, 0), ("Steady", 1, 0)],
+        "" | "Additive" => vec![("Balance", 1, 0), ("Steady", 1, 0), ("Spread", if spreads { 2 } else { 0 }, 0)],
         "Exact" => Vec::new(),
         mode => {
             let problem = format!("{:?} is not a mode; use Additive or Exact", clip(mode, 40));
@@ -156,13 +224,14 @@ fn prioritizers(policy: &PrioritizerPolicy) -> Result<Vec<(Prioritizer, i64)>, M
         }
     }
     for (name, weight, index) in built_ins.into_iter().filter(|(_, weight, _)| *weight != 0) {
-        let prioritizer = match name {
-            "Steady" => Prioritizer::Steady,
-            "Balance" => Prioritizer::Balance,
-            "ResourceAllocatableCPU" => Prioritizer::Allocatable(Resource::Cpu),
-            "ResourceAllocatableMemory" => Prioritizer::Allocatable(Resource::Memory),
-            _ => {
-                let known = "Steady, Balance, ResourceAllocatableCPU or ResourceAllocatableMemory";
+        let prioritizer = match BUILT_INS.iter().find(|(known, _)| *known == name) {
+            Some((_, Prioritizer::Spread)) if !spreads => {
+                let problem = "Spread needs spec.spreadPolicy and a hub without --strict-ocm; give it the weight 0";
+                return Err(fault(field(index, ".builtIn"), problem));
+            }
+            Some((_, prioritizer)) => prioritizer.clone(),
+            None => {
+                let known = "Steady, Balance, Spread, ResourceAllocatableCPU or ResourceAllocatableMemory";
                 let problem = format!("{:?} is not a prioritizer; use {known}", clip(name, 40));
                 return Err(fault(field(index, ".builtIn"), problem));
             }

@@ -3,19 +3,21 @@
 use std::sync::Arc;
 
 use berth_crds::names;
-use berth_crds::ocm::{PlacementStatus, Taint};
+use berth_crds::ocm::{GROUP, PlacementDecision, PlacementDecisionStatus, PlacementStatus};
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 
 use crate::agenda::earlier;
-use crate::edit::{self, Edit};
-use crate::fleet::{Fleet, Slots};
+use crate::edit::{self, Action, Edit};
+use crate::fleet::Fleet;
+use crate::group::{self, Group};
 use crate::ledger::{Account, Ledger};
+use crate::listing::Listing;
 use crate::pool::Pool;
-use crate::rank::{self, Ranking};
 use crate::rules::{Misconfiguration, Rules};
+use crate::select::{self, Selection};
 use crate::status::{self, Satisfaction};
-use crate::taint::{self, Verdict};
-use crate::{Key, group, layout};
+use crate::{Key, layout};
 
 /// The writes that bring one Placement up to date: the waves in order, and then the status.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +39,36 @@ impl Run {
         self.waves.is_empty() && self.status.is_none()
     }
 
+    /// What `edit` makes of its PlacementDecision, which is absent before a creation and after a deletion.
+    pub fn apply(&self, edit: &Edit, before: Option<PlacementDecision>) -> Option<PlacementDecision> {
+        edit.actions.iter().fold(before, |decision, action| self.act(&edit.name, action, decision))
+    }
+
+    /// One step of [`Self::apply`]. Without `before`, the result holds only what the action sets, as a patch does.
+    pub fn act(&self, name: &str, action: &Action, before: Option<PlacementDecision>) -> Option<PlacementDecision> {
+        let mut decision = before.unwrap_or_default();
+        let metadata = &mut decision.metadata;
+        (metadata.namespace, metadata.name) = (Some(self.placement.namespace.to_string()), Some(name.into()));
+        if let Action::Create(_) = action {
+            metadata.owner_references = Some(vec![OwnerReference {
+                api_version: format!("{GROUP}/v1beta1"),
+                kind: "Placement".into(),
+                name: self.placement.name.to_string(),
+                uid: self.uid.to_string(),
+                controller: Some(true),
+                block_owner_deletion: Some(true),
+            }]);
+        }
+        match action {
+            Action::Create(group) | Action::Label(group) => {
+                metadata.labels.get_or_insert_default().extend(group.labels(&self.placement.name));
+            }
+            Action::List(entries) => decision.status = Some(PlacementDecisionStatus { decisions: entries.clone() }),
+            Action::Delete => return None,
+        }
+        Some(decision)
+    }
+
     /// The status to write in place of `status` when an edit was refused, unless the Placement already has it.
     pub fn status_after_refusal(&self, refusal: &str, now: Timestamp) -> Option<PlacementStatus> {
         let mut status = PlacementStatus::clone(&self.previous_status);
@@ -54,75 +86,72 @@ pub struct Subject {
     pub status: Arc<PlacementStatus>,
 }
 
-/// What became of the clusters that matched the predicates.
-#[derive(Default)]
-pub struct Selection<'a> {
-    /// For each that a taint excluded, that taint.
-    pub repelled_by: Vec<&'a Taint>,
-    /// Absent if there was no choice to make.
-    pub ranking: Option<Ranking>,
-    pub selected: Slots,
-    /// When the selection may change with no other event.
-    pub recheck_at: Option<Timestamp>,
+/// Everything that a run reads.
+pub struct Scene<'a> {
+    pub subject: &'a Subject,
+    pub pool: &'a Pool,
+    pub account: &'a Account,
+    pub fleet: &'a Fleet,
+    pub now: Timestamp,
 }
 
-pub fn run<'a>(
-    subject: &Subject,
-    pool: &Pool,
-    ledger: &Ledger,
-    fleet: &'a Fleet,
-    now: Timestamp,
-) -> (Run, Selection<'a>) {
-    let account = ledger.account(&subject.key);
-    // The last good decisions stay, apart from clusters that are gone or that the namespace may no longer use.
-    let hold = |obstacle: &str| {
-        let selected = account.listed().also_in(&pool.available).collect();
-        let satisfaction = Satisfaction::obstructed(&format!("Earlier decisions are kept, because {obstacle}"));
-        (group::as_written(&selected, account), satisfaction, Selection { selected, ..Default::default() })
-    };
-    let (groups, satisfaction, selection) = match (&subject.rules, &pool.faulty_set) {
-        (Err(fault), _) => hold(&format!("the Placement is misconfigured: {fault}")),
-        (_, Some((set, error))) => hold(&format!("the selector of the ManagedClusterSet {set} is invalid: {error}")),
-        (Ok(rules), None) => {
-            let selection = select(rules, pool, account, fleet, now);
-            (group::divide(&selection.selected, rules, fleet), Satisfaction::of(&selection, rules, pool), selection)
+impl<'a> Scene<'a> {
+    /// The rules, or what keeps them from being applied.
+    pub fn rules(&self) -> Result<&'a Rules, String> {
+        match (&self.subject.rules, &self.pool.faulty_set) {
+            (Err(fault), _) => Err(format!("the Placement is misconfigured: {fault}")),
+            (_, Some((set, error))) => Err(format!("the selector of the ManagedClusterSet {set} is invalid: {error}")),
+            (Ok(rules), None) => Ok(rules),
         }
+    }
+
+    /// The last good decisions, apart from clusters that are gone or that the namespace may no longer use.
+    pub fn hold(&self) -> Selection<'a> {
+        Selection { selected: self.account.listed().also_in(&self.pool.available).collect(), ..Default::default() }
+    }
+
+    pub fn groups(&self, selection: &Selection) -> Vec<Group> {
+        match self.rules() {
+            Ok(rules) => group::divide(&selection.selected, rules, self.fleet),
+            Err(_) => group::as_written(&selection.selected, self.account),
+        }
+    }
+}
+
+pub fn run<'a>(scene: &Scene<'a>, ledger: &Ledger) -> (Run, Selection<'a>) {
+    let &Scene { subject, pool, fleet, now, .. } = scene;
+    let rules = scene.rules();
+    let mut selection = rules.as_ref().map_or_else(|_| scene.hold(), |rules| select::settle(scene, rules));
+    let satisfaction = match &rules {
+        Ok(rules) => Satisfaction::of(&selection, rules, pool),
+        Err(obstacle) => Satisfaction::obstructed(&format!("Earlier decisions are kept, because {obstacle}")),
     };
+    let groups = scene.groups(&selection);
     let can_label = names::label_value(&subject.key.name).is_ok();
     let targets = if can_label { layout::arrange(&subject.key, &groups, ledger, fleet) } else { Vec::new() };
-    let status = status::describe(&subject.status, &targets, subject.rules.as_ref().err(), satisfaction, now);
+
+    let (listing, scores_due) = match (rules.map(|rules| rules.score_interval), &selection.board) {
+        (Err(_), _) => (Listing::AsWritten, None),
+        (Ok(Some(interval)), Some(board)) => {
+            let last_written = subject.status.last_score_update_time.as_ref().map(|time| time.0);
+            Listing::rate_limited(board, &targets, last_written, interval, now)
+        }
+        _ => (Listing::Names, None),
+    };
+    let waves = edit::waves(&targets, listing, fleet);
+    let mut status = status::describe(&subject.status, &targets, subject.rules.as_ref().err(), satisfaction, now);
+    let mut actions = waves.iter().flatten().flat_map(|edit| &edit.actions);
+    if matches!(listing, Listing::Scores(_)) && actions.any(|action| matches!(action, Action::List(_))) {
+        status.last_score_update_time = Timestamp::from_second(now.as_second()).ok().map(Time);
+    }
     let run = Run {
         placement: subject.key.clone(),
         uid: subject.uid.clone(),
         version: subject.version.clone(),
-        waves: edit::waves(&targets, fleet),
+        waves,
         status: Some(status).filter(|status| *status != *subject.status),
         previous_status: subject.status.clone(),
     };
+    selection.recheck_at = earlier(selection.recheck_at, scores_due);
     (run, selection)
-}
-
-fn select<'a>(rules: &Rules, pool: &Pool, account: &Account, fleet: &'a Fleet, now: Timestamp) -> Selection<'a> {
-    let mut selection = Selection::default();
-    let mut candidates = pool.matched.clone();
-    for slot in pool.matched.also_in(fleet.tainted()) {
-        let taints = fleet.cluster(slot).map_or(&[][..], |cluster| &cluster.taints);
-        match taint::judge(taints, &rules.tolerations, account.listed().contains(slot), now) {
-            Verdict::Tolerated { until } => selection.recheck_at = earlier(selection.recheck_at, until),
-            Verdict::Repelled { by } => {
-                candidates.set(slot, false);
-                selection.repelled_by.push(by);
-            }
-        }
-    }
-    match rules.wanted {
-        Some(0) => {}
-        Some(wanted) if wanted < candidates.count() => {
-            let (picked, ranking) = rank::pick(&candidates, wanted, rules, account, fleet, now);
-            selection.recheck_at = earlier(selection.recheck_at, ranking.recheck_at);
-            (selection.selected, selection.ranking) = (picked, Some(ranking));
-        }
-        _ => selection.selected = candidates,
-    }
-    selection
 }

@@ -17,16 +17,18 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use crate::Key;
 use crate::agenda::Agenda;
 use crate::cluster::{Cluster, Scores, Words};
+use crate::explain::{self, Explanation};
 use crate::fleet::{Fleet, Slots};
 use crate::ledger::Ledger;
-use crate::memory::{Change, Memory};
+use crate::memory::{Change, Memory, Trace};
 use crate::pool::Pool;
 use crate::rules::{Misconfiguration, Rules};
-use crate::run::{self, Run, Subject};
+use crate::run::{self, Run, Scene, Subject};
 use crate::sets::Sets;
 
 #[derive(Default)]
 pub struct Scheduler {
+    strict_ocm: bool,
     words: Words,
     fleet: Fleet,
     sets: Sets,
@@ -42,6 +44,11 @@ struct Entry {
 }
 
 impl Scheduler {
+    /// With `strict_ocm`, it ignores `spreadPolicy`, `PreferNoSelect` and `sortBy`, as Open Cluster Management does.
+    pub fn new(strict_ocm: bool) -> Self {
+        Self { strict_ocm, ..Default::default() }
+    }
+
     /// A cluster that is being deleted counts as gone.
     pub fn put_cluster(&mut self, object: &ManagedCluster) {
         let cluster = object.metadata.deletion_timestamp.is_none().then(|| Cluster::new(object, &mut self.words));
@@ -131,7 +138,8 @@ impl Scheduler {
 
     /// A Placement that is being deleted, or is left to another controller, gets no runs.
     pub fn put_placement(&mut self, placement: &Placement) {
-        let rules = Rules::compile(placement.metadata.name.as_deref().unwrap_or_default(), &placement.spec);
+        let rules =
+            Rules::compile(placement.metadata.name.as_deref().unwrap_or_default(), &placement.spec, self.strict_ocm);
         self.put_subject(&placement.metadata, rules, placement.status.clone().unwrap_or_default());
     }
 
@@ -188,11 +196,8 @@ impl Scheduler {
 
     /// Plans a run after something that a run writes has changed.
     fn verify(&mut self, placement: &Key) {
-        if let Some(Entry { subject, memory }) = self.placements.get(placement) {
-            match (memory, &subject.rules) {
-                (Some(memory), Ok(rules)) => self.agenda.by(placement, memory.follow_output(rules)),
-                _ => self.agenda.at_once(placement),
-            }
+        if let Some(Entry { memory, .. }) = self.placements.get(placement) {
+            self.agenda.by(placement, memory.as_ref().map_or(Timestamp::MIN, |memory| memory.rest_until));
         }
     }
 
@@ -215,13 +220,22 @@ impl Scheduler {
             Some(memory) => memory.pool,
             None => Pool::new(&placement.namespace, subject.rules.as_ref().ok(), &self.fleet, &self.sets),
         };
-        let (run, selection) = run::run(subject, &pool, &self.ledger, &self.fleet, now);
-        let run::Selection { ranking, selected, recheck_at, .. } = selection;
+        let scene = Scene { subject, pool: &pool, account: self.ledger.account(placement), fleet: &self.fleet, now };
+        let (run, selection) = run::run(&scene, &self.ledger);
         self.agenda.cancel(placement);
-        recheck_at.into_iter().for_each(|time| self.agenda.by(placement, time));
-        self.ledger.promise(placement, &selected, &mut self.fleet);
-        *memory = Some(Memory::new(pool, ranking, selected));
+        selection.recheck_at.into_iter().for_each(|time| self.agenda.by(placement, time));
+        let trace = Trace::of(selection, now);
+        self.ledger.promise(placement, &trace.selected, &mut self.fleet);
+        *memory = Some(Memory::new(pool, trace));
         Some(run)
+    }
+
+    /// What a run would decide now, and why. It alters neither the agenda nor any later run.
+    pub fn explain(&mut self, placement: &Key, now: Timestamp) -> Option<Explanation> {
+        let subject = &self.placements.get(placement)?.subject;
+        let pool = Pool::new(&placement.namespace, subject.rules.as_ref().ok(), &self.fleet, &self.sets);
+        let account = self.ledger.account(placement);
+        Some(explain::explain(&Scene { subject, pool: &pool, account, fleet: &self.fleet, now }))
     }
 
     /// The `resourceVersion` of a Placement as it was last given, if it gets runs.

@@ -13,7 +13,8 @@ use jiff::Timestamp;
 use crate::layout::Target;
 use crate::pool::Pool;
 use crate::rules::{Misconfiguration, Rules};
-use crate::run::Selection;
+use crate::select::Selection;
+use crate::taint;
 
 const MISCONFIGURED: &str = "PlacementMisconfigured";
 const SATISFIED: &str = "PlacementSatisfied";
@@ -55,7 +56,7 @@ impl Satisfaction {
             let message = format!("No ManagedCluster is selected: {}", causes(selection, rules, pool));
             Self::unmet("NoManagedClusterMatched", message)
         } else if missing > 0 {
-            Self::unmet(UNSCHEDULED, format!("{missing} cluster decisions unscheduled"))
+            Self::unmet(UNSCHEDULED, format!("{missing} cluster decisions unscheduled{}", by_spread(selection)))
         } else {
             Self { met: true, reason: "AllDecisionsScheduled", message: "All cluster decisions scheduled".into() }
         }
@@ -67,21 +68,26 @@ impl Satisfaction {
     }
 }
 
+fn by_spread(selection: &Selection) -> String {
+    match selection.candidates.count() - selection.selected.count() {
+        0 => String::new(),
+        held => format!(": {held} held back by spreadPolicy"),
+    }
+}
+
 /// Counts the available clusters by why they are not selected, the commonest cause first.
 fn causes(selection: &Selection, rules: &Rules, pool: &Pool) -> String {
     if rules.wanted == Some(0) {
         return "numberOfClusters is 0".into();
     }
     let mut by_taint = BTreeMap::new();
-    for taint in &selection.repelled_by {
-        *by_taint.entry((&taint.key, &taint.value)).or_insert(0) += 1;
+    for taint in selection.repelled.values() {
+        *by_taint.entry(taint::describe(taint)).or_insert(0) += 1;
     }
-    let tainted = by_taint.into_iter().map(|((key, value), count)| match value.as_str() {
-        "" => (count, format!("tainted {key}")),
-        value => (count, format!("tainted {key}={}", clip(value, 63))),
-    });
+    let tainted = by_taint.into_iter().map(|(cause, count)| (count, cause));
+    let keyless = (selection.candidates.count(), "lacking a topologyKey".into());
     let unmatched = (pool.available.count() - pool.matched.count(), "matching no predicate".into());
-    let mut causes: Vec<_> = tainted.chain([unmatched]).filter(|(count, _)| *count > 0).collect();
+    let mut causes: Vec<_> = tainted.chain([unmatched, keyless]).filter(|(count, _)| *count > 0).collect();
     causes.sort_by_key(|(count, _)| Reverse(*count));
     if causes.len() > CAUSES_SHOWN {
         let rest = causes.drain(CAUSES_SHOWN..).map(|(count, _)| count).sum();

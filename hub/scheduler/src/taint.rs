@@ -1,5 +1,6 @@
 //! Decides whether a Placement's tolerations let it use a cluster, and for how long.
 
+use berth_crds::names::clip;
 use berth_crds::ocm::{Taint, TaintEffect, Toleration};
 use jiff::{SignedDuration, Timestamp};
 
@@ -11,6 +12,8 @@ pub enum Verdict<'a> {
     /// `until` is when the first toleration that it relies on runs out.
     Tolerated {
         until: Option<Timestamp>,
+        /// A taint that asks for other clusters to be preferred.
+        avoided_for: Option<&'a Taint>,
     },
     Repelled {
         by: &'a Taint,
@@ -18,23 +21,23 @@ pub enum Verdict<'a> {
 }
 
 pub fn judge<'a>(taints: &'a [Taint], tolerations: &[Toleration], selected: bool, now: Timestamp) -> Verdict<'a> {
-    let mut until = None;
-    for taint in taints {
-        let repels = match taint.effect {
-            TaintEffect::NoSelect => true,
-            TaintEffect::NoSelectIfNew => !selected,
-            TaintEffect::PreferNoSelect => false,
-        };
-        if !repels {
-            continue;
-        }
+    let (mut until, mut avoided_for) = (None, None);
+    for taint in taints.iter().filter(|taint| !selected || taint.effect == TaintEffect::NoSelect) {
         let mut ends = tolerations.iter().filter(|toleration| covers(toleration, taint)).map(|it| end(it, taint));
         match ends.find(|end| end.is_none_or(|end| now < end)) {
             Some(end) => until = earlier(until, end),
+            None if taint.effect == TaintEffect::PreferNoSelect => avoided_for = avoided_for.or(Some(taint)),
             None => return Verdict::Repelled { by: taint },
         }
     }
-    Verdict::Tolerated { until }
+    Verdict::Tolerated { until, avoided_for }
+}
+
+pub fn describe(taint: &Taint) -> String {
+    match taint.value.as_str() {
+        "" => format!("tainted {}", taint.key),
+        value => format!("tainted {}={}", taint.key, clip(value, 63)),
+    }
 }
 
 fn covers(toleration: &Toleration, taint: &Taint) -> bool {
@@ -91,7 +94,9 @@ mod tests {
         for (case, taint, tolerations, selected, expected) in cases {
             let taints: [Taint; 1] = [from_value(taint.clone()).unwrap()];
             let tolerations: Vec<_> = from_value(tolerations).unwrap();
-            let expected = expected.map_or(Verdict::Repelled { by: &taints[0] }, |until| Verdict::Tolerated { until });
+            let avoided_for = taints.iter().find(|taint| taint.effect == TaintEffect::PreferNoSelect);
+            let tolerated = |until| Verdict::Tolerated { until, avoided_for };
+            let expected = expected.map_or(Verdict::Repelled { by: &taints[0] }, tolerated);
             assert_eq!(judge(&taints, &tolerations, selected, at(1000)), expected, "{case}");
         }
     }

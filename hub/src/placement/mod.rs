@@ -35,13 +35,14 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 pub struct Context {
     client: Client,
     health: Health,
+    strict_ocm: bool,
     runs: Counter,
     writes: Counter,
     failures: Counter,
 }
 
 impl Context {
-    pub fn new(client: Client, health: Health) -> Self {
+    pub fn new(client: Client, health: Health, strict_ocm: bool) -> Self {
         let counter = |name, help| health.metric(name, help, Counter::default());
         Self {
             runs: counter("placement_runs", "Times that a Placement was decided"),
@@ -49,6 +50,7 @@ impl Context {
             failures: counter("placement_write_failures", "Those of the write requests that failed"),
             client,
             health,
+            strict_ocm,
         }
     }
 }
@@ -57,7 +59,7 @@ impl Context {
 pub async fn run(context: &Context) -> anyhow::Result<()> {
     let mut starting = Some(context.health.pending("placements"));
     let mut events = feed::events(&context.client).ready_chunks(EVENT_BATCH);
-    let (mut scheduler, mut feed, mut turns) = (Scheduler::default(), Feed::default(), Turns::default());
+    let (mut scheduler, mut feed, mut turns) = (Scheduler::new(context.strict_ocm), Feed::default(), Turns::default());
     let mut writing = JoinSet::new();
     loop {
         let mut pause = turns.advance(&scheduler, Instant::now()).unwrap_or(LONGEST_SLEEP);

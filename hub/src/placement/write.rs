@@ -8,10 +8,9 @@ use std::time::Duration;
 
 use berth_crds::ocm::{Placement, PlacementDecision, PlacementStatus};
 use berth_runtime::watch::Guarded;
-use berth_scheduler::{Action, Edit, GroupId, Key, Run};
+use berth_scheduler::{Action, Edit, Key, Run};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, Resource};
 use prometheus_client::metrics::counter::Counter;
@@ -130,41 +129,21 @@ impl Writer {
     }
 
     async fn act(&self, name: &str, action: &Action, version: Option<&str>) -> kube::Result<Version> {
+        let Some(mut change) = self.run.act(name, action, None) else {
+            let unchanged = Preconditions { resource_version: version.map(Into::into), uid: None };
+            self.decisions.delete(name, &DeleteParams::default().preconditions(unchanged)).await?;
+            return Ok(None);
+        };
+        change.metadata.resource_version = version.map(Into::into);
         let written = match action {
-            Action::Create(group) => {
+            Action::Create(_) => {
                 let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), ..Default::default() };
-                self.decisions.create(&params, &self.new_decision(name, group)).await?
+                self.decisions.create(&params, &change).await?
             }
-            Action::Label(group) => {
-                let labels = group.labels(&self.run.placement.name);
-                let patch = json!({"metadata": {"resourceVersion": version, "labels": labels}});
-                self.decisions.patch(name, &patch_params(), &Patch::Merge(patch)).await?
-            }
-            Action::List(clusters) => {
-                let patch = json!({"metadata": {"resourceVersion": version}, "status": Action::status(clusters)});
-                self.decisions.patch_status(name, &patch_params(), &Patch::Merge(patch)).await?
-            }
-            Action::Delete => {
-                let unchanged = Preconditions { resource_version: version.map(Into::into), uid: None };
-                self.decisions.delete(name, &DeleteParams::default().preconditions(unchanged)).await?;
-                return Ok(None);
-            }
+            Action::List(_) => self.decisions.patch_status(name, &patch_params(), &Patch::Merge(change)).await?,
+            _ => self.decisions.patch(name, &patch_params(), &Patch::Merge(change)).await?,
         };
         Ok(written.metadata.resource_version.map(Into::into))
-    }
-
-    fn new_decision(&self, name: &str, group: &GroupId) -> PlacementDecision {
-        let owner = OwnerReference {
-            api_version: Placement::api_version(&()).into(),
-            kind: Placement::kind(&()).into(),
-            name: self.run.placement.name.to_string(),
-            uid: self.run.uid.to_string(),
-            controller: Some(true),
-            block_owner_deletion: Some(true),
-        };
-        let (name, labels) = (Some(name.into()), Some(group.labels(&owner.name)));
-        let metadata = ObjectMeta { name, labels, owner_references: Some(vec![owner]), ..Default::default() };
-        PlacementDecision { metadata, ..Default::default() }
     }
 
     async fn write_status(&self, status: &PlacementStatus, superseded: &mut Vec<Superseded>) -> Result<(), WriteError> {

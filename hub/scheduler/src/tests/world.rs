@@ -133,7 +133,7 @@ impl World {
         for &(name, action) in &actions {
             match action {
                 Action::List(clusters) => {
-                    slices.insert(name.to_string(), clusters.iter().map(|it| it.to_string()).collect())
+                    slices.insert(name.to_string(), clusters.iter().map(|it| it.cluster_name.clone()).collect())
                 }
                 Action::Delete => slices.remove(&**name),
                 _ => None,
@@ -143,7 +143,7 @@ impl World {
         let retained = &states[0] & &states[actions.len()];
         assert!(states.iter().all(|state| retained.is_subset(state)), "a cluster flickers in {run:#?}");
 
-        actions.iter().take(budget).for_each(|(name, action)| self.act(placement, name, action));
+        actions.iter().take(budget).for_each(|(name, action)| self.act(run, name, action));
         if budget <= actions.len() {
             self.scheduler.retry(placement);
         } else if let Some(status) = &run.status {
@@ -153,25 +153,21 @@ impl World {
         }
     }
 
-    fn act(&mut self, placement: &Key, name: &str, action: &Action) {
-        let key = placement.sibling(name);
+    fn act(&mut self, run: &Run, name: &str, action: &Action) {
+        let key = run.placement.sibling(name);
         let existing = self.get("PlacementDecision", &key);
         assert_eq!(existing.is_none(), matches!(action, Action::Create(_)), "{action:?} on {name}");
-        let new = || json!({"kind": "PlacementDecision", "metadata": {"namespace": key.namespace, "name": name}});
-        let mut decision = existing.unwrap_or_else(new);
         let verb = match action {
-            Action::Create(group) | Action::Label(group) => {
-                decision["metadata"]["labels"] = json!(group.labels(&placement.name));
-                if matches!(action, Action::Create(_)) { "create" } else { "label" }
-            }
-            Action::List(clusters) => {
-                decision["status"] = json!(Action::status(clusters));
-                "list"
-            }
+            Action::Create(_) => "create",
+            Action::Label(_) => "label",
+            Action::List(_) => "list",
             Action::Delete => "delete",
         };
         self.writes.push(format!("{verb} {name}"));
-        if *action == Action::Delete { self.remove("PlacementDecision", &key) } else { self.put(decision) }
+        match run.act(name, action, existing.as_ref().map(read)) {
+            Some(decision) => self.put(json!(decision)),
+            None => self.remove("PlacementDecision", &key),
+        }
     }
 
     fn decisions(&self, placement: &Key) -> Vec<PlacementDecision> {

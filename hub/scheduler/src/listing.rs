@@ -1,0 +1,79 @@
+//! Says what a PlacementDecision's entries carry besides names, and when new scores may be written.
+
+use std::cmp::Reverse;
+
+use berth_crds::ocm::ClusterDecision;
+use jiff::{SignedDuration, Timestamp};
+
+use crate::fleet::{Fleet, Slot};
+use crate::layout::Target;
+use crate::ledger::Slice;
+use crate::rank::Board;
+
+#[derive(Clone, Copy)]
+pub enum Listing<'a> {
+    Names,
+    /// Whatever scores the entries have now.
+    AsWritten,
+    Scores(&'a Board<'a>),
+}
+
+/// The highest score comes first. Ties, and entries without scores, go by name.
+pub fn order(entry: &ClusterDecision) -> (Reverse<Option<i64>>, &str) {
+    (Reverse(entry.score), &entry.cluster_name)
+}
+
+impl<'a> Listing<'a> {
+    /// Holds back a change of scores alone until `interval` has passed, and then also returns when that is.
+    pub fn rate_limited(
+        board: &'a Board<'a>,
+        targets: &[Target],
+        last_written: Option<Timestamp>,
+        interval: SignedDuration,
+        now: Timestamp,
+    ) -> (Self, Option<Timestamp>) {
+        let fresh = Self::Scores(board);
+        // The recorded time has lost its fraction of a second.
+        let wait = interval + SignedDuration::from_secs(interval.signum().into());
+        let due = last_written.and_then(|last| last.checked_add(wait).ok()).filter(|&due| now < due);
+        let is_intact = |target: &Target| {
+            let is_scored = |slice: &Slice| slice.scores().all(|(_, score)| score.is_some());
+            target.current.is_some_and(|slice| slice.clusters == target.clusters && is_scored(slice))
+        };
+        if due.is_none() || !targets.iter().all(is_intact) {
+            return (fresh, None);
+        }
+        let is_stale = targets.iter().filter_map(|target| target.current).any(|slice| !fresh.agrees_with(slice));
+        (Self::AsWritten, due.filter(|_| is_stale))
+    }
+
+    /// Whether the entries of `slice` are right, provided that its clusters are.
+    pub fn agrees_with(self, slice: &Slice) -> bool {
+        slice.is_tidy && slice.scores().all(|(slot, written)| self.score(slot, || written) == written)
+    }
+
+    pub fn entries(
+        self,
+        slots: impl Iterator<Item = Slot>,
+        old: Option<&Slice>,
+        fleet: &Fleet,
+    ) -> Vec<ClusterDecision> {
+        let entry = |slot| ClusterDecision {
+            cluster_name: fleet.name(slot).to_string(),
+            reason: String::new(),
+            score: self.score(slot, || old?.scores().find(|(listed, _)| *listed == slot)?.1),
+        };
+        let mut entries: Vec<_> = slots.map(entry).collect();
+        entries.sort_by(|a, b| order(a).cmp(&order(b)));
+        entries.dedup();
+        entries
+    }
+
+    fn score(self, slot: Slot, written: impl FnOnce() -> Option<i64>) -> Option<i64> {
+        match self {
+            Self::Names => None,
+            Self::AsWritten => written(),
+            Self::Scores(board) => Some(board.total(slot)),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Chooses among the clusters that match a Placement's predicates.
+//!
+//! A choice depends on what is already selected, through Steady and the taint effects. So it is made again on its
+//! own result until it repeats. A second run therefore changes nothing, and no passing pick is ever written.
+
+use std::collections::HashMap;
+
+use berth_crds::ocm::Taint;
+use jiff::Timestamp;
+
+use crate::agenda::earlier;
+use crate::fleet::{Slot, Slots};
+use crate::rank::{Board, Entrant};
+use crate::rules::Rules;
+use crate::run::Scene;
+use crate::spread;
+use crate::taint::{self, Verdict};
+
+/// Nearly every choice repeats by its second pass.
+const MOST_PASSES: usize = 16;
+
+/// What became of the clusters that matched the predicates.
+#[derive(Default)]
+pub struct Selection<'a> {
+    /// The clusters that counted as already selected.
+    pub incumbents: Slots,
+    /// Those that a taint excluded, each with that taint.
+    pub repelled: HashMap<Slot, &'a Taint>,
+    /// Those that a taint ranks last.
+    pub avoided: HashMap<Slot, &'a Taint>,
+    pub candidates: Slots,
+    /// Absent if no score was needed.
+    pub board: Option<Board<'a>>,
+    pub selected: Slots,
+    /// The last pick, if a cluster that ranks below it can have no bearing on the selection.
+    pub bar: Option<Entrant>,
+    /// When the selection may change with no other event.
+    pub recheck_at: Option<Timestamp>,
+    /// Whether the choice never repeated.
+    pub is_restless: bool,
+}
+
+/// The choice, with the scores that it has once it is written.
+pub fn settle<'a>(scene: &Scene<'a>, rules: &'a Rules) -> Selection<'a> {
+    let mut passes = passes(scene, rules);
+    let last = passes.pop().expect("there is always a pass");
+    if last.board.is_none() || last.selected == last.incumbents {
+        return last;
+    }
+    // The choice goes round in a circle, as with a negative Steady. It stops where it entered the circle.
+    let recheck_at = passes.iter().map(|pass| pass.recheck_at).fold(last.recheck_at, earlier);
+    match passes.into_iter().find(|pass| pass.incumbents == last.selected) {
+        Some(entry) => Selection { selected: last.selected, bar: None, recheck_at, ..entry },
+        None => Selection { bar: None, recheck_at, is_restless: true, ..last },
+    }
+}
+
+/// The same choice, with the scores that led to it.
+pub fn decisive<'a>(scene: &Scene<'a>, rules: &'a Rules) -> Selection<'a> {
+    let mut passes = passes(scene, rules);
+    let first = passes.iter().position(|pass| pass.selected == passes[passes.len() - 1].selected);
+    passes.swap_remove(first.unwrap_or(0))
+}
+
+fn passes<'a>(scene: &Scene<'a>, rules: &'a Rules) -> Vec<Selection<'a>> {
+    let mut passes = vec![pass(scene, rules, scene.account.listed().clone())];
+    while let Some(last) = passes.last().filter(|last| last.board.is_some() && passes.len() < MOST_PASSES)
+        && passes.iter().all(|pass| pass.incumbents != last.selected)
+    {
+        passes.push(pass(scene, rules, last.selected.clone()));
+    }
+    passes
+}
+
+fn pass<'a>(scene: &Scene<'a>, rules: &'a Rules, incumbents: Slots) -> Selection<'a> {
+    let mut selection = Selection { incumbents, candidates: scene.pool.matched.clone(), ..Default::default() };
+    for slot in scene.pool.matched.also_in(scene.fleet.tainted()) {
+        let taints = scene.fleet.cluster(slot).map_or(&[][..], |cluster| &cluster.taints);
+        let is_selected = selection.incumbents.contains(slot);
+        match taint::judge(taints, &rules.tolerations, is_selected, scene.now) {
+            Verdict::Tolerated { until, avoided_for } => {
+                selection.recheck_at = earlier(selection.recheck_at, until);
+                selection.avoided.extend(avoided_for.filter(|_| rules.heeds_preferences).map(|taint| (slot, taint)));
+            }
+            Verdict::Repelled { by } => {
+                selection.candidates.set(slot, false);
+                selection.repelled.insert(slot, by);
+            }
+        }
+    }
+    let passing = selection.candidates.count();
+    let wanted = rules.wanted.map_or(passing, |wanted| wanted.min(passing));
+    if wanted == 0 {
+        return selection;
+    }
+    let must_choose = wanted < passing || rules.spread.iter().any(spread::is_hard);
+    if !must_choose {
+        selection.selected = selection.candidates.clone();
+    }
+    if must_choose || rules.score_interval.is_some() {
+        let mut board = Board::new(scene, rules, &selection);
+        if must_choose {
+            let mut entrants = board.entrants(&selection);
+            if rules.spread.is_empty() {
+                let (_, &mut bar, _) = entrants.select_nth_unstable_by_key(wanted - 1, |it| it.order(scene.fleet));
+                selection.selected = entrants[..wanted].iter().map(|entrant| entrant.slot).collect();
+                selection.bar = Some(bar);
+            } else {
+                (selection.selected, board.spread) = spread::pick(entrants, wanted, rules, scene.fleet);
+            }
+        }
+        selection.recheck_at = earlier(selection.recheck_at, board.recheck_at(&selection.candidates));
+        selection.board = Some(board);
+    }
+    selection
+}
