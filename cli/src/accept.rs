@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use berth_crds::{names, ocm::ManagedCluster};
 use kube::{
     Api,
@@ -10,7 +10,7 @@ use kube::{
 };
 use serde_json::json;
 
-use crate::connection::Connection;
+use crate::connection::{Connection, failed};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  berth accept east-1 east-2")]
@@ -27,13 +27,15 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     // A mistyped name accepts none, so the command can simply be corrected and repeated.
     for name in &args.clusters {
         names::dns_label(name)?;
-        if api.get_metadata_opt(name).await.context("cannot read ManagedClusters")?.is_none() {
+        if api.get_metadata_opt(name).await.map_err(|error| failed("read ManagedClusters", error))?.is_none() {
             bail!("no cluster {name} has joined this hub; `kubectl get managedclusters` lists those that have");
         }
     }
     for name in &args.clusters {
         let accept = Patch::Merge(json!({"spec": {"hubAcceptsClient": true}}));
-        api.patch(name, &PatchParams::default(), &accept).await.with_context(|| format!("cannot accept {name}"))?;
+        api.patch(name, &PatchParams::default(), &accept)
+            .await
+            .map_err(|error| failed(&format!("accept {name}"), error))?;
         println!("managedcluster/{name} accepted");
     }
     Ok(ExitCode::SUCCESS)

@@ -1,12 +1,15 @@
-//! Finds a cluster as kubectl does.
+//! Finds a cluster as kubectl does, and turns its errors into one sentence with the remedy.
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use kube::{
-    Client, Config,
+    Api, Client, Config,
+    api::{ApiResource, DynamicObject, ListParams},
     config::{KubeConfigOptions, Kubeconfig},
 };
+
+use crate::input::{Document, Origin};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -29,9 +32,55 @@ impl Connection {
                 None => Config::infer().await?,
             })
         };
-        let mut config = load.await.context("cannot find the cluster; check --kubeconfig and --context")?;
+        let advice = |error| anyhow!("cannot find the cluster: {error}; check --kubeconfig and --context");
+        let mut config = load.await.map_err(advice)?;
         config.connect_timeout = Some(Duration::from_secs(10));
         config.read_timeout = Some(Duration::from_secs(60));
         Ok(Client::try_from(config)?)
     }
+}
+
+/// Says why `action`, such as `list placements`, failed and what to do.
+pub fn failed(action: &str, error: kube::Error) -> anyhow::Error {
+    let kube::Error::Api(status) = error else {
+        let cause = anyhow::Error::from(error).root_cause().to_string();
+        return anyhow!("cannot {action}: the API server does not answer ({cause}); check --kubeconfig and --context");
+    };
+    match status.code {
+        401 => anyhow!("cannot {action}: the API server does not accept your credentials; log in again"),
+        403 => anyhow!("cannot {action}: {}; ask for that right, or use another --context", status.message),
+        404 => anyhow!("cannot {action}: this cluster has no such thing; choose a hub with --context"),
+        _ => anyhow!("cannot {action}: {}", status.message),
+    }
+}
+
+/// Every object of one kind, in all namespaces. `None` if the cluster does not serve the kind.
+pub async fn list_if_served(client: &Client, resource: &ApiResource) -> anyhow::Result<Option<Vec<Document>>> {
+    let api = Api::<DynamicObject>::all_with(client.clone(), resource);
+    let (mut documents, mut params) = (Vec::new(), ListParams::default().limit(500));
+    loop {
+        let page = match api.list(&params).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => return Ok(None),
+            page => page.map_err(|error| failed(&format!("list {}", resource.plural), error))?,
+        };
+        for mut item in page.items {
+            item.metadata.managed_fields = None;
+            let origin = Origin::named(&format!("{} {}", resource.kind, berth_runtime::watch::Key::of(&item.metadata)));
+            let mut object = serde_json::to_value(item)?;
+            (object["apiVersion"], object["kind"]) =
+                (resource.api_version.clone().into(), resource.kind.clone().into());
+            documents.push(Document { object, origin });
+        }
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(Some(documents));
+        }
+    }
+}
+
+/// Every object of a kind that a hub serves.
+pub async fn list(client: &Client, resource: &ApiResource) -> anyhow::Result<Vec<Document>> {
+    let ApiResource { plural, api_version, .. } = resource;
+    let missing = || format!("this cluster does not serve {plural} in {api_version}; choose a hub with --context");
+    list_if_served(client, resource).await?.with_context(missing)
 }

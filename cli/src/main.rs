@@ -3,6 +3,11 @@
 mod accept;
 mod connection;
 mod demo;
+mod explain;
+mod input;
+mod output;
+mod plan;
+mod preview;
 mod sandbox;
 mod token;
 
@@ -19,6 +24,11 @@ enum Command {
     /// Run a hub and managed clusters on this machine
     #[command(subcommand)]
     Sandbox(sandbox::Command),
+    /// Show what manifests would select, without a cluster
+    Plan(plan::Args),
+    /// Say why
+    #[command(subcommand)]
+    Explain(explain::Command),
     /// Make tokens with which agents join the hub
     #[command(subcommand)]
     Token(token::Command),
@@ -36,7 +46,7 @@ enum Command {
 async fn main() -> ExitCode {
     berth_runtime::process::install_crypto();
     run(Command::parse()).await.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        format!("{error:#}").lines().for_each(|line| output::complain("error", line));
         ExitCode::from(2)
     })
 }
@@ -45,6 +55,8 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Demo(args) => demo::run(args).await,
         Command::Sandbox(command) => sandbox::run(command).await,
+        Command::Plan(args) => plan::run(&args),
+        Command::Explain(command) => explain::run(command).await,
         Command::Token(command) => token::run(command).await,
         Command::Accept(args) => accept::run(args).await,
         Command::Hub(options) => Ok(berth_hub::run(options).await),

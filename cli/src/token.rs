@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{Api, api::PostParams};
 
-use crate::connection::Connection;
+use crate::connection::{Connection, failed};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -70,7 +70,8 @@ pub async fn run(Command::Create(args): Command) -> anyhow::Result<ExitCode> {
     names::dns_label(&namespace).context("--namespace")?;
     let client = connection.client().await?;
     let gateway = Api::<ConfigMap>::namespaced(client.clone(), &namespace).get_opt(token::GATEWAY_CONFIG_MAP).await;
-    let mut gateway = gateway.context("cannot read the hub's address")?.and_then(|map| map.data).unwrap_or_default();
+    let mut gateway =
+        gateway.map_err(|error| failed("read the hub's address", error))?.and_then(|map| map.data).unwrap_or_default();
     let fingerprint = gateway.remove(token::FINGERPRINT_KEY);
     let fingerprint =
         fingerprint.with_context(|| format!("no hub serves agents from {namespace}; start one, or set -n"))?;
@@ -83,7 +84,7 @@ pub async fn run(Command::Create(args): Command) -> anyhow::Result<ExitCode> {
     let record = Record { hash, expires, cluster, labels, auto_accept, uses, ..Record::default() };
     let secret = record.to_secret(&Record::secret_name(&token.id).context("the token's id is malformed")?)?;
     let secrets = Api::<Secret>::namespaced(client, &namespace);
-    secrets.create(&PostParams::default(), &secret).await.context("cannot store the token")?;
+    secrets.create(&PostParams::default(), &secret).await.map_err(|error| failed("store the token", error))?;
     println!("{}", token.reveal());
     eprintln!("Token {} expires at {expires}. Give it to the agent as --token or BERTH_TOKEN.", token.id);
     Ok(ExitCode::SUCCESS)

@@ -57,9 +57,7 @@ impl Token {
     pub fn read(path: &std::path::Path) -> anyhow::Result<Self> {
         let mut bytes = Vec::new();
         std::fs::File::open(path)?.take(4 * MAX_LENGTH as u64).read_to_end(&mut bytes)?;
-        // A token is ASCII, so the other bytes of either encoding are zeros and byte order marks.
-        bytes.retain(|byte| *byte != 0 && byte.is_ascii());
-        let text = String::from_utf8(bytes)?;
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
         Ok(text.lines().filter(|line| !line.trim_start().starts_with('#')).collect::<String>().parse()?)
     }
 

@@ -5,8 +5,9 @@ use berth_sandbox::{Objects, condition, wait_for};
 use futures::future::try_join_all;
 use serde_json::Value;
 
-use super::screen::{Tone, say, text};
+use super::screen::{say, text};
 use super::{LIMIT, Stage};
+use crate::output::Tone;
 
 const NODES: &str = include_str!("../../../examples/infra-nodes/nodes.yaml");
 const WORKLOADS: &str = include_str!("../../../examples/infra-nodes/workloads.yaml");

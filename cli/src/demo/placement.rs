@@ -4,8 +4,9 @@ use anyhow::{Context, Result, ensure};
 use berth_sandbox::{condition, documents, wait_for};
 use serde_json::{Value, json};
 
-use super::screen::{Tone, text};
+use super::screen::text;
 use super::{LIMIT, Stage};
+use crate::output::Tone;
 
 const BINDING: &str = include_str!("../../../examples/infra-nodes/binding.yaml");
 const PLACEMENT: &str = include_str!("../../../examples/infra-nodes/placement.yaml");

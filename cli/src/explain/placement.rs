@@ -1,0 +1,121 @@
+//! `berth explain placement`.
+
+use std::{collections::HashMap, process::ExitCode};
+
+use anyhow::{Context, bail};
+use berth_crds::ocm::SCHEDULING_DISABLED_ANNOTATION;
+use berth_scheduler::{ClusterExplanation, Explanation, Key, Verdict};
+use jiff::Timestamp;
+
+use crate::{
+    connection::Connection,
+    input::{Files, Warnings},
+    output::{Output, Tone, some_of, table},
+    preview::{self, Preview},
+};
+
+/// How many clusters of one verdict are listed without `--all`.
+const LISTED: usize = 15;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  berth explain placement web -n shop
+  berth explain placement web -f fleet.yaml web.yaml --cluster east-1
+
+With -f it reads only the files; otherwise it reads the hub. The exit code is 1 if the Placement is misconfigured.")]
+pub struct Args {
+    /// The Placement's name
+    name: String,
+    /// Its namespace [default: the context's; with -f, the only one that has this name]
+    #[arg(long, short)]
+    namespace: Option<String>,
+    #[command(flatten)]
+    files: Files,
+    /// Show only this cluster. May be repeated
+    #[arg(long = "cluster", value_name = "NAME")]
+    clusters: Vec<String>,
+    /// List every cluster, and not just the first 15 of each verdict
+    #[arg(long)]
+    all: bool,
+    /// Ignore spreadPolicy, PreferNoSelect and sortBy, as OCM does
+    #[arg(long)]
+    strict_ocm: bool,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (documents, namespace) = if args.files.paths.is_empty() {
+        let client = args.connection.client().await?;
+        let namespace = args.namespace.clone().unwrap_or_else(|| client.default_namespace().into());
+        (preview::snapshot(&client).await?, Some(namespace))
+    } else {
+        let namespace = args.namespace.as_deref().unwrap_or("default");
+        (args.files.read_as_stored(namespace, &mut Warnings::default())?, args.namespace.clone())
+    };
+    let mut preview = Preview::new(documents, args.strict_ocm)?;
+    let key = find(&preview, &args.name, namespace.as_deref())?;
+    let skipped = || format!("{key} is not scheduled: it is being deleted, or has {SCHEDULING_DISABLED_ANNOTATION}");
+    let mut explanation = preview.scheduler.explain(&key, Timestamp::now()).with_context(skipped)?;
+    let summary = summary(&key, &explanation);
+    if let Some(unknown) = args.clusters.iter().find(|name| explanation.clusters.iter().all(|it| it.name != **name)) {
+        bail!("there is no cluster {unknown}; leave out --cluster to see all");
+    }
+    explanation.clusters.retain(|cluster| args.clusters.is_empty() || args.clusters.contains(&cluster.name));
+    let listed = if args.all || !args.clusters.is_empty() { usize::MAX } else { LISTED };
+    args.output.print(&explanation, || [summary, describe(&explanation, listed)].concat())?;
+    Ok(ExitCode::from(u8::from(explanation.obstacle.is_some())))
+}
+
+fn find(preview: &Preview, name: &str, namespace: Option<&str>) -> anyhow::Result<Key> {
+    let named = Vec::from_iter(preview.placements.keys().filter(|key| *key.name == *name));
+    let here =
+        Vec::from_iter(named.iter().filter(|key| namespace.is_none_or(|namespace| *key.namespace == *namespace)));
+    match (&here[..], &named[..]) {
+        ([key], _) => Ok(Key::clone(key)),
+        (_, []) => {
+            let known = some_of(preview.placements.keys().map(Key::to_string), 5);
+            bail!("there is no Placement {name}; the Placements are: {known}")
+        }
+        _ => bail!(
+            "choose its namespace with -n; there is a Placement {name} in {}",
+            some_of(named.iter().map(|key| &key.namespace), 5)
+        ),
+    }
+}
+
+fn summary(key: &Key, Explanation { obstacle, clusters, .. }: &Explanation) -> Vec<String> {
+    let selected = clusters.iter().filter(|cluster| cluster.verdict == Verdict::Selected).count();
+    let title = Tone::Bold.paint(&format!("Placement {key} selects {selected} of {} clusters", clusters.len()));
+    let obstacle =
+        obstacle.iter().map(|obstacle| Tone::Bad.paint(&format!("Earlier decisions are kept, because {obstacle}")));
+    [title].into_iter().chain(obstacle).chain([String::new()]).collect()
+}
+
+fn describe(Explanation { prioritizers, clusters, .. }: &Explanation, listed: usize) -> Vec<String> {
+    let scores = Vec::from_iter(prioritizers.iter().map(|it| format!("{} ×{}", it.name, it.weight)));
+    let header =
+        ["CLUSTER", "VERDICT", "GROUP", "TOTAL"].into_iter().chain(scores.iter().map(String::as_str)).chain(["WHY"]);
+    let mut seen = HashMap::<String, usize>::new();
+    let shown = clusters.iter().filter(|cluster| {
+        let count = seen.entry(format!("{:?}", cluster.verdict)).or_default();
+        *count += 1;
+        *count <= listed
+    });
+    let rows = Vec::from_iter(shown.map(|cluster| row(cluster, scores.len())));
+    let left_out = clusters.len() - rows.len();
+    let mut lines = table(&Vec::from_iter(header), rows);
+    lines.extend((left_out > 0).then(|| format!("\n{left_out} more are left out; use --all or --cluster NAME.")));
+    lines
+}
+
+fn row(cluster: &ClusterExplanation, prioritizers: usize) -> (Tone, Vec<String>) {
+    let number = |number: Option<&i64>| number.map_or("-".into(), i64::to_string);
+    let group = cluster.group.as_ref().map_or("-".into(), |group| format!("{} {}", group.index, group.name));
+    let start = [cluster.name.clone(), format!("{:?}", cluster.verdict), group, number(cluster.total.as_ref())];
+    let scores = (0..prioritizers).map(|index| number(cluster.scores.get(index)));
+    let tone = if cluster.verdict == Verdict::Selected { Tone::Good } else { Tone::Plain };
+    (tone, start.into_iter().chain(scores).chain([cluster.reason.clone()]).collect())
+}

@@ -1,0 +1,109 @@
+use serde_json::json;
+
+use super::*;
+
+const CLEAN: &str = "\
+apiVersion: cluster.open-cluster-management.io/v1beta1
+kind: Placement
+metadata:
+  name: web
+spec:
+  numberOfClusters: 2
+  tolerations:
+    - key: gpu
+";
+
+fn load(bytes: impl AsRef<[u8]>) -> Result<(Vec<Value>, Vec<String>), String> {
+    let mut warnings = Warnings::default();
+    let mut documents = parse::documents("f", bytes.as_ref(), &mut warnings).map_err(|error| format!("{error:#}"))?;
+    for document in &mut documents {
+        schema::admit(document, "team", &mut warnings).map_err(|error| format!("{error:#}"))?;
+    }
+    let placements = documents.into_iter().filter(|document| document.kind() == "Placement");
+    Ok((placements.map(|document| document.object).collect(), warnings.kept))
+}
+
+fn indented(text: &str, by: &str) -> String {
+    text.lines().map(|line| format!("{by}{line}\n")).collect()
+}
+
+#[test]
+fn a_file_as_people_save_it_reads_like_a_clean_one() {
+    let (clean, _) = load(CLEAN).unwrap();
+    assert_eq!(clean[0]["metadata"], json!({"name": "web", "namespace": "team"}));
+    assert_eq!(clean[0]["spec"]["tolerations"], json!([{"key": "gpu", "operator": "Equal"}]));
+    let utf16 = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let dumped = CLEAN.replace("  name:", "  managedFields: [{manager: kubectl}]\n  name:");
+    let other = "apiVersion: v1\nkind: ConfigMap\ndata: {text: \"a\\n---\\nb\"}\n";
+    let bare = json!({"metadata": clean[0]["metadata"], "spec": clean[0]["spec"]});
+    let variants = [
+        format!("\u{feff}{CLEAN}"),
+        CLEAN.replace('\n', "\r\n"),
+        CLEAN.trim_end().into(),
+        indented(CLEAN, "    "),
+        format!("%YAML 1.1\n---\n# only a comment\n--- # first\n{CLEAN}...\n---\n\n---\nnull\n"),
+        format!("{other}---\n\u{feff}{}", indented(CLEAN, "  ")),
+        CLEAN.replace("  name: web", "  <<: &common {name: web}"),
+        CLEAN.replace("v1beta1", "v1alpha1"),
+        format!("{CLEAN}  predicates:\nstatus: null\n"),
+        format!("apiVersion: v1\nkind: List\nitems:\n-\n{}-\n{}", indented(other, "  "), indented(&dumped, "  ")),
+        format!("{:#}", clean[0]).replace("  ", "\t"),
+        format!("{}\n{}", json!({"apiVersion": "v1", "kind": "Pod"}), clean[0]),
+        json!({"apiVersion": clean[0]["apiVersion"], "kind": "PlacementList", "items": [bare]}).to_string(),
+    ];
+    for variant in variants.map(String::into_bytes).into_iter().chain([utf16]) {
+        assert_eq!(load(&variant), Ok((clean.clone(), Vec::new())), "{}", String::from_utf8_lossy(&variant));
+    }
+}
+
+#[test]
+fn a_broken_file_gets_its_line_and_cause() {
+    let second = |from: &str, to: &str| format!("{CLEAN}---\n{}", CLEAN.replace(from, to)).into_bytes();
+    let bomb: String = (1..30).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}, *a{0}]\n", level - 1)).collect();
+    let cases = [
+        (second("  tolerations", "\ttolerations"), "f:16: ", "correct the YAML"),
+        (second(": 2", ": \"2\""), "f:15: spec.numberOfClusters is \"2\"", "without quotes"),
+        (second("key: gpu", "key: yes"), "f:17: spec.tolerations[0].key is true", "put it in quotes"),
+        (second("key: gpu", "effect: NoSchedule"), "f:17: spec.tolerations[0].effect", "NoSelect, "),
+        (second("name: web", "labels: {}"), "f:12: metadata.name is missing", "name"),
+        (second("name: web", "{name: web, labels: {v: 1.10}}"), "f:13: metadata.labels.v is 1.1", "quotes"),
+        (second("v1beta1", "v1"), "f:10: Placement has no version", "/v1beta1"),
+        (second("kind: Placement", ""), "f:10: this is not a Kubernetes object", "kind"),
+        (second("web", "{{ .Values.name }}"), "f:13: ", "render it first"),
+        (
+            second("numberOfClusters: 2", "prioritizerPolicy: {configurations: [{}]}"),
+            "f:15: ",
+            "lacks the field scoreCoordinate",
+        ),
+        (b"a: 1\nb: caf\xe9\n".to_vec(), "f:2: ", "save the file as UTF-8"),
+        (format!("a: {}", "[".repeat(100_000)).into_bytes(), "f:1: ", ""),
+        (format!("a0: &a0 x\n{bomb}").into_bytes(), "f:", "alias"),
+    ];
+    for (bytes, start, advice) in cases {
+        let error = load(bytes).unwrap_err();
+        assert!(error.starts_with(start) && error.contains(advice), "wanted {start:?} and {advice:?}: {error}");
+    }
+}
+
+#[test]
+fn what_would_be_dropped_in_silence_gets_a_warning() {
+    let list = |item: String| {
+        format!("apiVersion: v1\nkind: List\nitems:\n- {{apiVersion: v1, kind: Pod}}\n-\n{}", indented(&item, "  "))
+    };
+    let cases = [
+        (
+            CLEAN.replace("tolerations", "toleratoins"),
+            "f:7: the field spec.toleratoins is unknown, and is ignored; did you mean tolerations?",
+        ),
+        (list(CLEAN.replace("key:", "zzz:")), "f:13: the field spec.tolerations[0].zzz is unknown, and is ignored"),
+        (
+            CLEAN.replace("Placement", "Placements"),
+            "f:2: the kind Placements is unknown, and is skipped; did you mean Placement?",
+        ),
+    ];
+    for (text, expected) in cases {
+        assert_eq!(load(text).unwrap().1, [expected]);
+    }
+    let (placements, warnings) = load(format!("{CLEAN}  numberOfClusters: 3\n")).unwrap();
+    assert!(placements[0]["spec"]["numberOfClusters"] == 3 && warnings[0].starts_with("f:9: "), "{warnings:?}");
+}

@@ -1,0 +1,89 @@
+//! How commands print. Results go to standard output and everything else to standard error.
+//!
+//! Text from a cluster or a file passes through here, so none of it can send control characters to a terminal.
+
+use std::io::{ErrorKind, IsTerminal, Write, stderr, stdout};
+
+use berth_crds::names::clip;
+use comfy_table::{Table, presets::NOTHING};
+use serde::Serialize;
+
+const LONGEST_LINE: usize = 2000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Json,
+    Yaml,
+}
+
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub struct Output {
+    /// Print for programs instead of people
+    #[arg(long = "output", short = 'o', value_name = "FORMAT")]
+    pub format: Option<Format>,
+}
+
+impl Output {
+    /// Prints `value` in the chosen format, or else what `for_people` makes.
+    pub fn print(self, value: &impl Serialize, for_people: impl FnOnce() -> Vec<String>) -> anyhow::Result<()> {
+        let text = match self.format {
+            None => for_people().join("\n"),
+            Some(Format::Json) => serde_json::to_string_pretty(value)?,
+            Some(Format::Yaml) => serde_saphyr::to_string(value)?,
+        };
+        match writeln!(stdout(), "{}", text.trim_end_matches('\n')) {
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tone {
+    Plain = 0,
+    Bold = 1,
+    Faint = 2,
+    Bad = 31,
+    Good = 32,
+}
+
+impl Tone {
+    /// One line for standard output. It has colour only on a terminal, and never with `NO_COLOR`.
+    pub fn paint(self, text: &str) -> String {
+        let (text, declined) =
+            (clip(text, LONGEST_LINE), std::env::var_os("NO_COLOR").is_some_and(|it| !it.is_empty()));
+        let plain = self == Self::Plain || declined || !stdout().is_terminal();
+        if plain { text } else { format!("\x1b[{}m{text}\x1b[0m", self as u8) }
+    }
+}
+
+/// The lines of a table in kubectl's style.
+pub fn table<Row: IntoIterator<Item = String>>(
+    header: &[&str],
+    rows: impl IntoIterator<Item = (Tone, Row)>,
+) -> Vec<String> {
+    let (mut table, mut tones) = (Table::new(), vec![Tone::Faint]);
+    table.load_style(NOTHING).set_header(header.iter().map(|cell| clip(cell, LONGEST_LINE)));
+    for (tone, row) in rows {
+        table.add_row(row.into_iter().map(|cell| clip(&cell, LONGEST_LINE)));
+        tones.push(tone);
+    }
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 3)));
+    table.lines().zip(tones).map(|(line, tone)| tone.paint(line.trim_end())).collect()
+}
+
+/// `a, b, c and 7 more`, or `-` for none.
+pub fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>, shown: usize) -> String {
+    let mut names = names.into_iter();
+    let first: Vec<_> = names.by_ref().take(shown).map(|name| name.as_ref().to_owned()).collect();
+    match (first.is_empty(), names.count()) {
+        (true, _) => "-".into(),
+        (_, 0) => first.join(", "),
+        (_, more) => format!("{} and {more} more", first.join(", ")),
+    }
+}
+
+/// Prints `warning: …` or `error: …`.
+pub fn complain(level: &str, message: &str) {
+    let _ = writeln!(stderr(), "{level}: {}", clip(message, LONGEST_LINE));
+}
