@@ -1,0 +1,70 @@
+//! Checks the macros that bind a variable. The parser has expanded the standard ones, so they are known by shape.
+
+use cel::IdedExpr;
+use cel::common::ast::{ComprehensionExpr, Expr, LiteralValue};
+
+use super::{Checked, Checker, refuse};
+use crate::tree::{Loop, Macro, Node};
+use crate::types::{BOOL, DYN, Type};
+use crate::value::Value;
+
+/// The arguments of a call or the items of a list.
+fn parts(syntax: &IdedExpr) -> &[IdedExpr] {
+    match &syntax.expr {
+        Expr::Call(call) => &call.args,
+        Expr::List(list) => &list.elements,
+        _ => &[],
+    }
+}
+
+impl Checker {
+    pub(super) fn comprehension(&mut self, expansion: &ComprehensionExpr) -> Checked {
+        let (range, found) = self.check(&expansion.iter_range)?;
+        let item = match found.0 {
+            "list" | "map" => found.1[0].clone(),
+            "dyn" => DYN,
+            _ => return refuse(format!("a macro needs a list or a map, not {found}")),
+        };
+        self.locals.push((expansion.iter_var.clone(), item));
+        let (kind, filter, (body, result)) = match (&expansion.accu_init.expr, parts(&expansion.loop_step)) {
+            (Expr::Literal(LiteralValue::Boolean(all)), [_, test]) => {
+                (if *all.inner() { Macro::All } else { Macro::Exists }, None, (self.condition(test)?, BOOL))
+            }
+            (Expr::Literal(_), [test, ..]) => (Macro::ExistsOne, Some(test), (Node::Constant(Value::Null), BOOL)),
+            (_, [test, append, _]) => (Macro::Collect, Some(test), self.appended(append)?),
+            _ => (Macro::Collect, None, self.appended(&expansion.loop_step)?),
+        };
+        let filter = filter.map(|test| self.condition(test)).transpose()?;
+        self.locals.pop();
+        Ok((Node::Loop(Box::new(Loop { kind, range, filter, body })), result))
+    }
+
+    /// Checks the `item` of `result + [item]`, and gives the type of a list of them.
+    fn appended(&mut self, step: &IdedExpr) -> Checked {
+        let Some([item]) = parts(step).last().map(parts) else { return refuse("unknown macro") };
+        let (node, found) = self.check(item)?;
+        Ok((node, Type::of("list", [found])))
+    }
+
+    pub(super) fn optional_macro(
+        &mut self,
+        kind: Macro,
+        range: &IdedExpr,
+        name: &IdedExpr,
+        body: &IdedExpr,
+    ) -> Checked {
+        let (range, found) = self.check(range)?;
+        let (Expr::Ident(name), Some(held)) = (&name.expr, found.held()) else {
+            return refuse("optMap and optFlatMap need an optional, a variable's name and an expression");
+        };
+        self.locals.push((name.clone(), held));
+        let (body, found) = self.check(body)?;
+        self.locals.pop();
+        let result = match kind {
+            Macro::OptMap => Type::of("optional", [found]),
+            _ if found.held().is_some() => found,
+            _ => return refuse(format!("optFlatMap must give an optional, not {found}")),
+        };
+        Ok((Node::Loop(Box::new(Loop { kind, range, filter: None, body })), result))
+    }
+}

@@ -1,0 +1,161 @@
+//! Resolves names and checks types, refusing what cel-go's checker refuses.
+
+mod calls;
+mod macros;
+
+use cel::IdedExpr;
+use cel::common::ast::{EntryExpr, Expr, ListExpr, LiteralValue, MapExpr, SelectExpr};
+
+use crate::tree::{Access, Item, Node};
+use crate::types::{BOOL, DYN, STRING, Type};
+use crate::value::Value;
+use crate::{Budget, CompileError};
+
+type Checked<T = (Node, Type)> = Result<T, CompileError>;
+
+/// The types that an expression can name.
+const TYPES: &str = "bool int uint double string bytes list map null_type type optional_type \
+    google.protobuf.Duration google.protobuf.Timestamp net.IP net.CIDR";
+
+pub fn check(syntax: &IdedExpr) -> Checked<Node> {
+    let mut checker = Checker { locals: Vec::new(), budget: Budget::new(Budget::PER_EVALUATION) };
+    Ok(checker.check(syntax)?.0)
+}
+
+struct Checker {
+    locals: Vec<(String, Type)>,
+    /// Pays for compiling constant regular expressions.
+    budget: Budget,
+}
+
+fn refuse<T>(message: impl AsRef<str>) -> Checked<T> {
+    Err(CompileError::new(message))
+}
+
+/// The name that `syntax` spells, such as `a.b.c`.
+fn dotted(syntax: &IdedExpr) -> Option<String> {
+    match &syntax.expr {
+        Expr::Ident(name) => Some(name.trim_start_matches('.').to_owned()),
+        Expr::Select(select) if !select.test => Some(dotted(&select.operand)? + "." + &select.field),
+        _ => None,
+    }
+}
+
+fn type_named(name: &str) -> Option<(Node, Type)> {
+    let name = TYPES.split(' ').find(|known| *known == name)?;
+    Some((Node::Constant(Value::Type(name)), Type::named("type")))
+}
+
+/// The type of a literal's items, after one more.
+fn widen(so_far: Option<Type>, next: Type) -> Option<Type> {
+    Some(so_far.map_or(Some(next.clone()), |so_far| so_far.unify(&next)).unwrap_or(DYN))
+}
+
+fn literal(literal: &LiteralValue) -> (Node, Type) {
+    let value = match literal {
+        LiteralValue::Null => Value::Null,
+        LiteralValue::Boolean(flag) => Value::Bool(*flag.inner()),
+        LiteralValue::Int(number) => Value::Int(*number.inner()),
+        LiteralValue::UInt(number) => Value::Uint(*number.inner()),
+        LiteralValue::Double(number) => Value::Double(*number.inner()),
+        LiteralValue::String(text) => Value::text(text.inner()),
+        LiteralValue::Bytes(bytes) => Value::Bytes(bytes.inner().into()),
+    };
+    let found = Type::named(value.type_name());
+    (Node::Constant(value), found)
+}
+
+/// Checks `container.field`, or `container[key]` when there is the type of a key.
+fn access(mode: Access, (container, found): (Node, Type), key: Node, key_type: Option<Type>) -> Checked {
+    let optional = found.0 == "optional";
+    let inner = if optional { &found.1[0] } else { &found };
+    let result = match (inner.0, &inner.1[..], &key_type) {
+        ("dyn", ..) => DYN,
+        ("map", [_, value], None) => value.clone(),
+        ("map", [keys, value], Some(key)) if keys.unify(key).is_some() => value.clone(),
+        ("list", [item], Some(Type("int" | "dyn", _))) => item.clone(),
+        (_, _, Some(key)) => return refuse(format!("{found} cannot be indexed by {key}")),
+        (_, _, None) => return refuse(format!("{found} has no fields")),
+    };
+    let result = match mode {
+        Access::Presence => BOOL,
+        Access::Required if !optional => result,
+        _ => Type::of("optional", [result]),
+    };
+    Ok((Node::Access(mode, Box::new([container, key])), result))
+}
+
+impl Checker {
+    fn check(&mut self, syntax: &IdedExpr) -> Checked {
+        match &syntax.expr {
+            Expr::Literal(value) => Ok(literal(value)),
+            Expr::Ident(name) => self.variable(name),
+            Expr::Select(select) => self.select(syntax, select),
+            Expr::Call(call) => self.call(call),
+            Expr::List(list) => self.list(list).map(|(node, found, _)| (node, found)),
+            Expr::Map(map) => self.map(map),
+            Expr::Comprehension(expansion) => self.comprehension(expansion),
+            Expr::Struct(message) => refuse(format!("unknown message type {:?}", message.type_name)),
+            Expr::Unspecified => refuse("syntax error: incomplete expression"),
+        }
+    }
+
+    fn condition(&mut self, syntax: &IdedExpr) -> Checked<Node> {
+        match self.check(syntax)? {
+            (node, Type("bool" | "dyn", _)) => Ok(node),
+            (_, found) => refuse(format!("a condition must be bool, not {found}")),
+        }
+    }
+
+    fn variable(&self, name: &str) -> Checked {
+        if let Some(slot) = self.locals.iter().rposition(|(local, _)| local == name) {
+            return Ok((Node::Local(slot), self.locals[slot].1.clone()));
+        }
+        match name.trim_start_matches('.') {
+            "managedCluster" => Ok((Node::Cluster, Type::of("map", [STRING, DYN]))),
+            name => type_named(name).ok_or_else(|| {
+                CompileError::new(format!("unknown variable {name:?}; the only variable is managedCluster"))
+            }),
+        }
+    }
+
+    fn select(&mut self, syntax: &IdedExpr, select: &SelectExpr) -> Checked {
+        if let Some(named) = dotted(syntax).and_then(|name| type_named(&name)) {
+            return Ok(named);
+        }
+        let mode = if select.test { Access::Presence } else { Access::Required };
+        access(mode, self.check(&select.operand)?, Node::Constant(Value::text(&select.field)), None)
+    }
+
+    fn item(&mut self, syntax: &IdedExpr, optional: bool) -> Checked<(Item, Type)> {
+        let (value, found) = self.check(syntax)?;
+        match if optional { found.held() } else { Some(found.clone()) } {
+            Some(found) => Ok((Item { value, optional }, found)),
+            None => refuse(format!("an item marked with ? must be optional, not {found}")),
+        }
+    }
+
+    /// Also gives the type of each item.
+    fn list(&mut self, list: &ListExpr) -> Checked<(Node, Type, Vec<Type>)> {
+        let (mut items, mut types) = (Vec::new(), Vec::new());
+        for (index, syntax) in list.elements.iter().enumerate() {
+            let (item, found) = self.item(syntax, list.optional_indices.binary_search(&index).is_ok())?;
+            items.push(item);
+            types.push(found);
+        }
+        let common = types.iter().cloned().fold(None, widen).unwrap_or(DYN);
+        Ok((Node::List(items), Type::of("list", [common]), types))
+    }
+
+    fn map(&mut self, map: &MapExpr) -> Checked {
+        let (mut entries, mut keys, mut values) = (Vec::new(), None, None);
+        for entry in &map.entries {
+            let EntryExpr::MapEntry(entry) = &entry.expr else { return refuse("a map holds keys, not fields") };
+            let (key, key_type) = self.check(&entry.key)?;
+            let (item, value_type) = self.item(&entry.value, entry.optional)?;
+            (keys, values) = (widen(keys, key_type), widen(values, value_type));
+            entries.push((key, item));
+        }
+        Ok((Node::Map(entries), Type::of("map", [keys.unwrap_or(DYN), values.unwrap_or(DYN)])))
+    }
+}

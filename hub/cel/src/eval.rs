@@ -1,0 +1,193 @@
+//! Evaluates a checked expression. Every node and every value that is read or built is paid for from the budget.
+
+use berth_crds::names::clip;
+
+use crate::library::Overload;
+use crate::tree::{Access, Item, Loop, Macro, Node};
+use crate::value::{Key, Outcome, Value, find};
+use crate::{Budget, EvalError, Facts, Scores};
+
+/// Comparing and dropping a value recurse this far at most. It is above the depth of any parsed JSON.
+const MAX_VALUE_DEPTH: usize = 160;
+
+pub fn eval(root: &Node, facts: &Facts, scores: &Scores<'_>, budget: &mut Budget) -> Outcome {
+    Run { facts, scores, budget, locals: Vec::new() }.eval(root)
+}
+
+struct Run<'a> {
+    facts: &'a Facts,
+    scores: &'a Scores<'a>,
+    budget: &'a mut Budget,
+    locals: Vec<Value>,
+}
+
+impl Run<'_> {
+    fn eval(&mut self, node: &Node) -> Outcome {
+        self.budget.charge(1)?;
+        let value = match node {
+            Node::Constant(value) => Ok(value.clone()),
+            Node::Cluster => Ok(self.facts.value()),
+            Node::Local(slot) => Ok(self.locals[*slot].clone()),
+            Node::Access(mode, parts) => self.access(*mode, parts),
+            Node::Call(overloads, arguments) => self.call(overloads, arguments),
+            Node::Scores(parts) => self.scores(parts),
+            Node::Logic { decisive, terms } => decide(*decisive, terms.iter().map(|term| self.test(term))),
+            Node::Conditional(parts) => self.test(&parts[0]).and_then(|yes| self.eval(&parts[if yes { 1 } else { 2 }])),
+            Node::Fallback { unwrap, parts } => self.fallback(*unwrap, parts),
+            Node::List(items) => self.list(items),
+            Node::Map(entries) => self.map(entries),
+            Node::Loop(each) => self.repeat(each),
+        }?;
+        if value.depth() > MAX_VALUE_DEPTH { Err(EvalError::Other("value nested too deeply")) } else { Ok(value) }
+    }
+
+    fn test(&mut self, node: &Node) -> Outcome<bool> {
+        match self.eval(node)? {
+            Value::Bool(holds) => Ok(holds),
+            other => Err(EvalError::NotBool(other.type_name())),
+        }
+    }
+
+    fn access(&mut self, mode: Access, [container, key]: &[Node; 2]) -> Outcome {
+        let (mut container, key) = (self.eval(container)?, self.eval(key)?);
+        self.budget.charge(key.weight() - 1)?;
+        let mut optional = mode == Access::Optional;
+        if let Value::Optional(held) = container {
+            (optional, container) = (true, held.map_or(Value::Null, |held| (*held).clone()));
+        }
+        let found = match &container {
+            Value::Map(map) => find(map, &key),
+            Value::List(list) => {
+                let index = key.whole().ok_or(EvalError::Invalid("list index"))?;
+                usize::try_from(index).ok().and_then(|index| list.get(index))
+            }
+            _ => None,
+        };
+        match (found, &key) {
+            _ if mode == Access::Presence => Ok(Value::Bool(found.is_some())),
+            _ if optional => Ok(Value::optional(found.cloned())),
+            (Some(value), _) => Ok(value.clone()),
+            (None, Value::Str(key)) => Err(EvalError::NoKey(clip(key, 80))),
+            (None, _) if matches!(container, Value::List(_)) => Err(EvalError::OutOfRange("index")),
+            (None, _) => Err(EvalError::Other("no such key")),
+        }
+    }
+
+    fn call(&mut self, overloads: &[&'static Overload], arguments: &[Node]) -> Outcome {
+        let mut values = Vec::with_capacity(arguments.len());
+        for argument in arguments {
+            values.push(self.eval(argument)?);
+        }
+        (overloads.iter().find_map(|overload| overload.call(&values, self.budget).transpose()))
+            .unwrap_or_else(|| Err(EvalError::WrongTypes(overloads[0].signature.name)))
+    }
+
+    fn scores(&mut self, [cluster, name]: &[Node; 2]) -> Outcome {
+        let name_of = |cluster: Value| {
+            ["metadata", "name"].into_iter().try_fold(cluster, |value, key| match value {
+                Value::Map(map) => find(&map, &Value::text(key)).cloned(),
+                _ => None,
+            })
+        };
+        if !matches!(cluster, Node::Cluster) && name_of(self.eval(cluster)?) != name_of(self.facts.value()) {
+            return Err(EvalError::Other("scores of something other than managedCluster"));
+        }
+        let Value::Str(name) = self.eval(name)? else { return Err(EvalError::WrongTypes("scores")) };
+        self.budget.charge_bytes(name.len())?;
+        let items = (self.scores)(&name).ok_or_else(|| EvalError::NoScore(clip(&name, 80)))?;
+        let item =
+            |(name, value): (String, i64)| Value::object([("name", Value::text(name)), ("value", Value::Int(value))]);
+        let list = Value::list(items.into_iter().map(item));
+        self.budget.charge(2 * list.weight())?;
+        Ok(list)
+    }
+
+    fn held(&mut self, node: &Node) -> Outcome<Option<Value>> {
+        match self.eval(node)? {
+            Value::Optional(held) => Ok(held.as_deref().cloned()),
+            _ => Err(EvalError::Other("not an optional")),
+        }
+    }
+
+    fn fallback(&mut self, unwrap: bool, [first, second]: &[Node; 2]) -> Outcome {
+        match (self.held(first)?, unwrap) {
+            (Some(value), true) => Ok(value),
+            (None, true) => self.eval(second),
+            (None, false) => self.held(second).map(Value::optional),
+            (held, false) => Ok(Value::optional(held)),
+        }
+    }
+
+    fn item(&mut self, item: &Item) -> Outcome<Option<Value>> {
+        if item.optional { self.held(&item.value) } else { self.eval(&item.value).map(Some) }
+    }
+
+    fn list(&mut self, items: &[Item]) -> Outcome {
+        self.budget.charge(2)?;
+        let mut values = Vec::new();
+        for item in items {
+            values.extend(self.item(item)?);
+        }
+        Ok(Value::list(values))
+    }
+
+    fn map(&mut self, entries: &[(Node, Item)]) -> Outcome {
+        self.budget.charge(10)?;
+        let mut pairs = Vec::new();
+        for (key, item) in entries {
+            let key = self.eval(key)?;
+            self.budget.charge(key.weight())?;
+            let key = Key::of(&key).ok_or(EvalError::Invalid("map key"))?;
+            pairs.extend(self.item(item)?.map(|value| (key, value)));
+        }
+        Ok(Value::map(pairs))
+    }
+
+    fn with<T>(&mut self, local: Value, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.locals.push(local);
+        let result = work(self);
+        self.locals.pop();
+        result
+    }
+
+    fn repeat(&mut self, each: &Loop) -> Outcome {
+        if matches!(each.kind, Macro::OptMap | Macro::OptFlatMap) {
+            let Some(held) = self.held(&each.range)? else { return Ok(Value::Optional(None)) };
+            let value = self.with(held, |run| run.eval(&each.body))?;
+            return Ok(if each.kind == Macro::OptMap { Value::optional(Some(value)) } else { value });
+        }
+        match self.eval(&each.range)? {
+            Value::List(list) => self.iterate(each, &mut list.iter().cloned()),
+            Value::Map(map) => self.iterate(each, &mut map.keys().map(Key::value)),
+            _ => Err(EvalError::Other("not a list or a map")),
+        }
+    }
+
+    fn iterate(&mut self, each: &Loop, items: &mut dyn Iterator<Item = Value>) -> Outcome {
+        if matches!(each.kind, Macro::All | Macro::Exists) {
+            return decide(each.kind == Macro::Exists, items.map(|item| self.with(item, |run| run.test(&each.body))));
+        }
+        let mut kept = Vec::new();
+        for item in items {
+            kept.extend(self.with(item, |run| match &each.filter {
+                Some(filter) if !run.test(filter)? => Ok(None),
+                _ => run.eval(&each.body).map(Some),
+            })?);
+        }
+        Ok(if each.kind == Macro::ExistsOne { Value::Bool(kept.len() == 1) } else { Value::list(kept) })
+    }
+}
+
+/// A decisive term settles the result even after another has failed. Only running out of budget stops at once.
+fn decide(decisive: bool, terms: impl Iterator<Item = Outcome<bool>>) -> Outcome {
+    let mut result = Ok(Value::Bool(!decisive));
+    for term in terms {
+        match term {
+            Ok(holds) if holds == decisive => return Ok(Value::Bool(decisive)),
+            Err(error) if error.is_exhausted() => return Err(error),
+            Err(error) if result.is_ok() => result = Err(error),
+            _ => {}
+        }
+    }
+    result
+}

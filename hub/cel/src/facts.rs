@@ -1,0 +1,146 @@
+//! Works out which parts of a cluster an expression can read, and keeps only those.
+//!
+//! An expression gives the same answer on the kept parts as on the whole cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use berth_crds::ocm::ManagedCluster;
+use serde_json::{Value as Json, json};
+
+use crate::tree::Node;
+use crate::value::Value;
+
+/// The fields of `managedCluster` and the score resources that expressions can read. The default is nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Reads {
+    fields: Fields,
+    scores: BTreeSet<Arc<str>>,
+    /// Whether the name of some score resource is computed.
+    any_score: bool,
+}
+
+/// Either all of a value, or some of its fields.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct Fields {
+    all: bool,
+    some: BTreeMap<Arc<str>, Fields>,
+}
+
+impl Fields {
+    fn insert(&mut self, path: &[Arc<str>]) {
+        match path {
+            _ if self.all => {}
+            [] => *self = Self { all: true, some: BTreeMap::new() },
+            [first, rest @ ..] => self.some.entry(first.clone()).or_default().insert(rest),
+        }
+    }
+
+    fn merge(&mut self, other: &Self) {
+        if other.all {
+            self.insert(&[]);
+        } else if !self.all {
+            other.some.iter().for_each(|(name, inner)| self.some.entry(name.clone()).or_default().merge(inner));
+        }
+    }
+
+    fn keep(&self, json: &Json) -> Value {
+        match json {
+            Json::Object(fields) if !self.all => Value::object(
+                self.some.iter().filter_map(|(name, inner)| Some((&**name, inner.keep(fields.get(&**name)?)))),
+            ),
+            _ => Value::from_json(json, true),
+        }
+    }
+}
+
+impl Reads {
+    pub(crate) fn of(root: &Node) -> Self {
+        let mut reads = Self::default();
+        let mut pending = vec![root];
+        while let Some(node) = pending.pop() {
+            if let Some(path) = path(node) {
+                reads.fields.insert(&path);
+            } else if let Node::Scores(parts) = node {
+                let [cluster, name] = &**parts;
+                match name {
+                    Node::Constant(Value::Str(name)) => reads.scores.extend([name.clone()]),
+                    _ => reads.any_score = true,
+                }
+                if !matches!(cluster, Node::Cluster) {
+                    reads.fields.insert(&["metadata".into(), "name".into()]);
+                    pending.push(cluster);
+                }
+                pending.push(name);
+            } else {
+                pending.extend(node.children());
+            }
+        }
+        reads
+    }
+
+    /// Adds what `other` reads.
+    pub fn merge(&mut self, other: &Self) {
+        self.fields.merge(&other.fields);
+        self.scores.extend(other.scores.iter().cloned());
+        self.any_score |= other.any_score;
+    }
+
+    pub fn uses_scores(&self) -> bool {
+        self.any_score || !self.scores.is_empty()
+    }
+
+    /// Whether the AddOnPlacementScore of this name can be read.
+    pub fn uses_score(&self, resource: &str) -> bool {
+        self.any_score || self.scores.contains(resource)
+    }
+}
+
+/// The keys that lead from `managedCluster` to `node`, if they are all constant.
+fn path(node: &Node) -> Option<Vec<Arc<str>>> {
+    match node {
+        Node::Cluster => Some(Vec::new()),
+        Node::Access(_, parts) => {
+            let [container, Node::Constant(Value::Str(key))] = &**parts else { return None };
+            let mut path = path(container)?;
+            path.push(key.clone());
+            Some(path)
+        }
+        _ => None,
+    }
+}
+
+/// The parts of one cluster that some [`Reads`] name. Clones share them. The default holds nothing.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Facts(Option<Value>);
+
+impl Facts {
+    pub fn of(cluster: &ManagedCluster, reads: &Reads) -> Self {
+        let fields = &reads.fields;
+        if *fields == Fields::default() {
+            return Self(None);
+        }
+        let wanted = |part: &&str| fields.all || fields.some.contains_key(*part);
+        let parts = ["metadata", "spec", "status"].into_iter().filter(wanted);
+        Self(Some(fields.keep(&parts.map(|name| (name, part(cluster, name))).collect())))
+    }
+
+    pub(crate) fn value(&self) -> Value {
+        self.0.clone().unwrap_or_else(|| Value::map([]))
+    }
+}
+
+/// One part of the cluster as Go encodes it: empty collections are absent, and empty structs are present.
+fn part(cluster: &ManagedCluster, name: &str) -> Json {
+    let encoded = match name {
+        "metadata" => serde_json::to_value(&cluster.metadata),
+        "spec" => serde_json::to_value(&cluster.spec),
+        _ => serde_json::to_value(&cluster.status),
+    };
+    let mut fields = if let Ok(Json::Object(fields)) = encoded { fields } else { Default::default() };
+    fields.retain(|_, field| *field != json!({}) && *field != json!([]) && *field != json!(0));
+    if name == "status" {
+        fields.entry("version").or_insert(json!({}));
+    }
+    Json::Object(fields)
+}

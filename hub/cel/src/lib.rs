@@ -1,0 +1,69 @@
+//! The CEL expressions of a Placement's `celSelector`, with the libraries and results of Open Cluster Management.
+//!
+//! An expression is parsed and type-checked once. Its length, nesting and work are bounded by counting, never by a
+//! clock, so the same input gives the same answer on every machine.
+
+mod budget;
+mod check;
+mod error;
+mod eval;
+mod facts;
+mod library;
+mod parse;
+mod tree;
+mod types;
+mod value;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use budget::Budget;
+pub use error::{CompileError, EvalError};
+pub use facts::{Facts, Reads};
+
+/// Finds the names and values in the cluster's AddOnPlacementScore of a given name.
+pub type Scores<'a> = dyn Fn(&str) -> Option<Vec<(String, i64)>> + 'a;
+
+/// A compiled expression. Clones share it, and two are equal when their source is.
+#[derive(Clone)]
+pub struct Program(Arc<Compiled>);
+
+struct Compiled {
+    source: String,
+    root: tree::Node,
+    reads: Reads,
+}
+
+impl Program {
+    pub fn compile(source: &str) -> Result<Self, CompileError> {
+        let root = check::check(&parse::parse(source)?)?;
+        Ok(Self(Arc::new(Compiled { source: source.to_owned(), reads: Reads::of(&root), root })))
+    }
+
+    /// Everything that the result can depend on.
+    pub fn reads(&self) -> Reads {
+        self.0.reads.clone()
+    }
+
+    /// Whether the cluster matches. `facts` must have been made with at least this program's [`Self::reads`].
+    pub fn eval(&self, facts: &Facts, scores: &Scores<'_>, budget: &mut Budget) -> Result<bool, EvalError> {
+        match budget.lend(|budget| eval::eval(&self.0.root, facts, scores, budget))? {
+            value::Value::Bool(matches) => Ok(matches),
+            other => Err(EvalError::NotBool(other.type_name())),
+        }
+    }
+}
+
+impl PartialEq for Program {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.source == other.0.source
+    }
+}
+
+impl Eq for Program {}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Program").field(&self.0.source).finish()
+    }
+}

@@ -1,0 +1,80 @@
+//! Kubernetes' IP and CIDR libraries. Zones and IPv4 addresses mapped into IPv6 are invalid. Nothing is resolved.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use super::plain_number;
+use crate::EvalError::Invalid;
+use crate::value::Outcome;
+use crate::value::Value::{self, Bool, Cidr as Range, Int, Ip, Str};
+
+functions! { budget =>
+    "ip string IP", [Str(text)] => Ip(address(text)?);
+    "isIP string bool", [Str(text)] => Bool(address(text).is_ok());
+    "ip.isCanonical string bool", [Str(text)] => Bool(address(text)?.to_string() == **text);
+    "string IP string", [Ip(ip)] => Value::text(ip.to_string());
+    ".family IP int", [Ip(ip)] => Int(if ip.is_ipv4() { 4 } else { 6 });
+    ".isUnspecified IP bool", [Ip(ip)] => Bool(ip.is_unspecified());
+    ".isLoopback IP bool", [Ip(ip)] => Bool(ip.is_loopback());
+    ".isLinkLocalUnicast IP bool", [Ip(ip)] => Bool(is_link_local(ip));
+    ".isLinkLocalMulticast IP bool", [Ip(ip)] => Bool(match ip {
+        IpAddr::V4(ip) => matches!(ip.octets(), [224, 0, 0, _]),
+        IpAddr::V6(ip) => ip.segments()[0] & 0xff0f == 0xff02,
+    });
+    ".isGlobalUnicast IP bool", [Ip(ip)] => {
+        let special = ip.is_unspecified() || ip.is_loopback() || ip.is_multicast() || *ip == Ipv4Addr::BROADCAST;
+        Bool(!special && !is_link_local(ip))
+    };
+
+    "cidr string CIDR", [Str(text)] => Range(Cidr::parse(text)?);
+    "isCIDR string bool", [Str(text)] => Bool(Cidr::parse(text).is_ok());
+    "string CIDR string", [Range(range)] => Value::text(format!("{}/{}", range.ip, range.prefix));
+    ".containsIP CIDR IP bool", [Range(range), Ip(ip)] => Bool(range.holds(*ip));
+    ".containsIP CIDR string bool", [Range(range), Str(text)] => Bool(range.holds(address(text)?));
+    ".containsCIDR CIDR CIDR bool", [Range(range), Range(other)] => Bool(range.covers(*other));
+    ".containsCIDR CIDR string bool", [Range(range), Str(text)] => Bool(range.covers(Cidr::parse(text)?));
+    ".ip CIDR IP", [Range(range)] => Ip(range.ip);
+    ".masked CIDR CIDR", [Range(range)] => Range(range.masked());
+    ".prefixLength CIDR int", [Range(range)] => Int(range.prefix.into());
+}
+
+fn address(text: &str) -> Outcome<IpAddr> {
+    text.parse().ok().filter(|ip: &IpAddr| ip.to_canonical() == *ip).ok_or(Invalid("IP address"))
+}
+
+fn is_link_local(ip: &IpAddr) -> bool {
+    match ip {
+        IpAddr::V4(ip) => ip.is_link_local(),
+        IpAddr::V6(ip) => ip.is_unicast_link_local(),
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Cidr {
+    ip: IpAddr,
+    prefix: u8,
+}
+
+impl Cidr {
+    fn parse(text: &str) -> Outcome<Self> {
+        let parts = text.split_once('/').and_then(|(ip, prefix)| address(ip).ok().zip(plain_number(prefix)));
+        let fitting = parts.filter(|(ip, prefix)| *prefix <= if ip.is_ipv4() { 32 } else { 128 });
+        fitting.map(|(ip, prefix)| Self { ip, prefix }).ok_or(Invalid("CIDR"))
+    }
+
+    fn masked(self) -> Self {
+        let prefix = self.prefix.into();
+        let ip = match self.ip {
+            IpAddr::V4(ip) => Ipv4Addr::from(ip.to_bits() & !u32::MAX.unbounded_shr(prefix)).into(),
+            IpAddr::V6(ip) => Ipv6Addr::from(ip.to_bits() & !u128::MAX.unbounded_shr(prefix)).into(),
+        };
+        Self { ip, ..self }
+    }
+
+    fn holds(self, ip: IpAddr) -> bool {
+        Self { ip, ..self }.masked() == self.masked()
+    }
+
+    fn covers(self, other: Self) -> bool {
+        self.prefix <= other.prefix && self.holds(other.ip)
+    }
+}

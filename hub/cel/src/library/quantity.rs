@@ -1,0 +1,88 @@
+//! Kubernetes' quantity library, exact to a billionth.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use berth_crds::quantity::parse_milli;
+
+use super::operators::fits;
+use crate::EvalError::{Invalid, Other};
+use crate::value::Outcome;
+use crate::value::Value::{self, Bool, Double, Int, Quantity as Amount, Str};
+
+const ONE: i128 = 1_000_000_000;
+
+functions! { budget =>
+    "quantity string Quantity", [Str(text)] => Amount(Arc::new(Quantity::parse(text).ok_or(Invalid("quantity"))?));
+    "isQuantity string bool", [Str(text)] => Bool(Quantity::parse(text).is_some());
+    "sign Quantity int", [Amount(a)] => Int(a.nanos.signum() as i64);
+    ".isGreaterThan Quantity Quantity bool", [Amount(a), Amount(b)] => Bool(a.order(b).is_gt());
+    ".isLessThan Quantity Quantity bool", [Amount(a), Amount(b)] => Bool(a.order(b).is_lt());
+    ".compareTo Quantity Quantity int", [Amount(a), Amount(b)] => Int(a.order(b) as i64);
+    ".add Quantity Quantity Quantity", [Amount(a), Amount(b)] => a.plus(1, **b)?;
+    ".add Quantity int Quantity", [Amount(a), Int(b)] => a.plus(1, Quantity::whole(*b))?;
+    ".sub Quantity Quantity Quantity", [Amount(a), Amount(b)] => a.plus(-1, **b)?;
+    ".sub Quantity int Quantity", [Amount(a), Int(b)] => a.plus(-1, Quantity::whole(*b))?;
+    ".isInteger Quantity bool", [Amount(a)] => Bool(a.integer().is_some());
+    ".asInteger Quantity int", [Amount(a)] => Int(a.integer().ok_or(Other("quantity is not an integer"))?);
+    ".asApproximateFloat Quantity double", [Amount(a)] => Double(a.approximate());
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Quantity {
+    nanos: i128,
+    /// The power of ten that Kubernetes would count it in. Only from zero up is it an integer, so `1000m` is not.
+    scale: i32,
+}
+
+impl Quantity {
+    fn whole(number: i64) -> Self {
+        Self { nanos: i128::from(number) * ONE, scale: 0 }
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (number, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+        parse_milli(text).ok()?;
+        // Thousandths of a million times as much are billionths.
+        let (moved, rest) = fraction.split_at(fraction.len().min(6));
+        let mut nanos = parse_milli(&format!("{whole}{moved:0<6}.{rest}{suffix}")).ok()?;
+
+        // Kubernetes counts in billionths whatever might not fit 64 bits.
+        let length = whole.trim_start_matches(['+', '-', '0']).len().max(1) + fraction.len();
+        let unit = parse_milli(&format!("1000000{suffix}")).ok().filter(|unit| *unit > 0);
+        let scale = if suffix.ends_with('i') {
+            let most = i128::from(i64::MAX) * ONE;
+            nanos = nanos.clamp(-most, most);
+            let unit_digits = (unit? / ONE).ilog2() as usize * 3 / 10;
+            (fraction.is_empty() && length + unit_digits < 15).then_some(0)
+        } else {
+            unit.filter(|_| length <= 18).map(|unit| unit.ilog10() as i32 - 9 - fraction.len() as i32)
+        };
+        Some(Self { nanos, scale: scale.unwrap_or(-9).max(-9) })
+    }
+
+    pub fn order(&self, other: &Self) -> Ordering {
+        self.nanos.cmp(&other.nanos)
+    }
+
+    fn plus(self, sign: i128, other: Self) -> Outcome {
+        let nanos = fits(other.nanos.checked_mul(sign).and_then(|other| self.nanos.checked_add(other)))?;
+        let scale = match (self.nanos, other.nanos) {
+            (_, 0) => self.scale,
+            (0, _) => other.scale,
+            _ => self.scale.min(other.scale),
+        };
+        Ok(Value::Quantity(Arc::new(Self { nanos, scale })))
+    }
+
+    fn integer(&self) -> Option<i64> {
+        (self.nanos / ONE).try_into().ok().filter(|_| self.scale >= 0)
+    }
+
+    fn approximate(&self) -> f64 {
+        let count = (self.nanos / 10i128.pow((self.scale + 9).unsigned_abs())) as f64;
+        let power = 10i128.pow(self.scale.unsigned_abs()) as f64;
+        count * if self.scale < 0 { 1.0 / power } else { power }
+    }
+}
