@@ -10,6 +10,8 @@ mod eval;
 mod facts;
 mod library;
 mod parse;
+#[cfg(test)]
+mod tests;
 mod tree;
 mod types;
 mod value;

@@ -1,0 +1,115 @@
+//! Results, refusals and limits. Tests run on threads with a 2 MiB stack, as the hub's workers do.
+
+use berth_crds::ocm::ManagedCluster;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::json;
+
+use crate::{Budget, EvalError, Facts, Program};
+
+fn cluster() -> ManagedCluster {
+    let status = json!({"clusterClaims": [{"name": "facts", "value": r#"{"racks": 3}"#}]});
+    serde_json::from_value(json!({"metadata": {"name": "a", "labels": {"env": "prod"}}, "spec": {}, "status": status}))
+        .unwrap()
+}
+
+fn run(program: &Program, budget: &mut Budget) -> Result<bool, EvalError> {
+    let scores = |name: &str| (name == "usage").then(|| vec![("cpu".into(), 7), ("memory".into(), -2)]);
+    program.eval(&Facts::of(&cluster(), &program.reads()), &scores, budget)
+}
+
+fn outcome(source: &str) -> String {
+    match Program::compile(&source.replace("mc", "managedCluster")) {
+        Ok(program) => run(&program, &mut Budget::new(u64::MAX)).map_or_else(|e| e.to_string(), |b| b.to_string()),
+        Err(error) => format!("refused: {error}"),
+    }
+}
+
+fn expect<'a>(cases: impl IntoIterator<Item = (&'a str, &'a str)>) {
+    let results = cases.into_iter().map(|(source, wanted)| (outcome(source), wanted, source));
+    let wrong: Vec<_> = results.filter(|(found, wanted, _)| !found.starts_with(wanted)).collect();
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+fn terms() -> Vec<&'static str> {
+    include_str!("holds.txt").lines().skip(1).flat_map(|line| line.split(" ;; ")).collect()
+}
+
+#[test]
+fn every_function_gives_its_result() {
+    expect(terms().into_iter().map(|term| (term, "true")));
+}
+
+#[test]
+fn mistakes_are_named() {
+    expect([
+        ("1 +", "refused: syntax error at line 1"),
+        ("'a' é", "refused: syntax error at line 1, column 5"),
+        ("cluster.x", "refused: unknown variable \"cluster\""),
+        ("sets.contains([1], [1])", "refused: unknown variable \"sets\""),
+        ("[1].sort()", "refused: unknown function \"sort\""),
+        ("semver('v1', true)", "refused: cannot call semver(string, bool); use semver(string)"),
+        ("size(mc) > 1.0", "refused: cannot compute int > double"),
+        ("'a'.b", "refused: string has no fields"),
+        ("[1].all(x, x)", "refused: a condition must be bool, not int"),
+        ("'a'.find('(')", "refused: invalid regular expression"),
+        ("'%d'.format(['a'])", "refused: wrong types for format"),
+        ("'a'.matches('(')", "invalid regular expression"),
+        ("mc.metadata.labels.gpu == 'a'", "no key \"gpu\""),
+        ("mc.metadata.name", "the result is string, not bool"),
+        ("mc.scores('x') == []", "no AddOnPlacementScore \"x\""),
+        ("9223372036854775807 + 1 > 0", "number out of range"),
+    ]);
+}
+
+#[test]
+fn nesting_is_refused_before_the_stack_runs_out() {
+    let shapes = [("(", ")"), ("[", "]"), ("{1:", "}"), ("dyn(", ")"), ("", "+1"), ("true?1:", ""), ("-(", ")")];
+    let more = [("[1].map(x,", ")"), ("dyn(false||true&&", ")"), ("[1][", "]"), ("[", "].map(x,[[x]])")];
+    for (open, close) in shapes.into_iter().chain(more) {
+        let nested = |depth| outcome(&format!("{}dyn(1){}", open.repeat(depth), close.repeat(depth)));
+        let refused = (1..200).find(|depth| nested(*depth).starts_with("refused: nested more"));
+        assert!(refused.is_some_and(|depth| depth > 30), "{open}{close}: {refused:?}");
+    }
+}
+
+#[test]
+fn length_and_work_are_bounded() {
+    let grown = |step: &str| format!("['aaaaaaaa']{}.all(x, x == x) || true", format!(".map(x, {step})").repeat(40));
+    expect([
+        (&*format!("{}true", "false || ".repeat(1500)), "true"),
+        (&*" ".repeat(20_000), "refused: 20000 bytes"),
+        (&*"(".repeat(16_000), "refused: nested"),
+        (&*grown("x + x"), "too much work"),
+        (&*grown("{1: x, 2: x}"), "too much work"),
+        (&*grown("x.replace('a', x)"), "too much work"),
+        (&*format!("{}true{}", "[1, 2, 3].all(x, ".repeat(20), ")".repeat(20)), "too much work"),
+    ]);
+    let (program, mut budget) = (Program::compile("1 < 2").unwrap(), Budget::new(8));
+    assert_eq!([(); 2].map(|()| run(&program, &mut budget)), [Ok(true), Err(EvalError::Exhausted)]);
+    assert_eq!(budget.spent(), 8);
+}
+
+#[test]
+fn facts_change_only_with_what_is_read() {
+    let reads = |source| Program::compile(source).unwrap().reads();
+    let mut wanted = reads("managedCluster.metadata.labels.env == 'a'");
+    let mut changed = cluster();
+    changed.metadata.labels.as_mut().unwrap().insert("gpu".into(), "true".into());
+    assert_eq!(Facts::of(&cluster(), &wanted), Facts::of(&changed, &wanted));
+    assert!(!wanted.uses_scores());
+    wanted.merge(&reads("size(managedCluster.metadata.labels) > size(managedCluster.scores('usage'))"));
+    assert_ne!(Facts::of(&cluster(), &wanted), Facts::of(&changed, &wanted));
+    assert!(wanted.uses_score("usage") && !wanted.uses_score("other"));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 3000, ..ProptestConfig::default() })]
+
+    #[test]
+    fn damaged_text_gives_one_short_line(term in prop::sample::select(terms()), at in 0..100usize, text in "[ -~é\n]{0,3}|.{0,30}") {
+        let (before, after) = term.split_at(term.floor_char_boundary(at % term.len()));
+        let said = outcome(&format!("{before}{text}{after}"));
+        prop_assert!(said.chars().count() < 320 && !said.contains('\n'));
+    }
+}
