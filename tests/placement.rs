@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use berth_crds::ocm::{
-    CLUSTER_SET_LABEL, GROUP, GROUP_INDEX_LABEL, PLACEMENT_LABEL, PlacementDecision, SCHEDULING_DISABLED_ANNOTATION,
+    CLUSTER_SET_LABEL, GROUP, GROUP_INDEX_LABEL, GROUP_NAME_LABEL, PLACEMENT_LABEL, PlacementDecision,
+    SCHEDULING_DISABLED_ANNOTATION,
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
+use k8s_openapi::api::events::v1::Event;
 use kube::api::{ListParams, WatchEvent, WatchParams};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
@@ -49,9 +51,10 @@ async fn placements_follow_the_fleet() -> Result<()> {
     selects_by_set_label_claim_and_toleration(&fleet.hub).await?;
     keeps_decisions_through_a_fault(&fleet.hub).await?;
     ranks_by_a_score_until_it_expires(&fleet.hub).await?;
+    filters_by_cel_and_sorts_by_score(&fleet.hub).await?;
     one_refused_placement_stalls_no_other(&fleet.hub).await?;
     regroups_without_a_flicker(&fleet.hub).await?;
-    writes_nothing_after_a_restart_or_a_heartbeat(&mut fleet).await
+    takes_over_without_a_write(&mut fleet).await
 }
 
 async fn selects_by_set_label_claim_and_toleration(hub: &Objects) -> Result<()> {
@@ -73,6 +76,7 @@ async fn selects_by_set_label_claim_and_toleration(hub: &Objects) -> Result<()> 
     let taint = json!({"key": "gpu", "value": "true", "effect": "NoSelect", "timeAdded": Timestamp::now()});
     hub.patch("ManagedCluster", "b", json!({"spec": {"taints": [taint]}})).await?;
     wait_selected(hub, "prod", "a").await;
+    wait_event(hub, "prod", "Cluster b left: tainted gpu=true (NoSelect)").await;
 
     let claim = json!({"claimSelector": {"matchExpressions": [{"key": "zone", "operator": "Exists"}]}});
     hub.patch_status("ManagedCluster", "b", json!({"clusterClaims": [{"name": "zone", "value": "1"}]})).await?;
@@ -119,6 +123,19 @@ async fn ranks_by_a_score_until_it_expires(hub: &Objects) -> Result<()> {
     hub.patch_status("AddOnPlacementScore", "c/load", json!({"validUntil": soon})).await?;
     wait_selected(hub, "best", "b").await;
     Ok(())
+}
+
+async fn filters_by_cel_and_sorts_by_score(hub: &Objects) -> Result<()> {
+    let cel = json!({"celExpressions": ["managedCluster.scores('load').exists(s, s.value > 90)"]});
+    place(hub, "idle", json!({"predicates": [{"requiredClusterSelector": {"celSelector": cel}}], "sortBy": "Score"}))
+        .await?;
+    wait_message(hub, "idle", "PlacementSatisfied", "1 CEL error").await;
+    hub.patch_status("AddOnPlacementScore", "c/load", json!({"scores": [{"name": "free", "value": 95}]})).await?;
+    let placement = wait_condition(hub, "Placement", "idle", "PlacementSatisfied", "True").await;
+    assert!(placement["status"]["lastScoreUpdateTime"].is_string());
+    let entries = &hub.get("PlacementDecision", "idle-decision-1").await?["status"]["decisions"];
+    assert_eq!(*entries, json!([{"clusterName": "c", "reason": "", "score": 200}]));
+    hub.delete("Placement", "idle").await
 }
 
 async fn one_refused_placement_stalls_no_other(hub: &Objects) -> Result<()> {
@@ -181,10 +198,52 @@ async fn regroups_without_a_flicker(hub: &Objects) -> Result<()> {
     Ok(())
 }
 
-async fn writes_nothing_after_a_restart_or_a_heartbeat(fleet: &mut Fleet) -> Result<()> {
+/// The objects as Open Cluster Management leaves them for 120 clusters, of which one is a canary.
+async fn place_as_ocm(hub: &Objects) -> Result<()> {
+    hub.patch("ManagedCluster", "edge-050", json!({"metadata": {"labels": {"canary": "true"}}})).await?;
+    let canary =
+        json!({"groupName": "canary", "groupClusterSelector": {"labelSelector": {"matchLabels": {"canary": "true"}}}});
+    let strategy = json!({"groupStrategy": {"decisionGroups": [canary]}});
+    place(hub, "ocm", json!({"predicates": in_env("edge"), "decisionStrategy": strategy})).await?;
+    let version = format!("{GROUP}/v1beta1");
+    let owner = json!({"apiVersion": version, "kind": "Placement", "name": "ocm", "controller": true,
+        "blockOwnerDeletion": true, "uid": hub.get("Placement", "ocm").await?["metadata"]["uid"]});
+    let rest: Vec<_> = (0..120).filter(|&number| number != 50).collect();
+    for (number, index, group, members) in
+        [(1, "0", "canary", &[50][..]), (2, "1", "", &rest[..100]), (3, "1", "", &rest[100..])]
+    {
+        let name = format!("ocm-decision-{number}");
+        let labels = json!({PLACEMENT_LABEL: "ocm", GROUP_INDEX_LABEL: index, GROUP_NAME_LABEL: group});
+        let metadata = json!({"name": name, "labels": labels, "ownerReferences": [owner]});
+        hub.create(&json!({"apiVersion": version, "kind": "PlacementDecision", "metadata": metadata})).await?;
+        let entries: Vec<_> =
+            members.iter().map(|it| json!({"clusterName": format!("edge-{it:03}"), "reason": ""})).collect();
+        hub.patch_status("PlacementDecision", &name, json!({"decisions": entries})).await?;
+    }
+    let since = "2024-01-01T00:00:00Z";
+    let status = json!({
+        "numberOfSelectedClusters": 120,
+        "decisionGroups": [
+            {"decisionGroupIndex": 0, "decisionGroupName": "canary", "decisions": ["ocm-decision-1"], "clusterCount": 1},
+            {"decisionGroupIndex": 1, "decisionGroupName": "", "decisions": ["ocm-decision-2", "ocm-decision-3"], "clusterCount": 119},
+        ],
+        "conditions": [
+            {"type": "PlacementMisconfigured", "status": "False", "reason": "Succeedconfigured",
+                "message": "Placement configurations check pass", "lastTransitionTime": since},
+            {"type": "PlacementSatisfied", "status": "True", "reason": "AllDecisionsScheduled",
+                "message": "All cluster decisions scheduled", "lastTransitionTime": since},
+        ],
+    });
+    hub.patch_status("Placement", "ocm", status).await.map(drop)
+}
+
+/// From an earlier process and from Open Cluster Management alike. A heartbeat then causes no run.
+async fn takes_over_without_a_write(fleet: &mut Fleet) -> Result<()> {
     let elsewhere =
         json!({"metadata": {"annotations": {SCHEDULING_DISABLED_ANNOTATION: "true"}}, "spec": {"numberOfClusters": 0}});
     fleet.hub.patch("Placement", "allowed", elsewhere).await?;
+    fleet.hub.server.kill();
+    place_as_ocm(&fleet.hub).await?;
     fleet.hub.server.restart().await?;
     let hub = &fleet.hub;
     let counters = async || {
@@ -232,6 +291,17 @@ async fn selected(hub: &Objects, placement: &str) -> Result<String> {
 
 async fn wait_selected(hub: &Objects, placement: &str, expected: &str) {
     eventually_eq(&format!("the clusters of {placement}"), expected, async || selected(hub, placement).await).await;
+}
+
+async fn wait_event(hub: &Objects, placement: &str, note: &str) {
+    let events = Api::<Event>::namespaced(hub.client(), "default");
+    eventually(&format!("the Event {note:?}"), async || {
+        let about = events.list(&ListParams::default().fields(&format!("regarding.name={placement}"))).await?;
+        let notes: Vec<_> = about.into_iter().filter_map(|event| event.note).collect();
+        ensure!(notes.iter().any(|seen| seen == note), "{notes:?}");
+        Ok(())
+    })
+    .await;
 }
 
 async fn wait_message(hub: &Objects, placement: &str, kind: &str, words: &str) {

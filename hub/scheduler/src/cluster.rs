@@ -1,4 +1,4 @@
-//! The facts about a cluster that scheduling reads, and nothing else.
+//! The facts about a cluster that scheduling reads, apart from CEL.
 //!
 //! An update that leaves them equal, such as a heartbeat, stops here. Text that recurs across the fleet is shared.
 
@@ -106,8 +106,17 @@ impl Scores {
 
     /// The score called `name`, or 0 if it is missing or has expired.
     pub fn value(&self, name: &str, now: Timestamp) -> i64 {
-        let fresh = self.valid_until.is_none_or(|until| now <= until);
+        let fresh = !self.has_expired(now);
         self.values.iter().find(|score| fresh && score.name == name).map_or(0, |score| score.value.into())
+    }
+
+    /// Every score, expired or not, as CEL sees them.
+    pub fn all(&self) -> Vec<(String, i64)> {
+        self.values.iter().map(|score| (score.name.clone(), score.value.into())).collect()
+    }
+
+    pub fn has_expired(&self, now: Timestamp) -> bool {
+        self.valid_until.is_some_and(|until| until < now)
     }
 
     /// The first moment after `now` at which the scores no longer count.

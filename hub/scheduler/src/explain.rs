@@ -124,7 +124,10 @@ impl<'a> Judge<'a> {
             (Err(_), false) => (Verdict::NotConsidered, "nothing is newly selected until the fault is mended".into()),
             (Ok(_), true) if account.listed().contains(slot) => (Verdict::Selected, "stays selected".into()),
             (Ok(_), true) => (Verdict::Selected, "newly selected".into()),
-            (Ok(rules), false) if !pool.matched.contains(slot) => (Verdict::Unmatched, rules.mismatch(cluster)),
+            (Ok(rules), false) if !pool.matched.contains(slot) => {
+                let failure = pool.failures.get(&slot);
+                (failure.map_or(Verdict::Unmatched, |_| Verdict::CelError), rules.predicates.mismatch(cluster, failure))
+            }
             (Ok(rules), false) => self.passed_over(slot, rules),
         }
     }

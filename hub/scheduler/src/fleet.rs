@@ -35,6 +35,10 @@ impl Slots {
         self.0.union_with(&other.0);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_clear()
+    }
+
     pub fn count(&self) -> usize {
         self.0.count_ones(..)
     }

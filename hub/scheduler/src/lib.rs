@@ -9,19 +9,21 @@
 //! | Module | Stage |
 //! |---|---|
 //! | `rules` | Checks and compiles the spec |
-//! | `pool` | Finds the clusters of its sets, and those that match its predicates |
+//! | `pool`, `predicate` | Finds the clusters of its sets, and those that match its predicates |
 //! | `taint` | Drops those with a taint that it does not tolerate |
 //! | `select` | Keeps the best, by the scores of `rank` and the constraints of `spread` |
 //! | `group` | Divides them into decision groups |
 //! | `layout` | Gives each a slice, which is one PlacementDecision |
 //! | `listing` | Orders and scores the entries of each slice |
 //! | `edit` | Orders the writes so that no retained cluster is ever missing |
-//! | `status`, `explain` | Says what happened and why |
+//! | `status`, `event`, `explain` | Says what happened and why |
 
 mod agenda;
 mod amount;
 mod cluster;
+mod dossier;
 mod edit;
+mod event;
 mod explain;
 mod fleet;
 mod group;
@@ -30,6 +32,7 @@ mod ledger;
 mod listing;
 mod memory;
 mod pool;
+mod predicate;
 mod rank;
 mod rules;
 mod run;
@@ -46,6 +49,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use edit::{Action, Edit};
+pub use event::Event;
 pub use explain::{ClusterExplanation, Explanation, Verdict, WeightedPrioritizer};
 pub use group::GroupId;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;

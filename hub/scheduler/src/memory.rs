@@ -76,10 +76,16 @@ impl Memory {
         Self { pool, ranking, is_empty: selected.count() == 0, selected, rest_until }
     }
 
-    /// Also brings the pool up to date.
+    /// Before the first run.
+    pub fn blank(pool: Pool) -> Self {
+        Self::new(pool, Trace { ranking: None, selected: Slots::default(), rest_until: AT_ONCE })
+    }
+
+    /// Also brings the pool up to date. `alters_cel` is whether a field that the expressions read has changed.
     pub fn follow_cluster(
         &mut self,
         change: &Change,
+        alters_cel: bool,
         rules: Option<&Rules>,
         fleet: &Fleet,
         sets: &Sets,
@@ -87,8 +93,19 @@ impl Memory {
         let slot = change.slot;
         let standing = |pool: &Pool| (pool.available.contains(slot), pool.matched.contains(slot));
         let (was_available, was_matched) = standing(&self.pool);
-        if change.labels_or_claims {
-            self.pool.update(slot, rules, fleet, sets);
+        let (was_complete, had_failed) = (self.pool.is_complete(), self.pool.failures.contains_key(&slot));
+        let selectors_agree = || {
+            let both = rules.zip(change.old.zip(fleet.cluster(slot)));
+            both.is_some_and(|(rules, (old, new))| rules.predicates.selectors_agree(old, new))
+        };
+        let is_retested =
+            change.labels_or_claims && (self.pool.update_membership(slot, sets) || !selectors_agree()) || alters_cel;
+        if is_retested {
+            self.pool.test(slot, rules, fleet);
+        }
+        if !self.pool.is_complete() || !was_complete || is_retested && had_failed {
+            // A Placement that is still evaluating is on the agenda already, and must not jump the queue.
+            return was_complete.then_some(AT_ONCE);
         }
         let (is_available, is_matched) = standing(&self.pool);
         let is_selected = self.selected.contains(slot);
@@ -116,7 +133,14 @@ impl Memory {
         self.follow_rival(slot, rules, fleet)
     }
 
-    pub fn follow_scores(&self, slot: Slot, resource: &str, rules: &Rules, fleet: &Fleet) -> Option<Timestamp> {
+    pub fn follow_scores(&mut self, slot: Slot, resource: &str, rules: &Rules, fleet: &Fleet) -> Option<Timestamp> {
+        let was_complete = self.pool.is_complete();
+        if rules.predicates.reads.as_ref().is_some_and(|reads| reads.uses_score(resource)) {
+            self.pool.test(slot, Some(rules), fleet);
+        }
+        if !self.pool.is_complete() {
+            return was_complete.then_some(AT_ONCE);
+        }
         let reads =
             |(prioritizer, _): &_| matches!(prioritizer, Prioritizer::AddOn(it) if it.resource_name == resource);
         if self.ranking.is_none() || !rules.prioritizers.iter().any(reads) {

@@ -1,15 +1,21 @@
 //! The clusters that a Placement can draw on: the members of its sets, and those that match its predicates.
 //!
 //! Neither depends on the time or on earlier decisions. So a pool is built once and then follows each cluster's
-//! changes, one cluster at a time.
+//! changes, one cluster at a time. A cluster that needs CEL waits for [`Pool::evaluate`], whose caller sets the pace.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use berth_crds::selector::SelectorError;
 
+use crate::dossier::Dossiers;
 use crate::fleet::{Fleet, Slot, Slots};
+use crate::predicate::Failure;
 use crate::rules::Rules;
 use crate::sets::Sets;
+
+/// What it costs to fetch one cluster's facts, in the steps of a CEL budget.
+const STEPS_TO_FETCH: u64 = 100;
 
 pub struct Pool {
     /// Whether the namespace is bound to any set that exists.
@@ -20,6 +26,10 @@ pub struct Pool {
     pub faulty_set: Option<(Arc<str>, SelectorError)>,
     pub available: Slots,
     pub matched: Slots,
+    /// The unmatched clusters on which an expression failed.
+    pub failures: HashMap<Slot, Failure>,
+    /// The clusters that wait for CEL. While there are any, `matched` is incomplete.
+    pending: Slots,
 }
 
 impl Pool {
@@ -30,23 +40,52 @@ impl Pool {
         let used: Vec<_> = sets.bound_to(namespace).filter(|(name, _)| is_used(name)).collect();
         let mut available = Slots::default();
         used.iter().for_each(|(_, set)| available.add_all(&set.members));
-        Self {
+        let mut pool = Self {
             has_binding: sets.bound_to(namespace).next().is_some(),
             sets: used.iter().map(|&(name, _)| name.clone()).collect(),
             faulty_set: used.iter().find_map(|&(name, set)| Some((name.clone(), set.selector.as_ref().err()?.clone()))),
-            matched: available.iter().filter(|&slot| matches(slot, rules, fleet)).collect(),
-            available,
+            available: available.clone(),
+            matched: Slots::default(),
+            failures: HashMap::new(),
+            pending: Slots::default(),
+        };
+        available.iter().for_each(|slot| pool.test(slot, rules, fleet));
+        pool
+    }
+
+    /// Returns whether the cluster has entered or left the sets.
+    pub fn update_membership(&mut self, slot: Slot, sets: &Sets) -> bool {
+        let available = self.sets.iter().filter_map(|name| sets.get(name)).any(|set| set.members.contains(slot));
+        self.available.set(slot, available) != available
+    }
+
+    /// Forgets the answer for one cluster, and finds the new one unless that takes CEL.
+    pub fn test(&mut self, slot: Slot, rules: Option<&Rules>, fleet: &Fleet) {
+        let subject = rules.zip(fleet.cluster(slot)).filter(|_| self.available.contains(slot));
+        let answer = subject.map_or(Some(false), |(rules, cluster)| rules.predicates.by_selectors(cluster));
+        self.matched.set(slot, answer == Some(true));
+        self.pending.set(slot, answer.is_none());
+        self.failures.remove(&slot);
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.pending.is_empty()
+    }
+
+    /// Answers for waiting clusters until `steps` are spent. It never stops within one cluster.
+    pub fn evaluate(&mut self, rules: Option<&Rules>, fleet: &Fleet, dossiers: &Dossiers, mut steps: u64) {
+        let Some(rules) = rules else { return };
+        for slot in self.pending.clone().iter() {
+            if steps == 0 {
+                return;
+            }
+            self.pending.set(slot, false);
+            let Some((cluster, facts)) = fleet.cluster(slot).zip(dossiers.facts(slot)) else { continue };
+            let scores = |resource: &str| fleet.scores(slot, resource).map(|scores| scores.all());
+            let (answer, spent) = rules.predicates.evaluate(cluster, facts, &scores);
+            self.matched.set(slot, answer == Ok(true));
+            self.failures.extend(answer.err().map(|failure| (slot, failure)));
+            steps = steps.saturating_sub(spent + STEPS_TO_FETCH);
         }
     }
-
-    /// Tests one cluster again.
-    pub fn update(&mut self, slot: Slot, rules: Option<&Rules>, fleet: &Fleet, sets: &Sets) {
-        let available = self.sets.iter().filter_map(|name| sets.get(name)).any(|set| set.members.contains(slot));
-        self.available.set(slot, available);
-        self.matched.set(slot, available && matches(slot, rules, fleet));
-    }
-}
-
-fn matches(slot: Slot, rules: Option<&Rules>, fleet: &Fleet) -> bool {
-    rules.zip(fleet.cluster(slot)).is_some_and(|(rules, cluster)| rules.matches(cluster))
 }

@@ -97,6 +97,12 @@ impl<'a> Board<'a> {
         earlier(expiry, self.scale.now.checked_add(REBALANCE_AFTER).ok().filter(|_| is_balanced))
     }
 
+    /// The namespace and name of each of the cluster's AddOnPlacementScores that would count but has expired.
+    pub fn expired(&self, slot: Slot) -> impl Iterator<Item = String> {
+        let expired = read(slot, self.rules, self.fleet).filter(|scores| scores.has_expired(self.scale.now));
+        expired.map(move |scores| format!("{}/{}", self.fleet.name(slot), scores.resource))
+    }
+
     pub fn into_ranking(self, bar: Option<Entrant>) -> Ranking {
         Ranking { scale: self.scale, bar }
     }
@@ -166,12 +172,16 @@ impl Scale {
     }
 
     fn expiry(&self, slot: Slot, rules: &Rules, fleet: &Fleet) -> Option<Timestamp> {
-        let read = rules.prioritizers.iter().filter_map(|(prioritizer, _)| match prioritizer {
-            Prioritizer::AddOn(score) => fleet.scores(slot, &score.resource_name),
-            _ => None,
-        });
-        read.filter_map(|scores: &Scores| scores.expiry(self.now)).min()
+        read(slot, rules, fleet).filter_map(|scores| scores.expiry(self.now)).min()
     }
+}
+
+/// The cluster's AddOnPlacementScores that the prioritizers name.
+fn read<'a>(slot: Slot, rules: &'a Rules, fleet: &'a Fleet) -> impl Iterator<Item = &'a Scores> {
+    rules.prioritizers.iter().filter_map(move |(prioritizer, _)| match prioritizer {
+        Prioritizer::AddOn(score) => fleet.scores(slot, &score.resource_name),
+        _ => None,
+    })
 }
 
 fn balance(uses: u32, most: u32) -> i64 {

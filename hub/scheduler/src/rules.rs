@@ -5,15 +5,13 @@ use std::fmt;
 use berth_crds::duration;
 use berth_crds::names::{self, clip};
 use berth_crds::ocm::{
-    AddOnScoreRef, ClaimSelector, PlacementSpec, PrioritizerPolicy, ScoreCoordinateType, SortBy, SpreadConstraint,
-    Toleration,
+    AddOnScoreRef, PlacementSpec, PrioritizerPolicy, ScoreCoordinateType, SortBy, SpreadConstraint, Toleration,
 };
-use berth_crds::selector::Selector;
 use jiff::SignedDuration;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
-use crate::cluster::{Cluster, Pairs, Resource};
+use crate::cluster::Resource;
+use crate::predicate::{Matcher, Predicates};
 
 const MOST_SPREAD_CONSTRAINTS: usize = 8;
 
@@ -33,14 +31,14 @@ impl Misconfiguration {
     }
 }
 
-fn fault(field: impl Into<String>, problem: impl ToString) -> Misconfiguration {
+pub fn fault(field: impl Into<String>, problem: impl ToString) -> Misconfiguration {
     Misconfiguration { field: field.into(), problem: problem.to_string() }
 }
 
 #[derive(Debug, PartialEq)]
 pub struct Rules {
     pub cluster_sets: Vec<String>,
-    predicates: Vec<Matcher>,
+    pub predicates: Predicates,
     pub tolerations: Vec<Toleration>,
     pub wanted: Option<usize>,
     /// Each with its weight, which is never 0.
@@ -52,12 +50,6 @@ pub struct Rules {
     pub score_interval: Option<SignedDuration>,
     pub named_groups: Vec<(String, Matcher)>,
     pub group_size: GroupSize,
-}
-
-#[derive(Debug, PartialEq)]
-pub struct Matcher {
-    labels: Selector,
-    claims: Selector,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -101,15 +93,6 @@ impl Rules {
         let wanted = wanted.map_err(|_| fault("spec.numberOfClusters", "it is negative; use 0 or more, or omit it"))?;
         spec.tolerations.iter().enumerate().try_for_each(check_toleration)?;
 
-        let predicates = spec.predicates.iter().enumerate().map(|(index, predicate)| {
-            let field = format!("spec.predicates[{index}].requiredClusterSelector");
-            let selector = &predicate.required_cluster_selector;
-            if !selector.cel_selector.cel_expressions.is_empty() {
-                let problem = "this hub does not evaluate CEL; use labelSelector or claimSelector";
-                return Err(fault(format!("{field}.celSelector"), problem));
-            }
-            Matcher::compile(&field, &selector.label_selector, &selector.claim_selector)
-        });
         let strategy = &spec.decision_strategy.group_strategy;
         let named_groups = strategy.decision_groups.iter().enumerate().map(|(index, group)| {
             let field = format!("spec.decisionStrategy.groupStrategy.decisionGroups[{index}]");
@@ -123,7 +106,7 @@ impl Rules {
         let is_scored = spec.sort_by == SortBy::Score && !strict_ocm;
         Ok(Self {
             cluster_sets: spec.cluster_sets.clone(),
-            predicates: predicates.collect::<Result<_, _>>()?,
+            predicates: Predicates::compile(&spec.predicates)?,
             tolerations: spec.tolerations.clone(),
             wanted,
             prioritizers: prioritizers(&spec.prioritizer_policy, !spread.is_empty())?,
@@ -135,43 +118,8 @@ impl Rules {
         })
     }
 
-    pub fn matches(&self, cluster: &Cluster) -> bool {
-        self.predicates.is_empty() || self.predicates.iter().any(|predicate| predicate.matches(cluster))
-    }
-
-    /// The part of each predicate that `cluster` fails.
-    pub fn mismatch(&self, cluster: &Cluster) -> String {
-        let parts = self.predicates.iter().enumerate();
-        let parts = parts.filter_map(|(index, it)| Some(format!("predicates[{index}]: {}", it.mismatch(cluster)?)));
-        clip(&parts.collect::<Vec<_>>().join("; "), 500)
-    }
-
     pub fn weight(&self, prioritizer: &Prioritizer) -> i64 {
         self.prioritizers.iter().find(|(listed, _)| listed == prioritizer).map_or(0, |(_, weight)| *weight)
-    }
-}
-
-impl Matcher {
-    fn compile(field: &str, labels: &LabelSelector, claims: &ClaimSelector) -> Result<Self, Misconfiguration> {
-        let claims = LabelSelector { match_expressions: Some(claims.match_expressions.clone()), match_labels: None };
-        let compile =
-            |part, selector| Selector::compile(selector).map_err(|error| fault(format!("{field}.{part}"), error));
-        Ok(Self { labels: compile("labelSelector", labels)?, claims: compile("claimSelector", &claims)? })
-    }
-
-    pub fn matches(&self, cluster: &Cluster) -> bool {
-        cluster.labels.satisfy(&self.labels) && cluster.claims.satisfy(&self.claims)
-    }
-
-    pub fn mismatch(&self, cluster: &Cluster) -> Option<String> {
-        let failure = |kind, selector: &Selector, pairs: &Pairs| {
-            let key = &selector.requirements().iter().find(|it| !it.accepts(pairs.get(&it.key)))?.key;
-            Some(match pairs.get(key) {
-                Some(value) => format!("{kind}Selector rejects {key}={}", clip(value, 63)),
-                None => format!("{kind}Selector needs the {kind} {key}"),
-            })
-        };
-        failure("label", &self.labels, &cluster.labels).or_else(|| failure("claim", &self.claims, &cluster.claims))
     }
 }
 

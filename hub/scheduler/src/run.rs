@@ -9,6 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 
 use crate::agenda::earlier;
 use crate::edit::{self, Action, Edit};
+use crate::event::{self, Event};
 use crate::fleet::Fleet;
 use crate::group::{self, Group};
 use crate::ledger::{Account, Ledger};
@@ -31,6 +32,7 @@ pub struct Run {
     pub waves: Vec<Vec<Edit>>,
     /// Absent if the status is already right.
     pub status: Option<PlacementStatus>,
+    pub events: Vec<Event>,
     previous_status: Arc<PlacementStatus>,
 }
 
@@ -101,6 +103,7 @@ impl<'a> Scene<'a> {
         match (&self.subject.rules, &self.pool.faulty_set) {
             (Err(fault), _) => Err(format!("the Placement is misconfigured: {fault}")),
             (_, Some((set, error))) => Err(format!("the selector of the ManagedClusterSet {set} is invalid: {error}")),
+            _ if !self.pool.is_complete() => Err("its CEL expressions are still being evaluated".into()),
             (Ok(rules), None) => Ok(rules),
         }
     }
@@ -148,6 +151,7 @@ pub fn run<'a>(scene: &Scene<'a>, ledger: &Ledger) -> (Run, Selection<'a>) {
         placement: subject.key.clone(),
         uid: subject.uid.clone(),
         version: subject.version.clone(),
+        events: event::of(&waves, scene, &selection),
         waves,
         status: Some(status).filter(|status| *status != *subject.status),
         previous_status: subject.status.clone(),

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use berth_cel::Reads;
 use berth_crds::ocm::{
     AddOnPlacementScore, ManagedCluster, ManagedClusterSet, Placement, PlacementDecision, PlacementStatus,
     SCHEDULING_DISABLED_ANNOTATION,
@@ -17,6 +18,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use crate::Key;
 use crate::agenda::Agenda;
 use crate::cluster::{Cluster, Scores, Words};
+use crate::dossier::Dossiers;
 use crate::explain::{self, Explanation};
 use crate::fleet::{Fleet, Slots};
 use crate::ledger::Ledger;
@@ -26,11 +28,17 @@ use crate::rules::{Misconfiguration, Rules};
 use crate::run::{self, Run, Scene, Subject};
 use crate::sets::Sets;
 
+/// The CEL work that one [`Scheduler::step`] begins: a few milliseconds.
+const STEPS_PER_TURN: u64 = 100_000;
+
 #[derive(Default)]
 pub struct Scheduler {
     strict_ocm: bool,
     words: Words,
     fleet: Fleet,
+    dossiers: Dossiers,
+    /// Whether a Placement with expressions has come or gone since the dossiers were told what is read.
+    reads_changed: bool,
     sets: Sets,
     ledger: Ledger,
     placements: HashMap<Key, Entry>,
@@ -43,6 +51,12 @@ struct Entry {
     memory: Option<Memory>,
 }
 
+impl Entry {
+    fn reads(&self) -> Option<&Reads> {
+        self.subject.rules.as_ref().ok()?.predicates.reads.as_ref()
+    }
+}
+
 impl Scheduler {
     /// With `strict_ocm`, it ignores `spreadPolicy`, `PreferNoSelect` and `sortBy`, as Open Cluster Management does.
     pub fn new(strict_ocm: bool) -> Self {
@@ -51,25 +65,31 @@ impl Scheduler {
 
     /// A cluster that is being deleted counts as gone.
     pub fn put_cluster(&mut self, object: &ManagedCluster) {
-        let cluster = object.metadata.deletion_timestamp.is_none().then(|| Cluster::new(object, &mut self.words));
-        self.replace_cluster(object.metadata.name.as_deref().unwrap_or_default(), cluster);
+        let name = object.metadata.name.as_deref().unwrap_or_default();
+        self.replace_cluster(name, Some(object).filter(|object| object.metadata.deletion_timestamp.is_none()));
     }
 
     pub fn remove_cluster(&mut self, name: &str) {
         self.replace_cluster(name, None);
     }
 
-    fn replace_cluster(&mut self, name: &str, cluster: Option<Cluster>) {
+    fn replace_cluster(&mut self, name: &str, object: Option<&ManagedCluster>) {
         let slot = self.fleet.slot(name);
-        if self.fleet.cluster(slot) != cluster.as_ref() {
+        let cluster = object.map(|object| Cluster::new(object, &mut self.words));
+        let mut revision = object.and_then(|object| self.dossiers.put(slot, object));
+        if object.is_none() {
+            self.dossiers.remove(slot);
+        }
+        if self.fleet.cluster(slot) != cluster.as_ref() || revision.is_some() {
             let old = self.fleet.replace_cluster(slot, cluster);
             let change = Change::new(slot, old.as_ref(), &self.fleet);
             if change.is_relabelled() {
                 self.sets.update_member(slot, self.fleet.cluster(slot));
             }
-            for (key, Entry { subject, memory }) in &mut self.placements {
-                let (Some(memory), rules) = (memory, subject.rules.as_ref().ok()) else { continue };
-                if let Some(time) = memory.follow_cluster(&change, rules, &self.fleet, &self.sets) {
+            for (key, entry) in &mut self.placements {
+                let alters_cel = revision.as_mut().zip(entry.reads()).is_some_and(|(it, reads)| it.alters(reads));
+                let (Some(memory), rules) = (&mut entry.memory, entry.subject.rules.as_ref().ok()) else { continue };
+                if let Some(time) = memory.follow_cluster(&change, alters_cel, rules, &self.fleet, &self.sets) {
                     self.agenda.by(key, time);
                 }
             }
@@ -79,7 +99,8 @@ impl Scheduler {
 
     pub fn put_scores(&mut self, object: &AddOnPlacementScore) {
         let key = Key::of(&object.metadata);
-        self.replace_scores(&key, object.status.as_ref().map(|status| Scores::new(key.name.clone(), status)));
+        let scores = Scores::new(key.name.clone(), object.status.as_ref().unwrap_or(&Default::default()));
+        self.replace_scores(&key, Some(scores));
     }
 
     pub fn remove_scores(&mut self, key: &Key) {
@@ -90,7 +111,7 @@ impl Scheduler {
         let (slot, resource) = (self.fleet.slot(&key.namespace), &*key.name);
         if self.fleet.scores(slot, resource) != scores.as_ref() {
             self.fleet.replace_scores(slot, resource, scores);
-            for (key, Entry { subject, memory }) in &self.placements {
+            for (key, Entry { subject, memory }) in &mut self.placements {
                 let (Some(memory), Ok(rules)) = (memory, &subject.rules) else { continue };
                 if let Some(time) = memory.follow_scores(slot, resource, rules, &self.fleet) {
                     self.agenda.by(key, time);
@@ -169,14 +190,16 @@ impl Scheduler {
             }
             _ => {
                 self.agenda.at_once(&key);
-                self.placements.insert(key, Entry { subject, memory: None });
+                let entry = Entry { subject, memory: None };
+                self.reads_changed |= entry.reads().is_some();
+                self.reads_changed |= self.placements.insert(key, entry).is_some_and(|old| old.reads().is_some());
             }
         }
     }
 
     /// Its decisions stay, for the garbage collector or another controller.
     pub fn remove_placement(&mut self, key: &Key) {
-        self.placements.remove(key);
+        self.reads_changed |= self.placements.remove(key).is_some_and(|old| old.reads().is_some());
         self.agenda.cancel(key);
         self.ledger.promise(key, &Slots::default(), &mut self.fleet);
     }
@@ -215,11 +238,41 @@ impl Scheduler {
 
     /// Decides one Placement. The caller makes the writes and passes the resulting objects back in.
     pub fn run(&mut self, placement: &Key, now: Timestamp) -> Option<Run> {
+        self.evaluate(placement, u64::MAX)?;
+        self.decide(placement, now)
+    }
+
+    /// Like [`Self::run`], but with a bound on CEL work. A Placement that needs more goes to the back of the agenda,
+    /// and until it is through, has a run only to take out clusters that are gone.
+    pub fn step(&mut self, placement: &Key, now: Timestamp) -> Option<Run> {
+        if self.evaluate(placement, STEPS_PER_TURN)?.is_complete() {
+            return self.decide(placement, now);
+        }
+        let available = &self.placements.get(placement)?.memory.as_ref()?.pool.available;
+        let has_lost = self.ledger.account(placement).listed().not_in(available).next().is_some();
+        let run = has_lost.then(|| self.decide(placement, now)).flatten();
+        self.agenda.cancel(placement);
+        self.agenda.by(placement, now);
+        run
+    }
+
+    fn evaluate(&mut self, placement: &Key, steps: u64) -> Option<&Pool> {
+        if std::mem::take(&mut self.reads_changed) {
+            let mut all = Reads::default();
+            self.placements.values().filter_map(Entry::reads).for_each(|reads| all.merge(reads));
+            self.dossiers.cover(all);
+        }
         let Entry { subject, memory } = self.placements.get_mut(placement)?;
-        let pool = match memory.take() {
-            Some(memory) => memory.pool,
-            None => Pool::new(&placement.namespace, subject.rules.as_ref().ok(), &self.fleet, &self.sets),
-        };
+        let rules = subject.rules.as_ref().ok();
+        let blank = || Memory::blank(Pool::new(&placement.namespace, rules, &self.fleet, &self.sets));
+        let pool = &mut memory.get_or_insert_with(blank).pool;
+        pool.evaluate(rules, &self.fleet, &self.dossiers, steps);
+        Some(pool)
+    }
+
+    fn decide(&mut self, placement: &Key, now: Timestamp) -> Option<Run> {
+        let Entry { subject, memory } = self.placements.get_mut(placement)?;
+        let pool = memory.take()?.pool;
         let scene = Scene { subject, pool: &pool, account: self.ledger.account(placement), fleet: &self.fleet, now };
         let (run, selection) = run::run(&scene, &self.ledger);
         self.agenda.cancel(placement);
@@ -232,10 +285,11 @@ impl Scheduler {
 
     /// What a run would decide now, and why. It alters neither the agenda nor any later run.
     pub fn explain(&mut self, placement: &Key, now: Timestamp) -> Option<Explanation> {
-        let subject = &self.placements.get(placement)?.subject;
-        let pool = Pool::new(&placement.namespace, subject.rules.as_ref().ok(), &self.fleet, &self.sets);
+        self.evaluate(placement, u64::MAX)?;
+        let Entry { subject, memory } = self.placements.get(placement)?;
+        let pool = &memory.as_ref()?.pool;
         let account = self.ledger.account(placement);
-        Some(explain::explain(&Scene { subject, pool: &pool, account, fleet: &self.fleet, now }))
+        Some(explain::explain(&Scene { subject, pool, account, fleet: &self.fleet, now }))
     }
 
     /// The `resourceVersion` of a Placement as it was last given, if it gets runs.

@@ -56,9 +56,16 @@ impl Satisfaction {
             let message = format!("No ManagedCluster is selected: {}", causes(selection, rules, pool));
             Self::unmet("NoManagedClusterMatched", message)
         } else if missing > 0 {
-            Self::unmet(UNSCHEDULED, format!("{missing} cluster decisions unscheduled{}", by_spread(selection)))
+            Self::unmet(
+                UNSCHEDULED,
+                format!("{missing} cluster decisions unscheduled{}{}", by_spread(selection), left_out(pool)),
+            )
         } else {
-            Self { met: true, reason: "AllDecisionsScheduled", message: "All cluster decisions scheduled".into() }
+            Self {
+                met: true,
+                reason: "AllDecisionsScheduled",
+                message: format!("All cluster decisions scheduled{}", left_out(pool)),
+            }
         }
     }
 
@@ -75,19 +82,37 @@ fn by_spread(selection: &Selection) -> String {
     }
 }
 
-/// Counts the available clusters by why they are not selected, the commonest cause first.
+/// A failing expression is told of even when other clusters are selected.
+fn left_out(pool: &Pool) -> String {
+    if pool.failures.is_empty() { String::new() } else { format!("; left out: {}", tally(cel_errors(pool))) }
+}
+
+fn cel_errors(pool: &Pool) -> impl Iterator<Item = (usize, String)> {
+    let errors = count(pool.failures.values().map(|(_, error)| error));
+    errors.map(|(count, error)| (count, format!("CEL error{}: {error}", if count == 1 { "" } else { "s" })))
+}
+
+fn count<T: Ord>(items: impl Iterator<Item = T>) -> impl Iterator<Item = (usize, T)> {
+    let mut counts = BTreeMap::new();
+    items.for_each(|item| *counts.entry(item).or_insert(0) += 1);
+    counts.into_iter().map(|(item, count)| (count, item))
+}
+
+/// Counts the available clusters by why they are not selected.
 fn causes(selection: &Selection, rules: &Rules, pool: &Pool) -> String {
     if rules.wanted == Some(0) {
         return "numberOfClusters is 0".into();
     }
-    let mut by_taint = BTreeMap::new();
-    for taint in selection.repelled.values() {
-        *by_taint.entry(taint::describe(taint)).or_insert(0) += 1;
-    }
-    let tainted = by_taint.into_iter().map(|(cause, count)| (count, cause));
+    let tainted = count(selection.repelled.values().map(|taint| taint::describe(taint)));
     let keyless = (selection.candidates.count(), "lacking a topologyKey".into());
-    let unmatched = (pool.available.count() - pool.matched.count(), "matching no predicate".into());
-    let mut causes: Vec<_> = tainted.chain([unmatched, keyless]).filter(|(count, _)| *count > 0).collect();
+    let unmatched =
+        (pool.available.count() - pool.matched.count() - pool.failures.len(), "matching no predicate".into());
+    tally(tainted.chain([unmatched, keyless]).chain(cel_errors(pool)))
+}
+
+/// The commonest cause comes first.
+fn tally(causes: impl Iterator<Item = (usize, String)>) -> String {
+    let mut causes: Vec<_> = causes.filter(|(count, _)| *count > 0).collect();
     causes.sort_by_key(|(count, _)| Reverse(*count));
     if causes.len() > CAUSES_SHOWN {
         let rest = causes.drain(CAUSES_SHOWN..).map(|(count, _)| count).sum();

@@ -4,6 +4,7 @@
 //! writes to a task of their own, so a slow or refused write holds up only its own Placement. Nothing is decided
 //! while a watch is listing, since a partial fleet would take clusters out of their decisions.
 
+mod events;
 mod feed;
 mod turns;
 mod write;
@@ -12,13 +13,14 @@ use std::time::Duration;
 
 use berth_runtime::health::Health;
 use berth_scheduler::{Key, Scheduler};
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use kube::Client;
 use prometheus_client::metrics::counter::Counter;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
+use self::events::Recorder;
 use self::feed::Feed;
 use self::turns::Turns;
 use self::write::Writer;
@@ -39,6 +41,7 @@ pub struct Context {
     runs: Counter,
     writes: Counter,
     failures: Counter,
+    dropped_events: Counter,
 }
 
 impl Context {
@@ -48,6 +51,7 @@ impl Context {
             runs: counter("placement_runs", "Times that a Placement was decided"),
             writes: counter("placement_writes", "Write requests for Placements and PlacementDecisions"),
             failures: counter("placement_write_failures", "Those of the write requests that failed"),
+            dropped_events: counter("placement_dropped_events", "Events that were not recorded"),
             client,
             health,
             strict_ocm,
@@ -57,6 +61,11 @@ impl Context {
 
 /// Runs while this replica leads, and is dropped when it stops. So nothing that writes may be detached from it.
 pub async fn run(context: &Context) -> anyhow::Result<()> {
+    let (recorder, recording) = Recorder::new(context.client.clone(), context.dropped_events.clone());
+    tokio::try_join!(schedule(context, recorder), recording.map(Ok)).map(drop)
+}
+
+async fn schedule(context: &Context, recorder: Recorder) -> anyhow::Result<()> {
     let mut starting = Some(context.health.pending("placements"));
     let mut events = feed::events(&context.client).ready_chunks(EVENT_BATCH);
     let (mut scheduler, mut feed, mut turns) = (Scheduler::new(context.strict_ocm), Feed::default(), Turns::default());
@@ -67,13 +76,14 @@ pub async fn run(context: &Context) -> anyhow::Result<()> {
             starting.take();
             let now = Timestamp::now();
             for key in due(&scheduler, &turns, now, RUN_BATCH.min(WRITING_PLACEMENTS - writing.len())) {
+                // Unfinished CEL work ends the batch, so that what came in meanwhile goes before more of it.
+                let Some(run) = scheduler.step(&key, now) else { break };
                 context.runs.inc();
-                match scheduler.run(&key, now) {
-                    Some(run) if !run.writes_nothing() => {
-                        turns.begin(key);
-                        writing.spawn(Writer::new(context, run).write());
-                    }
-                    _ => turns.forget(&key),
+                if run.writes_nothing() {
+                    turns.forget(&key);
+                } else {
+                    turns.begin(key);
+                    writing.spawn(Writer::new(context, recorder.clone(), run).write());
                 }
             }
             let next = scheduler.agenda().find(|(_, key)| turns.is_free(key));

@@ -17,6 +17,7 @@ use prometheus_client::metrics::counter::Counter;
 use serde_json::json;
 
 use super::Context;
+use super::events::Recorder;
 
 const FIELD_MANAGER: &str = "berth-hub";
 /// How many of one Placement's decisions are written at once.
@@ -54,17 +55,19 @@ pub struct Writer {
     run: Run,
     placements: Api<Guarded<Placement>>,
     decisions: Api<PlacementDecision>,
+    recorder: Recorder,
     writes: Counter,
     failures: Counter,
 }
 
 impl Writer {
-    pub fn new(context: &Context, run: Run) -> Self {
+    pub fn new(context: &Context, recorder: Recorder, run: Run) -> Self {
         Self {
             placements: Api::namespaced(context.client.clone(), &run.placement.namespace),
             decisions: Api::namespaced(context.client.clone(), &run.placement.namespace),
             writes: context.writes.clone(),
             failures: context.failures.clone(),
+            recorder,
             run,
         }
     }
@@ -105,6 +108,10 @@ impl Writer {
             let mut first_failure = Ok(());
             for (edit, (mut versions, result)) in wave.iter().zip(done) {
                 let key = self.run.placement.sibling(edit.name.clone());
+                if result.is_ok() && !latest.contains_key(&edit.name) {
+                    let events = self.run.events.iter().filter(|event| event.decision == edit.name);
+                    events.for_each(|event| self.recorder.record(&self.run, event));
+                }
                 versions.dedup();
                 latest.extend(versions.pop().map(|version| (edit.name.clone(), version)));
                 superseded.extend(versions.into_iter().map(|version| Superseded::Decision(key.clone(), version)));

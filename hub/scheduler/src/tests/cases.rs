@@ -2,13 +2,13 @@ use serde_json::{Value, json};
 
 use super::world::{World, cluster, key, object};
 
-const SATISFIED: &str = "PlacementSatisfied";
+pub const SATISFIED: &str = "PlacementSatisfied";
 
-fn labelled(labels: Value) -> Value {
+pub fn labelled(labels: Value) -> Value {
     json!([{"requiredClusterSelector": {"labelSelector": {"matchLabels": labels}}}])
 }
 
-fn ranked_by(count: u32, coordinate: Value, weight: i32) -> Value {
+pub fn ranked_by(count: u32, coordinate: Value, weight: i32) -> Value {
     let configurations = json!([{"scoreCoordinate": coordinate, "weight": weight}]);
     json!({"numberOfClusters": count, "prioritizerPolicy": {"mode": "Exact", "configurations": configurations}})
 }
@@ -21,21 +21,21 @@ fn canary(labels: Value) -> Value {
     json!([{"groupName": "canary", "groupClusterSelector": {"labelSelector": {"matchLabels": labels}}}])
 }
 
-fn sized(name: &str, env: &str, cpu: &str) -> Value {
+pub fn sized(name: &str, env: &str, cpu: &str) -> Value {
     let mut cluster = cluster(name, json!({"env": env}), json!([]));
     let claims = json!([{"name": "zone", "value": "ignored"}, {"name": "zone", "value": name}]);
     cluster["status"] = json!({"allocatable": {"cpu": cpu}, "capacity": {"cpu": "99"}, "clusterClaims": claims});
     cluster
 }
 
-fn scores(cluster: &str, value: i32, valid_until: &str) -> Value {
+pub fn scores(cluster: &str, value: i32, valid_until: &str) -> Value {
     let status = json!({"scores": [{"name": "free", "value": value}], "validUntil": valid_until});
     json!({"kind": "AddOnPlacementScore", "metadata": {"namespace": cluster, "name": "load"}, "status": status})
 }
 
 /// `a` to `c` are prod, `d` is dev, and `gpu` is tainted.
-fn small_fleet() -> World {
-    let mut world = World::bound();
+pub fn small_fleet() -> World {
+    let mut world = World::bound(false);
     for (name, env, cpu) in [("a", "prod", "4"), ("b", "prod", "16"), ("c", "prod", "7500m"), ("d", "dev", "2")] {
         world.put(sized(name, env, cpu));
     }
@@ -44,8 +44,8 @@ fn small_fleet() -> World {
     world
 }
 
-fn large_fleet(size: usize) -> World {
-    let mut world = World::bound();
+pub fn large_fleet(size: usize) -> World {
+    let mut world = World::bound(false);
     (0..size).for_each(|number| world.put(cluster(&format!("c{number:03}"), json!({}), json!([]))));
     world
 }
@@ -105,7 +105,7 @@ fn an_unmet_placement_says_why() {
 
 #[test]
 fn a_faulty_spec_keeps_the_last_good_decisions_and_names_the_field() {
-    let cel = json!([{"requiredClusterSelector": {"celSelector": {"celExpressions": ["true"]}}}]);
+    let cel = json!([{"requiredClusterSelector": {"celSelector": {"celExpressions": ["cluster.name == 1"]}}}]);
     let cases = [
         (json!({"numberOfClusters": -1}), "spec.numberOfClusters"),
         (json!({"predicates": labelled(json!({"a b": "c"}))}), "predicates[0].requiredClusterSelector.labelSelector"),
@@ -115,6 +115,8 @@ fn a_faulty_spec_keeps_the_last_good_decisions_and_names_the_field() {
         (json!({"prioritizerPolicy": {"mode": "exact"}}), "prioritizerPolicy.mode"),
         (json!({"prioritizerPolicy": {"configurations": [{}]}}), "configurations[0].scoreCoordinate:"),
         (ranked_by(1, json!({"builtIn": "Stedy"}), 1), "builtIn: \"Stedy\" is not a prioritizer; use Steady"),
+        (ranked_by(1, json!({"builtIn": "Spread"}), 1), "Spread needs spec.spreadPolicy"),
+        (json!({"sortBy": "Score", "scoreRateLimit": "99999999999h"}), "spec.scoreRateLimit"),
         (ranked_by(1, json!({"type": "AddOn"}), 1), "scoreCoordinate.addOn"),
         (grouped(json!({"clustersPerDecisionGroup": "5"})), "clustersPerDecisionGroup"),
         (grouped(json!({"decisionGroups": canary(json!({"a": "b c"}))})), "decisionGroups[0].groupClusterSelector"),
@@ -193,12 +195,14 @@ fn placements_decided_together_balance_before_anything_is_written() {
 }
 
 #[test]
-fn a_negative_steady_weight_does_not_write_without_pause() {
+fn a_negative_steady_weight_keeps_its_pick() {
     let mut world = small_fleet();
     world.place("p", ranked_by(1, json!({"builtIn": "Steady"}), -1));
     assert_eq!(world.selected("p"), "a");
+    world.writes.clear();
     world.wait(600);
-    assert_eq!(world.selected("p"), "b");
+    world.scheduler.retry(&key("p"));
+    assert_eq!((&*world.selected("p"), world.writes.len()), ("a", 0));
 }
 
 #[test]

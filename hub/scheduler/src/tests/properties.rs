@@ -1,4 +1,6 @@
-//! Random histories, in which the incremental index must never differ from a scheduler that starts from scratch.
+//! Random histories, through which three promises must hold: the incremental index never differs from a scheduler that
+//! starts from scratch, a second run changes nothing, and no write or failure leaves a retained cluster in no slice.
+//! [`World::write`] checks the last after every single write.
 
 use berth_crds::ocm::{CLUSTER_SET_LABEL, PLACEMENT_LABEL};
 use proptest::collection::vec;
@@ -14,6 +16,14 @@ use crate::Key;
 const CLUSTERS: &[&str] = &["a", "b", "c", "c10", "c2", "d", "e", "f"];
 const PLACEMENTS: &[&str] = &["p", "q", "r"];
 const SETS: &[&str] = &["fleet", "prod"];
+const ZONES: &[&str] = &["x", "y", "z"];
+const EXPRESSIONS: &[&str] = &[
+    "managedCluster.metadata.labels.env == 'prod'",
+    "managedCluster.status.clusterClaims.exists(claim, claim.value != 'x')",
+    "int(managedCluster.status.allocatable.cpu) > 3",
+    "managedCluster.scores('load').all(score, score.value > -50)",
+    "!has(managedCluster.spec.taints)",
+];
 const TIMES: &[&str] = &["2030-01-01T00:00:20Z", "2030-01-01T00:01:00Z", "2030-01-01T00:03:00Z"];
 
 #[derive(Clone, Debug)]
@@ -36,16 +46,21 @@ fn cluster(name: impl Strategy<Value = &'static str>) -> impl Strategy<Value = V
     let taint = (select(&["NoSelect", "NoSelectIfNew", "PreferNoSelect"][..]), select(TIMES))
         .prop_map(|(effect, time)| json!({"key": "t", "effect": effect, "timeAdded": time}));
     let set = select(&["fleet", "fleet", "fleet", "other"][..]);
-    (name, set, env(), option::weighted(0.3, taint), 1..12).prop_map(|(name, set, env, taint, cpu)| {
-        let mut cluster = object("ManagedCluster", name, json!({"taints": Vec::from_iter(taint)}));
-        cluster["metadata"]["labels"] = json!({CLUSTER_SET_LABEL: set, "env": env["matchLabels"]["env"]});
-        cluster["status"] = json!({"allocatable": {"cpu": cpu}, "capacity": {"cpu": 12}});
-        cluster
-    })
+    (name, set, env(), option::weighted(0.3, taint), 1..12, option::weighted(0.8, select(ZONES))).prop_map(
+        |(name, set, env, taint, cpu, zone)| {
+            let mut cluster = object("ManagedCluster", name, json!({"taints": Vec::from_iter(taint)}));
+            cluster["metadata"]["labels"] = json!({CLUSTER_SET_LABEL: set, "env": env["matchLabels"]["env"]});
+            cluster["status"] = json!({"allocatable": {"cpu": cpu}, "capacity": {"cpu": 12}});
+            if let Some(zone) = zone {
+                cluster["status"]["clusterClaims"] = json!([{"name": "zone", "value": zone}]);
+            }
+            cluster
+        },
+    )
 }
 
 fn spec() -> impl Strategy<Value = Value> {
-    let weights = (0..3, option::weighted(0.3, 1..3), -2..3, -2..3, prop::bool::weighted(0.1));
+    let weights = (-1..3, option::weighted(0.3, 1..3), -2..3, -2..3, prop::bool::weighted(0.1));
     let policy = weights.prop_map(|(steady, balance, cpu, add_on, misspelt)| {
         let built_in = |name, weight| json!({"scoreCoordinate": {"builtIn": name}, "weight": weight});
         let score = json!({"type": "AddOn", "addOn": {"resourceName": "load", "scoreName": "free"}});
@@ -56,14 +71,26 @@ fn spec() -> impl Strategy<Value = Value> {
             {"scoreCoordinate": score, "weight": add_on},
         ]})
     });
-    let predicate = env().prop_map(|env| json!({"requiredClusterSelector": {"labelSelector": env}}));
+    let predicate = (option::of(env()), vec(select(EXPRESSIONS), 0..3)).prop_map(|(env, expressions)| {
+        let (labels, cel) = (env.unwrap_or(json!({})), json!({"celExpressions": expressions}));
+        json!({"requiredClusterSelector": {"labelSelector": labels, "celSelector": cel}})
+    });
+    let topology = select(&[("env", "Label"), ("zone", "Claim")][..]);
+    let term = (topology, 1..3, select(&["DoNotSchedule", "ScheduleAnyway"][..])).prop_map(|((key, kind), skew, when)| {
+        json!({"topologyKey": key, "topologyKeyType": kind, "maxSkew": skew, "whenUnsatisfiable": when})
+    });
+    let additions = (option::weighted(0.4, (vec(term, 1..3), 0..3)), select(&["ClusterName", "Score"][..]));
     let toleration = option::of(0..60).prop_map(|seconds| json!({"operator": "Exists", "tolerationSeconds": seconds}));
     let group = env().prop_map(|env| json!({"groupName": "canary", "groupClusterSelector": {"labelSelector": env}}));
     let size = select(vec![json!("100%"), json!("50%"), json!(1), json!(2)]);
     let parts = (vec(select(SETS), 0..2), option::weighted(0.6, 0..4), vec(predicate, 0..2), vec(toleration, 0..2));
-    (parts, policy, vec(group, 0..2), size).prop_map(
-        |((sets, count, predicates, tolerations), policy, groups, size)| {
+    (parts, policy, vec(group, 0..2), size, additions).prop_map(
+        |((sets, count, predicates, tolerations), mut policy, groups, size, (spread, sort_by))| {
+            let (terms, weight) = spread.unwrap_or_default();
+            let spread = json!({"scoreCoordinate": {"builtIn": "Spread"}, "weight": weight});
+            policy["configurations"].as_array_mut().unwrap().push(spread);
             json!({
+                "spreadPolicy": {"spreadConstraints": terms}, "sortBy": sort_by, "scoreRateLimit": "30s",
                 "clusterSets": sets, "numberOfClusters": count, "predicates": predicates, "tolerations": tolerations,
                 "prioritizerPolicy": policy,
                 "decisionStrategy": {"groupStrategy": {"decisionGroups": groups, "clustersPerDecisionGroup": size}},
@@ -116,7 +143,12 @@ fn settle_and_compare(world: &mut World, mut budget: Option<usize>) {
         let Some(key) = world.next_due() else { return };
         let run = world.scheduler.run(&key, world.now);
         assert_eq!(run, world.fresh_scheduler().run(&key, world.now));
-        world.write(&run.unwrap(), budget.take().unwrap_or(usize::MAX));
+        let budget = budget.take();
+        world.write(&run.unwrap(), budget.unwrap_or(usize::MAX));
+        if budget.is_none() {
+            let second = world.fresh_scheduler().run(&key, world.now).unwrap();
+            assert!(second.writes_nothing(), "a second run: {second:#?}");
+        }
     }
     panic!("the runs never end");
 }
@@ -138,12 +170,12 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 96, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn the_index_equals_a_run_from_scratch_after_any_history(
+    fn runs_equal_those_from_scratch_settle_at_once_and_never_drop_a_cluster(
         clusters in CLUSTERS.iter().map(|&name| cluster(Just(name))).collect::<Vec<_>>(),
         specs in vec(spec(), PLACEMENTS.len()),
         steps in vec(step(), 1..40),
     ) {
-        let mut world = World::bound();
+        let mut world = World::bound(false);
         clusters.into_iter().for_each(|cluster| world.put(cluster));
         PLACEMENTS.iter().zip(specs).for_each(|(name, spec)| world.place(name, spec));
         let mut budget = None;

@@ -7,23 +7,32 @@ use serde_json::{Value, json};
 use super::world::World;
 
 #[test]
-fn recorded_cases_without_cel_get_the_same_answer() {
+fn the_sample_of_recorded_cases_gets_the_same_answers() {
+    assert_eq!(compare(include_str!("recorded.jsonl")), 120);
+}
+
+#[test]
+fn all_recorded_cases_get_the_same_answers() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/conformance/placement.jsonl");
-    let Ok(lines) = std::fs::read_to_string(path) else {
+    match std::fs::read_to_string(path) {
+        Ok(lines) => assert!(compare(&lines) >= 360),
         // Unlike `eprintln!`, this is not hidden when the test passes.
-        return writeln!(std::io::stderr(), "SKIPPED the recorded cases: no {path}").unwrap();
-    };
-    let mut compared = 0;
-    for line in lines.lines().filter(|line| !line.contains("celSelector")) {
-        let case: Value = serde_json::from_str(line).unwrap();
-        let mut world = World::empty();
-        case["objects"].as_array().unwrap().iter().for_each(|object| world.put(object.clone()));
-        world.settle();
-        assert_eq!(outcome(&world), case["expect"], "{}", case["name"]);
-        compared += 1;
+        Err(_) => writeln!(std::io::stderr(), "SKIPPED the full set of recorded cases: no {path}").unwrap(),
     }
-    println!("{compared} cases agree");
-    assert!(compared > 0);
+}
+
+/// Returns the number of cases. Each must hold with and without `--strict-ocm`.
+fn compare(lines: &str) -> usize {
+    for line in lines.lines() {
+        let case: Value = serde_json::from_str(line).unwrap();
+        for strict_ocm in [false, true] {
+            let mut world = World::empty(strict_ocm);
+            case["objects"].as_array().unwrap().iter().for_each(|object| world.put(object.clone()));
+            world.settle();
+            assert_eq!(outcome(&world), case["expect"], "{}, strict: {strict_ocm}", case["name"]);
+        }
+    }
+    lines.lines().count()
 }
 
 fn outcome(world: &World) -> Value {

@@ -19,6 +19,9 @@ pub struct World {
     objects: BTreeMap<(String, Key), Value>,
     /// Every write to a decision since this was last cleared, such as `list p-decision-1`.
     pub writes: Vec<String>,
+    /// Likewise, the reason and note of every Event.
+    pub events: Vec<String>,
+    strict_ocm: bool,
 }
 
 pub fn key(name: &str) -> Key {
@@ -61,14 +64,15 @@ fn feed(scheduler: &mut Scheduler, kind: &str, key: &Key, object: Option<&Value>
 }
 
 impl World {
-    pub fn empty() -> Self {
+    pub fn empty(strict_ocm: bool) -> Self {
         let now = "2030-01-01T00:00:00Z".parse().unwrap();
-        Self { scheduler: Scheduler::default(), now, objects: BTreeMap::new(), writes: Vec::new() }
+        let (writes, events) = (Vec::new(), Vec::new());
+        Self { scheduler: Scheduler::new(strict_ocm), now, objects: BTreeMap::new(), writes, events, strict_ocm }
     }
 
     /// With the set `fleet`, bound to `team`.
-    pub fn bound() -> Self {
-        let mut world = Self::empty();
+    pub fn bound(strict_ocm: bool) -> Self {
+        let mut world = Self::empty(strict_ocm);
         world.put(object("ManagedClusterSet", "fleet", json!({})));
         world.put(object("ManagedClusterSetBinding", "fleet", json!({})));
         world
@@ -102,7 +106,7 @@ impl World {
 
     /// A scheduler that has seen only the present objects, and those in reverse order.
     pub fn fresh_scheduler(&self) -> Scheduler {
-        let mut scheduler = Scheduler::default();
+        let mut scheduler = Scheduler::new(self.strict_ocm);
         self.objects.iter().rev().for_each(|((kind, key), object)| feed(&mut scheduler, kind, key, Some(object)));
         scheduler
     }
@@ -144,6 +148,7 @@ impl World {
         assert!(states.iter().all(|state| retained.is_subset(state)), "a cluster flickers in {run:#?}");
 
         actions.iter().take(budget).for_each(|(name, action)| self.act(run, name, action));
+        self.events.extend(run.events.iter().map(|event| format!("{}: {}", event.reason, event.note)));
         if budget <= actions.len() {
             self.scheduler.retry(placement);
         } else if let Some(status) = &run.status {
@@ -208,7 +213,9 @@ impl World {
                 let labels = decision.metadata.labels.as_ref().unwrap();
                 assert_eq!(labels[GROUP_INDEX_LABEL], group.decision_group_index.to_string());
                 assert_eq!(labels[GROUP_NAME_LABEL], group.decision_group_name);
-                assert!(decision.clusters().is_sorted() && decision.clusters().count() <= 100, "{decision:?}");
+                let entries = decision.status.iter().flat_map(|status| &status.decisions);
+                let is_sorted = entries.is_sorted_by_key(|it| (-it.score.unwrap_or(0), &it.cluster_name));
+                assert!(is_sorted && decision.clusters().count() <= 100, "{decision:?}");
                 clusters.extend(decision.clusters().map(Into::into));
             }
             assert_eq!(group.cluster_count as usize, clusters.len());

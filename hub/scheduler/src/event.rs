@@ -1,0 +1,98 @@
+//! Words a run's edits as Kubernetes Events: Open Cluster Management's, and one for each cluster that leaves.
+//!
+//! Their number and length are bounded, whatever the size of the fleet.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use berth_crds::names::clip;
+
+use crate::edit::{Action, Edit};
+use crate::explain::Judge;
+use crate::fleet::Slot;
+use crate::run::Scene;
+use crate::select::Selection;
+
+/// How many edits, and how many departures, of one run get an Event of their own.
+const MOST_TOLD: usize = 10;
+/// The API server takes 1024 bytes.
+const NOTE_BYTES: usize = 1000;
+const REMOVED: (&str, &str) = ("ClusterRemoved", "DecisionUpdated");
+
+/// An Event about a Placement, which is true once the edit of `decision` has been made.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub decision: Arc<str>,
+    pub reason: &'static str,
+    pub action: &'static str,
+    pub note: String,
+    pub is_warning: bool,
+}
+
+impl Event {
+    fn new(decision: &Arc<str>, (reason, action): (&'static str, &'static str), mut note: String) -> Self {
+        if note.len() > NOTE_BYTES {
+            note.truncate(note.floor_char_boundary(NOTE_BYTES));
+            note.push_str("......");
+        }
+        Self { decision: decision.clone(), reason, action, note, is_warning: false }
+    }
+
+    /// Whether it tells only what the PlacementDecision shows anyway.
+    pub fn is_routine(&self) -> bool {
+        self.reason != REMOVED.0
+    }
+}
+
+pub fn of(waves: &[Vec<Edit>], scene: &Scene, selection: &Selection) -> Vec<Event> {
+    if waves.is_empty() {
+        return Vec::new();
+    }
+    let (mut events, key) = (departures(scene, selection), &scene.subject.key);
+    let mut scored: Vec<_> = selection.board.iter().flat_map(|_| selection.candidates.iter()).collect();
+    scene.fleet.sort_by_name(&mut scored);
+    let expired = selection.board.iter().flat_map(|board| scored.iter().flat_map(|&slot| board.expired(slot)));
+    let expired = expired.take(MOST_TOLD).collect::<Vec<_>>().join(" ");
+
+    let (mut seen, mut updated) = (HashSet::new(), None);
+    for Edit { name, actions, .. } in waves.iter().flatten().filter(|edit| seen.insert(&edit.name)).take(MOST_TOLD) {
+        let note =
+            |verb| format!("Decision {name} is {verb} with placement {} in namespace {}", key.name, key.namespace);
+        events.extend(actions.iter().filter_map(|action| match action {
+            Action::Create(_) => Some(Event::new(name, ("DecisionCreate", "DecisionCreated"), note("created"))),
+            Action::Delete => Some(Event::new(name, ("DecisionDelete", "DecisionDeleted"), note("deleted"))),
+            Action::Label(_) => None,
+            Action::List(_) => {
+                updated.get_or_insert(name);
+                let is_warning = !expired.is_empty();
+                let warning = if is_warning { format!(": AddOnPlacementScores {expired} expired") } else { "".into() };
+                let event = Event::new(name, ("DecisionUpdate", "DecisionUpdated"), note("updated") + &warning);
+                Some(Event { is_warning, ..event })
+            }
+        }));
+    }
+    if let Some((name, board)) = updated.zip(selection.board.as_ref()) {
+        let totals = scored.iter().map(|&slot| format!("{}:{} ", scene.fleet.name(slot), board.total(slot)));
+        events.push(Event::new(name, ("ScoreUpdate", "ScoreUpdated"), totals.take(NOTE_BYTES / 3).collect()));
+    }
+    events
+}
+
+fn departures(scene: &Scene, selection: &Selection) -> Vec<Event> {
+    let mut gone: Vec<Slot> = scene.account.listed().not_in(&selection.selected).collect();
+    if gone.is_empty() {
+        return Vec::new();
+    }
+    scene.fleet.sort_by_name(&mut gone);
+    let judge = Judge::new(scene, selection);
+    let event = |(position, &slot)| {
+        let slice = scene.account.slices().find(|slice| slice.clusters.contains(&slot))?;
+        let others = match gone.len() - MOST_TOLD.min(gone.len()) {
+            untold if untold > 0 && position == MOST_TOLD - 1 => format!(". {untold} more left with it"),
+            _ => String::new(),
+        };
+        let note = format!("Cluster {} left: {}{others}", clip(scene.fleet.name(slot), 63), judge.verdict(slot).1);
+        Some(Event::new(&slice.name, REMOVED, note))
+    };
+    gone.iter().enumerate().take(MOST_TOLD).filter_map(event).collect()
+}

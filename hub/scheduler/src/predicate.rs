@@ -1,0 +1,121 @@
+//! A Placement's predicates: selectors, which cost next to nothing, and CEL expressions, whose work is counted.
+
+use berth_cel::{Budget, EvalError, Facts, Program, Reads, Scores};
+use berth_crds::names::clip;
+use berth_crds::ocm::{ClaimSelector, ClusterPredicate};
+use berth_crds::selector::Selector;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+
+use crate::cluster::{Cluster, Pairs};
+use crate::rules::{Misconfiguration, fault};
+
+const MOST_EXPRESSIONS: usize = 64;
+/// The work that all of a Placement's expressions may do for one cluster.
+const STEPS_PER_CLUSTER: u64 = 2 * Budget::PER_EVALUATION;
+
+/// The position of a predicate, and how its expression failed.
+pub type Failure = (usize, EvalError);
+
+#[derive(Debug, PartialEq)]
+pub struct Predicates {
+    list: Vec<(Matcher, Vec<Program>)>,
+    /// Absent if there is no expression.
+    pub reads: Option<Reads>,
+}
+
+impl Predicates {
+    pub fn compile(predicates: &[ClusterPredicate]) -> Result<Self, Misconfiguration> {
+        let selectors = predicates.iter().map(|predicate| &predicate.required_cluster_selector);
+        if selectors.clone().map(|it| it.cel_selector.cel_expressions.len()).sum::<usize>() > MOST_EXPRESSIONS {
+            let problem = format!("there are too many CEL expressions; keep at most {MOST_EXPRESSIONS}");
+            return Err(fault("spec.predicates", problem));
+        }
+        let (mut list, mut reads) = (Vec::new(), None::<Reads>);
+        for (index, selector) in selectors.enumerate() {
+            let field = format!("spec.predicates[{index}].requiredClusterSelector");
+            let matcher = Matcher::compile(&field, &selector.label_selector, &selector.claim_selector)?;
+            let compile = |(index, source): (_, &String)| {
+                Program::compile(source).map_err(|it| fault(format!("{field}.celSelector.celExpressions[{index}]"), it))
+            };
+            let programs: Vec<_> =
+                selector.cel_selector.cel_expressions.iter().enumerate().map(compile).collect::<Result<_, _>>()?;
+            programs.iter().for_each(|program| reads.get_or_insert_default().merge(&program.reads()));
+            list.push((matcher, programs));
+        }
+        Ok(Self { list, reads })
+    }
+
+    /// Whether the cluster matches, if the selectors alone can tell.
+    pub fn by_selectors(&self, cluster: &Cluster) -> Option<bool> {
+        let mut answer = Some(self.list.is_empty());
+        for (_, programs) in self.list.iter().filter(|(matcher, _)| matcher.matches(cluster)) {
+            if programs.is_empty() {
+                return Some(true);
+            }
+            answer = None;
+        }
+        answer
+    }
+
+    /// Whether every selector treats the two alike.
+    pub fn selectors_agree(&self, a: &Cluster, b: &Cluster) -> bool {
+        self.list.iter().all(|(matcher, _)| matcher.matches(a) == matcher.matches(b))
+    }
+
+    /// Whether the cluster matches, or the first failure if it does not. Also returns the work done.
+    pub fn evaluate(&self, cluster: &Cluster, facts: &Facts, scores: &Scores) -> (Result<bool, Failure>, u64) {
+        let (mut budget, mut answer) = (Budget::new(STEPS_PER_CLUSTER), Ok(false));
+        for (index, (_, programs)) in self.list.iter().enumerate().filter(|(_, it)| it.0.matches(cluster)) {
+            let mut results = programs.iter().map(|program| program.eval(facts, scores, &mut budget));
+            match results.find(|result| *result != Ok(true)) {
+                None => return (Ok(true), budget.spent()),
+                Some(Err(EvalError::Exhausted)) => answer = answer.and(Err((index, EvalError::TooCostly))),
+                Some(Err(error)) => answer = answer.and(Err((index, error))),
+                Some(Ok(_)) => {}
+            }
+        }
+        (answer, budget.spent())
+    }
+
+    /// The part of each predicate that an unmatched cluster fails.
+    pub fn mismatch(&self, cluster: &Cluster, failure: Option<&Failure>) -> String {
+        let parts = self.list.iter().enumerate().map(|(index, (matcher, _))| {
+            let part = matcher.mismatch(cluster).unwrap_or_else(|| match failure {
+                Some((failed, error)) if *failed == index => format!("CEL error: {error}"),
+                _ => "celSelector is not true".into(),
+            });
+            format!("predicates[{index}]: {part}")
+        });
+        clip(&parts.collect::<Vec<_>>().join("; "), 500)
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Matcher {
+    labels: Selector,
+    claims: Selector,
+}
+
+impl Matcher {
+    pub fn compile(field: &str, labels: &LabelSelector, claims: &ClaimSelector) -> Result<Self, Misconfiguration> {
+        let claims = LabelSelector { match_expressions: Some(claims.match_expressions.clone()), match_labels: None };
+        let compile =
+            |part, selector| Selector::compile(selector).map_err(|error| fault(format!("{field}.{part}"), error));
+        Ok(Self { labels: compile("labelSelector", labels)?, claims: compile("claimSelector", &claims)? })
+    }
+
+    pub fn matches(&self, cluster: &Cluster) -> bool {
+        cluster.labels.satisfy(&self.labels) && cluster.claims.satisfy(&self.claims)
+    }
+
+    fn mismatch(&self, cluster: &Cluster) -> Option<String> {
+        let failure = |kind, selector: &Selector, pairs: &Pairs| {
+            let key = &selector.requirements().iter().find(|it| !it.accepts(pairs.get(&it.key)))?.key;
+            Some(match pairs.get(key) {
+                Some(value) => format!("{kind}Selector rejects {key}={}", clip(value, 63)),
+                None => format!("{kind}Selector needs the {kind} {key}"),
+            })
+        };
+        failure("label", &self.labels, &cluster.labels).or_else(|| failure("claim", &self.claims, &cluster.claims))
+    }
+}

@@ -1,0 +1,77 @@
+//! How expressions take part in scheduling. The language itself is tested in its own crate.
+
+use serde_json::{Value, json};
+
+use super::cases::{SATISFIED, scores, sized, small_fleet};
+use super::world::{World, key};
+use crate::Verdict;
+
+fn matching(expression: &str) -> Value {
+    json!({"predicates": [{"requiredClusterSelector": {"celSelector": {"celExpressions": [expression]}}}]})
+}
+
+#[test]
+fn errors_are_counted_by_cause_even_when_the_placement_is_met() {
+    let mut world = small_fleet();
+    world.place("none", matching("managedCluster.metadata.labels.tier == 'gold'"));
+    world.place("some", matching("managedCluster.status.allocatable.cpu == '4'"));
+    assert_eq!([world.selected("none"), world.selected("some")], ["", "a"]);
+    assert_eq!(world.condition("none", SATISFIED)[2], r#"No ManagedCluster is selected: 5 CEL errors: no key "tier""#);
+    let message = r#"All cluster decisions scheduled; left out: 1 CEL error: no key "allocatable""#;
+    assert_eq!(world.condition("some", SATISFIED)[2], message);
+    let explanation = world.scheduler.explain(&key("some"), world.now).unwrap();
+    assert_eq!(explanation.clusters.last().map(|it| (&*it.name, it.verdict)), Some(("gpu", Verdict::CelError)));
+
+    world.remove("ManagedCluster", &key("gpu"));
+    world.settle();
+    assert_eq!(world.condition("some", SATISFIED)[2], "All cluster decisions scheduled");
+}
+
+#[test]
+fn only_what_an_expression_reads_starts_a_run() {
+    let mut upgraded = sized("a", "prod", "4");
+    upgraded["status"]["version"] = json!({"kubernetes": "v1.34.3"});
+    let cases = [
+        (sized("a", "prod", "5"), ""),
+        (sized("a", "dev", "4"), "label"),
+        (upgraded, "version"),
+        (scores("a", 1, "2020-01-01T00:00:00Z"), "score"),
+    ];
+    for (changed, expected) in cases {
+        let mut world = small_fleet();
+        world.place("label", matching("managedCluster.metadata.labels.env == 'prod'"));
+        world.place("version", matching("has(managedCluster.status.version.kubernetes)"));
+        world.place("score", matching("managedCluster.scores('load').size() > 0"));
+        world.settle();
+        world.put(changed);
+        let due: Vec<_> = world.scheduler.agenda().map(|(_, key)| &*key.name).collect();
+        assert_eq!(due.join(" "), expected);
+    }
+}
+
+#[test]
+fn an_expensive_expression_takes_turns_and_drops_no_cluster_meanwhile() {
+    let mut world = small_fleet();
+    world.place("costly", json!({}));
+    world.settle();
+    let digits = "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]";
+    let endless = "abcdefg".chars().fold("true".to_owned(), |inner, name| format!("{digits}.all({name}, {inner})"));
+    world.place("costly", matching(&endless));
+    world.place("plain", json!({}));
+    let step = |world: &mut World| {
+        let key = world.next_due().unwrap();
+        let run = world.scheduler.step(&key, world.now);
+        run.iter().for_each(|run| world.write(run, usize::MAX));
+        (key.name.to_string(), run.is_some())
+    };
+    assert_eq!([step(&mut world), step(&mut world)], [("costly".into(), false), ("plain".into(), true)]);
+
+    world.remove("ManagedCluster", &key("d"));
+    while step(&mut world).0 != "costly" {}
+    assert_eq!(world.groups("costly")[0].1, ["a", "b", "c"], "only the deleted cluster has left");
+    assert_eq!(world.selected("costly"), "");
+    assert!(world.condition("costly", SATISFIED)[2].ends_with("4 CEL errors: too much work for one cluster"));
+    assert!(
+        world.events.iter().any(|it| it.ends_with("a left: predicates[0]: CEL error: too much work for one cluster"))
+    );
+}
