@@ -8,5 +8,6 @@ mod harness;
 mod infra;
 mod outage;
 mod placement;
+mod plan;
 mod registration;
 mod sandbox;

@@ -64,27 +64,27 @@ impl Document {
     }
 }
 
-/// Prints warnings as they come, up to a limit.
+/// Collects warnings up to a limit, and prints them when dropped, so that an error does not lose them.
 #[derive(Default)]
 pub struct Warnings {
-    pub count: usize,
-    /// Collects them instead.
-    #[cfg(test)]
-    kept: Vec<String>,
+    lines: Vec<String>,
+}
+
+impl Drop for Warnings {
+    fn drop(&mut self) {
+        self.lines.iter().for_each(|line| complain("warning", line));
+    }
 }
 
 impl Warnings {
     /// Warns about the field at `path` in an object.
     pub fn add(&mut self, origin: &Origin, path: &[Step], message: &str) {
-        self.count += 1;
-        let line = match self.count.cmp(&(MAX_WARNINGS + 1)) {
+        let line = match self.lines.len().cmp(&MAX_WARNINGS) {
             std::cmp::Ordering::Less => format!("{}: {message}", origin.at(path)),
             std::cmp::Ordering::Equal => "further warnings are left out".into(),
             std::cmp::Ordering::Greater => return,
         };
-        complain("warning", &line);
-        #[cfg(test)]
-        self.kept.push(line);
+        self.lines.push(line);
     }
 }
 

@@ -76,7 +76,7 @@ fn yaml(origin: &Origin, warnings: &mut Warnings) -> anyhow::Result<Value> {
     parsed.map_err(|error| {
         let (place, cause) = describe(origin, &error);
         let advice = match error {
-            Error::Budget { .. } => {
+            Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
                 format!("a document may nest {MAX_DEPTH} deep, and its aliases may add {MAX_ALIASED} values")
             }
             _ if text.contains("{{") => "if this is a template, render it first".into(),
@@ -101,8 +101,14 @@ fn options(bytes: usize, duplicates: DuplicateKeyPolicy) -> Options {
 
 /// The place in the whole file, and the cause.
 fn describe(origin: &Origin, error: &Error) -> (String, String) {
-    let line = origin.lines_before() as u64 + error.location().map_or(1, |location| location.line());
+    let mut line = error.location().map_or(1, |location| location.line() as usize).max(1);
     let message = error.render_with_formatter(&UserMessageFormatter);
+    if message.split_whitespace().any(|word| matches!(word, "tab" | "tabs")) {
+        // The parser points at the value before the tab.
+        let mut lines = origin.text[origin.range.clone()].lines().skip(line - 1);
+        line += lines.position(|line| line.trim_start_matches(' ').starts_with('\t')).unwrap_or_default();
+    }
+    let line = origin.lines_before() + line;
     // The parser counts lines from the start of the document.
     let cause = message.split(" at line ").next().unwrap_or_default();
     (format!("{}:{line}", origin.name), cause.into())

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use anyhow::{anyhow, ensure};
-use berth_crds::{manifest, names::clip, ocm, v1alpha1};
+use berth_crds::{manifest, names, names::clip, ocm, v1alpha1};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinitionSpec as Definition, JSONSchemaProps as Schema, JSONSchemaPropsOrArray,
     JSONSchemaPropsOrBool,
@@ -38,12 +38,16 @@ pub fn admit(document: &mut Document, namespace: &str, warnings: &mut Warnings) 
         document.object["apiVersion"] = format!("{}/{wanted}", definition.group).into();
     }
     let Document { object, origin } = document;
-    let named = object["metadata"]["name"].as_str().is_some_and(|name| !name.is_empty());
+    let name = object["metadata"]["name"].as_str().unwrap_or_default();
+    let named = !name.is_empty();
     ensure!(
         named,
         "{}: metadata.name is missing or is not text; give the object a name",
         origin.at(&["metadata".into()])
     );
+    if let Err(error) = names::dns_subdomain(name) {
+        warnings.add(origin, &["metadata".into(), "name".into()], &error.to_string());
+    }
     let mut walk = Walk { origin, warnings, path: vec!["metadata".into()] };
     let mut metadata = object.as_object_mut().and_then(|fields| fields.remove("metadata")).unwrap_or_default();
     walk.metadata(&mut metadata, (definition.scope == "Namespaced").then_some(namespace))?;

@@ -20,7 +20,7 @@ fn load(bytes: impl AsRef<[u8]>) -> Result<(Vec<Value>, Vec<String>), String> {
         schema::admit(document, "team", &mut warnings).map_err(|error| format!("{error:#}"))?;
     }
     let placements = documents.into_iter().filter(|document| document.kind() == "Placement");
-    Ok((placements.map(|document| document.object).collect(), warnings.kept))
+    Ok((placements.map(|document| document.object).collect(), std::mem::take(&mut warnings.lines)))
 }
 
 fn indented(text: &str, by: &str) -> String {
