@@ -15,6 +15,7 @@ const MAX_ALIASED: usize = 250_000;
 
 pub fn documents(name: &str, bytes: &[u8], warnings: &mut Warnings) -> anyhow::Result<Vec<Document>> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     if let Some(position) = text.find(|c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER)) {
         let line = text[..position].matches('\n').count() + 1;
         bail!("{name}:{line}: this is neither UTF-8 nor UTF-16 with a byte order mark; save the file as UTF-8");
@@ -76,9 +77,11 @@ fn yaml(origin: &Origin, warnings: &mut Warnings) -> anyhow::Result<Value> {
     parsed.map_err(|error| {
         let (place, cause) = describe(origin, &error);
         let advice = match error {
-            Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
+            // A limit that is reached inside an alias comes wrapped, as text.
+            _ if matches!(error, Error::Budget { .. }) || cause.contains("too large") => {
                 format!("a document may nest {MAX_DEPTH} deep, and its aliases may add {MAX_ALIASED} values")
             }
+            _ if text.contains('\u{a0}') => "replace the non-breaking spaces in this document with plain ones".into(),
             _ if text.contains("{{") => "if this is a template, render it first".into(),
             _ => "correct the YAML there".into(),
         };

@@ -20,6 +20,12 @@ const FORMER_VERSIONS: [&str; 2] = ["v1alpha1", "v1beta1"];
 
 pub fn admit(document: &mut Document, namespace: &str, warnings: &mut Warnings) -> anyhow::Result<()> {
     let (group, version) = document.api();
+    let plain = document.kind().is_ascii() && group.is_ascii();
+    ensure!(
+        plain,
+        "{}: apiVersion or kind has a character that is not ASCII; type them again",
+        document.origin.at(&[])
+    );
     let mut of_group = DEFINITIONS.iter().filter(|definition| definition.group == group);
     let Some(definition) = of_group.clone().find(|definition| definition.names.kind == document.kind()) else {
         if let Some(meant) = nearest(document.kind(), of_group.by_ref().map(|definition| &definition.names.kind), 0.85)

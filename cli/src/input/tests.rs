@@ -39,6 +39,7 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
     let variants = [
         format!("\u{feff}{CLEAN}"),
         CLEAN.replace('\n', "\r\n"),
+        format!("# a comment\n---\n{CLEAN}").replace('\n', "\r"),
         CLEAN.trim_end().into(),
         indented(CLEAN, "    "),
         format!("%YAML 1.1\n---\n# only a comment\n--- # first\n{CLEAN}...\n---\n\n---\nnull\n"),
@@ -67,6 +68,8 @@ fn a_broken_file_gets_its_line_and_cause() {
         (second("key: gpu", "effect: NoSchedule"), "f:17: spec.tolerations[0].effect", "NoSelect, "),
         (second("name: web", "labels: {}"), "f:12: metadata.name is missing", "name"),
         (second("name: web", "{name: web, labels: {v: 1.10}}"), "f:13: metadata.labels.v is 1.1", "quotes"),
+        (second("Placement", "Ｐlacement"), "f:10: ", "not ASCII"),
+        (second("kind: ", "kind:\u{a0}"), "f:1", "non-breaking"),
         (second("v1beta1", "v1"), "f:10: Placement has no version", "/v1beta1"),
         (second("kind: Placement", ""), "f:10: this is not a Kubernetes object", "kind"),
         (second("web", "{{ .Values.name }}"), "f:13: ", "render it first"),
