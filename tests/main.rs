@@ -11,3 +11,4 @@ mod placement;
 mod plan;
 mod registration;
 mod sandbox;
+mod v1alpha1;

@@ -1,4 +1,5 @@
-//! Berth's hub. Every replica follows the fleet and serves agents. The leader also schedules and keeps status.
+//! Berth's hub. Every replica answers webhooks, follows the fleet and serves agents. The leader also schedules
+//! and keeps status.
 
 mod fleet;
 mod gateway;
@@ -6,15 +7,17 @@ mod options;
 pub mod placement;
 mod policies;
 mod registration;
+mod v1alpha1;
+mod webhooks;
 mod write;
 
 use std::{process::ExitCode, sync::Arc};
 
 use berth_crds::manifest;
 use berth_runtime::{
-    install,
     process::{self, Process},
     store,
+    webhook::Endpoint,
 };
 use futures::{FutureExt, future::OptionFuture};
 use kube::{Api, Client};
@@ -25,6 +28,7 @@ use crate::{
     fleet::{Fleet, Index},
     gateway::Gateway,
     options::Controller,
+    webhooks::Webhooks,
 };
 
 pub async fn run(options: Options) -> ExitCode {
@@ -36,8 +40,19 @@ async fn when(enabled: bool, work: impl Future<Output = anyhow::Result<()>>) -> 
     OptionFuture::from(enabled.then_some(work)).await.unwrap_or(Ok(()))
 }
 
-async fn serve(options: &Options, Process { client, health, election, starting }: Process) -> anyhow::Result<()> {
-    prepare(&client, options).await?;
+async fn serve(options: &Options, process: Process) -> anyhow::Result<()> {
+    let webhooks = Webhooks::bind(&process.client, options).await?;
+    let endpoint = webhooks.endpoint();
+    // A task of its own, so that a long scheduling run does not hold up the API server. Dropping the set ends it.
+    let mut serving = tokio::task::JoinSet::new();
+    serving.spawn(webhooks.serve());
+    let served = async { serving.join_next().await.transpose()?.unwrap_or(Ok(())) };
+    tokio::try_join!(served, control(options, process, endpoint.as_ref())).map(drop)
+}
+
+async fn control(options: &Options, process: Process, webhooks: Option<&Endpoint>) -> anyhow::Result<()> {
+    let Process { client, health, election, starting } = process;
+    prepare(&client, options, webhooks).await?;
     let replica = format!("berth-replica-{}", election.identity());
     let fleet = Arc::new(Fleet::new(Index::new(replica.clone())));
     // The gateway becomes current only by its heartbeat, which starts after every watch has been announced.
@@ -57,6 +72,7 @@ async fn serve(options: &Options, Process { client, health, election, starting }
     let lead = election.lead(&options.namespace, "berth-hub", || async {
         tokio::try_join!(
             when(options.runs(Controller::Placement), placement::run(&placement)),
+            when(options.runs(Controller::V1alpha1), v1alpha1::migrate(&client)),
             when(options.runs(Controller::Registration), registration::run(&client, options, &fleet, &mass_loss)),
             when(options.runs(Controller::Policies), policies::run(&client, &fleet)),
         )
@@ -71,9 +87,9 @@ async fn serve(options: &Options, Process { client, health, election, starting }
 }
 
 /// Creates what the chosen controllers need, and nothing else.
-async fn prepare(client: &Client, options: &Options) -> anyhow::Result<()> {
+async fn prepare(client: &Client, options: &Options, webhooks: Option<&Endpoint>) -> anyhow::Result<()> {
     let crds = if options.serves_agents() { manifest::hub() } else { manifest::hub_ocm() };
-    install::crds(client, crds, options.adopt_crds).await?;
+    v1alpha1::install(client, options, crds, webhooks.filter(|_| options.runs(Controller::V1alpha1))).await?;
     let own = (options.serves_agents() || options.process.leader_elect).then_some(&options.namespace);
     let policies = options.policy_namespaces.iter().filter(|_| options.runs(Controller::Policies));
     for name in own.into_iter().chain(policies) {

@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, time::Duration};
 
 use berth_crds::duration;
-use berth_runtime::{process, token};
+use berth_runtime::{process, token, webhook};
 
 /// Schedules Placements, registers clusters and serves policies to their agents
 #[derive(Clone, Debug, clap::Parser)]
@@ -15,7 +15,12 @@ pub struct Options {
     #[arg(long, default_value = "berth-system")]
     pub(crate) namespace: String,
     /// The parts to run
-    #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "placement,registration,policies")]
+    #[arg(
+        long,
+        value_name = "NAMES",
+        value_delimiter = ',',
+        default_value = "placement,v1alpha1,registration,policies"
+    )]
     controllers: Vec<Controller>,
     /// Take over CRDs that another product installed
     #[arg(long)]
@@ -41,12 +46,16 @@ pub struct Options {
     /// How long an agent's certificate lasts
     #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = lifetime)]
     pub(crate) certificate_lifetime: Duration,
+    #[command(flatten)]
+    pub(crate) webhook: webhook::Options,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Controller {
     /// Turns Placements into PlacementDecisions
     Placement,
+    /// Serves Placements and PlacementDecisions to old clients, through two webhooks
+    V1alpha1,
     /// Creates ManagedClusters and keeps their status, their health taints and the cluster sets
     Registration,
     /// Serves policies to agents and sums up their reports

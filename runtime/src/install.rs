@@ -1,14 +1,16 @@
 //! Installs and upgrades CustomResourceDefinitions.
 //!
 //! A definition that is already right causes no write, one that another product installed is left alone unless it is
-//! adopted, and replicas that start together all succeed.
+//! adopted, and replicas that start together all succeed. If one definition cannot be upgraded, none is written.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use berth_crds::manifest::OWNED_LABEL;
+use berth_crds::{manifest, v1alpha1};
 use futures::future::try_join_all;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition as Crd, CustomResourceDefinitionVersion as Version,
+};
 use kube::api::PostParams;
 use kube::{Api, Client, ResourceExt};
 use tokio::time::{Instant, sleep};
@@ -18,11 +20,23 @@ const POLL: Duration = Duration::from_millis(100);
 
 /// Returns once the API server serves every one of `definitions`.
 pub async fn crds(client: &Client, definitions: Vec<Crd>, adopt: bool) -> Result<()> {
+    check(client, &definitions, adopt).await?;
     let api = &Api::all(client.clone());
     let installs = definitions.iter().map(|wanted| async move {
         install(api, wanted, adopt).await.with_context(|| format!("cannot install the CRD {}", wanted.name_any()))
     });
     try_join_all(installs).await.map(drop)
+}
+
+/// Fails where [`crds`] would refuse what is installed, and writes nothing.
+pub async fn check(client: &Client, definitions: &[Crd], adopt: bool) -> Result<()> {
+    let api = &Api::<Crd>::all(client.clone());
+    let checks = definitions.iter().map(|wanted| async move {
+        let name = wanted.name_any();
+        let check = async { api.get_opt(&name).await?.map(|found| upgrade(&found, wanted, adopt)).transpose() };
+        check.await.with_context(|| format!("cannot install the CRD {name}"))
+    });
+    try_join_all(checks).await.map(drop)
 }
 
 async fn install(api: &Api<Crd>, wanted: &Crd, adopt: bool) -> Result<()> {
@@ -59,7 +73,7 @@ async fn install(api: &Api<Crd>, wanted: &Crd, adopt: bool) -> Result<()> {
 
 /// What to replace `found` with, if anything.
 fn upgrade(found: &Crd, wanted: &Crd, adopt: bool) -> Result<Option<Crd>> {
-    let owned = found.labels().get(OWNED_LABEL).is_some_and(|value| value == "true");
+    let owned = manifest::is_owned(found);
     if !owned && !adopt {
         let serves = |name: &str| found.spec.versions.iter().any(|version| version.served && version.name == name);
         if let Some(needed) = wanted.spec.versions.iter().find(|version| version.storage && !serves(&version.name)) {
@@ -70,19 +84,32 @@ fn upgrade(found: &Crd, wanted: &Crd, adopt: bool) -> Result<Option<Crd>> {
         }
         return Ok(None);
     }
-    if owned && found.spec == wanted.spec {
-        return Ok(None);
-    }
     let mut stored = found.status.iter().flat_map(|status| status.stored_versions.iter().flatten());
     if let Some(old) = stored.find(|&old| wanted.spec.versions.iter().all(|version| version.name != *old)) {
+        ensure!(
+            !(old == v1alpha1::VERSION && manifest::has_v1alpha1(wanted)),
+            "objects may be stored as {old}; add {old} to --controllers, which rewrites them, and keep it until the \
+             CRD's status.storedVersions no longer lists {old}"
+        );
         bail!(
             "objects may be stored as {old}, which Berth does not serve; rewrite them in the storage version, then \
              remove {old} from the CRD's status.storedVersions"
         );
     }
     let mut upgraded = Crd { spec: wanted.spec.clone(), ..found.clone() };
+    upgraded.spec.versions.extend(retired(found, wanted));
     upgraded.labels_mut().extend(wanted.labels().clone());
-    Ok(Some(upgraded))
+    Ok((!owned || upgraded.spec != found.spec).then_some(upgraded))
+}
+
+/// The versions that `wanted` drops, as unserved copies of its storage version. An object's `managedFields` may still
+/// name one, and server-side apply fails on a version that the CRD does not list.
+fn retired<'a>(found: &'a Crd, wanted: &'a Crd) -> impl Iterator<Item = Version> + 'a {
+    let dropped = found.spec.versions.iter().filter(|old| wanted.spec.versions.iter().all(|new| new.name != old.name));
+    dropped.filter_map(|old| {
+        let storage = wanted.spec.versions.iter().find(|version| version.storage)?;
+        Some(Version { name: old.name.clone(), served: false, storage: false, ..storage.clone() })
+    })
 }
 
 fn is_established(crd: &Crd) -> bool {

@@ -16,24 +16,29 @@ pub struct Server {
     /// The hub's gateway, or the agent's webhook.
     pub port: Port,
     pub metrics: Port,
+    /// Where a hub serves its webhooks.
+    pub hub_webhooks: Option<Port>,
 }
 
 impl Server {
     /// Describes a hub for `plane`, without starting it.
     pub fn hub(program: &Path, plane: &ControlPlane) -> Result<Self> {
-        Self::new(program, "hub", plane, |port| {
-            vec![format!("--gateway-listen={port}"), format!("--gateway-address={port}")]
-        })
+        let webhooks = Port::reserve()?;
+        let hub = Self::new(program, "hub", plane, |port| {
+            [[format!("--gateway-listen={port}"), format!("--gateway-address={port}")], webhook_flags(&webhooks)]
+                .concat()
+        })?;
+        Ok(Self { hub_webhooks: Some(webhooks), ..hub })
     }
 
     /// Describes an agent for `plane`, without starting it. It reads its join token from `BERTH_TOKEN`.
     pub fn agent(program: &Path, plane: &ControlPlane) -> Result<Self> {
         Self::new(program, "agent", plane, |port| {
-            vec![format!("--webhook-listen={port}"), format!("--webhook-url=https://{port}"), "--max-mode=Evict".into()]
+            webhook_flags(port).into_iter().chain(["--max-mode=Evict".into()]).collect()
         })
     }
 
-    fn new(program: &Path, role: &str, plane: &ControlPlane, flags: fn(&Port) -> Vec<String>) -> Result<Self> {
+    fn new(program: &Path, role: &str, plane: &ControlPlane, flags: impl Fn(&Port) -> Vec<String>) -> Result<Self> {
         let (port, metrics) = (Port::reserve()?, Port::reserve()?);
         let common = vec![
             role.to_owned(),
@@ -42,7 +47,12 @@ impl Server {
             "--leader-elect=false".into(),
         ];
         let log = plane.dir().join(format!("{role}.log"));
-        Ok(Self { process: Process::new(program, [common, flags(&port)].concat(), log), port, metrics })
+        Ok(Self {
+            process: Process::new(program, [common, flags(&port)].concat(), log),
+            port,
+            metrics,
+            hub_webhooks: None,
+        })
     }
 
     /// Kills the server if it runs, starts it, and waits until it is ready.
@@ -60,6 +70,10 @@ impl Server {
     pub async fn page(&self, path: &str) -> Result<String> {
         get(self.metrics.address(), path).await
     }
+}
+
+fn webhook_flags(port: &Port) -> [String; 2] {
+    [format!("--webhook-listen={port}"), format!("--webhook-url=https://{port}")]
 }
 
 async fn get(address: SocketAddr, path: &str) -> Result<String> {

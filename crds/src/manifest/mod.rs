@@ -8,17 +8,22 @@ use std::sync::LazyLock;
 use k8s_openapi::api::core::v1::{NodeAffinity, Toleration};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceConversion, CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
+    WebhookClientConfig, WebhookConversion,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
 use kube::{CustomResourceExt, ResourceExt};
 
-use crate::{berth, ocm};
+use crate::{berth, ocm, v1alpha1};
 
 #[cfg(test)]
 mod tests;
 
 /// Marks, with the value `"true"`, a definition that Berth may upgrade.
 pub const OWNED_LABEL: &str = "berth.dev/owned";
+
+pub fn is_owned(crd: &CustomResourceDefinition) -> bool {
+    crd.labels().get(OWNED_LABEL).is_some_and(|value| value == "true")
+}
 
 /// Everything that a hub serves.
 pub fn hub() -> Vec<CustomResourceDefinition> {
@@ -45,6 +50,41 @@ pub fn hub_berth() -> Vec<CustomResourceDefinition> {
 /// The kinds on a managed cluster.
 pub fn agent() -> Vec<CustomResourceDefinition> {
     vec![of_ocm::<ocm::ClusterClaim>(), of::<berth::Assignment>()]
+}
+
+/// Whether this is one of the kinds that [`with_v1alpha1`] changes.
+pub fn has_v1alpha1(crd: &CustomResourceDefinition) -> bool {
+    v1alpha1::KINDS.contains(&crd.spec.names.kind.as_str())
+}
+
+/// Adds the version v1alpha1 to Placement and PlacementDecision, converted by the webhook at `conversion`.
+pub fn with_v1alpha1(mut crd: CustomResourceDefinition, conversion: &WebhookClientConfig) -> CustomResourceDefinition {
+    if !has_v1alpha1(&crd) {
+        return crd;
+    }
+    let mut old = crd.spec.versions[0].clone();
+    (old.name, old.storage) = (v1alpha1::VERSION.into(), false);
+    for root in old.schema.iter_mut().flat_map(|schema| &mut schema.open_api_v3_schema) {
+        visit("", root, &|field, schema| match (field, &mut schema.properties) {
+            // A default would hide from the guard that a client left the field out.
+            ("sortBy" | "scoreRateLimit", _) => schema.default = None,
+            ("configurations", Some(fields)) => {
+                let description = Some("Short for `scoreCoordinate.builtIn`, which wins if both are given.".into());
+                fields.insert("name".into(), JSONSchemaProps { description, ..typed("string") });
+                schema.required = None;
+            }
+            _ => {}
+        });
+    }
+    crd.spec.versions.push(old);
+    let webhook =
+        WebhookConversion { client_config: Some(conversion.clone()), conversion_review_versions: vec!["v1".into()] };
+    crd.spec.conversion = Some(CustomResourceConversion { strategy: "Webhook".into(), webhook: Some(webhook) });
+    crd
+}
+
+fn typed(name: &str) -> JSONSchemaProps {
+    JSONSchemaProps { type_: Some(name.into()), ..Default::default() }
 }
 
 fn of<K: CustomResourceExt>() -> CustomResourceDefinition {
@@ -84,7 +124,6 @@ fn is_borrowed(description: &str) -> bool {
 
 /// Brings kube's derived schema to the form that OCM's Go tooling gives the same types.
 fn of_ocm<K: CustomResourceExt>() -> CustomResourceDefinition {
-    let typed = |name: &str| JSONSchemaProps { type_: Some(name.into()), ..Default::default() };
     let mut crd = of::<K>();
     let needs_spec = crd.spec.names.kind == "Placement";
     for root in schemas(&mut crd) {

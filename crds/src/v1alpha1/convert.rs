@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::{API_VERSION, KINDS, STORAGE_API_VERSION};
 
-pub(super) const CONFIGURATIONS: &str = "/spec/prioritizerPolicy/configurations";
+const CONFIGURATIONS: &str = "/spec/prioritizerPolicy/configurations";
 
 /// Turns a v1alpha1 Placement or PlacementDecision into v1beta1, and leaves any other object as it is.
 ///

@@ -4,8 +4,12 @@
 //! on JSON of any shape: what it does not recognise, it leaves alone.
 
 mod convert;
+mod guard;
+#[cfg(test)]
+mod tests;
 
 pub use convert::{down, up};
+pub use guard::{Guarded, MAX_ENTRIES, Part, Refusal, guard};
 
 pub const VERSION: &str = "v1alpha1";
 pub const API_VERSION: &str = "cluster.open-cluster-management.io/v1alpha1";

@@ -1,0 +1,36 @@
+//! The hub's webhook server, which every replica runs.
+//!
+//! It answers from the request alone and starts before any cache, because the API server may need it in order to list.
+//! An admission rule is a route that answers through [`admission`], and a registration made from the [`Endpoint`].
+
+pub mod admission;
+
+use axum::Router;
+use berth_runtime::{
+    store,
+    webhook::{Endpoint, Server},
+};
+use kube::Client;
+
+use crate::{Options, options::Controller, v1alpha1};
+
+/// Listens only if one of the chosen controllers has a webhook.
+pub struct Webhooks(Option<(Server, Router)>);
+
+impl Webhooks {
+    pub async fn bind(client: &Client, options: &Options) -> anyhow::Result<Self> {
+        let routes = [options.runs(Controller::V1alpha1).then(v1alpha1::routes)];
+        let Some(routes) = routes.into_iter().flatten().reduce(Router::merge) else { return Ok(Self(None)) };
+        store::ensure_namespace(client, store::named(&options.namespace)).await?;
+        Ok(Self(Some((Server::bind(client, &options.namespace, "berth-hub", &options.webhook).await?, routes))))
+    }
+
+    pub fn endpoint(&self) -> Option<Endpoint> {
+        self.0.as_ref().map(|(server, _)| server.endpoint.clone())
+    }
+
+    pub async fn serve(self) -> anyhow::Result<()> {
+        let Some((server, routes)) = self.0 else { return Ok(()) };
+        server.serve(routes).await
+    }
+}
