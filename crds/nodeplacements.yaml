@@ -219,8 +219,84 @@ spec:
               targets:
                 description: The pods that the policy is for. A pod may match any entry.
                 items:
-                  description: One group of pods.
+                  description: >-
+                    One group of pods. It has exactly one of namespaces, hostedClusters and
+                    subscriptions.
                   properties:
+                    hostedClusters:
+                      description: >-
+                        The control-plane pods of these HyperShift HostedClusters. They also get what
+                        their HostedCluster declares.
+                      nullable: true
+                      properties:
+                        names:
+                          description: The objects' names.
+                          items:
+                            type: string
+                          maxItems: 256
+                          type: array
+                        namespaces:
+                          description: The namespaces that hold the objects.
+                          nullable: true
+                          properties:
+                            names:
+                              description: The namespaces' names.
+                              items:
+                                type: string
+                              maxItems: 256
+                              type: array
+                            selector:
+                              description: The namespaces' labels. An empty selector matches all.
+                              nullable: true
+                              properties:
+                                matchExpressions:
+                                  items:
+                                    properties:
+                                      key:
+                                        type: string
+                                      operator:
+                                        type: string
+                                      values:
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  type: object
+                              type: object
+                          type: object
+                        selector:
+                          description: The objects' labels.
+                          nullable: true
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                      type: object
                     namespaces:
                       description: The pods in these namespaces.
                       nullable: true
@@ -280,6 +356,80 @@ spec:
                         matchLabels:
                           additionalProperties:
                             type: string
+                          type: object
+                      type: object
+                    subscriptions:
+                      description: >-
+                        The operator pods of these OLM Subscriptions. They also get what their
+                        Subscription declares.
+                      nullable: true
+                      properties:
+                        names:
+                          description: The objects' names.
+                          items:
+                            type: string
+                          maxItems: 256
+                          type: array
+                        namespaces:
+                          description: The namespaces that hold the objects.
+                          nullable: true
+                          properties:
+                            names:
+                              description: The namespaces' names.
+                              items:
+                                type: string
+                              maxItems: 256
+                              type: array
+                            selector:
+                              description: The namespaces' labels. An empty selector matches all.
+                              nullable: true
+                              properties:
+                                matchExpressions:
+                                  items:
+                                    properties:
+                                      key:
+                                        type: string
+                                      operator:
+                                        type: string
+                                      values:
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  type: object
+                              type: object
+                          type: object
+                        selector:
+                          description: The objects' labels.
+                          nullable: true
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
                           type: object
                       type: object
                   type: object

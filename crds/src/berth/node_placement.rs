@@ -73,16 +73,45 @@ pub struct NodeRule {
     pub eviction: Option<EvictionLimits>,
 }
 
-/// One group of pods.
+/// One group of pods. It has exactly one of namespaces, hostedClusters and subscriptions.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Target {
     /// The pods in these namespaces.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespaces: Option<NamespaceMatch>,
+    /// The control-plane pods of these HyperShift HostedClusters. They also get what their HostedCluster declares.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hosted_clusters: Option<OwnerMatch>,
+    /// The operator pods of these OLM Subscriptions. They also get what their Subscription declares.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subscriptions: Option<OwnerMatch>,
     /// Narrows the target to pods with these labels.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod_selector: Option<LabelSelector>,
+}
+
+impl Target {
+    /// The kinds of owner that the target names, each by its key.
+    pub fn owners(&self) -> impl Iterator<Item = (&'static str, &OwnerMatch)> {
+        let keys = [("hostedClusters", &self.hosted_clusters), ("subscriptions", &self.subscriptions)];
+        keys.into_iter().filter_map(|(key, matched)| Some((key, matched.as_ref()?)))
+    }
+}
+
+/// Objects that declare where their pods run. One must match every field that is set, so an empty value matches all.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct OwnerMatch {
+    /// The objects' names.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub names: Vec<String>,
+    /// The objects' labels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selector: Option<LabelSelector>,
+    /// The namespaces that hold the objects.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespaces: Option<NamespaceMatch>,
 }
 
 /// Namespaces by name or by label. With both, a namespace must match both.

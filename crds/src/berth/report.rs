@@ -135,6 +135,8 @@ pub enum FindingType {
     Misplaced,
     /// The pod carries the rule, and no node can take it.
     Pending,
+    /// The policy contradicts what another party has declared, whose value stands.
+    Conflict,
     /// The pod sits on a right node by luck.
     Unpinned,
     /// Another policy governs the pod.

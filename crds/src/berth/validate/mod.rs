@@ -9,7 +9,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
 
-use super::{NamespaceMatch, NodeRule, Target};
+use super::{NamespaceMatch, NodeRule, OwnerMatch, Target};
 use crate::{
     names,
     selector::{Requirement, Selector},
@@ -48,7 +48,9 @@ impl NodeRule {
         let affinity = self.node_affinity.as_ref().filter(|affinity| **affinity != NodeAffinity::default());
         affinity.map_or(Ok(()), |affinity| node_affinity("spec.nodeAffinity", affinity))?;
         let says_where = !self.node_selector.is_empty() || !self.tolerations.is_empty() || affinity.is_some();
-        require(says_where, "spec.nodeSelector", "nothing says where to run; set it, tolerations or nodeAffinity")?;
+        let declared = self.targets.iter().all(|target| target.namespaces.is_none());
+        let silent = "nothing says where the pods of a namespaces target run; set it, tolerations or nodeAffinity";
+        require(says_where || declared, "spec.nodeSelector", silent)?;
         let Some(limits) = &self.eviction else { return Ok(()) };
         let in_range = (1..=100).contains(&limits.max_unavailable);
         require(in_range, "spec.eviction.maxUnavailable", "is out of range; use 1 to 100")?;
@@ -60,10 +62,21 @@ impl NodeRule {
 
 fn target(field: &str, target: &Target) -> Checked {
     selector(&format!("{field}.podSelector"), target.pod_selector.as_ref())?;
-    match &target.namespaces {
-        Some(matched) => namespaces(&format!("{field}.namespaces"), matched),
-        None => require(false, field, "names no pods; set namespaces"),
-    }
+    let keys = target.owners().count() + target.namespaces.iter().count();
+    require(
+        keys > 0,
+        field,
+        "names no pods; set namespaces, hostedClusters or subscriptions (`{}` matches all owners)",
+    )?;
+    require(keys == 1, field, "has several of namespaces, hostedClusters and subscriptions; give each its own entry")?;
+    target.namespaces.iter().try_for_each(|matched| namespaces(&format!("{field}.namespaces"), matched))?;
+    target.owners().try_for_each(|(key, matched)| owners(&format!("{field}.{key}"), matched))
+}
+
+fn owners(field: &str, matched: &OwnerMatch) -> Checked {
+    each(&format!("{field}.names"), &matched.names, |field, name| at(field, names::dns_subdomain(name)))?;
+    selector(&format!("{field}.selector"), matched.selector.as_ref())?;
+    matched.namespaces.iter().try_for_each(|matched| namespaces(&format!("{field}.namespaces"), matched))
 }
 
 fn namespaces(field: &str, matched: &NamespaceMatch) -> Checked {

@@ -17,6 +17,7 @@ fn sound_policies_pass() {
     for changes in [
         json!({}),
         json!({"nodeAffinity": {}}),
+        json!({"nodeSelector": {}, "targets": [{"hostedClusters": {}}, {"subscriptions": {"names": ["etcd.v1"]}}]}),
         json!({"targets": [{"namespaces": {"selector": {}}}]}),
         json!({"nodeSelector": {}, "tolerations": [{"operator": "Exists"}]}),
         json!({"tolerations": [{"key": "a", "effect": "NoExecute", "tolerationSeconds": 5}]}),
@@ -39,6 +40,9 @@ fn each_mistake_is_named_by_its_field() {
         (json!({"targets": [{"namespaces": {"names": ["shop-*"]}}]}), "namespaces.names[0]: \"shop-*\" is not"),
         (json!({"targets": [{"podSelector": {"matchLabels": {"a b": ""}}}]}), "spec.targets[0].podSelector:"),
         (json!({"targets": [{"namespaces": {"except": ["a"]}}]}), "the field spec.targets.0.namespaces.except"),
+        (json!({"targets": [{"hostedClusters": {}, "subscriptions": {}}]}), "spec.targets[0]: has several"),
+        (json!({"targets": [{"hostedClusters": {"names": ["a/b"]}}]}), "spec.targets[0].hostedClusters.names[0]"),
+        (json!({"targets": [{"subscriptions": {"namespaces": {}}}]}), "subscriptions.namespaces: is empty"),
         (json!({"nodeSelector": {}}), "nothing says where"),
         (json!({"nodeSelector": {"a": "b c"}}), "spec.nodeSelector: \"b c\""),
         (json!({"nodeSelector": {"a": "b".repeat(40_000)}}), "the limit is 32768"),
