@@ -133,7 +133,7 @@ async fn raise_the_mode(
 
 /// Loads the fixture, and returns its pods once they sit as it says.
 async fn load(cluster: &Cluster) -> Result<Vec<Value>> {
-    cluster.apply(CATALOG_SOURCE_CRD).await?;
+    futures::future::try_join_all(berth_sandbox::owner_crds().iter().map(|crd| cluster.apply_object(crd))).await?;
     load_fixture(cluster, INFRA).await?;
     let pods = ready_pods(cluster, "", PODS).await;
 

@@ -44,7 +44,7 @@ impl Plan {
     }
 
     pub fn options(&self) -> Options {
-        Options { clusters: self.clusters, nodes: self.nodes, ..Options::default() }
+        Options { clusters: self.clusters, nodes: self.nodes, owner_crds: true, ..Options::default() }
     }
 }
 

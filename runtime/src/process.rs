@@ -71,7 +71,7 @@ async fn supervise(options: &Options, server: impl AsyncFnOnce(Process) -> anyho
     let process = Process { client, health: health.clone(), election: election.clone(), starting };
     let probes = async {
         match options.metrics_listen {
-            Some(address) => health.serve(address).await,
+            Some(address) => health.clone().serve(address).await,
             None => std::future::pending().await,
         }
     };
@@ -81,6 +81,7 @@ async fn supervise(options: &Options, server: impl AsyncFnOnce(Process) -> anyho
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
     };
+    let _stopping = health.pending("the process to exit");
     // The server has been dropped, so the next leader cannot overlap with it.
     election.resign().await;
     outcome

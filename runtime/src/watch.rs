@@ -4,14 +4,16 @@ use std::{borrow::Cow, collections::HashMap, fmt, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use futures::{FutureExt, Stream, StreamExt, future::OptionFuture, stream};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 pub use kube::runtime::watcher::Config;
 use kube::{
-    Api, Resource,
-    api::ObjectMeta,
+    Api, Client, Resource,
+    api::{ObjectMeta, PartialObjectMeta, WatchParams},
     runtime::watcher::{self, Event},
 };
 use serde::{Deserialize, Deserializer, de::DeserializeOwned, de::Error};
 use serde_json::value::RawValue;
+use tokio::time::{Instant, sleep, timeout};
 
 /// An object's place. The namespace is empty for a cluster-scoped one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -65,28 +67,71 @@ pub fn changes<K>(api: Api<Guarded<K>>, config: Config) -> impl Stream<Item = Ch
 where
     K: Resource + Clone + DeserializeOwned + fmt::Debug + Send + 'static,
 {
-    let url = api.resource_url().to_owned();
-    let mut known = Known::default();
+    follow(api, config, false)
+}
+
+/// Like [`changes`], for a kind whose CRD may be absent, come later or go away. While it is absent, the kind is
+/// synced and empty. With the right to watch CRDs its arrival is noticed at once, and otherwise within seconds.
+pub fn changes_if_served<K>(api: Api<Guarded<K>>, config: Config) -> impl Stream<Item = Change<K>> + Send
+where
+    K: Resource + Clone + DeserializeOwned + fmt::Debug + Send + 'static,
+{
+    follow(api, config, true)
+}
+
+fn follow<K>(api: Api<Guarded<K>>, config: Config, optional: bool) -> impl Stream<Item = Change<K>> + Send
+where
+    K: Resource + Clone + DeserializeOwned + fmt::Debug + Send + 'static,
+{
+    let (url, client) = (api.resource_url().to_owned(), api.clone().into_client());
     // Short pauses, so that a watch is back within seconds of its API server.
     let fresh_pauses = || pauses(Duration::from_millis(200), Duration::from_secs(3));
-    let mut pauses = fresh_pauses();
-    let steps = watcher::watcher(api, config).then(move |event| {
-        let (changes, pause) = match event {
+    let (mut known, mut pauses, mut absent) = (Known::default(), fresh_pauses(), false);
+    watcher::watcher(api, config).flat_map(move |event| {
+        let mut wait = None;
+        let changes = match event {
+            Ok(Event::Init) if absent => Vec::new(),
             Ok(event) => {
                 // A list that keeps failing begins successfully each time.
                 if !matches!(event, Event::Init | Event::InitApply(_)) {
                     pauses = fresh_pauses();
                 }
-                (known.apply(event), None)
+                let listing = std::mem::take(&mut absent) && matches!(event, Event::InitApply(_) | Event::InitDone);
+                listing.then_some(Event::Init).into_iter().chain([event]).flat_map(|it| known.apply(it)).collect()
+            }
+            Err(error) if optional && is_not_served(&error) => {
+                wait = Some(arrival(client.clone(), url.clone(), pauses.next().unwrap_or_default()).boxed());
+                let emptied = (!std::mem::replace(&mut absent, true)).then_some([Event::Init, Event::InitDone]);
+                emptied.into_iter().flatten().flat_map(|event| known.apply(event)).collect()
             }
             Err(error) => {
                 tracing::warn!(url, %error, "the watch failed; trying again");
-                (Vec::new(), pauses.next())
+                wait = pauses.next().map(|pause| sleep(pause).boxed());
+                Vec::new()
             }
         };
-        OptionFuture::from(pause.map(tokio::time::sleep)).map(|_| stream::iter(changes))
-    });
-    steps.flatten()
+        stream::iter(changes).chain(stream::once(OptionFuture::from(wait)).filter_map(|_| std::future::ready(None)))
+    })
+}
+
+fn is_not_served(error: &watcher::Error) -> bool {
+    use watcher::Error::{InitialListFailed, WatchFailed, WatchStartFailed};
+    matches!(error, InitialListFailed(kube::Error::Api(status)) | WatchStartFailed(kube::Error::Api(status))
+        | WatchFailed(kube::Error::Api(status)) if status.code == 404)
+}
+
+/// Waits until the CRD behind `url` exists, for a few minutes at most, and then for `pause`.
+async fn arrival(client: Client, url: String, pause: Duration) {
+    let mut parts = url.split('/').filter(|part| !part.is_empty());
+    let (group, plural) = (parts.nth(1).unwrap_or_default(), parts.next_back().unwrap_or_default());
+    let params = WatchParams::default().fields(&format!("metadata.name={plural}.{group}")).disable_bookmarks();
+    let definitions = Api::<PartialObjectMeta<CustomResourceDefinition>>::all(client);
+    let first = async { definitions.watch(&params, "0").await.ok()?.boxed().next().await?.ok() };
+    let asked = Instant::now();
+    let event = timeout(Duration::from_mins(5), first).await;
+    // A CRD that has only just come needs a moment to be served. One that was there lacks this version.
+    let fresh = matches!(event, Ok(Some(_))) && asked.elapsed() > pause;
+    sleep(if fresh { Duration::from_millis(300) } else { pause }).await;
 }
 
 /// The objects passed on so far, each with the number of the last list that held it.

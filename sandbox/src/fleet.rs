@@ -16,6 +16,8 @@ pub struct Options {
     pub clusters: usize,
     /// Worker nodes in each, named `node-1` onwards.
     pub nodes: usize,
+    /// Whether each managed cluster gets [`crate::owner_crds`].
+    pub owner_crds: bool,
     pub hub_flags: Vec<String>,
     pub agent_flags: Vec<String>,
     pub apiserver_flags: Vec<String>,
@@ -98,6 +100,9 @@ impl Cluster {
         let plane = ControlPlane::start(layout, name, role, &options.apiserver_flags).await?;
         for number in 1..=options.nodes {
             plane.apply_object(&worker(number)).await?;
+        }
+        if options.owner_crds {
+            try_join_all(crate::owner_crds().iter().map(|crd| plane.apply_object(crd))).await?;
         }
         let mut agent = Server::agent(program, &plane)?;
         agent.set_flags(&options.agent_flags);

@@ -63,8 +63,11 @@ impl Objects {
         let stored = wait_for("the default service account", PATIENCE, attempt).await?;
         let stored = json(stored.with_context(|| format!("cannot apply {kind} {name}"))?)?;
         if object["kind"] == "CustomResourceDefinition" {
-            let kind = object["spec"]["names"]["kind"].as_str().unwrap_or_default();
-            wait_for("a new CRD to be served", PATIENCE, async || self.list(kind, "").await).await?;
+            let spec = &object["spec"];
+            let stored = spec["versions"].as_array().into_iter().flatten().find(|version| version["storage"] == true);
+            let parts = [&spec["group"], &stored.unwrap_or(spec)["name"], &spec["names"]["kind"]];
+            let kind = parts.map(|part| part.as_str().unwrap_or_default()).join("/");
+            wait_for("a new CRD to be served", PATIENCE, async || self.list(&kind, "").await).await?;
         }
         Ok(stored)
     }

@@ -9,7 +9,23 @@ use berth_sandbox::{ControlPlane, documents, identify};
 use serde_json::{Value, json};
 
 pub const INFRA: &str = include_str!("../fixtures/infra.yaml");
-pub const CATALOG_SOURCE_CRD: &str = include_str!("../fixtures/catalog-source.yaml");
+
+/// Installs the CRDs of HyperShift, OLM, Machine API and Cluster API: the real ones if `../shared` has them, and
+/// otherwise the sandbox's stand-ins.
+pub async fn install_owner_crds(cluster: &ControlPlane) -> Result<()> {
+    let mut crds = Vec::new();
+    match shared_file("upstream") {
+        Some(upstream) => {
+            for project in ["hypershift", "olm", "machine-api", "cluster-api"] {
+                for file in upstream.join(project).read_dir()? {
+                    crds.extend(documents(&std::fs::read_to_string(file?.path())?)?);
+                }
+            }
+        }
+        None => crds = berth_sandbox::owner_crds(),
+    }
+    futures::future::try_join_all(crds.iter().map(|crd| cluster.apply_object(crd))).await.map(drop)
+}
 
 /// Creates a fixture's objects with their status and with real owner UIDs. Apply the CRDs that it needs first.
 ///

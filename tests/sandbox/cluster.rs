@@ -52,7 +52,7 @@ async fn ready_pods(cluster: &Objects, namespace: &str) -> Result<usize> {
 #[tokio::test]
 async fn a_managed_cluster_runs_workloads_and_survives_restarts() -> Result<()> {
     let mut cluster = Standalone::start(Role::Managed, 0).await;
-    cluster.apply(CATALOG_SOURCE_CRD).await?;
+    futures::future::try_join_all(berth_sandbox::owner_crds().iter().map(|crd| cluster.apply_object(crd))).await?;
     load_fixture(&cluster, INFRA).await?;
     let pods = documents(INFRA)?.iter().filter(|object| object["kind"] == "Pod").count();
     eventually_eq("the fixture's Ready pods", pods, async || ready_pods(&cluster, "").await).await;
