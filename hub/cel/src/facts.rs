@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use berth_crds::ocm::ManagedCluster;
+use berth_crds::quantity::{format_milli, parse_milli};
 use serde_json::{Value as Json, json};
 
 use crate::tree::Node;
@@ -141,6 +142,20 @@ fn part(cluster: &ManagedCluster, name: &str) -> Json {
     fields.retain(|_, field| *field != json!({}) && *field != json!([]) && *field != json!(0));
     if name == "status" {
         fields.entry("version").or_insert(json!({}));
+        let lists = fields.iter_mut().filter(|(name, _)| ["capacity", "allocatable"].contains(&name.as_str()));
+        for amount in lists.filter_map(|(_, list)| list.as_object_mut()).flat_map(|list| list.values_mut()) {
+            if let Some(text) = amount.as_str().and_then(canonical) {
+                *amount = text.into();
+            }
+        }
     }
     Json::Object(fields)
+}
+
+/// Go rewrites a quantity such as `8000m` as `8`. One with an exponent or three decimal places stays as it is.
+fn canonical(quantity: &str) -> Option<String> {
+    let (number, suffix) = quantity.split_at(quantity.find(char::is_alphabetic).unwrap_or(quantity.len()));
+    let places = number.split_once('.').map_or(0, |(_, fraction)| fraction.len()) + usize::from(suffix == "m") * 2;
+    let is_plain = places < 3 && !suffix.starts_with(['n', 'u']) && !suffix.contains(|c: char| c.is_ascii_digit());
+    parse_milli(quantity).ok().filter(|_| is_plain).map(|milli| format_milli(milli, suffix.ends_with('i')))
 }

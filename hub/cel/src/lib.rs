@@ -34,12 +34,22 @@ struct Compiled {
     source: String,
     root: tree::Node,
     reads: Reads,
+    pattern_steps: u64,
 }
 
 impl Program {
     pub fn compile(source: &str) -> Result<Self, CompileError> {
-        let root = check::check(&parse::parse(source)?)?;
-        Ok(Self(Arc::new(Compiled { source: source.to_owned(), reads: Reads::of(&root), root })))
+        let (root, pattern_steps) = check::check(&parse::parse(source)?)?;
+        Ok(Self(Arc::new(Compiled { source: source.to_owned(), reads: Reads::of(&root), root, pattern_steps })))
+    }
+
+    pub fn source(&self) -> &str {
+        &self.0.source
+    }
+
+    /// The work that compiling its constant regular expressions took. A step stands for at most four bytes of them.
+    pub fn pattern_steps(&self) -> u64 {
+        self.0.pattern_steps
     }
 
     /// Everything that the result can depend on.

@@ -12,6 +12,8 @@ use crate::rules::{Misconfiguration, fault};
 const MOST_EXPRESSIONS: usize = 64;
 /// The work that all of a Placement's expressions may do for one cluster.
 const STEPS_PER_CLUSTER: u64 = 2 * Budget::PER_EVALUATION;
+/// The work that compiling all of a Placement's regular expressions may take. It bounds their memory too.
+const PATTERN_STEPS: u64 = 2 * Budget::PER_EVALUATION;
 
 /// The position of a predicate, and how its expression failed.
 pub type Failure = (usize, EvalError);
@@ -24,18 +26,29 @@ pub struct Predicates {
 }
 
 impl Predicates {
-    pub fn compile(predicates: &[ClusterPredicate]) -> Result<Self, Misconfiguration> {
+    /// An expression that `earlier` has is not compiled again.
+    pub fn compile(predicates: &[ClusterPredicate], earlier: Option<&Self>) -> Result<Self, Misconfiguration> {
+        let known = earlier.iter().flat_map(|earlier| &earlier.list).flat_map(|(_, programs)| programs);
         let selectors = predicates.iter().map(|predicate| &predicate.required_cluster_selector);
         if selectors.clone().map(|it| it.cel_selector.cel_expressions.len()).sum::<usize>() > MOST_EXPRESSIONS {
             let problem = format!("there are too many CEL expressions; keep at most {MOST_EXPRESSIONS}");
             return Err(fault("spec.predicates", problem));
         }
-        let (mut list, mut reads) = (Vec::new(), None::<Reads>);
+        let (mut list, mut reads, mut pattern_steps) = (Vec::new(), None::<Reads>, 0);
         for (index, selector) in selectors.enumerate() {
             let field = format!("spec.predicates[{index}].requiredClusterSelector");
             let matcher = Matcher::compile(&field, &selector.label_selector, &selector.claim_selector)?;
             let compile = |(index, source): (_, &String)| {
-                Program::compile(source).map_err(|it| fault(format!("{field}.celSelector.celExpressions[{index}]"), it))
+                let field = format!("{field}.celSelector.celExpressions[{index}]");
+                let program = match known.clone().find(|program| program.source() == source) {
+                    Some(program) => program.clone(),
+                    None => Program::compile(source).map_err(|error| fault(&field, error))?,
+                };
+                pattern_steps += program.pattern_steps();
+                if pattern_steps > PATTERN_STEPS {
+                    return Err(fault(field, "the regular expressions are too large together; use fewer repetitions"));
+                }
+                Ok(program)
             };
             let programs: Vec<_> =
                 selector.cel_selector.cel_expressions.iter().enumerate().map(compile).collect::<Result<_, _>>()?;
@@ -117,5 +130,24 @@ impl Matcher {
             })
         };
         failure("label", &self.labels, &cluster.labels).or_else(|| failure("claim", &self.claims, &cluster.claims))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn only_new_expressions_are_compiled() {
+        let compile = |sources: [&str; 2], earlier| {
+            let predicate = json!({"requiredClusterSelector": {"celSelector": {"celExpressions": sources}}});
+            Predicates::compile(&[from_value(predicate).unwrap()], earlier).unwrap()
+        };
+        let old = compile(["1 < 2", "2 < 3"], None);
+        let new = compile(["3 < 4", "1 < 2"], Some(&old));
+        assert_eq!(new.list[0].1[0].source(), "3 < 4");
+        assert!(std::ptr::eq(new.list[0].1[1].source(), old.list[0].1[0].source()));
     }
 }

@@ -85,7 +85,13 @@ pub enum GroupSize {
 }
 
 impl Rules {
-    pub fn compile(name: &str, spec: &PlacementSpec, strict_ocm: bool) -> Result<Self, Misconfiguration> {
+    /// `earlier` lends the expressions that it has compiled.
+    pub fn compile(
+        name: &str,
+        spec: &PlacementSpec,
+        strict_ocm: bool,
+        earlier: Option<&Self>,
+    ) -> Result<Self, Misconfiguration> {
         if names::label_value(name).is_err() {
             return Err(fault("metadata.name", "decisions carry it as a label; use at most 63 characters"));
         }
@@ -106,7 +112,7 @@ impl Rules {
         let is_scored = spec.sort_by == SortBy::Score && !strict_ocm;
         Ok(Self {
             cluster_sets: spec.cluster_sets.clone(),
-            predicates: Predicates::compile(&spec.predicates)?,
+            predicates: Predicates::compile(&spec.predicates, earlier.map(|earlier| &earlier.predicates))?,
             tolerations: spec.tolerations.clone(),
             wanted,
             prioritizers: prioritizers(&spec.prioritizer_policy, !spread.is_empty())?,

@@ -159,8 +159,9 @@ impl Scheduler {
 
     /// A Placement that is being deleted, or is left to another controller, gets no runs.
     pub fn put_placement(&mut self, placement: &Placement) {
-        let rules =
-            Rules::compile(placement.metadata.name.as_deref().unwrap_or_default(), &placement.spec, self.strict_ocm);
+        let key = Key::of(&placement.metadata);
+        let earlier = self.placements.get(&key).and_then(|entry| entry.subject.rules.as_ref().ok());
+        let rules = Rules::compile(&key.name, &placement.spec, self.strict_ocm, earlier);
         self.put_subject(&placement.metadata, rules, placement.status.clone().unwrap_or_default());
     }
 

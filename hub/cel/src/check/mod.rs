@@ -17,9 +17,10 @@ type Checked<T = (Node, Type)> = Result<T, CompileError>;
 const TYPES: &str = "bool int uint double string bytes list map null_type type optional_type \
     google.protobuf.Duration google.protobuf.Timestamp net.IP net.CIDR";
 
-pub fn check(syntax: &IdedExpr) -> Checked<Node> {
+/// Also gives the steps spent on regular expressions.
+pub fn check(syntax: &IdedExpr) -> Checked<(Node, u64)> {
     let mut checker = Checker { locals: Vec::new(), budget: Budget::new(Budget::PER_EVALUATION) };
-    Ok(checker.check(syntax)?.0)
+    Ok((checker.check(syntax)?.0, checker.budget.spent()))
 }
 
 struct Checker {

@@ -15,7 +15,8 @@ const ONE: i128 = 1_000_000_000;
 functions! { budget =>
     "quantity string Quantity", [Str(text)] => Amount(Arc::new(Quantity::parse(text).ok_or(Invalid("quantity"))?));
     "isQuantity string bool", [Str(text)] => Bool(Quantity::parse(text).is_some());
-    "sign Quantity int", [Amount(a)] => Int(a.nanos.signum() as i64);
+    // Kubernetes documents a method and implements a function.
+    "sign Quantity int | .sign Quantity int", [Amount(a)] => Int(a.nanos.signum() as i64);
     ".isGreaterThan Quantity Quantity bool", [Amount(a), Amount(b)] => Bool(a.order(b).is_gt());
     ".isLessThan Quantity Quantity bool", [Amount(a), Amount(b)] => Bool(a.order(b).is_lt());
     ".compareTo Quantity Quantity int", [Amount(a), Amount(b)] => Int(a.order(b) as i64);

@@ -41,6 +41,20 @@ fn every_function_gives_its_result() {
 }
 
 #[test]
+fn a_clusters_quantities_read_as_go_writes_them() {
+    let changed = [("8000m", "8"), ("0.5", "500m"), ("8388608Ki", "8Gi"), ("1.5Gi", "1536Mi"), ("2000000", "2M")];
+    let kept = ["7500m", "65842312Ki", "100G", "0", "1.500", "1500u", "1e3", "junk"].map(|text| (text, text));
+    for (written, seen) in changed.into_iter().chain(kept) {
+        let status = json!({"capacity": {"x": written}, "allocatable": {"x": written}});
+        let cluster = serde_json::from_value(json!({"metadata": {}, "spec": {}, "status": status})).unwrap();
+        let source = format!("['capacity', 'allocatable'].all(list, managedCluster.status[list].x == '{seen}')");
+        let program = Program::compile(&source).unwrap();
+        let facts = Facts::of(&cluster, &program.reads());
+        assert_eq!(program.eval(&facts, &|_| None, &mut Budget::new(u64::MAX)), Ok(true), "{written}");
+    }
+}
+
+#[test]
 fn mistakes_are_named() {
     expect([
         ("1 +", "refused: syntax error at line 1"),

@@ -28,6 +28,18 @@ fn errors_are_counted_by_cause_even_when_the_placement_is_met() {
 }
 
 #[test]
+fn regular_expressions_are_bounded_across_a_placement() {
+    let large = format!("managedCluster.metadata.name.matches('a|{}')", "x{1000}".repeat(20));
+    for (copies, selected, message) in [(1, "a", "check pass"), (64, "", "use fewer repetitions")] {
+        let (mut world, mut spec) = (small_fleet(), matching(&large));
+        spec["predicates"] = vec![spec["predicates"][0].take(); copies].into();
+        world.place("p", spec);
+        assert_eq!(world.selected("p"), selected);
+        assert!(world.condition("p", "PlacementMisconfigured")[2].ends_with(message));
+    }
+}
+
+#[test]
 fn only_what_an_expression_reads_starts_a_run() {
     let mut upgraded = sized("a", "prod", "4");
     upgraded["status"]["version"] = json!({"kubernetes": "v1.34.3"});
