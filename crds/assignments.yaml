@@ -46,6 +46,12 @@ spec:
               One Placement's decision for this cluster. The agent writes it from what the
               hub sends.
             properties:
+              clusterLabels:
+                additionalProperties:
+                  type: string
+                description: The ManagedCluster's labels on the hub, if a policy copies them.
+                nullable: true
+                type: object
               decisionGroup:
                 default:
                   index: 0
@@ -99,8 +105,8 @@ spec:
                       type: string
                     withdrawnAt:
                       description: >-
-                        When the agent came back from an outage to find the policy gone. It steers new
-                        pods until that has settled.
+                        When the agent came back from an outage to find the policy gone. Until that has
+                        settled, the policy applies but evicts and removes nothing.
                       format: date-time
                       nullable: true
                       type: string

@@ -9,7 +9,7 @@ use crate::v1;
 
 /// The most policies that one cluster reports on.
 pub const MAX_POLICIES: usize = 500;
-const MAX_FINDING_TYPES: usize = 8;
+const MAX_FINDING_TYPES: usize = 16;
 const WORD: usize = 63;
 const NAME: usize = 253;
 const SENTENCE: usize = 500;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_crds::berth::{Assignment, Mode, Move, PolicyReport, Rule};
+use berth_crds::berth::{Assignment, LABEL_PROPAGATION, Mode, Move, PolicyReport, Rule};
 use berth_rules::{Policies, Policy, PolicyId};
 
 use crate::authority::Authority;
@@ -20,11 +20,13 @@ pub struct Entry {
     policies: Vec<Policy>,
     /// Policies that this agent cannot apply, with the report that says why.
     unusable: Vec<PolicyReport>,
+    /// The UID and generation of each policy that is left to the labeller.
+    passed_over: Vec<(String, i64)>,
 }
 
 impl Entry {
     pub fn new(assignment: Assignment, max_mode: Mode) -> Self {
-        let (mut policies, mut unusable) = (Vec::new(), Vec::new());
+        let (mut policies, mut unusable, mut passed_over) = (Vec::new(), Vec::new(), Vec::new());
         for assigned in &assignment.spec.policies {
             let id = PolicyId {
                 namespace: assignment.spec.placement.namespace.clone(),
@@ -32,7 +34,15 @@ impl Entry {
                 uid: assigned.uid.clone(),
                 generation: assigned.generation,
             };
-            match assigned.parse().and_then(|Rule::Node(rule)| Ok(Policy::new(id.clone(), &rule, max_mode)?)) {
+            let policy = match assigned.parse() {
+                Ok(Rule::Node(rule)) => Policy::new(id.clone(), &rule, max_mode).map_err(Into::into),
+                Err(error) if assigned.kind != LABEL_PROPAGATION => Err(error),
+                Ok(Rule::Label(_)) | Err(_) => {
+                    passed_over.push((id.uid, id.generation));
+                    continue;
+                }
+            };
+            match policy {
                 Ok(policy) => policies.push(policy),
                 Err(error) => unusable.push(PolicyReport { error: error.to_string(), ..id.report(&assigned.kind) }),
             }
@@ -42,13 +52,14 @@ impl Entry {
             version: assignment.metadata.resource_version.unwrap_or_default(),
             moves: assignment.status.unwrap_or_default().moves,
         };
-        Self { ledger, policies, unusable }
+        Self { ledger, policies, unusable, passed_over }
     }
 
     /// The UID and generation of each policy, usable or not.
     pub fn held(&self) -> impl Iterator<Item = (&String, i64)> {
         let usable = self.policies.iter().map(|policy| (&policy.id.uid, policy.id.generation));
-        usable.chain(self.unusable.iter().map(|report| (&report.uid, report.generation)))
+        let unusable = self.unusable.iter().map(|report| (&report.uid, report.generation));
+        usable.chain(unusable).chain(self.passed_over.iter().map(|(uid, generation)| (uid, *generation)))
     }
 }
 
@@ -96,15 +107,17 @@ mod tests {
     fn only_what_the_hub_confirms_may_evict_and_only_from_a_complete_cache() {
         let spec = json!({"mode": "Evict", "targets": [{"namespaces": {"names": ["a"]}}], "nodeSelector": {"k": "v"}});
         let policy = |name, kind| json!({"kind": kind, "name": name, "uid": name, "generation": 2, "spec": spec});
-        let policies = [policy("a", "NodePlacement"), policy("b", "NodePlacement"), policy("odd", "Unheard")];
+        let policies = [("a", "NodePlacement"), ("b", "NodePlacement"), ("odd", "Unheard"), ("l", LABEL_PROPAGATION)];
+        let policies = policies.map(|(name, kind)| policy(name, kind));
         let spec = json!({"placement": {"namespace": "n", "name": "p"}, "policies": policies});
         let entry = Entry::new(Assignment::new("n.p", serde_json::from_value(spec).unwrap()), Mode::Evict);
         let assigned = Assigned([("n.p".to_owned(), entry)].into());
-        assert!(assigned.unusable().any(|report| report.name == "odd" && report.error.contains("Unheard")));
+        assert!(assigned.unusable().all(|report| report.name == "odd" && report.error.contains("Unheard")));
+        assert_eq!(assigned.unusable().count(), 1);
 
         let cases = [
             ("no hub", None, vec![]),
-            ("all, one unusable", Some(vec![("a", 2), ("b", 2), ("odd", 2)]), vec!["a", "b"]),
+            ("all, one unusable", Some(vec![("a", 2), ("b", 2), ("odd", 2), ("l", 2)]), vec!["a", "b"]),
             ("one withdrawn", Some(vec![("a", 2)]), vec!["a"]),
             ("a newer generation is on its way", Some(vec![("a", 2), ("b", 3)]), vec![]),
             ("another policy is on its way", Some(vec![("a", 2), ("c", 1)]), vec![]),

@@ -46,6 +46,7 @@ impl Heard {
                 placement: placement.clone(),
                 decision_group: AssignedGroup { index: entry.group_index, name: entry.group_name.clone() },
                 policies: entry.policies.iter().filter_map(|policy| assigned(policy, stored)).collect(),
+                cluster_labels: entry.cluster_labels.clone().map(|sent| sent.labels),
                 withdrawn_at: None,
             };
             specs.insert(placement.assignment(), spec);

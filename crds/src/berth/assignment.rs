@@ -1,5 +1,7 @@
 //! Assignment: what the hub asks of one cluster for one Placement, as that cluster stores it.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -30,6 +32,9 @@ pub struct AssignmentSpec {
     /// The policies that name the Placement.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub policies: Vec<AssignedPolicy>,
+    /// The ManagedCluster's labels on the hub, if a policy copies them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster_labels: Option<BTreeMap<String, String>>,
     /// When the agent came back from an outage to find the cluster deselected. It drops the Assignment once that has settled.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub withdrawn_at: Option<Time>,
@@ -74,7 +79,7 @@ pub struct AssignedPolicy {
     /// The policy's spec, without the fields that only the hub uses.
     #[schemars(schema_with = "any_object")]
     pub spec: Value,
-    /// When the agent came back from an outage to find the policy gone. It steers new pods until that has settled.
+    /// When the agent came back from an outage to find the policy gone. Until that has settled, the policy applies but evicts and removes nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub withdrawn_at: Option<Time>,
 }

@@ -1,6 +1,7 @@
 //! Berth's own kinds, in the group `berth.dev`.
 
 mod assignment;
+mod label_propagation;
 mod moves;
 mod node_placement;
 mod policy;
@@ -8,6 +9,7 @@ mod report;
 pub mod validate;
 
 pub use assignment::*;
+pub use label_propagation::*;
 pub use moves::*;
 pub use node_placement::*;
 pub use policy::*;

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{NodeRule, validate::FieldError};
+use super::{LABEL_PROPAGATION, LabelRule, NodeRule, validate::FieldError};
 use crate::{condition::Condition, names::clip};
 
 /// The largest spec of one policy, as compact JSON.
@@ -47,6 +47,7 @@ impl FromStr for Mode {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Rule {
     Node(NodeRule),
+    Label(LabelRule),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -75,6 +76,11 @@ impl Rule {
                 let rule: NodeRule = read_strictly(spec)?;
                 rule.validate()?;
                 Ok(Self::Node(rule))
+            }
+            LABEL_PROPAGATION => {
+                let rule: LabelRule = read_strictly(spec)?;
+                rule.validate()?;
+                Ok(Self::Label(rule))
             }
             _ => Err(RuleError::Unknown(format!("the kind {:?}", clip(kind, 63)))),
         }

@@ -137,11 +137,13 @@ pub enum FindingType {
     Pending,
     /// The policy contradicts what another party has declared, whose value stands.
     Conflict,
+    /// A label is missing, out of date or left over.
+    Mislabelled,
     /// The pod sits on a right node by luck.
     Unpinned,
-    /// Another policy governs the pod.
+    /// Another policy governs the pod or the label.
     Overridden,
-    /// The policy targets a namespace that is never touched.
+    /// The policy targets a namespace or a label that is never touched.
     Protected,
 }
 

@@ -44,7 +44,7 @@ pub fn hub_ocm() -> Vec<CustomResourceDefinition> {
 
 /// Berth's own kinds on the hub.
 pub fn hub_berth() -> Vec<CustomResourceDefinition> {
-    vec![of::<berth::NodePlacement>(), of::<berth::ClusterReport>()]
+    vec![of::<berth::NodePlacement>(), of::<berth::LabelPropagation>(), of::<berth::ClusterReport>()]
 }
 
 /// The kinds on a managed cluster.

@@ -1,6 +1,6 @@
 //! Decides whether a policy is served, and in what form. All kinds of policy are treated alike.
 
-use berth_crds::berth::{NodePlacement, PlacementName, PolicyStatus, Rule};
+use berth_crds::berth::{LabelPropagation, NodePlacement, PlacementName, PolicyStatus, Rule};
 use berth_proto::v1;
 use jiff::Timestamp;
 use kube::{
@@ -9,7 +9,8 @@ use kube::{
 };
 use serde::Deserialize;
 
-pub const POLICY_KINDS: [fn() -> ApiResource; 1] = [|| ApiResource::erase::<NodePlacement>(&())];
+pub const POLICY_KINDS: [fn() -> ApiResource; 2] =
+    [|| ApiResource::erase::<NodePlacement>(&()), || ApiResource::erase::<LabelPropagation>(&())];
 
 /// All policies of one Placement are stored in one Assignment, which must fit into etcd.
 const MAX_PLACEMENT_BYTES: usize = 512 * 1024;
@@ -41,6 +42,7 @@ pub struct Policy {
     /// Whether its namespace may hold policies.
     trusted: bool,
     spec: Result<String, Refusal>,
+    reads_cluster_labels: bool,
     crowded_out: bool,
 }
 
@@ -51,9 +53,11 @@ impl Policy {
         let mut spec = object.data.get_mut("spec").map(serde_json::Value::take).unwrap_or_default();
         let reference = spec.as_object_mut().and_then(|spec| spec.remove("placementRef")).unwrap_or_default();
         let trusted = trusted_namespaces.contains(&namespace);
+        let rule = Rule::parse(kind, &spec);
+        let reads_cluster_labels = matches!(&rule, Ok(Rule::Label(rule)) if rule.reads_cluster_labels());
         let spec = if trusted {
             let invalid = |message| Refusal { reason: "Invalid", message };
-            Rule::parse(kind, &spec).map(|_| spec.to_string()).map_err(|error| invalid(error.to_string()))
+            rule.map(|_| spec.to_string()).map_err(|error| invalid(error.to_string()))
         } else {
             let message = format!(
                 "metadata.namespace: policies are served only from {}; move this one and its Placement there, or add \
@@ -71,6 +75,7 @@ impl Policy {
             created: object.metadata.creation_timestamp.map(|time| time.0),
             trusted,
             spec,
+            reads_cluster_labels,
             crowded_out: false,
         }
     }
@@ -87,10 +92,19 @@ impl Policy {
     }
 }
 
-/// What agents get for the policies of one Placement. When there is no room for all, the oldest are served.
-pub fn bundle<'a>(policies: impl Iterator<Item = (&'a PolicyKey, &'a mut Policy)>) -> Vec<v1::Policy> {
+/// What agents get for the policies of one Placement.
+#[derive(Debug, Default, PartialEq)]
+pub struct Bundle {
+    pub policies: Vec<v1::Policy>,
+    /// Whether each cluster also needs its own labels.
+    pub reads_cluster_labels: bool,
+}
+
+/// When there is no room for all, the oldest are served.
+pub fn bundle<'a>(policies: impl Iterator<Item = (&'a PolicyKey, &'a mut Policy)>) -> Bundle {
     let mut policies: Vec<_> = policies.filter(|(_, policy)| policy.trusted).collect();
     policies.sort_by_key(|(_, policy)| policy.created);
+    let reads_cluster_labels = policies.iter().any(|(_, policy)| policy.reads_cluster_labels);
     let mut size = 0;
     let wire = policies.into_iter().map(|(key, policy)| {
         let spec = policy.spec.as_deref().unwrap_or_default();
@@ -105,5 +119,6 @@ pub fn bundle<'a>(policies: impl Iterator<Item = (&'a PolicyKey, &'a mut Policy)
         }
     });
     // Past this, even the names alone would be too many.
-    wire.collect::<Vec<_>>().into_iter().take(2 * MAX_PLACEMENT_BYTES / OVERHEAD).collect()
+    let policies = wire.collect::<Vec<_>>().into_iter().take(2 * MAX_PLACEMENT_BYTES / OVERHEAD).collect();
+    Bundle { policies, reads_cluster_labels }
 }

@@ -6,7 +6,7 @@ use berth_proto::v1;
 use tokio::sync::mpsc;
 use tonic::Status;
 
-use crate::fleet::{Entries, Fleet};
+use crate::fleet::{Entries, Entry, Fleet};
 
 /// A message takes no further entry once it has this many bytes.
 const FULL: usize = 256 * 1024;
@@ -31,13 +31,19 @@ pub(super) async fn send(
 
 fn batch(sent: &Entries, wanted: &Entries) -> Vec<v1::Update> {
     let (mut batch, mut entries, mut size) = (Vec::new(), Vec::new(), 0);
-    for (placement, (group, policies)) in wanted.iter().filter(|(name, entry)| sent.get(name) != Some(entry)) {
+    let changed = wanted.iter().filter(|(name, entry)| sent.get(name) != Some(entry));
+    for (placement, Entry { group, bundle, cluster_labels }) in changed {
         if size >= FULL {
             batch.push(v1::Update { entries: std::mem::take(&mut entries), ..v1::Update::default() });
             size = 0;
         }
-        let (placement, group_name) = (Some(placement.clone().into()), group.name.clone());
-        let entry = v1::Entry { placement, group_index: group.index, group_name, policies: policies.to_vec() };
+        let entry = v1::Entry {
+            placement: Some(placement.clone().into()),
+            group_index: group.index,
+            group_name: group.name.clone(),
+            policies: bundle.policies.clone(),
+            cluster_labels: cluster_labels.clone().map(|labels| v1::Labels { labels }),
+        };
         size += prost::Message::encoded_len(&entry);
         entries.push(entry);
     }
@@ -50,14 +56,16 @@ fn batch(sent: &Entries, wanted: &Entries) -> Vec<v1::Update> {
 mod tests {
     use std::sync::Arc;
 
-    use berth_crds::berth::{AssignedGroup, PlacementName};
+    use berth_crds::berth::PlacementName;
 
     use super::*;
 
     fn entries(specs: &[(&str, usize)]) -> Entries {
         let entry = |&(name, bytes): &(&str, usize)| {
-            let policies = Arc::new(vec![v1::Policy { spec_json: "x".repeat(bytes), ..v1::Policy::default() }]);
-            (PlacementName { namespace: "team".into(), name: name.into() }, (AssignedGroup::default(), policies))
+            let mut entry = Entry::default();
+            let policy = v1::Policy { spec_json: "x".repeat(bytes), ..v1::Policy::default() };
+            Arc::get_mut(&mut entry.bundle).unwrap().policies.push(policy);
+            (PlacementName { namespace: "team".into(), name: name.into() }, entry)
         };
         specs.iter().map(entry).collect()
     }

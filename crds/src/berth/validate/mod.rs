@@ -149,5 +149,8 @@ fn expression(field: &str, requirement: &NodeSelectorRequirement) -> Checked {
     at(field, Requirement::compile(&requirement.key, if compares { "In" } else { &requirement.operator }, values))
 }
 
+mod propagation;
+pub use propagation::key_pattern;
+
 #[cfg(test)]
 mod tests;

@@ -11,12 +11,11 @@ use berth_crds::{
     ocm::{self, ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, PlacementDecision},
     selector::Selector,
 };
-use berth_proto::v1;
 use berth_runtime::watch::Key;
 use kube::ResourceExt;
 
 use super::{
-    policy::{self, Policy, PolicyKey},
+    policy::{self, Bundle, Policy, PolicyKey},
     presence::Presence,
 };
 
@@ -40,8 +39,18 @@ pub struct Pin {
     pub key: String,
 }
 
-/// A cluster's decision group and policies under each Placement that selects it.
-pub type Entries = BTreeMap<PlacementName, (AssignedGroup, Arc<Vec<v1::Policy>>)>;
+/// A cluster's labels are stored in its Assignments beside the policies, and those must fit into etcd.
+const MAX_LABEL_BYTES: usize = 64 * 1024;
+
+/// What a cluster gets under each Placement that selects it.
+pub type Entries = BTreeMap<PlacementName, Entry>;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Entry {
+    pub group: AssignedGroup,
+    pub bundle: Arc<Bundle>,
+    pub cluster_labels: Option<BTreeMap<String, String>>,
+}
 
 /// A ClusterReport without its lists of findings.
 pub struct Report {
@@ -68,7 +77,7 @@ pub struct Index {
     pub bindings: HashMap<String, BTreeMap<String, ManagedClusterSetBinding>>,
     pub placements: HashSet<PlacementName>,
     pub policies: BTreeMap<PolicyKey, Policy>,
-    bundles: HashMap<PlacementName, Arc<Vec<v1::Policy>>>,
+    bundles: HashMap<PlacementName, Arc<Bundle>>,
     slices: HashMap<Arc<Key>, Slice>,
     slices_of_cluster: HashMap<String, BTreeSet<Arc<Key>>>,
     slices_of_placement: HashMap<PlacementName, BTreeSet<Arc<Key>>>,
@@ -189,9 +198,9 @@ impl Index {
         let mut touched = Vec::new();
         for placement in BTreeSet::from_iter(old.map(|policy| policy.placement).into_iter().chain(new)) {
             let bundle = policy::bundle(self.policies.iter_mut().filter(|(_, policy)| policy.placement == placement));
-            if self.bundles.get(&placement).map_or(&[][..], |old| old) != bundle {
+            if self.bundles.get(&placement).map_or(!bundle.policies.is_empty(), |old| **old != bundle) {
                 touched.extend(self.decided(&placement).cloned());
-                put(&mut self.bundles, placement, (!bundle.is_empty()).then(|| bundle.into()));
+                put(&mut self.bundles, placement, (!bundle.policies.is_empty()).then(|| bundle.into()));
             }
         }
         Touched::Clusters(touched)
@@ -218,12 +227,19 @@ impl Index {
         let mut entries = Entries::new();
         for slice in slices.filter(|slice| self.is_bound(cluster, &slice.placement.namespace)) {
             // A cluster that changes groups is briefly in two. The later one gets changes last, so it is the safer.
-            if entries.get(&slice.placement).is_none_or(|(group, _)| group.index < slice.group.index) {
-                let policies = self.bundles.get(&slice.placement).cloned().unwrap_or_default();
-                entries.insert(slice.placement.clone(), (slice.group.clone(), policies));
+            if entries.get(&slice.placement).is_none_or(|entry| entry.group.index < slice.group.index) {
+                let bundle = self.bundles.get(&slice.placement).cloned().unwrap_or_default();
+                let cluster_labels = bundle.reads_cluster_labels.then(|| self.labels_to_send(cluster)).flatten();
+                entries.insert(slice.placement.clone(), Entry { group: slice.group.clone(), bundle, cluster_labels });
             }
         }
         entries
+    }
+
+    fn labels_to_send(&self, cluster: &str) -> Option<BTreeMap<String, String>> {
+        let labels = self.clusters.get(cluster)?.labels();
+        let size: usize = labels.iter().map(|(key, value)| key.len() + value.len()).sum();
+        (size <= MAX_LABEL_BYTES).then(|| labels.clone())
     }
 
     /// The cluster's report, if its agent's stream is open now.

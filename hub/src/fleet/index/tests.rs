@@ -1,3 +1,4 @@
+use berth_proto::v1;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -47,11 +48,11 @@ fn touched(names: &[&str]) -> Touched {
 }
 
 fn groups(index: &Index, cluster: &str) -> Vec<u32> {
-    index.entries(cluster).values().map(|(group, _)| group.index).collect()
+    index.entries(cluster).values().map(|entry| entry.group.index).collect()
 }
 
 fn policies(index: &Index) -> Vec<v1::Policy> {
-    index.entries("a").values().flat_map(|(_, policies)| policies.to_vec()).collect()
+    index.entries("a").values().flat_map(|entry| entry.bundle.policies.clone()).collect()
 }
 
 #[test]
@@ -91,6 +92,21 @@ fn an_invalid_edit_is_sent_without_a_spec_and_an_untrusted_policy_not_at_all() {
     let _ = apply(&mut index, "p", 3, json!(["shop"]), "elsewhere");
     assert_eq!(policies(&index), []);
     assert_eq!(index.policies[&policy_key("p")].refusal().unwrap().reason, "NamespaceNotAllowed");
+}
+
+#[test]
+fn a_cluster_gets_its_labels_only_while_a_policy_copies_them_and_they_fit() {
+    let mut index = fleet(Instant::now());
+    let _ = decide(&mut index, "prod-1", 0, &["a"]);
+    let labels = |index: &Index| index.entries("a").into_values().next().unwrap().cluster_labels;
+    for (from, expected) in [("MachineSet", None), ("ManagedCluster", Some(index.clusters["a"].labels().clone()))] {
+        let spec = json!({"placementRef": {"name": "prod"}, "rules": [{"from": from, "to": "Node", "keys": ["*"]}]});
+        let policy = object(json!({"metadata": {"namespace": "team"}, "spec": spec})).unwrap();
+        let _ = index.put_policy(policy_key("p"), Some(Policy::read("LabelPropagation", policy, &["team".into()])));
+        assert_eq!(labels(&index), expected, "{from}");
+    }
+    index.clusters.get_mut("a").unwrap().labels_mut().extend((0..1100).map(|n| (n.to_string(), "v".repeat(63))));
+    assert_eq!(labels(&index), None);
 }
 
 #[test]

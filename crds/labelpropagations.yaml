@@ -1,0 +1,264 @@
+# Generated from the Rust types by: BERTH_WRITE_CRDS=1 cargo test -p berth-crds manifest
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    berth.dev/owned: "true"
+  name: labelpropagations.berth.dev
+spec:
+  conversion:
+    strategy: None
+  group: berth.dev
+  names:
+    categories:
+    - berth
+    kind: LabelPropagation
+    listKind: LabelPropagationList
+    plural: labelpropagations
+    singular: labelpropagation
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.placementRef.name
+      name: Placement
+      type: string
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].status
+      name: Accepted
+      type: string
+    - jsonPath: .status.selected
+      name: Selected
+      type: integer
+    - jsonPath: .status.compliant
+      name: Compliant
+      type: integer
+    - jsonPath: .status.nonCompliant
+      name: Non-compliant
+      type: integer
+    - jsonPath: .status.unknown
+      name: Unknown
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A LabelPropagation copies labels to nodes, namespaces and pods, in the clusters
+          that a Placement selects.
+        properties:
+          spec:
+            description: Which labels to copy, in the clusters that a Placement selects.
+            properties:
+              mode:
+                default: Audit
+                description: Audit only reports. Enforce also writes labels.
+                enum:
+                - Audit
+                - Enforce
+                type: string
+              placementRef:
+                description: The Placement, in this namespace, that selects the clusters.
+                properties:
+                  name:
+                    description: The Placement's name.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+              priority:
+                default: 0
+                description: >-
+                  Of the policies that give a key different values, the highest priority wins,
+                  then the first by namespace and name.
+                format: int32
+                type: integer
+              prune:
+                default: false
+                description: >-
+                  Whether the labels are removed when the policy is deleted or the cluster is
+                  deselected.
+                type: boolean
+              rules:
+                description: What to copy. Of two rules that give a key different values, the first wins.
+                items:
+                  description: Some labels, and the way that they take.
+                  properties:
+                    from:
+                      description: The kind of object whose labels are read.
+                      enum:
+                      - MachineSet
+                      - HostedCluster
+                      - ManagedCluster
+                      - Namespace
+                      type: string
+                    keys:
+                      description: The keys to copy. In each, * stands for any text and ? for one character.
+                      items:
+                        type: string
+                      maxItems: 64
+                      minItems: 1
+                      type: array
+                    selector:
+                      description: Narrows the rule to sources with these labels.
+                      nullable: true
+                      properties:
+                        matchExpressions:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                    targetSelector:
+                      description: Narrows the rule to targets with these labels.
+                      nullable: true
+                      properties:
+                        matchExpressions:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                    to:
+                      description: The kind of object that gets them.
+                      enum:
+                      - Node
+                      - Namespace
+                      - Pod
+                      type: string
+                  required:
+                  - from
+                  - keys
+                  - to
+                  type: object
+                maxItems: 32
+                minItems: 1
+                type: array
+            required:
+            - placementRef
+            - rules
+            type: object
+          status:
+            description: How the policy stands across the clusters that its Placement selects.
+            nullable: true
+            properties:
+              clusters:
+                default: []
+                description: The first 20 clusters that fall short, the non-compliant ones first.
+                items:
+                  description: Why one cluster is not compliant.
+                  properties:
+                    message:
+                      description: What is wrong there.
+                      type: string
+                    name:
+                      description: The cluster. Its ClusterReport has the same name.
+                      type: string
+                    state:
+                      description: NonCompliant or Unknown.
+                      type: string
+                  required:
+                  - message
+                  - name
+                  - state
+                  type: object
+                type: array
+              compliant:
+                default: 0
+                description: The clusters that have confirmed this generation and found nothing wrong.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              conditions:
+                default: []
+                description: Accepted, RolledOut and Compliant.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              nonCompliant:
+                default: 0
+                description: The clusters that found something wrong, or cannot use the policy.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              observedGeneration:
+                default: 0
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              selected:
+                default: 0
+                description: The number of clusters that the policy is sent to.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              unknown:
+                default: 0
+                description: The clusters that are out of reach or have not confirmed this generation.
+                format: uint32
+                minimum: 0.0
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

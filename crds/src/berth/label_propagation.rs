@@ -1,0 +1,137 @@
+//! LabelPropagation: which labels are copied from where to where.
+
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Mode, PlacementRef, PolicyStatus};
+
+pub const LABEL_PROPAGATION: &str = "LabelPropagation";
+
+/// Which labels to copy, in the clusters that a Placement selects.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "berth.dev", version = "v1alpha1", kind = "LabelPropagation", namespaced, category = "berth")]
+#[kube(status = "PolicyStatus", derive = "PartialEq", derive = "Default")]
+#[kube(
+    doc = "A LabelPropagation copies labels to nodes, namespaces and pods, in the clusters that a Placement selects."
+)]
+#[kube(printcolumn(name = "Placement", type_ = "string", json_path = ".spec.placementRef.name"))]
+#[kube(printcolumn(name = "Mode", type_ = "string", json_path = ".spec.mode"))]
+#[kube(printcolumn(
+    name = "Accepted",
+    type_ = "string",
+    json_path = r#".status.conditions[?(@.type=="Accepted")].status"#
+))]
+#[kube(printcolumn(name = "Selected", type_ = "integer", json_path = ".status.selected"))]
+#[kube(printcolumn(name = "Compliant", type_ = "integer", json_path = ".status.compliant"))]
+#[kube(printcolumn(name = "Non-compliant", type_ = "integer", json_path = ".status.nonCompliant"))]
+#[kube(printcolumn(name = "Unknown", type_ = "integer", json_path = ".status.unknown"))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[serde(rename_all = "camelCase")]
+pub struct LabelPropagationSpec {
+    /// The Placement, in this namespace, that selects the clusters.
+    pub placement_ref: PlacementRef,
+    #[serde(flatten)]
+    pub rule: LabelRule,
+}
+
+// As with NodeRule, a field added here must be optional and have no schema default.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LabelRule {
+    /// Audit only reports. Enforce also writes labels.
+    #[serde(default)]
+    pub mode: LabelMode,
+    /// Of the policies that give a key different values, the highest priority wins, then the first by namespace and name.
+    #[serde(default)]
+    pub priority: i32,
+    /// Whether the labels are removed when the policy is deleted or the cluster is deselected.
+    #[serde(default)]
+    pub prune: bool,
+    /// What to copy. Of two rules that give a key different values, the first wins.
+    #[schemars(length(min = 1, max = 32))]
+    pub rules: Vec<Route>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum LabelMode {
+    #[default]
+    Audit,
+    Enforce,
+}
+
+impl From<LabelMode> for Mode {
+    fn from(mode: LabelMode) -> Self {
+        match mode {
+            LabelMode::Audit => Self::Audit,
+            LabelMode::Enforce => Self::Enforce,
+        }
+    }
+}
+
+/// Some labels, and the way that they take.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Route {
+    /// The kind of object whose labels are read.
+    pub from: LabelSource,
+    /// The kind of object that gets them.
+    pub to: LabelTarget,
+    /// The keys to copy. In each, * stands for any text and ? for one character.
+    #[schemars(length(min = 1, max = 64))]
+    pub keys: Vec<String>,
+    /// Narrows the rule to sources with these labels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selector: Option<LabelSelector>,
+    /// Narrows the rule to targets with these labels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target_selector: Option<LabelSelector>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum LabelSource {
+    MachineSet,
+    HostedCluster,
+    ManagedCluster,
+    Namespace,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum LabelTarget {
+    Node,
+    Namespace,
+    Pod,
+}
+
+impl LabelSource {
+    /// Where this source's labels can go.
+    pub fn targets(self) -> &'static [LabelTarget] {
+        match self {
+            Self::MachineSet => &[LabelTarget::Node],
+            Self::HostedCluster => &[LabelTarget::Pod, LabelTarget::Namespace],
+            Self::ManagedCluster => &[LabelTarget::Node, LabelTarget::Namespace],
+            Self::Namespace => &[LabelTarget::Pod],
+        }
+    }
+}
+
+impl LabelRule {
+    /// Whether an agent needs its ManagedCluster's labels for this.
+    pub fn reads_cluster_labels(&self) -> bool {
+        self.rules.iter().any(|route| route.from == LabelSource::ManagedCluster)
+    }
+}
+
+impl fmt::Display for LabelSource {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, formatter)
+    }
+}
+
+impl fmt::Display for LabelTarget {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, formatter)
+    }
+}
