@@ -1,3 +1,5 @@
+//! Steering, held against a reading of Kubernetes' rules that shares no code with the crate.
+
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -13,7 +15,11 @@ fn term() -> impl Strategy<Value = Value> {
     let expression = (select(KEYS), select(operators), select(VALUES)).prop_map(|(key, operator, value)| {
         json!({"key": key, "operator": operator, "values": (!operator.contains("Exist")).then_some([value])})
     });
-    vec(expression, 1..3).prop_map(|expressions| json!({"matchExpressions": expressions}))
+    let field = (select(&operators[..2]), select(VALUES))
+        .prop_map(|(operator, name)| json!({"key": "metadata.name", "operator": operator, "values": [name]}));
+    (vec(expression, 1..3), vec(field, 0..2)).prop_map(|(expressions, fields)| {
+        json!({"matchExpressions": expressions, "matchFields": (!fields.is_empty()).then_some(fields)})
+    })
 }
 
 /// The scheduling fields of a pod or a policy.
@@ -36,12 +42,48 @@ fn fields(term: impl Strategy<Value = Value>) -> impl Strategy<Value = (Value, V
     })
 }
 
-/// A node for every combination of the keys and values.
+/// A node for every combination of a name, the keys and the values.
 fn all_nodes() -> impl Iterator<Item = Node> {
-    (0..27).map(|number: usize| {
+    (0..54).map(|number: usize| {
         let value = |index| VALUES.get(number / 3usize.pow(index) % 3);
         let labels = (0..).zip(KEYS).filter_map(|(index, key)| Some((key.to_string(), value(index)?.to_string())));
-        Node { labels: labels.collect(), ..Node::default() }
+        Node { name: VALUES[number / 27].into(), labels: labels.collect(), ..Node::default() }
+    })
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn meets(requirement: &Value, actual: Option<&String>) -> bool {
+    let (value, actual) = (requirement["values"][0].as_str(), actual.map(String::as_str));
+    match requirement["operator"].as_str().unwrap() {
+        "In" => actual == value,
+        "NotIn" => actual != value,
+        "Exists" => actual.is_some(),
+        "DoesNotExist" => actual.is_none(),
+        "Gt" => actual > value,
+        _ => actual.is_some() && actual < value,
+    }
+}
+
+fn accepts(selector: &Value, affinity: &Value, node: &Node) -> bool {
+    let terms = list(&affinity["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]);
+    let met = |term: &Value| {
+        let (labels, fields) = (list(&term["matchExpressions"]), list(&term["matchFields"]));
+        labels.len() + fields.len() > 0
+            && labels.iter().all(|it| meets(it, node.labels.get(it["key"].as_str().unwrap())))
+            && fields.iter().all(|it| meets(it, Some(&node.name)))
+    };
+    let mut keys = selector.as_object().into_iter().flatten();
+    keys.all(|(key, value)| json!(node.labels.get(key)) == *value) && (terms.is_empty() || terms.iter().any(met))
+}
+
+fn tolerates(tolerations: &Value, [key, value, effect]: [&str; 3]) -> bool {
+    list(tolerations).iter().any(|it| {
+        it["key"] == key
+            && (it["operator"] == "Exists" || it["value"] == value)
+            && ["", effect].contains(&it["effect"].as_str().unwrap_or_default())
     })
 }
 
@@ -65,15 +107,31 @@ proptest! {
         let steered = world.admit(&new).unwrap();
         prop_assert_eq!(world.admit(&steered), None);
 
-        let [mut own, steered] = [&new, &steered].map(|pod| Constraints::of(pod.spec.as_ref().unwrap()));
+        // Without its annotations, the pod shows no sign of having been steered but its fields.
+        let unmarked = core::Pod { metadata: new.metadata.clone(), ..steered.clone() };
+        prop_assert_eq!(&world.admit(&unmarked).unwrap_or(unmarked).spec, &steered.spec);
+
+        let (spec, mut kept) = (json!(steered.spec), own.0.clone());
+        let survives = |key: &String| rule.0.get(key).is_none() && (!replace || key == "kubernetes.io/os");
+        kept.as_object_mut().unwrap().retain(|key, _| survives(key));
+        let constraints = Constraints::of(steered.spec.as_ref().unwrap());
+        for node in all_nodes() {
+            let both = accepts(&kept, &own.2, &node) && accepts(&rule.0, &rule.2, &node);
+            prop_assert_eq!(accepts(&spec["nodeSelector"], &spec["affinity"]["nodeAffinity"], &node), both, "{:?}", node);
+            prop_assert_eq!(constraints.selects(&node), both, "{:?}", node);
+        }
+        for (key, value) in KEYS.iter().flat_map(|key| VALUES.iter().map(move |value| (*key, *value))) {
+            for taint in [[key, value, "NoSchedule"], [key, value, "NoExecute"]] {
+                let either = tolerates(&own.1, taint) || tolerates(&rule.1, taint);
+                prop_assert_eq!(tolerates(&spec["tolerations"], taint), either, "{:?}", taint);
+            }
+        }
+
+        let [own, steered] = [&new, &steered].map(|pod| Constraints::of(pod.spec.as_ref().unwrap()));
         let rule = Constraints::of(&yaml(&json!({
             "containers": [], "nodeSelector": rule.0, "tolerations": rule.1, "affinity": {"nodeAffinity": rule.2},
         }).to_string()));
         prop_assert!(steered.include(&rule));
         prop_assert!(steered.tolerations.starts_with(&own.tolerations) && steered.preferred.starts_with(&own.preferred));
-        own.node_selector.retain(|key, _| !rule.node_selector.contains_key(key) && (!replace || key == "kubernetes.io/os"));
-        for node in all_nodes() {
-            prop_assert_eq!(steered.selects(&node), own.selects(&node) && rule.selects(&node), "{:?}", node.labels);
-        }
     }
 }
