@@ -2,6 +2,7 @@
 //!
 //! It repeats the scheduler's filters and leaves out preemption: a move never relies on pushing another pod out.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 
@@ -16,6 +17,7 @@ pub enum Obstacle<'a> {
     Labels,
     Taint(&'a str),
     Volume(&'a str),
+    RuntimeClass(&'a str),
     Closed,
     BrokenClaim(&'a str),
     HeldClaim(&'a str),
@@ -25,6 +27,7 @@ pub enum Obstacle<'a> {
     AntiAffinity,
     Affinity,
     Spread(&'a str),
+    Contested(&'a str),
 }
 
 /// How many nodes each obstacle rules out.
@@ -65,6 +68,10 @@ pub struct Occupancy<'a> {
     repelling: Vec<(&'a Pod, &'a Node)>,
     /// Likenesses of the replacements that are on their way, with the nodes that have room for them.
     expected: Vec<(&'a Pod, &'a Node)>,
+    /// Pods without a node, which the scheduler may serve before a replacement.
+    waiting: Vec<&'a Pod>,
+    /// What each node would have in use if it got every waiting pod that it can take.
+    contested: RefCell<HashMap<&'a str, Resources>>,
 }
 
 /// A topology key and one of its values.
@@ -72,8 +79,12 @@ type Domain<'a> = (&'a String, &'a String);
 
 impl<'a> Occupancy<'a> {
     pub fn of(cluster: &'a Cluster) -> Self {
-        let mut occupancy = Self { cluster, used: HashMap::new(), repelling: Vec::new(), expected: Vec::new() };
+        let (used, repelling, expected, waiting, contested) = Default::default();
+        let mut occupancy = Self { cluster, used, repelling, expected, waiting, contested };
         for pod in cluster.pods.values().flat_map(BTreeMap::values) {
+            if pod.node.is_none() && !pod.terminating && cluster.broken_claim(pod).is_none() {
+                occupancy.waiting.push(pod);
+            }
             let Some(node) = cluster.node_of(pod) else { continue };
             occupancy.reserve(&node.name, &pod.requests);
             if !pod.neighbours.apart.is_empty() || !pod.neighbours.host_ports.is_empty() {
@@ -83,7 +94,7 @@ impl<'a> Occupancy<'a> {
         occupancy
     }
 
-    /// Keeps the place of a move's replacement: its resources, its host ports and its distance from other pods.
+    /// Keeps the place of a move's replacement: its resources, host ports, spread and distance from other pods.
     pub fn expect(&mut self, record: &'a Move) {
         self.reserve(&record.room_on, &Resources::read(&record.requests));
         let likeness = moves::owned_by(self.cluster, &record.namespace, &record.owner).next();
@@ -116,6 +127,7 @@ impl<'a> Occupancy<'a> {
                 domain(node, &term.topology_key).is_some_and(|it| sought.as_ref().is_none_or(|all| all.contains(&it)))
             };
             lasting_obstacle(cluster, pod, wanted, node)
+                .or_else(|| key_of_runtime_class(pod, node).map(Obstacle::RuntimeClass))
                 .or_else(|| (!node.open).then_some(Obstacle::Closed))
                 .or_else(|| broken_claim.map(|claim| Obstacle::BrokenClaim(claim)))
                 .or_else(|| held.iter().find(|(_, at)| at.name != node.name).map(|it| Obstacle::HeldClaim(it.0)))
@@ -130,7 +142,24 @@ impl<'a> Occupancy<'a> {
                     })?;
                     Some(Obstacle::Spread(&spread.topology_key))
                 })
+                .or_else(|| self.lost_to_waiting(pod, node, used).map(Obstacle::Contested))
         })
+    }
+
+    /// A resource that waiting pods could take from the replacement. A pod that waits itself has nothing to lose.
+    fn lost_to_waiting(&self, pod: &'a Pod, node: &'a Node, used: &Resources) -> Option<&'a str> {
+        pod.node.as_ref()?;
+        let mut contested = self.contested.borrow_mut();
+        let used = contested.entry(&node.name).or_insert_with(|| {
+            let may_come = |other: &&&Pod| lasting_obstacle(self.cluster, other, &other.constraints, node).is_none();
+            self.waiting.iter().filter(may_come).fold(used.clone(), |mut used, other| {
+                if other.requests.shortage(&node.allocatable, &used).is_none() {
+                    used.add(&other.requests);
+                }
+                used
+            })
+        });
+        pod.requests.shortage(&node.allocatable, used)
     }
 
     /// The other pods that `term` selects, with their nodes.
@@ -183,9 +212,21 @@ impl<'a> Occupancy<'a> {
         }
         let enough_domains = i32::try_from(counts.len()).unwrap_or(i32::MAX) >= spread.min_domains;
         let fewest = counts.values().copied().min().filter(|_| enough_domains).unwrap_or(0);
+        // A replacement may land elsewhere than expected, so it adds to its domain but never raises the fewest.
+        let expected = self.expected.iter().filter(|(it, _)| it.namespace == pod.namespace && spread.selects(it));
+        for value in expected.filter_map(|(_, node)| counted_under(node)) {
+            *counts.entry(value).or_default() += 1;
+        }
         let own = i32::from(spread.counts(pod));
         counts.into_iter().filter(|(_, count)| count + own - fewest > spread.max_skew).map(|(value, _)| value).collect()
     }
+}
+
+/// Admission adds a RuntimeClass's selector before the webhook and again after it, so steering cannot drop its keys.
+/// A pod does not show which keys those are, so the node must meet all that the pod came with.
+fn key_of_runtime_class<'a>(pod: &'a Pod, node: &Node) -> Option<&'a str> {
+    let mut selector = pod.unsteered.node_selector.iter().filter(|_| pod.neighbours.has_runtime_class);
+    selector.find(|(key, value)| node.labels.get(*key) != Some(value)).map(|(key, _)| key.as_str())
 }
 
 fn domain<'a>(node: &'a Node, key: &str) -> Option<Domain<'a>> {
@@ -201,6 +242,8 @@ impl NoFit<'_> {
             }
             Obstacle::Taint(_) => "add a toleration for that taint to the policy",
             Obstacle::Volume(_) => "add a node that can reach the volume, or move the data to another volume",
+            Obstacle::RuntimeClass(_) => "add such a node, or if the RuntimeClass needs no such label, delete the pod",
+            Obstacle::Contested(_) => "wait for the Pending pods to be placed, or add nodes",
             Obstacle::Closed => "uncordon or repair those nodes",
             Obstacle::BrokenClaim(_) => "restore the claim and its volume",
             Obstacle::HeldClaim(_) => "use a ReadWriteMany volume, or restart the pods that share the claim together",
@@ -224,6 +267,8 @@ impl fmt::Display for NoFit<'_> {
                 Obstacle::Labels => write!(f, "not matching the selector or node affinity"),
                 Obstacle::Taint(key) => write!(f, "tainted {key}"),
                 Obstacle::Volume(claim) => write!(f, "out of reach of the volume of claim {claim}"),
+                Obstacle::RuntimeClass(key) => write!(f, "not matching {key}, which the pod's RuntimeClass may demand"),
+                Obstacle::Contested(resource) => write!(f, "short of {resource} once Pending pods are placed"),
                 Obstacle::Closed => write!(f, "cordoned or not Ready"),
                 Obstacle::BrokenClaim(claim) => {
                     write!(f, "unable to use claim {claim}, which is lost or being deleted")

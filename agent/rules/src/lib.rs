@@ -35,7 +35,7 @@ pub use cause::Denial;
 pub use cluster::{Claim, Cluster, Namespaced, Volume};
 pub use constraints::Constraints;
 pub use guard::{Candidate, Refusal};
-pub use moves::advance;
+pub use moves::{Memory, advance, has_arrived};
 pub use namespace::{Namespace, parse_node_selector};
 pub use node::Node;
 pub use patch::admit;

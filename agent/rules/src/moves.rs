@@ -1,5 +1,6 @@
 //! Follows a recorded move to its end, from the record and the cluster alone, so a restart changes nothing.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use berth_crds::berth::{Move, MovePhase, Owner};
@@ -22,7 +23,7 @@ pub fn advance(
 ) -> Option<MovePhase> {
     let age = Duration::try_from(now.duration_since(record.started_at.0)).unwrap_or_default();
     let pods = || owned_by(cluster, &record.namespace, &record.owner);
-    if record.phase == MovePhase::Moving && pods().any(|pod| *pod.uid == record.pod_uid && !pod.terminating) {
+    if is_untouched(record, cluster) {
         return (age < EVICTED_WITHIN).then_some(MovePhase::Moving);
     }
     if workload.is_some_and(|workload| workload.gone) {
@@ -32,12 +33,8 @@ pub fn advance(
     let recovered = record.phase == MovePhase::Recovered || workload.is_some_and(|it| serving >= it.replicas);
     match policy.filter(|policy| policy.id.generation == record.generation) {
         None if recovered => return None,
-        Some(policy) if record.phase == MovePhase::Moving => {
-            // The owner may have been scaled down meanwhile.
-            let wanted = workload.map_or(u64::MAX, |workload| workload.replicas).min(record.wanted.into());
-            if u64::from(well_placed(cluster, policy, &record.namespace, &record.owner)) >= wanted {
-                return None;
-            }
+        Some(policy) if record.phase == MovePhase::Moving && has_arrived(record, cluster, policy, workload) => {
+            return None;
         }
         _ => {}
     }
@@ -45,6 +42,51 @@ pub fn advance(
         return Some(MovePhase::Moving);
     }
     Some(if recovered { MovePhase::Recovered } else { MovePhase::Failed })
+}
+
+/// Whether the replacement is Ready on a node that the policy accepts.
+pub fn has_arrived(record: &Move, cluster: &Cluster, policy: &Policy, workload: Option<&Workload>) -> bool {
+    // The owner may have been scaled down meanwhile.
+    let wanted = workload.filter(|it| !it.gone).map_or(u64::MAX, |it| it.replicas).min(record.wanted.into());
+    u64::from(well_placed(cluster, policy, &record.namespace, &record.owner)) >= wanted
+}
+
+fn is_untouched(record: &Move, cluster: &Cluster) -> bool {
+    let mut pods = owned_by(cluster, &record.namespace, &record.owner);
+    record.phase == MovePhase::Moving && pods.any(|pod| *pod.uid == record.pod_uid && !pod.terminating)
+}
+
+/// A copy of the records, which outlives their Assignment. A policy that leaves and returns finds its failures again.
+#[derive(Debug, Default)]
+pub struct Memory(BTreeMap<(String, String), Move>);
+
+impl Memory {
+    /// Past this many, the oldest records that are stored nowhere are forgotten.
+    const MAX_LOST: usize = 1000;
+
+    /// Notes the records that are stored, and returns those that have vanished without being forgotten.
+    pub fn lost(&mut self, stored: &[Move], cluster: &Cluster) -> Vec<Move> {
+        let mut lost = self.0.clone();
+        for record in stored {
+            lost.remove(&Self::key(record));
+            // The record of an eviction that is refused is taken back.
+            if !is_untouched(record, cluster) {
+                self.0.insert(Self::key(record), record.clone());
+            }
+        }
+        let mut lost: Vec<_> = lost.into_values().collect();
+        lost.sort_by_key(|record| std::cmp::Reverse(record.started_at.0));
+        lost.drain(lost.len().min(Self::MAX_LOST)..).for_each(|record| self.forget(&record));
+        lost
+    }
+
+    pub fn forget(&mut self, record: &Move) {
+        self.0.remove(&Self::key(record));
+    }
+
+    fn key(record: &Move) -> (String, String) {
+        (record.policy_uid.clone(), record.owner.uid.clone())
+    }
 }
 
 /// How many of the owner's pods are Ready on nodes that the policy accepts.

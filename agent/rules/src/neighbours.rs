@@ -1,4 +1,5 @@
 //! What a pod demands of the pods around it: required affinity and anti-affinity, spread, and host ports.
+//! Also whether it demands a runtime, which only some nodes may have.
 
 use std::hash::{Hash, Hasher};
 
@@ -15,6 +16,7 @@ pub(crate) struct Neighbours {
     pub spread: Vec<Spread>,
     /// Protocol and number. Addresses are ignored, which errs towards seeing a clash.
     pub host_ports: Vec<(String, i32)>,
+    pub has_runtime_class: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -61,6 +63,7 @@ impl Neighbours {
             spread: (spread.filter(|it| it.when_unsatisfiable == "DoNotSchedule"))
                 .map(|it| Spread::new(it, labels))
                 .collect(),
+            has_runtime_class: spec.runtime_class_name.is_some(),
             host_ports: (ports.flatten())
                 .filter_map(|port| {
                     let number = port.host_port.filter(|number| *number > 0)?;
@@ -116,7 +119,11 @@ impl Spread {
     }
 
     pub fn counts(&self, pod: &Pod) -> bool {
-        !pod.terminating && self.pods.as_ref().is_some_and(|pods| pods.matches(&pod.labels))
+        !pod.terminating && self.selects(pod)
+    }
+
+    pub fn selects(&self, pod: &Pod) -> bool {
+        self.pods.as_ref().is_some_and(|pods| pods.matches(&pod.labels))
     }
 }
 

@@ -7,13 +7,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use berth_crds::berth::{MAX_FINDINGS, Move, MovePhase, PolicyReport};
-use berth_rules::{Refusal, Situation, Workload, advance, webhook_scopes};
+use berth_rules::{Memory, Refusal, Situation, Workload, advance, has_arrived, webhook_scopes};
 use futures::future::{BoxFuture, FutureExt, OptionFuture};
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use super::assigned::Ledger;
+use super::assigned::{Entry, Ledger};
+use super::events::{Events, Step};
 use super::feed::Feed;
 use super::mover::{Mover, Order, Outcome};
 use super::registration::{Proof, Scopes};
@@ -42,25 +43,29 @@ pub struct Engine {
     feed: Feed,
     mover: Mover,
     ports: Ports,
+    events: Events,
+    memory: Memory,
     /// The ledger that the last write replaced.
     replaced: Option<Ledger>,
     refusals: BTreeMap<String, Refusal>,
     owners: BTreeMap<String, Workload>,
-    owners_read_at: Instant,
+    owners_read_at: Option<Instant>,
     rest_until: Instant,
 }
 
 impl Engine {
     pub fn new(feed: Feed, mover: Mover, ports: Ports) -> Self {
-        let (replaced, refusals, owners) = Default::default();
+        let (replaced, refusals, owners, memory) = Default::default();
         Self {
+            events: Events::start(mover.client()),
+            memory,
             feed,
             mover,
             ports,
             replaced,
             refusals,
             owners,
-            owners_read_at: Instant::now(),
+            owners_read_at: None,
             rest_until: Instant::now(),
         }
     }
@@ -76,6 +81,8 @@ impl Engine {
                 Ok(()) = self.ports.proof.changed() => true,
                 Ok(()) = self.ports.leading.changed() => {
                     self.feed.set_leading(*self.ports.leading.borrow());
+                    // Another leader may end moves meanwhile.
+                    self.memory = Memory::default();
                     true
                 }
                 Some(outcome) = OptionFuture::from(errand.as_mut()) => {
@@ -104,7 +111,8 @@ impl Engine {
             publish(&self.ports.reports, None);
         }
         self.refusals.retain(|_, refusal| now.duration_since(refusal.retry_at) < FORGET_REFUSAL);
-        let (known, assigned) = (self.feed.view.read(), &self.feed.assigned);
+        let view = self.feed.view.clone();
+        let (known, assigned) = (view.read(), &self.feed.assigned);
         let scopes = webhook_scopes(&known.cluster, &known.policies);
         publish(&self.ports.scopes, Some(scopes.clone()));
         let proof = self.ports.proof.borrow().clone().filter(|proof| proof.scopes == scopes)?;
@@ -113,7 +121,10 @@ impl Engine {
         }
 
         let authority = self.ports.authority.borrow().clone();
-        let moves: Vec<_> = assigned.moves().cloned().collect();
+        let mut moves: Vec<_> = assigned.moves().cloned().collect();
+        let mut lost = self.memory.lost(&moves, &known.cluster);
+        lost.retain(|record| assigned.0.values().any(|entry| holds_policy(entry, record)));
+        moves.extend(lost.iter().cloned());
         let situation = Situation {
             cluster: &known.cluster,
             policies: &known.policies,
@@ -125,43 +136,59 @@ impl Engine {
             listed: (MAX_FINDINGS / known.policies.len().max(1)).max(1),
         };
         let survey = situation.survey();
+        self.events.refusals(&survey.reports, &known.cluster);
         publish(&self.ports.reports, Some(survey.reports.into_iter().chain(assigned.unusable().cloned()).collect()));
 
         let mover = self.mover.clone();
-        if let Some((ledger, moves)) = self.progress(&known, now) {
+        if let Some((ledger, moves)) = self.progress(&known, &lost, now) {
             return Some(mover.update(ledger, moves).boxed());
         }
         if self.owners_due().is_some_and(|due| due <= Instant::now()) {
             return Some(mover.read_owners(moves).boxed());
         }
         let candidate = survey.next?;
-        let ledger = assigned.ledger_for(&candidate.record)?.clone();
+        let ledger = self.feed.assigned.ledger_for(&candidate.record)?.clone();
         Some(mover.start(Order { candidate, ledger, scopes, authority }).boxed())
     }
 
-    /// A ledger that is out of date, and the moves that it should hold.
-    fn progress(&self, known: &Known, now: Timestamp) -> Option<(Ledger, Vec<Move>)> {
+    /// A ledger that is out of date, and the moves that it should hold. `lost` records go back to their policy's.
+    fn progress(&mut self, known: &Known, lost: &[Move], now: Timestamp) -> Option<(Ledger, Vec<Move>)> {
         let entries = || self.feed.assigned.0.values();
-        let advanced = |record: &Move| {
-            entries().flat_map(|entry| entry.held()).find(|(uid, _)| **uid == record.policy_uid)?;
+        let mut advanced = |record: &Move| {
             let policy = known.policies.iter().find(|policy| policy.id.uid == record.policy_uid);
-            let phase = advance(record, &known.cluster, policy, self.owners.get(&record.owner.uid), now)?;
-            if record.phase == MovePhase::Moving && phase != MovePhase::Moving {
-                tracing::warn!(namespace = record.namespace, pod = record.pod, policy = record.policy, "a move failed");
+            let workload = self.owners.get(&record.owner.uid);
+            let is_held = entries().any(|entry| holds_policy(entry, record));
+            let phase = advance(record, &known.cluster, policy, workload, now).filter(|_| is_held);
+            if record.phase == MovePhase::Moving && phase != Some(MovePhase::Moving) {
+                let step = match (phase, policy) {
+                    (Some(_), _) => Step::Failed,
+                    (None, Some(policy)) if has_arrived(record, &known.cluster, policy, workload) => Step::Arrived,
+                    (None, _) => Step::Dropped,
+                };
+                if phase.is_some() {
+                    let Move { namespace, pod, policy, .. } = record;
+                    tracing::warn!(namespace, pod, policy, "a move failed");
+                }
+                self.events.step(record, step);
             }
-            Some(Move { phase, ..record.clone() })
+            if is_held && phase.is_none() {
+                self.memory.forget(record);
+            }
+            Some(Move { phase: phase?, ..record.clone() })
         };
         entries().find_map(|entry| {
-            let moves: Vec<_> = entry.ledger.moves.iter().filter_map(advanced).collect();
+            let records = entry.ledger.moves.iter().chain(lost.iter().filter(|record| holds_policy(entry, record)));
+            let moves: Vec<_> = records.filter_map(&mut advanced).collect();
             (moves != entry.ledger.moves).then(|| (entry.ledger.clone(), moves))
         })
     }
 
     fn absorb(&mut self, outcome: Outcome) {
         match outcome {
-            Outcome::Started { replaced, owner_uid } => {
-                self.refusals.remove(&owner_uid);
-                self.owners.remove(&owner_uid);
+            Outcome::Started { replaced, record } => {
+                self.events.step(&record, Step::Started);
+                self.refusals.remove(&record.owner.uid);
+                self.owners.remove(&record.owner.uid);
                 self.replaced = Some(replaced);
             }
             Outcome::Updated { replaced } => self.replaced = Some(replaced),
@@ -170,14 +197,15 @@ impl Engine {
                 self.refusals.insert(owner_uid, refusal);
             }
             Outcome::Overtaken => self.rest_until = Instant::now() + REST_AFTER_CONFLICT,
-            Outcome::Owners(owners) => (self.owners, self.owners_read_at) = (owners, Instant::now()),
+            Outcome::Owners(owners) => (self.owners, self.owners_read_at) = (owners, Some(Instant::now())),
         }
     }
 
     fn owners_due(&self) -> Option<Instant> {
         let pause =
             |record: &Move| if record.phase == MovePhase::Moving { READ_MOVING_OWNERS } else { READ_FAILED_OWNERS };
-        self.feed.assigned.moves().map(|record| self.owners_read_at + pause(record)).min()
+        let due = |record| self.owners_read_at.map_or(self.rest_until, |read_at| read_at + pause(record));
+        self.feed.assigned.moves().map(due).min()
     }
 
     /// When time alone next changes something, after a pass that started at `started`, which was `now`.
@@ -186,6 +214,10 @@ impl Engine {
         let retries = self.refusals.values().filter_map(retry).map(|wait| started + wait);
         retries.chain(self.owners_due()).filter(|due| *due >= started).min()
     }
+}
+
+fn holds_policy(entry: &Entry, record: &Move) -> bool {
+    entry.held().any(|(uid, _)| *uid == record.policy_uid)
 }
 
 fn publish<T: PartialEq>(channel: &watch::Sender<T>, value: T) {

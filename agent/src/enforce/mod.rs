@@ -5,6 +5,7 @@
 
 mod assigned;
 mod engine;
+mod events;
 mod feed;
 mod mover;
 mod registration;

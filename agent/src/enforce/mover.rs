@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use berth_crds::berth::{Assignment, Move};
+use berth_crds::berth::{Assignment, Move, Owner};
 use berth_rules::{Candidate, Denial, Workload, owner_resource};
 use berth_runtime::health::Health;
 use k8s_openapi::api::core::v1::Pod;
@@ -31,7 +31,7 @@ pub struct Order {
 pub enum Outcome {
     Started {
         replaced: Ledger,
-        owner_uid: String,
+        record: Box<Move>,
     },
     Updated {
         replaced: Ledger,
@@ -73,10 +73,14 @@ impl Mover {
         Self { client, registrar, authority, leading, evictions }
     }
 
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
     pub async fn start(self, order: Order) -> Outcome {
         let owner_uid = order.candidate.record.owner.uid.clone();
         match self.try_start(&order).await {
-            Ok(()) => Outcome::Started { replaced: order.ledger, owner_uid },
+            Ok(()) => Outcome::Started { replaced: order.ledger, record: order.candidate.record.into() },
             Err(Halt::Denied(denial)) => Outcome::Refused { owner_uid, denial },
             Err(Halt::Overtaken) => Outcome::Overtaken,
         }
@@ -137,12 +141,7 @@ impl Mover {
     }
 
     async fn read_owner(&self, Move { owner, namespace, .. }: &Move) -> kube::Result<Workload> {
-        let Some(plural) = owner_resource(owner) else { return Ok(Workload::read(owner, None)) };
-        let (group, version) = owner.api_version.split_once('/').unwrap_or(("", &owner.api_version));
-        let kind =
-            ApiResource::from_gvk_with_plural(&kube::api::GroupVersionKind::gvk(group, version, &owner.kind), plural);
-        let owners = Api::<DynamicObject>::namespaced_with(self.client.clone(), namespace, &kind);
-        let object = promptly(owners.get_opt(&owner.name)).await?;
+        let object = get_owner(&self.client, namespace, owner).await?;
         Ok(Workload::read(owner, object.map(|object| json!(object)).as_ref()))
     }
 
@@ -158,6 +157,15 @@ impl Mover {
             }
         }
     }
+}
+
+/// What the API server holds under the owner's name, if its kind recreates pods.
+pub async fn get_owner(client: &Client, namespace: &str, owner: &Owner) -> kube::Result<Option<DynamicObject>> {
+    let Some(plural) = owner_resource(owner) else { return Ok(None) };
+    let (group, version) = owner.api_version.split_once('/').unwrap_or(("", &owner.api_version));
+    let kind =
+        ApiResource::from_gvk_with_plural(&kube::api::GroupVersionKind::gvk(group, version, &owner.kind), plural);
+    promptly(Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &kind).get_opt(&owner.name)).await
 }
 
 fn failed(action: &str, error: &kube::Error) -> Halt {

@@ -34,6 +34,10 @@ fn a_replacement_needs_a_node_that_passes_every_filter() {
     let (apart, near) = ("podAntiAffinity", "podAffinity");
     let port = "spec: {containers: [{name: c, ports: [{containerPort: 1, hostPort: 80}]}]}";
     let busy = || on_both(&[OTHER, ELSEWHERE, &cpu("1500m")]);
+    let rivals = |patches: &[&str]| {
+        let patches = [&[OTHER, ELSEWHERE, UNSCHEDULABLE], patches].concat();
+        world().pod("x", "", &patches).pod("y", "", &patches)
+    };
     let legacy_zone = "metadata: {labels: {topology.kubernetes.io/zone: p__q}}";
     let old_key = "metadata: {labels: {failure-domain.beta.kubernetes.io/zone: p}}";
     let region = "metadata: {labels: {topology.kubernetes.io/region: r}}";
@@ -107,6 +111,10 @@ fn a_replacement_needs_a_node_that_passes_every_filter() {
         ("claim held behind", sharing("worker", "ReadWriteOnce"), CLAIM.into(), Err("2 unable to attach claim data")),
         ("claim held ahead", sharing("infra-b", "ReadWriteOnce"), CLAIM.into(), Ok("infra-b")),
         ("claim for many", sharing("worker", "ReadWriteMany"), CLAIM.into(), Ok("infra-a")),
+        ("Pending pods come first", rivals(&[STEERED, &cpu("1")]), cpu("1"), Err("cpu once Pending pods are placed")),
+        ("room for all", rivals(&[STEERED, &cpu("500m")]), cpu("1"), Ok("infra-a")),
+        ("Pending pods that fit nowhere", rivals(&[STEERED, &cpu("3")]), cpu("1"), Ok("infra-a")),
+        ("Pending pods for other nodes", rivals(&[&cpu("1")]), cpu("1"), Ok("infra-a")),
         ("lost claim", world(), CLAIM.into(), Err("unable to use claim data")),
         ("devices", world(), "spec: {resourceClaims: [{name: gpu}]}".into(), Err("devices")),
     ];
@@ -122,11 +130,13 @@ fn a_replacement_needs_a_node_that_passes_every_filter() {
 fn a_move_under_way_keeps_its_room() {
     let port = "spec: {containers: [{name: c, ports: [{containerPort: 1, hostPort: 80}]}]}";
     let (cpu, apart) = (cpu("2"), affinity("podAntiAffinity", "host", "web", ""));
+    let spread = spread("zone", "");
     let cases = [
         ("nothing in common", "{}", "{}", "infra-a"),
         ("resources", &cpu, &cpu, "infra-b"),
         ("a host port", port, port, "infra-b"),
         ("the first repels", &apart, "{}", "infra-b"),
+        ("spread", "{}", &spread, "infra-b"),
         ("the second shuns", "{}", &apart, "infra-b"),
     ];
     for (case, first, second, expected) in cases {
@@ -136,6 +146,21 @@ fn a_move_under_way_keeps_its_room() {
         let world = world.pod("second", "worker", &[second, &owned_by("v1", "ReplicationController")]);
         let rooms = [&world.moves[0].room_on, &world.survey().next.unwrap().record.room_on];
         assert_eq!(rooms, ["infra-a", expected], "{case}");
+    }
+}
+
+#[test]
+fn a_runtime_class_keeps_the_keys_that_steering_would_drop_or_change() {
+    let cases = [
+        ("nodeSelector: {zone: b}", Some("infra-a")),
+        ("runtimeClassName: kata", Some("infra-a")),
+        ("runtimeClassName: kata, nodeSelector: {zone: b}", Some("infra-b")),
+        ("runtimeClassName: kata, nodeSelector: {host: worker}", None),
+        ("runtimeClassName: kata, nodeSelector: {role: worker}", None),
+    ];
+    for (spec, expected) in cases {
+        let survey = World::new().policy("strategy: Replace").pair(&[&format!("spec: {{{spec}}}")]).survey();
+        assert_eq!(survey.next.as_ref().map(|next| &*next.record.room_on), expected, "{spec}");
     }
 }
 

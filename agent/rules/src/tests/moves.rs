@@ -37,3 +37,17 @@ fn a_move_ends_when_the_replacement_is_ready_on_a_right_node_and_fails_at_its_ti
         assert_eq!(got, expected, "{case}");
     }
 }
+
+#[test]
+fn a_record_that_vanishes_is_remembered_unless_it_ended_or_evicted_nothing() {
+    let (before, after) = (World::new().pair(&[]), World::new().pod("web-2", "worker", &[]));
+    let records = [before.survey().next.unwrap().record];
+    let mut memory = Memory::default();
+    assert_eq!(memory.lost(&records, &before.cluster), []);
+    assert_eq!(memory.lost(&[], &before.cluster), [], "taken back");
+    assert_eq!(memory.lost(&records, &after.cluster), []);
+    assert_eq!(memory.lost(&[], &after.cluster), records);
+    assert_eq!(memory.lost(&records, &after.cluster), [], "stored again");
+    memory.forget(&records[0]);
+    assert_eq!(memory.lost(&[], &after.cluster), []);
+}
