@@ -1,6 +1,14 @@
-//! Moves that must not start, one that goes wrong, and steering that admission would refuse.
+//! What is never evicted, what moves with care, and what follows a move that goes wrong.
 
-use std::time::Duration;
+mod fit;
+mod hung;
+mod members;
+mod priority;
+mod stuck;
+mod untouched;
+mod wrong;
+
+use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
@@ -8,117 +16,115 @@ use serde_json::{Value, json};
 use crate::harness::policy::*;
 use crate::harness::*;
 
-const POLICY: &str = "mode: Evict\ntargets: [{namespaces: {names: [apps, vault]}}]";
-const PROTECTED: &str = "Protected Protected vault";
-const STUCK: [&str; 4] = [
-    "Misplaced DisruptionBudget budgeted",
-    "Misplaced SeveralBudgets doubled",
-    "Misplaced NoNodeFits large",
-    PROTECTED,
-];
+const HOST: &str = "kubernetes.io/hostname";
+/// The only node that takes a pod which is not steered.
+const WORKER: &str = "node-1";
 
-fn budget(name: &str, app: &str, min_available: u32) -> Value {
-    let spec = json!({"minAvailable": min_available, "selector": {"matchLabels": {"app": app}}});
-    json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": name, "namespace": "apps"}, "spec": spec})
-}
-
-async fn load(cluster: &Objects) -> Result<Vec<Value>> {
-    make_infra(cluster, "node-2").await?;
-    cluster.patch_status("Node", "node-2", json!({"allocatable": {"cpu": "1"}})).await?;
-    for name in ["apps", "vault"] {
-        cluster.apply_object(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).await?;
-    }
-    let large = json!({"containers": [{"name": "main", "image": "main", "resources": {"requests": {"cpu": "2"}}}]});
-    let pairs = [("budgeted", json!({})), ("doubled", json!({})), ("large", large), ("web", json!({}))];
-    let budgets = [budget("all", "budgeted", 2), budget("one", "doubled", 1), budget("other", "doubled", 1)];
-    for object in pairs.map(|(name, spec)| deployment("apps", name, 2, spec)).iter().chain(&budgets) {
-        cluster.apply_object(object).await?;
-    }
-    Ok(ready_pods(cluster, "apps", 8).await)
-}
-
+/// Each topic has namespaces and policies of its own.
 #[tokio::test]
-async fn a_move_that_is_unsafe_or_has_failed_is_reported_and_not_repeated() -> Result<()> {
-    let flags = ["--max-mode=Enforce", "--protect-namespaces=vau*"];
-    let plugins = "--enable-admission-plugins=PodNodeSelector,PodTolerationRestriction";
-    let mut fleet = Fleet::with(1).nodes(2).agent_flags(&flags).apiserver_flags(&[plugins]).start().await;
+async fn only_safe_moves_happen() -> Result<()> {
+    let mut fleet = Fleet::with(1).nodes(4).start().await;
     let berth_sandbox::Sandbox { hub, clusters, .. } = &mut *fleet;
     let cluster = &mut clusters[0];
-    let before = uids(&load(cluster).await?);
-    let evicted = async |cluster: &Objects| {
-        let pods = cluster.list("Pod", "apps").await?;
-        anyhow::Ok(before.difference(&uids(pods.iter().filter(|pod| is_serving(pod)))).count())
-    };
-    let all_for = |reason| ["budgeted", "doubled", "large", "web"].map(|name| format!("Misplaced {reason} {name}"));
+    for node in ["node-2", "node-3", "node-4"] {
+        make_infra(cluster, node).await?;
+        cluster.patch_status("Node", node, json!({"allocatable": {"cpu": "1"}})).await?;
+    }
+    let (refused, ..) = tokio::try_join!(
+        fit::nothing_moves_if_no_node_fits(hub, cluster),
+        members::move_one_at_a_time(hub, cluster),
+        members::stay_with_their_local_volumes(hub, cluster),
+        untouched::machines_daemons_and_old_pods_are_left_alone(hub, cluster),
+        untouched::a_preference_evicts_nothing(hub, cluster),
+        priority::the_highest_policy_governs(hub, cluster),
+    )?;
+    let settled = uids(&cluster.list("Pod", "").await?);
+    wrong::a_replacement_that_lands_wrong_ends_the_moves(hub, cluster).await?;
+    assert!(uids(&cluster.list("Pod", "").await?).is_superset(&settled), "no other pod goes, also after restarts");
+    assert_eq!(uids(&events(cluster, "fit", "Deployment").await?), refused, "no refusal is told twice");
+    hung::delays_only_targeted_pods_and_only_once(hub, cluster).await
+}
 
-    place_on_infra(hub, "infra", &format!("{POLICY}\neviction: {{timeout: 3s}}")).await?;
-    let capped = all_for("MaxMode");
-    let report = wait_findings(hub, "infra", &[&capped[0], &capped[1], &capped[2], &capped[3], PROTECTED]).await;
-    assert_eq!(report["mode"], "Enforce");
-    assert!(!is_steered(&bare_pod(cluster, "vault", "secret").await?));
+/// Creates a namespace with these objects, and waits until it has `pods` Ready pods.
+async fn populate(cluster: &Objects, namespace: &str, objects: &[Value], pods: usize) -> Result<Vec<Value>> {
+    cluster.apply_object(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})).await?;
+    for object in objects {
+        cluster.apply_object(object).await?;
+    }
+    Ok(ready_pods(cluster, namespace, pods).await)
+}
 
-    // The agent listens somewhere else than where it tells the API server to call.
-    let elsewhere = berth_sandbox::Port::reserve()?;
-    cluster.agent.set_flags(&["--max-mode=Evict".into(), format!("--webhook-listen={elsewhere}")]);
-    cluster.agent.restart().await?;
-    let cut_off = all_for("WebhookUnreachable");
-    let findings = ["NotSteering WebhookUnreachable pods", &cut_off[0], &cut_off[1], STUCK[2], &cut_off[3], PROTECTED];
-    wait_findings(hub, "infra", &findings).await;
-    assert_eq!(evicted(cluster).await?, 0);
+/// Applies a policy that evicts to infra nodes, with the name of the namespace that it targets.
+async fn evict_from(hub: &Objects, namespace: &str, more: &str) -> Result<()> {
+    let spec = format!("mode: Evict\ntargets: [{{namespaces: {{names: [{namespace}]}}}}]\n{more}");
+    place_on_infra(hub, namespace, &spec).await
+}
 
-    // Pods no longer become Ready on the infra node. The budgets refuse first, which must not hold up the move of web.
-    cluster.patch("Node", "node-2", json!({"metadata": {"annotations": {READY_ANNOTATION: "false"}}})).await?;
-    let reachable = format!("--webhook-listen={}", cluster.agent.port);
-    cluster.agent.set_flags(&[reachable]);
-    cluster.agent.restart().await?;
-    let failed = ["MoveFailed MoveFailed web", "Misplaced MoveFailed web"];
-    let report = wait_findings(hub, "infra", &[&STUCK[..], &failed].concat()).await;
-    assert_eq!(report["failedMoves"], 1);
+/// Applies a policy with just these fields. Its Placement comes with [`place_on_infra`].
+async fn place(hub: &Objects, name: &str, namespace: &str, mut spec: Value) -> Result<()> {
+    spec["placementRef"] = json!({"name": "all"});
+    spec["targets"] = json!([{"namespaces": {"names": [namespace]}}]);
+    let metadata = json!({"name": name, "namespace": "berth-policies"});
+    let policy =
+        json!({"apiVersion": "berth.dev/v1alpha1", "kind": "NodePlacement", "metadata": metadata, "spec": spec});
+    hub.apply_object(&policy).await.map(drop)
+}
 
-    // The failed move keeps its place across a restart, so a budget that now allows an eviction leads to none.
-    cluster.agent.kill();
-    cluster.delete("PodDisruptionBudget", "apps/all").await?;
-    cluster.agent.restart().await?;
-    let queued = ["Misplaced Queued budgeted", "Misplaced Queued doubled", STUCK[2], PROTECTED];
-    wait_findings(hub, "infra", &[&queued[..], &failed].concat()).await;
-    consistently("one pod is evicted", Duration::from_secs(2), async || {
-        ensure!(evicted(cluster).await? == 1);
+/// A pod without an owner, with the label `app=<name>`.
+fn pod(namespace: &str, name: &str, spec: Value) -> Value {
+    let mut pod = deployment(namespace, name, 1, spec)["spec"]["template"].take();
+    (pod["apiVersion"], pod["kind"]) = (json!("v1"), json!("Pod"));
+    (pod["metadata"]["namespace"], pod["metadata"]["name"]) = (json!(namespace), json!(name));
+    pod
+}
+
+/// A volume that only the worker reaches, kept for this claim.
+fn local_volume(namespace: &str, claim: &str, mode: &str) -> Value {
+    let term = json!({"matchExpressions": [{"key": HOST, "operator": "In", "values": [WORKER]}]});
+    let spec = json!({
+        "capacity": {"storage": "1Gi"}, "accessModes": [mode], "local": {"path": "/data"},
+        "claimRef": {"namespace": namespace, "name": claim}, "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
+    });
+    json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": claim}, "spec": spec})
+}
+
+fn claim(metadata: &Value, mode: &str) -> Value {
+    let spec = json!({"accessModes": [mode], "resources": {"requests": {"storage": "1Gi"}}});
+    json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec})
+}
+
+/// The agent's Events about objects of this kind.
+async fn events(cluster: &Objects, namespace: &str, kind: &str) -> Result<Vec<Value>> {
+    let mut events = cluster.list("v1/Event", namespace).await?;
+    events.retain(|it| it["source"]["component"] == "berth-agent" && it["involvedObject"]["kind"] == kind);
+    Ok(events)
+}
+
+/// Waits until the workload `<namespace>/<name>` has Events for exactly these reasons, given in alphabetical order.
+async fn wait_events(cluster: &Objects, kind: &str, workload: &str, expected: &[&str]) {
+    eventually(&format!("{workload} to have the Events {expected:?}"), async || {
+        let metadata = cluster.get(kind, workload).await?["metadata"].take();
+        let all = events(cluster, metadata["namespace"].as_str().unwrap(), kind).await?;
+        // Whether the agent ever sees a sibling that is still on its way is a matter of timing.
+        let own = all.iter().filter(|it| it["involvedObject"]["uid"] == metadata["uid"] && !is_passing(it));
+        let mut reasons: Vec<_> = own.filter_map(|it| it["reason"].as_str()).collect();
+        reasons.sort_unstable();
+        ensure!(reasons == expected, "{reasons:?}");
         Ok(())
     })
     .await;
-
-    // Once web recovers, others may move. Web itself moves again only under a changed policy.
-    cluster.agent.kill();
-    cluster.patch("Node", "node-2", json!({"metadata": {"annotations": {READY_ANNOTATION: null}}})).await?;
-    ready_pods(cluster, "apps", 8).await;
-    cluster.agent.restart().await?;
-    wait_findings(hub, "infra", &[&STUCK[1..], &failed[1..]].concat()).await;
-    place_on_infra(hub, "infra", POLICY).await?;
-    wait_findings(hub, "infra", &STUCK[1..]).await;
-    assert_eq!(evicted(cluster).await?, 4);
-    eventually_eq("the record", Value::Null, async || {
-        Ok(cluster.get("Assignment", "berth-policies.all").await?["status"]["moves"][0].clone())
-    })
-    .await;
-    steering_never_gets_a_pod_refused(hub, cluster).await
 }
 
-async fn steering_never_gets_a_pod_refused(hub: &Objects, cluster: &Objects) -> Result<()> {
-    let fences = [
-        ("pinned", "node-selector", format!("{INFRA_ROLE}=other")),
-        ("strict", "tolerationsWhitelist", json!([{"operator": "Exists", "effect": "NoExecute"}]).to_string()),
-        ("agreeing", "node-selector", "kubernetes.io/hostname=node-2".into()),
-    ];
-    for (name, key, value) in &fences {
-        let metadata = json!({"name": name, "annotations": {format!("scheduler.alpha.kubernetes.io/{key}"): value}});
-        cluster.apply_object(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})).await?;
-    }
-    let spec = "{mode: Enforce, strategy: Replace, targets: [{namespaces: {names: [pinned, strict, agreeing]}}]}";
-    place_on_infra(hub, "fenced", spec).await?;
-    wait_findings(hub, "fenced", &[]).await;
-    for (name, ..) in fences {
-        assert_eq!(is_steered(&bare_pod(cluster, name, name).await?), name == "agreeing", "{name}");
-    }
-    wait_findings(hub, "fenced", &["Misplaced NamespaceSelector pinned", "Misplaced TolerationWhitelist strict"]).await;
-    Ok(())
+fn is_passing(event: &Value) -> bool {
+    ["(SiblingNotReady)", "(EvictionFailed)", "(WebhookUnreachable)"].iter().any(|reason| says(event, reason))
+}
+
+fn says(finding_or_event: &Value, words: &str) -> bool {
+    finding_or_event["message"].as_str().is_some_and(|message| message.contains(words))
+}
+
+/// How many of the pods `before` are gone or going.
+async fn evicted(cluster: &Objects, namespace: &str, before: &BTreeSet<String>) -> Result<usize> {
+    let pods = cluster.list("Pod", namespace).await?;
+    Ok(before.difference(&uids(pods.iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null()))).count())
 }
