@@ -36,6 +36,7 @@ async fn only_safe_moves_happen() -> Result<()> {
         members::stay_with_their_local_volumes(hub, cluster),
         untouched::machines_daemons_and_old_pods_are_left_alone(hub, cluster),
         untouched::a_preference_evicts_nothing(hub, cluster),
+        wrong::a_refused_eviction_leaves_no_record(hub, cluster),
         priority::the_highest_policy_governs(hub, cluster),
     )?;
     let settled = uids(&cluster.list("Pod", "").await?);

@@ -1,11 +1,45 @@
-//! A replacement that is created while the agent is down, and so lands where the evicted pod was.
+//! Moves that go wrong after they are recorded.
 
 use std::time::Duration;
 
 use super::*;
 
+/// Refuses an eviction in `late`, but not its dry run, so that the move is already recorded.
+const LATE_REFUSAL: &str = r#"
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: late}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}]
+  validations: [{expression: "request.namespace != 'late' || request.dryRun"}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: late}
+spec: {policyName: late, validationActions: [Deny]}
+"#;
 const ASSIGNMENT: &str = "berth-policies.all";
 
+pub async fn a_refused_eviction_leaves_no_record(hub: &Objects, cluster: &Cluster) -> Result<()> {
+    cluster.apply(LATE_REFUSAL).await?;
+    let before = uids(&populate(cluster, "late", &[deployment("late", "web", 2, json!({}))], 2).await?);
+    let pods = kube::Api::<k8s_openapi::api::core::v1::Pod>::namespaced(cluster.client(), "late");
+    eventually("admission to refuse evictions", async || {
+        let answer = format!("{:?}", pods.evict("absent", &Default::default()).await);
+        ensure!(answer.contains("ValidatingAdmissionPolicy"), "{answer}");
+        Ok(())
+    })
+    .await;
+    evict_from(hub, "late", "").await?;
+    assert_eq!(wait_findings(hub, "late", &["Misplaced EvictionFailed web"]).await["failedMoves"], 0);
+    hub.delete("NodePlacement", "berth-policies/late").await?;
+    assert!(!cluster.agent.log().contains("cannot take"));
+    assert_eq!(evicted(cluster, "late", &before).await?, 0);
+    Ok(())
+}
+
+/// The replacement is created while the agent is down, and so lands where the evicted pod was.
 pub async fn a_replacement_that_lands_wrong_ends_the_moves(hub: &Objects, cluster: &mut Cluster) -> Result<()> {
     let before = uids(&populate(cluster, "wrong", &[deployment("wrong", "web", 2, json!({}))], 2).await?);
     wait_condition(cluster, "Deployment", "wrong/web", "Available", "True").await;

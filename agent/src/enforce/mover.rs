@@ -10,7 +10,7 @@ use berth_rules::{Candidate, Denial, Workload, owner_resource};
 use berth_runtime::health::Health;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, EvictParams, Patch, PatchParams, PostParams, Preconditions};
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, Client};
 use prometheus_client::metrics::counter::Counter;
 use serde_json::json;
 use tokio::sync::watch;
@@ -87,7 +87,7 @@ impl Mover {
     }
 
     pub async fn update(self, ledger: Ledger, moves: Vec<Move>) -> Outcome {
-        self.write(&ledger, moves).await.map_or(Outcome::Overtaken, |_| Outcome::Updated { replaced: ledger })
+        self.write(&ledger, &moves).await.map_or(Outcome::Overtaken, |()| Outcome::Updated { replaced: ledger })
     }
 
     /// An owner that cannot be read is left out, so its move keeps its place.
@@ -107,13 +107,25 @@ impl Mover {
 
         let others =
             ledger.moves.iter().filter(|it| it.owner.uid != record.owner.uid || it.policy_uid != record.policy_uid);
-        let recorded = self.write(ledger, others.chain([record]).cloned().collect()).await?;
+        let recorded: Vec<_> = others.chain([record]).cloned().collect();
+        self.write(ledger, &recorded).await?;
         let still_allowed = *self.authority.borrow() == *authority && *self.leading.borrow();
         let halt = if still_allowed { self.evict_recorded(record).await.err() } else { Some(Halt::Overtaken) };
         let Some(halt) = halt else { return Ok(()) };
         // If this fails, the record lapses once the pod is seen to have stayed.
-        let _ = self.write(&recorded, ledger.moves.clone()).await;
+        if let Err(error) = self.take_back(ledger, &recorded).await {
+            tracing::warn!(assignment = ledger.assignment, error = brief(&error), "cannot take a move's record back");
+        }
         Err(halt)
+    }
+
+    /// Restores the ledger if it still holds `recorded`. Its version is no guide: a changed policy often is the reason.
+    async fn take_back(&self, ledger: &Ledger, recorded: &[Move]) -> kube::Result<()> {
+        let path = "/status/moves";
+        let steps = json!([{"op": "test", "path": path, "value": recorded}, {"op": "add", "path": path, "value": ledger.moves}]);
+        let patch = Patch::<()>::Json(serde_json::from_value(steps).map_err(kube::Error::SerdeError)?);
+        let assignments = Api::<Assignment>::all(self.client.clone());
+        promptly(assignments.patch_status(&ledger.assignment, &PatchParams::default(), &patch)).await.map(drop)
     }
 
     /// Fails only if the pod has certainly not been evicted. In any doubt, the record must stay.
@@ -145,11 +157,11 @@ impl Mover {
         Ok(Workload::read(owner, object.map(|object| json!(object)).as_ref()))
     }
 
-    async fn write(&self, ledger: &Ledger, moves: Vec<Move>) -> Result<Ledger, Halt> {
+    async fn write(&self, ledger: &Ledger, moves: &[Move]) -> Result<(), Halt> {
         let patch = Patch::Merge(json!({"metadata": {"resourceVersion": ledger.version}, "status": {"moves": moves}}));
         let assignments = Api::<Assignment>::all(self.client.clone());
         match promptly(assignments.patch_status(&ledger.assignment, &PatchParams::default(), &patch)).await {
-            Ok(new) => Ok(Ledger { version: new.resource_version().unwrap_or_default(), moves, ..ledger.clone() }),
+            Ok(_) => Ok(()),
             Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => Err(Halt::Overtaken),
             Err(error) => {
                 tracing::warn!(assignment = ledger.assignment, %error, "cannot record moves");
