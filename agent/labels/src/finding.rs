@@ -1,0 +1,135 @@
+//! What can be wrong with one label on one object, and the words for it.
+
+use berth_crds::berth::{Finding, FindingType, LabelSource};
+
+use crate::{
+    KEYS_ANNOTATION, Policy, Target,
+    sources::{Offer, Rival},
+};
+
+/// A policy's wish for one label on one object.
+#[derive(Clone, Copy)]
+pub struct Claim<'a> {
+    /// The policy's place in the order of precedence.
+    pub rank: usize,
+    pub from: LabelSource,
+    pub source: &'a str,
+    pub offer: Offer<'a>,
+}
+
+pub enum Fault<'a> {
+    /// The label is absent, or has this earlier value of Berth's.
+    Unwritten(Claim<'a>, Option<&'a str>),
+    Leftover,
+    /// Somebody else wrote this value.
+    Taken(Claim<'a>, &'a str),
+    Contested(Claim<'a>, Rival<'a>),
+    Overridden(&'a Policy),
+    Invalid(Claim<'a>, String),
+    NotNamed,
+    NotAllowed,
+    SelectorKey(&'a str),
+    ProtectedNamespace,
+}
+
+/// Why a change that a policy wants has not been made.
+pub enum Hindrance<'a> {
+    Audit,
+    Capped,
+    Unconfirmed,
+    Refused(&'a str),
+    None,
+}
+
+impl Fault<'_> {
+    pub fn type_(&self) -> FindingType {
+        match self {
+            Self::Unwritten(..) | Self::Leftover | Self::Invalid(..) | Self::NotAllowed => FindingType::Mislabelled,
+            Self::Taken(..) | Self::Contested(..) => FindingType::Conflict,
+            Self::Overridden(_) => FindingType::Overridden,
+            Self::NotNamed | Self::SelectorKey(_) | Self::ProtectedNamespace => FindingType::Protected,
+        }
+    }
+
+    pub fn finding(&self, target: &Target, key: &str, hindrance: &Hindrance<'_>) -> Finding {
+        let wish = |claim: &Claim<'_>| format!("{} has {key}={}", claim.source, claim.offer.value);
+        let enforce = || match hindrance {
+            Hindrance::Audit => "use a LabelPropagation in the mode Enforce".to_owned(),
+            Hindrance::Capped => "raise the agent's --max-mode to Enforce".into(),
+            Hindrance::Unconfirmed => {
+                "reconnect the agent; it removes labels only for a policy that the hub confirms".into()
+            }
+            Hindrance::Refused(error) => format!("let the agent patch this object: {error}"),
+            Hindrance::None => "none needed; the agent is writing it".into(),
+        };
+        let (reason, message, remedy) = match self {
+            Self::Unwritten(claim, old) => {
+                let state = old.map_or("lacks it".into(), |old| format!("still has {old:?}"));
+                let message = format!("{}, and this {} {state}", wish(claim), target.kind);
+                match (claim.offer.gap, hindrance) {
+                    (_, Hindrance::Refused(_)) => ("WriteRefused", message, enforce()),
+                    (Some(gap), Hindrance::Audit | Hindrance::Capped) if old.is_none() => {
+                        (gap.reason, format!("{message}: {}", gap.cause), format!("{}; or {}", gap.remedy, enforce()))
+                    }
+                    _ => (if old.is_some() { "Outdated" } else { "Missing" }, message, enforce()),
+                }
+            }
+            Self::Leftover => ("Leftover", format!("the policy wrote {key} and no longer asks for it"), enforce()),
+            Self::Taken(claim, value) => (
+                "OtherWriter",
+                format!("{}, but another writer set {value:?}", wish(claim)),
+                format!("remove that label, or hand it over by adding its key to the annotation {KEYS_ANNOTATION}"),
+            ),
+            Self::Contested(claim, Rival { value, place }) => (
+                "MachineController",
+                format!("{}, but this Node keeps getting {value:?} from {place}", wish(claim)),
+                format!("change or remove it in {place}"),
+            ),
+            Self::Overridden(winner) => (
+                "OtherPolicy",
+                format!("{} gives {key} another value", winner.id),
+                "raise this policy's priority, or narrow one of the two".into(),
+            ),
+            Self::Invalid(claim, error) => ("InvalidLabel", error.clone(), format!("correct it in {}", claim.source)),
+            Self::NotNamed => (
+                "NotNamed",
+                format!("{key} grants privileges, so no glob copies it"),
+                "name it in the rule's keys and in the agent's --allow-labels".into(),
+            ),
+            Self::NotAllowed => (
+                "NotAllowed",
+                format!("{key} grants privileges, and this cluster has not allowed it"),
+                "add it to the agent's --allow-labels, or remove it from the rule".into(),
+            ),
+            Self::SelectorKey(controller) => (
+                "SelectorKey",
+                format!(
+                    "a {controller} in this namespace selects pods by {key}, so writing it could change their owner"
+                ),
+                "use another key, or set it in the pod's template".into(),
+            ),
+            Self::ProtectedNamespace => (
+                "ProtectedNamespace",
+                "this namespace and its pods are never touched".into(),
+                "narrow the rule with a selector".into(),
+            ),
+        };
+        let owner = match self {
+            Self::Unwritten(claim, _) | Self::Taken(claim, _) | Self::Contested(claim, _) | Self::Invalid(claim, _) => {
+                claim.source
+            }
+            _ => "",
+        };
+        Finding {
+            type_: self.type_().to_string(),
+            reason: reason.into(),
+            kind: target.kind.to_string(),
+            namespace: target.namespace.clone(),
+            name: target.name.clone(),
+            owner: owner.into(),
+            node: String::new(),
+            message,
+            remedy,
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! The keys that a glob skips, and those that are written only with the cluster's consent.
+
+use crate::glob;
+
+/// Keys that describe their own object to its controllers, and would mislead on any other.
+const BOOKKEEPING: [&str; 14] = [
+    "berth.dev/*",
+    "kubernetes.io/metadata.name",
+    "kubernetes.io/hostname",
+    "open-cluster-management.io/*",
+    "*.open-cluster-management.io/*",
+    "machine.openshift.io/*",
+    "hive.openshift.io/*",
+    "cluster.x-k8s.io/*",
+    "topology.cluster.x-k8s.io/*",
+    "machine-template-hash",
+    "hypershift.openshift.io/*",
+    "managed.hypershift.openshift.io.*",
+    "olm.operatorgroup.uid/*",
+    "pod-template-hash",
+];
+/// This one belongs on spot nodes.
+const INTERRUPTIBLE: &str = "machine.openshift.io/interruptible-instance";
+
+/// Keys that grant privileges.
+const PROTECTED: [&str; 5] = [
+    "pod-security.kubernetes.io/*",
+    "security.openshift.io/*",
+    "openshift.io/run-level",
+    "node-role.kubernetes.io/master",
+    "node-role.kubernetes.io/control-plane",
+];
+
+pub fn is_bookkeeping(key: &str) -> bool {
+    key != INTERRUPTIBLE && glob::any(&BOOKKEEPING, key)
+}
+
+pub fn is_protected(key: &str) -> bool {
+    glob::any(&PROTECTED, key)
+}

@@ -1,0 +1,81 @@
+//! The kinds of object that labels are read from and written to.
+
+use std::collections::BTreeSet;
+
+use berth_crds::berth::{LabelSource, LabelTarget};
+
+use crate::sources::{MACHINE_APIS, hypershift};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Kind {
+    /// Empty for the core group. A group with a dot comes from a CRD, which a cluster may lack.
+    pub group: &'static str,
+    pub version: &'static str,
+    pub kind: &'static str,
+    pub plural: &'static str,
+}
+
+impl Kind {
+    pub const NODE: Self = Self::v1("", "Node", "nodes");
+    pub const NAMESPACE: Self = Self::v1("", "Namespace", "namespaces");
+    pub const POD: Self = Self::v1("", "Pod", "pods");
+    /// Those that own pods by a selector. A Deployment's keys are among those of its ReplicaSets.
+    pub(crate) const CONTROLLERS: [Self; 5] = [
+        Self::v1("apps", "ReplicaSet", "replicasets"),
+        Self::v1("apps", "StatefulSet", "statefulsets"),
+        Self::v1("apps", "DaemonSet", "daemonsets"),
+        Self::v1("batch", "Job", "jobs"),
+        Self::v1("", "ReplicationController", "replicationcontrollers"),
+    ];
+
+    const fn v1(group: &'static str, kind: &'static str, plural: &'static str) -> Self {
+        Self { group, version: "v1", kind, plural }
+    }
+
+    /// Everything that any policy can need.
+    pub fn all() -> BTreeSet<Self> {
+        let targets = [LabelTarget::Node, LabelTarget::Pod].into_iter().flat_map(Self::to_write);
+        targets
+            .chain([LabelSource::MachineSet, LabelSource::HostedCluster].into_iter().flat_map(Self::to_read))
+            .collect()
+    }
+
+    pub fn api_version(self) -> String {
+        if self.group.is_empty() { self.version.into() } else { format!("{}/{}", self.group, self.version) }
+    }
+
+    pub fn of(target: LabelTarget) -> Self {
+        match target {
+            LabelTarget::Node => Self::NODE,
+            LabelTarget::Namespace => Self::NAMESPACE,
+            LabelTarget::Pod => Self::POD,
+        }
+    }
+
+    /// What must be known before a target of this kind is changed.
+    pub fn to_write(target: LabelTarget) -> Vec<Self> {
+        match target {
+            LabelTarget::Pod => [Self::POD, Self::NAMESPACE].into_iter().chain(Self::CONTROLLERS).collect(),
+            other => vec![Self::of(other)],
+        }
+    }
+
+    pub(crate) fn to_read(source: LabelSource) -> Vec<Self> {
+        match source {
+            LabelSource::MachineSet => MACHINE_APIS.iter().flat_map(|api| [api.sets(), api.machines()]).collect(),
+            LabelSource::HostedCluster => vec![hypershift::CLUSTERS, hypershift::CONTROL_PLANES, Self::NAMESPACE],
+            LabelSource::ManagedCluster => Vec::new(),
+            LabelSource::Namespace => vec![Self::NAMESPACE],
+        }
+    }
+
+    /// Whether metadata is all that is needed of this kind, when it is read together with `others`.
+    pub fn is_metadata_enough(self, others: &BTreeSet<Self>) -> bool {
+        match self {
+            // A Machine is matched with its Node by `spec.providerID`.
+            Self::NODE => !MACHINE_APIS.iter().any(|api| others.contains(&api.machines())),
+            Self::NAMESPACE | Self::POD | hypershift::CONTROL_PLANES => true,
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! The few fields that are read of an object of any [`Kind`](crate::Kind), and the form in which they are kept.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{
+    Labels,
+    record::{Origin, Record},
+    sources::{cluster_api, hypershift},
+};
+
+/// An object as the API server sends it. All other fields are skipped as it is parsed.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Object {
+    pub metadata: ObjectMeta,
+    spec: Option<Spec>,
+    status: Option<Status>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+pub(crate) struct Spec {
+    #[serde(rename = "providerID")]
+    pub provider_id: Option<String>,
+    pub labels: Option<Labels>,
+    metadata: Option<Metadata>,
+    template: Option<Box<Template>>,
+    #[serde(default)]
+    selector: Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+struct Metadata {
+    labels: Option<Labels>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+struct Template {
+    metadata: Option<Metadata>,
+    spec: Option<Spec>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Status {
+    node_ref: Option<NodeRef>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct NodeRef {
+    name: Option<String>,
+}
+
+impl Spec {
+    /// `spec.metadata.labels`
+    pub fn metadata_labels(&self) -> Option<&Labels> {
+        self.metadata.as_ref()?.labels.as_ref()
+    }
+
+    /// `spec.template.metadata.labels`
+    pub fn template_labels(&self) -> Option<&Labels> {
+        self.template.as_ref()?.metadata.as_ref()?.labels.as_ref()
+    }
+
+    /// `spec.template.spec`
+    pub fn template_spec(&self) -> Option<&Self> {
+        self.template.as_ref()?.spec.as_ref()
+    }
+
+    /// The keys of a label selector, or of a ReplicationController's plain map.
+    pub fn selector_keys(&self) -> impl Iterator<Item = &str> {
+        let maps = [&self.selector, &self.selector["matchLabels"]].into_iter().filter_map(Value::as_object);
+        let equal = maps.flatten().filter(|(_, value)| value.is_string()).map(|(key, _)| key.as_str());
+        let expressions = self.selector["matchExpressions"].as_array().into_iter().flatten();
+        equal.chain(expressions.filter_map(|expression| expression["key"].as_str()))
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Item {
+    pub version: String,
+    pub labels: Labels,
+    pub record: Record,
+    /// Only those that a source reads.
+    pub annotations: Labels,
+    /// The controlling owner, as `Kind/name`.
+    pub owner: String,
+    pub terminating: bool,
+    /// A Machine's `status.nodeRef.name`.
+    pub node: Option<String>,
+    pub spec: Option<Box<Spec>>,
+}
+
+impl From<Object> for Item {
+    fn from(Object { metadata, spec, status }: Object) -> Self {
+        let mut annotations = metadata.annotations.unwrap_or_default();
+        let record = Record::read(&annotations);
+        annotations.retain(|key, _| [cluster_api::SYNCED_KEYS, hypershift::CLUSTER_ANNOTATION].contains(&key.as_str()));
+        let owner = metadata.owner_references.into_iter().flatten().find(|owner| owner.controller == Some(true));
+        Self {
+            version: metadata.resource_version.unwrap_or_default(),
+            labels: metadata.labels.unwrap_or_default(),
+            record,
+            // An emptied map keeps its allocation.
+            annotations: annotations.into_iter().collect(),
+            owner: owner.map(|owner| format!("{}/{}", owner.kind, owner.name)).unwrap_or_default(),
+            terminating: metadata.deletion_timestamp.is_some(),
+            node: status.and_then(|status| status.node_ref?.name),
+            spec: spec.filter(|spec| *spec != Spec::default()).map(Box::new),
+        }
+    }
+}
+
+impl Item {
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(String::as_str)
+    }
+
+    pub fn provider_id(&self) -> Option<&str> {
+        self.spec.as_ref()?.provider_id.as_deref().filter(|id| !id.is_empty())
+    }
+
+    /// Whether the label is there because Berth wrote it, and nobody has changed it since.
+    pub fn is_ours(&self, key: &str) -> bool {
+        let unchanged = |origin: &Option<Origin>| origin.iter().all(|it| self.label(key) == Some(&it.value));
+        self.labels.contains_key(key) && self.record.0.get(key).is_some_and(unchanged)
+    }
+}

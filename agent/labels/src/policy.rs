@@ -1,0 +1,144 @@
+//! Policies in the form that is matched against labels, and the limits that a cluster sets on all of them.
+
+use std::{cmp::Reverse, collections::BTreeSet};
+
+use berth_crds::{
+    berth::{self, LABEL_PROPAGATION, LabelRule, LabelSource, LabelTarget, Mode, PolicyReport, validate::FieldError},
+    selector::Selector,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+
+use crate::{Kind, Labels, glob, keys, object::Item};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Policy {
+    /// `namespace/name`, under which its labels are recorded.
+    pub id: String,
+    /// What its report starts from.
+    pub report: PolicyReport,
+    pub prune: bool,
+    /// The ManagedCluster's labels, if they are known.
+    pub cluster_labels: Option<Labels>,
+    /// Whether the hub stands behind this generation now. Otherwise it removes no label.
+    pub confirmed: bool,
+    pub(crate) mode: Mode,
+    priority: i32,
+    pub(crate) routes: Vec<Route>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Route {
+    pub from: LabelSource,
+    pub to: LabelTarget,
+    pub keys: Vec<String>,
+    pub sources: Selector,
+    pub targets: Selector,
+}
+
+impl Policy {
+    pub fn new(namespace: &str, name: &str, rule: &LabelRule) -> Result<Self, FieldError> {
+        rule.validate()?;
+        Ok(Self::of_valid(namespace, name, rule))
+    }
+
+    /// An Audit policy for what MachineSets already declare: that their templates' labels are on their Nodes.
+    pub fn declared_intent() -> Self {
+        let (from, to, keys) = (LabelSource::MachineSet, LabelTarget::Node, vec!["*".into()]);
+        let rules = vec![berth::Route { from, to, keys, selector: None, target_selector: None }];
+        Self::of_valid("", "declared-intent", &LabelRule { rules, priority: i32::MIN, ..LabelRule::default() })
+    }
+
+    fn of_valid(namespace: &str, name: &str, rule: &LabelRule) -> Self {
+        let compile = |it: &Option<LabelSelector>| it.as_ref().map_or(Ok(Selector::default()), Selector::compile).ok();
+        let routes = rule.rules.iter().filter_map(|route| {
+            let (sources, targets) = (compile(&route.selector)?, compile(&route.target_selector)?);
+            Some(Route { from: route.from, to: route.to, keys: route.keys.clone(), sources, targets })
+        });
+        let kind = LABEL_PROPAGATION.into();
+        Self {
+            id: format!("{namespace}/{name}"),
+            report: PolicyReport { kind, namespace: namespace.into(), name: name.into(), ..PolicyReport::default() },
+            prune: rule.prune,
+            cluster_labels: None,
+            confirmed: false,
+            mode: rule.mode.into(),
+            priority: rule.priority,
+            routes: routes.collect(),
+        }
+    }
+
+    /// What must be read for this policy.
+    pub fn kinds(&self) -> BTreeSet<Kind> {
+        self.routes.iter().flat_map(|route| [Kind::to_read(route.from), Kind::to_write(route.to)]).flatten().collect()
+    }
+
+    pub fn targets(&self) -> BTreeSet<LabelTarget> {
+        self.routes.iter().map(|route| route.to).collect()
+    }
+
+    pub fn writes(&self, limits: &Limits) -> bool {
+        self.mode.min(limits.max_mode) > Mode::Audit
+    }
+
+    /// The policy as a preview takes it: in this mode, with the hub behind it.
+    pub(crate) fn rehearsed(self, mode: Mode) -> Self {
+        Self { mode, confirmed: true, ..self }
+    }
+
+    /// The lowest goes first.
+    pub(crate) fn rank(&self) -> impl Ord {
+        (Reverse(self.priority), &self.report.namespace, &self.report.name)
+    }
+}
+
+impl Route {
+    pub fn names(&self, key: &str) -> bool {
+        self.keys.iter().any(|named| named == key)
+    }
+
+    /// Whether the rule asks for this key. A protected one counts if a glob aims at it, so that it gets a finding.
+    pub fn asks_for(&self, key: &str, bookkeeping: bool) -> bool {
+        let globbed =
+            |pattern: &String| glob::matches(pattern, key) && (!pattern.starts_with('*') || !keys::is_protected(key));
+        self.names(key) || (!bookkeeping && self.keys.iter().any(globbed) && !keys::is_bookkeeping(key))
+    }
+
+    /// A label that the rule itself wrote never deselects its target, or it would come and go for ever.
+    pub fn selects(&self, target: &Item, policy: &str) -> bool {
+        self.targets.requirements().iter().all(|requirement| {
+            let key = &requirement.key;
+            let own = || target.record.origin(key).is_some_and(|it| it.policy == policy && it.from == self.from);
+            requirement.accepts(target.label(key))
+                || (requirement.accepts(None) && own() && target.is_ours(key) && self.asks_for(key, false))
+        })
+    }
+}
+
+/// The cluster's last word.
+#[derive(Clone, Debug)]
+pub struct Limits {
+    pub max_mode: Mode,
+    /// The protected keys that may be written, as globs.
+    pub allow_labels: Vec<String>,
+    /// Globs of the namespaces that are never touched, beside `kube-system` and those with a run level.
+    pub protect_namespaces: Vec<String>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { max_mode: Mode::Enforce, allow_labels: Vec::new(), protect_namespaces: Vec::new() }
+    }
+}
+
+impl Limits {
+    pub(crate) fn allows(&self, key: &str) -> bool {
+        !keys::is_protected(key) || glob::any(&self.allow_labels, key)
+    }
+
+    pub(crate) fn protects(&self, name: &str, namespace: &Item) -> bool {
+        let run_level = "openshift.io/run-level";
+        name == "kube-system"
+            || glob::any(&self.protect_namespaces, name)
+            || (matches!(namespace.label(run_level), Some("0" | "1")) && !namespace.is_ours(run_level))
+    }
+}

@@ -1,0 +1,87 @@
+//! Berth's record, on each target, of the labels that it wrote there, and the edit that changes both at once.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use berth_crds::{
+    berth::{LabelSource, LabelTarget},
+    names,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::Labels;
+
+/// The keys that Berth may change and remove, separated by commas.
+pub const KEYS_ANNOTATION: &str = "berth.dev/labels";
+/// For each of those keys, in JSON, the policy, the kind of source and the value written.
+pub const ORIGINS_ANNOTATION: &str = "berth.dev/label-origins";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    pub policy: String,
+    pub from: LabelSource,
+    pub value: String,
+}
+
+/// A key without an origin was handed to Berth by a person, and any policy may take it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Record(pub BTreeMap<String, Option<Origin>>);
+
+impl Record {
+    pub fn read(annotations: &Labels) -> Self {
+        let origins = annotations.get(ORIGINS_ANNOTATION).and_then(|text| serde_json::from_str(text).ok());
+        let mut origins: BTreeMap<String, Origin> = origins.unwrap_or_default();
+        let keys = annotations.get(KEYS_ANNOTATION).into_iter().flat_map(|text| text.split(',')).map(str::trim);
+        let keys = keys.filter(|key| names::label_key(key).is_ok()).collect::<BTreeSet<_>>();
+        Self(keys.into_iter().map(|key| (key.to_owned(), origins.remove(key))).collect())
+    }
+
+    pub fn origin(&self, key: &str) -> Option<&Origin> {
+        self.0.get(key)?.as_ref()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Target {
+    pub kind: LabelTarget,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    pub name: String,
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(formatter, "{} {}{slash}{}", self.kind, self.namespace, self.name)
+    }
+}
+
+/// One write to one object.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Edit {
+    #[serde(flatten)]
+    pub target: Target,
+    /// The new value of each label that changes. `None` removes it.
+    pub labels: BTreeMap<String, Option<String>>,
+    /// The resource version that the edit was decided from.
+    #[serde(skip)]
+    pub version: String,
+    #[serde(skip)]
+    pub(crate) record: Record,
+}
+
+impl Edit {
+    /// A merge patch. It names no other writer's key, and fails if the object has changed since it was read.
+    pub fn patch(&self) -> Value {
+        let keys = Vec::from_iter(self.record.0.keys().map(String::as_str));
+        let origins = BTreeMap::from_iter(self.record.0.iter().filter_map(|(key, it)| Some((key, it.as_ref()?))));
+        let annotations = json!({
+            KEYS_ANNOTATION: (!keys.is_empty()).then(|| keys.join(",")),
+            ORIGINS_ANNOTATION: (!origins.is_empty()).then(|| json!(origins).to_string()),
+        });
+        json!({"metadata": {"resourceVersion": self.version, "labels": self.labels, "annotations": annotations}})
+    }
+}

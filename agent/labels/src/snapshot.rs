@@ -1,0 +1,84 @@
+//! What is known of a cluster, and which kinds are known completely.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{Kind, Object, Target, object::Item};
+
+/// Namespace and name.
+pub(crate) type Place = (String, String);
+
+#[derive(Debug, Default)]
+pub struct Snapshot {
+    items: BTreeMap<Kind, BTreeMap<Place, Item>>,
+    complete: BTreeSet<Kind>,
+}
+
+impl Snapshot {
+    /// A whole cluster, from objects that each have `apiVersion` and `kind`. Those of other kinds are passed over.
+    pub fn of<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Result<Self, String> {
+        let kinds = Vec::from_iter(Kind::all().into_iter().map(|kind| (kind, kind.api_version())));
+        let mut snapshot = Self { complete: Kind::all(), ..Self::default() };
+        for object in objects {
+            let found =
+                kinds.iter().find(|(it, version)| object["kind"] == it.kind && object["apiVersion"] == *version);
+            let Some((kind, _)) = found else { continue };
+            let read = Object::deserialize(object).map_err(|error| {
+                let message = format!("cannot read {} {}: {error}", kind.kind, object["metadata"]["name"]);
+                berth_crds::names::clip(&message, 500)
+            });
+            snapshot.put(*kind, read?);
+        }
+        Ok(snapshot)
+    }
+
+    /// Returns whether anything changed but the resource version.
+    pub fn put(&mut self, kind: Kind, mut object: Object) -> bool {
+        let (namespace, name) = (object.metadata.namespace.take(), object.metadata.name.take());
+        let (place, mut item) = ((namespace.unwrap_or_default(), name.unwrap_or_default()), Item::from(object));
+        if kind == Kind::NAMESPACE {
+            // The API server adds this label, but a manifest lacks it.
+            item.labels.insert("kubernetes.io/metadata.name".into(), place.1.clone());
+        }
+        let items = self.items.entry(kind).or_default();
+        let changed = items.remove(&place).is_none_or(|old| Item { version: item.version.clone(), ..old } != item);
+        items.insert(place, item);
+        changed
+    }
+
+    pub fn remove(&mut self, kind: Kind, namespace: String, name: String) {
+        self.items.entry(kind).or_default().remove(&(namespace, name));
+    }
+
+    pub fn forget(&mut self, kind: Kind) {
+        self.items.remove(&kind);
+        self.complete.remove(&kind);
+    }
+
+    /// Nothing is concluded from a kind that is not complete.
+    pub fn set_complete(&mut self, kind: Kind, complete: bool) {
+        match complete {
+            true => self.complete.insert(kind),
+            false => self.complete.remove(&kind),
+        };
+    }
+
+    /// The first of these kinds that is not complete.
+    pub fn lacks(&self, kinds: impl IntoIterator<Item = Kind>) -> Option<Kind> {
+        kinds.into_iter().find(|kind| !self.complete.contains(kind))
+    }
+
+    pub fn version(&self, target: &Target) -> Option<&str> {
+        Some(&self.get(Kind::of(target.kind), &target.namespace, &target.name)?.version)
+    }
+
+    pub(crate) fn get(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Item> {
+        self.items.get(&kind)?.get(&(namespace.to_owned(), name.to_owned()))
+    }
+
+    pub(crate) fn all(&self, kind: Kind) -> impl Iterator<Item = (&Place, &Item)> {
+        self.items.get(&kind).into_iter().flatten()
+    }
+}

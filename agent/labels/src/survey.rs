@@ -1,0 +1,172 @@
+//! Visits every target once, and gathers each policy's report and the edits to make.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use berth_crds::berth::{Finding, FindingType, LabelSource, LabelTarget, Mode, PolicyReport};
+
+use crate::{
+    Edit, Kind, Limits, Policy, Snapshot, Target,
+    decide::{Case, Entrant, Verdict},
+    finding::{Fault, Hindrance},
+    object::Item,
+    sources::{self, Source, hypershift},
+};
+
+#[derive(Clone, Copy)]
+pub struct Situation<'a> {
+    pub snapshot: &'a Snapshot,
+    pub policies: &'a [Policy],
+    pub limits: &'a Limits,
+    /// The ids of the policies that are gone, and whose labels are to be removed now.
+    pub pruned: &'a BTreeSet<String>,
+    /// Why the last write to a target failed.
+    pub refusals: &'a BTreeMap<Target, String>,
+    /// The most findings to list for one policy. Counts are exact.
+    pub listed: usize,
+}
+
+#[derive(Debug, Default)]
+pub struct Survey {
+    /// One for each policy, in order of precedence.
+    pub reports: Vec<PolicyReport>,
+    pub edits: Vec<Edit>,
+}
+
+/// Every finding of these policies, and the changes of labels that they would make if all were enforced.
+pub fn audit(snapshot: &Snapshot, policies: &[Policy], limits: &Limits) -> Survey {
+    let (pruned, refusals) = (&BTreeSet::new(), &BTreeMap::new());
+    let survey = |mode| {
+        let policies = Vec::from_iter(policies.iter().cloned().map(|policy| policy.rehearsed(mode)));
+        Situation { snapshot, policies: &policies, limits, pruned, refusals, listed: usize::MAX }.survey()
+    };
+    let edits = survey(Mode::Enforce).edits.into_iter().filter(|edit| !edit.labels.is_empty()).collect();
+    Survey { reports: survey(Mode::Audit).reports, edits }
+}
+
+#[derive(Default)]
+struct Tally {
+    checked: u32,
+    findings: BTreeMap<FindingType, (u32, Vec<Finding>)>,
+    protected: BTreeSet<String>,
+}
+
+impl Situation<'_> {
+    pub fn survey(&self) -> Survey {
+        let snapshot = self.snapshot;
+        let mut entrants = Vec::from_iter(self.policies.iter().map(|policy| Entrant {
+            policy,
+            ready: snapshot.lacks(policy.kinds()).is_none(),
+            writes: policy.writes(self.limits),
+            cluster: policy.cluster_labels.as_ref().map(|labels| Source::plain("the ManagedCluster".into(), labels)),
+        }));
+        entrants.sort_by_key(|entrant| entrant.policy.rank());
+        let (lineages, hosted, selected) =
+            (sources::lineages(snapshot), hypershift::sources(snapshot), self.selected());
+        let namespaces: HashMap<_, _> = (snapshot.all(Kind::NAMESPACE))
+            .map(|((_, name), it)| {
+                (name, (self.limits.protects(name, it), Source::plain(format!("Namespace/{name}"), &it.labels)))
+            })
+            .collect();
+
+        let (mut tallies, mut edits) = (Vec::from_iter(entrants.iter().map(|_| Tally::default())), Vec::new());
+        let kinds = [LabelTarget::Node, LabelTarget::Namespace, LabelTarget::Pod].into_iter();
+        for kind in kinds.filter(|kind| snapshot.lacks(Kind::to_write(*kind)).is_none()) {
+            let (is_node, is_pod) = (kind == LabelTarget::Node, kind == LabelTarget::Pod);
+            for ((namespace, name), item) in snapshot.all(Kind::of(kind)) {
+                let home_name = if is_pod { namespace } else { name };
+                let home = namespaces.get(home_name).filter(|_| !is_node);
+                if item.terminating || (is_pod && (home.is_none() || is_exempt(item))) {
+                    continue;
+                }
+                let lineage = lineages.get(name.as_str()).filter(|_| is_node);
+                let case = Case {
+                    situation: self,
+                    entrants: &entrants,
+                    kind,
+                    item,
+                    machine: lineage.map(|lineage| lineage.machine),
+                    machine_set: lineage.and_then(|lineage| lineage.set.as_ref()),
+                    hosted_cluster: hosted.get(home_name),
+                    namespace: home.map(|(_, source)| source),
+                    selector_keys: selected.get(namespace.as_str()),
+                };
+                let Verdict { covered, faults, labels, record } = case.decide();
+                if home.is_some_and(|(protected, _)| *protected) {
+                    let target =
+                        Target { kind: LabelTarget::Namespace, namespace: String::new(), name: home_name.clone() };
+                    for (rank, ..) in faults {
+                        if tallies[rank].protected.insert(home_name.clone()) {
+                            self.note(&mut tallies[rank], &entrants[rank], &target, "", &Fault::ProtectedNamespace);
+                        }
+                    }
+                    continue;
+                }
+                let target = Target { kind, namespace: namespace.clone(), name: name.clone() };
+                covered.into_iter().for_each(|rank| tallies[rank].checked += 1);
+                for (rank, key, fault) in faults {
+                    self.note(&mut tallies[rank], &entrants[rank], &target, key, &fault);
+                }
+                if self.limits.max_mode > Mode::Audit && (!labels.is_empty() || record != item.record) {
+                    edits.push(Edit { target, labels, version: item.version.clone(), record });
+                }
+            }
+        }
+        Survey { reports: entrants.iter().zip(tallies).map(|(it, tally)| self.report(it, tally)).collect(), edits }
+    }
+
+    /// By namespace, the keys that controllers select pods by.
+    fn selected(&self) -> HashMap<&str, HashMap<&str, &'static str>> {
+        let mut selected = HashMap::<_, HashMap<_, _>>::new();
+        for kind in Kind::CONTROLLERS {
+            for ((namespace, _), controller) in self.snapshot.all(kind) {
+                let keys = controller.spec.iter().flat_map(|spec| spec.selector_keys());
+                selected.entry(namespace.as_str()).or_default().extend(keys.map(|key| (key, kind.kind)));
+            }
+        }
+        selected
+    }
+
+    fn note(&self, tally: &mut Tally, entrant: &Entrant<'_>, target: &Target, key: &str, fault: &Fault<'_>) {
+        let (count, listed) = tally.findings.entry(fault.type_()).or_default();
+        *count += 1;
+        if listed.len() < self.listed {
+            let hindrance = match self.refusals.get(target) {
+                _ if entrant.policy.mode == Mode::Audit => Hindrance::Audit,
+                _ if !entrant.writes => Hindrance::Capped,
+                _ if !entrant.policy.confirmed && matches!(fault, Fault::Leftover) => Hindrance::Unconfirmed,
+                refusal => refusal.map_or(Hindrance::None, |error| Hindrance::Refused(error)),
+            };
+            listed.push(fault.finding(target, key, &hindrance));
+        }
+    }
+
+    fn report(&self, entrant: &Entrant<'_>, tally: Tally) -> PolicyReport {
+        let policy = entrant.policy;
+        let reads_cluster = policy.routes.iter().any(|route| route.from == LabelSource::ManagedCluster);
+        let error = match self.snapshot.lacks(policy.kinds()) {
+            Some(kind) => {
+                format!("cannot read {} of {}; let the agent list and watch them", kind.plural, kind.api_version())
+            }
+            None if reads_cluster && entrant.cluster.is_none() => {
+                "the ManagedCluster's labels are not known here; only a hub sends them, and at most 64 KiB".into()
+            }
+            None => String::new(),
+        };
+        PolicyReport {
+            mode: policy.mode.min(self.limits.max_mode).to_string(),
+            compliant: error.is_empty() && !tally.findings.keys().any(|type_| type_.breaks_compliance()),
+            error,
+            checked: tally.checked,
+            counts: tally.findings.iter().map(|(type_, (count, _))| (type_.to_string(), *count)).collect(),
+            findings: tally.findings.into_values().flat_map(|(_, listed)| listed).take(self.listed).collect(),
+            ..policy.report.clone()
+        }
+    }
+}
+
+/// Mirror pods only reflect a file on a node, and KubeVirt's pods are a guest's machines and disks.
+fn is_exempt(pod: &Item) -> bool {
+    matches!(pod.owner.split_once('/'), Some(("Node" | "VirtualMachineInstance", _)))
+        || matches!(pod.label("kubevirt.io"), Some("virt-launcher" | "hotplug-disk"))
+        || matches!(pod.label("cdi.kubevirt.io"), Some("importer" | "cdi-clone-source" | "cdi-upload-server"))
+}
