@@ -3,6 +3,7 @@
 use berth_crds::berth::{Mode, Move, Risk};
 
 use crate::fit::NoFit;
+use crate::owners::Record;
 use crate::{Pod, Policy};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -15,6 +16,12 @@ pub(crate) enum Cause<'a> {
         key: String,
     },
     Unsatisfiable(NoFit<'a>),
+    InvalidDeclaration {
+        owner: &'a Record,
+        error: &'a String,
+    },
+    /// These parts of the policy contradict the owner.
+    Conflict(&'a [String]),
     /// The pod is on a right node, and nothing holds it there.
     NotSteered,
     /// The mode in force does not move pods.
@@ -76,9 +83,19 @@ impl Cause<'_> {
                 "add it to the namespace's annotation scheduler.alpha.kubernetes.io/tolerationsWhitelist",
             ),
             Self::Unsatisfiable(no_fit) => say("Unsatisfiable", format!("once steered, {no_fit}"), no_fit.remedy()),
+            Self::InvalidDeclaration { owner, error } => say(
+                "InvalidDeclaration",
+                format!("no pod could carry what {owner} declares: {error}"),
+                format!("correct that field of the {}", owner.kind),
+            ),
+            Self::Conflict(parts) => say(
+                "OwnerDeclares",
+                format!("the policy's {} contradicts what this object declares, which stands", parts.join(" and ")),
+                "change one of the two, or leave this object out of the policy's targets",
+            ),
             Self::NotSteered => say(
                 "NotSteered",
-                "the pod is on a right node, but lacks the policy's selector, affinity or tolerations",
+                "the pod is on a right node, but lacks part of what would keep it there",
                 "none is needed in the modes Enforce and Evict, where its next pod is steered",
             ),
             Self::Mode(policy) if policy.capped => say(

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{self as core, NodeSelectorTerm};
 
-use crate::{Labels, Namespace, Node, Pod};
+use crate::owners::Declarer;
+use crate::{Labels, Namespace, Node, Owners, Pod};
 
 /// Objects by namespace, then name.
 pub type Namespaced<T> = BTreeMap<String, BTreeMap<Box<str>, T>>;
@@ -17,6 +18,7 @@ pub struct Cluster {
     pub claims: Namespaced<Claim>,
     /// Boxed, because a tree's half-empty nodes would double their size.
     pub pods: Namespaced<Box<Pod>>,
+    pub owners: Owners,
     /// OpenShift's cluster-wide default node selector, possibly empty. `None` on any other Kubernetes.
     pub default_node_selector: Option<Labels>,
     /// Namespaces that no policy may touch, besides the built-in ones: names, or prefixes that end in `*`.
@@ -57,6 +59,11 @@ impl Cluster {
 
     pub fn node_of(&self, pod: &Pod) -> Option<&Node> {
         self.nodes.get(pod.node.as_deref()?)
+    }
+
+    /// The objects that declare where the pod runs.
+    pub(crate) fn declarers(&self, pod: &Pod, namespace: &Namespace) -> Vec<Declarer> {
+        self.owners.declarers(self, pod, namespace)
     }
 
     /// A claim of the pod whose bound volume cannot be used from `node`.

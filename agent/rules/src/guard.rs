@@ -12,6 +12,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use crate::cause::Cause;
 use crate::fit::Occupancy;
+use crate::owners::Declarer;
 use crate::steer::Subject;
 use crate::{Denial, Namespace, Node, Pod, Policies, Policy, Situation, Workload, moves, owner_resource};
 
@@ -40,6 +41,7 @@ pub struct Candidate {
     allow: Vec<Risk>,
     namespace: Namespace,
     policies: Policies,
+    declarers: Vec<Declarer>,
 }
 
 impl Candidate {
@@ -47,7 +49,7 @@ impl Candidate {
     pub fn confirm(&self, workload: &Workload) -> Result<(), Denial> {
         workload.permits(&self.pod, &self.allow)?;
         // The webhook sees no label that a pod gets later. Evicting for such a label would never end.
-        let governor = self.policies.governing(&workload.successor(&self.pod), &self.namespace);
+        let governor = self.policies.governing(&workload.successor(&self.pod), &self.namespace, &self.declarers);
         governor.filter(|(it, _)| it.id.uid == self.record.policy_uid).map(drop).ok_or(Denial::LabelledLater)
     }
 }
@@ -146,7 +148,8 @@ impl<'a> Guard<'a> {
             phase: MovePhase::Moving,
         };
         let (namespace, policies) = (clearance.namespace.clone(), self.situation.policies.clone());
-        Candidate { record, pod: pod.clone(), allow: policy.allow.clone(), namespace, policies }
+        let declarers = self.situation.cluster.declarers(pod, &namespace);
+        Candidate { declarers, record, pod: pod.clone(), allow: policy.allow.clone(), namespace, policies }
     }
 
     fn under_way(&self, policy: &Policy) -> impl Iterator<Item = &'a Move> {

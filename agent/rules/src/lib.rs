@@ -8,25 +8,31 @@
 //! | How should this new pod be changed? | [`admit`] |
 //! | Which namespaces must the webhook see? | [`webhook_scopes`] |
 //! | What is wrong, and which pod moves next? | [`Situation::survey`] |
+//! | What is wrong in a cluster that has no agent? | [`Snapshot`], [`audit`] |
 //! | How is this move going? | [`advance`] |
 
 mod cause;
 mod cluster;
 mod constraints;
 mod fit;
+mod gap;
 mod guard;
+mod intent;
 mod moves;
 mod namespace;
 mod neighbours;
 mod node;
+mod owners;
 mod patch;
 mod pod;
 mod policy;
 mod pool;
 mod resources;
 mod scope;
+mod snapshot;
 mod steer;
 mod survey;
+mod target;
 #[cfg(test)]
 mod tests;
 mod workload;
@@ -38,12 +44,14 @@ pub use guard::{Candidate, Refusal};
 pub use moves::{Memory, advance, has_arrived};
 pub use namespace::{Namespace, parse_node_selector};
 pub use node::Node;
-pub use patch::admit;
+pub use owners::{Owners, Read};
+pub use patch::{admit, admit_with};
 pub use pod::{PLACED_BY, Pod, Summariser, UNSTEERED};
 pub use policy::{Policies, Policy, PolicyId};
 pub use resources::Resources;
-pub use scope::webhook_scopes;
-pub use survey::{Situation, Survey};
+pub use scope::{Scope, webhook_scopes};
+pub use snapshot::{Kind, Snapshot, snapshot_kinds};
+pub use survey::{Situation, Survey, audit};
 pub use workload::{Workload, owner_resource};
 
 pub type Labels = std::collections::BTreeMap<String, String>;

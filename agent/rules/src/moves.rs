@@ -92,7 +92,8 @@ impl Memory {
 /// How many of the owner's pods are Ready on nodes that the policy accepts.
 pub(crate) fn well_placed(cluster: &Cluster, policy: &Policy, namespace: &str, owner: &Owner) -> u32 {
     let accepted = |pod: &Pod| {
-        let intent = cluster.namespaces.get(namespace).and_then(|namespace| policy.intent_for(pod, namespace));
+        let intent =
+            cluster.namespaces.get(namespace).and_then(|it| policy.intent_for(pod, it, &cluster.declarers(pod, it)));
         cluster.node_of(pod).is_some_and(|node| intent.is_none_or(|intent| intent.constraints.selects(node)))
     };
     owned_by(cluster, namespace, owner).filter(|pod| pod.serving() && accepted(pod)).map(|_| 1).sum()

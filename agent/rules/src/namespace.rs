@@ -46,6 +46,11 @@ pub fn parse_node_selector(text: &str) -> Labels {
 }
 
 impl Namespace {
+    /// A namespace of which only the name is known.
+    pub(crate) fn named(name: &str) -> Self {
+        Self { name: name.to_owned(), labels: [(NAME_LABEL.to_owned(), name.to_owned())].into(), ..Self::default() }
+    }
+
     /// `patterns` are names, or prefixes that end in `*`.
     pub(crate) fn is_protected(&self, patterns: &[String], openshift: bool) -> bool {
         let matches = |pattern: &String| match pattern.strip_suffix('*') {

@@ -9,7 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use crate::{Cluster, Labels, Pod};
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Neighbours {
     pub near: Vec<Term>,
     pub apart: Vec<Term>,
@@ -19,7 +19,7 @@ pub(crate) struct Neighbours {
     pub has_runtime_class: bool,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Term {
     pub topology_key: String,
     pods: Option<Selector>,
@@ -28,7 +28,7 @@ pub(crate) struct Term {
 }
 
 /// A `DoNotSchedule` topology spread constraint.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Spread {
     pub topology_key: String,
     pub max_skew: i32,

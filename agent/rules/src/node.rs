@@ -47,7 +47,7 @@ pub(crate) fn is_empty(term: &NodeSelectorTerm) -> bool {
     term.match_expressions.iter().chain(&term.match_fields).all(Vec::is_empty)
 }
 
-fn holds(requirement: &NodeSelectorRequirement, value: Option<&String>) -> bool {
+pub(crate) fn holds(requirement: &NodeSelectorRequirement, value: Option<&String>) -> bool {
     let values = requirement.values.as_deref().unwrap_or_default();
     let listed = || value.is_some_and(|value| values.contains(value));
     let numbers = || Some((value?.parse::<i64>().ok()?, values.first()?.parse::<i64>().ok()?));

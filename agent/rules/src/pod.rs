@@ -115,6 +115,7 @@ fn is_exempt(owner: Option<&Owner>, labels: &Labels) -> bool {
     let label = |key| labels.get(key).map(String::as_str);
     owner.is_some_and(|owner| matches!(owner.kind.as_str(), "DaemonSet" | "Node" | "VirtualMachineInstance"))
         || matches!(label("kubevirt.io"), Some("virt-launcher" | "hotplug-disk"))
+        || label("app") == Some("containerized-data-importer")
         || matches!(label("cdi.kubevirt.io"), Some("importer" | "cdi-clone-source" | "cdi-upload-server"))
 }
 

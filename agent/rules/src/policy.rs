@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use berth_crds::berth::validate::FieldError;
-use berth_crds::berth::{self, Mode, NodeRule, Risk, Strategy, WhenUnsatisfiable};
-use berth_crds::selector::Selector;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use berth_crds::berth::{Mode, NodeRule, Risk};
 
-use crate::{Constraints, Namespace, Pod};
+use crate::intent::Intent;
+use crate::owners::{Declarer, PRODUCTS, Product};
+use crate::target::Target;
+use crate::{Constraints, Kind, Namespace, Owners, Pod};
 
 /// One generation of a policy on the hub.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,26 +36,10 @@ pub struct Policy {
     pub(crate) capped: bool,
     priority: i32,
     pub(crate) targets: Vec<Target>,
-    intent: Intent,
+    intent: Arc<Intent>,
     pub(crate) max_unavailable: u32,
     pub(crate) timeout: Duration,
     pub(crate) allow: Vec<Risk>,
-}
-
-/// What a policy wants for one pod. Steering, findings and moves know a policy's wishes only through this.
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Intent {
-    pub constraints: Constraints,
-    pub strategy: Strategy,
-    pub when_unsatisfiable: WhenUnsatisfiable,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Target {
-    /// Empty for any name.
-    pub names: BTreeSet<String>,
-    pub namespaces: Option<Selector>,
-    pods: Option<Selector>,
 }
 
 impl Policy {
@@ -67,15 +53,31 @@ impl Policy {
             capped: rule.mode > max_mode,
             priority: rule.priority,
             targets: rule.targets.iter().filter_map(Target::new).collect(),
-            intent: Intent {
+            intent: Arc::new(Intent {
                 constraints: Constraints::new(selector, rule.node_affinity.as_ref(), tolerations),
                 strategy: rule.strategy,
                 when_unsatisfiable: rule.when_unsatisfiable,
-            },
+                ..Intent::default()
+            }),
             max_unavailable: limits.max_unavailable,
             timeout: limits.timeout().unwrap_or(Duration::MAX),
             allow: limits.allow,
         })
+    }
+
+    /// An Audit policy that holds the pods of every kind of owner to what that owner declares.
+    pub fn declared_intent() -> Self {
+        Self {
+            id: PolicyId { name: "declared-intent".into(), ..PolicyId::default() },
+            mode: Mode::Audit,
+            capped: false,
+            priority: 0,
+            targets: PRODUCTS.map(Target::all_of).into(),
+            intent: Arc::default(),
+            max_unavailable: 0,
+            timeout: Duration::MAX,
+            allow: Vec::new(),
+        }
     }
 
     /// An Audit policy never governs, so a trial cannot displace a live policy.
@@ -83,33 +85,19 @@ impl Policy {
         self.mode > Mode::Audit
     }
 
-    pub fn looks_in(&self, namespace: &Namespace) -> bool {
-        self.targets.iter().any(|target| target.looks_in(namespace))
+    pub fn looks_in(&self, namespace: &Namespace, owners: &Owners) -> bool {
+        self.targets.iter().any(|target| target.looks_in(namespace, owners))
     }
 
-    /// What this policy wants for the pod, if it targets it.
-    pub(crate) fn intent_for(&self, pod: &Pod, namespace: &Namespace) -> Option<&Intent> {
-        let selects =
-            |target: &Target| target.looks_in(namespace) && target.pods.iter().all(|it| it.matches(&pod.labels));
-        (!pod.exempt && self.targets.iter().any(selects)).then_some(&self.intent)
-    }
-}
-
-impl Target {
-    /// `None` for a target that validation refuses.
-    fn new(target: &berth::Target) -> Option<Self> {
-        let compile = |selector: &Option<LabelSelector>| selector.as_ref().map(Selector::compile).transpose().ok();
-        let namespaces = target.namespaces.as_ref()?;
-        Some(Self {
-            names: namespaces.names.iter().cloned().collect(),
-            namespaces: compile(&namespaces.selector)?,
-            pods: compile(&target.pod_selector)?,
-        })
-    }
-
-    fn looks_in(&self, namespace: &Namespace) -> bool {
-        (self.names.is_empty() || self.names.contains(&namespace.name))
-            && self.namespaces.iter().all(|selector| selector.matches(&namespace.labels))
+    /// What this policy wants for the pod, if it targets it. A target that names its owner goes before any other.
+    pub(crate) fn intent_for(&self, pod: &Pod, namespace: &Namespace, declarers: &[Declarer]) -> Option<Arc<Intent>> {
+        if pod.exempt {
+            return None;
+        }
+        let mut targeted =
+            declarers.iter().filter(|it| self.targets.iter().any(|target| target.holds_through(pod, it)));
+        let declared = targeted.find_map(|declarer| self.intent.over(declarer)).map(Arc::new);
+        declared.or_else(|| self.targets.iter().any(|target| target.holds(pod, namespace)).then(|| self.intent.clone()))
     }
 }
 
@@ -137,13 +125,32 @@ impl std::ops::Deref for Policies {
 }
 
 impl Policies {
-    /// The names of all namespaces that the policies target, unless one picks namespaces by label alone.
+    /// The names of all namespaces whose pods the policies target, if every target lists them.
     pub fn named_namespaces(&self) -> Option<BTreeSet<&String>> {
-        let targets = || self.iter().flat_map(|policy| &policy.targets);
-        targets().all(|it| !it.names.is_empty()).then(|| targets().flat_map(|it| &it.names).collect())
+        let names = self.targets().map(|it| it.pod_namespaces().map(|it| &it.names).filter(|it| !it.is_empty()));
+        Some(names.collect::<Option<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
-    pub(crate) fn governing(&self, pod: &Pod, namespace: &Namespace) -> Option<(&Policy, &Intent)> {
-        self.iter().filter(|it| it.governs()).find_map(|policy| Some((policy, policy.intent_for(pod, namespace)?)))
+    /// The kinds that [`Owners`] must hold for these policies.
+    pub fn owner_kinds(&self) -> impl Iterator<Item = &'static Kind> {
+        self.products().flat_map(|product| product.kinds)
+    }
+
+    pub(crate) fn products(&self) -> impl Iterator<Item = &'static Product> {
+        PRODUCTS.into_iter().filter(|product| self.targets().any(|target| target.product == Some(product)))
+    }
+
+    pub(crate) fn governing(
+        &self,
+        pod: &Pod,
+        namespace: &Namespace,
+        declarers: &[Declarer],
+    ) -> Option<(&Policy, Arc<Intent>)> {
+        let mut governors = self.iter().filter(|policy| policy.governs());
+        governors.find_map(|policy| Some((policy, policy.intent_for(pod, namespace, declarers)?)))
+    }
+
+    fn targets(&self) -> impl Iterator<Item = &Target> {
+        self.iter().flat_map(|policy| &policy.targets)
     }
 }

@@ -1,7 +1,8 @@
 //! Chooses the namespaces for which the API server calls the webhook.
 //!
 //! A policy's label selector is handed to the API server, so the first pod of a new namespace is steered too.
-//! No known namespace matches two scopes, so an agent that hangs delays a pod by one timeout at most.
+//! Where an owner may appear in any namespace, the others are matched only for pods with its product's annotation.
+//! No known namespace matches two scopes of all pods, so an agent that hangs delays a pod by one timeout at most.
 
 use std::collections::BTreeSet;
 
@@ -9,24 +10,49 @@ use berth_crds::selector::{Requirement, Selector, Test};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 
 use crate::namespace::{NAME_LABEL, RUN_LEVEL};
+use crate::owners::Reach;
+use crate::target::Filter;
 use crate::{Cluster, Namespace, Policies};
 
-/// One `namespaceSelector` for each webhook to register. Empty when no policy steers anything.
-pub fn webhook_scopes(cluster: &Cluster, policies: &Policies) -> Vec<LabelSelector> {
-    let mut named = BTreeSet::new();
+/// The pods that one webhook is called for.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Scope {
+    pub namespaces: LabelSelector,
+    /// An annotation that the pods must have.
+    pub annotation: Option<&'static str>,
+}
+
+/// One for each webhook to register. Empty when no policy steers anything.
+pub fn webhook_scopes(cluster: &Cluster, policies: &Policies) -> Vec<Scope> {
+    let (mut named, mut annotations) = (BTreeSet::new(), BTreeSet::new());
     let mut selectors: Vec<Selector> = Vec::new();
     for target in policies.iter().filter(|policy| policy.governs()).flat_map(|policy| &policy.targets) {
-        let Some(selector) = &target.namespaces else {
-            named.extend(target.names.iter().cloned());
+        let held = || cluster.namespaces.values().filter(|it| target.looks_in(it, &cluster.owners));
+        let filter = match target.product.map(|product| product.reach) {
+            Some(Reach::Apart { label, value }) => {
+                let labelled = Requirement { key: label.into(), test: Test::In(vec![value.into()]) };
+                let selector: Selector = [labelled].into_iter().collect();
+                named.extend(held().filter(|it| !selector.matches(&it.labels)).map(|it| it.name.clone()));
+                &Filter { selector: Some(selector), ..Filter::default() }
+            }
+            Some(Reach::Beside { annotation }) if target.namespaces == Filter::default() => {
+                named.extend(held().map(|it| it.name.clone()));
+                annotations.insert(annotation);
+                continue;
+            }
+            _ => &target.namespaces,
+        };
+        let Some(selector) = &filter.selector else {
+            named.extend(filter.names.iter().cloned());
             continue;
         };
-        let narrowed = selector.requirements().iter().cloned().chain(names(Test::In, &target.names)).collect();
+        let narrowed = selector.requirements().iter().cloned().chain(names(Test::In, &filter.names)).collect();
         if !selectors.contains(&narrowed) {
             selectors.push(narrowed);
         }
     }
     if selectors.contains(&Selector::default()) {
-        (named, selectors) = (BTreeSet::new(), vec![Selector::default()]);
+        (named, annotations, selectors) = (BTreeSet::new(), BTreeSet::new(), vec![Selector::default()]);
     }
     let contested = |namespace: &&Namespace| selectors.iter().filter(|it| it.matches(&namespace.labels)).count() > 1;
     named.extend(cluster.namespaces.values().filter(contested).map(|namespace| namespace.name.clone()));
@@ -39,7 +65,9 @@ pub fn webhook_scopes(cluster: &Cluster, policies: &Policies) -> Vec<LabelSelect
     let by_name = names(Test::In, &(&named - &protected)).map(|listed| vec![listed]);
     let elsewhere = names(Test::NotIn, &(&named | &protected));
     let by_label = selectors.iter().map(|it| it.requirements().iter().cloned().chain(elsewhere.clone()).collect());
-    by_name.into_iter().chain(by_label).map(outside_run_levels).collect()
+    let scope = |requirements, annotation| Scope { namespaces: outside_run_levels(requirements), annotation };
+    let marked = annotations.into_iter().map(|it| scope(elsewhere.iter().cloned().collect(), Some(it)));
+    by_name.into_iter().chain(by_label).map(|it| scope(it, None)).chain(marked).collect()
 }
 
 fn names(test: fn(Vec<String>) -> Test, names: &BTreeSet<String>) -> Option<Requirement> {

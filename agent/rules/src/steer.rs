@@ -6,7 +6,7 @@ use berth_crds::berth::{Strategy, WhenUnsatisfiable};
 
 use crate::cause::Cause;
 use crate::constraints::covers;
-use crate::policy::Intent;
+use crate::intent::Intent;
 use crate::{Cluster, Constraints, Namespace, Pod, fit};
 
 /// Selector keys that say what an image can run on. `Replace` keeps them.
@@ -30,13 +30,12 @@ pub(crate) struct Subject<'a> {
 impl<'a> Subject<'a> {
     /// The constraints that a pod which arrives with `own` leaves the webhook with.
     pub fn steer(&self, own: &Constraints) -> Result<Constraints, Cause<'a>> {
-        let mut steered = own.clone();
-        if self.intent.strategy == Strategy::Replace {
-            let kept = |key: &String| PLATFORM_KEYS.contains(&key.as_str()) || self.forced().any(|it| it.0 == key);
-            steered.node_selector.retain(|key, _| kept(key));
+        if let Some((owner, error)) =
+            self.intent.owner.as_deref().zip(self.intent.declared().and_then(|it| it.invalid.as_ref()))
+        {
+            return Err(Cause::InvalidDeclaration { owner, error });
         }
-        steered.merge(&self.intent.constraints);
-
+        let steered = self.merged(own);
         let contradicted =
             |(key, value): &(&String, &String)| steered.node_selector.get(*key).is_some_and(|it| it != *value);
         if let Some((key, value)) = self.forced().find(contradicted) {
@@ -64,6 +63,24 @@ impl<'a> Subject<'a> {
             }
         }
         self.steer(&own)
+    }
+
+    fn merged(&self, own: &Constraints) -> Constraints {
+        let (mut steered, declared) = (own.clone(), self.intent.declared());
+        let is_forced = |key: &String| self.forced().any(|it| it.0 == key);
+        if declared.is_some_and(|it| it.node_selector.is_some()) {
+            steered.node_selector.retain(|key, _| is_forced(key));
+        } else if self.intent.strategy == Strategy::Replace {
+            steered.node_selector.retain(|key, _| PLATFORM_KEYS.contains(&key.as_str()) || is_forced(key));
+        }
+        if let Some(declared) = declared {
+            if declared.affinity.node_affinity.is_some() {
+                (steered.required, steered.preferred) = Default::default();
+            }
+            steered.merge(&Constraints { tolerations: declared.default_tolerations.clone(), ..Constraints::default() });
+        }
+        steered.merge(&self.intent.constraints);
+        steered
     }
 
     /// The selector that admission forces on every pod of the namespace.

@@ -3,12 +3,14 @@
 //! Counts are exact. The costly question of why is asked only for the findings that are listed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use berth_crds::berth::{Finding, FindingType, Move, MovePhase, PolicyReport};
 use jiff::Timestamp;
 
 use crate::cause::{Cause, Wording};
 use crate::guard::Guard;
+use crate::intent::Intent;
 use crate::steer::Subject;
 use crate::{Candidate, Cluster, Namespace, Pod, Policies, Policy, PolicyId, Refusal, fit};
 
@@ -37,6 +39,16 @@ pub struct Survey {
     pub next: Option<Candidate>,
 }
 
+/// A pod that a policy targets.
+struct Match<'a> {
+    namespace: &'a Namespace,
+    pod: &'a Pod,
+    intent: Arc<Intent>,
+    /// See [`Intent::likeness`].
+    likeness: Option<Box<Pod>>,
+    overridden_by: Option<&'a Policy>,
+}
+
 /// What has been seen of one policy.
 #[derive(Default)]
 struct Tally<'a> {
@@ -48,12 +60,28 @@ struct Tally<'a> {
     listed: usize,
 }
 
-impl<'a> Situation<'a> {
-    pub fn survey(&'a self) -> Survey {
-        let mut tallies: Vec<_> =
-            self.policies.iter().map(|_| Tally { listed: self.listed, ..Tally::default() }).collect();
-        self.cluster.namespaces.values().for_each(|namespace| self.visit(namespace, &mut tallies));
+/// Every finding of each policy, in a cluster that has no agent. No remedy takes an agent for granted.
+pub fn audit(cluster: &Cluster, policies: &Policies) -> Vec<PolicyReport> {
+    let (confirmed, refusals) = &Default::default();
+    let (now, listed) = (Timestamp::UNIX_EPOCH, usize::MAX);
+    Situation { cluster, policies, moves: &[], confirmed, webhook: Ok(()), refusals, now, listed }.look(false).reports
+}
 
+impl Situation<'_> {
+    pub fn survey(&self) -> Survey {
+        self.look(true)
+    }
+
+    fn look(&self, has_agent: bool) -> Survey {
+        let mut matches: Vec<_> = self.policies.iter().map(|_| Vec::new()).collect();
+        self.cluster.namespaces.values().for_each(|namespace| self.visit(namespace, &mut matches));
+        self.weigh(&matches, has_agent)
+    }
+}
+
+impl<'a> Situation<'a> {
+    fn weigh(&'a self, matches: &'a [Vec<Match<'a>>], has_agent: bool) -> Survey {
+        let tallies: Vec<_> = self.policies.iter().zip(matches).map(|(policy, it)| self.tally(policy, it)).collect();
         let guard = Guard::new(self);
         let judged = || self.policies.iter().zip(&tallies).filter(|(policy, _)| guard.may_clear_any(policy));
         let cleared = judged().flat_map(|(policy, tally)| {
@@ -71,57 +99,82 @@ impl<'a> Situation<'a> {
                 break;
             }
         }
-        let reports = self.policies.iter().zip(tallies).map(|(policy, tally)| self.report(policy, tally, &guard));
+        let reports = self
+            .policies
+            .iter()
+            .zip(tallies)
+            .map(|(policy, tally)| self.report(policy, tally, has_agent.then_some(&guard)));
         Survey { reports: reports.collect(), next }
     }
 
-    fn visit(&self, namespace: &'a Namespace, tallies: &mut [Tally<'a>]) {
+    fn visit(&self, namespace: &'a Namespace, matches: &mut [Vec<Match<'a>>]) {
         let cluster = self.cluster;
         let mut concerned: Vec<_> =
-            self.policies.iter().zip(tallies).filter(|(it, _)| it.looks_in(namespace)).collect();
-        if concerned.is_empty() {
+            self.policies.iter().zip(matches).filter(|(it, _)| it.looks_in(namespace, &cluster.owners)).collect();
+        if concerned.is_empty() || cluster.protects(namespace) {
             return;
         }
-        if cluster.protects(namespace) {
-            let about = || Finding { kind: "Namespace".into(), name: namespace.name.clone(), ..Finding::default() };
-            return concerned
-                .iter_mut()
-                .for_each(|(_, it)| it.note(FindingType::Protected, about, || Cause::Protected));
-        }
         for pod in cluster.pods_in(&namespace.name).filter(|pod| !pod.terminating) {
-            let mut governor = None;
-            for (policy, tally) in &mut concerned {
-                let Some(intent) = policy.intent_for(pod, namespace) else { continue };
-                match governor.filter(|_| policy.governs()) {
-                    Some(winner) => tally.note(FindingType::Overridden, || about(pod), || Cause::Overridden(winner)),
-                    None => tally.judge(Subject { cluster, namespace, pod, intent }),
-                }
+            let (declarers, mut governor) = (cluster.declarers(pod, namespace), None);
+            for (policy, matches) in &mut concerned {
+                let Some(intent) = policy.intent_for(pod, namespace, &declarers) else { continue };
+                let (likeness, overridden_by) =
+                    (intent.likeness(pod).map(Box::new), governor.filter(|_| policy.governs()));
+                matches.push(Match { namespace, pod, intent, likeness, overridden_by });
                 governor = governor.or(policy.governs().then_some(*policy));
             }
         }
     }
 
-    fn report(&self, policy: &'a Policy, mut tally: Tally<'a>, guard: &Guard<'a>) -> PolicyReport {
+    fn tally(&self, policy: &Policy, matches: &'a [Match<'a>]) -> Tally<'a> {
+        let (cluster, mut tally) = (self.cluster, Tally { listed: self.listed, ..Tally::default() });
+        for namespace in cluster.namespaces.values() {
+            if policy.looks_in(namespace, &cluster.owners) && cluster.protects(namespace) {
+                let about = || Finding { kind: "Namespace".into(), name: namespace.name.clone(), ..Finding::default() };
+                tally.note(FindingType::Protected, about, || Cause::Protected.wording());
+            }
+        }
+        let mut contradicted = BTreeMap::new();
+        for Match { namespace, pod, intent, likeness, overridden_by } in matches {
+            if let Some(winner) = overridden_by {
+                tally.note(FindingType::Overridden, || about(pod), || Cause::Overridden(winner).wording());
+                continue;
+            }
+            tally.judge(Subject { cluster, namespace, pod: likeness.as_deref().unwrap_or(pod), intent });
+            let owner = intent.owner.as_ref().filter(|_| !intent.conflicts.is_empty());
+            contradicted.extend(owner.map(|it| ((it.kind, &it.namespace, &it.name), &intent.conflicts)));
+        }
+        for ((kind, namespace, name), parts) in contradicted {
+            let (kind, namespace, name) = (kind.into(), namespace.clone(), name.clone());
+            let about = || Finding { kind, namespace, name, ..Finding::default() };
+            tally.note(FindingType::Conflict, about, || Cause::Conflict(parts).wording());
+        }
+        tally
+    }
+
+    /// Without a `guard`, it reports for a cluster that has no agent.
+    fn report(&self, policy: &'a Policy, mut tally: Tally<'a>, guard: Option<&Guard<'a>>) -> PolicyReport {
         if let (true, Err(error)) = (policy.governs(), self.webhook) {
             let about = || Finding { kind: "Webhook".into(), name: "pods".into(), ..Finding::default() };
-            tally.note(FindingType::NotSteering, about, || Cause::WebhookUnreachable(error));
+            tally.note(FindingType::NotSteering, about, || Cause::WebhookUnreachable(error).wording());
         }
         let records = || self.moves.iter().filter(|record| record.policy_uid == policy.id.uid);
         for record in records().filter(|record| record.phase == MovePhase::Failed) {
             let (kind, name) = (record.owner.kind.clone(), record.owner.name.clone());
             let about = || Finding { kind, name, namespace: record.namespace.clone(), ..Finding::default() };
-            tally.note(FindingType::MoveFailed, about, || Cause::MoveFailed(record));
+            tally.note(FindingType::MoveFailed, about, || Cause::MoveFailed(record).wording());
         }
         for subject in std::mem::take(&mut tally.misplaced) {
-            let cause = || match guard.check(policy, subject) {
-                Ok(clearance) => clearance.retrying.map_or(Cause::Queued, Cause::Denied),
-                Err(cause) => cause,
+            let cause = || match guard.map(|guard| guard.check(policy, subject)) {
+                Some(Ok(clearance)) => Some(clearance.retrying.map_or(Cause::Queued, Cause::Denied)),
+                Some(Err(cause)) => Some(cause),
+                None => subject.replacement().err(),
             };
-            tally.note(FindingType::Misplaced, || about(subject.pod), cause);
+            tally.note(FindingType::Misplaced, || about(subject.pod), || subject.wording(cause()));
         }
         for subject in std::mem::take(&mut tally.unpinned) {
-            let cause = || subject.replacement().err().unwrap_or(Cause::NotSteered);
-            tally.note(FindingType::Unpinned, || about(subject.pod), cause);
+            let cause = || subject.replacement().err().or(guard.map(|_| Cause::NotSteered));
+            tally.note(FindingType::Unpinned, || about(subject.pod), || subject.wording(cause()));
         }
         let moving = records().filter(|record| record.phase == MovePhase::Moving).count() as u32;
         PolicyReport {
@@ -150,9 +203,11 @@ impl<'a> Tally<'a> {
         let Subject { cluster, pod, intent, .. } = subject;
         self.checked += 1;
         let pinned = pod.constraints.include(&intent.constraints);
+        let unlabelled = || intent.missing_labels(pod).next().is_some();
+        let invalid = intent.declared().is_some_and(|declared| declared.invalid.is_some());
         match cluster.node_of(pod) {
             Some(node) if !intent.constraints.selects(node) => self.misplaced.push(subject),
-            Some(_) if !pinned => self.unpinned.push(subject),
+            Some(_) if !pinned || unlabelled() || invalid => self.unpinned.push(subject),
             None if pod.unschedulable && !pinned => self.misplaced.push(subject),
             None if pod.unschedulable => {
                 // A pod that carries the rule and has a node to go to waits for room, which is not the rule's doing.
@@ -160,18 +215,18 @@ impl<'a> Tally<'a> {
                 if subject.replacement().is_ok_and(|fresh| fit::possible(cluster, pod, &fresh).is_ok()) {
                     self.misplaced.push(subject);
                 } else {
-                    self.note(FindingType::Pending, || about(pod), || Cause::Unsatisfiable(no_fit));
+                    self.note(FindingType::Pending, || about(pod), || Cause::Unsatisfiable(no_fit).wording());
                 }
             }
             _ => {}
         }
     }
 
-    fn note(&mut self, found: FindingType, about: impl FnOnce() -> Finding, cause: impl FnOnce() -> Cause<'a>) {
+    fn note(&mut self, found: FindingType, about: impl FnOnce() -> Finding, wording: impl FnOnce() -> Wording) {
         *self.counts.entry(found).or_default() += 1;
         let findings = self.findings.entry(found).or_default();
         if findings.len() < self.listed {
-            let Wording { reason, message, remedy } = cause().wording();
+            let Wording { reason, message, remedy } = wording();
             findings.push(Finding { type_: found.to_string(), reason: reason.to_owned(), message, remedy, ..about() });
         }
     }

@@ -87,6 +87,10 @@ impl Feed {
             Object::DefaultSelector(selector) => {
                 std::mem::replace(&mut self.view.write().cluster.default_node_selector, selector.clone()) != selector
             }
+            Object::Owner(kind, (key, object)) => {
+                let object = object.map(|object| serde_json::json!(object));
+                self.view.write().cluster.owners.set(kind, &key.namespace, &key.name, object.as_ref())
+            }
             Object::Pod((key, pod)) => {
                 let pod = pod.and_then(|pod| self.summariser.summarise(&pod));
                 set_in(&mut self.view.write().cluster.pods, key, pod.map(Box::new))
@@ -107,8 +111,9 @@ impl Feed {
             });
         }
         self.view.write().policies = policies;
+        // The webhook reads a missing owner live, so a kind that cannot be listed holds up no pod.
         let awaited = |(source, progress): (&Source, &Progress)| {
-            *progress == Progress::FirstList && !matches!(source, Source::Pods(_))
+            *progress == Progress::FirstList && !matches!(source, Source::Pods(_) | Source::Owners(_))
         };
         self.view.set_ready(!self.progress.iter().any(awaited));
     }
@@ -122,6 +127,7 @@ impl Feed {
             Source::Nodes => cluster.nodes.clear(),
             Source::Claims => cluster.claims.clear(),
             Source::Volumes => cluster.volumes.clear(),
+            Source::Owners(kind) => cluster.owners.forget(kind),
             Source::Pods(only) => cluster.pods.retain(|namespace, _| only.as_ref().is_some_and(|it| it != namespace)),
         }
         if cluster.pods.is_empty() {

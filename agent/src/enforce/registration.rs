@@ -9,8 +9,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use berth_crds::berth::{Assignment, AssignmentSpec};
+use berth_rules::Scope;
 use berth_runtime::webhook::Endpoint;
-use k8s_openapi::api::admissionregistration::v1::{MutatingWebhook, MutatingWebhookConfiguration, RuleWithOperations};
+use k8s_openapi::api::admissionregistration::v1::{
+    MatchCondition, MutatingWebhook, MutatingWebhookConfiguration, RuleWithOperations,
+};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams};
 use kube::{Api, Client, Resource, ResourceExt};
@@ -29,8 +32,8 @@ const SETTLE: Duration = Duration::from_secs(5);
 const RECHECK_WORKING: Duration = Duration::from_secs(30);
 const RECHECK_BROKEN: Duration = Duration::from_secs(3);
 
-/// A namespace selector for each pod webhook.
-pub type Scopes = Vec<LabelSelector>;
+/// One for each pod webhook.
+pub type Scopes = Vec<Scope>;
 
 /// Whether pods in these scopes are steered, or why not.
 #[derive(Clone, PartialEq)]
@@ -127,8 +130,12 @@ impl Registrar {
     }
 
     fn pod_webhooks(&self, scopes: &Scopes) -> Vec<MutatingWebhook> {
-        let webhook = |(index, scope): (usize, &LabelSelector)| MutatingWebhook {
-            namespace_selector: Some(scope.clone()),
+        let webhook = |(index, scope): (usize, &Scope)| MutatingWebhook {
+            namespace_selector: Some(scope.namespaces.clone()),
+            match_conditions: scope.annotation.map(|key| {
+                let expression = format!("has(object.metadata.annotations) && {key:?} in object.metadata.annotations");
+                vec![MatchCondition { name: "annotated".into(), expression }]
+            }),
             ..self.webhook::<k8s_openapi::api::core::v1::Pod>(&format!("pods-{index}"), PODS_PATH, "Namespaced")
         };
         scopes.iter().enumerate().map(webhook).collect()

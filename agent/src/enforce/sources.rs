@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use berth_crds::berth::{Assignment, Mode};
-use berth_rules::{Labels, Policies, parse_node_selector};
-use berth_runtime::watch::{Change, Config, Guarded, Key, changes};
-use futures::stream::{self, BoxStream, StreamExt};
+use berth_rules::{Kind, Labels, Policies, parse_node_selector};
+use berth_runtime::watch::{Change, Config, Guarded, Key, changes, changes_if_served};
+use futures::stream::{self, BoxStream, Stream, StreamExt};
 use k8s_openapi::api::core::v1::{Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, Client, Resource};
@@ -26,6 +26,8 @@ pub enum Source {
     Claims,
     Volumes,
     DefaultSelector,
+    /// A kind of HyperShift, OLM or the like, whose CRD may be absent.
+    Owners(&'static Kind),
     /// Of one namespace, or of all.
     Pods(Option<String>),
 }
@@ -47,6 +49,7 @@ pub enum Object {
     Claim(Update<PersistentVolumeClaim>),
     Volume(Update<PersistentVolume>),
     DefaultSelector(Option<Labels>),
+    Owner(&'static Kind, Update<DynamicObject>),
     Pod(Update<Pod>),
 }
 
@@ -58,6 +61,7 @@ impl Source {
             return sources;
         }
         sources.extend([Self::Namespaces, Self::Nodes, Self::Claims, Self::Volumes, Self::DefaultSelector]);
+        sources.extend(policies.owner_kinds().map(Self::Owners));
         if leading {
             let evicts = moving || policies.iter().any(|policy| policy.mode == Mode::Evict);
             match policies.named_namespaces().filter(|names| !evicts && names.len() <= MAX_POD_WATCHES) {
@@ -76,17 +80,33 @@ impl Source {
             Self::Claims => watch(Api::all(client), Object::Claim),
             Self::Volumes => watch(Api::all(client), Object::Volume),
             Self::DefaultSelector => poll_default_selector(client),
+            &Self::Owners(kind) => {
+                let config = Config::default().page_size(PAGE_SIZE).labels(kind.labels);
+                let changes = changes_if_served(Api::all_with(client, &resource(kind)), config);
+                events(changes, move |update| Object::Owner(kind, update))
+            }
             Self::Pods(None) => watch(Api::all(client), Object::Pod),
             Self::Pods(Some(namespace)) => watch(Api::namespaced(client, namespace), Object::Pod),
         }
     }
 }
 
+pub fn resource(kind: &Kind) -> ApiResource {
+    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(kind.group, kind.version, kind.kind), kind.plural)
+}
+
 fn watch<K>(api: Api<Guarded<K>>, wrap: fn(Update<K>) -> Object) -> BoxStream<'static, Event>
 where
     K: Resource + Clone + serde::de::DeserializeOwned + std::fmt::Debug + Send + 'static,
 {
-    let events = changes(api, Config::default().page_size(PAGE_SIZE)).filter_map(move |change| {
+    events(changes(api, Config::default().page_size(PAGE_SIZE)), wrap)
+}
+
+fn events<K: Resource>(
+    changes: impl Stream<Item = Change<K>> + Send + 'static,
+    wrap: impl Fn(Update<K>) -> Object + Send + 'static,
+) -> BoxStream<'static, Event> {
+    let events = changes.filter_map(move |change| {
         let object = |update| Some(Event::Object(Box::new(wrap(update))));
         std::future::ready(match change {
             Change::Listing => Some(Event::Listing),

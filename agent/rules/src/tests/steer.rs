@@ -111,8 +111,9 @@ fn the_webhook_sees_each_targeted_namespace_once_and_no_other() {
     let scopes = webhook_scopes(&world.cluster, &world.policies);
 
     let world = world.namespace("later", "labels: {b: x}");
-    let matches =
-        |it: &Namespace| scopes.iter().filter(|scope| Selector::compile(scope).unwrap().matches(&it.labels)).count();
+    let matches = |it: &Namespace| {
+        scopes.iter().filter(|scope| Selector::compile(&scope.namespaces).unwrap().matches(&it.labels)).count()
+    };
     let calls: Vec<_> = world.cluster.namespaces.values().flat_map(|it| vec![&*it.name; matches(it)]).collect();
     assert_eq!(calls, ["app", "both", "later", "named"]);
     assert_eq!(webhook_scopes(&world.cluster, &world.clone().policy(audit).policies), []);

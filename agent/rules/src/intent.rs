@@ -1,0 +1,100 @@
+//! What a policy wants for one pod: its own fields, laid over what the pod's owner declares.
+//!
+//! The owner's word stands. A part of the policy that no node could meet together with it is left out and reported.
+
+use std::sync::Arc;
+
+use berth_crds::berth::{Strategy, WhenUnsatisfiable};
+use k8s_openapi::api::core::v1::{NodeSelectorRequirement, PodSpec};
+
+use crate::neighbours::Neighbours;
+use crate::owners::{Declared, Declarer, Record};
+use crate::{Constraints, Pod, node};
+
+/// Steering, findings and moves know a policy's wishes only through this.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Intent {
+    pub constraints: Constraints,
+    pub strategy: Strategy,
+    pub when_unsatisfiable: WhenUnsatisfiable,
+    /// The owner whose declaration is part of this.
+    pub owner: Option<Arc<Record>>,
+    /// The parts of the policy that contradict the owner.
+    pub conflicts: Vec<String>,
+}
+
+impl Intent {
+    /// `None` if neither the policy nor the owner asks for anything.
+    pub fn over(&self, Declarer { record, .. }: &Declarer) -> Option<Self> {
+        let (declared, wanted) = (&record.facts.declared, &self.constraints);
+        let silent = Declared { default_tolerations: declared.default_tolerations.clone(), ..Declared::default() };
+        if *declared == silent && *wanted == Constraints::default() {
+            return None;
+        }
+        let (mut constraints, mut conflicts) = (declared.constraints(), Vec::new());
+        let mut add = |part: Constraints, name: String| {
+            let mut both = constraints.clone();
+            both.merge(&part);
+            if !both.include(&constraints) || (is_coherent(&constraints) && !is_coherent(&both)) {
+                conflicts.push(name);
+            } else {
+                constraints = both;
+            }
+        };
+        for (key, value) in &wanted.node_selector {
+            let node_selector = [(key.clone(), value.clone())].into();
+            add(Constraints { node_selector, ..Constraints::default() }, format!("nodeSelector {key}={value}"));
+        }
+        add(
+            Constraints { required: wanted.required.clone(), ..Constraints::default() },
+            "required nodeAffinity".into(),
+        );
+        let (preferred, tolerations) = (wanted.preferred.clone(), wanted.tolerations.clone());
+        constraints.merge(&Constraints { preferred, tolerations, ..Constraints::default() });
+        Some(Self { constraints, conflicts, owner: Some(record.clone()), ..*self })
+    }
+
+    pub fn declared(&self) -> Option<&Declared> {
+        self.owner.as_ref().map(|owner| &owner.facts.declared)
+    }
+
+    /// The owner's labels that the pod has no value for. Changing a value could orphan the pod from its controller.
+    pub fn missing_labels<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = (&'a String, &'a String)> {
+        self.declared().into_iter().flat_map(|it| &it.labels).filter(|(key, _)| !pod.labels.contains_key(*key))
+    }
+
+    /// The pod with the pod affinity that its replacement would get, if the owner declares any.
+    pub fn likeness(&self, pod: &Pod) -> Option<Pod> {
+        let affinity = &self.declared()?.affinity;
+        affinity.pod_affinity.as_ref().map(drop).or(affinity.pod_anti_affinity.as_ref().map(drop))?;
+        let spec = PodSpec { affinity: Some(affinity.clone()), ..PodSpec::default() };
+        let (declared, mut neighbours) =
+            (Neighbours::of(&spec, &pod.namespace, &pod.labels), Neighbours::clone(&pod.neighbours));
+        if affinity.pod_affinity.is_some() {
+            neighbours.near = declared.near;
+        }
+        if affinity.pod_anti_affinity.is_some() {
+            neighbours.apart = declared.apart;
+        }
+        Some(Pod { neighbours: neighbours.into(), ..pod.clone() })
+    }
+}
+
+/// Whether any set of labels could meet both the selector and the required affinity.
+fn is_coherent(constraints: &Constraints) -> bool {
+    let possible = |all: &[NodeSelectorRequirement], key: &String| {
+        let on_key = || all.iter().filter(|it| it.key == *key);
+        let accepts = |value: Option<&String>| on_key().all(|it| node::holds(it, value));
+        match constraints.node_selector.get(key) {
+            Some(value) => accepts(Some(value)),
+            None if on_key().any(|it| matches!(&*it.operator, "Gt" | "Lt")) => true,
+            // A space is a value that no requirement lists.
+            None => {
+                let listed = on_key().flat_map(|it| it.values.iter().flatten());
+                accepts(None) || accepts(Some(&" ".into())) || listed.map(Some).any(accepts)
+            }
+        }
+    };
+    let mut terms = constraints.required.iter().map(|term| term.match_expressions.as_deref().unwrap_or_default());
+    constraints.required.is_empty() || terms.any(|all| all.iter().all(|it| possible(all, &it.key)))
+}

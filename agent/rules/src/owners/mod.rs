@@ -1,0 +1,168 @@
+//! Objects of other products that declare where their pods run, and the way from a pod to its declarer.
+//!
+//! Each product is one module that fills in a [`Product`]. To add one, list it in [`PRODUCTS`] and give it a key in
+//! the API's `Target`. Watches, live reads, webhook scopes and snapshots all follow from that.
+
+mod declared;
+mod hypershift;
+mod olm;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1 as core;
+use serde::Deserialize;
+use serde_json::Value;
+
+pub(crate) use self::declared::Declared;
+use crate::{Cluster, Kind, Labels, Namespace, Namespaced, Pod, Policies, Summariser};
+
+pub(crate) static PRODUCTS: [&Product; 2] = [&hypershift::PRODUCT, &olm::PRODUCT];
+
+/// What Berth must know of a product whose objects declare where pods run.
+#[derive(Debug)]
+pub(crate) struct Product {
+    /// Its key in a policy's target.
+    pub key: &'static str,
+    /// The kind that declares, and those that lead from a pod to it.
+    pub kinds: &'static [Kind],
+    pub reach: Reach,
+    /// What an object of one of these kinds says.
+    read: fn(&Kind, &Value) -> Facts,
+    /// Whether the namespace may hold pods of an owner.
+    pub present: fn(&Owners, &Namespace) -> bool,
+    owner_of: for<'a> fn(&'a Owners, &Pod, &Namespace) -> Option<&'a Arc<Record>>,
+    /// What to read in order to find the owner of a new pod. Nothing, if the pod cannot have one.
+    trail: fn(&Owners, &core::Pod, &Namespace) -> Vec<Read>,
+}
+
+impl PartialEq for Product {
+    fn eq(&self, other: &Self) -> bool {
+        self.key == other.key
+    }
+}
+
+/// How the API server can tell an owner's pods before Berth has seen the owner.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Reach {
+    /// They have a namespace to themselves, which has this label.
+    Apart { label: &'static str, value: &'static str },
+    /// They run in the owner's namespace, and have this annotation.
+    Beside { annotation: &'static str },
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Facts {
+    pub declared: Declared,
+    /// Names of the objects that this one points to.
+    links: Vec<String>,
+}
+
+/// What is remembered of one object.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Record {
+    pub kind: &'static str,
+    pub namespace: String,
+    pub name: String,
+    pub labels: Labels,
+    pub facts: Facts,
+}
+
+impl fmt::Display for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
+    }
+}
+
+/// The objects of all products in one cluster. A copy shares them.
+#[derive(Debug, Clone, Default)]
+pub struct Owners(BTreeMap<&'static str, Namespaced<Arc<Record>>>);
+
+/// A list to ask the API server for, of one namespace and one name where these are given.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Read {
+    pub kind: &'static Kind,
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+}
+
+/// An object that declares where a pod runs.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Declarer {
+    pub product: &'static Product,
+    pub record: Arc<Record>,
+    /// The namespace that holds the object.
+    pub home: Namespace,
+}
+
+impl Owners {
+    /// Stores an object, or forgets it if there is none, and says whether that changed anything.
+    pub fn set(&mut self, kind: &'static Kind, namespace: &str, name: &str, object: Option<&Value>) -> bool {
+        let product = PRODUCTS.iter().find(|product| product.kinds.contains(kind));
+        let record = object.zip(product).map(|(object, product)| Record {
+            kind: kind.kind,
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+            labels: Labels::deserialize(&object["metadata"]["labels"]).unwrap_or_default(),
+            facts: (product.read)(kind, object),
+        });
+        let changed = self.get(kind, namespace, name).map(Arc::as_ref) != record.as_ref();
+        let namespaces = self.0.entry(kind.kind).or_default();
+        let records = namespaces.entry(namespace.to_owned()).or_default();
+        match record {
+            Some(record) => records.insert(name.into(), record.into()),
+            None => records.remove(name),
+        };
+        if records.is_empty() {
+            namespaces.remove(namespace);
+        }
+        changed
+    }
+
+    pub fn forget(&mut self, kind: &Kind) {
+        self.0.remove(kind.kind);
+    }
+
+    /// What to read live before `new` is steered, because these objects may be behind.
+    ///
+    /// They may be if they give the pod no owner, or if it arrives with another selector than its owner's: its
+    /// controller may have seen an edit first.
+    pub fn doubts(&self, policies: &Policies, namespace: &Namespace, new: &core::Pod) -> Vec<Read> {
+        let pod = Summariser::default().summarise(new).filter(|pod| !pod.exempt && pod.node.is_none());
+        let Some(pod) = pod else { return Vec::new() };
+        let own = &pod.constraints.node_selector;
+        let differs =
+            |owner: &Record| !own.is_empty() && owner.facts.declared.node_selector.as_ref().is_some_and(|it| it != own);
+        let reads = |product: &Product| match (product.owner_of)(self, &pod, namespace) {
+            None => (product.trail)(self, new, namespace),
+            Some(owner) => (product.kinds.iter().filter(|kind| kind.kind == owner.kind && differs(owner)))
+                .map(|kind| Read { kind, namespace: Some(owner.namespace.clone()), name: Some(owner.name.clone()) })
+                .collect(),
+        };
+        policies.products().flat_map(reads).collect()
+    }
+
+    pub(crate) fn declarers(&self, cluster: &Cluster, pod: &Pod, namespace: &Namespace) -> Vec<Declarer> {
+        let declarer = |product: &&'static Product| {
+            let record = (product.owner_of)(self, pod, namespace)?.clone();
+            let home = Some(namespace).filter(|it| it.name == record.namespace);
+            let home = home.or(cluster.namespaces.get(&record.namespace)).cloned();
+            Some(Declarer { product, home: home.unwrap_or_else(|| Namespace::named(&record.namespace)), record })
+        };
+        PRODUCTS.iter().filter_map(declarer).collect()
+    }
+
+    fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Option<&Arc<Record>> {
+        self.0.get(kind.kind)?.get(namespace)?.get(name)
+    }
+
+    fn within<'a>(&'a self, kind: &Kind, namespace: &str) -> impl Iterator<Item = &'a Arc<Record>> + use<'a> {
+        self.0.get(kind.kind).and_then(|namespaces| namespaces.get(namespace)).into_iter().flat_map(BTreeMap::values)
+    }
+}
+
+/// The text in `value`, unless that is absent or empty.
+fn text(value: &Value) -> Option<String> {
+    value.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
+}

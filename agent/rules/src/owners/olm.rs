@@ -1,0 +1,91 @@
+//! Operator Lifecycle Manager: a Subscription declares for the Deployments that its ClusterServiceVersion lists.
+//!
+//! Operands, catalog pods and unpack Jobs are no part of that.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{self as core, Affinity};
+use serde_json::Value;
+
+use super::{Declared, Facts, Owners, Product, Reach, Read, Record, text};
+use crate::{Kind, Namespace, Pod};
+
+const SUBSCRIPTIONS: Kind = Kind::new("operators.coreos.com", "v1alpha1", "Subscription", "subscriptions");
+/// OLM copies a version into every namespace that its operator serves. The copies are large and own nothing.
+const VERSIONS: Kind = Kind {
+    kind: "ClusterServiceVersion",
+    plural: "clusterserviceversions",
+    labels: "!olm.copiedFrom",
+    ..SUBSCRIPTIONS
+};
+/// OLM puts this annotation on every operator's pods.
+const POD_ANNOTATION: &str = "olm.operatorNamespace";
+
+pub(super) static PRODUCT: Product = Product {
+    key: "subscriptions",
+    kinds: &[SUBSCRIPTIONS, VERSIONS],
+    reach: Reach::Beside { annotation: POD_ANNOTATION },
+    read,
+    present,
+    owner_of,
+    trail,
+};
+
+/// A Subscription links to its installed version and then to the one on its way. A version links to its Deployments.
+fn read(kind: &Kind, object: &Value) -> Facts {
+    let (spec, status) = (&object["spec"], &object["status"]);
+    if *kind == VERSIONS {
+        let copied = status["reason"] == "Copied" || object["metadata"]["labels"]["olm.copiedFrom"].is_string();
+        let deployments = spec["install"]["spec"]["deployments"].as_array().filter(|_| !copied);
+        let links = deployments.into_iter().flatten().filter_map(|it| text(&it["name"])).collect();
+        return Facts { links, ..Facts::default() };
+    }
+    let declared = Declared::read(&spec["config"], "spec.config", |config| {
+        Ok(Declared {
+            node_selector: config.get("nodeSelector")?,
+            tolerations: config.get("tolerations")?.unwrap_or_default(),
+            affinity: config.get("affinity")?.map(replaced_parts).unwrap_or_default(),
+            ..Declared::default()
+        })
+    });
+    Facts { declared, links: ["installedCSV", "currentCSV"].iter().filter_map(|field| text(&status[field])).collect() }
+}
+
+/// To OLM, both `affinity: {}` and `podAntiAffinity: {}` remove all of a pod's affinity.
+fn replaced_parts(affinity: Affinity) -> Affinity {
+    if affinity != Affinity::default() && affinity.pod_anti_affinity != Some(Default::default()) {
+        return affinity;
+    }
+    Affinity {
+        node_affinity: Some(Default::default()),
+        pod_affinity: Some(Default::default()),
+        pod_anti_affinity: Some(Default::default()),
+    }
+}
+
+fn present(owners: &Owners, namespace: &Namespace) -> bool {
+    owners.within(&SUBSCRIPTIONS, &namespace.name).next().is_some()
+}
+
+fn owner_of<'a>(owners: &'a Owners, pod: &Pod, namespace: &Namespace) -> Option<&'a Arc<Record>> {
+    let deployment = pod.deployment()?;
+    let lists_it = |version: &String| {
+        owners
+            .get(&VERSIONS, &namespace.name, version)
+            .is_some_and(|it| it.facts.links.iter().any(|it| it == deployment))
+    };
+    let claims = owners.within(&SUBSCRIPTIONS, &namespace.name);
+    let claims = claims.filter_map(|it| Some((it.facts.links.iter().position(lists_it)?, it)));
+    claims.min_by_key(|(rank, _)| *rank).map(|(_, subscription)| subscription)
+}
+
+fn trail(owners: &Owners, new: &core::Pod, namespace: &Namespace) -> Vec<Read> {
+    let metadata = &new.metadata;
+    let marked = metadata.annotations.as_ref().is_some_and(|it| it.contains_key(POD_ANNOTATION));
+    let installed =
+        |it: &Arc<Record>| it.facts.links.iter().any(|it| owners.get(&VERSIONS, &namespace.name, it).is_some());
+    let installing = !owners.within(&SUBSCRIPTIONS, &namespace.name).all(installed);
+    let deployed = metadata.owner_references.iter().flatten().any(|owner| owner.kind == "ReplicaSet");
+    let kinds = PRODUCT.kinds.iter().filter(|_| deployed && (marked || installing));
+    kinds.map(|kind| Read { kind, namespace: Some(namespace.name.clone()), name: None }).collect()
+}

@@ -1,0 +1,95 @@
+//! Builds a [`Cluster`] from plain objects, as lists or a dump give them.
+
+use k8s_openapi::api::core::v1 as core;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::owners::PRODUCTS;
+use crate::{Cluster, Namespace, Summariser, parse_node_selector};
+
+/// A kind of object, and where the API server serves it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Kind {
+    /// Empty for the core group. A cluster may lack the kinds of any other.
+    pub group: &'static str,
+    pub version: &'static str,
+    pub kind: &'static str,
+    pub plural: &'static str,
+    /// A label selector that leaves out objects which do not matter. It may be empty.
+    pub labels: &'static str,
+}
+
+const BUILT_IN: [Kind; 6] = [
+    Kind::new("", "v1", "Namespace", "namespaces"),
+    Kind::new("", "v1", "Node", "nodes"),
+    Kind::new("", "v1", "PersistentVolume", "persistentvolumes"),
+    Kind::new("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
+    Kind::new("", "v1", "Pod", "pods"),
+    Kind::new("config.openshift.io", "v1", "Scheduler", "schedulers"),
+];
+
+impl Kind {
+    pub const fn new(group: &'static str, version: &'static str, kind: &'static str, plural: &'static str) -> Self {
+        Self { group, version, kind, plural, labels: "" }
+    }
+
+    /// Whether the object is of this kind, in any version.
+    pub fn describes(&self, object: &Value) -> bool {
+        let group = object["apiVersion"].as_str().and_then(|it| it.split_once('/')).map_or("", |(group, _)| group);
+        object["kind"] == self.kind && group == self.group
+    }
+}
+
+/// Every kind that a [`Snapshot`] reads.
+pub fn snapshot_kinds() -> impl Iterator<Item = &'static Kind> {
+    BUILT_IN.iter().chain(PRODUCTS.iter().flat_map(|product| product.kinds))
+}
+
+/// A [`Cluster`] in the making. Objects may come in any order, and none is kept whole.
+#[derive(Debug, Default)]
+pub struct Snapshot {
+    cluster: Cluster,
+    summariser: Summariser,
+}
+
+impl Snapshot {
+    /// Takes in an object that has its `apiVersion` and `kind`. One of a kind that does not matter is skipped.
+    pub fn add(&mut self, object: &Value) -> Result<(), serde_json::Error> {
+        let Some(kind) = snapshot_kinds().find(|kind| kind.describes(object)) else { return Ok(()) };
+        let name = object["metadata"]["name"].as_str().unwrap_or_default();
+        let namespace = object["metadata"]["namespace"].as_str().unwrap_or("default");
+        let cluster = &mut self.cluster;
+        match kind.kind {
+            "Namespace" => drop(cluster.namespaces.insert(name.into(), read::<core::Namespace, _>(object)?)),
+            "Node" => drop(cluster.nodes.insert(name.into(), read::<core::Node, _>(object)?)),
+            "PersistentVolume" => drop(cluster.volumes.insert(name.into(), read::<core::PersistentVolume, _>(object)?)),
+            "PersistentVolumeClaim" => {
+                let claim = read::<core::PersistentVolumeClaim, _>(object)?;
+                cluster.claims.entry(namespace.into()).or_default().insert(name.into(), claim);
+            }
+            "Pod" => {
+                let mut pod = read::<core::Pod, core::Pod>(object)?;
+                pod.metadata.namespace = Some(namespace.into());
+                // Pods are told apart by their UIDs, which a manifest lacks.
+                pod.metadata.uid.get_or_insert_with(|| format!("{namespace}/{name}"));
+                let Some(pod) = self.summariser.summarise(&pod) else { return Ok(()) };
+                cluster.pods.entry(namespace.into()).or_default().insert(name.into(), pod.into());
+                cluster.namespaces.entry(namespace.into()).or_insert_with(|| Namespace::named(namespace));
+            }
+            "Scheduler" => {
+                let text = object["spec"]["defaultNodeSelector"].as_str().unwrap_or_default();
+                cluster.default_node_selector = Some(parse_node_selector(text));
+            }
+            _ => drop(cluster.owners.set(kind, namespace, name, Some(object))),
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Cluster {
+        self.cluster
+    }
+}
+
+fn read<K: DeserializeOwned, T: From<K>>(object: &Value) -> Result<T, serde_json::Error> {
+    K::deserialize(object).map(T::from)
+}

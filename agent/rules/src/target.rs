@@ -1,0 +1,90 @@
+//! A policy's targets in the form that is matched against namespaces, owners and pods.
+
+use std::collections::BTreeSet;
+
+use berth_crds::berth::{self, NamespaceMatch};
+use berth_crds::selector::Selector;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+
+use crate::owners::{Declarer, PRODUCTS, Product, Reach};
+use crate::{Labels, Namespace, Owners, Pod};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Target {
+    /// The namespaces of the pods, or those of their owners if there is a `product`.
+    pub namespaces: Filter,
+    pub product: Option<&'static Product>,
+    owners: Filter,
+    pods: Option<Selector>,
+}
+
+/// Objects by name and by label. The default one matches all.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Filter {
+    /// Empty for any name.
+    pub names: BTreeSet<String>,
+    pub selector: Option<Selector>,
+}
+
+impl Target {
+    /// `None` for a target that validation refuses.
+    pub fn new(target: &berth::Target) -> Option<Self> {
+        let namespaces = |it: &NamespaceMatch| Filter::new(&it.names, &it.selector);
+        let pods = compile(&target.pod_selector)?;
+        let Some((key, owners)) = target.owners().next() else {
+            return Some(Self { namespaces: namespaces(target.namespaces.as_ref()?)?, pods, ..Self::default() });
+        };
+        Some(Self {
+            namespaces: owners.namespaces.as_ref().map_or(Some(Filter::default()), namespaces)?,
+            product: Some(PRODUCTS.into_iter().find(|product| product.key == key)?),
+            owners: Filter::new(&owners.names, &owners.selector)?,
+            pods,
+        })
+    }
+
+    pub fn all_of(product: &'static Product) -> Self {
+        Self { product: Some(product), ..Self::default() }
+    }
+
+    /// The filter that a pod's own namespace must pass, if there is one.
+    pub fn pod_namespaces(&self) -> Option<&Filter> {
+        let apart = self.product.is_some_and(|product| matches!(product.reach, Reach::Apart { .. }));
+        (!apart).then_some(&self.namespaces)
+    }
+
+    pub fn looks_in(&self, namespace: &Namespace, owners: &Owners) -> bool {
+        self.pod_namespaces().is_none_or(|it| it.matches(&namespace.name, &namespace.labels))
+            && self.product.is_none_or(|product| (product.present)(owners, namespace))
+    }
+
+    /// Whether the target names the pod by its namespace.
+    pub fn holds(&self, pod: &Pod, namespace: &Namespace) -> bool {
+        self.product.is_none() && self.namespaces.matches(&namespace.name, &namespace.labels) && self.selects(pod)
+    }
+
+    /// Whether the target names the pod by this owner.
+    pub fn holds_through(&self, pod: &Pod, Declarer { product, record, home }: &Declarer) -> bool {
+        self.product == Some(product)
+            && self.owners.matches(&record.name, &record.labels)
+            && self.namespaces.matches(&home.name, &home.labels)
+            && self.selects(pod)
+    }
+
+    fn selects(&self, pod: &Pod) -> bool {
+        self.pods.iter().all(|selector| selector.matches(&pod.labels))
+    }
+}
+
+impl Filter {
+    fn new(names: &[String], selector: &Option<LabelSelector>) -> Option<Self> {
+        Some(Self { names: names.iter().cloned().collect(), selector: compile(selector)? })
+    }
+
+    fn matches(&self, name: &str, labels: &Labels) -> bool {
+        (self.names.is_empty() || self.names.contains(name)) && self.selector.iter().all(|it| it.matches(labels))
+    }
+}
+
+fn compile(selector: &Option<LabelSelector>) -> Option<Option<Selector>> {
+    selector.as_ref().map(Selector::compile).transpose().ok()
+}
