@@ -15,6 +15,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod cli;
+pub mod declared;
 mod fixture;
 mod fleet;
 pub mod policy;

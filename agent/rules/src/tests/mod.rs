@@ -3,6 +3,7 @@
 mod fit;
 mod guard;
 mod moves;
+mod owners;
 mod properties;
 mod steer;
 mod survey;

@@ -1,0 +1,107 @@
+//! Hosted control planes: what a HostedCluster declares reaches every pod of its control plane, and no machine's.
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use crate::harness::declared::*;
+use crate::harness::policy::*;
+use crate::harness::*;
+
+const FIXTURE: &str = include_str!("fixtures/hosted-control-plane.yaml");
+const POLICY: &str = include_str!("../examples/hosted-control-plane/policy.yaml");
+const NAME: &str = "hosted-control-planes";
+const ZONE: &str = "topology.kubernetes.io/zone";
+const MANAGER: &str = "kubevirt-cloud-controller-manager";
+
+#[tokio::test]
+async fn every_pod_of_a_control_plane_follows_its_hosted_cluster() -> Result<()> {
+    let fleet = Fleet::with(1).start().await;
+    let (hub, cluster) = (&fleet.hub, &fleet.clusters[0]);
+    load_nodes(cluster, FIXTURE).await?;
+    enforce(hub, POLICY).await?;
+    install_owner_crds(cluster).await?;
+    first_pods_land_right(cluster).await?;
+    withdraw(hub, cluster, NAME).await?;
+    the_fixture_is_mended(hub, cluster).await?;
+    edits_are_followed(hub, cluster).await
+}
+
+async fn first_pods_land_right(cluster: &Cluster) -> Result<()> {
+    cluster.apply("{apiVersion: v1, kind: Namespace, metadata: {name: clusters}}").await?;
+    cluster.apply_object(&like(FIXTURE, "HostedCluster", "clusters", "new.eu")?).await?;
+    let metadata =
+        json!({"name": "clusters-new-eu", "labels": {"hypershift.openshift.io/hosted-control-plane": "true"}});
+    cluster.apply_object(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})).await?;
+    cluster.apply_object(&deployment("clusters-new-eu", "unheard-of", 1, json!({}))).await?;
+    assert_declared(&settled(cluster, "clusters-new-eu", "unheard-of", "mgmt-infra").await);
+
+    let metadata =
+        json!({"name": "machine", "namespace": "clusters-new-eu", "labels": {"kubevirt.io": "virt-launcher"}});
+    let spec = json!({"containers": [{"name": "compute", "image": "registry.example/compute:1"}]});
+    cluster.apply_object(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})).await?;
+    let machine = settled(cluster, "clusters-new-eu", "machine", "mgmt-worker").await;
+    assert!(machine["metadata"]["annotations"].is_null() && machine["spec"]["nodeSelector"].is_null(), "{machine:#}");
+    assert_eq!(eviction_requests(cluster).await?, 0);
+    Ok(())
+}
+
+async fn the_fixture_is_mended(hub: &Objects, cluster: &Cluster) -> Result<()> {
+    load_fixture(cluster, FIXTURE).await?;
+    let before = eventually("all pods but one to be Ready", async || {
+        let pods = cluster.list("Pod", "").await?;
+        let ready = pods.iter().filter(|pod| is_serving(pod)).count();
+        let stuck = pods.iter().filter(|pod| condition(pod, "PodScheduled")["status"] == "False").count();
+        ensure!((pods.len(), ready, stuck) == (16, 15, 1), "{ready} of {} are Ready", pods.len());
+        Ok(pods)
+    })
+    .await;
+    // AUDIT BEFORE: the fixture is loaded, and no policy is in force.
+
+    enforce(hub, POLICY).await?;
+    assert_declared(&settled(cluster, "clusters-demo", MANAGER, "mgmt-infra").await);
+    assert_declared(&settled(cluster, "clusters-demo", "multus-admission-controller", "mgmt-infra").await);
+    let edge = settled(cluster, "clusters-edge-eu", MANAGER, "mgmt-infra-2").await;
+    assert_eq!(edge["spec"]["nodeSelector"], json!({INFRA_ROLE: "", ZONE: "zone-c"}));
+    wait_condition(hub, "NodePlacement", &format!("berth-policies/{NAME}"), "Compliant", "True").await;
+    // AUDIT AFTER: the fixture has reached its end state.
+
+    let schedule = cluster.get("CronJob", "clusters-demo/olm-collect-profiles").await?;
+    let metadata = json!({"name": "olm-collect-profiles-1", "namespace": "clusters-demo"});
+    let spec = &schedule["spec"]["jobTemplate"]["spec"];
+    cluster.create(&json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec})).await?;
+    assert_declared(&settled(cluster, "clusters-demo", "olm-collect-profiles", "mgmt-infra").await);
+
+    let moved = [
+        &format!("clusters-demo/{MANAGER}"),
+        "clusters-demo/multus-admission-controller",
+        &format!("clusters-edge-eu/{MANAGER}"),
+    ];
+    assert_eq!(disturbed(cluster, &before).await?, moved);
+    assert!(eviction_requests(cluster).await? >= 3);
+    Ok(())
+}
+
+async fn edits_are_followed(hub: &Objects, cluster: &Cluster) -> Result<()> {
+    let before = cluster.list("Pod", "").await?;
+    let old = settled(cluster, "clusters-new-eu", "unheard-of", "mgmt-infra").await;
+    let (zone, node) =
+        if old["spec"]["nodeName"] == "mgmt-infra-0" { ("zone-b", "mgmt-infra-1") } else { ("zone-a", "mgmt-infra-0") };
+    cluster.patch("HostedCluster", "clusters/new.eu", json!({"spec": {"nodeSelector": {ZONE: zone}}})).await?;
+    settled(cluster, "clusters-new-eu", "unheard-of", node).await;
+
+    // The owner's value stands against the policy's.
+    let spec = json!({"targets": [{"hostedClusters": {"names": ["new.eu"]}}], "nodeSelector": {ZONE: "zone-c"}});
+    hub.patch("NodePlacement", &format!("berth-policies/{NAME}"), json!({"spec": spec})).await?;
+    wait_findings(hub, NAME, &["Conflict OwnerDeclares new.eu"]).await;
+    assert_eq!(disturbed(cluster, &before).await?, ["clusters-new-eu/unheard-of"]);
+
+    cluster.delete("CustomResourceDefinition", "hostedclusters.hypershift.openshift.io").await?;
+    assert_eq!(wait_findings(hub, NAME, &[]).await["checked"], 0);
+    Ok(())
+}
+
+fn assert_declared(pod: &Value) {
+    assert_eq!(pod["spec"]["nodeSelector"], json!({INFRA_ROLE: ""}), "{pod:#}");
+    assert_eq!(pod["metadata"]["labels"]["example.com/cost-center"], "cc-1042", "{pod:#}");
+    assert!(tolerates(pod, INFRA_ROLE) && tolerates(pod, "hypershift.openshift.io/control-plane"), "{pod:#}");
+}
