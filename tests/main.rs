@@ -8,6 +8,7 @@ mod harness;
 mod hosted;
 mod infra;
 mod olm;
+mod labels;
 mod outage;
 mod placement;
 mod plan;

@@ -1,12 +1,15 @@
-//! Berth's agent. The link keeps Assignments as the hub wants them, and enforcement acts on those alone.
+//! Berth's agent. The link keeps Assignments as the hub wants them, and enforcement and the labeller act on
+//! those alone.
 
 pub mod authority;
 pub mod enforce;
+mod labeller;
 mod link;
 
 use std::process::ExitCode;
 
-use berth_crds::manifest;
+use anyhow::Context;
+use berth_crds::{berth::PolicyReport, manifest};
 use berth_runtime::{
     install,
     process::{self, Process},
@@ -28,6 +31,8 @@ pub struct Options {
     link: link::Options,
     #[command(flatten)]
     enforce: enforce::Options,
+    #[command(flatten)]
+    labeller: labeller::Options,
 }
 
 pub async fn run(options: Options) -> ExitCode {
@@ -35,14 +40,29 @@ pub async fn run(options: Options) -> ExitCode {
 }
 
 async fn serve(options: Options, Process { client, health, election, starting }: Process) -> anyhow::Result<()> {
-    let Options { namespace, link, enforce, .. } = options;
-    let (reports, reported) = watch::channel(None);
+    let Options { namespace, link, enforce, labeller, .. } = options;
+    let (merged, reported) = watch::channel(None);
     let link = link::Link::new(client.clone(), &namespace, link, reported, &health);
     install::crds(&client, manifest::agent(), false).await?;
     store::ensure_namespace(&client, store::named(&namespace)).await?;
 
     let (leading, authority) = link.signals();
     let lease_namespace = namespace.clone();
+    let ((reports, of_pods), (label_reports, of_labels)) = (watch::channel(None), watch::channel(Vec::new()));
+    // A task of its own, so that a long survey does not hold up the link. Dropping the set ends it.
+    let mut labelling = tokio::task::JoinSet::new();
+    labelling.spawn(labeller::run(labeller::Context {
+        client: client.clone(),
+        namespace: namespace.clone(),
+        limits: berth_labels::Limits {
+            max_mode: enforce.max_mode,
+            allow_labels: labeller.allow_labels,
+            protect_namespaces: enforce.protect_namespaces.iter().chain([&namespace]).cloned().collect(),
+        },
+        leading: leading.clone(),
+        authority: authority.clone(),
+        reports: label_reports,
+    }));
     let context =
         enforce::Context { client, namespace, options: enforce, health, starting, leading, authority, reports };
     tokio::select! {
@@ -50,5 +70,23 @@ async fn serve(options: Options, Process { client, health, election, starting }:
         biased;
         outcome = election.lead(&lease_namespace, "berth-agent", || link.run()) => outcome,
         outcome = enforce::run(context) => outcome,
+        ended = labelling.join_next() => ended.transpose().map(drop).context("the labeller has stopped"),
+        () = merge(of_pods, of_labels, merged) => Ok(()),
+    }
+}
+
+/// Passes on both sets of reports whenever either changes, so that neither waits for the other.
+async fn merge(
+    mut of_pods: watch::Receiver<Option<Vec<PolicyReport>>>,
+    mut of_labels: watch::Receiver<Vec<PolicyReport>>,
+    merged: watch::Sender<Option<Vec<PolicyReport>>>,
+) {
+    loop {
+        tokio::select! {
+            Ok(()) = of_pods.changed() => {}
+            Ok(()) = of_labels.changed() => {}
+            else => std::future::pending().await,
+        }
+        merged.send_replace(Some(of_pods.borrow().iter().flatten().chain(&*of_labels.borrow()).cloned().collect()));
     }
 }

@@ -1,0 +1,116 @@
+//! Makes edits, each at most once for one version of its target.
+//!
+//! An edit that is refused, or that somebody keeps undoing, is repeated ever more slowly.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use berth_labels::{Edit, Kind, Snapshot, Target};
+use futures::{StreamExt, stream};
+use kube::{
+    Api, Client,
+    api::{DynamicObject, Patch, PatchParams},
+};
+use tokio::time::Instant;
+
+use super::{feed::resource, promptly};
+
+const IN_FLIGHT: usize = 8;
+/// The most edits between two looks at the cluster.
+const BATCH: usize = 256;
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// A write that changed nothing, because a webhook undid it, never comes back through the watch.
+const ECHO_DEADLINE: Duration = Duration::from_secs(10);
+
+struct Attempt {
+    labels: BTreeMap<String, Option<String>>,
+    /// The version that the target is known to have left, until the snapshot shows it.
+    replaced: Option<String>,
+    at: Instant,
+    /// How long until the same edit may be made again.
+    pause: Duration,
+    refusal: Option<String>,
+}
+
+pub struct Writer {
+    client: Client,
+    attempts: BTreeMap<Target, Attempt>,
+    due: Option<Instant>,
+}
+
+impl Writer {
+    pub fn new(client: Client) -> Self {
+        Self { client, attempts: BTreeMap::new(), due: None }
+    }
+
+    /// Whether the snapshot is behind a write.
+    pub fn is_waiting(&self) -> bool {
+        self.attempts.values().any(|attempt| attempt.replaced.is_some())
+    }
+
+    /// When an edit that was put off can be made.
+    pub fn due(&self) -> Option<Instant> {
+        let echoes = self.attempts.values().filter(|it| it.replaced.is_some()).map(|it| it.at + ECHO_DEADLINE);
+        echoes.chain(self.due).min()
+    }
+
+    pub fn refusals(&self) -> BTreeMap<Target, String> {
+        self.attempts.iter().filter_map(|(target, it)| Some((target.clone(), it.refusal.clone()?))).collect()
+    }
+
+    /// Starts no further edit once `overtaken` says that the grounds for them have changed.
+    pub async fn write(&mut self, mut edits: Vec<Edit>, snapshot: &Snapshot, overtaken: impl Fn() -> bool) {
+        let now = Instant::now();
+        self.attempts.retain(|target, attempt| {
+            attempt.replaced.take_if(|old| snapshot.version(target) != Some(old) || now >= attempt.at + ECHO_DEADLINE);
+            now < attempt.at + 2 * attempt.pause + ECHO_DEADLINE
+        });
+        let mut due = Vec::new();
+        edits.retain(|edit| match self.attempts.get(&edit.target) {
+            Some(last) if last.replaced.is_some() => false,
+            Some(last) if last.labels == edit.labels && now < last.at + last.pause => {
+                due.push(last.at + last.pause);
+                false
+            }
+            _ => true,
+        });
+        due.extend((edits.len() > BATCH).then_some(now));
+        edits.truncate(BATCH);
+
+        let client = self.client.clone();
+        let edits = stream::iter(edits).take_while(|_| std::future::ready(!overtaken()));
+        let mut outcomes = edits.map(|edit| patch(client.clone(), edit)).buffer_unordered(IN_FLIGHT);
+        while let Some((Edit { target, labels, version, .. }, outcome)) = outcomes.next().await {
+            let last = self.attempts.remove(&target).filter(|last| last.labels == labels);
+            let pause = last.as_ref().map_or(Duration::ZERO, |last| last.pause);
+            let longer = (pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+            let (replaced, pause, refusal) = match outcome {
+                Ok(()) => {
+                    tracing::info!(object = %target, ?labels, "labelled");
+                    (Some(version), longer, None)
+                }
+                // Another writer came first. The watch brings its version, and the edit is decided anew.
+                Err((404 | 409, _)) => (Some(version), pause, None),
+                Err((_, error)) => {
+                    tracing::warn!(object = %target, "cannot write labels: {error}");
+                    // At once, so that the refusal is reported.
+                    due.push(now);
+                    (None, longer, Some(error))
+                }
+            };
+            self.attempts.insert(target, Attempt { labels, replaced, at: Instant::now(), pause, refusal });
+        }
+        self.due = due.into_iter().min();
+    }
+}
+
+async fn patch(client: Client, edit: Edit) -> (Edit, Result<(), (u16, String)>) {
+    let resource = resource(Kind::of(edit.target.kind));
+    let api: Api<DynamicObject> = match &*edit.target.namespace {
+        "" => Api::all_with(client, &resource),
+        namespace => Api::namespaced_with(client, namespace, &resource),
+    };
+    let params = PatchParams { field_manager: Some("berth-agent".into()), ..PatchParams::default() };
+    let outcome = promptly(api.patch_metadata(&edit.target.name, &params, &Patch::Merge(edit.patch()))).await;
+    (edit, outcome.map(drop))
+}
