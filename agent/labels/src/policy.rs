@@ -22,7 +22,7 @@ pub struct Policy {
     /// Whether the hub stands behind this generation now. Otherwise it removes no label.
     pub confirmed: bool,
     pub(crate) mode: Mode,
-    priority: i32,
+    pub(crate) priority: i32,
     pub(crate) routes: Vec<Route>,
 }
 

@@ -1,0 +1,166 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use berth_crds::berth::{Mode, validate::key_pattern};
+use proptest::{prelude::*, test_runner::RngSeed};
+use serde_json::{Value, json};
+
+use super::*;
+
+fn policy(name: &str, priority: i32, rule: Value) -> Policy {
+    let rule = json!({"mode": "Enforce", "priority": priority, "rules": [rule]});
+    let mut policy = Policy::new("n", name, &serde_json::from_value(rule).unwrap()).unwrap();
+    policy.confirmed = true;
+    policy
+}
+
+fn from_cluster(name: &str, priority: i32, keys: &[&str], labels: Value) -> Policy {
+    let mut policy = policy(name, priority, json!({"from": "ManagedCluster", "to": "Node", "keys": keys}));
+    policy.cluster_labels = serde_json::from_value(labels).unwrap();
+    policy
+}
+
+/// A node whose label `k` has this value, and on which the policy `p` once wrote `written`.
+fn node(value: Option<&str>, written: Option<&str>) -> Value {
+    let origins = json!({"k": {"policy": "n/p", "from": "ManagedCluster", "value": written}}).to_string();
+    let annotations = written.map(|_| json!({KEYS_ANNOTATION: "k", ORIGINS_ANNOTATION: origins}));
+    let metadata = json!({"name": "a", "labels": value.map(|value| json!({"k": value})), "annotations": annotations});
+    json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata})
+}
+
+/// The findings' reasons, then `+key=value` and `-key` for each change, and `~` for a change of the record alone.
+fn outcome(snapshot: &Snapshot, policies: &[Policy], limits: &Limits) -> String {
+    let (pruned, refusals) = (&BTreeSet::from_iter(policies.is_empty().then(|| "n/p".into())), &BTreeMap::new());
+    let survey = Situation { snapshot, policies, limits, pruned, refusals, listed: 9 }.survey();
+    let mut words = Vec::from_iter(survey.reports.iter().flat_map(|it| &it.findings).map(|it| it.reason.clone()));
+    for edit in survey.edits {
+        words.extend(edit.labels.is_empty().then(|| "~".into()));
+        words.extend(
+            edit.labels.iter().map(|(key, to)| to.as_ref().map_or(format!("-{key}"), |to| format!("+{key}={to}"))),
+        );
+    }
+    words.join(" ")
+}
+
+#[test]
+fn only_what_berth_wrote_is_changed_or_removed() {
+    let wants = |value: &str| from_cluster("p", 0, &["*"], json!({"k": value}));
+    let nothing = || from_cluster("p", 0, &["*"], json!({}));
+    let other = |priority| from_cluster("q", priority, &["k"], json!({"k": "2"}));
+    let ours = || node(Some("1"), Some("1"));
+    let mut avoids_itself = wants("1");
+    let absent = json!({"matchExpressions": [{"key": "k", "operator": "DoesNotExist"}]});
+    avoids_itself.routes[0].targets =
+        berth_crds::selector::Selector::compile(&serde_json::from_value(absent).unwrap()).unwrap();
+    let unread = policy("q", 0, json!({"from": "MachineSet", "to": "Node", "keys": ["*"]}));
+    let cases = [
+        ("added", node(None, None), vec![wants("1")], "Missing +k=1"),
+        ("in place", ours(), vec![wants("1")], ""),
+        ("changed", ours(), vec![wants("2")], "Outdated +k=2"),
+        ("removed", ours(), vec![nothing()], "Leftover -k"),
+        ("removed without the hub", ours(), vec![Policy { confirmed: false, ..nothing() }], "Leftover"),
+        ("an unreadable source", ours(), vec![Policy { cluster_labels: None, ..nothing() }], ""),
+        ("another's equal value is not taken", node(Some("1"), None), vec![wants("1")], ""),
+        ("another's value", node(Some("2"), None), vec![wants("1")], "OtherWriter"),
+        ("overwritten", node(Some("2"), Some("1")), vec![wants("1")], "OtherWriter ~"),
+        ("overwritten, then pruned", node(Some("2"), Some("1")), vec![], "~"),
+        ("pruned", ours(), vec![], "-k"),
+        ("left by a policy that is gone", ours(), vec![from_cluster("q", 0, &["*"], json!({}))], ""),
+        ("adopted", ours(), vec![other(0)], "Outdated +k=2"),
+        ("outranked", ours(), vec![wants("1"), other(1)], "Outdated +k=2"),
+        ("a tie goes by name", ours(), vec![other(0), wants("1")], "OtherPolicy"),
+        ("a trial displaces nothing", ours(), vec![wants("1"), Policy { mode: Mode::Audit, ..other(1) }], "Outdated"),
+        ("selected by its own label", ours(), vec![avoids_itself], ""),
+        ("another policy is not judged yet", ours(), vec![nothing(), unread], "Leftover"),
+        ("an invalid value", ours(), vec![wants("a b")], "InvalidLabel"),
+    ];
+    for (case, node, policies, expected) in cases {
+        let mut snapshot = Snapshot::of([&node]).unwrap();
+        snapshot.set_complete(sources::MACHINE_APIS[0].sets(), false);
+        assert_eq!(outcome(&snapshot, &policies, &Limits::default()), expected, "{case}");
+    }
+}
+
+#[test]
+fn the_cluster_has_the_last_word() {
+    let (master, set) = ("node-role.kubernetes.io/master", "cluster.open-cluster-management.io/clusterset");
+    let cases = [
+        (set, "*", "", Mode::Enforce, String::new()),
+        (set, set, "", Mode::Enforce, format!("Missing +{set}=")),
+        (master, "*", "*", Mode::Enforce, String::new()),
+        (master, "node-role.kubernetes.io/*", master, Mode::Enforce, "NotNamed".into()),
+        (master, master, "", Mode::Enforce, "NotAllowed".into()),
+        (master, master, master, Mode::Enforce, format!("Missing +{master}=")),
+        ("k", "k", "", Mode::Audit, "Missing".into()),
+    ];
+    let snapshot = Snapshot::of([&node(None, None)]).unwrap();
+    for (key, pattern, allowed, max_mode, expected) in cases {
+        let limits = Limits { max_mode, allow_labels: vec![allowed.into()], ..Limits::default() };
+        let policies = [from_cluster("p", 0, &[pattern], json!({key: ""}))];
+        assert_eq!(outcome(&snapshot, &policies, &limits), expected, "{key} by {pattern}, allowing {allowed:?}");
+    }
+}
+
+#[test]
+fn machine_sets_reach_their_own_nodes_and_never_fight_their_controllers() {
+    let fixture: Vec<Value> =
+        serde_saphyr::from_multiple(include_str!("../../../tests/fixtures/machineset.yaml")).unwrap();
+    let unchanged = "WrongPath WrongPath OlderMachine WrongDomain";
+    let cases = [
+        ("Node", "aro-x7k2p-byo-0", "/metadata/labels", json!({}), unchanged),
+        ("Node", "batch-vm-0", "/spec/providerID", json!("elsewhere"), "WrongPath WrongPath OlderMachine"),
+        (
+            "Node",
+            "batch-vm-0",
+            "/metadata/labels/node.cluster.x-k8s.io~1pool",
+            json!("old"),
+            "MachineController WrongPath WrongPath OlderMachine WrongDomain",
+        ),
+        (
+            "Machine",
+            "aro-x7k2p-worker-eastus1-old4b",
+            "/spec/metadata",
+            json!({"labels": {"example.com/team": "old"}}),
+            "MachineController WrongPath OlderMachine WrongDomain",
+        ),
+    ];
+    for (kind, name, path, value, expected) in cases {
+        let mut objects = fixture.clone();
+        let object = objects.iter_mut().find(|it| it["kind"] == kind && it["metadata"]["name"] == name).unwrap();
+        *object.pointer_mut(path).unwrap() = value;
+        let survey = audit(&Snapshot::of(&objects).unwrap(), &[Policy::declared_intent()], &Limits::default());
+        let mut reasons = Vec::from_iter(survey.reports[0].findings.iter().map(|it| it.reason.as_str()));
+        let mut expected = Vec::from_iter(expected.split(' '));
+        reasons.sort_unstable();
+        expected.sort_unstable();
+        assert_eq!(reasons, expected, "{name}{path}");
+        assert_eq!(
+            survey.edits.len(),
+            expected.iter().filter(|it| **it != "MachineController").count(),
+            "{name}{path}"
+        );
+    }
+}
+
+/// The definition of a glob, too slow for long patterns.
+fn glob_by_definition(pattern: &[u8], text: &[u8]) -> bool {
+    match (pattern, text) {
+        ([b'*', rest @ ..], _) => (0..=text.len()).any(|skip| glob_by_definition(rest, &text[skip..])),
+        ([want, rest @ ..], [got, tail @ ..]) => (want == got || *want == b'?') && glob_by_definition(rest, tail),
+        _ => pattern.is_empty() && text.is_empty(),
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..<_>::default() })]
+
+    #[test]
+    fn no_text_panics_a_glob(pattern in "([*?]|(?s:.)){0,12}", text in "(?s:.){0,12}") {
+        let _ = key_pattern(&pattern);
+        prop_assert_eq!(glob::matches(&pattern, &text), glob_by_definition(pattern.as_bytes(), text.as_bytes()));
+    }
+
+    #[test]
+    fn globs_match_by_their_definition(pattern in "[ab/*?]{0,6}", text in "[ab/]{0,6}") {
+        prop_assert_eq!(glob::matches(&pattern, &text), glob_by_definition(pattern.as_bytes(), text.as_bytes()));
+    }
+}
