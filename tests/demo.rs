@@ -15,6 +15,8 @@ async fn the_demo_moves_pods_and_cleans_up() {
         "cluster-1: all 4 pods are on infra nodes",
         "cluster-2: all 4 pods are on infra nodes",
         "cluster-3: not selected, and its 4 pods are untouched",
+        "`berth audit` finds 4 faults",
+        "`berth audit` finds none",
     ] {
         assert!(output.contains(claim), "no {claim:?} in:\n{output}");
     }
@@ -27,10 +29,10 @@ async fn a_kept_demo_matches_its_output_and_its_next_steps_work() -> Result<()> 
     let dir = Workdir::new().await;
     let output = run(&mut dir.berth(&["demo", "--keep"])).await.success();
     let layout = Layout(dir.path().join(&dir.files()[0]));
-    let (_, last_table) = output.rsplit_once("NAMESPACE").unwrap();
+    let (_, last_table) = output.split_once("Where the pods run now").unwrap();
     for (name, infra) in [("cluster-1", true), ("cluster-2", true), ("cluster-3", false)] {
         let pods = Objects::connect(&layout.kubeconfig(name)).await?.list("Pod", "").await?;
-        assert_eq!(pods.len(), 4, "{name}");
+        assert_eq!(pods.len(), if name == "cluster-1" { 7 } else { 4 }, "{name}");
         for pod in pods {
             let fields = ["/metadata/namespace", "/metadata/name", "/spec/nodeName"];
             let [namespace, pod, node] = fields.map(|field| pod.pointer(field).unwrap().as_str().unwrap());

@@ -55,7 +55,12 @@ async fn the_fixture_is_mended(hub: &Objects, cluster: &Cluster) -> Result<()> {
         Ok(pods)
     })
     .await;
-    // AUDIT BEFORE: the fixture is loaded, and no policy is in force.
+    let faults = [
+        "Misplaced clusters-demo Deployment/kubevirt-cloud-controller-manager",
+        "Misplaced clusters-demo Deployment/multus-admission-controller",
+        "Misplaced clusters-edge-eu Deployment/kubevirt-cloud-controller-manager",
+    ];
+    assert_eq!(audited(cluster).await?, faults);
 
     enforce(hub, POLICY).await?;
     assert_declared(&settled(cluster, "clusters-demo", MANAGER, "mgmt-infra").await);
@@ -63,7 +68,7 @@ async fn the_fixture_is_mended(hub: &Objects, cluster: &Cluster) -> Result<()> {
     let edge = settled(cluster, "clusters-edge-eu", MANAGER, "mgmt-infra-2").await;
     assert_eq!(edge["spec"]["nodeSelector"], json!({INFRA_ROLE: "", ZONE: "zone-c"}));
     wait_condition(hub, "NodePlacement", &format!("berth-policies/{NAME}"), "Compliant", "True").await;
-    // AUDIT AFTER: the fixture has reached its end state.
+    assert_eq!(audited(cluster).await?, [""; 0]);
 
     let schedule = cluster.get("CronJob", "clusters-demo/olm-collect-profiles").await?;
     let metadata = json!({"name": "olm-collect-profiles-1", "namespace": "clusters-demo"});

@@ -49,7 +49,10 @@ async fn machine_sets(hub: &Hub, cluster: &Cluster) -> Result<()> {
     let machines = async || cluster.list("machine.openshift.io/v1beta1/Machine", "").await;
     let (machines_before, mut nodes) = (machines().await?, cluster.list("Node", "").await?);
 
-    // The fixture is loaded and still broken.
+    let mut unlabelled = [OLD, NEW, INFRA_NODE, BATCH].map(|node| format!("Node/{node}"));
+    unlabelled.sort();
+    let found = audited(cluster).await?;
+    assert_eq!(Vec::from_iter(found.iter().filter_map(|line| line.rsplit(' ').next())), unlabelled);
 
     let faults = [("WrongPath", OLD), ("WrongPath", NEW), ("OlderMachine", INFRA_NODE), ("WrongDomain", BATCH)];
     let report = wait_faults(hub, "machine-labels", &faults).await;
@@ -82,7 +85,7 @@ async fn machine_sets(hub: &Hub, cluster: &Cluster) -> Result<()> {
     cluster.patch_status("machine.openshift.io/v1beta1/Machine", &machine, joined).await?;
     wait_label(cluster, "Node", LATE, TEAM, Some("payments")).await;
 
-    // The fixture has reached its end state.
+    assert_eq!(audited(cluster).await?, [""; 0]);
 
     Ok(())
 }

@@ -37,14 +37,16 @@ async fn first_pods_land_right(cluster: &Cluster) -> Result<()> {
 async fn the_fixture_is_mended(hub: &Objects, cluster: &Cluster) -> Result<()> {
     load_fixture(cluster, FIXTURE).await?;
     let (before, versions) = (ready_pods(cluster, "", 6).await, cluster.list("ClusterServiceVersion", "").await?);
-    // AUDIT BEFORE: the fixture is loaded, and no policy is in force.
+    let faults =
+        ["etcd-backup-operator", "etcd-operator"].map(|it| format!("Misplaced openshift-operators Deployment/{it}"));
+    assert_eq!(audited(cluster).await?, faults);
 
     enforce(hub, POLICY).await?;
     for name in ["etcd-operator", "etcd-backup-operator"] {
         assert_declared(&settled(cluster, "openshift-operators", name, "olm-infra").await);
     }
     wait_condition(hub, "NodePlacement", &format!("berth-policies/{NAME}"), "Compliant", "True").await;
-    // AUDIT AFTER: the fixture has reached its end state.
+    assert_eq!(audited(cluster).await?, [""; 0]);
 
     let moved = ["openshift-operators/etcd-backup-operator", "openshift-operators/etcd-operator"];
     assert_eq!(disturbed(cluster, &before).await?, moved);

@@ -54,10 +54,14 @@ pub fn failed(action: &str, error: kube::Error) -> anyhow::Error {
     }
 }
 
-/// Every object of one kind, in all namespaces. `None` if the cluster does not serve the kind.
-pub async fn list_if_served(client: &Client, resource: &ApiResource) -> anyhow::Result<Option<Vec<Document>>> {
+/// The objects of one kind that match `labels`, in all namespaces. `None` if the cluster does not serve the kind.
+pub async fn list_if_served(
+    client: &Client,
+    resource: &ApiResource,
+    labels: &str,
+) -> anyhow::Result<Option<Vec<Document>>> {
     let api = Api::<DynamicObject>::all_with(client.clone(), resource);
-    let (mut documents, mut params) = (Vec::new(), ListParams::default().limit(500));
+    let (mut documents, mut params) = (Vec::new(), ListParams::default().labels(labels).limit(500));
     loop {
         let page = match api.list(&params).await {
             Err(kube::Error::Api(status)) if status.code == 404 => return Ok(None),
@@ -82,5 +86,5 @@ pub async fn list_if_served(client: &Client, resource: &ApiResource) -> anyhow::
 pub async fn list(client: &Client, resource: &ApiResource) -> anyhow::Result<Vec<Document>> {
     let ApiResource { plural, api_version, .. } = resource;
     let missing = || format!("this cluster does not serve {plural} in {api_version}; choose a hub with --context");
-    list_if_served(client, resource).await?.with_context(missing)
+    list_if_served(client, resource, "").await?.with_context(missing)
 }

@@ -1,6 +1,7 @@
 //! `berth`: the command line. Exit codes are 0 for fine, 1 for findings or differences, and 2 for an error.
 
 mod accept;
+mod audit;
 mod connection;
 mod demo;
 mod explain;
@@ -26,6 +27,8 @@ enum Command {
     Sandbox(sandbox::Command),
     /// Show what manifests would select, without a cluster
     Plan(plan::Args),
+    /// List the pods and nodes that are not as their owners or a policy declare. It only reads
+    Audit(audit::Args),
     /// Say why
     #[command(subcommand)]
     Explain(explain::Command),
@@ -56,6 +59,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Demo(args) => demo::run(args).await,
         Command::Sandbox(command) => sandbox::run(command).await,
         Command::Plan(args) => plan::run(&args),
+        Command::Audit(args) => audit::run(args).await,
         Command::Explain(command) => explain::run(command).await,
         Command::Token(command) => token::run(command).await,
         Command::Accept(args) => accept::run(args).await,

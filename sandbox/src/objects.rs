@@ -12,7 +12,7 @@ use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, Pat
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::discovery::Scope;
 use kube::{Api, Client, Config, Discovery};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{PATIENCE, wait_for};
 
@@ -70,6 +70,32 @@ impl Objects {
             wait_for("a new CRD to be served", PATIENCE, async || self.list(&kind, "").await).await?;
         }
         Ok(stored)
+    }
+
+    /// Applies objects in order, with their status, and with the real UID of each owner that came before.
+    pub async fn load(&self, objects: Vec<Value>) -> Result<()> {
+        let mut uids = HashMap::new();
+        for mut object in objects {
+            let (kind, name) = identify(&object)?;
+            let namespace = object["metadata"]["namespace"].clone();
+            let owners = object.pointer_mut("/metadata/ownerReferences").and_then(Value::as_array_mut);
+            for owner in owners.into_iter().flatten() {
+                let known = |namespace| uids.get(&json!([owner["kind"], namespace, owner["name"]]));
+                if let Some(uid) = known(&namespace).or_else(|| known(&Value::Null)).cloned() {
+                    owner["uid"] = uid;
+                }
+            }
+            let status = object.as_object_mut().and_then(|fields| fields.remove("status"));
+            let stored = self.apply_object(&object).await?;
+            uids.insert(
+                json!([object["kind"], namespace, object["metadata"]["name"]]),
+                stored["metadata"]["uid"].clone(),
+            );
+            if let Some(status) = status {
+                self.patch_status(&kind, &name, status).await.with_context(|| format!("status of {kind} {name}"))?;
+            }
+        }
+        Ok(())
     }
 
     /// Creates an object, which may have a `generateName`.

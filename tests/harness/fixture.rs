@@ -1,6 +1,5 @@
 //! Loads recorded clusters, and finds data that is kept outside the repository.
 
-use std::collections::HashMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -32,29 +31,34 @@ pub async fn install_owner_crds(cluster: &ControlPlane) -> Result<()> {
 /// Where controllers run, they make the ReplicaSets and their pods, and the scheduler picks those pods' nodes.
 pub async fn load_fixture(cluster: &ControlPlane, yaml: &str) -> Result<()> {
     let managed = cluster.controller_manager.is_some();
-    let mut uids = HashMap::new();
-    for mut object in documents(yaml)?.into_iter().filter(|object| !(managed && made_by_controller(object))) {
-        let (kind, name) = identify(&object)?;
-        let namespace = object["metadata"]["namespace"].clone();
-        let owners = object.pointer_mut("/metadata/ownerReferences").and_then(Value::as_array_mut);
-        for owner in owners.into_iter().flatten() {
-            let known = |namespace| uids.get(&json!([owner["kind"], namespace, owner["name"]]));
-            if let Some(uid) = known(&namespace).or_else(|| known(&Value::Null)).cloned() {
-                owner["uid"] = uid;
-            }
-        }
-        let status = object.as_object_mut().and_then(|fields| fields.remove("status"));
-        let stored = cluster.apply_object(&object).await?;
-        uids.insert(json!([object["kind"], namespace, object["metadata"]["name"]]), stored["metadata"]["uid"].clone());
-        if let Some(status) = status {
-            cluster.patch_status(&kind, &name, status).await.with_context(|| format!("status of {kind} {name}"))?;
-        }
-        if object["kind"] == "Node" && !managed {
-            // Drops the not-ready taint that the API server added, as there is no kubelet to do it.
-            cluster.patch(&kind, &name, json!({"spec": {"taints": object["spec"]["taints"]}})).await?;
-        }
+    let objects = Vec::from_iter(documents(yaml)?.into_iter().filter(|it| !(managed && made_by_controller(it))));
+    cluster.load(objects.clone()).await?;
+    for node in objects.iter().filter(|object| object["kind"] == "Node" && !managed) {
+        // Drops the not-ready taint that the API server added, as there is no kubelet to do it.
+        cluster.patch("Node", &identify(node)?.1, json!({"spec": {"taints": node["spec"]["taints"]}})).await?;
     }
     Ok(())
+}
+
+/// What `berth audit` finds wrong, each as its type, its namespace, and its Deployment or else itself.
+pub async fn audited(cluster: &ControlPlane) -> Result<Vec<String>> {
+    let output = super::berth(cluster, &["audit", "-o", "json"]).await;
+    let audit: Value = serde_json::from_str(&output.stdout).context(output.stderr)?;
+    let (mut faults, text) = (Vec::new(), |value: &Value| value.as_str().unwrap_or_default().to_owned());
+    for policy in audit["policies"].as_array().into_iter().flatten() {
+        for finding in policy["findings"].as_array().into_iter().flatten().filter(|it| it["type"] != "Unpinned") {
+            assert!(text(&finding["message"]).len() > 10 && text(&finding["remedy"]).len() > 10, "{finding}");
+            let owner = text(&finding["owner"]);
+            let subject = match owner.strip_prefix("ReplicaSet/").and_then(|name| name.rsplit_once('-')) {
+                Some((deployment, _)) => format!("Deployment/{deployment}"),
+                None => format!("{}/{}", text(&finding["kind"]), text(&finding["name"])),
+            };
+            faults.push((format!("{} {subject}", text(&finding["namespace"])), text(&finding["type"])));
+        }
+    }
+    assert_eq!(output.code, Some(i32::from(!faults.is_empty())), "{audit:#}");
+    faults.sort();
+    Ok(faults.into_iter().map(|(subject, kind)| format!("{kind} {subject}")).collect())
 }
 
 fn made_by_controller(object: &Value) -> bool {

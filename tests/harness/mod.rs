@@ -24,7 +24,7 @@ mod workdir;
 
 pub use berth_sandbox::{Cluster, ControlPlane, Objects, READY_ANNOTATION, Role, condition, documents};
 pub use cli::{BERTH, Output, berth, kubectl, run};
-pub use fixture::{INFRA, install_owner_crds, load_fixture, shared_file};
+pub use fixture::{INFRA, audited, install_owner_crds, load_fixture, shared_file};
 pub use fleet::{Fleet, Standalone, turn};
 pub use wait::{consistently, eventually, eventually_eq, wait_condition, wait_gone};
 pub use workdir::Workdir;

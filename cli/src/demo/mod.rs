@@ -2,6 +2,7 @@
 //!
 //! Each act applies manifests from `examples/`, reads the result back from the API servers, prints it and checks it.
 
+mod declared;
 mod infra_nodes;
 mod placement;
 mod screen;
@@ -69,7 +70,8 @@ async fn play(plan: &Plan) -> Result<()> {
     let stage = Stage { hub: Objects::connect(&layout.kubeconfig("hub")).await?, clusters, screen: Screen::new() };
 
     let selected = placement::play(&stage).await?;
-    infra_nodes::play(&stage, &selected).await
+    infra_nodes::play(&stage, &selected).await?;
+    declared::play(&stage).await
 }
 
 fn next_steps(layout: &Layout, binaries: &Binaries) -> Result<String> {

@@ -1,0 +1,50 @@
+# For a sandbox cluster: a hosted control plane whose cloud controller manager ignores the node selector.
+apiVersion: v1
+kind: Namespace
+metadata: {name: clusters}
+---
+apiVersion: hypershift.openshift.io/v1beta1
+kind: HostedCluster
+metadata: {name: demo, namespace: clusters}
+spec:
+  nodeSelector: {node-role.kubernetes.io/infra: ""}
+  tolerations: [{key: node-role.kubernetes.io/infra, operator: Exists}]
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: clusters-demo
+  labels: {hypershift.openshift.io/hosted-control-plane: "true"}
+---
+apiVersion: hypershift.openshift.io/v1beta1
+kind: HostedControlPlane
+metadata:
+  name: demo
+  namespace: clusters-demo
+  annotations: {hypershift.openshift.io/cluster: clusters/demo}
+spec: {}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: kube-apiserver, namespace: clusters-demo}
+spec:
+  selector: {matchLabels: {app: kube-apiserver}}
+  template:
+    metadata: {labels: {app: kube-apiserver}}
+    spec:
+      nodeSelector: {node-role.kubernetes.io/infra: ""}
+      tolerations:
+        - {key: hypershift.openshift.io/control-plane, operator: Equal, value: "true", effect: NoSchedule}
+        - {key: hypershift.openshift.io/cluster, operator: Equal, value: clusters-demo, effect: NoSchedule}
+        - {key: node-role.kubernetes.io/infra, operator: Exists}
+      containers: [{name: main, image: "registry.example/kube-apiserver:1"}]
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: cloud-controller-manager, namespace: clusters-demo}
+spec:
+  selector: {matchLabels: {app: cloud-controller-manager}}
+  template:
+    metadata: {labels: {app: cloud-controller-manager}}
+    spec:
+      containers: [{name: main, image: "registry.example/cloud-controller-manager:1"}]
