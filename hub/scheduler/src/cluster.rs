@@ -22,6 +22,8 @@ pub struct Cluster {
     pub labels: Pairs,
     pub claims: Pairs,
     pub taints: Box<[Taint]>,
+    /// Only its metadata is known. It stays where it is selected, and is not newly picked.
+    pub is_unreadable: bool,
     allocatable: [Option<f64>; 2],
 }
 
@@ -37,6 +39,7 @@ impl Cluster {
             labels: Pairs::new(object.metadata.labels.iter().flatten(), words),
             claims: Pairs::new(claims, words),
             taints: object.spec.taints.as_slice().into(),
+            is_unreadable: false,
             allocatable,
         }
     }

@@ -21,6 +21,7 @@ pub struct Change<'a> {
     old: Option<&'a Cluster>,
     labels_or_claims: bool,
     taints: bool,
+    readability: bool,
     resources: Vec<Resource>,
 }
 
@@ -35,6 +36,7 @@ impl<'a> Change<'a> {
             old,
             labels_or_claims: differs(&|old, new| old.labels != new.labels || old.claims != new.claims),
             taints: differs(&|old, new| old.taints != new.taints),
+            readability: old.zip(fleet.cluster(slot)).is_some_and(|(old, new)| old.is_unreadable != new.is_unreadable),
             resources: resources
                 .filter(|&it| differs(&|old, new| old.allocatable(it) != new.allocatable(it)))
                 .collect(),
@@ -98,8 +100,9 @@ impl Memory {
             let both = rules.zip(change.old.zip(fleet.cluster(slot)));
             both.is_some_and(|(rules, (old, new))| rules.predicates.selectors_agree(old, new))
         };
-        let is_retested =
-            change.labels_or_claims && (self.pool.update_membership(slot, sets) || !selectors_agree()) || alters_cel;
+        let is_retested = change.labels_or_claims && (self.pool.update_membership(slot, sets) || !selectors_agree())
+            || alters_cel
+            || change.readability;
         if is_retested {
             self.pool.test(slot, rules, fleet);
         }

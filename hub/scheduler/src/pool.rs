@@ -62,7 +62,9 @@ impl Pool {
     /// Forgets the answer for one cluster, and finds the new one unless that takes CEL.
     pub fn test(&mut self, slot: Slot, rules: Option<&Rules>, fleet: &Fleet) {
         let subject = rules.zip(fleet.cluster(slot)).filter(|_| self.available.contains(slot));
-        let answer = subject.map_or(Some(false), |(rules, cluster)| rules.predicates.by_selectors(cluster));
+        let answer = subject.map_or(Some(false), |(rules, cluster)| {
+            if cluster.is_unreadable { Some(true) } else { rules.predicates.by_selectors(cluster) }
+        });
         self.matched.set(slot, answer == Some(true));
         self.pending.set(slot, answer.is_none());
         self.failures.remove(&slot);

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use berth_cel::Reads;
 use berth_crds::ocm::{
     AddOnPlacementScore, ManagedCluster, ManagedClusterSet, Placement, PlacementDecision, PlacementStatus,
-    SCHEDULING_DISABLED_ANNOTATION,
+    SCHEDULING_DISABLED_ANNOTATION, Taint, TaintEffect,
 };
 use berth_crds::selector::{Selector, SelectorError};
 use jiff::Timestamp;
@@ -65,17 +65,26 @@ impl Scheduler {
 
     /// A cluster that is being deleted counts as gone.
     pub fn put_cluster(&mut self, object: &ManagedCluster) {
-        let name = object.metadata.name.as_deref().unwrap_or_default();
-        self.replace_cluster(name, Some(object).filter(|object| object.metadata.deletion_timestamp.is_none()));
+        self.replace_cluster(object.metadata.name.as_deref().unwrap_or_default(), Some(object), false);
+    }
+
+    /// A cluster that does not fit its type stays where it is selected while it is in the Placement's sets, and no
+    /// Placement newly picks it.
+    pub fn put_unreadable_cluster(&mut self, metadata: &ObjectMeta) {
+        let mut stand_in = ManagedCluster { metadata: metadata.clone(), ..Default::default() };
+        let (key, effect) = ("berth.dev/unreadable".into(), TaintEffect::NoSelectIfNew);
+        stand_in.spec.taints.push(Taint { key, effect, ..Default::default() });
+        self.replace_cluster(metadata.name.as_deref().unwrap_or_default(), Some(&stand_in), true);
     }
 
     pub fn remove_cluster(&mut self, name: &str) {
-        self.replace_cluster(name, None);
+        self.replace_cluster(name, None, false);
     }
 
-    fn replace_cluster(&mut self, name: &str, object: Option<&ManagedCluster>) {
-        let slot = self.fleet.slot(name);
-        let cluster = object.map(|object| Cluster::new(object, &mut self.words));
+    fn replace_cluster(&mut self, name: &str, object: Option<&ManagedCluster>, is_unreadable: bool) {
+        let (slot, object) = (self.fleet.slot(name), object.filter(|it| it.metadata.deletion_timestamp.is_none()));
+        let mut cluster = object.map(|object| Cluster::new(object, &mut self.words));
+        cluster.iter_mut().for_each(|cluster| cluster.is_unreadable = is_unreadable);
         let mut revision = object.and_then(|object| self.dossiers.put(slot, object));
         if object.is_none() {
             self.dossiers.remove(slot);

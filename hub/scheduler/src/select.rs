@@ -74,10 +74,14 @@ fn passes<'a>(scene: &Scene<'a>, rules: &'a Rules) -> Vec<Selection<'a>> {
 
 fn pass<'a>(scene: &Scene<'a>, rules: &'a Rules, incumbents: Slots) -> Selection<'a> {
     let mut selection = Selection { incumbents, candidates: scene.pool.matched.clone(), ..Default::default() };
+    let mut unreadable = Vec::new();
     for slot in scene.pool.matched.also_in(scene.fleet.tainted()) {
         let taints = scene.fleet.cluster(slot).map_or(&[][..], |cluster| &cluster.taints);
         let is_selected = selection.incumbents.contains(slot);
-        match taint::judge(taints, &rules.tolerations, is_selected, scene.now) {
+        let is_unreadable = scene.fleet.cluster(slot).is_some_and(|cluster| cluster.is_unreadable);
+        unreadable.extend((is_unreadable && is_selected).then_some(slot));
+        let tolerations = if is_unreadable { &[][..] } else { &rules.tolerations[..] };
+        match taint::judge(taints, tolerations, is_selected, scene.now) {
             Verdict::Tolerated { until, avoided_for } => {
                 selection.recheck_at = earlier(selection.recheck_at, until);
                 selection.avoided.extend(avoided_for.filter(|_| rules.heeds_preferences).map(|taint| (slot, taint)));
@@ -101,13 +105,19 @@ fn pass<'a>(scene: &Scene<'a>, rules: &'a Rules, incumbents: Slots) -> Selection
         let mut board = Board::new(scene, rules, &selection);
         if must_choose {
             let mut entrants = board.entrants(&selection);
-            if rules.spread.is_empty() {
+            // With no facts to rank them by, these keep their places and the others compete for the rest.
+            entrants.retain(|entrant| !unreadable.contains(&entrant.slot));
+            scene.fleet.sort_by_name(&mut unreadable);
+            unreadable.truncate(wanted);
+            let wanted = wanted - unreadable.len();
+            if rules.spread.is_empty() && wanted > 0 {
                 let (_, &mut bar, _) = entrants.select_nth_unstable_by_key(wanted - 1, |it| it.order(scene.fleet));
                 selection.selected = entrants[..wanted].iter().map(|entrant| entrant.slot).collect();
                 selection.bar = Some(bar);
             } else {
                 (selection.selected, board.spread) = spread::pick(entrants, wanted, rules, scene.fleet);
             }
+            selection.selected.add_all(&unreadable.into_iter().collect());
         }
         selection.recheck_at = earlier(selection.recheck_at, board.recheck_at(&selection.candidates));
         selection.board = Some(board);

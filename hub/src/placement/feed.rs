@@ -83,6 +83,10 @@ impl Input for ManagedCluster {
     fn remove(key: &Key, scheduler: &mut Scheduler) {
         scheduler.remove_cluster(&key.name);
     }
+
+    fn put_unreadable(object: &Unreadable, scheduler: &mut Scheduler) {
+        scheduler.put_unreadable_cluster(&object.metadata);
+    }
 }
 
 impl Input for ManagedClusterSet {

@@ -201,3 +201,40 @@ fn the_events_of_a_run_are_few_and_short() {
     assert!(world.events[9].ends_with("240 more left with it"), "{}", world.events[9]);
     assert!(world.events.len() <= 31 && world.events.iter().all(|note| note.len() <= 1024), "{:?}", world.events);
 }
+
+#[test]
+fn an_unreadable_cluster_stays_where_it_is_and_is_not_newly_picked() {
+    let claimed = |name, broken: bool| {
+        let mut object = cluster(name, json!({}), json!([]));
+        object["status"] = json!({"clusterClaims": [{"name": "cloud", "value": name}]});
+        if broken {
+            object["spec"] = json!("unreadable");
+        }
+        object
+    };
+    let by_claim = json!({"claimSelector": {"matchExpressions": [{"key": "cloud", "operator": "Exists"}]}});
+    let mut spread_by_claim = spread(Some(2), &[HARD]);
+    spread_by_claim["spreadPolicy"]["spreadConstraints"][0]["topologyKeyType"] = json!("Claim");
+    // The spec, what it selects throughout, and what it selects if it is new while `a` is unreadable.
+    let cases = [
+        (json!({"tolerations": [{"operator": "Exists"}]}), "a b c", "b c"),
+        (json!({"predicates": [{"requiredClusterSelector": by_claim}]}), "a b c", "b c"),
+        (json!({"numberOfClusters": 1}), "a", "b"),
+        (json!({"numberOfClusters": 2, "prioritizerPolicy": {"mode": "Exact"}}), "a b", "b c"),
+        (spread_by_claim, "a b", "b c"),
+    ];
+    for (spec, kept, new) in cases {
+        let mut world = World::bound(false);
+        ["a", "b", "c"].into_iter().for_each(|name| world.put(claimed(name, false)));
+        world.place("p", spec.clone());
+        assert_eq!(world.selected("p"), kept, "{spec}");
+        world.put(claimed("a", true));
+        assert_eq!(world.selected("p"), kept, "{spec}");
+        world.scheduler = world.fresh_scheduler();
+        assert_eq!(world.selected("p"), kept, "{spec} after a restart");
+        world.place("q", spec.clone());
+        assert_eq!(world.selected("q"), new, "{spec}");
+        world.remove("ManagedCluster", &key("a"));
+        assert!(!world.selected("p").contains('a'), "{spec} after a deletion");
+    }
+}

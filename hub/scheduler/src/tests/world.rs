@@ -47,6 +47,9 @@ fn read<'a, T: Deserialize<'a>>(object: &'a Value) -> T {
 
 fn feed(scheduler: &mut Scheduler, kind: &str, key: &Key, object: Option<&Value>) {
     match (kind, object) {
+        ("ManagedCluster", Some(object)) if object["spec"].is_string() => {
+            scheduler.put_unreadable_cluster(&read(&object["metadata"]));
+        }
         ("ManagedCluster", Some(object)) => scheduler.put_cluster(&read(object)),
         ("ManagedCluster", None) => scheduler.remove_cluster(&key.name),
         ("ManagedClusterSet", Some(object)) => scheduler.put_set(&read(object)),
