@@ -26,6 +26,8 @@ const MIN_REST: Duration = Duration::from_millis(50);
 const REST_AFTER_CONFLICT: Duration = Duration::from_secs(1);
 const READ_MOVING_OWNERS: Duration = Duration::from_secs(2);
 const READ_FAILED_OWNERS: Duration = Duration::from_secs(30);
+/// How long reports may stand while a new watch holds up surveys, as one without the right to list does for ever.
+const LISTING_PATIENCE: Duration = Duration::from_secs(30);
 /// A refusal that has not been retried this long after it was due concerns a pod that no longer needs to move.
 const FORGET_REFUSAL: SignedDuration = SignedDuration::from_mins(5);
 
@@ -51,6 +53,8 @@ pub struct Engine {
     owners: BTreeMap<String, Workload>,
     owners_read_at: Option<Instant>,
     rest_until: Instant,
+    /// When the reports lapse, unless every watch has synced by then.
+    lapse_at: Option<Instant>,
 }
 
 impl Engine {
@@ -66,6 +70,7 @@ impl Engine {
             refusals,
             owners,
             owners_read_at: None,
+            lapse_at: None,
             rest_until: Instant::now(),
         }
     }
@@ -102,12 +107,13 @@ impl Engine {
     }
 
     fn pass(&mut self, now: Timestamp) -> Option<Errand> {
+        self.lapse_at = self.lapse_at.or(Some(Instant::now() + LISTING_PATIENCE)).filter(|_| !self.feed.is_synced());
         if !*self.ports.leading.borrow() || !self.feed.view.is_ready() {
             publish(&self.ports.scopes, None);
             publish(&self.ports.reports, None);
             return None;
         }
-        if self.feed.is_behind() {
+        if self.feed.is_behind() || self.lapse_at.is_some_and(|at| at <= Instant::now()) {
             publish(&self.ports.reports, None);
         }
         self.refusals.retain(|_, refusal| now.duration_since(refusal.retry_at) < FORGET_REFUSAL);
@@ -212,7 +218,7 @@ impl Engine {
     fn alarm(&self, started: Instant, now: Timestamp) -> Option<Instant> {
         let retry = |refusal: &Refusal| Duration::try_from(refusal.retry_at.duration_since(now)).ok();
         let retries = self.refusals.values().filter_map(retry).map(|wait| started + wait);
-        retries.chain(self.owners_due()).filter(|due| *due >= started).min()
+        retries.chain(self.owners_due()).chain(self.lapse_at).filter(|due| *due >= started).min()
     }
 }
 

@@ -1,6 +1,7 @@
 //! Makes edits, each at most once for one version of its target.
 //!
-//! An edit that is refused, or that somebody keeps undoing, is repeated ever more slowly.
+//! An edit that is refused, or that somebody keeps undoing, is repeated ever more slowly. That holds too for policies
+//! that select by each other's labels, and so undo each other in a circle.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -21,13 +22,33 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// A write that changed nothing, because a webhook undid it, never comes back through the watch.
 const ECHO_DEADLINE: Duration = Duration::from_secs(10);
+/// The longest circle of edits that is noticed.
+const REMEMBERED: usize = 8;
+
+type Changes = BTreeMap<String, Option<String>>;
+
+/// The last different edits of one target.
+#[derive(Default)]
+struct History(Vec<Changes>);
+
+impl History {
+    /// Returns whether it was there already.
+    fn note(&mut self, changes: Changes) -> bool {
+        let is_known = self.0.contains(&changes);
+        if !is_known {
+            self.0.insert(0, changes);
+            self.0.truncate(REMEMBERED);
+        }
+        is_known
+    }
+}
 
 struct Attempt {
-    labels: BTreeMap<String, Option<String>>,
+    history: History,
     /// The version that the target is known to have left, until the snapshot shows it.
     replaced: Option<String>,
     at: Instant,
-    /// How long until the same edit may be made again.
+    /// How long until an edit of the history may be made again.
     pause: Duration,
     refusal: Option<String>,
 }
@@ -68,7 +89,7 @@ impl Writer {
         let mut due = Vec::new();
         edits.retain(|edit| match self.attempts.get(&edit.target) {
             Some(last) if last.replaced.is_some() => false,
-            Some(last) if last.labels == edit.labels && now < last.at + last.pause => {
+            Some(last) if last.history.0.contains(&edit.labels) && now < last.at + last.pause => {
                 due.push(last.at + last.pause);
                 false
             }
@@ -81,8 +102,9 @@ impl Writer {
         let edits = stream::iter(edits).take_while(|_| std::future::ready(!overtaken()));
         let mut outcomes = edits.map(|edit| patch(client.clone(), edit)).buffer_unordered(IN_FLIGHT);
         while let Some((Edit { target, labels, version, .. }, outcome)) = outcomes.next().await {
-            let last = self.attempts.remove(&target).filter(|last| last.labels == labels);
-            let pause = last.as_ref().map_or(Duration::ZERO, |last| last.pause);
+            let (mut history, pause) =
+                self.attempts.remove(&target).map(|it| (it.history, it.pause)).unwrap_or_default();
+            let pause = if history.note(labels.clone()) { pause } else { Duration::ZERO };
             let longer = (pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
             let (replaced, pause, refusal) = match outcome {
                 Ok(()) => {
@@ -98,7 +120,7 @@ impl Writer {
                     (None, longer, Some(error))
                 }
             };
-            self.attempts.insert(target, Attempt { labels, replaced, at: Instant::now(), pause, refusal });
+            self.attempts.insert(target, Attempt { history, replaced, at: Instant::now(), pause, refusal });
         }
         self.due = due.into_iter().min();
     }
@@ -113,4 +135,19 @@ async fn patch(client: Client, edit: Edit) -> (Edit, Result<(), (u16, String)>) 
     let params = PatchParams { field_manager: Some("berth-agent".into()), ..PatchParams::default() };
     let outcome = promptly(api.patch_metadata(&edit.target.name, &params, &Patch::Merge(edit.patch()))).await;
     (edit, outcome.map(drop))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_edit_that_comes_round_again_is_a_repeat() {
+        let cases = [("aaa", "-rr"), ("abab", "--rr"), ("abcdabcd", "----rrrr"), ("abcdefghia", "----------")];
+        for (edits, expected) in cases {
+            let mut history = History::default();
+            let repeats = edits.chars().map(|key| if history.note([(key.into(), None)].into()) { 'r' } else { '-' });
+            assert_eq!(String::from_iter(repeats), expected, "{edits}");
+        }
+    }
 }
