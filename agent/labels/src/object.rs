@@ -1,5 +1,6 @@
 //! The few fields that are read of an object of any [`Kind`](crate::Kind), and the form in which they are kept.
 
+use berth_rules::control_plane::CLUSTER_KEY;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
@@ -7,7 +8,7 @@ use serde_json::Value;
 use crate::{
     Labels,
     record::{Origin, Record},
-    sources::{cluster_api, hypershift},
+    sources::cluster_api,
 };
 
 /// An object as the API server sends it. All other fields are skipped as it is parsed.
@@ -95,7 +96,7 @@ impl From<Object> for Item {
     fn from(Object { metadata, spec, status }: Object) -> Self {
         let mut annotations = metadata.annotations.unwrap_or_default();
         let record = Record::read(&annotations);
-        annotations.retain(|key, _| [cluster_api::SYNCED_KEYS, hypershift::CLUSTER_ANNOTATION].contains(&key.as_str()));
+        annotations.retain(|key, _| [cluster_api::SYNCED_KEYS, CLUSTER_KEY].contains(&key.as_str()));
         let owner = metadata.owner_references.into_iter().flatten().find(|owner| owner.controller == Some(true));
         Self {
             version: metadata.resource_version.unwrap_or_default(),

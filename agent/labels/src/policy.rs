@@ -6,6 +6,7 @@ use berth_crds::{
     berth::{self, LABEL_PROPAGATION, LabelRule, LabelSource, LabelTarget, Mode, PolicyReport, validate::FieldError},
     selector::Selector,
 };
+use berth_rules::exempt::{self, RUN_LEVEL};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use crate::{Kind, Labels, glob, keys, object::Item};
@@ -120,7 +121,7 @@ pub struct Limits {
     pub max_mode: Mode,
     /// The protected keys that may be written, as globs.
     pub allow_labels: Vec<String>,
-    /// Globs of the namespaces that are never touched, beside `kube-system` and those with a run level.
+    /// Namespaces that are never touched, beside the built-in ones: names, or prefixes that end in `*`.
     pub protect_namespaces: Vec<String>,
 }
 
@@ -136,9 +137,8 @@ impl Limits {
     }
 
     pub(crate) fn protects(&self, name: &str, namespace: &Item) -> bool {
-        let run_level = "openshift.io/run-level";
-        name == "kube-system"
-            || glob::any(&self.protect_namespaces, name)
-            || (matches!(namespace.label(run_level), Some("0" | "1")) && !namespace.is_ours(run_level))
+        // Berth must be able to take back a run level that it wrote itself.
+        let run_level = namespace.label(RUN_LEVEL.0).filter(|_| !namespace.is_ours(RUN_LEVEL.0));
+        exempt::is_protected(name, run_level, &self.protect_namespaces)
     }
 }

@@ -78,6 +78,17 @@ impl Snapshot {
         self.items.get(&kind)?.get(&(namespace.to_owned(), name.to_owned()))
     }
 
+    /// The objects of one namespace, each with its name.
+    pub(crate) fn within<'a>(
+        &'a self,
+        kind: Kind,
+        namespace: &str,
+    ) -> impl Iterator<Item = (&'a String, &'a Item)> + use<'a> {
+        let start = (namespace.to_owned(), String::new());
+        let onwards = self.items.get(&kind).map(|items| items.range(start.clone()..)).into_iter().flatten();
+        onwards.take_while(move |((home, _), _)| *home == start.0).map(|((_, name), item)| (name, item))
+    }
+
     pub(crate) fn all(&self, kind: Kind) -> impl Iterator<Item = (&Place, &Item)> {
         self.items.get(&kind).into_iter().flatten()
     }

@@ -164,9 +164,6 @@ impl Situation<'_> {
     }
 }
 
-/// Mirror pods only reflect a file on a node, and KubeVirt's pods are a guest's machines and disks.
 fn is_exempt(pod: &Item) -> bool {
-    matches!(pod.owner.split_once('/'), Some(("Node" | "VirtualMachineInstance", _)))
-        || matches!(pod.label("kubevirt.io"), Some("virt-launcher" | "hotplug-disk"))
-        || matches!(pod.label("cdi.kubevirt.io"), Some("importer" | "cdi-clone-source" | "cdi-upload-server"))
+    berth_rules::exempt::is_mirror_or_guest(pod.owner.split_once('/').map(|(kind, _)| kind), &pod.labels)
 }

@@ -141,6 +141,37 @@ fn machine_sets_reach_their_own_nodes_and_never_fight_their_controllers() {
     }
 }
 
+#[test]
+fn a_control_plane_gets_its_own_clusters_labels_but_for_exempt_pods() {
+    let object = |kind: &str, namespace: &str, name: &str, mut metadata: Value| {
+        let version = if kind.starts_with("Hosted") { "hypershift.openshift.io/v1beta1" } else { "v1" };
+        (metadata["namespace"], metadata["name"]) = (json!(namespace), json!(name));
+        json!({"apiVersion": version, "kind": kind, "metadata": metadata})
+    };
+    let cluster = |home, name| object("HostedCluster", home, name, json!({"labels": {"k": home}}));
+    let plane = |of: &str| {
+        object("HostedControlPlane", "a-b-c", "p", json!({"annotations": {"hypershift.openshift.io/cluster": of}}))
+    };
+    let pod = |labels| object("Pod", "a-b-c", "pod", json!({"labels": labels}));
+    let marked = json!({"labels": {"hypershift.openshift.io/hosted-control-plane": "true"}});
+    let cases = [
+        ("by name", vec![], "Missing +k=a"),
+        ("two spell the same", vec![cluster("a-b", "c")], ""),
+        ("the control plane decides", vec![cluster("a-b", "c"), plane("a-b/c")], "Missing +k=a-b"),
+        ("it names a stranger", vec![cluster("x", "y"), plane("x/y")], ""),
+        ("it names nothing", vec![plane("a b")], "Missing +k=a"),
+        ("no mark", vec![object("Namespace", "", "a-b-c", json!({}))], ""),
+        ("a machine", vec![pod(json!({"kubevirt.io": "virt-launcher"}))], ""),
+        ("a disk", vec![pod(json!({"app": "containerized-data-importer"}))], ""),
+    ];
+    let policies = [policy("p", 0, json!({"from": "HostedCluster", "to": "Pod", "keys": ["k"]}))];
+    for (case, more, expected) in cases {
+        let base = [object("Namespace", "", "a-b-c", marked.clone()), cluster("a", "b.c"), pod(json!({}))];
+        let snapshot = Snapshot::of(base.iter().chain(&more)).unwrap();
+        assert_eq!(outcome(&snapshot, &policies, &Limits::default()), expected, "{case}");
+    }
+}
+
 /// The definition of a glob, too slow for long patterns.
 fn glob_by_definition(pattern: &[u8], text: &[u8]) -> bool {
     match (pattern, text) {

@@ -12,6 +12,10 @@ pub(crate) enum Cause<'a> {
         key: &'a String,
         value: &'a String,
     },
+    RuntimeClass {
+        key: String,
+        value: String,
+    },
     TolerationWhitelist {
         key: String,
     },
@@ -76,6 +80,11 @@ impl Cause<'_> {
                 "NamespaceSelector",
                 format!("admission forces {key}={value} on this namespace's pods and would refuse another value"),
                 "change the namespace's node-selector annotation; an empty one turns the cluster's default off",
+            ),
+            Self::RuntimeClass { key, value } => say(
+                "RuntimeClass",
+                format!("the pod's RuntimeClass may demand {key}={value}, and admission would refuse another value"),
+                "take that key out of the RuntimeClass or the pod's template, or select the nodes by another key",
             ),
             Self::TolerationWhitelist { key } => say(
                 "TolerationWhitelist",

@@ -17,7 +17,6 @@ pub enum Obstacle<'a> {
     Labels,
     Taint(&'a str),
     Volume(&'a str),
-    RuntimeClass(&'a str),
     Closed,
     BrokenClaim(&'a str),
     HeldClaim(&'a str),
@@ -127,7 +126,6 @@ impl<'a> Occupancy<'a> {
                 domain(node, &term.topology_key).is_some_and(|it| sought.as_ref().is_none_or(|all| all.contains(&it)))
             };
             lasting_obstacle(cluster, pod, wanted, node)
-                .or_else(|| key_of_runtime_class(pod, node).map(Obstacle::RuntimeClass))
                 .or_else(|| (!node.open).then_some(Obstacle::Closed))
                 .or_else(|| broken_claim.map(|claim| Obstacle::BrokenClaim(claim)))
                 .or_else(|| held.iter().find(|(_, at)| at.name != node.name).map(|it| Obstacle::HeldClaim(it.0)))
@@ -222,13 +220,6 @@ impl<'a> Occupancy<'a> {
     }
 }
 
-/// Admission adds a RuntimeClass's selector before the webhook and again after it, so steering cannot drop its keys.
-/// A pod does not show which keys those are, so the node must meet all that the pod came with.
-fn key_of_runtime_class<'a>(pod: &'a Pod, node: &Node) -> Option<&'a str> {
-    let mut selector = pod.unsteered.node_selector.iter().filter(|_| pod.neighbours.has_runtime_class);
-    selector.find(|(key, value)| node.labels.get(*key) != Some(value)).map(|(key, _)| key.as_str())
-}
-
 fn domain<'a>(node: &'a Node, key: &str) -> Option<Domain<'a>> {
     node.labels.get_key_value(key)
 }
@@ -242,7 +233,6 @@ impl NoFit<'_> {
             }
             Obstacle::Taint(_) => "add a toleration for that taint to the policy",
             Obstacle::Volume(_) => "add a node that can reach the volume, or move the data to another volume",
-            Obstacle::RuntimeClass(_) => "add such a node, or if the RuntimeClass needs no such label, delete the pod",
             Obstacle::Contested(_) => "wait for the Pending pods to be placed, or add nodes",
             Obstacle::Closed => "uncordon or repair those nodes",
             Obstacle::BrokenClaim(_) => "restore the claim and its volume",
@@ -267,7 +257,6 @@ impl fmt::Display for NoFit<'_> {
                 Obstacle::Labels => write!(f, "not matching the selector or node affinity"),
                 Obstacle::Taint(key) => write!(f, "tainted {key}"),
                 Obstacle::Volume(claim) => write!(f, "out of reach of the volume of claim {claim}"),
-                Obstacle::RuntimeClass(key) => write!(f, "not matching {key}, which the pod's RuntimeClass may demand"),
                 Obstacle::Contested(resource) => write!(f, "short of {resource} once Pending pods are placed"),
                 Obstacle::Closed => write!(f, "cordoned or not Ready"),
                 Obstacle::BrokenClaim(claim) => {

@@ -14,6 +14,8 @@
 mod cause;
 mod cluster;
 mod constraints;
+pub mod control_plane;
+pub mod exempt;
 mod fit;
 mod gap;
 mod guard;

@@ -3,10 +3,9 @@
 use k8s_openapi::api::core::v1::{self as core, Toleration};
 
 use crate::Labels;
+use crate::exempt::{self, RUN_LEVEL};
 
 pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
-/// The label that marks the namespaces OpenShift needs in order to boot, and the values that do so.
-pub const RUN_LEVEL: (&str, [&str; 2]) = ("openshift.io/run-level", ["0", "1"]);
 /// OpenShift gives these a run level by name.
 const RUN_LEVEL_NAMES: [&str; 5] = ["default", "kube-public", "openshift", "openshift-infra", "openshift-node"];
 
@@ -53,13 +52,7 @@ impl Namespace {
 
     /// `patterns` are names, or prefixes that end in `*`.
     pub(crate) fn is_protected(&self, patterns: &[String], openshift: bool) -> bool {
-        let matches = |pattern: &String| match pattern.strip_suffix('*') {
-            Some(prefix) => self.name.starts_with(prefix),
-            None => self.name == *pattern,
-        };
-        self.name == "kube-system"
-            || patterns.iter().any(matches)
-            || self.labels.get(RUN_LEVEL.0).is_some_and(|level| RUN_LEVEL.1.contains(&level.as_str()))
+        exempt::is_protected(&self.name, self.labels.get(RUN_LEVEL.0).map(String::as_str), patterns)
             || (openshift && RUN_LEVEL_NAMES.contains(&self.name.as_str()))
     }
 }

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{self as core, PodSpec};
 
 use crate::neighbours::Neighbours;
 use crate::pool::Pool;
-use crate::{Constraints, Labels, Resources};
+use crate::{Constraints, Labels, Resources, exempt};
 
 /// The annotation that names the policy which steered a pod.
 pub const PLACED_BY: &str = "berth.dev/placed-by";
@@ -112,11 +112,8 @@ impl Pod {
 }
 
 fn is_exempt(owner: Option<&Owner>, labels: &Labels) -> bool {
-    let label = |key| labels.get(key).map(String::as_str);
-    owner.is_some_and(|owner| matches!(owner.kind.as_str(), "DaemonSet" | "Node" | "VirtualMachineInstance"))
-        || matches!(label("kubevirt.io"), Some("virt-launcher" | "hotplug-disk"))
-        || label("app") == Some("containerized-data-importer")
-        || matches!(label("cdi.kubevirt.io"), Some("importer" | "cdi-clone-source" | "cdi-upload-server"))
+    let kind = owner.map(|owner| owner.kind.as_str());
+    kind == Some("DaemonSet") || exempt::is_mirror_or_guest(kind, labels)
 }
 
 fn storage(spec: &PodSpec, disposable: &str) -> Storage {

@@ -9,7 +9,8 @@ use std::collections::BTreeSet;
 use berth_crds::selector::{Requirement, Selector, Test};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 
-use crate::namespace::{NAME_LABEL, RUN_LEVEL};
+use crate::exempt::RUN_LEVEL;
+use crate::namespace::NAME_LABEL;
 use crate::owners::Reach;
 use crate::target::Filter;
 use crate::{Cluster, Namespace, Policies};

@@ -41,6 +41,10 @@ impl<'a> Subject<'a> {
         if let Some((key, value)) = self.forced().find(contradicted) {
             return Err(Cause::NamespaceSelector { key, value });
         }
+        // Admission merges a RuntimeClass's selector in again after the webhook, and refuses a pod that contradicts it.
+        if let Some((key, value)) = self.runtime_keys(own).find(contradicted) {
+            return Err(Cause::RuntimeClass { key: key.clone(), value: value.clone() });
+        }
         let whitelist = &self.namespace.toleration_whitelist;
         let mut added = steered.tolerations.iter().skip(own.tolerations.len());
         if let Some(refused) = added.find(|it| !whitelist.is_empty() && !whitelist.iter().any(|wide| covers(wide, it)))
@@ -67,7 +71,8 @@ impl<'a> Subject<'a> {
 
     fn merged(&self, own: &Constraints) -> Constraints {
         let (mut steered, declared) = (own.clone(), self.intent.declared());
-        let is_forced = |key: &String| self.forced().any(|it| it.0 == key);
+        let is_forced =
+            |key: &String| self.forced().any(|it| it.0 == key) || self.runtime_keys(own).any(|it| it.0 == key);
         if declared.is_some_and(|it| it.node_selector.is_some()) {
             steered.node_selector.retain(|key, _| is_forced(key));
         } else if self.intent.strategy == Strategy::Replace {
@@ -81,6 +86,11 @@ impl<'a> Subject<'a> {
         }
         steered.merge(&self.intent.constraints);
         steered
+    }
+
+    /// The keys that may come from the pod's RuntimeClass. A pod does not show which do, so these are all of its own.
+    fn runtime_keys<'b>(&self, own: &'b Constraints) -> impl Iterator<Item = (&'b String, &'b String)> + use<'b> {
+        self.pod.neighbours.has_runtime_class.then_some(&own.node_selector).into_iter().flatten()
     }
 
     /// The selector that admission forces on every pod of the namespace.

@@ -205,8 +205,9 @@ impl<'a> Tally<'a> {
         let pinned = pod.constraints.include(&intent.constraints);
         let unlabelled = || intent.missing_labels(pod).next().is_some();
         let invalid = intent.declared().is_some_and(|declared| declared.invalid.is_some());
+        let unreadable = intent.declared().is_some_and(|declared| declared.unreadable);
         match cluster.node_of(pod) {
-            Some(node) if !intent.constraints.selects(node) => self.misplaced.push(subject),
+            Some(node) if unreadable || !intent.constraints.selects(node) => self.misplaced.push(subject),
             Some(_) if !pinned || unlabelled() || invalid => self.unpinned.push(subject),
             None if pod.unschedulable && !pinned => self.misplaced.push(subject),
             None if pod.unschedulable => {

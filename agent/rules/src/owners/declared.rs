@@ -25,6 +25,8 @@ pub(crate) struct Declared {
     pub labels: Labels,
     /// Why a pod with this declaration would be refused.
     pub invalid: Option<String>,
+    /// A field has the wrong type, so no node is known to be right.
+    pub unreadable: bool,
 }
 
 impl Declared {
@@ -32,7 +34,7 @@ impl Declared {
     pub(super) fn read(parent: &Value, path: &str, read: impl FnOnce(Fields) -> Result<Self, FieldError>) -> Self {
         let (mut declared, unreadable) = match read(Fields { parent, path }) {
             Ok(declared) => (declared, None),
-            Err(error) => (Self::default(), Some(error)),
+            Err(error) => (Self { unreadable: true, ..Self::default() }, Some(error)),
         };
         declared.invalid = unreadable.or(declared.validate(path).err()).map(|it| names::clip(&it.to_string(), 300));
         declared

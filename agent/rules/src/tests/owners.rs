@@ -218,3 +218,12 @@ fn outside_an_owners_namespace_the_webhook_sees_only_operator_pods() {
         assert_eq!(called.map(|scope| scope.annotation).collect::<Vec<_>>(), expected, "{name}");
     }
 }
+
+#[test]
+fn a_declaration_that_cannot_be_read_is_not_complied_with_and_moves_nothing() {
+    for spec in ["{nodeSelector: {role: infra}, labels: 7}", "{nodeSelector: {role: 7}}"] {
+        let Survey { reports, next } = hosted(spec).pair(&[HOSTED]).survey();
+        let found = (reports[0].compliant, &*reports[0].findings[0].reason, next);
+        assert_eq!(found, (false, "InvalidDeclaration", None), "{spec}");
+    }
+}

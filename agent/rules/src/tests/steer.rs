@@ -55,6 +55,24 @@ fn a_new_pod_gets_the_selector_that_the_strategy_and_its_namespace_allow() {
 }
 
 #[test]
+fn a_pod_with_a_runtime_class_keeps_its_keys_or_is_left_alone() {
+    let cases = [
+        ("Replace", "{zone: a}", Some("{zone: a, role: infra}")),
+        ("Replace", "{role: infra}", Some("{role: infra}")),
+        ("Replace", "{role: worker}", None),
+        ("Merge", "{role: worker}", None),
+    ];
+    for (strategy, own, expected) in cases {
+        let world = World::new().policy(&format!("{{strategy: {strategy}, whenUnsatisfiable: Pend}}"));
+        let spec = format!("spec: {{runtimeClassName: kata, nodeSelector: {own}}}");
+        let steered = world.admit(&pod("new", "", &[&spec]));
+        assert_eq!(steered.and_then(|pod| pod.spec?.node_selector), expected.map(yaml), "{strategy} {own}");
+        let survey = world.pair(&[&spec]).survey();
+        assert_eq!(survey.reports[0].findings[0].reason == "RuntimeClass", expected.is_none(), "{strategy} {own}");
+    }
+}
+
+#[test]
 fn some_pods_are_never_touched() {
     let mut world = World::new()
         .policy("targets: [{namespaces: {selector: {}}}]")
