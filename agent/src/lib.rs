@@ -52,7 +52,7 @@ async fn serve(options: Options, Process { client, health, election, starting }:
     // A task of its own, so that a long survey does not hold up the link. Dropping the set ends it.
     let mut labelling = tokio::task::JoinSet::new();
     labelling.spawn(labeller::run(labeller::Context {
-        client: client.clone(),
+        client: election.fenced(),
         namespace: namespace.clone(),
         limits: berth_labels::Limits {
             max_mode: enforce.max_mode,
@@ -63,8 +63,9 @@ async fn serve(options: Options, Process { client, health, election, starting }:
         authority: authority.clone(),
         reports: label_reports,
     }));
+    let fenced = election.fenced();
     let context =
-        enforce::Context { client, namespace, options: enforce, health, starting, leading, authority, reports };
+        enforce::Context { client, fenced, namespace, options: enforce, health, starting, leading, authority, reports };
     tokio::select! {
         // A lost Lease withdraws the authority to evict before enforcement runs again.
         biased;

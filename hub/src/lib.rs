@@ -3,6 +3,7 @@
 
 mod fleet;
 mod gateway;
+mod metrics;
 mod options;
 pub mod placement;
 mod policies;
@@ -11,7 +12,7 @@ mod v1alpha1;
 mod webhooks;
 mod write;
 
-use std::{process::ExitCode, sync::Arc};
+use std::{process::ExitCode, sync::Arc, time::Instant};
 
 use berth_crds::manifest;
 use berth_runtime::{
@@ -45,7 +46,7 @@ async fn serve(options: &Options, process: Process) -> anyhow::Result<()> {
     let endpoint = webhooks.endpoint();
     // A task of its own, so that a long scheduling run does not hold up the API server. Dropping the set ends it.
     let mut serving = tokio::task::JoinSet::new();
-    serving.spawn(webhooks.serve());
+    serving.spawn(webhooks.serve(process.health.clone()));
     let served = async { serving.join_next().await.transpose()?.unwrap_or(Ok(())) };
     tokio::try_join!(served, control(options, process, endpoint.as_ref())).map(drop)
 }
@@ -57,6 +58,7 @@ async fn control(options: &Options, process: Process, webhooks: Option<&Endpoint
     let fleet = Arc::new(Fleet::new(Index::new(replica.clone())));
     // The gateway becomes current only by its heartbeat, which starts after every watch has been announced.
     let agents = when(options.serves_agents(), async {
+        metrics::publish(&health, fleet.clone());
         let gateway = Gateway::new(&client, options, fleet.clone(), &replica, &health).await?;
         let (follow, leases) =
             (fleet::follow(&fleet, &client, options), Api::namespaced(client.clone(), &options.namespace));
@@ -67,20 +69,23 @@ async fn control(options: &Options, process: Process, webhooks: Option<&Endpoint
         }
     });
 
-    let placement = placement::Context::new(client.clone(), health.clone(), options.strict_ocm);
+    let fenced = election.fenced();
+    let placement = placement::Context::new(fenced.clone(), health.clone(), options.strict_ocm);
     let mass_loss = health.metric("hub_mass_loss", "1 while too many clusters are lost to taint any", Gauge::default());
     let lead = election.lead(&options.namespace, "berth-hub", || async {
         tokio::try_join!(
             when(options.runs(Controller::Placement), placement::run(&placement)),
-            when(options.runs(Controller::V1alpha1), v1alpha1::migrate(&client)),
-            when(options.runs(Controller::Registration), registration::run(&client, options, &fleet, &mass_loss)),
-            when(options.runs(Controller::Policies), policies::run(&client, &fleet)),
+            when(options.runs(Controller::V1alpha1), v1alpha1::migrate(&fenced)),
+            when(options.runs(Controller::Registration), registration::run(&fenced, options, &fleet, &mass_loss)),
+            when(options.runs(Controller::Policies), policies::run(&fenced, &fleet)),
         )
         .map(drop)
     });
     let started = async {
         when(options.serves_agents(), fleet.current().map(Ok)).await?;
         drop(starting);
+        let hears = || !options.serves_agents() || fleet.read().presence.awake_since(Instant::now()).is_some();
+        health.require("the API server", || async { hears() && client.apiserver_version().await.is_ok() }).await;
         Ok(())
     };
     tokio::try_join!(biased; agents, lead, started).map(drop)

@@ -1,7 +1,8 @@
 //! Elects one replica through a Lease.
 //!
 //! Every write of the Lease names the version that was read, and all waiting is timed on this process's monotonic
-//! clock. A leader that cannot renew stops its work well before another may take over.
+//! clock. A leader that cannot renew stops its work well before another may take over. Work on other
+//! threads learns of that a moment later, so it writes through a [fenced](Election::fenced) client.
 
 use std::{
     sync::{Arc, Mutex, PoisonError},
@@ -13,8 +14,15 @@ use k8s_openapi::{
     api::coordination::v1::{Lease, LeaseSpec},
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
-use kube::{Api, Client, api::ObjectMeta, api::PostParams};
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use kube::{Api, Client, api::ObjectMeta, api::PostParams, client::Body};
+use prometheus_client::metrics::gauge::Gauge;
+use serde_json::json;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, sleep_until, timeout},
+};
+
+use crate::{health::Health, watch::Key};
 
 /// How long a Lease must stand still before it is taken over.
 const EXPIRY: Duration = Duration::from_secs(10);
@@ -29,13 +37,29 @@ pub struct Election {
     client: Client,
     enabled: bool,
     identity: String,
-    /// The Lease as this replica last wrote it.
-    held: Arc<Mutex<Option<Lease>>>,
+    /// The Lease that may have this replica's name in it.
+    contested: Arc<Mutex<Option<Key>>>,
+    /// Until when this replica may write as the leader.
+    tenure: watch::Sender<Option<Instant>>,
+    retired: watch::Sender<bool>,
+    leader: Gauge,
+}
+
+/// One term of leadership, which ends when this is dropped.
+struct Term<'a>(&'a Election);
+
+impl Drop for Term<'_> {
+    fn drop(&mut self) {
+        self.0.tenure.send_replace(None);
+        self.0.leader.set(0);
+    }
 }
 
 impl Election {
-    pub(crate) fn new(client: Client, enabled: bool) -> Self {
-        Self { client, enabled, identity: crate::pki::random_hex(6), held: Arc::default() }
+    pub(crate) fn new(client: Client, enabled: bool, health: &Health) -> Self {
+        let (contested, tenure, retired) = Default::default();
+        let leader = health.metric("leader", "1 while this replica leads", Gauge::default());
+        Self { client, enabled, identity: crate::pki::random_hex(6), contested, tenure, retired, leader }
     }
 
     /// A name for this process that no other has had.
@@ -43,18 +67,73 @@ impl Election {
         &self.identity
     }
 
+    /// A client that reads at any time, but sends a write only while this replica leads.
+    pub fn fenced(&self) -> Client {
+        let election = self.clone();
+        let service = tower::service_fn(move |request: http::Request<Body>| {
+            let election = election.clone();
+            async move {
+                if request.method().is_safe() || election.may_write() {
+                    return election.client.send(request).await;
+                }
+                let (code, message) = (http::StatusCode::LOCKED, "not sent, because this replica does not lead");
+                let status =
+                    json!({"status": "Failure", "code": code.as_u16(), "reason": "NotLeader", "message": message});
+                let refusal = http::Response::builder().status(code).body(status.to_string().into_bytes().into());
+                refusal.map_err(kube::Error::HttpError)
+            }
+        });
+        Client::new(service, self.client.default_namespace())
+    }
+
+    fn may_write(&self) -> bool {
+        if self.enabled {
+            self.tenure.borrow().is_some_and(|end| Instant::now() < end)
+        } else {
+            !*self.retired.borrow()
+        }
+    }
+
+    /// Makes [`Self::lead`] drop its work, free the Lease and never stand again.
+    pub(crate) fn retire(&self) {
+        self.retired.send_replace(true);
+    }
+
     /// Runs `work` whenever this replica leads, and drops it the moment it does not. Returns when `work` does.
-    pub async fn lead<F>(&self, namespace: &str, name: &str, mut work: impl FnMut() -> F) -> anyhow::Result<()>
+    pub async fn lead<F>(&self, namespace: &str, name: &str, work: impl FnMut() -> F) -> anyhow::Result<()>
+    where
+        F: Future<Output = anyhow::Result<()>>,
+    {
+        let mut retired = self.retired.subscribe();
+        tokio::select! {
+            biased;
+            _ = retired.wait_for(|retired| *retired) => {}
+            outcome = self.stand(namespace, name, work) => return outcome,
+        }
+        self.resign().await;
+        std::future::pending().await
+    }
+
+    fn begin_term(&self) -> Term<'_> {
+        self.leader.set(1);
+        Term(self)
+    }
+
+    async fn stand<F>(&self, namespace: &str, name: &str, mut work: impl FnMut() -> F) -> anyhow::Result<()>
     where
         F: Future<Output = anyhow::Result<()>>,
     {
         if !self.enabled {
+            let _term = self.begin_term();
             return work().await;
         }
+        *self.contested.lock().unwrap_or_else(PoisonError::into_inner) =
+            Some(Key { namespace: namespace.into(), name: name.into() });
         let leases = Api::namespaced(self.client.clone(), namespace);
         loop {
             let since = self.acquire(&leases, name).await;
             tracing::info!(lease = name, "leading");
+            let _term = self.begin_term();
             tokio::select! {
                 // After a pause of the whole process, the tenure is checked before any work goes on.
                 biased;
@@ -94,6 +173,7 @@ impl Election {
     async fn keep(&self, leases: &Api<Lease>, name: &str, mut renewed: Instant) {
         let mut pause = RENEW;
         loop {
+            self.tenure.send_replace(Some(renewed + TENURE));
             let renewal = async {
                 sleep(pause).await;
                 let started = Instant::now();
@@ -134,10 +214,7 @@ impl Election {
             }
         };
         match written {
-            Ok(lease) => {
-                *self.held.lock().unwrap_or_else(PoisonError::into_inner) = Some(lease);
-                Ok(true)
-            }
+            Ok(_) => Ok(true),
             Err(kube::Error::Api(status)) if status.code == 409 => Ok(false),
             Err(error) => Err(error),
         }
@@ -145,12 +222,22 @@ impl Election {
 
     /// Frees the Lease, so that the next leader need not wait for it to expire.
     pub(crate) async fn resign(&self) {
-        let Some(lease) = self.held.lock().unwrap_or_else(PoisonError::into_inner).take() else { return };
-        let key = crate::watch::Key::of(&lease.metadata);
+        let Some(key) = self.contested.lock().unwrap_or_else(PoisonError::into_inner).clone() else { return };
         let leases = Api::namespaced(self.client.clone(), &key.namespace);
-        let freed = Lease { spec: Some(LeaseSpec::default()), ..lease };
+        let free = async {
+            while let Ok(lease) = leases.get(&key.name).await
+                && holder(&lease) == Some(&self.identity)
+            {
+                let freed = Lease { spec: Some(LeaseSpec::default()), ..lease };
+                match leases.replace(&key.name, &PostParams::default(), &freed).await {
+                    // A last renewal was still on its way.
+                    Err(kube::Error::Api(status)) if status.code == 409 => {}
+                    _ => break,
+                }
+            }
+        };
         // If this fails, the Lease expires by itself.
-        let _ = timeout(REQUEST, leases.replace(&key.name, &PostParams::default(), &freed)).await;
+        let _ = timeout(REQUEST, free).await;
     }
 }
 

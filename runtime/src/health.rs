@@ -1,17 +1,38 @@
-//! Serves `/healthz`, `/readyz` and `/metrics`. A process is ready when no part of it is still starting.
+//! Serves `/healthz`, `/readyz` and `/metrics`. A process is ready when no part of it waits for anything.
 
 use std::{
     net::SocketAddr,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
 };
 
 use anyhow::Context;
-use axum::{Router, extract::State, http::StatusCode, http::header, response::IntoResponse, routing::get};
+use axum::{
+    Router,
+    extract::{Request, State},
+    http::{StatusCode, header},
+    middleware::{Next, from_fn},
+    response::IntoResponse,
+    routing::get,
+};
 use prometheus_client::{
     encoding::text::encode,
+    metrics::{family::Family, gauge::Gauge, histogram::Histogram},
     registry::{Metric, Registry},
 };
-use tokio::net::TcpListener;
+use tokio::{
+    net::TcpListener,
+    time::{sleep, timeout},
+};
+
+const CHECK_DEADLINE: Duration = Duration::from_secs(3);
+const RECHECK_PASSING: Duration = Duration::from_secs(2);
+const RECHECK_FAILING: Duration = Duration::from_millis(250);
+/// In seconds. The API server waits 3 s for a pod's answer.
+const LATENCY_BUCKETS: [f64; 11] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5];
+
+/// A metric with one label, whose values must come from a short, fixed list.
+pub type Labelled<M> = Family<[(&'static str, String); 1], M>;
 
 #[derive(Clone)]
 pub struct Health(Arc<Mutex<Shared>>);
@@ -19,6 +40,8 @@ pub struct Health(Arc<Mutex<Shared>>);
 struct Shared {
     pending: Vec<&'static str>,
     registry: Registry,
+    ready: Gauge,
+    refreshers: Vec<Arc<dyn Fn() + Send + Sync>>,
 }
 
 /// Keeps the process unready until it is dropped.
@@ -30,7 +53,9 @@ pub struct Pending {
 
 impl Default for Health {
     fn default() -> Self {
-        Self(Arc::new(Mutex::new(Shared { pending: Vec::new(), registry: Registry::with_prefix("berth") })))
+        let (mut registry, ready) = (Registry::with_prefix("berth"), Gauge::default());
+        registry.register("ready", "1 while /readyz succeeds", ready.clone());
+        Self(Arc::new(Mutex::new(Shared { pending: Vec::new(), registry, ready, refreshers: Vec::new() })))
     }
 }
 
@@ -44,10 +69,40 @@ impl Health {
         Pending { health: self.clone(), task }
     }
 
+    /// Keeps the process unready whenever `check` fails or hangs. It never returns.
+    pub async fn require<F: Future<Output = bool>>(&self, task: &'static str, check: impl Fn() -> F) {
+        let mut pending = None;
+        loop {
+            let passes = timeout(CHECK_DEADLINE, check()).await.unwrap_or(false);
+            pending = pending.or_else(|| (!passes).then(|| self.pending(task))).filter(|_| !passes);
+            sleep(if passes { RECHECK_PASSING } else { RECHECK_FAILING }).await;
+        }
+    }
+
     /// Publishes `metric` as `berth_<name>`. Call it once for each name.
     pub fn metric<M: Metric + Clone>(&self, name: &str, help: &str, metric: M) -> M {
         self.lock().registry.register(name, help, metric.clone());
         metric
+    }
+
+    /// Runs `refresh` before each scrape, for gauges that are read off other state.
+    pub fn before_scrape(&self, refresh: impl Fn() + Send + Sync + 'static) {
+        self.lock().refreshers.push(Arc::new(refresh));
+    }
+
+    /// Times the answers of these webhooks. Their paths become label values, so none may have a wildcard.
+    pub fn timed(&self, webhooks: Router) -> Router {
+        let latency = Labelled::<Histogram>::new_with_constructor(|| Histogram::new(LATENCY_BUCKETS));
+        let latency = self.metric("webhook_duration_seconds", "How long a webhook took to answer", latency);
+        webhooks.route_layer(from_fn(move |request: Request, next: Next| {
+            let (latency, started) = (latency.clone(), Instant::now());
+            async move {
+                let labels = [("path", request.uri().path().to_owned())];
+                let response = next.run(request).await;
+                latency.get_or_create(&labels).observe(started.elapsed().as_secs_f64());
+                response
+            }
+        }))
     }
 
     pub(crate) async fn serve(self, address: SocketAddr) -> anyhow::Result<()> {
@@ -75,7 +130,10 @@ async fn ready(State(health): State<Health>) -> (StatusCode, String) {
 }
 
 async fn metrics(State(health): State<Health>) -> Result<impl IntoResponse, StatusCode> {
-    let mut text = String::new();
-    encode(&mut text, &health.lock().registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    let refreshers = health.lock().refreshers.clone();
+    refreshers.iter().for_each(|refresh| refresh());
+    let (mut text, shared) = (String::new(), health.lock());
+    shared.ready.set(shared.pending.is_empty().into());
+    encode(&mut text, &shared.registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
 }

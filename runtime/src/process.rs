@@ -5,9 +5,11 @@ use std::{
     net::SocketAddr,
     path::PathBuf,
     process::ExitCode,
+    time::Duration,
 };
 
 use anyhow::Context;
+use berth_crds::duration;
 use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig},
@@ -32,6 +34,18 @@ pub struct Options {
     /// Elect one replica to write. Turn it off only when a single replica runs
     #[arg(long, default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub leader_elect: bool,
+    /// How log lines are written to standard error
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
+    /// How long to keep answering after SIGTERM, while traffic moves to other replicas
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = duration::parse)]
+    pub drain: Duration,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
 /// What every server is given.
@@ -52,7 +66,11 @@ pub fn install_crypto() {
 /// Runs `server` until it fails or the process is told to stop. `RUST_LOG` sets the log level.
 pub async fn run(options: &Options, server: impl AsyncFnOnce(Process) -> anyhow::Result<()>) -> ExitCode {
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info,kube_client=off"));
-    tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr).with_ansi(stderr().is_terminal()).init();
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr);
+    match options.log_format {
+        LogFormat::Text => log.with_ansi(stderr().is_terminal()).init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
     install_crypto();
     match supervise(options, server).await {
         Ok(()) => ExitCode::SUCCESS,
@@ -66,7 +84,8 @@ pub async fn run(options: &Options, server: impl AsyncFnOnce(Process) -> anyhow:
 async fn supervise(options: &Options, server: impl AsyncFnOnce(Process) -> anyhow::Result<()>) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let client = connect(options).await.context("cannot reach Kubernetes; check --kubeconfig")?;
-    let (health, election) = (Health::default(), Election::new(client.clone(), options.leader_elect));
+    let health = Health::default();
+    let election = Election::new(client.clone(), options.leader_elect, &health);
     let starting = health.pending("start-up");
     let process = Process { client, health: health.clone(), election: election.clone(), starting };
     let probes = async {
@@ -75,13 +94,20 @@ async fn supervise(options: &Options, server: impl AsyncFnOnce(Process) -> anyho
             None => std::future::pending().await,
         }
     };
+    let drain = async {
+        terminate.recv().await;
+        let _draining = health.pending("the process to exit");
+        tracing::info!(seconds = options.drain.as_secs_f64(), "draining");
+        election.retire();
+        // A second signal cuts the drain short.
+        let _ = tokio::time::timeout(options.drain, terminate.recv()).await;
+    };
     let outcome = tokio::select! {
         outcome = server(process) => outcome,
         outcome = probes => outcome,
-        _ = terminate.recv() => Ok(()),
+        () = drain => Ok(()),
         _ = interrupt.recv() => Ok(()),
     };
-    let _stopping = health.pending("the process to exit");
     // The server has been dropped, so the next leader cannot overlap with it.
     election.resign().await;
     outcome

@@ -44,6 +44,8 @@ pub struct Options {
 /// What enforcement runs with, on every replica. The CRDs and the agent's namespace exist.
 pub struct Context {
     pub client: Client,
+    /// Writes only while this replica leads.
+    pub fenced: Client,
     /// The agent's own namespace.
     pub namespace: String,
     pub options: Options,
@@ -58,12 +60,12 @@ pub struct Context {
 }
 
 pub async fn run(context: Context) -> anyhow::Result<()> {
-    let Context { client, namespace, options, health, starting, leading, authority, reports } = context;
+    let Context { client, fenced, namespace, options, health, starting, leading, authority, reports } = context;
     let server = webhook::Server::bind(&client, &namespace, "berth-agent", &options.webhook).await?;
     let view = View::new(options.protect_namespaces.into_iter().chain([namespace]).collect());
     let feed = Feed::new(client.clone(), view.clone(), options.max_mode);
     let registrar = Registrar::new(client.clone(), server.endpoint.clone());
-    let mover = Mover::new(client.clone(), registrar.clone(), authority.clone(), leading.clone(), &health);
+    let mover = Mover::new(fenced, registrar.clone(), authority.clone(), leading.clone(), &health);
     let (scopes, proof) = (watch::channel(None), watch::channel(None));
     let engine =
         Engine::new(feed, mover, engine::Ports { leading, authority, scopes: scopes.0, proof: proof.1, reports });

@@ -33,7 +33,7 @@ type Answer = Result<Json<AdmissionReview<DynamicObject>>, StatusCode>;
 pub fn routes(client: Client, view: View, health: &Health) -> Router {
     let steered = health.metric("pods_steered", "New pods that the webhook changed", Counter::default());
     let routes = Router::new().route(PODS_PATH, post(pods)).route(PROBE_PATH, post(probe));
-    routes.with_state(Steering { client, view, steered })
+    health.timed(routes.with_state(Steering { client, view, steered }))
 }
 
 async fn pods(State(steering): State<Steering>, Json(review): Json<AdmissionReview<core::Pod>>) -> Answer {

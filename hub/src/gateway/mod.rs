@@ -20,7 +20,7 @@ use berth_runtime::{
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client, api::Patch};
-use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
 use tokio::{sync::Semaphore, time::timeout};
 use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 use tonic::{Request, Response, Status, Streaming};
@@ -43,6 +43,7 @@ pub struct Gateway {
     replica: String,
     writes: Semaphore,
     streams: Gauge,
+    joins_refused: Counter,
 }
 
 /// The cause is logged and not sent, since the caller may be anyone.
@@ -76,6 +77,7 @@ impl Gateway {
             replica: replica.into(),
             writes: Semaphore::new(CONCURRENT_WRITES),
             streams: health.metric("hub_streams", "Agents' streams that this replica serves", Gauge::default()),
+            joins_refused: health.metric("hub_joins_refused", "Joins that this replica refused", Counter::default()),
         })
     }
 
@@ -135,7 +137,8 @@ impl hub_server::Hub for Service {
         let request = request.into_inner();
         let key = pki::key_fingerprint(&requested_key(&request.certificate_request)?);
         let join = self.0.register((&request.token_id, &request.token_secret), &request.cluster, &key);
-        let cluster = timeout(write::DEADLINE, join).await.map_err(unavailable)??;
+        let cluster = timeout(write::DEADLINE, join).await.map_err(unavailable)?;
+        let cluster = cluster.inspect_err(|_| _ = self.0.joins_refused.inc())?;
         Ok(Response::new(v1::JoinResponse { cluster }))
     }
 

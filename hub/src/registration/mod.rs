@@ -9,7 +9,7 @@ use std::{collections::HashMap, time::Duration, time::Instant};
 use anyhow::Context;
 use berth_crds::ocm::{CLUSTER_NAME_LABEL, ManagedClusterSet};
 use berth_runtime::store;
-pub use health::health_taint;
+pub use health::{AVAILABLE, health_taint, is_health_taint};
 use jiff::Timestamp;
 use kube::{Api, Client, ResourceExt, api::PostParams};
 use prometheus_client::metrics::gauge::Gauge;

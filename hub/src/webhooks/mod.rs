@@ -7,6 +7,7 @@ pub mod admission;
 
 use axum::Router;
 use berth_runtime::{
+    health::Health,
     store,
     webhook::{Endpoint, Server},
 };
@@ -29,8 +30,8 @@ impl Webhooks {
         self.0.as_ref().map(|(server, _)| server.endpoint.clone())
     }
 
-    pub async fn serve(self) -> anyhow::Result<()> {
+    pub async fn serve(self, health: Health) -> anyhow::Result<()> {
         let Some((server, routes)) = self.0 else { return Ok(()) };
-        server.serve(routes).await
+        server.serve(health.timed(routes)).await
     }
 }
