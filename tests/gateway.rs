@@ -142,7 +142,16 @@ async fn each_agent_gets_and_writes_only_its_own_cluster() {
     of_b.report("still heard".into()).await;
     eventually_eq("b's report", "still heard", async || reported("b").await).await;
 
+    let stranger = Agent::with(a.token.clone()).hub().await;
     streams_end_with_their_right(&fleet, a, of_b).await;
+
+    eventually("a flood of joins to be refused", async || {
+        let flood = (0..200).map(async |_| stranger.clone().join(v1::JoinRequest::default()).await);
+        let codes = Vec::from_iter(futures::future::join_all(flood).await.into_iter().map(|it| it.unwrap_err().code()));
+        anyhow::ensure!(codes.contains(&Code::ResourceExhausted), "{codes:?}");
+        Ok(())
+    })
+    .await;
 }
 
 async fn joins_take_nothing_that_is_taken(fleet: &Fleet, a: &Agent) {

@@ -1,5 +1,6 @@
 //! End-to-end tests, one module per scenario, on real control planes.
 
+mod certificates;
 mod crds;
 mod demo;
 mod eviction;

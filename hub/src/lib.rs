@@ -88,7 +88,19 @@ async fn control(options: &Options, process: Process, webhooks: Option<&Endpoint
         health.require("the API server", || async { hears() && client.apiserver_version().await.is_ok() }).await;
         Ok(())
     };
-    tokio::try_join!(biased; agents, lead, started).map(drop)
+    tokio::try_join!(biased; agents, lead, started, follow_ca(&client, options, webhooks.cloned())).map(drop)
+}
+
+/// Registers the webhooks anew whenever their CA is replaced.
+async fn follow_ca(client: &Client, options: &Options, webhooks: Option<Endpoint>) -> anyhow::Result<()> {
+    let Some(mut endpoint) = webhooks else { return Ok(()) };
+    loop {
+        endpoint.changed().await;
+        while let Err(error) = prepare(client, options, Some(&endpoint)).await {
+            tracing::warn!("cannot register the new CA: {error:#}; trying again");
+            tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+        }
+    }
 }
 
 /// Creates what the chosen controllers need, and nothing else.

@@ -1,5 +1,6 @@
 //! What the hub and the agent both need in order to run: watches, certificates, TLS, election, health and start-up.
 
+pub mod authority;
 pub mod election;
 pub mod health;
 pub mod install;

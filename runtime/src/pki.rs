@@ -16,7 +16,11 @@ use time::OffsetDateTime;
 
 /// Certificates start this long before they are made, for peers whose clocks are behind.
 const BACKDATE: Duration = Duration::from_hours(24);
-const AUTHORITY_LIFETIME: Duration = Duration::from_hours(10 * 365 * 24);
+const AUTHORITY_LIFETIME: Duration = Duration::from_hours(3 * 365 * 24);
+/// How long a CA vouches for its successor. A peer may be away for longer than either lasts.
+const ENDORSEMENT: Duration = Duration::from_hours(30 * 365 * 24);
+/// The CA and its five predecessors. TLS libraries follow no longer chain.
+const GENERATIONS: usize = 6;
 const SERVER_LIFETIME: Duration = Duration::from_hours(7 * 24);
 /// How often a server should replace its certificate.
 pub const SERVER_RENEWAL: Duration = Duration::from_hours(1);
@@ -88,19 +92,65 @@ impl AgentIdentity {
     }
 }
 
+/// A CA. Each signs its successor, and servers show that lineage, so a peer that trusts an earlier one trusts this.
 pub struct Authority {
     pem: String,
+    /// In PEM, newest first: this CA as its predecessor signed it, then that one likewise. Empty for the first.
+    lineage_pem: String,
+    /// The same in DER. For the first CA, its own certificate.
+    lineage: Vec<CertificateDer<'static>>,
     certificate: CertificateDer<'static>,
     issuer: Issuer<'static, KeyPair>,
 }
 
 impl Authority {
     pub fn generate(name: &str, now: Timestamp) -> anyhow::Result<Self> {
+        Self::generate_for(name, now, AUTHORITY_LIFETIME)
+    }
+
+    pub fn generate_for(name: &str, now: Timestamp, lifetime: Duration) -> anyhow::Result<Self> {
         let key = KeyPair::generate()?;
-        let mut params = params(name, now, AUTHORITY_LIFETIME)?;
-        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        Self::from_pem(&params.self_signed(&key)?.pem(), &key.serialize_pem())
+        Self::from_pem(&authority_params(name, &key, now, lifetime)?.self_signed(&key)?.pem(), &key.serialize_pem())
+    }
+
+    pub fn successor(&self, name: &str, now: Timestamp, lifetime: Duration) -> anyhow::Result<Self> {
+        let next = Self::generate_for(name, now, lifetime)?;
+        let key = next.issuer.key();
+        let endorsed = authority_params(name, key, now, ENDORSEMENT)?.signed_by(key, &self.issuer)?.pem();
+        let earlier = if self.lineage_pem.is_empty() { &self.pem } else { &self.lineage_pem };
+        let kept: String = earlier.split_inclusive("-----END CERTIFICATE-----\n").take(GENERATIONS - 1).collect();
+        next.with_lineage(&(endorsed + &kept))
+    }
+
+    pub fn with_lineage(mut self, pem: &str) -> anyhow::Result<Self> {
+        if !pem.is_empty() {
+            self.lineage = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<_, _>>()?;
+            self.lineage_pem = pem.into();
+        }
+        Ok(self)
+    }
+
+    /// Whether two thirds of its own lifetime, or of `lifetime` if that is shorter, have passed.
+    pub fn is_due(&self, now: Timestamp, lifetime: Duration) -> bool {
+        let Ok((_, parsed)) = x509_parser::parse_x509_certificate(&self.certificate) else { return true };
+        let made = parsed.validity().not_before.timestamp() + BACKDATE.as_secs() as i64;
+        let lasts = (parsed.validity().not_after.timestamp() - made).min(lifetime.as_secs() as i64);
+        now.as_second() >= made + lasts * 2 / 3
+    }
+
+    /// This CA and its predecessor, whose certificates other replicas and agents may still be using.
+    pub fn trusted(&self) -> &[CertificateDer<'static>] {
+        &self.lineage[..self.lineage.len().min(2)]
+    }
+
+    /// What an API server should trust, in PEM.
+    pub fn bundle_pem(&self) -> String {
+        let predecessor = self.lineage_pem.split_inclusive("-----END CERTIFICATE-----\n").nth(1);
+        [&self.pem, predecessor.unwrap_or_default()].concat()
+    }
+
+    pub fn lineage_pem(&self) -> &str {
+        &self.lineage_pem
     }
 
     pub fn from_pem(certificate: &str, key: &str) -> anyhow::Result<Self> {
@@ -110,7 +160,8 @@ impl Authority {
             certificate_fingerprint(&der) == Some(key_fingerprint(&key)),
             "the key is not the certificate's"
         );
-        Ok(Self { pem: certificate.into(), issuer: Issuer::from_ca_cert_der(&der, key)?, certificate: der })
+        let (issuer, lineage) = (Issuer::from_ca_cert_der(&der, key)?, vec![der.clone()]);
+        Ok(Self { pem: certificate.into(), lineage_pem: String::new(), lineage, issuer, certificate: der })
     }
 
     pub fn certificate(&self) -> &CertificateDer<'static> {
@@ -129,14 +180,14 @@ impl Authority {
         key_fingerprint(self.issuer.key())
     }
 
-    /// A new key and certificate for a server with these DNS names or addresses. The chain ends in the authority.
+    /// A new key and certificate for a server with these DNS names or addresses. The chain ends in the lineage.
     pub fn issue_server(&self, hosts: &[String], now: Timestamp) -> anyhow::Result<Credential> {
         let key = KeyPair::generate()?;
         let mut params = params("berth", now, SERVER_LIFETIME)?;
         params.subject_alt_names = CertificateParams::new(hosts)?.subject_alt_names;
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let leaf = params.signed_by(&key, &self.issuer)?;
-        Ok(Credential::new(vec![leaf.into(), self.certificate.clone()], &key))
+        Ok(Credential::new([&[leaf.into()], &self.lineage[..]].concat(), &key))
     }
 
     /// A certificate that is good only as a client, so an agent cannot pose as the hub.
@@ -152,6 +203,19 @@ impl Authority {
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
         Ok(params.signed_by(key, &self.issuer)?.into())
     }
+}
+
+fn authority_params(
+    name: &str,
+    key: &KeyPair,
+    now: Timestamp,
+    lifetime: Duration,
+) -> anyhow::Result<CertificateParams> {
+    // Chains are built by name, so each generation needs its own.
+    let mut params = params(&format!("{name}-{}", &key_fingerprint(key)[..8]), now, lifetime)?;
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+    Ok(params)
 }
 
 fn params(name: &str, now: Timestamp, lifetime: Duration) -> anyhow::Result<CertificateParams> {
@@ -188,6 +252,16 @@ mod tests {
         );
         let (_, parsed) = x509_parser::parse_x509_certificate(&issued).unwrap();
         assert!(!parsed.is_ca() && parsed.subject_alternative_name().unwrap().is_none());
+    }
+
+    #[test]
+    fn a_ca_is_due_after_two_thirds_of_the_shorter_lifetime() {
+        let (made, secs) = (Timestamp::from_second(1_800_000_000).unwrap(), Duration::from_secs);
+        let authority = Authority::generate_for("test", made, secs(90)).unwrap();
+        for (age, setting, due) in [(59, 90, false), (60, 90, true), (60, 9000, true), (19, 30, false), (20, 30, true)]
+        {
+            assert_eq!(authority.is_due(made + secs(age), secs(setting)), due, "{age} s of {setting} s");
+        }
     }
 
     #[test]

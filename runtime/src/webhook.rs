@@ -1,6 +1,6 @@
 //! Serves admission and conversion webhooks with a certificate of their own, and says how to register them.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{net::SocketAddr, time::Duration};
 
 use anyhow::{Context, bail};
 use axum::{Router, extract::DefaultBodyLimit, http::Uri};
@@ -11,8 +11,7 @@ use k8s_openapi::{
 use kube::Client;
 
 use crate::{
-    pki::Authority,
-    store,
+    authority,
     tls::{self, Protocol},
 };
 
@@ -31,12 +30,21 @@ pub struct Options {
     /// The https URL at which the API server reaches this process, when it runs outside the cluster
     #[arg(long, value_name = "URL", conflicts_with = "webhook_service")]
     pub webhook_url: Option<Uri>,
+    /// How long each of this server's CAs lasts. It is replaced after two thirds of that
+    #[arg(long, value_name = "DURATION", default_value = "26280h", value_parser = ca_lifetime)]
+    pub ca_lifetime: Duration,
+}
+
+fn ca_lifetime(text: &str) -> anyhow::Result<Duration> {
+    let lifetime = berth_crds::duration::parse(text)?;
+    anyhow::ensure!(lifetime >= Duration::from_secs(15), "replicas need time to follow; use 15s or more");
+    Ok(lifetime)
 }
 
 /// How the API server reaches and trusts this process.
 #[derive(Clone)]
 pub struct Endpoint {
-    authority: Arc<Authority>,
+    authority: authority::Current,
     route: Route,
 }
 
@@ -47,9 +55,16 @@ enum Route {
 }
 
 impl Endpoint {
+    /// Resolves when the CA has been replaced since this last resolved. Every registration must then be made anew.
+    pub async fn changed(&mut self) {
+        if self.authority.changed().await.is_err() {
+            std::future::pending().await
+        }
+    }
+
     /// The `clientConfig` of a webhook at `path`, such as `/pods`.
     pub fn client_config(&self, path: &str) -> WebhookClientConfig {
-        let ca_bundle = Some(ByteString(self.authority.certificate_pem().into()));
+        let ca_bundle = Some(ByteString(self.authority.borrow().bundle_pem().into()));
         match self.route.clone() {
             Route::Url(base) => WebhookClientConfig { ca_bundle, service: None, url: Some(base + path) },
             Route::Service { namespace, name } => {
@@ -80,7 +95,8 @@ impl Server {
                 (Route::Service { namespace: namespace.into(), name: name.into() }, format!("{name}.{namespace}.svc"))
             }
         };
-        let authority = Arc::new(store::authority(client, namespace, &format!("{component}-webhook-ca")).await?);
+        let authority =
+            authority::keep(client, namespace, &format!("{component}-webhook-ca"), options.ca_lifetime).await?;
         let server = tls::Server { authority: authority.clone(), hosts: vec![host], protocol: Protocol::Webhook };
         let listener = server.listen(options.webhook_listen).await.context("check --webhook-listen")?;
         Ok(Self { endpoint: Endpoint { authority, route }, listener })

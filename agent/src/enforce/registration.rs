@@ -55,6 +55,7 @@ impl Registrar {
 
     /// Keeps the registration as `wanted` says, and leaves it alone while that is `None`.
     pub async fn run(self, mut wanted: watch::Receiver<Option<Scopes>>, proofs: watch::Sender<Option<Proof>>) {
+        let mut endpoint = self.endpoint.clone();
         loop {
             let scopes = wanted.borrow_and_update().clone();
             let keep = async {
@@ -66,6 +67,7 @@ impl Registrar {
             };
             tokio::select! {
                 () = keep => {}
+                () = endpoint.changed() => {}
                 changed = wanted.changed() => if changed.is_err() { return std::future::pending().await },
             }
         }

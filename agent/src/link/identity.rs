@@ -179,12 +179,16 @@ impl Identity {
                 v1::CertifyRequest { cluster: member.cluster.clone(), certificate_request: pki::request(&key)? };
             let mut hub = super::dial(&member.address, &member.ca_fingerprint, None).await?;
             let answer = timeout(REQUEST, hub.certify(request)).await.context("the hub does not answer")?;
-            let v1::CertifyResponse { certificate, lifetime_seconds } = answer.map_err(explain)?.into_inner();
+            let v1::CertifyResponse { certificate, lifetime_seconds, ca_fingerprint } =
+                answer.map_err(explain)?.into_inner();
             if certificate.is_empty() {
                 if !std::mem::replace(&mut self.told_to_wait, true) {
                     tracing::info!("waiting to be accepted; run `berth accept {}` on the hub", member.cluster);
                 }
                 return Ok(None);
+            }
+            if !ca_fingerprint.is_empty() {
+                member.ca_fingerprint = ca_fingerprint;
             }
             let renew_at = Timestamp::now().checked_add(Duration::from_secs(lifetime_seconds) / 3 * 2)?;
             member.certificate = Some(Certificate { data: BASE64_STANDARD.encode(certificate), renew_at });

@@ -4,6 +4,7 @@ mod admit;
 mod down;
 mod join;
 pub mod pin;
+mod rate;
 pub mod replica;
 mod session;
 mod up;
@@ -13,9 +14,9 @@ use std::{convert::Infallible, fmt::Display, sync::Arc, time::Duration};
 use anyhow::Context;
 use berth_proto::v1::{self, hub_server};
 use berth_runtime::{
+    authority,
     health::{Health, Pending},
-    pki::{self, Authority},
-    store, tls, token,
+    pki, store, tls, token,
 };
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -39,7 +40,8 @@ pub struct Gateway {
     client: Client,
     options: Options,
     fleet: Arc<Fleet>,
-    authority: Arc<Authority>,
+    authority: authority::Current,
+    joins: std::sync::Mutex<rate::Rate>,
     replica: String,
     writes: Semaphore,
     streams: Gauge,
@@ -52,6 +54,28 @@ fn unavailable(error: impl Display) -> Status {
     Status::unavailable("the hub cannot use its API server; if this lasts, see the hub's log")
 }
 
+/// Writes down what new join tokens must point at.
+async fn publish(client: &Client, options: &Options, authority: &authority::Current) -> anyhow::Result<()> {
+    let fingerprint = authority.borrow().fingerprint();
+    let mut data = std::collections::BTreeMap::from([(token::FINGERPRINT_KEY.into(), fingerprint)]);
+    data.extend(options.gateway_address.clone().map(|address| (token::ADDRESS_KEY.into(), address)));
+    let name = token::GATEWAY_CONFIG_MAP;
+    let published = ConfigMap { metadata: store::named(name), data: Some(data), ..ConfigMap::default() };
+    let maps = Api::<ConfigMap>::namespaced(client.clone(), &options.namespace);
+    let written = maps.patch(name, &write::apply(), &Patch::Apply(published)).await;
+    written.map(drop).with_context(|| format!("cannot write the ConfigMap {name}"))
+}
+
+/// Publishes each new CA. Tokens that name an earlier one work too, so a failure only needs to be logged.
+async fn republish(client: Client, options: Options, mut authority: authority::Current) -> Infallible {
+    while authority.changed().await.is_ok() {
+        if let Err(error) = publish(&client, &options, &authority).await {
+            tracing::warn!("{error:#}");
+        }
+    }
+    std::future::pending().await
+}
+
 impl Gateway {
     /// Loads or makes the CA, and publishes what join tokens need.
     pub async fn new(
@@ -61,15 +85,10 @@ impl Gateway {
         replica: &str,
         health: &Health,
     ) -> anyhow::Result<Self> {
-        let authority = Arc::new(store::authority(client, &options.namespace, "berth-ca").await?);
-        let mut data = std::collections::BTreeMap::from([(token::FINGERPRINT_KEY.into(), authority.fingerprint())]);
-        data.extend(options.gateway_address.clone().map(|address| (token::ADDRESS_KEY.into(), address)));
-        let name = token::GATEWAY_CONFIG_MAP;
-        let published = ConfigMap { metadata: store::named(name), data: Some(data), ..ConfigMap::default() };
-        let maps = Api::<ConfigMap>::namespaced(client.clone(), &options.namespace);
-        let written = maps.patch(name, &write::apply(), &Patch::Apply(published)).await;
-        written.with_context(|| format!("cannot write the ConfigMap {name}"))?;
+        let authority = authority::keep(client, &options.namespace, "berth-ca", options.webhook.ca_lifetime).await?;
+        publish(client, options, &authority).await?;
         Ok(Self {
+            joins: Default::default(),
             client: client.clone(),
             options: options.clone(),
             fleet,
@@ -88,6 +107,7 @@ impl Gateway {
         let listener = server.listen(self.options.gateway_listen).await.context("check --gateway-listen")?;
         tracing::info!(address = %listener.address, "serving agents");
         drop(starting);
+        let republish = republish(self.client.clone(), self.options.clone(), self.authority.clone());
         let service = hub_server::HubServer::new(Service(Arc::new(self)));
         let served = tonic::transport::Server::builder()
             .http2_keepalive_interval(Some(Duration::from_secs(20)))
@@ -97,7 +117,10 @@ impl Gateway {
                 service.max_decoding_message_size(berth_proto::MAX_AGENT_MESSAGE),
                 ReceiverStream::new(listener.connections).map(Ok::<_, Infallible>),
             );
-        Ok(served.await?)
+        tokio::select! {
+            served = served => Ok(served?),
+            never = republish => match never {},
+        }
     }
 
     /// The UID of the cluster that `key` speaks for. It waits for up to `patience` for the cluster to be accepted.
@@ -134,6 +157,9 @@ impl hub_server::Hub for Service {
     type OpenStream = ReceiverStream<Result<v1::Update, Status>>;
 
     async fn join(&self, request: Request<v1::JoinRequest>) -> Result<Response<v1::JoinResponse>, Status> {
+        if !self.0.joins.lock().is_ok_and(|mut rate| rate.allows(std::time::Instant::now())) {
+            return Err(Status::resource_exhausted("more than 20 agents a second are trying to join; try again"));
+        }
         let request = request.into_inner();
         let key = pki::key_fingerprint(&requested_key(&request.certificate_request)?);
         let join = self.0.register((&request.token_id, &request.token_secret), &request.cluster, &key);
@@ -150,9 +176,14 @@ impl hub_server::Hub for Service {
             verdict => verdict?,
         };
         let lifetime = gateway.options.certificate_lifetime;
-        let issued = gateway.authority.issue_agent(&key, (&cluster, &uid), Timestamp::now(), lifetime);
+        let authority = gateway.authority.borrow().clone();
+        let issued = authority.issue_agent(&key, (&cluster, &uid), Timestamp::now(), lifetime);
         let certificate = issued.map_err(|error| Status::internal(format!("cannot sign: {error:#}")))?.to_vec();
-        Ok(Response::new(v1::CertifyResponse { certificate, lifetime_seconds: lifetime.as_secs() }))
+        Ok(Response::new(v1::CertifyResponse {
+            certificate,
+            lifetime_seconds: lifetime.as_secs(),
+            ca_fingerprint: authority.fingerprint(),
+        }))
     }
 
     async fn open(&self, request: Request<Streaming<v1::AgentState>>) -> Result<Response<Self::OpenStream>, Status> {

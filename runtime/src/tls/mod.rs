@@ -1,6 +1,7 @@
 //! TLS for the gateway and the webhooks: serving with certificates that change, and dialling a pinned authority.
 
 mod pinned;
+mod proxy;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -12,11 +13,11 @@ use rustls::{RootCertStore, ServerConfig, server::WebPkiClientVerifier};
 use tokio::{
     net::{TcpListener, TcpStream},
     sync::{Semaphore, mpsc},
-    time::{interval, sleep, timeout},
+    time::{sleep, timeout},
 };
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
-use crate::pki::{self, Authority};
+use crate::{authority, pki};
 
 const HANDSHAKE: Duration = Duration::from_secs(10);
 /// Further connections wait in the kernel's queue.
@@ -24,7 +25,7 @@ const MAX_HANDSHAKES: usize = 1024;
 
 /// What a server is and whom it talks to.
 pub struct Server {
-    pub authority: Arc<Authority>,
+    pub authority: authority::Current,
     /// The names and addresses in its certificate.
     pub hosts: Vec<String>,
     pub protocol: Protocol,
@@ -39,26 +40,27 @@ pub enum Protocol {
 }
 
 impl Server {
-    fn config(&self) -> anyhow::Result<Arc<ServerConfig>> {
+    fn config(&mut self) -> anyhow::Result<Arc<ServerConfig>> {
+        let authority = self.authority.borrow_and_update().clone();
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let builder = ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
         let (builder, alpn) = match self.protocol {
             Protocol::Webhook => (builder.with_no_client_auth(), "http/1.1"),
             Protocol::Gateway => {
                 let mut roots = RootCertStore::empty();
-                roots.add(self.authority.certificate().clone())?;
+                authority.trusted().iter().try_for_each(|trusted| roots.add(trusted.clone()))?;
                 let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider);
                 (builder.with_client_cert_verifier(verifier.allow_unauthenticated().build()?), "h2")
             }
         };
-        let credential = self.authority.issue_server(&self.hosts, Timestamp::now())?;
+        let credential = authority.issue_server(&self.hosts, Timestamp::now())?;
         let mut config = builder.with_single_cert(credential.chain, credential.key)?;
         config.alpn_protocols = vec![alpn.into()];
         Ok(Arc::new(config))
     }
 
     /// Listens on `address` and yields each connection once its handshake is done, until the receiver is dropped.
-    pub async fn listen(self, address: SocketAddr) -> anyhow::Result<Listener> {
+    pub async fn listen(mut self, address: SocketAddr) -> anyhow::Result<Listener> {
         let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
         let (address, config) = (listener.local_addr()?, ArcSwap::new(self.config()?));
         let (sender, connections) = mpsc::channel(64);
@@ -72,11 +74,12 @@ impl Server {
         Ok(Listener { address, connections })
     }
 
-    async fn renew(&self, config: &ArcSwap<ServerConfig>) {
-        let mut ticks = interval(pki::SERVER_RENEWAL);
-        ticks.tick().await;
+    async fn renew(&mut self, config: &ArcSwap<ServerConfig>) {
         loop {
-            ticks.tick().await;
+            tokio::select! {
+                () = sleep(pki::SERVER_RENEWAL) => {}
+                Ok(()) = self.authority.changed() => {}
+            }
             match self.config() {
                 Ok(renewed) => config.store(renewed),
                 Err(error) => tracing::error!("cannot renew the serving certificate: {error:#}"),

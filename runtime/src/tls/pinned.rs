@@ -42,7 +42,7 @@ pub async fn dial_hub(
         // Routers that pass TLS through choose the backend by this name.
         let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
         let name = ServerName::try_from(host.to_owned())?;
-        let socket = TcpStream::connect(address).await?;
+        let socket = super::proxy::connect(address).await?;
         socket.set_nodelay(true)?;
         anyhow::Ok(TlsConnector::from(Arc::new(config)).connect(name, socket).await?)
     };
@@ -110,6 +110,24 @@ mod tests {
 
     use super::*;
     use crate::pki::{Authority, KeyPair};
+
+    #[test]
+    fn a_pin_outlives_five_rotations_and_every_expiry() {
+        let (hour, now) = (Duration::from_hours(1), Timestamp::now());
+        let mut authority = Authority::generate_for("berth", now - 100 * hour, hour).unwrap();
+        let mut pins = vec![authority.fingerprint()];
+        for _ in 0..7 {
+            authority = authority.successor("berth", now - 50 * hour, hour).unwrap();
+            pins.push(authority.fingerprint());
+        }
+        let chain = authority.issue_server(&[HUB_NAME.into()], now).unwrap().chain;
+        let algorithms = rustls::crypto::aws_lc_rs::default_provider().signature_verification_algorithms;
+        let trusts = |fingerprint| {
+            let (verifier, dialled) = (Pinned { fingerprint, algorithms }, "localhost".try_into().unwrap());
+            verifier.verify_server_cert(&chain[0], &chain[1..], &dialled, &[], UnixTime::now()).is_ok()
+        };
+        assert_eq!(Vec::from_iter(pins.into_iter().map(trusts)), [false, false, true, true, true, true, true, true]);
+    }
 
     #[test]
     fn only_a_gateway_certificate_signed_by_the_pinned_authority_passes() {
