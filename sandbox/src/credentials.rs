@@ -2,21 +2,24 @@
 //!
 //! The keys are ECDSA: left to itself, the API server spends its start making RSA ones.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::ServiceAccount;
+use kube::Api;
+use kube::api::PostParams;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::Port;
+use crate::{Objects, Port};
 
 pub struct Credentials {
     ca: CertifiedIssuer<'static, KeyPair>,
-    pub admin_token: String,
+    admin_token: String,
 }
 
 impl Credentials {
@@ -50,7 +53,7 @@ impl Credentials {
         files.into_iter().map(write).collect()
     }
 
-    pub fn write_kubeconfig(&self, path: &Path, name: &str, server: &Port, token: &str) -> Result<()> {
+    pub fn write_kubeconfig(&self, path: &Path, name: &str, server: &Port) -> Result<()> {
         let ca = ByteString(self.ca.pem().into_bytes());
         let cluster = json!({"server": format!("https://{server}"), "certificate-authority-data": ca});
         let config = json!({
@@ -58,10 +61,32 @@ impl Credentials {
             "kind": "Config",
             "current-context": name,
             "clusters": [{"name": name, "cluster": cluster}],
-            "users": [{"name": name, "user": {"token": token}}],
+            "users": [{"name": name, "user": {"token": self.admin_token}}],
             "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
         });
         write_new(path, &format!("{config:#}\n"))
+    }
+}
+
+/// Issues kubeconfigs for one cluster's service accounts.
+pub struct Accounts {
+    pub objects: Objects,
+    pub admin_kubeconfig: PathBuf,
+}
+
+impl Accounts {
+    /// Replaces the file in one step, since another replica may be reading it. Nothing renews the token, so it lasts
+    /// a year.
+    pub async fn write_kubeconfig(&self, path: &Path, namespace: &str, account: &str) -> Result<()> {
+        let request = json!({"spec": {"expirationSeconds": 365 * 86_400}});
+        let accounts = Api::<ServiceAccount>::namespaced(self.objects.client(), namespace);
+        let reply: Value = accounts.create_subresource("token", account, &PostParams::default(), &request).await?;
+        let token = reply["status"]["token"].as_str().context("the API server issued no token")?;
+        let mut config: Value = serde_saphyr::from_str(&fs::read_to_string(&self.admin_kubeconfig)?)?;
+        config["users"][0]["user"] = json!({"token": token});
+        let new = path.with_extension("new");
+        write_new(&new, &format!("{config:#}\n"))?;
+        Ok(fs::rename(new, path)?)
     }
 }
 

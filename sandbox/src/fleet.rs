@@ -106,6 +106,7 @@ impl Cluster {
         }
         let mut agent = Server::agent(program, &plane)?;
         agent.set_flags(&options.agent_flags);
+        agent.authorize().await?;
         Ok(Self { agent, plane })
     }
 

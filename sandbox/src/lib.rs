@@ -14,6 +14,7 @@ mod owners;
 mod plane;
 mod port;
 mod process;
+mod rights;
 mod server;
 mod wait;
 

@@ -8,10 +8,8 @@ use anyhow::{Context, Result};
 use futures::future::select_all;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::Api;
-use kube::api::PostParams;
-use serde_json::{Value, json};
 
-use crate::credentials::Credentials;
+use crate::credentials::{Accounts, Credentials};
 use crate::kubelet::Kubelets;
 use crate::{Binaries, Objects, PATIENCE, Port, Process, wait_for};
 
@@ -69,9 +67,7 @@ pub struct ControlPlane {
     pub etcd: Process,
     objects: Objects,
     dir: PathBuf,
-    credentials: Credentials,
-    port: Port,
-    _etcd_ports: [Port; 2],
+    _ports: [Port; 3],
 }
 
 impl ControlPlane {
@@ -81,7 +77,7 @@ impl ControlPlane {
         let (kubeconfig, dir) = (layout.kubeconfig(name), layout.state().join(name));
         let credentials = Credentials::generate()?;
         // The kubeconfig comes first: a cluster's folder is the proof that its kubeconfig is the sandbox's to delete.
-        credentials.write_kubeconfig(&kubeconfig, name, &port, &credentials.admin_token)?;
+        credentials.write_kubeconfig(&kubeconfig, name, &port)?;
         fs::create_dir_all(&dir).with_context(|| format!("cannot create {}", dir.display()))?;
 
         let launch = |program: &str, flags: Vec<String>, extra: &[String]| {
@@ -101,9 +97,7 @@ impl ControlPlane {
             objects: Objects::connect(&kubeconfig).await?,
             kubeconfig,
             dir: dir.clone(),
-            credentials,
-            port,
-            _etcd_ports: [store, peer],
+            _ports: [port, store, peer],
         };
         plane.wait_ready().await?;
         if role == Role::Managed {
@@ -140,14 +134,13 @@ impl ControlPlane {
 
     /// Writes a kubeconfig that has only the rights of an existing service account.
     pub async fn kubeconfig_for(&self, namespace: &str, account: &str) -> Result<PathBuf> {
-        let request = json!({"spec": {"expirationSeconds": 86_400}});
-        let accounts = Api::<ServiceAccount>::namespaced(self.client(), namespace);
-        let reply: Value = accounts.create_subresource("token", account, &PostParams::default(), &request).await?;
-        let token = reply["status"]["token"].as_str().context("the API server issued no token")?;
         let path = self.dir.join(format!("{namespace}.{account}.kubeconfig"));
-        let _ = fs::remove_file(&path);
-        self.credentials.write_kubeconfig(&path, &self.name, &self.port, token)?;
+        self.accounts().write_kubeconfig(&path, namespace, account).await?;
         Ok(path)
+    }
+
+    pub(crate) fn accounts(&self) -> Accounts {
+        Accounts { objects: self.objects.clone(), admin_kubeconfig: self.kubeconfig.clone() }
     }
 
     /// The folder of this cluster's keys, data and logs.

@@ -21,12 +21,13 @@ pub struct Process {
     env: BTreeMap<String, String>,
     log: PathBuf,
     child: Option<Child>,
+    starts: usize,
 }
 
 impl Process {
     /// Describes a process without starting it. Flags in `args` have the form `--name=value`.
     pub fn new(program: &Path, args: Vec<String>, log: PathBuf) -> Self {
-        Self { program: program.to_owned(), args, env: BTreeMap::new(), log, child: None }
+        Self { program: program.to_owned(), args, env: BTreeMap::new(), log, child: None, starts: 0 }
     }
 
     /// Adds flags, as `--name=value` or `--name`, `value`, in place of those of the same name. They apply from the
@@ -34,6 +35,16 @@ impl Process {
     pub fn set_flags(&mut self, flags: &[impl AsRef<str>]) -> &mut Self {
         self.args = merge_flags(&self.args, flags);
         self
+    }
+
+    /// The value of a flag such as `--namespace`.
+    pub fn flag(&self, name: &str) -> Option<&str> {
+        self.args.iter().rev().find_map(|arg| arg.strip_prefix(name)?.strip_prefix('='))
+    }
+
+    /// How often the process has been started.
+    pub fn starts(&self) -> usize {
+        self.starts
     }
 
     /// Sets an environment variable from the next start.
@@ -50,6 +61,7 @@ impl Process {
         let mut command = sandbox_command(&self.program)?;
         command.args(&self.args).envs(&self.env).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         self.child = Some(command.spawn().with_context(|| format!("cannot run {}", self.program.display()))?);
+        self.starts += 1;
         Ok(())
     }
 
@@ -108,6 +120,11 @@ impl Process {
     /// Everything that the process has printed, over all its starts.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
+    }
+
+    /// The first line of the log that tells of a request that the process had no right to make.
+    pub fn forbidden(&self) -> Option<String> {
+        self.log().lines().find(|line| line.contains("forbidden: User")).map(String::from)
     }
 
     pub fn log_tail(&self) -> String {

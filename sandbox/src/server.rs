@@ -1,13 +1,15 @@
-//! A running hub or agent.
+//! A running hub or agent. It runs under a ServiceAccount, with the rights that its chart grants.
 
 use std::net::SocketAddr;
 use std::ops::{Deref, DerefMut};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
+use crate::credentials::Accounts;
+use crate::rights::Rights;
 use crate::{ControlPlane, Port, Process};
 
 /// Dereferences to its [`Process`]. It keeps its ports across restarts.
@@ -18,13 +20,16 @@ pub struct Server {
     pub metrics: Port,
     /// Where a hub serves its webhooks.
     pub hub_webhooks: Option<Port>,
+    rights: fn(&Process) -> Rights,
+    accounts: Accounts,
+    kubeconfig: PathBuf,
 }
 
 impl Server {
     /// Describes a hub for `plane`, without starting it.
     pub fn hub(program: &Path, plane: &ControlPlane) -> Result<Self> {
         let webhooks = Port::reserve()?;
-        let hub = Self::new(program, "hub", plane, |port| {
+        let hub = Self::new(program, "hub", Rights::of_hub, plane, |port| {
             [[format!("--gateway-listen={port}"), format!("--gateway-address={port}")], webhook_flags(&webhooks)]
                 .concat()
         })?;
@@ -33,16 +38,23 @@ impl Server {
 
     /// Describes an agent for `plane`, without starting it. It reads its join token from `BERTH_TOKEN`.
     pub fn agent(program: &Path, plane: &ControlPlane) -> Result<Self> {
-        Self::new(program, "agent", plane, |port| {
+        Self::new(program, "agent", Rights::of_agent, plane, |port| {
             webhook_flags(port).into_iter().chain(["--max-mode=Evict".into()]).collect()
         })
     }
 
-    fn new(program: &Path, role: &str, plane: &ControlPlane, flags: impl Fn(&Port) -> Vec<String>) -> Result<Self> {
+    fn new(
+        program: &Path,
+        role: &str,
+        rights: fn(&Process) -> Rights,
+        plane: &ControlPlane,
+        flags: impl Fn(&Port) -> Vec<String>,
+    ) -> Result<Self> {
         let (port, metrics) = (Port::reserve()?, Port::reserve()?);
+        let kubeconfig = plane.dir().join(format!("berth-{role}.kubeconfig"));
         let common = vec![
             role.to_owned(),
-            format!("--kubeconfig={}", plane.kubeconfig.display()),
+            format!("--kubeconfig={}", kubeconfig.display()),
             format!("--metrics-listen={metrics}"),
             "--leader-elect=false".into(),
         ];
@@ -52,11 +64,23 @@ impl Server {
             port,
             metrics,
             hub_webhooks: None,
+            rights,
+            accounts: plane.accounts(),
+            kubeconfig,
         })
     }
 
-    /// Kills the server if it runs, starts it, and waits until it is ready.
+    /// Grants the rights that the current flags call for. All replicas in a cluster share them.
+    pub async fn authorize(&self) -> Result<()> {
+        let rights = (self.rights)(&self.process);
+        rights.grant(&self.accounts.objects).await?;
+        self.accounts.write_kubeconfig(&self.kubeconfig, &rights.namespace, rights.account).await
+    }
+
+    /// Kills the server if it runs, authorizes it, starts it, and waits until it is ready.
     pub async fn restart(&mut self) -> Result<()> {
+        self.kill();
+        self.authorize().await?;
         self.start()?;
         self.wait_ready().await
     }

@@ -1,6 +1,7 @@
 //! Starts sandboxes for tests, a few at a time.
 //!
 //! Dropping one ends its processes and prints the ends of their logs, which the test runner shows for a failed test.
+//! It fails the test if a hub or an agent logged a forbidden request.
 
 use std::num::NonZero;
 use std::ops::{Deref, DerefMut};
@@ -85,25 +86,31 @@ fn owned(flags: &[&str]) -> Vec<String> {
     flags.iter().map(ToString::to_string).collect()
 }
 
-fn print_logs(server: &Server, plane: &mut ControlPlane) {
+fn check_logs(server: &Server, plane: &mut ControlPlane) {
     eprintln!("{}", server.log_tail());
     for crash in plane.processes().filter_map(|process| process.check().err()) {
         eprintln!("{crash}");
+    }
+    // An API server that has just started again forbids everything until it has read its roles.
+    if let Some(line) = server.forbidden().filter(|_| plane.apiserver.starts() == 1) {
+        let advice = format!("a request was forbidden; grant the right in deploy/*/rights/\n{line}");
+        assert!(std::thread::panicking(), "{advice}");
+        eprintln!("{advice}");
     }
 }
 
 impl Drop for Fleet {
     fn drop(&mut self) {
-        print_logs(&self.sandbox.hub.server, &mut self.sandbox.hub.plane);
+        check_logs(&self.sandbox.hub.server, &mut self.sandbox.hub.plane);
         for cluster in &mut self.sandbox.clusters {
-            print_logs(&cluster.agent, &mut cluster.plane);
+            check_logs(&cluster.agent, &mut cluster.plane);
         }
     }
 }
 
 impl Drop for Standalone {
     fn drop(&mut self) {
-        print_logs(&self.cluster.agent, &mut self.cluster.plane);
+        check_logs(&self.cluster.agent, &mut self.cluster.plane);
     }
 }
 

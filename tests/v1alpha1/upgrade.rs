@@ -99,7 +99,9 @@ async fn refusals_write_nothing(hub: &ControlPlane) -> Result<()> {
     ];
     for (flags, fix) in cases {
         let mut refused = Server::hub(Path::new(BERTH), hub)?;
-        refused.set_flags(flags).start()?;
+        refused.set_flags(flags);
+        refused.authorize().await?;
+        refused.start()?;
         eventually_eq("the hub to have exited", true, async || Ok(refused.check().is_err())).await;
         assert!(refused.log_tail().contains(fix), "{}", refused.log_tail());
     }

@@ -1,0 +1,9 @@
+# What the mode Enforce adds: steering new pods, and writing labels.
+cluster:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [berth-agent]
+    verbs: [create, patch]
+  - apiGroups: [""]
+    resources: [namespaces, nodes, pods]
+    verbs: [patch]

@@ -1,0 +1,18 @@
+# The controller `placement`.
+cluster:
+  - apiGroups: [cluster.open-cluster-management.io]
+    resources: [addonplacementscores, managedclusters, managedclustersetbindings, managedclustersets, placements]
+    verbs: [list, watch]
+  - apiGroups: [cluster.open-cluster-management.io]
+    resources: [placementdecisions]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [cluster.open-cluster-management.io]
+    resources: [placementdecisions/status, placements/status]
+    verbs: [patch]
+  # OpenShift asks for this before it lets a decision name its Placement as owner.
+  - apiGroups: [cluster.open-cluster-management.io]
+    resources: [placements/finalizers]
+    verbs: [update]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]

@@ -1,0 +1,11 @@
+# The controller `policies`. It writes none of Open Cluster Management's objects.
+cluster:
+  - apiGroups: [cluster.open-cluster-management.io]
+    resources: [placements]
+    verbs: [list, watch]
+  - apiGroups: [berth.dev]
+    resources: [labelpropagations, nodeplacements]
+    verbs: [list, watch]
+  - apiGroups: [berth.dev]
+    resources: [labelpropagations/status, nodeplacements/status]
+    verbs: [patch]

@@ -1,0 +1,22 @@
+# The controller `registration`.
+cluster:
+  - apiGroups: [cluster.open-cluster-management.io]
+    resources: [managedclusters, managedclustersets]
+    verbs: [create, patch]
+  - apiGroups: [cluster.open-cluster-management.io]
+    resources: [managedclusters/status, managedclustersetbindings/status, managedclustersets/status]
+    verbs: [patch]
+  # The admission rules apply to the hub's own writes too.
+  - apiGroups: [register.open-cluster-management.io]
+    resources: [managedclusters/accept]
+    verbs: [update]
+  - apiGroups: [cluster.open-cluster-management.io]
+    resources: [managedclustersets/join]
+    verbs: [create]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [berth-admission]
+    verbs: [create, patch]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
