@@ -1,4 +1,4 @@
-//! `berth plan` and `berth explain placement`, on files and against the decisions of a real hub.
+//! The commands that only read: on files, and against the decisions of a real hub.
 
 use serde_json::{Value, json};
 use tokio::process::Command;
@@ -41,6 +41,19 @@ async fn a_misconfigured_placement_is_in_the_output_with_its_condition() {
     assert!(parse(&explained.stdout)["obstacle"].to_string().contains("Memroy"));
     offline(&["plan", "-f", "absent.yaml"]).await.error("cannot read absent.yaml");
     offline(&["explain", "placement", "wbe", "-f", "examples/plan"]).await.error("the Placements are: shop/web");
+}
+
+#[tokio::test]
+async fn an_audit_reads_a_dump_and_can_be_narrowed() {
+    let dump = ["audit", "-f", "tests/fixtures/hosted-control-plane.yaml", "-o", "json"];
+    for (namespace, code, misplaced) in [("clusters-demo", 1, json!(2)), ("clusters-demo-tools", 0, Value::Null)] {
+        let output = offline(&[&dump[..], &["-n", namespace]].concat()).await;
+        assert_eq!(
+            (output.code, &parse(&output.stdout)["policies"][0]["counts"]["Misplaced"]),
+            (Some(code), &misplaced)
+        );
+    }
+    offline(&["audit", "-f", "examples/plan/web.yaml"]).await.error("no policy and no Node");
 }
 
 #[tokio::test(flavor = "multi_thread")]

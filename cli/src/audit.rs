@@ -53,13 +53,13 @@ impl Policies {
         }
     }
 
-    fn read(documents: &[Document]) -> anyhow::Result<Self> {
+    fn read(documents: &[Document]) -> anyhow::Result<Option<Self>> {
         let mut policies = Self { nodes: Vec::new(), labels: Vec::new() };
         let is_policy = |it: &&Document| it.api().0 == "berth.dev" && it.object["spec"]["placementRef"].is_object();
         for document in documents.iter().filter(is_policy) {
             policies.add(document).with_context(|| document.origin.at(&["spec".into()]))?;
         }
-        Ok(if policies.nodes.is_empty() && policies.labels.is_empty() { Self::declared_intent() } else { policies })
+        Ok(Some(policies).filter(|policies| !policies.nodes.is_empty() || !policies.labels.is_empty()))
     }
 
     fn add(&mut self, document: &Document) -> anyhow::Result<()> {
@@ -112,8 +112,11 @@ impl Policies {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let documents = args.files.read_as_stored("berth-policies", &mut Warnings::default())?;
-    let policies = Policies::read(&documents)?;
-    let cluster = if documents.iter().any(|document| document.kind() == "Node") {
+    let (given, is_dump) = (Policies::read(&documents)?, documents.iter().any(|document| document.kind() == "Node"));
+    let useless = !documents.is_empty() && given.is_none() && !is_dump;
+    anyhow::ensure!(!useless, "the files hold no policy and no Node; add a policy, or the cluster's Nodes");
+    let policies = given.unwrap_or_else(Policies::declared_intent);
+    let cluster = if is_dump {
         documents
     } else {
         let stray = documents.iter().find(|document| document.kind() == "Pod");

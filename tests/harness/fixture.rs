@@ -40,9 +40,31 @@ pub async fn load_fixture(cluster: &ControlPlane, yaml: &str) -> Result<()> {
     Ok(())
 }
 
-/// What `berth audit` finds wrong, each as its type, its namespace, and its Deployment or else itself.
+const AUDITOR: &str = r#"
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: auditor, namespace: kube-system}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: auditor}
+rules: [{apiGroups: ["*"], resources: ["*"], verbs: [list]}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: auditor}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: auditor}
+subjects: [{kind: ServiceAccount, name: auditor, namespace: kube-system}]
+"#;
+
+/// What `berth audit` finds wrong with only the right to list, each as its type, its namespace, and its Deployment or else itself.
 pub async fn audited(cluster: &ControlPlane) -> Result<Vec<String>> {
-    let output = super::berth(cluster, &["audit", "-o", "json"]).await;
+    cluster.apply(AUDITOR).await?;
+    let kubeconfig = cluster.kubeconfig_for("kube-system", "auditor").await?.display().to_string();
+    let output = super::eventually("the auditor's right to list", async || {
+        let output = super::berth(cluster, &["audit", "-o", "json", "--kubeconfig", &kubeconfig]).await;
+        anyhow::ensure!(output.code != Some(2), "{}", output.stderr);
+        Ok(output)
+    })
+    .await;
     let audit: Value = serde_json::from_str(&output.stdout).context(output.stderr)?;
     let (mut faults, text) = (Vec::new(), |value: &Value| value.as_str().unwrap_or_default().to_owned());
     for policy in audit["policies"].as_array().into_iter().flatten() {

@@ -84,13 +84,24 @@ impl Session {
                 });
             }
         };
+        // An update may be the work of the very change that ends the stream. A deleted cluster has no entries, and
+        // its agent must not be told to drop everything.
+        let (proposed, mut unchecked) = mpsc::channel(1);
+        let deliver = async {
+            while let Some(update) = unchecked.recv().await {
+                self.check()?;
+                updates.send(update).await.map_err(|_| Status::cancelled("the agent is gone"))?;
+            }
+            std::future::pending().await
+        };
         let Err(end): Result<Infallible, Status> = tokio::select! {
             // A revoked key is noticed before anything more is sent or stored.
             biased;
             end = self.guard() => end,
             () = updates.closed() => Err(Status::cancelled("the agent is gone")),
             end = listen => end,
-            end = down::send(&self.gateway.fleet, cluster, &updates) => end,
+            end = down::send(&self.gateway.fleet, cluster, &proposed) => end,
+            end = deliver => end,
             end = up::store(&self, states) => end,
         };
         self.gateway.streams.dec();
