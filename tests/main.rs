@@ -1,14 +1,17 @@
 //! End-to-end tests, one module per scenario, on real control planes.
 
+mod availability;
 mod certificates;
 mod crds;
 mod demo;
 mod eviction;
+mod faults;
 mod gateway;
 mod harness;
 mod hosted;
 mod infra;
 mod labels;
+mod observability;
 mod olm;
 mod outage;
 mod placement;

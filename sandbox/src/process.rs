@@ -73,6 +73,11 @@ impl Process {
         }
     }
 
+    /// Asks the process to stop, as a kubelet would. [`Self::check`] tells when it has.
+    pub fn terminate(&mut self) -> Result<()> {
+        self.signal(Signal::TERM)
+    }
+
     /// Freezes the process. Its connections stay open.
     pub fn pause(&mut self) -> Result<()> {
         self.signal(Signal::STOP)

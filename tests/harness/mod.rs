@@ -19,7 +19,10 @@ pub mod declared;
 mod fixture;
 mod fleet;
 pub mod policy;
+pub mod proxy;
+pub mod replicas;
 mod wait;
+pub mod witness;
 mod workdir;
 
 pub use berth_sandbox::{Cluster, ControlPlane, Objects, READY_ANNOTATION, Role, condition, documents};
