@@ -1,5 +1,7 @@
 //! End-to-end tests, one module per scenario, on real control planes.
 
+mod acm;
+mod admission;
 mod availability;
 mod certificates;
 mod crds;
@@ -11,6 +13,7 @@ mod harness;
 mod hosted;
 mod infra;
 mod labels;
+mod lifecycle;
 mod observability;
 mod olm;
 mod outage;

@@ -5,6 +5,7 @@ pub mod authority;
 pub mod enforce;
 mod labeller;
 mod link;
+mod uninstall;
 
 use std::process::ExitCode;
 
@@ -27,6 +28,9 @@ pub struct Options {
     /// The agent's own namespace
     #[arg(long, default_value = "berth-agent")]
     namespace: String,
+    /// Remove the webhook and the Assignments of an agent that has been stopped, and exit. Labels stay
+    #[arg(long)]
+    uninstall: bool,
     #[command(flatten)]
     link: link::Options,
     #[command(flatten)]
@@ -40,6 +44,9 @@ pub async fn run(options: Options) -> ExitCode {
 }
 
 async fn serve(options: Options, Process { client, health, election, starting }: Process) -> anyhow::Result<()> {
+    if options.uninstall {
+        return uninstall::run(&client).await;
+    }
     let Options { namespace, link, enforce, labeller, .. } = options;
     let (merged, reported) = watch::channel(None);
     let link = link::Link::new(client.clone(), &namespace, link, reported, &health);

@@ -8,6 +8,8 @@ mod options;
 pub mod placement;
 mod policies;
 mod registration;
+mod restore;
+mod uninstall;
 mod v1alpha1;
 mod webhooks;
 mod write;
@@ -21,7 +23,8 @@ use berth_runtime::{
     webhook::Endpoint,
 };
 use futures::{FutureExt, future::OptionFuture};
-use kube::{Api, Client};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
+use kube::{Api, Client, ResourceExt};
 pub use options::Options;
 use prometheus_client::metrics::gauge::Gauge;
 
@@ -42,6 +45,12 @@ async fn when(enabled: bool, work: impl Future<Output = anyhow::Result<()>>) -> 
 }
 
 async fn serve(options: &Options, process: Process) -> anyhow::Result<()> {
+    if options.uninstall {
+        return uninstall::run(&process.client).await;
+    }
+    if let Some(backup) = &options.restore {
+        return restore::run(&process.client, options, backup).await;
+    }
     let webhooks = Webhooks::bind(&process.client, options).await?;
     let endpoint = webhooks.endpoint();
     // A task of its own, so that a long scheduling run does not hold up the API server. Dropping the set ends it.
@@ -78,6 +87,7 @@ async fn control(options: &Options, process: Process, webhooks: Option<&Endpoint
             when(options.runs(Controller::V1alpha1), v1alpha1::migrate(&fenced)),
             when(options.runs(Controller::Registration), registration::run(&fenced, options, &fleet, &mass_loss)),
             when(options.runs(Controller::Policies), policies::run(&fenced, &fleet)),
+            when(options.serves_agents(), fleet::sweep(&fenced, &fleet)),
         )
         .map(drop)
     });
@@ -105,12 +115,36 @@ async fn follow_ca(client: &Client, options: &Options, webhooks: Option<Endpoint
 
 /// Creates what the chosen controllers need, and nothing else.
 async fn prepare(client: &Client, options: &Options, webhooks: Option<&Endpoint>) -> anyhow::Result<()> {
-    let crds = if options.serves_agents() { manifest::hub() } else { manifest::hub_ocm() };
-    v1alpha1::install(client, options, crds, webhooks.filter(|_| options.runs(Controller::V1alpha1))).await?;
+    register(client, options, webhooks).await?;
     let own = (options.serves_agents() || options.process.leader_elect).then_some(&options.namespace);
     let policies = options.policy_namespaces.iter().filter(|_| options.runs(Controller::Policies));
     for name in own.into_iter().chain(policies) {
         store::ensure_namespace(client, store::named(name)).await?;
     }
     when(options.runs(Controller::Registration), registration::ensure_sets(client)).await
+}
+
+/// Installs the CRDs and the webhooks of the chosen controllers, and removes the webhooks of the others.
+async fn register(client: &Client, options: &Options, webhooks: Option<&Endpoint>) -> anyhow::Result<()> {
+    let of = |controller| webhooks.filter(|_| options.runs(controller));
+    v1alpha1::install(client, options, crds(client, options).await?, of(Controller::V1alpha1)).await?;
+    registration::admission::install(client, of(Controller::Registration)).await
+}
+
+async fn crds(client: &Client, options: &Options) -> anyhow::Result<Vec<Crd>> {
+    if !options.serves_agents() {
+        return Ok(manifest::hub_ocm());
+    }
+    let mut crds = manifest::hub();
+    // A hub that only reads Open Cluster Management's kinds must not get in the way of their installer.
+    if !options.runs(Controller::Placement) && !options.runs(Controller::Registration) {
+        crds.retain(|crd| crd.spec.names.kind != "AddOnPlacementScore");
+        for name in crds.iter().filter(|crd| crd.spec.group == berth_crds::ocm::GROUP).map(Crd::name_any) {
+            anyhow::ensure!(
+                Api::<Crd>::all(client.clone()).get_metadata_opt(&name).await?.is_some(),
+                "there is no CRD {name}; install ACM or OCM first, or add placement and registration to --controllers"
+            );
+        }
+    }
+    Ok(crds)
 }

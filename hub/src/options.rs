@@ -1,6 +1,6 @@
 //! The hub's flags.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use berth_crds::duration;
 use berth_runtime::{process, token, webhook};
@@ -46,6 +46,15 @@ pub struct Options {
     /// How long an agent's certificate lasts
     #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = lifetime)]
     pub(crate) certificate_lifetime: Duration,
+    /// Remove the webhooks of a hub that has been stopped, and exit. Placements and decisions stay
+    #[arg(long)]
+    pub(crate) uninstall: bool,
+    /// Fill a hub that has not been started from a backup, and exit
+    #[arg(long, value_name = "FILE", conflicts_with = "uninstall")]
+    pub(crate) restore: Option<PathBuf>,
+    /// Also restore the agents' keys of ManagedClusters that another tool has restored
+    #[arg(long, requires = "restore")]
+    pub(crate) adopt_clusters: bool,
     #[command(flatten)]
     pub(crate) webhook: webhook::Options,
 }

@@ -102,3 +102,22 @@ fn describe(finding: &Value) -> String {
     assert!(!text("message").is_empty() && !text("remedy").is_empty(), "{finding}");
     format!("{} {} {workload}", text("type"), text("reason"))
 }
+
+/// Applies a policy for the namespace `shop`, and waits until new pods there are steered.
+pub async fn steer_shop(hub: &Objects, cluster: &Objects) -> Result<()> {
+    cluster.apply("{apiVersion: v1, kind: Namespace, metadata: {name: shop}}").await?;
+    let node = json!({"name": "infra", "labels": {INFRA_ROLE: ""}});
+    cluster.apply_object(&json!({"apiVersion": "v1", "kind": "Node", "metadata": node})).await?;
+    cluster.patch_status("Node", "infra", json!({"conditions": [{"type": "Ready", "status": "True"}]})).await?;
+    cluster.patch("Node", "infra", json!({"spec": {"taints": null}})).await?;
+    place_on_infra(hub, "infra", "{mode: Enforce, targets: [{namespaces: {names: [shop]}}]}").await?;
+    let mut pods = 0;
+    eventually("a steered pod", async || {
+        pods += 1;
+        let pod = bare_pod(cluster, "shop", &format!("web-{pods}")).await?;
+        ensure!(is_steered(&pod), "{pod}");
+        Ok(())
+    })
+    .await;
+    Ok(())
+}

@@ -29,7 +29,12 @@ pub fn follow<'a>(fleet: &'a Fleet, client: &Client, options: &'a Options) -> im
         feed::<ManagedCluster>(fleet, Api::all(client()), all(), |index, key, it| index.put_cluster(key.name, it)),
         feed::<ManagedClusterSet>(fleet, Api::all(client()), all(), |index, key, it| index.put_set(key.name, it)),
         feed::<ManagedClusterSetBinding>(fleet, Api::all(client()), all(), Index::put_binding),
-        feed::<PlacementDecision>(fleet, Api::all(client()), all(), Index::put_decision),
+        feed::<PlacementDecision>(fleet, Api::all(client()), all(), |index, key, it| {
+            match options.runs(Controller::Placement) {
+                true => index.put_decision(key, it),
+                false => index.put_foreign_decision(key, it, Instant::now()),
+            }
+        }),
         feed::<ClusterReport>(fleet, Api::all(client()), all(), |index, key, it| index.put_report(key.name, it)),
         feed(fleet, Api::namespaced(client(), namespace), all().fields(&format!("type={}", pin::SECRET_TYPE)), put_pin),
         feed(fleet, Api::namespaced(client(), namespace), all().labels(REPLICA_LABEL), put_replica),

@@ -6,6 +6,7 @@ mod follow;
 mod index;
 mod policy;
 mod presence;
+mod sweep;
 
 use std::{
     collections::HashMap,
@@ -19,6 +20,7 @@ pub use index::tests as fixtures;
 pub use index::{Entries, Entry, Index, Pin, Touched};
 pub use policy::{POLICY_KINDS, Policy, PolicyKey, Refusal};
 pub use presence::{HEARTBEAT, REPLICA_LABEL};
+pub use sweep::sweep;
 use tokio::{sync::watch, time::sleep};
 
 pub struct Fleet {

@@ -1,9 +1,12 @@
 //! Sends a cluster its entries: all of them first, then what changes. A slow agent skips the states that it missed.
 
-use std::{convert::Infallible, time::Instant};
+use std::{
+    convert::Infallible,
+    time::{Duration, Instant},
+};
 
 use berth_proto::v1;
-use tokio::sync::mpsc;
+use tokio::{sync::mpsc, time::timeout};
 use tonic::Status;
 
 use crate::fleet::{Entries, Entry, Fleet};
@@ -18,14 +21,17 @@ pub(super) async fn send(
 ) -> Result<Infallible, Status> {
     let (mut changes, mut sent) = (fleet.subscribe(cluster), None);
     loop {
-        let wanted = Some(fleet.read()).filter(|index| index.is_current(Instant::now())).map(|it| it.entries(cluster));
+        let now = Instant::now();
+        let (wanted, due) =
+            Some(fleet.read()).filter(|index| index.is_current(now)).map(|it| it.offer(cluster, now)).unzip();
         if let Some(wanted) = wanted.filter(|wanted| sent.as_ref() != Some(wanted)) {
             for update in batch(&sent.unwrap_or_default(), &wanted) {
                 updates.send(Ok(update)).await.map_err(|_| Status::cancelled("the agent is gone"))?;
             }
             sent = Some(wanted);
         }
-        changes.changed().await.map_err(|_| Status::unavailable("the hub is stopping"))?;
+        let changed = timeout(due.flatten().unwrap_or(Duration::MAX), changes.changed()).await;
+        changed.unwrap_or(Ok(())).map_err(|_| Status::unavailable("the hub is stopping"))?;
     }
 }
 

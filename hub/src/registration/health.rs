@@ -58,7 +58,7 @@ pub fn is_health_taint(taint: &Taint) -> bool {
     [UNREACHABLE_TAINT, UNAVAILABLE_TAINT].contains(&&*taint.key)
 }
 
-/// The taints that go with `conditions`, each with its `timeAdded`.
+/// The taints that go with `conditions`. A new one has no `timeAdded`, which admission gives it.
 ///
 /// Consumers delete a tainted cluster's workloads. So a cluster that has been available is tainted only when `overdue`.
 pub fn taints(cluster: &ManagedCluster, conditions: &[Condition], overdue: bool, now: Timestamp) -> Vec<Taint> {
@@ -71,11 +71,11 @@ pub fn taints(cluster: &ManagedCluster, conditions: &[Condition], overdue: bool,
         Some(_) => cluster.spec.taints.iter().find(|taint| is_health_taint(taint)).map(|taint| &*taint.key),
     };
     taints.retain(|taint| !is_health_taint(taint) || wanted == Some(&taint.key));
-    if let Some(key) = wanted.filter(|_| !taints.iter().any(is_health_taint)) {
-        taints.push(health_taint(key, now));
-    }
     for taint in &mut taints {
         taint.time_added.get_or_insert(Time(now));
+    }
+    if let Some(key) = wanted.filter(|_| !taints.iter().any(is_health_taint)) {
+        taints.push(Taint { time_added: None, ..health_taint(key, now) });
     }
     taints
 }
@@ -113,11 +113,13 @@ mod tests {
         for (step, accepted, reach, overdue, statuses, keys) in steps {
             cluster.spec.hub_accepts_client = accepted;
             let conditions = conditions(&cluster, reach, secs(30), now);
+            let before = cluster.spec.taints.clone();
             cluster.spec.taints = taints(&cluster, &conditions, overdue, now);
             let shown: Vec<_> = cluster.spec.taints.iter().map(|taint| taint.key.rsplit('/').next().unwrap()).collect();
             assert_eq!(shown.join(" "), keys, "{step}");
             assert_eq!(conditions.iter().map(|it| &*it.status).collect::<Vec<_>>().join(" "), statuses, "{step}");
-            assert!(cluster.spec.taints.iter().all(|taint| taint.time_added.is_some()), "{step}");
+            let is_new = |taint: &Taint| is_health_taint(taint) && before.iter().all(|old| old.key != taint.key);
+            assert!(cluster.spec.taints.iter().all(|taint| taint.time_added.is_none() == is_new(taint)), "{step}");
             cluster.status.get_or_insert_default().conditions = conditions;
         }
     }

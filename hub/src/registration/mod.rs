@@ -1,5 +1,6 @@
 //! The leader's upkeep of ManagedClusters, cluster sets and bindings.
 
+pub mod admission;
 mod clusters;
 mod health;
 mod sets;

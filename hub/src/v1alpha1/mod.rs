@@ -5,25 +5,24 @@
 mod migrate;
 mod routes;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use berth_crds::{manifest, ocm, v1alpha1};
-use berth_runtime::{install, store, webhook::Endpoint};
+use berth_runtime::{install, webhook::Endpoint};
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhook, MutatingWebhookConfiguration, RuleWithOperations};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
-use kube::api::{DeleteParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 pub use migrate::migrate;
 pub use routes::routes;
 
-use crate::{Options, options::Controller};
+use crate::{Options, options::Controller, webhooks::configuration};
 
-const GUARD: &str = "berth-v1alpha1";
+pub const GUARD: &str = "berth-v1alpha1";
 
 /// Installs `crds`, with v1alpha1 if there is an `endpoint` for its webhooks.
 pub async fn install(client: &Client, options: &Options, crds: Vec<Crd>, endpoint: Option<&Endpoint>) -> Result<()> {
     let Some(endpoint) = endpoint else {
         install::crds(client, crds, options.adopt_crds).await?;
-        return remove_guard(client).await;
+        return configuration::withdraw::<MutatingWebhookConfiguration>(client, GUARD).await;
     };
     let conversion = serde_json::from_value(serde_json::to_value(endpoint.client_config(routes::CONVERT))?)?;
     let mut crds: Vec<_> = crds.into_iter().map(|crd| manifest::with_v1alpha1(crd, &conversion)).collect();
@@ -67,21 +66,5 @@ async fn register_guard(client: &Client, endpoint: &Endpoint) -> Result<()> {
         side_effects: "None".into(),
         ..MutatingWebhook::default()
     };
-    let configuration = MutatingWebhookConfiguration { metadata: store::named(GUARD), webhooks: Some(vec![webhook]) };
-    let applied = configurations(client)
-        .patch(GUARD, &PatchParams::apply("berth-hub").force(), &Patch::Apply(configuration))
-        .await;
-    applied.map(drop).with_context(|| format!("cannot write the MutatingWebhookConfiguration {GUARD}"))
-}
-
-async fn remove_guard(client: &Client) -> Result<()> {
-    match configurations(client).delete(GUARD, &DeleteParams::default()).await {
-        // A hub that has never had webhooks needs no rights to them.
-        Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => Ok(()),
-        outcome => outcome.map(drop).with_context(|| format!("cannot delete the MutatingWebhookConfiguration {GUARD}")),
-    }
-}
-
-fn configurations(client: &Client) -> Api<MutatingWebhookConfiguration> {
-    Api::all(client.clone())
+    configuration::apply::<MutatingWebhookConfiguration>(client, GUARD, serde_json::to_value(webhook)?).await
 }

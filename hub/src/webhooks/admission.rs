@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 #[derive(Deserialize)]
 pub struct Review {
-    request: Request,
+    pub request: Request,
 }
 
 /// The objects stay JSON, so a patch touches only what a rule changes.
@@ -20,6 +20,8 @@ pub struct Request {
     pub object: Value,
     #[serde(default)]
     pub old_object: Value,
+    #[serde(default)]
+    pub user_info: Value,
 }
 
 /// The object to store, and what to tell the client.
@@ -28,13 +30,25 @@ pub struct Admitted {
     pub warnings: Vec<String>,
 }
 
+/// A refusal with its HTTP status. Any error is one, with 400.
+pub struct Denial {
+    pub code: u16,
+    pub message: String,
+}
+
+impl<E: std::error::Error> From<E> for Denial {
+    fn from(error: E) -> Self {
+        Self { code: 400, message: error.to_string() }
+    }
+}
+
 pub type Answer = Result<Json<Value>, StatusCode>;
 
 /// An error from `rule` refuses the write with that message.
-pub fn answer<E: ToString>(review: &Review, rule: impl FnOnce(&Request) -> Result<Admitted, E>) -> Answer {
+pub fn answer<E: Into<Denial>>(review: &Review, rule: impl FnOnce(&Request) -> Result<Admitted, E>) -> Answer {
     use base64::{Engine, engine::general_purpose::STANDARD};
     let request = &review.request;
-    let mut response = match rule(request) {
+    let mut response = match rule(request).map_err(E::into) {
         Ok(Admitted { object, warnings }) => {
             let mut response = json!({"allowed": true, "warnings": warnings});
             if object != request.object {
@@ -44,7 +58,7 @@ pub fn answer<E: ToString>(review: &Review, rule: impl FnOnce(&Request) -> Resul
             }
             response
         }
-        Err(refusal) => json!({"allowed": false, "status": {"code": 400, "message": refusal.to_string()}}),
+        Err(Denial { code, message }) => json!({"allowed": false, "status": {"code": code, "message": message}}),
     };
     response["uid"] = request.uid.as_str().into();
     Ok(Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})))

@@ -1,5 +1,7 @@
 //! What the hub knows, arranged to answer "what does this cluster get?" without looking at any other cluster.
 
+mod linger;
+
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
@@ -58,6 +60,7 @@ pub struct Report {
     pub policies: Vec<PolicyReport>,
 }
 
+#[derive(Clone)]
 struct Slice {
     placement: PlacementName,
     group: AssignedGroup,
@@ -81,6 +84,8 @@ pub struct Index {
     slices: HashMap<Arc<Key>, Slice>,
     slices_of_cluster: HashMap<String, BTreeSet<Arc<Key>>>,
     slices_of_placement: HashMap<PlacementName, BTreeSet<Arc<Key>>>,
+    /// By cluster.
+    departures: HashMap<String, BTreeMap<PlacementName, linger::Departure>>,
 }
 
 fn put<K: std::hash::Hash + Eq, V>(map: &mut HashMap<K, V>, key: K, value: Option<V>) {
@@ -113,6 +118,7 @@ impl Index {
             slices: HashMap::new(),
             slices_of_cluster: HashMap::new(),
             slices_of_placement: HashMap::new(),
+            departures: HashMap::new(),
         }
     }
 
@@ -125,6 +131,8 @@ impl Index {
         if let Some(cluster) = &mut cluster {
             cluster.metadata.annotations = None;
             cluster.spec.managed_cluster_client_configs = Vec::new();
+        } else {
+            self.departures.remove(&name);
         }
         put(&mut self.clusters, name.clone(), cluster);
         Touched::Clusters(vec![name])
@@ -228,12 +236,16 @@ impl Index {
         for slice in slices.filter(|slice| self.is_bound(cluster, &slice.placement.namespace)) {
             // A cluster that changes groups is briefly in two. The later one gets changes last, so it is the safer.
             if entries.get(&slice.placement).is_none_or(|entry| entry.group.index < slice.group.index) {
-                let bundle = self.bundles.get(&slice.placement).cloned().unwrap_or_default();
-                let cluster_labels = bundle.reads_cluster_labels.then(|| self.labels_to_send(cluster)).flatten();
-                entries.insert(slice.placement.clone(), Entry { group: slice.group.clone(), bundle, cluster_labels });
+                entries.insert(slice.placement.clone(), self.entry(cluster, &slice.placement, &slice.group));
             }
         }
         entries
+    }
+
+    fn entry(&self, cluster: &str, placement: &PlacementName, group: &AssignedGroup) -> Entry {
+        let bundle = self.bundles.get(placement).cloned().unwrap_or_default();
+        let cluster_labels = bundle.reads_cluster_labels.then(|| self.labels_to_send(cluster)).flatten();
+        Entry { group: group.clone(), bundle, cluster_labels }
     }
 
     fn labels_to_send(&self, cluster: &str) -> Option<BTreeMap<String, String>> {

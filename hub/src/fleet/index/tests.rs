@@ -123,3 +123,18 @@ fn policies_past_the_room_of_one_placement_are_refused_until_others_go() {
     (10..20).for_each(|number| drop(index.put_policy(policy_key(&format!("p{number}")), None)));
     assert_eq!(refusal(&index), None);
 }
+
+#[test]
+fn another_schedulers_removal_lingers_but_a_lost_binding_does_not() {
+    let (start, secs) = (Instant::now(), std::time::Duration::from_secs);
+    let mut index = fleet(start);
+    let _ = decide(&mut index, "prod-1", 3, &["a", "x"]);
+    let before = index.entries("a");
+    assert_eq!(index.put_foreign_decision(key("prod-1"), None, start), touched(&["a", "x"]));
+    assert_eq!(index.offer("a", start + secs(9)), (before, Some(secs(1))));
+    for (cluster, now) in [("a", start + secs(10)), ("x", start)] {
+        assert_eq!(index.offer(cluster, now), (Entries::new(), None), "{cluster}");
+    }
+    let _ = index.put_binding(key("ours"), None);
+    assert_eq!(index.offer("a", start), (Entries::new(), None));
+}

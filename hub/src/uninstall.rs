@@ -1,0 +1,26 @@
+//! `--uninstall`: takes away what would make the API server call a hub that is gone. It deletes none of the users' objects.
+
+use anyhow::{Context, Result};
+use berth_crds::manifest;
+use berth_runtime::install;
+use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
+use kube::{Api, Client, ResourceExt};
+
+use crate::{registration::admission, v1alpha1, webhooks::configuration};
+
+pub async fn run(client: &Client) -> Result<()> {
+    configuration::delete::<ValidatingWebhookConfiguration>(client, admission::NAME).await?;
+    configuration::delete::<MutatingWebhookConfiguration>(client, admission::NAME).await?;
+    let mut converted = Vec::new();
+    for crd in manifest::hub_ocm().into_iter().filter(manifest::has_v1alpha1) {
+        let found = Api::<Crd>::all(client.clone()).get_opt(&crd.name_any()).await?;
+        if found.is_some_and(|it| manifest::is_owned(&it) && it.spec.conversion != crd.spec.conversion) {
+            converted.push(crd);
+        }
+    }
+    install::crds(client, converted, false).await.context("cannot remove the conversion webhook")?;
+    configuration::delete::<MutatingWebhookConfiguration>(client, v1alpha1::GUARD).await?;
+    tracing::info!("the hub's webhooks are removed; its CRDs, their objects and its Secrets stay");
+    Ok(())
+}

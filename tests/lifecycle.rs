@@ -1,0 +1,166 @@
+//! One fleet is upgraded, restored onto another hub, loses its cluster, and is uninstalled.
+
+use std::{collections::BTreeSet, path::Path, time::Duration};
+
+use anyhow::{Result, ensure};
+use berth_crds::ocm::GROUP;
+use berth_sandbox::Server;
+use serde_json::{Value, json};
+
+use crate::harness::{policy::*, *};
+
+const CLUSTER: &str = "ManagedCluster";
+const DECISION: &str = "berth-policies/all-decision-1";
+const PIN: &str = "berth-system/berth-agent-key-east";
+const A_WHILE: Duration = Duration::from_secs(3);
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_fleet_is_upgraded_restored_and_uninstalled() -> Result<()> {
+    let mut fleet = Fleet::hub_only(&[]).await;
+    fleet.add_cluster("east", Role::Bare).await?;
+    let berth_sandbox::Sandbox { hub, clusters, .. } = &mut *fleet;
+    let east = &mut clusters[0];
+    east.join(hub, &[]).await?;
+    steer_shop(hub, east).await?;
+    let assignments = uids(&east.list("Assignment", "").await?);
+
+    let decisions = hub.list("PlacementDecision", "").await?;
+    hub.server.restart().await?;
+    east.agent.set_env("BERTH_TOKEN", "");
+    east.agent.restart().await?;
+    connected(&east.agent).await;
+    unchanged(hub, &decisions, east, &assignments).await;
+
+    // The managed cluster's control plane doubles as the empty hub.
+    let backup = back_up(hub).await?;
+    hub.server.kill();
+    let (new, restore) = (&east.plane, ["hub", "--restore", &backup]);
+    berth(new, &["hub", "--restore", &new.kubeconfig.with_extension("absent").to_string_lossy()])
+        .await
+        .error("cannot read");
+    berth(new, &restore).await.success();
+    let restored = (new.get(CLUSTER, "east").await?, new.get("Secret", PIN).await?);
+    berth(new, &restore).await.success();
+    assert_eq!((new.get(CLUSTER, "east").await?, new.get("Secret", PIN).await?), restored, "it is idempotent");
+    assert_ne!(restored.0["metadata"]["uid"], hub.get(CLUSTER, "east").await?["metadata"]["uid"]);
+    assert_eq!(restored.1["metadata"]["ownerReferences"][0]["uid"], restored.0["metadata"]["uid"]);
+    let decision = new.get("PlacementDecision", DECISION).await?;
+    assert_eq!(decision["status"], decisions[0]["status"]);
+    let placement = new.get("Placement", "berth-policies/all").await?;
+    assert_eq!(decision["metadata"]["ownerReferences"][0]["uid"], placement["metadata"]["uid"]);
+
+    let mut server = Server::hub(Path::new(BERTH), new)?;
+    server.set_flags(&[format!("--gateway-listen={}", hub.server.port)]);
+    server.restart().await?;
+    eventually("a report on the new hub", async || new.get("ClusterReport", "east").await).await;
+    connected(&east.agent).await;
+    unchanged(new, &[decision], new, &assignments).await;
+
+    a_late_report_brings_nothing_back(new, &mut server).await?;
+    an_old_key_stays_out(new, &mut east.agent, &backup).await?;
+    server.kill();
+    east.agent.kill();
+    uninstall(&east.plane, &mut server).await
+}
+
+async fn connected(agent: &Server) {
+    eventually_eq("the link", true, async || Ok(agent.page("/metrics").await?.contains("berth_agent_connected 1")))
+        .await;
+}
+
+async fn unchanged(hub: &Objects, decisions: &[Value], cluster: &Objects, assignments: &BTreeSet<String>) {
+    consistently("no decision is written and no Assignment dropped", A_WHILE, async || {
+        let (written, assigned) = (hub.list("PlacementDecision", "").await?, cluster.list("Assignment", "").await?);
+        ensure!(written == decisions && uids(&assigned) == *assignments, "{written:?} {assigned:?}");
+        ensure!(!json!(assigned).to_string().contains("withdrawnAt"), "{assigned:?}");
+        Ok(())
+    })
+    .await;
+}
+
+/// Runs the manual's own commands.
+async fn back_up(hub: &ControlPlane) -> Result<String> {
+    let mut backup = String::new();
+    for line in include_str!("../docs/lifecycle.md").lines().filter(|line| line.ends_with("> backup.json")) {
+        let words: Vec<_> = line.split_whitespace().skip(1).take_while(|word| !word.starts_with('>')).collect();
+        backup += &kubectl(hub, &words).await.success();
+    }
+    let file = hub.dir().join("backup.json");
+    std::fs::write(&file, format!("\u{feff}{}", backup.replace('\n', "\r\n")))?;
+    Ok(file.to_string_lossy().into())
+}
+
+async fn a_late_report_brings_nothing_back(both: &Objects, hub: &mut Server) -> Result<()> {
+    let mut report = both.get("ClusterReport", "east").await?;
+    hub.pause()?;
+    let claim = json!({"apiVersion": format!("{GROUP}/v1alpha1"), "kind": "ClusterClaim", "metadata": {"name": "late"}, "spec": {"value": "news"}});
+    both.apply_object(&claim).await?;
+    bare_pod(both, "shop", "late").await?;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    both.delete(CLUSTER, "east").await?;
+    both.delete("ClusterReport", "east").await?;
+    hub.resume()?;
+    consistently("what was deleted stays so", A_WHILE, async || {
+        let found = [both.find(CLUSTER, "east").await?, both.find("ClusterReport", "east").await?];
+        ensure!(found == [None, None], "{found:?}");
+        Ok(())
+    })
+    .await;
+
+    // A stream's first write, held up on its way to the API server. No garbage collector runs here.
+    report["metadata"] = json!({"name": "east", "ownerReferences": report["metadata"]["ownerReferences"]});
+    both.create(&report).await?;
+    wait_gone(both, "ClusterReport", "east").await;
+    Ok(())
+}
+
+async fn an_old_key_stays_out(hub: &ControlPlane, agent: &mut Server, backup: &str) -> Result<()> {
+    let (metadata, spec) = (json!({"name": "east"}), json!({"hubAcceptsClient": true}));
+    hub.create(&json!({"apiVersion": format!("{GROUP}/v1"), "kind": CLUSTER, "metadata": metadata, "spec": spec}))
+        .await?;
+    let stale = hub.get("Secret", PIN).await?;
+    let output = berth(hub, &["hub", "--restore", backup]).await;
+    assert!(output.code == Some(0) && output.stderr.contains("pass --adopt-clusters"), "{output:?}");
+    assert_eq!(hub.get("Secret", PIN).await?, stale);
+    let seen = agent.log().len();
+    // A restart cuts its pause short.
+    agent.start()?;
+    eventually_eq("the refusal", true, async || Ok(agent.log()[seen..].contains("has not pinned this key"))).await;
+
+    berth(hub, &["hub", "--restore", backup, "--adopt-clusters"]).await.success();
+    agent.restart().await?;
+    eventually("a report", async || hub.get("ClusterReport", "east").await).await;
+    eventually("the agent's webhook", async || hub.get("MutatingWebhookConfiguration", "berth-agent").await).await;
+    Ok(())
+}
+
+async fn uninstall(both: &ControlPlane, hub: &mut Server) -> Result<()> {
+    let placement = |version: &str, clusters: u32| {
+        let (metadata, spec) = (json!({"name": "old"}), json!({"numberOfClusters": clusters}));
+        json!({"apiVersion": format!("{GROUP}/{version}"), "kind": "Placement", "metadata": metadata, "spec": spec})
+    };
+    hub.restart().await?;
+    both.apply_object(&placement("v1alpha1", 1)).await?;
+    hub.kill();
+    let kinds = ["Placement", "PlacementDecision", CLUSTER, "NodePlacement", "Node", "Pod"];
+    let state = async || futures::future::try_join_all(kinds.map(|kind| both.list(kind, ""))).await;
+    let before = state().await?;
+    assert!(before.iter().all(|objects| !objects.is_empty()) && !both.list("Assignment", "").await?.is_empty());
+
+    for role in ["hub", "agent", "hub", "agent"] {
+        berth(both, &[role, "--uninstall"]).await.success();
+    }
+    for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "Assignment"] {
+        assert_eq!(both.list(kind, "").await?, [Value::Null; 0], "{kind}");
+    }
+    for crd in both.list("CustomResourceDefinition", "").await? {
+        assert_eq!(crd["spec"]["conversion"], json!({"strategy": "None"}), "{}", crd["metadata"]["name"]);
+    }
+    assert_eq!(eventually("the objects", state).await, before);
+    assert!(before.iter().flatten().all(|object| object["metadata"]["finalizers"].is_null()));
+    let applied = eventually("an apply", async || both.apply_object(&placement("v1beta1", 2)).await).await;
+    assert_eq!(applied["spec"]["numberOfClusters"], 2);
+    eventually("an edit", async || both.patch(CLUSTER, "east", json!({"spec": {"hubAcceptsClient": false}})).await)
+        .await;
+    Ok(())
+}
