@@ -1,6 +1,6 @@
 //! The alerts, the dashboard and the manual name only series that the servers have. This shares another test's fleet.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde_json::Value;
 
 use crate::harness::policy::{bare_pod, wait_findings};
@@ -56,10 +56,7 @@ async fn gauges_follow_the_fleet(it: &Replicated) -> Result<()> {
     wait_one("berth_hub_policies").await;
     cluster.delete("Pod", "shop/stray").await?;
     wait_findings(&it.fleet.hub, "infra", &[]).await;
-    eventually("the findings to be gone", async || {
-        Ok(ensure!(metric(&it.hubs.servers[0], "berth_hub_findings").await? == 0.0))
-    })
-    .await;
+    eventually_eq("the findings", 0.0, async || metric(&it.hubs.servers[0], "berth_hub_findings").await).await;
     Ok(())
 }
 

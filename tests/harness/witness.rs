@@ -13,7 +13,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
-use super::eventually;
+use super::eventually_eq;
 use super::policy::is_serving;
 
 pub struct Witness {
@@ -56,7 +56,7 @@ impl Witness {
             }
         });
         let witness = Self { seen, _task: task };
-        eventually("a watch to list", async || Ok(ensure!(witness.seen.lock().unwrap().states > 0))).await;
+        eventually_eq("a watch to have listed", true, async || Ok(witness.seen.lock().unwrap().states > 0)).await;
         witness.verdict().map(|_| witness)
     }
 
