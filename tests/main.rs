@@ -4,6 +4,7 @@ mod acm;
 mod admission;
 mod availability;
 mod certificates;
+mod charts;
 mod crds;
 mod demo;
 mod eviction;

@@ -1,6 +1,6 @@
 //! `berth token`.
 
-use std::{collections::BTreeMap, process::ExitCode, time::Duration};
+use std::{collections::BTreeMap, io::IsTerminal, process::ExitCode, time::Duration};
 
 use anyhow::{Context, ensure};
 use berth_crds::{duration, names, ocm::CLUSTER_SET_LABEL};
@@ -86,6 +86,11 @@ pub async fn run(Command::Create(args): Command) -> anyhow::Result<ExitCode> {
     let secrets = Api::<Secret>::namespaced(client, &namespace);
     secrets.create(&PostParams::default(), &secret).await.map_err(|error| failed("store the token", error))?;
     println!("{}", token.reveal());
-    eprintln!("Token {} expires at {expires}. Give it to the agent as --token or BERTH_TOKEN.", token.id);
+    // A script captures the token but logs the advice, so there the advice must not repeat the secret.
+    let shown = if std::io::stdout().is_terminal() { format!("'{}'", token.reveal()) } else { "\"$TOKEN\"".into() };
+    eprintln!("Token {} expires at {expires}. In the cluster that is to join, install the agent:\n", token.id);
+    eprintln!("  helm upgrade --install berth-agent deploy/berth-agent -n berth-agent --create-namespace \\");
+    let name = if record.cluster.is_none() { " --set-string clusterName=NAME" } else { "" };
+    eprintln!("    --reset-then-reuse-values --set-literal token={shown}{name}");
     Ok(ExitCode::SUCCESS)
 }

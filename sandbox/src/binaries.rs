@@ -20,12 +20,26 @@ impl Binaries {
         if let Some(dir) = setting("KUBEBUILDER_ASSETS") {
             return Self::supplied(path::absolute(dir)?);
         }
+        Self::cached(&download::KUBERNETES).await
+    }
+
+    /// Helm, which only tests need. With `KUBEBUILDER_ASSETS` nothing is downloaded for it either.
+    pub async fn helm() -> Result<PathBuf> {
+        let binaries = match setting("KUBEBUILDER_ASSETS") {
+            Some(_) => Self::locate().await?,
+            None => Self::cached(&download::HELM).await?,
+        };
+        Ok(binaries.path("helm"))
+    }
+
+    async fn cached(bundle: &'static download::Bundle) -> Result<Self> {
         check_platform(env::consts::OS, env::consts::ARCH)?;
         let cache = setting("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
         let cache =
             path::absolute(cache.context("there is no home folder to cache downloads in; set XDG_CACHE_HOME")?)?;
         let mirror = setting("BERTH_SANDBOX_MIRROR");
-        let dir = tokio::task::spawn_blocking(move || download::install(&cache.join("berth"), mirror.as_deref()));
+        let dir =
+            tokio::task::spawn_blocking(move || download::install(bundle, &cache.join("berth"), mirror.as_deref()));
         Ok(Self { dir: dir.await?? })
     }
 

@@ -21,50 +21,69 @@ struct Package {
     programs: &'static [&'static str],
 }
 
-const FOLDER: &str = "kubernetes-1.34.3-etcd-3.4.16";
-const PACKAGES: [Package; 3] = [
-    Package {
-        file: "kubernetes-server-1.34.3-h6950dcc_0.conda",
-        sha256: "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
-        programs: &["kube-apiserver", "kube-controller-manager", "kube-scheduler"],
-    },
-    Package {
-        file: "kubernetes-client-1.34.3-h6950dcc_0.conda",
-        sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
-        programs: &["kubectl"],
-    },
-    Package {
-        file: "etcd-3.4.16-ha8f183a_0.tar.bz2",
-        sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
-        programs: &["etcd"],
-    },
-];
+/// Packages whose programs share a folder in the cache.
+pub struct Bundle {
+    name: &'static str,
+    folder: &'static str,
+    packages: &'static [Package],
+}
+
+pub const KUBERNETES: Bundle = Bundle {
+    name: "Kubernetes and etcd",
+    folder: "kubernetes-1.34.3-etcd-3.4.16",
+    packages: &[
+        Package {
+            file: "kubernetes-server-1.34.3-h6950dcc_0.conda",
+            sha256: "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
+            programs: &["kube-apiserver", "kube-controller-manager", "kube-scheduler"],
+        },
+        Package {
+            file: "kubernetes-client-1.34.3-h6950dcc_0.conda",
+            sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
+            programs: &["kubectl"],
+        },
+        Package {
+            file: "etcd-3.4.16-ha8f183a_0.tar.bz2",
+            sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
+            programs: &["etcd"],
+        },
+    ],
+};
+pub const HELM: Bundle = Bundle {
+    name: "Helm",
+    folder: "helm-4.2.0",
+    packages: &[Package {
+        file: "kubernetes-helm-4.2.0-h519d9b9_0.conda",
+        sha256: "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
+        programs: &["helm"],
+    }],
+};
 /// Well above the largest package. It keeps a faulty mirror from filling the disk.
 const MAX_BYTES: u64 = 256 << 20;
 
 /// Returns the folder in `cache` that holds the programs. `mirror` is the address of a copy of the channel.
-pub fn install(cache: &Path, mirror: Option<&str>) -> Result<PathBuf> {
-    let dir = cache.join(FOLDER);
-    let complete = || PACKAGES.iter().flat_map(|package| package.programs).all(|name| dir.join(name).is_file());
+pub fn install(bundle: &Bundle, cache: &Path, mirror: Option<&str>) -> Result<PathBuf> {
+    let dir = cache.join(bundle.folder);
+    let complete = || bundle.packages.iter().flat_map(|package| package.programs).all(|name| dir.join(name).is_file());
     if complete() {
         return Ok(dir);
     }
     let lock = fs::create_dir_all(cache).and_then(|()| File::create(cache.join("download.lock")));
     let lock = lock.with_context(|| format!("cannot write to {}; set XDG_CACHE_HOME", cache.display()))?;
     if lock.try_lock().is_err() {
-        eprintln!("Waiting for another download of Kubernetes to finish");
+        eprintln!("Waiting for another download to finish");
         lock.lock()?;
     }
     if complete() {
         return Ok(dir);
     }
 
-    eprintln!("Downloading Kubernetes and etcd, once, into {}", dir.display());
+    eprintln!("Downloading {}, once, into {}", bundle.name, dir.display());
     let partial = cache.join("partial");
     let _ = fs::remove_dir_all(&partial);
     fs::create_dir(&partial)?;
     let base = base_url(mirror);
-    for package in &PACKAGES {
+    for package in bundle.packages {
         let url = format!("{base}/{}", package.file);
         let mut archive = tempfile::tempfile_in(cache)?;
         fetch(package, &url, &mut archive).with_context(|| {

@@ -86,13 +86,19 @@ impl Server {
     }
 
     pub async fn wait_ready(&mut self) -> Result<()> {
-        let address = self.metrics.address();
-        self.process.wait_until("/readyz", async || get(address, "/readyz").await.map(drop)).await
+        self.process.wait_for_page(self.metrics.address(), "/readyz").await
     }
 
     /// The body of a page on the metrics port, such as `/metrics`.
     pub async fn page(&self, path: &str) -> Result<String> {
         get(self.metrics.address(), path).await
+    }
+}
+
+impl Process {
+    /// Waits until the process answers with 200, as a kubelet's probe does.
+    pub async fn wait_for_page(&mut self, address: SocketAddr, path: &str) -> Result<()> {
+        self.wait_until(path, async || get(address, path).await.map(drop)).await
     }
 }
 

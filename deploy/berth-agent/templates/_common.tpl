@@ -1,0 +1,239 @@
+{{/* The same file is in both charts, so that each installs by itself. Objects are named after their chart. */}}
+
+{{- define "berth.selector" -}}
+app.kubernetes.io/name: {{ .Chart.Name }}
+app.kubernetes.io/component: server
+{{- end }}
+
+{{- define "berth.labels" -}}
+app.kubernetes.io/name: {{ .Chart.Name }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/part-of: berth
+{{- end }}
+
+{{/* A ServiceAccount `name` with the rules of these `files` in rights/. With `hook`, it lasts only for the uninstall. */}}
+{{- define "berth.account" }}
+{{- $root := .root }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "berth.accountMetadata" . | nindent 2 }}
+  namespace: {{ $root.Release.Namespace | quote }}
+{{- range $key, $kind := dict "cluster" "ClusterRole" "namespace" "Role" }}
+{{- $rules := list }}
+{{- range $.files }}
+{{- $file := printf "rights/%s.yaml" . | $root.Files.Get | fromYaml }}
+{{- $rules = concat $rules (get $file $key | default list) }}
+{{- end }}
+{{- if $rules }}
+{{- $namespace := eq $kind "Role" | ternary (printf "namespace: %q" $root.Release.Namespace) "" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  {{- include "berth.accountMetadata" $ | nindent 2 }}
+  {{ $namespace }}
+rules:
+  {{- toYaml $rules | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  {{- include "berth.accountMetadata" $ | nindent 2 }}
+  {{ $namespace }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $.name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $.name }}, namespace: {{ $root.Release.Namespace | quote }}}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "berth.accountMetadata" -}}
+name: {{ .name }}
+labels:
+  {{- include "berth.labels" .root | nindent 2 }}
+{{- if .hook }}
+annotations:
+  {{- include "berth.hook" "0" | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- define "berth.hook" -}}
+helm.sh/hook: post-delete
+helm.sh/hook-weight: {{ quote . }}
+helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+{{- end }}
+
+{{- define "berth.metadata" -}}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "berth.labels" . | nindent 2 }}
+{{- end }}
+
+{{/* No UID is set: the image has one that is not root, and OpenShift assigns its own. */}}
+{{- define "berth.pod" -}}
+securityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+enableServiceLinks: false
+{{- range $field, $value := pick .Values "priorityClassName" "nodeSelector" "tolerations" }}
+{{- with $value }}
+{{ $field }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "berth.container" -}}
+name: {{ .Chart.Name }}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+resources: {{ toJson .Values.resources }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{/* The Deployment, with the chart's own `args`, `env` and pod `annotations`, and what goes with it. */}}
+{{- define "berth.server" }}
+{{- $own := . }}
+{{- with .root }}
+{{- $args := list
+  (printf "--namespace=%s" .Release.Namespace)
+  (printf "--log-format=%s" .Values.logFormat)
+  (printf "--drain=%s" .Values.drain) }}
+{{- range $name, $port := .Values.ports }}
+{{- $args = append $args (printf "--%s-listen=%s:%d" $name $own.root.Values.listenAddress (int $port)) }}
+{{- end }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ .Chart.Name }}
+  {{- include "berth.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      {{- include "berth.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "berth.selector" . | fromYaml) (include "berth.labels" . | fromYaml) | toYaml | nindent 8 }}
+      annotations: {{ merge dict ($own.annotations | default dict) .Values.podAnnotations | toJson }}
+    spec:
+      serviceAccountName: {{ .Chart.Name }}
+      {{- include "berth.pod" . | nindent 6 }}
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "berth.selector" $own.root | nindent 14 }}
+        {{- end }}
+      containers:
+        - {{ include "berth.container" . | indent 10 | trim }}
+          args:
+            {{- concat $own.args $args .Values.extraArgs | toYaml | nindent 12 }}
+          {{- with concat ($own.env | default list) .Values.extraEnv }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports:
+            {{- range $name, $port := .Values.ports }}
+            - {name: {{ $name }}, containerPort: {{ $port }}}
+            {{- end }}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+{{- if gt (int .Values.replicas) 1 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ .Chart.Name }}
+  {{- include "berth.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  # A replica that cannot start must not block the drain of its node.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "berth.selector" . | nindent 6 }}
+{{- end }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ .Chart.Name }}
+  {{- include "berth.metadata" . | nindent 2 }}
+spec:
+  publishNotReadyAddresses: {{ $own.publishNotReady | default false }}
+  selector:
+    {{- include "berth.selector" . | nindent 4 }}
+  ports:
+    - {name: webhook, port: 443, targetPort: webhook}
+    - {name: metrics, port: 8080, targetPort: metrics}
+{{- if .Values.serviceMonitor.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: {{ .Chart.Name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{ merge (include "berth.labels" . | fromYaml) .Values.serviceMonitor.labels | toJson }}
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: {{ .Chart.Name }}
+  endpoints:
+    - port: metrics
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Runs after the release is deleted, when no replica has the right to register a webhook again. */}}
+{{- define "berth.uninstall" }}
+{{- $name := printf "%s-uninstall" .Chart.Name }}
+{{- include "berth.account" (dict "root" . "name" $name "files" (list "uninstall") "hook" true) }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: {{ $name }}
+  {{- include "berth.metadata" . | nindent 2 }}
+  annotations:
+    {{- include "berth.hook" "1" | nindent 4 }}
+spec:
+  backoffLimit: 3
+  template:
+    metadata:
+      labels:
+        {{- include "berth.labels" . | nindent 8 }}
+    spec:
+      serviceAccountName: {{ $name }}
+      restartPolicy: Never
+      {{- include "berth.pod" . | nindent 6 }}
+      containers:
+        - {{ include "berth.container" . | indent 10 | trim }}
+          args: [--uninstall, --namespace={{ .Release.Namespace }}, --log-format={{ .Values.logFormat }}]
+{{- end }}

@@ -1,0 +1,36 @@
+{{- if and .Values.token .Values.existingSecret }}{{ fail "set token or existingSecret, not both" }}{{ end }}
+{{- if and .Release.IsInstall (not .Values.token) (not .Values.existingSecret) }}
+{{- fail "set token to what `berth token create` prints, or existingSecret to a Secret that holds it" }}
+{{- end }}
+
+{{- $files := get (dict "Audit" (list "audit") "Enforce" (list "audit" "enforce") "Evict" (list "audit" "enforce" "evict")) .Values.maxMode }}
+{{- $args := list (printf "--max-mode=%s" .Values.maxMode) }}
+{{- with .Values.clusterName }}{{ $args = append $args (printf "--cluster-name=%s" .) }}{{ end }}
+{{- with .Values.protectNamespaces }}{{ $args = append $args (printf "--protect-namespaces=%s" (join "," .)) }}{{ end }}
+{{- with .Values.allowLabels }}{{ $args = append $args (printf "--allow-labels=%s" (join "," .)) }}{{ end }}
+
+{{- /* A proxy's URL may hold a password, so it goes into the Secret too. */}}
+{{- $secret := dict }}
+{{- with .Values.token }}{{ $_ := set $secret "token" (b64enc .) }}{{ end }}
+{{- with .Values.httpsProxy }}{{ $_ := set $secret "httpsProxy" (b64enc .) }}{{ end }}
+{{- /* An agent that has joined needs no token, so its Secret may go. */}}
+{{- $token := dict "name" (.Values.existingSecret | default "berth-agent-values") "key" "token" "optional" true }}
+{{- $env := list (dict "name" "BERTH_TOKEN" "valueFrom" (dict "secretKeyRef" $token)) }}
+{{- if .Values.httpsProxy }}
+{{- $proxy := dict "name" "berth-agent-values" "key" "httpsProxy" }}
+{{- $env = append $env (dict "name" "HTTPS_PROXY" "valueFrom" (dict "secretKeyRef" $proxy)) }}
+{{- end }}
+{{- with .Values.noProxy }}{{ $env = append $env (dict "name" "NO_PROXY" "value" .) }}{{ end }}
+{{- $annotations := dict "berth.dev/values-checksum" (toJson $secret | sha256sum) }}
+
+{{- with $secret }}
+apiVersion: v1
+kind: Secret
+metadata:
+  name: berth-agent-values
+  {{- include "berth.metadata" $ | nindent 2 }}
+data: {{ toJson . }}
+{{- end }}
+{{- include "berth.account" (dict "root" . "name" .Chart.Name "files" $files) }}
+{{- include "berth.server" (dict "root" . "args" $args "env" $env "annotations" $annotations) }}
+{{- include "berth.uninstall" . }}

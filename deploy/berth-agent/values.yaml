@@ -1,0 +1,49 @@
+# The join token from `berth token create`, or the name of a Secret that holds it under the key `token`.
+token: ""
+existingSecret: ""
+# The name to join under, if the token does not fix one.
+clusterName: ""
+
+# The most that any policy may do here: Audit, Enforce or Evict. The agent gets only the rights of this mode.
+maxMode: Enforce
+# Namespaces that no policy may touch: names, or prefixes that end in *.
+protectNamespaces: []
+# Labels that grant privileges and that a policy may still write here.
+allowLabels: []
+
+# An HTTP proxy through which to reach the hub, such as http://proxy.example.com:3128.
+httpsProxy: ""
+noProxy: ""
+
+image:
+  repository: localhost/berth-agent
+  # The chart's appVersion, if empty.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+replicas: 2
+# text or json.
+logFormat: json
+# How long a replica goes on answering after SIGTERM. Keep it below 30s, when the pod is killed.
+drain: 5s
+# More flags and environment variables for the container.
+extraArgs: []
+extraEnv: []
+
+# Use "[::]" in a cluster whose pods have IPv6 addresses.
+listenAddress: 0.0.0.0
+ports:
+  webhook: 9443
+  metrics: 8080
+# A ServiceMonitor for the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  labels: {}
+
+resources:
+  requests: {cpu: 50m, memory: 128Mi}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+podAnnotations: {}

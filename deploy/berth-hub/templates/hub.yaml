@@ -1,0 +1,15 @@
+{{- $files := concat (list "base") .Values.controllers }}
+{{- $args := list
+  (printf "--controllers=%s" (join "," .Values.controllers))
+  (printf "--policy-namespaces=%s" (join "," .Values.policyNamespaces))
+  (printf "--grace=%s" .Values.grace)
+  (printf "--taint-after=%s" .Values.taintAfter) }}
+{{- if include "hub.servesAgents" . }}{{ $files = append $files "gateway" }}{{ end }}
+{{- with .Values.gateway.address }}{{ $args = append $args (printf "--gateway-address=%s" .) }}{{ end }}
+{{- if .Values.adoptCRDs }}{{ $args = append $args "--adopt-crds" }}{{ end }}
+{{- if .Values.strictOCM }}{{ $args = append $args "--strict-ocm" }}{{ end }}
+
+{{- include "berth.account" (dict "root" . "name" .Chart.Name "files" $files) }}
+{{- /* A hub is ready only once it has listed its objects, and listing those stored as v1alpha1 calls its webhook. */}}
+{{- include "berth.server" (dict "root" . "args" $args "publishNotReady" true) }}
+{{- include "berth.uninstall" . }}

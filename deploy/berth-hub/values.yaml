@@ -1,0 +1,58 @@
+# The parts to run. The hub gets only the rights that they need.
+controllers: [placement, v1alpha1, registration, policies]
+# The only namespaces whose policies are served.
+policyNamespaces: [berth-policies]
+# Take over CRDs that another product installed.
+adoptCRDs: false
+# Ignore spreadPolicy, PreferNoSelect and sortBy, as Open Cluster Management does.
+strictOCM: false
+# How long a cluster may have no stream before it is Unknown, and before it is tainted.
+grace: 30s
+taintAfter: 5m
+
+gateway:
+  # LoadBalancer, NodePort, Ingress, Route or ClusterIP. Whatever is in front must pass TLS through.
+  expose: LoadBalancer
+  # The host:port at which agents reach the hub. It goes into join tokens. Ingress and Route take their host from it.
+  address: ""
+  # The Service's port.
+  port: 443
+  # Kubernetes picks one, if 0.
+  nodePort: 0
+  ingressClassName: ""
+  # For the Ingress or the Route, or else for the Service.
+  annotations: {}
+
+image:
+  repository: localhost/berth-hub
+  # The chart's appVersion, if empty.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+replicas: 2
+# text or json.
+logFormat: json
+# How long a replica goes on answering after SIGTERM. Keep it below 30s, when the pod is killed.
+drain: 5s
+# More flags and environment variables for the container.
+extraArgs: []
+extraEnv: []
+
+# Use "[::]" in a cluster whose pods have IPv6 addresses.
+listenAddress: 0.0.0.0
+ports:
+  gateway: 8443
+  webhook: 9443
+  metrics: 8080
+# A ServiceMonitor for the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  labels: {}
+
+resources:
+  requests: {cpu: 50m, memory: 128Mi}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+podAnnotations: {}

@@ -1,0 +1,133 @@
+//! What the charts render for other values, and the values that they refuse.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use super::shell;
+use crate::harness::*;
+
+async fn template(chart: &str, values: &str) -> Result<Output> {
+    let script = format!("helm template it deploy/berth-{chart} -n berth --set \"$1\"");
+    shell(tempfile::tempdir()?.path(), &script, &[], &[values]).await
+}
+
+async fn render(chart: &str, values: &str) -> Result<Vec<Value>> {
+    documents(&template(chart, values).await?.success())
+}
+
+fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> Option<&'a Value> {
+    objects.iter().find(|object| object["kind"] == kind && object["metadata"]["name"] == name)
+}
+
+/// Each `verb resource` that the chart's server may do in the whole cluster.
+async fn rights(chart: &str, values: &str) -> Result<BTreeSet<String>> {
+    let objects = render(chart, values).await?;
+    let all = json!(objects.iter().map(|object| &object["rules"]).collect::<Vec<_>>()).to_string();
+    assert!(!all.contains('*'), "a wildcard in {all}");
+    let role = find(&objects, "ClusterRole", &format!("berth-{chart}")).context("no ClusterRole")?;
+    let words = |list: &Value| serde_json::from_value::<Vec<String>>(list.clone()).unwrap_or_default();
+    let mut rights = BTreeSet::new();
+    for rule in role["rules"].as_array().context("no rules")? {
+        for resource in words(&rule["resources"]) {
+            assert_ne!(resource, "secrets");
+            assert!(!resource.ends_with("webhookconfigurations") || rule["resourceNames"].is_array(), "{rule}");
+            rights.extend(words(&rule["verbs"]).iter().map(|verb| format!("{verb} {resource}")));
+        }
+    }
+    Ok(rights)
+}
+
+#[tokio::test]
+async fn rights_follow_the_mode_and_the_controllers() -> Result<()> {
+    let writes = ["patch nodes", "patch pods", "create mutatingwebhookconfigurations", "create pods/eviction"];
+    for (mode, granted) in [("Audit", 0), ("Enforce", 3), ("Evict", 4)] {
+        let rights = rights("agent", &format!("token=t,maxMode={mode}")).await?;
+        assert_eq!(Vec::from_iter(writes.into_iter().filter(|it| rights.contains(*it))), writes[..granted], "{mode}");
+        assert!(!rights.contains("create pods") && !rights.contains("delete pods"), "{mode}");
+    }
+    let writes_ocm = |right: &String| {
+        let (verb, resource) = right.split_once(' ').unwrap_or_default();
+        !["get", "list", "watch"].contains(&verb)
+            && ["managedcluster", "placement"].iter().any(|it| resource.starts_with(it))
+    };
+    assert!(rights("hub", "replicas=2").await?.iter().any(writes_ocm));
+    assert_eq!(rights("hub", "controllers={policies}").await?.into_iter().find(writes_ocm), None);
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_gateway_is_exposed_as_asked() -> Result<()> {
+    let cases = [
+        ("LoadBalancer", "Service", "/spec/type", json!("LoadBalancer")),
+        ("NodePort", "Service", "/spec/ports/0/nodePort", json!(30443)),
+        ("Ingress", "Ingress", "/spec/rules/0/host", json!("hub.example.com")),
+        ("Ingress", "Ingress", "/metadata/annotations/nginx.ingress.kubernetes.io~1ssl-passthrough", json!("true")),
+        ("Route", "Route", "/spec/tls/termination", json!("passthrough")),
+        ("Route", "Service", "/spec/type", json!("ClusterIP")),
+    ];
+    for (expose, kind, pointer, expected) in cases {
+        let values = format!("gateway.expose={expose},gateway.address=hub.example.com:443,gateway.nodePort=30443");
+        let objects = render("hub", &values).await?;
+        let object = find(&objects, kind, "berth-hub-gateway").context(expose)?;
+        assert_eq!(object.pointer(pointer), Some(&expected), "{expose}");
+    }
+    let objects = render("hub", "controllers={placement,v1alpha1}").await?;
+    assert_eq!(find(&objects, "Service", "berth-hub-gateway"), None);
+    assert_eq!(find(&objects, "Service", "berth-hub").context("no Service")?["spec"]["publishNotReadyAddresses"], true);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_agent_takes_an_existing_secret_and_a_proxy() -> Result<()> {
+    let objects = render("agent", "existingSecret=mine,httpsProxy=http://me:word@proxy:3128,noProxy=.local").await?;
+    let pod = &find(&objects, "Deployment", "berth-agent").context("no Deployment")?["spec"]["template"]["spec"];
+    let from = |source| json!({"secretKeyRef": source});
+    let expected = json!([
+        {"name": "BERTH_TOKEN", "valueFrom": from(json!({"name": "mine", "key": "token", "optional": true}))},
+        {"name": "HTTPS_PROXY", "valueFrom": from(json!({"name": "berth-agent-values", "key": "httpsProxy"}))},
+        {"name": "NO_PROXY", "value": ".local"},
+    ]);
+    assert_eq!(pod["containers"][0]["env"], expected);
+    let proxy = k8s_openapi::ByteString("http://me:word@proxy:3128".into());
+    assert_eq!(
+        find(&objects, "Secret", "berth-agent-values").context("no Secret")?["data"],
+        json!({"httpsProxy": proxy})
+    );
+    assert!(!pod.to_string().contains("runAsUser"), "OpenShift refuses a fixed UID");
+    Ok(())
+}
+
+#[tokio::test]
+async fn wrong_values_are_refused_by_name() -> Result<()> {
+    let cases = [
+        ("agent", "maxMode=Evict", "berth token create"),
+        ("agent", "token=t,existingSecret=s", "not both"),
+        ("agent", "token=t,maxMode=evict", "maxMode"),
+        ("agent", "token=t,protectedNamespaces={vault}", "protectedNamespaces"),
+        ("hub", "controllers={scheduler}", "controllers"),
+        ("hub", "gateway.expose=Route", "needs gateway.address"),
+        ("hub", "gateway.address=https://hub", "address"),
+        ("hub", "taintAfter=soon", "taintAfter"),
+    ];
+    for (chart, values, words) in cases {
+        let output = template(chart, values).await?;
+        assert!(output.code == Some(1) && output.stderr.contains(words), "{values}: {output:#?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn the_charts_share_their_templates_and_the_version_of_the_binaries() -> Result<()> {
+    assert_eq!(
+        include_str!("../../deploy/berth-hub/templates/_common.tpl"),
+        include_str!("../../deploy/berth-agent/templates/_common.tpl")
+    );
+    for chart in
+        [include_str!("../../deploy/berth-hub/Chart.yaml"), include_str!("../../deploy/berth-agent/Chart.yaml")]
+    {
+        assert_eq!(documents(chart)?[0]["appVersion"], env!("CARGO_PKG_VERSION"));
+    }
+    Ok(())
+}
