@@ -12,7 +12,6 @@
 //! A hub or a cluster has the methods of [`Objects`]. Its `server` or `agent` has those of
 //! [`berth_sandbox::Server`] and [`berth_sandbox::Process`].
 
-#![allow(dead_code, unused_imports)]
 
 mod cli;
 pub mod declared;
