@@ -35,6 +35,12 @@ async fn the_hub_installs_its_crds_and_respects_those_of_others() -> Result<()> 
         assert_eq!(crd["metadata"]["labels"][OWNED_LABEL] == "true", short_names.is_null(), "{case}");
         fleet.hub.get("Placement", "web").await?;
     }
+    let revised = |revision| json!({"metadata": {"annotations": {"berth.dev/schema-revision": revision}}});
+    fleet.hub.patch(CRD, PLACEMENTS, edit(json!("true"))).await?;
+    fleet.hub.patch(CRD, PLACEMENTS, revised("999")).await?;
+    fleet.hub.server.restart().await?;
+    let newer = fleet.hub.patch(CRD, PLACEMENTS, revised("1")).await?;
+    assert_eq!(newer["spec"]["names"]["shortNames"], json!(["old"]), "a newer release's stays");
     an_unknown_version_is_refused_with_the_fix(&fleet.hub).await
 }
 

@@ -40,7 +40,7 @@ pub struct Options {
 }
 
 pub async fn run(options: Options) -> ExitCode {
-    process::run(&options.process.clone(), async |process| serve(options, process).await).await
+    process::run(&options.process.clone(), options.uninstall, async |process| serve(options, process).await).await
 }
 
 async fn serve(options: Options, Process { client, health, election, starting }: Process) -> anyhow::Result<()> {

@@ -88,7 +88,8 @@ pub async fn run(Command::Create(args): Command) -> anyhow::Result<ExitCode> {
     println!("{}", token.reveal());
     // A script captures the token but logs the advice, so there the advice must not repeat the secret.
     let shown = if std::io::stdout().is_terminal() { format!("'{}'", token.reveal()) } else { "\"$TOKEN\"".into() };
-    eprintln!("Token {} expires at {expires}. In the cluster that is to join, install the agent:\n", token.id);
+    eprintln!("Token {} expires at {expires}. In the cluster that is to join, install the agent.", token.id);
+    eprintln!("The first time, add --set image.repository=REGISTRY/berth-agent for the image that you pushed.\n");
     eprintln!("  helm upgrade --install berth-agent deploy/berth-agent -n berth-agent --create-namespace \\");
     let name = if record.cluster.is_none() { " --set-string clusterName=NAME" } else { "" };
     eprintln!("    --reset-then-reuse-values --set-literal token={shown}{name}");

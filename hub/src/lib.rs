@@ -36,7 +36,8 @@ use crate::{
 };
 
 pub async fn run(options: Options) -> ExitCode {
-    process::run(&options.process, async |process| serve(&options, process).await).await
+    let one_shot = options.uninstall || options.restore.is_some();
+    process::run(&options.process, one_shot, async |process| serve(&options, process).await).await
 }
 
 /// Runs `work` only if `enabled`.

@@ -15,6 +15,9 @@ use kube::api::PostParams;
 use kube::{Api, Client, ResourceExt};
 use tokio::time::{Instant, sleep};
 
+/// Raise this in every release that changes a schema.
+const REVISION: u32 = 1;
+const REVISION_ANNOTATION: &str = "berth.dev/schema-revision";
 const PATIENCE: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(100);
 
@@ -45,7 +48,7 @@ async fn install(api: &Api<Crd>, wanted: &Crd, adopt: bool) -> Result<()> {
     loop {
         let found = api.get_opt(&name).await?;
         let write = match &found {
-            None => Some(api.create(&params, wanted).await),
+            None => Some(api.create(&params, &stamped(wanted.clone())).await),
             Some(found) => match upgrade(found, wanted, adopt)? {
                 // A newer API server may add defaults, so after a write the result counts as right.
                 Some(upgraded) if !written => Some(api.replace(&name, &params, &upgraded).await),
@@ -84,6 +87,10 @@ fn upgrade(found: &Crd, wanted: &Crd, adopt: bool) -> Result<Option<Crd>> {
         }
         return Ok(None);
     }
+    // A replica of an older release may restart during an upgrade. Its schema would prune the newer fields.
+    if revision(found) > REVISION {
+        return Ok(None);
+    }
     let mut stored = found.status.iter().flat_map(|status| status.stored_versions.iter().flatten());
     if let Some(old) = stored.find(|&old| wanted.spec.versions.iter().all(|version| version.name != *old)) {
         ensure!(
@@ -99,7 +106,16 @@ fn upgrade(found: &Crd, wanted: &Crd, adopt: bool) -> Result<Option<Crd>> {
     let mut upgraded = Crd { spec: wanted.spec.clone(), ..found.clone() };
     upgraded.spec.versions.extend(retired(found, wanted));
     upgraded.labels_mut().extend(wanted.labels().clone());
-    Ok((!owned || upgraded.spec != found.spec).then_some(upgraded))
+    Ok((!owned || upgraded.spec != found.spec).then(|| stamped(upgraded)))
+}
+
+fn revision(crd: &Crd) -> u32 {
+    crd.annotations().get(REVISION_ANNOTATION).and_then(|text| text.parse().ok()).unwrap_or_default()
+}
+
+fn stamped(mut crd: Crd) -> Crd {
+    crd.annotations_mut().insert(REVISION_ANNOTATION.into(), REVISION.to_string());
+    crd
 }
 
 /// The versions that `wanted` drops, as unserved copies of its storage version. An object's `managedFields` may still

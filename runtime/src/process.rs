@@ -63,8 +63,13 @@ pub fn install_crypto() {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 }
 
-/// Runs `server` until it fails or the process is told to stop. `RUST_LOG` sets the log level.
-pub async fn run(options: &Options, server: impl AsyncFnOnce(Process) -> anyhow::Result<()>) -> ExitCode {
+/// Runs `server` until it fails or the process is told to stop. For a `one_shot` task, being told to stop is a
+/// failure too. `RUST_LOG` sets the log level.
+pub async fn run(
+    options: &Options,
+    one_shot: bool,
+    server: impl AsyncFnOnce(Process) -> anyhow::Result<()>,
+) -> ExitCode {
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info,kube_client=off"));
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr);
     match options.log_format {
@@ -72,7 +77,13 @@ pub async fn run(options: &Options, server: impl AsyncFnOnce(Process) -> anyhow:
         LogFormat::Json => log.json().flatten_event(true).init(),
     }
     install_crypto();
-    match supervise(options, server).await {
+    let mut finished = false;
+    let outcome = supervise(options, async |process| server(process).await.inspect(|()| finished = true)).await;
+    match outcome {
+        Ok(()) if one_shot && !finished => {
+            tracing::error!("interrupted before the end; run the command again");
+            ExitCode::from(2)
+        }
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             tracing::error!("{error:#}");

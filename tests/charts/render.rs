@@ -75,7 +75,11 @@ async fn the_gateway_is_exposed_as_asked() -> Result<()> {
     }
     let objects = render("hub", "controllers={placement,v1alpha1}").await?;
     assert_eq!(find(&objects, "Service", "berth-hub-gateway"), None);
-    assert_eq!(find(&objects, "Service", "berth-hub").context("no Service")?["spec"]["publishNotReadyAddresses"], true);
+    for adopts in [false, true] {
+        let objects = render("hub", &format!("adoptCRDs={adopts}")).await?;
+        let service = find(&objects, "Service", "berth-hub").context("no Service")?;
+        assert_eq!(service["spec"]["publishNotReadyAddresses"], adopts);
+    }
     Ok(())
 }
 

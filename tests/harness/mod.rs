@@ -12,7 +12,6 @@
 //! A hub or a cluster has the methods of [`Objects`]. Its `server` or `agent` has those of
 //! [`berth_sandbox::Server`] and [`berth_sandbox::Process`].
 
-
 mod cli;
 pub mod declared;
 mod fixture;

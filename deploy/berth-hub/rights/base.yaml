@@ -13,7 +13,7 @@ cluster:
       - managedclustersets.cluster.open-cluster-management.io
       - placementdecisions.cluster.open-cluster-management.io
       - placements.cluster.open-cluster-management.io
-    verbs: [get, update]
+    verbs: [get]
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get]

@@ -1,5 +1,15 @@
 # The controller `registration`.
 cluster:
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - addonplacementscores.cluster.open-cluster-management.io
+      - managedclusters.cluster.open-cluster-management.io
+      - managedclustersetbindings.cluster.open-cluster-management.io
+      - managedclustersets.cluster.open-cluster-management.io
+      - placementdecisions.cluster.open-cluster-management.io
+      - placements.cluster.open-cluster-management.io
+    verbs: [update]
   - apiGroups: [cluster.open-cluster-management.io]
     resources: [managedclusters, managedclustersets]
     verbs: [create, patch]

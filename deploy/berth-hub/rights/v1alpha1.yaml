@@ -1,5 +1,11 @@
 # The controller `v1alpha1`.
 cluster:
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - placementdecisions.cluster.open-cluster-management.io
+      - placements.cluster.open-cluster-management.io
+    verbs: [update]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [berth-v1alpha1]

@@ -10,6 +10,7 @@
 {{- if .Values.strictOCM }}{{ $args = append $args "--strict-ocm" }}{{ end }}
 
 {{- include "berth.account" (dict "root" . "name" .Chart.Name "files" $files) }}
-{{- /* A hub is ready only once it has listed its objects, and listing those stored as v1alpha1 calls its webhook. */}}
-{{- include "berth.server" (dict "root" . "args" $args "publishNotReady" true) }}
+{{- /* A hub is ready only once it has listed its objects, and listing adopted ones that are stored as v1alpha1 calls
+its webhook. Otherwise a pod that is broken or draining must get no calls, since these webhooks fail closed. */}}
+{{- include "berth.server" (dict "root" . "args" $args "publishNotReady" .Values.adoptCRDs) }}
 {{- include "berth.uninstall" . }}
