@@ -101,7 +101,7 @@ async fn edits_are_followed(hub: &Objects, cluster: &Cluster) -> Result<()> {
     assert_eq!(disturbed(cluster, &before).await?, ["clusters-new-eu/unheard-of"]);
 
     cluster.delete("CustomResourceDefinition", "hostedclusters.hypershift.openshift.io").await?;
-    assert_eq!(wait_findings(hub, NAME, &[]).await["checked"], 0);
+    eventually_eq("the pods checked", 0, async || Ok(wait_findings(hub, NAME, &[]).await["checked"].clone())).await;
     Ok(())
 }
 

@@ -70,7 +70,7 @@ async fn upgrades_and_edits_are_followed(hub: &Objects, cluster: &Cluster) -> Re
         json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}});
     cluster.patch("Subscription", SUBSCRIPTION, json!({"spec": {"config": {"affinity": affinity}}})).await?;
     assert_eq!(settled(cluster, "vault", "vault-manager", node).await["spec"]["affinity"], affinity);
-    assert_eq!(wait_findings(hub, NAME, &[]).await["checked"], 3);
+    eventually_eq("the pods checked", 3, async || Ok(wait_findings(hub, NAME, &[]).await["checked"].clone())).await;
     assert_eq!(disturbed(cluster, &before).await?, ["vault/vault-operator"]);
     Ok(())
 }
