@@ -106,10 +106,14 @@ async fn everything_rotates_and_an_agent_comes_back_by_itself() -> Result<()> {
         fleet.clusters[0].agent.set_env("LD_PRELOAD", &library);
         fleet.clusters[0].agent.restart().await?;
         wait_condition(&fleet.hub, "ManagedCluster", "cluster-1", AVAILABLE, "True").await;
-        let log = fleet.clusters[0].agent.log();
-        let logged: jiff::Timestamp =
-            log.lines().last().and_then(|line| line.split(' ').next()).unwrap_or_default().parse()?;
-        assert!((logged.as_second() - jiff::Timestamp::now().as_second() - shift).abs() < 600, "{logged}");
+        eventually("the agent to log by its shifted clock", async || {
+            let log = fleet.clusters[0].agent.log();
+            let logged: jiff::Timestamp =
+                log.lines().last().and_then(|line| line.split(' ').next()).unwrap_or_default().parse()?;
+            ensure!((logged.as_second() - jiff::Timestamp::now().as_second() - shift).abs() < 600, "{logged}");
+            Ok(())
+        })
+        .await;
         // Longer than a certificate lasts.
         consistently("the cluster is available", std::time::Duration::from_secs(10), async || {
             let cluster = fleet.hub.get("ManagedCluster", "cluster-1").await?;
