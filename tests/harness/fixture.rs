@@ -31,7 +31,9 @@ pub async fn install_owner_crds(cluster: &ControlPlane) -> Result<()> {
 /// Where controllers run, they make the ReplicaSets and their pods, and the scheduler picks those pods' nodes.
 pub async fn load_fixture(cluster: &ControlPlane, yaml: &str) -> Result<()> {
     let managed = cluster.controller_manager.is_some();
-    let objects = Vec::from_iter(documents(yaml)?.into_iter().filter(|it| !(managed && made_by_controller(it))));
+    let mut objects = Vec::from_iter(documents(yaml)?.into_iter().filter(|it| !(managed && made_by_controller(it))));
+    // A StatefulSet's controller makes any claim that is missing, so the recorded ones must be there first.
+    objects.sort_by_key(|object| managed && object["kind"] == "StatefulSet");
     cluster.load(objects.clone()).await?;
     for node in objects.iter().filter(|object| object["kind"] == "Node" && !managed) {
         // Drops the not-ready taint that the API server added, as there is no kubelet to do it.
