@@ -2,6 +2,7 @@
 
 mod acm;
 mod admission;
+mod audit;
 mod availability;
 mod certificates;
 mod charts;
@@ -15,6 +16,7 @@ mod hosted;
 mod infra;
 mod labels;
 mod lifecycle;
+mod manual;
 mod observability;
 mod olm;
 mod outage;

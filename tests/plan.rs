@@ -1,30 +1,8 @@
 //! The commands that only read: on files, and against the decisions of a real hub.
 
-use serde_json::{Value, json};
-use tokio::process::Command;
+use serde_json::json;
 
 use crate::harness::*;
-
-const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
-
-async fn offline(args: &[&str]) -> Output {
-    run(Command::new(BERTH).args(args).current_dir(ROOT).env("KUBECONFIG", "/dev/null")).await
-}
-
-fn parse(text: &str) -> Value {
-    serde_json::from_str(text).unwrap()
-}
-
-#[tokio::test]
-async fn the_manual_shows_what_the_commands_print() {
-    let manual = include_str!("../docs/cli.md");
-    let examples = manual.split("```console\n$ berth ").skip(1).map(|block| block.split("```").next().unwrap());
-    assert!(examples.clone().count() >= 2);
-    for (command, shown) in examples.map(|block| block.split_once('\n').unwrap()) {
-        let output = offline(&Vec::from_iter(command.split(' '))).await;
-        assert_eq!(output.stderr + &output.stdout, shown, "{command}");
-    }
-}
 
 #[tokio::test]
 async fn a_misconfigured_placement_is_in_the_output_with_its_condition() {
@@ -41,19 +19,6 @@ async fn a_misconfigured_placement_is_in_the_output_with_its_condition() {
     assert!(parse(&explained.stdout)["obstacle"].to_string().contains("Memroy"));
     offline(&["plan", "-f", "absent.yaml"]).await.error("cannot read absent.yaml");
     offline(&["explain", "placement", "wbe", "-f", "examples/plan"]).await.error("the Placements are: shop/web");
-}
-
-#[tokio::test]
-async fn an_audit_reads_a_dump_and_can_be_narrowed() {
-    let dump = ["audit", "-f", "tests/fixtures/hosted-control-plane.yaml", "-o", "json"];
-    for (namespace, code, misplaced) in [("clusters-demo", 1, json!(2)), ("clusters-demo-tools", 0, Value::Null)] {
-        let output = offline(&[&dump[..], &["-n", namespace]].concat()).await;
-        assert_eq!(
-            (output.code, &parse(&output.stdout)["policies"][0]["counts"]["Misplaced"]),
-            (Some(code), &misplaced)
-        );
-    }
-    offline(&["audit", "-f", "examples/plan/web.yaml"]).await.error("no policy and no Node");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -9,7 +9,10 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
 };
 
-use crate::input::{Document, Origin};
+use crate::{
+    input::{Document, Origin},
+    output::progress,
+};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -60,6 +63,7 @@ pub async fn list_if_served(
     resource: &ApiResource,
     labels: &str,
 ) -> anyhow::Result<Option<Vec<Document>>> {
+    let _progress = progress(format!("Listing {}", resource.plural));
     let api = Api::<DynamicObject>::all_with(client.clone(), resource);
     let (mut documents, mut params) = (Vec::new(), ListParams::default().labels(labels).limit(500));
     loop {

@@ -9,6 +9,7 @@ mod input;
 mod output;
 mod plan;
 mod preview;
+mod progress;
 mod sandbox;
 mod token;
 

@@ -2,11 +2,14 @@
 //!
 //! Text from a cluster or a file passes through here, so none of it can send control characters to a terminal.
 
-use std::io::{ErrorKind, IsTerminal, Write, stderr, stdout};
+use std::io::{self, ErrorKind, IsTerminal, Write, stderr, stdout};
 
 use berth_crds::names::clip;
 use comfy_table::{Table, presets::NOTHING};
 use serde::Serialize;
+
+use crate::progress::aside;
+pub use crate::progress::progress;
 
 const LONGEST_LINE: usize = 2000;
 
@@ -31,10 +34,16 @@ impl Output {
             Some(Format::Json) => serde_json::to_string_pretty(value)?,
             Some(Format::Yaml) => serde_saphyr::to_string(value)?,
         };
-        match writeln!(stdout(), "{}", text.trim_end_matches('\n')) {
-            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(()),
-        }
+        write(&format!("{}\n", text.trim_end_matches('\n')))?;
+        Ok(())
+    }
+}
+
+/// Writes `text` to standard output as it is. Returns `false` if the reader has closed the pipe, which is no error.
+pub fn write(text: &str) -> io::Result<bool> {
+    match aside(|| stdout().write_all(text.as_bytes()).and_then(|()| stdout().flush())) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+        written => written.map(|()| true),
     }
 }
 
@@ -85,5 +94,5 @@ pub fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>, shown: usize) 
 
 /// Prints `warning: …` or `error: …`.
 pub fn complain(level: &str, message: &str) {
-    let _ = writeln!(stderr(), "{level}: {}", clip(message, LONGEST_LINE));
+    let _ = aside(|| writeln!(stderr(), "{level}: {}", clip(message, LONGEST_LINE)));
 }

@@ -46,3 +46,15 @@ pub async fn run(command: &mut Command) -> Output {
     let text = |bytes| String::from_utf8(bytes).unwrap();
     Output { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
 }
+
+/// The root of the repository.
+pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+
+/// Runs `berth` in [`ROOT`], with no cluster to talk to.
+pub async fn offline(args: &[&str]) -> Output {
+    run(Command::new(BERTH).args(args).current_dir(ROOT).env("KUBECONFIG", "/dev/null")).await
+}
+
+pub fn parse(json: &str) -> serde_json::Value {
+    serde_json::from_str(json).unwrap()
+}

@@ -24,7 +24,7 @@ pub mod witness;
 mod workdir;
 
 pub use berth_sandbox::{Cluster, ControlPlane, Objects, READY_ANNOTATION, Role, condition, documents};
-pub use cli::{BERTH, Output, berth, kubectl, run};
+pub use cli::{BERTH, Output, ROOT, berth, kubectl, offline, parse, run};
 pub use fixture::{INFRA, audited, install_owner_crds, load_fixture, shared_file};
 pub use fleet::{Fleet, Standalone, turn};
 pub use wait::{consistently, eventually, eventually_eq, wait_condition, wait_gone};

@@ -1,0 +1,52 @@
+//! A spinner on standard error for work that takes a while. It shows only on a terminal.
+
+use std::{
+    io::{IsTerminal, stderr},
+    sync::{LazyLock, mpsc},
+    thread::JoinHandle,
+    time::Duration,
+};
+
+use berth_crds::names::clip;
+use indicatif::{MultiProgress, ProgressBar};
+
+/// Quick work shows nothing.
+const PATIENCE: Duration = Duration::from_millis(500);
+const TICK: Duration = Duration::from_millis(100);
+
+static SPINNERS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Clears its spinner when it is dropped.
+#[must_use]
+pub struct Progress(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
+
+pub fn progress(message: impl AsRef<str>) -> Progress {
+    Progress(stderr().is_terminal().then(|| {
+        let (message, (done, ended)) = (clip(message.as_ref(), 70), mpsc::channel());
+        let goes_on = move |wait| ended.recv_timeout(wait) == Err(mpsc::RecvTimeoutError::Timeout);
+        let spin = move || {
+            if goes_on(PATIENCE) {
+                let spinner = SPINNERS.add(ProgressBar::new_spinner()).with_message(message);
+                while goes_on(TICK) {
+                    spinner.tick();
+                }
+                spinner.finish_and_clear();
+            }
+        };
+        (done, std::thread::spawn(spin))
+    }))
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if let Some((done, thread)) = self.0.take() {
+            drop(done);
+            _ = thread.join();
+        }
+    }
+}
+
+/// Hides the spinners while `print` runs.
+pub fn aside<T>(print: impl FnOnce() -> T) -> T {
+    SPINNERS.suspend(print)
+}

@@ -1,0 +1,18 @@
+//! The manual as a snapshot test: each `console` block under docs/cli is run from the root of the repository.
+
+use crate::harness::*;
+
+#[tokio::test]
+async fn the_manual_shows_what_the_commands_print() {
+    let mut examples = 0;
+    for page in std::fs::read_dir(format!("{ROOT}/docs/cli")).unwrap() {
+        let text = std::fs::read_to_string(page.unwrap().path()).unwrap();
+        let blocks = text.split("```console\n$ berth ").skip(1).map(|block| block.split("```").next().unwrap());
+        for (command, shown) in blocks.map(|block| block.split_once('\n').unwrap()) {
+            let output = offline(&Vec::from_iter(command.split(' '))).await;
+            assert_eq!(output.stderr + &output.stdout, shown, "{command}");
+            examples += 1;
+        }
+    }
+    assert!(examples >= 2);
+}
