@@ -2,13 +2,19 @@
 
 use anyhow::Result;
 use berth_sandbox::Layout;
+use tokio::process::Command;
 
 use crate::harness::*;
 
 #[tokio::test]
-async fn the_demo_moves_pods_and_cleans_up() {
+async fn the_demo_from_the_release_archive_moves_pods_and_cleans_up() {
     let dir = Workdir::new().await;
-    let output = run(&mut dir.berth(&["demo"])).await.success();
+    let unpacked = tempfile::tempdir().unwrap();
+    let unpack = r#"tar -xzf "$("$0"/deploy/build-archive . "$1")" --strip-components 1; sha256sum --check ./*.sha256"#;
+    run(Command::new("sh").args(["-ec", unpack, ROOT, BERTH]).current_dir(&unpacked)).await.success();
+
+    let mut demo = Command::new(unpacked.path().join("bin/kubectl-berth"));
+    let output = run(demo.arg("demo").current_dir(dir.path()).env("TMPDIR", dir.path())).await.success();
     for claim in [
         "Without its toleration, it selects cluster-1\n",
         "With it, it selects cluster-1 and cluster-2\n",
@@ -46,8 +52,7 @@ async fn a_kept_demo_matches_its_output_and_its_next_steps_work() -> Result<()> 
     let (_, advice) = output.split_once("Try this:").unwrap();
     let (explore, clean_up) = advice.split_once("# Clean up.").unwrap();
     let shell = async |script: &str| {
-        run(tokio::process::Command::new("sh").args(["-ec", script]).env("KUBECACHEDIR", layout.state().join("hub")))
-            .await
+        run(Command::new("sh").args(["-ec", script]).env("KUBECACHEDIR", layout.state().join("hub"))).await
     };
     shell(&explore.replace(" --watch", "")).await.success();
     let promoted = Objects::connect(&layout.kubeconfig("cluster-3")).await?;

@@ -6,6 +6,7 @@ mod audit;
 mod availability;
 mod certificates;
 mod charts;
+mod command_line;
 mod crds;
 mod demo;
 mod eviction;

@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::connection::{Connection, failed};
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  berth accept east-1 east-2")]
+#[command(after_help = "Examples:\n  berth accept east-1 east-2")]
 pub struct Args {
     /// The clusters' names
     #[arg(required = true, value_name = "CLUSTER")]

@@ -1,11 +1,17 @@
 //! `berth`: the command line. Exit codes are 0 for fine, 1 for findings or differences, and 2 for an error.
 
+// Unlike the standard ones, these do not panic on a closed pipe.
+#[macro_use(println, eprintln)]
+extern crate anstream;
+
 mod accept;
 mod audit;
+mod completion;
 mod connection;
 mod demo;
 mod explain;
 mod input;
+mod invocation;
 mod output;
 mod plan;
 mod preview;
@@ -15,29 +21,45 @@ mod token;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
+use invocation::Name;
 
 /// Decides which clusters run a workload, and makes sure of which nodes it runs on there
 #[derive(Parser)]
-#[command(name = "berth", version)]
+#[command(
+    name = "berth",
+    version,
+    after_help = "Examples:
+  berth demo
+  berth audit --context prod-east
+  berth plan -f manifests
+
+Exit codes: 0 fine, 1 findings or differences, 2 an error."
+)]
 enum Command {
     /// Show Berth at work on a hub and three clusters, all on this machine
+    #[command(after_help = "Examples:\n  berth demo\n  berth demo --keep")]
     Demo(demo::Args),
     /// Run a hub and managed clusters on this machine
-    #[command(subcommand)]
+    #[command(subcommand, after_help = sandbox::EXAMPLES)]
     Sandbox(sandbox::Command),
     /// Show what manifests would select, without a cluster
     Plan(plan::Args),
     /// List the pods and nodes that are not as their owners or a policy declare. It only reads
     Audit(audit::Args),
-    /// Say why
-    #[command(subcommand)]
+    /// Say why a cluster is selected, or why a pod is where it is
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  berth explain placement web -n shop\n  berth explain pod web-0 -n shop"
+    )]
     Explain(explain::Command),
     /// Make tokens with which agents join the hub
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Examples:\n  berth token create --auto-accept")]
     Token(token::Command),
     /// Let clusters that have joined connect to the hub
     Accept(accept::Args),
+    /// Print a script that completes berth's commands and flags in a shell
+    Completion(completion::Args),
     /// The hub, as the sandbox runs it
     #[command(hide = true)]
     Hub(berth_hub::Options),
@@ -49,7 +71,20 @@ enum Command {
 #[tokio::main]
 async fn main() -> ExitCode {
     berth_runtime::process::install_crypto();
-    run(Command::parse()).await.unwrap_or_else(|error| {
+    let mut words = std::env::args_os();
+    let (name, mut berth) =
+        (Name::of(&words.next().unwrap_or_default()), Command::command().no_binary_name(true).bin_name("berth"));
+    match name {
+        Name::Berth => {}
+        Name::Plugin => berth = invocation::as_plugin(berth),
+        Name::PluginCompleter => {
+            let words = Vec::from_iter(words.map(|word| word.to_string_lossy().into_owned()));
+            println!("{}", completion::for_kubectl(&berth, &words));
+            return ExitCode::SUCCESS;
+        }
+    }
+    let command = Command::from_arg_matches(&berth.get_matches_from(invocation::flags_last(words.collect())));
+    run(command.unwrap_or_else(|error| error.exit())).await.unwrap_or_else(|error| {
         format!("{error:#}").lines().for_each(|line| output::complain("error", line));
         ExitCode::from(2)
     })
@@ -64,7 +99,32 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Explain(command) => explain::run(command).await,
         Command::Token(command) => token::run(command).await,
         Command::Accept(args) => accept::run(args).await,
+        Command::Completion(args) => completion::run(&args, &Command::command()),
         Command::Hub(options) => Ok(berth_hub::run(options).await),
         Command::Agent(options) => Ok(berth_agent::run(options).await),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(command: &clap::Command) {
+        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        let examples = help.replace("\\\n", "");
+        let examples = examples.lines().filter(|line| line.starts_with("  ")).flat_map(|line| line.split(['|', '(']));
+        let examples = Vec::from_iter(examples.filter_map(|part| part.trim().strip_prefix("berth ")));
+        assert!(help.starts_with("Examples:") && !examples.is_empty(), "{} has no examples", command.get_name());
+        for example in examples {
+            let words = example.split(['>', '#', ')']).next().unwrap().split_whitespace();
+            let parsed = Command::try_parse_from(["berth"].into_iter().chain(words));
+            assert!(parsed.is_ok(), "berth {example}: {}", parsed.err().unwrap());
+        }
+        command.get_subcommands().filter(|it| !it.is_hide_set()).for_each(check);
+    }
+
+    #[test]
+    fn every_help_has_examples_that_parse() {
+        check(&Command::command());
     }
 }

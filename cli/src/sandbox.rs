@@ -11,11 +11,17 @@ use tokio::signal::unix::{SignalKind, signal};
 /// What a shell reports for a command that Ctrl-C ended.
 pub const INTERRUPTED: u8 = 130;
 
+pub const EXAMPLES: &str = "Examples:
+  berth sandbox up --dir fleet --clusters 2 --nodes 3
+  berth sandbox down --dir fleet";
+
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
     /// Start a hub and managed clusters, and return when all are available
+    #[command(after_help = EXAMPLES)]
     Up(Plan),
     /// Stop a sandbox and delete its files
+    #[command(after_help = EXAMPLES)]
     Down {
         /// The folder that was given to `up`
         #[arg(long)]

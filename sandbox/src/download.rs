@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use anstream::eprintln;
 use anyhow::{Context, Result, ensure};
 use aws_lc_rs::digest;
 use indicatif::{ProgressBar, ProgressStyle};

@@ -70,7 +70,7 @@ impl fmt::Display for Prioritizer {
     }
 }
 
-static BUILT_INS: [(&str, Prioritizer); 5] = [
+static BUILT_INS: &[(&str, Prioritizer)] = &[
     ("Steady", Prioritizer::Steady),
     ("Balance", Prioritizer::Balance),
     ("Spread", Prioritizer::Spread),
@@ -185,8 +185,9 @@ fn prioritizers(policy: &PrioritizerPolicy, spreads: bool) -> Result<Vec<(Priori
             }
             Some((_, prioritizer)) => prioritizer.clone(),
             None => {
-                let known = "Steady, Balance, Spread, ResourceAllocatableCPU or ResourceAllocatableMemory";
-                let problem = format!("{:?} is not a prioritizer; use {known}", clip(name, 40));
+                let mut known = Vec::from_iter(BUILT_INS.iter().map(|(name, _)| *name));
+                let last = known.pop().unwrap_or_default();
+                let problem = format!("{:?} is not a prioritizer; use {} or {last}", clip(name, 40), known.join(", "));
                 return Err(fault(field(index, ".builtIn"), problem));
             }
         };
