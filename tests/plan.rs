@@ -1,6 +1,8 @@
 //! The commands that only read: on files, and against the decisions of a real hub.
 
+use berth_sandbox::ControlPlane;
 use serde_json::json;
+use tokio::process::Command;
 
 use crate::harness::*;
 
@@ -23,7 +25,7 @@ async fn a_misconfigured_placement_is_in_the_output_with_its_condition() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_preview_equals_what_the_hub_decides() {
-    let mut fleet = Fleet::hub_only(&["--controllers=placement"]).await;
+    let mut fleet = Fleet::hub_only(&["--controllers=placement", "--strict-ocm"]).await;
     let hub = &fleet.hub;
     kubectl(hub, &["create", "namespace", "shop"]).await.success();
     kubectl(hub, &["apply", "-f", &format!("{ROOT}/examples/plan")]).await.success();
@@ -47,6 +49,116 @@ async fn a_preview_equals_what_the_hub_decides() {
     assert!(live.starts_with("Placement shop/web selects 2 of 5 clusters"), "{live}");
     berth(hub, &["explain", "placement", "web"]).await.error("choose its namespace with -n");
 
+    a_live_plan_foretells_what_apply_does_and_only_lists(hub).await;
+
     fleet.hub.plane.apiserver.kill();
+    berth(&fleet.hub, &["plan", "--live"]).await.error("the API server does not answer");
     berth(&fleet.hub, &["explain", "placement", "web"]).await.error("the API server does not answer");
+}
+
+/// What the manual shows for a command that needs a hub.
+fn shown(command: &str) -> &'static str {
+    let (_, rest) = include_str!("../docs/cli/plan.md").split_once(&format!("```text\n$ berth {command}\n")).unwrap();
+    rest.split("```").next().unwrap()
+}
+
+async fn wait_selected(hub: &ControlPlane, placement: &str, clusters: &[&str]) {
+    let entries = Vec::from_iter(clusters.iter().map(|name| json!({"clusterName": name, "reason": ""})));
+    let decided = async || Ok(hub.get("PlacementDecision", &format!("{placement}-decision-1")).await?["status"].take());
+    eventually_eq(placement, json!({"decisions": entries}), decided).await;
+}
+
+async fn a_live_plan_foretells_what_apply_does_and_only_lists(hub: &ControlPlane) {
+    let admin = async |command: &str| {
+        let args = Vec::from_iter(command.split(' ').map(|arg| arg.replace("./", &format!("{ROOT}/"))));
+        kubectl(hub, &Vec::from_iter(args.iter().map(String::as_str))).await.success()
+    };
+    let allow = async |role: &str, kinds: &str| {
+        admin(&format!("create clusterrole {role} --verb=list --resource={kinds}")).await;
+        admin(&format!("create clusterrolebinding {role} --clusterrole={role} --serviceaccount=shop:reader")).await;
+    };
+    admin("create serviceaccount reader -n shop").await;
+    let reader = hub.kubeconfig_for("shop", "reader").await.unwrap();
+    let plan = async |args: &str| {
+        let args = ["plan", "--live"].into_iter().chain(args.split_whitespace());
+        run(Command::new(BERTH).args(args).current_dir(ROOT).env("KUBECONFIG", &reader)).await
+    };
+    let wait_for_code = async |args: &str, code: i32| {
+        eventually_eq("the exit code", Some(code), async || Ok(plan(args).await.code)).await;
+    };
+
+    // A hub as OCM has it, without Berth's own CRDs.
+    plan("").await.error("ask for that right");
+    let kinds = "managedclusters,managedclustersets,managedclustersetbindings,placements,placementdecisions";
+    allow("placements", &format!("{kinds},addonplacementscores")).await;
+    wait_for_code("", 0).await;
+    assert_eq!(plan("").await.success(), "Berth agrees with the hub's decisions for 1 Placement.\n");
+    let same = plan("-f examples/plan").await;
+    assert_eq!((&*same.stderr, &*same.stdout), ("", "The files change no decision and no policy.\n"));
+    let (policy, retire) = ("-f examples/plan/live/policy.yaml", "-f examples/plan/live/retire-west.yaml");
+    let early = plan(&format!("{policy} -o json")).await;
+    assert!(early.stderr.contains("policy.yaml:18: this hub serves no policies"), "{early:?}");
+    assert_eq!(parse(&early.stdout)["changes"]["policies"][0]["gained"], json!(["east-1", "east-2", "west-1"]));
+
+    admin("apply --server-side -f ./crds/nodeplacements.yaml -f ./crds/labelpropagations.yaml").await;
+    admin("wait --for=condition=Established crd --all").await;
+    admin("create namespace berth-policies").await;
+    admin("apply -f ./examples/plan/live/policy.yaml").await;
+    allow("policies", "nodeplacements,labelpropagations").await;
+    wait_selected(hub, "berth-policies/prod", &["east-1", "east-2", "west-1"]).await;
+    wait_for_code("", 0).await;
+
+    // One label moves Placements and a policy that the file does not name.
+    admin("label managedcluster west-1 vendor=OpenShift").await;
+    let output = plan(retire).await;
+    assert_eq!((output.code, &*output.stderr, &*output.stdout), (Some(1), "", shown(&format!("plan --live {retire}"))));
+    admin("apply -f ./examples/plan/live/retire-west.yaml").await;
+    wait_selected(hub, "shop/web", &["east-1", "east-2"]).await;
+    wait_selected(hub, "berth-policies/prod", &["east-1", "east-2"]).await;
+    plan(retire).await.success();
+
+    // kubectl removes others' labels along with the last of a file's own, and the plan says so.
+    let bare = hub.dir().join("bare.yaml");
+    std::fs::write(
+        &bare,
+        include_str!("../examples/plan/live/retire-west.yaml").replace(", labels: {env: staging}", ""),
+    )
+    .unwrap();
+    let warned = plan(&format!("-f {}", bare.display())).await.stderr;
+    assert!(warned.contains("bare.yaml:4: ManagedCluster west-1: kubectl apply also removes labels"), "{warned}");
+    kubectl(hub, &["apply", "-f", bare.to_str().unwrap()]).await.success();
+    assert_eq!(hub.get("ManagedCluster", "west-1").await.unwrap()["metadata"].get("labels"), None);
+
+    // This hub ignores spreadPolicy, as OCM does.
+    let zoned = "
+        apiVersion: cluster.open-cluster-management.io/v1beta1
+        kind: Placement
+        metadata: {name: zoned, namespace: shop}
+        spec:
+          numberOfClusters: 1
+          prioritizerPolicy: {mode: Exact}
+          spreadPolicy:
+            spreadConstraints: [{topologyKey: zone, topologyKeyType: Label, whenUnsatisfiable: DoNotSchedule}]";
+    hub.apply(zoned).await.unwrap();
+    wait_selected(hub, "shop/zoned", &["east-1"]).await;
+    let output = plan("").await;
+    assert_eq!((output.code, &*output.stdout), (Some(1), shown("plan --live")));
+    for (args, code) in [("--strict-ocm", 0), ("-n berth-policies", 0), ("-n berth-policies -A", 1), (policy, 0)] {
+        assert_eq!(plan(args).await.code, Some(code), "{args}");
+    }
+    assert!(plan(policy).await.stdout.contains("Even without the files, Berth differs"));
+    assert!(plan("-o yaml").await.stdout.contains("avoidedByStrictOcm: 1"));
+}
+
+#[tokio::test]
+async fn warnings_of_one_sort_are_counted_and_change_no_exit_code() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let api = include_str!("../examples/plan/mistakes/api.yaml");
+    let copies = Vec::from_iter((0..100).map(|n| api.replace("name: api", &format!("name: api-{n}"))));
+    std::fs::write(&file, copies.join("---\n")).unwrap();
+
+    let output = offline(&["plan", "-f", "examples/plan/fleet.yaml", file.path().to_str().unwrap()]).await;
+
+    let counts = (output.stderr.lines().count(), output.stderr.matches("(and 97 more like it)").count());
+    assert_eq!((output.code, counts), (Some(0), (9, 3)), "{}", output.stderr);
 }

@@ -12,6 +12,7 @@ mod demo;
 mod explain;
 mod input;
 mod invocation;
+mod lint;
 mod output;
 mod plan;
 mod preview;
@@ -43,7 +44,7 @@ enum Command {
     /// Run a hub and managed clusters on this machine
     #[command(subcommand, after_help = sandbox::EXAMPLES)]
     Sandbox(sandbox::Command),
-    /// Show what manifests would select, without a cluster
+    /// Show what manifests would select, or what they would change on a hub. It writes nothing
     Plan(plan::Args),
     /// List the pods and nodes that are not as their owners or a policy declare. It only reads
     Audit(audit::Args),
@@ -94,7 +95,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Demo(args) => demo::run(args).await,
         Command::Sandbox(command) => sandbox::run(command).await,
-        Command::Plan(args) => plan::run(&args),
+        Command::Plan(args) => plan::run(args).await,
         Command::Audit(args) => audit::run(args).await,
         Command::Explain(command) => explain::run(command).await,
         Command::Token(command) => token::run(command).await,

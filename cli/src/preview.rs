@@ -1,14 +1,16 @@
 //! Runs the hub's own scheduler on a snapshot, and keeps the results in memory.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
+use berth_crds::condition;
 use berth_crds::ocm::{
     self, AddOnPlacementScore, ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, Placement,
-    PlacementDecision,
+    PlacementDecision, PlacementStatus,
 };
-use berth_scheduler::{Key, Scheduler};
+use berth_scheduler::{GroupId, Key, Scheduler};
 use jiff::Timestamp;
-use kube::{Client, api::ApiResource};
+use kube::{Client, ResourceExt, api::ApiResource};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{connection, input::Document};
@@ -33,27 +35,72 @@ pub struct Preview {
     pub decisions: BTreeMap<Key, PlacementDecision>,
 }
 
+/// The clusters that one Placement's decisions list, each with its group.
+pub type Selection = BTreeMap<String, GroupId>;
+pub type Selections = BTreeMap<Key, Selection>;
+/// By Placement and then by cluster, why the cluster is not selected.
+pub type Reasons = BTreeMap<Key, BTreeMap<String, String>>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum State {
+    Satisfied,
+    Unsatisfied,
+    Misconfigured,
+    Disabled,
+}
+
+/// A Placement's state, and what more there is to say.
+pub fn state(placement: &Document) -> (State, Option<String>) {
+    let status = PlacementStatus::deserialize(&placement.object["status"]).unwrap_or_default();
+    let [misconfigured, satisfied] =
+        ["PlacementMisconfigured", "PlacementSatisfied"].map(|it| condition::find(&status.conditions, it));
+    match (misconfigured.filter(|it| it.status == "True"), satisfied) {
+        (Some(fault), _) => (State::Misconfigured, Some(fault.message.clone())),
+        (_, Some(satisfied)) if satisfied.status == "True" => (State::Satisfied, None),
+        (_, Some(short)) => (State::Unsatisfied, Some(short.message.clone())),
+        (_, None) => (State::Disabled, None),
+    }
+}
+
 impl Preview {
     /// Of two objects with one name, the later counts. Other kinds are passed over.
     pub fn new(documents: impl IntoIterator<Item = Document>, strict_ocm: bool) -> anyhow::Result<Self> {
-        let mut preview =
-            Self { scheduler: Scheduler::new(strict_ocm), placements: BTreeMap::new(), decisions: BTreeMap::new() };
-        for document in documents.into_iter().filter(|document| document.api().0 == ocm::GROUP) {
-            match document.kind() {
-                "ManagedCluster" => preview.scheduler.put_cluster(&document.read()?),
-                "ManagedClusterSet" => preview.scheduler.put_set(&document.read()?),
-                "ManagedClusterSetBinding" => preview.scheduler.put_binding(&document.key()),
-                "AddOnPlacementScore" => preview.scheduler.put_scores(&document.read()?),
-                "PlacementDecision" => preview.put_decision(document.key(), Some(document.read()?)),
-                "Placement" => preview.put_placement(document)?,
-                _ => {}
-            }
-        }
+        let mut preview = Self::of_hub([], strict_ocm);
+        documents.into_iter().try_for_each(|document| preview.put(&document))?;
         Ok(preview)
     }
 
+    /// As on a hub, an object that cannot be read stops nothing, and such a cluster stays where it is selected.
+    pub fn of_hub<'a>(documents: impl IntoIterator<Item = &'a Document>, strict_ocm: bool) -> Self {
+        let mut preview =
+            Self { scheduler: Scheduler::new(strict_ocm), placements: BTreeMap::new(), decisions: BTreeMap::new() };
+        for document in documents {
+            if preview.put(document).is_err()
+                && document.kind() == "ManagedCluster"
+                && let Ok(metadata) = Deserialize::deserialize(&document.object["metadata"])
+            {
+                preview.scheduler.put_unreadable_cluster(&metadata);
+            }
+        }
+        preview
+    }
+
+    fn put(&mut self, document: &Document) -> anyhow::Result<()> {
+        match document.kind() {
+            _ if document.api().0 != ocm::GROUP => {}
+            "ManagedCluster" => self.scheduler.put_cluster(&document.read()?),
+            "ManagedClusterSet" => self.scheduler.put_set(&document.read()?),
+            "ManagedClusterSetBinding" => self.scheduler.put_binding(&document.key()),
+            "AddOnPlacementScore" => self.scheduler.put_scores(&document.read()?),
+            "PlacementDecision" => self.put_decision(document.key(), Some(document.read()?)),
+            "Placement" => self.put_placement(document.clone())?,
+            _ => {}
+        }
+        Ok(())
+    }
+
     fn put_placement(&mut self, document: Document) -> anyhow::Result<()> {
-        match serde::Deserialize::deserialize(&document.object) {
+        match Deserialize::deserialize(&document.object) {
             Ok(placement) => self.scheduler.put_placement(&placement),
             Err(error) => {
                 let metadata = serde_json::from_value(document.object["metadata"].clone());
@@ -78,7 +125,17 @@ impl Preview {
 
     /// Runs each Placement once, by namespace and name. Each sees the decisions of those before it.
     pub fn settle(&mut self, now: Timestamp) -> anyhow::Result<()> {
+        self.settle_against(&Selections::new(), now).map(drop)
+    }
+
+    /// Like [`Self::settle`], and says why each cluster of `earlier` that is no longer selected is not.
+    pub fn settle_against(&mut self, earlier: &Selections, now: Timestamp) -> anyhow::Result<Reasons> {
+        let mut reasons = Reasons::new();
         for key in Vec::from_iter(self.placements.keys().cloned()) {
+            if let Some(clusters) = earlier.get(&key) {
+                let lost = self.scheduler.rejections(&key, clusters.keys().map(String::as_str), now);
+                reasons.insert(key.clone(), lost.into_iter().map(|(name, why)| (name.into(), why)).collect());
+            }
             let Some(run) = self.scheduler.run(&key, now) else { continue };
             for edit in run.waves.iter().flatten() {
                 let key = key.sibling(edit.name.clone());
@@ -90,15 +147,19 @@ impl Preview {
                 self.put_placement(placement)?;
             }
         }
-        Ok(())
+        Ok(reasons)
     }
 
-    /// The clusters that each Placement's decisions list, in name order.
-    pub fn selected(&self) -> BTreeMap<Key, BTreeSet<String>> {
-        let mut selected = BTreeMap::<_, BTreeSet<_>>::new();
+    /// A decision without group labels, as an old controller writes it, is in the first group.
+    pub fn selected(&self) -> Selections {
+        let mut selected = Selections::new();
         for (key, decision) in &self.decisions {
             let Some(placement) = decision.placement() else { continue };
-            selected.entry(key.sibling(placement)).or_default().extend(decision.clusters().map(String::from));
+            let label = |key| decision.labels().get(key).map_or("", String::as_str);
+            let index = label(ocm::GROUP_INDEX_LABEL).parse().unwrap_or_default();
+            let group = GroupId { index, name: label(ocm::GROUP_NAME_LABEL).into() };
+            let clusters = decision.clusters().map(|name| (name.into(), group.clone()));
+            selected.entry(key.sibling(placement)).or_default().extend(clusters);
         }
         selected
     }

@@ -10,7 +10,8 @@ use jiff::Timestamp;
 use crate::{
     connection::Connection,
     input::{Files, Warnings},
-    output::{Output, Tone, some_of, table},
+    lint,
+    output::{Output, Tone, progress, some_of, table},
     preview::{self, Preview},
 };
 
@@ -47,16 +48,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (documents, namespace) = if args.files.paths.is_empty() {
-        let client = args.connection.client().await?;
-        let namespace = args.namespace.clone().unwrap_or_else(|| client.default_namespace().into());
-        (preview::snapshot(&client).await?, Some(namespace))
-    } else {
-        let namespace = args.namespace.as_deref().unwrap_or("default");
-        (args.files.read_as_stored(namespace, &mut Warnings::default())?, args.namespace.clone())
-    };
-    let mut preview = Preview::new(documents, args.strict_ocm)?;
-    let key = find(&preview, &args.name, namespace.as_deref())?;
+    let (mut preview, key) = if args.files.paths.is_empty() { from_hub(&args).await? } else { from_files(&args)? };
     let skipped = || format!("{key} is not scheduled: it is being deleted, or has {SCHEDULING_DISABLED_ANNOTATION}");
     let mut explanation = preview.scheduler.explain(&key, Timestamp::now()).with_context(skipped)?;
     let summary = summary(&key, &explanation);
@@ -67,6 +59,26 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let listed = if args.all || !args.clusters.is_empty() { usize::MAX } else { LISTED };
     args.output.print(&explanation, || [summary, describe(&explanation, listed)].concat())?;
     Ok(ExitCode::from(u8::from(explanation.obstacle.is_some())))
+}
+
+async fn from_hub(args: &Args) -> anyhow::Result<(Preview, Key)> {
+    let _progress = progress("Reading the hub");
+    let client = args.connection.client().await?;
+    let preview = Preview::of_hub(&preview::snapshot(&client).await?, args.strict_ocm);
+    let key = find(&preview, &args.name, Some(args.namespace.as_deref().unwrap_or(client.default_namespace())))?;
+    Ok((preview, key))
+}
+
+fn from_files(args: &Args) -> anyhow::Result<(Preview, Key)> {
+    let mut warnings = Warnings::default();
+    let _progress = progress("Reading the files");
+    let documents = args.files.read_as_stored(args.namespace.as_deref().unwrap_or("default"), &mut warnings)?;
+    let mut mistakes = lint::check(&documents, &documents);
+    let preview = Preview::new(documents, args.strict_ocm)?;
+    let key = find(&preview, &args.name, args.namespace.as_deref())?;
+    mistakes.retain(|mistake| mistake.bears_on(&key));
+    lint::warn(&mistakes, &mut warnings);
+    Ok((preview, key))
 }
 
 fn find(preview: &Preview, name: &str, namespace: Option<&str>) -> anyhow::Result<Key> {

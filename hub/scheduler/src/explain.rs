@@ -91,6 +91,18 @@ pub fn explain(scene: &Scene) -> Explanation {
     Explanation { obstacle, prioritizers: prioritizers.collect(), clusters }
 }
 
+/// Those of `clusters` that a run would not select, each with the reason.
+pub fn rejections<'a>(scene: &Scene, clusters: impl Iterator<Item = &'a str>) -> Vec<(&'a str, String)> {
+    let selection = scene.rules().map_or_else(|_| scene.hold(), |rules| select::decisive(scene, rules));
+    let judge = Judge::new(scene, &selection);
+    let reject = |name| match scene.fleet.find(name) {
+        Some(slot) if selection.selected.contains(slot) => None,
+        Some(slot) => Some((name, judge.verdict(slot).1)),
+        None => Some((name, "deleted".into())),
+    };
+    clusters.filter_map(reject).collect()
+}
+
 pub struct Judge<'a> {
     scene: &'a Scene<'a>,
     selection: &'a Selection<'a>,

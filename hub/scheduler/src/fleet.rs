@@ -105,6 +105,10 @@ impl Fleet {
         slot
     }
 
+    pub fn find(&self, name: &str) -> Option<Slot> {
+        self.slots.get(name).copied()
+    }
+
     /// Frees `slot` if nothing refers to it.
     pub fn tidy(&mut self, slot: Slot) {
         let Record { name, cluster, scores } = &self.records[slot as usize];

@@ -55,6 +55,7 @@ pub use group::GroupId;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub use run::Run;
 pub use scheduler::Scheduler;
+pub use taint::covers;
 
 /// The namespace and name of an object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -295,11 +295,25 @@ impl Scheduler {
 
     /// What a run would decide now, and why. It alters neither the agenda nor any later run.
     pub fn explain(&mut self, placement: &Key, now: Timestamp) -> Option<Explanation> {
+        self.scene(placement, now).map(|scene| explain::explain(&scene))
+    }
+
+    /// Those of `clusters` that a run would not select now, each with the reason that [`Self::explain`] gives.
+    pub fn rejections<'a>(
+        &mut self,
+        placement: &Key,
+        clusters: impl Iterator<Item = &'a str>,
+        now: Timestamp,
+    ) -> Vec<(&'a str, String)> {
+        self.scene(placement, now).map(|scene| explain::rejections(&scene, clusters)).unwrap_or_default()
+    }
+
+    fn scene(&mut self, placement: &Key, now: Timestamp) -> Option<Scene<'_>> {
         self.evaluate(placement, u64::MAX)?;
         let Entry { subject, memory } = self.placements.get(placement)?;
         let pool = &memory.as_ref()?.pool;
         let account = self.ledger.account(placement);
-        Some(explain::explain(&Scene { subject, pool, account, fleet: &self.fleet, now }))
+        Some(Scene { subject, pool, account, fleet: &self.fleet, now })
     }
 
     /// The `resourceVersion` of a Placement as it was last given, if it gets runs.

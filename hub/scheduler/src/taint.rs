@@ -40,7 +40,8 @@ pub fn describe(taint: &Taint) -> String {
     }
 }
 
-fn covers(toleration: &Toleration, taint: &Taint) -> bool {
+/// Whether `toleration` applies to `taint`, for however long.
+pub fn covers(toleration: &Toleration, taint: &Taint) -> bool {
     let value_matches = match toleration.operator.as_str() {
         "Exists" => true,
         "Equal" | "" => toleration.value == taint.value,

@@ -1,0 +1,236 @@
+//! Finds the mistakes that an API server accepts and that then silently select nothing, or too little.
+//!
+//! The checks are pure, and their time grows in proportion to the objects. Only a few of each topic are printed.
+
+mod index;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use berth_crds::{
+    berth::LABEL_PROPAGATION,
+    ocm::{
+        self, CLUSTER_SET_LABEL, ClaimSelector, ManagedClusterSet, PlacementSpec, SCHEDULING_DISABLED_ANNOTATION,
+        SelectorType, Taint, UNREACHABLE_TAINT,
+    },
+};
+use berth_scheduler::{Key, covers};
+use index::Index;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use serde::Deserialize;
+
+use crate::input::{Document, Origin, Step, Warnings};
+
+/// How many mistakes of one topic are printed.
+const SHOWN: usize = 3;
+
+/// In the order in which they are printed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Topic {
+    Collateral,
+    Leftover,
+    NoBinding,
+    NoSet,
+    UnboundSet,
+    EmptySet,
+    NoMatch,
+    NoPlacement,
+    Unreachable,
+    IgnoredStatus,
+}
+
+#[derive(Debug)]
+pub struct Mistake {
+    pub topic: Topic,
+    kind: String,
+    key: Key,
+    origin: Origin,
+    path: Vec<Step>,
+    message: String,
+}
+
+impl Mistake {
+    pub fn new(topic: Topic, document: &Document, path: Vec<Step>, message: &str) -> Self {
+        let (kind, key, origin) = (document.kind().into(), document.key(), document.origin.clone());
+        Self { topic, kind, key, origin, path, message: message.into() }
+    }
+
+    /// Whether it can help to explain what this Placement selects.
+    pub fn bears_on(&self, placement: &Key) -> bool {
+        match self.topic {
+            Topic::EmptySet => true,
+            Topic::NoSet => self.key.namespace == placement.namespace,
+            _ => self.kind == "Placement" && self.key == *placement,
+        }
+    }
+}
+
+pub fn is_policy(document: &Document) -> bool {
+    document.api().0 == "berth.dev" && matches!(document.kind(), "NodePlacement" | LABEL_PROPAGATION)
+}
+
+pub fn warn(mistakes: &[Mistake], warnings: &mut Warnings) {
+    let mut topics = BTreeMap::<_, Vec<_>>::new();
+    mistakes.iter().for_each(|mistake| topics.entry(mistake.topic).or_default().push(mistake));
+    for alike in topics.values() {
+        for (position, Mistake { kind, key, origin, path, message, .. }) in alike.iter().take(SHOWN).enumerate() {
+            let name = if key.namespace.is_empty() { key.name.to_string() } else { key.to_string() };
+            let more = alike.len().saturating_sub(SHOWN);
+            let more =
+                if more > 0 && position == SHOWN - 1 { format!(" (and {more} more like it)") } else { "".into() };
+            warnings.add(origin, path, &format!("{kind} {name}: {message}{more}"));
+        }
+    }
+}
+
+/// Checks `files` against `world`, which includes them. Of two objects with one name, the later counts.
+pub fn check<'a>(files: &[Document], world: impl IntoIterator<Item = &'a Document>) -> Vec<Mistake> {
+    let mut checker = Checker::new(world);
+    let checked = || files.iter().enumerate().filter(|(_, it)| it.kind() != "ManagedCluster");
+    let latest: HashMap<_, _> = checked().map(|(position, it)| ((it.kind(), it.key()), position)).collect();
+    for (_, document) in checked().filter(|(position, it)| latest[&(it.kind(), it.key())] == *position) {
+        match document.kind() {
+            _ if is_policy(document) => checker.policy(document),
+            _ if document.api().0 != ocm::GROUP => {}
+            "Placement" => checker.placement(document),
+            "ManagedClusterSet" => checker.set(document),
+            "ManagedClusterSetBinding" => checker.binding(document),
+            _ => {}
+        }
+    }
+    checker.mistakes
+}
+
+/// Reads `spec.predicates.0` as a path.
+fn path(dotted: &str) -> Vec<Step> {
+    dotted.split('.').map(|step| step.parse().map_or_else(|_| step.into(), Step::Item)).collect()
+}
+
+struct Checker<'a> {
+    labels: Index<'a>,
+    claims: Index<'a>,
+    sets: HashSet<Key>,
+    bindings: HashSet<Key>,
+    bound_namespaces: HashSet<String>,
+    placements: HashSet<Key>,
+    mistakes: Vec<Mistake>,
+}
+
+impl<'a> Checker<'a> {
+    fn new(world: impl IntoIterator<Item = &'a Document>) -> Self {
+        let (mut clusters, mut keys) = (HashMap::new(), HashMap::<_, HashSet<_>>::new());
+        for document in world.into_iter().filter(|it| it.api().0 == ocm::GROUP) {
+            match document.kind() {
+                "ManagedCluster" => _ = clusters.insert(document.key(), &document.object),
+                kind => _ = keys.entry(kind).or_default().insert(document.key()),
+            }
+        }
+        let labels = clusters.values().map(|cluster| {
+            let labels = cluster["metadata"]["labels"].as_object().into_iter().flatten();
+            labels.filter_map(|(key, value)| Some((key.as_str(), value.as_str()?))).collect()
+        });
+        let claims = clusters.values().map(|cluster| {
+            let claims = cluster["status"]["clusterClaims"].as_array().into_iter().flatten();
+            claims.filter_map(|it| Some((it["name"].as_str()?, it["value"].as_str().unwrap_or_default()))).collect()
+        });
+        let [sets, bindings, placements] = ["ManagedClusterSet", "ManagedClusterSetBinding", "Placement"]
+            .map(|kind| keys.remove(kind).unwrap_or_default());
+        Self {
+            labels: Index::new(labels.collect()),
+            claims: Index::new(claims.collect()),
+            bound_namespaces: bindings.iter().map(|key| key.namespace.to_string()).collect(),
+            sets,
+            bindings,
+            placements,
+            mistakes: Vec::new(),
+        }
+    }
+
+    fn add(&mut self, topic: Topic, document: &Document, field: &str, message: &str) {
+        self.mistakes.push(Mistake::new(topic, document, path(field), message));
+    }
+
+    fn placement(&mut self, document: &Document) {
+        let is_disabled = document.object["metadata"]["annotations"][SCHEDULING_DISABLED_ANNOTATION] == "true";
+        // A spec that cannot be read is no silent mistake: the Placement is misconfigured.
+        let (Ok(spec), false) = (PlacementSpec::deserialize(&document.object["spec"]), is_disabled) else { return };
+        let key = document.key();
+        if self.bound_namespaces.contains(&*key.namespace) {
+            for (index, set) in spec.cluster_sets.iter().enumerate() {
+                if !self.bindings.contains(&key.sibling(set.as_str())) {
+                    let message =
+                        format!("the set {set} is not bound to its namespace; add a ManagedClusterSetBinding");
+                    self.add(Topic::UnboundSet, document, &format!("spec.clusterSets.{index}"), &message);
+                }
+            }
+        } else {
+            let message = "its namespace is bound to no set, so it selects nothing; add a ManagedClusterSetBinding";
+            self.add(Topic::NoBinding, document, "metadata.namespace", message);
+        }
+        for (index, it) in spec.predicates.iter().map(|it| &it.required_cluster_selector).enumerate() {
+            let field = format!("spec.predicates.{index}.requiredClusterSelector");
+            self.selectors(document, &field, &it.label_selector, &it.claim_selector);
+        }
+        let groups = spec.decision_strategy.group_strategy.decision_groups.iter();
+        for (index, it) in groups.map(|it| &it.group_cluster_selector).enumerate() {
+            let field = format!("spec.decisionStrategy.groupStrategy.decisionGroups.{index}.groupClusterSelector");
+            self.selectors(document, &field, &it.label_selector, &it.claim_selector);
+        }
+        let unreachable = Taint { key: UNREACHABLE_TAINT.into(), ..Taint::default() };
+        if !spec.tolerations.iter().any(|toleration| covers(toleration, &unreachable)) {
+            let message = format!("it drops a cluster that the hub cannot reach; tolerate {UNREACHABLE_TAINT}");
+            self.add(Topic::Unreachable, document, "spec.tolerations", &message);
+        }
+    }
+
+    fn selectors(&mut self, document: &Document, field: &str, labels: &LabelSelector, claims: &ClaimSelector) {
+        let claims = LabelSelector { match_expressions: Some(claims.match_expressions.clone()), match_labels: None };
+        for (noun, cause) in
+            [("label", self.labels.miss(labels, "label")), ("claim", self.claims.miss(&claims, "claim"))]
+        {
+            let Some(cause) = cause else { continue };
+            let message = format!("the {noun}Selector matches no cluster; {cause}");
+            self.add(Topic::NoMatch, document, &format!("{field}.{noun}Selector"), &message);
+        }
+    }
+
+    fn set(&mut self, document: &Document) {
+        let Ok(set) = document.read::<ManagedClusterSet>() else { return };
+        let (name, selector) = (document.key().name.to_string(), set.spec.cluster_selector);
+        let cause = match (selector.selector_type, selector.label_selector) {
+            (SelectorType::LabelSelector, Some(labels)) => self.labels.miss(&labels, "label"),
+            (SelectorType::LabelSelector, None) => Some("add a labelSelector, or {} for every cluster".into()),
+            // This one is empty on a hub whose clusters all have a set.
+            _ if name == "default" => None,
+            (SelectorType::ExclusiveClusterSetLabel, _) => {
+                let match_labels = Some([(CLUSTER_SET_LABEL.into(), name)].into());
+                self.labels.miss(&LabelSelector { match_labels, match_expressions: None }, "label")
+            }
+        };
+        if let Some(cause) = cause {
+            self.add(Topic::EmptySet, document, "spec.clusterSelector", &format!("it holds no cluster; {cause}"));
+        }
+    }
+
+    fn binding(&mut self, document: &Document) {
+        let (name, named) = (document.key().name, document.object["spec"]["clusterSet"].as_str());
+        if let Some(set) = named.filter(|set| **set != *name) {
+            let message = format!("a binding goes by its name, so this does not bind {set}; name it after its set");
+            self.add(Topic::NoSet, document, "spec.clusterSet", &message);
+        } else if !self.sets.contains(&Key::new("", &name)) {
+            let message = format!("there is no ManagedClusterSet {name}; add it, or correct the name");
+            self.add(Topic::NoSet, document, "spec.clusterSet", &message);
+        }
+    }
+
+    fn policy(&mut self, document: &Document) {
+        let name = document.object["spec"]["placementRef"]["name"].as_str().unwrap_or_default();
+        let placement = document.key().sibling(name);
+        if !self.placements.contains(&placement) {
+            let message =
+                format!("there is no Placement {placement}, so it reaches no cluster; add it, or correct the name");
+            self.add(Topic::NoPlacement, document, "spec.placementRef", &message);
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! Compares three states of a hub: as it is, as Berth would leave it, and as Berth would leave it with the files.
+//!
+//! The first step is drift, and the second is what the files cause. Both runs start from the hub's decisions and use
+//! one time, so files that change nothing cause nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use berth_crds::berth::Rule;
+use berth_scheduler::{GroupId, Key};
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::{
+    input::Document,
+    lint::is_policy,
+    preview::{self, Preview, Reasons, Selection, Selections, State},
+};
+
+pub struct Settings<'a> {
+    pub strict_ocm: bool,
+    /// The only namespace whose drift is reported.
+    pub namespace: Option<&'a str>,
+    pub policy_namespaces: &'a [String],
+    pub now: Timestamp,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    /// Whether the files cause anything or, with no files, whether there is drift.
+    pub differs: bool,
+    /// How many of the hub's Placements were checked for drift.
+    pub checked: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Differences>,
+    pub drift: Differences,
+    /// How many of the Placements that drift would not with `--strict-ocm`.
+    pub avoided_by_strict_ocm: usize,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Differences {
+    pub placements: Vec<PlacementChange>,
+    pub policies: Vec<PolicyChange>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct PlacementChange {
+    pub namespace: String,
+    pub name: String,
+    pub new: bool,
+    pub state: State,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    pub before: usize,
+    pub after: usize,
+    pub gained: Vec<String>,
+    pub lost: Vec<Loss>,
+    pub regrouped: Vec<Regrouping>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Loss {
+    pub name: String,
+    pub reason: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Regrouping {
+    pub name: String,
+    pub from: GroupId,
+    pub to: GroupId,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PolicyChange {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub new: bool,
+    pub mode: String,
+    pub placement: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub former_placement: Option<String>,
+    /// Whether its spec changes, apart from `placementRef`.
+    pub changed: bool,
+    /// Why the hub would not accept it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+    pub gained: Vec<String>,
+    pub lost: Vec<String>,
+    /// The clusters that keep it and get the changed spec.
+    pub updated: Vec<String>,
+}
+
+impl Differences {
+    pub fn is_empty(&self) -> bool {
+        self.placements.is_empty() && self.policies.is_empty()
+    }
+}
+
+/// `applied` are the files' objects as they would be stored.
+pub fn compare(hub: &[Document], applied: Option<&[Document]>, settings: &Settings) -> anyhow::Result<Report> {
+    let &Settings { strict_ocm, namespace, now, .. } = settings;
+    let in_scope = |of: &str| namespace.is_none_or(|only| only == of);
+    let served = served_namespaces(hub, settings.policy_namespaces);
+    let written = World::written(hub);
+    let baseline = World::decided(hub.iter(), &written, strict_ocm, now)?;
+
+    let mut drift = written.differences(&baseline, &served);
+    drift.placements.retain(|it| in_scope(&it.namespace) && it.moves());
+    drift.policies.retain(|it| in_scope(&it.namespace));
+    let mut avoided_by_strict_ocm = 0;
+    if !strict_ocm && !drift.is_empty() {
+        let strict = World::decided(hub.iter(), &written, true, now)?;
+        let keys = drift.placements.iter().map(|it| Key::new(&it.namespace, &it.name));
+        avoided_by_strict_ocm = keys.filter(|key| strict.selection(key) == written.selection(key)).count();
+    }
+    let planned = applied.map(|files| World::decided(hub.iter().chain(files), &baseline, strict_ocm, now));
+    let changes = planned.transpose()?.map(|planned| baseline.differences(&planned, &served));
+    Ok(Report {
+        differs: !changes.as_ref().unwrap_or(&drift).is_empty(),
+        checked: written.states.keys().filter(|key| in_scope(&key.namespace)).count(),
+        namespace: namespace.map(String::from),
+        changes,
+        drift,
+        avoided_by_strict_ocm,
+    })
+}
+
+/// A hub does not publish its `--policy-namespaces`, but the status of its policies gives some away.
+fn served_namespaces(hub: &[Document], given: &[String]) -> BTreeSet<String> {
+    let accepted = hub.iter().filter(|it| is_policy(it)).filter(|policy| {
+        let mut conditions = policy.object["status"]["conditions"].as_array().into_iter().flatten();
+        conditions.any(|it| it["type"] == "Accepted" && it["reason"] != "NamespaceNotAllowed")
+    });
+    accepted.map(|policy| policy.key().namespace.to_string()).chain(given.iter().cloned()).collect()
+}
+
+struct World<'a> {
+    states: BTreeMap<Key, (State, Option<String>)>,
+    selections: Selections,
+    /// Why it lacks clusters of the world that it follows.
+    reasons: Reasons,
+    /// Each spec, by key and kind.
+    policies: BTreeMap<(Key, &'a str), &'a Value>,
+}
+
+impl<'a> World<'a> {
+    fn new(preview: &Preview, reasons: Reasons, documents: impl Iterator<Item = &'a Document>) -> Self {
+        let policies = documents.filter(|it| is_policy(it)).map(|it| ((it.key(), it.kind()), &it.object["spec"]));
+        Self {
+            states: preview.placements.iter().map(|(key, it)| (key.clone(), preview::state(it))).collect(),
+            selections: preview.selected(),
+            reasons,
+            policies: policies.collect(),
+        }
+    }
+
+    fn written(hub: &'a [Document]) -> Self {
+        let answers = hub.iter().filter(|it| matches!(it.kind(), "Placement" | "PlacementDecision"));
+        Self::new(&Preview::of_hub(answers, false), Reasons::new(), hub.iter())
+    }
+
+    fn decided(
+        documents: impl Iterator<Item = &'a Document> + Clone,
+        earlier: &Self,
+        strict_ocm: bool,
+        now: Timestamp,
+    ) -> anyhow::Result<Self> {
+        let mut preview = Preview::of_hub(documents.clone(), strict_ocm);
+        let reasons = preview.settle_against(&earlier.selections, now)?;
+        Ok(Self::new(&preview, reasons, documents))
+    }
+
+    fn selection(&self, placement: &Key) -> &Selection {
+        static NONE: Selection = Selection::new();
+        self.selections.get(placement).unwrap_or(&NONE)
+    }
+
+    fn differences(&self, next: &Self, served: &BTreeSet<String>) -> Differences {
+        Differences {
+            placements: next.states.keys().filter_map(|key| self.placement_change(next, key)).collect(),
+            policies: next.policies.keys().filter_map(|id| self.policy_change(next, id, served)).collect(),
+        }
+    }
+
+    fn placement_change(&self, next: &Self, key: &Key) -> Option<PlacementChange> {
+        let (old, new) = (self.selection(key), next.selection(key));
+        let (earlier, (state, message)) = (self.states.get(key), next.states.get(key)?);
+        let reason = |name: &String| next.reasons.get(key).and_then(|it| it.get(name)).cloned().unwrap_or_default();
+        let regrouped = old.iter().filter_map(|(name, from)| {
+            let to = new.get(name).filter(|to| *to != from)?;
+            Some(Regrouping { name: name.clone(), from: from.clone(), to: to.clone() })
+        });
+        let change = PlacementChange {
+            namespace: key.namespace.to_string(),
+            name: key.name.to_string(),
+            new: earlier.is_none(),
+            state: *state,
+            message: message.clone(),
+            before: old.len(),
+            after: new.len(),
+            gained: only_in(new, old).collect(),
+            lost: only_in(old, new).map(|name| Loss { reason: reason(&name), name }).collect(),
+            regrouped: regrouped.collect(),
+        };
+        // A fault keeps the decisions, so it shows in no cluster.
+        let is_news =
+            earlier.is_none_or(|(was, said)| was != state || (*state == State::Misconfigured && said != message));
+        (change.moves() || is_news).then_some(change)
+    }
+
+    fn policy_change(&self, next: &Self, id: &(Key, &'a str), served: &BTreeSet<String>) -> Option<PolicyChange> {
+        let ((key, kind), nowhere) = (id, Selection::new());
+        let (former, (placement, rule)) =
+            (self.policies.get(id).map(|spec| split(spec)), split(next.policies.get(id)?));
+        let is_served = served.contains(&*key.namespace);
+        let old = former.as_ref().filter(|_| is_served).map_or(&nowhere, |(it, _)| self.selection(&key.sibling(*it)));
+        let new = if is_served { next.selection(&key.sibling(placement)) } else { &nowhere };
+        let changed = former.as_ref().is_some_and(|(_, was)| *was != rule);
+        let former_placement = former.as_ref().map(|(it, _)| *it).filter(|it| *it != placement).map(String::from);
+        if former.is_some() && !changed && former_placement.is_none() && old.keys().eq(new.keys()) {
+            return None;
+        }
+        let unserved = || {
+            let remedy = "move it, or give --policy-namespaces as the hub has it";
+            format!("policies are not served from the namespace {}; {remedy}", key.namespace)
+        };
+        Some(PolicyChange {
+            kind: (*kind).into(),
+            namespace: key.namespace.to_string(),
+            name: key.name.to_string(),
+            new: former.is_none(),
+            mode: rule["mode"].as_str().unwrap_or("Audit").into(),
+            placement: placement.into(),
+            former_placement,
+            changed,
+            problem: (!is_served).then(unserved).or_else(|| Rule::parse(kind, &rule).err().map(|it| it.to_string())),
+            gained: only_in(new, old).collect(),
+            lost: only_in(old, new).collect(),
+            updated: new.keys().filter(|name| changed && old.contains_key(*name)).cloned().collect(),
+        })
+    }
+}
+
+impl PlacementChange {
+    fn moves(&self) -> bool {
+        !(self.gained.is_empty() && self.lost.is_empty() && self.regrouped.is_empty())
+    }
+}
+
+fn only_in(one: &Selection, other: &Selection) -> impl Iterator<Item = String> {
+    one.keys().filter(|name| !other.contains_key(*name)).cloned()
+}
+
+/// A policy's Placement, and the rest of its spec.
+fn split(spec: &Value) -> (&str, Value) {
+    let rule = spec.as_object().into_iter().flatten().filter(|(field, _)| *field != "placementRef");
+    let rule = rule.map(|(field, value)| (field.clone(), value.clone())).collect();
+    (spec["placementRef"]["name"].as_str().unwrap_or_default(), Value::Object(rule))
+}

@@ -1,0 +1,69 @@
+//! `berth plan --live`: reads a hub and the files, and prints their comparison. It only lists.
+
+use std::process::ExitCode;
+
+use berth_crds::berth::{LabelPropagation, NodePlacement};
+use jiff::Timestamp;
+use kube::{Client, api::ApiResource};
+
+use super::{
+    Args,
+    compare::{Report, Settings, compare},
+    describe::describe,
+    overlay::overlay,
+};
+use crate::{
+    connection,
+    input::{Document, Warnings},
+    lint,
+    output::progress,
+    preview::{self, Preview},
+};
+
+pub async fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let report = plan(args).await?;
+    args.output.print(&report, || describe(&report, args.all))?;
+    Ok(ExitCode::from(u8::from(report.differs)))
+}
+
+async fn plan(args: &Args) -> anyhow::Result<Report> {
+    let mut warnings = Warnings::default();
+    let _progress = progress("Reading the hub");
+    let client = args.connection.client().await?;
+    let namespace = args.namespace.as_deref().unwrap_or(client.default_namespace());
+    let files = args.files.read_as_stored(namespace, &mut warnings)?;
+    // What cannot be read is passed over on a hub, but in a file it is an error.
+    Preview::new(files.iter().cloned(), args.strict_ocm)?;
+
+    let (mut hub, policies) = tokio::try_join!(preview::snapshot(&client), policies(&client))?;
+    if let (None, Some(policy)) = (&policies, files.iter().find(|file| lint::is_policy(file))) {
+        let message = "this hub serves no policies; run it with policies among its --controllers";
+        warnings.add(&policy.origin, &["kind".into()], message);
+    }
+    hub.extend(policies.into_iter().flatten());
+
+    let now = Timestamp::now();
+    let (applied, mut mistakes) = overlay(&hub, files, now);
+    mistakes.extend(lint::check(&applied, hub.iter().chain(&applied)));
+    lint::warn(&mistakes, &mut warnings);
+    let settings = Settings {
+        strict_ocm: args.strict_ocm,
+        namespace: args.namespace.as_deref().filter(|_| !args.all_namespaces),
+        policy_namespaces: &args.policy_namespaces,
+        now,
+    };
+    compare(&hub, (!args.files.paths.is_empty()).then_some(&applied[..]), &settings)
+}
+
+/// `None` on a hub without Berth's own CRDs.
+async fn policies(client: &Client) -> anyhow::Result<Option<Vec<Document>>> {
+    let kinds = [ApiResource::erase::<NodePlacement>(&()), ApiResource::erase::<LabelPropagation>(&())];
+    // Rights are checked before existence, so a list would be forbidden even where there is nothing to list.
+    let served = client.list_api_groups().await.map_err(|error| connection::failed("list the API groups", error))?;
+    if served.groups.iter().all(|group| group.name != kinds[0].group) {
+        return Ok(None);
+    }
+    let lists = kinds.iter().map(|kind| connection::list_if_served(client, kind, ""));
+    let lists = futures::future::try_join_all(lists).await?;
+    Ok(lists.into_iter().flatten().reduce(|all, more| all.into_iter().chain(more).collect()))
+}

@@ -1,0 +1,140 @@
+//! Works out what `kubectl apply` would leave of each file's object, given the hub's.
+//!
+//! It is kubectl's three-way merge: a field that the file has is set, one that was last applied and that the file no
+//! longer has is removed, and any other stays. A list is one field. What this does unasked is reported.
+
+use std::collections::{BTreeMap, HashMap};
+
+use berth_crds::ocm::{self, CLUSTER_SET_LABEL};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::{
+    input::{Document, Step},
+    lint::{self, Mistake, Topic},
+    output::some_of,
+};
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+const DEFAULT_SET: &str = "default";
+
+/// The files' objects as they would be stored, each with its file's origin. Of two with one name, the later counts.
+pub fn overlay(hub: &[Document], files: Vec<Document>, now: Timestamp) -> (Vec<Document>, Vec<Mistake>) {
+    let stored: HashMap<_, _> = hub.iter().map(|it| ((it.kind(), it.key()), &it.object)).collect();
+    // The controller that keeps this set also puts clusters into it.
+    let has_default_set = hub.iter().any(|it| it.kind() == "ManagedClusterSet" && *it.key().name == *DEFAULT_SET);
+    let counts = |it: &Document| lint::is_policy(it) || (it.api().0 == ocm::GROUP && it.kind() != "PlacementDecision");
+    let files: BTreeMap<_, _> =
+        files.into_iter().filter(counts).map(|it| ((it.kind().to_owned(), it.key()), it)).collect();
+
+    let mut mistakes = Vec::new();
+    let applied = files.into_iter().map(|((kind, key), mut file)| {
+        let live = stored.get(&(&*kind, key)).copied().unwrap_or(&Value::Null);
+        let last = live["metadata"]["annotations"][LAST_APPLIED].as_str().and_then(|it| serde_json::from_str(it).ok());
+        let last = last.unwrap_or_default();
+        let mut object = apply(live, &last, &file.object);
+        if kind == "ManagedCluster" {
+            admit_cluster(&mut object, live, has_default_set, now);
+            mistakes.extend(collateral(&file, live, &last, &object));
+        } else {
+            mistakes.extend(leftovers(&file, &object));
+        }
+        let (given, is_read) = (&file.object["status"], matches!(&*kind, "ManagedCluster" | "AddOnPlacementScore"));
+        let mut fields = given.as_object().into_iter().flatten();
+        if is_read && fields.any(|(name, value)| *value != object["status"][name]) {
+            let message = "kubectl apply writes no status, so the hub's counts and this one is ignored";
+            mistakes.push(Mistake::new(Topic::IgnoredStatus, &file, vec!["status".into()], message));
+        }
+        file.object = object;
+        file
+    });
+    (applied.collect(), mistakes)
+}
+
+fn apply(live: &Value, last: &Value, file: &Value) -> Value {
+    let mut object = live.clone();
+    if live.is_null() {
+        object = file.clone();
+        // The API server sets these itself, whatever a dump says.
+        if let Some(metadata) = object["metadata"].as_object_mut() {
+            metadata.retain(|field, _| !matches!(&**field, "uid" | "resourceVersion" | "deletionTimestamp"));
+        }
+        return object;
+    }
+    merge(&mut object, last, file, "spec");
+    merge(&mut object["metadata"], &last["metadata"], &file["metadata"], "labels");
+    // kubectl adds its own annotation to every file, so it never removes all annotations at once.
+    let annotations = file["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+    merge(&mut object["metadata"], &last["metadata"], &json!({"annotations": annotations}), "annotations");
+    object
+}
+
+/// Merges one field of three maps.
+fn merge(live: &mut Value, last: &Value, file: &Value, field: &str) {
+    let Some(live) = live.as_object_mut() else { return };
+    match (live.get_mut(field), &last[field], &file[field]) {
+        (_, Value::Null, Value::Null) => {}
+        (_, _, Value::Null) => _ = live.remove(field),
+        (Some(inner @ Value::Object(_)), last, file @ Value::Object(given)) => {
+            let dropped = last.as_object().into_iter().flat_map(|it| it.keys()).filter(|it| !given.contains_key(*it));
+            given.keys().chain(dropped).for_each(|field| merge(inner, last, file, field));
+        }
+        (_, _, value) => _ = live.insert(field.into(), value.clone()),
+    }
+}
+
+fn taints(cluster: &Value) -> impl Iterator<Item = &Value> {
+    cluster["spec"]["taints"].as_array().into_iter().flatten()
+}
+
+/// Does what a hub's webhook does: it dates new taints, and gives a cluster without a set the default one.
+fn admit_cluster(cluster: &mut Value, live: &Value, has_default_set: bool, now: Timestamp) {
+    if has_default_set && cluster["metadata"]["labels"][CLUSTER_SET_LABEL].as_str().is_none_or(str::is_empty) {
+        cluster["metadata"]["labels"][CLUSTER_SET_LABEL] = DEFAULT_SET.into();
+    }
+    for taint in cluster.pointer_mut("/spec/taints").and_then(Value::as_array_mut).into_iter().flatten() {
+        let same = |other: &&Value| {
+            ["key", "value", "effect"]
+                .iter()
+                .all(|it| other[it].as_str().unwrap_or("") == taint[it].as_str().unwrap_or(""))
+        };
+        let added = taints(live).find(same).map_or_else(|| json!(format!("{now:.0}")), |it| it["timeAdded"].clone());
+        taint["timeAdded"] = added;
+    }
+}
+
+/// The labels and taints that go although no applied file set them.
+fn collateral(file: &Document, live: &Value, last: &Value, after: &Value) -> Vec<Mistake> {
+    let labels = live["metadata"]["labels"].as_object().into_iter().flatten();
+    let labels = labels.filter(|(key, value)| {
+        let [last, file, after] = [last, &file.object, after].map(|it| &it["metadata"]["labels"][key]);
+        last.is_null() && file.is_null() && after != *value
+    });
+    let labels = Vec::from_iter(labels.map(|(key, _)| key.as_str()));
+    let lost = taints(live).filter(|taint| taints(last).chain(taints(after)).all(|it| it["key"] != taint["key"]));
+    let lost = Vec::from_iter(lost.filter_map(|taint| taint["key"].as_str()));
+    let cases = [(["metadata", "labels"], labels, "write labels: {}"), (["spec", "taints"], lost, "list them here")];
+    let found = cases.into_iter().filter(|(_, names, _)| !names.is_empty()).map(|(path, names, remedy)| {
+        let (what, names) = (path[1], some_of(names, 5));
+        let message = format!("kubectl apply also removes {what} that others set ({names}); {remedy} to keep them");
+        Mistake::new(Topic::Collateral, file, path.map(Step::from).into(), &message)
+    });
+    found.collect()
+}
+
+/// The fields of a spec that stay although the file does not have them.
+fn leftovers(file: &Document, after: &Value) -> Option<Mistake> {
+    fn extra(path: &str, after: &Value, file: &Value) -> Vec<String> {
+        let fields = after.as_object().into_iter().flatten().flat_map(|(name, value)| match &file[name] {
+            Value::Null if value.as_object().is_none_or(|it| !it.is_empty()) => vec![format!("{path}.{name}")],
+            given => extra(&format!("{path}.{name}"), value, given),
+        });
+        fields.collect()
+    }
+    let kept = Some(extra("spec", &after["spec"], &file.object["spec"])).filter(|kept| !kept.is_empty())?;
+    let message = format!(
+        "the hub's {} would stay, as kubectl apply removes only what it set; remove that on the hub if it should go",
+        some_of(kept, 5)
+    );
+    Some(Mistake::new(Topic::Leftover, file, vec!["spec".into()], &message))
+}
