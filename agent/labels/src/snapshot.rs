@@ -74,6 +74,10 @@ impl Snapshot {
         Some(&self.get(Kind::of(target.kind), &target.namespace, &target.name)?.version)
     }
 
+    pub fn label(&self, target: &Target, key: &str) -> Option<&str> {
+        self.get(Kind::of(target.kind), &target.namespace, &target.name)?.label(key)
+    }
+
     pub(crate) fn get(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Item> {
         self.items.get(&kind)?.get(&(namespace.to_owned(), name.to_owned()))
     }

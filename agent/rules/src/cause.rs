@@ -46,6 +46,7 @@ pub(crate) enum Cause<'a> {
     MoveFailed(&'a Move),
     Overridden(&'a Policy),
     Protected,
+    Exempt,
 }
 
 /// What the owner or the API server had against a move when it was tried.
@@ -154,6 +155,11 @@ impl Cause<'_> {
                 "Overridden",
                 format!("the policy {} governs this pod", winner.id),
                 "if that is not meant, narrow its targets or change a priority",
+            ),
+            Self::Exempt => say(
+                "Exempt",
+                "no policy touches a DaemonSet's pod, a mirror pod, or a KubeVirt machine or disk",
+                "to place it, edit the object that makes it",
             ),
             Self::Protected => say(
                 "Protected",

@@ -71,6 +71,8 @@ pub struct Occupancy<'a> {
     waiting: Vec<&'a Pod>,
     /// What each node would have in use if it got every waiting pod that it can take.
     contested: RefCell<HashMap<&'a str, Resources>>,
+    /// By UID, the pods that a preview has moved, with their new nodes.
+    relocated: HashMap<&'a str, &'a Node>,
 }
 
 /// A topology key and one of its values.
@@ -78,19 +80,40 @@ type Domain<'a> = (&'a String, &'a String);
 
 impl<'a> Occupancy<'a> {
     pub fn of(cluster: &'a Cluster) -> Self {
-        let (used, repelling, expected, waiting, contested) = Default::default();
-        let mut occupancy = Self { cluster, used, repelling, expected, waiting, contested };
+        let (used, repelling, expected, waiting, contested, relocated) = Default::default();
+        let mut occupancy = Self { cluster, used, repelling, expected, waiting, contested, relocated };
         for pod in cluster.pods.values().flat_map(BTreeMap::values) {
             if pod.node.is_none() && !pod.terminating && cluster.broken_claim(pod).is_none() {
                 occupancy.waiting.push(pod);
             }
-            let Some(node) = cluster.node_of(pod) else { continue };
-            occupancy.reserve(&node.name, &pod.requests);
-            if !pod.neighbours.apart.is_empty() || !pod.neighbours.host_ports.is_empty() {
-                occupancy.repelling.push((pod, node));
+            if let Some(node) = cluster.node_of(pod) {
+                occupancy.seat(pod, node);
             }
         }
         occupancy
+    }
+
+    /// Counts the pod on `node`, and no longer where it was.
+    pub fn relocate(&mut self, pod: &'a Pod, node: &'a Node) {
+        if let Some(old) = self.node_of(pod) {
+            self.used.entry(&old.name).or_default().subtract(&pod.requests);
+        }
+        self.waiting.retain(|it| it.uid != pod.uid);
+        self.repelling.retain(|(it, _)| it.uid != pod.uid);
+        self.contested.get_mut().clear();
+        self.relocated.insert(&pod.uid, node);
+        self.seat(pod, node);
+    }
+
+    fn seat(&mut self, pod: &'a Pod, node: &'a Node) {
+        self.reserve(&node.name, &pod.requests);
+        if !pod.neighbours.apart.is_empty() || !pod.neighbours.host_ports.is_empty() {
+            self.repelling.push((pod, node));
+        }
+    }
+
+    fn node_of(&self, pod: &Pod) -> Option<&'a Node> {
+        self.relocated.get(&*pod.uid).copied().or_else(|| self.cluster.node_of(pod))
     }
 
     /// Keeps the place of a move's replacement: its resources, host ports, spread and distance from other pods.
@@ -166,7 +189,7 @@ impl<'a> Occupancy<'a> {
         (cluster.pods.keys().filter(move |namespace| term.looks_in(namespace, cluster)))
             .flat_map(|namespace| cluster.pods_in(namespace))
             .filter(move |other| other.uid != pod.uid && term.selects(other, cluster))
-            .filter_map(|other| Some((other, cluster.node_of(other)?)))
+            .filter_map(|other| Some((other, self.node_of(other)?)))
     }
 
     /// Domains closed to the pod by its own anti-affinity, or by another pod's.
@@ -205,7 +228,7 @@ impl<'a> Occupancy<'a> {
         let mut counts: HashMap<_, _> =
             self.cluster.nodes.values().filter_map(counted_under).map(|it| (it, 0)).collect();
         let others = self.cluster.pods_in(&pod.namespace).filter(|other| other.uid != pod.uid && spread.counts(other));
-        for value in others.filter_map(|other| counted_under(self.cluster.node_of(other)?)) {
+        for value in others.filter_map(|other| counted_under(self.node_of(other)?)) {
             *counts.entry(value).or_default() += 1;
         }
         let enough_domains = i32::try_from(counts.len()).unwrap_or(i32::MAX) >= spread.min_domains;
@@ -225,6 +248,11 @@ fn domain<'a>(node: &'a Node, key: &str) -> Option<Domain<'a>> {
 }
 
 impl NoFit<'_> {
+    /// Whether the scheduler would find no node either, and no node is ruled out by mere caution.
+    pub fn is_certain(&self) -> bool {
+        !self.0.keys().any(|it| matches!(it, Obstacle::HeldClaim(_) | Obstacle::Devices | Obstacle::Contested(_)))
+    }
+
     /// What to do about the nearest miss.
     pub fn remedy(&self) -> &'static str {
         match self.0.keys().next_back().unwrap_or(&Obstacle::Labels) {

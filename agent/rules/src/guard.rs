@@ -58,7 +58,7 @@ impl Candidate {
 pub(crate) struct Clearance<'a> {
     owner: &'a Owner,
     namespace: &'a Namespace,
-    room_on: &'a Node,
+    pub room_on: &'a Node,
     /// Why the last try failed, if there was one.
     pub retrying: Option<&'a Denial>,
 }
@@ -152,6 +152,18 @@ impl<'a> Guard<'a> {
         Candidate { declarers, record, pod: pod.clone(), allow: policy.allow.clone(), namespace, policies }
     }
 
+    /// Judges from now on as if the pod's replacement were Ready on `node`.
+    pub fn settle(&mut self, pod: &'a Pod, node: &'a Node) {
+        let _ = (self.families(), self.occupancy());
+        let kin = pod.owner.as_deref().map(|owner| Kin::of(pod, owner));
+        if let Some(family) = kin.and_then(|kin| self.families.get_mut()?.get_mut(&kin)) {
+            family.not_serving.retain(|it| it.uid != pod.uid);
+        }
+        if let Some(occupancy) = self.occupancy.get_mut() {
+            occupancy.relocate(pod, node);
+        }
+    }
+
     fn under_way(&self, policy: &Policy) -> impl Iterator<Item = &'a Move> {
         self.situation.moves.iter().filter(|it| it.policy_uid == policy.id.uid && it.phase != MovePhase::Recovered)
     }
@@ -200,7 +212,7 @@ impl<'a> Guard<'a> {
         })
     }
 
-    fn occupancy(&self) -> &Occupancy<'a> {
+    pub fn occupancy(&self) -> &Occupancy<'a> {
         self.occupancy.get_or_init(|| {
             let mut occupancy = Occupancy::of(self.situation.cluster);
             for record in self.situation.moves.iter().filter(|record| record.phase == MovePhase::Moving) {

@@ -9,6 +9,8 @@
 //! | Which namespaces must the webhook see? | [`webhook_scopes`] |
 //! | What is wrong, and which pod moves next? | [`Situation::survey`] |
 //! | What is wrong in a cluster that has no agent? | [`Snapshot`], [`audit`] |
+//! | What would these policies do to the pods? | [`rehearse`] |
+//! | Why is this pod where it is? | [`Situation::explain`] |
 //! | How is this move going? | [`advance`] |
 
 mod cause;
@@ -29,6 +31,7 @@ mod patch;
 mod pod;
 mod policy;
 mod pool;
+mod preview;
 mod resources;
 mod scope;
 mod snapshot;
@@ -50,6 +53,7 @@ pub use owners::{Owners, Read};
 pub use patch::{admit, admit_with};
 pub use pod::{PLACED_BY, Pod, Summariser, UNSTEERED};
 pub use policy::{Policies, Policy, PolicyId};
+pub use preview::{Explanation, Fate, Forecast, Gates, Obstacle, Origin, Presence, Role, Standing, Verdict, rehearse};
 pub use resources::Resources;
 pub use scope::{Scope, webhook_scopes};
 pub use snapshot::{Kind, Snapshot, snapshot_kinds};

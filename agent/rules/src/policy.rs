@@ -34,9 +34,9 @@ pub struct Policy {
     /// The mode in force: the policy's own, or the cluster's cap if that is lower.
     pub mode: Mode,
     pub(crate) capped: bool,
-    priority: i32,
+    pub(crate) priority: i32,
     pub(crate) targets: Vec<Target>,
-    intent: Arc<Intent>,
+    pub(crate) intent: Arc<Intent>,
     pub(crate) max_unavailable: u32,
     pub(crate) timeout: Duration,
     pub(crate) allow: Vec<Risk>,
@@ -78,6 +78,16 @@ impl Policy {
             timeout: Duration::MAX,
             allow: Vec::new(),
         }
+    }
+
+    /// This policy as it would be in the mode Evict, under an agent that allows that.
+    pub fn evicting(&self) -> Self {
+        Self { mode: Mode::Evict, capped: false, ..self.clone() }
+    }
+
+    /// This policy under an agent with this `--max-mode`.
+    pub fn capped_at(self, max_mode: Mode) -> Self {
+        Self { mode: self.mode.min(max_mode), capped: self.capped || self.mode > max_mode, ..self }
     }
 
     /// An Audit policy never governs, so a trial cannot displace a live policy.

@@ -48,6 +48,10 @@ impl Resources {
         self.combine(other, i128::saturating_add);
     }
 
+    pub(crate) fn subtract(&mut self, other: &Self) {
+        self.combine(other, i128::saturating_sub);
+    }
+
     /// The first resource of which a node has too little left for these requests.
     pub fn shortage(&self, allocatable: &Self, used: &Self) -> Option<&str> {
         let short = |name, wanted: i128| wanted > 0 && wanted.saturating_add(used.get(name)) > allocatable.get(name);

@@ -69,7 +69,7 @@ impl<'a> Subject<'a> {
         self.steer(&own)
     }
 
-    fn merged(&self, own: &Constraints) -> Constraints {
+    pub fn merged(&self, own: &Constraints) -> Constraints {
         let (mut steered, declared) = (own.clone(), self.intent.declared());
         let is_forced =
             |key: &String| self.forced().any(|it| it.0 == key) || self.runtime_keys(own).any(|it| it.0 == key);
@@ -94,7 +94,7 @@ impl<'a> Subject<'a> {
     }
 
     /// The selector that admission forces on every pod of the namespace.
-    fn forced(&self) -> impl Iterator<Item = (&'a String, &'a String)> + use<'a> {
+    pub fn forced(&self) -> impl Iterator<Item = (&'a String, &'a String)> + use<'a> {
         self.namespace.node_selector.as_ref().or(self.cluster.default_node_selector.as_ref()).into_iter().flatten()
     }
 }

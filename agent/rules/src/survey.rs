@@ -9,6 +9,7 @@ use berth_crds::berth::{Finding, FindingType, Move, MovePhase, PolicyReport};
 use jiff::Timestamp;
 
 use crate::cause::{Cause, Wording};
+use crate::fit::NoFit;
 use crate::guard::Guard;
 use crate::intent::Intent;
 use crate::steer::Subject;
@@ -40,13 +41,27 @@ pub struct Survey {
 }
 
 /// A pod that a policy targets.
-struct Match<'a> {
+pub(crate) struct Match<'a> {
     namespace: &'a Namespace,
-    pod: &'a Pod,
+    pub pod: &'a Pod,
     intent: Arc<Intent>,
     /// See [`Intent::likeness`].
     likeness: Option<Box<Pod>>,
-    overridden_by: Option<&'a Policy>,
+    pub overridden_by: Option<&'a Policy>,
+}
+
+impl<'a> Match<'a> {
+    pub fn subject(&'a self, cluster: &'a Cluster) -> Subject<'a> {
+        let pod = self.likeness.as_deref().unwrap_or(self.pod);
+        Subject { cluster, namespace: self.namespace, pod, intent: &self.intent }
+    }
+}
+
+/// How a pod falls short of an intent.
+pub(crate) enum Shortfall<'a> {
+    Misplaced,
+    Unpinned,
+    Pending(NoFit<'a>),
 }
 
 /// What has been seen of one policy.
@@ -73,13 +88,18 @@ impl Situation<'_> {
     }
 
     fn look(&self, has_agent: bool) -> Survey {
-        let mut matches: Vec<_> = self.policies.iter().map(|_| Vec::new()).collect();
-        self.cluster.namespaces.values().for_each(|namespace| self.visit(namespace, &mut matches));
-        self.weigh(&matches, has_agent)
+        self.weigh(&self.matches(self.cluster.namespaces.values()), has_agent)
     }
 }
 
 impl<'a> Situation<'a> {
+    /// For each policy, the pods that it targets in these namespaces.
+    pub(crate) fn matches(&self, namespaces: impl IntoIterator<Item = &'a Namespace>) -> Vec<Vec<Match<'a>>> {
+        let mut matches: Vec<_> = self.policies.iter().map(|_| Vec::new()).collect();
+        namespaces.into_iter().for_each(|namespace| self.visit(namespace, &mut matches));
+        matches
+    }
+
     fn weigh(&'a self, matches: &'a [Vec<Match<'a>>], has_agent: bool) -> Survey {
         let tallies: Vec<_> = self.policies.iter().zip(matches).map(|(policy, it)| self.tally(policy, it)).collect();
         let guard = Guard::new(self);
@@ -135,12 +155,12 @@ impl<'a> Situation<'a> {
             }
         }
         let mut contradicted = BTreeMap::new();
-        for Match { namespace, pod, intent, likeness, overridden_by } in matches {
+        for found @ Match { pod, intent, overridden_by, .. } in matches {
             if let Some(winner) = overridden_by {
                 tally.note(FindingType::Overridden, || about(pod), || Cause::Overridden(winner).wording());
                 continue;
             }
-            tally.judge(Subject { cluster, namespace, pod: likeness.as_deref().unwrap_or(pod), intent });
+            tally.judge(found.subject(cluster));
             let owner = intent.owner.as_ref().filter(|_| !intent.conflicts.is_empty());
             contradicted.extend(owner.map(|it| ((it.kind, &it.namespace, &it.name), &intent.conflicts)));
         }
@@ -198,28 +218,38 @@ impl PolicyId {
     }
 }
 
-impl<'a> Tally<'a> {
-    fn judge(&mut self, subject: Subject<'a>) {
-        let Subject { cluster, pod, intent, .. } = subject;
-        self.checked += 1;
+impl<'a> Subject<'a> {
+    pub fn shortfall(&self) -> Option<Shortfall<'a>> {
+        let Subject { cluster, pod, intent, .. } = *self;
         let pinned = pod.constraints.include(&intent.constraints);
         let unlabelled = || intent.missing_labels(pod).next().is_some();
         let invalid = intent.declared().is_some_and(|declared| declared.invalid.is_some());
         let unreadable = intent.declared().is_some_and(|declared| declared.unreadable);
         match cluster.node_of(pod) {
-            Some(node) if unreadable || !intent.constraints.selects(node) => self.misplaced.push(subject),
-            Some(_) if !pinned || unlabelled() || invalid => self.unpinned.push(subject),
-            None if pod.unschedulable && !pinned => self.misplaced.push(subject),
+            Some(node) if unreadable || !intent.constraints.selects(node) => Some(Shortfall::Misplaced),
+            Some(_) if !pinned || unlabelled() || invalid => Some(Shortfall::Unpinned),
+            None if pod.unschedulable && !pinned => Some(Shortfall::Misplaced),
             None if pod.unschedulable => {
                 // A pod that carries the rule and has a node to go to waits for room, which is not the rule's doing.
-                let Err(no_fit) = fit::possible(cluster, pod, &pod.constraints) else { return };
-                if subject.replacement().is_ok_and(|fresh| fit::possible(cluster, pod, &fresh).is_ok()) {
-                    self.misplaced.push(subject);
-                } else {
-                    self.note(FindingType::Pending, || about(pod), || Cause::Unsatisfiable(no_fit).wording());
-                }
+                let no_fit = fit::possible(cluster, pod, &pod.constraints).err()?;
+                let curable = self.replacement().is_ok_and(|fresh| fit::possible(cluster, pod, &fresh).is_ok());
+                Some(if curable { Shortfall::Misplaced } else { Shortfall::Pending(no_fit) })
             }
-            _ => {}
+            _ => None,
+        }
+    }
+}
+
+impl<'a> Tally<'a> {
+    fn judge(&mut self, subject: Subject<'a>) {
+        self.checked += 1;
+        match subject.shortfall() {
+            Some(Shortfall::Misplaced) => self.misplaced.push(subject),
+            Some(Shortfall::Unpinned) => self.unpinned.push(subject),
+            Some(Shortfall::Pending(no_fit)) => {
+                self.note(FindingType::Pending, || about(subject.pod), || Cause::Unsatisfiable(no_fit).wording());
+            }
+            None => {}
         }
     }
 

@@ -28,7 +28,7 @@ pub struct Workload {
     pub(crate) gone: bool,
     pub(crate) replicas: u64,
     /// `None` for a kind that does not count its pods.
-    ready: Option<u64>,
+    pub(crate) ready: Option<u64>,
     pre_bound: bool,
     /// The revision that a StatefulSet gives its new pods.
     revision: Option<String>,

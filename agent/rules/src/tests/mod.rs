@@ -4,6 +4,7 @@ mod fit;
 mod guard;
 mod moves;
 mod owners;
+mod preview;
 mod properties;
 mod steer;
 mod survey;

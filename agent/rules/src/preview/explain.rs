@@ -1,0 +1,158 @@
+//! All that bears on one pod: the policies that target it, its constraints, its verdict and what keeps it as it is.
+
+use berth_crds::berth::{Mode, MovePhase, Risk};
+use serde::Serialize;
+
+use super::origins::origins;
+use super::rehearsal::attempt;
+use super::{Gates, Obstacle, Origin};
+use crate::cause::Cause;
+use crate::guard::Guard;
+use crate::steer::Subject;
+use crate::survey::Shortfall;
+use crate::{Namespace, Pod, Policy, Situation};
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    pub namespace: String,
+    pub name: String,
+    pub owner: Option<String>,
+    pub node: Option<String>,
+    pub verdict: Verdict,
+    /// Those that target the pod. The verdict is that of the first.
+    pub policies: Vec<Standing>,
+    pub constraints: Vec<Origin>,
+    pub obstacles: Vec<Obstacle>,
+    /// A node with room for the replacement, if nothing stands in the way of a move.
+    pub room_on: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub enum Verdict {
+    Placed,
+    /// It has no node yet, and not for want of the rule.
+    Unscheduled,
+    Misplaced,
+    Unpinned,
+    Pending,
+    Untargeted,
+    Exempt,
+    Terminating,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Standing {
+    pub namespace: String,
+    pub name: String,
+    pub role: Role,
+    pub priority: i32,
+    /// The mode in force.
+    pub mode: Mode,
+    /// Whether the agent's `--max-mode` has lowered it.
+    pub capped: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Role {
+    Governs,
+    Outranked,
+    /// Its mode is Audit, so it neither governs nor is outranked.
+    Reports,
+}
+
+impl Situation<'_> {
+    /// `None` if the cluster has no such pod, or it has finished.
+    pub fn explain(&self, namespace: &str, name: &str, gates: &Gates) -> Option<Explanation> {
+        let (pod, namespace) = (self.cluster.pods.get(namespace)?.get(name)?, self.cluster.namespaces.get(namespace)?);
+        let matches = self.matches([namespace]);
+        let mut targeting = Vec::from_iter(self.policies.iter().zip(&matches).filter_map(|(policy, matches)| {
+            let found = matches.iter().find(|it| it.pod.name == pod.name)?;
+            let role = if found.overridden_by.is_some() { Role::Outranked } else { Role::Governs };
+            Some((if policy.governs() { role } else { Role::Reports }, policy, found.subject(self.cluster)))
+        }));
+        targeting.sort_by_key(|(role, ..)| *role);
+        let judge = targeting.first().map(|(_, policy, subject)| (*policy, *subject));
+        let mut explanation = Explanation {
+            namespace: namespace.name.clone(),
+            name: name.into(),
+            owner: pod.owner.as_ref().map(ToString::to_string),
+            node: pod.node.as_deref().cloned(),
+            verdict: Verdict::Untargeted,
+            policies: targeting.iter().map(|(role, policy, _)| standing(*role, policy)).collect(),
+            constraints: origins(pod, self.cluster.node_of(pod), judge),
+            obstacles: Vec::new(),
+            room_on: None,
+        };
+        match judge {
+            Some((policy, subject)) => self.judge(&mut explanation, policy, subject, gates),
+            None => self.excuse(&mut explanation, pod, namespace),
+        }
+        Some(explanation)
+    }
+
+    fn excuse(&self, explanation: &mut Explanation, pod: &Pod, namespace: &Namespace) {
+        let exempt = pod.exempt.then_some(Cause::Exempt);
+        let causes = exempt.into_iter().chain(self.cluster.protects(namespace).then_some(Cause::Protected));
+        explanation.obstacles.extend(causes.map(|cause| cause.wording().into()));
+        if pod.terminating {
+            explanation.verdict = Verdict::Terminating;
+        } else if !explanation.obstacles.is_empty() {
+            explanation.verdict = Verdict::Exempt;
+        }
+    }
+
+    fn judge(&self, explanation: &mut Explanation, policy: &Policy, subject: Subject, gates: &Gates) {
+        let Explanation { verdict, obstacles, room_on, .. } = explanation;
+        let shortfall = subject.shortfall();
+        *verdict = match shortfall {
+            None if subject.pod.node.is_none() => Verdict::Unscheduled,
+            None => Verdict::Placed,
+            Some(Shortfall::Misplaced) => Verdict::Misplaced,
+            Some(Shortfall::Unpinned) => Verdict::Unpinned,
+            Some(Shortfall::Pending(_)) => Verdict::Pending,
+        };
+        let mut note = |obstacle: Obstacle| {
+            if obstacles.iter().all(|known| known.reason != obstacle.reason) {
+                obstacles.push(obstacle);
+            }
+        };
+        match shortfall {
+            None => {}
+            Some(Shortfall::Pending(no_fit)) => note(Cause::Unsatisfiable(no_fit).wording().into()),
+            Some(_) if policy.id == Policy::declared_intent().id => {
+                note(subject.wording(subject.replacement().err()).into());
+            }
+            Some(Shortfall::Unpinned) => note(subject.replacement().err().unwrap_or(Cause::NotSteered).wording().into()),
+            Some(Shortfall::Misplaced) => {
+                // The guard stops at its first objection. Bolder policies show what would stand in the way next.
+                let mut boldest = policy.evicting();
+                boldest.allow = vec![Risk::SingleReplica, Risk::StatefulSet, Risk::LocalData];
+                let (evicting, guard) = (policy.evicting(), Guard::new(self));
+                let outcomes = [policy, &evicting, &boldest].map(|policy| attempt(&guard, gates, policy, subject));
+                *room_on = outcomes[0].as_ref().ok().map(|node| node.name.clone());
+                outcomes.into_iter().filter_map(Result::err).for_each(&mut note);
+            }
+        }
+        let owner = subject.pod.owner.as_ref().map(|owner| &owner.uid);
+        for record in self.moves.iter().filter(|it| it.policy_uid == policy.id.uid && Some(&it.owner.uid) == owner) {
+            match record.phase {
+                MovePhase::Moving => note(Cause::Moving(record).wording().into()),
+                MovePhase::Failed => note(Cause::MoveFailed(record).wording().into()),
+                MovePhase::Recovered => {}
+            }
+        }
+        if !subject.intent.conflicts.is_empty() {
+            let mut conflict = Obstacle::from(Cause::Conflict(&subject.intent.conflicts).wording());
+            if let Some(owner) = &subject.intent.owner {
+                conflict.message = format!("{owner}: {}", conflict.message);
+            }
+            note(conflict);
+        }
+    }
+}
+
+fn standing(role: Role, policy: &Policy) -> Standing {
+    let (namespace, name) = (policy.id.namespace.clone(), policy.id.name.clone());
+    Standing { namespace, name, role, priority: policy.priority, mode: policy.mode, capped: policy.capped }
+}

@@ -1,0 +1,127 @@
+//! Predicts the two answers that the agent gets from the API server as it starts a move: the pod's owner as it is
+//! now, and the verdict of its PodDisruptionBudget.
+
+use std::collections::HashMap;
+
+use berth_crds::berth::Owner;
+use berth_crds::selector::Selector;
+use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{Candidate, Cluster, Denial, Kind, Pod, Workload};
+
+const BUDGETS: Kind = Kind::new("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets");
+
+/// Owners and budgets. One that is not here refuses nothing.
+#[derive(Debug, Clone, Default)]
+pub struct Gates {
+    /// By UID.
+    workloads: HashMap<String, Workload>,
+    /// By namespace.
+    budgets: HashMap<String, Vec<Budget>>,
+}
+
+#[derive(Debug, Clone)]
+struct Budget {
+    name: String,
+    pods: Selector,
+    healthy: i64,
+    desired: i64,
+    allowed: i64,
+    lets_unhealthy_go: bool,
+}
+
+impl Gates {
+    pub const KINDS: [Kind; 4] = [
+        BUDGETS,
+        Kind::new("apps", "v1", "ReplicaSet", "replicasets"),
+        Kind::new("apps", "v1", "StatefulSet", "statefulsets"),
+        Kind::new("", "v1", "ReplicationController", "replicationcontrollers"),
+    ];
+
+    /// Takes in an object of `cluster`. One of a kind that does not matter is skipped.
+    pub fn add(&mut self, object: &Value, cluster: &Cluster) -> Result<(), serde_json::Error> {
+        if BUDGETS.describes(object) {
+            let namespace = object["metadata"]["namespace"].as_str().unwrap_or("default");
+            let budget = Budget::new(PodDisruptionBudget::deserialize(object)?, cluster.pods_in(namespace));
+            self.budgets.entry(namespace.into()).or_default().extend(budget);
+        } else if let Some(uid) = object["metadata"]["uid"].as_str()
+            // A manifest has no status, and so says nothing of its replicas.
+            && object["status"].is_object()
+            && Self::KINDS.iter().any(|kind| kind.describes(object))
+        {
+            let (api_version, kind, name) = Default::default();
+            let workload = Workload::read(&Owner { api_version, kind, name, uid: uid.into() }, Some(object));
+            self.workloads.insert(uid.into(), workload);
+        }
+        Ok(())
+    }
+
+    pub(super) fn check(&self, pod: &Pod, candidate: &Candidate) -> Result<(), Denial> {
+        self.workloads.get(&candidate.record.owner.uid).map_or(Ok(()), |workload| candidate.confirm(workload))?;
+        let budgets = self.budgets.get(pod.namespace.as_str()).into_iter().flatten();
+        // Kubernetes asks no budget about a pod that has not started.
+        let mut budgets = budgets.filter(|budget| pod.node.is_some() && budget.pods.matches(&pod.labels));
+        match (budgets.next(), budgets.next()) {
+            (_, Some(_)) => Err(Denial::SeveralBudgets),
+            (Some(budget @ Budget { name, healthy, desired, .. }), _) if !budget.lets_go(pod) => {
+                Err(Denial::DisruptionBudget(format!("{name} needs {desired} healthy pods and has {healthy}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Counts the pod's replacement as Ready.
+    pub(super) fn settle(&mut self, pod: &Pod) {
+        if pod.ready {
+            return;
+        }
+        if let Some(ready) = pod.owner.as_ref().and_then(|owner| self.workloads.get_mut(&owner.uid)?.ready.as_mut()) {
+            *ready = ready.saturating_add(1);
+        }
+        let budgets = self.budgets.get_mut(pod.namespace.as_str()).into_iter().flatten();
+        for budget in budgets.filter(|budget| budget.pods.matches(&pod.labels)) {
+            budget.healthy += 1;
+            budget.allowed = budget.healthy - budget.desired;
+        }
+    }
+}
+
+impl Budget {
+    /// `None` for one that selects no pod. One that its controller has not yet seen is worked out from the pods.
+    fn new<'a>(budget: PodDisruptionBudget, pods: impl Iterator<Item = &'a Pod>) -> Option<Self> {
+        let spec = budget.spec?;
+        let selector = Selector::compile(spec.selector.as_ref()?).ok()?;
+        let (healthy, desired, allowed) = match budget.status.filter(|it| it.observed_generation.is_some()) {
+            Some(status) => {
+                let count = |field| serde_json::json!(status)[field].as_i64().unwrap_or(0);
+                (count("currentHealthy"), count("desiredHealthy"), count("disruptionsAllowed"))
+            }
+            None => {
+                let selected = pods.filter(|pod| selector.matches(&pod.labels));
+                let (all, healthy) = selected.fold((0, 0), |(all, up), pod| (all + 1, up + i64::from(pod.serving())));
+                let desired = desired(&spec, all);
+                (healthy, desired, healthy - desired)
+            }
+        };
+        let lets_unhealthy_go = spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow");
+        let name = budget.metadata.name.unwrap_or_default();
+        Some(Self { name, pods: selector, healthy, desired, allowed, lets_unhealthy_go })
+    }
+
+    fn lets_go(&self, pod: &Pod) -> bool {
+        self.allowed > 0 || (!pod.ready && (self.lets_unhealthy_go || (1..=self.healthy).contains(&self.desired)))
+    }
+}
+
+/// How many of `all` pods must stay healthy. Percentages round up.
+fn desired(spec: &PodDisruptionBudgetSpec, all: i64) -> i64 {
+    let scaled = |amount: &IntOrString| match amount {
+        IntOrString::Int(count) => i64::from(*count),
+        IntOrString::String(text) => (i64::from(text.trim_end_matches('%').parse().unwrap_or(0u8)) * all + 99) / 100,
+    };
+    let spared = spec.max_unavailable.as_ref().map(|amount| (all - scaled(amount)).max(0));
+    spared.or(spec.min_available.as_ref().map(scaled)).unwrap_or(0)
+}

@@ -1,0 +1,128 @@
+//! Takes a pod's constraints apart, and says who asks for each and whether the pod carries it.
+
+use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm, Toleration};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::steer::Subject;
+use crate::{Constraints, Node, Pod, Policy};
+
+/// One constraint, and where it comes from.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Origin {
+    pub field: &'static str,
+    pub value: String,
+    /// `Pod`, or the kind and name of another object.
+    pub from: String,
+    pub state: Presence,
+    /// Only for what a node must meet, and a pod that has a node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_meets: Option<bool>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub enum Presence {
+    Present,
+    Missing,
+    /// It is the pod's own, and steering takes it away.
+    Dropped,
+    /// It is not applied, because the owner or the pod says otherwise.
+    Conflict,
+}
+
+const FIELDS: [&str; 7] =
+    ["nodeSelector", "requiredAffinity", "preferredAffinity", "toleration", "podAffinity", "podAntiAffinity", "label"];
+
+/// What several parties ask for is listed once, under the one whose word counts most.
+pub(super) fn origins(pod: &Pod, node: Option<&Node>, judge: Option<(&Policy, Subject)>) -> Vec<Origin> {
+    let mut origins = Vec::<Origin>::new();
+    // `kept` is what stands of `asked` in the end, and `lost` the state of the rest.
+    let mut list = |from: &str, asked: &Constraints, kept: &Constraints, lost| {
+        for (field, value, part) in parts(asked) {
+            if origins.iter().any(|known| known.field == field && known.value == value) {
+                continue;
+            }
+            let state = if holds(kept, &part) { presence(holds(&pod.constraints, &part)) } else { lost };
+            let node_meets = node.filter(|_| FIELDS[..2].contains(&field)).map(|node| part.selects(node));
+            origins.push(Origin { field, value, from: from.into(), state, node_meets });
+        }
+    };
+    if let Some((policy, subject)) = judge {
+        let wanted = &subject.intent.constraints;
+        if let Some(owner) = &subject.intent.owner {
+            list(&owner.to_string(), &owner.facts.declared.constraints(), wanted, Presence::Conflict);
+        }
+        list(&format!("NodePlacement {}", policy.id), &policy.intent.constraints, wanted, Presence::Conflict);
+        let node_selector = subject.forced().map(|(key, value)| (key.clone(), value.clone())).collect();
+        let forced = Constraints { node_selector, ..Constraints::default() };
+        list(&format!("Namespace {}", pod.namespace), &forced, &forced, Presence::Conflict);
+        list("Pod", &pod.unsteered, &subject.merged(&pod.unsteered), Presence::Dropped);
+        origins.extend(declared_extras(pod, subject));
+    } else {
+        list("Pod", &pod.unsteered, &pod.unsteered, Presence::Dropped);
+    }
+    origins.sort_by_key(|origin| FIELDS.iter().position(|field| *field == origin.field));
+    origins
+}
+
+/// The pod affinity and the labels that the pod's owner declares.
+fn declared_extras(pod: &Pod, subject: Subject) -> Vec<Origin> {
+    let Some(owner) = &subject.intent.owner else { return Vec::new() };
+    let origin = |field, value, state| Origin { field, value, from: owner.to_string(), state, node_meets: None };
+    let (own, wanted, affinity) = (&pod.neighbours, &subject.pod.neighbours, json!(owner.facts.declared.affinity));
+    let affinities = [("podAffinity", own.near == wanted.near), ("podAntiAffinity", own.apart == wanted.apart)];
+    let affinities = (affinities.into_iter().filter(|(field, _)| affinity[field].is_object()))
+        .map(|(field, present)| origin(field, affinity[field].to_string(), presence(present)));
+    let labels = owner.facts.declared.labels.iter().map(|(key, value)| {
+        let state = match pod.labels.get(key) {
+            Some(own) if own != value => Presence::Conflict,
+            own => presence(own.is_some()),
+        };
+        origin("label", format!("{key}={value}"), state)
+    });
+    affinities.chain(labels).collect()
+}
+
+fn presence(present: bool) -> Presence {
+    if present { Presence::Present } else { Presence::Missing }
+}
+
+fn holds(all: &Constraints, part: &Constraints) -> bool {
+    all.include(part) && part.preferred.iter().all(|it| all.preferred.iter().any(|own| own.preference == it.preference))
+}
+
+/// Each constraint by itself, after its field and its text.
+fn parts(all: &Constraints) -> Vec<(&'static str, String, Constraints)> {
+    let none = Constraints::default;
+    let selector = all.node_selector.iter().map(|(key, value)| {
+        let node_selector = [(key.clone(), value.clone())].into();
+        ("nodeSelector", format!("{key}={value}"), Constraints { node_selector, ..none() })
+    });
+    let required = (!all.required.is_empty()).then(|| {
+        let text = Vec::from_iter(all.required.iter().map(term)).join(" or ");
+        ("requiredAffinity", text, Constraints { required: all.required.clone(), ..none() })
+    });
+    let preferred = all.preferred.iter().map(|it| {
+        let text = format!("{}, weight {}", term(&it.preference), it.weight);
+        ("preferredAffinity", text, Constraints { preferred: vec![it.clone()], ..none() })
+    });
+    let tolerations = (all.tolerations.iter())
+        .map(|it| ("toleration", toleration(it), Constraints { tolerations: vec![it.clone()], ..none() }));
+    selector.chain(required).chain(preferred).chain(tolerations).collect()
+}
+
+fn term(term: &NodeSelectorTerm) -> String {
+    let requirement = |NodeSelectorRequirement { key, operator, values }: &_| match values.as_deref() {
+        None | Some([]) => format!("{key} {operator}"),
+        Some(values) => format!("{key} {operator} ({})", values.join(", ")),
+    };
+    Vec::from_iter(term.match_expressions.iter().chain(&term.match_fields).flatten().map(requirement)).join(" and ")
+}
+
+fn toleration(Toleration { key, value, effect, toleration_seconds, .. }: &Toleration) -> String {
+    let part = |sign: &str, text: &Option<String>| text.as_ref().filter(|it| !it.is_empty()).map(|it| format!("{sign}{it}"));
+    let key = part("", key).or(Some("every taint".into()));
+    let seconds = toleration_seconds.map(|seconds| format!(" for {seconds}s"));
+    [key, part("=", value), part(":", effect), seconds].into_iter().flatten().collect()
+}

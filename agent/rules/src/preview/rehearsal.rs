@@ -1,0 +1,134 @@
+//! Plays the agent's moves one after another, until none is left that it would start.
+//!
+//! Each replacement is taken to become Ready on the node that the fit check finds, where it uses up room.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{Gates, Obstacle};
+use crate::cause::Cause;
+use crate::fit::{self, NoFit};
+use crate::guard::Guard;
+use crate::steer::Subject;
+use crate::survey::Shortfall;
+use crate::{Cluster, Node, Pod, Policies, Policy, Situation};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Fate {
+    /// It is not evicted, and the next pod of its owner is steered and finds no node.
+    Pending,
+    /// It stays on a wrong node.
+    Blocked,
+    Move,
+}
+
+/// What becomes of one pod under one policy.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Forecast {
+    pub outcome: Fate,
+    /// As `namespace/name`.
+    pub policy: String,
+    pub namespace: String,
+    pub name: String,
+    pub owner: Option<String>,
+    pub node: Option<String>,
+    /// A node with room for the replacement. The scheduler may choose another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub room_on: Option<String>,
+    #[serde(flatten)]
+    pub obstacle: Option<Obstacle>,
+}
+
+/// The pods that the policies, each in its mode, would move, leave on a wrong node, or leave without one.
+pub fn rehearse(cluster: &Cluster, policies: &Policies, mut gates: Gates) -> Vec<Forecast> {
+    let (confirmed, refusals) = (&policies.iter().map(|policy| policy.id.clone()).collect(), &Default::default());
+    let now = Timestamp::UNIX_EPOCH;
+    let situation = Situation { cluster, policies, moves: &[], confirmed, webhook: Ok(()), refusals, now, listed: 0 };
+    let matches = situation.matches(cluster.namespaces.values());
+    let (mut forecasts, mut misplaced) = (Vec::new(), Vec::new());
+    for (policy, matches) in policies.iter().zip(&matches).filter(|(policy, _)| policy.governs()) {
+        for found in matches {
+            let subject = found.subject(cluster);
+            let (fate, cause) = match (subject.shortfall(), found.overridden_by) {
+                (Some(Shortfall::Misplaced), Some(winner)) => (Fate::Blocked, Cause::Overridden(winner)),
+                (None, _) | (_, Some(_)) => continue,
+                (Some(Shortfall::Misplaced), None) => {
+                    misplaced.push((policy, subject));
+                    continue;
+                }
+                (Some(Shortfall::Pending(no_fit)), None) => (Fate::Pending, Cause::Unsatisfiable(no_fit)),
+                // Its own place would come free, so only a lasting obstacle counts.
+                (Some(Shortfall::Unpinned), None) => {
+                    let Ok(steered) = subject.replacement() else { continue };
+                    let Err(no_fit) = fit::possible(cluster, subject.pod, &steered) else { continue };
+                    (Fate::Pending, Cause::Unsatisfiable(no_fit))
+                }
+            };
+            forecasts.push(Forecast::new(fate, policy, subject.pod, Some(cause.wording().into())));
+        }
+    }
+
+    // One move can make room for a pod that came before it, or heal its sibling.
+    let mut guard = Guard::new(&situation);
+    loop {
+        let before = misplaced.len();
+        misplaced.retain(|(policy, subject)| {
+            let Ok(node) = attempt(&guard, &gates, policy, *subject) else { return true };
+            guard.settle(subject.pod, node);
+            gates.settle(subject.pod);
+            let room_on = Some(node.name.clone());
+            forecasts.push(Forecast { room_on, ..Forecast::new(Fate::Move, policy, subject.pod, None) });
+            false
+        });
+        if misplaced.len() == before {
+            break;
+        }
+    }
+    for (policy, subject) in misplaced {
+        let Err(mut obstacle) = attempt(&guard, &gates, policy, subject) else { continue };
+        let homeless = homeless(&guard, subject).map(|no_fit| Cause::NoNodeFits(no_fit).wording());
+        if let Some(also) = homeless.as_ref().filter(|it| it.reason != obstacle.reason) {
+            obstacle.message += &format!("; also, {}", also.message);
+            obstacle.remedy += &format!("; also, {}", also.remedy);
+        }
+        let fate = if homeless.is_some() { Fate::Pending } else { Fate::Blocked };
+        forecasts.push(Forecast::new(fate, policy, subject.pod, Some(obstacle)));
+    }
+    forecasts.sort_by_key(|forecast| forecast.outcome);
+    forecasts
+}
+
+/// The node that has room for the pod's replacement, if the agent would evict the pod now.
+pub(super) fn attempt<'a>(
+    guard: &Guard<'a>,
+    gates: &Gates,
+    policy: &'a Policy,
+    subject: Subject<'a>,
+) -> Result<&'a Node, Obstacle> {
+    let clearance = guard.check(policy, subject).map_err(|cause| cause.wording())?;
+    let candidate = guard.candidate(policy, subject.pod, &clearance);
+    gates.check(subject.pod, &candidate).map_err(|denial| Cause::Denied(&denial).wording())?;
+    Ok(clearance.room_on)
+}
+
+/// Why the next pod of the same owner would stay Pending.
+fn homeless<'a>(guard: &Guard<'a>, subject: Subject<'a>) -> Option<NoFit<'a>> {
+    subject.pod.owner.as_ref()?;
+    guard.occupancy().fit(subject.pod, &subject.replacement().ok()?).err().filter(NoFit::is_certain)
+}
+
+impl Forecast {
+    fn new(outcome: Fate, policy: &Policy, pod: &Pod, obstacle: Option<Obstacle>) -> Self {
+        Self {
+            outcome,
+            policy: policy.id.to_string(),
+            namespace: pod.namespace.to_string(),
+            name: pod.name.to_string(),
+            owner: pod.owner.as_ref().map(ToString::to_string),
+            node: pod.node.as_deref().cloned(),
+            room_on: None,
+            obstacle,
+        }
+    }
+}
