@@ -61,6 +61,8 @@ async fn the_fixture_is_mended(hub: &Objects, cluster: &Cluster) -> Result<()> {
         "Misplaced clusters-edge-eu Deployment/kubevirt-cloud-controller-manager",
     ];
     assert_eq!(audited(cluster).await?, faults);
+    let policy = format!("{ROOT}/examples/hosted-control-plane/policy.yaml");
+    let preview = parse(&berth(cluster, &["audit", "-f", &policy, "-o", "json"]).await.stdout)["preview"].take();
 
     enforce(hub, POLICY).await?;
     assert_declared(&settled(cluster, "clusters-demo", MANAGER, "mgmt-infra").await);
@@ -83,6 +85,15 @@ async fn the_fixture_is_mended(hub: &Objects, cluster: &Cluster) -> Result<()> {
     ];
     assert_eq!(disturbed(cluster, &before).await?, moved);
     assert!(eviction_requests(cluster).await? >= 3);
+
+    let left = uids(&cluster.list("Pod", "").await?);
+    let gone = before.iter().filter(|pod| !left.contains(&pod["metadata"]["uid"].to_string()));
+    let previewed = preview["pods"].as_array().unwrap().iter().map(|pod| json!([pod["outcome"], pod["name"]]));
+    assert_eq!(Value::from_iter(previewed), Value::from_iter(gone.map(|pod| json!(["Move", pod["metadata"]["name"]]))));
+    let name = edge["metadata"]["name"].as_str().unwrap();
+    let explained = parse(&berth(cluster, &["explain", "pod", name, "-o", "json"]).await.success());
+    assert_eq!((&explained["verdict"], &explained["policies"][0]["name"]), (&json!("Placed"), &json!(NAME)));
+    assert_eq!(explained["constraints"][0]["from"], "HostedCluster clusters/edge.eu", "{explained:#}");
     Ok(())
 }
 

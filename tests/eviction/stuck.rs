@@ -47,6 +47,24 @@ async fn a_move_that_is_unsafe_or_has_failed_is_reported_and_not_repeated() -> R
     let capped = all_for("MaxMode");
     let report = wait_findings(hub, "infra", &[&capped[0], &capped[1], &capped[2], &capped[3], PROTECTED]).await;
     assert_eq!(report["mode"], "Enforce");
+    let policy = cluster.dir().join("policy.json");
+    std::fs::write(&policy, hub.get("NodePlacement", "berth-policies/infra").await?.to_string())?;
+    // The agent finds the same at the end, once the budget of `budgeted` is gone.
+    let expected = [
+        "Blocked DisruptionBudget budgeted",
+        "Blocked SeveralBudgets doubled",
+        "Move  web",
+        "Pending NoNodeFits large",
+    ];
+    eventually_eq("the preview", json!(expected), async || {
+        let output = berth(cluster, &["audit", "-f", policy.to_str().unwrap(), "-o", "json"]).await;
+        let fate = |pod: &Value| {
+            let [outcome, reason, name] = ["outcome", "reason", "name"].map(|it| pod[it].as_str().unwrap_or_default());
+            format!("{outcome} {reason} {}", name.split('-').next().unwrap())
+        };
+        Ok(json!(BTreeSet::from_iter(parse(&output.stdout)["preview"]["pods"].as_array().unwrap().iter().map(fate))))
+    })
+    .await;
     assert!(!is_steered(&bare_pod(cluster, "vault", "secret").await?));
 
     // The agent listens somewhere else than where it tells the API server to call.
@@ -66,6 +84,7 @@ async fn a_move_that_is_unsafe_or_has_failed_is_reported_and_not_repeated() -> R
     let failed = ["MoveFailed MoveFailed web", "Misplaced MoveFailed web"];
     let report = wait_findings(hub, "infra", &[&STUCK[..], &failed].concat()).await;
     assert_eq!(report["failedMoves"], 1);
+    explanations_agree(cluster, &report, &["MoveFailed", "NoNodeFits"]).await;
     wait_events(cluster, "Deployment", "apps/web", &["MoveFailed", "MoveStarted"]).await;
     for refusing in ["apps/budgeted", "apps/doubled"] {
         wait_events(cluster, "Deployment", refusing, &["MoveRefused"]).await;
@@ -90,13 +109,29 @@ async fn a_move_that_is_unsafe_or_has_failed_is_reported_and_not_repeated() -> R
     cluster.agent.restart().await?;
     wait_findings(hub, "infra", &[&STUCK[1..], &failed[1..]].concat()).await;
     place_on_infra(hub, "infra", POLICY).await?;
-    wait_findings(hub, "infra", &STUCK[1..]).await;
+    let report = wait_findings(hub, "infra", &STUCK[1..]).await;
+    explanations_agree(cluster, &report, &["SeveralBudgets"]).await;
     assert_eq!(evicted(cluster, "apps", &before).await?, 4);
     eventually_eq("the record", Value::Null, async || {
         Ok(cluster.get("Assignment", "berth-policies.all").await?["status"]["moves"][0].clone())
     })
     .await;
     steering_never_gets_a_pod_refused(hub, cluster).await
+}
+
+/// `berth explain pod` gives the agent's reason for a Misplaced pod with each of these.
+async fn explanations_agree(cluster: &ControlPlane, report: &Value, reasons: &[&str]) {
+    for reason in reasons {
+        let mut findings = report["findings"].as_array().unwrap().iter();
+        let finding = findings.find(|it| it["type"] == "Misplaced" && it["reason"] == *reason).unwrap();
+        let args = ["explain", "pod", finding["name"].as_str().unwrap(), "-n", "apps", "-o", "json"];
+        eventually_eq("the explanation", json!([1, reason, finding["remedy"]]), async || {
+            let output = berth(cluster, &args).await;
+            let first = parse(&output.stdout)["obstacles"][0].take();
+            Ok(json!([output.code, first["reason"], first["remedy"]]))
+        })
+        .await;
+    }
 }
 
 async fn steering_never_gets_a_pod_refused(hub: &Objects, cluster: &Objects) -> Result<()> {

@@ -73,6 +73,10 @@ impl Policy {
         self.routes.iter().flat_map(|route| [Kind::to_read(route.from), Kind::to_write(route.to)]).flatten().collect()
     }
 
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
     pub fn targets(&self) -> BTreeSet<LabelTarget> {
         self.routes.iter().map(|route| route.to).collect()
     }

@@ -123,7 +123,9 @@ impl Situation<'_> {
             Some(_) if policy.id == Policy::declared_intent().id => {
                 note(subject.wording(subject.replacement().err()).into());
             }
-            Some(Shortfall::Unpinned) => note(subject.replacement().err().unwrap_or(Cause::NotSteered).wording().into()),
+            Some(Shortfall::Unpinned) => {
+                note(subject.replacement().err().unwrap_or(Cause::NotSteered).wording().into())
+            }
             Some(Shortfall::Misplaced) => {
                 // The guard stops at its first objection. Bolder policies show what would stand in the way next.
                 let mut boldest = policy.evicting();

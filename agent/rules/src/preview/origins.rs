@@ -121,7 +121,8 @@ fn term(term: &NodeSelectorTerm) -> String {
 }
 
 fn toleration(Toleration { key, value, effect, toleration_seconds, .. }: &Toleration) -> String {
-    let part = |sign: &str, text: &Option<String>| text.as_ref().filter(|it| !it.is_empty()).map(|it| format!("{sign}{it}"));
+    let part =
+        |sign: &str, text: &Option<String>| text.as_ref().filter(|it| !it.is_empty()).map(|it| format!("{sign}{it}"));
     let key = part("", key).or(Some("every taint".into()));
     let seconds = toleration_seconds.map(|seconds| format!(" for {seconds}s"));
     [key, part("=", value), part(":", effect), seconds].into_iter().flatten().collect()

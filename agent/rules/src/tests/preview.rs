@@ -29,9 +29,8 @@ fn replica_set(replicas: u32, ready: u32) -> String {
 fn fates(world: &World, objects: &[String]) -> String {
     let mut forecasts = rehearse(&world.cluster, &world.policies, gates(world, objects));
     forecasts.sort_by(|a, b| a.name.cmp(&b.name));
-    let fate = |it: Forecast| {
-        format!("{:?} {}", it.outcome, it.room_on.or(it.obstacle.map(|it| it.reason.into())).unwrap())
-    };
+    let fate =
+        |it: Forecast| format!("{:?} {}", it.outcome, it.room_on.or(it.obstacle.map(|it| it.reason.into())).unwrap());
     Vec::from_iter(forecasts.into_iter().map(fate)).join(", ")
 }
 
@@ -49,6 +48,7 @@ fn each_move_changes_what_the_next_finds() {
         eviction: {allow: [SingleReplica]}}";
     let vacating = (world().namespace("other", "{}").pair(&[BIG]))
         .pod("x", "infra-b", &[BIG, "metadata: {namespace: other}", &owned_by("apps/v1", "ReplicaSet")])
+        .node("worker", &["spec: null", "status: {allocatable: {cpu: '9'}}"])
         .policies([policy("p", "{}"), policy("leave", leave)]);
     let stay = policy("high", "{priority: 1, nodeSelector: {role: worker}}");
     let cases = [
@@ -102,7 +102,8 @@ fn owners_and_budgets_refuse_as_the_api_server_would() {
 fn explain(world: &World) -> Explanation {
     let World { cluster, policies, moves, refusals, webhook, .. } = world;
     let confirmed = &policies.iter().map(|it| it.id.clone()).collect();
-    let situation = Situation { cluster, policies, moves, confirmed, refusals, webhook: *webhook, now: at(0), listed: 0 };
+    let situation =
+        Situation { cluster, policies, moves, confirmed, refusals, webhook: *webhook, now: at(0), listed: 0 };
     situation.explain("app", "web-1", &Gates::default()).unwrap()
 }
 
@@ -138,8 +139,11 @@ fn an_explanation_starts_with_the_agents_own_finding() {
 
 #[test]
 fn an_explanation_ranks_policies_and_traces_constraints() {
-    let policies =
-        [policy("trial", "{mode: Audit, priority: 9}"), policy("low", "{}"), policy("high", "{priority: 1, strategy: Replace}")];
+    let policies = [
+        policy("trial", "{mode: Audit, priority: 9}"),
+        policy("low", "{}"),
+        policy("high", "{priority: 1, strategy: Replace}"),
+    ];
     let own = "spec: {nodeSelector: {zone: a, kubernetes.io/os: linux}, tolerations: [{operator: Exists}]}";
     let explanation = explain(&World::new().pair(&[own]).policies(policies));
     let roles = Vec::from_iter(explanation.policies.iter().map(|it| (&*it.name, it.role)));

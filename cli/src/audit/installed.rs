@@ -1,0 +1,90 @@
+//! What a managed cluster shows of its agent: the policies and moves in its Assignments, and the flags of its pod.
+
+use std::collections::BTreeSet;
+
+use anyhow::Context;
+use berth_crds::berth::{Assignment, Mode, Move, Rule};
+use berth_labels::{Labels, Limits};
+use berth_rules::{Kind, Policy, PolicyId};
+use serde_json::Value;
+
+use crate::input::Document;
+
+const AGENT: &str = "berth-agent";
+const ASSIGNMENTS: Kind = Kind::new("berth.dev", "v1alpha1", "Assignment", "assignments");
+const WEBHOOKS: Kind =
+    Kind::new("admissionregistration.k8s.io", "v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations");
+
+#[derive(Default)]
+pub struct Installed {
+    /// The NodePlacements, each in its own mode.
+    pub policies: Vec<Policy>,
+    pub moves: Vec<Move>,
+    /// The policies that went missing during an outage. They evict nothing.
+    pub withdrawn: BTreeSet<PolicyId>,
+    pub cluster_labels: Option<Labels>,
+    /// `None` if no pod of the agent is to be seen.
+    pub limits: Option<Limits>,
+    pub has_webhook: bool,
+}
+
+impl Installed {
+    pub const KINDS: [Kind; 2] = [ASSIGNMENTS, WEBHOOKS];
+
+    /// Takes in any object. An error leaves out only what it names.
+    pub fn add(&mut self, document: &Document) -> anyhow::Result<()> {
+        self.has_webhook |= WEBHOOKS.describes(&document.object) && document.object["metadata"]["name"] == AGENT;
+        if document.kind() == "Pod" && self.limits.is_none() {
+            self.limits = limits(&document.object);
+        }
+        if ASSIGNMENTS.describes(&document.object) { self.assign(document.read()?) } else { Ok(()) }
+    }
+
+    fn assign(&mut self, Assignment { spec, status, .. }: Assignment) -> anyhow::Result<()> {
+        self.moves.extend(status.unwrap_or_default().moves);
+        self.cluster_labels = self.cluster_labels.take().or(spec.cluster_labels);
+        let mut outcome = Ok(());
+        for assigned in spec.policies.iter().filter(|assigned| assigned.kind == "NodePlacement") {
+            let (namespace, name) = (spec.placement.namespace.clone(), assigned.name.clone());
+            let id = PolicyId { namespace, name, uid: assigned.uid.clone(), generation: assigned.generation };
+            if spec.withdrawn_at.is_some() || assigned.withdrawn_at.is_some() {
+                self.withdrawn.insert(id.clone());
+            }
+            match assigned.parse() {
+                Ok(Rule::Node(rule)) => self.policies.extend(Policy::new(id, &rule, Mode::Evict)),
+                other => outcome = outcome.and(other.map(drop).with_context(|| format!("the policy {id} is left out"))),
+            }
+        }
+        outcome
+    }
+
+    /// The installed policies but for those of the same name as one that is `given`.
+    pub fn beside<'a>(&'a self, given: &'a [Policy]) -> impl Iterator<Item = &'a Policy> {
+        let same = |a: &PolicyId, b: &PolicyId| a.namespace == b.namespace && a.name == b.name;
+        self.policies.iter().filter(move |policy| !given.iter().any(|it| same(&it.id, &policy.id)))
+    }
+
+    pub fn max_mode(&self) -> Option<Mode> {
+        self.limits.as_ref().map(|limits| limits.max_mode)
+    }
+}
+
+/// The flags of the agent, if this is a running pod of its chart.
+fn limits(pod: &Value) -> Option<Limits> {
+    let label = |key: &str| &pod["metadata"]["labels"][format!("app.kubernetes.io/{key}")];
+    if label("name") != AGENT || label("component") != "server" || pod["status"]["phase"] != "Running" {
+        return None;
+    }
+    let args = Vec::from_iter(pod["spec"]["containers"][0]["args"].as_array()?.iter().filter_map(Value::as_str));
+    let values = |flag: &str| {
+        let values = args.iter().enumerate().filter_map(|(index, arg)| match arg.strip_prefix(flag)? {
+            "" => args.get(index + 1).copied(),
+            rest => rest.strip_prefix('='),
+        });
+        Vec::from_iter(values.flat_map(|value| value.split(',')).map(str::to_owned))
+    };
+    let mut protect_namespaces = values("--protect-namespaces");
+    protect_namespaces.extend(pod["metadata"]["namespace"].as_str().map(str::to_owned));
+    let max_mode = values("--max-mode").pop().map_or(Some(Limits::default().max_mode), |mode| mode.parse().ok())?;
+    Some(Limits { max_mode, allow_labels: values("--allow-labels"), protect_namespaces })
+}

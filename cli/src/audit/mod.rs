@@ -1,0 +1,84 @@
+//! `berth audit`: the agent's own checks, on a cluster or a dump that needs no agent.
+
+mod findings;
+mod installed;
+mod policies;
+mod preview;
+mod scene;
+
+use std::process::ExitCode;
+
+use berth_crds::berth::PolicyReport;
+pub use findings::{describe, is_fault};
+pub use policies::Policies;
+use preview::Preview;
+pub use scene::Scene;
+use serde_json::json;
+
+use crate::{
+    connection::Connection,
+    input::Files,
+    output::{Output, progress},
+};
+
+/// How many rows of one kind are listed without `--all`.
+const LISTED: usize = 20;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  berth audit --context prod-east
+  berth audit -f policy.yaml
+  berth audit -f policy.yaml dump.yaml -o json
+
+Policies in the files replace declared intent, and you see which pods they would move and which labels they would
+change. Files that hold Nodes replace the cluster. The exit code is 1 if a finding breaks compliance.")]
+pub struct Args {
+    #[command(flatten)]
+    files: Files,
+    /// Show only findings in this namespace
+    #[arg(long, short)]
+    namespace: Option<String>,
+    /// Show findings in all namespaces, which is the default
+    #[arg(long, short = 'A', conflicts_with = "namespace")]
+    all_namespaces: bool,
+    /// List everything, and not just the first 20 of each kind
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (given, scene) = Scene::load(&args.files, &args.connection, false).await?;
+    let checking = progress("Checking the cluster");
+    let previews = given.is_some();
+    let policies = given.unwrap_or_else(Policies::declared_intent);
+    let (of_labels, changes) = scene.survey_labels(&policies.labels)?;
+    let mut reports = policies.reports(&scene, of_labels);
+    let mut preview = previews.then(|| Preview::new(&policies, &scene, changes));
+    drop(checking);
+    if let Some(namespace) = &args.namespace {
+        reports.iter_mut().for_each(|report| narrow(report, namespace));
+        preview.iter_mut().for_each(|preview| preview.narrow(namespace));
+    }
+    let compliant = reports.iter().all(|report| report.compliant);
+    let mut result = json!({"compliant": compliant, "policies": reports});
+    if let Some(preview) = &preview {
+        result["preview"] = json!(preview);
+    }
+    let listed = if args.all { usize::MAX } else { LISTED };
+    args.output.print(&result, || match &preview {
+        Some(preview) => preview.describe(&reports, listed),
+        None => findings::describe_some(&reports, listed, |_, _| true),
+    })?;
+    Ok(ExitCode::from(u8::from(!compliant)))
+}
+
+fn narrow(report: &mut PolicyReport, namespace: &str) {
+    report.findings.retain(|it| it.namespace == namespace || (it.kind == "Namespace" && it.name == namespace));
+    report.counts.clear();
+    report.findings.iter().for_each(|finding| *report.counts.entry(finding.type_.clone()).or_default() += 1);
+    report.compliant = report.error.is_empty() && !report.findings.iter().any(is_fault);
+}

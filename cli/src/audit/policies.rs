@@ -1,0 +1,76 @@
+//! The policies that a cluster is held to, and what must be read of it for them.
+
+use std::collections::BTreeMap;
+
+use anyhow::Context;
+use berth_crds::berth::{Mode, PolicyReport, Rule};
+use berth_rules::PolicyId;
+use kube::{Client, api::DynamicObject};
+
+use super::scene::{Scene, list};
+use crate::input::Document;
+
+pub struct Policies {
+    pub nodes: Vec<berth_rules::Policy>,
+    pub labels: Vec<berth_labels::Policy>,
+}
+
+impl Policies {
+    pub fn declared_intent() -> Self {
+        Self {
+            nodes: vec![berth_rules::Policy::declared_intent()],
+            labels: vec![berth_labels::Policy::declared_intent()],
+        }
+    }
+
+    /// The policies among `documents`, if there are any. A lone ManagedCluster there stands for the cluster.
+    pub fn read(documents: &[Document]) -> anyhow::Result<Option<Self>> {
+        let mut policies = Self { nodes: Vec::new(), labels: Vec::new() };
+        let is_policy = |it: &&Document| it.api().0 == "berth.dev" && it.object["spec"]["placementRef"].is_object();
+        for document in documents.iter().filter(is_policy) {
+            policies.add(document).with_context(|| document.origin.at(&["spec".into()]))?;
+        }
+        let mut clusters = documents.iter().filter(|document| document.kind() == "ManagedCluster");
+        if let (Some(cluster), None) = (clusters.next(), clusters.next()) {
+            let labels = cluster.read::<DynamicObject>()?.metadata.labels.unwrap_or_default();
+            policies.labels.iter_mut().for_each(|policy| policy.cluster_labels = Some(labels.clone()));
+        }
+        Ok(Some(policies).filter(|policies| !policies.nodes.is_empty() || !policies.labels.is_empty()))
+    }
+
+    fn add(&mut self, document: &Document) -> anyhow::Result<()> {
+        let (key, mut spec) = (document.key(), document.object["spec"].clone());
+        spec.as_object_mut().map(|spec| spec.remove("placementRef"));
+        let (namespace, name) = (key.namespace.to_string(), key.name.to_string());
+        match Rule::parse(document.kind(), &spec)? {
+            Rule::Label(rule) => self.labels.push(berth_labels::Policy::new(&namespace, &name, &rule)?),
+            Rule::Node(rule) => {
+                let id = PolicyId { namespace, name, uid: key.to_string(), generation: 0 };
+                self.nodes.push(berth_rules::Policy::new(id, &rule, Mode::Evict)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Every kind that these policies read, with a selector for the objects that matter.
+    pub(super) fn kinds(&self) -> BTreeMap<[&'static str; 4], &'static str> {
+        let of_labels = self.labels.iter().flat_map(|policy| policy.kinds());
+        let of_labels = of_labels.map(|it| ([it.group, it.version, it.kind, it.plural], ""));
+        let of_nodes = berth_rules::snapshot_kinds().filter(|_| !self.nodes.is_empty());
+        of_nodes.map(|it| ([it.group, it.version, it.kind, it.plural], it.labels)).chain(of_labels).collect()
+    }
+
+    pub async fn fetch(&self, client: &Client) -> anyhow::Result<Vec<Document>> {
+        let lists = self.kinds().into_iter().map(|(kind, labels)| list(client, kind, labels));
+        Ok(futures::future::try_join_all(lists).await?.into_iter().flatten().flatten().collect())
+    }
+
+    pub fn check(self, cluster: Vec<Document>) -> anyhow::Result<Vec<PolicyReport>> {
+        let scene = Scene::new(cluster);
+        Ok(self.reports(&scene, scene.survey_labels(&self.labels)?.0))
+    }
+
+    pub(super) fn reports(&self, scene: &Scene, of_labels: Vec<PolicyReport>) -> Vec<PolicyReport> {
+        [berth_rules::audit(&scene.cluster, &self.nodes.iter().cloned().collect()), of_labels].concat()
+    }
+}

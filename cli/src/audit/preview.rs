@@ -1,0 +1,147 @@
+//! What the given policies would do in their strongest mode, and how much less they do as written.
+
+use std::collections::BTreeSet;
+
+use berth_crds::berth::{Finding, LABEL_PROPAGATION, Mode, PolicyReport};
+use berth_labels::{Edit, Snapshot, Target};
+use berth_rules::{Fate, Forecast, Policy, rehearse};
+use serde::Serialize;
+
+use super::{
+    Policies, Scene,
+    findings::{Causes, bounded, describe_some},
+};
+use crate::output::Tone;
+
+#[derive(Serialize)]
+pub struct Preview {
+    /// Where a policy would do less than the preview shows.
+    notes: Vec<String>,
+    pods: Vec<Forecast>,
+    labels: Vec<LabelChange>,
+    #[serde(skip)]
+    places: bool,
+    #[serde(skip)]
+    propagates: bool,
+}
+
+#[derive(Serialize)]
+pub struct LabelChange {
+    change: Change,
+    #[serde(flatten)]
+    target: Target,
+    key: String,
+    old: Option<String>,
+    new: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+enum Change {
+    Remove,
+    Update,
+    Add,
+}
+
+impl LabelChange {
+    pub fn all_of<'a>(edit: &'a Edit, snapshot: &'a Snapshot) -> impl Iterator<Item = Self> {
+        edit.labels.iter().map(|(key, new)| {
+            let old = snapshot.label(&edit.target, key).map(str::to_owned);
+            let change = match (&old, new) {
+                (_, None) => Change::Remove,
+                (Some(_), _) => Change::Update,
+                (None, _) => Change::Add,
+            };
+            Self { change, target: edit.target.clone(), key: key.clone(), old, new: new.clone() }
+        })
+    }
+
+    fn row(&self) -> (Tone, Vec<String>) {
+        let Self { change, target: Target { kind, namespace, name }, key, old, new } = self;
+        let [old, new] = [old, new].map(|value| value.as_ref().map(|it| format!("{it:?}")).unwrap_or_default());
+        let tone = if *change == Change::Add { Tone::Good } else { Tone::Plain };
+        (tone, vec![format!("{change:?}"), namespace.clone(), format!("{kind}/{name}"), key.clone(), old, new])
+    }
+}
+
+impl Preview {
+    /// The cluster's installed policies take part, since they may outrank the given ones or use up room.
+    pub fn new(given: &Policies, scene: &Scene, mut labels: Vec<LabelChange>) -> Self {
+        let (places, propagates) = (!given.nodes.is_empty(), !given.labels.is_empty());
+        let installed = scene.installed.beside(&given.nodes).filter(|_| places).cloned();
+        let policies = given.nodes.iter().map(Policy::evicting).chain(installed).collect();
+        let mut pods = rehearse(&scene.cluster, &policies, scene.gates.clone());
+        let names = BTreeSet::from_iter(given.nodes.iter().map(|policy| policy.id.to_string()));
+        pods.retain(|forecast| names.contains(&forecast.policy));
+        labels.sort_by_key(|label| label.change);
+        Self { notes: notes(given, scene.installed.max_mode()), pods, labels, places, propagates }
+    }
+
+    pub fn narrow(&mut self, namespace: &str) {
+        self.pods.retain(|pod| pod.namespace == namespace);
+        self.labels.retain(|LabelChange { target, .. }| {
+            target.namespace == namespace || (target.kind.to_string() == "Namespace" && target.name == namespace)
+        });
+    }
+
+    /// The preview, and then the findings that it does not cover.
+    pub fn describe(&self, reports: &[PolicyReport], listed: usize) -> Vec<String> {
+        let mut lines = self.describe_pods(listed);
+        let header = ["CHANGE", "NAMESPACE", "OBJECT", "LABEL", "OLD", "NEW"];
+        lines.extend(bounded(&header, &self.labels, listed, |it| format!("{:?}", it.change), LabelChange::row));
+
+        let pods = BTreeSet::from_iter(self.pods.iter().map(|it| (it.policy.clone(), &it.namespace, &it.name)));
+        let labelled = self.labels.iter().map(|it| &it.target);
+        let labelled = BTreeSet::from_iter(labelled.map(|it| (it.kind.to_string(), &it.namespace, &it.name)));
+        let is_shown = |report: &PolicyReport, Finding { type_, reason, kind, namespace, name, .. }: &Finding| {
+            if report.kind == LABEL_PROPAGATION {
+                let is_mended = type_ == "Mislabelled" && !matches!(&**reason, "InvalidLabel" | "NotAllowed");
+                is_mended && labelled.contains(&(kind.clone(), namespace, name))
+            } else {
+                kind == "Pod" && pods.contains(&(format!("{}/{}", report.namespace, report.name), namespace, name))
+            }
+        };
+        lines.extend(describe_some(reports, listed, |report, finding| !is_shown(report, finding)));
+        lines.extend(self.totals().map(|line| Tone::Bold.paint(&line)));
+        lines.extend(self.notes.iter().map(|note| Tone::Plain.paint(note)));
+        lines
+    }
+
+    fn describe_pods(&self, listed: usize) -> Vec<String> {
+        let mut causes = Causes::default();
+        let row = |pod: &Forecast| {
+            let Forecast { outcome, namespace, name, node, room_on, obstacle, .. } = pod.clone();
+            let cause = obstacle.map(|it| format!("{} {}", it.reason, causes.number(&it.message, &it.remedy)));
+            let [node, room_on, cause] = [node, room_on, cause].map(Option::unwrap_or_default);
+            let tone = if outcome == Fate::Move { Tone::Good } else { Tone::Bad };
+            (tone, vec![format!("{outcome:?}"), namespace, name, node, room_on, cause])
+        };
+        let header = ["OUTCOME", "NAMESPACE", "POD", "NODE", "ROOM ON", "CAUSE"];
+        let mut lines = bounded(&header, &self.pods, listed, |pod| format!("{:?}", pod.outcome), row);
+        lines.extend(causes.lines());
+        lines
+    }
+
+    fn totals(&self) -> impl Iterator<Item = String> {
+        let [moved, blocked, pending] = [Fate::Move, Fate::Blocked, Fate::Pending]
+            .map(|fate| self.pods.iter().filter(|pod| pod.outcome == fate).count());
+        let [added, updated, removed] = [Change::Add, Change::Update, Change::Remove]
+            .map(|change| self.labels.iter().filter(|label| label.change == change).count());
+        let pods = format!("Pods in the mode Evict: {moved} would move, {blocked} stay blocked, {pending} go Pending.");
+        let labels =
+            format!("Labels in the mode Enforce: {added} would be added, {updated} updated, {removed} removed.");
+        self.places.then_some(pods).into_iter().chain(self.propagates.then_some(labels))
+    }
+}
+
+fn notes(given: &Policies, max_mode: Option<Mode>) -> Vec<String> {
+    let of_nodes = given.nodes.iter().map(|it| (format!("NodePlacement {}", it.id), it.mode, Mode::Evict));
+    let of_labels = given.labels.iter().map(|it| (format!("LabelPropagation {}", it.id), it.mode(), Mode::Enforce));
+    let effect = |mode| if mode == Mode::Audit { "changes nothing" } else { "steers new pods and moves none" };
+    let notes = of_nodes.chain(of_labels).filter_map(|(name, own, shown)| match max_mode {
+        Some(cap) if cap < own => Some(format!("The agent here has --max-mode={cap}, so {name} {}.", effect(cap))),
+        _ if own < shown => Some(format!("{name} has the mode {own}, so as written it {}.", effect(own))),
+        None if own == Mode::Evict => Some(format!("{name} moves pods only if the agent has --max-mode=Evict.")),
+        _ => None,
+    });
+    notes.collect()
+}

@@ -1,0 +1,111 @@
+//! One cluster, live or dumped, in the forms that the agent's pure code reads.
+
+use anyhow::ensure;
+use berth_crds::berth::{Mode, PolicyReport};
+use berth_labels::Limits;
+use berth_rules::{Cluster, Gates};
+use kube::{
+    Client,
+    api::{ApiResource, GroupVersionKind},
+};
+use serde_json::Value;
+
+use super::{Policies, installed::Installed, preview::LabelChange};
+use crate::{
+    connection::{self, Connection},
+    input::{Document, Files, Warnings},
+    output::complain,
+};
+
+pub struct Scene {
+    pub cluster: Cluster,
+    pub gates: Gates,
+    pub installed: Installed,
+    /// Whether an object that is not here is known not to exist.
+    pub is_complete: bool,
+    objects: Vec<Value>,
+}
+
+impl Scene {
+    /// The policies in the files, and the cluster: that of the files if they hold Nodes, or else the live one.
+    ///
+    /// With `for_pods` it reads all that bears on pods, whatever the files hold.
+    pub async fn load(
+        files: &Files,
+        connection: &Connection,
+        for_pods: bool,
+    ) -> anyhow::Result<(Option<Policies>, Self)> {
+        let documents = files.read_as_stored("berth-policies", &mut Warnings::default())?;
+        let holds = |kind| documents.iter().any(|document| document.kind() == kind);
+        let given = Policies::read(&documents)?;
+        if holds("Node") {
+            return Ok((given, Self::new(documents)));
+        }
+        ensure!(!holds("Pod"), "the files hold Pods but no Nodes; add `kubectl get nodes -o yaml` to the dump");
+        let useless = !documents.is_empty() && given.is_none();
+        ensure!(!useless, "the files hold no policy and no Node; add a policy, or the cluster's Nodes");
+
+        let mut intent = Policies::declared_intent();
+        intent.labels.retain(|_| !for_pods);
+        let (policies, client) = (given.as_ref().filter(|_| !for_pods).unwrap_or(&intent), connection.client().await?);
+        let mut objects = policies.fetch(&client).await?;
+        let further = (Installed::KINDS.iter().chain(Gates::KINDS.iter().filter(|_| !policies.nodes.is_empty())))
+            .map(|it| [it.group, it.version, it.kind, it.plural])
+            .filter(|kind| (for_pods || given.is_some()) && !policies.kinds().contains_key(kind));
+        let mut is_complete = true;
+        // These only sharpen the result, so the right to list them is not demanded.
+        for listed in futures::future::join_all(further.map(|kind| list(&client, kind, ""))).await {
+            is_complete &= listed.is_ok();
+            match listed {
+                Ok(documents) => objects.extend(documents.into_iter().flatten()),
+                Err(error) => complain("warning", &format!("the result may be incomplete: {error:#}")),
+            }
+        }
+        Ok((given, Self { is_complete, ..Self::new(objects) }))
+    }
+
+    pub(super) fn new(documents: Vec<Document>) -> Self {
+        let (mut snapshot, mut gates, mut installed) =
+            (berth_rules::Snapshot::default(), Gates::default(), Installed::default());
+        let mut warnings = Warnings::default();
+        let left_out = |document: &Document, error| format!("this {} is left out: {error}", document.kind());
+        for document in &documents {
+            if let Err(error) = snapshot.add(&document.object) {
+                warnings.add(&document.origin, &[], &left_out(document, error));
+            }
+            if let Err(error) = installed.add(document) {
+                warnings.add(&document.origin, &[], &format!("{error:#}"));
+            }
+        }
+        let mut cluster = snapshot.finish();
+        cluster.protected.extend(installed.limits.iter().flat_map(|limits| limits.protect_namespaces.clone()));
+        for document in &documents {
+            if let Err(error) = gates.add(&document.object, &cluster) {
+                warnings.add(&document.origin, &[], &left_out(document, error));
+            }
+        }
+        let objects = documents.into_iter().map(|document| document.object).collect();
+        Self { cluster, gates, installed, is_complete: false, objects }
+    }
+
+    /// The reports of these policies, and what they would change if all were enforced.
+    pub(super) fn survey_labels(
+        &self,
+        policies: &[berth_labels::Policy],
+    ) -> anyhow::Result<(Vec<PolicyReport>, Vec<LabelChange>)> {
+        let snapshot = berth_labels::Snapshot::of(&self.objects).map_err(anyhow::Error::msg)?;
+        let limits = Limits { max_mode: Mode::Enforce, ..self.installed.limits.clone().unwrap_or_default() };
+        let mut policies = policies.to_vec();
+        for policy in policies.iter_mut().filter(|policy| policy.cluster_labels.is_none()) {
+            policy.cluster_labels.clone_from(&self.installed.cluster_labels);
+        }
+        let survey = berth_labels::audit(&snapshot, &policies, &limits);
+        Ok((survey.reports, survey.edits.iter().flat_map(|edit| LabelChange::all_of(edit, &snapshot)).collect()))
+    }
+}
+
+pub async fn list(client: &Client, kind: [&str; 4], labels: &str) -> anyhow::Result<Option<Vec<Document>>> {
+    let [group, version, kind, plural] = kind;
+    let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural);
+    connection::list_if_served(client, &resource, labels).await
+}

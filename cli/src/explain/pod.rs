@@ -1,0 +1,166 @@
+//! `berth explain pod`.
+
+use std::process::ExitCode;
+
+use anyhow::anyhow;
+use berth_crds::berth::Mode;
+use berth_rules::{Cluster, Explanation, Policies, Policy, Presence, Role, Situation, Verdict};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::{
+    audit::Scene,
+    connection::Connection,
+    input::Files,
+    output::{Output, Tone, some_of, table},
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  berth explain pod console-7d4b9-x2kqp -n openshift-console --context prod-east
+  berth explain pod web-1 -f dump.yaml policy.yaml -o json
+
+It reads a managed cluster, not the hub. Policies in the files are laid over the cluster's own, and files that hold
+Nodes replace the cluster. The exit code is 1 if the pod is Misplaced or Pending.")]
+pub struct Args {
+    /// The pod's name
+    name: String,
+    /// Its namespace [default: the only one that has this name, or else the context's]
+    #[arg(long, short)]
+    namespace: Option<String>,
+    #[command(flatten)]
+    files: Files,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Serialize)]
+struct Answer {
+    #[serde(flatten)]
+    explanation: Explanation,
+    /// What the cluster does not show, and has been taken for granted.
+    notes: Vec<&'static str>,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (given, scene) = Scene::load(&args.files, &args.connection, true).await?;
+    let (given, installed) = (given.map(|it| it.nodes).unwrap_or_default(), &scene.installed);
+    let max_mode = installed.max_mode();
+    let capped = |policy: &Policy| policy.clone().capped_at(max_mode.unwrap_or(Mode::Evict));
+    let mut policies: Policies = given.iter().chain(installed.beside(&given)).map(capped).collect();
+    let mut notes = Vec::new();
+    if policies.is_empty() {
+        policies = [Policy::declared_intent()].into_iter().collect();
+        notes.push("No NodePlacement is here, so the pod is held to what its HostedCluster or Subscription declares.");
+    }
+    // A policy from a file has not had the chance to get a webhook.
+    let unregistered = scene.is_complete && given.is_empty() && !installed.has_webhook;
+    let situation = Situation {
+        cluster: &scene.cluster,
+        policies: &policies,
+        moves: &installed.moves,
+        confirmed: &policies.iter().map(|it| it.id.clone()).filter(|id| !installed.withdrawn.contains(id)).collect(),
+        webhook: if unregistered && policies.iter().any(Policy::governs) {
+            Err("no webhook is registered")
+        } else {
+            Ok(())
+        },
+        refusals: &Default::default(),
+        now: Timestamp::now(),
+        listed: 0,
+    };
+    let name = args.name.strip_prefix("pod/").unwrap_or(&args.name);
+    let namespace = match (&args.namespace, &homes(&scene.cluster, name)[..]) {
+        (Some(namespace), _) => namespace.clone(),
+        (None, [only]) => only.to_string(),
+        (None, [_, ..]) if args.files.paths.is_empty() => args.connection.client().await?.default_namespace().into(),
+        (None, _) => String::new(),
+    };
+    let explanation = situation.explain(&namespace, name, &scene.gates).ok_or_else(|| unknown(&scene.cluster, name))?;
+    let is_fault = matches!(explanation.verdict, Verdict::Misplaced | Verdict::Pending);
+    if is_fault && max_mode.is_none() && explanation.policies.iter().any(|it| it.role == Role::Governs) {
+        notes.push("No pod of the agent is to be seen, so its --max-mode may be lower than the mode shown.");
+    }
+    if explanation.room_on.is_some() {
+        notes
+            .push("A move also needs the agent to reach the hub and be reached by the API server; see `berth status`.");
+    }
+    let answer = Answer { explanation, notes };
+    args.output.print(&answer, || describe(&answer, is_fault))?;
+    Ok(ExitCode::from(u8::from(is_fault)))
+}
+
+/// The namespaces that have a pod of this name.
+fn homes<'a>(cluster: &'a Cluster, name: &str) -> Vec<&'a String> {
+    cluster.pods.iter().filter(|(_, pods)| pods.contains_key(name)).map(|(namespace, _)| namespace).collect()
+}
+
+fn unknown(cluster: &Cluster, name: &str) -> anyhow::Error {
+    let homes = homes(cluster, name);
+    if !homes.is_empty() {
+        return anyhow!("choose its namespace with -n; there is a pod {name} in {}", some_of(homes, 5));
+    }
+    let pods = cluster.pods.values().flat_map(|pods| pods.values());
+    let similar =
+        pods.filter(|pod| pod.name.starts_with(name) || strsim::normalized_levenshtein(&pod.name, name) > 0.7);
+    let similar = Vec::from_iter(similar.map(|pod| format!("{} in {}", pod.name, pod.namespace)));
+    match similar.is_empty() {
+        true => anyhow!("there is no pod {name}, or it has finished; check the name, and --context or -f"),
+        false => anyhow!("there is no pod {name}, or it has finished; similar ones are {}", some_of(similar, 5)),
+    }
+}
+
+fn describe(Answer { explanation, notes }: &Answer, is_fault: bool) -> Vec<String> {
+    let Explanation { namespace, name, owner, node, verdict, obstacles, room_on, .. } = explanation;
+    let title = format!("Pod {namespace}/{name} is {verdict:?}: {}", meaning(*verdict, node.is_some()));
+    let [owner, node] = [owner, node].map(|it| it.as_deref().unwrap_or("none"));
+    let tone = if is_fault { Tone::Bad } else { Tone::Bold };
+    let head = vec![tone.paint(&title), Tone::Plain.paint(&format!("Node: {node}. Owner: {owner}."))];
+    let obstacles = obstacles.iter().flat_map(|it| {
+        [Tone::Plain.paint(&format!("{}: {}", it.reason, it.message)), Tone::Faint.paint(&format!("    {}", it.remedy))]
+    });
+    let clear = room_on.iter().map(|node| format!("Nothing here stands in the way of a move. {node} has room."));
+    let outlook = clear.map(|line| Tone::Good.paint(&line)).chain(obstacles).collect();
+    let notes = notes.iter().map(|note| Tone::Faint.paint(note)).collect();
+    let parts = [head, policies(explanation), constraints(explanation), outlook, notes];
+    Vec::from_iter(parts.into_iter().filter(|lines| !lines.is_empty())).join(&String::new())
+}
+
+fn meaning(verdict: Verdict, has_node: bool) -> &'static str {
+    match verdict {
+        Verdict::Placed => "it carries the rule, and its node meets it",
+        Verdict::Unscheduled => "it waits for a node, but not because of the rule",
+        Verdict::Misplaced if has_node => "its node breaks the rule",
+        Verdict::Misplaced => "it has no node for want of the rule",
+        Verdict::Unpinned => "its node meets the rule, but the pod lacks part of it",
+        Verdict::Pending => "it carries the rule, and no node can take it",
+        Verdict::Untargeted => "no policy asks anything of it",
+        Verdict::Exempt => "no policy may touch it",
+        Verdict::Terminating => "it is on its way out",
+    }
+}
+
+fn policies(explanation: &Explanation) -> Vec<String> {
+    let rows = explanation.policies.iter().map(|it| {
+        let name = format!("{}/{}", it.namespace, it.name).trim_start_matches('/').to_owned();
+        let mode = format!("{}{}", it.mode, if it.capped { " (capped by the agent)" } else { "" });
+        let tone = if it.role == Role::Governs { Tone::Bold } else { Tone::Plain };
+        (tone, [name, format!("{:?}", it.role), it.priority.to_string(), mode])
+    });
+    if rows.len() == 0 { Vec::new() } else { table(&["POLICY", "ROLE", "PRIORITY", "MODE"], rows) }
+}
+
+fn constraints(explanation: &Explanation) -> Vec<String> {
+    let rows = explanation.constraints.iter().map(|it| {
+        let tone = if matches!(it.state, Presence::Missing | Presence::Conflict) { Tone::Bad } else { Tone::Plain };
+        let meets = it.node_meets.map_or("-", |meets| if meets { "yes" } else { "no" });
+        (tone, [it.field.into(), it.value.clone(), it.from.clone(), format!("{:?}", it.state), meets.into()])
+    });
+    if rows.len() == 0 {
+        Vec::new()
+    } else {
+        table(&["CONSTRAINT", "VALUE", "FROM", "ON THE POD", "NODE MEETS IT"], rows)
+    }
+}
