@@ -7,6 +7,7 @@ mod availability;
 mod certificates;
 mod charts;
 mod command_line;
+mod convert;
 mod crds;
 mod demo;
 mod eviction;

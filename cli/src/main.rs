@@ -8,6 +8,7 @@ mod accept;
 mod audit;
 mod completion;
 mod connection;
+mod convert;
 mod demo;
 mod explain;
 mod input;
@@ -48,6 +49,8 @@ enum Command {
     Plan(plan::Args),
     /// List the pods and nodes that are not as their owners or a policy declare. It only reads
     Audit(audit::Args),
+    /// Turn v1alpha1 Placements and PlacementRules into v1beta1 Placements
+    Convert(convert::Args),
     /// Say why a cluster is selected, or why a pod is where it is
     #[command(
         subcommand,
@@ -97,6 +100,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Sandbox(command) => sandbox::run(command).await,
         Command::Plan(args) => plan::run(args).await,
         Command::Audit(args) => audit::run(args).await,
+        Command::Convert(args) => convert::run(&args),
         Command::Explain(command) => explain::run(command).await,
         Command::Token(command) => token::run(command).await,
         Command::Accept(args) => accept::run(args).await,

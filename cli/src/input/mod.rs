@@ -1,6 +1,7 @@
 //! Reads manifests as kubectl does: files, folders or standard input; YAML or JSON; single objects or Lists.
 
 mod origin;
+mod outline;
 mod parse;
 mod schema;
 #[cfg(test)]
@@ -14,14 +15,19 @@ use std::{
 
 use anyhow::{Context, ensure};
 use berth_scheduler::Key;
-pub use origin::{Origin, Step};
+pub use origin::{Dotted, Origin, Step};
+pub use outline::Outline;
+pub use parse::{Source, sources};
+pub use schema::{admit, conform};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::output::complain;
+use crate::output::{complain, progress};
 
 const MAX_FILE_BYTES: u64 = 512 << 20;
-/// Finding a line costs a pass over its document, and nobody reads more.
+/// A smaller file is read before anyone would wonder.
+const LONG_READ_BYTES: usize = 1 << 20;
+/// More would bury the result.
 const MAX_WARNINGS: usize = 30;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -68,6 +74,7 @@ impl Document {
 #[derive(Default)]
 pub struct Warnings {
     lines: Vec<String>,
+    unlimited: bool,
 }
 
 impl Drop for Warnings {
@@ -77,9 +84,19 @@ impl Drop for Warnings {
 }
 
 impl Warnings {
+    /// For a command whose warnings are a list of things to do.
+    pub fn unlimited() -> Self {
+        Self { lines: Vec::new(), unlimited: true }
+    }
+
+    /// Removes the warnings so far, so that they are not printed.
+    pub fn take(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.lines)
+    }
+
     /// Warns about the field at `path` in an object.
     pub fn add(&mut self, origin: &Origin, path: &[Step], message: &str) {
-        let line = match self.lines.len().cmp(&MAX_WARNINGS) {
+        let line = match self.lines.len().cmp(if self.unlimited { &usize::MAX } else { &MAX_WARNINGS }) {
             std::cmp::Ordering::Less => format!("{}: {message}", origin.at(path)),
             std::cmp::Ordering::Equal => "further warnings are left out".into(),
             std::cmp::Ordering::Greater => return,
@@ -91,28 +108,34 @@ impl Warnings {
 impl Files {
     /// Every object as it was written, in order.
     pub fn read(&self, warnings: &mut Warnings) -> anyhow::Result<Vec<Document>> {
-        let mut documents = Vec::new();
+        Ok(self.read_sources(warnings)?.into_iter().flat_map(|source| source.documents).collect())
+    }
+
+    /// Every document as it was written, in order.
+    pub fn read_sources(&self, warnings: &mut Warnings) -> anyhow::Result<Vec<Source>> {
+        let mut all = Vec::new();
         for path in &self.paths {
             for file in self.expand(path, true).with_context(|| format!("cannot read the folder {}", path.display()))? {
                 let (name, bytes) = match file.to_str() {
                     Some("-") => ("standard input".into(), slurp(stdin())),
-                    _ => (file.display().to_string(), File::open(&file).map_err(Into::into).and_then(slurp)),
+                    _ => (file.display().to_string(), open(&file).and_then(slurp)),
                 };
                 let bytes = bytes.with_context(|| format!("cannot read {name}"))?;
-                documents.extend(parse::documents(&name, &bytes, warnings)?);
+                let _progress = (bytes.len() > LONG_READ_BYTES).then(|| progress(format!("Reading {name}")));
+                all.extend(sources(&name, bytes, warnings)?);
             }
         }
         ensure!(
-            self.paths.is_empty() || !documents.is_empty(),
+            self.paths.is_empty() || all.iter().any(|source| !source.documents.is_empty()),
             "-f names no object; a folder's files must end in .yaml, .yml or .json"
         );
-        Ok(documents)
+        Ok(all)
     }
 
     /// Every object as an API server with Berth's CRDs would store it. One with no namespace gets `namespace`.
     pub fn read_as_stored(&self, namespace: &str, warnings: &mut Warnings) -> anyhow::Result<Vec<Document>> {
         let mut documents = self.read(warnings)?;
-        documents.iter_mut().try_for_each(|document| schema::admit(document, namespace, warnings))?;
+        documents.iter_mut().try_for_each(|document| admit(document, namespace, warnings))?;
         Ok(documents)
     }
 
@@ -131,9 +154,20 @@ impl Files {
     }
 }
 
+fn open(path: &Path) -> anyhow::Result<File> {
+    let file = File::open(path)?;
+    check_size(file.metadata()?.len())?;
+    Ok(file)
+}
+
+fn check_size(bytes: u64) -> anyhow::Result<()> {
+    ensure!(bytes <= MAX_FILE_BYTES, "it is over the limit of {} MiB; split it", MAX_FILE_BYTES >> 20);
+    Ok(())
+}
+
 fn slurp(source: impl Read) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is over the limit of {} MiB; split it", MAX_FILE_BYTES >> 20);
+    check_size(bytes.len() as u64)?;
     Ok(bytes)
 }

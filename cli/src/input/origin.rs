@@ -1,8 +1,12 @@
 //! Finds the line of a field. That is done only when there is something to say about it.
 
-use std::{fmt, ops::Range, sync::Arc};
+use std::{
+    fmt,
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
 
-use serde_saphyr::granit_parser::{Event, Parser};
+use super::Outline;
 
 /// One step of a path into an object.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,85 +34,66 @@ impl fmt::Display for Dotted<'_> {
     }
 }
 
+/// The part of a file that is one YAML document or JSON value.
+#[derive(Debug, Default)]
+struct Excerpt {
+    name: Arc<str>,
+    file: Arc<String>,
+    range: Range<usize>,
+    lines_before: usize,
+    outline: OnceLock<Outline>,
+}
+
 #[derive(Clone, Debug)]
 pub struct Origin {
-    pub(super) name: Arc<str>,
-    /// The whole file, and the part of it that is this object's document. Both are empty for an object of a cluster.
-    pub(super) text: Arc<str>,
-    pub(super) range: Range<usize>,
+    /// It is empty for an object of a cluster.
+    excerpt: Arc<Excerpt>,
     /// The way to the object inside its document, if that is a List.
-    pub(super) path: Vec<Step>,
+    path: Vec<Step>,
 }
 
 impl Origin {
     /// For an object that is not from a file.
     pub fn named(name: &str) -> Self {
-        Self { name: name.into(), text: "".into(), range: 0..0, path: Vec::new() }
+        Self { excerpt: Arc::new(Excerpt { name: name.into(), ..Excerpt::default() }), path: Vec::new() }
     }
 
-    pub(super) fn lines_before(&self) -> usize {
-        self.text[..self.range.start].matches('\n').count()
+    /// Makes the origins of a file's documents, which must be asked for in order.
+    pub(super) fn within(name: &str, file: Arc<String>) -> impl FnMut(Range<usize>) -> Self + use<> {
+        let (name, mut counted, mut lines_before) = (Arc::<str>::from(name), 0, 0);
+        move |range| {
+            lines_before += file[std::mem::replace(&mut counted, range.start)..range.start].matches('\n').count();
+            let excerpt = Excerpt { name: name.clone(), file: file.clone(), range, lines_before, outline: <_>::default() };
+            Self { excerpt: excerpt.into(), path: Vec::new() }
+        }
+    }
+
+    pub(super) fn item(&self, index: usize) -> Self {
+        Self { excerpt: self.excerpt.clone(), path: [&self.path[..], &["items".into(), Step::Item(index)]].concat() }
+    }
+
+    /// The text of the whole document.
+    pub fn text(&self) -> &str {
+        &self.excerpt.file[self.excerpt.range.clone()]
+    }
+
+    /// `file:line` of a line of [`Self::text`], counted from 1.
+    pub fn at_line(&self, line: usize) -> String {
+        format!("{}:{}", self.excerpt.name, self.excerpt.lines_before + line)
     }
 
     /// `file:line` of the field at `path`, or of as much of the path as exists.
     pub fn at(&self, path: &[Step]) -> String {
-        if self.range.is_empty() {
-            return self.name.to_string();
+        if self.text().is_empty() { self.excerpt.name.to_string() } else { self.at_line(self.outline(path).line) }
+    }
+
+    /// How the field at `path` is laid out, or as much of the path as exists.
+    pub fn outline(&self, path: &[Step]) -> &Outline {
+        let mut outline = self.excerpt.outline.get_or_init(|| Outline::of(self.text()));
+        for step in self.path.iter().chain(path) {
+            let Some(child) = outline.child(step) else { break };
+            outline = child;
         }
-        let line = locate(&self.text[self.range.clone()], &[&self.path, path].concat());
-        format!("{}:{}", self.name, self.lines_before() + line)
+        outline
     }
-}
-
-fn locate(document: &str, path: &[Step]) -> usize {
-    let events = Parser::new_from_str(document).map_while(Result::ok).map(|(event, span)| (event, span.start.line()));
-    let mut events = events.filter(|(event, _)| {
-        !matches!(event, Event::StreamStart | Event::DocumentStart(..) | Event::Comment(..) | Event::Anchor(..))
-    });
-    let Some((mut node, mut line)) = events.next() else { return 1 };
-    for step in path {
-        let found = match (step, &node) {
-            (Step::Field(name), Event::MappingStart(..)) => field(&mut events, name),
-            (Step::Item(index), Event::SequenceStart(..)) => item(&mut events, *index),
-            _ => None,
-        };
-        let Some(found) = found else { break };
-        (node, line) = found;
-    }
-    line
-}
-
-type Node<'a> = (Event<'a>, usize);
-
-/// The start of the field's value, with the line of its key.
-fn field<'a>(events: &mut impl Iterator<Item = Node<'a>>, name: &str) -> Option<Node<'a>> {
-    loop {
-        let (Event::Scalar(key, ..), line) = events.next()? else { return None };
-        let (value, _) = events.next()?;
-        if key == name {
-            return Some((value, line));
-        }
-        skip(&value, events)?;
-    }
-}
-
-fn item<'a>(events: &mut impl Iterator<Item = Node<'a>>, index: usize) -> Option<Node<'a>> {
-    for _ in 0..index {
-        skip(&events.next()?.0, events)?;
-    }
-    events.next()
-}
-
-/// Consumes the rest of the node that began with `start`.
-fn skip<'a>(start: &Event<'a>, events: &mut impl Iterator<Item = Node<'a>>) -> Option<()> {
-    let change = |event: &Event<'a>| match event {
-        Event::MappingStart(..) | Event::SequenceStart(..) => 1,
-        Event::MappingEnd | Event::SequenceEnd => -1,
-        _ => 0,
-    };
-    let mut depth: i64 = change(start);
-    while depth > 0 {
-        depth += change(&events.next()?.0);
-    }
-    (depth == 0).then_some(())
 }

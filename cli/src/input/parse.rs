@@ -6,33 +6,75 @@ use anyhow::{anyhow, bail, ensure};
 use serde_json::Value;
 use serde_saphyr::{Budget, DuplicateKeyPolicy, Error, Options, UserMessageFormatter};
 
-use super::{Document, Origin, Step, Warnings};
+use super::{Document, Origin, Warnings};
 
 /// CRDs nest deepest, at about 40 levels.
 const MAX_DEPTH: usize = 96;
 /// How many nodes the aliases of one document may stand for.
 const MAX_ALIASED: usize = 250_000;
+/// The same for a whole file, since many small documents add up.
+const MAX_ALIASED_IN_FILE: usize = 1_000_000;
 
-pub fn documents(name: &str, bytes: &[u8], warnings: &mut Warnings) -> anyhow::Result<Vec<Document>> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    if let Some(position) = text.find(|c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER)) {
+pub fn sources(name: &str, bytes: Vec<u8>, warnings: &mut Warnings) -> anyhow::Result<Vec<Source>> {
+    let text = Arc::new(decode(name, bytes)?);
+    let (mut origin_of, mut sources, mut aliased) = (Origin::within(name, text.clone()), Vec::new(), 0);
+    for range in split(&text) {
+        let has_content = |line: &str| line.trim_start().starts_with(|c| c != '#' && c != '%');
+        if !text[range.clone()].lines().any(has_content) {
+            sources.push(Source::new(Value::Null, origin_of(range))?);
+        } else if let Some(values) = json_values(&text, range.clone()) {
+            for (range, value) in values {
+                sources.push(Source::new(value, origin_of(range))?);
+            }
+        } else {
+            let origin = origin_of(range);
+            let value = yaml(&origin, warnings)?;
+            aliased += weight(&value).saturating_sub(origin.text().len());
+            ensure!(
+                aliased <= MAX_ALIASED_IN_FILE,
+                "{}: the aliases of this file stand for over {MAX_ALIASED_IN_FILE} values; split it",
+                origin.at(&[])
+            );
+            sources.push(Source::new(value, origin)?);
+        }
+    }
+    Ok(sources)
+}
+
+/// UTF-8 in which every line ends in a line feed. A clean file is not copied.
+fn decode(name: &str, bytes: Vec<u8>) -> anyhow::Result<String> {
+    let (mut text, malformed) = match String::from_utf8(bytes) {
+        Ok(text) => (text, false),
+        Err(error) => {
+            let (text, _, malformed) = encoding_rs::UTF_8.decode(error.as_bytes());
+            (text.into_owned(), malformed)
+        }
+    };
+    text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
+    // Files that were joined with `cat` have their byte order marks inside.
+    for line_end in ["\r\n", "\r", "\n\u{feff}"] {
+        if text.contains(line_end) {
+            text = text.replace(line_end, "\n");
+        }
+    }
+    if let Some(position) = text.find('\0').or_else(|| malformed.then(|| text.find(char::REPLACEMENT_CHARACTER))?) {
         let line = text[..position].matches('\n').count() + 1;
         bail!("{name}:{line}: this is neither UTF-8 nor UTF-16 with a byte order mark; save the file as UTF-8");
     }
-    // Files that were joined with `cat` have their byte order marks inside.
-    let (name, text) = (Arc::<str>::from(name), Arc::<str>::from(text.replace("\n\u{feff}", "\n")));
-    let origin = |range| Origin { name: name.clone(), text: text.clone(), range, path: Vec::new() };
-    let mut documents = Vec::new();
-    for range in split(&text) {
-        match json_values(&text, range.clone()) {
-            Some(values) => {
-                values.into_iter().try_for_each(|(range, value)| unlist(value, origin(range), &mut documents))?
-            }
-            None => unlist(yaml(&origin(range.clone()), warnings)?, origin(range), &mut documents)?,
-        }
+    if !text.ends_with('\n') {
+        text.push('\n');
     }
-    Ok(documents)
+    Ok(text)
+}
+
+/// The number of values, where long text counts for more. Without aliases it is below the size of the document.
+fn weight(value: &Value) -> usize {
+    1 + match value {
+        Value::Array(items) => items.iter().map(weight).sum(),
+        Value::Object(fields) => fields.iter().map(|(key, value)| key.len() / 64 + weight(value)).sum(),
+        Value::String(text) => text.len() / 64,
+        _ => 0,
+    }
 }
 
 /// The text between lines of `---`. Like kubectl, this cuts before it parses, so each document has its own indentation.
@@ -47,8 +89,7 @@ fn split(text: &str) -> Vec<Range<usize>> {
         position += line.len();
     }
     ranges.push(start..position);
-    let has_content = |line: &str| line.trim_start().starts_with(|c| c != '#' && c != '%');
-    ranges.retain(|range| text[range.clone()].lines().any(has_content));
+    ranges.retain(|range| !text[range.clone()].trim().is_empty());
     ranges
 }
 
@@ -64,7 +105,7 @@ fn json_values(text: &str, range: Range<usize>) -> Option<Vec<(Range<usize>, Val
 }
 
 fn yaml(origin: &Origin, warnings: &mut Warnings) -> anyhow::Result<Value> {
-    let text = &origin.text[origin.range.clone()];
+    let text = origin.text();
     let parse = |duplicates| serde_saphyr::from_str_with_options::<Value>(text, options(text.len(), duplicates));
     let parsed = match parse(DuplicateKeyPolicy::Error) {
         Err(error @ Error::DuplicateMappingKey { .. }) => {
@@ -108,13 +149,31 @@ fn describe(origin: &Origin, error: &Error) -> (String, String) {
     let message = error.render_with_formatter(&UserMessageFormatter);
     if message.split_whitespace().any(|word| matches!(word, "tab" | "tabs")) {
         // The parser points at the value before the tab.
-        let mut lines = origin.text[origin.range.clone()].lines().skip(line - 1);
+        let mut lines = origin.text().lines().skip(line - 1);
         line += lines.position(|line| line.trim_start_matches(' ').starts_with('\t')).unwrap_or_default();
     }
-    let line = origin.lines_before() + line;
     // The parser counts lines from the start of the document.
     let cause = message.split(" at line ").next().unwrap_or_default();
-    (format!("{}:{line}", origin.name), cause.into())
+    (origin.at_line(line), cause.into())
+}
+
+/// One YAML document or JSON value of a file, with the objects in it. One that holds only comments has none.
+pub struct Source {
+    pub origin: Origin,
+    pub is_list: bool,
+    pub documents: Vec<Document>,
+}
+
+impl Source {
+    fn new(value: Value, origin: Origin) -> anyhow::Result<Self> {
+        let (is_list, mut documents) = (is_list(&value), Vec::new());
+        unlist(value, origin.clone(), &mut documents)?;
+        Ok(Self { origin, is_list, documents })
+    }
+}
+
+fn is_list(value: &Value) -> bool {
+    value["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) && value.get("items").is_some()
 }
 
 fn unlist(mut value: Value, origin: Origin, documents: &mut Vec<Document>) -> anyhow::Result<()> {
@@ -127,11 +186,11 @@ fn unlist(mut value: Value, origin: Origin, documents: &mut Vec<Document>) -> an
         "{}: this is not a Kubernetes object; it needs apiVersion and kind",
         origin.at(&[])
     );
-    let Some((of, items)) = kind.strip_suffix("List").zip(value.get_mut("items")) else {
+    let Some(of) = kind.strip_suffix("List").filter(|_| is_list(&value)) else {
         documents.push(Document { object: value, origin });
         return Ok(());
     };
-    let items = match items.take() {
+    let items = match value["items"].take() {
         Value::Array(items) => items,
         Value::Null => Vec::new(),
         _ => bail!("{}: items must be a list", origin.at(&["items".into()])),
@@ -142,8 +201,7 @@ fn unlist(mut value: Value, origin: Origin, documents: &mut Vec<Document>) -> an
             item.entry("apiVersion").or_insert_with(|| api.clone().into());
             item.entry("kind").or_insert_with(|| of.into());
         }
-        let path = [&origin.path[..], &["items".into(), Step::Item(index)]].concat();
-        unlist(item, Origin { path, ..origin.clone() }, documents)?;
+        unlist(item, origin.item(index), documents)?;
     }
     Ok(())
 }

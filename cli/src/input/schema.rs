@@ -65,6 +65,12 @@ pub fn admit(document: &mut Document, namespace: &str, warnings: &mut Warnings) 
     Ok(())
 }
 
+/// Prunes and checks the `spec` of an object whose kind is not one of Berth's.
+pub fn conform(document: &mut Document, spec: &Schema, warnings: &mut Warnings) -> anyhow::Result<()> {
+    let mut walk = Walk { origin: &document.origin, warnings, path: vec!["spec".into()] };
+    document.object.get_mut("spec").filter(|it| !it.is_null()).map_or(Ok(()), |value| walk.value(value, spec))
+}
+
 fn upgrade(object: &mut Value) {
     if object["kind"].as_str().is_some_and(|kind| kind.starts_with("Placement")) {
         v1alpha1::up(object);

@@ -1,3 +1,4 @@
+use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::json;
 
 use super::*;
@@ -15,12 +16,13 @@ spec:
 
 fn load(bytes: impl AsRef<[u8]>) -> Result<(Vec<Value>, Vec<String>), String> {
     let mut warnings = Warnings::default();
-    let mut documents = parse::documents("f", bytes.as_ref(), &mut warnings).map_err(|error| format!("{error:#}"))?;
+    let sources = sources("f", bytes.as_ref().into(), &mut warnings).map_err(|error| format!("{error:#}"))?;
+    let mut documents = Vec::from_iter(sources.into_iter().flat_map(|source| source.documents));
     for document in &mut documents {
         schema::admit(document, "team", &mut warnings).map_err(|error| format!("{error:#}"))?;
     }
     let placements = documents.into_iter().filter(|document| document.kind() == "Placement");
-    Ok((placements.map(|document| document.object).collect(), std::mem::take(&mut warnings.lines)))
+    Ok((placements.map(|document| document.object).collect(), warnings.take()))
 }
 
 fn indented(text: &str, by: &str) -> String {
@@ -32,7 +34,8 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
     let (clean, _) = load(CLEAN).unwrap();
     assert_eq!(clean[0]["metadata"], json!({"name": "web", "namespace": "team"}));
     assert_eq!(clean[0]["spec"]["tolerations"], json!([{"key": "gpu", "operator": "Equal"}]));
-    let utf16 = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let windows = format!("\u{feff}{}", CLEAN.replace('\n', "\r\n"));
+    let utf16 = [u16::to_le_bytes, u16::to_be_bytes].map(|order| windows.encode_utf16().flat_map(order).collect());
     let dumped = CLEAN.replace("  name:", "  managedFields: [{manager: kubectl}]\n  name:");
     let other = "apiVersion: v1\nkind: ConfigMap\ndata: {text: \"a\\n---\\nb\"}\n";
     let bare = json!({"metadata": clean[0]["metadata"], "spec": clean[0]["spec"]});
@@ -45,6 +48,7 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
         format!("%YAML 1.1\n---\n# only a comment\n--- # first\n{CLEAN}...\n---\n\n---\nnull\n"),
         format!("{other}---\n\u{feff}{}", indented(CLEAN, "  ")),
         CLEAN.replace("  name: web", "  <<: &common {name: web}"),
+        CLEAN.replace("  name: web", "  managedFields: [&gpu {key: gpu}]\n  name: web").replace("- key: gpu", "- *gpu"),
         CLEAN.replace("v1beta1", "v1alpha1"),
         format!("{CLEAN}  predicates:\nstatus: null\n"),
         format!("apiVersion: v1\nkind: List\nitems:\n-\n{}-\n{}", indented(other, "  "), indented(&dumped, "  ")),
@@ -52,7 +56,7 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
         format!("{}\n{}", json!({"apiVersion": "v1", "kind": "Pod"}), clean[0]),
         json!({"apiVersion": clean[0]["apiVersion"], "kind": "PlacementList", "items": [bare]}).to_string(),
     ];
-    for variant in variants.map(String::into_bytes).into_iter().chain([utf16]) {
+    for variant in variants.map(String::into_bytes).into_iter().chain(utf16) {
         assert_eq!(load(&variant), Ok((clean.clone(), Vec::new())), "{}", String::from_utf8_lossy(&variant));
     }
 }
@@ -61,6 +65,8 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
 fn a_broken_file_gets_its_line_and_cause() {
     let second = |from: &str, to: &str| format!("{CLEAN}---\n{}", CLEAN.replace(from, to)).into_bytes();
     let bomb: String = (1..30).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}, *a{0}]\n", level - 1)).collect();
+    let (long, aliases) = ("x".repeat(64_000), "*a,".repeat(200));
+    let wide = format!("---\napiVersion: v1\nkind: Pod\na: &a {long}\nb: [{aliases}]\n");
     let cases = [
         (second("  tolerations", "\ttolerations"), "f:16: ", "correct the YAML"),
         (second(": 2", ": \"2\""), "f:15: spec.numberOfClusters is \"2\"", "without quotes"),
@@ -79,7 +85,14 @@ fn a_broken_file_gets_its_line_and_cause() {
             "lacks the field scoreCoordinate",
         ),
         (b"a: 1\nb: caf\xe9\n".to_vec(), "f:2: ", "save the file as UTF-8"),
-        (format!("a: {}", "[".repeat(100_000)).into_bytes(), "f:1: ", ""),
+        (format!("a: {}", "[".repeat(100_000)).into_bytes(), "f:1: ", "may nest 96 deep"),
+        (format!("{}1{}", "{\"a\":".repeat(200), "}".repeat(200)).into_bytes(), "f:1: ", "may nest 96 deep"),
+        (format!("{CLEAN}---\n{{\"kind\": \"Pod\",\n\"a\": 1\n\"b\": 2}}").into_bytes(), "f:12: ", "correct the YAML"),
+        (second("name: web", "name: *web"), "f:13: ", "alias"),
+        (CLEAN.encode_utf16().flat_map(u16::to_le_bytes).collect(), "f:1: ", "byte order mark"),
+        (format!("{CLEAN}---\n- a\n").into_bytes(), "f:10: this is not a Kubernetes object", "kind"),
+        (b"apiVersion: v1\nkind: List\nitems: 3".to_vec(), "f:3: ", "must be a list"),
+        (wide.repeat(20).into_bytes(), "f:", "the aliases of this file"),
         (format!("a0: &a0 x\n{bomb}").into_bytes(), "f:", "alias"),
     ];
     for (bytes, start, advice) in cases {
@@ -109,4 +122,41 @@ fn what_would_be_dropped_in_silence_gets_a_warning() {
     }
     let (placements, warnings) = load(format!("{CLEAN}  numberOfClusters: 3\n")).unwrap();
     assert!(placements[0]["spec"]["numberOfClusters"] == 3 && warnings[0].starts_with("f:9: "), "{warnings:?}");
+}
+
+#[test]
+fn a_file_past_the_size_limit_is_refused_unread() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    file.as_file().set_len(MAX_FILE_BYTES).unwrap();
+    assert!(open(file.path()).is_ok());
+    file.as_file().set_len(MAX_FILE_BYTES + 1).unwrap();
+    let files = Files { paths: vec![file.path().into()], recursive: false };
+    let error = format!("{:#}", files.read(&mut Warnings::default()).unwrap_err());
+    assert_eq!(error, format!("cannot read {}: it is over the limit of 512 MiB; split it", file.path().display()));
+}
+
+#[test]
+fn warnings_end_at_their_limit() {
+    let (_, warnings) = load(format!("{CLEAN}  zzz: 1\n---\n").repeat(40)).unwrap();
+    assert!(warnings[29].starts_with("f:299: "), "{warnings:?}");
+    assert_eq!(warnings[30..], ["further warnings are left out"]);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..<_>::default() })]
+
+    #[test]
+    fn any_text_is_read_or_refused_with_its_line(
+        at in 0..CLEAN.len(),
+        cut in 0..20usize,
+        noise in r#"([-:,#&*!|>%?'"\[\]{} \t\r\n\u{feff}]|\n---|\n\.\.\.|<<: |items: |List|\n  |(?s:.)){0,8}"#,
+        bytes in prop::collection::vec(any::<u8>(), 0..40),
+    ) {
+        let damaged = format!("{}{noise}{}", &CLEAN[..at], &CLEAN[(at + cut).min(CLEAN.len())..]);
+        for text in [damaged.into_bytes(), noise.into_bytes(), [&[0xff, 0xfe], &bytes[..]].concat(), bytes] {
+            for message in load(text).map_or_else(|error| vec![error], |(_, warnings)| warnings) {
+                prop_assert!(message.split(':').nth(1).is_some_and(|line| line.parse::<u32>().is_ok()), "{}", message);
+            }
+        }
+    }
 }

@@ -1,0 +1,73 @@
+//! Warns of what a conversion leaves to do by hand, outside the objects that it converts.
+
+use berth_crds::{ocm, v1alpha1};
+use serde_json::Value;
+
+use super::rule;
+use crate::input::{Document, Dotted, Origin, Step, Warnings};
+
+/// A PlacementRule sees every cluster.
+pub fn binding(rule: &Document, warnings: &mut Warnings) {
+    let key = rule.key();
+    let namespace = if key.namespace.is_empty() { "its namespace" } else { &*key.namespace };
+    let message = format!(
+        "unlike a PlacementRule, a Placement heeds taints and sees only bound sets; \
+         make sure that {namespace} has a ManagedClusterSetBinding, such as one for the set global"
+    );
+    warnings.add(&rule.origin, &["kind".into()], &message);
+}
+
+pub fn passed_through(document: &Document, warnings: &mut Warnings) {
+    let advice = match (document.kind(), document.api()) {
+        (rule::KIND, _) => Some(format!("only a PlacementRule of {} is converted", rule::API_VERSION)),
+        ("Placement" | "PlacementDecision", (ocm::GROUP, version)) if version != "v1beta1" => {
+            Some(format!("use {}", v1alpha1::STORAGE_API_VERSION))
+        }
+        ("ManagedClusterSet" | "ManagedClusterSetBinding", (ocm::GROUP, "v1alpha1" | "v1beta1")) => {
+            Some("the hub serves only v1beta2, where LegacyClusterSetLabel is ExclusiveClusterSetLabel".into())
+        }
+        _ => None,
+    };
+    if let Some(advice) = advice {
+        let message = format!("this {} is left as it is; {advice}", document.kind());
+        return warnings.add(&document.origin, &["apiVersion".into()], &message);
+    }
+    // In a Subscription, a reference without a kind means a PlacementRule.
+    let reference = &document.object["spec"]["placement"]["placementRef"];
+    if document.object["apiVersion"] == rule::API_VERSION
+        && reference["name"].is_string()
+        && reference["kind"].as_str().is_none_or(str::is_empty)
+    {
+        let path = ["spec", "placement", "placementRef"].map(Step::from);
+        warnings.add(&document.origin, &path, &repoint(reference, &path));
+    }
+    search(&document.object, &mut Vec::new(), &document.origin, warnings);
+}
+
+/// Finds references to PlacementRules, and old objects inside others, as in a policy's templates.
+fn search(value: &Value, path: &mut Vec<Step>, origin: &Origin, warnings: &mut Warnings) {
+    let old_placement = value["kind"] == "Placement" && value["apiVersion"] == v1alpha1::API_VERSION;
+    if (value["kind"] == rule::KIND || old_placement) && value["metadata"].is_object() {
+        let message = format!("{} is inside another object, and is left as it is; convert it apart", Dotted(path));
+        warnings.add(origin, path, &message);
+    } else if value["kind"] == rule::KIND && value["name"].is_string() {
+        warnings.add(origin, path, &repoint(value, path));
+    }
+    let fields = value.as_object().into_iter().flatten().filter(|(key, _)| *key != "status");
+    let items = value.as_array().into_iter().flatten().enumerate().map(|(index, item)| (Step::Item(index), item));
+    for (step, child) in fields.map(|(key, child)| (key.as_str().into(), child)).chain(items) {
+        path.push(step);
+        search(child, path, origin, warnings);
+        path.pop();
+    }
+}
+
+fn repoint(reference: &Value, path: &[Step]) -> String {
+    let group = match ["apiGroup", "apiVersion"].map(|field| reference.get(field)) {
+        [Some(_), _] => format!(" and apiGroup: {}", ocm::GROUP),
+        [_, Some(_)] => format!(" and apiVersion: {}", v1alpha1::STORAGE_API_VERSION),
+        _ => String::new(),
+    };
+    let (field, name) = (Dotted(path), &reference["name"]);
+    format!("{field} names the PlacementRule {name}; to use its Placement, set kind: Placement{group}")
+}

@@ -1,0 +1,122 @@
+//! `berth convert`. It prints nothing unless every object can be converted, and its output converts to itself.
+
+mod leftovers;
+mod rule;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use std::{collections::BTreeSet, process::ExitCode};
+
+use anyhow::ensure;
+use berth_crds::v1alpha1;
+use serde_json::{Value, json};
+
+use crate::{
+    input::{self, Document, Files, Source, Warnings},
+    output::{self, Format, Output},
+};
+
+/// Metadata that only an API server writes.
+const SERVER_SET: [&str; 8] = [
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "generation",
+    "managedFields",
+    "resourceVersion",
+    "selfLink",
+    "uid",
+];
+/// It describes the object in its old form.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  berth convert -f old.yaml > new.yaml
+  kubectl get placementrules -A -o yaml | berth convert -f - | berth plan -f fleet.yaml -f -
+
+Other documents pass through. Warnings say what is left to do by hand.")]
+pub struct Args {
+    #[command(flatten)]
+    files: Files,
+    /// Print YAML documents, or one JSON List
+    #[arg(long, short, value_name = "FORMAT", default_value = "yaml")]
+    output: Format,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    ensure!(!args.files.paths.is_empty(), "there is nothing to convert; name manifests with -f");
+    let mut warnings = Warnings::unlimited();
+    let sources = args.files.read_sources(&mut warnings)?;
+    let converted = convert(sources, &mut warnings)?;
+    drop(warnings);
+    if args.output == Format::Json {
+        let documents = converted.iter().flat_map(|it| &it.source.documents);
+        let items = Vec::from_iter(documents.map(|document| &document.object));
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
+        Output { format: Some(Format::Json) }.print(&list, Vec::new)?;
+    } else {
+        let mut warnings = Warnings::unlimited();
+        let text = text::yaml(&converted, &mut warnings)?;
+        drop(warnings);
+        output::write(&text)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+struct Converted {
+    /// Its objects are the new ones, and its text is the old.
+    source: Source,
+    changed: bool,
+}
+
+fn convert(sources: Vec<Source>, warnings: &mut Warnings) -> anyhow::Result<Vec<Converted>> {
+    let (mut converted, mut namespaces) = (Vec::new(), BTreeSet::new());
+    for mut source in sources {
+        let mut changed = false;
+        for document in &mut source.documents {
+            if document.object["apiVersion"] == rule::API_VERSION && document.kind() == rule::KIND {
+                if namespaces.insert(document.key().namespace) {
+                    leftovers::binding(document, warnings);
+                }
+                rule::convert(document, warnings)?;
+            } else if document.object["apiVersion"] == v1alpha1::API_VERSION
+                && v1alpha1::KINDS.contains(&document.kind())
+            {
+                // The check fills in defaults, so it gets a copy.
+                input::admit(&mut document.clone(), "default", warnings)?;
+                v1alpha1::up(&mut document.object);
+            } else {
+                leftovers::passed_through(document, warnings);
+                continue;
+            }
+            forget_the_server(document);
+            changed = true;
+        }
+        converted.push(Converted { source, changed });
+    }
+    Ok(converted)
+}
+
+fn forget_the_server(document: &mut Document) {
+    // A PlacementDecision is nothing but its status.
+    if document.kind() == "Placement" {
+        remove(&mut document.object, "status");
+    }
+    let metadata = &mut document.object["metadata"];
+    SERVER_SET.iter().for_each(|field| _ = remove(metadata, field));
+    remove_annotation(metadata, LAST_APPLIED);
+}
+
+fn remove(map: &mut Value, key: &str) -> Option<Value> {
+    map.as_object_mut()?.remove(key)
+}
+
+fn remove_annotation(metadata: &mut Value, key: &str) -> Option<Value> {
+    let removed = remove(metadata.get_mut("annotations")?, key)?;
+    if metadata["annotations"] == json!({}) {
+        remove(metadata, "annotations");
+    }
+    Some(removed)
+}
