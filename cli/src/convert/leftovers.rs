@@ -1,6 +1,6 @@
 //! Warns of what a conversion leaves to do by hand, outside the objects that it converts.
 
-use berth_crds::{ocm, v1alpha1};
+use berth_crds::{names::clip, ocm, v1alpha1};
 use serde_json::Value;
 
 use super::rule;
@@ -25,6 +25,16 @@ pub fn passed_through(document: &Document, warnings: &mut Warnings) {
         }
         ("ManagedClusterSet" | "ManagedClusterSetBinding", (ocm::GROUP, "v1alpha1" | "v1beta1")) => {
             Some("the hub serves only v1beta2, where LegacyClusterSetLabel is ExclusiveClusterSetLabel".into())
+        }
+        (kind, (group, _)) if !kind.is_ascii() || !group.is_ascii() => {
+            Some("its apiVersion or kind has a character that is not ASCII".into())
+        }
+        (kind, (group, _)) if group.ends_with(".open-cluster-management.io") => {
+            let is_near = |meant: &&str| {
+                let (typed, lower) = (clip(kind, 30).to_lowercase(), meant.to_lowercase());
+                kind != *meant && strsim::damerau_levenshtein(&typed, &lower) <= 2
+            };
+            ["Placement", rule::KIND].into_iter().find(is_near).map(|meant| format!("did you mean {meant}?"))
         }
         _ => None,
     };

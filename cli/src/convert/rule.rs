@@ -63,7 +63,10 @@ fn metadata(metadata: &mut Value, rule: &Value, warn: Warn) {
         warn(&["metadata", "name"], "a Placement whose name is over 63 characters gets no decisions; shorten it");
     }
     if remove(metadata, "finalizers").is_some_and(|finalizers| !items(&finalizers).is_empty()) {
-        warn(&["metadata", "finalizers"], "the finalizers are dropped, since their controllers wait for a PlacementRule");
+        warn(
+            &["metadata", "finalizers"],
+            "the finalizers are dropped, since their controllers wait for a PlacementRule",
+        );
     }
     remove_annotation(metadata, USER_GROUP);
     if remove_annotation(metadata, USER).is_some() {
@@ -119,7 +122,10 @@ fn spec(rule: &Value, warn: Warn) -> Value {
         spec["prioritizerPolicy"] = policy;
     }
     if !items(&rule["policies"]).is_empty() {
-        warn(&["spec", "policies"], "spec.policies has no equivalent, and is dropped; it filters nothing in a rule either");
+        warn(
+            &["spec", "policies"],
+            "spec.policies has no equivalent, and is dropped; it filters nothing in a rule either",
+        );
     }
     spec
 }
@@ -132,7 +138,10 @@ fn label_selector(rule: &Value, warn: Warn) -> Option<Value> {
     }
     warn(&["spec", "clusters"], "like the rule, the Placement finds these by the label name; check that they have it");
     if selector.is_some() {
-        warn(&["spec", "clusterSelector"], "spec.clusterSelector is dropped, since a rule with spec.clusters ignores it");
+        warn(
+            &["spec", "clusterSelector"],
+            "spec.clusterSelector is dropped, since a rule with spec.clusters ignores it",
+        );
     }
     Some(json!({"matchExpressions": [{"key": "name", "operator": "In", "values": names}]}))
 }

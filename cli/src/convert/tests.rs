@@ -35,7 +35,8 @@ fn text_and_comments_stay() {
 fn a_dump_loses_only_what_the_server_set_on_converted_objects() {
     let metadata = json!({"name": "a", "uid": "1", "managedFields": [{}], "annotations": {LAST_APPLIED: "{}"}});
     let object = |api, kind| json!({"apiVersion": api, "kind": kind, "metadata": metadata, "spec": {}, "status": {}});
-    let items = [object("v1", "Pod"), object(v1alpha1::API_VERSION, "Placement"), object(rule::API_VERSION, rule::KIND)];
+    let items =
+        [object("v1", "Pod"), object(v1alpha1::API_VERSION, "Placement"), object(rule::API_VERSION, rule::KIND)];
     let (text, objects, _) = converted(&json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string());
     assert!(text.starts_with("apiVersion: v1\nkind: List\nitems:\n"), "{text}");
     assert_eq!(objects[0], items[0]);
@@ -55,7 +56,7 @@ fn a_rewritten_document_keeps_its_order_and_quotes_what_yaml_1_1_would_misread()
 #[test]
 fn what_is_left_to_do_gets_a_warning_with_its_line() {
     let rule = |rest: &str| format!("{RULE}{rest}");
-    let other = |kind: &str, rest: &str| rule(rest).replace("PlacementRule", kind);
+    let other = |kind: &str, rest: &str| rule(rest).replacen("PlacementRule", kind, 1);
     let cases = [
         (rule("  namespace: shop"), "f:2: ", "shop has a ManagedClusterSetBinding"),
         (rule("spec:\n  clusterSelecter: {}"), "f:6: ", "did you mean clusterSelector?"),
@@ -67,6 +68,8 @@ fn what_is_left_to_do_gets_a_warning_with_its_line() {
         (rule("  finalizers: [a]"), "f:5: ", "finalizers are dropped"),
         (rule("spec: {} # all"), "f:5: ", "without the comments"),
         (RULE.replace("web", &"a".repeat(64)), "f:4: ", "shorten it"),
+        (RULE.replace("Rule", "rules"), "f:1: ", "did you mean PlacementRule?"),
+        (OLD.replace("Placement", "Ｐlacement"), "f:1: ", "not ASCII"),
         (RULE.replace("/v1", "/v2"), "f:1: ", "left as it is"),
         (OLD.replace("Placement", "ManagedClusterSet"), "f:1: ", "v1beta2"),
         (format!("{OLD}spec:\n  numberOfCluster: 1"), "f:6: ", "did you mean numberOfClusters?"),

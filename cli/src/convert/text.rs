@@ -75,8 +75,10 @@ fn rewrite(source: &Source, warnings: &mut Warnings) -> anyhow::Result<String> {
         _ => serde_saphyr::to_string_with_options(&List { api_version: "v1", kind: "List", items }, options)?,
     };
 
-    let (old, header) = (source.origin.text(), source.origin.text().lines().take_while(|line| is_comment_or_blank(line)));
-    let after_hash = |line: &'_ str| line.split_once('#').map(|(_, rest)| rest.trim_end_matches(['"', '\'', ',']).to_owned());
+    let (old, header) =
+        (source.origin.text(), source.origin.text().lines().take_while(|line| is_comment_or_blank(line)));
+    let after_hash =
+        |line: &'_ str| line.split_once('#').map(|(_, rest)| rest.trim_end_matches(['"', '\'', ',']).to_owned());
     let in_values = BTreeSet::from_iter(body.lines().filter_map(after_hash));
     let mut rest = old.lines().enumerate().skip(header.clone().count());
     let lost = rest.find(|(_, line)| {
@@ -112,7 +114,9 @@ impl Serialize for Ordered<'_> {
                 serializer.collect_map(fields.map(|(place, key, value)| (key, Ordered(value, children.get(place)))))
             }
             // YAML 1.1 reads more as a number or a date than the serializer knows, such as 1:30 and 2025-01-01.
-            Value::String(text) if text.starts_with(|c: char| c.is_ascii_digit() || "+-.=".contains(c)) && !text.contains('\n') => {
+            Value::String(text)
+                if text.starts_with(|c: char| c.is_ascii_digit() || "+-.=".contains(c)) && !text.contains('\n') =>
+            {
                 DoubleQuoted(text).serialize(serializer)
             }
             other => other.serialize(serializer),

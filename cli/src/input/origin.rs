@@ -63,7 +63,8 @@ impl Origin {
         let (name, mut counted, mut lines_before) = (Arc::<str>::from(name), 0, 0);
         move |range| {
             lines_before += file[std::mem::replace(&mut counted, range.start)..range.start].matches('\n').count();
-            let excerpt = Excerpt { name: name.clone(), file: file.clone(), range, lines_before, outline: <_>::default() };
+            let excerpt =
+                Excerpt { name: name.clone(), file: file.clone(), range, lines_before, outline: <_>::default() };
             Self { excerpt: excerpt.into(), path: Vec::new() }
         }
     }

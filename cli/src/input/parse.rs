@@ -17,6 +17,9 @@ const MAX_ALIASED_IN_FILE: usize = 1_000_000;
 
 pub fn sources(name: &str, bytes: Vec<u8>, warnings: &mut Warnings) -> anyhow::Result<Vec<Source>> {
     let text = Arc::new(decode(name, bytes)?);
+    if text.trim().is_empty() {
+        warnings.add(&Origin::named(&format!("{name}:1")), &[], "the file is empty; check what wrote it");
+    }
     let (mut origin_of, mut sources, mut aliased) = (Origin::within(name, text.clone()), Vec::new(), 0);
     for range in split(&text) {
         let has_content = |line: &str| line.trim_start().starts_with(|c| c != '#' && c != '%');
@@ -119,8 +122,13 @@ fn yaml(origin: &Origin, warnings: &mut Warnings) -> anyhow::Result<Value> {
         let (place, cause) = describe(origin, &error);
         let advice = match error {
             // A limit that is reached inside an alias comes wrapped, as text.
-            _ if matches!(error, Error::Budget { .. }) || cause.contains("too large") => {
+            _ if matches!(error, Error::Budget { .. })
+                || ["too large", "recursion limit"].iter().any(|it| cause.contains(it)) =>
+            {
                 format!("a document may nest {MAX_DEPTH} deep, and its aliases may add {MAX_ALIASED} values")
+            }
+            _ if cause.contains("unknown value") => {
+                "define this alias's anchor above it, or put the text in quotes".into()
             }
             _ if text.contains('\u{a0}') => "replace the non-breaking spaces in this document with plain ones".into(),
             _ if text.contains("{{") => "if this is a template, render it first".into(),
@@ -153,7 +161,8 @@ fn describe(origin: &Origin, error: &Error) -> (String, String) {
         line += lines.position(|line| line.trim_start_matches(' ').starts_with('\t')).unwrap_or_default();
     }
     // The parser counts lines from the start of the document.
-    let cause = message.split(" at line ").next().unwrap_or_default();
+    let cause =
+        message.split(" at line ").next().and_then(|it| it.split(": limits breached").next()).unwrap_or_default();
     (origin.at_line(line), cause.into())
 }
 

@@ -96,7 +96,9 @@ fn a_broken_file_gets_its_line_and_cause() {
         (format!("a0: &a0 x\n{bomb}").into_bytes(), "f:", "alias"),
     ];
     for (bytes, start, advice) in cases {
-        let error = load(bytes).unwrap_err();
+        // Commands read on the main thread, whose stack is larger than a test's.
+        let reader = std::thread::Builder::new().stack_size(8 << 20).spawn(|| load(bytes).unwrap_err());
+        let error = reader.unwrap().join().unwrap();
         assert!(error.starts_with(start) && error.contains(advice), "wanted {start:?} and {advice:?}: {error}");
     }
 }
@@ -107,6 +109,7 @@ fn what_would_be_dropped_in_silence_gets_a_warning() {
         format!("apiVersion: v1\nkind: List\nitems:\n- {{apiVersion: v1, kind: Pod}}\n-\n{}", indented(&item, "  "))
     };
     let cases = [
+        (String::new(), "f:1: the file is empty; check what wrote it"),
         (
             CLEAN.replace("tolerations", "toleratoins"),
             "f:7: the field spec.toleratoins is unknown, and is ignored; did you mean tolerations?",

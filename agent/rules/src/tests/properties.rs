@@ -91,6 +91,14 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 200, ..ProptestConfig::default() })]
 
     #[test]
+    fn no_text_panics_the_parsers_of_annotations(text in "([=,/ a]|(?s:.)){0,12}") {
+        let selector = crate::parse_node_selector(&text);
+        prop_assert!(selector.iter().all(|(key, value)| text.contains(key) && text.contains(value)));
+        let named = crate::control_plane::named([&text].into_iter());
+        prop_assert!(named.is_none_or(|(home, name)| [home, name].join("/") == text));
+    }
+
+    #[test]
     fn steering_is_idempotent_and_admits_exactly_the_nodes_that_both_sides_accept(
         own in fields(prop_oneof![9 => term(), 1 => Just(json!({}))]),
         rule in fields(term()),

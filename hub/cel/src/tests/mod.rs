@@ -121,6 +121,31 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 3000, ..ProptestConfig::default() })]
 
     #[test]
+    fn no_text_panics_a_function_that_parses_it(
+        (calls, text) in prop_oneof![
+            (Just("quantity($).add(quantity($)).asInteger() ;; quantity($).asApproximateFloat() ;; int($) ;; uint($) ;; double($) ;; bool($)"),
+                r"[-+]?[0-9]{0,40}\.?[0-9]{0,20}([KMGTPE]i?|[numk]|[eE][-+]?([0-9]{1,3}|214748364[78])|(?s:.))?"),
+            (Just("duration($)"), r"[-+]?([0-9]{0,22}(\.[0-9]{0,22})?(ns|us|µs|ms|s|m|h|(?s:.))){0,3}"),
+            (Just("timestamp($) ;; format.datetime().validate($) ;; format.date().validate($)"),
+                r"[0-9]{4}-[01][0-9]-[0-3](1|(?s:.))(T[0-2][0-9]:[0-6]0:[0-6]0(\.[0-9]{0,12})?(Z|[-+][0-9]{2}:[0-9]{2}|(?s:.){0,6}))?"),
+            (Just("timestamp('2025-01-01T00:00:00Z').getHours($)"), r"[-+]?[0-9]{0,20}(:|(?s:.))[0-9]{0,20}"),
+            (Just("ip($) ;; cidr($).masked() ;; cidr('::/0').containsCIDR($)"), r"(10\.0\.0\.1|::|ffff:|[0-9.:%]|(?s:.)){0,3}(/[0-9]{0,4})?"),
+            (Just("semver($).compareTo(semver('1.0.0-a.1'))"), r"(1\.0\.[0-9]{0,21})?([-+.0a]|[0-9]{21}|(?s:.)){0,6}"),
+            (Just("url($).getQuery() ;; url($).getEscapedPath() ;; url($).getPort() ;; url($).getHostname()"),
+                r"(https://|/)?([:/?#@&=%\[\]a]|%[0-9a-f]{2}|(?s:.)){0,10}"),
+            (Just("'aé'.findAll($) ;; $.format([1, 'a', 2.5]) ;; $.parseJSON()"), r#"([\\(){}\[\]*+?|^:,"%.sdfQE]|[0-9]{1,12}|(?s:.)){0,8}"#),
+            (Just("format.uuid().validate($) ;; format.byte().validate($) ;; format.qualifiedName().validate($) ;; format.dns1123LabelPrefix().validate($)"),
+                r"([-/=.]|[0-9a-f]{4}|(?s:.)){0,12}"),
+        ],
+    ) {
+        let literal = String::from_iter(text.chars().map(|character| format!("\\U{:08x}", u32::from(character))));
+        for call in calls.split(" ;; ") {
+            let said = outcome(&format!("[{}].size() == 1", call.replace('$', &format!("('' + '{literal}')"))));
+            prop_assert!(!said.contains("syntax") && !said.contains('\n') && said.chars().count() < 320, "{}", said);
+        }
+    }
+
+    #[test]
     fn damaged_text_gives_one_short_line(term in prop::sample::select(terms()), at in 0..100usize, text in "[ -~é\n]{0,3}|.{0,30}") {
         let (before, after) = term.split_at(term.floor_char_boundary(at % term.len()));
         let said = outcome(&format!("{before}{text}{after}"));

@@ -1,5 +1,6 @@
 //! Tests of whole runs, through the crate's public interface.
 
+mod any_text;
 mod cases;
 mod cel;
 mod departures;
