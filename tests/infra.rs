@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use crate::harness::policy::*;
 use crate::harness::*;
+use crate::status::Watch;
 
 const POLICY: &str = "berth-policies/infra";
 const PODS: usize = 26;
@@ -48,7 +49,7 @@ async fn console_marketplace_and_monitoring_move_to_infra_nodes() -> Result<()> 
 
 async fn raise_the_mode(
     hub: &ControlPlane,
-    cluster: &Objects,
+    cluster: &Cluster,
     before: &[Value],
     deployments: &[Value],
     availability: &RefCell<Availability>,
@@ -61,6 +62,9 @@ async fn raise_the_mode(
     let status = &wait_condition(hub, "NodePlacement", POLICY, "Compliant", "False").await["status"];
     assert_eq!(status["selected"], 1);
     assert_eq!(cluster.find("MutatingWebhookConfiguration", "berth-agent").await?, None);
+    status_shows_the_misplaced_pods(hub, cluster).await;
+    let mut map = Watch::start(cluster, &[]);
+    map.until(|line| line == "Pods: 26 (13 Misplaced, 2 Unpinned)").await;
 
     set_mode("mode: Enforce").await?;
     expect(hub, &[("EnforceOnly", &PAIRS), ("EnforceOnly", &SINGLES)]).await;
@@ -85,6 +89,8 @@ async fn raise_the_mode(
     kubectl(hub, &wait).await.success();
     let after: Vec<_> = cluster.list("Pod", "").await?.into_iter().filter(is_serving).collect();
     assert_end_state(before, &after);
+    map.until(|line| line == "+ Nothing needs attention.").await;
+    map.interrupt().await;
     let report = expect(hub, &[]).await;
     assert_eq!(
         json!([report["compliant"], report["checked"], report["moving"], report["failedMoves"]]),
@@ -129,6 +135,24 @@ async fn raise_the_mode(
     hub.delete("NodePlacement", POLICY).await?;
     wait_gone(cluster, "MutatingWebhookConfiguration", "berth-agent").await;
     Ok(())
+}
+
+/// The hub's two views and the cluster's own map agree with the agent.
+async fn status_shows_the_misplaced_pods(hub: &ControlPlane, cluster: &Cluster) {
+    let status = async |plane: &ControlPlane, args: &[&str]| {
+        let output = berth(plane, &[&["status", "-o", "json"], args].concat()).await;
+        assert_eq!((output.code, &*output.stderr), (Some(1), ""));
+        parse(&output.stdout)
+    };
+    let (fleet, detail, map) = tokio::join!(status(hub, &[]), status(hub, &["cluster-1"]), status(cluster, &[]));
+    let worst = &fleet["findings"][0];
+    assert_eq!(json!([worst["type"], worst["count"], worst["policy"]]), json!(["Misplaced", 13, POLICY]));
+    let places = |findings: &Value| {
+        let findings = findings.as_array().unwrap().iter();
+        BTreeSet::from_iter(findings.map(|it| json!([it["type"], it["name"], it["node"]]).to_string()))
+    };
+    assert_eq!(places(&map["findings"]), places(&detail["policies"][0]["findings"]));
+    assert_eq!((places(&map["findings"]).len(), &map["policies"]), (15, &json!([POLICY])));
 }
 
 /// Loads the fixture, and returns its pods once they sit as it says.

@@ -26,4 +26,5 @@ mod placement;
 mod plan;
 mod registration;
 mod sandbox;
+mod status;
 mod v1alpha1;

@@ -5,6 +5,7 @@ use berth_runtime::token::Token;
 use serde_json::{Value, json};
 
 use crate::harness::*;
+use crate::status::Watch;
 
 const AVAILABLE: &str = "ManagedClusterConditionAvailable";
 const POLICY: &str = "berth-policies/infra";
@@ -71,6 +72,7 @@ async fn an_agent_joins_and_follows_its_placement() {
     it_joins_and_is_accepted(&mut fleet).await;
     fleet.hub.apply(MANIFESTS).await.unwrap();
     a_toleration_decides(&fleet).await;
+    status_follows_the_hub(&fleet).await;
     an_invalid_policy_harms_nothing(&fleet).await;
     an_outage_withdraws_nothing_at_once(&mut fleet).await;
     a_deleted_cluster_stays_deleted(&mut fleet).await;
@@ -79,21 +81,54 @@ async fn an_agent_joins_and_follows_its_placement() {
 async fn bad_tokens_are_refused(fleet: &mut Fleet) {
     let good: Token = fleet.hub.token(&["--cluster", "east-1"]).await.unwrap().parse().unwrap();
     let expired = fleet.hub.token(&["--cluster", "east-1", "--expires", "0s"]).await.unwrap();
+    let revoked = tokens_are_listed_and_revoked(fleet, &good).await;
     let cases = [
         (String::new(), "there is no token", true),
         ("berth1.abc".into(), "not a Berth join token", true),
         (Token { secret: "0".repeat(48), ..good.clone() }.reveal(), "does not know this join token", true),
         (expired, "the join token expired", true),
+        (revoked, "does not know this join token", true),
         (Token { ca_fingerprint: "0".repeat(64), ..good.clone() }.reveal(), "unknown CA", false),
     ];
     for (token, reason, exits) in cases {
         let cluster = &mut fleet.clusters[0];
+        let before = cluster.agent.log().matches(reason).count();
         cluster.agent.set_env("BERTH_TOKEN", &token).start().unwrap();
-        logged(cluster, reason).await;
+        eventually_eq(reason, true, async || Ok(cluster.agent.log().matches(reason).count() > before)).await;
         eventually_eq("the agent's exit", exits, async || Ok(cluster.agent.check().is_err())).await;
     }
     assert!(!fleet.clusters[0].agent.log().contains(&good.secret));
     assert_eq!(fleet.hub.list("ManagedCluster", "").await.unwrap(), [Value::Null; 0]);
+}
+
+/// Returns a revoked token.
+async fn tokens_are_listed_and_revoked(fleet: &Fleet, good: &Token) -> String {
+    let hub = &fleet.hub;
+    let whole = hub.token(&["--cluster", "east-1", "--uses", "3"]).await.unwrap();
+    let doomed: Token = whole.parse().unwrap();
+    let list = async || parse(&berth(hub, &["token", "list", "-o", "json"]).await.success())["tokens"].take();
+    let tokens = list().await;
+    let listed = tokens.as_array().unwrap().iter().find(|token| token["id"] == *doomed.id).unwrap();
+    let expected = json!({
+        "id": doomed.id, "state": "Valid", "expires": listed["expires"], "cluster": "east-1", "labels": {},
+        "autoAccept": false, "uses": 3, "used": 0,
+    });
+    assert_eq!((listed, &tokens[2]["state"]), (&expected, &json!("Expired")));
+    let table = berth(hub, &["token", "list"]).await.success();
+    assert!(table.contains(&good.id) && !table.contains(&good.secret), "{table}");
+    berth(hub, &["token", "list", "-n", "default"]).await.error("no hub serves agents from default");
+
+    let mistaken = berth(hub, &["token", "revoke", &good.id, &good.secret]).await;
+    assert!(!mistaken.stderr.contains(&good.secret));
+    mistaken.error("argument 2 is no token ID");
+    let partly = berth(hub, &["token", "revoke", "000000000000", &whole]).await;
+    assert_eq!(partly.stdout, format!("Token {} is revoked.\n", doomed.id));
+    partly.error("has no token 000000000000");
+    let revoked = berth(hub, &["token", "revoke", tokens[2]["id"].as_str().unwrap(), "-n", "default"]).await;
+    revoked.error("default has no token");
+    let left = list().await;
+    assert_eq!(json!([left[0]["id"], left[1]["state"], left[2]]), json!([good.id, "Expired", null]));
+    whole
 }
 
 async fn it_joins_and_is_accepted(fleet: &mut Fleet) {
@@ -117,7 +152,11 @@ async fn it_joins_and_is_accepted(fleet: &mut Fleet) {
     fleet.hub.get("Namespace", "east-1").await.unwrap();
     assert_eq!(fleet.hub.find("ClusterReport", "east-1").await.unwrap(), None);
 
+    let mut watch = Watch::start(&fleet.hub, &[]);
+    watch.until(|line| line == "Clusters: 1 (1 NotAccepted)").await;
     berth(&fleet.hub, &["accept", "east-1"]).await.success();
+    watch.until(|line| line == "+ Clusters: 1 (1 Available)").await;
+    watch.interrupt().await;
     for kind in ["HubAcceptedManagedCluster", "ManagedClusterJoined", AVAILABLE] {
         wait_condition(&fleet.hub, "ManagedCluster", "east-1", kind, "True").await;
     }
@@ -165,6 +204,21 @@ async fn a_toleration_decides(fleet: &Fleet) {
     cluster.delete("Assignment", ASSIGNMENT).await.unwrap();
     let spec = eventually("a deleted Assignment to return", async || assigned(fleet).await).await;
     assert_eq!(spec["policies"][0]["spec"]["nodeSelector"], json!({"infra": ""}));
+}
+
+async fn status_follows_the_hub(fleet: &Fleet) {
+    let hub = &fleet.hub;
+    let mut watch = Watch::start(hub, &["east-1", "-o", "json"]);
+    let detail = parse(&watch.until(|line| parse(line)["healthy"] == true).await);
+    assert_eq!(
+        json!([detail["cluster"]["taints"], detail["placements"], detail["policies"][0]["state"]]),
+        json!([["gpu:NoSelect"], ["berth-policies/east"], "Compliant"])
+    );
+    let closed = watch.close_pipe();
+    let set = json!({"metadata": {"labels": {"cluster.open-cluster-management.io/clusterset": "other"}}});
+    hub.patch("ManagedCluster", "east-1", set).await.unwrap();
+    closed.await;
+    berth(hub, &["status", "west-1"]).await.error("this hub has no cluster west-1");
 }
 
 async fn an_invalid_policy_harms_nothing(fleet: &Fleet) {

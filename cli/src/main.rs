@@ -19,6 +19,7 @@ mod plan;
 mod preview;
 mod progress;
 mod sandbox;
+mod status;
 mod token;
 
 use std::process::ExitCode;
@@ -45,6 +46,8 @@ enum Command {
     /// Run a hub and managed clusters on this machine
     #[command(subcommand, after_help = sandbox::EXAMPLES)]
     Sandbox(sandbox::Command),
+    /// Show the fleet, one cluster or a map of its nodes, worst first
+    Status(status::Args),
     /// Show what manifests would select, or what they would change on a hub. It writes nothing
     Plan(plan::Args),
     /// List the pods and nodes that are not as their owners or a policy declare. It only reads
@@ -57,7 +60,7 @@ enum Command {
         after_help = "Examples:\n  berth explain placement web -n shop\n  berth explain pod web-0 -n shop"
     )]
     Explain(explain::Command),
-    /// Make tokens with which agents join the hub
+    /// Make, list and revoke the tokens with which agents join the hub
     #[command(subcommand, after_help = "Examples:\n  berth token create --auto-accept")]
     Token(token::Command),
     /// Let clusters that have joined connect to the hub
@@ -99,6 +102,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Demo(args) => demo::run(args).await,
         Command::Sandbox(command) => sandbox::run(command).await,
         Command::Plan(args) => plan::run(args).await,
+        Command::Status(args) => status::run(args).await,
         Command::Audit(args) => audit::run(args).await,
         Command::Convert(args) => convert::run(&args),
         Command::Explain(command) => explain::run(command).await,

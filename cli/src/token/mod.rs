@@ -1,4 +1,6 @@
-//! `berth token`.
+//! `berth token`. Only `create` ever prints a secret.
+
+mod stored;
 
 use std::{collections::BTreeMap, io::IsTerminal, process::ExitCode, time::Duration};
 
@@ -21,6 +23,16 @@ pub enum Command {
   berth token create --cluster east-1 --set production --label region=east --auto-accept
   berth token create --uses 50 --expires 72h")]
     Create(Create),
+    /// List the hub's join tokens, without their secrets
+    #[command(after_help = "Examples:
+  berth token list
+  berth token list -o json")]
+    List(stored::List),
+    /// Make tokens useless. Clusters that have joined stay connected
+    #[command(after_help = "Examples:
+  berth token revoke 3f9a1c0b77de
+  berth token revoke 3f9a1c0b77de 81c2d4e6f0a3 -o json")]
+    Revoke(stored::Revoke),
 }
 
 #[derive(clap::Args)]
@@ -60,7 +72,15 @@ fn label(text: &str) -> anyhow::Result<(String, String)> {
     Ok((key.into(), value.into()))
 }
 
-pub async fn run(Command::Create(args): Command) -> anyhow::Result<ExitCode> {
+pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Create(args) => create(args).await,
+        Command::List(args) => stored::list(args).await,
+        Command::Revoke(args) => stored::revoke(args).await,
+    }
+}
+
+async fn create(args: Create) -> anyhow::Result<ExitCode> {
     let Create { cluster, set, labels, auto_accept, uses, expires, address, namespace, connection } = args;
     let mut labels = BTreeMap::from_iter(labels);
     if let Some(set) = set {

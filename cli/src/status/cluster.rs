@@ -1,0 +1,155 @@
+//! One cluster as its hub knows it: conditions, taints, Placements, policies, and findings by node.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Context;
+use berth_crds::berth::{Finding, PolicyReport};
+use serde::Serialize;
+
+use super::{
+    Shows,
+    findings::{self, is_fault, severity},
+    rows::{Cluster, Compliance, Health},
+    text::{Limit, Section, bad_if, headline, or_dash, path},
+    world::World,
+};
+use crate::output::Tone;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Detail {
+    pub healthy: bool,
+    cluster: Cluster,
+    agent_version: String,
+    placements: BTreeSet<String>,
+    policies: Vec<Held>,
+}
+
+/// A policy that the cluster holds, or ought to.
+#[derive(Serialize)]
+struct Held {
+    state: Compliance,
+    #[serde(flatten)]
+    report: PolicyReport,
+}
+
+impl Detail {
+    pub fn of(world: &World, name: &str, shows: Shows) -> anyhow::Result<Self> {
+        let missing = || format!("this hub has no cluster {name}; `berth status --all` lists those it has");
+        let (cluster, report) = (world.clusters.get(name).with_context(missing)?.clone(), world.reports.get(name));
+        let selecting =
+            world.decisions.iter().filter(|(key, it)| shows(&key.namespace) && it.clusters().any(|it| it == name));
+        let placements =
+            BTreeSet::from_iter(selecting.filter_map(|(key, it)| Some(path(&key.namespace, it.placement()?))));
+
+        let mut policies = BTreeMap::new();
+        for it in report.iter().flat_map(|report| &report.policies).filter(|it| shows(&it.namespace)) {
+            let state = match (cluster.state, it.compliant) {
+                (Health::Available, true) => Compliance::Compliant,
+                (Health::Available, false) => Compliance::NonCompliant,
+                _ => Compliance::Unknown,
+            };
+            policies.insert((&it.namespace, &it.name, &it.kind), Held { state, report: it.clone() });
+        }
+        let due = world.policies.values().filter(|it| it.state != Compliance::NotAccepted);
+        for it in due.filter(|it| placements.contains(&path(&it.namespace, &it.placement))) {
+            let (kind, namespace, name) = (it.kind.clone(), it.namespace.clone(), it.name.clone());
+            let report = PolicyReport { kind, namespace, name, mode: it.mode.clone(), ..PolicyReport::default() };
+            let unreported = Held { state: Compliance::Unknown, report };
+            let held = policies.entry((&it.namespace, &it.name, &it.kind)).or_insert(unreported);
+            if held.report.generation < it.generation {
+                held.state = Compliance::Unknown;
+            }
+        }
+        let mut policies = Vec::from_iter(policies.into_values());
+        policies.sort_by_key(|held| held.state);
+
+        let healthy = cluster.state == Health::Available && policies.iter().all(|it| it.state == Compliance::Compliant);
+        let agent_version = report.map(|report| report.link.agent_version.clone()).unwrap_or_default();
+        Ok(Self { healthy, cluster, agent_version, placements, policies })
+    }
+
+    pub fn sections(&self, limit: Limit) -> Vec<Section> {
+        let sections = [Self::facts, Self::conditions, Self::policies, Self::findings, Self::reasons, Self::advice];
+        sections.map(|section| section(self, limit)).into()
+    }
+
+    fn facts(&self, limit: Limit) -> Section {
+        let Cluster { name, state, message, set, kubernetes, taints, .. } = &self.cluster;
+        let facts = [
+            ("Set:", or_dash(set)),
+            ("Kubernetes:", or_dash(kubernetes)),
+            ("Agent:", or_dash(&self.agent_version)),
+            ("Taints:", limit.names(taints)),
+            ("Placements:", limit.names(&self.placements)),
+        ];
+        let title = Tone::Bold.paint(format!("Cluster {name} is {state:?}. {message}").trim_end());
+        [title]
+            .into_iter()
+            .chain(facts.map(|(label, value)| Tone::Plain.paint(&format!("{label:13}{value}"))))
+            .collect()
+    }
+
+    fn conditions(&self, limit: Limit) -> Section {
+        limit.table(["CONDITION", "STATUS", "MESSAGE"], &self.cluster.conditions, |it| {
+            (bad_if(it.status != "True"), [&it.type_, &it.status, &it.message].map(|cell| or_dash(cell)))
+        })
+    }
+
+    fn policies(&self, limit: Limit) -> Section {
+        let header = ["POLICY", "KIND", "MODE", "STATE", "CHECKED", "MOVING", "FINDINGS"];
+        limit.table(header, &self.policies, |Held { state, report }| {
+            let mut counts = Vec::from_iter(&report.counts);
+            counts.sort_by_cached_key(|(type_, _)| severity(type_));
+            let counts = counts.into_iter().map(|(type_, count)| format!("{count} {type_}"));
+            let cells = [
+                path(&report.namespace, &report.name),
+                report.kind.clone(),
+                or_dash(&report.mode),
+                format!("{state:?}"),
+                report.checked.to_string(),
+                report.moving.to_string(),
+                if report.error.is_empty() { limit.names(counts) } else { report.error.clone() },
+            ];
+            (bad_if(*state != Compliance::Compliant), cells)
+        })
+    }
+
+    /// The most serious first, and among those by node.
+    fn listed(&self) -> Vec<&Finding> {
+        let mut listed = Vec::from_iter(self.policies.iter().flat_map(|held| &held.report.findings));
+        listed.sort_by_cached_key(|it| (severity(&it.type_), node(it)));
+        listed
+    }
+
+    fn findings(&self, limit: Limit) -> Section {
+        let listed = self.listed();
+        let total = self.policies.iter().flat_map(|it| it.report.counts.values()).map(|count| *count as usize).sum();
+        let caveats = [
+            (listed.len() < total).then(|| format!("the report lists {}", listed.len())),
+            (self.cluster.state != Health::Available).then(|| "as last reported".into()),
+        ];
+        let table = limit.table(["NODE", "FINDING", "OBJECT", "REASON"], listed, |it| {
+            let object = format!("{} {}", it.kind, path(&it.namespace, &it.name));
+            (bad_if(is_fault(&it.type_)), [or_dash(node(it)), it.type_.clone(), object, it.reason.clone()])
+        });
+        if total == 0 {
+            table
+        } else {
+            [vec![headline("Findings", total, caveats.into_iter().flatten())], table].concat()
+        }
+    }
+
+    fn reasons(&self, limit: Limit) -> Section {
+        findings::reasons(self.listed(), limit)
+    }
+
+    fn advice(&self, _: Limit) -> Section {
+        let advice = "The hub cannot read this cluster's pods. For the full map: berth status --nodes --context";
+        vec![Tone::Faint.paint(&format!("{advice} CONTEXT"))]
+    }
+}
+
+fn node(finding: &Finding) -> &str {
+    if finding.kind == "Node" { &finding.name } else { &finding.node }
+}

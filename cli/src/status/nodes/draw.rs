@@ -1,0 +1,102 @@
+//! The map as text: the worst nodes with their workloads, then the worst workloads with their nodes.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use super::{Map, Node, Pod};
+use crate::{
+    output::Tone,
+    status::{
+        findings::{self, is_fault, severity},
+        text::{Limit, Section, bad_if, commonest, headline, or_dash, path, tally},
+    },
+};
+
+const WORKLOADS_PER_NODE: usize = 4;
+
+impl Map {
+    pub fn sections(&self, limit: Limit) -> Vec<Section> {
+        [Self::summary, Self::nodes, Self::workloads, Self::others, Self::reasons].map(|it| it(self, limit)).into()
+    }
+
+    fn summary(&self, limit: Limit) -> Section {
+        let nodes = Vec::from_iter(self.nodes.iter().filter(|node| !node.name.is_empty()));
+        let roles = commonest(nodes.iter().filter(|node| !node.roles.is_empty()).map(|node| node.roles.join("+")));
+        let roles =
+            (!roles.is_empty()).then(|| limit.names(roles.iter().map(|(role, count)| format!("{count} {role}"))));
+        let pods = || self.nodes.iter().flat_map(|node| &node.pods);
+        let found = tally(pods().filter_map(|pod| pod.finding.as_ref()).map(|type_| (severity(type_), type_)));
+        let lines = vec![
+            headline("Nodes", nodes.len(), roles),
+            headline("Pods", pods().count(), found.iter().map(|((_, type_), count)| format!("{count} {type_}"))),
+            Tone::Plain.paint(&format!("Judged by: {}", limit.names(&self.policies))),
+        ];
+        [lines, limit.notes(self.errors.iter().map(|error| (error.clone(), String::new())))].concat()
+    }
+
+    fn nodes(&self, limit: Limit) -> Section {
+        limit.grouped_table(["NODE", "ROLES", "PODS", "  WORKLOADS"], &self.nodes, |node| {
+            let closed = if node.schedulable || node.name.is_empty() { "" } else { " (closed)" };
+            let mut lead =
+                [format!("{}{closed}", name(node)), or_dash(&node.roles.join("+")), node.pods.len().to_string()];
+            let rows = contents(node, limit).into_iter().map(|(tone, content)| {
+                let [name, roles, pods] = std::mem::take(&mut lead);
+                (tone, [name, roles, pods, content])
+            });
+            rows.collect()
+        })
+    }
+
+    fn workloads(&self, limit: Limit) -> Section {
+        let mut workloads = BTreeMap::<_, Vec<_>>::new();
+        for (node, pod) in self.nodes.iter().flat_map(|node| node.pods.iter().map(move |pod| (node, pod))) {
+            workloads.entry((&pod.namespace, &pod.workload)).or_default().push((node, pod));
+        }
+        let workloads =
+            workloads.into_iter().map(|(key, pods)| (key, pods.len(), pods.into_iter().filter(|it| it.1.is_faulty())));
+        let workloads = workloads.map(|(key, total, faulty)| (key, total, Vec::from_iter(faulty)));
+        let mut workloads = Vec::from_iter(workloads.filter(|(.., faulty)| !faulty.is_empty()));
+        workloads.sort_by_key(|(.., faulty)| Reverse(faulty.len()));
+        limit.table(["WORKLOAD", "AT FAULT", "REASON", "ON"], workloads, |((namespace, workload), total, faulty)| {
+            let reasons = limit.names(tally(faulty.iter().filter_map(|(_, pod)| pod.reason.as_ref())).into_keys());
+            let nodes = limit.names(tally(faulty.iter().map(|(node, _)| name(node))).into_keys());
+            (Tone::Bad, [path(namespace, workload), format!("{} of {total}", faulty.len()), reasons, nodes])
+        })
+    }
+
+    /// Faults of objects that are not on the map.
+    fn others(&self, limit: Limit) -> Section {
+        let others = self.findings.iter().filter(|it| it.kind != "Pod" && is_fault(&it.type_));
+        limit.table(["FINDING", "OBJECT", "REASON"], others, |it| {
+            (Tone::Bad, [it.type_.clone(), format!("{} {}", it.kind, path(&it.namespace, &it.name)), it.reason.clone()])
+        })
+    }
+
+    fn reasons(&self, limit: Limit) -> Section {
+        findings::reasons(&self.findings, limit)
+    }
+}
+
+fn name(node: &Node) -> &str {
+    if node.name.is_empty() { "(no node)" } else { &node.name }
+}
+
+/// A line for each workload on the node, faults first. Pods that are never moved are only counted.
+fn contents(node: &Node, limit: Limit) -> Vec<(Tone, String)> {
+    let shown = node.pods.iter().filter(|pod| limit.lifted || !pod.exempt);
+    let groups = tally(shown.map(|pod: &Pod| {
+        (!pod.is_faulty(), pod.finding.is_none(), path(&pod.namespace, &pod.workload), pod.finding.as_deref())
+    }));
+    let (mut lines, mut rest) = (Vec::new(), node.pods.len());
+    for ((is_fine, _, workload, finding), count) in groups.into_iter().take(limit.of(WORKLOADS_PER_NODE)) {
+        let (mark, finding) = (if is_fine { ' ' } else { '✗' }, finding.map(|it| format!(" {it}")).unwrap_or_default());
+        lines.push((bad_if(!is_fine), format!("{mark} {workload} ×{count}{finding}")));
+        rest -= count;
+    }
+    match (lines.is_empty(), rest) {
+        (true, 0) => lines.push((Tone::Plain, "  -".into())),
+        (true, _) => lines.push((Tone::Plain, "  only pods that never move".into())),
+        (false, 0) => {}
+        (false, _) => lines.push((Tone::Faint, format!("  and {rest} more"))),
+    }
+    lines
+}

@@ -1,0 +1,131 @@
+//! The map of one cluster: every node with its pods, judged by the agent's own rules.
+
+mod draw;
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use berth_crds::berth::{Finding, LABEL_PROPAGATION, Mode, Rule};
+use berth_rules::{Policies, Policy, PolicyId, Snapshot};
+use serde::Serialize;
+
+use super::{
+    Shows,
+    findings::{is_fault, severity},
+    text::path,
+    world::World,
+};
+
+#[derive(Serialize)]
+pub struct Map {
+    pub healthy: bool,
+    /// What the pods are held against.
+    policies: Vec<String>,
+    /// Policies and objects that cannot be read.
+    errors: Vec<String>,
+    /// The one with the most faults first. Pods that have no node are under the name "".
+    nodes: Vec<Node>,
+    findings: Vec<Finding>,
+}
+
+#[derive(Default, Serialize)]
+struct Node {
+    name: String,
+    roles: Vec<String>,
+    schedulable: bool,
+    pods: Vec<Pod>,
+}
+
+#[derive(Serialize)]
+struct Pod {
+    namespace: String,
+    name: String,
+    workload: String,
+    /// Never steered or moved, like a DaemonSet's.
+    exempt: bool,
+    /// The type of its most serious finding.
+    finding: Option<String>,
+    reason: Option<String>,
+}
+
+impl Pod {
+    fn is_faulty(&self) -> bool {
+        self.finding.as_deref().is_some_and(is_fault)
+    }
+}
+
+impl Map {
+    pub fn of(world: &World, shows: Shows) -> Self {
+        let (mut snapshot, mut errors) = (Snapshot::default(), Vec::new());
+        for ((_, kind, key), object) in &world.objects {
+            errors.extend(snapshot.add(object).err().map(|error| format!("{kind} {key} is left out: {error}")));
+        }
+        let (cluster, policies) = (snapshot.finish(), policies(world, &mut errors));
+        let findings = berth_rules::audit(&cluster, &policies).into_iter().flat_map(|report| report.findings);
+        let in_view = |it: &Finding| shows(if it.kind == "Namespace" { &it.name } else { &it.namespace });
+        let mut findings = Vec::from_iter(findings.filter(in_view));
+        findings.sort_by_cached_key(|finding| severity(&finding.type_));
+        let mut worst = BTreeMap::new();
+        for finding in findings.iter().filter(|it| it.kind == "Pod" && it.type_ != "Overridden") {
+            worst.entry((&*finding.namespace, &*finding.name)).or_insert(finding);
+        }
+
+        let mut nodes = BTreeMap::from_iter(cluster.nodes.values().map(|node| {
+            let roles = node.labels.keys().filter_map(|key| key.strip_prefix("node-role.kubernetes.io/"));
+            let (name, roles) = (node.name.clone(), roles.map(String::from).collect());
+            (&*node.name, Node { name, roles, schedulable: node.open, pods: Vec::new() })
+        }));
+        let pods = cluster.pods.keys().filter(|it| shows(it)).flat_map(|namespace| cluster.pods_in(namespace));
+        for pod in pods.filter(|pod| !pod.terminating) {
+            let (node, finding) =
+                (pod.node.as_deref().map_or("", |it| it), worst.get(&(pod.namespace.as_str(), &*pod.name)));
+            nodes.entry(node).or_insert_with(|| Node { name: node.into(), ..Node::default() }).pods.push(Pod {
+                namespace: pod.namespace.to_string(),
+                name: pod.name.to_string(),
+                workload: workload(pod).into(),
+                exempt: pod.exempt,
+                finding: finding.map(|it| it.type_.clone()),
+                reason: finding.map(|it| it.reason.clone()),
+            });
+        }
+        let mut nodes = Vec::from_iter(nodes.into_values());
+        nodes.sort_by_cached_key(|node| {
+            let count = |counts: fn(&&Pod) -> bool| node.pods.iter().filter(counts).count();
+            (Reverse(count(|pod| pod.is_faulty())), count(|pod| !pod.exempt) == 0)
+        });
+
+        let healthy = errors.is_empty() && !findings.iter().any(|finding| is_fault(&finding.type_));
+        let policies = policies.iter().map(|policy| path(&policy.id.namespace, &policy.id.name)).collect();
+        Self { healthy, policies, errors, nodes, findings }
+    }
+}
+
+/// The NodePlacements in the Assignments, or declared intent if there is none.
+fn policies(world: &World, errors: &mut Vec<String>) -> Policies {
+    let mut policies = Vec::new();
+    for assignment in world.assignments.values() {
+        for held in assignment.policies.iter().filter(|held| held.kind != LABEL_PROPAGATION) {
+            let (namespace, name) = (assignment.placement.namespace.clone(), held.name.clone());
+            let id = PolicyId { namespace, name, uid: held.uid.clone(), generation: held.generation };
+            let policy = match held.parse() {
+                Ok(Rule::Node(rule)) => Policy::new(id.clone(), &rule, Mode::Evict).map_err(Into::into),
+                Ok(Rule::Label(_)) => continue,
+                Err(error) => Err(error),
+            };
+            match policy {
+                Ok(policy) => policies.push(policy),
+                Err(error) => errors.push(format!("{} {id} is left out: {error}", held.kind)),
+            }
+        }
+    }
+    if policies.is_empty() {
+        policies.push(Policy::declared_intent());
+    }
+    policies.into_iter().collect()
+}
+
+/// The name that people know a pod by: its owner's, less the hash that a Deployment gives its ReplicaSets.
+fn workload(pod: &berth_rules::Pod) -> &str {
+    let Some(owner) = pod.owner.as_ref().filter(|owner| owner.kind != "Node") else { return &pod.name };
+    let hash = pod.labels.get("pod-template-hash");
+    hash.and_then(|hash| owner.name.strip_suffix(hash.as_str())?.strip_suffix('-')).unwrap_or(&owner.name)
+}

@@ -1,0 +1,78 @@
+//! Which kinds each view reads, and whether a cluster or a dump is a hub's.
+
+use anyhow::{Result, bail, ensure};
+use berth_crds::ocm;
+use berth_rules::Kind;
+use futures::future::try_join_all;
+use kube::{
+    Api, Client,
+    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
+};
+
+use super::Subject;
+use crate::{
+    connection::{failed, list_if_served},
+    input::Document,
+};
+
+const CLUSTER: Kind = Kind::new(ocm::GROUP, "v1", "ManagedCluster", "managedclusters");
+const DECISION: Kind = Kind::new(ocm::GROUP, "v1beta1", "PlacementDecision", "placementdecisions");
+const ASSIGNMENT: Kind = Kind::new("berth.dev", "v1alpha1", "Assignment", "assignments");
+const FLEET: [Kind; 5] = [
+    CLUSTER,
+    Kind::new(ocm::GROUP, "v1beta1", "Placement", "placements"),
+    Kind::new("berth.dev", "v1alpha1", "NodePlacement", "nodeplacements"),
+    Kind::new("berth.dev", "v1alpha1", "LabelPropagation", "labelpropagations"),
+    Kind::new("berth.dev", "v1alpha1", "ClusterReport", "clusterreports"),
+];
+
+pub fn kinds(subject: &Subject) -> Vec<Kind> {
+    match subject {
+        Subject::Fleet => FLEET.into(),
+        Subject::Cluster(_) => FLEET.into_iter().chain([DECISION]).collect(),
+        Subject::Nodes => berth_rules::snapshot_kinds().copied().chain([ASSIGNMENT]).collect(),
+    }
+}
+
+pub fn resource(kind: &Kind) -> ApiResource {
+    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(kind.group, kind.version, kind.kind), kind.plural)
+}
+
+/// Fails if the kind is served and cannot be listed.
+pub async fn is_served(client: &Client, kind: &Kind) -> Result<bool> {
+    let api = Api::<DynamicObject>::all_with(client.clone(), &resource(kind));
+    match api.list_metadata(&ListParams::default().limit(1)).await {
+        Ok(_) => Ok(true),
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(false),
+        Err(error) => Err(failed(&format!("list {}", kind.plural), error)),
+    }
+}
+
+/// False for a managed cluster, and an error for one that is neither.
+pub async fn is_hub(client: &Client) -> Result<bool> {
+    match is_served(client, &CLUSTER).await {
+        Ok(true) => Ok(true),
+        // Rights are checked before kinds, so a managed cluster may refuse to list what it does not even serve.
+        Err(error) if client.list_api_group_resources(&resource(&CLUSTER).api_version).await.is_ok() => Err(error),
+        _ if is_served(client, &ASSIGNMENT).await? => Ok(false),
+        _ => bail!("this cluster is no hub and has no agent; choose another with --context, or map it with --nodes"),
+    }
+}
+
+pub fn is_dump_of_hub(documents: &[Document], wants_nodes: bool) -> Result<bool> {
+    let holds = |kind: &Kind| documents.iter().any(|document| kind.describes(&document.object));
+    let has_nodes = documents.iter().any(|document| document.kind() == "Node");
+    if wants_nodes || (has_nodes && !holds(&CLUSTER)) {
+        ensure!(has_nodes, "the files hold no Node; add `kubectl get nodes -o yaml` to the dump");
+        return Ok(false);
+    }
+    ensure!(FLEET.iter().any(holds), "the files hold no ManagedCluster, Placement, policy or Node; dump one of these");
+    Ok(true)
+}
+
+/// A kind that is not served counts as empty.
+pub async fn fetch(client: &Client, subject: &Subject) -> Result<Vec<Document>> {
+    let lists =
+        kinds(subject).into_iter().map(async |kind| list_if_served(client, &resource(&kind), kind.labels).await);
+    Ok(try_join_all(lists).await?.into_iter().flatten().flatten().collect())
+}

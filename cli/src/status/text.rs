@@ -1,0 +1,110 @@
+//! The pieces that every view is drawn from. None grows with the fleet, unless the user lifts the limit.
+
+use std::{cmp::Reverse, collections::BTreeMap, fmt::Debug};
+
+use berth_crds::names::clip;
+
+use crate::output::{self, Tone};
+
+/// Lines that belong together. An empty section is left out.
+pub type Section = Vec<String>;
+
+const ROWS: usize = 10;
+const NAMES: usize = 3;
+const CELL: usize = 160;
+
+#[derive(Clone, Copy)]
+pub struct Limit {
+    pub lifted: bool,
+}
+
+impl Limit {
+    pub fn of(self, most: usize) -> usize {
+        if self.lifted { usize::MAX } else { most }
+    }
+
+    /// `a, b, c and 7 more`.
+    pub fn names<T: AsRef<str>>(self, names: impl IntoIterator<Item = T>) -> String {
+        output::some_of(names, self.of(NAMES))
+    }
+
+    /// A table of the first items, and a line that counts the rest.
+    pub fn table<T, const N: usize>(
+        self,
+        header: [&str; N],
+        items: impl IntoIterator<Item = T>,
+        mut row: impl FnMut(T) -> (Tone, [String; N]),
+    ) -> Section {
+        self.grouped_table(header, items, |item| vec![row(item)])
+    }
+
+    /// The same, for items that take several rows each.
+    pub fn grouped_table<T, const N: usize>(
+        self,
+        header: [&str; N],
+        items: impl IntoIterator<Item = T>,
+        rows: impl FnMut(T) -> Vec<(Tone, [String; N])>,
+    ) -> Section {
+        let mut items = items.into_iter();
+        let rows = items.by_ref().take(self.of(ROWS)).flat_map(rows);
+        let rows = Vec::from_iter(rows.map(|(tone, cells)| (tone, cells.map(|cell| clip(&cell, self.of(CELL))))));
+        let mut lines = if rows.is_empty() { Vec::new() } else { output::table(&header, rows) };
+        lines.extend(more(items.count()));
+        lines
+    }
+
+    /// The first items, each as a sentence with an optional faint one below it.
+    pub fn notes(self, notes: impl IntoIterator<Item = (String, String)>) -> Section {
+        let (mut notes, mut lines) = (notes.into_iter(), Vec::new());
+        for (note, remedy) in notes.by_ref().take(self.of(ROWS)) {
+            lines.push(Tone::Plain.paint(&note));
+            lines.extend((!remedy.is_empty()).then(|| Tone::Faint.paint(&format!("    {remedy}"))));
+        }
+        lines.extend(more(notes.count()));
+        lines
+    }
+}
+
+fn more(count: usize) -> Option<String> {
+    (count > 0).then(|| Tone::Faint.paint(&format!("and {count} more; --all shows them")))
+}
+
+/// `Clusters: 5 (1 Unknown, 4 Available)`.
+pub fn headline(title: &str, total: usize, parts: impl IntoIterator<Item = String>) -> String {
+    let parts = Vec::from_iter(parts).join(", ");
+    Tone::Bold.paint(&if parts.is_empty() {
+        format!("{title}: {total}")
+    } else {
+        format!("{title}: {total} ({parts})")
+    })
+}
+
+pub fn tally<T: Ord>(items: impl IntoIterator<Item = T>) -> BTreeMap<T, usize> {
+    let mut counts = BTreeMap::new();
+    items.into_iter().for_each(|item| *counts.entry(item).or_default() += 1);
+    counts
+}
+
+/// Each different item with its count, the commonest first.
+pub fn commonest<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<(T, usize)> {
+    let mut counts = Vec::from_iter(tally(items));
+    counts.sort_by_key(|(_, count)| Reverse(*count));
+    counts
+}
+
+/// `1 Unknown`, `4 Available`: the worst state first.
+pub fn states<T: Ord + Debug>(states: impl IntoIterator<Item = T>) -> impl Iterator<Item = String> {
+    tally(states).into_iter().map(|(state, count)| format!("{count} {state:?}"))
+}
+
+pub fn or_dash(text: &str) -> String {
+    if text.is_empty() { "-".into() } else { text.into() }
+}
+
+pub fn path(namespace: &str, name: &str) -> String {
+    if namespace.is_empty() { name.into() } else { format!("{namespace}/{name}") }
+}
+
+pub fn bad_if(is_bad: bool) -> Tone {
+    if is_bad { Tone::Bad } else { Tone::Plain }
+}
