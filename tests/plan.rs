@@ -51,9 +51,40 @@ async fn a_preview_equals_what_the_hub_decides() {
 
     a_live_plan_foretells_what_apply_does_and_only_lists(hub).await;
 
+    kubectl(hub, &["create", "serviceaccount", "nobody", "-n", "shop"]).await.success();
+    let nobody = hub.kubeconfig_for("shop", "nobody").await.unwrap();
+    for command in ONLINE {
+        fails_in_one_sentence(&nobody, command, "; ask for that right").await;
+    }
+    let crd = "managedclusters.cluster.open-cluster-management.io";
+    kubectl(hub, &["delete", "crd", crd, "--timeout=60s"]).await.success();
+    eventually_eq("the exit code", Some(2), async || Ok(berth(hub, &["plan", "--live"]).await.code)).await;
+    for command in ["status", "plan --live", "explain placement web", "token list"] {
+        fails_in_one_sentence(&hub.kubeconfig, command, " with --context").await;
+    }
     fleet.hub.plane.apiserver.kill();
-    berth(&fleet.hub, &["plan", "--live"]).await.error("the API server does not answer");
-    berth(&fleet.hub, &["explain", "placement", "web"]).await.error("the API server does not answer");
+    for command in ONLINE {
+        fails_in_one_sentence(&fleet.hub.kubeconfig, command, "the API server does not answer").await;
+    }
+}
+
+const ONLINE: [&str; 9] = [
+    "status",
+    "status --watch",
+    "plan --live",
+    "audit",
+    "explain placement web",
+    "explain pod web-0",
+    "token create",
+    "token list",
+    "token revoke 3f9a1c0b77de",
+];
+
+async fn fails_in_one_sentence(kubeconfig: &std::path::Path, command: &str, words: &str) {
+    let output = run(Command::new(BERTH).args(command.split(' ')).env("KUBECONFIG", kubeconfig)).await;
+    let has_remedy = output.stderr.contains("; ");
+    assert!(output.stdout.is_empty() && output.stderr.lines().count() == 1 && has_remedy, "{command}: {output:?}");
+    output.error(words);
 }
 
 /// What the manual shows for a command that needs a hub.
@@ -148,6 +179,19 @@ async fn a_live_plan_foretells_what_apply_does_and_only_lists(hub: &ControlPlane
     }
     assert!(plan(policy).await.stdout.contains("Even without the files, Berth differs"));
     assert!(plan("-o yaml").await.stdout.contains("avoidedByStrictOcm: 1"));
+
+    // A default does not replace what someone else set on the hub, but it does replace what was last applied.
+    let modeless = hub.dir().join("modeless.yaml");
+    let text = include_str!("../examples/plan/live/policy.yaml");
+    std::fs::write(&modeless, Vec::from_iter(text.lines().filter(|it| !it.starts_with("  mode:"))).join("\n")).unwrap();
+    let modeless = format!("-f {}", modeless.display());
+    assert!(plan(&modeless).await.stdout.contains(": changed, Audit"));
+    admin(&format!("apply {modeless}")).await;
+    let name = admin("get nodeplacements -n berth-policies -o name").await;
+    admin(&format!(r#"patch {} -n berth-policies --type=merge -p {{"spec":{{"mode":"Evict"}}}}"#, name.trim())).await;
+    let kept = plan(&modeless).await;
+    assert!(kept.code == Some(0) && kept.stderr.contains("the hub's spec.mode would stay"), "{kept:?}");
+    assert!(!admin(&format!("apply {modeless}")).await.contains("configured"));
 }
 
 #[tokio::test]
@@ -161,4 +205,11 @@ async fn warnings_of_one_sort_are_counted_and_change_no_exit_code() {
 
     let counts = (output.stderr.lines().count(), output.stderr.matches("(and 97 more like it)").count());
     assert_eq!((output.code, counts), (Some(0), (9, 3)), "{}", output.stderr);
+}
+
+#[tokio::test]
+async fn a_wrong_argument_is_quoted_without_its_control_characters() {
+    let output = offline(&["plan", "-o", "a\r\u{9b}2Jb"]).await;
+    assert!(!output.stderr.trim_end().contains(char::is_control), "{output:?}");
+    output.error("invalid value");
 }

@@ -90,7 +90,17 @@ async fn main() -> ExitCode {
             return ExitCode::SUCCESS;
         }
     }
-    let command = Command::from_arg_matches(&berth.get_matches_from(invocation::flags_last(words.collect())));
+    let words = invocation::flags_last(words.collect());
+    let command = berth.try_get_matches_from(&words).and_then(|matches| Command::from_arg_matches(&matches));
+    // clap quotes a wrong argument as it is, and a script may have taken that from a cluster.
+    if let Err(error) = &command
+        && error.use_stderr()
+        && words.iter().any(|word| word.to_string_lossy().contains(char::is_control))
+    {
+        let text = error.to_string();
+        output::complain("error", text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default());
+        return ExitCode::from(2);
+    }
     run(command.unwrap_or_else(|error| error.exit())).await.unwrap_or_else(|error| {
         format!("{error:#}").lines().for_each(|line| output::complain("error", line));
         ExitCode::from(2)

@@ -31,12 +31,24 @@ impl Output {
     pub fn print(self, value: &impl Serialize, for_people: impl FnOnce() -> Vec<String>) -> anyhow::Result<()> {
         let text = match self.format {
             None => for_people().join("\n"),
-            Some(Format::Json) => serde_json::to_string_pretty(value)?,
+            Some(Format::Json) => escape_json(&serde_json::to_string_pretty(value)?),
             Some(Format::Yaml) => serde_saphyr::to_string(value)?,
         };
         write(&format!("{}\n", text.trim_end_matches('\n')))?;
         Ok(())
     }
+}
+
+/// The same JSON without DEL and the C1 controls, which JSON allows in strings and terminals obey.
+pub fn escape_json(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c {
+            '\u{7f}'..='\u{9f}' => escaped.push_str(&format!("\\u{:04x}", u32::from(c))),
+            _ => escaped.push(c),
+        }
+    }
+    escaped
 }
 
 /// Writes `text` to standard output as it is. Returns `false` if the reader has closed the pipe, which is no error.
@@ -95,4 +107,24 @@ pub fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>, shown: usize) 
 /// Prints `warning: …` or `error: …`.
 pub fn complain(level: &str, message: &str) {
     let _ = aside(|| writeln!(stderr(), "{level}: {}", clip(message, LONGEST_LINE)));
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn output_for_programs_has_no_control_characters_and_loses_none() {
+        for control in ('\0'..='\u{9f}').filter(|c| c.is_control()) {
+            let (short, long) = (format!("a{control}b"), format!("{}\n{control}b", "word ".repeat(40)));
+            let value = json!({&short: [&short, long]});
+            let (json, yaml) = (escape_json(&value.to_string()), serde_saphyr::to_string(&value).unwrap());
+            assert_eq!(serde_json::from_str::<Value>(&json).unwrap(), value);
+            for text in [json, yaml] {
+                assert!(!text.contains(|c: char| c.is_control() && !matches!(c, '\n' | '\t')), "{text:?}");
+            }
+        }
+    }
 }

@@ -18,7 +18,7 @@ use berth_scheduler::Key;
 pub use origin::{Dotted, Origin, Step};
 pub use outline::Outline;
 pub use parse::{Source, sources};
-pub use schema::{admit, conform};
+pub use schema::{admit, conform, fill_defaults};
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -65,6 +65,24 @@ pub fn admit(document: &mut Document, namespace: &str, warnings: &mut Warnings) 
     Ok(())
 }
 
+/// Gives an admitted object the defaults that it lacks. Lists are left as they are.
+pub fn fill_defaults(document: &mut Document) {
+    fn fill(value: &mut Value, schema: &Schema) {
+        let Some(fields) = value.as_object_mut() else { return };
+        for (name, property) in schema.properties.iter().flatten() {
+            if let Some(default) = &property.default {
+                fields.entry(name).or_insert_with(|| default.0.clone());
+            }
+            fields.get_mut(name).into_iter().for_each(|value| fill(value, property));
+        }
+    }
+    let definition = DEFINITIONS.iter().find(|it| it.group == document.api().0 && it.names.kind == document.kind());
+    let stored = definition.and_then(|it| it.versions.iter().find(|version| version.storage));
+    if let Some(schema) = stored.and_then(|it| it.schema.as_ref()?.open_api_v3_schema.as_ref()) {
+        fill(&mut document.object, schema);
+    }
+}
+
 /// Prunes and checks the `spec` of an object whose kind is not one of Berth's.
 pub fn conform(document: &mut Document, spec: &Schema, warnings: &mut Warnings) -> anyhow::Result<()> {
     let mut walk = Walk { origin: &document.origin, warnings, path: vec!["spec".into()] };

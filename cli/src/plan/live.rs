@@ -10,11 +10,11 @@ use super::{
     Args,
     compare::{Report, Settings, compare},
     describe::describe,
-    overlay::overlay,
+    overlay::{drop_defaults, overlay},
 };
 use crate::{
     connection,
-    input::{Document, Warnings},
+    input::{self, Document, Warnings},
     lint,
     output::progress,
     preview::{self, Preview},
@@ -31,9 +31,12 @@ async fn plan(args: &Args) -> anyhow::Result<Report> {
     let _progress = progress("Reading the hub");
     let client = args.connection.client().await?;
     let namespace = args.namespace.as_deref().unwrap_or(client.default_namespace());
-    let files = args.files.read_as_stored(namespace, &mut warnings)?;
+    let written = args.files.read(&mut warnings)?;
+    let mut files = written.clone();
+    files.iter_mut().try_for_each(|file| input::admit(file, namespace, &mut warnings))?;
     // What cannot be read is passed over on a hub, but in a file it is an error.
     Preview::new(files.iter().cloned(), args.strict_ocm)?;
+    files.iter_mut().zip(written).for_each(|(file, written)| drop_defaults(&mut file.object, &written.object));
 
     let (mut hub, policies) = tokio::try_join!(preview::snapshot(&client), policies(&client))?;
     if let (None, Some(policy)) = (&policies, files.iter().find(|file| lint::is_policy(file))) {
@@ -43,7 +46,8 @@ async fn plan(args: &Args) -> anyhow::Result<Report> {
     hub.extend(policies.into_iter().flatten());
 
     let now = Timestamp::now();
-    let (applied, mut mistakes) = overlay(&hub, files, now);
+    let (mut applied, mut mistakes) = overlay(&hub, files, now);
+    applied.iter_mut().for_each(input::fill_defaults);
     mistakes.extend(lint::check(&applied, hub.iter().chain(&applied)));
     lint::warn(&mistakes, &mut warnings);
     let settings = Settings {

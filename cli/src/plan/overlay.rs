@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
-    input::{Document, Step},
+    input::{Document, Step, fill_defaults},
     lint::{self, Mistake, Topic},
     output::some_of,
 };
@@ -18,7 +18,16 @@ use crate::{
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const DEFAULT_SET: &str = "default";
 
-/// The files' objects as they would be stored, each with its file's origin. Of two with one name, the later counts.
+/// Takes from an admitted object the defaults that its file does not spell out, as kubectl does not send those.
+pub fn drop_defaults(admitted: &mut Value, written: &Value) {
+    let Some(fields) = admitted.as_object_mut() else { return };
+    fields.retain(|name, _| written.get(name).is_some());
+    let inner = fields.iter_mut().filter(|(name, _)| *name != "metadata" && written[name.as_str()].is_object());
+    inner.for_each(|(name, value)| drop_defaults(value, &written[name.as_str()]));
+}
+
+/// The files' objects as they would be stored but for defaults, each with its file's origin. Of two with one name, the
+/// later counts.
 pub fn overlay(hub: &[Document], files: Vec<Document>, now: Timestamp) -> (Vec<Document>, Vec<Mistake>) {
     let stored: HashMap<_, _> = hub.iter().map(|it| ((it.kind(), it.key()), &it.object)).collect();
     // The controller that keeps this set also puts clusters into it.
@@ -127,11 +136,15 @@ fn leftovers(file: &Document, after: &Value) -> Option<Mistake> {
     fn extra(path: &str, after: &Value, file: &Value) -> Vec<String> {
         let fields = after.as_object().into_iter().flatten().flat_map(|(name, value)| match &file[name] {
             Value::Null if value.as_object().is_none_or(|it| !it.is_empty()) => vec![format!("{path}.{name}")],
+            // The file has only the default here.
+            given if !value.is_object() && given != value => vec![format!("{path}.{name}")],
             given => extra(&format!("{path}.{name}"), value, given),
         });
         fields.collect()
     }
-    let kept = Some(extra("spec", &after["spec"], &file.object["spec"])).filter(|kept| !kept.is_empty())?;
+    let mut alone = file.clone();
+    fill_defaults(&mut alone);
+    let kept = Some(extra("spec", &after["spec"], &alone.object["spec"])).filter(|kept| !kept.is_empty())?;
     let message = format!(
         "the hub's {} would stay, as kubectl apply removes only what it set; remove that on the hub if it should go",
         some_of(kept, 5)

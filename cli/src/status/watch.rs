@@ -113,7 +113,7 @@ impl Screen {
         let lines = match (picture, self.format) {
             (None, _) => self.shown.clone(),
             (Some(picture), None) => picture.lines(view.limit),
-            (Some(picture), Some(Format::Json)) => vec![serde_json::to_string(picture)?],
+            (Some(picture), Some(Format::Json)) => vec![output::escape_json(&serde_json::to_string(picture)?)],
             (Some(picture), Some(Format::Yaml)) => {
                 vec![format!("---\n{}", serde_saphyr::to_string(picture)?.trim_end())]
             }
