@@ -24,10 +24,14 @@ impl Policies {
     }
 
     /// The policies among `documents`, if there are any. A lone ManagedCluster there stands for the cluster.
+    ///
+    /// Of two with one name the later counts, as with `kubectl apply`.
     pub fn read(documents: &[Document]) -> anyhow::Result<Option<Self>> {
         let mut policies = Self { nodes: Vec::new(), labels: Vec::new() };
         let is_policy = |it: &&Document| it.api().0 == "berth.dev" && it.object["spec"]["placementRef"].is_object();
-        for document in documents.iter().filter(is_policy) {
+        let given = documents.iter().filter(is_policy).enumerate();
+        let latest = BTreeMap::from_iter(given.clone().map(|(index, it)| ((it.kind(), it.key()), index)));
+        for (_, document) in given.filter(|(index, it)| latest[&(it.kind(), it.key())] == *index) {
             policies.add(document).with_context(|| document.origin.at(&["spec".into()]))?;
         }
         let mut clusters = documents.iter().filter(|document| document.kind() == "ManagedCluster");
@@ -72,5 +76,19 @@ impl Policies {
 
     pub(super) fn reports(&self, scene: &Scene, of_labels: Vec<PolicyReport>) -> Vec<PolicyReport> {
         [berth_rules::audit(&scene.cluster, &self.nodes.iter().cloned().collect()), of_labels].concat()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::tests::policy;
+
+    #[test]
+    fn of_two_policies_with_one_name_the_later_counts() {
+        let files = [policy("a", "p", "Audit"), policy("b", "p", "Enforce"), policy("a", "p", "Evict")];
+        let read = Policies::read(&files).unwrap().unwrap().nodes;
+        let read = Vec::from_iter(read.iter().map(|it| (&*it.id.name, it.mode)));
+        assert_eq!(read, [("b", Mode::Enforce), ("a", Mode::Evict)]);
     }
 }
