@@ -44,6 +44,41 @@ spec:
           A ClusterReport holds what the agent of the cluster with the same name
           observes. The hub writes it.
         properties:
+          footprints:
+            description: The room for each Footprint that the cluster is asked about.
+            items:
+              description: How many more copies of one generation of a Footprint fit in the cluster.
+              properties:
+                generation:
+                  default: 0
+                  description: The generation that the agent counted.
+                  format: int64
+                  type: integer
+                name:
+                  default: ""
+                  description: The Footprint's name.
+                  type: string
+                namespace:
+                  default: ""
+                  description: The Footprint's namespace on the hub.
+                  type: string
+                reason:
+                  description: Why there is no slot, if there is none.
+                  type: string
+                slots:
+                  default: 0
+                  description: >-
+                    The copies that fit beside the pods that are there. The hub's holds are not yet
+                    taken off.
+                  format: uint32
+                  minimum: 0.0
+                  type: integer
+                uid:
+                  default: ""
+                  description: The Footprint's UID.
+                  type: string
+              type: object
+            type: array
           link:
             default:
               agentVersion: ""

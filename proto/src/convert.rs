@@ -1,7 +1,7 @@
 //! Translates between wire types and API types. Whatever an agent sends is cut to a size that is safe to store.
 
 use berth_crds::{
-    berth::{Finding, MAX_FINDINGS, PlacementName, PolicyReport},
+    berth::{Finding, FootprintReport, MAX_FINDINGS, MAX_FOOTPRINTS, PlacementName, PolicyReport},
     names::clip,
 };
 
@@ -79,6 +79,28 @@ pub fn write_report(policies: &[PolicyReport]) -> v1::Report {
 
 pub fn read_report(report: &v1::Report) -> Vec<PolicyReport> {
     translate!(report.policies, PolicyReport, Finding, r#type => type_)
+}
+
+macro_rules! translate_room {
+    ($footprints:expr, $To:path) => {{
+        use $To as To;
+        Vec::from_iter($footprints.iter().take(MAX_FOOTPRINTS).map(|it| To {
+            namespace: clip(&it.namespace, WORD),
+            name: clip(&it.name, NAME),
+            uid: clip(&it.uid, WORD),
+            generation: it.generation,
+            slots: it.slots,
+            reason: clip(&it.reason, SENTENCE),
+        }))
+    }};
+}
+
+pub fn write_room(footprints: &[FootprintReport]) -> v1::Room {
+    v1::Room { footprints: translate_room!(footprints, v1::FootprintReport) }
+}
+
+pub fn read_room(room: &v1::Room) -> Vec<FootprintReport> {
+    translate_room!(room.footprints, FootprintReport)
 }
 
 #[cfg(test)]

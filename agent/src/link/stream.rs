@@ -112,6 +112,7 @@ async fn report(cluster: &str, ends: &Ends<'_>, states: mpsc::Sender<v1::AgentSt
             health: news(&mut sent.health, Some(health)),
             inventory: news(&mut sent.inventory, inventory),
             report: news(&mut sent.report, Some(report)),
+            room: None,
         };
         if state != v1::AgentState::default() {
             slot.send(state);

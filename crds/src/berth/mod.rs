@@ -1,6 +1,7 @@
 //! Berth's own kinds, in the group `berth.dev`.
 
 mod assignment;
+mod footprint;
 mod label_propagation;
 mod moves;
 mod node_placement;
@@ -9,6 +10,7 @@ mod report;
 pub mod validate;
 
 pub use assignment::*;
+pub use footprint::*;
 pub use label_propagation::*;
 pub use moves::*;
 pub use node_placement::*;

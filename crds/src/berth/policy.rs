@@ -67,10 +67,6 @@ impl Rule {
     ///
     /// An unknown field is an error. It may narrow the policy, and ignoring it would move the wrong pods.
     pub fn parse(kind: &str, spec: &Value) -> Result<Self, RuleError> {
-        let size = spec.to_string().len();
-        if size > MAX_POLICY_BYTES {
-            return Err(RuleError::TooLarge(size));
-        }
         match kind {
             "NodePlacement" => {
                 let rule: NodeRule = read_strictly(spec)?;
@@ -87,7 +83,11 @@ impl Rule {
     }
 }
 
-fn read_strictly<T: DeserializeOwned>(spec: &Value) -> Result<T, RuleError> {
+pub(super) fn read_strictly<T: DeserializeOwned>(spec: &Value) -> Result<T, RuleError> {
+    let size = spec.to_string().len();
+    if size > MAX_POLICY_BYTES {
+        return Err(RuleError::TooLarge(size));
+    }
     let mut unknown = None;
     let read = serde_ignored::deserialize(spec, |path| {
         // The path shows each `Option` that it passes through as `?`.

@@ -8,6 +8,8 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::FootprintReport;
+
 /// The most findings that one ClusterReport lists, over all its policies. Counts stay exact.
 pub const MAX_FINDINGS: usize = 100;
 
@@ -31,6 +33,9 @@ pub struct ClusterReportBody {
     /// One entry for each policy that the cluster holds.
     #[serde(default)]
     pub policies: Vec<PolicyReport>,
+    /// The room for each Footprint that the cluster is asked about.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub footprints: Vec<FootprintReport>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -44,7 +44,12 @@ pub fn hub_ocm() -> Vec<CustomResourceDefinition> {
 
 /// Berth's own kinds on the hub.
 pub fn hub_berth() -> Vec<CustomResourceDefinition> {
-    vec![of::<berth::NodePlacement>(), of::<berth::LabelPropagation>(), of::<berth::ClusterReport>()]
+    vec![
+        of::<berth::NodePlacement>(),
+        of::<berth::LabelPropagation>(),
+        of::<berth::ClusterReport>(),
+        of::<berth::Footprint>(),
+    ]
 }
 
 /// The kinds on a managed cluster.

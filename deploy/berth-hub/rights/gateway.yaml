@@ -2,7 +2,7 @@
 cluster:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [clusterreports.berth.dev, labelpropagations.berth.dev, nodeplacements.berth.dev]
+    resourceNames: [clusterreports.berth.dev, footprints.berth.dev, labelpropagations.berth.dev, nodeplacements.berth.dev]
     verbs: [get, update]
   # For clusters and for policies.
   - apiGroups: [""]
@@ -11,6 +11,9 @@ cluster:
   - apiGroups: [cluster.open-cluster-management.io]
     resources: [managedclusters, managedclustersetbindings, managedclustersets, placementdecisions]
     verbs: [get, list, watch]
+  - apiGroups: [berth.dev]
+    resources: [footprints]
+    verbs: [list, watch]
   # OpenShift lets only those who may delete an object change its owner.
   - apiGroups: [berth.dev]
     resources: [clusterreports]

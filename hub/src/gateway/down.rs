@@ -54,7 +54,7 @@ fn batch(sent: &Entries, wanted: &Entries) -> Vec<v1::Update> {
         entries.push(entry);
     }
     let removed = sent.keys().filter(|name| !wanted.contains_key(name)).map(|name| name.clone().into()).collect();
-    batch.push(v1::Update { entries, removed, complete: true });
+    batch.push(v1::Update { entries, removed, complete: true, footprints: None });
     batch
 }
 

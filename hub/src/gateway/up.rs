@@ -97,8 +97,9 @@ async fn patch_own(session: &Session, mut operations: Vec<Value>) -> Result<(), 
 
 async fn write_report(session: &Session, report: &ClusterReport, first: bool) -> Result<(), Status> {
     if first {
-        // Applying does not remove a field that an earlier stream patched in, so an empty failure is spelled out.
+        // Applying does not remove a field that an earlier stream patched in, so empty ones are spelled out.
         let mut whole = json!(report);
+        whole["footprints"] = json!(report.spec.footprints);
         whole["link"]["failure"] = report.spec.link.failure.clone().into();
         let (api, params, patch) = (reports(session), write::apply(), Patch::Apply(whole));
         let written = limited(session, api.patch_metadata(&session.identity.cluster, &params, &patch)).await?;
@@ -106,8 +107,13 @@ async fn write_report(session: &Session, report: &ClusterReport, first: bool) ->
         session.signed_on.store(true, Ordering::Relaxed);
         return Ok(());
     }
-    let ClusterReportBody { link, summary, policies } = &report.spec;
-    let parts = [("/link", json!(link)), ("/summary", json!(summary)), ("/policies", json!(policies))];
+    let ClusterReportBody { link, summary, policies, footprints } = &report.spec;
+    let parts = [
+        ("/link", json!(link)),
+        ("/summary", json!(summary)),
+        ("/policies", json!(policies)),
+        ("/footprints", json!(footprints)),
+    ];
     patch_own(session, parts.map(|(path, value)| json!({"op": "add", "path": path, "value": value})).into()).await
 }
 
@@ -170,7 +176,8 @@ fn report(session: &Session, state: &v1::AgentState) -> ClusterReport {
         uid: session.identity.uid.clone(),
         ..OwnerReference::default()
     }]);
-    ClusterReport { metadata, spec: ClusterReportBody { link, summary: summary(&policies), policies } }
+    let footprints = state.room.as_ref().map(berth_proto::read_room).unwrap_or_default();
+    ClusterReport { metadata, spec: ClusterReportBody { link, summary: summary(&policies), policies, footprints } }
 }
 
 fn summary(policies: &[PolicyReport]) -> ReportSummary {

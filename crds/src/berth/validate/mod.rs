@@ -149,6 +149,7 @@ fn expression(field: &str, requirement: &NodeSelectorRequirement) -> Checked {
     at(field, Requirement::compile(&requirement.key, if compares { "In" } else { &requirement.operator }, values))
 }
 
+mod footprint;
 mod propagation;
 pub use propagation::key_pattern;
 

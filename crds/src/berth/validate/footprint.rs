@@ -1,0 +1,68 @@
+//! Checks of a Footprint.
+
+use super::{Checked, at, each, labels, require, toleration};
+use crate::{
+    berth::{FootprintSpec, footprint::milli},
+    names,
+};
+
+const RESOURCES: [&str; 4] = ["cpu", "memory", "pods", "ephemeral-storage"];
+
+impl FootprintSpec {
+    pub fn validate(&self) -> Checked {
+        require((1..=100).contains(&self.replicas), "spec.replicas", "is out of range; use 1 to 100")?;
+        at("spec.topologyKey", names::label_key(&self.topology_key))?;
+        require(!self.requests.is_empty(), "spec.requests", "is empty; give the cpu and memory of one replica")?;
+        for (name, amount) in &self.requests {
+            at("spec.requests", names::label_key(name))?;
+            let field = format!("spec.requests.{name}");
+            let known = RESOURCES.contains(&name.as_str()) || name.starts_with("hugepages-") || name.contains('/');
+            require(known, &field, format_args!("no node has this; use {} or domain/name", RESOURCES.join(", ")))?;
+            at(&field, milli(amount))?;
+            require(milli(amount).is_ok_and(|amount| amount >= 0), &field, "is negative; use 0 or more")?;
+        }
+        labels("spec.nodeSelector", &self.node_selector)?;
+        each("spec.tolerations", &self.tolerations, toleration)?;
+        at("spec.holdFor", self.hold_for())?;
+        let long_enough = self.hold_for().is_ok_and(|hold| hold.as_secs() >= 1);
+        require(long_enough, "spec.holdFor", "would let two Placements share a slot; use 1s or more")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn parse(changes: Value) -> Result<FootprintSpec, String> {
+        let mut spec = json!({"requests": {"cpu": "1700m"}});
+        spec.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        FootprintSpec::parse(&spec).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_replica_is_one_pod_unless_it_says_more() {
+        assert_eq!(json!(parse(json!({})).unwrap().amounts()), json!({"cpu": 1700, "pods": 1000}));
+        let spec = parse(json!({"requests": {"cpu": 0, "pods": 26, "example.com/gpu": "1"}})).unwrap();
+        assert_eq!(json!(spec.amounts()), json!({"example.com/gpu": 1000, "pods": 26_000}));
+    }
+
+    #[test]
+    fn a_fault_names_its_field() {
+        let cases = [
+            (json!({"replicas": 0}), "spec.replicas"),
+            (json!({"topologyKey": "a b"}), "spec.topologyKey"),
+            (json!({"requests": {}}), "spec.requests"),
+            (json!({"requests": {"cpus": 1}}), "spec.requests.cpus"),
+            (json!({"requests": {"memory": "6GB"}}), "spec.requests.memory"),
+            (json!({"requests": {"cpu": -1}}), "spec.requests.cpu"),
+            (json!({"tolerations": [{}]}), "spec.tolerations[0].key"),
+            (json!({"holdFor": "0s"}), "spec.holdFor"),
+            (json!({"nodeAffinity": {}}), "spec.nodeAffinity"),
+        ];
+        for (changes, field) in cases {
+            assert!(parse(changes).unwrap_err().contains(field), "{field}");
+        }
+    }
+}
