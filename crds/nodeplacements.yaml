@@ -40,6 +40,9 @@ spec:
     - jsonPath: .status.unknown
       name: Unknown
       type: integer
+    - jsonPath: .status.rollout.phase
+      name: Rollout
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -207,6 +210,35 @@ spec:
                   first by namespace and name.
                 format: int32
                 type: integer
+              rollout:
+                description: How a change reaches the clusters. Without it, all get it at once.
+                nullable: true
+                properties:
+                  maxFailures:
+                    default: 0
+                    description: "How many clusters may fail without halting the rollout: a number, or a percentage of those selected, rounded down."
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                  minSuccessTime:
+                    default: 0s
+                    description: How long a group must stay compliant before the next one gets the change.
+                    maxLength: 32
+                    type: string
+                  progressDeadline:
+                    default: 30m
+                    description: How long a cluster has to become compliant before it counts as failed.
+                    maxLength: 32
+                    type: string
+                  type:
+                    default: All
+                    description: >-
+                      All sends a change to every cluster at once. ProgressivePerGroup sends it to
+                      one decision group at a time.
+                    enum:
+                    - All
+                    - ProgressivePerGroup
+                    type: string
+                type: object
               strategy:
                 default: Merge
                 description: >-
@@ -534,6 +566,108 @@ spec:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              rollout:
+                description: The progress of a rollout of the type ProgressivePerGroup.
+                nullable: true
+                properties:
+                  admitted:
+                    description: The hub's own record of which clusters get this generation.
+                    nullable: true
+                    properties:
+                      failed:
+                        default: ""
+                        description: The clusters that have failed.
+                        type: string
+                      mending:
+                        default: ""
+                        description: >-
+                          The clusters that came with moves of an earlier generation, whose failure is
+                          not held against this one.
+                        type: string
+                      passed:
+                        default: ""
+                        description: The clusters that have passed.
+                        type: string
+                      spec:
+                        default: ""
+                        description: A digest of the spec, without its rollout, that the clusters were admitted to.
+                        type: string
+                      trying:
+                        default: ""
+                        description: The clusters that have their turn.
+                        type: string
+                    type: object
+                  compliantSince:
+                    description: Since when this step's clusters have all been compliant.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  failed:
+                    default: 0
+                    description: The number of clusters that have failed.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  failures:
+                    description: The first 20 clusters that failed, and why.
+                    items:
+                      properties:
+                        message:
+                          default: ""
+                          description: What went wrong there.
+                          type: string
+                        name:
+                          default: ""
+                          description: The cluster.
+                          type: string
+                      type: object
+                    type: array
+                  generation:
+                    default: 0
+                    description: The generation that is rolled out.
+                    format: int64
+                    type: integer
+                  group:
+                    description: >-
+                      The index of the decision group that has its turn. Absent in a last step for
+                      clusters that missed theirs.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  phase:
+                    default: Progressing
+                    description: Progressing, Halted or Complete.
+                    enum:
+                    - Progressing
+                    - Halted
+                    - Complete
+                    type: string
+                  releasedGeneration:
+                    description: >-
+                      The generation that clusters get until it is their turn. Absent if none has
+                      been released.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  step:
+                    default: 0
+                    description: The number of steps that have begun.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  stepStartedAt:
+                    description: When this step began.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  updated:
+                    default: 0
+                    description: The number of selected clusters that get this generation.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                type: object
               selected:
                 default: 0
                 description: The number of clusters that the policy is sent to.

@@ -5,7 +5,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use berth_crds::{
-    berth::{FindingType::*, PolicyStatus},
+    berth::{FindingType, PolicyStatus},
     condition,
     ocm::ManagedCluster,
 };
@@ -41,8 +41,7 @@ impl Tally {
 }
 
 pub fn publish(health: &Health, fleet: Arc<Fleet>) {
-    let types = [NotSteering, MoveFailed, Misplaced, Pending, Conflict, Mislabelled, Unpinned, Overridden, Protected];
-    let types: Vec<_> = types.iter().map(ToString::to_string).chain([OTHER.into()]).collect();
+    let types: Vec<_> = FindingType::ALL.iter().map(ToString::to_string).chain([OTHER.into()]).collect();
     let clusters = Tally::new(health, ("hub_clusters", "ManagedClusters"), "state", &CLUSTER_STATES);
     let policies = Tally::new(health, ("hub_policies", "Policies of all kinds"), "state", &POLICY_STATES);
     let findings = Tally::new(health, ("hub_findings", "Findings in connected clusters"), "type", &types);

@@ -7,7 +7,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Mode, PlacementRef, PolicyStatus};
+use super::{Mode, PlacementRef, PolicyStatus, Rollout};
 
 pub const LABEL_PROPAGATION: &str = "LabelPropagation";
 
@@ -29,11 +29,15 @@ pub const LABEL_PROPAGATION: &str = "LabelPropagation";
 #[kube(printcolumn(name = "Compliant", type_ = "integer", json_path = ".status.compliant"))]
 #[kube(printcolumn(name = "Non-compliant", type_ = "integer", json_path = ".status.nonCompliant"))]
 #[kube(printcolumn(name = "Unknown", type_ = "integer", json_path = ".status.unknown"))]
+#[kube(printcolumn(name = "Rollout", type_ = "string", json_path = ".status.rollout.phase"))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[serde(rename_all = "camelCase")]
 pub struct LabelPropagationSpec {
     /// The Placement, in this namespace, that selects the clusters.
     pub placement_ref: PlacementRef,
+    /// How a change reaches the clusters. Without it, all get it at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
     #[serde(flatten)]
     pub rule: LabelRule,
 }

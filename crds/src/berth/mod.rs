@@ -7,6 +7,7 @@ mod moves;
 mod node_placement;
 mod policy;
 mod report;
+mod rollout;
 pub mod validate;
 
 pub use assignment::*;
@@ -16,3 +17,4 @@ pub use moves::*;
 pub use node_placement::*;
 pub use policy::*;
 pub use report::*;
+pub use rollout::*;

@@ -10,7 +10,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Mode, PlacementRef, PolicyStatus};
+use super::{Mode, PlacementRef, PolicyStatus, Rollout};
 
 /// Where pods must run, in the clusters that a Placement selects.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -28,11 +28,15 @@ use super::{Mode, PlacementRef, PolicyStatus};
 #[kube(printcolumn(name = "Compliant", type_ = "integer", json_path = ".status.compliant"))]
 #[kube(printcolumn(name = "Non-compliant", type_ = "integer", json_path = ".status.nonCompliant"))]
 #[kube(printcolumn(name = "Unknown", type_ = "integer", json_path = ".status.unknown"))]
+#[kube(printcolumn(name = "Rollout", type_ = "string", json_path = ".status.rollout.phase"))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[serde(rename_all = "camelCase")]
 pub struct NodePlacementSpec {
     /// The Placement, in this namespace, that selects the clusters.
     pub placement_ref: PlacementRef,
+    /// How a change reaches the clusters. Without it, all get it at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
     #[serde(flatten)]
     pub rule: NodeRule,
 }

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{LABEL_PROPAGATION, LabelRule, NodeRule, validate::FieldError};
+use super::{LABEL_PROPAGATION, LabelRule, NodeRule, RolloutStatus, validate::FieldError};
 use crate::{condition::Condition, names::clip};
 
 /// The largest spec of one policy, as compact JSON.
@@ -63,7 +63,7 @@ pub enum RuleError {
 }
 
 impl Rule {
-    /// Reads and checks a spec without its `placementRef`.
+    /// Reads and checks a spec that has been through [`super::agent_spec`].
     ///
     /// An unknown field is an error. It may narrow the policy, and ignoring it would move the wrong pods.
     pub fn parse(kind: &str, spec: &Value) -> Result<Self, RuleError> {
@@ -115,6 +115,9 @@ pub struct PolicyStatus {
     pub unknown: u32,
     /// The first 20 clusters that fall short, the non-compliant ones first.
     pub clusters: Vec<Shortfall>,
+    /// The progress of a rollout of the type ProgressivePerGroup.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<RolloutStatus>,
     /// Accepted, RolledOut and Compliant.
     pub conditions: Vec<Condition>,
 }

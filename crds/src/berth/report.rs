@@ -153,8 +153,29 @@ pub enum FindingType {
 }
 
 impl FindingType {
+    pub const ALL: [Self; 9] = [
+        Self::NotSteering,
+        Self::MoveFailed,
+        Self::Misplaced,
+        Self::Pending,
+        Self::Conflict,
+        Self::Mislabelled,
+        Self::Unpinned,
+        Self::Overridden,
+        Self::Protected,
+    ];
+
     pub fn breaks_compliance(self) -> bool {
         !matches!(self, Self::Unpinned | Self::Overridden | Self::Protected)
+    }
+}
+
+impl std::str::FromStr for FindingType {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let found = Self::ALL.into_iter().find(|known| known.to_string().eq_ignore_ascii_case(text));
+        found.ok_or_else(|| format!("use one of {}", Self::ALL.map(|known| known.to_string()).join(", ")))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{fmt::Debug, time::Instant};
 
 use berth_crds::{
-    berth::{ClusterReport, PlacementName},
+    berth::{ClusterReport, Footprint, PlacementName},
     ocm::{ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, Placement, PlacementDecision},
 };
 use berth_runtime::watch::{Change, Config, Guarded, Key, changes};
@@ -11,7 +11,7 @@ use futures::{FutureExt, StreamExt, future::BoxFuture, future::join_all};
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Secret};
 use kube::{
     Api, Client, Resource,
-    api::{DynamicObject, PartialObjectMeta},
+    api::{ApiResource, DynamicObject, PartialObjectMeta},
 };
 use serde::de::DeserializeOwned;
 
@@ -36,6 +36,7 @@ pub fn follow<'a>(fleet: &'a Fleet, client: &Client, options: &'a Options) -> im
             }
         }),
         feed::<ClusterReport>(fleet, Api::all(client()), all(), |index, key, it| index.put_report(key.name, it)),
+        feed(fleet, Api::all_with(client(), &ApiResource::erase::<Footprint>(&())), all(), Index::put_footprint),
         feed(fleet, Api::namespaced(client(), namespace), all().fields(&format!("type={}", pin::SECRET_TYPE)), put_pin),
         feed(fleet, Api::namespaced(client(), namespace), all().labels(REPLICA_LABEL), put_replica),
     ];

@@ -17,7 +17,7 @@ use std::{
 pub use follow::follow;
 #[cfg(test)]
 pub use index::tests as fixtures;
-pub use index::{Entries, Entry, Index, Pin, Touched};
+pub use index::{Entries, Entry, Index, Pin, Questions, Touched};
 pub use policy::{POLICY_KINDS, Policy, PolicyKey, Refusal};
 pub use presence::{HEARTBEAT, REPLICA_LABEL};
 pub use sweep::sweep;

@@ -1,6 +1,6 @@
 //! Decides whether a policy is served, and in what form. All kinds of policy are treated alike.
 
-use berth_crds::berth::{LabelPropagation, NodePlacement, PlacementName, PolicyStatus, Rule};
+use berth_crds::berth::{LabelPropagation, NodePlacement, PlacementName, PolicyStatus, Rollout, Rule, agent_spec};
 use berth_proto::v1;
 use jiff::Timestamp;
 use kube::{
@@ -48,12 +48,12 @@ pub struct Policy {
 
 impl Policy {
     /// The spec is kept as the API server gave it, so nothing that this version does not know is dropped unseen.
-    pub fn read(kind: &str, mut object: DynamicObject, trusted_namespaces: &[String]) -> Self {
+    pub fn read(kind: &str, object: DynamicObject, trusted_namespaces: &[String]) -> Self {
         let namespace = object.namespace().unwrap_or_default();
-        let mut spec = object.data.get_mut("spec").map(serde_json::Value::take).unwrap_or_default();
-        let reference = spec.as_object_mut().and_then(|spec| spec.remove("placementRef")).unwrap_or_default();
+        let whole = &object.data["spec"];
+        let (spec, reference) = (agent_spec(whole), &whole["placementRef"]);
         let trusted = trusted_namespaces.contains(&namespace);
-        let rule = Rule::parse(kind, &spec);
+        let rule = Rollout::parse(whole).and_then(|_| Rule::parse(kind, &spec));
         let reads_cluster_labels = matches!(&rule, Ok(Rule::Label(rule)) if rule.reads_cluster_labels());
         let spec = if trusted {
             let invalid = |message| Refusal { reason: "Invalid", message };

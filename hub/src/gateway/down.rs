@@ -1,4 +1,4 @@
-//! Sends a cluster its entries: all of them first, then what changes. A slow agent skips the states that it missed.
+//! Sends a cluster its entries and Footprints: all of them first, then what changes. A slow agent skips the states that it missed.
 
 use std::{
     convert::Infallible,
@@ -9,7 +9,7 @@ use berth_proto::v1;
 use tokio::{sync::mpsc, time::timeout};
 use tonic::Status;
 
-use crate::fleet::{Entries, Entry, Fleet};
+use crate::fleet::{Entries, Entry, Fleet, Questions};
 
 /// A message takes no further entry once it has this many bytes.
 const FULL: usize = 256 * 1024;
@@ -22,8 +22,13 @@ pub(super) async fn send(
     let (mut changes, mut sent) = (fleet.subscribe(cluster), None);
     loop {
         let now = Instant::now();
-        let (wanted, due) =
-            Some(fleet.read()).filter(|index| index.is_current(now)).map(|it| it.offer(cluster, now)).unzip();
+        let (wanted, due) = Some(fleet.read())
+            .filter(|index| index.is_current(now))
+            .map(|index| {
+                let (entries, due) = index.offer(cluster, now);
+                ((entries, index.questions(cluster)), due)
+            })
+            .unzip();
         if let Some(wanted) = wanted.filter(|wanted| sent.as_ref() != Some(wanted)) {
             for update in batch(&sent.unwrap_or_default(), &wanted) {
                 updates.send(Ok(update)).await.map_err(|_| Status::cancelled("the agent is gone"))?;
@@ -35,7 +40,7 @@ pub(super) async fn send(
     }
 }
 
-fn batch(sent: &Entries, wanted: &Entries) -> Vec<v1::Update> {
+fn batch((sent, asked): &(Entries, Questions), (wanted, questions): &(Entries, Questions)) -> Vec<v1::Update> {
     let (mut batch, mut entries, mut size) = (Vec::new(), Vec::new(), 0);
     let changed = wanted.iter().filter(|(name, entry)| sent.get(name) != Some(entry));
     for (placement, Entry { group, bundle, cluster_labels }) in changed {
@@ -54,7 +59,9 @@ fn batch(sent: &Entries, wanted: &Entries) -> Vec<v1::Update> {
         entries.push(entry);
     }
     let removed = sent.keys().filter(|name| !wanted.contains_key(name)).map(|name| name.clone().into()).collect();
-    batch.push(v1::Update { entries, removed, complete: true, footprints: None });
+    let footprints = (asked != questions)
+        .then(|| v1::Footprints { footprints: questions.iter().map(|question| (**question).clone()).collect() });
+    batch.push(v1::Update { entries, removed, complete: true, footprints });
     batch
 }
 
@@ -85,12 +92,21 @@ mod tests {
         ];
         for (sent, wanted, expected) in cases {
             let mut shown = String::new();
-            for update in batch(&entries(&sent), &entries(&wanted)) {
+            for update in batch(&(entries(&sent), vec![]), &(entries(&wanted), vec![])) {
                 shown.extend(update.entries.into_iter().map(|entry| format!("+{}", entry.placement.unwrap().name)));
                 shown.extend(update.removed.into_iter().map(|placement| format!("-{}", placement.name)));
                 shown.push(if update.complete { '.' } else { ',' });
             }
             assert_eq!(shown, expected);
+        }
+    }
+
+    #[test]
+    fn footprints_are_sent_only_when_they_change() {
+        let state = |count| (Entries::new(), vec![Arc::default(); count]);
+        for (sent, wanted, expected) in [(0, 0, None), (0, 2, Some(2)), (2, 2, None), (2, 0, Some(0))] {
+            let update = batch(&state(sent), &state(wanted)).remove(0);
+            assert_eq!(update.footprints.map(|it| it.footprints.len()), expected);
         }
     }
 }

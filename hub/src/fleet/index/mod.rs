@@ -1,6 +1,7 @@
 //! What the hub knows, arranged to answer "what does this cluster get?" without looking at any other cluster.
 
 mod linger;
+mod room;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
@@ -9,12 +10,13 @@ use std::{
 };
 
 use berth_crds::{
-    berth::{AssignedGroup, ClusterReport, ClusterReportBody, Link, PlacementName, PolicyReport},
+    berth::{AssignedGroup, ClusterReport, ClusterReportBody, FootprintReport, Link, PlacementName, PolicyReport},
     ocm::{self, ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, PlacementDecision},
     selector::Selector,
 };
 use berth_runtime::watch::Key;
 use kube::ResourceExt;
+pub use room::{Footprint, Questions};
 
 use super::{
     policy::{self, Bundle, Policy, PolicyKey},
@@ -58,6 +60,7 @@ pub struct Entry {
 pub struct Report {
     pub link: Link,
     pub policies: Vec<PolicyReport>,
+    footprints: Vec<FootprintReport>,
 }
 
 #[derive(Clone)]
@@ -80,6 +83,9 @@ pub struct Index {
     pub bindings: HashMap<String, BTreeMap<String, ManagedClusterSetBinding>>,
     pub placements: HashSet<PlacementName>,
     pub policies: BTreeMap<PolicyKey, Policy>,
+    pub footprints: HashMap<Key, Footprint>,
+    /// The valid Footprints by namespace, the oldest first.
+    questions: BTreeMap<String, Vec<room::Dated>>,
     bundles: HashMap<PlacementName, Arc<Bundle>>,
     slices: HashMap<Arc<Key>, Slice>,
     slices_of_cluster: HashMap<String, BTreeSet<Arc<Key>>>,
@@ -114,6 +120,8 @@ impl Index {
             bindings: HashMap::new(),
             placements: HashSet::new(),
             policies: BTreeMap::new(),
+            footprints: HashMap::new(),
+            questions: BTreeMap::new(),
             bundles: HashMap::new(),
             slices: HashMap::new(),
             slices_of_cluster: HashMap::new(),
@@ -144,9 +152,9 @@ impl Index {
     }
 
     pub fn put_report(&mut self, cluster: String, report: Option<ClusterReport>) -> Touched {
-        let report = report.map(|report| report.spec).map(|ClusterReportBody { link, mut policies, .. }| {
+        let report = report.map(|report| report.spec).map(|ClusterReportBody { link, mut policies, footprints, .. }| {
             policies.iter_mut().for_each(|policy| policy.findings = Vec::new());
-            Report { link, policies }
+            Report { link, policies, footprints }
         });
         put(&mut self.reports, cluster.clone(), report);
         Touched::Clusters(vec![cluster])

@@ -1,0 +1,126 @@
+//! Footprints: which ones a cluster is asked about, and which of its answers count.
+
+use std::{sync::Arc, time::Instant};
+
+use berth_crds::berth::{FootprintReport, FootprintSpec, MAX_FOOTPRINTS};
+use berth_proto::v1;
+use berth_runtime::watch::Key;
+use kube::{ResourceExt, api::DynamicObject};
+
+use super::{Index, Touched};
+
+/// The most bytes of Footprints that one cluster is sent. They travel in one message.
+const MAX_BYTES: usize = 1024 * 1024;
+
+pub struct Footprint {
+    pub uid: String,
+    pub generation: i64,
+    pub spec: Result<FootprintSpec, String>,
+}
+
+/// The Footprints that one cluster is asked about.
+pub type Questions = Vec<Arc<v1::Footprint>>;
+
+pub(super) type Dated = (Option<jiff::Timestamp>, Arc<v1::Footprint>);
+
+impl Index {
+    pub fn put_footprint(&mut self, key: Key, object: Option<DynamicObject>) -> Touched {
+        let object = object.filter(|object| object.metadata.deletion_timestamp.is_none());
+        let asked = self.questions.entry(key.namespace.clone()).or_default();
+        let old = asked.iter().position(|(_, it)| it.name == key.name).map(|at| asked.remove(at).1);
+        let mut new = None;
+        self.footprints.remove(&key);
+        if let Some(object) = object {
+            let (uid, generation) = (object.uid().unwrap_or_default(), object.metadata.generation.unwrap_or_default());
+            let spec = FootprintSpec::parse(&object.data["spec"]).map_err(|error| error.to_string());
+            if spec.is_ok() {
+                let (Key { namespace, name }, spec_json) = (key.clone(), object.data["spec"].to_string());
+                let question = Arc::new(v1::Footprint { namespace, name, uid: uid.clone(), generation, spec_json });
+                let created = object.metadata.creation_timestamp.map(|time| time.0);
+                let at = asked.partition_point(|(since, it)| (since, &it.name) < (&created, &key.name));
+                asked.insert(at, (created, question.clone()));
+                new = Some(question);
+            }
+            self.footprints.insert(key.clone(), Footprint { uid, generation, spec });
+        }
+        if asked.is_empty() {
+            self.questions.remove(&key.namespace);
+        }
+        if old == new || !self.bindings.contains_key(&key.namespace) { Touched::NONE } else { Touched::All }
+    }
+
+    /// The valid Footprints of the namespaces that are bound to the cluster's sets. If there are too many, the
+    /// namespaces take turns, each with its oldest first.
+    pub fn questions(&self, cluster: &str) -> Questions {
+        let bound = self.questions.iter().filter(|(namespace, _)| self.is_bound(cluster, namespace));
+        let mut queues: Vec<_> = bound.map(|(_, asked)| (asked.iter(), 0)).collect();
+        let (mut questions, mut size) = (Questions::new(), 0);
+        // The namespace that has used the least goes next, so large specs take no more than their share either.
+        while let Some(next) = (0..queues.len()).min_by_key(|at| queues[*at].1) {
+            let (queue, used) = &mut queues[next];
+            let sized = queue.next().map(|(_, question)| (question, prost::Message::encoded_len(&**question)));
+            match sized.filter(|(_, bytes)| size + bytes <= MAX_BYTES) {
+                Some(_) if questions.len() == MAX_FOOTPRINTS => break,
+                Some((question, bytes)) => {
+                    questions.push(question.clone());
+                    size += bytes;
+                    *used += bytes.max(MAX_BYTES / MAX_FOOTPRINTS);
+                }
+                None => drop(queues.remove(next)),
+            }
+        }
+        questions
+    }
+
+    /// What the cluster's agent has counted, if its stream is open and its API server is well.
+    ///
+    /// An agent may name any Footprint. So match an answer by UID and generation, and only for a bound cluster.
+    pub fn room(&self, cluster: &str, now: Instant) -> &[FootprintReport] {
+        let report = self.live_report(cluster, now).filter(|report| report.link.failure.is_empty());
+        report.map_or(&[], |report| &report.footprints)
+    }
+
+    /// Each cluster that has a [`Self::room`].
+    pub fn rooms(&self, now: Instant) -> impl Iterator<Item = (&String, &[FootprintReport])> {
+        self.clusters.keys().map(move |cluster| (cluster, self.room(cluster, now))).filter(|(_, room)| !room.is_empty())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+    use crate::fleet::fixtures::fleet;
+
+    fn put(index: &mut Index, namespace: &str, name: &str, cpu: &str) -> Touched {
+        let object = json!({"metadata": {"uid": name, "generation": 1}, "spec": {"requests": {"cpu": cpu}}});
+        index.put_footprint(Key { namespace: namespace.into(), name: name.into() }, from_value(object).ok())
+    }
+
+    #[test]
+    fn a_cluster_is_asked_about_valid_footprints_of_bound_namespaces_in_fair_shares() {
+        let mut index = fleet(Instant::now());
+        assert_eq!([0; 2].map(|_| put(&mut index, "team", "good", "1")), [Touched::All, Touched::NONE]);
+        assert_eq!([put(&mut index, "team", "bad", "x"), put(&mut index, "big", "f", "1")], [Touched::NONE; 2]);
+        assert_eq!(["a", "x"].map(|cluster| index.questions(cluster).len()), [1, 0]);
+
+        let binding = from_value(json!({"metadata": {}, "spec": {"clusterSet": "ours"}})).ok();
+        let _ = index.put_binding(Key { namespace: "big".into(), name: "ours".into() }, binding);
+        (0..300).for_each(|number| drop(put(&mut index, "big", &format!("f{number}"), "1")));
+        let asked = index.questions("a");
+        assert_eq!((asked.len(), asked.iter().filter(|it| it.namespace == "team").count()), (MAX_FOOTPRINTS, 1));
+    }
+
+    #[test]
+    fn room_needs_an_open_stream_and_a_well_cluster() {
+        let now = Instant::now();
+        let mut index = fleet(now);
+        for (replica, failure, expected) in [("own", "", 1), ("dead", "", 0), ("own", "no etcd", 0)] {
+            let link = json!({"connected": true, "replica": replica, "failure": failure});
+            let report = json!({"metadata": {}, "link": link, "footprints": [{"slots": 2}]});
+            let _ = index.put_report("a".into(), from_value(report).ok());
+            assert_eq!([index.room("a", now).len(), index.rooms(now).count()], [expected; 2]);
+        }
+    }
+}
