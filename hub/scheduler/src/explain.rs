@@ -20,6 +20,9 @@ pub struct Explanation {
     /// Why the earlier decisions are kept and nothing is ranked, if so.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub obstacle: Option<String>,
+    /// The name of the Footprint that the Placement needs room for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub footprint: Option<String>,
     pub prioritizers: Vec<WeightedPrioritizer>,
     /// Every cluster of the fleet: the selected first, then by total, then by name.
     pub clusters: Vec<ClusterExplanation>,
@@ -45,6 +48,20 @@ pub struct ClusterExplanation {
     pub total: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<GroupId>,
+    /// Absent unless the Placement names a valid Footprint and the cluster is in its sets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub room: Option<RoomExplanation>,
+}
+
+/// A cluster's room, in copies of the Placement's Footprint.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct RoomExplanation {
+    /// What the agent counts. Absent if it has no fresh answer.
+    pub slots: Option<u32>,
+    /// The slots that holds take, this Placement's own included.
+    pub held: u32,
+    /// The slots that are left.
+    pub free: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -61,6 +78,10 @@ pub enum Verdict {
     HeldBySpread,
     /// The Placement or one of its sets has a fault, so no cluster is newly selected.
     NotConsidered,
+    /// It has no free slot for the Footprint: it is full, its slots are held, or it has no fresh answer.
+    NoSlot,
+    /// It would leave, and stays in the decisions until that is approved.
+    RemovalHeld,
 }
 
 pub fn explain(scene: &Scene) -> Explanation {
@@ -82,13 +103,14 @@ pub fn explain(scene: &Scene) -> Explanation {
             scores: board.map(|board| board.scores(slot).collect()).unwrap_or_default(),
             total: board.map(|board| board.total(slot)),
             group: groups.get(&slot).map(|&id| id.clone()),
+            room: None,
         }
     };
     let mut clusters: Vec<_> = scene.fleet.clusters().map(describe).collect();
     clusters.sort_by(|a, b| (b.group.is_some(), b.total, &a.name).cmp(&(a.group.is_some(), a.total, &b.name)));
     let weighted = rules.iter().flat_map(|rules| &rules.prioritizers);
     let prioritizers = weighted.map(|(it, weight)| WeightedPrioritizer { name: it.to_string(), weight: *weight });
-    Explanation { obstacle, prioritizers: prioritizers.collect(), clusters }
+    Explanation { obstacle, footprint: None, prioritizers: prioritizers.collect(), clusters }
 }
 
 /// Those of `clusters` that a run would not select, each with the reason.

@@ -20,6 +20,7 @@
 
 mod agenda;
 mod amount;
+mod approval;
 mod cluster;
 mod dossier;
 mod edit;
@@ -27,6 +28,7 @@ mod event;
 mod explain;
 mod fleet;
 mod group;
+mod hold;
 mod layout;
 mod ledger;
 mod listing;
@@ -34,6 +36,7 @@ mod memory;
 mod pool;
 mod predicate;
 mod rank;
+mod room;
 mod rules;
 mod run;
 mod scheduler;
@@ -48,10 +51,12 @@ mod tests;
 use std::fmt;
 use std::sync::Arc;
 
+pub use approval::{APPROVAL_ANNOTATION, HeldRemoval, MAX_REMOVALS_ANNOTATION, REMOVALS_HELD, approval};
 pub use edit::{Action, Edit};
 pub use event::Event;
-pub use explain::{ClusterExplanation, Explanation, Verdict, WeightedPrioritizer};
+pub use explain::{ClusterExplanation, Explanation, RoomExplanation, Verdict, WeightedPrioritizer};
 pub use group::GroupId;
+pub use hold::{HOLDS_ANNOTATION, Hold};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub use run::Run;
 pub use scheduler::Scheduler;

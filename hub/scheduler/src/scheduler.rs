@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use berth_cel::Reads;
+use berth_crds::berth::{FootprintReport, FootprintSpec};
 use berth_crds::ocm::{
     AddOnPlacementScore, ManagedCluster, ManagedClusterSet, Placement, PlacementDecision, PlacementStatus,
     SCHEDULING_DISABLED_ANNOTATION, Taint, TaintEffect,
@@ -17,6 +18,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use crate::Key;
 use crate::agenda::Agenda;
+use crate::approval::HeldRemoval;
 use crate::cluster::{Cluster, Scores, Words};
 use crate::dossier::Dossiers;
 use crate::explain::{self, Explanation};
@@ -24,6 +26,7 @@ use crate::fleet::{Fleet, Slots};
 use crate::ledger::Ledger;
 use crate::memory::{Change, Memory, Trace};
 use crate::pool::Pool;
+use crate::room::Room;
 use crate::rules::{Misconfiguration, Rules};
 use crate::run::{self, Run, Scene, Subject};
 use crate::sets::Sets;
@@ -43,6 +46,7 @@ pub struct Scheduler {
     ledger: Ledger,
     placements: HashMap<Key, Entry>,
     agenda: Agenda,
+    room: Room,
 }
 
 struct Entry {
@@ -225,6 +229,29 @@ impl Scheduler {
             self.ledger.remove(decision, &mut self.fleet);
             self.verify(&owner);
         }
+    }
+
+    /// `spec` is the result of [`FootprintSpec::parse`]. Only answers for this `uid` and `generation` count.
+    pub fn put_footprint(&mut self, key: &Key, uid: &str, generation: i64, spec: Result<FootprintSpec, String>) {
+        self.room.footprints.insert(key.clone(), (uid.into(), generation, spec));
+    }
+
+    pub fn remove_footprint(&mut self, key: &Key) {
+        self.room.footprints.remove(key);
+    }
+
+    /// Replaces all of a cluster's answers. An empty slice means that it has no fresh one.
+    pub fn put_room(&mut self, cluster: &str, answers: &[FootprintReport]) {
+        self.room.answers.insert(cluster.into(), answers.to_vec());
+    }
+
+    /// The removals that a run would hold now, in name order. [`crate::approval`] releases them.
+    pub fn held_removals(&mut self, placement: &Key, now: Timestamp) -> Vec<HeldRemoval> {
+        let clusters = self.explain(placement, now).into_iter().flat_map(|explanation| explanation.clusters);
+        let held = clusters.filter(|cluster| cluster.verdict == explain::Verdict::RemovalHeld);
+        let mut held: Vec<_> = held.map(|it| HeldRemoval { cluster: it.name, reason: it.reason }).collect();
+        held.sort_by(|a, b| a.cluster.cmp(&b.cluster));
+        held
     }
 
     /// Plans a run after something that a run writes has changed.
