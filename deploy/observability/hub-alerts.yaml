@@ -44,6 +44,27 @@ groups:
         annotations:
           summary: "{{ $value }} clusters have a health taint"
           description: They have left the Placements that do not tolerate it. See their agents' logs.
+      - alert: BerthRemovalsHeld
+        expr: max(berth_placement_removals_held) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: The removal brake keeps clusters that Placements no longer select
+          description: berth status names the Placements. Undo the change, or release the removals with berth approve.
+      - alert: BerthWaitingForRoom
+        expr: max(berth_placement_waiting_for_room) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} Placements wait for a cluster with room"
+          description: berth status shows the slots of each Footprint. Add nodes or clusters.
+      - alert: BerthRolloutHalted
+        expr: max(berth_hub_rollouts_halted) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} policies have halted their rollout"
+          description: Their condition RolledOut names the clusters that failed. Fix or revert the policy.
       - alert: BerthPolicyRefused
         expr: max(berth_hub_policies{state="Refused"}) > 0
         for: 10m

@@ -8,9 +8,7 @@ use crate::output::{Tone, table};
 
 /// A type that this version does not know counts as a fault.
 pub fn is_fault(finding: &Finding) -> bool {
-    use FindingType::*;
-    let types = [NotSteering, MoveFailed, Misplaced, Pending, Conflict, Mislabelled, Unpinned, Overridden, Protected];
-    types.into_iter().find(|known| known.to_string() == finding.type_).is_none_or(FindingType::breaks_compliance)
+    finding.type_.parse().ok().is_none_or(FindingType::breaks_compliance)
 }
 
 /// Every finding, faults first.

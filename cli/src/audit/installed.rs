@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Context;
-use berth_crds::berth::{Assignment, Mode, Move, Rule};
+use anyhow::{Context, bail};
+use berth_crds::berth::{AssignedPolicy, Assignment, AssignmentSpec, LABEL_PROPAGATION, Mode, Move, Rule};
 use berth_labels::{Labels, Limits};
 use berth_rules::{Kind, Policy, PolicyId};
 use serde_json::Value;
@@ -42,19 +42,18 @@ impl Installed {
 
     fn assign(&mut self, Assignment { spec, status, .. }: Assignment) -> anyhow::Result<()> {
         self.moves.extend(status.unwrap_or_default().moves);
-        self.cluster_labels = self.cluster_labels.take().or(spec.cluster_labels);
         let mut outcome = Ok(());
-        for assigned in spec.policies.iter().filter(|assigned| assigned.kind == "NodePlacement") {
-            let (namespace, name) = (spec.placement.namespace.clone(), assigned.name.clone());
-            let id = PolicyId { namespace, name, uid: assigned.uid.clone(), generation: assigned.generation };
-            if spec.withdrawn_at.is_some() || assigned.withdrawn_at.is_some() {
-                self.withdrawn.insert(id.clone());
-            }
-            match assigned.parse() {
-                Ok(Rule::Node(rule)) => self.policies.extend(Policy::new(id, &rule, Mode::Evict)),
-                other => outcome = outcome.and(other.map(drop).with_context(|| format!("the policy {id} is left out"))),
+        for (assigned, policy) in node_policies(&spec) {
+            match policy {
+                Ok(policy) => {
+                    let is_withdrawn = spec.withdrawn_at.is_some() || assigned.withdrawn_at.is_some();
+                    self.withdrawn.extend(is_withdrawn.then(|| policy.id.clone()));
+                    self.policies.push(policy);
+                }
+                Err(error) => outcome = outcome.and(Err(error)),
             }
         }
+        self.cluster_labels = self.cluster_labels.take().or(spec.cluster_labels);
         outcome
     }
 
@@ -67,6 +66,19 @@ impl Installed {
     pub fn max_mode(&self) -> Option<Mode> {
         self.limits.as_ref().map(|limits| limits.max_mode)
     }
+}
+
+/// Each policy of an Assignment that is not about labels, in its own mode, or why it is left out.
+pub fn node_policies(spec: &AssignmentSpec) -> impl Iterator<Item = (&AssignedPolicy, anyhow::Result<Policy>)> {
+    spec.policies.iter().filter(|assigned| assigned.kind != LABEL_PROPAGATION).map(|assigned| {
+        let (namespace, name) = (spec.placement.namespace.clone(), assigned.name.clone());
+        let id = PolicyId { namespace, name, uid: assigned.uid.clone(), generation: assigned.generation };
+        let read = || match assigned.parse()? {
+            Rule::Node(rule) => Ok(Policy::new(id.clone(), &rule, Mode::Evict)?),
+            Rule::Label(_) => bail!("it is about labels"),
+        };
+        (assigned, read().with_context(|| format!("{} {id} is left out", assigned.kind)))
+    })
 }
 
 /// The flags of the agent, if this is a running pod of its chart.

@@ -10,6 +10,7 @@ use std::process::ExitCode;
 
 use berth_crds::berth::PolicyReport;
 pub use findings::{describe, is_fault};
+pub use installed::node_policies;
 pub use policies::Policies;
 use preview::Preview;
 pub use scene::Scene;
@@ -18,7 +19,7 @@ use serde_json::json;
 use crate::{
     connection::Connection,
     input::Files,
-    output::{Output, progress},
+    output::{Output, complain, progress},
 };
 
 /// How many rows of one kind are listed without `--all`.
@@ -59,6 +60,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut reports = policies.reports(&scene, of_labels);
     let mut preview = previews.then(|| Preview::new(&policies, &scene, changes));
     drop(checking);
+    if reports.iter().all(|report| report.checked == 0 && report.findings.is_empty() && report.error.is_empty()) {
+        complain("warning", &format!("nothing was checked: {}", scene.why_nothing_is_checked(previews)));
+    }
     if let Some(namespace) = &args.namespace {
         reports.iter_mut().for_each(|report| narrow(report, namespace));
         preview.iter_mut().for_each(|preview| preview.narrow(namespace));

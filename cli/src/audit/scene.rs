@@ -23,6 +23,7 @@ pub struct Scene {
     pub installed: Installed,
     /// Whether an object that is not here is known not to exist.
     pub is_complete: bool,
+    is_dump: bool,
     objects: Vec<Value>,
 }
 
@@ -39,7 +40,7 @@ impl Scene {
         let holds = |kind| documents.iter().any(|document| document.kind() == kind);
         let given = Policies::read(&documents)?;
         if holds("Node") {
-            return Ok((given, Self::new(documents)));
+            return Ok((given, Self { is_dump: true, ..Self::new(documents) }));
         }
         ensure!(!holds("Pod"), "the files hold Pods but no Nodes; add `kubectl get nodes -o yaml` to the dump");
         let useless = !documents.is_empty() && given.is_none();
@@ -85,7 +86,34 @@ impl Scene {
             }
         }
         let objects = documents.into_iter().map(|document| document.object).collect();
-        Self { cluster, gates, installed, is_complete: false, objects }
+        Self { cluster, gates, installed, is_complete: false, is_dump: false, objects }
+    }
+
+    /// The cause and the remedy, for an audit of given policies or else of declared intent.
+    pub(super) fn why_nothing_is_checked(&self, of_policies: bool) -> &'static str {
+        let holds = |kinds: &[&str]| self.objects.iter().any(|it| kinds.iter().any(|kind| it["kind"] == *kind));
+        match (of_policies, holds(&["HostedCluster", "Subscription", "MachineSet"]), self.is_dump) {
+            (true, _, false) => "the policies match no object of this cluster; check their targets and --context",
+            (true, _, true) => {
+                "the policies match no object in the files; check their targets, and dump the Namespaces, Pods and \
+                 owners that they name"
+            }
+            (false, false, false) => {
+                "this cluster has no HostedCluster, Subscription or MachineSet to declare intent; give a policy with -f"
+            }
+            (false, false, true) => {
+                "the files hold no HostedCluster, Subscription or MachineSet to declare intent; add these kinds to the \
+                 dump, or give a policy with -f"
+            }
+            (false, true, false) => {
+                "no HostedCluster, Subscription or MachineSet here declares anything for a pod or a node that exists; \
+                 give a policy with -f"
+            }
+            (false, true, true) => {
+                "no HostedCluster, Subscription or MachineSet declares anything for a pod or a node in the files; dump \
+                 their Namespaces, Pods, ClusterServiceVersions and Machines too, or give a policy with -f"
+            }
+        }
     }
 
     /// The reports of these policies, and what they would change if all were enforced.

@@ -9,10 +9,7 @@ use super::text::{Limit, Section, commonest, path};
 
 /// Sorts the most serious type first. One that only a newer agent knows counts as the mildest fault.
 pub fn severity(type_: &str) -> (bool, usize) {
-    use FindingType::*;
-    let known = [NotSteering, MoveFailed, Misplaced, Pending, Conflict, Mislabelled, Unpinned, Overridden, Protected];
-    let found = known.into_iter().find(|known| known.to_string() == type_);
-    found.map_or((false, usize::MAX), |found| (!found.breaks_compliance(), found as usize))
+    type_.parse().map_or((false, usize::MAX), |found: FindingType| (!found.breaks_compliance(), found as usize))
 }
 
 pub fn is_fault(type_: &str) -> bool {

@@ -4,8 +4,8 @@ mod draw;
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use berth_crds::berth::{Finding, LABEL_PROPAGATION, Mode, Rule};
-use berth_rules::{Policies, Policy, PolicyId, Snapshot};
+use berth_crds::berth::Finding;
+use berth_rules::{Policies, Policy, Snapshot};
 use serde::Serialize;
 
 use super::{
@@ -14,6 +14,7 @@ use super::{
     text::path,
     world::World,
 };
+use crate::audit::node_policies;
 
 #[derive(Serialize)]
 pub struct Map {
@@ -102,19 +103,10 @@ impl Map {
 /// The NodePlacements in the Assignments, or declared intent if there is none.
 fn policies(world: &World, errors: &mut Vec<String>) -> Policies {
     let mut policies = Vec::new();
-    for assignment in world.assignments.values() {
-        for held in assignment.policies.iter().filter(|held| held.kind != LABEL_PROPAGATION) {
-            let (namespace, name) = (assignment.placement.namespace.clone(), held.name.clone());
-            let id = PolicyId { namespace, name, uid: held.uid.clone(), generation: held.generation };
-            let policy = match held.parse() {
-                Ok(Rule::Node(rule)) => Policy::new(id.clone(), &rule, Mode::Evict).map_err(Into::into),
-                Ok(Rule::Label(_)) => continue,
-                Err(error) => Err(error),
-            };
-            match policy {
-                Ok(policy) => policies.push(policy),
-                Err(error) => errors.push(format!("{} {id} is left out: {error}", held.kind)),
-            }
+    for (_, policy) in world.assignments.values().flat_map(node_policies) {
+        match policy {
+            Ok(policy) => policies.push(policy),
+            Err(error) => errors.push(format!("{error:#}")),
         }
     }
     if policies.is_empty() {
