@@ -54,6 +54,7 @@ async fn serve(options: Options, Process { client, health, election, starting }:
     store::ensure_namespace(&client, store::named(&namespace)).await?;
 
     let (leading, authority) = link.signals();
+    let (asked, answers) = link.footprints();
     let lease_namespace = namespace.clone();
     let ((reports, of_pods), (label_reports, of_labels)) = (watch::channel(None), watch::channel(Vec::new()));
     // A task of its own, so that a long survey does not hold up the link. Dropping the set ends it.
@@ -77,7 +78,7 @@ async fn serve(options: Options, Process { client, health, election, starting }:
         // A lost Lease withdraws the authority to evict before enforcement runs again.
         biased;
         outcome = election.lead(&lease_namespace, "berth-agent", || link.run()) => outcome,
-        outcome = enforce::run(context) => outcome,
+        outcome = enforce::run_counting(context, asked, answers) => outcome,
         ended = labelling.join_next() => ended.transpose().map(drop).context("the labeller has stopped"),
         () = merge(of_pods, of_labels, merged) => Ok(()),
     }

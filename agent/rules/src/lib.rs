@@ -12,6 +12,7 @@
 //! | What would these policies do to the pods? | [`rehearse`] |
 //! | Why is this pod where it is? | [`Situation::explain`] |
 //! | How is this move going? | [`advance`] |
+//! | How many more copies of a Footprint fit? | [`Room::slots`] |
 
 mod cause;
 mod cluster;
@@ -34,6 +35,7 @@ mod pool;
 mod preview;
 mod resources;
 mod scope;
+mod slots;
 mod snapshot;
 mod steer;
 mod survey;
@@ -56,6 +58,7 @@ pub use policy::{Policies, Policy, PolicyId};
 pub use preview::{Explanation, Fate, Forecast, Gates, Obstacle, Origin, Presence, Role, Standing, Verdict, rehearse};
 pub use resources::Resources;
 pub use scope::{Scope, webhook_scopes};
+pub use slots::{Room, Slots};
 pub use snapshot::{Kind, Snapshot, snapshot_kinds};
 pub use survey::{Situation, Survey, audit};
 pub use workload::{Workload, owner_resource};

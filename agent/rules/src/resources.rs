@@ -17,6 +17,10 @@ impl Resources {
         Self(quantities.into_iter().map(|(name, quantity)| (name.clone(), amount(quantity))).collect())
     }
 
+    pub(crate) fn from_milli(amounts: BTreeMap<&str, i128>) -> Self {
+        Self(amounts.into_iter().map(|(name, amount)| (name.to_owned(), amount)).collect())
+    }
+
     pub fn quantities(&self) -> BTreeMap<String, Quantity> {
         let quantity = |name, amount| Quantity(format_milli(amount, name != "cpu"));
         self.0.iter().map(|(name, amount)| (name.clone(), quantity(name, *amount))).collect()
@@ -56,6 +60,27 @@ impl Resources {
     pub fn shortage(&self, allocatable: &Self, used: &Self) -> Option<&str> {
         let short = |name, wanted: i128| wanted > 0 && wanted.saturating_add(used.get(name)) > allocatable.get(name);
         self.0.iter().find(|(name, wanted)| short(name, *wanted)).map(|(name, _)| name.as_str())
+    }
+
+    /// How many times these requests fit in what a node has left.
+    pub(crate) fn copies(&self, allocatable: &Self, used: &Self) -> u32 {
+        let free = |name| allocatable.get(name).saturating_sub(used.get(name)).max(0);
+        let copies = self.wanted().map(|(name, wanted)| free(name) / wanted).min();
+        copies.and_then(|it| it.try_into().ok()).unwrap_or(u32::MAX)
+    }
+
+    /// The most [`copies`](Self::copies) that a node can lose by taking `other`.
+    pub(crate) fn displaced_by(&self, other: &Self) -> u32 {
+        let lost = self.wanted().map(|(name, wanted)| other.get(name).unsigned_abs().div_ceil(wanted.unsigned_abs()));
+        lost.max().unwrap_or(0).try_into().unwrap_or(u32::MAX)
+    }
+
+    pub(crate) fn times(&self, copies: u32) -> Self {
+        Self(self.0.iter().map(|(name, amount)| (name.clone(), amount.saturating_mul(copies.into()))).collect())
+    }
+
+    fn wanted(&self) -> impl Iterator<Item = (&str, i128)> {
+        self.0.iter().filter(|(_, amount)| *amount > 0).map(|(name, amount)| (name.as_str(), *amount))
     }
 
     fn get(&self, name: &str) -> i128 {

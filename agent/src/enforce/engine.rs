@@ -17,7 +17,9 @@ use super::assigned::{Entry, Ledger};
 use super::events::{Events, Step};
 use super::feed::Feed;
 use super::mover::{Mover, Order, Outcome};
+use super::publish;
 use super::registration::{Proof, Scopes};
+use super::room::Counter;
 use super::view::Known;
 use crate::authority::Authority;
 
@@ -44,6 +46,7 @@ type Errand = BoxFuture<'static, Outcome>;
 pub struct Engine {
     feed: Feed,
     mover: Mover,
+    counter: Counter,
     ports: Ports,
     events: Events,
     memory: Memory,
@@ -58,13 +61,14 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(feed: Feed, mover: Mover, ports: Ports) -> Self {
+    pub fn new(feed: Feed, mover: Mover, counter: Counter, ports: Ports) -> Self {
         let (replaced, refusals, owners, memory) = Default::default();
         Self {
             events: Events::start(mover.client()),
             memory,
             feed,
             mover,
+            counter,
             ports,
             replaced,
             refusals,
@@ -81,11 +85,18 @@ impl Engine {
         loop {
             let wake = if stale { Some(self.rest_until) } else { alarm }.filter(|_| errand.is_none());
             stale |= tokio::select! {
-                changed = self.feed.next() => changed,
+                changed = self.feed.next() => {
+                    if changed {
+                        self.counter.notice(&self.feed);
+                    }
+                    changed
+                }
+                due = self.counter.due() => self.counter.work(&due, &mut self.feed),
                 Ok(()) = self.ports.authority.changed() => true,
                 Ok(()) = self.ports.proof.changed() => true,
                 Ok(()) = self.ports.leading.changed() => {
                     self.feed.set_leading(*self.ports.leading.borrow());
+                    self.counter.notice(&self.feed);
                     // Another leader may end moves meanwhile.
                     self.memory = Memory::default();
                     true
@@ -224,12 +235,4 @@ impl Engine {
 
 fn holds_policy(entry: &Entry, record: &Move) -> bool {
     entry.held().any(|(uid, _)| *uid == record.policy_uid)
-}
-
-fn publish<T: PartialEq>(channel: &watch::Sender<T>, value: T) {
-    channel.send_if_modified(|last| {
-        let changed = *last != value;
-        *last = value;
-        changed
-    });
 }

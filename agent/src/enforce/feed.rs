@@ -1,4 +1,4 @@
-//! Keeps the view up to date from exactly the watches that the policies need, and knows when it is complete.
+//! Keeps the view up to date from exactly the watches that the policies and Footprints need, and knows when it is complete.
 
 use std::collections::BTreeMap;
 
@@ -27,6 +27,7 @@ pub struct Feed {
     client: Client,
     max_mode: Mode,
     leading: bool,
+    counting: bool,
     streams: StreamMap<Source, BoxStream<'static, Event>>,
     progress: BTreeMap<Source, Progress>,
     summariser: Summariser,
@@ -35,7 +36,8 @@ pub struct Feed {
 impl Feed {
     pub fn new(client: Client, view: View, max_mode: Mode) -> Self {
         let (assigned, streams, progress, summariser) = Default::default();
-        let mut feed = Self { assigned, view, client, max_mode, leading: false, streams, progress, summariser };
+        let mut feed =
+            Self { assigned, view, client, max_mode, leading: false, counting: false, streams, progress, summariser };
         feed.adjust();
         feed
     }
@@ -43,6 +45,20 @@ impl Feed {
     pub fn set_leading(&mut self, leading: bool) {
         self.leading = leading;
         self.adjust();
+    }
+
+    /// Sets whether there are Footprints to count, and says whether that is a change.
+    pub fn set_counting(&mut self, counting: bool) -> bool {
+        let changed = std::mem::replace(&mut self.counting, counting) != counting;
+        if changed {
+            self.adjust();
+        }
+        changed
+    }
+
+    /// Whether the view has every node and every pod, as they are now.
+    pub fn knows_room(&self) -> bool {
+        Source::ROOM.iter().all(|source| self.progress.get(source) == Some(&Progress::Synced))
     }
 
     pub fn is_synced(&self) -> bool {
@@ -101,7 +117,8 @@ impl Feed {
     /// Puts the policies in force, and opens and closes watches to suit them.
     fn adjust(&mut self) {
         let policies = self.assigned.policies();
-        let needed = Source::needed(&policies, self.leading, self.assigned.moves().next().is_some());
+        let enforced = Source::needed(&policies, self.leading, self.assigned.moves().next().is_some());
+        let needed = if self.leading && self.counting { Source::with_room(&enforced) } else { enforced.clone() };
         let closed: Vec<_> = self.progress.extract_if(.., |source, _| !needed.contains(source)).collect();
         closed.into_iter().for_each(|(source, _)| self.close(&source));
         for source in needed {
@@ -113,7 +130,9 @@ impl Feed {
         self.view.write().policies = policies;
         // The webhook reads a missing owner live, so a kind that cannot be listed holds up no pod.
         let awaited = |(source, progress): (&Source, &Progress)| {
-            *progress == Progress::FirstList && !matches!(source, Source::Pods(_) | Source::Owners(_))
+            *progress == Progress::FirstList
+                && enforced.contains(source)
+                && !matches!(source, Source::Pods(_) | Source::Owners(_))
         };
         self.view.set_ready(!self.progress.iter().any(awaited));
     }

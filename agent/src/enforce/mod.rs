@@ -2,6 +2,7 @@
 //!
 //! The `feed` fills a `view` of the cluster, from which `steering` answers for new pods on every replica. On the
 //! leader, the `engine` surveys that view, keeps the `registration` current and has the `mover` evict.
+//! The `room` for each Footprint is counted from the same view.
 
 mod assigned;
 mod engine;
@@ -9,6 +10,7 @@ mod events;
 mod feed;
 mod mover;
 mod registration;
+mod room;
 mod sources;
 mod steering;
 mod view;
@@ -16,13 +18,14 @@ mod view;
 use std::time::Duration;
 
 use anyhow::Context as _;
-use berth_crds::berth::{Mode, PolicyReport};
+use berth_crds::berth::{FootprintReport, Mode, PolicyReport};
 use berth_crds::names;
+use berth_proto::v1::Footprint;
 use berth_runtime::{health::Health, health::Pending, webhook};
 use kube::Client;
 use tokio::sync::watch;
 
-use self::{engine::Engine, feed::Feed, mover::Mover, registration::Registrar, view::View};
+use self::{engine::Engine, feed::Feed, mover::Mover, registration::Registrar, room::Counter, view::View};
 use crate::authority::Authority;
 
 /// How long the API server gets to answer one request.
@@ -59,7 +62,17 @@ pub struct Context {
     pub reports: watch::Sender<Option<Vec<PolicyReport>>>,
 }
 
+/// Enforcement alone, with no Footprints.
 pub async fn run(context: Context) -> anyhow::Result<()> {
+    run_counting(context, watch::channel(Vec::new()).1, watch::Sender::default()).await
+}
+
+/// Like [`run`], and answers for the Footprints that the hub has `asked` about.
+pub(crate) async fn run_counting(
+    context: Context,
+    asked: watch::Receiver<Vec<Footprint>>,
+    answers: watch::Sender<Vec<FootprintReport>>,
+) -> anyhow::Result<()> {
     let Context { client, fenced, namespace, options, health, starting, leading, authority, reports } = context;
     let server = webhook::Server::bind(&client, &namespace, "berth-agent", &options.webhook).await?;
     let view = View::new(options.protect_namespaces.into_iter().chain([namespace]).collect());
@@ -67,8 +80,8 @@ pub async fn run(context: Context) -> anyhow::Result<()> {
     let registrar = Registrar::new(client.clone(), server.endpoint.clone());
     let mover = Mover::new(fenced, registrar.clone(), authority.clone(), leading.clone(), &health);
     let (scopes, proof) = (watch::channel(None), watch::channel(None));
-    let engine =
-        Engine::new(feed, mover, engine::Ports { leading, authority, scopes: scopes.0, proof: proof.1, reports });
+    let ports = engine::Ports { leading, authority, scopes: scopes.0, proof: proof.1, reports };
+    let engine = Engine::new(feed, mover, Counter::new(asked, answers), ports);
 
     // A task of its own, so that a long survey does not hold up the link. Dropping the set ends it.
     let mut surveying = tokio::task::JoinSet::new();
@@ -82,6 +95,14 @@ pub async fn run(context: Context) -> anyhow::Result<()> {
         ended = surveying.join_next() => ended.transpose().map(drop).context("enforcement has stopped"),
         _ = async { tokio::join!(ready, registrar.run(scopes.1, proof.0)) } => Ok(()),
     }
+}
+
+fn publish<T: PartialEq>(channel: &watch::Sender<T>, value: T) {
+    channel.send_if_modified(|last| {
+        let changed = *last != value;
+        *last = value;
+        changed
+    });
 }
 
 /// A misspelt name would protect nothing, so one that no namespace could have is refused.

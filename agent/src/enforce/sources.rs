@@ -54,6 +54,14 @@ pub enum Object {
 }
 
 impl Source {
+    /// What counting slots needs.
+    pub const ROOM: [Self; 2] = [Self::Nodes, Self::Pods(None)];
+
+    /// Adds [`Self::ROOM`], whose one watch of pods replaces the others.
+    pub fn with_room(sources: &BTreeSet<Self>) -> BTreeSet<Self> {
+        sources.iter().filter(|source| !matches!(source, Self::Pods(_))).cloned().chain(Self::ROOM).collect()
+    }
+
     /// What to watch. Only the leader surveys pods, and only a move needs to see those of other namespaces.
     pub fn needed(policies: &Policies, leading: bool, moving: bool) -> BTreeSet<Self> {
         let mut sources = BTreeSet::from([Self::Assignments]);

@@ -11,9 +11,10 @@ use std::{convert::Infallible, path::PathBuf, time::Duration};
 
 use anyhow::Context;
 use berth_crds::{
-    berth::{Assignment, PolicyReport},
+    berth::{Assignment, FootprintReport, PolicyReport},
     duration, names,
 };
+use berth_proto::v1::Footprint;
 use berth_runtime::{health::Health, token::Token, watch::pauses};
 use kube::{Api, Client, api::ListParams};
 use prometheus_client::metrics::gauge::Gauge;
@@ -63,6 +64,9 @@ pub struct Link {
     reports: watch::Receiver<Option<Vec<PolicyReport>>>,
     leading: watch::Sender<bool>,
     authority: watch::Sender<Authority>,
+    /// They outlast a stream, so that reconnecting does not list every pod again.
+    footprints: watch::Sender<Vec<Footprint>>,
+    room: watch::Sender<Vec<FootprintReport>>,
     connected: Gauge,
 }
 
@@ -93,6 +97,8 @@ impl Link {
             reports,
             leading: watch::Sender::new(false),
             authority: watch::Sender::new(None),
+            footprints: watch::Sender::default(),
+            room: watch::Sender::default(),
             connected: health.metric(
                 "agent_connected",
                 "1 while this replica has a stream to the hub",
@@ -106,10 +112,18 @@ impl Link {
         (self.leading.subscribe(), self.authority.subscribe())
     }
 
+    /// The Footprints that the hub last asked about, and where the answers go.
+    pub fn footprints(&self) -> (watch::Receiver<Vec<Footprint>>, watch::Sender<Vec<FootprintReport>>) {
+        (self.footprints.subscribe(), self.room.clone())
+    }
+
     /// Runs for one term of leadership.
     pub async fn run(&self) -> anyhow::Result<()> {
         self.leading.send_replace(true);
-        let _term = Finally(|| self.leading.send_modify(|leading| *leading = false));
+        let _term = Finally(|| {
+            self.leading.send_replace(false);
+            self.footprints.send_replace(Vec::new());
+        });
         let (local, wanted) = (watch::Sender::default(), watch::Sender::new(None));
         let ends = stream::Ends { link: self, local: &local, wanted: &wanted, recovered: None.into() };
         tokio::select! {

@@ -3,7 +3,7 @@
 use std::{cell::Cell, collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
-use berth_crds::berth::PlacementName;
+use berth_crds::berth::{MAX_FOOTPRINTS, PlacementName};
 use berth_proto::v1;
 use tokio::{
     sync::{mpsc, watch},
@@ -70,6 +70,8 @@ fn publish(ends: &Ends<'_>, wanted: Option<Wanted>) {
 async fn follow(mut updates: Streaming<v1::Update>, ends: &Ends<'_>) -> anyhow::Result<Infallible> {
     let (mut entries, mut whole) = (BTreeMap::<PlacementName, v1::Entry>::new(), false);
     let mut local = ends.local.subscribe();
+    // The Footprints of the batch that is arriving, if it changes them. A stream begins with none.
+    let mut footprints = Some(v1::Footprints::default());
     loop {
         let changed = tokio::select! {
             _ = local.changed() => false,
@@ -78,6 +80,11 @@ async fn follow(mut updates: Streaming<v1::Update>, ends: &Ends<'_>) -> anyhow::
                 update.removed.into_iter().for_each(|placement| drop(entries.remove(&placement.into())));
                 entries.extend(update.entries.into_iter().filter_map(|entry| Some((entry.placement.clone()?.into(), entry))));
                 whole = update.complete;
+                footprints = update.footprints.or(footprints);
+                if let Some(v1::Footprints { footprints: mut asked }) = footprints.take_if(|_| whole) {
+                    asked.truncate(MAX_FOOTPRINTS);
+                    ends.link.footprints.send_if_modified(|old| std::mem::replace(old, asked) != *old);
+                }
                 true
             }
         };
@@ -100,6 +107,7 @@ async fn report(cluster: &str, ends: &Ends<'_>, states: mpsc::Sender<v1::AgentSt
     }
     let (mut local, mut reports, mut sent) =
         (ends.local.subscribe(), ends.link.reports.clone(), v1::AgentState::default());
+    let (mut room, mut authority) = (ends.link.room.subscribe(), ends.link.authority.subscribe());
     let hello = v1::Hello { cluster: cluster.into(), agent_version: env!("CARGO_PKG_VERSION").into() };
     // The hub marks the cluster available as soon as it is greeted, and Placements need its claims by then.
     let _ = timeout(Duration::from_secs(5), local.wait_for(|local| local.inventory.is_some())).await;
@@ -107,12 +115,15 @@ async fn report(cluster: &str, ends: &Ends<'_>, states: mpsc::Sender<v1::AgentSt
         let Local { health, inventory } = local.borrow_and_update().clone();
         // Leaving the report out would let the last one stand, although nothing is observed any more.
         let report = berth_proto::write_report(reports.borrow_and_update().as_deref().unwrap_or_default());
+        // There is authority once this stream has said what to count, and while the watches can hear of changes.
+        let current = authority.borrow_and_update().is_some();
+        let answers = berth_proto::write_room(&room.borrow_and_update());
         let state = v1::AgentState {
             hello: news(&mut sent.hello, Some(hello.clone())),
             health: news(&mut sent.health, Some(health)),
             inventory: news(&mut sent.inventory, inventory),
             report: news(&mut sent.report, Some(report)),
-            room: None,
+            room: news(&mut sent.room, Some(if current { answers } else { v1::Room::default() })),
         };
         if state != v1::AgentState::default() {
             slot.send(state);
@@ -121,6 +132,8 @@ async fn report(cluster: &str, ends: &Ends<'_>, states: mpsc::Sender<v1::AgentSt
         tokio::select! {
             _ = local.changed() => {}
             Ok(()) = reports.changed() => {}
+            Ok(()) = room.changed() => {}
+            Ok(()) = authority.changed() => {}
         }
     }
     // The receiving side reports why the stream has ended.

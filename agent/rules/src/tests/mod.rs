@@ -6,6 +6,7 @@ mod moves;
 mod owners;
 mod preview;
 mod properties;
+mod slots;
 mod steer;
 mod survey;
 
