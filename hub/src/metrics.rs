@@ -5,7 +5,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use berth_crds::{
-    berth::{FindingType, PolicyStatus},
+    berth::{FindingType, PolicyStatus, RolloutPhase},
     condition,
     ocm::ManagedCluster,
 };
@@ -46,10 +46,13 @@ pub fn publish(health: &Health, fleet: Arc<Fleet>) {
     let policies = Tally::new(health, ("hub_policies", "Policies of all kinds"), "state", &POLICY_STATES);
     let findings = Tally::new(health, ("hub_findings", "Findings in connected clusters"), "type", &types);
     let moves = Tally::new(health, ("hub_moves", "Moves in connected clusters"), "state", &["Moving", "Failed"]);
+    let halted = health.metric("hub_rollouts_halted", "Policies whose rollout is halted", Gauge::<i64>::default());
     health.before_scrape(move || {
         let (index, now) = (fleet.read(), Instant::now());
         clusters.set(index.clusters.values().map(|cluster| (cluster_state(cluster), 1)));
         policies.set(index.policies.values().map(|policy| (policy_state(&policy.status), 1)));
+        let rollouts = index.policies.values().filter_map(|policy| policy.status.rollout.as_ref());
+        halted.set(rollouts.filter(|rollout| rollout.phase == RolloutPhase::Halted).count() as i64);
         let reports =
             || index.clusters.keys().filter_map(|name| index.live_report(name, now)).flat_map(|it| &it.policies);
         findings.set(reports().flat_map(|report| &report.counts).map(|(kind, count)| (&**kind, *count)));

@@ -9,7 +9,7 @@ use std::{collections::HashMap, path::Path};
 use anyhow::{Context, Result, ensure};
 use berth_crds::{manifest, names, ocm, ocm::ManagedCluster};
 use berth_runtime::{install, store};
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::{apps::v1::ControllerRevision, core::v1::Secret};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
 use kube::{
     Api, Client, ResourceExt,
@@ -17,7 +17,7 @@ use kube::{
 };
 use serde_json::json;
 
-use crate::{Options, gateway::pin, registration, write};
+use crate::{Options, fleet::{Revision, Version}, gateway::pin, registration, write};
 
 /// The UID that an object had in the backup.
 const RESTORED_FROM: &str = "berth.dev/restored-from";
@@ -56,6 +56,8 @@ pub async fn run(client: &Client, options: &Options, file: &Path) -> Result<()> 
         }
     }
 
+    restore_revisions(client, &backup, &uids).await?;
+
     let (clusters, mut pinned) = (Api::<ManagedCluster>::all(client.clone()), 0);
     let pins: HashMap<_, _> = saved.iter().filter_map(|it| Some((it.name_any(), pin::read(it)?))).collect();
     for old in of_kind(&backup, "ManagedCluster") {
@@ -77,6 +79,22 @@ pub async fn run(client: &Client, options: &Options, file: &Path) -> Result<()> 
         pinned += 1;
     }
     tracing::info!(objects = uids.len(), keys = pinned, "restored; start the hub at its old address");
+    Ok(())
+}
+
+/// A restored policy starts again at generation 1, so its released spec becomes generation 0.
+async fn restore_revisions(client: &Client, backup: &[DynamicObject], uids: &HashMap<String, String>) -> Result<()> {
+    let saved = of_kind(backup, "ControllerRevision").filter_map(|it| Revision::read(&it.clone().try_parse().ok()?));
+    let mut saved = Vec::from_iter(saved);
+    // Of two for one policy, the first takes the name.
+    saved.sort_by_key(|revision| std::cmp::Reverse(revision.version.generation));
+    for Revision { policy, uid: old, version } in saved {
+        let Some(uid) = uids.get(&old).filter(|uid| **uid != old) else { continue };
+        let revision = Version { generation: 0, ..Version::clone(&version) }.to_revision(&policy, uid);
+        let api = Api::<ControllerRevision>::namespaced(client.clone(), &policy.namespace);
+        store::created(api.create(&PostParams::default(), &revision).await)
+            .with_context(|| format!("cannot restore the released spec of the {} {:?}", policy.kind, policy.name))?;
+    }
     Ok(())
 }
 

@@ -47,21 +47,30 @@ impl Write {
                 None => api.patch(&self.name, &params, &Patch::Merge(&self.patch)).await,
             }
         };
-        let error = match timeout(DEADLINE, send).await {
-            Ok(Ok(_)) => return true,
-            // The object has changed, and its event starts another pass.
-            Ok(Err(kube::Error::Api(status))) if matches!(status.code, 404 | 409) => return true,
-            Ok(Err(error)) => error.to_string(),
-            Err(elapsed) => elapsed.to_string(),
-        };
-        tracing::warn!(kind = self.resource.kind, name = self.name, error, "cannot write; trying again");
-        false
+        attempt(&self.resource.kind, &self.name, send).await
     }
 }
 
-/// Sends all, and returns when to try again if any failed.
-pub async fn send_all(client: &Client, writes: Vec<Write>) -> Option<Duration> {
-    let outcomes = stream::iter(writes).map(|write| write.send(client)).buffer_unordered(CONCURRENT);
+/// Whether the request needs no repeating.
+pub async fn attempt<T>(kind: &str, name: &str, request: impl Future<Output = kube::Result<T>>) -> bool {
+    let error = match timeout(DEADLINE, request).await {
+        Ok(Ok(_)) => return true,
+        // The object has changed, and its event starts another pass.
+        Ok(Err(kube::Error::Api(status))) if matches!(status.code, 404 | 409) => return true,
+        Ok(Err(error)) => error.to_string(),
+        Err(elapsed) => elapsed.to_string(),
+    };
+    tracing::warn!(kind, name, error, "cannot write; trying again");
+    false
+}
+
+/// Attempts all, and returns when to try again if any failed.
+pub async fn each<T, F: Future<Output = bool>>(items: Vec<T>, attempt: impl FnMut(T) -> F) -> Option<Duration> {
+    let outcomes = stream::iter(items).map(attempt).buffer_unordered(CONCURRENT);
     let failures = outcomes.filter(|sent| std::future::ready(!sent)).count().await;
     (failures > 0).then_some(Duration::from_secs(2))
+}
+
+pub async fn send_all(client: &Client, writes: Vec<Write>) -> Option<Duration> {
+    each(writes, |write| write.send(client)).await
 }

@@ -9,3 +9,7 @@ cluster:
   - apiGroups: [berth.dev]
     resources: [labelpropagations/status, nodeplacements/status]
     verbs: [patch]
+  # Each policy's released spec. RBAC cannot limit these to a label.
+  - apiGroups: [apps]
+    resources: [controllerrevisions]
+    verbs: [list, watch, create, delete]

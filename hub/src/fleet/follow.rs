@@ -8,14 +8,14 @@ use berth_crds::{
 };
 use berth_runtime::watch::{Change, Config, Guarded, Key, changes};
 use futures::{FutureExt, StreamExt, future::BoxFuture, future::join_all};
-use k8s_openapi::api::{coordination::v1::Lease, core::v1::Secret};
+use k8s_openapi::api::{apps::v1::ControllerRevision, coordination::v1::Lease, core::v1::Secret};
 use kube::{
     Api, Client, Resource,
     api::{ApiResource, DynamicObject, PartialObjectMeta},
 };
 use serde::de::DeserializeOwned;
 
-use super::{Fleet, Index, POLICY_KINDS, Policy, PolicyKey, REPLICA_LABEL, Touched};
+use super::{Fleet, Index, POLICY_KINDS, Policy, PolicyKey, REPLICA_LABEL, REVISION_LABEL, Touched};
 use crate::{
     gateway::pin,
     options::{Controller, Options},
@@ -42,6 +42,7 @@ pub fn follow<'a>(fleet: &'a Fleet, client: &Client, options: &'a Options) -> im
     ];
     if options.runs(Controller::Policies) {
         watches.push(feed(fleet, Api::all(client()), all(), put_placement));
+        watches.push(feed::<ControllerRevision>(fleet, Api::all(client()), all().labels(REVISION_LABEL), Index::put_revision));
         watches.extend(POLICY_KINDS.map(|resource| {
             let resource = resource();
             feed::<DynamicObject>(fleet, Api::all_with(client(), &resource), all(), move |index, key, object| {

@@ -4,8 +4,11 @@
 
 mod follow;
 mod index;
+mod offer;
 mod policy;
 mod presence;
+mod revision;
+pub mod roster;
 mod sweep;
 
 use std::{
@@ -20,6 +23,7 @@ pub use index::tests as fixtures;
 pub use index::{Entries, Entry, Index, Pin, Questions, Touched};
 pub use policy::{POLICY_KINDS, Policy, PolicyKey, Refusal};
 pub use presence::{HEARTBEAT, REPLICA_LABEL};
+pub use revision::{REVISION_LABEL, Revision, Version};
 pub use sweep::sweep;
 use tokio::{sync::watch, time::sleep};
 

@@ -1,7 +1,8 @@
 //! Decides whether a policy is served, and in what form. All kinds of policy are treated alike.
 
-use berth_crds::berth::{LabelPropagation, NodePlacement, PlacementName, PolicyStatus, Rollout, Rule, agent_spec};
-use berth_proto::v1;
+use std::sync::Arc;
+
+use berth_crds::berth::{LabelPropagation, Mode, NodePlacement, Pace, PlacementName, PolicyStatus, Rollout};
 use jiff::Timestamp;
 use kube::{
     ResourceExt,
@@ -9,13 +10,13 @@ use kube::{
 };
 use serde::Deserialize;
 
+use super::revision::{Version, placement_of};
+
 pub const POLICY_KINDS: [fn() -> ApiResource; 2] =
     [|| ApiResource::erase::<NodePlacement>(&()), || ApiResource::erase::<LabelPropagation>(&())];
 
 /// All policies of one Placement are stored in one Assignment, which must fit into etcd.
-const MAX_PLACEMENT_BYTES: usize = 512 * 1024;
-/// What a policy takes in an Assignment beside its spec.
-const OVERHEAD: usize = 512;
+pub(super) const MAX_PLACEMENT_BYTES: usize = 512 * 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PolicyKey {
@@ -37,27 +38,30 @@ pub struct Policy {
     pub resource_version: String,
     pub generation: i64,
     pub placement: PlacementName,
+    pub mode: Mode,
+    /// Whether it asks for ProgressivePerGroup, be it valid or not.
+    pub progressive: bool,
+    pub pace: Option<Pace>,
     pub status: PolicyStatus,
-    created: Option<Timestamp>,
+    /// The newest of its ControllerRevisions.
+    pub released: Option<Arc<Version>>,
+    /// The last earlier generation that this process saw go to every cluster. It is never served from here.
+    pub(super) former: Option<Arc<Version>>,
+    pub(super) created: Option<Timestamp>,
     /// Whether its namespace may hold policies.
-    trusted: bool,
-    spec: Result<String, Refusal>,
-    reads_cluster_labels: bool,
-    crowded_out: bool,
+    pub(super) trusted: bool,
+    pub(super) version: Result<Arc<Version>, Refusal>,
+    pub(super) crowded_out: bool,
 }
 
 impl Policy {
-    /// The spec is kept as the API server gave it, so nothing that this version does not know is dropped unseen.
     pub fn read(kind: &str, object: DynamicObject, trusted_namespaces: &[String]) -> Self {
-        let namespace = object.namespace().unwrap_or_default();
-        let whole = &object.data["spec"];
-        let (spec, reference) = (agent_spec(whole), &whole["placementRef"]);
+        let (namespace, spec) = (object.namespace().unwrap_or_default(), &object.data["spec"]);
+        let (generation, pace) = (object.metadata.generation.unwrap_or_default(), Rollout::parse(spec));
         let trusted = trusted_namespaces.contains(&namespace);
-        let rule = Rollout::parse(whole).and_then(|_| Rule::parse(kind, &spec));
-        let reads_cluster_labels = matches!(&rule, Ok(Rule::Label(rule)) if rule.reads_cluster_labels());
-        let spec = if trusted {
-            let invalid = |message| Refusal { reason: "Invalid", message };
-            rule.map(|_| spec.to_string()).map_err(|error| invalid(error.to_string()))
+        let version = if trusted {
+            let version = pace.clone().and_then(|_| Version::read(kind, generation, spec));
+            version.map(Arc::new).map_err(|error| Refusal { reason: "Invalid", message: error.to_string() })
         } else {
             let message = format!(
                 "metadata.namespace: policies are served only from {}; move this one and its Placement there, or add \
@@ -69,13 +73,17 @@ impl Policy {
         Self {
             uid: object.uid().unwrap_or_default(),
             resource_version: object.resource_version().unwrap_or_default(),
-            generation: object.metadata.generation.unwrap_or_default(),
-            placement: PlacementName { namespace, name: reference["name"].as_str().unwrap_or_default().into() },
+            generation,
+            placement: PlacementName { namespace, name: placement_of(spec) },
+            mode: Mode::deserialize(&spec["mode"]).unwrap_or_default(),
+            progressive: spec["rollout"]["type"] == "ProgressivePerGroup",
+            pace: pace.unwrap_or_default(),
             status: PolicyStatus::deserialize(&object.data["status"]).unwrap_or_default(),
+            released: None,
+            former: None,
             created: object.metadata.creation_timestamp.map(|time| time.0),
             trusted,
-            spec,
-            reads_cluster_labels,
+            version,
             crowded_out: false,
         }
     }
@@ -88,37 +96,52 @@ impl Policy {
                  a Placement of its own"
             ),
         };
-        self.spec.as_ref().err().cloned().or_else(|| self.crowded_out.then(crowded))
+        self.version.as_ref().err().cloned().or_else(|| self.crowded_out.then(crowded))
     }
-}
 
-/// What agents get for the policies of one Placement.
-#[derive(Debug, Default, PartialEq)]
-pub struct Bundle {
-    pub policies: Vec<v1::Policy>,
-    /// Whether each cluster also needs its own labels.
-    pub reads_cluster_labels: bool,
-}
+    /// This generation, unless it is refused.
+    pub fn accepted(&self) -> Option<&Arc<Version>> {
+        self.version.as_ref().ok().filter(|_| !self.crowded_out)
+    }
 
-/// When there is no room for all, the oldest are served.
-pub fn bundle<'a>(policies: impl Iterator<Item = (&'a PolicyKey, &'a mut Policy)>) -> Bundle {
-    let mut policies: Vec<_> = policies.filter(|(_, policy)| policy.trusted).collect();
-    policies.sort_by_key(|(_, policy)| policy.created);
-    let reads_cluster_labels = policies.iter().any(|(_, policy)| policy.reads_cluster_labels);
-    let mut size = 0;
-    let wire = policies.into_iter().map(|(key, policy)| {
-        let spec = policy.spec.as_deref().unwrap_or_default();
-        size += spec.len() + OVERHEAD;
-        policy.crowded_out = size > MAX_PLACEMENT_BYTES;
-        v1::Policy {
-            kind: key.kind.clone(),
-            name: key.name.clone(),
-            uid: policy.uid.clone(),
-            generation: policy.generation,
-            spec_json: if policy.crowded_out { String::new() } else { spec.into() },
-        }
-    });
-    // Past this, even the names alone would be too many.
-    let policies = wire.collect::<Vec<_>>().into_iter().take(2 * MAX_PLACEMENT_BYTES / OVERHEAD).collect();
-    Bundle { policies, reads_cluster_labels }
+    /// The released generation according to the status, which may be ahead of the ControllerRevisions.
+    pub(super) fn recorded_release(&self) -> Option<i64> {
+        self.status.rollout.as_ref()?.released_generation
+    }
+
+    /// Whether clusters must wait their turn for this generation.
+    pub fn is_staged(&self) -> bool {
+        let reverted = self.version.iter().zip(&self.released).any(|(new, old)| {
+            new.digest == old.digest && self.recorded_release() <= Some(old.generation) && !self.may_have_skipped()
+        });
+        self.progressive && !reverted && self.recorded_release() != Some(self.generation)
+    }
+
+    /// Whether a generation that no leader has seen lies between the released one and this. It may have gone to all.
+    pub(super) fn may_have_skipped(&self) -> bool {
+        let known = self.released.as_ref().map_or(0, |it| it.generation).max(self.status.observed_generation);
+        known < self.generation - 1
+    }
+
+    /// The newest generation that has gone to every cluster, if this process knows its spec.
+    pub(super) fn last_for_all(&self) -> Option<&Arc<Version>> {
+        self.accepted().filter(|_| !self.is_staged()).or(self.former.as_ref())
+    }
+
+    /// What still needs a ControllerRevision.
+    pub fn unkept(&self) -> Option<&Arc<Version>> {
+        self.last_for_all().filter(|it| self.released.as_ref().is_none_or(|kept| kept.generation < it.generation))
+    }
+
+    /// The newest generation that is known to have gone to every cluster.
+    pub fn released_generation(&self) -> Option<i64> {
+        self.unkept().or(self.released.as_ref()).map(|it| it.generation).max(self.recorded_release())
+    }
+
+    /// Its own Placement and, until a change of Placement is released, the former one.
+    pub(super) fn placements(&self) -> impl Iterator<Item = PlacementName> {
+        let former = self.released.as_ref().filter(|_| self.is_staged());
+        let former = former.map(|it| PlacementName { name: it.placement.clone(), ..self.placement.clone() });
+        former.into_iter().chain([self.placement.clone()])
+    }
 }

@@ -5,16 +5,15 @@
 use std::time::Instant;
 
 use berth_crds::{
-    berth::{PolicyReport, PolicyStatus, Shortfall},
+    berth::{PolicyReport, PolicyStatus, RolloutStatus, Shortfall},
     condition::{self, Condition, Status},
 };
 use jiff::Timestamp;
 
+use super::{LISTED, progress};
 use crate::fleet::{Index, Policy, Refusal};
 
-const LISTED: usize = 20;
-
-fn answer<'a>(
+pub fn answer<'a>(
     index: &'a Index,
     cluster: &str,
     policy: &Policy,
@@ -28,7 +27,7 @@ fn answer<'a>(
     report.policies.iter().find(this).ok_or("the agent has not confirmed this generation yet")
 }
 
-fn describe(report: &PolicyReport) -> String {
+pub fn describe(report: &PolicyReport) -> String {
     let counts = report.counts.iter().filter(|(_, count)| **count > 0).map(|(kind, count)| format!("{count} {kind}"));
     let moves = [(report.moving, "moving"), (report.failed_moves, "failed to move")];
     let moves = moves.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}"));
@@ -36,8 +35,8 @@ fn describe(report: &PolicyReport) -> String {
     error.into_iter().chain(counts).chain(moves).collect::<Vec<_>>().join(", ")
 }
 
-pub fn sum_up(index: &Index, policy: &Policy, now: Instant, date: Timestamp) -> PolicyStatus {
-    let mut status = PolicyStatus { observed_generation: policy.generation, ..PolicyStatus::default() };
+pub fn sum_up(index: &Index, policy: &Policy, rollout: Option<RolloutStatus>, now: Instant, date: Timestamp) -> PolicyStatus {
+    let mut status = PolicyStatus { observed_generation: policy.generation, rollout, ..PolicyStatus::default() };
     let mut refusal = policy.refusal();
     let served = if refusal.is_none() { index.served(&policy.placement) } else { Default::default() };
     let mut unknown = Vec::new();
@@ -85,9 +84,11 @@ fn verdicts(status: &PolicyStatus, refusal: Option<Refusal>) -> [(Status, &'stat
     }
     let accepted = (Status::True, "Accepted", "The policy is valid and served".into());
     let &PolicyStatus { selected, compliant, non_compliant, unknown, .. } = status;
+    let staged = status.rollout.as_ref().and_then(|it| progress::verdict(it, status.observed_generation, selected));
+    let staged = staged.map(|(reason, message)| (Status::False, reason, message));
     if selected == 0 {
         let none = (Status::False, "NoClusters", "The Placement selects no cluster; its conditions say why".to_owned());
-        return [accepted, none.clone(), none];
+        return [accepted, staged.filter(|(_, reason, _)| *reason == "Halted").unwrap_or_else(|| none.clone()), none];
     }
     let confirmed = format!("{} of {selected} clusters have confirmed this generation", selected - unknown);
     let comply = format!("{compliant} of {selected} clusters comply");
@@ -97,7 +98,7 @@ fn verdicts(status: &PolicyStatus, refusal: Option<Refusal>) -> [(Status, &'stat
         (0, _) => (Status::Unknown, "Waiting", format!("{comply}, and {unknown} have not answered")),
         _ => (Status::False, "NonCompliant", format!("{comply}; see status.clusters and their ClusterReports")),
     };
-    [accepted, rolled_out, compliant]
+    [accepted, staged.unwrap_or(rolled_out), compliant]
 }
 
 #[cfg(test)]
@@ -136,7 +137,7 @@ mod tests {
                 let _ = index.put_report(name.into(), serde_json::from_value(report).ok());
             }
 
-            let status = sum_up(&index, &index.policies[&policy_key("p")], now, Timestamp::UNIX_EPOCH);
+            let status = sum_up(&index, &index.policies[&policy_key("p")], None, now, Timestamp::UNIX_EPOCH);
 
             assert_eq!(status.conditions.iter().map(|it| &*it.status).collect::<Vec<_>>().join(" "), conditions);
             let listed: Vec<_> = status.clusters.iter().map(|it| format!("{}: {}", it.name, it.message)).collect();

@@ -1,6 +1,7 @@
 //! What the hub knows, arranged to answer "what does this cluster get?" without looking at any other cluster.
 
 mod linger;
+mod offers;
 mod room;
 
 use std::{
@@ -19,8 +20,11 @@ use kube::ResourceExt;
 pub use room::{Footprint, Questions};
 
 use super::{
-    policy::{self, Bundle, Policy, PolicyKey},
+    offer::{Bundle, Offer},
+    policy::{Policy, PolicyKey},
     presence::Presence,
+    revision::Revision,
+    roster,
 };
 
 /// The clusters whose streams a change may matter to.
@@ -86,7 +90,10 @@ pub struct Index {
     pub footprints: HashMap<Key, Footprint>,
     /// The valid Footprints by namespace, the oldest first.
     questions: BTreeMap<String, Vec<room::Dated>>,
-    bundles: HashMap<PlacementName, Arc<Bundle>>,
+    pub revisions: HashMap<Key, Revision>,
+    offers: HashMap<PlacementName, Offer>,
+    /// When the clusters in each Placement's groups last changed.
+    regrouped: HashMap<PlacementName, Instant>,
     slices: HashMap<Arc<Key>, Slice>,
     slices_of_cluster: HashMap<String, BTreeSet<Arc<Key>>>,
     slices_of_placement: HashMap<PlacementName, BTreeSet<Arc<Key>>>,
@@ -122,7 +129,9 @@ impl Index {
             policies: BTreeMap::new(),
             footprints: HashMap::new(),
             questions: BTreeMap::new(),
-            bundles: HashMap::new(),
+            revisions: HashMap::new(),
+            offers: HashMap::new(),
+            regrouped: HashMap::new(),
             slices: HashMap::new(),
             slices_of_cluster: HashMap::new(),
             slices_of_placement: HashMap::new(),
@@ -191,33 +200,22 @@ impl Index {
             self.slices_of_cluster.entry(cluster.clone()).or_default().insert(key.clone());
         }
         let [was, is] = [&old, &new].map(|slice| slice.as_ref().map(|slice| (&slice.placement, &slice.group)));
-        let touched = match was == is {
+        let touched: Vec<_> = match was == is {
             true => before.symmetric_difference(after).cloned().collect(),
             false => before.union(after).cloned().collect(),
         };
-        if let Some(old) = old {
+        if let Some(old) = &old {
             unlist(&mut self.slices_of_placement, &old.placement, &key);
         }
+        let changed = !touched.is_empty() || was != is;
+        let placements = Vec::from_iter(old.iter().chain(&new).filter(|_| changed).map(|it| it.placement.clone()));
         if let Some(new) = new {
             self.slices_of_placement.entry(new.placement.clone()).or_default().insert(key.clone());
             self.slices.insert(key, new);
         }
-        Touched::Clusters(touched)
-    }
-
-    pub fn put_policy(&mut self, key: PolicyKey, policy: Option<Policy>) -> Touched {
-        let new = policy.as_ref().map(|policy| policy.placement.clone());
-        let old = match policy {
-            Some(policy) => self.policies.insert(key, policy),
-            None => self.policies.remove(&key),
-        };
-        let mut touched = Vec::new();
-        for placement in BTreeSet::from_iter(old.map(|policy| policy.placement).into_iter().chain(new)) {
-            let bundle = policy::bundle(self.policies.iter_mut().filter(|(_, policy)| policy.placement == placement));
-            if self.bundles.get(&placement).map_or(!bundle.policies.is_empty(), |old| **old != bundle) {
-                touched.extend(self.decided(&placement).cloned());
-                put(&mut self.bundles, placement, (!bundle.policies.is_empty()).then(|| bundle.into()));
-            }
+        for placement in placements {
+            let at = self.slices_of_placement.contains_key(&placement).then(Instant::now);
+            put(&mut self.regrouped, placement, at);
         }
         Touched::Clusters(touched)
     }
@@ -251,7 +249,8 @@ impl Index {
     }
 
     fn entry(&self, cluster: &str, placement: &PlacementName, group: &AssignedGroup) -> Entry {
-        let bundle = self.bundles.get(placement).cloned().unwrap_or_default();
+        let offer = self.offers.get(placement).zip(self.clusters.get(cluster));
+        let bundle = offer.map(|(offer, cluster)| offer.bundle(roster::mark(cluster))).unwrap_or_default();
         let cluster_labels = bundle.reads_cluster_labels.then(|| self.labels_to_send(cluster)).flatten();
         Entry { group: group.clone(), bundle, cluster_labels }
     }

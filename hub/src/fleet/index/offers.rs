@@ -1,0 +1,70 @@
+//! Keeps each Placement's offer in step with the policies and their ControllerRevisions.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::{Duration, Instant},
+};
+
+use berth_crds::berth::PlacementName;
+use berth_runtime::watch::Key;
+use k8s_openapi::api::apps::v1::ControllerRevision;
+
+use super::{Index, Touched, put};
+use crate::fleet::{Policy, PolicyKey, offer::Offer, revision::Revision};
+
+/// A scheduler writes a Placement's slices one by one. They are taken as whole once they have stood still this long.
+const SETTLE: Duration = Duration::from_secs(2);
+
+impl Index {
+    pub fn put_policy(&mut self, key: PolicyKey, policy: Option<Policy>) -> Touched {
+        let old = self.policies.remove(&key);
+        let mut placements = BTreeSet::from_iter(old.iter().flat_map(Policy::placements));
+        if let Some(mut policy) = policy {
+            let own = self.revisions.values().filter(|it| it.policy == key && it.uid == policy.uid);
+            policy.released = own.map(|it| &it.version).max_by_key(|version| version.generation).cloned();
+            policy.former = old.filter(|old| old.uid == policy.uid).and_then(|old| old.last_for_all().cloned());
+            placements.extend(policy.placements());
+            self.policies.insert(key, policy);
+        }
+        let mut touched = Vec::new();
+        for placement in placements {
+            let offer = Offer::new(&placement, self.policies.iter_mut());
+            if self.offers.get(&placement).map_or(&[][..], |old| &old.items) != offer.items {
+                touched.extend(self.decided(&placement).cloned());
+                put(&mut self.offers, placement, (!offer.items.is_empty()).then_some(offer));
+            }
+        }
+        Touched::Clusters(touched)
+    }
+
+    pub fn put_revision(&mut self, key: Key, stored: Option<ControllerRevision>) -> Touched {
+        let new = stored.as_ref().and_then(Revision::read);
+        let owners = BTreeSet::from_iter(self.revisions.get(&key).into_iter().chain(&new).map(|it| it.policy.clone()));
+        put(&mut self.revisions, key, new);
+        let mut touched = Vec::new();
+        for owner in owners {
+            let policy = self.policies.get(&owner).cloned();
+            if let Touched::Clusters(clusters) = self.put_policy(owner, policy) {
+                touched.extend(clusters);
+            }
+        }
+        Touched::Clusters(touched)
+    }
+
+    /// The decision group of each cluster that gets a Placement's policies. Of two groups, the later counts.
+    pub fn groups(&self, placement: &PlacementName) -> BTreeMap<&String, u32> {
+        let mut groups = BTreeMap::new();
+        for slice in self.slices_of_placement.get(placement).into_iter().flatten().map(|key| &self.slices[key]) {
+            for cluster in slice.clusters.iter().filter(|cluster| self.is_bound(cluster, &placement.namespace)) {
+                let group = groups.entry(cluster).or_default();
+                *group = slice.group.index.max(*group);
+            }
+        }
+        groups
+    }
+
+    /// Whether the Placement's groups are not in the middle of a change.
+    pub fn is_settled(&self, placement: &PlacementName, now: Instant) -> bool {
+        self.regrouped.get(placement).is_none_or(|at| now.duration_since(*at) >= SETTLE)
+    }
+}
