@@ -15,13 +15,13 @@ use crate::harness::*;
 
 const AVAILABLE: &str = "ManagedClusterConditionAvailable";
 
-struct Agent {
+pub struct Agent {
     token: Token,
     key: KeyPair,
     certificate: Option<Vec<u8>>,
 }
 
-struct Stream {
+pub struct Stream {
     up: mpsc::Sender<v1::AgentState>,
     down: Streaming<v1::Update>,
 }
@@ -35,7 +35,7 @@ impl Agent {
         Self::with(fleet.hub.token(&[flags, &["--auto-accept"]].concat()).await.unwrap().parse().unwrap())
     }
 
-    async fn joined(fleet: &Fleet, name: &str) -> Self {
+    pub async fn joined(fleet: &Fleet, name: &str) -> Self {
         let mut agent = Self::invited(fleet, &["--cluster", name, "--set", name]).await;
         agent.join("").await.unwrap();
         agent.certificate = Some(eventually("a certificate", async || Ok(agent.certify(name).await?)).await);
@@ -60,7 +60,7 @@ impl Agent {
         Ok(self.hub().await.certify(request).await?.into_inner().certificate)
     }
 
-    async fn open(&self, cluster: &str) -> Result<Stream, Status> {
+    pub async fn open(&self, cluster: &str) -> Result<Stream, Status> {
         let (up, states) = mpsc::channel(1);
         let hello = Some(v1::Hello { cluster: cluster.into(), agent_version: "test".into() });
         up.send(v1::AgentState { hello, ..<_>::default() }).await.unwrap();
@@ -69,7 +69,7 @@ impl Agent {
 }
 
 impl Stream {
-    async fn next(&mut self) -> Result<v1::Update, Status> {
+    pub async fn next(&mut self) -> Result<v1::Update, Status> {
         timeout(berth_sandbox::PATIENCE, self.down.message()).await.expect("the hub is silent").map(Option::unwrap)
     }
 

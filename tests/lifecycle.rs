@@ -79,7 +79,7 @@ async fn unchanged(hub: &Objects, decisions: &[Value], cluster: &Objects, assign
 }
 
 /// Runs the manual's own commands.
-async fn back_up(hub: &ControlPlane) -> Result<String> {
+pub async fn back_up(hub: &ControlPlane) -> Result<String> {
     let mut backup = String::new();
     for line in include_str!("../docs/lifecycle.md").lines().filter(|line| line.ends_with("> backup.json")) {
         let words: Vec<_> = line.split_whitespace().skip(1).take_while(|word| !word.starts_with('>')).collect();

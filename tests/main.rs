@@ -25,6 +25,7 @@ mod outage;
 mod placement;
 mod plan;
 mod registration;
+mod rollout;
 mod sandbox;
 mod status;
 mod v1alpha1;

@@ -35,8 +35,7 @@ spec: {placementRef: {name: staged}, mode: Enforce, rules: [{from: ManagedCluste
 /// Changes both policies, and makes them progressive.
 async fn edit(hub: &Objects, namespace: &str, key: &str, deadline: &str) -> Result<()> {
     let rollout = json!({"type": "ProgressivePerGroup", "minSuccessTime": "1s", "progressDeadline": deadline});
-    let rule =
-        json!({"from": "ManagedCluster", "to": "Namespace", "keys": [key], "targetSelector": {"matchLabels": {"shop": ""}}});
+    let rule = json!({"from": "ManagedCluster", "to": "Namespace", "keys": [key], "targetSelector": {"matchLabels": {"shop": ""}}});
     let specs = [
         json!({"rollout": rollout, "targets": [{"namespaces": {"names": [namespace]}}]}),
         json!({"rollout": rollout, "rules": [rule]}),
@@ -81,7 +80,9 @@ async fn wait_released(hub: &Objects, generation: i64) -> Vec<Value> {
 async fn sent(stream: &mut Stream) -> Result<Vec<i64>> {
     loop {
         if let Some(entry) = stream.next().await?.entries.pop() {
-            assert!(entry.policies.iter().all(|it| it.spec_json.contains("Enforce") && !it.spec_json.contains("rollout")));
+            assert!(
+                entry.policies.iter().all(|it| it.spec_json.contains("Enforce") && !it.spec_json.contains("rollout"))
+            );
             return Ok(entry.policies.iter().map(|policy| policy.generation).collect());
         }
     }
@@ -129,8 +130,10 @@ async fn a_change_that_fails_in_the_canary_group_goes_no_further() -> Result<()>
     fleet.hub.patch("ManagedCluster", "late", label(json!({"canary": "true"}))).await?;
     assert_eq!(sent(&mut stream).await?, [1, 1]);
     for kind in KINDS {
-        eventually_eq("the canary to comply", 1, async || Ok(fleet.hub.get(kind, POLICY).await?["status"]["compliant"].take()))
-            .await;
+        eventually_eq("the canary to comply", 1, async || {
+            Ok(fleet.hub.get(kind, POLICY).await?["status"]["compliant"].take())
+        })
+        .await;
     }
     eventually_eq("the generations that cluster-2 confirms", json!([1, 1]), async || {
         let report = fleet.hub.get("ClusterReport", "cluster-2").await?;

@@ -17,7 +17,12 @@ use kube::{
 };
 use serde_json::json;
 
-use crate::{Options, fleet::{Revision, Version}, gateway::pin, registration, write};
+use crate::{
+    Options,
+    fleet::{Revision, Version},
+    gateway::pin,
+    registration, write,
+};
 
 /// The UID that an object had in the backup.
 const RESTORED_FROM: &str = "berth.dev/restored-from";

@@ -42,7 +42,12 @@ pub fn follow<'a>(fleet: &'a Fleet, client: &Client, options: &'a Options) -> im
     ];
     if options.runs(Controller::Policies) {
         watches.push(feed(fleet, Api::all(client()), all(), put_placement));
-        watches.push(feed::<ControllerRevision>(fleet, Api::all(client()), all().labels(REVISION_LABEL), Index::put_revision));
+        watches.push(feed::<ControllerRevision>(
+            fleet,
+            Api::all(client()),
+            all().labels(REVISION_LABEL),
+            Index::put_revision,
+        ));
         watches.extend(POLICY_KINDS.map(|resource| {
             let resource = resource();
             feed::<DynamicObject>(fleet, Api::all_with(client(), &resource), all(), move |index, key, object| {

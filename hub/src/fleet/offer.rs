@@ -57,7 +57,8 @@ impl Offer {
     /// When there is no room for all, the oldest are served.
     pub fn new<'a>(placement: &PlacementName, policies: impl Iterator<Item = (&'a PolicyKey, &'a mut Policy)>) -> Self {
         let here = |policy: &Policy| policy.trusted && policy.placements().any(|it| it == *placement);
-        let mut policies: Vec<_> = policies.filter(|(key, it)| key.namespace == placement.namespace && here(it)).collect();
+        let mut policies: Vec<_> =
+            policies.filter(|(key, it)| key.namespace == placement.namespace && here(it)).collect();
         policies.sort_by_key(|(_, policy)| policy.created);
         let (mut items, mut size) = (Vec::new(), 0);
         for (key, policy) in policies {

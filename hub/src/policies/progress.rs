@@ -12,7 +12,13 @@ use super::{
 use crate::fleet::{Index, Policy, roster};
 
 /// The record that the policy's status should have. `watched` is how long this leader has seen the fleet.
-pub fn advance(index: &Index, policy: &Policy, now: Instant, date: Timestamp, watched: Duration) -> Option<RolloutStatus> {
+pub fn advance(
+    index: &Index,
+    policy: &Policy,
+    now: Instant,
+    date: Timestamp,
+    watched: Duration,
+) -> Option<RolloutStatus> {
     let stored = policy.status.rollout.as_ref();
     let released_generation = policy.released_generation();
     let Some(version) = policy.accepted() else {

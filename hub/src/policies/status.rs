@@ -35,7 +35,13 @@ pub fn describe(report: &PolicyReport) -> String {
     error.into_iter().chain(counts).chain(moves).collect::<Vec<_>>().join(", ")
 }
 
-pub fn sum_up(index: &Index, policy: &Policy, rollout: Option<RolloutStatus>, now: Instant, date: Timestamp) -> PolicyStatus {
+pub fn sum_up(
+    index: &Index,
+    policy: &Policy,
+    rollout: Option<RolloutStatus>,
+    now: Instant,
+    date: Timestamp,
+) -> PolicyStatus {
     let mut status = PolicyStatus { observed_generation: policy.generation, rollout, ..PolicyStatus::default() };
     let mut refusal = policy.refusal();
     let served = if refusal.is_none() { index.served(&policy.placement) } else { Default::default() };

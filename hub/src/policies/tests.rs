@@ -57,7 +57,8 @@ impl World {
             let _ = decide(&mut self.index, &format!("prod-{group}"), group, &members);
         }
         for name in CLUSTERS {
-            let _ = self.index.put_report(name.into(), self.reports.get(name).map(|it| from_value(it.clone()).unwrap()));
+            let _ =
+                self.index.put_report(name.into(), self.reports.get(name).map(|it| from_value(it.clone()).unwrap()));
         }
         let policy = Policy::read("NodePlacement", from_value(self.policy.clone()).unwrap(), &["team".into()]);
         let _ = self.index.put_policy(policy_key("p"), Some(policy));
@@ -123,7 +124,8 @@ impl World {
             (cluster, state) => {
                 let (generation, failed) = (self.gets(cluster).parse().unwrap_or(0), u32::from(state == "stuck"));
                 let uid = &self.policy["metadata"]["uid"];
-                let policy = json!({"uid": uid, "generation": generation, "compliant": state == "ok", "failedMoves": failed});
+                let policy =
+                    json!({"uid": uid, "generation": generation, "compliant": state == "ok", "failedMoves": failed});
                 let link = json!({"connected": true, "replica": "own"});
                 self.reports.insert(cluster, json!({"metadata": {}, "link": link, "policies": [policy]}));
             }
@@ -215,7 +217,8 @@ fn a_capped_agent_is_named_in_the_halt() {
     assert!(message.contains("a (not compliant") && message.contains("--max-mode is Enforce"), "{message}");
 }
 
-const EVENTS: &str = "lead lead wait:20 wait:60 restart a:bad a:stuck a:gone a:out a:0 a:2 b:ok b:out b:0 b:1 c:ok c:0 c:2";
+const EVENTS: &str =
+    "lead lead wait:20 wait:60 restart a:bad a:stuck a:gone a:out a:0 a:2 b:ok b:out b:0 b:1 c:ok c:0 c:2";
 
 proptest! {
     #![proptest_config(ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..<_>::default() })]

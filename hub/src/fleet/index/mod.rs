@@ -161,10 +161,11 @@ impl Index {
     }
 
     pub fn put_report(&mut self, cluster: String, report: Option<ClusterReport>) -> Touched {
-        let report = report.map(|report| report.spec).map(|ClusterReportBody { link, mut policies, footprints, .. }| {
-            policies.iter_mut().for_each(|policy| policy.findings = Vec::new());
-            Report { link, policies, footprints }
-        });
+        let report =
+            report.map(|report| report.spec).map(|ClusterReportBody { link, mut policies, footprints, .. }| {
+                policies.iter_mut().for_each(|policy| policy.findings = Vec::new());
+                Report { link, policies, footprints }
+            });
         put(&mut self.reports, cluster.clone(), report);
         Touched::Clusters(vec![cluster])
     }
