@@ -80,7 +80,8 @@ async fn control(options: &Options, process: Process, webhooks: Option<&Endpoint
     });
 
     let fenced = election.fenced();
-    let placement = placement::Context::new(fenced.clone(), health.clone(), options.strict_ocm);
+    let placement = placement::Context::new(fenced.clone(), health.clone(), options.strict_ocm)
+        .with_fleet(options.serves_agents().then(|| fleet.clone()));
     let mass_loss = health.metric("hub_mass_loss", "1 while too many clusters are lost to taint any", Gauge::default());
     let lead = election.lead(&options.namespace, "berth-hub", || async {
         tokio::try_join!(

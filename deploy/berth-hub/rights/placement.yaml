@@ -19,6 +19,10 @@ cluster:
   - apiGroups: [cluster.open-cluster-management.io]
     resources: [placementdecisions/status, placements/status]
     verbs: [patch]
+  # To take off an approval of removals once it is spent.
+  - apiGroups: [cluster.open-cluster-management.io]
+    resources: [placements]
+    verbs: [patch]
   # OpenShift asks for this before it lets a decision name its Placement as owner.
   - apiGroups: [cluster.open-cluster-management.io]
     resources: [placements/finalizers]

@@ -3,6 +3,8 @@
 //! It has a short fingerprint for each cluster, which also covers the Placement's UID and the moment at which the
 //! hold began. So it releases no other cluster, and means nothing to a later hold or a copy of the Placement.
 
+use std::collections::HashSet;
+
 use berth_crds::condition;
 use berth_crds::ocm::{Placement, PlacementStatus};
 use jiff::Timestamp;
@@ -36,6 +38,12 @@ pub fn approval(placement: &Placement, removals: &[HeldRemoval]) -> Option<Strin
 pub fn held_since(status: &PlacementStatus) -> Option<Timestamp> {
     let held = condition::find(&status.conditions, REMOVALS_HELD).filter(|held| held.status == "True")?;
     Some(held.last_transition_time.0)
+}
+
+/// Tells whether `approval` covers a cluster in the hold that began at `since`.
+pub fn reader(approval: &str, uid: &str, since: Timestamp) -> impl Fn(&str) -> bool {
+    let fingerprints: HashSet<_> = approval.as_bytes().chunks(DIGITS).collect();
+    move |cluster| !fingerprints.is_empty() && fingerprints.contains(fingerprint(uid, since, cluster).as_bytes())
 }
 
 /// FNV-1a, folded. It is no secret: whoever may write the annotation may also take the brake off.

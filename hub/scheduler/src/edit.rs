@@ -9,6 +9,7 @@ use berth_crds::ocm::ClusterDecision;
 
 use crate::fleet::{Fleet, Slot, Slots};
 use crate::group::GroupId;
+use crate::hold::{Hold, Holding, Rewrite};
 use crate::layout::Target;
 use crate::ledger::Slice;
 use crate::listing::Listing;
@@ -29,10 +30,13 @@ pub enum Action {
     /// Makes these entries the whole status.
     List(Vec<ClusterDecision>),
     Delete,
+    /// Makes these the holds that it records. With none, the annotation goes.
+    Hold(Vec<Hold>),
 }
 
-pub fn waves(targets: &[Target], listing: Listing, fleet: &Fleet) -> Vec<Vec<Edit>> {
-    let mut pending: Vec<_> = targets.iter().filter_map(|target| Change::new(target, listing)).collect();
+pub fn waves(targets: &[Target], listing: Listing, holding: &Holding, fleet: &Fleet) -> Vec<Vec<Edit>> {
+    let mut pending: Vec<_> =
+        targets.iter().filter_map(|target| Change::new(target, listing, holding.rewrite(target))).collect();
     // The clusters that their new slice does not list yet.
     let mut in_transit: Slots = pending.iter().flat_map(|change| change.arriving.iter().copied()).collect();
     let mut waves = Vec::new();
@@ -66,24 +70,25 @@ struct Change<'a> {
     arriving: Vec<Slot>,
     leaving: Vec<Slot>,
     needs_list: bool,
-    /// Whether an earlier wave has already put the labels right.
+    holds: Rewrite,
+    /// Whether an earlier wave has already put the labels right and added the holds.
     begun: bool,
 }
 
 impl<'a> Change<'a> {
-    fn new(target: &'a Target<'a>, listing: Listing<'a>) -> Option<Self> {
+    fn new(target: &'a Target<'a>, listing: Listing<'a>, holds: Rewrite) -> Option<Self> {
         let listed = target.current.map_or(&[][..], |slice| &slice.clusters);
         let needs_list = target.clusters != listed || target.current.is_some_and(|slice| !listing.agrees_with(slice));
         let is_settled = |slice: &Slice| match target.group {
             Some(group) => slice.group.as_ref() == Some(group),
             None => slice.is_terminating,
         };
-        if !needs_list && target.current.is_some_and(is_settled) {
+        if !needs_list && holds.before.is_none() && holds.after.is_none() && target.current.is_some_and(is_settled) {
             return None;
         }
         let only_in = |these: &[Slot], those: &[Slot]| these.iter().copied().filter(|it| !those.contains(it)).collect();
         let (arriving, leaving) = (only_in(&target.clusters, listed), only_in(listed, &target.clusters));
-        Some(Self { target, listing, arriving, leaving, needs_list, begun: false })
+        Some(Self { target, listing, arriving, leaving, needs_list, holds, begun: false })
     }
 
     /// The edit that reaches the target, except that the slice also lists `extra`.
@@ -91,14 +96,18 @@ impl<'a> Change<'a> {
         let Target { name, current, group, clusters } = self.target;
         let slots = clusters.iter().chain(extra).copied();
         let list = self.needs_list.then(|| Action::List(self.listing.entries(slots, *current, fleet)));
-        let actions = match (current, *group) {
-            (None, Some(group)) => [Some(Action::Create(group.clone())), list],
+        let first = match (current, *group) {
+            (None, Some(group)) => Some(Action::Create(group.clone())),
             (Some(slice), Some(group)) if !self.begun && slice.group.as_ref() != Some(group) => {
-                [Some(Action::Label(group.clone())), list]
+                Some(Action::Label(group.clone()))
             }
-            (Some(slice), None) if !slice.is_terminating => [Some(Action::Delete), None],
-            _ => [list, None],
+            (Some(slice), None) if !slice.is_terminating => Some(Action::Delete),
+            _ => None,
         };
+        let list = list.filter(|_| first != Some(Action::Delete));
+        let before = self.holds.before.clone().filter(|_| !self.begun).map(Action::Hold);
+        let after = self.holds.after.clone().filter(|_| extra.is_empty()).map(Action::Hold);
+        let actions = [first, before, list, after];
         let version = current.map(|slice| slice.version.clone());
         Edit { name: name.clone(), version, actions: actions.into_iter().flatten().collect() }
     }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use berth_crds::names::clip;
 
+use crate::approval::REMOVALS_HELD;
 use crate::edit::{Action, Edit};
 use crate::explain::Judge;
 use crate::fleet::Slot;
@@ -19,7 +20,8 @@ const MOST_TOLD: usize = 10;
 const NOTE_BYTES: usize = 1000;
 const REMOVED: (&str, &str) = ("ClusterRemoved", "DecisionUpdated");
 
-/// An Event about a Placement, which is true once the edit of `decision` has been made.
+/// An Event about a Placement, which is true once the edit of `decision` has been made. If that is empty, it is
+/// true once the status has been written.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     pub decision: Arc<str>,
@@ -38,9 +40,13 @@ impl Event {
         Self { decision: decision.clone(), reason, action, note, is_warning: false }
     }
 
+    pub(crate) fn removals_held(message: String) -> Self {
+        Self { is_warning: true, ..Self::new(&"".into(), (REMOVALS_HELD, "StatusUpdated"), message) }
+    }
+
     /// Whether it tells only what the PlacementDecision shows anyway.
     pub fn is_routine(&self) -> bool {
-        self.reason != REMOVED.0
+        self.reason != REMOVED.0 && self.reason != REMOVALS_HELD
     }
 }
 
@@ -61,7 +67,7 @@ pub fn of(waves: &[Vec<Edit>], scene: &Scene, selection: &Selection) -> Vec<Even
         events.extend(actions.iter().filter_map(|action| match action {
             Action::Create(_) => Some(Event::new(name, ("DecisionCreate", "DecisionCreated"), note("created"))),
             Action::Delete => Some(Event::new(name, ("DecisionDelete", "DecisionDeleted"), note("deleted"))),
-            Action::Label(_) => None,
+            Action::Label(_) | Action::Hold(_) => None,
             Action::List(_) => {
                 updated.get_or_insert(name);
                 let is_warning = !expired.is_empty();
@@ -79,7 +85,7 @@ pub fn of(waves: &[Vec<Edit>], scene: &Scene, selection: &Selection) -> Vec<Even
 }
 
 fn departures(scene: &Scene, selection: &Selection) -> Vec<Event> {
-    let mut gone: Vec<Slot> = scene.account.listed().not_in(&selection.selected).collect();
+    let mut gone: Vec<Slot> = scene.account.listed().not_in(&selection.staying()).collect();
     if gone.is_empty() {
         return Vec::new();
     }

@@ -8,10 +8,11 @@ use serde::Serialize;
 use crate::fleet::{Slot, Slots};
 use crate::group::GroupId;
 use crate::rank::Board;
+use crate::room::Lack;
 use crate::rules::Rules;
 use crate::run::Scene;
 use crate::select::{self, Selection};
-use crate::{spread, taint};
+use crate::{brake, spread, taint};
 
 /// What a run would decide now, and why.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -87,6 +88,8 @@ pub enum Verdict {
 pub fn explain(scene: &Scene) -> Explanation {
     let (rules, obstacle) = (scene.rules().ok(), scene.rules().err());
     let mut selection = rules.map_or_else(|| scene.hold(), |rules| select::decisive(scene, rules));
+    brake::apply(scene, &mut selection, None);
+    let need = scene.need().ok().flatten();
     if let Some(rules) = rules.filter(|_| selection.board.is_none()) {
         selection.board = Some(Board::new(scene, rules, &selection));
     }
@@ -103,22 +106,28 @@ pub fn explain(scene: &Scene) -> Explanation {
             scores: board.map(|board| board.scores(slot).collect()).unwrap_or_default(),
             total: board.map(|board| board.total(slot)),
             group: groups.get(&slot).map(|&id| id.clone()),
-            room: None,
+            room: need.filter(|_| scene.pool.available.contains(slot)).map(|it| scene.vacancy(slot, it).explain()),
         }
     };
     let mut clusters: Vec<_> = scene.fleet.clusters().map(describe).collect();
     clusters.sort_by(|a, b| (b.group.is_some(), b.total, &a.name).cmp(&(a.group.is_some(), a.total, &b.name)));
     let weighted = rules.iter().flat_map(|rules| &rules.prioritizers);
     let prioritizers = weighted.map(|(it, weight)| WeightedPrioritizer { name: it.to_string(), weight: *weight });
-    Explanation { obstacle, footprint: None, prioritizers: prioritizers.collect(), clusters }
+    Explanation {
+        obstacle,
+        footprint: scene.subject.footprint().map(|key| key.name.to_string()),
+        prioritizers: prioritizers.collect(),
+        clusters,
+    }
 }
 
 /// Those of `clusters` that a run would not select, each with the reason.
 pub fn rejections<'a>(scene: &Scene, clusters: impl Iterator<Item = &'a str>) -> Vec<(&'a str, String)> {
-    let selection = scene.rules().map_or_else(|_| scene.hold(), |rules| select::decisive(scene, rules));
+    let mut selection = scene.rules().map_or_else(|_| scene.hold(), |rules| select::decisive(scene, rules));
+    brake::apply(scene, &mut selection, None);
     let judge = Judge::new(scene, &selection);
     let reject = |name| match scene.fleet.find(name) {
-        Some(slot) if selection.selected.contains(slot) => None,
+        Some(slot) if selection.selected.contains(slot) || selection.kept.contains(slot) => None,
         Some(slot) => Some((name, judge.verdict(slot).1)),
         None => Some((name, "deleted".into())),
     };
@@ -144,6 +153,12 @@ impl<'a> Judge<'a> {
     }
 
     pub fn verdict(&self, slot: Slot) -> (Verdict, String) {
+        let (verdict, reason) = self.on_merit(slot);
+        (if self.selection.held.contains(slot) { Verdict::RemovalHeld } else { verdict }, reason)
+    }
+
+    /// The verdict if there were no brake.
+    pub fn on_merit(&self, slot: Slot) -> (Verdict, String) {
         let (Scene { pool, fleet, account, .. }, selection) = (self.scene, self.selection);
         let Some(cluster) = fleet.cluster(slot) else { return (Verdict::OutsideSets, "deleted".into()) };
         if !pool.available.contains(slot) {
@@ -175,6 +190,17 @@ impl<'a> Judge<'a> {
         if rules.wanted == Some(0) {
             return (Verdict::Outranked, "numberOfClusters is 0".into());
         }
+        // One that is listed needs no room, and has only lost its place to another.
+        let lack = selection.roomless.get(&slot).filter(|_| !self.scene.account.listed().contains(slot));
+        if let Some((lack, need)) = lack.zip(self.scene.need().ok().flatten()) {
+            let reason = match (lack, self.scene.vacancy(slot, need).answer) {
+                (Lack::Held, _) => "every slot is held by other Placements".into(),
+                (_, None) => "no fresh answer from its agent".into(),
+                (_, Some(answer)) if answer.reason.is_empty() => "no slot".into(),
+                (_, Some(answer)) => format!("no slot: {}", clip(&answer.reason, 200)),
+            };
+            return (Verdict::NoSlot, reason);
+        }
         let cluster = self.scene.fleet.cluster(slot);
         let picks = selection.selected.count();
         if let Some(lacked) = rules.spread.iter().find(|it| cluster.and_then(|c| spread::topology(it, c)).is_none())
@@ -191,6 +217,10 @@ impl<'a> Judge<'a> {
         }
         match selection.avoided.get(&slot) {
             Some(taint) => (Verdict::Outranked, format!("ranks last, being {}", tainted(taint))),
+            None if rules.footprint.is_some() => (
+                Verdict::Outranked,
+                format!("not among the best {picks}: picks stay, and new ones go by slots and total"),
+            ),
             None => (Verdict::Outranked, format!("not among the best {picks}, by total and then by name")),
         }
     }

@@ -1,6 +1,6 @@
 //! Divides a Placement's selected clusters into decision groups, numbered from 0 without gaps.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use berth_crds::ocm::{GROUP_INDEX_LABEL, GROUP_NAME_LABEL, PLACEMENT_LABEL};
@@ -8,6 +8,7 @@ use berth_crds::ocm::{GROUP_INDEX_LABEL, GROUP_NAME_LABEL, PLACEMENT_LABEL};
 use crate::fleet::{Fleet, Slot, Slots};
 use crate::ledger::Account;
 use crate::rules::{GroupSize, Rules};
+use crate::select::Selection;
 
 /// What a PlacementDecision's labels say of its group.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -35,9 +36,17 @@ pub struct Group {
     pub members: Vec<Slot>,
 }
 
-/// The groups that `rules` ask for, in order. There is always at least one.
-pub fn divide(selected: &Slots, rules: &Rules, fleet: &Fleet) -> Vec<Group> {
-    let mut rest: Vec<_> = selected.iter().collect();
+/// The groups that `rules` ask for, in order. There is always at least one. A cluster that only the brake keeps stays
+/// under the group name that it has, whatever its labels have become.
+pub fn divide(selection: &Selection, rules: &Rules, account: &Account, fleet: &Fleet) -> Vec<Group> {
+    let mut rest: Vec<_> = selection.staying().iter().collect();
+    let mut settled = HashMap::new();
+    for slice in account.slices().take_while(|_| !selection.kept.is_empty()) {
+        let Some(GroupId { name, .. }) = &slice.group else { continue };
+        if name.is_empty() || rules.named_groups.iter().any(|(known, _)| **known == **name) {
+            settled.extend(slice.clusters.iter().filter(|&&it| selection.kept.contains(it)).map(|&it| (it, &**name)));
+        }
+    }
     let size = largest_size(rules.group_size, rest.len());
     let mut groups = Vec::new();
     let mut cut = |name: &str, mut members: Vec<Slot>| {
@@ -49,7 +58,10 @@ pub fn divide(selected: &Slots, rules: &Rules, fleet: &Fleet) -> Vec<Group> {
         }
     };
     for (name, matcher) in &rules.named_groups {
-        let matches = |slot: &mut Slot| fleet.cluster(*slot).is_some_and(|cluster| matcher.matches(cluster));
+        let matches = |slot: &mut Slot| match settled.get(slot) {
+            Some(settled) => *settled == name,
+            None => fleet.cluster(*slot).is_some_and(|cluster| matcher.matches(cluster)),
+        };
         cut(name, rest.extract_if(.., matches).collect());
     }
     cut("", rest);

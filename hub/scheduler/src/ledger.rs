@@ -10,6 +10,7 @@ use berth_crds::ocm::{GROUP_INDEX_LABEL, GROUP_NAME_LABEL, PlacementDecision};
 
 use crate::fleet::{Fleet, Slot, Slots};
 use crate::group::GroupId;
+use crate::hold::Hold;
 use crate::{Key, listing};
 
 /// One PlacementDecision.
@@ -26,6 +27,7 @@ pub struct Slice {
     pub is_terminating: bool,
     /// Whether it is called `<placement>-decision-<number>`.
     pub is_well_named: bool,
+    pub holds: Vec<Hold>,
 }
 
 impl Slice {
@@ -126,6 +128,7 @@ impl Ledger {
             is_tidy: entries.iter().map(listing::order).is_sorted() && entries.iter().all(|it| it.reason.is_empty()),
             is_terminating: metadata.deletion_timestamp.is_some(),
             is_well_named: number.is_some_and(|number| number.parse::<u32>().is_ok()),
+            holds: Hold::read(decision),
         };
         account.slices.insert((key.name.len(), key.name.clone()), slice);
         self.owners.insert(key, owner.clone());

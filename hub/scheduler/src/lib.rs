@@ -11,16 +11,20 @@
 //! | `rules` | Checks and compiles the spec |
 //! | `pool`, `predicate` | Finds the clusters of its sets, and those that match its predicates |
 //! | `taint` | Drops those with a taint that it does not tolerate |
+//! | `room` | Drops those with no free slot for its Footprint, unless they are already selected |
 //! | `select` | Keeps the best, by the scores of `rank` and the constraints of `spread` |
+//! | `brake`, `approval` | Keeps those that would leave, if they are too many |
 //! | `group` | Divides them into decision groups |
 //! | `layout` | Gives each a slice, which is one PlacementDecision |
 //! | `listing` | Orders and scores the entries of each slice |
+//! | `hold` | Records the room that each new pick holds |
 //! | `edit` | Orders the writes so that no retained cluster is ever missing |
 //! | `status`, `event`, `explain` | Says what happened and why |
 
 mod agenda;
 mod amount;
 mod approval;
+mod brake;
 mod cluster;
 mod dossier;
 mod edit;
@@ -58,6 +62,7 @@ pub use explain::{ClusterExplanation, Explanation, RoomExplanation, Verdict, Wei
 pub use group::GroupId;
 pub use hold::{HOLDS_ANNOTATION, Hold};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+pub use room::Footprints;
 pub use run::Run;
 pub use scheduler::Scheduler;
 pub use taint::covers;

@@ -52,14 +52,15 @@ impl<'a> Change<'a> {
 pub struct Trace {
     ranking: Option<Ranking>,
     pub selected: Slots,
+    kept: Slots,
     rest_until: Timestamp,
 }
 
 impl Trace {
-    pub fn of(Selection { board, bar, selected, is_restless, .. }: Selection, now: Timestamp) -> Self {
+    pub fn of(Selection { board, bar, selected, kept, is_restless, .. }: Selection, now: Timestamp) -> Self {
         // Unchecked, a choice that turns against itself each time that it is written would write without pause.
         let rest_until = now.checked_add(REBALANCE_AFTER).ok().filter(|_| is_restless).unwrap_or(AT_ONCE);
-        Self { ranking: board.map(|board| board.into_ranking(bar)), selected, rest_until }
+        Self { ranking: board.map(|board| board.into_ranking(bar)), selected, kept, rest_until }
     }
 }
 
@@ -67,6 +68,8 @@ pub struct Memory {
     pub pool: Pool,
     ranking: Option<Ranking>,
     selected: Slots,
+    /// The clusters that the brake keeps. The status says why each would leave.
+    kept: Slots,
     /// Whether nothing is selected, so that the status counts the clusters by cause.
     is_empty: bool,
     /// The earliest time for a run that only its own writes call for.
@@ -74,13 +77,16 @@ pub struct Memory {
 }
 
 impl Memory {
-    pub fn new(pool: Pool, Trace { ranking, selected, rest_until }: Trace) -> Self {
-        Self { pool, ranking, is_empty: selected.count() == 0, selected, rest_until }
+    pub fn new(pool: Pool, Trace { ranking, selected, kept, rest_until }: Trace) -> Self {
+        Self { pool, ranking, is_empty: selected.count() == 0, selected, kept, rest_until }
     }
 
     /// Before the first run.
     pub fn blank(pool: Pool) -> Self {
-        Self::new(pool, Trace { ranking: None, selected: Slots::default(), rest_until: AT_ONCE })
+        Self::new(
+            pool,
+            Trace { ranking: None, selected: Slots::default(), kept: Slots::default(), rest_until: AT_ONCE },
+        )
     }
 
     /// Also brings the pool up to date. `alters_cel` is whether a field that the expressions read has changed.
@@ -112,7 +118,7 @@ impl Memory {
         }
         let (is_available, is_matched) = standing(&self.pool);
         let is_selected = self.selected.contains(slot);
-        if was_available != is_available && (is_selected || self.is_empty) {
+        if self.kept.contains(slot) || was_available != is_available && (is_selected || self.is_empty) {
             return Some(AT_ONCE);
         }
         let rules = rules.filter(|_| was_matched || is_matched)?;
@@ -149,7 +155,11 @@ impl Memory {
         if self.ranking.is_none() || !rules.prioritizers.iter().any(reads) {
             return None;
         }
-        if self.selected.contains(slot) { Some(AT_ONCE) } else { self.follow_rival(slot, rules, fleet) }
+        if self.selected.contains(slot) || self.kept.contains(slot) {
+            Some(AT_ONCE)
+        } else {
+            self.follow_rival(slot, rules, fleet)
+        }
     }
 
     /// For a cluster that is not selected and whose total may have changed.

@@ -20,6 +20,13 @@ use crate::select::Selection;
 /// each other across the fleet.
 pub const REBALANCE_AFTER: SignedDuration = SignedDuration::from_mins(10);
 
+/// Under a Footprint, what one more free slot is worth. That is more than the whole span of Balance.
+pub const PER_SLOT: i64 = 250;
+/// Under a Footprint, a cluster where the Placement already holds room comes before any with more slots.
+pub const OWN_HOLD: i64 = 1 << 48;
+/// Under a Footprint, a selected cluster comes before all others.
+pub const PINNED: i64 = 1 << 56;
+
 /// What scores are relative to.
 struct Scale {
     now: Timestamp,
@@ -34,11 +41,15 @@ struct Scale {
 pub struct Entrant {
     pub slot: Slot,
     pub is_avoided: bool,
-    /// Without Spread.
+    /// Without Spread, and with its head start.
     pub total: i64,
 }
 
 impl Entrant {
+    pub fn is_pinned(self) -> bool {
+        self.total > PINNED / 2
+    }
+
     /// The highest total comes first, and ties go by name.
     pub fn order(self, fleet: &Fleet) -> (bool, Reverse<i64>, &str) {
         (self.is_avoided, Reverse(self.total), fleet.name(self.slot))
@@ -71,7 +82,8 @@ impl<'a> Board<'a> {
     }
 
     pub fn entrants(&self, selection: &Selection) -> Vec<Entrant> {
-        let total = |slot| total(self.rules, self.scores_with(slot, 0));
+        let head_start = |slot| selection.head_starts.get(&slot).copied().unwrap_or(0);
+        let total = |slot| total(self.rules, self.scores_with(slot, 0)).saturating_add(head_start(slot));
         let entrant = |slot| Entrant { slot, is_avoided: selection.avoided.contains_key(&slot), total: total(slot) };
         selection.candidates.iter().map(entrant).collect()
     }

@@ -1,13 +1,217 @@
-//! The Footprints, and each cluster's answers to them.
+//! The Footprints, each cluster's answers to them, and the holds that take from those answers.
+//!
+//! A pick claims its room in memory when it is decided. That claim ends only when a PlacementDecision shows the pick
+//! with its hold, or when it expires, since a write that seemed to fail may still land.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
-use berth_crds::berth::{FootprintReport, FootprintSpec};
+use berth_crds::berth::{FOOTPRINT_ANNOTATION, FootprintReport, FootprintSpec};
+use berth_crds::names::clip;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::Key;
+use crate::explain::RoomExplanation;
+use crate::hold::Hold;
+use crate::rules::{Misconfiguration, annotation_fault};
+
+/// A valid Footprint.
+#[derive(PartialEq)]
+pub struct Need {
+    pub key: Key,
+    uid: String,
+    generation: i64,
+    replicas: u32,
+    topology_key: String,
+    requests: BTreeMap<String, u64>,
+    hold_for: SignedDuration,
+}
+
+impl Need {
+    pub fn new(key: &Key, uid: &str, generation: i64, spec: FootprintSpec) -> Result<Self, String> {
+        let hold_for = spec.hold_for().map_err(|error| format!("holdFor: {error}"))?;
+        let amounts = spec.amounts().into_iter();
+        Ok(Self {
+            key: key.clone(),
+            uid: uid.into(),
+            generation,
+            replicas: spec.replicas.max(1),
+            requests: amounts.map(|(name, milli)| (name.into(), milli.try_into().unwrap_or(u64::MAX))).collect(),
+            topology_key: spec.topology_key,
+            hold_for: hold_for.try_into().unwrap_or(SignedDuration::MAX),
+        })
+    }
+
+    /// The hold of a pick that is made now. It ends on a whole second.
+    pub fn hold(&self, cluster: &str, now: Timestamp) -> Hold {
+        let end = now.checked_add(self.hold_for).ok();
+        let end =
+            end.and_then(|end| Timestamp::from_second(end.as_second() + i64::from(end.subsec_nanosecond() > 0)).ok());
+        Hold {
+            cluster: cluster.into(),
+            footprint: self.key.name.to_string(),
+            until: end.unwrap_or(Timestamp::MAX),
+            replicas: self.replicas,
+            topology_key: self.topology_key.clone(),
+            milli_requests: self.requests.clone(),
+        }
+    }
+
+    /// The slots that `hold` takes, supposing that it lands on this Footprint's nodes. Each of its replicas displaces
+    /// as many of these as its largest request covers, rounded up. Replicas that are kept apart by the same key
+    /// displace replicas of the same copies.
+    fn cost(&self, hold: &Hold) -> u32 {
+        let displaced =
+            self.requests.iter().filter_map(|(name, own)| Some(hold.milli_requests.get(name)?.div_ceil(*own)));
+        let displaced = u32::try_from(displaced.max().unwrap_or(1)).unwrap_or(u32::MAX);
+        let abreast = if hold.topology_key == self.topology_key { self.replicas } else { 1 };
+        displaced.saturating_mul(hold.replicas.div_ceil(abreast))
+    }
+}
+
+/// Where a hold is known from.
+#[derive(Clone, PartialEq)]
+pub enum Source {
+    /// Set aside for a Placement whose run is due, because a younger one runs first.
+    Reserved,
+    /// A run has made the pick.
+    Decided,
+    /// The PlacementDecision of this name records it.
+    Written(Arc<str>),
+}
+
+struct Claim {
+    placement: Key,
+    source: Source,
+    hold: Hold,
+}
+
+/// Why a cluster has no free slot.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lack {
+    NoSlot,
+    Held,
+    NoAnswer,
+}
+
+/// A cluster's room as one Placement sees it.
+#[derive(Default)]
+pub struct Vacancy<'a> {
+    pub answer: Option<&'a FootprintReport>,
+    /// The slots that other Placements hold.
+    pub held: u32,
+    /// The slots that it holds itself, which are free to it.
+    pub own: u32,
+    /// When the first of the holds expires.
+    pub changes_at: Option<Timestamp>,
+}
+
+impl Vacancy<'_> {
+    pub fn free(&self) -> Result<u32, Lack> {
+        match self.answer.map(|answer| answer.slots) {
+            None => Err(Lack::NoAnswer),
+            Some(0) => Err(Lack::NoSlot),
+            Some(slots) if slots <= self.held => Err(Lack::Held),
+            Some(slots) => Ok(slots - self.held),
+        }
+    }
+
+    pub fn explain(&self) -> RoomExplanation {
+        let (slots, held) = (self.answer.map(|answer| answer.slots), self.held.saturating_add(self.own));
+        RoomExplanation { slots, held, free: slots.unwrap_or(0).saturating_sub(held) }
+    }
+}
+
+/// How much is known of the Footprints.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Footprints {
+    /// One that has not been given does not exist.
+    #[default]
+    Known,
+    /// They are still being read, so a Placement that names one gets no [`crate::Scheduler::step`].
+    Awaited,
+    /// The hub serves no agents, so naming one is a misconfiguration.
+    Unserved,
+}
 
 #[derive(Default)]
 pub struct Room {
-    pub footprints: HashMap<Key, (String, i64, Result<FootprintSpec, String>)>,
-    pub answers: HashMap<String, Vec<FootprintReport>>,
+    pub state: Footprints,
+    pub needs: HashMap<Key, Result<Need, String>>,
+    answers: HashMap<String, Vec<FootprintReport>>,
+    /// By cluster.
+    claims: HashMap<String, Vec<Claim>>,
+    /// The clusters whose room has changed since these were last taken.
+    pub changed: Vec<String>,
+}
+
+impl Room {
+    pub fn need(&self, key: &Key) -> Result<&Need, Misconfiguration> {
+        let name = || clip(&key.name, 253);
+        let problem = match (self.state, self.needs.get(key)) {
+            (Footprints::Unserved, _) => {
+                "this hub serves no agents to count slots; add registration or policies to its --controllers, or \
+                 remove the annotation"
+                    .into()
+            }
+            (_, Some(Ok(need))) => return Ok(need),
+            (_, Some(Err(error))) => format!("the Footprint {:?} is invalid: {error}", name()),
+            (_, None) => {
+                format!("there is no Footprint {:?} in this namespace; create it, or correct the name", name())
+            }
+        };
+        Err(annotation_fault(FOOTPRINT_ANNOTATION, problem))
+    }
+
+    pub fn answer(&mut self, cluster: &str, answers: &[FootprintReport]) {
+        if self.answers.get(cluster).map_or(&[][..], Vec::as_slice) != answers {
+            match answers {
+                [] => self.answers.remove(cluster),
+                _ => self.answers.insert(cluster.into(), answers.to_vec()),
+            };
+            self.changed.push(cluster.into());
+        }
+    }
+
+    pub fn vacancy(&self, cluster: &str, need: &Need, placement: &Key, now: Timestamp) -> Vacancy<'_> {
+        let answer = self.answers.get(cluster).into_iter().flatten().find(|it| {
+            (&it.uid, it.generation, &*it.name, &*it.namespace)
+                == (&need.uid, need.generation, &*need.key.name, &*need.key.namespace)
+        });
+        let mut vacancy = Vacancy { answer, ..Default::default() };
+        // One pick can be known from several sources, and counts once.
+        let mut costs = BTreeMap::<&Key, u32>::new();
+        for claim in self.claims.get(cluster).into_iter().flatten().filter(|claim| claim.hold.is_live(now)) {
+            let cost = costs.entry(&claim.placement).or_default();
+            *cost = need.cost(&claim.hold).max(*cost);
+            vacancy.changes_at = crate::agenda::earlier(vacancy.changes_at, Some(claim.hold.until));
+        }
+        vacancy.own = costs.remove(placement).unwrap_or(0);
+        vacancy.held = costs.into_values().fold(0, u32::saturating_add);
+        vacancy
+    }
+
+    /// Replaces what the Placement has from that source in that cluster.
+    pub fn claim(&mut self, placement: &Key, source: Source, hold: Hold) {
+        self.release(placement, &source, &hold.cluster);
+        self.changed.push(hold.cluster.clone());
+        self.claims.entry(hold.cluster.clone()).or_default().push(Claim { placement: placement.clone(), source, hold });
+    }
+
+    pub fn release(&mut self, placement: &Key, source: &Source, cluster: &str) {
+        let Some(claims) = self.claims.get_mut(cluster) else { return };
+        if claims.extract_if(.., |claim| claim.placement == *placement && claim.source == *source).count() > 0 {
+            self.changed.push(cluster.into());
+        }
+        if claims.is_empty() {
+            self.claims.remove(cluster);
+        }
+    }
+
+    pub fn forget_expired(&mut self, now: Timestamp) {
+        self.claims.retain(|_, claims| {
+            claims.retain(|claim| claim.hold.is_live(now));
+            !claims.is_empty()
+        });
+    }
 }

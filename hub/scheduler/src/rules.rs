@@ -10,6 +10,7 @@ use berth_crds::ocm::{
 use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
+use crate::Key;
 use crate::cluster::Resource;
 use crate::predicate::{Matcher, Predicates};
 
@@ -35,6 +36,10 @@ pub fn fault(field: impl Into<String>, problem: impl ToString) -> Misconfigurati
     Misconfiguration { field: field.into(), problem: problem.to_string() }
 }
 
+pub fn annotation_fault(annotation: &str, problem: String) -> Misconfiguration {
+    fault(format!("metadata.annotations[{annotation}]"), problem)
+}
+
 #[derive(Debug, PartialEq)]
 pub struct Rules {
     pub cluster_sets: Vec<String>,
@@ -50,6 +55,8 @@ pub struct Rules {
     pub score_interval: Option<SignedDuration>,
     pub named_groups: Vec<(String, Matcher)>,
     pub group_size: GroupSize,
+    /// The Footprint that a new pick needs room for.
+    pub footprint: Option<Key>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -121,6 +128,7 @@ impl Rules {
             score_interval: is_scored.then(|| score_interval(&spec.score_rate_limit)).transpose()?,
             named_groups: named_groups.collect::<Result<_, _>>()?,
             group_size: group_size(&strategy.clusters_per_decision_group)?,
+            footprint: None,
         })
     }
 

@@ -8,13 +8,16 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 
 use crate::agenda::earlier;
+use crate::brake::{self, Gathering, Limit};
 use crate::edit::{self, Action, Edit};
 use crate::event::{self, Event};
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, Slot};
 use crate::group::{self, Group};
+use crate::hold::{HOLDS_ANNOTATION, Hold, Holding};
 use crate::ledger::{Account, Ledger};
 use crate::listing::Listing;
 use crate::pool::Pool;
+use crate::room::{Need, Room, Vacancy};
 use crate::rules::{Misconfiguration, Rules};
 use crate::select::{self, Selection};
 use crate::status::{self, Satisfaction};
@@ -33,12 +36,14 @@ pub struct Run {
     /// Absent if the status is already right.
     pub status: Option<PlacementStatus>,
     pub events: Vec<Event>,
+    /// Whether [`crate::APPROVAL_ANNOTATION`] is to be taken off once the rest is written.
+    pub spends_approval: bool,
     previous_status: Arc<PlacementStatus>,
 }
 
 impl Run {
     pub fn writes_nothing(&self) -> bool {
-        self.waves.is_empty() && self.status.is_none()
+        self.waves.is_empty() && self.status.is_none() && !self.spends_approval
     }
 
     /// What `edit` makes of its PlacementDecision, which is absent before a creation and after a deletion.
@@ -66,6 +71,13 @@ impl Run {
                 metadata.labels.get_or_insert_default().extend(group.labels(&self.placement.name));
             }
             Action::List(entries) => decision.status = Some(PlacementDecisionStatus { decisions: entries.clone() }),
+            Action::Hold(holds) => {
+                let annotations = metadata.annotations.get_or_insert_default();
+                match serde_json::to_string(holds).ok().filter(|_| !holds.is_empty()) {
+                    Some(text) => annotations.insert(HOLDS_ANNOTATION.into(), text),
+                    None => annotations.remove(HOLDS_ANNOTATION),
+                };
+            }
             Action::Delete => return None,
         }
         Some(decision)
@@ -86,6 +98,17 @@ pub struct Subject {
     pub version: Arc<str>,
     pub rules: Result<Rules, Misconfiguration>,
     pub status: Arc<PlacementStatus>,
+    /// One that is not stored yet is the youngest.
+    pub created: Timestamp,
+    /// How many clusters may leave at once. None may while the annotation is faulty.
+    pub limit: Option<Limit>,
+    pub approval: Option<Arc<str>>,
+}
+
+impl Subject {
+    pub fn footprint(&self) -> Option<&Key> {
+        self.rules.as_ref().ok()?.footprint.as_ref()
+    }
 }
 
 /// Everything that a run reads.
@@ -94,18 +117,35 @@ pub struct Scene<'a> {
     pub pool: &'a Pool,
     pub account: &'a Account,
     pub fleet: &'a Fleet,
+    pub room: &'a Room,
     pub now: Timestamp,
 }
 
 impl<'a> Scene<'a> {
     /// The rules, or what keeps them from being applied.
     pub fn rules(&self) -> Result<&'a Rules, String> {
-        match (&self.subject.rules, &self.pool.faulty_set) {
+        let rules = self.need().and_then(|_| self.subject.rules.as_ref().map_err(Clone::clone));
+        match (rules, &self.pool.faulty_set) {
             (Err(fault), _) => Err(format!("the Placement is misconfigured: {fault}")),
             (_, Some((set, error))) => Err(format!("the selector of the ManagedClusterSet {set} is invalid: {error}")),
             _ if !self.pool.is_complete() => Err("its CEL expressions are still being evaluated".into()),
             (Ok(rules), None) => Ok(rules),
         }
+    }
+
+    /// The Footprint that the Placement names, or any fault of the Placement.
+    pub fn need(&self) -> Result<Option<&'a Need>, Misconfiguration> {
+        let rules = self.subject.rules.as_ref().map_err(Clone::clone)?;
+        rules.footprint.as_ref().map(|key| self.room.need(key)).transpose()
+    }
+
+    pub fn vacancy(&self, slot: Slot, need: &Need) -> Vacancy<'a> {
+        self.room.vacancy(self.fleet.name(slot), need, &self.subject.key, self.now)
+    }
+
+    pub fn new_holds(&self, selection: &Selection) -> Vec<Hold> {
+        let Ok(Some(need)) = self.need() else { return Vec::new() };
+        selection.selected.not_in(self.account.listed()).map(|it| need.hold(self.fleet.name(it), self.now)).collect()
     }
 
     /// The last good decisions, apart from clusters that are gone or that the namespace may no longer use.
@@ -115,16 +155,22 @@ impl<'a> Scene<'a> {
 
     pub fn groups(&self, selection: &Selection) -> Vec<Group> {
         match self.rules() {
-            Ok(rules) => group::divide(&selection.selected, rules, self.fleet),
-            Err(_) => group::as_written(&selection.selected, self.account),
+            Ok(rules) => group::divide(selection, rules, self.account, self.fleet),
+            Err(_) => group::as_written(&selection.staying(), self.account),
         }
     }
 }
 
-pub fn run<'a>(scene: &Scene<'a>, ledger: &Ledger) -> (Run, Selection<'a>) {
+/// Also returns the holds of the new picks.
+pub fn run<'a>(
+    scene: &Scene<'a>,
+    ledger: &Ledger,
+    gathering: Option<&mut Option<Box<Gathering>>>,
+) -> (Run, Selection<'a>, Vec<Hold>) {
     let &Scene { subject, pool, fleet, now, .. } = scene;
     let rules = scene.rules();
     let mut selection = rules.as_ref().map_or_else(|_| scene.hold(), |rules| select::settle(scene, rules));
+    brake::apply(scene, &mut selection, gathering);
     let satisfaction = match &rules {
         Ok(rules) => Satisfaction::of(&selection, rules, pool),
         Err(obstacle) => Satisfaction::obstructed(&format!("Earlier decisions are kept, because {obstacle}")),
@@ -141,8 +187,11 @@ pub fn run<'a>(scene: &Scene<'a>, ledger: &Ledger) -> (Run, Selection<'a>) {
         }
         _ => (Listing::Names, None),
     };
-    let waves = edit::waves(&targets, listing, fleet);
-    let mut status = status::describe(&subject.status, &targets, subject.rules.as_ref().err(), satisfaction, now);
+    let holds = scene.new_holds(&selection);
+    let waves = edit::waves(&targets, listing, &Holding::new(scene, &holds), fleet);
+    let mut status = status::describe(&subject.status, &targets, scene.need().err().as_ref(), satisfaction, now);
+    let mut events = event::of(&waves, scene, &selection);
+    events.extend(brake::record(scene, &selection, &mut status).map(Event::removals_held));
     let mut actions = waves.iter().flatten().flat_map(|edit| &edit.actions);
     if matches!(listing, Listing::Scores(_)) && actions.any(|action| matches!(action, Action::List(_))) {
         status.last_score_update_time = Timestamp::from_second(now.as_second()).ok().map(Time);
@@ -151,11 +200,12 @@ pub fn run<'a>(scene: &Scene<'a>, ledger: &Ledger) -> (Run, Selection<'a>) {
         placement: subject.key.clone(),
         uid: subject.uid.clone(),
         version: subject.version.clone(),
-        events: event::of(&waves, scene, &selection),
+        events,
+        spends_approval: subject.approval.is_some() && pool.is_complete(),
         waves,
         status: Some(status).filter(|status| *status != *subject.status),
         previous_status: subject.status.clone(),
     };
     selection.recheck_at = earlier(selection.recheck_at, scores_due);
-    (run, selection)
+    (run, selection, holds)
 }

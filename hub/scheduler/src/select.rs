@@ -10,7 +10,8 @@ use jiff::Timestamp;
 
 use crate::agenda::earlier;
 use crate::fleet::{Slot, Slots};
-use crate::rank::{Board, Entrant};
+use crate::rank::{Board, Entrant, OWN_HOLD, PER_SLOT, PINNED};
+use crate::room::{Lack, Need};
 use crate::rules::Rules;
 use crate::run::Scene;
 use crate::spread;
@@ -28,16 +29,38 @@ pub struct Selection<'a> {
     pub repelled: HashMap<Slot, &'a Taint>,
     /// Those that a taint ranks last.
     pub avoided: HashMap<Slot, &'a Taint>,
+    /// Those that have no free slot for the Footprint.
+    pub roomless: HashMap<Slot, Lack>,
+    /// Under a Footprint, what each candidate has on top of its total.
+    pub head_starts: HashMap<Slot, i64>,
     pub candidates: Slots,
     /// Absent if no score was needed.
     pub board: Option<Board<'a>>,
     pub selected: Slots,
+    /// The clusters that are not selected, but that the brake does not let go yet.
+    pub kept: Slots,
+    /// Those of them that need approval.
+    pub held: Slots,
     /// The last pick, if a cluster that ranks below it can have no bearing on the selection.
     pub bar: Option<Entrant>,
     /// When the selection may change with no other event.
     pub recheck_at: Option<Timestamp>,
     /// Whether the choice never repeated.
     pub is_restless: bool,
+}
+
+impl Selection<'_> {
+    /// The clusters that the decisions are to list.
+    pub fn staying(&self) -> Slots {
+        let mut all = self.selected.clone();
+        all.add_all(&self.kept);
+        all
+    }
+
+    /// Whether it falls short, and room would help.
+    pub fn waits_for_room(&self, rules: &Rules) -> bool {
+        !self.roomless.is_empty() && self.selected.count() < rules.wanted.unwrap_or(1)
+    }
 }
 
 /// The choice, with the scores that it has once it is written.
@@ -75,12 +98,15 @@ fn passes<'a>(scene: &Scene<'a>, rules: &'a Rules) -> Vec<Selection<'a>> {
 fn pass<'a>(scene: &Scene<'a>, rules: &'a Rules, incumbents: Slots) -> Selection<'a> {
     let mut selection = Selection { incumbents, candidates: scene.pool.matched.clone(), ..Default::default() };
     let mut unreadable = Vec::new();
+    let need = scene.need().ok().flatten();
+    let despite_health = need.map(|_| taint::despite_health(&rules.tolerations));
     for slot in scene.pool.matched.also_in(scene.fleet.tainted()) {
         let taints = scene.fleet.cluster(slot).map_or(&[][..], |cluster| &cluster.taints);
         let is_selected = selection.incumbents.contains(slot);
         let is_unreadable = scene.fleet.cluster(slot).is_some_and(|cluster| cluster.is_unreadable);
         unreadable.extend((is_unreadable && is_selected).then_some(slot));
-        let tolerations = if is_unreadable { &[][..] } else { &rules.tolerations[..] };
+        let tolerations = despite_health.as_ref().filter(|_| is_selected).unwrap_or(&rules.tolerations);
+        let tolerations = if is_unreadable { &[][..] } else { &tolerations[..] };
         match taint::judge(taints, tolerations, is_selected, scene.now) {
             Verdict::Tolerated { until, avoided_for } => {
                 selection.recheck_at = earlier(selection.recheck_at, until);
@@ -91,6 +117,9 @@ fn pass<'a>(scene: &Scene<'a>, rules: &'a Rules, incumbents: Slots) -> Selection
                 selection.repelled.insert(slot, by);
             }
         }
+    }
+    if let Some(need) = need {
+        sift_by_room(scene, need, &mut selection);
     }
     let passing = selection.candidates.count();
     let wanted = rules.wanted.map_or(passing, |wanted| wanted.min(passing));
@@ -123,4 +152,26 @@ fn pass<'a>(scene: &Scene<'a>, rules: &'a Rules, incumbents: Slots) -> Selection
         selection.board = Some(board);
     }
     selection
+}
+
+/// Room decides where a pick goes, and has no bearing on one that is made.
+fn sift_by_room(scene: &Scene, need: &Need, selection: &mut Selection) {
+    for slot in selection.candidates.clone().iter() {
+        if selection.incumbents.contains(slot) {
+            selection.head_starts.insert(slot, PINNED);
+            continue;
+        }
+        let vacancy = scene.vacancy(slot, need);
+        match vacancy.free() {
+            Ok(free) => {
+                let head_start = if vacancy.own > 0 { OWN_HOLD } else { PER_SLOT * i64::from(free) };
+                selection.head_starts.insert(slot, head_start);
+            }
+            Err(lack) => {
+                selection.candidates.set(slot, false);
+                selection.roomless.insert(slot, lack);
+                selection.recheck_at = earlier(selection.recheck_at, vacancy.changes_at.filter(|_| lack == Lack::Held));
+            }
+        }
+    }
 }

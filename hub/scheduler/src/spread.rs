@@ -59,8 +59,9 @@ pub fn pick(entrants: Vec<Entrant>, wanted: usize, rules: &Rules, fleet: &Fleet)
     for _ in 0..wanted {
         let outlooks = outlooks(&nodes, &rules.spread);
         let open = || {
-            let all = nodes.iter().zip(&outlooks).enumerate().filter(|(_, (_, outlook))| !outlook.is_barred);
-            all.filter_map(|(leaf, (node, outlook))| Some((leaf, node.waiting.last()?, outlook)))
+            let all = nodes.iter().zip(&outlooks).enumerate();
+            let bests = all.filter_map(|(leaf, (node, outlook))| Some((leaf, node.waiting.last()?, outlook)));
+            bests.filter(|(_, (entrant, _), outlook)| !outlook.is_barred || entrant.is_pinned())
         };
         let (least, most) = open().map(|(.., outlook)| outlook.emptiness).fold(NO_SPAN, widen);
         leaf_scores.fill(-100);
@@ -69,7 +70,7 @@ pub fn pick(entrants: Vec<Entrant>, wanted: usize, rules: &Rules, fleet: &Fleet)
         }
         let best = open().min_by_key(|&(leaf, (entrant, by_name), outlook)| {
             let total = entrant.total.saturating_add(weight * leaf_scores[leaf]);
-            (entrant.is_avoided, outlook.lacks, Reverse(total), by_name)
+            (!entrant.is_pinned(), entrant.is_avoided, outlook.lacks, Reverse(total), by_name)
         });
         let Some((mut node, &(Entrant { slot, .. }, _), _)) = best else { break };
         nodes[node].waiting.pop();

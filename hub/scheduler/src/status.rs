@@ -12,6 +12,7 @@ use jiff::Timestamp;
 
 use crate::layout::Target;
 use crate::pool::Pool;
+use crate::room::Lack;
 use crate::rules::{Misconfiguration, Rules};
 use crate::select::Selection;
 use crate::taint;
@@ -52,19 +53,31 @@ impl Satisfaction {
         } else if pool.available.count() == 0 {
             let message = format!("The ManagedClusterSets [{}] have no member", pool.sets.join(","));
             Self::unmet("AllManagedClusterSetsEmpty", message)
+        } else if let Some(footprint) = rules.footprint.as_ref().filter(|_| selection.waits_for_room(rules)) {
+            let waiting = format!("waiting for room for the Footprint {}", footprint.name);
+            if selected == 0 {
+                let message = format!("No ManagedCluster is selected; {waiting}: {}", causes(selection, rules, pool));
+                return Self::unmet("NoManagedClusterMatched", message);
+            }
+            let (spread, lacks) = (by_spread(selection), tally(lacks(selection).chain(cel_errors(pool))));
+            Self::unmet(UNSCHEDULED, format!("{missing} cluster decisions unscheduled{spread}; {waiting}: {lacks}"))
         } else if selected == 0 {
             let message = format!("No ManagedCluster is selected: {}", causes(selection, rules, pool));
             Self::unmet("NoManagedClusterMatched", message)
         } else if missing > 0 {
             Self::unmet(
                 UNSCHEDULED,
-                format!("{missing} cluster decisions unscheduled{}{}", by_spread(selection), left_out(pool)),
+                format!(
+                    "{missing} cluster decisions unscheduled{}{}",
+                    by_spread(selection),
+                    left_out(selection, rules, pool)
+                ),
             )
         } else {
             Self {
                 met: true,
                 reason: "AllDecisionsScheduled",
-                message: format!("All cluster decisions scheduled{}", left_out(pool)),
+                message: format!("All cluster decisions scheduled{}", left_out(selection, rules, pool)),
             }
         }
     }
@@ -82,9 +95,20 @@ fn by_spread(selection: &Selection) -> String {
     }
 }
 
-/// A failing expression is told of even when other clusters are selected.
-fn left_out(pool: &Pool) -> String {
-    if pool.failures.is_empty() { String::new() } else { format!("; left out: {}", tally(cel_errors(pool))) }
+/// A failing expression is told of even when other clusters are selected, and so is a lack of room if all are wanted.
+fn left_out(selection: &Selection, rules: &Rules, pool: &Pool) -> String {
+    match tally(lacks(selection).filter(|_| rules.wanted.is_none()).chain(cel_errors(pool))) {
+        causes if causes.is_empty() => causes,
+        causes => format!("; left out: {causes}"),
+    }
+}
+
+fn lacks(selection: &Selection) -> impl Iterator<Item = (usize, String)> {
+    count(selection.roomless.values()).map(|(count, lack)| match lack {
+        Lack::NoSlot => (count, "with no slot".into()),
+        Lack::Held => (count, "with every slot held".into()),
+        Lack::NoAnswer => (count, "with no fresh answer".into()),
+    })
 }
 
 fn cel_errors(pool: &Pool) -> impl Iterator<Item = (usize, String)> {
@@ -92,7 +116,7 @@ fn cel_errors(pool: &Pool) -> impl Iterator<Item = (usize, String)> {
     errors.map(|(count, error)| (count, format!("CEL error{}: {error}", if count == 1 { "" } else { "s" })))
 }
 
-fn count<T: Ord>(items: impl Iterator<Item = T>) -> impl Iterator<Item = (usize, T)> {
+pub fn count<T: Ord>(items: impl Iterator<Item = T>) -> impl Iterator<Item = (usize, T)> {
     let mut counts = BTreeMap::new();
     items.for_each(|item| *counts.entry(item).or_insert(0) += 1);
     counts.into_iter().map(|(item, count)| (count, item))
@@ -107,11 +131,11 @@ fn causes(selection: &Selection, rules: &Rules, pool: &Pool) -> String {
     let keyless = (selection.candidates.count(), "lacking a topologyKey".into());
     let unmatched =
         (pool.available.count() - pool.matched.count() - pool.failures.len(), "matching no predicate".into());
-    tally(tainted.chain([unmatched, keyless]).chain(cel_errors(pool)))
+    tally(lacks(selection).chain(tainted).chain([unmatched, keyless]).chain(cel_errors(pool)))
 }
 
 /// The commonest cause comes first.
-fn tally(causes: impl Iterator<Item = (usize, String)>) -> String {
+pub fn tally(causes: impl Iterator<Item = (usize, String)>) -> String {
     let mut causes: Vec<_> = causes.filter(|(count, _)| *count > 0).collect();
     causes.sort_by_key(|(count, _)| Reverse(*count));
     if causes.len() > CAUSES_SHOWN {

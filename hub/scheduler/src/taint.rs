@@ -1,7 +1,7 @@
 //! Decides whether a Placement's tolerations let it use a cluster, and for how long.
 
 use berth_crds::names::clip;
-use berth_crds::ocm::{Taint, TaintEffect, Toleration};
+use berth_crds::ocm::{Taint, TaintEffect, Toleration, UNAVAILABLE_TAINT, UNREACHABLE_TAINT};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::agenda::earlier;
@@ -31,6 +31,12 @@ pub fn judge<'a>(taints: &'a [Taint], tolerations: &[Toleration], selected: bool
         }
     }
     Verdict::Tolerated { until, avoided_for }
+}
+
+/// `tolerations`, and those that cover the hub's health taints for ever.
+pub fn despite_health(tolerations: &[Toleration]) -> Vec<Toleration> {
+    let of = |key: &str| Toleration { key: key.into(), operator: "Exists".into(), ..Default::default() };
+    [UNREACHABLE_TAINT, UNAVAILABLE_TAINT].map(of).into_iter().chain(tolerations.iter().cloned()).collect()
 }
 
 pub fn describe(taint: &Taint) -> String {

@@ -76,7 +76,7 @@ fn object(run: &Run, event: &Event) -> api::Event {
         action: Some(event.action.into()),
         note: Some(event.note.clone()),
         regarding: Some(ObjectReference { uid: Some(run.uid.to_string()), ..reference::<Placement>(namespace, name) }),
-        related: Some(reference::<PlacementDecision>(namespace, &event.decision)),
+        related: (!event.decision.is_empty()).then(|| reference::<PlacementDecision>(namespace, &event.decision)),
         reporting_controller: Some(CONTROLLER.into()),
         reporting_instance: Some("berth-hub".into()),
         ..Default::default()

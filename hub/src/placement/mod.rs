@@ -6,17 +6,19 @@
 
 mod events;
 mod feed;
+mod room;
 mod turns;
 mod write;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use berth_runtime::health::Health;
-use berth_scheduler::{Key, Scheduler};
-use futures::{FutureExt, StreamExt};
+use berth_scheduler::{Footprints, Key, Scheduler};
+use futures::{FutureExt, StreamExt, stream};
 use jiff::Timestamp;
 use kube::Client;
-use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
@@ -24,6 +26,7 @@ use self::events::Recorder;
 use self::feed::Feed;
 use self::turns::Turns;
 use self::write::Writer;
+use crate::fleet::Fleet;
 
 /// How many Placements may be writing at once.
 const WRITING_PLACEMENTS: usize = 32;
@@ -42,20 +45,45 @@ pub struct Context {
     writes: Counter,
     failures: Counter,
     dropped_events: Counter,
+    removals_held: Gauge,
+    waiting_for_room: Gauge,
+    /// Where Footprints and their answers come from, if the hub serves agents.
+    fleet: Option<Arc<Fleet>>,
+}
+
+/// Puts the gauges back to 0 when a term of leadership ends.
+struct Term<'a>(&'a Context);
+
+impl Drop for Term<'_> {
+    fn drop(&mut self) {
+        self.0.removals_held.set(0);
+        self.0.waiting_for_room.set(0);
+    }
 }
 
 impl Context {
     pub fn new(client: Client, health: Health, strict_ocm: bool) -> Self {
         let counter = |name, help| health.metric(name, help, Counter::default());
+        let gauge = |name, help| health.metric(name, help, Gauge::default());
         Self {
             runs: counter("placement_runs", "Times that a Placement was decided"),
             writes: counter("placement_writes", "Write requests for Placements and PlacementDecisions"),
             failures: counter("placement_write_failures", "Those of the write requests that failed"),
             dropped_events: counter("placement_dropped_events", "Events that were not recorded"),
+            removals_held: gauge("placement_removals_held", "Clusters whose removal waits for approval"),
+            waiting_for_room: gauge(
+                "placement_waiting_for_room",
+                "Placements that wait for a slot for their Footprint",
+            ),
+            fleet: None,
             client,
             health,
             strict_ocm,
         }
+    }
+
+    pub(crate) fn with_fleet(self, fleet: Option<Arc<Fleet>>) -> Self {
+        Self { fleet, ..self }
     }
 }
 
@@ -67,8 +95,11 @@ pub async fn run(context: &Context) -> anyhow::Result<()> {
 
 async fn schedule(context: &Context, recorder: Recorder) -> anyhow::Result<()> {
     let mut starting = Some(context.health.pending("placements"));
-    let mut events = feed::events(&context.client).ready_chunks(EVENT_BATCH);
+    let _term = Term(context);
+    let rooms = context.fleet.as_deref().map_or_else(|| stream::empty().boxed(), |fleet| room::events(fleet).boxed());
+    let mut events = stream::select(feed::events(&context.client), rooms).ready_chunks(EVENT_BATCH);
     let (mut scheduler, mut feed, mut turns) = (Scheduler::new(context.strict_ocm), Feed::default(), Turns::default());
+    scheduler.set_footprints(if context.fleet.is_some() { Footprints::Awaited } else { Footprints::Unserved });
     let mut writing = JoinSet::new();
     loop {
         let mut pause = turns.advance(&scheduler, Instant::now()).unwrap_or(LONGEST_SLEEP);
@@ -86,6 +117,8 @@ async fn schedule(context: &Context, recorder: Recorder) -> anyhow::Result<()> {
                     writing.spawn(Writer::new(context, recorder.clone(), run).write());
                 }
             }
+            context.removals_held.set(scheduler.removals_held() as i64);
+            context.waiting_for_room.set(scheduler.waiting_for_room() as i64);
             let next = scheduler.agenda().find(|(_, key)| turns.is_free(key));
             if let Some((time, _)) = next.filter(|_| writing.len() < WRITING_PLACEMENTS) {
                 pause = pause.min(Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default());

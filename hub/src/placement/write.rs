@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use berth_crds::ocm::{Placement, PlacementDecision, PlacementStatus};
 use berth_runtime::watch::Guarded;
-use berth_scheduler::{Action, Edit, Key, Run};
+use berth_scheduler::{APPROVAL_ANNOTATION, Action, Edit, HOLDS_ANNOTATION, Key, Run};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, Resource};
 use prometheus_client::metrics::counter::Counter;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Context;
 use super::events::Recorder;
@@ -83,10 +83,18 @@ impl Writer {
             }
             Err(_) => None,
         };
-        let reported = match status {
-            Some(status) => self.write_status(&status, &mut superseded).await,
+        let mut version = self.run.version.clone();
+        let mut reported = match status {
+            Some(status) => self.write_placement(Some(&status), &mut version, &mut superseded).await,
             None => Ok(()),
         };
+        if edited.is_ok() && reported.is_ok() {
+            let events = self.run.events.iter().filter(|event| event.decision.is_empty());
+            events.for_each(|event| self.recorder.record(&self.run, event));
+            if self.run.spends_approval {
+                reported = self.write_placement(None, &mut version, &mut superseded).await;
+            }
+        }
         let placement = self.run.placement;
         let result = edited.and(reported.map_err(|error| (placement.name.clone(), error)));
         match &result {
@@ -148,17 +156,33 @@ impl Writer {
                 self.decisions.create(&params, &change).await?
             }
             Action::List(_) => self.decisions.patch_status(name, &patch_params(), &Patch::Merge(change)).await?,
+            Action::Hold(holds) if holds.is_empty() => {
+                self.decisions.patch(name, &patch_params(), &without(HOLDS_ANNOTATION, version)).await?
+            }
             _ => self.decisions.patch(name, &patch_params(), &Patch::Merge(change)).await?,
         };
         Ok(written.metadata.resource_version.map(Into::into))
     }
 
-    async fn write_status(&self, status: &PlacementStatus, superseded: &mut Vec<Superseded>) -> Result<(), WriteError> {
-        let Run { placement, version, .. } = &self.run;
-        let patch = Patch::Merge(json!({"metadata": {"resourceVersion": version}, "status": status}));
-        let written = self.request(self.placements.patch_status(&placement.name, &patch_params(), &patch)).await?;
-        if written.meta().resource_version.as_deref() != Some(version) {
-            superseded.push(Superseded::Placement(version.clone()));
+    /// Writes the status or, without one, takes off the spent approval. Moves `version` on.
+    async fn write_placement(
+        &self,
+        status: Option<&PlacementStatus>,
+        version: &mut Arc<str>,
+        superseded: &mut Vec<Superseded>,
+    ) -> Result<(), WriteError> {
+        let (name, params) = (&self.run.placement.name, patch_params());
+        let written = match status {
+            Some(status) => {
+                let patch = Patch::Merge(json!({"metadata": {"resourceVersion": version}, "status": status}));
+                self.request(self.placements.patch_status(name, &params, &patch)).await?
+            }
+            None => {
+                self.request(self.placements.patch(name, &params, &without(APPROVAL_ANNOTATION, Some(version)))).await?
+            }
+        };
+        if let Some(next) = written.meta().resource_version.as_deref().filter(|next| **next != **version) {
+            superseded.push(Superseded::Placement(std::mem::replace(version, next.into())));
         }
         Ok(())
     }
@@ -175,6 +199,10 @@ impl Writer {
         self.failures.inc();
         Err(error)
     }
+}
+
+fn without(annotation: &str, version: Option<&str>) -> Patch<Value> {
+    Patch::Merge(json!({"metadata": {"resourceVersion": version, "annotations": {annotation: null}}}))
 }
 
 fn patch_params() -> PatchParams {

@@ -170,6 +170,7 @@ impl World {
             Action::Label(_) => "label",
             Action::List(_) => "list",
             Action::Delete => "delete",
+            Action::Hold(_) => "hold",
         };
         self.writes.push(format!("{verb} {name}"));
         match run.act(name, action, existing.as_ref().map(read)) {

@@ -3,11 +3,13 @@
 //! A change to a cluster or a score costs one test per Placement, whatever the size of the fleet. It puts a Placement
 //! on the agenda only if it can alter that Placement's decisions or status.
 
-use std::collections::HashMap;
+mod queue;
+
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use berth_cel::Reads;
-use berth_crds::berth::{FootprintReport, FootprintSpec};
+use berth_crds::berth::FOOTPRINT_ANNOTATION;
 use berth_crds::ocm::{
     AddOnPlacementScore, ManagedCluster, ManagedClusterSet, Placement, PlacementDecision, PlacementStatus,
     SCHEDULING_DISABLED_ANNOTATION, Taint, TaintEffect,
@@ -18,7 +20,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use crate::Key;
 use crate::agenda::Agenda;
-use crate::approval::HeldRemoval;
+use crate::approval::{APPROVAL_ANNOTATION, HeldRemoval, MAX_REMOVALS_ANNOTATION};
+use crate::brake::{Gathering, Limit};
 use crate::cluster::{Cluster, Scores, Words};
 use crate::dossier::Dossiers;
 use crate::explain::{self, Explanation};
@@ -26,7 +29,7 @@ use crate::fleet::{Fleet, Slots};
 use crate::ledger::Ledger;
 use crate::memory::{Change, Memory, Trace};
 use crate::pool::Pool;
-use crate::room::Room;
+use crate::room::{Footprints, Room, Source};
 use crate::rules::{Misconfiguration, Rules};
 use crate::run::{self, Run, Scene, Subject};
 use crate::sets::Sets;
@@ -47,12 +50,23 @@ pub struct Scheduler {
     placements: HashMap<Key, Entry>,
     agenda: Agenda,
     room: Room,
+    /// The Placements whose decisions or status can change with the room in a cluster.
+    room_watchers: HashSet<Key>,
+    /// Those of them that fall short for want of it.
+    waiting: HashSet<Key>,
+    /// How many removals each Placement has held, if any.
+    held: HashMap<Key, usize>,
 }
 
 struct Entry {
     subject: Subject,
     /// Absent until the first run, and after a change to the spec or the sets. The Placement is then on the agenda.
     memory: Option<Memory>,
+    gathering: Option<Box<Gathering>>,
+    /// The clusters in which room is set aside for its next run.
+    reserved: Vec<String>,
+    /// Whether that is all the room that it needs.
+    is_served: bool,
 }
 
 impl Entry {
@@ -124,7 +138,7 @@ impl Scheduler {
         let (slot, resource) = (self.fleet.slot(&key.namespace), &*key.name);
         if self.fleet.scores(slot, resource) != scores.as_ref() {
             self.fleet.replace_scores(slot, resource, scores);
-            for (key, Entry { subject, memory }) in &mut self.placements {
+            for (key, Entry { subject, memory, .. }) in &mut self.placements {
                 let (Some(memory), Ok(rules)) = (memory, &subject.rules) else { continue };
                 if let Some(time) = memory.follow_scores(slot, resource, rules, &self.fleet) {
                     self.agenda.by(key, time);
@@ -185,11 +199,18 @@ impl Scheduler {
 
     fn put_subject(&mut self, metadata: &ObjectMeta, rules: Result<Rules, Misconfiguration>, status: PlacementStatus) {
         let key = Key::of(metadata);
-        let disabled = metadata.annotations.as_ref().and_then(|all| all.get(SCHEDULING_DISABLED_ANNOTATION));
+        let annotation = |name: &str| metadata.annotations.as_ref()?.get(name).map(String::as_str);
+        let disabled = annotation(SCHEDULING_DISABLED_ANNOTATION);
         if metadata.deletion_timestamp.is_some() || disabled.is_some_and(|value| value == "true") {
             return self.remove_placement(&key);
         }
+        let limit = annotation(MAX_REMOVALS_ANNOTATION).map(Limit::parse).transpose();
+        let footprint = annotation(FOOTPRINT_ANNOTATION).map(|name| key.sibling(name));
+        let rules = rules.and_then(|rules| limit.clone().map(|_| Rules { footprint, ..rules }));
         let subject = Subject {
+            created: metadata.creation_timestamp.as_ref().map_or(Timestamp::MAX, |time| time.0),
+            limit: limit.unwrap_or(Some(Limit::Clusters(0))),
+            approval: annotation(APPROVAL_ANNOTATION).map(Into::into),
             uid: metadata.uid.as_deref().unwrap_or_default().into(),
             version: metadata.resource_version.as_deref().unwrap_or_default().into(),
             rules,
@@ -198,13 +219,20 @@ impl Scheduler {
         };
         match self.placements.get_mut(&key) {
             Some(entry) if entry.subject.uid == subject.uid && entry.subject.rules == subject.rules => {
-                if std::mem::replace(&mut entry.subject, subject).status != entry.subject.status {
+                let old = std::mem::replace(&mut entry.subject, subject);
+                if (old.limit, &old.approval) != (entry.subject.limit, &entry.subject.approval) {
+                    self.agenda.at_once(&key);
+                } else if old.status != entry.subject.status {
                     self.verify(&key);
                 }
             }
             _ => {
                 self.agenda.at_once(&key);
-                let entry = Entry { subject, memory: None };
+                self.cancel_reservations(&key);
+                self.wake();
+                let gathering = self.placements.get_mut(&key).filter(|old| old.subject.uid == subject.uid);
+                let gathering = gathering.and_then(|old| old.gathering.take());
+                let entry = Entry { subject, memory: None, gathering, reserved: Vec::new(), is_served: false };
                 self.reads_changed |= entry.reads().is_some();
                 self.reads_changed |= self.placements.insert(key, entry).is_some_and(|old| old.reads().is_some());
             }
@@ -213,36 +241,38 @@ impl Scheduler {
 
     /// Its decisions stay, for the garbage collector or another controller.
     pub fn remove_placement(&mut self, key: &Key) {
+        self.cancel_reservations(key);
+        self.room_watchers.remove(key);
+        self.waiting.remove(key);
+        self.held.remove(key);
+        self.wake();
         self.reads_changed |= self.placements.remove(key).is_some_and(|old| old.reads().is_some());
         self.agenda.cancel(key);
         self.ledger.promise(key, &Slots::default(), &mut self.fleet);
     }
 
     pub fn put_decision(&mut self, decision: &PlacementDecision) {
-        let former = self.ledger.owner(&Key::of(&decision.metadata)).cloned();
+        let key = Key::of(&decision.metadata);
+        let former = self.ledger.owner(&key).cloned();
+        self.count_holds(&key, false);
         let owner = self.ledger.put(decision, &mut self.fleet);
+        self.count_holds(&key, true);
+        self.wake();
         former.iter().chain([&owner]).for_each(|placement| self.verify(placement));
     }
 
     pub fn remove_decision(&mut self, decision: &Key) {
         if let Some(owner) = self.ledger.owner(decision).cloned() {
+            self.count_holds(decision, false);
             self.ledger.remove(decision, &mut self.fleet);
+            self.wake();
             self.verify(&owner);
         }
     }
 
-    /// `spec` is the result of [`FootprintSpec::parse`]. Only answers for this `uid` and `generation` count.
-    pub fn put_footprint(&mut self, key: &Key, uid: &str, generation: i64, spec: Result<FootprintSpec, String>) {
-        self.room.footprints.insert(key.clone(), (uid.into(), generation, spec));
-    }
-
-    pub fn remove_footprint(&mut self, key: &Key) {
-        self.room.footprints.remove(key);
-    }
-
-    /// Replaces all of a cluster's answers. An empty slice means that it has no fresh one.
-    pub fn put_room(&mut self, cluster: &str, answers: &[FootprintReport]) {
-        self.room.answers.insert(cluster.into(), answers.to_vec());
+    /// How many clusters were held back from leaving in the last run of each Placement, summed.
+    pub fn removals_held(&self) -> usize {
+        self.held.values().sum()
     }
 
     /// The removals that a run would hold now, in name order. [`crate::approval`] releases them.
@@ -276,18 +306,23 @@ impl Scheduler {
     /// Decides one Placement. The caller makes the writes and passes the resulting objects back in.
     pub fn run(&mut self, placement: &Key, now: Timestamp) -> Option<Run> {
         self.evaluate(placement, u64::MAX)?;
-        self.decide(placement, now)
+        self.decide(placement, now, false)
     }
 
     /// Like [`Self::run`], but with a bound on CEL work. A Placement that needs more goes to the back of the agenda,
-    /// and until it is through, has a run only to take out clusters that are gone.
+    /// and until it is through, has a run only to take out clusters that are gone. Under the removal brake, it also
+    /// lets removals gather for a few seconds before it makes any.
     pub fn step(&mut self, placement: &Key, now: Timestamp) -> Option<Run> {
+        if self.room.state == Footprints::Awaited && self.placements.get(placement)?.subject.footprint().is_some() {
+            self.agenda.cancel(placement);
+            return None;
+        }
         if self.evaluate(placement, STEPS_PER_TURN)?.is_complete() {
-            return self.decide(placement, now);
+            return self.decide(placement, now, true);
         }
         let available = &self.placements.get(placement)?.memory.as_ref()?.pool.available;
         let has_lost = self.ledger.account(placement).listed().not_in(available).next().is_some();
-        let run = has_lost.then(|| self.decide(placement, now)).flatten();
+        let run = has_lost.then(|| self.decide(placement, now, true)).flatten();
         self.agenda.cancel(placement);
         self.agenda.by(placement, now);
         run
@@ -299,7 +334,7 @@ impl Scheduler {
             self.placements.values().filter_map(Entry::reads).for_each(|reads| all.merge(reads));
             self.dossiers.cover(all);
         }
-        let Entry { subject, memory } = self.placements.get_mut(placement)?;
+        let Entry { subject, memory, .. } = self.placements.get_mut(placement)?;
         let rules = subject.rules.as_ref().ok();
         let blank = || Memory::blank(Pool::new(&placement.namespace, rules, &self.fleet, &self.sets));
         let pool = &mut memory.get_or_insert_with(blank).pool;
@@ -307,16 +342,38 @@ impl Scheduler {
         Some(pool)
     }
 
-    fn decide(&mut self, placement: &Key, now: Timestamp) -> Option<Run> {
-        let Entry { subject, memory } = self.placements.get_mut(placement)?;
-        let pool = memory.take()?.pool;
-        let scene = Scene { subject, pool: &pool, account: self.ledger.account(placement), fleet: &self.fleet, now };
-        let (run, selection) = run::run(&scene, &self.ledger);
-        self.agenda.cancel(placement);
-        selection.recheck_at.into_iter().for_each(|time| self.agenda.by(placement, time));
+    fn decide(&mut self, placement: &Key, now: Timestamp, is_paced: bool) -> Option<Run> {
+        if self.placements.get(placement)?.subject.footprint().is_some() {
+            self.serve_elders(placement, now);
+        }
+        let Entry { subject, memory, gathering, .. } = self.placements.get_mut(placement)?;
+        let (pool, account) = (memory.take()?.pool, self.ledger.account(placement));
+        let scene = Scene { subject, pool: &pool, account, fleet: &self.fleet, room: &self.room, now };
+        let (run, selection, holds) = run::run(&scene, &self.ledger, is_paced.then_some(gathering));
+
+        let rules = subject.rules.as_ref().ok().filter(|rules| rules.footprint.is_some());
+        let watches_room = rules.is_some_and(|rules| {
+            let is_complete = rules.wanted == Some(selection.selected.count()) && selection.kept.is_empty();
+            !is_complete || rules.score_interval.is_some()
+        });
+        enrol(&mut self.room_watchers, placement, watches_room);
+        enrol(&mut self.waiting, placement, rules.is_some_and(|rules| selection.waits_for_room(rules)));
+        match selection.held.count() {
+            0 => self.held.remove(placement),
+            count => self.held.insert(placement.clone(), count),
+        };
+
+        let recheck_at = selection.recheck_at;
         let trace = Trace::of(selection, now);
         self.ledger.promise(placement, &trace.selected, &mut self.fleet);
         *memory = Some(Memory::new(pool, trace));
+        if rules.is_some() {
+            self.cancel_reservations(placement);
+            holds.into_iter().for_each(|hold| self.room.claim(placement, Source::Decided, hold));
+            self.wake();
+        }
+        self.agenda.cancel(placement);
+        recheck_at.into_iter().for_each(|time| self.agenda.by(placement, time));
         Some(run)
     }
 
@@ -337,10 +394,14 @@ impl Scheduler {
 
     fn scene(&mut self, placement: &Key, now: Timestamp) -> Option<Scene<'_>> {
         self.evaluate(placement, u64::MAX)?;
-        let Entry { subject, memory } = self.placements.get(placement)?;
+        self.evaluated_scene(placement, now)
+    }
+
+    fn evaluated_scene(&self, placement: &Key, now: Timestamp) -> Option<Scene<'_>> {
+        let Entry { subject, memory, .. } = self.placements.get(placement)?;
         let pool = &memory.as_ref()?.pool;
         let account = self.ledger.account(placement);
-        Some(Scene { subject, pool, account, fleet: &self.fleet, now })
+        Some(Scene { subject, pool, account, fleet: &self.fleet, room: &self.room, now })
     }
 
     /// The `resourceVersion` of a Placement as it was last given, if it gets runs.
@@ -351,5 +412,13 @@ impl Scheduler {
     /// The `resourceVersion` of a PlacementDecision as it was last given.
     pub fn decision_version(&self, decision: &Key) -> Option<&str> {
         self.ledger.slice(decision).map(|slice| &*slice.version)
+    }
+}
+
+fn enrol(set: &mut HashSet<Key>, key: &Key, member: bool) {
+    if member {
+        set.insert(key.clone());
+    } else {
+        set.remove(key);
     }
 }
