@@ -1,9 +1,11 @@
 //! Tests of whole runs, through the crate's public interface.
 
 mod any_text;
+mod brake;
 mod cases;
 mod cel;
 mod departures;
 mod properties;
 mod recorded;
+mod room;
 mod world;

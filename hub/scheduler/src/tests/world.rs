@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Action, Key, Run, Scheduler};
+use crate::{APPROVAL_ANNOTATION, Action, Key, Run, Scheduler};
 
 pub struct World {
     pub scheduler: Scheduler,
@@ -62,6 +62,10 @@ fn feed(scheduler: &mut Scheduler, kind: &str, key: &Key, object: Option<&Value>
         ("Placement", None) => scheduler.remove_placement(key),
         ("PlacementDecision", Some(object)) => scheduler.put_decision(&read(object)),
         ("PlacementDecision", None) => scheduler.remove_decision(key),
+        ("Footprint", Some(object)) => scheduler.put_footprint(key, "", 1, Ok(read(&object["spec"]))),
+        ("Footprint", None) => scheduler.remove_footprint(key),
+        ("ClusterReport", Some(object)) => scheduler.put_room(&key.name, &read::<Vec<_>>(&object["spec"])),
+        ("ClusterReport", None) => scheduler.put_room(&key.name, &[]),
         _ => panic!("no such kind: {kind}"),
     }
 }
@@ -100,6 +104,15 @@ impl World {
     pub fn place(&mut self, name: &str, spec: Value) {
         let mut placement = self.get("Placement", &key(name)).unwrap_or_else(|| object("Placement", name, json!({})));
         placement["spec"] = spec;
+        self.put(placement);
+    }
+
+    /// Sets or removes an annotation of a Placement.
+    pub fn annotate(&mut self, name: &str, annotation: &str, value: Option<&str>) {
+        let mut placement = self.get("Placement", &key(name)).unwrap();
+        let annotations = &mut placement["metadata"]["annotations"];
+        annotations[annotation] = json!(value);
+        annotations.as_object_mut().unwrap().retain(|_, value| !value.is_null());
         self.put(placement);
     }
 
@@ -153,11 +166,15 @@ impl World {
         actions.iter().take(budget).for_each(|(name, action)| self.act(run, name, action));
         self.events.extend(run.events.iter().map(|event| format!("{}: {}", event.reason, event.note)));
         if budget <= actions.len() {
-            self.scheduler.retry(placement);
-        } else if let Some(status) = &run.status {
+            return self.scheduler.retry(placement);
+        }
+        if let Some(status) = &run.status {
             let mut object = self.get("Placement", placement).unwrap();
             object["status"] = json!(status);
             self.put(object);
+        }
+        if run.spends_approval {
+            self.annotate(&placement.name, APPROVAL_ANNOTATION, None);
         }
     }
 

@@ -1,0 +1,169 @@
+//! The removal brake: what it holds, for how long, and what an approval releases.
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, from_value, json};
+
+use super::world::{World, cluster, key};
+use crate::{APPROVAL_ANNOTATION, MAX_REMOVALS_ANNOTATION, REMOVALS_HELD, approval};
+
+fn spec(env: &str) -> Value {
+    json!({"predicates": [{"requiredClusterSelector": {"labelSelector": {"matchLabels": {"env": env}}}}]})
+}
+
+fn label(world: &mut World, clusters: std::ops::Range<usize>, env: &str) {
+    clusters.for_each(|it| world.put(cluster(&format!("c{it:02}"), json!({"env": env}), json!([]))));
+}
+
+/// The Placement `p`, with 20 clusters selected.
+fn braked(limit: &str) -> World {
+    let mut world = World::bound(false);
+    label(&mut world, 0..20, "prod");
+    world.place("p", spec("prod"));
+    world.settle();
+    world.annotate("p", MAX_REMOVALS_ANNOTATION, Some(limit));
+    world.settle();
+    world
+}
+
+/// How many clusters are listed, and how many of them are held.
+fn counts(world: &mut World) -> (i32, usize) {
+    world.settle();
+    let held = world.scheduler.held_removals(&key("p"), world.now).len();
+    assert_eq!(world.scheduler.removals_held(), held);
+    assert_eq!(world.condition("p", REMOVALS_HELD)[0] == "True", held > 0);
+    (world.status("p").number_of_selected_clusters, held)
+}
+
+fn approval_now(world: &mut World) -> Option<String> {
+    let placement = from_value(world.get("Placement", &key("p")).unwrap()).unwrap();
+    approval(&placement, &world.scheduler.held_removals(&key("p"), world.now))
+}
+
+#[test]
+fn the_limit_is_a_number_or_a_percentage_rounded_up() {
+    let cases = [("10%", 2, 0), ("10%", 3, 3), ("11%", 3, 0), ("0", 1, 1), ("5", 5, 0), ("5", 6, 6), ("100%", 20, 0)];
+    for (limit, leaving, held) in cases {
+        let mut world = braked(limit);
+        label(&mut world, 0..leaving, "test");
+        assert_eq!(counts(&mut world), ((20 - leaving + held) as i32, held), "{leaving} under {limit}");
+    }
+    for limit in ["", "-1", "1.5", "101%", "ten"] {
+        let mut world = braked(limit);
+        assert!(world.condition("p", "PlacementMisconfigured")[2].contains("is not a limit"), "{limit}");
+        world.remove("ManagedClusterSetBinding", &key("fleet"));
+        assert_eq!(counts(&mut world), (20, 20), "{limit}");
+    }
+}
+
+#[test]
+fn every_cause_is_held_but_deletion() {
+    let causes: [(fn(&mut World), _); 5] = [
+        (|world| world.place("p", spec("prdo")), 20),
+        (|world| world.place("p", json!({"numberOfClusters": 5})), 15),
+        (|world| world.remove("ManagedClusterSetBinding", &key("fleet")), 20),
+        (|world| world.remove("ManagedClusterSet", &key("fleet")), 20),
+        (
+            |world| {
+                let taints = json!([{"key": "gpu", "effect": "NoSelect"}]);
+                (17..20).for_each(|it| world.put(cluster(&format!("c{it}"), json!({"env": "prod"}), taints.clone())));
+            },
+            3,
+        ),
+    ];
+    for (cause, held) in causes {
+        let mut world = braked("10%");
+        cause(&mut world);
+        assert_eq!(counts(&mut world), (20, held));
+        assert!(world.condition("p", REMOVALS_HELD)[2].ends_with("berth approve p -n team"));
+        world.remove("ManagedCluster", &key("c19"));
+        assert_eq!(counts(&mut world), (19, held - 1));
+        assert_eq!(world.events.iter().filter(|event| event.starts_with(REMOVALS_HELD)).count(), 1);
+    }
+}
+
+#[test]
+fn a_hold_lasts_until_the_last_label_is_mended_and_keeps_groups() {
+    let (mut world, mut grouped) = (braked("10%"), spec("prod"));
+    let canary =
+        json!({"groupName": "canary", "groupClusterSelector": {"labelSelector": {"matchLabels": {"env": "prod"}}}});
+    grouped["decisionStrategy"] = json!({"groupStrategy": {"decisionGroups": [canary]}});
+    world.place("p", grouped);
+    let before = world.selected("p");
+    label(&mut world, 0..5, "test");
+    for mended in 0..=5 {
+        label(&mut world, 0..mended, "prod");
+        assert_eq!(counts(&mut world), (20, 5 - mended));
+        assert_eq!(world.selected("p"), before);
+        world.scheduler = world.fresh_scheduler();
+    }
+}
+
+#[test]
+fn an_approval_releases_what_was_shown_and_only_once() {
+    let mut world = braked("10%");
+    label(&mut world, 0..3, "test");
+    world.settle();
+    let shown = approval_now(&mut world).unwrap();
+    label(&mut world, 3..4, "test");
+    world.annotate("p", APPROVAL_ANNOTATION, Some(&shown));
+    assert_eq!(counts(&mut world), (17, 1));
+    assert_eq!(world.get("Placement", &key("p")).unwrap()["metadata"]["annotations"][APPROVAL_ANNOTATION], Value::Null);
+
+    label(&mut world, 0..4, "prod");
+    assert_eq!(counts(&mut world), (20, 0));
+    world.wait(1);
+    label(&mut world, 0..3, "test");
+    world.settle();
+    world.annotate("p", APPROVAL_ANNOTATION, Some(&shown));
+    assert_eq!(counts(&mut world), (20, 3));
+
+    world.annotate("p", MAX_REMOVALS_ANNOTATION, None);
+    world.settle();
+    assert_eq!((world.status("p").number_of_selected_clusters, world.status("p").conditions.len()), (17, 2));
+}
+
+#[test]
+fn removals_that_come_one_at_a_time_count_together() {
+    for (leaving, expected) in [(2, (18, 0)), (6, (20, 6))] {
+        let mut world = braked("10%");
+        for second in 0..12 {
+            label(&mut world, 0..leaving.min(second + 1), "test");
+            while let Some(due) = world.next_due() {
+                let run = world.scheduler.step(&due, world.now).unwrap();
+                world.write(&run, usize::MAX);
+            }
+            assert!(second > 3 || world.status("p").number_of_selected_clusters == 20);
+            world.wait(1);
+        }
+        assert_eq!(counts(&mut world), expected);
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn no_more_than_the_limit_leave_unapproved(steps in vec((0..5, 0..20usize, 1..6usize), 1..16)) {
+        let mut world = braked("2");
+        for (kind, first, length) in steps {
+            let before = world.selected("p");
+            let mut allowed = if world.condition("p", REMOVALS_HELD)[0] == "True" { 0 } else { 2 };
+            match kind {
+                0 | 1 => label(&mut world, first..first + length, "test"),
+                2 => label(&mut world, first..first + length, "prod"),
+                3 => world.place("p", json!({"numberOfClusters": first, "predicates": spec("prod")["predicates"]})),
+                _ => {
+                    allowed = world.scheduler.removals_held();
+                    let shown = approval_now(&mut world);
+                    world.annotate("p", APPROVAL_ANNOTATION, shown.as_deref());
+                }
+            }
+            let after = world.selected("p");
+            prop_assert!(before.split_whitespace().filter(|it| !after.contains(it)).count() <= allowed);
+            let again = world.fresh_scheduler().run(&key("p"), world.now).unwrap();
+            prop_assert!(again.writes_nothing(), "{again:#?}");
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Footprints: who gets a slot, how long it is held, and that no slot is given twice.
+
+use std::collections::BTreeSet;
+
+use berth_crds::berth::FOOTPRINT_ANNOTATION;
+use berth_crds::ocm::UNREACHABLE_TAINT;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, from_value, json};
+
+use super::world::{World, cluster, key, object};
+use crate::{Footprints, Hold};
+
+fn footprint(world: &mut World, name: &str, cpu: &str) {
+    world.put(object("Footprint", name, json!({"replicas": 3, "requests": {"cpu": cpu}})));
+}
+
+/// Answers for the Footprints `hcp` and `big`.
+fn answer(world: &mut World, cluster: &str, slots: u32) {
+    let report = |name| json!({"namespace": "team", "name": name, "generation": 1, "slots": slots});
+    world.put(object("ClusterReport", cluster, json!([report("hcp"), report("big")])));
+}
+
+fn hosting(slots: &[(&str, u32)]) -> World {
+    let mut world = World::bound(false);
+    footprint(&mut world, "hcp", "1");
+    for &(name, slots) in slots {
+        world.put(cluster(name, json!({"zone": name[..1]}), json!([])));
+        answer(&mut world, name, slots);
+    }
+    world
+}
+
+/// A Placement of one cluster that was created `age` seconds ago.
+fn request(world: &mut World, name: &str, footprint: &str, age: i64) {
+    let mut placement = object("Placement", name, json!({"numberOfClusters": 1}));
+    placement["metadata"]["annotations"] = json!({FOOTPRINT_ANNOTATION: footprint});
+    placement["metadata"]["creationTimestamp"] = json!(world.now - jiff::SignedDuration::from_secs(age));
+    world.put(placement);
+}
+
+fn picks(world: &mut World, names: &[&str]) -> Vec<String> {
+    names.iter().map(|name| world.selected(name)).collect()
+}
+
+#[test]
+fn the_oldest_get_the_slots_and_the_rest_wait_for_more() {
+    let (mut world, names) = (hosting(&[("a", 1), ("b", 2), ("full", 0)]), ["u", "t", "s", "r", "q", "p"]);
+    world.put(cluster("silent", json!({}), json!([])));
+    (0..).zip(names).for_each(|(position, name)| request(&mut world, name, "hcp", 100 - position));
+    assert_eq!(picks(&mut world, &names), ["b", "a", "b", "", "", ""]);
+    assert_eq!(world.scheduler.waiting_for_room(), 3);
+    let message = &world.condition("p", "PlacementSatisfied")[2];
+    assert!(message.ends_with("2 with every slot held, 1 with no slot, 1 with no fresh answer"), "{message}");
+
+    answer(&mut world, "a", 2);
+    assert_eq!(picks(&mut world, &names), ["b", "a", "b", "a", "", ""]);
+    world.scheduler = world.fresh_scheduler();
+    answer(&mut world, "a", 0);
+    answer(&mut world, "b", 1);
+    world.wait(599);
+    assert_eq!(picks(&mut world, &names), ["b", "a", "b", "a", "", ""]);
+    world.wait(1);
+    assert_eq!(picks(&mut world, &names), ["b", "a", "b", "a", "b", ""]);
+}
+
+#[test]
+fn an_older_placement_that_cannot_use_a_slot_blocks_nobody() {
+    let mut world = hosting(&[("a", 1)]);
+    request(&mut world, "z-old", "hcp", 9);
+    world.place("z-old", json!({"clusterSets": ["other"]}));
+    request(&mut world, "young", "hcp", 1);
+    assert_eq!(picks(&mut world, &["z-old", "young"]), ["", "a"]);
+}
+
+#[test]
+fn only_predicates_and_other_taints_move_a_pick() {
+    for (taint, expected) in [(UNREACHABLE_TAINT, "a"), ("maintenance", "b")] {
+        let mut world = hosting(&[("a", 2), ("b", 1)]);
+        request(&mut world, "p", "hcp", 0);
+        assert_eq!(world.selected("p"), "a");
+        answer(&mut world, "b", 1000);
+        world.remove("ClusterReport", &key("a"));
+        world.put(cluster("a", json!({}), json!([{"key": taint, "effect": "NoSelect"}])));
+        assert_eq!(world.selected("p"), expected);
+    }
+    let mut world = hosting(&[("a1", 1), ("a2", 1), ("b1", 0)]);
+    let zones = json!({"topologyKey": "zone", "topologyKeyType": "Label", "whenUnsatisfiable": "DoNotSchedule"});
+    request(&mut world, "p", "hcp", 0);
+    world.place("p", json!({"numberOfClusters": 2, "spreadPolicy": {"spreadConstraints": [zones]}}));
+    assert_eq!(world.selected("p"), "a1 a2");
+    answer(&mut world, "b1", 9);
+    world.scheduler = world.fresh_scheduler();
+    assert_eq!(world.selected("p"), "a1 a2");
+}
+
+#[test]
+fn a_hold_outlives_its_footprint_and_counts_against_others_by_its_requests() {
+    for (slots, expected) in [(3, ""), (4, "a")] {
+        let mut world = hosting(&[("a", slots)]);
+        footprint(&mut world, "big", "2500m");
+        request(&mut world, "first", "big", 0);
+        world.settle();
+        world.remove("Footprint", &key("big"));
+        world.scheduler = world.fresh_scheduler();
+        request(&mut world, "second", "hcp", 0);
+        assert_eq!(picks(&mut world, &["first", "second"]), ["a", expected]);
+        assert!(world.condition("first", "PlacementMisconfigured")[2].contains("no Footprint \"big\""));
+    }
+}
+
+#[test]
+fn a_hub_decides_nothing_by_footprints_that_it_has_not_read() {
+    let mut world = hosting(&[("a", 1)]);
+    world.scheduler.set_footprints(Footprints::Awaited);
+    request(&mut world, "p", "hcp", 0);
+    world.place("plain", json!({}));
+    assert_eq!(world.scheduler.step(&key("p"), world.now), None);
+    assert_eq!(world.selected("plain"), "a");
+    world.scheduler.set_footprints(Footprints::Unserved);
+    assert_eq!(world.selected("p"), "");
+    assert!(world.condition("p", "PlacementMisconfigured")[2].contains("serves no agents"));
+    world.scheduler.set_footprints(Footprints::Known);
+    assert_eq!(world.selected("p"), "a");
+}
+
+const CLUSTERS: [&str; 3] = ["a", "b", "c"];
+const PLACEMENTS: [&str; 6] = ["p", "q", "r", "s", "t", "u"];
+
+/// Each pick has its hold in its own slice, and no cluster has more picks than slots.
+fn assert_sound(world: &World, slots: &[u32]) {
+    let mut picks = BTreeSet::new();
+    for name in PLACEMENTS {
+        for (slice, clusters) in world.slices(&key(name)) {
+            let holds = Hold::read(&from_value(world.get("PlacementDecision", &key(&slice)).unwrap()).unwrap());
+            assert!(clusters.iter().all(|it| holds.iter().any(|hold| hold.cluster == *it)), "{slice}: {holds:?}");
+            picks.extend(clusters.into_iter().map(|cluster| (cluster, name)));
+        }
+    }
+    for (cluster, &slots) in CLUSTERS.iter().zip(slots) {
+        assert!(picks.iter().filter(|(it, _)| it == cluster).count() <= slots as usize, "{picks:?}");
+    }
+}
+
+fn spec(variant: usize) -> Value {
+    let groups = json!({"groupStrategy": {"clustersPerDecisionGroup": 1 + variant % 2}});
+    json!({"numberOfClusters": variant % 3 + 1, "decisionStrategy": groups})
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn picks_never_exceed_slots_whatever_fails_or_overlaps(steps in vec((0..10, 0..6usize, 0..7usize), 1..60)) {
+        let (mut world, mut slots) = (hosting(&[("a", 1), ("b", 2), ("c", 0)]), [1, 2, 0]);
+        PLACEMENTS.iter().zip([3, 1, 4, 1, 5, 9]).for_each(|(name, age)| request(&mut world, name, "hcp", age));
+        let mut writing = std::collections::BTreeMap::new();
+        for (kind, which, amount) in steps {
+            let (name, host) = (PLACEMENTS[which], CLUSTERS[which % 3]);
+            match kind {
+                0..=5 => match writing.remove(name) {
+                    Some(run) => world.write(&run, amount),
+                    None => drop(writing.insert(name, world.scheduler.run(&key(name), world.now).unwrap())),
+                },
+                6 => {
+                    writing.clear();
+                    world.scheduler = world.fresh_scheduler();
+                }
+                7 => {
+                    slots[which % 3] += 1;
+                    answer(&mut world, host, slots[which % 3]);
+                }
+                8 => world.place(name, spec(amount)),
+                _ => world.put(cluster(host, json!({}), json!(vec![json!({"key": "x", "effect": "NoSelect"}); amount % 2]))),
+            }
+            assert_sound(&world, &slots);
+        }
+        writing.values().for_each(|run| world.write(run, usize::MAX));
+        world.settle();
+        assert_sound(&world, &slots);
+
+        world.wait(600);
+        world.settle();
+        let mut fresh = world.fresh_scheduler();
+        for name in PLACEMENTS {
+            let run = fresh.run(&key(name), world.now).unwrap();
+            prop_assert!(run.writes_nothing(), "{run:#?}");
+        }
+    }
+}
