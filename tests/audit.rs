@@ -175,3 +175,21 @@ async fn an_explanation_shows_where_a_policy_contradicts_the_owner() {
         json!([["AuditOnly"], ["SingleReplica"], ["OwnerDeclares"]])
     );
 }
+
+#[tokio::test]
+async fn an_audit_that_checks_nothing_says_why() {
+    let dump = ["audit", "-f", "examples/status/east-1.yaml"];
+    let bare = offline(&dump).await;
+    assert!(bare.code == Some(0) && bare.stderr.contains("add these kinds to the dump"), "{bare:?}");
+    let astray = offline(&[&dump[..], &["examples/plan/live/policy.yaml"]].concat()).await;
+    assert!(astray.stderr.contains("the policies match no object in the files"), "{astray:?}");
+}
+
+#[tokio::test]
+async fn a_policy_with_a_rollout_is_previewed_like_any_other() {
+    let files = ["-f", "examples/status/east-1.yaml", "examples/safe-changes/policy.yaml"];
+    for command in [&["audit"][..], &["explain", "pod", "console-7d9f-a", "-n", "openshift-console"]] {
+        let output = offline(&[command, &files].concat()).await;
+        assert!(output.stderr.is_empty() && output.stdout.contains("berth-policies/console"), "{output:?}");
+    }
+}

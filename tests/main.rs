@@ -4,6 +4,7 @@ mod acm;
 mod admission;
 mod audit;
 mod availability;
+mod brake;
 mod certificates;
 mod charts;
 mod command_line;

@@ -68,7 +68,8 @@ async fn a_preview_equals_what_the_hub_decides() {
     }
 }
 
-const ONLINE: [&str; 9] = [
+const ONLINE: [&str; 10] = [
+    "approve web",
     "status",
     "status --watch",
     "plan --live",

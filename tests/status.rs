@@ -65,9 +65,13 @@ fn sample(path: &str) -> Vec<Value> {
 }
 
 async fn status(items: &[Value], args: &[&str]) -> Output {
+    on_dump(&[&["status"], args].concat(), items).await
+}
+
+async fn on_dump(args: &[&str], items: &[Value]) -> Output {
     let file = tempfile::NamedTempFile::with_suffix(".json").unwrap();
     std::fs::write(&file, json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string()).unwrap();
-    offline(&[&["status"], args, &["-f", file.path().to_str().unwrap()]].concat()).await
+    offline(&[args, &["-f", file.path().to_str().unwrap()]].concat()).await
 }
 
 async fn picture(items: &[Value], args: &[&str]) -> Value {
@@ -191,5 +195,51 @@ async fn no_name_sends_a_control_character() {
         let Output { stdout, stderr, code } = status(parse(&text).as_array().unwrap(), args).await;
         assert!(code == Some(1) && stdout.contains("[2J"), "{stdout}{stderr}");
         assert!(!(stdout + &stderr).contains(|c: char| c.is_control() && c != '\n'), "{args:?}");
+    }
+}
+
+#[tokio::test]
+async fn only_a_fresh_answer_gives_slots_in_status_and_in_a_plan() {
+    let cases = [
+        ("ClusterReport", "/link/agentVersion", json!("0.2.0"), json!(2)),
+        ("ClusterReport", "/link/connected", json!(false), Value::Null),
+        ("ClusterReport", "/link", json!({"connected": true, "failure": "no etcd"}), Value::Null),
+        ("ClusterReport", "/footprints/0/generation", json!(7), Value::Null),
+        ("ManagedCluster", "/status/conditions/0/status", json!("Unknown"), Value::Null),
+    ];
+    for (kind, pointer, value, slots) in cases {
+        let mut hub = sample("examples/status/hosting.yaml");
+        let object = hub.iter_mut().find(|it| it["kind"] == kind && it["metadata"]["name"] == "host-1").unwrap();
+        *object.pointer_mut(pointer).unwrap() = value;
+        let detail = picture(&hub, &["host-1"]).await;
+        assert_eq!(pick(&detail["footprints"][0]["clusters"], &["name", "slots"]), json!([["host-1", slots]]));
+
+        let explained = on_dump(&["explain", "placement", "third", "--cluster=host-1", "-ojson"], &hub).await;
+        assert_eq!(parse(&explained.stdout)["clusters"][0]["room"]["slots"], slots, "{pointer}");
+    }
+}
+
+#[tokio::test]
+async fn a_placement_that_the_scheduler_leaves_without_room_is_listed_as_waiting() {
+    let mut hub = sample("examples/status/hosting.yaml");
+    hub.retain(|it| it["kind"] != "PlacementDecision");
+    let placements = hub.iter_mut().filter(|it| it["kind"] == "Placement");
+    for (placement, year) in placements.zip([2022, 2021, 2020]) {
+        placement["metadata"]["creationTimestamp"] = format!("{year}-01-01T00:00:00Z").into();
+    }
+    hub.extend(parse(&on_dump(&["plan", "-ojson"], &hub).await.success())["items"].as_array().unwrap().clone());
+    let footprint = &picture(&hub, &[]).await["footprints"][0];
+    assert_eq!(footprint["waiting"], json!(["first"]), "the youngest");
+    let rooms = pick(&footprint["clusters"], &["name", "slots", "held", "free"]);
+    assert_eq!(rooms, json!([["host-1", 2, 2, 0], ["host-2", 0, 0, 0]]));
+}
+
+#[tokio::test]
+async fn a_halted_rollout_needs_attention_even_where_all_comply() {
+    let mut policy = sample("examples/status/changes.yaml").pop().unwrap();
+    policy["status"]["conditions"] = json!([{"type": "Compliant", "status": "True"}]);
+    for (phase, healthy) in [("Halted", false), ("Complete", true)] {
+        policy["status"]["rollout"]["phase"] = phase.into();
+        assert_eq!(picture(std::slice::from_ref(&policy), &[]).await["healthy"], healthy);
     }
 }

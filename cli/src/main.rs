@@ -5,6 +5,7 @@
 extern crate anstream;
 
 mod accept;
+mod approve;
 mod audit;
 mod completion;
 mod connection;
@@ -65,6 +66,8 @@ enum Command {
     Token(token::Command),
     /// Let clusters that have joined connect to the hub
     Accept(accept::Args),
+    /// Show the removals that a Placement's brake holds, and release them
+    Approve(approve::Args),
     /// Print a script that completes berth's commands and flags in a shell
     Completion(completion::Args),
     /// The hub, as the sandbox runs it
@@ -118,6 +121,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Explain(command) => explain::run(command).await,
         Command::Token(command) => token::run(command).await,
         Command::Accept(args) => accept::run(args).await,
+        Command::Approve(args) => approve::run(args).await,
         Command::Completion(args) => completion::run(&args, &Command::command()),
         Command::Hub(options) => Ok(berth_hub::run(options).await),
         Command::Agent(options) => Ok(berth_agent::run(options).await),

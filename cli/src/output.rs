@@ -104,6 +104,11 @@ pub fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>, shown: usize) 
     }
 }
 
+/// `1 policy`, `2 policies`.
+pub fn count(number: usize, one: &str, many: &str) -> String {
+    format!("{number} {}", if number == 1 { one } else { many })
+}
+
 /// Prints `warning: …` or `error: …`.
 pub fn complain(level: &str, message: &str) {
     let _ = aside(|| writeln!(stderr(), "{level}: {}", clip(message, LONGEST_LINE)));

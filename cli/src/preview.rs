@@ -2,21 +2,27 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::bail;
+use berth_crds::berth::{
+    ClusterReport, ClusterReportBody, FOOTPRINT_ANNOTATION, Footprint, FootprintReport, FootprintSpec,
+};
 use berth_crds::condition;
 use berth_crds::ocm::{
     self, AddOnPlacementScore, ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, Placement,
     PlacementDecision, PlacementStatus,
 };
-use berth_scheduler::{GroupId, Key, Scheduler};
+use berth_scheduler::{GroupId, HeldRemoval, Key, MAX_REMOVALS_ANNOTATION, RoomExplanation, Scheduler};
 use jiff::Timestamp;
 use kube::{Client, ResourceExt, api::ApiResource};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{connection, input::Document};
+use crate::{connection, input::Document, output::some_of};
 
-/// Everything on a hub that scheduling reads.
-pub async fn snapshot(client: &Client) -> anyhow::Result<Vec<Document>> {
+pub const AVAILABLE: &str = "ManagedClusterConditionAvailable";
+
+/// Everything on a hub that scheduling reads, for its own Placements and those in `files`.
+pub async fn snapshot(client: &Client, files: &[Document]) -> anyhow::Result<Vec<Document>> {
     let kinds = [
         ApiResource::erase::<Placement>(&()),
         ApiResource::erase::<PlacementDecision>(&()),
@@ -26,13 +32,57 @@ pub async fn snapshot(client: &Client) -> anyhow::Result<Vec<Document>> {
         ApiResource::erase::<AddOnPlacementScore>(&()),
     ];
     let lists = futures::future::try_join_all(kinds.iter().map(|kind| connection::list(client, kind))).await?;
-    Ok(lists.into_iter().flatten().collect())
+    let mut documents = Vec::from_iter(lists.into_iter().flatten());
+    // Where nothing names a Footprint, the right to list these is not demanded.
+    if documents.iter().chain(files).any(|it| needs_room(it) || is_footprint(it)) {
+        let kinds = [ApiResource::erase::<Footprint>(&()), ApiResource::erase::<ClusterReport>(&())];
+        let lists = kinds.iter().map(|kind| connection::list_if_served(client, kind, ""));
+        documents.extend(futures::future::try_join_all(lists).await?.into_iter().flatten().flatten());
+    }
+    Ok(documents)
+}
+
+pub fn is_footprint(document: &Document) -> bool {
+    document.api().0 == "berth.dev" && document.kind() == "Footprint"
+}
+
+fn needs_room(document: &Document) -> bool {
+    document.kind() == "Placement" && document.object["metadata"]["annotations"].get(FOOTPRINT_ANNOTATION).is_some()
+}
+
+/// The answers that the hub counts. A replica that is killed leaves its links `connected`, so only the cluster's own
+/// condition shows that it `is_lost`.
+pub fn fresh_answers(report: &ClusterReportBody, is_lost: bool) -> &[FootprintReport] {
+    if report.link.connected && report.link.failure.is_empty() && !is_lost { &report.footprints } else { &[] }
+}
+
+/// The slots, the held and the free ones, for a table.
+pub fn room_cells(room: Option<&RoomExplanation>) -> [String; 3] {
+    let counts = room.map_or([None; 3], |room| [room.slots, Some(room.held), Some(room.free)]);
+    counts.map(|count| count.map_or("-".into(), |count| count.to_string()))
+}
+
+/// A cluster that leaves, or would but for the brake.
+#[derive(Clone, Debug, Serialize)]
+pub struct Loss {
+    pub name: String,
+    pub reason: String,
+}
+
+impl From<HeldRemoval> for Loss {
+    fn from(HeldRemoval { cluster, reason }: HeldRemoval) -> Self {
+        Self { name: cluster, reason }
+    }
 }
 
 pub struct Preview {
     pub scheduler: Scheduler,
     pub placements: BTreeMap<Key, Document>,
     pub decisions: BTreeMap<Key, PlacementDecision>,
+    /// The removals that the brake held in each Placement's run.
+    pub held: BTreeMap<Key, Vec<Loss>>,
+    /// By cluster, its report and whether it is lost. Either may come first.
+    links: BTreeMap<String, (ClusterReportBody, bool)>,
 }
 
 /// The clusters that one Placement's decisions list, each with its group.
@@ -72,8 +122,8 @@ impl Preview {
 
     /// As on a hub, an object that cannot be read stops nothing, and such a cluster stays where it is selected.
     pub fn of_hub<'a>(documents: impl IntoIterator<Item = &'a Document>, strict_ocm: bool) -> Self {
-        let mut preview =
-            Self { scheduler: Scheduler::new(strict_ocm), placements: BTreeMap::new(), decisions: BTreeMap::new() };
+        let (placements, decisions, held, links) = Default::default();
+        let mut preview = Self { scheduler: Scheduler::new(strict_ocm), placements, decisions, held, links };
         for document in documents {
             if preview.put(document).is_err()
                 && document.kind() == "ManagedCluster"
@@ -87,8 +137,18 @@ impl Preview {
 
     fn put(&mut self, document: &Document) -> anyhow::Result<()> {
         match document.kind() {
+            _ if is_footprint(document) => self.put_footprint(document),
+            "ClusterReport" if document.api().0 == "berth.dev" => {
+                let report = ClusterReportBody { policies: Vec::new(), ..document.read()? };
+                self.put_link(document, |link| link.0 = report);
+            }
             _ if document.api().0 != ocm::GROUP => {}
-            "ManagedCluster" => self.scheduler.put_cluster(&document.read()?),
+            "ManagedCluster" => {
+                self.scheduler.put_cluster(&document.read()?);
+                let mut conditions = document.object["status"]["conditions"].as_array().into_iter().flatten();
+                let is_lost = conditions.any(|it| it["type"] == AVAILABLE && it["status"] != "True");
+                self.put_link(document, |link| link.1 = is_lost);
+            }
             "ManagedClusterSet" => self.scheduler.put_set(&document.read()?),
             "ManagedClusterSetBinding" => self.scheduler.put_binding(&document.key()),
             "AddOnPlacementScore" => self.scheduler.put_scores(&document.read()?),
@@ -97,6 +157,23 @@ impl Preview {
             _ => {}
         }
         Ok(())
+    }
+
+    fn put_footprint(&mut self, document: &Document) {
+        let (key, metadata) = (document.key(), &document.object["metadata"]);
+        if !metadata["deletionTimestamp"].is_null() {
+            return self.scheduler.remove_footprint(&key);
+        }
+        let spec = FootprintSpec::parse(&document.object["spec"]).map_err(|error| error.to_string());
+        let (uid, generation) = (metadata["uid"].as_str(), metadata["generation"].as_i64());
+        self.scheduler.put_footprint(&key, uid.unwrap_or_default(), generation.unwrap_or_default(), spec);
+    }
+
+    fn put_link(&mut self, of_cluster: &Document, change: impl FnOnce(&mut (ClusterReportBody, bool))) {
+        let name = of_cluster.key().name;
+        let link = self.links.entry(name.to_string()).or_default();
+        change(link);
+        self.scheduler.put_room(&name, fresh_answers(&link.0, link.1));
     }
 
     fn put_placement(&mut self, document: Document) -> anyhow::Result<()> {
@@ -123,7 +200,8 @@ impl Preview {
         self.decisions.insert(key, decision);
     }
 
-    /// Runs each Placement once, by namespace and name. Each sees the decisions of those before it.
+    /// Runs each Placement once, by namespace and name, but those that need room last and the oldest of them first.
+    /// Each sees the decisions of those before it.
     pub fn settle(&mut self, now: Timestamp) -> anyhow::Result<()> {
         self.settle_against(&Selections::new(), now).map(drop)
     }
@@ -131,7 +209,17 @@ impl Preview {
     /// Like [`Self::settle`], and says why each cluster of `earlier` that is no longer selected is not.
     pub fn settle_against(&mut self, earlier: &Selections, now: Timestamp) -> anyhow::Result<Reasons> {
         let mut reasons = Reasons::new();
-        for key in Vec::from_iter(self.placements.keys().cloned()) {
+        let mut keys = Vec::from_iter(self.placements.keys().cloned());
+        keys.sort_by_cached_key(|key| {
+            let placement = Some(&self.placements[key]).filter(|it| needs_room(it))?;
+            let created = Timestamp::deserialize(&placement.object["metadata"]["creationTimestamp"]);
+            Some(created.unwrap_or(Timestamp::MAX))
+        });
+        for key in keys {
+            if self.placements[&key].object["metadata"]["annotations"].get(MAX_REMOVALS_ANNOTATION).is_some() {
+                let held = self.scheduler.held_removals(&key, now);
+                self.held.insert(key.clone(), held.into_iter().map(Loss::from).collect());
+            }
             if let Some(clusters) = earlier.get(&key) {
                 let lost = self.scheduler.rejections(&key, clusters.keys().map(String::as_str), now);
                 reasons.insert(key.clone(), lost.into_iter().map(|(name, why)| (name.into(), why)).collect());
@@ -148,6 +236,24 @@ impl Preview {
             }
         }
         Ok(reasons)
+    }
+
+    /// The Placement of this name. Without a namespace, there must be only one.
+    pub fn find(&self, name: &str, namespace: Option<&str>) -> anyhow::Result<Key> {
+        let named = Vec::from_iter(self.placements.keys().filter(|key| *key.name == *name));
+        let here =
+            Vec::from_iter(named.iter().filter(|key| namespace.is_none_or(|namespace| *key.namespace == *namespace)));
+        match (&here[..], &named[..]) {
+            ([key], _) => Ok(Key::clone(key)),
+            (_, []) => {
+                let known = some_of(self.placements.keys().map(Key::to_string), 5);
+                bail!("there is no Placement {name}; the Placements are: {known}")
+            }
+            _ => bail!(
+                "choose its namespace with -n; there is a Placement {name} in {}",
+                some_of(named.iter().map(|key| &key.namespace), 5)
+            ),
+        }
     }
 
     /// A decision without group labels, as an old controller writes it, is in the first group.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Context;
-use berth_crds::berth::{Mode, PolicyReport, Rule};
+use berth_crds::berth::{Mode, PolicyReport, Rollout, Rule, agent_spec};
 use berth_rules::PolicyId;
 use kube::{Client, api::DynamicObject};
 
@@ -43,10 +43,10 @@ impl Policies {
     }
 
     fn add(&mut self, document: &Document) -> anyhow::Result<()> {
-        let (key, mut spec) = (document.key(), document.object["spec"].clone());
-        spec.as_object_mut().map(|spec| spec.remove("placementRef"));
+        let (key, spec) = (document.key(), &document.object["spec"]);
+        Rollout::parse(spec)?;
         let (namespace, name) = (key.namespace.to_string(), key.name.to_string());
-        match Rule::parse(document.kind(), &spec)? {
+        match Rule::parse(document.kind(), &agent_spec(spec))? {
             Rule::Label(rule) => self.labels.push(berth_labels::Policy::new(&namespace, &name, &rule)?),
             Rule::Node(rule) => {
                 let id = PolicyId { namespace, name, uid: key.to_string(), generation: 0 };

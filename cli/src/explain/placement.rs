@@ -11,8 +11,8 @@ use crate::{
     connection::Connection,
     input::{Files, Warnings},
     lint,
-    output::{Output, Tone, progress, some_of, table},
-    preview::{self, Preview},
+    output::{Output, Tone, progress, table},
+    preview::{self, Preview, room_cells},
 };
 
 /// How many clusters of one verdict are listed without `--all`.
@@ -62,10 +62,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 async fn from_hub(args: &Args) -> anyhow::Result<(Preview, Key)> {
+    let mut warnings = Warnings::default();
     let _progress = progress("Reading the hub");
     let client = args.connection.client().await?;
-    let preview = Preview::of_hub(&preview::snapshot(&client).await?, args.strict_ocm);
-    let key = find(&preview, &args.name, Some(args.namespace.as_deref().unwrap_or(client.default_namespace())))?;
+    let preview = Preview::of_hub(&preview::snapshot(&client, &[]).await?, args.strict_ocm);
+    let key = preview.find(&args.name, Some(args.namespace.as_deref().unwrap_or(client.default_namespace())))?;
+    lint::warn(&lint::annotations(&preview.placements[&key]), &mut warnings);
     Ok((preview, key))
 }
 
@@ -75,59 +77,53 @@ fn from_files(args: &Args) -> anyhow::Result<(Preview, Key)> {
     let documents = args.files.read_as_stored(args.namespace.as_deref().unwrap_or("default"), &mut warnings)?;
     let mut mistakes = lint::check(&documents, &documents);
     let preview = Preview::new(documents, args.strict_ocm)?;
-    let key = find(&preview, &args.name, args.namespace.as_deref())?;
+    let key = preview.find(&args.name, args.namespace.as_deref())?;
     mistakes.retain(|mistake| mistake.bears_on(&key));
     lint::warn(&mistakes, &mut warnings);
     Ok((preview, key))
 }
 
-fn find(preview: &Preview, name: &str, namespace: Option<&str>) -> anyhow::Result<Key> {
-    let named = Vec::from_iter(preview.placements.keys().filter(|key| *key.name == *name));
-    let here =
-        Vec::from_iter(named.iter().filter(|key| namespace.is_none_or(|namespace| *key.namespace == *namespace)));
-    match (&here[..], &named[..]) {
-        ([key], _) => Ok(Key::clone(key)),
-        (_, []) => {
-            let known = some_of(preview.placements.keys().map(Key::to_string), 5);
-            bail!("there is no Placement {name}; the Placements are: {known}")
-        }
-        _ => bail!(
-            "choose its namespace with -n; there is a Placement {name} in {}",
-            some_of(named.iter().map(|key| &key.namespace), 5)
-        ),
-    }
-}
-
-fn summary(key: &Key, Explanation { obstacle, clusters, .. }: &Explanation) -> Vec<String> {
-    let selected = clusters.iter().filter(|cluster| cluster.verdict == Verdict::Selected).count();
+fn summary(key: &Key, Explanation { obstacle, footprint, clusters, .. }: &Explanation) -> Vec<String> {
+    let with = |verdict| clusters.iter().filter(|cluster| cluster.verdict == verdict).count();
+    let (selected, held) = (with(Verdict::Selected), with(Verdict::RemovalHeld));
+    let approve = format!("berth approve {} -n {}", key.name, key.namespace);
+    let held = (held > 0).then(|| Tone::Bad.paint(&format!("The brake keeps {held} more, until `{approve}`")));
+    let free: u64 = clusters.iter().filter_map(|cluster| Some(u64::from(cluster.room?.free))).sum();
+    let room = footprint.iter().map(|name| Tone::Plain.paint(&format!("Footprint {name}; free slots: {free}")));
     let title = Tone::Bold.paint(&format!("Placement {key} selects {selected} of {} clusters", clusters.len()));
     let obstacle =
         obstacle.iter().map(|obstacle| Tone::Bad.paint(&format!("Earlier decisions are kept, because {obstacle}")));
-    [title].into_iter().chain(obstacle).chain([String::new()]).collect()
+    [title].into_iter().chain(obstacle).chain(held).chain(room).chain([String::new()]).collect()
 }
 
-fn describe(Explanation { prioritizers, clusters, .. }: &Explanation, listed: usize) -> Vec<String> {
+fn describe(Explanation { prioritizers, footprint, clusters, .. }: &Explanation, listed: usize) -> Vec<String> {
     let scores = Vec::from_iter(prioritizers.iter().map(|it| format!("{} ×{}", it.name, it.weight)));
-    let header =
-        ["CLUSTER", "VERDICT", "GROUP", "TOTAL"].into_iter().chain(scores.iter().map(String::as_str)).chain(["WHY"]);
+    let room = footprint.iter().flat_map(|_| ["SLOTS", "HELD", "FREE"]);
+    let header = ["CLUSTER", "VERDICT", "GROUP", "TOTAL"].into_iter().chain(scores.iter().map(String::as_str));
+    let header = header.chain(room).chain(["WHY"]);
     let mut seen = HashMap::<String, usize>::new();
     let shown = clusters.iter().filter(|cluster| {
         let count = seen.entry(format!("{:?}", cluster.verdict)).or_default();
         *count += 1;
         *count <= listed
     });
-    let rows = Vec::from_iter(shown.map(|cluster| row(cluster, scores.len())));
+    let rows = Vec::from_iter(shown.map(|cluster| row(cluster, scores.len(), footprint.is_some())));
     let left_out = clusters.len() - rows.len();
     let mut lines = table(&Vec::from_iter(header), rows);
     lines.extend((left_out > 0).then(|| format!("\n{left_out} more are left out; use --all or --cluster NAME.")));
     lines
 }
 
-fn row(cluster: &ClusterExplanation, prioritizers: usize) -> (Tone, Vec<String>) {
+fn row(cluster: &ClusterExplanation, prioritizers: usize, has_room: bool) -> (Tone, Vec<String>) {
     let number = |number: Option<&i64>| number.map_or("-".into(), i64::to_string);
     let group = cluster.group.as_ref().map_or("-".into(), |group| format!("{} {}", group.index, group.name));
     let start = [cluster.name.clone(), format!("{:?}", cluster.verdict), group, number(cluster.total.as_ref())];
     let scores = (0..prioritizers).map(|index| number(cluster.scores.get(index)));
-    let tone = if cluster.verdict == Verdict::Selected { Tone::Good } else { Tone::Plain };
-    (tone, start.into_iter().chain(scores).chain([cluster.reason.clone()]).collect())
+    let room = has_room.then(|| room_cells(cluster.room.as_ref())).into_iter().flatten();
+    let tone = match cluster.verdict {
+        Verdict::Selected => Tone::Good,
+        Verdict::RemovalHeld => Tone::Bad,
+        _ => Tone::Plain,
+    };
+    (tone, start.into_iter().chain(scores).chain(room).chain([cluster.reason.clone()]).collect())
 }

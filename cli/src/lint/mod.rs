@@ -2,12 +2,14 @@
 //!
 //! The checks are pure, and their time grows in proportion to the objects. Only a few of each topic are printed.
 
+mod annotations;
 mod index;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+pub use annotations::annotations;
 use berth_crds::{
     berth::LABEL_PROPAGATION,
     ocm::{
@@ -28,6 +30,7 @@ const SHOWN: usize = 3;
 /// In the order in which they are printed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Topic {
+    Annotation,
     Collateral,
     Leftover,
     NoBinding,
@@ -37,6 +40,7 @@ pub enum Topic {
     NoMatch,
     NoPlacement,
     Unreachable,
+    Uncounted,
     IgnoredStatus,
 }
 
@@ -152,6 +156,7 @@ impl<'a> Checker<'a> {
     }
 
     fn placement(&mut self, document: &Document) {
+        self.mistakes.extend(annotations(document));
         let is_disabled = document.object["metadata"]["annotations"][SCHEDULING_DISABLED_ANNOTATION] == "true";
         // A spec that cannot be read is no silent mistake: the Placement is misconfigured.
         let (Ok(spec), false) = (PlacementSpec::deserialize(&document.object["spec"]), is_disabled) else { return };

@@ -75,3 +75,27 @@ fn only_the_later_of_two_objects_is_checked() {
     let files = [placement("web", json!({"tolerations": []})), placement("web", json!({}))];
     assert!(check(&files, &fleet()).is_empty());
 }
+
+#[test]
+fn an_annotation_that_nothing_reads_is_named_with_the_one_that_was_meant() {
+    let (brake, room) = (Some("did you mean berth.dev/max-removals?"), Some("did you mean berth.dev/footprint?"));
+    let cases = [
+        ("annotations", "berth.dev/max-removals", None),
+        ("annotations", "berth.dev/approved-removals", None),
+        ("annotations", "example.com/footprint", None),
+        ("annotations", "berth.dev/max-removal", brake),
+        ("annotations", "berth.dev/maxRemovals", brake),
+        ("annotations", "berth.io/max-removals", brake),
+        ("annotations", "max-removals", brake),
+        ("annotations", "berth.dev/footprnit", room),
+        ("annotations", "berth.dev/brake", Some("a Placement takes berth.dev/max-removals and berth.dev/footprint")),
+        ("labels", "berth.dev/max-removals", Some("make it an annotation")),
+        ("labels", "berth.dev/team", None),
+    ];
+    for (field, key, expected) in cases {
+        let mut web = placement("web", json!({}));
+        web.object["metadata"][field] = json!({key: "1"});
+        let found = check(&[web], &fleet());
+        assert_eq!(found.first().and_then(|it| it.message.rsplit("; ").next()), expected, "{key}");
+    }
+}

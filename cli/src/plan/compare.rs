@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_crds::berth::Rule;
+use berth_crds::berth::{Rollout, Rule, agent_spec};
 use berth_scheduler::{GroupId, Key};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -14,7 +14,7 @@ use serde_json::Value;
 use crate::{
     input::Document,
     lint::is_policy,
-    preview::{self, Preview, Reasons, Selection, Selections, State},
+    preview::{self, Loss, Preview, Reasons, Selection, Selections, State},
 };
 
 pub struct Settings<'a> {
@@ -60,12 +60,19 @@ pub struct PlacementChange {
     pub gained: Vec<String>,
     pub lost: Vec<Loss>,
     pub regrouped: Vec<Regrouping>,
+    /// The removals that the brake would hold.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub held: Vec<Loss>,
+    /// The clusters whose removal is held now, and that would be selected again.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub spared: Vec<String>,
 }
 
+/// One step of a rollout.
 #[derive(Debug, Serialize)]
-pub struct Loss {
-    pub name: String,
-    pub reason: String,
+pub struct Turn {
+    pub group: GroupId,
+    pub clusters: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -95,6 +102,9 @@ pub struct PolicyChange {
     pub lost: Vec<String>,
     /// The clusters that keep it and get the changed spec.
     pub updated: Vec<String>,
+    /// The order in which the spec reaches the clusters, if it goes out by rollout.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rollout: Vec<Turn>,
 }
 
 impl Differences {
@@ -146,6 +156,7 @@ struct World<'a> {
     selections: Selections,
     /// Why it lacks clusters of the world that it follows.
     reasons: Reasons,
+    held: BTreeMap<Key, Vec<Loss>>,
     /// Each spec, by key and kind.
     policies: BTreeMap<(Key, &'a str), &'a Value>,
 }
@@ -157,6 +168,7 @@ impl<'a> World<'a> {
             states: preview.placements.iter().map(|(key, it)| (key.clone(), preview::state(it))).collect(),
             selections: preview.selected(),
             reasons,
+            held: preview.held.clone(),
             policies: policies.collect(),
         }
     }
@@ -197,6 +209,9 @@ impl<'a> World<'a> {
             let to = new.get(name).filter(|to| *to != from)?;
             Some(Regrouping { name: name.clone(), from: from.clone(), to: to.clone() })
         });
+        let [was_held, held] = [self, next].map(|it| it.held.get(key).map_or(&[][..], |held| held));
+        let [was_braked, braked] = [was_held, held].map(|it| BTreeSet::from_iter(it.iter().map(|it| &it.name)));
+        let spared = was_braked.difference(&braked).filter(|name| new.contains_key(**name));
         let change = PlacementChange {
             namespace: key.namespace.to_string(),
             name: key.name.to_string(),
@@ -208,11 +223,13 @@ impl<'a> World<'a> {
             gained: only_in(new, old).collect(),
             lost: only_in(old, new).map(|name| Loss { reason: reason(&name), name }).collect(),
             regrouped: regrouped.collect(),
+            held: held.into(),
+            spared: spared.map(|name| name.to_string()).collect(),
         };
         // A fault keeps the decisions, so it shows in no cluster.
         let is_news =
             earlier.is_none_or(|(was, said)| was != state || (*state == State::Misconfigured && said != message));
-        (change.moves() || is_news).then_some(change)
+        (change.moves() || is_news || was_braked != braked).then_some(change)
     }
 
     fn policy_change(&self, next: &Self, id: &(Key, &'a str), served: &BTreeSet<String>) -> Option<PolicyChange> {
@@ -222,7 +239,8 @@ impl<'a> World<'a> {
         let is_served = served.contains(&*key.namespace);
         let old = former.as_ref().filter(|_| is_served).map_or(&nowhere, |(it, _)| self.selection(&key.sibling(*it)));
         let new = if is_served { next.selection(&key.sibling(placement)) } else { &nowhere };
-        let changed = former.as_ref().is_some_and(|(_, was)| *was != rule);
+        let (spec, rule_changed) = (next.policies[id], former.as_ref().is_some_and(|(_, was)| *was != rule));
+        let changed = rule_changed || self.policies.get(id).is_some_and(|was| was["rollout"] != spec["rollout"]);
         let former_placement = former.as_ref().map(|(it, _)| *it).filter(|it| *it != placement).map(String::from);
         if former.is_some() && !changed && former_placement.is_none() && old.keys().eq(new.keys()) {
             return None;
@@ -231,6 +249,8 @@ impl<'a> World<'a> {
             let remedy = "move it, or give --policy-namespaces as the hub has it";
             format!("policies are not served from the namespace {}; {remedy}", key.namespace)
         };
+        let pace = Rule::parse(kind, &rule).and_then(|_| Rollout::parse(spec));
+        let rolls_out = matches!(pace, Ok(Some(_))) && (former.is_none() || rule_changed);
         Some(PolicyChange {
             kind: (*kind).into(),
             namespace: key.namespace.to_string(),
@@ -240,10 +260,11 @@ impl<'a> World<'a> {
             placement: placement.into(),
             former_placement,
             changed,
-            problem: (!is_served).then(unserved).or_else(|| Rule::parse(kind, &rule).err().map(|it| it.to_string())),
+            problem: (!is_served).then(unserved).or_else(|| pace.err().map(|it| it.to_string())),
             gained: only_in(new, old).collect(),
             lost: only_in(old, new).collect(),
-            updated: new.keys().filter(|name| changed && old.contains_key(*name)).cloned().collect(),
+            updated: new.keys().filter(|name| rule_changed && old.contains_key(*name)).cloned().collect(),
+            rollout: if rolls_out { turns(new) } else { Vec::new() },
         })
     }
 }
@@ -258,9 +279,14 @@ fn only_in(one: &Selection, other: &Selection) -> impl Iterator<Item = String> {
     one.keys().filter(|name| !other.contains_key(*name)).cloned()
 }
 
-/// A policy's Placement, and the rest of its spec.
+/// A policy's Placement, and its spec as agents get it.
 fn split(spec: &Value) -> (&str, Value) {
-    let rule = spec.as_object().into_iter().flatten().filter(|(field, _)| *field != "placementRef");
-    let rule = rule.map(|(field, value)| (field.clone(), value.clone())).collect();
-    (spec["placementRef"]["name"].as_str().unwrap_or_default(), Value::Object(rule))
+    (spec["placementRef"]["name"].as_str().unwrap_or_default(), agent_spec(spec))
+}
+
+fn turns(selection: &Selection) -> Vec<Turn> {
+    let mut clusters = Vec::from_iter(selection);
+    clusters.sort_by_key(|(_, group)| group.index);
+    let groups = clusters.chunk_by(|a, b| a.1.index == b.1.index);
+    groups.map(|it| Turn { group: it[0].1.clone(), clusters: it.iter().map(|it| it.0.clone()).collect() }).collect()
 }

@@ -6,7 +6,7 @@ use berth_scheduler::GroupId;
 
 use super::compare::{Differences, PlacementChange, PolicyChange, Report};
 use crate::{
-    output::{Tone, some_of},
+    output::{Tone, count, some_of},
     preview::State,
 };
 
@@ -49,8 +49,8 @@ pub fn describe(report: &Report, all: bool) -> Vec<String> {
     page.lines
 }
 
-fn count(number: usize, one: &str, many: &str) -> String {
-    format!("{number} {}", if number == 1 { one } else { many })
+fn group(GroupId { index, name }: &GroupId) -> String {
+    format!("{index} {name}").trim_end().to_owned()
 }
 
 struct Page {
@@ -77,7 +77,7 @@ impl Page {
 
     fn differences(&mut self, differences: &Differences) {
         let mut placements = Vec::from_iter(&differences.placements);
-        placements.sort_by_key(|it| Reverse((it.state == State::Misconfigured, it.lost.len())));
+        placements.sort_by_key(|it| Reverse((it.state == State::Misconfigured, it.lost.len(), it.held.len())));
         placements.iter().take(self.listed).for_each(|it| self.placement(it));
         if let Some(more) = self.cut(placements.len()) {
             self.paragraph(Tone::Faint, &format!("and {}", count(more, "more Placement", "more Placements")));
@@ -98,10 +98,15 @@ impl Page {
         if let Some(message) = &change.message {
             self.item(Tone::Bad, &format!("{state:?}: {message}"));
         }
-        let group = |GroupId { index, name }: &GroupId| format!("{index} {name}").trim_end().to_owned();
         let moves =
             change.regrouped.iter().map(|it| format!("{}: group {} → {}", it.name, group(&it.from), group(&it.to)));
         self.clusters(Tone::Bad, '-', change.lost.iter().map(|it| format!("{}: {}", it.name, it.reason)));
+        if !change.held.is_empty() {
+            let held = count(change.held.len(), "removal", "removals");
+            self.item(Tone::Bad, &format!("The brake holds {held} until `berth approve {name} -n {namespace}`:"));
+        }
+        self.clusters(Tone::Bad, '!', change.held.iter().map(|it| format!("{}: {}", it.name, it.reason)));
+        self.clusters(Tone::Good, '=', change.spared.iter().map(|name| format!("{name}: stays, no longer held")));
         self.clusters(Tone::Good, '+', change.gained.iter().cloned());
         self.clusters(Tone::Plain, '~', moves);
     }
@@ -134,5 +139,10 @@ impl Page {
             let rows = if self.cut(clusters.len()).is_some() { clusters.len() } else { LISTED };
             clusters.chunks(rows).for_each(|row| self.item(tone, &format!("{verb} {}", some_of(row, LISTED))));
         }
+        if !change.rollout.is_empty() {
+            self.item(Tone::Plain, "It goes out by rollout, to one decision group at a time:");
+        }
+        let turns = change.rollout.iter().map(|it| format!("group {}: {}", group(&it.group), some_of(&it.clusters, 3)));
+        self.clusters(Tone::Plain, '>', turns);
     }
 }

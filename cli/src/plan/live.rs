@@ -1,6 +1,6 @@
 //! `berth plan --live`: reads a hub and the files, and prints their comparison. It only lists.
 
-use std::process::ExitCode;
+use std::{collections::HashSet, process::ExitCode};
 
 use berth_crds::berth::{LabelPropagation, NodePlacement};
 use jiff::Timestamp;
@@ -38,7 +38,7 @@ async fn plan(args: &Args) -> anyhow::Result<Report> {
     Preview::new(files.iter().cloned(), args.strict_ocm)?;
     files.iter_mut().zip(written).for_each(|(file, written)| drop_defaults(&mut file.object, &written.object));
 
-    let (mut hub, policies) = tokio::try_join!(preview::snapshot(&client), policies(&client))?;
+    let (mut hub, policies) = tokio::try_join!(preview::snapshot(&client, &files), policies(&client))?;
     if let (None, Some(policy)) = (&policies, files.iter().find(|file| lint::is_policy(file))) {
         let message = "this hub serves no policies; run it with policies among its --controllers";
         warnings.add(&policy.origin, &["kind".into()], message);
@@ -49,13 +49,13 @@ async fn plan(args: &Args) -> anyhow::Result<Report> {
     let (mut applied, mut mistakes) = overlay(&hub, files, now);
     applied.iter_mut().for_each(input::fill_defaults);
     mistakes.extend(lint::check(&applied, hub.iter().chain(&applied)));
+    let namespace = args.namespace.as_deref().filter(|_| !args.all_namespaces);
+    let given = HashSet::<_>::from_iter(applied.iter().filter(|it| it.kind() == "Placement").map(Document::key));
+    let others = hub.iter().filter(|it| it.kind() == "Placement" && !given.contains(&it.key()));
+    let others = others.filter(|it| namespace.is_none_or(|only| *only == *it.key().namespace));
+    mistakes.extend(others.flat_map(lint::annotations));
     lint::warn(&mistakes, &mut warnings);
-    let settings = Settings {
-        strict_ocm: args.strict_ocm,
-        namespace: args.namespace.as_deref().filter(|_| !args.all_namespaces),
-        policy_namespaces: &args.policy_namespaces,
-        now,
-    };
+    let settings = Settings { strict_ocm: args.strict_ocm, namespace, policy_namespaces: &args.policy_namespaces, now };
     compare(&hub, (!args.files.paths.is_empty()).then_some(&applied[..]), &settings)
 }
 

@@ -52,6 +52,10 @@ fn describe(preview: &Preview, listed: usize) -> Vec<String> {
             State::Unsatisfied | State::Misconfigured => Tone::Bad,
         };
         notes.extend(note.map(|note| Tone::Plain.paint(&format!("{key}: {note}"))));
+        if let Some(held) = preview.held.get(key).filter(|held| !held.is_empty()) {
+            let held = some_of(held.iter().map(|it| &it.name), listed);
+            notes.push(Tone::Bad.paint(&format!("{key}: The brake holds the removal of {held}")));
+        }
         (
             tone,
             [

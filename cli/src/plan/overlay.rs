@@ -13,6 +13,7 @@ use crate::{
     input::{Document, Step, fill_defaults},
     lint::{self, Mistake, Topic},
     output::some_of,
+    preview::is_footprint,
 };
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -32,7 +33,9 @@ pub fn overlay(hub: &[Document], files: Vec<Document>, now: Timestamp) -> (Vec<D
     let stored: HashMap<_, _> = hub.iter().map(|it| ((it.kind(), it.key()), &it.object)).collect();
     // The controller that keeps this set also puts clusters into it.
     let has_default_set = hub.iter().any(|it| it.kind() == "ManagedClusterSet" && *it.key().name == *DEFAULT_SET);
-    let counts = |it: &Document| lint::is_policy(it) || (it.api().0 == ocm::GROUP && it.kind() != "PlacementDecision");
+    let counts = |it: &Document| {
+        lint::is_policy(it) || is_footprint(it) || (it.api().0 == ocm::GROUP && it.kind() != "PlacementDecision")
+    };
     let files: BTreeMap<_, _> =
         files.into_iter().filter(counts).map(|it| ((it.kind().to_owned(), it.key()), it)).collect();
 
@@ -55,6 +58,9 @@ pub fn overlay(hub: &[Document], files: Vec<Document>, now: Timestamp) -> (Vec<D
             mistakes.push(Mistake::new(Topic::IgnoredStatus, &file, vec!["status".into()], message));
         }
         file.object = object;
+        if is_footprint(&file) {
+            mistakes.extend(recount(&mut file, live));
+        }
         file
     });
     (applied.collect(), mistakes)
@@ -76,6 +82,16 @@ fn apply(live: &Value, last: &Value, file: &Value) -> Value {
     let annotations = file["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
     merge(&mut object["metadata"], &last["metadata"], &json!({"annotations": annotations}), "annotations");
     object
+}
+
+/// Gives a new or changed Footprint its next generation, which no agent has answered for.
+fn recount(footprint: &mut Document, live: &Value) -> Option<Mistake> {
+    fill_defaults(footprint);
+    (footprint.object["spec"] != live["spec"]).then(|| {
+        footprint.object["metadata"]["generation"] = (live["metadata"]["generation"].as_i64().unwrap_or(0) + 1).into();
+        let message = "agents count its slots only once it is applied, so this plan finds none; apply it first";
+        Mistake::new(Topic::Uncounted, footprint, vec!["spec".into()], message)
+    })
 }
 
 /// Merges one field of three maps.

@@ -180,3 +180,39 @@ fn a_file_is_merged_as_kubectl_apply_does() {
     let (kept, topics) = lay(placement("p", json!({})));
     assert_eq!((&kept["spec"], topics), (&hub[2].object["spec"], vec![Topic::Leftover]));
 }
+
+fn changes(hub: &[Document], file: Document) -> (Value, String) {
+    let settings = Settings { strict_ocm: false, namespace: None, policy_namespaces: &["shop".into()], now: NOW };
+    let report = compare(hub, Some(&[file]), &settings).unwrap();
+    (json!(report.changes), describe(&report, false).join("\n"))
+}
+
+#[test]
+fn a_plan_shows_what_the_brake_would_hold_and_what_undoing_it_spares() {
+    let braked = |env| {
+        let mut prod = placement("prod", of_env(env));
+        prod.object["metadata"]["annotations"] = json!({"berth.dev/max-removals": "1"});
+        prod
+    };
+    let (json, text) = changes(&fleet(), braked("prdo"));
+    assert_eq!(json!([json["placements"][0]["lost"], json["policies"]]), json!([[], []]));
+    assert!(text.contains("holds 2 removals") && text.contains("! b: predicates[0]"), "{text}");
+
+    let held = [fleet(), vec![braked("prdo")]].concat();
+    assert_eq!(changes(&held, braked("prdo")).0["placements"], json!([]));
+    assert_eq!(changes(&held, braked("prod")).0["placements"][0]["spared"], json!(["a", "b"]));
+}
+
+#[test]
+fn only_a_changed_rule_goes_out_by_rollout() {
+    let paced = |mode, deadline: &str| {
+        let mut pin = policy("pin", "prod", mode);
+        pin.object["spec"]["rollout"] = json!({"type": "ProgressivePerGroup", "progressDeadline": deadline});
+        changes(&fleet(), pin).0["policies"][0].take()
+    };
+    let steps = json!([{"group": {"index": 0, "name": ""}, "clusters": ["a", "b"]}]);
+    assert_eq!([&paced("Evict", "5m")["rollout"], &paced("Evict", "5m")["problem"]], [&steps, &Value::Null]);
+    let same = paced("Enforce", "5m");
+    assert_eq!(json!([same["changed"], same["updated"], same["rollout"]]), json!([true, [], null]));
+    assert!(paced("Evict", "5")["problem"].to_string().contains("spec.rollout.progressDeadline"));
+}

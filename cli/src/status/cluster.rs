@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Context;
 use berth_crds::berth::{Finding, PolicyReport};
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
     Shows,
     findings::{self, is_fault, severity},
+    room::{self, Footprint},
     rows::{Cluster, Compliance, Health},
     text::{Limit, Section, bad_if, headline, or_dash, path},
     world::World,
@@ -22,6 +24,7 @@ pub struct Detail {
     cluster: Cluster,
     agent_version: String,
     placements: BTreeSet<String>,
+    footprints: Vec<Footprint>,
     policies: Vec<Held>,
 }
 
@@ -34,7 +37,7 @@ struct Held {
 }
 
 impl Detail {
-    pub fn of(world: &World, name: &str, shows: Shows) -> anyhow::Result<Self> {
+    pub fn of(world: &World, name: &str, shows: Shows, now: Timestamp) -> anyhow::Result<Self> {
         let missing = || format!("this hub has no cluster {name}; `berth status --all` lists those it has");
         let (cluster, report) = (world.clusters.get(name).with_context(missing)?.clone(), world.reports.get(name));
         let selecting =
@@ -66,11 +69,13 @@ impl Detail {
 
         let healthy = cluster.state == Health::Available && policies.iter().all(|it| it.state == Compliance::Compliant);
         let agent_version = report.map(|report| report.link.agent_version.clone()).unwrap_or_default();
-        Ok(Self { healthy, cluster, agent_version, placements, policies })
+        let footprints = room::footprints(world, shows, now).into_iter().filter_map(|it| it.only(name)).collect();
+        Ok(Self { healthy, cluster, agent_version, placements, footprints, policies })
     }
 
     pub fn sections(&self, limit: Limit) -> Vec<Section> {
-        let sections = [Self::facts, Self::conditions, Self::policies, Self::findings, Self::reasons, Self::advice];
+        let sections =
+            [Self::facts, Self::conditions, Self::rooms, Self::policies, Self::findings, Self::reasons, Self::advice];
         sections.map(|section| section(self, limit)).into()
     }
 
@@ -94,6 +99,10 @@ impl Detail {
         limit.table(["CONDITION", "STATUS", "MESSAGE"], &self.cluster.conditions, |it| {
             (bad_if(it.status != "True"), [&it.type_, &it.status, &it.message].map(|cell| or_dash(cell)))
         })
+    }
+
+    fn rooms(&self, limit: Limit) -> Section {
+        room::rooms(&self.footprints, limit)
     }
 
     fn policies(&self, limit: Limit) -> Section {

@@ -2,11 +2,14 @@
 
 use std::cmp::Reverse;
 
+use berth_crds::berth::RolloutPhase;
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
     Shows,
     findings::{self, Group, is_fault},
+    room::{self, Footprint},
     rows::{Cluster, Compliance, Health, Placement, Policy, Satisfaction},
     text::{Limit, Section, bad_if, commonest, headline, or_dash, path, states},
     world::World,
@@ -18,29 +21,42 @@ pub struct Fleet {
     pub healthy: bool,
     clusters: Vec<Cluster>,
     placements: Vec<Placement>,
+    footprints: Vec<Footprint>,
     policies: Vec<Policy>,
     findings: Vec<Group>,
 }
 
 impl Fleet {
-    pub fn of(world: &World, shows: Shows) -> Self {
+    pub fn of(world: &World, shows: Shows, now: Timestamp) -> Self {
         let mut clusters = Vec::from_iter(world.clusters.values().cloned());
         clusters.sort_by_key(|cluster| cluster.state);
         let mut placements = Vec::from_iter(world.placements.values().filter(|it| shows(&it.namespace)).cloned());
         placements.sort_by_key(|placement| placement.state);
         let mut policies = Vec::from_iter(world.policies.values().filter(|it| shows(&it.namespace)).cloned());
-        policies.sort_by_key(|policy| (policy.state, Reverse(policy.non_compliant)));
+        policies.sort_by_key(|policy| (!policy.is_halted(), policy.state, Reverse(policy.non_compliant)));
         let reports = world.reports.iter().flat_map(|(name, report)| report.policies.iter().map(move |it| (name, it)));
         let findings = findings::group(reports.filter(|(_, report)| shows(&report.namespace)));
+        let footprints = room::footprints(world, shows, now);
         let healthy = clusters.iter().all(|it| it.state == Health::Available)
             && placements.iter().all(|it| it.state == Satisfaction::Satisfied)
-            && policies.iter().all(|it| it.state == Compliance::Compliant)
+            && policies.iter().all(|it| it.state == Compliance::Compliant && !it.is_halted())
+            && footprints.iter().all(|it| it.problem.is_none())
             && !findings.iter().any(|it| is_fault(&it.type_));
-        Self { healthy, clusters, placements, policies, findings }
+        Self { healthy, clusters, placements, footprints, policies, findings }
     }
 
     pub fn sections(&self, limit: Limit) -> Vec<Section> {
-        let sections = [Self::clusters, Self::taints, Self::placements, Self::policies, Self::findings, Self::reasons];
+        let sections = [
+            Self::clusters,
+            Self::taints,
+            Self::placements,
+            Self::footprints,
+            Self::rooms,
+            Self::policies,
+            Self::rollouts,
+            Self::findings,
+            Self::reasons,
+        ];
         sections.map(|section| section(self, limit)).into()
     }
 
@@ -82,7 +98,9 @@ impl Fleet {
             let cells = [path(&it.namespace, &it.name), format!("{:?}", it.state), selected, or_dash(&it.message)];
             (bad_if(it.state != Satisfaction::Satisfied), cells)
         });
-        [vec![title], table].concat()
+        let held = self.placements.iter().find(|it| it.state == Satisfaction::RemovalsHeld);
+        let advice = held.map(|it| format!("To review held removals: berth approve {} -n {}", it.name, it.namespace));
+        [vec![title], table, Vec::from_iter(advice.map(|it| Tone::Faint.paint(&it)))].concat()
     }
 
     fn policies(&self, limit: Limit) -> Section {
@@ -106,6 +124,37 @@ impl Fleet {
             (bad_if(it.state != Compliance::Compliant), cells)
         });
         [vec![title], table].concat()
+    }
+
+    fn footprints(&self, limit: Limit) -> Section {
+        room::totals(&self.footprints, limit)
+    }
+
+    fn rooms(&self, limit: Limit) -> Section {
+        room::rooms(&self.footprints, limit)
+    }
+
+    fn rollouts(&self, limit: Limit) -> Section {
+        let rollouts = self.policies.iter().filter_map(|policy| Some((policy, policy.rollout.as_ref()?)));
+        let shown = Vec::from_iter(rollouts.filter(|(_, it)| limit.lifted || it.phase != RolloutPhase::Complete));
+        let header = ["POLICY", "KIND", "PHASE", "GENERATION", "GROUP", "UPDATED", "FAILED", "WHY"];
+        let table = limit.table(header, &shown, |(policy, it)| {
+            let said = policy.conditions.iter().find(|it| it.type_ == "RolledOut").map_or("", |it| &it.message);
+            let failure = it.failures.first().filter(|_| policy.is_halted());
+            let released = it.released_generation.filter(|released| *released != it.generation);
+            let cells = [
+                path(&policy.namespace, &policy.name),
+                policy.kind.clone(),
+                format!("{:?}", it.phase),
+                format!("{}{}", released.map(|it| format!("{it} → ")).unwrap_or_default(), it.generation),
+                it.group.map_or("-".into(), |group| group.to_string()),
+                format!("{} of {}", it.updated, policy.selected),
+                it.failed.to_string(),
+                failure.map_or_else(|| or_dash(said), |first| format!("{}: {}", first.name, first.message)),
+            ];
+            (bad_if(policy.is_halted()), cells)
+        });
+        if table.is_empty() { table } else { [vec![headline("Rollouts", shown.len(), [])], table].concat() }
     }
 
     fn findings(&self, limit: Limit) -> Section {

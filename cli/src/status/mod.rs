@@ -7,6 +7,7 @@ mod cluster;
 mod findings;
 mod fleet;
 mod nodes;
+mod room;
 mod rows;
 mod source;
 mod text;
@@ -125,10 +126,11 @@ impl Args {
 
 impl View {
     fn picture(&self, world: &World) -> anyhow::Result<Picture> {
+        let now = jiff::Timestamp::now();
         let shows = |namespace: &str| self.namespace.as_deref().is_none_or(|only| only == namespace);
         Ok(match &self.subject {
-            Subject::Fleet => Picture::Fleet(fleet::Fleet::of(world, &shows)),
-            Subject::Cluster(name) => Picture::Cluster(cluster::Detail::of(world, name, &shows)?.into()),
+            Subject::Fleet => Picture::Fleet(fleet::Fleet::of(world, &shows, now)),
+            Subject::Cluster(name) => Picture::Cluster(cluster::Detail::of(world, name, &shows, now)?.into()),
             Subject::Nodes => Picture::Nodes(nodes::Map::of(world, &shows)),
         })
     }

@@ -2,14 +2,17 @@
 //!
 //! A row holds no time, so it changes only when there is something new to show.
 
+use std::collections::BTreeMap;
+
 use berth_crds::{
-    berth::Shortfall,
+    berth::{FOOTPRINT_ANNOTATION, RolloutPhase, RolloutStatus, Shortfall},
     ocm::{CLUSTER_SET_LABEL, Taint},
 };
+use berth_scheduler::REMOVALS_HELD;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Error, Value};
 
-const AVAILABLE: &str = "ManagedClusterConditionAvailable";
+use crate::preview::AVAILABLE;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -38,12 +41,15 @@ pub struct Cluster {
     pub set: String,
     pub kubernetes: String,
     pub taints: Vec<String>,
+    #[serde(skip)]
+    pub labels: BTreeMap<String, String>,
     pub conditions: Vec<Condition>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Satisfaction {
     Misconfigured,
+    RemovalsHeld,
     Unsatisfied,
     Unscheduled,
     Satisfied,
@@ -57,6 +63,7 @@ pub struct Placement {
     pub message: String,
     pub selected: u32,
     pub wanted: Option<u32>,
+    pub footprint: Option<String>,
     pub conditions: Vec<Condition>,
 }
 
@@ -85,6 +92,7 @@ pub struct Policy {
     pub non_compliant: u32,
     pub unknown: u32,
     pub clusters: Vec<Shortfall>,
+    pub rollout: Option<RolloutStatus>,
     pub conditions: Vec<Condition>,
 }
 
@@ -120,6 +128,7 @@ impl Cluster {
             set: object["metadata"]["labels"][CLUSTER_SET_LABEL].as_str().unwrap_or_default().into(),
             kubernetes: field(object, "/status/version/kubernetes")?,
             taints: taints.collect(),
+            labels: field(object, "/metadata/labels")?,
             conditions,
         })
     }
@@ -128,9 +137,11 @@ impl Cluster {
 impl Placement {
     pub fn read(object: &Value) -> Result<Self, Error> {
         let conditions: Vec<_> = field(object, "/status/conditions")?;
+        let (held, why_held) = find(&conditions, REMOVALS_HELD).unwrap_or_default();
         let (state, message) =
             match (find(&conditions, "PlacementMisconfigured"), find(&conditions, "PlacementSatisfied")) {
                 (Some(("True", message)), _) => (Satisfaction::Misconfigured, message),
+                _ if held == "True" => (Satisfaction::RemovalsHeld, why_held),
                 (_, Some(("True", _))) => (Satisfaction::Satisfied, ""),
                 (_, Some((_, message))) => (Satisfaction::Unsatisfied, message),
                 (_, None) => (Satisfaction::Unscheduled, "No scheduler has answered yet"),
@@ -142,8 +153,15 @@ impl Placement {
             message: message.into(),
             selected: field(object, "/status/numberOfSelectedClusters")?,
             wanted: field(object, "/spec/numberOfClusters")?,
+            footprint: object["metadata"]["annotations"][FOOTPRINT_ANNOTATION].as_str().map(String::from),
             conditions,
         })
+    }
+
+    pub fn waits_for(&self, footprint: &str) -> bool {
+        // The condition has OCM's reasons, so only its message tells.
+        let said = find(&self.conditions, "PlacementSatisfied").filter(|(status, _)| *status == "False");
+        said.is_some_and(|(_, message)| message.contains(&format!("waiting for room for the Footprint {footprint}:")))
     }
 }
 
@@ -175,7 +193,17 @@ impl Policy {
             non_compliant: field(object, "/status/nonCompliant")?,
             unknown: field(object, "/status/unknown")?,
             clusters: field(object, "/status/clusters")?,
+            rollout: field::<Option<_>>(object, "/status/rollout")?.map(|it| RolloutStatus {
+                step_started_at: None,
+                compliant_since: None,
+                admitted: None,
+                ..it
+            }),
             conditions,
         })
+    }
+
+    pub fn is_halted(&self) -> bool {
+        self.rollout.as_ref().is_some_and(|it| it.phase == RolloutPhase::Halted)
     }
 }

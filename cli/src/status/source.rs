@@ -1,5 +1,7 @@
 //! Which kinds each view reads, and whether a cluster or a dump is a hub's.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail, ensure};
 use berth_crds::ocm;
 use berth_rules::Kind;
@@ -13,6 +15,7 @@ use super::Subject;
 use crate::{
     connection::{failed, list_if_served},
     input::Document,
+    output::complain,
 };
 
 const CLUSTER: Kind = Kind::new(ocm::GROUP, "v1", "ManagedCluster", "managedclusters");
@@ -26,12 +29,27 @@ const FLEET: [Kind; 5] = [
     Kind::new("berth.dev", "v1alpha1", "ClusterReport", "clusterreports"),
 ];
 
-pub fn kinds(subject: &Subject) -> Vec<Kind> {
-    match subject {
-        Subject::Fleet => FLEET.into(),
+/// What else it takes to count the slots of Footprints.
+const ROOM: [Kind; 4] = [
+    Kind::new("berth.dev", "v1alpha1", "Footprint", "footprints"),
+    Kind::new(ocm::GROUP, "v1beta2", "ManagedClusterSet", "managedclustersets"),
+    Kind::new(ocm::GROUP, "v1beta2", "ManagedClusterSetBinding", "managedclustersetbindings"),
+    DECISION,
+];
+
+/// The kinds for slots are left out if one may not be listed, or if no Footprint exists and nothing `follows` changes.
+pub async fn kinds(client: &Client, subject: &Subject, follows: bool) -> BTreeSet<Kind> {
+    let mut kinds = match subject {
+        Subject::Fleet => BTreeSet::from(FLEET),
         Subject::Cluster(_) => FLEET.into_iter().chain([DECISION]).collect(),
-        Subject::Nodes => berth_rules::snapshot_kinds().copied().chain([ASSIGNMENT]).collect(),
+        Subject::Nodes => return berth_rules::snapshot_kinds().copied().chain([ASSIGNMENT]).collect(),
+    };
+    match try_join_all(ROOM.iter().map(|kind| has_objects(client, kind))).await {
+        Ok(found) if follows || found[0] == Some(true) => kinds.extend(ROOM),
+        Ok(_) => {}
+        Err(error) => complain("warning", &format!("Footprints are left out: {error:#}")),
     }
+    kinds
 }
 
 pub fn resource(kind: &Kind) -> ApiResource {
@@ -40,10 +58,15 @@ pub fn resource(kind: &Kind) -> ApiResource {
 
 /// Fails if the kind is served and cannot be listed.
 pub async fn is_served(client: &Client, kind: &Kind) -> Result<bool> {
+    Ok(has_objects(client, kind).await?.is_some())
+}
+
+/// `None` if the kind is not served.
+async fn has_objects(client: &Client, kind: &Kind) -> Result<Option<bool>> {
     let api = Api::<DynamicObject>::all_with(client.clone(), &resource(kind));
     match api.list_metadata(&ListParams::default().limit(1)).await {
-        Ok(_) => Ok(true),
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(false),
+        Ok(first) => Ok(Some(!first.items.is_empty())),
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
         Err(error) => Err(failed(&format!("list {}", kind.plural), error)),
     }
 }
@@ -72,7 +95,9 @@ pub fn is_dump_of_hub(documents: &[Document], wants_nodes: bool) -> Result<bool>
 
 /// A kind that is not served counts as empty.
 pub async fn fetch(client: &Client, subject: &Subject) -> Result<Vec<Document>> {
-    let lists =
-        kinds(subject).into_iter().map(async |kind| list_if_served(client, &resource(&kind), kind.labels).await);
+    let lists = kinds(client, subject, false)
+        .await
+        .into_iter()
+        .map(async |kind| list_if_served(client, &resource(&kind), kind.labels).await);
     Ok(try_join_all(lists).await?.into_iter().flatten().flatten().collect())
 }

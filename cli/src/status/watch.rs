@@ -39,7 +39,7 @@ pub async fn run(client: &Client, view: &View, output: Output) -> Result<()> {
 }
 
 async fn follow(client: &Client, view: &View, screen: &mut Screen) -> Result<()> {
-    let kinds = source::kinds(&view.subject);
+    let kinds = source::kinds(client, &view.subject, true).await;
     // A watch retries for ever, so a missing right has to be found first.
     try_join_all(kinds.iter().map(|kind| source::is_served(client, kind))).await?;
     let mut changes = stream::select_all(kinds.iter().map(|&kind| {
