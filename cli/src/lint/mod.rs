@@ -83,7 +83,9 @@ pub fn warn(mistakes: &[Mistake], warnings: &mut Warnings) {
             let more = alike.len().saturating_sub(SHOWN);
             let more =
                 if more > 0 && position == SHOWN - 1 { format!(" (and {more} more like it)") } else { "".into() };
-            warnings.add(origin, path, &format!("{kind} {name}: {message}{more}"));
+            // An object from a hub has its name as its origin.
+            let subject = Some(format!("{kind} {name}")).filter(|it| *it != origin.at(path));
+            warnings.add(origin, path, &format!("{}{message}{more}", subject.map_or("".into(), |it| it + ": ")));
         }
     }
 }
