@@ -47,6 +47,10 @@ impl Process {
         self.starts
     }
 
+    pub fn pid(&self) -> Result<u32> {
+        self.child.as_ref().map(Child::id).with_context(|| format!("{} is not running", self.name()))
+    }
+
     /// Sets an environment variable from the next start.
     pub fn set_env(&mut self, name: &str, value: &str) -> &mut Self {
         self.env.insert(name.to_owned(), value.to_owned());

@@ -52,15 +52,16 @@ impl Server {
     ) -> Result<Self> {
         let (port, metrics) = (Port::reserve()?, Port::reserve()?);
         let kubeconfig = plane.dir().join(format!("berth-{role}.kubeconfig"));
+        // `berth` runs either server as a subcommand.
+        let subcommand = (!program.ends_with(format!("berth-{role}"))).then(|| role.to_owned());
         let common = vec![
-            role.to_owned(),
             format!("--kubeconfig={}", kubeconfig.display()),
             format!("--metrics-listen={metrics}"),
             "--leader-elect=false".into(),
         ];
         let log = plane.dir().join(format!("{role}.log"));
         Ok(Self {
-            process: Process::new(program, [common, flags(&port)].concat(), log),
+            process: Process::new(program, [Vec::from_iter(subcommand), common, flags(&port)].concat(), log),
             port,
             metrics,
             hub_webhooks: None,
