@@ -121,7 +121,7 @@ impl Item {
         if !policy.is_staged() {
             return alike(policy.version.clone().map_or(Serving::Keep, Serving::Spec));
         }
-        let outdated = policy.recorded_release() > policy.released.as_ref().map(|it| it.generation);
+        let outdated = policy.released_generation() > policy.released.as_ref().map(|it| it.generation);
         let released = match &policy.released {
             _ if outdated || policy.may_have_skipped() => Serving::Keep,
             Some(released) if released.placement == placement.name => Serving::Spec(released.clone()),

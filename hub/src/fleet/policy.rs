@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use berth_crds::berth::{LabelPropagation, Mode, NodePlacement, Pace, PlacementName, PolicyStatus, Rollout};
+use berth_crds::{
+    berth::{LabelPropagation, Mode, NodePlacement, Pace, PlacementName, PolicyStatus, Rollout},
+    condition,
+};
 use jiff::Timestamp;
 use kube::{
     ResourceExt,
@@ -106,7 +109,12 @@ impl Policy {
 
     /// The released generation according to the status, which may be ahead of the ControllerRevisions.
     pub(super) fn recorded_release(&self) -> Option<i64> {
-        self.status.rollout.as_ref()?.released_generation
+        if let Some(rollout) = &self.status.rollout {
+            return rollout.released_generation;
+        }
+        // An earlier generation that was accepted without a rollout went to all.
+        let observed = self.status.observed_generation;
+        (observed < self.generation && condition::is_true(&self.status.conditions, "Accepted")).then_some(observed)
     }
 
     /// Whether clusters must wait their turn for this generation.

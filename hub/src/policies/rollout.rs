@@ -98,7 +98,10 @@ fn resume(stored: &RolloutStatus, admitted: &Admitted, situation: &Situation) ->
     if stored.generation == situation.generation {
         return (stored.clone(), old);
     }
-    let kept = situation.members.iter().filter(|member| member.group.is_some() && old.admits(member));
+    // The change itself may have got the canaries deselected. Forgetting them all would pass their step untried.
+    let admitted = situation.members.iter().filter(|member| old.admits(member));
+    let deserted = admitted.clone().all(|member| member.group.is_none() || old.passed.contains(&member.mark));
+    let kept = admitted.filter(|member| deserted || member.group.is_some());
     let mending = kept.clone().filter(|it| it.moving || it.failed_moves).map(|it| it.mark).collect();
     let (passed, trying) = kept.map(|member| member.mark).partition(|mark| old.passed.contains(mark));
     let status = RolloutStatus {

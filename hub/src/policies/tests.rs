@@ -114,6 +114,11 @@ impl World {
                 self.index.presence.hear("own".into(), self.now);
                 self.lead();
             }),
+            ("unkept", _) => {
+                for key in std::mem::take(&mut self.revisions).into_keys() {
+                    let _ = self.index.put_revision(key, None);
+                }
+            }
             ("restart", _) => {
                 self.pass(600);
                 (self.index, self.elected) = (fleet(self.now), self.now);
@@ -186,6 +191,8 @@ fn each_story_ends_with_the_right_generation_in_each_cluster() {
         ("all change", "==- Waiting"),
         ("all change lead", "32- Progressing"),
         ("change recreate lead", "1-- Progressing"),
+        ("change lead a:out wait:60 tolerate:0 wait:60", "-1- Halted"),
+        ("change lead a:out wait:60 tolerate:1 wait:60", "-3- Progressing"),
     ];
     for (script, expected) in cases {
         let mut world = World::new();
@@ -195,6 +202,27 @@ fn each_story_ends_with_the_right_generation_in_each_cluster() {
         assert_eq!(format!("{} {reason}", CLUSTERS.map(|it| world.gets(it)).concat()), expected, "{script}");
         assert!(world.revisions.len() == 1 || script.contains("recreate"), "{script}: {:?}", world.revisions.keys());
     }
+}
+
+#[test]
+fn a_policy_without_a_revision_is_not_withdrawn_when_it_turns_progressive() {
+    for (script, expected) in
+        [("unkept change", "=="), ("unkept change restart", "=="), ("unkept change restart lead", "2=")]
+    {
+        let mut world = World::new();
+        script.split(' ').for_each(|word| world.act(word));
+        assert_eq!(world.gets("a") + &world.gets("b"), expected, "{script}");
+    }
+}
+
+#[test]
+fn a_revision_from_a_generation_to_come_is_not_served() {
+    let mut world = World::new();
+    let mut stray = world.revisions.values().next().unwrap().clone();
+    (stray.metadata.name, stray.revision) = (Some("stray".into()), 99);
+    world.revisions.insert(Key::of(&stray.metadata), stray);
+    ["change", "lead"].into_iter().for_each(|word| world.act(word));
+    assert_eq!(world.gets("a") + &world.gets("b"), "21");
 }
 
 #[test]

@@ -21,6 +21,8 @@ impl Index {
         let mut placements = BTreeSet::from_iter(old.iter().flat_map(Policy::placements));
         if let Some(mut policy) = policy {
             let own = self.revisions.values().filter(|it| it.policy == key && it.uid == policy.uid);
+            // One from a generation that the policy has not reached would outrank every real one.
+            let own = own.filter(|it| it.version.generation <= policy.generation);
             policy.released = own.map(|it| &it.version).max_by_key(|version| version.generation).cloned();
             policy.former = old.filter(|old| old.uid == policy.uid).and_then(|old| old.last_for_all().cloned());
             placements.extend(policy.placements());
