@@ -77,7 +77,10 @@ pub fn apply(scene: &Scene, selection: &mut Selection, gathering: Option<&mut Op
     if gathering.as_ref().is_some_and(|it| it.is_over && leaving.not_in(&it.seen).next().is_some()) {
         *gathering = None;
     }
-    let previous = gathering.as_ref().map_or(present.count(), |it| it.previous);
+    // The status is written last. If a run added clusters and then failed to latch, they must not raise the limit.
+    let reported = usize::try_from(subject.status.number_of_selected_clusters).ok().filter(|count| *count > 0);
+    let previous = present.count().min(reported.unwrap_or(usize::MAX));
+    let previous = gathering.as_ref().map_or(previous, |it| it.previous);
     if let Some(since) = latch {
         let is_approved = approval::reader(subject.approval.as_deref().unwrap_or_default(), &subject.uid, since);
         selection.held = leaving.iter().filter(|&slot| !is_approved(fleet.name(slot))).collect();

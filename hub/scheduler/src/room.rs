@@ -84,6 +84,8 @@ struct Claim {
     placement: Key,
     source: Source,
     hold: Hold,
+    /// Whether the hub is known to have made the pick. Anyone who may create a PlacementDecision can annotate it.
+    is_proven: bool,
 }
 
 /// Why a cluster has no free slot.
@@ -173,7 +175,15 @@ impl Room {
         }
     }
 
-    pub fn vacancy(&self, cluster: &str, need: &Need, placement: &Key, now: Timestamp) -> Vacancy<'_> {
+    /// `may_use` tells whether a namespace is bound to the cluster. From any other, only a proven hold counts.
+    pub fn vacancy(
+        &self,
+        cluster: &str,
+        need: &Need,
+        placement: &Key,
+        now: Timestamp,
+        may_use: impl Fn(&str) -> bool,
+    ) -> Vacancy<'_> {
         let answer = self.answers.get(cluster).into_iter().flatten().find(|it| {
             (&it.uid, it.generation, &*it.name, &*it.namespace)
                 == (&need.uid, need.generation, &*need.key.name, &*need.key.namespace)
@@ -181,7 +191,8 @@ impl Room {
         let mut vacancy = Vacancy { answer, ..Default::default() };
         // One pick can be known from several sources, and counts once.
         let mut costs = BTreeMap::<&Key, u32>::new();
-        for claim in self.claims.get(cluster).into_iter().flatten().filter(|claim| claim.hold.is_live(now)) {
+        let live = self.claims.get(cluster).into_iter().flatten().filter(|claim| claim.hold.is_live(now));
+        for claim in live.filter(|claim| claim.is_proven || may_use(&claim.placement.namespace)) {
             let cost = costs.entry(&claim.placement).or_default();
             *cost = need.cost(&claim.hold).max(*cost);
             vacancy.changes_at = crate::agenda::earlier(vacancy.changes_at, Some(claim.hold.until));
@@ -192,10 +203,15 @@ impl Room {
     }
 
     /// Replaces what the Placement has from that source in that cluster.
-    pub fn claim(&mut self, placement: &Key, source: Source, hold: Hold) {
+    pub fn claim(&mut self, placement: &Key, source: Source, hold: Hold, is_proven: bool) {
         self.release(placement, &source, &hold.cluster);
         self.changed.push(hold.cluster.clone());
-        self.claims.entry(hold.cluster.clone()).or_default().push(Claim { placement: placement.clone(), source, hold });
+        self.claims.entry(hold.cluster.clone()).or_default().push(Claim {
+            placement: placement.clone(),
+            source,
+            hold,
+            is_proven,
+        });
     }
 
     pub fn release(&mut self, placement: &Key, source: &Source, cluster: &str) {
@@ -206,6 +222,13 @@ impl Room {
         if claims.is_empty() {
             self.claims.remove(cluster);
         }
+    }
+
+    /// Takes note that other namespaces than before may use `cluster`, or any cluster.
+    pub fn rebind(&mut self, cluster: Option<&str>) {
+        let affected = self.claims.iter().filter(|(name, _)| cluster.is_none_or(|it| it == *name));
+        let doubtful = affected.filter(|(_, claims)| claims.iter().any(|claim| !claim.is_proven));
+        self.changed.extend(doubtful.map(|(name, _)| name.clone()));
     }
 
     pub fn forget_expired(&mut self, now: Timestamp) {

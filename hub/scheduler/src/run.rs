@@ -20,6 +20,7 @@ use crate::pool::Pool;
 use crate::room::{Need, Room, Vacancy};
 use crate::rules::{Misconfiguration, Rules};
 use crate::select::{self, Selection};
+use crate::sets::Sets;
 use crate::status::{self, Satisfaction};
 use crate::{Key, layout};
 
@@ -117,6 +118,7 @@ pub struct Scene<'a> {
     pub pool: &'a Pool,
     pub account: &'a Account,
     pub fleet: &'a Fleet,
+    pub sets: &'a Sets,
     pub room: &'a Room,
     pub now: Timestamp,
 }
@@ -140,7 +142,8 @@ impl<'a> Scene<'a> {
     }
 
     pub fn vacancy(&self, slot: Slot, need: &Need) -> Vacancy<'a> {
-        self.room.vacancy(self.fleet.name(slot), need, &self.subject.key, self.now)
+        let may_use = |namespace: &str| self.sets.bound_to(namespace).any(|(_, set)| set.members.contains(slot));
+        self.room.vacancy(self.fleet.name(slot), need, &self.subject.key, self.now, may_use)
     }
 
     pub fn new_holds(&self, selection: &Selection) -> Vec<Hold> {

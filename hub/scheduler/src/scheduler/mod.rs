@@ -112,6 +112,7 @@ impl Scheduler {
             let change = Change::new(slot, old.as_ref(), &self.fleet);
             if change.is_relabelled() {
                 self.sets.update_member(slot, self.fleet.cluster(slot));
+                self.room.rebind(Some(name));
             }
             for (key, entry) in &mut self.placements {
                 let alters_cel = revision.as_mut().zip(entry.reads()).is_some_and(|(it, reads)| it.alters(reads));
@@ -120,6 +121,7 @@ impl Scheduler {
                     self.agenda.by(key, time);
                 }
             }
+            self.wake();
         }
         self.fleet.tidy(slot);
     }
@@ -182,6 +184,8 @@ impl Scheduler {
             entry.memory = None;
             self.agenda.at_once(key);
         }
+        self.room.rebind(None);
+        self.wake();
     }
 
     /// A Placement that is being deleted, or is left to another controller, gets no runs.
@@ -348,7 +352,8 @@ impl Scheduler {
         }
         let Entry { subject, memory, gathering, .. } = self.placements.get_mut(placement)?;
         let (pool, account) = (memory.take()?.pool, self.ledger.account(placement));
-        let scene = Scene { subject, pool: &pool, account, fleet: &self.fleet, room: &self.room, now };
+        let scene =
+            Scene { subject, pool: &pool, account, fleet: &self.fleet, sets: &self.sets, room: &self.room, now };
         let (run, selection, holds) = run::run(&scene, &self.ledger, is_paced.then_some(gathering));
 
         let rules = subject.rules.as_ref().ok().filter(|rules| rules.footprint.is_some());
@@ -369,7 +374,7 @@ impl Scheduler {
         *memory = Some(Memory::new(pool, trace));
         if rules.is_some() {
             self.cancel_reservations(placement);
-            holds.into_iter().for_each(|hold| self.room.claim(placement, Source::Decided, hold));
+            holds.into_iter().for_each(|hold| self.room.claim(placement, Source::Decided, hold, true));
             self.wake();
         }
         self.agenda.cancel(placement);
@@ -401,7 +406,7 @@ impl Scheduler {
         let Entry { subject, memory, .. } = self.placements.get(placement)?;
         let pool = &memory.as_ref()?.pool;
         let account = self.ledger.account(placement);
-        Some(Scene { subject, pool, account, fleet: &self.fleet, room: &self.room, now })
+        Some(Scene { subject, pool, account, fleet: &self.fleet, sets: &self.sets, room: &self.room, now })
     }
 
     /// The `resourceVersion` of a Placement as it was last given, if it gets runs.

@@ -74,8 +74,9 @@ impl Scheduler {
                 self.room.release(owner, &source, &hold.cluster);
                 continue;
             }
-            self.room.claim(owner, source, hold.clone());
-            if self.fleet.find(&hold.cluster).is_some_and(|slot| slice.clusters.contains(&slot)) {
+            let is_listed = self.fleet.find(&hold.cluster).is_some_and(|slot| slice.clusters.contains(&slot));
+            self.room.claim(owner, source, hold.clone(), is_listed);
+            if is_listed {
                 self.room.release(owner, &Source::Decided, &hold.cluster);
             }
         }
@@ -101,7 +102,7 @@ impl Scheduler {
             let Some(entry) = self.placements.get_mut(&elder) else { continue };
             entry.is_served = is_served && !holds.is_empty();
             entry.reserved = holds.iter().map(|hold| hold.cluster.clone()).collect();
-            holds.into_iter().for_each(|hold| self.room.claim(&elder, Source::Reserved, hold));
+            holds.into_iter().for_each(|hold| self.room.claim(&elder, Source::Reserved, hold, true));
         }
     }
 

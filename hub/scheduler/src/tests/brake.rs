@@ -125,6 +125,18 @@ fn an_approval_releases_what_was_shown_and_only_once() {
 }
 
 #[test]
+fn clusters_added_by_an_unfinished_run_do_not_raise_the_limit() {
+    let mut world = braked("50%");
+    label(&mut world, 20..60, "test");
+    world.place("p", spec("test"));
+    let mut run = world.scheduler.run(&key("p"), world.now).unwrap();
+    run.status = None;
+    world.write(&run, usize::MAX);
+    world.scheduler = world.fresh_scheduler();
+    assert_eq!(counts(&mut world), (60, 20));
+}
+
+#[test]
 fn removals_that_come_one_at_a_time_count_together() {
     for (leaving, expected) in [(2, (18, 0)), (6, (20, 6))] {
         let mut world = braked("10%");

@@ -10,7 +10,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, from_value, json};
 
 use super::world::{World, cluster, key, object};
-use crate::{Footprints, Hold};
+use crate::{Footprints, HOLDS_ANNOTATION, Hold, Key};
 
 fn footprint(world: &mut World, name: &str, cpu: &str) {
     world.put(object("Footprint", name, json!({"replicas": 3, "requests": {"cpu": cpu}})));
@@ -123,6 +123,24 @@ fn a_hub_decides_nothing_by_footprints_that_it_has_not_read() {
     assert!(world.condition("p", "PlacementMisconfigured")[2].contains("serves no agents"));
     world.scheduler.set_footprints(Footprints::Known);
     assert_eq!(world.selected("p"), "a");
+}
+
+#[test]
+fn an_annotation_alone_holds_room_only_where_its_namespace_is_bound() {
+    let hold = json!([{
+        "cluster": "a", "footprint": "x", "until": "2999-01-01T00:00:00Z",
+        "replicas": 100, "topologyKey": "x", "milliRequests": {},
+    }]);
+    let metadata = json!({"namespace": "other", "name": "x", "annotations": {HOLDS_ANNOTATION: hold.to_string()}});
+    for (listed, once_unbound) in [(json!([]), "a"), (json!([{"clusterName": "a", "reason": ""}]), "")] {
+        let mut world = hosting(&[("a", 1)]);
+        world.put(json!({"kind": "ManagedClusterSetBinding", "metadata": {"namespace": "other", "name": "fleet"}}));
+        world.put(json!({"kind": "PlacementDecision", "metadata": metadata, "status": {"decisions": listed}}));
+        request(&mut world, "p", "hcp", 0);
+        assert_eq!(world.selected("p"), "");
+        world.remove("ManagedClusterSetBinding", &Key::new("other", "fleet"));
+        assert_eq!(world.selected("p"), once_unbound);
+    }
 }
 
 const CLUSTERS: [&str; 3] = ["a", "b", "c"];
