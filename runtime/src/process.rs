@@ -14,6 +14,7 @@ use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig},
 };
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
@@ -63,6 +64,14 @@ pub fn install_crypto() {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 }
 
+/// Lets this process open as many files as it may, and returns that number. Every connection takes one, and some
+/// container runtimes start a process with room for 1,024.
+pub fn raise_file_limit() -> u64 {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let raised = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).is_ok();
+    (if raised { maximum } else { current }).unwrap_or(u64::MAX)
+}
+
 /// Runs `server` until it fails or the process is told to stop. For a `one_shot` task, being told to stop is a
 /// failure too. `RUST_LOG` sets the log level.
 pub async fn run(
@@ -78,6 +87,7 @@ pub async fn run(
         LogFormat::Json => log.json().flatten_event(true).init(),
     }
     install_crypto();
+    raise_file_limit();
     let mut finished = false;
     let outcome = supervise(options, async |process| server(process).await.inspect(|()| finished = true)).await;
     match outcome {

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 pub use pinned::{HUB_NAME, dial_hub};
 use rustls::{RootCertStore, ServerConfig, server::WebPkiClientVerifier};
 use tokio::{
-    net::{TcpListener, TcpStream},
+    net::{TcpListener, TcpSocket, TcpStream},
     sync::{Semaphore, mpsc},
     time::{sleep, timeout},
 };
@@ -22,6 +22,8 @@ use crate::{authority, pki};
 const HANDSHAKE: Duration = Duration::from_secs(10);
 /// Further connections wait in the kernel's queue.
 const MAX_HANDSHAKES: usize = 1024;
+/// The length of that queue. A whole fleet dials within seconds of a hub's start.
+const BACKLOG: u32 = 4096;
 
 /// What a server is and whom it talks to.
 pub struct Server {
@@ -56,12 +58,14 @@ impl Server {
         let credential = authority.issue_server(&self.hosts, Timestamp::now())?;
         let mut config = builder.with_single_cert(credential.chain, credential.key)?;
         config.alpn_protocols = vec![alpn.into()];
+        // Connections last long, and agents never resume one.
+        config.send_tls13_tickets = 0;
         Ok(Arc::new(config))
     }
 
     /// Listens on `address` and yields each connection once its handshake is done, until the receiver is dropped.
     pub async fn listen(mut self, address: SocketAddr) -> anyhow::Result<Listener> {
-        let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+        let listener = bind(address).with_context(|| format!("cannot listen on {address}"))?;
         let (address, config) = (listener.local_addr()?, ArcSwap::new(self.config()?));
         let (sender, connections) = mpsc::channel(64);
         tokio::spawn(async move {
@@ -93,6 +97,13 @@ pub type Connection = TlsStream<TcpStream>;
 pub struct Listener {
     pub address: SocketAddr,
     pub connections: mpsc::Receiver<Connection>,
+}
+
+fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
 }
 
 async fn accept(listener: &TcpListener, config: &ArcSwap<ServerConfig>, connections: &mpsc::Sender<Connection>) {
