@@ -10,7 +10,7 @@ use kube::{
 use serde_json::Value;
 use tokio::time::timeout;
 
-const CONCURRENT: usize = 16;
+pub const CONCURRENT: usize = 16;
 pub const DEADLINE: Duration = Duration::from_secs(15);
 
 pub fn apply() -> PatchParams {

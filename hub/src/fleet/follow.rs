@@ -103,19 +103,25 @@ fn put_replica(index: &mut Index, key: Key, lease: Option<PartialObjectMeta<Leas
     let now = Instant::now();
     let was_current = index.is_current(now);
     let listing = index.listing.iter().any(|url| url.ends_with("/leases"));
+    // A replica may have been silent for long enough to be judged, and be back with this very heartbeat.
+    let lapsed = index.presence.roll_call(now);
     match lease {
         Some(_) if listing => index.presence.find(key.name, now),
         Some(_) => index.presence.hear(key.name, now),
         None => index.presence.forget(&key.name),
     }
-    if was_current == index.is_current(now) { Touched::NONE } else { Touched::All }
+    match (was_current == index.is_current(now), index.presence.roll_call(now) || lapsed) {
+        (false, _) => Touched::All,
+        (true, true) => Touched::NONE,
+        (true, false) => Touched::Unchanged,
+    }
 }
 
 fn put_placement(index: &mut Index, key: Key, placement: Option<PartialObjectMeta<Placement>>) -> Touched {
     let name = PlacementName { namespace: key.namespace, name: key.name };
-    match placement {
+    let changed = match placement {
         Some(_) => index.placements.insert(name),
         None => index.placements.remove(&name),
     };
-    Touched::NONE
+    if changed { Touched::NONE } else { Touched::Unchanged }
 }

@@ -46,6 +46,7 @@ impl Fleet {
         let touched = change(&mut self.index.write().unwrap_or_else(PoisonError::into_inner));
         let mut clusters = self.clusters.lock().unwrap_or_else(PoisonError::into_inner);
         match touched {
+            Touched::Unchanged => return,
             Touched::All => clusters.retain(|_, waker| waker.send(()).is_ok()),
             Touched::Clusters(names) => {
                 for name in names {

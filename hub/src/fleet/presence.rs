@@ -3,7 +3,7 @@
 //! Each replica renews one Lease. Clusters need none, so an idle fleet causes no write per cluster.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     time::{Duration, Instant},
 };
 
@@ -23,11 +23,13 @@ pub struct Presence {
     /// When each of the other Leases was found.
     found: HashMap<String, Instant>,
     awake_since: Option<Instant>,
+    /// The replicas that were alive at the last roll call.
+    present: BTreeSet<String>,
 }
 
 impl Presence {
     pub fn new(own: String) -> Self {
-        Self { own, heard: HashMap::new(), found: HashMap::new(), awake_since: None }
+        Self { own, heard: HashMap::new(), found: HashMap::new(), awake_since: None, present: BTreeSet::new() }
     }
 
     pub fn hear(&mut self, replica: String, now: Instant) {
@@ -50,6 +52,12 @@ impl Presence {
     pub fn forget(&mut self, replica: &str) {
         self.heard.remove(replica);
         self.found.remove(replica);
+    }
+
+    /// Whether any replica has come or fallen silent since the last call.
+    pub fn roll_call(&mut self, now: Instant) -> bool {
+        let present = self.heard.keys().filter(|replica| self.is_alive(replica, now)).cloned().collect();
+        std::mem::replace(&mut self.present, present) != self.present
     }
 
     fn is_alive(&self, replica: &str, now: Instant) -> bool {
@@ -112,5 +120,16 @@ mod tests {
 
         presence.hear("other".into(), at(121));
         assert!(presence.is_open(&link, at(121)) && presence.abandoned(at(121)).next().is_none());
+    }
+
+    #[test]
+    fn only_a_replica_that_comes_or_falls_silent_is_news() {
+        let (start, mut presence) = (Instant::now(), Presence::new("own".into()));
+        let beats = [(0, "own", true), (1, "other", true), (4, "own", false), (15, "own", false), (16, "own", true)];
+        for (second, replica, news) in beats.into_iter().chain([(20, "own", false), (21, "other", true)]) {
+            let now = start + Duration::from_secs(second);
+            presence.hear(replica.into(), now);
+            assert_eq!(presence.roll_call(now), news, "{replica} at {second} s");
+        }
     }
 }

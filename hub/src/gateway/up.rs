@@ -16,11 +16,11 @@ use berth_runtime::store;
 use k8s_openapi::apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::OwnerReference};
 use kube::{
     Api, Resource,
-    api::{Patch, PatchParams},
+    api::{Patch, PatchParams, PostParams},
 };
 use serde_json::{Value, json};
 use tokio::{
-    sync::watch,
+    sync::{SemaphorePermit, watch},
     time::{sleep, timeout},
 };
 use tonic::Status;
@@ -39,17 +39,18 @@ pub(super) async fn store(
 ) -> Result<Infallible, Status> {
     let mut changes = session.gateway.fleet.subscribe(&session.identity.cluster);
     let (mut stored, mut applied) = (None, None);
+    let mut arrival = Some(Arrival::new(session));
     loop {
-        let (report, inventory) = {
-            let state = states.borrow_and_update();
-            (report(session, &state), state.inventory.as_ref().map(inventory))
-        };
-        if stored.as_ref() != Some(&report) {
-            write_report(session, &report, stored.is_none()).await?;
+        if stored.as_ref() != Some(&report(session, &states.borrow_and_update())) {
+            let _turn = turn(session).await?;
+            // The wait is long when a whole fleet reports, and only the newest state is worth a write.
+            let report = report(session, &states.borrow());
+            Box::pin(write_report(session, &report, stored.is_none())).await?;
             stored = Some(report);
         }
+        let inventory = states.borrow().inventory.as_ref().map(inventory);
         if inventory != applied {
-            write_inventory(session, inventory.as_ref()).await?;
+            Box::pin(write_inventory(session, inventory.as_ref())).await?;
             applied = inventory;
         }
         sleep(PACE).await;
@@ -57,7 +58,11 @@ pub(super) async fn store(
             _ = states.changed() => {}
             _ = changes.changed() => {}
         }
-        still_owned(session).await?;
+        if is_indexed(session) {
+            arrival.take();
+        } else {
+            Box::pin(still_owned(session)).await?;
+        }
     }
 }
 
@@ -69,52 +74,90 @@ fn superseded() -> Status {
     Status::aborted("the ClusterReport was deleted, or another agent with the same key has connected")
 }
 
-async fn limited<T>(session: &Session, request: impl Future<Output = T>) -> Result<T, Status> {
-    let _turn = session.gateway.writes.acquire().await.map_err(unavailable)?;
+/// Tells the index that a stream is open before its report can.
+struct Arrival<'a>(&'a Session);
+
+impl<'a> Arrival<'a> {
+    fn new(session: &'a Session) -> Self {
+        session.gateway.fleet.update(|index| index.arrive(&session.identity.cluster));
+        Self(session)
+    }
+}
+
+impl Drop for Arrival<'_> {
+    fn drop(&mut self) {
+        self.0.gateway.fleet.update(|index| index.end_arrival(&self.0.identity.cluster));
+    }
+}
+
+/// Every request is made while holding one.
+async fn turn(session: &Session) -> Result<SemaphorePermit<'_>, Status> {
+    session.gateway.writes.acquire().await.map_err(unavailable)
+}
+
+async fn timely<T>(request: impl Future<Output = T>) -> Result<T, Status> {
     timeout(write::DEADLINE, request).await.map_err(unavailable)
+}
+
+fn is_ours(session: &Session, link: &Link) -> bool {
+    link.session == session.id && link.connected
+}
+
+fn is_indexed(session: &Session) -> bool {
+    let index = session.gateway.fleet.read();
+    index.reports.get(&session.identity.cluster).is_some_and(|report| is_ours(session, &report.link))
 }
 
 /// Ends the stream if the report no longer names it. The index may just be behind, so the API server decides.
 async fn still_owned(session: &Session) -> Result<(), Status> {
-    let (cluster, ours) = (&session.identity.cluster, |link: &Link| link.session == session.id && link.connected);
-    if session.gateway.fleet.read().reports.get(cluster).is_some_and(|report| ours(&report.link)) {
+    let _turn = turn(session).await?;
+    if is_indexed(session) {
         return Ok(());
     }
-    let report = limited(session, reports(session).get_opt(cluster)).await?.map_err(unavailable)?;
-    if report.is_some_and(|report| ours(&report.spec.link)) { Ok(()) } else { Err(superseded()) }
+    let report = timely(reports(session).get_opt(&session.identity.cluster)).await?.map_err(unavailable)?;
+    if report.is_some_and(|report| is_ours(session, &report.spec.link)) { Ok(()) } else { Err(superseded()) }
 }
 
-async fn patch_own(session: &Session, mut operations: Vec<Value>) -> Result<(), Status> {
-    operations.insert(0, json!({"op": "test", "path": "/link/session", "value": session.id}));
-    let patch = Patch::<()>::Json(serde_json::from_value(operations.into()).map_err(unavailable)?);
-    let params = PatchParams { field_manager: Some("berth-hub".into()), ..PatchParams::default() };
-    match limited(session, reports(session).patch_metadata(&session.identity.cluster, &params, &patch)).await? {
+/// Sets each path to its value, if the report names this stream or is to be `taken` from any other.
+async fn patch(session: &Session, parts: Vec<(&str, Value)>, taken: bool) -> Result<(), Status> {
+    let test = (!taken).then(|| json!({"op": "test", "path": "/link/session", "value": session.id}));
+    // A report has one writer. With its managedFields cleared, the API server spares the work of tracking them.
+    let parts = parts.into_iter().chain([("/metadata/managedFields", json!([{}]))]);
+    let operations =
+        test.into_iter().chain(parts.map(|(path, value)| json!({"op": "add", "path": path, "value": value})));
+    let patch = Patch::<()>::Json(serde_json::from_value(operations.collect()).map_err(unavailable)?);
+    let params = PatchParams { field_manager: Some("berth-hub".into()), ..PatchParams::default() }.validation_ignore();
+    match timely(reports(session).patch_metadata(&session.identity.cluster, &params, &patch)).await? {
         Ok(_) => Ok(()),
-        Err(kube::Error::Api(status)) if matches!(status.code, 404 | 422) => Err(superseded()),
+        Err(kube::Error::Api(status)) if status.code == 404 || status.code == 422 && !taken => Err(superseded()),
         Err(error) => Err(unavailable(error)),
     }
 }
 
-async fn write_report(session: &Session, report: &ClusterReport, first: bool) -> Result<(), Status> {
-    if first {
-        // Applying does not remove a field that an earlier stream patched in, so empty ones are spelled out.
-        let mut whole = json!(report);
-        whole["footprints"] = json!(report.spec.footprints);
-        whole["link"]["failure"] = report.spec.link.failure.clone().into();
-        let (api, params, patch) = (reports(session), write::apply(), Patch::Apply(whole));
-        let written = limited(session, api.patch_metadata(&session.identity.cluster, &params, &patch)).await?;
-        written.map_err(unavailable)?;
-        session.signed_on.store(true, Ordering::Relaxed);
-        return Ok(());
+/// False if the report exists.
+async fn create(session: &Session, report: &ClusterReport) -> Result<bool, Status> {
+    let params = PostParams { field_manager: Some("berth-hub".into()), ..PostParams::default() };
+    match timely(reports(session).create(&params, report)).await? {
+        Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(false),
+        created => created.map(|_| true).map_err(unavailable),
     }
+}
+
+async fn write_report(session: &Session, report: &ClusterReport, first: bool) -> Result<(), Status> {
     let ClusterReportBody { link, summary, policies, footprints } = &report.spec;
-    let parts = [
+    let mut parts = vec![
         ("/link", json!(link)),
         ("/summary", json!(summary)),
         ("/policies", json!(policies)),
         ("/footprints", json!(footprints)),
     ];
-    patch_own(session, parts.map(|(path, value)| json!({"op": "add", "path": path, "value": value})).into()).await
+    parts.extend(first.then(|| ("/metadata/ownerReferences", json!(report.metadata.owner_references))));
+    let missing = first && !session.gateway.fleet.read().reports.contains_key(&session.identity.cluster);
+    if !(missing && create(session, report).await?) {
+        patch(session, parts, first).await?;
+    }
+    session.signed_on.store(true, Ordering::Relaxed);
+    Ok(())
 }
 
 /// Records that the stream has ended, unless a newer one has begun.
@@ -128,9 +171,12 @@ pub(super) async fn sign_off(session: &Session) {
 }
 
 async fn disconnect(session: &Session) {
-    let closed = || vec![json!({"op": "add", "path": "/link/connected", "value": false})];
+    let close = || async {
+        let _turn = turn(session).await?;
+        Box::pin(patch(session, vec![("/link/connected", false.into())], false)).await
+    };
     // Until this is written, the cluster counts as connected for as long as this replica lives.
-    while patch_own(session, closed()).await.is_err_and(|status| status.code() != superseded().code()) {
+    while close().await.is_err_and(|status| status.code() != superseded().code()) {
         sleep(Duration::from_secs(5)).await;
     }
 }
@@ -149,7 +195,8 @@ async fn write_inventory(session: &Session, status: Option<&ManagedClusterStatus
         "status": status,
     }));
     let (api, params) = (Api::<ManagedCluster>::all(gateway.client.clone()), PatchParams::apply("berth-agent").force());
-    match limited(session, api.patch_status(&identity.cluster, &params, &patch)).await? {
+    let _turn = turn(session).await?;
+    match timely(api.patch_status(&identity.cluster, &params, &patch)).await? {
         // Policies must flow all the same.
         Err(kube::Error::Api(refused)) if refused.code == 422 => {
             tracing::warn!(cluster = identity.cluster, error = ?clip(&refused.message, 300), "its inventory is invalid");

@@ -19,7 +19,10 @@ use super::{
     DEFAULT_SET,
     health::{self, Reach},
 };
-use crate::{fleet::Index, write::Write};
+use crate::{
+    fleet::{HEARTBEAT, Index},
+    write::Write,
+};
 
 pub struct Clusters {
     pub grace: Duration,
@@ -64,6 +67,10 @@ impl Clusters {
             if cluster.spec.hub_accepts_client || has(cluster, health::JOINED) {
                 self.troubles.insert(uid, Trouble { since: old.since, lost: failure.is_none().then_some(lost) });
             }
+            // It has a stream, and only the hub is behind. The timers go on, in case that stream comes to nothing.
+            if failure.is_none() && index.arriving.contains_key(name) {
+                return (cluster, Reach::Lost(Duration::ZERO), Duration::ZERO);
+            }
             (cluster, failure.map_or(Reach::Lost(age(lost)), Reach::Failing), age(old.since))
         }));
 
@@ -77,6 +84,7 @@ impl Clusters {
         let hold_back = many_lost_for(Duration::ZERO);
         let mut plan = Plan { mass_loss: many_lost_for(self.grace), ..Plan::default() };
         if plan.mass_loss {
+            plan.due = Some(HEARTBEAT);
             // Agents return one by one, and the last of them must not be overdue once most are back.
             self.troubles.values_mut().filter(|trouble| trouble.lost.is_some()).for_each(|trouble| trouble.since = now);
         }
@@ -149,16 +157,34 @@ mod tests {
         index.clusters.values().filter(|cluster| !cluster.spec.taints.is_empty()).count()
     }
 
-    #[test]
-    fn only_a_few_clusters_lost_for_long_while_the_hub_watched_are_tainted() {
-        let (start, mut index) = (Instant::now(), Index::new("own".into()));
+    fn twelve() -> (Clusters, Index) {
+        let mut index = Index::new("own".into());
         for name in (0..12).map(|number| number.to_string()) {
             let metadata = json!({"name": name, "uid": name, "labels": {CLUSTER_SET_LABEL: "default"}});
             let cluster = json!({"metadata": metadata, "spec": {"hubAcceptsClient": true}});
             let _ = index.put_cluster(name, serde_json::from_value(cluster).ok());
         }
         let (grace, taint_after) = (Duration::from_secs(30), Duration::from_secs(300));
-        let mut clusters = Clusters { grace, taint_after, troubles: HashMap::new() };
+        (Clusters { grace, taint_after, troubles: HashMap::new() }, index)
+    }
+
+    #[test]
+    fn a_cluster_whose_report_only_waits_to_be_written_is_not_unknown() {
+        let (start, (mut clusters, mut index)) = (Instant::now(), twelve());
+        run(&mut clusters, &mut index, start, (0, 9), 12);
+        let _ = (index.arrive("11"), index.arrive("11"));
+        for (phase, span, available) in
+            [("two streams wait", (10, 400), true), ("one is left", (401, 402), true), ("none is", (403, 403), false)]
+        {
+            let tainted = run(&mut clusters, &mut index, start, span, 11);
+            assert_eq!((has(&index.clusters["11"], health::AVAILABLE), tainted), (available, 0), "{phase}");
+            let _ = index.end_arrival("11");
+        }
+    }
+
+    #[test]
+    fn only_a_few_clusters_lost_for_long_while_the_hub_watched_are_tainted() {
+        let (start, (mut clusters, mut index)) = (Instant::now(), twelve());
         let phases = [
             ("all connect", (0, 9), 12, 0),
             ("five are lost at once", (10, 979), 7, 0),

@@ -5,11 +5,16 @@ mod clusters;
 mod health;
 mod sets;
 
-use std::{collections::HashMap, time::Duration, time::Instant};
+use std::{
+    collections::{HashMap, HashSet},
+    future::ready,
+    time::{Duration, Instant},
+};
 
 use anyhow::Context;
 use berth_crds::ocm::{CLUSTER_NAME_LABEL, ManagedClusterSet};
 use berth_runtime::store;
+use futures::{StreamExt, stream};
 pub use health::{AVAILABLE, health_taint, is_health_taint};
 use jiff::Timestamp;
 use kube::{Api, Client, ResourceExt, api::PostParams};
@@ -62,14 +67,14 @@ pub async fn run(client: &Client, options: &Options, fleet: &Fleet, mass_loss: &
         if alarm.0.set(plan.mass_loss.into()) == 0 && plan.mass_loss {
             tracing::warn!("more than a third of the fleet is not connected; no cluster is tainted while that lasts");
         }
-        let mut failed = sets_missing && !succeeds(ensure_sets(client)).await;
-        for name in plan.accepted.iter().filter(|name| berth_crds::names::dns_label(name).is_ok()) {
-            if !succeeds(ensure_namespace(client, name)).await {
-                // It is not marked as accepted, so the next pass tries again.
-                plan.writes.retain(|write| write.name != *name);
-                failed = true;
-            }
-        }
+        let sets_failed = sets_missing && !succeeds(ensure_sets(client)).await;
+        plan.accepted.retain(|name| berth_crds::names::dns_label(name).is_ok());
+        let attempts = stream::iter(plan.accepted)
+            .map(|name| async move { (!succeeds(ensure_namespace(client, &name)).await).then_some(name) });
+        let homeless: HashSet<_> = attempts.buffer_unordered(write::CONCURRENT).filter_map(ready).collect().await;
+        // They are not marked as accepted, so the next pass tries again.
+        plan.writes.retain(|write| !homeless.contains(&write.name));
+        let failed = sets_failed || !homeless.is_empty();
         let retry = write::send_all(client, plan.writes).await;
         due = [plan.due, retry, failed.then_some(Duration::from_secs(2))].into_iter().flatten().min();
     }

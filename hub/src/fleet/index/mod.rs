@@ -33,6 +33,8 @@ use super::{
 pub enum Touched {
     Clusters(Vec<String>),
     All,
+    /// Nothing has changed, so the controllers need not look either.
+    Unchanged,
 }
 
 impl Touched {
@@ -81,6 +83,8 @@ pub struct Index {
     pub clusters: HashMap<String, ManagedCluster>,
     pub pins: HashMap<String, Pin>,
     pub reports: HashMap<String, Report>,
+    /// By cluster: how many of this replica's streams are waiting for their first report to be written.
+    pub arriving: HashMap<String, usize>,
     /// A set whose selector is invalid has no members.
     pub sets: BTreeMap<String, (ManagedClusterSet, Option<Selector>)>,
     /// By namespace, then by name.
@@ -123,6 +127,7 @@ impl Index {
             clusters: HashMap::new(),
             pins: HashMap::new(),
             reports: HashMap::new(),
+            arriving: HashMap::new(),
             sets: BTreeMap::new(),
             bindings: HashMap::new(),
             placements: HashSet::new(),
@@ -168,6 +173,17 @@ impl Index {
             });
         put(&mut self.reports, cluster.clone(), report);
         Touched::Clusters(vec![cluster])
+    }
+
+    pub fn arrive(&mut self, cluster: &str) -> Touched {
+        *self.arriving.entry(cluster.into()).or_default() += 1;
+        Touched::NONE
+    }
+
+    pub fn end_arrival(&mut self, cluster: &str) -> Touched {
+        let left = self.arriving.get(cluster).map(|streams| streams - 1).filter(|left| *left > 0);
+        put(&mut self.arriving, cluster.into(), left);
+        Touched::NONE
     }
 
     pub fn put_set(&mut self, name: String, set: Option<ManagedClusterSet>) -> Touched {

@@ -82,7 +82,9 @@ impl Index {
 
     /// Each cluster that has a [`Self::room`].
     pub fn rooms(&self, now: Instant) -> impl Iterator<Item = (&String, &[FootprintReport])> {
-        self.clusters.keys().map(move |cluster| (cluster, self.room(cluster, now))).filter(|(_, room)| !room.is_empty())
+        let counted = self.reports.iter().filter(|(_, report)| !report.footprints.is_empty());
+        let known = counted.map(|(cluster, _)| cluster).filter(|cluster| self.clusters.contains_key(*cluster));
+        known.map(move |cluster| (cluster, self.room(cluster, now))).filter(|(_, room)| !room.is_empty())
     }
 }
 
