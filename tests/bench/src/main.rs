@@ -1,5 +1,6 @@
 //! Benchmarks of speed and scale. The exit code is 1 if a figure misses its target.
 
+mod fleet;
 mod measure;
 
 use std::process::ExitCode;
@@ -8,12 +9,17 @@ use clap::Parser;
 
 /// Measures Berth on this machine
 #[derive(Parser)]
-enum Case {}
+enum Case {
+    /// A real hub and API server, with simulated agents on real mTLS streams
+    Fleet(fleet::Options),
+}
 
 #[tokio::main]
 async fn main() -> anyhow::Result<ExitCode> {
     berth_runtime::process::install_crypto();
     let mut figures = measure::Figures::default();
-    match Case::parse() {}
+    match Case::parse() {
+        Case::Fleet(options) => fleet::run(options, &mut figures).await?,
+    }
     Ok(figures.exit_code())
 }

@@ -1,0 +1,155 @@
+//! A simulated agent. It dials, pings and retries as the real one does, and confirms every policy the moment it comes.
+
+use std::{
+    convert::Infallible,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use berth_proto::v1;
+use berth_runtime::{
+    pki::{self, CertificateDer, Credential, KeyPair},
+    watch::pauses,
+};
+use tokio::{
+    sync::mpsc,
+    time::{sleep, timeout},
+};
+use tokio_stream::wrappers::ReceiverStream;
+
+const REQUEST: Duration = Duration::from_secs(30);
+const STABLE: Duration = Duration::from_secs(10);
+
+/// What an agent holds after a batch of updates.
+pub struct Delivery {
+    pub agent: usize,
+    pub at: Instant,
+    /// Whether it is a stream's first.
+    pub snapshot: bool,
+    /// The sum of its policies' generations.
+    pub generations: i64,
+}
+
+pub struct Hub {
+    pub address: String,
+    pub fingerprint: String,
+    pub deliveries: mpsc::UnboundedSender<Delivery>,
+}
+
+pub struct Agent {
+    pub number: usize,
+    pub key: KeyPair,
+    pub certificate: Option<CertificateDer<'static>>,
+    pub policies: Vec<v1::Policy>,
+}
+
+pub fn name(number: usize) -> String {
+    format!("cluster-{number:05}")
+}
+
+pub fn inventory(number: usize) -> v1::Inventory {
+    let resources = |cpu: usize| {
+        let fixed = [("memory", "768Gi"), ("ephemeral-storage", "1440Gi"), ("hugepages-2Mi", "0"), ("pods", "3000")];
+        let fixed = fixed.into_iter().map(|(name, amount)| (name.into(), amount.into()));
+        fixed.chain([("cpu".into(), cpu.to_string())]).collect()
+    };
+    let claims = [
+        ("id.k8s.io", format!("0b7e4c1a-52d3-4f60-9a18-{number:012}")),
+        ("kubeversion.open-cluster-management.io", "v1.34.1".into()),
+        ("platform.open-cluster-management.io", "BareMetal".into()),
+        ("product.open-cluster-management.io", "OpenShift".into()),
+    ];
+    v1::Inventory {
+        kubernetes_version: "v1.34.1".into(),
+        capacity: resources(192 + number % 64),
+        allocatable: resources(180 + number % 64),
+        claims: claims.map(|(name, value)| v1::Claim { name: name.into(), value }).into(),
+    }
+}
+
+/// Complies with every policy, and has one finding in all.
+fn report(policies: &[v1::Policy]) -> v1::Report {
+    let confirm = |policy: &v1::Policy| v1::PolicyReport {
+        kind: policy.kind.clone(),
+        namespace: super::seed::POLICY_NAMESPACE.into(),
+        name: policy.name.clone(),
+        uid: policy.uid.clone(),
+        generation: policy.generation,
+        mode: "Enforce".into(),
+        compliant: true,
+        checked: 40,
+        ..<_>::default()
+    };
+    let mut policies = Vec::from_iter(policies.iter().map(confirm));
+    if let Some(first) = policies.first_mut() {
+        first.counts = [("Unpinned".into(), 1)].into();
+        first.findings = vec![v1::Finding {
+            r#type: "Unpinned".into(),
+            reason: "CreatedEarlier".into(),
+            kind: "Pod".into(),
+            namespace: "console".into(),
+            name: "console-7c9d8b6f5d-x2x4q".into(),
+            owner: "Deployment/console".into(),
+            node: "infra-1".into(),
+            message: "The pod is on a right node, but does not carry the rule".into(),
+            remedy: "None is needed; its replacement is steered".into(),
+        }];
+    }
+    v1::Report { policies }
+}
+
+impl Agent {
+    pub async fn run(mut self, hub: Arc<Hub>) {
+        let fresh_pauses = || pauses(Duration::from_millis(500), Duration::from_secs(8));
+        let mut pauses = fresh_pauses();
+        loop {
+            let started = Instant::now();
+            let Err(_) = self.hold(&hub).await;
+            if started.elapsed() >= STABLE {
+                pauses = fresh_pauses();
+            }
+            sleep(pauses.next().unwrap_or(STABLE)).await;
+        }
+    }
+
+    async fn certify(&self, hub: &Hub) -> Result<CertificateDer<'static>> {
+        let request = v1::CertifyRequest { cluster: name(self.number), certificate_request: pki::request(&self.key)? };
+        let mut client = berth_agent::dial(&hub.address, &hub.fingerprint, None).await?;
+        Ok(timeout(REQUEST, client.certify(request)).await??.into_inner().certificate.into())
+    }
+
+    async fn hold(&mut self, hub: &Hub) -> Result<Infallible> {
+        if self.certificate.is_none() {
+            self.certificate = Some(self.certify(hub).await?);
+        }
+        let credential = Credential::new(Vec::from_iter(self.certificate.clone()), &self.key);
+        let mut client = berth_agent::dial(&hub.address, &hub.fingerprint, Some(credential)).await?;
+        let (states, outgoing) = mpsc::channel(1);
+        let greeting = v1::AgentState {
+            hello: Some(v1::Hello { cluster: name(self.number), agent_version: env!("CARGO_PKG_VERSION").into() }),
+            health: Some(<_>::default()),
+            inventory: Some(inventory(self.number)),
+            report: Some(report(&self.policies)),
+            room: Some(<_>::default()),
+        };
+        states.send(greeting).await?;
+        // A stream that does not open makes an agent distrust its certificate.
+        let certificate = self.certificate.take();
+        let mut updates = timeout(REQUEST, client.open(ReceiverStream::new(outgoing))).await??.into_inner();
+        self.certificate = certificate;
+        let mut snapshot = true;
+        loop {
+            // The fleet has one Placement, so a batch is one message.
+            let update = updates.message().await?.context("the hub closed the stream")?;
+            let policies = Vec::from_iter(update.entries.into_iter().flat_map(|entry| entry.policies));
+            let generations = policies.iter().filter(|it| !it.spec_json.is_empty()).map(|it| it.generation).sum();
+            hub.deliveries.send(Delivery { agent: self.number, at: Instant::now(), snapshot, generations })?;
+            snapshot = false;
+            if policies != self.policies {
+                states.send(v1::AgentState { report: Some(report(&policies)), ..<_>::default() }).await?;
+                self.policies = policies;
+            }
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Writes what a hub stores about a fleet that has joined, since joining is limited to 20 clusters a second.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use berth_crds::{manifest, ocm::ManagedCluster};
+use berth_runtime::{
+    authority,
+    pki::{self, KeyPair},
+    store,
+};
+use berth_sandbox::{ControlPlane, PATIENCE, wait_for};
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Api, Resource, ResourceExt, api::PostParams};
+use serde_json::{Value, json};
+
+use super::agent::{self, Agent};
+
+const HUB_NAMESPACE: &str = "berth-system";
+pub const POLICY_NAMESPACE: &str = "berth-policies";
+pub const POLICIES: [&str; 3] = ["console", "ingress", "monitoring"];
+
+/// The CA's fingerprint, and an agent for each cluster. The Placement selects the first `selected`.
+pub async fn fleet(plane: &ControlPlane, clusters: usize, selected: usize) -> Result<(String, Vec<Agent>)> {
+    let client = plane.client();
+    store::ensure_namespace(&client, store::named(HUB_NAMESPACE)).await?;
+    let authority = authority::keep(&client, HUB_NAMESPACE, "berth-ca", Duration::from_hours(3 * 365 * 24)).await?;
+    let authority = authority.borrow().clone();
+    let crd = manifest::hub().into_iter().find(|crd| crd.spec.names.kind == "ManagedCluster").context("no CRD")?;
+    // Without its status subresource, a cluster takes one write and not two.
+    let mut plain = crd.clone();
+    plain.spec.versions.iter_mut().for_each(|version| version.subresources = None);
+    plane.apply_object(&json!(plain)).await?;
+    let (api, secrets) = (Api::<ManagedCluster>::all(client.clone()), Api::<Secret>::namespaced(client, HUB_NAMESPACE));
+    wait_for("the CRD", PATIENCE, async || Ok(api.list_metadata(&<_>::default()).await?)).await?;
+    let join = async |number| {
+        let cluster = serde_json::from_value(cluster(number, number < selected))?;
+        let cluster = api.create(&PostParams::default(), &cluster).await?;
+        let (name, uid, key) = (cluster.name_any(), cluster.uid().context("no UID")?, KeyPair::generate()?);
+        let entries = [("clusterUID", uid.clone()), ("keyFingerprint", pki::key_fingerprint(&key))];
+        let mut pin = store::secret(&format!("berth-agent-key-{name}"), "berth.dev/agent-key", entries);
+        pin.metadata.owner_references = cluster.owner_ref(&()).map(|owner| vec![owner]);
+        secrets.create(&PostParams::default(), &pin).await?;
+        let certificate = authority.issue_agent(&key, (&name, &uid), Timestamp::now(), Duration::from_hours(24))?;
+        anyhow::Ok(Agent { number, key, certificate: Some(certificate), policies: Vec::new() })
+    };
+    let agents = stream::iter(0..clusters).map(|number| join(number)).buffer_unordered(32).try_collect().await?;
+    plane.apply_object(&json!(crd)).await?;
+    Ok((authority.fingerprint(), agents))
+}
+
+fn cluster(number: usize, selected: bool) -> Value {
+    let conditions = [
+        ("HubAcceptedManagedCluster", "HubClusterAdminAccepted", "The hub accepts this cluster"),
+        ("ManagedClusterJoined", "ManagedClusterJoined", "The agent has joined"),
+        (super::AVAILABLE, "ManagedClusterAvailable", "The agent is connected"),
+    ];
+    let now = format!("{:.0}", Timestamp::now());
+    let conditions = conditions.map(|(kind, reason, message)| {
+        json!({"type": kind, "status": "True", "reason": reason, "message": message, "lastTransitionTime": now})
+    });
+    let inventory = agent::inventory(number);
+    let claims = Vec::from_iter(inventory.claims.iter().map(|it| json!({"name": it.name, "value": it.value})));
+    json!({
+        "apiVersion": ManagedCluster::api_version(&()),
+        "kind": "ManagedCluster",
+        "metadata": {"name": agent::name(number), "labels": {
+            "cluster.open-cluster-management.io/clusterset": "default",
+            "env": if selected { "production" } else { "staging" },
+            "region": format!("region-{}", number % 20),
+            "vendor": "OpenShift",
+        }},
+        "spec": {"hubAcceptsClient": true},
+        "status": {
+            "conditions": conditions,
+            "capacity": inventory.capacity,
+            "allocatable": inventory.allocatable,
+            "version": {"kubernetes": inventory.kubernetes_version},
+            "clusterClaims": claims,
+        },
+    })
+}
+
+/// One Placement, with its binding and its policies.
+pub fn policies() -> Vec<Value> {
+    let object = |version: &str, kind: &str, name: &str, spec: Value| {
+        let metadata = json!({"namespace": POLICY_NAMESPACE, "name": name});
+        json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec})
+    };
+    let ocm = |version| format!("{}/{version}", berth_crds::ocm::GROUP);
+    let predicate = json!({"requiredClusterSelector": {"labelSelector": {"matchLabels": {"env": "production"}}}});
+    let mut objects = vec![
+        object(&ocm("v1beta2"), "ManagedClusterSetBinding", "default", json!({"clusterSet": "default"})),
+        object(&ocm("v1beta1"), "Placement", "production", json!({"predicates": [predicate]})),
+    ];
+    objects.extend(POLICIES.map(|name| {
+        let spec = json!({
+            "placementRef": {"name": "production"},
+            "mode": "Enforce",
+            "targets": [{"namespaces": {"names": [name]}}],
+            "nodeSelector": {"node-role.kubernetes.io/infra": ""},
+            "tolerations": [{"key": "node-role.kubernetes.io/infra", "operator": "Exists"}],
+        });
+        object("berth.dev/v1alpha1", "NodePlacement", name, spec)
+    }));
+    objects
+}

@@ -1,0 +1,77 @@
+//! What one phase costs each process, and what the API server counts meanwhile.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use berth_sandbox::{ControlPlane, Server};
+
+use crate::measure::{self, Figures};
+
+const PROCESSES: [&str; 4] = ["hub", "API server", "etcd", "simulated agents"];
+
+/// The sum of a metric's series whose labels pass `wanted`.
+pub fn metric(page: &str, name: &str, wanted: impl Fn(&str) -> bool) -> f64 {
+    let series = page.lines().filter_map(|line| line.strip_prefix(name)?.rsplit_once(' '));
+    let series = series.filter(|(labels, _)| (labels.is_empty() || labels.starts_with('{')) && wanted(labels));
+    series.filter_map(|(_, value)| value.parse::<f64>().ok()).fold(0.0, |sum, value| sum + value)
+}
+
+async fn metrics(plane: &ControlPlane) -> Result<String> {
+    Ok(plane.client().request_text(http::Request::get("/metrics").body(Vec::new())?).await?)
+}
+
+/// The write requests that the API server has answered: of Leases, and of everything else.
+async fn writes(plane: &ControlPlane) -> Result<[f64; 2]> {
+    let page = metrics(plane).await?;
+    let verbs = ["POST", "PUT", "PATCH", "APPLY", "DELETE"].map(|verb| format!("verb=\"{verb}\""));
+    Ok([true, false].map(|leases| {
+        metric(&page, "apiserver_request_total", |labels| {
+            verbs.iter().any(|verb| labels.contains(verb)) && labels.contains("resource=\"leases\"") == leases
+        })
+    }))
+}
+
+/// The size of etcd's database in MiB, with the history that has not been compacted.
+pub async fn stored(plane: &ControlPlane) -> Result<f64> {
+    Ok(metric(&metrics(plane).await?, "apiserver_storage_size_bytes", |_| true) / f64::from(1 << 20))
+}
+
+pub struct Phase {
+    pub began: Instant,
+    cpu: Vec<(u32, Duration)>,
+    writes: [f64; 2],
+}
+
+pub struct Usage {
+    /// The percentage of one core that the hub used.
+    pub hub_load: f64,
+    /// Without those of Leases.
+    pub writes: f64,
+}
+
+impl Phase {
+    pub async fn begin(title: &str, plane: &ControlPlane, hub: &Server) -> Result<Self> {
+        println!("\n{title}");
+        let writes = writes(plane).await?;
+        let pids = [hub.pid()?, plane.apiserver.pid()?, plane.etcd.pid()?, std::process::id()];
+        let cpu = pids.into_iter().map(|pid| Ok((pid, measure::cpu(pid)?))).collect::<Result<_>>()?;
+        Ok(Self { began: Instant::now(), cpu, writes })
+    }
+
+    pub async fn end(self, plane: &ControlPlane, figures: &Figures) -> Result<Usage> {
+        let lasted = self.began.elapsed().as_secs_f64();
+        let cpu = self.cpu.iter().map(|(pid, before)| Ok((measure::cpu(*pid)? - *before).as_secs_f64()));
+        let cpu = cpu.collect::<Result<Vec<_>>>()?;
+        let [leases, others] = writes(plane).await?;
+        let writes = others - self.writes[1];
+        figures.note("  the phase lasted", lasted, "s");
+        for (process, seconds) in PROCESSES.iter().zip(&cpu) {
+            figures.note(&format!("  CPU, {process}"), *seconds, "s");
+        }
+        figures.note("  writes of Leases", leases - self.writes[0], "");
+        figures.note("  other writes", writes, "");
+        figures.note("  their rate", writes / lasted, "a second");
+        figures.note("  hub, resident", measure::memory(self.cpu[0].0, "VmRSS")?, "MiB");
+        Ok(Usage { hub_load: cpu[0] / lasted * 100.0, writes })
+    }
+}
