@@ -50,14 +50,16 @@ impl Event {
     }
 }
 
-pub fn of(waves: &[Vec<Edit>], scene: &Scene, selection: &Selection) -> Vec<Event> {
+/// `gone` are the clusters that leave.
+pub fn of(waves: &[Vec<Edit>], gone: Vec<Slot>, scene: &Scene, selection: &Selection) -> Vec<Event> {
     if waves.is_empty() {
         return Vec::new();
     }
-    let (mut events, key) = (departures(scene, selection), &scene.subject.key);
-    let mut scored: Vec<_> = selection.board.iter().flat_map(|_| selection.candidates.iter()).collect();
-    scene.fleet.sort_by_name(&mut scored);
-    let expired = selection.board.iter().flat_map(|board| scored.iter().flat_map(|&slot| board.expired(slot)));
+    let (mut events, key) = (departures(gone, scene, selection), &scene.subject.key);
+    let expired = selection.board.iter().flat_map(|board| {
+        let affected = selection.candidates.iter().filter(|&slot| board.expired(slot).next().is_some());
+        scene.fleet.first_by_name(affected, MOST_TOLD).into_iter().flat_map(|slot| board.expired(slot))
+    });
     let expired = expired.take(MOST_TOLD).collect::<Vec<_>>().join(" ");
 
     let (mut seen, mut updated) = (HashSet::new(), None);
@@ -78,21 +80,21 @@ pub fn of(waves: &[Vec<Edit>], scene: &Scene, selection: &Selection) -> Vec<Even
         }));
     }
     if let Some((name, board)) = updated.zip(selection.board.as_ref()) {
+        let scored = scene.fleet.first_by_name(selection.candidates.iter(), NOTE_BYTES / 3);
         let totals = scored.iter().map(|&slot| format!("{}:{} ", scene.fleet.name(slot), board.total(slot)));
-        events.push(Event::new(name, ("ScoreUpdate", "ScoreUpdated"), totals.take(NOTE_BYTES / 3).collect()));
+        events.push(Event::new(name, ("ScoreUpdate", "ScoreUpdated"), totals.collect()));
     }
     events
 }
 
-fn departures(scene: &Scene, selection: &Selection) -> Vec<Event> {
-    let mut gone: Vec<Slot> = scene.account.listed().not_in(&selection.staying()).collect();
+fn departures(mut gone: Vec<Slot>, scene: &Scene, selection: &Selection) -> Vec<Event> {
     if gone.is_empty() {
         return Vec::new();
     }
     scene.fleet.sort_by_name(&mut gone);
     let judge = Judge::new(scene, selection);
     let event = |(position, &slot)| {
-        let slice = scene.account.slices().find(|slice| slice.clusters.contains(&slot))?;
+        let slice = scene.account.slice_of(slot)?;
         let others = match gone.len() - MOST_TOLD.min(gone.len()) {
             untold if untold > 0 && position == MOST_TOLD - 1 => format!(". {untold} more left with it"),
             _ => String::new(),

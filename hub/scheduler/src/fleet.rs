@@ -14,51 +14,57 @@ pub type Slot = u32;
 
 /// A set of slots that grows as needed.
 #[derive(Clone, Debug, Default)]
-pub struct Slots(FixedBitSet);
+pub struct Slots {
+    bits: FixedBitSet,
+    count: usize,
+}
 
 impl Slots {
     pub fn contains(&self, slot: Slot) -> bool {
-        self.0.contains(slot as usize)
+        self.bits.contains(slot as usize)
     }
 
     /// Puts `slot` in or takes it out, and returns whether it was in before.
     pub fn set(&mut self, slot: Slot, member: bool) -> bool {
         let was_member = self.contains(slot);
         if member != was_member {
-            self.0.grow(slot as usize + 1);
-            self.0.set(slot as usize, member);
+            self.bits.grow(slot as usize + 1);
+            self.bits.set(slot as usize, member);
+            self.count = if member { self.count + 1 } else { self.count - 1 };
         }
         was_member
     }
 
     pub fn add_all(&mut self, other: &Self) {
-        self.0.union_with(&other.0);
+        self.bits.union_with(&other.bits);
+        self.count = self.bits.count_ones(..);
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_clear()
+        self.count == 0
     }
 
     pub fn count(&self) -> usize {
-        self.0.count_ones(..)
+        self.count
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Slot> {
-        self.0.ones().map(|slot| slot as Slot)
+        self.bits.ones().take(self.count).map(|slot| slot as Slot)
     }
 
     pub fn also_in<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = Slot> {
-        self.0.intersection(&other.0).map(|slot| slot as Slot)
+        let (few, many) = if self.count <= other.count { (self, other) } else { (other, self) };
+        few.iter().filter(|&slot| many.contains(slot))
     }
 
     pub fn not_in<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = Slot> {
-        self.0.difference(&other.0).map(|slot| slot as Slot)
+        self.iter().filter(|&slot| !other.contains(slot))
     }
 }
 
 impl PartialEq for Slots {
     fn eq(&self, other: &Self) -> bool {
-        self.0.is_subset(&other.0) && other.0.is_subset(&self.0)
+        self.count == other.count && self.bits.is_subset(&other.bits)
     }
 }
 
@@ -123,6 +129,17 @@ impl Fleet {
 
     pub fn sort_by_name(&self, slots: &mut [Slot]) {
         slots.sort_by_key(|&slot| self.name(slot));
+    }
+
+    /// The first `count` of `slots` in name order.
+    pub fn first_by_name(&self, slots: impl Iterator<Item = Slot>, count: usize) -> Vec<Slot> {
+        let mut slots: Vec<_> = slots.collect();
+        if count < slots.len() {
+            slots.select_nth_unstable_by_key(count, |&slot| self.name(slot));
+            slots.truncate(count);
+        }
+        self.sort_by_name(&mut slots);
+        slots
     }
 
     pub fn cluster(&self, slot: Slot) -> Option<&Cluster> {

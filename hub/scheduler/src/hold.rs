@@ -66,6 +66,11 @@ impl<'a> Holding<'a> {
         Self { by_cluster: live.map(|hold| (&*hold.cluster, hold)).collect(), fleet, now }
     }
 
+    /// For a Placement whose slices record no hold, and that makes none.
+    pub fn none(&Scene { fleet, now, .. }: &Scene<'a>) -> Self {
+        Self { by_cluster: BTreeMap::new(), fleet, now }
+    }
+
     /// A hold is in the slice that lists its cluster. Expiry alone causes no write.
     pub fn rewrite(&self, target: &Target) -> Rewrite {
         if self.by_cluster.is_empty() || target.group.is_none() {

@@ -11,7 +11,7 @@ use crate::fleet::{Fleet, Slot};
 use crate::group::{Group, GroupId};
 use crate::ledger::{Ledger, Slice};
 
-const SLICE_CAPACITY: usize = 100;
+pub const SLICE_CAPACITY: usize = 100;
 
 /// What one PlacementDecision should become.
 pub struct Target<'a> {

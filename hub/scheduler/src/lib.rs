@@ -20,8 +20,11 @@
 //! | `hold` | Records the room that each new pick holds |
 //! | `edit` | Orders the writes so that no retained cluster is ever missing |
 //! | `status`, `event`, `explain` | Says what happened and why |
+//!
+//! Where a few clusters have changed and nothing is ranked, `amend` reaches the same result from those clusters alone.
 
 mod agenda;
+mod amend;
 mod amount;
 mod approval;
 mod brake;

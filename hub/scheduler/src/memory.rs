@@ -5,6 +5,7 @@
 
 use jiff::Timestamp;
 
+use crate::amend::Doubts;
 use crate::cluster::{Cluster, Resource};
 use crate::fleet::{Fleet, Slot, Slots};
 use crate::pool::Pool;
@@ -67,7 +68,9 @@ impl Trace {
 pub struct Memory {
     pub pool: Pool,
     ranking: Option<Ranking>,
-    selected: Slots,
+    pub selected: Slots,
+    /// Present while a short run will do.
+    pub doubts: Option<Doubts>,
     /// The clusters that the brake keeps. The status says why each would leave.
     kept: Slots,
     /// Whether nothing is selected, so that the status counts the clusters by cause.
@@ -78,7 +81,7 @@ pub struct Memory {
 
 impl Memory {
     pub fn new(pool: Pool, Trace { ranking, selected, kept, rest_until }: Trace) -> Self {
-        Self { pool, ranking, is_empty: selected.count() == 0, selected, kept, rest_until }
+        Self { pool, ranking, is_empty: selected.count() == 0, selected, doubts: None, kept, rest_until }
     }
 
     /// Before the first run.
@@ -112,6 +115,9 @@ impl Memory {
         if is_retested {
             self.pool.test(slot, rules, fleet);
         }
+        if (is_retested || change.taints) && (was_matched || self.pool.may_match(slot)) {
+            self.doubt(slot);
+        }
         if !self.pool.is_complete() || !was_complete || is_retested && had_failed {
             // A Placement that is still evaluating is on the agenda already, and must not jump the queue.
             return was_complete.then_some(AT_ONCE);
@@ -136,7 +142,10 @@ impl Memory {
         }
         let mut as_candidate =
             change.old.filter(|_| was_matched).into_iter().chain(fleet.cluster(slot).filter(|_| is_matched));
-        if is_selected || !ranking.has_bar() || !as_candidate.all(|cluster| ranking.is_within_scale(cluster, rules)) {
+        if is_selected
+            || !ranking.has_bar()
+            || !as_candidate.all(|cluster| ranking.is_within_scale(slot, cluster, rules))
+        {
             return Some(AT_ONCE);
         }
         self.follow_rival(slot, rules, fleet)
@@ -146,6 +155,9 @@ impl Memory {
         let was_complete = self.pool.is_complete();
         if rules.predicates.reads.as_ref().is_some_and(|reads| reads.uses_score(resource)) {
             self.pool.test(slot, Some(rules), fleet);
+            if self.pool.may_match(slot) {
+                self.doubt(slot);
+            }
         }
         if !self.pool.is_complete() {
             return was_complete.then_some(AT_ONCE);
@@ -160,6 +172,10 @@ impl Memory {
         } else {
             self.follow_rival(slot, rules, fleet)
         }
+    }
+
+    fn doubt(&mut self, slot: Slot) {
+        self.doubts = self.doubts.take().and_then(|doubts| doubts.with([slot]));
     }
 
     /// For a cluster that is not selected and whose total may have changed.

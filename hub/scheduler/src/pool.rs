@@ -70,6 +70,11 @@ impl Pool {
         self.failures.remove(&slot);
     }
 
+    /// Whether the cluster matches, or may turn out to.
+    pub fn may_match(&self, slot: Slot) -> bool {
+        self.matched.contains(slot) || self.pending.contains(slot)
+    }
+
     pub fn is_complete(&self) -> bool {
         self.pending.is_empty()
     }
@@ -77,7 +82,8 @@ impl Pool {
     /// Answers for waiting clusters until `steps` are spent. It never stops within one cluster.
     pub fn evaluate(&mut self, rules: Option<&Rules>, fleet: &Fleet, dossiers: &Dossiers, mut steps: u64) {
         let Some(rules) = rules else { return };
-        for slot in self.pending.clone().iter() {
+        let most = usize::try_from(steps.div_ceil(STEPS_TO_FETCH)).unwrap_or(usize::MAX);
+        for slot in self.pending.iter().take(most).collect::<Vec<_>>() {
             if steps == 0 {
                 return;
             }

@@ -33,7 +33,23 @@ struct Scale {
     /// The most decisions of other Placements that list any one cluster.
     most_uses: u32,
     /// By resource, the least and the most that a candidate has.
-    spans: [Option<(f64, f64)>; 2],
+    spans: [Option<Span>; 2],
+}
+
+/// Each end has one of the candidates that are there.
+#[derive(Clone, Copy)]
+struct Span {
+    least: (f64, Slot),
+    most: (f64, Slot),
+}
+
+impl Span {
+    fn join(self, other: Self) -> Self {
+        Self {
+            least: if other.least.0 < self.least.0 { other.least } else { self.least },
+            most: if other.most.0 > self.most.0 { other.most } else { self.most },
+        }
+    }
 }
 
 /// A candidate, as far as its rank goes.
@@ -74,8 +90,8 @@ impl<'a> Board<'a> {
         let spans = [Resource::Cpu, Resource::Memory].map(|resource| {
             let used = rules.weight(&Prioritizer::Allocatable(resource)) != 0;
             let slots = used.then_some(&selection.candidates)?.iter();
-            let amounts = slots.filter_map(|slot| fleet.cluster(slot)?.allocatable(resource));
-            amounts.map(|amount| (amount, amount)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+            let amounts = slots.filter_map(|slot| Some((fleet.cluster(slot)?.allocatable(resource)?, slot)));
+            amounts.map(|end| Span { least: end, most: end }).reduce(Span::join)
         });
         let scale = Scale { now, most_uses: uses.iter().copied().max().unwrap_or(0), spans };
         Self { scale, incumbents: selection.incumbents.clone(), uses, spread: HashMap::new(), rules, fleet }
@@ -144,10 +160,12 @@ impl Ranking {
     }
 
     /// Whether other clusters' scores are the same with and without this one among the candidates.
-    pub fn is_within_scale(&self, cluster: &Cluster, rules: &Rules) -> bool {
+    pub fn is_within_scale(&self, slot: Slot, cluster: &Cluster, rules: &Rules) -> bool {
         rules.prioritizers.iter().all(|(prioritizer, _)| match *prioritizer {
             Prioritizer::Allocatable(resource) => cluster.allocatable(resource).is_none_or(|amount| {
-                self.scale.spans[resource as usize].is_some_and(|(least, most)| least < amount && amount < most)
+                self.scale.spans[resource as usize].is_some_and(|Span { least, most }| {
+                    (least.0..=most.0).contains(&amount) && slot != least.1 && slot != most.1
+                })
             }),
             _ => true,
         })
@@ -175,7 +193,8 @@ impl Scale {
             Prioritizer::Balance => balance(uses, self.most_uses.max(uses)),
             Prioritizer::Allocatable(resource) => {
                 let amount = fleet.cluster(slot).and_then(|cluster| cluster.allocatable(*resource));
-                amount.zip(self.spans[*resource as usize]).map_or(0, |(amount, span)| allocatable(amount, span))
+                let span = self.spans[*resource as usize].map(|span| (span.least.0, span.most.0));
+                amount.zip(span).map_or(0, |(amount, span)| allocatable(amount, span))
             }
             Prioritizer::AddOn(score) => {
                 fleet.scores(slot, &score.resource_name).map_or(0, |scores| scores.value(&score.score_name, self.now))

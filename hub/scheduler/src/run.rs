@@ -43,6 +43,25 @@ pub struct Run {
 }
 
 impl Run {
+    pub(crate) fn new(
+        scene: &Scene,
+        waves: Vec<Vec<Edit>>,
+        status: Option<PlacementStatus>,
+        events: Vec<Event>,
+    ) -> Self {
+        let subject = scene.subject;
+        Self {
+            placement: subject.key.clone(),
+            uid: subject.uid.clone(),
+            version: subject.version.clone(),
+            spends_approval: subject.approval.is_some() && scene.pool.is_complete(),
+            previous_status: subject.status.clone(),
+            waves,
+            status,
+            events,
+        }
+    }
+
     pub fn writes_nothing(&self) -> bool {
         self.waves.is_empty() && self.status.is_none() && !self.spends_approval
     }
@@ -193,22 +212,14 @@ pub fn run<'a>(
     let holds = scene.new_holds(&selection);
     let waves = edit::waves(&targets, listing, &Holding::new(scene, &holds), fleet);
     let mut status = status::describe(&subject.status, &targets, scene.need().err().as_ref(), satisfaction, now);
-    let mut events = event::of(&waves, scene, &selection);
+    let gone = scene.account.listed().not_in(&selection.staying()).collect();
+    let mut events = event::of(&waves, gone, scene, &selection);
     events.extend(brake::record(scene, &selection, &mut status).map(Event::removals_held));
     let mut actions = waves.iter().flatten().flat_map(|edit| &edit.actions);
     if matches!(listing, Listing::Scores(_)) && actions.any(|action| matches!(action, Action::List(_))) {
         status.last_score_update_time = Timestamp::from_second(now.as_second()).ok().map(Time);
     }
-    let run = Run {
-        placement: subject.key.clone(),
-        uid: subject.uid.clone(),
-        version: subject.version.clone(),
-        events,
-        spends_approval: subject.approval.is_some() && pool.is_complete(),
-        waves,
-        status: Some(status).filter(|status| *status != *subject.status),
-        previous_status: subject.status.clone(),
-    };
+    let run = Run::new(scene, waves, Some(status).filter(|status| *status != *subject.status), events);
     selection.recheck_at = earlier(selection.recheck_at, scores_due);
     (run, selection, holds)
 }

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use berth_crds::ocm::Taint;
+use berth_crds::ocm::{Taint, Toleration};
 use jiff::Timestamp;
 
 use crate::agenda::earlier;
@@ -101,13 +101,11 @@ fn pass<'a>(scene: &Scene<'a>, rules: &'a Rules, incumbents: Slots) -> Selection
     let need = scene.need().ok().flatten();
     let despite_health = need.map(|_| taint::despite_health(&rules.tolerations));
     for slot in scene.pool.matched.also_in(scene.fleet.tainted()) {
-        let taints = scene.fleet.cluster(slot).map_or(&[][..], |cluster| &cluster.taints);
         let is_selected = selection.incumbents.contains(slot);
         let is_unreadable = scene.fleet.cluster(slot).is_some_and(|cluster| cluster.is_unreadable);
         unreadable.extend((is_unreadable && is_selected).then_some(slot));
         let tolerations = despite_health.as_ref().filter(|_| is_selected).unwrap_or(&rules.tolerations);
-        let tolerations = if is_unreadable { &[][..] } else { &tolerations[..] };
-        match taint::judge(taints, tolerations, is_selected, scene.now) {
+        match judge(scene, slot, tolerations, is_selected) {
             Verdict::Tolerated { until, avoided_for } => {
                 selection.recheck_at = earlier(selection.recheck_at, until);
                 selection.avoided.extend(avoided_for.filter(|_| rules.heeds_preferences).map(|taint| (slot, taint)));
@@ -152,6 +150,13 @@ fn pass<'a>(scene: &Scene<'a>, rules: &'a Rules, incumbents: Slots) -> Selection
         selection.board = Some(board);
     }
     selection
+}
+
+/// What a cluster's taints say. No toleration covers a cluster that cannot be read.
+pub fn judge<'a>(scene: &Scene<'a>, slot: Slot, tolerations: &[Toleration], is_selected: bool) -> Verdict<'a> {
+    let cluster = scene.fleet.cluster(slot);
+    let tolerations = if cluster.is_some_and(|cluster| cluster.is_unreadable) { &[] } else { tolerations };
+    taint::judge(cluster.map_or(&[], |cluster| &cluster.taints), tolerations, is_selected, scene.now)
 }
 
 /// Room decides where a pick goes, and has no bearing on one that is made.

@@ -11,8 +11,8 @@ use std::sync::Arc;
 use berth_cel::Reads;
 use berth_crds::berth::FOOTPRINT_ANNOTATION;
 use berth_crds::ocm::{
-    AddOnPlacementScore, ManagedCluster, ManagedClusterSet, Placement, PlacementDecision, PlacementStatus,
-    SCHEDULING_DISABLED_ANNOTATION, Taint, TaintEffect,
+    AddOnPlacementScore, DecisionGroupStatus, ManagedCluster, ManagedClusterSet, Placement, PlacementDecision,
+    PlacementStatus, SCHEDULING_DISABLED_ANNOTATION, Taint, TaintEffect,
 };
 use berth_crds::selector::{Selector, SelectorError};
 use jiff::Timestamp;
@@ -20,6 +20,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use crate::Key;
 use crate::agenda::Agenda;
+use crate::amend::{self, Doubts};
 use crate::approval::{APPROVAL_ANNOTATION, HeldRemoval, MAX_REMOVALS_ANNOTATION};
 use crate::brake::{Gathering, Limit};
 use crate::cluster::{Cluster, Scores, Words};
@@ -193,15 +194,15 @@ impl Scheduler {
         let key = Key::of(&placement.metadata);
         let earlier = self.placements.get(&key).and_then(|entry| entry.subject.rules.as_ref().ok());
         let rules = Rules::compile(&key.name, &placement.spec, self.strict_ocm, earlier);
-        self.put_subject(&placement.metadata, rules, placement.status.clone().unwrap_or_default());
+        self.put_subject(&placement.metadata, rules, placement.status.as_ref().unwrap_or(&Default::default()));
     }
 
     /// A Placement that does not fit its type, as with a number past 32 bits, counts as misconfigured.
     pub fn put_unreadable_placement(&mut self, metadata: &ObjectMeta, error: &str) {
-        self.put_subject(metadata, Err(Misconfiguration::unreadable(error)), PlacementStatus::default());
+        self.put_subject(metadata, Err(Misconfiguration::unreadable(error)), &PlacementStatus::default());
     }
 
-    fn put_subject(&mut self, metadata: &ObjectMeta, rules: Result<Rules, Misconfiguration>, status: PlacementStatus) {
+    fn put_subject(&mut self, metadata: &ObjectMeta, rules: Result<Rules, Misconfiguration>, status: &PlacementStatus) {
         let key = Key::of(metadata);
         let annotation = |name: &str| metadata.annotations.as_ref()?.get(name).map(String::as_str);
         let disabled = annotation(SCHEDULING_DISABLED_ANNOTATION);
@@ -211,6 +212,7 @@ impl Scheduler {
         let limit = annotation(MAX_REMOVALS_ANNOTATION).map(Limit::parse).transpose();
         let footprint = annotation(FOOTPRINT_ANNOTATION).map(|name| key.sibling(name));
         let rules = rules.and_then(|rules| limit.clone().map(|_| Rules { footprint, ..rules }));
+        let (status, has_new_status) = self.keep_status(&key, status);
         let subject = Subject {
             created: metadata.creation_timestamp.as_ref().map_or(Timestamp::MAX, |time| time.0),
             limit: limit.unwrap_or(Some(Limit::Clusters(0))),
@@ -218,7 +220,7 @@ impl Scheduler {
             uid: metadata.uid.as_deref().unwrap_or_default().into(),
             version: metadata.resource_version.as_deref().unwrap_or_default().into(),
             rules,
-            status: Arc::new(status),
+            status,
             key: key.clone(),
         };
         match self.placements.get_mut(&key) {
@@ -226,7 +228,7 @@ impl Scheduler {
                 let old = std::mem::replace(&mut entry.subject, subject);
                 if (old.limit, &old.approval) != (entry.subject.limit, &entry.subject.approval) {
                     self.agenda.at_once(&key);
-                } else if old.status != entry.subject.status {
+                } else if has_new_status {
                     self.verify(&key);
                 }
             }
@@ -241,6 +243,31 @@ impl Scheduler {
                 self.reads_changed |= self.placements.insert(key, entry).is_some_and(|old| old.reads().is_some());
             }
         }
+    }
+
+    /// A copy of `status`, and whether it differs from the stored one. It reuses that one's names of decisions, of
+    /// which a large Placement has many.
+    fn keep_status(&mut self, key: &Key, status: &PlacementStatus) -> (Arc<PlacementStatus>, bool) {
+        let Some(Entry { subject, memory, .. }) = self.placements.get_mut(key) else {
+            return (Arc::new(status.clone()), true);
+        };
+        let PlacementStatus { number_of_selected_clusters, decision_groups, conditions, last_score_update_time } =
+            status;
+        fn layout(group: &DecisionGroupStatus) -> (i32, &str, &[String]) {
+            (group.decision_group_index, &group.decision_group_name, &group.decisions)
+        }
+        if !subject.status.decision_groups.iter().map(layout).eq(decision_groups.iter().map(layout)) {
+            memory.iter_mut().for_each(|memory| memory.doubts = None);
+            return (Arc::new(status.clone()), true);
+        }
+        let kept = Arc::make_mut(&mut subject.status);
+        let mut differs = update(&mut kept.number_of_selected_clusters, number_of_selected_clusters)
+            | update(&mut kept.conditions, conditions)
+            | update(&mut kept.last_score_update_time, last_score_update_time);
+        for (kept, group) in kept.decision_groups.iter_mut().zip(decision_groups) {
+            differs |= update(&mut kept.cluster_count, &group.cluster_count);
+        }
+        (subject.status.clone(), differs)
     }
 
     /// Its decisions stay, for the garbage collector or another controller.
@@ -259,10 +286,18 @@ impl Scheduler {
         let key = Key::of(&decision.metadata);
         let former = self.ledger.owner(&key).cloned();
         self.count_holds(&key, false);
-        let owner = self.ledger.put(decision, &mut self.fleet);
+        let (owner, moved) = self.ledger.put(decision, &mut self.fleet);
         self.count_holds(&key, true);
         self.wake();
-        former.iter().chain([&owner]).for_each(|placement| self.verify(placement));
+        if let Some(former) = former.filter(|former| *former != owner) {
+            self.lose_slice(&former);
+        }
+        if let Some(memory) = self.placements.get_mut(&owner).and_then(|entry| entry.memory.as_mut()) {
+            let known = memory.doubts.take().zip(self.ledger.slice(&key).zip(moved));
+            let account = self.ledger.account(&owner);
+            memory.doubts = known.and_then(|(doubts, (slice, moved))| doubts.with_slice(slice, moved, account));
+        }
+        self.verify(&owner);
     }
 
     pub fn remove_decision(&mut self, decision: &Key) {
@@ -270,8 +305,15 @@ impl Scheduler {
             self.count_holds(decision, false);
             self.ledger.remove(decision, &mut self.fleet);
             self.wake();
-            self.verify(&owner);
+            self.lose_slice(&owner);
         }
+    }
+
+    fn lose_slice(&mut self, placement: &Key) {
+        if let Some(memory) = self.placements.get_mut(placement).and_then(|entry| entry.memory.as_mut()) {
+            memory.doubts = None;
+        }
+        self.verify(placement);
     }
 
     /// How many clusters were held back from leaving in the last run of each Placement, summed.
@@ -346,7 +388,23 @@ impl Scheduler {
         Some(pool)
     }
 
+    fn amend(&mut self, placement: &Key, now: Timestamp) -> Option<Run> {
+        let Entry { subject, memory, .. } = self.placements.get_mut(placement)?;
+        let Memory { pool, selected, doubts, .. } = memory.as_mut()?;
+        let account = self.ledger.account(placement);
+        let scene = Scene { subject, pool, account, fleet: &self.fleet, sets: &self.sets, room: &self.room, now };
+        let (run, left, picks) = amend::run(&scene, doubts.take()?, selected)?;
+        self.ledger.promise(placement, &picks, &mut self.fleet);
+        self.agenda.cancel(placement);
+        left.until().into_iter().for_each(|time| self.agenda.by(placement, time));
+        *doubts = Some(left);
+        Some(run)
+    }
+
     fn decide(&mut self, placement: &Key, now: Timestamp, is_paced: bool) -> Option<Run> {
+        if let Some(run) = self.amend(placement, now) {
+            return Some(run);
+        }
         if self.placements.get(placement)?.subject.footprint().is_some() {
             self.serve_elders(placement, now);
         }
@@ -355,6 +413,7 @@ impl Scheduler {
         let scene =
             Scene { subject, pool: &pool, account, fleet: &self.fleet, sets: &self.sets, room: &self.room, now };
         let (run, selection, holds) = run::run(&scene, &self.ledger, is_paced.then_some(gathering));
+        let doubts = Doubts::after(&scene, &selection);
 
         let rules = subject.rules.as_ref().ok().filter(|rules| rules.footprint.is_some());
         let watches_room = rules.is_some_and(|rules| {
@@ -371,7 +430,7 @@ impl Scheduler {
         let recheck_at = selection.recheck_at;
         let trace = Trace::of(selection, now);
         self.ledger.promise(placement, &trace.selected, &mut self.fleet);
-        *memory = Some(Memory::new(pool, trace));
+        memory.insert(Memory::new(pool, trace)).doubts = doubts;
         if rules.is_some() {
             self.cancel_reservations(placement);
             holds.into_iter().for_each(|hold| self.room.claim(placement, Source::Decided, hold, true));
@@ -418,6 +477,15 @@ impl Scheduler {
     pub fn decision_version(&self, decision: &Key) -> Option<&str> {
         self.ledger.slice(decision).map(|slice| &*slice.version)
     }
+}
+
+/// Returns whether that changed it.
+fn update<T: Clone + PartialEq>(kept: &mut T, new: &T) -> bool {
+    let differs = kept != new;
+    if differs {
+        kept.clone_from(new);
+    }
+    differs
 }
 
 fn enrol(set: &mut HashSet<Key>, key: &Key, member: bool) {

@@ -1,5 +1,6 @@
 //! Tests of whole runs, through the crate's public interface.
 
+mod amend;
 mod any_text;
 mod brake;
 mod cases;

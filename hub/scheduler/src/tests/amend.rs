@@ -1,0 +1,133 @@
+//! Random histories on Placements of several slices that take every cluster that they may. Each run, short or full,
+//! must be the one that a new scheduler makes, however changes, failed writes and others' edits interleave.
+
+use berth_crds::ocm::GROUP_INDEX_LABEL;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+
+use super::world::{World, cluster, key};
+use crate::MAX_REMOVALS_ANNOTATION;
+
+/// Two full slices and a third that a few changes can empty.
+const FLEET: usize = 202;
+const PLACEMENTS: [&str; 2] = ["all", "prod"];
+
+#[derive(Clone, Debug)]
+enum Step {
+    Put(Value),
+    Remove(String),
+    Wait(i64),
+    /// Someone else changes a slice of `all`.
+    Tamper(usize, usize, String),
+    /// Someone else changes a field of its status.
+    Restate(&'static str, Value),
+    Brake(Option<&'static str>),
+    /// Runs what is due, once. Each run fails after this many writes.
+    Run(usize),
+}
+
+fn name(number: usize) -> String {
+    format!("c{number:03}")
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    let any_name = || select(&[0, 1, 57, 99, 100, 150, 199, 200, 201, 202, 203][..]).prop_map(name);
+    let taint = select(&["NoSelect", "NoSelectIfNew", "PreferNoSelect"][..])
+        .prop_map(|effect| json!({"key": "t", "effect": effect, "timeAdded": "2030-01-01T00:00:00Z"}));
+    let labels = select(vec![json!({"env": "prod"}), json!({"env": "prod"}), json!({"env": "dev"}), json!({})]);
+    let put = (any_name(), labels, vec(taint, 0..2), prop::bool::weighted(0.1));
+    let put = put.prop_map(|(name, labels, taints, is_unreadable)| {
+        let mut object = cluster(&name, labels, json!(taints));
+        if is_unreadable {
+            object["spec"] = json!("unreadable");
+        }
+        Step::Put(object)
+    });
+    let restatements = vec![
+        Step::Restate("/numberOfSelectedClusters", json!(7)),
+        Step::Restate("/decisionGroups/0/clusterCount", json!(7)),
+        Step::Restate("/decisionGroups/0/decisions/0", json!("other")),
+        Step::Restate("/conditions/1/message", json!("other")),
+    ];
+    prop_oneof![
+        12 => put,
+        2 => any_name().prop_map(Step::Remove),
+        2 => (-20..60_i64).prop_map(Step::Wait),
+        3 => (1..4_usize, 0..7_usize, any_name()).prop_map(|(slice, how, name)| Step::Tamper(slice, how, name)),
+        1 => select(restatements),
+        1 => select(&[Some("50%"), None, None][..]).prop_map(Step::Brake),
+        14 => select(&[0, 1, usize::MAX, usize::MAX, usize::MAX][..]).prop_map(Step::Run),
+    ]
+}
+
+fn tamper(world: &mut World, slice: usize, how: usize, name: &str) {
+    let key = key(&format!("all-decision-{slice}"));
+    let Some(mut decision) = world.get("PlacementDecision", &key) else { return };
+    let mut entries = decision["status"]["decisions"].as_array().cloned().unwrap_or_default();
+    match how {
+        0 => return world.remove("PlacementDecision", &key),
+        1 => decision["metadata"]["labels"][GROUP_INDEX_LABEL] = json!("1"),
+        2 => entries.reverse(),
+        3 => entries.iter_mut().take(1).for_each(|entry| entry["score"] = json!(1)),
+        4 => drop(entries.pop()),
+        _ => {
+            entries.truncate(94 + how);
+            entries.push(json!({"clusterName": name, "reason": ""}));
+            entries.sort_by_key(|entry| entry["clusterName"].to_string());
+        }
+    }
+    decision["status"] = json!({"decisions": entries});
+    world.put(decision);
+}
+
+/// A Placement that is not due must have nothing to write.
+fn run_and_compare(world: &mut World, budget: usize) {
+    let mut fresh = world.fresh_scheduler();
+    for key in PLACEMENTS.map(key) {
+        let expected = fresh.run(&key, world.now).unwrap();
+        if world.scheduler.agenda().any(|(time, due)| *due == key && time <= world.now) {
+            assert_eq!(world.scheduler.run(&key, world.now).as_ref(), Some(&expected));
+            world.write(&expected, budget);
+        } else {
+            assert!(expected.writes_nothing(), "{expected:#?}");
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 24, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn short_runs_equal_full_ones(steps in vec(step(), 60..80)) {
+        let mut world = World::bound(false);
+        (0..FLEET).for_each(|number| world.put(cluster(&name(number), json!({"env": "prod"}), json!([]))));
+        world.place("all", json!({}));
+        let selector = json!({"celSelector": {"celExpressions": ["managedCluster.metadata.labels.env == 'prod'"]}});
+        let tolerations = json!([{"operator": "Exists", "tolerationSeconds": 60}]);
+        world.place("prod", json!({"predicates": [{"requiredClusterSelector": selector}], "tolerations": tolerations}));
+        world.settle();
+        for step in steps {
+            match step {
+                Step::Put(object) => world.put(object),
+                Step::Remove(name) => world.remove("ManagedCluster", &key(&name)),
+                Step::Wait(seconds) => {
+                    world.wait(seconds);
+                    // A clock that is set back calls for no run by itself.
+                    PLACEMENTS.iter().filter(|_| seconds < 0).for_each(|name| world.scheduler.retry(&key(name)));
+                }
+                Step::Tamper(slice, how, name) => tamper(&mut world, slice, how, &name),
+                Step::Restate(field, value) => {
+                    let mut placement = world.get("Placement", &key("all")).unwrap();
+                    *placement["status"].pointer_mut(field).unwrap() = value;
+                    world.put(placement);
+                }
+                Step::Brake(limit) => world.annotate("all", MAX_REMOVALS_ANNOTATION, limit),
+                Step::Run(budget) => run_and_compare(&mut world, budget),
+            }
+        }
+        run_and_compare(&mut world, usize::MAX);
+    }
+}
