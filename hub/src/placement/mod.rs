@@ -6,6 +6,7 @@
 
 mod events;
 mod feed;
+mod precedence;
 mod room;
 mod turns;
 mod write;
@@ -24,6 +25,7 @@ use tokio::time::{Instant, sleep};
 
 use self::events::Recorder;
 use self::feed::Feed;
+use self::precedence::Precedence;
 use self::turns::Turns;
 use self::write::Writer;
 use crate::fleet::Fleet;
@@ -41,6 +43,7 @@ pub struct Context {
     client: Client,
     health: Health,
     strict_ocm: bool,
+    precedence: Precedence,
     runs: Counter,
     writes: Counter,
     failures: Counter,
@@ -76,6 +79,7 @@ impl Context {
                 "Placements that wait for a slot for their Footprint",
             ),
             fleet: None,
+            precedence: Precedence::default(),
             client,
             health,
             strict_ocm,
@@ -89,7 +93,7 @@ impl Context {
 
 /// Runs while this replica leads, and is dropped when it stops. So nothing that writes may be detached from it.
 pub async fn run(context: &Context) -> anyhow::Result<()> {
-    let (recorder, recording) = Recorder::new(context.client.clone(), context.dropped_events.clone());
+    let (recorder, recording) = Recorder::new(context);
     tokio::try_join!(schedule(context, recorder), recording.map(Ok)).map(drop)
 }
 

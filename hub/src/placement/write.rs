@@ -7,22 +7,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_crds::ocm::{Placement, PlacementDecision, PlacementStatus};
-use berth_runtime::watch::Guarded;
 use berth_scheduler::{APPROVAL_ANNOTATION, Action, Edit, HOLDS_ANNOTATION, Key, Run};
 use futures::{StreamExt, stream};
+use http::header::{ACCEPT, HeaderValue};
 use jiff::Timestamp;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
-use kube::{Api, Resource};
+use kube::core::Request;
+use kube::{Client, Resource};
 use prometheus_client::metrics::counter::Counter;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Context;
 use super::events::Recorder;
+use super::precedence::{Editing, Precedence};
 
 const FIELD_MANAGER: &str = "berth-hub";
 /// How many of one Placement's decisions are written at once.
 const CONCURRENT_EDITS: usize = 4;
 const REQUEST_DEADLINE: Duration = Duration::from_secs(15);
+const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 /// A `resourceVersion`, or none for an object that does not exist.
 type Version = Option<Arc<str>>;
@@ -51,10 +55,26 @@ enum WriteError {
     Transport(kube::Error),
 }
 
+/// All that is read of the answer to a write.
+#[derive(Deserialize)]
+struct Reply {
+    metadata: ReplyMetadata,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ReplyMetadata {
+    resource_version: Option<String>,
+}
+
 pub struct Writer {
     run: Run,
-    placements: Api<Guarded<Placement>>,
-    decisions: Api<PlacementDecision>,
+    client: Client,
+    placements: Request,
+    decisions: Request,
+    precedence: Precedence,
+    /// Taken when the run is made, so that those of a batch all count before any of them writes.
+    editing: Option<Editing>,
     recorder: Recorder,
     writes: Counter,
     failures: Counter,
@@ -63,8 +83,11 @@ pub struct Writer {
 impl Writer {
     pub fn new(context: &Context, recorder: Recorder, run: Run) -> Self {
         Self {
-            placements: Api::namespaced(context.client.clone(), &run.placement.namespace),
-            decisions: Api::namespaced(context.client.clone(), &run.placement.namespace),
+            client: context.client.clone(),
+            placements: Request::new(Placement::url_path(&(), Some(&run.placement.namespace))),
+            decisions: Request::new(PlacementDecision::url_path(&(), Some(&run.placement.namespace))),
+            precedence: context.precedence.clone(),
+            editing: (!run.waves.is_empty()).then(|| context.precedence.begin_editing()),
             writes: context.writes.clone(),
             failures: context.failures.clone(),
             recorder,
@@ -72,9 +95,10 @@ impl Writer {
         }
     }
 
-    pub async fn write(self) -> Outcome {
+    pub async fn write(mut self) -> Outcome {
         let mut superseded = Vec::new();
         let edited = self.write_waves(&mut superseded).await;
+        self.editing = None;
         let status = match &edited {
             Ok(()) => self.run.status.clone(),
             Err((name, WriteError::Refused(why))) => {
@@ -85,7 +109,10 @@ impl Writer {
         };
         let mut version = self.run.version.clone();
         let mut reported = match status {
-            Some(status) => self.write_placement(Some(&status), &mut version, &mut superseded).await,
+            Some(status) => {
+                self.precedence.give_way().await;
+                self.write_placement(Some(&status), &mut version, &mut superseded).await
+            }
             None => Ok(()),
         };
         if edited.is_ok() && reported.is_ok() {
@@ -146,22 +173,22 @@ impl Writer {
     async fn act(&self, name: &str, action: &Action, version: Option<&str>) -> kube::Result<Version> {
         let Some(mut change) = self.run.act(name, action, None) else {
             let unchanged = Preconditions { resource_version: version.map(Into::into), uid: None };
-            self.decisions.delete(name, &DeleteParams::default().preconditions(unchanged)).await?;
+            self.send(self.decisions.delete(name, &DeleteParams::default().preconditions(unchanged))).await?;
             return Ok(None);
         };
         change.metadata.resource_version = version.map(Into::into);
-        let written = match action {
+        let request = match action {
             Action::Create(_) => {
                 let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), ..Default::default() };
-                self.decisions.create(&params, &change).await?
+                self.decisions.create(&params, serde_json::to_vec(&change).map_err(kube::Error::SerdeError)?)
             }
-            Action::List(_) => self.decisions.patch_status(name, &patch_params(), &Patch::Merge(change)).await?,
+            Action::List(_) => self.decisions.patch_subresource("status", name, &patch_params(), &Patch::Merge(change)),
             Action::Hold(holds) if holds.is_empty() => {
-                self.decisions.patch(name, &patch_params(), &without(HOLDS_ANNOTATION, version)).await?
+                self.decisions.patch(name, &patch_params(), &without(HOLDS_ANNOTATION, version))
             }
-            _ => self.decisions.patch(name, &patch_params(), &Patch::Merge(change)).await?,
+            _ => self.decisions.patch(name, &patch_params(), &Patch::Merge(change)),
         };
-        Ok(written.metadata.resource_version.map(Into::into))
+        self.send(request).await
     }
 
     /// Writes the status or, without one, takes off the spent approval. Moves `version` on.
@@ -172,19 +199,24 @@ impl Writer {
         superseded: &mut Vec<Superseded>,
     ) -> Result<(), WriteError> {
         let (name, params) = (&self.run.placement.name, patch_params());
-        let written = match status {
+        let request = match status {
             Some(status) => {
                 let patch = Patch::Merge(json!({"metadata": {"resourceVersion": version}, "status": status}));
-                self.request(self.placements.patch_status(name, &params, &patch)).await?
+                self.placements.patch_subresource("status", name, &params, &patch)
             }
-            None => {
-                self.request(self.placements.patch(name, &params, &without(APPROVAL_ANNOTATION, Some(version)))).await?
-            }
+            None => self.placements.patch(name, &params, &without(APPROVAL_ANNOTATION, Some(version))),
         };
-        if let Some(next) = written.meta().resource_version.as_deref().filter(|next| **next != **version) {
-            superseded.push(Superseded::Placement(std::mem::replace(version, next.into())));
+        if let Some(next) = self.request(self.send(request)).await?.filter(|next| next != version) {
+            superseded.push(Superseded::Placement(std::mem::replace(version, next)));
         }
         Ok(())
+    }
+
+    /// Returns the version that was written.
+    async fn send(&self, request: Result<http::Request<Vec<u8>>, kube::core::request::Error>) -> kube::Result<Version> {
+        let mut request = request.map_err(kube::Error::BuildRequest)?;
+        request.headers_mut().insert(ACCEPT, HeaderValue::from_static(METADATA_ONLY));
+        Ok(self.client.request::<Reply>(request).await?.metadata.resource_version.map(Into::into))
     }
 
     async fn request<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, WriteError> {
