@@ -2,6 +2,7 @@
 
 mod fleet;
 mod measure;
+mod scheduler;
 
 use std::process::ExitCode;
 
@@ -12,6 +13,8 @@ use clap::Parser;
 enum Case {
     /// A real hub and API server, with simulated agents on real mTLS streams
     Fleet(fleet::Options),
+    /// The scheduler alone: what one cluster's change costs in a large fleet
+    Scheduler(scheduler::Options),
 }
 
 #[tokio::main]
@@ -20,6 +23,7 @@ async fn main() -> anyhow::Result<ExitCode> {
     let mut figures = measure::Figures::default();
     match Case::parse() {
         Case::Fleet(options) => fleet::run(options, &mut figures).await?,
+        Case::Scheduler(options) => scheduler::run(&options, &mut figures)?,
     }
     Ok(figures.exit_code())
 }

@@ -1,0 +1,220 @@
+//! The scheduler alone, at two sizes of fleet.
+//!
+//! A change is timed from the cluster going in until nothing is due: every run that it causes, each edit and status
+//! applied and fed back, and the runs that those cause. Only JSON and the network are left out.
+
+mod fleet;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use berth_crds::ocm::{Placement, PlacementDecision};
+use berth_scheduler::{Key, Scheduler};
+use jiff::Timestamp;
+use serde_json::{from_value, json};
+
+use self::fleet::{BEST, Cluster, NAMESPACES, REGIONS, Wish, draw};
+use crate::measure::{Figures, memory, percentile};
+
+const KINDS: [&str; 3] = ["a taint put on or taken off", "a move to another region", "an allocatable update"];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The larger fleet. The smaller has a tenth of it
+    #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(1000..))]
+    clusters: u32,
+    /// How many Placements there are at both sizes
+    #[arg(long, default_value_t = 1000)]
+    placements: usize,
+    /// How many clusters each kind of change is made to, and then undone
+    #[arg(long, default_value_t = 250, value_parser = clap::value_parser!(u32).range(1..))]
+    changes: u32,
+}
+
+pub fn run(options: &Options, figures: &mut Figures) -> Result<()> {
+    let baseline = memory(std::process::id(), "VmRSS")?;
+    let small = measure(options.clusters as usize / 10, options, baseline, figures)?;
+    let large = measure(options.clusters as usize, options, baseline, figures)?;
+    println!("One cluster's change in the larger fleet");
+    for (kind, (small, large)) in KINDS.iter().zip(small.into_iter().zip(large)) {
+        figures.at_most(&format!("{kind}, mean"), large, 5.0, "ms");
+        figures.at_most(&format!("{kind}, against the smaller fleet"), large / small, 3.0, "times");
+    }
+    Ok(())
+}
+
+/// Returns the mean cost of each kind of change, in milliseconds.
+fn measure(size: usize, options: &Options, baseline: f64, figures: &Figures) -> Result<Vec<f64>> {
+    println!("{size} clusters, {} Placements", options.placements);
+    let mut clusters: Vec<_> = (0..size).map(Cluster::new).collect();
+    let mut hub = Hub::default();
+    hub.start(&clusters, options.placements)?;
+    hub.check(&clusters)?;
+    figures.note("cold start", hub.spent.as_secs_f64(), "s");
+    figures.note("cold start, edits", hub.edits as f64, "");
+    figures.note("resident memory", memory(std::process::id(), "VmRSS")? - baseline, "MiB");
+
+    let mut means = Vec::new();
+    for (index, kind) in KINDS.into_iter().enumerate() {
+        let (mut samples, runs, edits) = (Vec::new(), hub.runs, hub.edits);
+        for round in 0..options.changes as usize {
+            let old = clusters[draw(round, kind, size)];
+            let mut new = old;
+            match index {
+                0 => new.is_tainted = true,
+                1 => new.region = (old.region + 1 + draw(round, "move", REGIONS - 1)) % REGIONS,
+                _ => new.memory = Cluster::any_memory(size + round),
+            }
+            for cluster in [new, old] {
+                let before = std::mem::replace(&mut clusters[cluster.number], cluster);
+                samples.push(hub.change(before, cluster)?);
+            }
+        }
+        hub.check(&clusters)?;
+        let count = samples.len() as f64;
+        let mean = samples.iter().sum::<Duration>().as_secs_f64() * 1000.0 / count;
+        figures.note(&format!("{kind}, mean"), mean, "ms");
+        for (name, percent) in [("median", 50), ("99th percentile", 99), ("worst", 100)] {
+            figures.note(&format!("  {name}"), percentile(&mut samples, percent), "ms");
+        }
+        figures.note("  runs", (hub.runs - runs) as f64 / count, "");
+        figures.note("  edits", (hub.edits - edits) as f64 / count, "");
+        means.push(mean);
+    }
+    Ok(means)
+}
+
+/// Stands for a set of clusters: how many they are, and the sum of their numbers.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Digest(isize, isize);
+
+impl Digest {
+    fn of(numbers: impl Iterator<Item = usize>) -> Self {
+        numbers.fold(Self::default(), |sum, number| Self(sum.0 + 1, sum.1 + number as isize))
+    }
+
+    fn exchange(&mut self, old: Self, new: Self) {
+        *self = Self(self.0 - old.0 + new.0, self.1 - old.1 + new.1);
+    }
+}
+
+struct Stored {
+    placement: Placement,
+    wish: Wish,
+    /// Without their entries, which would outweigh the scheduler's own memory.
+    decisions: HashMap<Arc<str>, (PlacementDecision, Digest)>,
+    listed: Digest,
+    expected: Digest,
+    /// The clusters of the slice that was written last. For `Wish::Best` there is no other.
+    last: Vec<usize>,
+}
+
+/// A scheduler, and the objects that an API server would keep for it.
+#[derive(Default)]
+struct Hub {
+    scheduler: Scheduler,
+    stored: HashMap<Key, Stored>,
+    spent: Duration,
+    runs: usize,
+    edits: usize,
+}
+
+/// Adds the time that `work` takes to `spent`.
+fn timed<T>(spent: &mut Duration, work: impl FnOnce() -> T) -> T {
+    let start = Instant::now();
+    let result = work();
+    *spent += start.elapsed();
+    result
+}
+
+impl Hub {
+    fn start(&mut self, clusters: &[Cluster], placements: usize) -> Result<()> {
+        self.scheduler.put_set(&from_value(json!({"metadata": {"name": "fleet"}, "spec": {}}))?);
+        (0..NAMESPACES).for_each(|team| self.scheduler.put_binding(&Key::new(&format!("team-{team}"), "fleet")));
+        for cluster in clusters {
+            let object = cluster.object()?;
+            timed(&mut self.spent, || self.scheduler.put_cluster(&object));
+        }
+        for number in 0..placements {
+            let (placement, wish) = (fleet::placement(number)?, Wish::of(number));
+            timed(&mut self.spent, || self.scheduler.put_placement(&placement));
+            let expected = Digest::of(clusters.iter().filter(|&&it| wish.takes(it)).map(|it| it.number));
+            let (decisions, listed, last) = Default::default();
+            let key = Key::of(&placement.metadata);
+            self.stored.insert(key, Stored { placement, wish, decisions, listed, expected, last });
+        }
+        self.settle()
+    }
+
+    fn change(&mut self, old: Cluster, new: Cluster) -> Result<Duration> {
+        let object = new.object()?;
+        self.spent = Duration::ZERO;
+        timed(&mut self.spent, || self.scheduler.put_cluster(&object));
+        self.settle()?;
+        for (key, Stored { wish, listed, expected, last, .. }) in &mut self.stored {
+            let share = |cluster: Cluster| Digest::of(wish.takes(cluster).then_some(cluster.number).into_iter());
+            let is_right = match wish {
+                Wish::Best => listed.0 == BEST as isize && (!last.contains(&new.number) || Wish::Best.takes(new)),
+                _ => {
+                    expected.exchange(share(old), share(new));
+                    listed == expected
+                }
+            };
+            ensure!(is_right, "{key} lists the wrong clusters after a change to cluster {}", new.number);
+        }
+        Ok(self.spent)
+    }
+
+    /// The time stands still, so no periodic run falls into a change.
+    fn settle(&mut self) -> Result<()> {
+        let (scheduler, spent) = (&mut self.scheduler, &mut self.spent);
+        let now = Timestamp::from_second(1_900_000_000)?;
+        let due = |scheduler: &Scheduler| scheduler.agenda().next().filter(|it| it.0 <= now).map(|it| it.1.clone());
+        while let Some(key) = timed(spent, || due(scheduler)) {
+            let Some(mut run) = timed(spent, || scheduler.step(&key, now)) else { continue };
+            self.runs += 1;
+            let stored = self.stored.get_mut(&key).context("a run of an unknown Placement")?;
+            for edit in run.waves.iter().flatten() {
+                self.edits += 1;
+                let (before, listed) = stored.decisions.remove(&edit.name).unzip();
+                let after = timed(spent, || {
+                    let after = run.apply(edit, before);
+                    match &after {
+                        Some(decision) => scheduler.put_decision(decision),
+                        None => scheduler.remove_decision(&key.sibling(edit.name.clone())),
+                    }
+                    after
+                });
+                let names = after.iter().flat_map(|decision| decision.clusters());
+                stored.last = names.map(Cluster::number_of).collect::<Result<_>>()?;
+                let digest = Digest::of(stored.last.iter().copied());
+                stored.listed.exchange(listed.unwrap_or_default(), digest);
+                let lean = after.map(|decision| PlacementDecision { status: None, ..decision });
+                stored.decisions.extend(lean.map(|decision| (edit.name.clone(), (decision, digest))));
+            }
+            timed(spent, || {
+                let status = run.status.take();
+                drop(run);
+                if status.is_some() {
+                    stored.placement.status = status;
+                    scheduler.put_placement(&stored.placement);
+                }
+            });
+        }
+        Ok(())
+    }
+
+    fn check(&self, clusters: &[Cluster]) -> Result<()> {
+        for (key, Stored { placement, wish, listed, expected, last, .. }) in &self.stored {
+            let is_right = match wish {
+                Wish::Best => listed.0 == BEST as isize && last.iter().all(|&number| wish.takes(clusters[number])),
+                _ => listed == expected,
+            };
+            let reported = placement.status.as_ref().map(|status| status.number_of_selected_clusters as isize);
+            ensure!(is_right && reported == Some(listed.0), "{key} lists {listed:?} and reports {reported:?}");
+        }
+        Ok(())
+    }
+}
