@@ -1,8 +1,12 @@
 //! Benchmarks of speed and scale. The exit code is 1 if a figure misses its target.
 
+mod agent;
 mod fleet;
 mod measure;
+mod member;
 mod scheduler;
+mod webhook;
+mod workload;
 
 use std::process::ExitCode;
 
@@ -15,6 +19,10 @@ enum Case {
     Fleet(fleet::Options),
     /// The scheduler alone: what one cluster's change costs in a large fleet
     Scheduler(scheduler::Options),
+    /// A real agent's memory, idle and in a large cluster
+    Agent(agent::Options),
+    /// How long the pod webhook takes to answer
+    Webhook(webhook::Options),
 }
 
 #[tokio::main]
@@ -24,6 +32,8 @@ async fn main() -> anyhow::Result<ExitCode> {
     match Case::parse() {
         Case::Fleet(options) => fleet::run(options, &mut figures).await?,
         Case::Scheduler(options) => scheduler::run(&options, &mut figures)?,
+        Case::Agent(options) => agent::run(options, &mut figures).await?,
+        Case::Webhook(options) => webhook::run(options, &mut figures).await?,
     }
     Ok(figures.exit_code())
 }

@@ -1,0 +1,107 @@
+//! The time that a real agent takes to answer for a new pod, as the API server sees it: over a kept TLS connection.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::{ByteString, api::admissionregistration::v1::MutatingWebhookConfiguration};
+use kube::{Api, Client, Config, api::PostParams, core::Request};
+use serde_json::{Value, json};
+
+use crate::{
+    measure::{Figures, percentile},
+    member::{Member, each, of_kind},
+    workload::{POOL, Workload},
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Each targets a namespace of its own by its labels, and the pods go to all of them in turn
+    #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u16).range(1..))]
+    policies: u16,
+    #[arg(long, default_value_t = 500)]
+    nodes: usize,
+    #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..))]
+    requests: u32,
+}
+
+pub async fn run(options: Options, figures: &mut Figures) -> Result<()> {
+    let (member, policies) = (Member::start().await?, options.policies.into());
+    member.add_nodes(options.nodes).await?;
+    let namespaces = member.add_namespaces(policies, json!({"tenant": "true"})).await?;
+    each(policies, async |number| {
+        let labels = json!({"tenant": "true", "kubernetes.io/metadata.name": namespaces[number]});
+        let pods = json!({"matchExpressions": [{"key": "app.kubernetes.io/name", "operator": "Exists"}]});
+        let target = json!({"namespaces": {"selector": {"matchLabels": labels}}, "podSelector": pods});
+        member.place(&namespaces[number], "Enforce", target).await
+    })
+    .await?;
+    let mut reviews = Vec::new();
+    for (number, namespace) in namespaces.iter().enumerate() {
+        reviews.push(review(&member, &Workload { number, namespace: namespace.clone() }).await?);
+    }
+    let in_force = |report: &_| of_kind(report, "NodePlacement").filter(|it| it.compliant).count() == policies;
+    member.wait("every policy to be in force", in_force).await?;
+
+    let client = connect(&member).await?;
+    let mut samples = Vec::new();
+    for (review, namespace) in reviews.iter().zip(&namespaces).cycle().take(options.requests as usize) {
+        let request = Request::new("/pods").create(&PostParams::default(), review.clone())?;
+        let started = Instant::now();
+        let answer = client.request_text(request).await?;
+        samples.push(started.elapsed());
+        check(&answer, namespace)?;
+    }
+    figures.note("JSON of each AdmissionReview", reviews[0].len() as f64 / 1e3, "kB");
+    figures.note(&format!("Pod webhook, {policies} policies, median"), percentile(&mut samples, 50), "ms");
+    figures.at_most("  99th percentile", percentile(&mut samples, 99), 2.0, "ms");
+    figures.note("  slowest, which may include the handshake", percentile(&mut samples, 100), "ms");
+    Ok(())
+}
+
+/// A review of a pod with the API server's defaults and `managedFields`. It is made where no policy applies.
+async fn review(member: &Member, workload: &Workload) -> Result<Vec<u8>> {
+    let uid = json!("6f1c2a34-0b7d-4c58-9a11-52e0d3b7c9f4");
+    let mut pod = workload.pod(&uid, 0);
+    pod["metadata"]["namespace"] = "default".into();
+    let mut pod = member.cluster.create(&pod).await?;
+    pod["metadata"]["namespace"] = json!(workload.namespace);
+    let kind = json!({"group": "", "version": "v1", "kind": "Pod"});
+    let resource = json!({"group": "", "version": "v1", "resource": "pods"});
+    let request = json!({
+        "uid": uid, "kind": kind, "requestKind": kind, "resource": resource, "requestResource": resource,
+        "name": pod["metadata"]["name"], "namespace": workload.namespace, "operation": "CREATE", "dryRun": false,
+        "userInfo": {"username": "system:serviceaccount:kube-system:replicaset-controller"}, "object": pod,
+    });
+    Ok(serde_json::to_vec(
+        &json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}),
+    )?)
+}
+
+/// A client that trusts the CA which the agent has registered.
+async fn connect(member: &Member) -> Result<Client> {
+    let registered = Api::<MutatingWebhookConfiguration>::all(member.cluster.client()).get("berth-agent").await?;
+    let bundle = registered.webhooks.into_iter().flatten().find_map(|webhook| webhook.client_config.ca_bundle);
+    let cluster = json!({"server": format!("https://{}", member.agent.port), "certificate-authority-data": bundle});
+    let file = json!({"current-context": "agent", "clusters": [{"name": "agent", "cluster": cluster}],
+        "contexts": [{"name": "agent", "context": {"cluster": "agent"}}]});
+    let mut config = Config::from_custom_kubeconfig(serde_json::from_value(file)?, &Default::default()).await?;
+    config.proxy_url = None;
+    Ok(Client::try_from(config)?)
+}
+
+/// Fails unless the answer sends the pod to the pool, in the name of its namespace's policy.
+fn check(answer: &str, namespace: &str) -> Result<()> {
+    let patch = serde_json::from_str::<Value>(answer)?["response"]["patch"].take();
+    // The API server takes bytes as base64 or as a list.
+    let bytes =
+        serde_json::from_value(patch.clone()).or_else(|_| serde_json::from_value(patch).map(|ByteString(it)| it));
+    let patch: Vec<Value> = serde_json::from_slice(&bytes.with_context(|| format!("no patch in {answer}"))?)?;
+    let sets = |path: &str, value: Value| patch.iter().any(|it| it["path"] == path && it["value"] == value);
+    ensure!(
+        sets("/spec/nodeSelector", json!({POOL: "apps"}))
+            && sets("/spec/tolerations/-", json!({"key": POOL, "operator": "Exists"}))
+            && sets("/metadata/annotations/berth.dev~1placed-by", json!(format!("berth-policies/{namespace}"))),
+        "a pod in {namespace} got the patch {patch:?}"
+    );
+    Ok(())
+}
