@@ -4,6 +4,7 @@
 pub mod authority;
 pub mod enforce;
 mod labeller;
+mod lean;
 mod link;
 mod uninstall;
 

@@ -55,7 +55,7 @@ pub struct Verdict<'a> {
 
 impl<'a> Case<'a> {
     pub fn decide(&self) -> Verdict<'a> {
-        let mut verdict = Verdict { record: self.item.record.clone(), ..Verdict::default() };
+        let mut verdict = Verdict { record: Record::clone(&self.item.record), ..Verdict::default() };
         let claims = self.claims(&mut verdict);
         for (key, claims) in &claims {
             self.settle(key, claims, &mut verdict);

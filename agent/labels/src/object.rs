@@ -1,6 +1,8 @@
 //! The few fields that are read of an object of any [`Kind`](crate::Kind), and the form in which they are kept.
 
-use berth_rules::control_plane::CLUSTER_KEY;
+use std::sync::Arc;
+
+use berth_rules::{Pool, control_plane::CLUSTER_KEY, lean_metadata};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
@@ -14,12 +16,13 @@ use crate::{
 /// An object as the API server sends it. All other fields are skipped as it is parsed.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Object {
+    #[serde(deserialize_with = "lean_metadata")]
     pub metadata: ObjectMeta,
     spec: Option<Spec>,
     status: Option<Status>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 pub(crate) struct Spec {
     #[serde(rename = "providerID")]
     pub provider_id: Option<String>,
@@ -30,12 +33,12 @@ pub(crate) struct Spec {
     selector: Value,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 struct Metadata {
     labels: Option<Labels>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 struct Template {
     metadata: Option<Metadata>,
     spec: Option<Spec>,
@@ -77,11 +80,11 @@ impl Spec {
     }
 }
 
-#[derive(Debug, PartialEq)]
+/// It has no name and no version, so that the pods of a workload can share one.
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Item {
-    pub version: String,
     pub labels: Labels,
-    pub record: Record,
+    pub record: Arc<Record>,
     /// Only those that a source reads.
     pub annotations: Labels,
     /// The controlling owner, as `Kind/name`.
@@ -92,14 +95,13 @@ pub(crate) struct Item {
     pub spec: Option<Box<Spec>>,
 }
 
-impl From<Object> for Item {
-    fn from(Object { metadata, spec, status }: Object) -> Self {
+impl Item {
+    pub fn new(Object { metadata, spec, status }: Object, records: &mut Pool<Record>) -> Self {
         let mut annotations = metadata.annotations.unwrap_or_default();
-        let record = Record::read(&annotations);
+        let record = records.share(Record::read(&annotations));
         annotations.retain(|key, _| [cluster_api::SYNCED_KEYS, CLUSTER_KEY].contains(&key.as_str()));
         let owner = metadata.owner_references.into_iter().flatten().find(|owner| owner.controller == Some(true));
         Self {
-            version: metadata.resource_version.unwrap_or_default(),
             labels: metadata.labels.unwrap_or_default(),
             record,
             // An emptied map keeps its allocation.
@@ -110,9 +112,13 @@ impl From<Object> for Item {
             spec: spec.filter(|spec| *spec != Spec::default()).map(Box::new),
         }
     }
-}
 
-impl Item {
+    /// Of a controller, only the keys that it selects by matter.
+    pub fn of_controller(object: &Object) -> Self {
+        let selector = object.spec.iter().flat_map(Spec::selector_keys).map(|key| (key, "")).collect();
+        Self { spec: Some(Box::new(Spec { selector, ..Spec::default() })), ..Self::default() }
+    }
+
     pub fn label(&self, key: &str) -> Option<&str> {
         self.labels.get(key).map(String::as_str)
     }

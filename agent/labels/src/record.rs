@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
+    hash::{Hash, Hasher},
 };
 
 use berth_crds::{
@@ -19,15 +20,21 @@ pub const KEYS_ANNOTATION: &str = "berth.dev/labels";
 /// For each of those keys, in JSON, the policy, the kind of source and the value written.
 pub const ORIGINS_ANNOTATION: &str = "berth.dev/label-origins";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Origin {
     pub policy: String,
     pub from: LabelSource,
     pub value: String,
 }
 
+impl Hash for Origin {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.policy, &self.value).hash(state);
+    }
+}
+
 /// A key without an origin was handed to Berth by a person, and any policy may take it.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Record(pub BTreeMap<String, Option<Origin>>);
 
 impl Record {

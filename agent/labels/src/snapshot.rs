@@ -1,19 +1,31 @@
 //! What is known of a cluster, and which kinds are known completely.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
+use berth_rules::Pool;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{Kind, Object, Target, object::Item};
+use crate::{Kind, Object, Target, object::Item, record::Record};
 
 /// Namespace and name.
 pub(crate) type Place = (String, String);
 
 #[derive(Debug, Default)]
 pub struct Snapshot {
-    items: BTreeMap<Kind, BTreeMap<Place, Item>>,
+    items: BTreeMap<Kind, BTreeMap<Place, Stored>>,
     complete: BTreeSet<Kind>,
+    shared: Pool<Item>,
+    records: Pool<Record>,
+}
+
+#[derive(Debug)]
+struct Stored {
+    version: Box<str>,
+    item: Arc<Item>,
 }
 
 impl Snapshot {
@@ -37,15 +49,19 @@ impl Snapshot {
     /// Returns whether anything changed but the resource version.
     pub fn put(&mut self, kind: Kind, mut object: Object) -> bool {
         let (namespace, name) = (object.metadata.namespace.take(), object.metadata.name.take());
-        let (place, mut item) = ((namespace.unwrap_or_default(), name.unwrap_or_default()), Item::from(object));
+        let place = (namespace.unwrap_or_default(), name.unwrap_or_default());
+        let version = object.metadata.resource_version.take().unwrap_or_default().into();
+        let mut item = match Kind::CONTROLLERS.contains(&kind) {
+            true => Item::of_controller(&object),
+            false => Item::new(object, &mut self.records),
+        };
         if kind == Kind::NAMESPACE {
             // The API server adds this label, but a manifest lacks it.
             item.labels.insert("kubernetes.io/metadata.name".into(), place.1.clone());
         }
-        let items = self.items.entry(kind).or_default();
-        let changed = items.remove(&place).is_none_or(|old| Item { version: item.version.clone(), ..old } != item);
-        items.insert(place, item);
-        changed
+        let item = self.shared.share(item);
+        let old = self.items.entry(kind).or_default().insert(place, Stored { version, item: item.clone() });
+        old.is_none_or(|old| old.item != item)
     }
 
     pub fn remove(&mut self, kind: Kind, namespace: String, name: String) {
@@ -54,6 +70,8 @@ impl Snapshot {
 
     pub fn forget(&mut self, kind: Kind) {
         self.items.remove(&kind);
+        self.shared.sweep();
+        self.records.sweep();
         self.complete.remove(&kind);
     }
 
@@ -71,7 +89,7 @@ impl Snapshot {
     }
 
     pub fn version(&self, target: &Target) -> Option<&str> {
-        Some(&self.get(Kind::of(target.kind), &target.namespace, &target.name)?.version)
+        Some(&self.stored(Kind::of(target.kind), &target.namespace, &target.name)?.version)
     }
 
     pub fn label(&self, target: &Target, key: &str) -> Option<&str> {
@@ -79,6 +97,10 @@ impl Snapshot {
     }
 
     pub(crate) fn get(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Item> {
+        Some(&self.stored(kind, namespace, name)?.item)
+    }
+
+    fn stored(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Stored> {
         self.items.get(&kind)?.get(&(namespace.to_owned(), name.to_owned()))
     }
 
@@ -90,10 +112,10 @@ impl Snapshot {
     ) -> impl Iterator<Item = (&'a String, &'a Item)> + use<'a> {
         let start = (namespace.to_owned(), String::new());
         let onwards = self.items.get(&kind).map(|items| items.range(start.clone()..)).into_iter().flatten();
-        onwards.take_while(move |((home, _), _)| *home == start.0).map(|((_, name), item)| (name, item))
+        onwards.take_while(move |((home, _), _)| *home == start.0).map(|((_, name), it)| (name, &*it.item))
     }
 
     pub(crate) fn all(&self, kind: Kind) -> impl Iterator<Item = (&Place, &Item)> {
-        self.items.get(&kind).into_iter().flatten()
+        self.items.get(&kind).into_iter().flatten().map(|(place, it)| (place, &*it.item))
     }
 }

@@ -52,6 +52,12 @@ struct Tally {
 
 impl Situation<'_> {
     pub fn survey(&self) -> Survey {
+        let mut edits = Vec::new();
+        Survey { reports: self.survey_into(|edit| edits.push(edit)), edits }
+    }
+
+    /// Like [`Self::survey`], for a caller that need not keep every edit.
+    pub fn survey_into(&self, mut take: impl FnMut(Edit)) -> Vec<PolicyReport> {
         let snapshot = self.snapshot;
         let mut entrants = Vec::from_iter(self.policies.iter().map(|policy| Entrant {
             policy,
@@ -68,7 +74,7 @@ impl Situation<'_> {
             })
             .collect();
 
-        let (mut tallies, mut edits) = (Vec::from_iter(entrants.iter().map(|_| Tally::default())), Vec::new());
+        let mut tallies = Vec::from_iter(entrants.iter().map(|_| Tally::default()));
         let kinds = [LabelTarget::Node, LabelTarget::Namespace, LabelTarget::Pod].into_iter();
         for kind in kinds.filter(|kind| snapshot.lacks(Kind::to_write(*kind)).is_none()) {
             let (is_node, is_pod) = (kind == LabelTarget::Node, kind == LabelTarget::Pod);
@@ -106,12 +112,13 @@ impl Situation<'_> {
                 for (rank, key, fault) in faults {
                     self.note(&mut tallies[rank], &entrants[rank], &target, key, &fault);
                 }
-                if self.limits.max_mode > Mode::Audit && (!labels.is_empty() || record != item.record) {
-                    edits.push(Edit { target, labels, version: item.version.clone(), record });
+                if self.limits.max_mode > Mode::Audit && (!labels.is_empty() || record != *item.record) {
+                    let version = snapshot.version(&target).unwrap_or_default().to_owned();
+                    take(Edit { target, labels, version, record });
                 }
             }
         }
-        Survey { reports: entrants.iter().zip(tallies).map(|(it, tally)| self.report(it, tally)).collect(), edits }
+        entrants.iter().zip(tallies).map(|(it, tally)| self.report(it, tally)).collect()
     }
 
     /// By namespace, the keys that controllers select pods by.

@@ -34,7 +34,7 @@ pub fn admit_with(
     let (policy, intent) = policies.governing(&pod, namespace, &owners.declarers(cluster, &pod, namespace))?;
     let steered = Subject { cluster, namespace, pod: &pod, intent: &intent }.steer(&pod.constraints).ok()?;
 
-    let mut edits = Edits { pod: json!(new), operations: Vec::new() };
+    let mut edits = Edits { pod: editable(new), operations: Vec::new() };
     edits.constraints(&pod.constraints, &steered);
     if let Some(declared) = intent.declared() {
         let affinity = json!(declared.affinity);
@@ -50,8 +50,20 @@ pub fn admit_with(
     (!edits.operations.is_empty()).then_some(Patch(edits.operations))
 }
 
+/// The fields of the pod that a patch may touch.
+fn editable(core::Pod { metadata, spec, .. }: &core::Pod) -> Value {
+    let spec = spec
+        .as_ref()
+        .map(|it| json!({"nodeSelector": it.node_selector, "tolerations": it.tolerations, "affinity": it.affinity}));
+    let mut pod = json!({"metadata": {"labels": metadata.labels, "annotations": metadata.annotations}, "spec": spec});
+    for part in ["metadata", "spec"] {
+        pod[part].as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    }
+    pod
+}
+
 struct Edits {
-    /// The pod as the operations so far leave it.
+    /// The [`editable`] fields as the operations so far leave them.
     pod: Value,
     operations: Vec<PatchOperation>,
 }

@@ -1,4 +1,4 @@
-//! Shares equal values between pod summaries, since the pods of a workload differ in little but their names.
+//! Shares equal values between summaries, since the pods of a workload differ in little but their names.
 
 use std::collections::HashSet;
 use std::hash::Hash;
@@ -9,7 +9,7 @@ const SMALL: usize = 64;
 
 /// Hands out one allocation for each distinct value, and forgets values that nobody holds any more.
 #[derive(Debug)]
-pub(crate) struct Pool<T> {
+pub struct Pool<T> {
     values: HashSet<Arc<T>>,
     sweep_at: usize,
 }
@@ -26,12 +26,17 @@ impl<T: Eq + Hash> Pool<T> {
             return shared.clone();
         }
         if self.values.len() >= self.sweep_at {
-            self.values.retain(|value| Arc::strong_count(value) > 1);
-            self.sweep_at = SMALL + self.values.len() * 5 / 4;
+            self.sweep();
         }
         let shared = Arc::new(value);
         self.values.insert(shared.clone());
         shared
+    }
+
+    /// Forgets now the values that nobody holds.
+    pub fn sweep(&mut self) {
+        self.values.retain(|value| Arc::strong_count(value) > 1);
+        self.sweep_at = SMALL + self.values.len() * 5 / 4;
     }
 }
 

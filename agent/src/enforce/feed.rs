@@ -108,7 +108,7 @@ impl Feed {
                 self.view.write().cluster.owners.set(kind, &key.namespace, &key.name, object.as_ref())
             }
             Object::Pod((key, pod)) => {
-                let pod = pod.and_then(|pod| self.summariser.summarise(&pod));
+                let pod = pod.and_then(|pod| self.summariser.summarise(&pod.into()));
                 set_in(&mut self.view.write().cluster.pods, key, pod.map(Box::new))
             }
         }

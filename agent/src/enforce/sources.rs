@@ -7,14 +7,13 @@ use berth_crds::berth::{Assignment, Mode};
 use berth_rules::{Kind, Labels, Policies, parse_node_selector};
 use berth_runtime::watch::{Change, Config, Guarded, Key, changes, changes_if_served};
 use futures::stream::{self, BoxStream, Stream, StreamExt};
-use k8s_openapi::api::core::v1::{Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod};
+use k8s_openapi::api::core::v1::{Namespace, PersistentVolume, PersistentVolumeClaim};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, Client, Resource};
 
 use super::promptly;
+use crate::lean::{Node, PAGE_SIZE, Pod};
 
-/// Objects are whole only while their page is read, so this sets the peak of memory.
-const PAGE_SIZE: u32 = 100;
 /// Past this many namespaces, one watch of all pods is cheaper for the API server than one for each.
 const MAX_POD_WATCHES: usize = 16;
 

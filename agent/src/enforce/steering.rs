@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use axum::{Json, Router, extract::State, http::StatusCode, routing::post};
+use berth_crds::names::clip;
 use berth_rules::{Namespace, Read};
 use berth_runtime::health::Health;
 use json_patch::{Patch, PatchOperation, RemoveOperation, jsonptr::PointerBuf};
@@ -11,6 +12,7 @@ use k8s_openapi::api::core::v1 as core;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview, Operation};
 use kube::{Api, Client, Resource, ResourceExt, api::DynamicObject, api::ListParams};
 use prometheus_client::metrics::counter::Counter;
+use serde::de::DeserializeOwned;
 
 use super::registration::{PODS_PATH, PROBE_LABEL, PROBE_PATH};
 use super::sources::resource;
@@ -28,7 +30,8 @@ struct Steering {
     steered: Counter,
 }
 
-type Answer = Result<Json<AdmissionReview<DynamicObject>>, StatusCode>;
+type Answer = Result<Json<AdmissionReview<DynamicObject>>, Failure>;
+type Failure = (StatusCode, String);
 
 pub fn routes(client: Client, view: View, health: &Health) -> Router {
     let steered = health.metric("pods_steered", "New pods that the webhook changed", Counter::default());
@@ -36,8 +39,8 @@ pub fn routes(client: Client, view: View, health: &Health) -> Router {
     health.timed(routes.with_state(Steering { client, view, steered }))
 }
 
-async fn pods(State(steering): State<Steering>, Json(review): Json<AdmissionReview<core::Pod>>) -> Answer {
-    let request = review.request.ok_or(StatusCode::BAD_REQUEST)?;
+async fn pods(State(steering): State<Steering>, body: String) -> Answer {
+    let request = read::<core::Pod>(&body)?;
     let patch = tokio::time::timeout(PATIENCE, steering.steer(&request)).await.unwrap_or_else(|_| {
         tracing::warn!(namespace = request.namespace, "a pod went unsteered, because the API server is slow to read");
         None
@@ -49,17 +52,26 @@ async fn pods(State(steering): State<Steering>, Json(review): Json<AdmissionRevi
 }
 
 /// Takes the probe's label off, which shows its sender that the call arrived at a replica that can steer.
-async fn probe(State(steering): State<Steering>, Json(review): Json<AdmissionReview<DynamicObject>>) -> Answer {
-    let request = review.request.ok_or(StatusCode::BAD_REQUEST)?;
+async fn probe(State(steering): State<Steering>, body: String) -> Answer {
+    let request = read::<DynamicObject>(&body)?;
     let path = PointerBuf::from_tokens(["metadata", "labels", PROBE_LABEL]);
     allow(&request, steering.view.is_ready().then(|| Patch(vec![PatchOperation::Remove(RemoveOperation { path })])))
+}
+
+/// Shares its code with the watches. axum's `Json` would put a second parser of pods in the binary.
+fn read<K: Resource + DeserializeOwned>(body: &str) -> Result<AdmissionRequest<K>, Failure> {
+    let refuse =
+        |cause: &str| (StatusCode::BAD_REQUEST, format!("cannot read the AdmissionReview: {}", clip(cause, 300)));
+    let review: AdmissionReview<K> = serde_json::from_str(body).map_err(|error| refuse(&error.to_string()))?;
+    review.request.ok_or_else(|| refuse("it has no request"))
 }
 
 fn allow<K: Resource>(request: &AdmissionRequest<K>, patch: Option<Patch>) -> Answer {
     let mut response = AdmissionResponse::from(request);
     response.types = kube::core::TypeMeta { api_version: "admission.k8s.io/v1".into(), kind: "AdmissionReview".into() };
     if let Some(patch) = patch {
-        response = response.with_patch(patch).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+        response =
+            response.with_patch(patch).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     }
     Ok(Json(response.into_review()))
 }

@@ -18,8 +18,7 @@ use kube::{
 use serde::Deserialize;
 use tokio_stream::StreamMap;
 
-/// Objects are whole only while their page is read, so this sets the peak of memory.
-const PAGE_SIZE: u32 = 100;
+use crate::lean::PAGE_SIZE;
 
 pub struct Feed {
     client: Client,

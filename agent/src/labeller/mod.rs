@@ -14,7 +14,7 @@ use berth_crds::{
     berth::{MAX_FINDINGS, PolicyReport, validate},
     names,
 };
-use berth_labels::{Kind, Limits, Policy, Situation, Survey};
+use berth_labels::{Kind, Limits, Policy, Situation};
 use futures::future::OptionFuture;
 use kube::Client;
 use tokio::{
@@ -132,17 +132,22 @@ impl<'a> Term<'a> {
         let (started, snapshot, refusals) = (Instant::now(), &self.feed.snapshot, &self.writer.refusals());
         let listed = (MAX_FINDINGS / held.policies.len().max(1)).max(1);
         let situation = Situation { snapshot, policies: &held.policies, limits, pruned: &pruned, refusals, listed };
-        let Survey { mut reports, mut edits } = tokio::task::block_in_place(|| situation.survey());
+        let mut batch = self.writer.begin(snapshot);
+        let take = |edit| {
+            if stored.is_ok() {
+                self.writer.offer(&mut batch, edit);
+            }
+        };
+        let mut reports = tokio::task::block_in_place(|| situation.survey_into(take));
         let rest = MIN_REST.max(started.elapsed() * 4);
         if let Err(error) = &stored {
-            edits.clear();
             for report in reports.iter_mut().filter(|report| report.mode != "Audit") {
                 (report.compliant, report.error) = (false, error.clone());
             }
         }
 
-        let (listing, idle) = (snapshot.lacks(kinds).is_some(), edits.is_empty());
-        self.writer.write(edits, snapshot, || self.authority.has_changed().unwrap_or(true)).await;
+        let (listing, idle) = (snapshot.lacks(kinds).is_some(), batch.idle);
+        self.writer.write(batch, || self.authority.has_changed().unwrap_or(true)).await;
         let busy = listing || self.writer.is_waiting();
         self.busy_since = busy.then(|| self.busy_since.unwrap_or_else(Instant::now));
         let report_at = self.busy_since.map(|since| since + PATIENCE);

@@ -53,6 +53,16 @@ struct Attempt {
     refusal: Option<String>,
 }
 
+/// The edits of one survey that are made before the next.
+pub struct Batch {
+    edits: Vec<Edit>,
+    /// When the others can be made.
+    due: Vec<Instant>,
+    now: Instant,
+    /// Whether no edit was offered at all.
+    pub idle: bool,
+}
+
 pub struct Writer {
     client: Client,
     attempts: BTreeMap<Target, Attempt>,
@@ -79,25 +89,31 @@ impl Writer {
         self.attempts.iter().filter_map(|(target, it)| Some((target.clone(), it.refusal.clone()?))).collect()
     }
 
-    /// Starts no further edit once `overtaken` says that the grounds for them have changed.
-    pub async fn write(&mut self, mut edits: Vec<Edit>, snapshot: &Snapshot, overtaken: impl Fn() -> bool) {
+    /// Catches up with the snapshot, before the edits of a survey of it are offered.
+    pub fn begin(&mut self, snapshot: &Snapshot) -> Batch {
         let now = Instant::now();
         self.attempts.retain(|target, attempt| {
             attempt.replaced.take_if(|old| snapshot.version(target) != Some(old) || now >= attempt.at + ECHO_DEADLINE);
             now < attempt.at + 2 * attempt.pause + ECHO_DEADLINE
         });
-        let mut due = Vec::new();
-        edits.retain(|edit| match self.attempts.get(&edit.target) {
-            Some(last) if last.replaced.is_some() => false,
-            Some(last) if last.history.0.contains(&edit.labels) && now < last.at + last.pause => {
-                due.push(last.at + last.pause);
-                false
-            }
-            _ => true,
-        });
-        due.extend((edits.len() > BATCH).then_some(now));
-        edits.truncate(BATCH);
+        Batch { edits: Vec::new(), due: Vec::new(), now, idle: true }
+    }
 
+    /// Keeps the edit if it can be made now. One that cannot comes up again in a later survey.
+    pub fn offer(&self, batch: &mut Batch, edit: Edit) {
+        batch.idle = false;
+        match self.attempts.get(&edit.target) {
+            Some(last) if last.replaced.is_some() => {}
+            Some(last) if last.history.0.contains(&edit.labels) && batch.now < last.at + last.pause => {
+                batch.due.push(last.at + last.pause);
+            }
+            _ if batch.edits.len() == BATCH => batch.due.push(batch.now),
+            _ => batch.edits.push(edit),
+        }
+    }
+
+    /// Starts no further edit once `overtaken` says that the grounds for them have changed.
+    pub async fn write(&mut self, Batch { edits, mut due, now, .. }: Batch, overtaken: impl Fn() -> bool) {
         let client = self.client.clone();
         let edits = stream::iter(edits).take_while(|_| std::future::ready(!overtaken()));
         let mut outcomes = edits.map(|edit| patch(client.clone(), edit)).buffer_unordered(IN_FLIGHT);

@@ -6,12 +6,14 @@ use berth_crds::{ocm::ClusterClaim, quantity};
 use berth_proto::v1;
 use berth_runtime::watch::{Change, Config, Key, changes};
 use futures::StreamExt;
-use k8s_openapi::{api::core::v1::Node, apimachinery::pkg::api::resource::Quantity};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::{Api, Client, ResourceExt};
 use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout},
 };
+
+use crate::lean::{Node, PAGE_SIZE};
 
 const PROBE: Duration = Duration::from_secs(5);
 /// How long the API server must fail before the hub is told.
@@ -78,7 +80,7 @@ impl<T: PartialEq> Listed<T> {
 pub async fn observe(client: &Client, local: &watch::Sender<Local>) {
     let (version, mut versions) = watch::channel(String::new());
     let follow = async {
-        let mut node_changes = pin!(changes::<Node>(Api::all(client.clone()), Config::default().page_size(50)));
+        let mut node_changes = pin!(changes::<Node>(Api::all(client.clone()), Config::default().page_size(PAGE_SIZE)));
         let mut claim_changes = pin!(changes::<ClusterClaim>(Api::all(client.clone()), Config::default()));
         let mut nodes = Listed { items: BTreeMap::new(), synced: false };
         let mut claims = Listed { items: BTreeMap::new(), synced: false };
