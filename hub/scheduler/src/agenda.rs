@@ -1,14 +1,14 @@
 //! When each Placement next needs a run. A Placement is listed once, at the earliest time that was asked for.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use crate::Key;
+use crate::{FastMap, Key};
 
 #[derive(Default)]
 pub struct Agenda {
-    times: HashMap<Key, Timestamp>,
+    times: FastMap<Key, Timestamp>,
     order: BTreeSet<(Timestamp, Key)>,
 }
 

@@ -116,16 +116,18 @@ pub fn run(scene: &Scene, mut doubts: Doubts, selected: &mut Slots) -> Option<(R
     let mut status = status::describe(&subject.status, &[], None, Satisfaction::of(&selection, rules, pool), now);
     brake::record(scene, &selection, &mut status);
     let (count, written) = (selection.selected.count() as i32, only_group(&subject.status)?);
-    let is_right = (subject.status.number_of_selected_clusters, written.cluster_count) == (count, count)
-        && subject.status.conditions == status.conditions;
-    let status = (!is_right).then(|| PlacementStatus {
-        number_of_selected_clusters: count,
-        decision_groups: vec![DecisionGroupStatus { cluster_count: count, ..written.clone() }],
-        ..status
+    let is_miscounted = (subject.status.number_of_selected_clusters, written.cluster_count) != (count, count);
+    let status = (subject.status.conditions != status.conditions).then(|| {
+        status.decision_groups.push(written.clone());
+        status::recount(&mut status, count);
+        status
     });
+    let recount = Some(count).filter(|_| is_miscounted && status.is_none());
     let events = event::of(&waves, gone, scene, &selection);
     *selected = selection.selected;
-    Some((Run::new(scene, waves, status, events), doubts, new.into_iter().collect()))
+    let mut run = Run::new(scene, waves, status, events);
+    run.recount = recount;
+    Some((run, doubts, new.into_iter().collect()))
 }
 
 /// The targets of the slices that change, in order, unless a slice would be emptied or another is needed.

@@ -3,11 +3,11 @@
 //! A later Placement may read any field, so each cluster is also kept whole, as JSON, which is its most compact form.
 
 use std::cell::OnceCell;
-use std::collections::HashMap;
 
 use berth_cel::{Facts, Reads};
 use berth_crds::ocm::ManagedCluster;
 
+use crate::FastMap;
 use crate::fleet::Slot;
 
 struct Dossier {
@@ -27,7 +27,7 @@ impl Dossier {
 
 #[derive(Default)]
 pub struct Dossiers {
-    by_slot: HashMap<Slot, Dossier>,
+    by_slot: FastMap<Slot, Dossier>,
     /// What all Placements read between them.
     reads: Reads,
 }

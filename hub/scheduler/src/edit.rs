@@ -87,7 +87,11 @@ impl<'a> Change<'a> {
             return None;
         }
         let only_in = |these: &[Slot], those: &[Slot]| these.iter().copied().filter(|it| !those.contains(it)).collect();
-        let (arriving, leaving) = (only_in(&target.clusters, listed), only_in(listed, &target.clusters));
+        // A target is mostly its slice, in the same order. Only the clusters that break the order need a search.
+        let mut rest = &target.clusters[..];
+        let is_next = |slot: &Slot, rest: &mut &[Slot]| rest.first() == Some(slot) && rest.split_off_first().is_some();
+        let skipped: Vec<_> = listed.iter().copied().filter(|slot| !is_next(slot, &mut rest)).collect();
+        let (arriving, leaving) = (only_in(rest, listed), only_in(&skipped, &target.clusters));
         Some(Self { target, listing, arriving, leaving, needs_list, holds, begun: false })
     }
 

@@ -3,11 +3,11 @@
 //! A name keeps its slot while a cluster, a score or a decision refers to it. Slots are reused and differ from one
 //! process to the next, so no result may depend on their order.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 
+use crate::FastMap;
 use crate::cluster::{Cluster, Scores};
 
 pub type Slot = u32;
@@ -21,7 +21,7 @@ pub struct Slots {
 
 impl Slots {
     pub fn contains(&self, slot: Slot) -> bool {
-        self.bits.contains(slot as usize)
+        self.count > 0 && self.bits.contains(slot as usize)
     }
 
     /// Puts `slot` in or takes it out, and returns whether it was in before.
@@ -86,7 +86,7 @@ struct Record {
 
 #[derive(Default)]
 pub struct Fleet {
-    slots: HashMap<Arc<str>, Slot>,
+    slots: FastMap<Arc<str>, Slot>,
     records: Vec<Record>,
     /// By slot, how many decisions list the name or are about to.
     uses: Vec<u32>,

@@ -3,7 +3,7 @@
 //! The ledger also keeps the fleet's count of how often each cluster is used. A pick counts from the moment that it
 //! is made, so Placements that are decided together balance as if each had waited for the one before.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
 use berth_crds::ocm::{ClusterDecision, GROUP_INDEX_LABEL, GROUP_NAME_LABEL, PlacementDecision};
@@ -12,7 +12,7 @@ use crate::fleet::{Fleet, Slot, Slots};
 use crate::group::GroupId;
 use crate::hold::Hold;
 use crate::layout::SLICE_CAPACITY;
-use crate::{Key, listing};
+use crate::{FastMap, Key, listing};
 
 /// One PlacementDecision.
 pub struct Slice {
@@ -57,9 +57,9 @@ pub struct Account {
     with_room: BTreeSet<Position>,
     listed: Slots,
     /// For each listed cluster, the number of the slice that took it last.
-    homes: HashMap<Slot, u32>,
+    homes: FastMap<Slot, u32>,
     /// For each cluster that is listed more than once, how often beyond the first.
-    repeats: HashMap<Slot, u32>,
+    repeats: FastMap<Slot, u32>,
     /// Picks whose write has not been seen yet.
     promised: Slots,
 }
@@ -142,9 +142,9 @@ impl Account {
 
 #[derive(Default)]
 pub struct Ledger {
-    accounts: HashMap<Key, Account>,
+    accounts: FastMap<Key, Account>,
     /// The Placement of each PlacementDecision. Its name is empty for one that belongs to none.
-    owners: HashMap<Key, Key>,
+    owners: FastMap<Key, Key>,
 }
 
 impl Ledger {
@@ -170,7 +170,7 @@ impl Ledger {
         let owner = key.sibling(decision.placement().or(controller).unwrap_or_default());
 
         let entries = decision.status.as_ref().map_or(&[][..], |status| &status.decisions);
-        let old = self.slice(&key).filter(|_| self.owner(&key) == Some(&owner));
+        let old = self.account(&owner).slices.get(&position(&key.name)).map(|(_, slice)| slice);
         let is_known = old.is_some();
         let (clusters, went, came) = compare(old.map_or(&[], |slice| &slice.clusters), entries, fleet);
         came.iter().for_each(|&slot| fleet.add_use(slot));

@@ -70,6 +70,9 @@ pub use run::Run;
 pub use scheduler::Scheduler;
 pub use taint::covers;
 
+/// For the maps that every run looks into. Its seed is random, as the standard one's is.
+type FastMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
+
 /// The namespace and name of an object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {

@@ -58,15 +58,16 @@ impl<'a> Listing<'a> {
         old: Option<&Slice>,
         fleet: &Fleet,
     ) -> Vec<ClusterDecision> {
-        let entry = |slot| ClusterDecision {
-            cluster_name: fleet.name(slot).to_string(),
+        let score = |slot| self.score(slot, || old?.scores().find(|(listed, _)| *listed == slot)?.1);
+        let mut scored: Vec<_> = slots.map(|slot| (Reverse(score(slot)), &**fleet.name(slot), slot)).collect();
+        scored.sort();
+        scored.dedup_by_key(|(.., slot)| *slot);
+        let entry = |(Reverse(score), name, _): (_, &str, _)| ClusterDecision {
+            cluster_name: name.into(),
             reason: String::new(),
-            score: self.score(slot, || old?.scores().find(|(listed, _)| *listed == slot)?.1),
+            score,
         };
-        let mut entries: Vec<_> = slots.map(entry).collect();
-        entries.sort_by(|a, b| order(a).cmp(&order(b)));
-        entries.dedup();
-        entries
+        scored.into_iter().map(entry).collect()
     }
 
     fn score(self, slot: Slot, written: impl FnOnce() -> Option<i64>) -> Option<i64> {

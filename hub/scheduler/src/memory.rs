@@ -102,6 +102,10 @@ impl Memory {
         sets: &Sets,
     ) -> Option<Timestamp> {
         let slot = change.slot;
+        let is_only_resized = !(change.labels_or_claims || change.taints || change.readability || alters_cel);
+        if is_only_resized && self.ranking.is_none() && self.kept.is_empty() {
+            return None;
+        }
         let standing = |pool: &Pool| (pool.available.contains(slot), pool.matched.contains(slot));
         let (was_available, was_matched) = standing(&self.pool);
         let (was_complete, had_failed) = (self.pool.is_complete(), self.pool.failures.contains_key(&slot));

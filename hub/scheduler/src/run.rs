@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use berth_crds::names;
-use berth_crds::ocm::{GROUP, PlacementDecision, PlacementDecisionStatus, PlacementStatus};
+use berth_crds::ocm::{GROUP, Placement, PlacementDecision, PlacementDecisionStatus, PlacementStatus};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 
@@ -36,6 +36,9 @@ pub struct Run {
     pub waves: Vec<Vec<Edit>>,
     /// Absent if the status is already right.
     pub status: Option<PlacementStatus>,
+    /// In place of `status`, from a [`crate::Scheduler::recounting`]: the status is right once its number of selected
+    /// clusters, and that of its only group, are this.
+    pub recount: Option<i32>,
     pub events: Vec<Event>,
     /// Whether [`crate::APPROVAL_ANNOTATION`] is to be taken off once the rest is written.
     pub spends_approval: bool,
@@ -56,6 +59,7 @@ impl Run {
             version: subject.version.clone(),
             spends_approval: subject.approval.is_some() && scene.pool.is_complete(),
             previous_status: subject.status.clone(),
+            recount: None,
             waves,
             status,
             events,
@@ -63,7 +67,24 @@ impl Run {
     }
 
     pub fn writes_nothing(&self) -> bool {
-        self.waves.is_empty() && self.status.is_none() && !self.spends_approval
+        self.waves.is_empty() && self.status.is_none() && self.recount.is_none() && !self.spends_approval
+    }
+
+    /// Ends the run by giving `placement` its new status, and returns whether there is one.
+    pub fn restate(self, placement: &mut Placement) -> bool {
+        match (self.status, self.recount) {
+            (Some(status), _) => placement.status = Some(status),
+            (None, Some(count)) => status::recount(placement.status.get_or_insert_default(), count),
+            (None, None) => return false,
+        }
+        true
+    }
+
+    /// Turns `recount` into `status`.
+    pub(crate) fn spell_out(&mut self) {
+        if let Some(count) = self.recount.take() {
+            status::recount(self.status.insert(PlacementStatus::clone(&self.previous_status)), count);
+        }
     }
 
     /// What `edit` makes of its PlacementDecision, which is absent before a creation and after a deletion.

@@ -177,3 +177,9 @@ pub fn describe(
     satisfaction.record(&mut status, now);
     status
 }
+
+/// For a status with one group.
+pub fn recount(status: &mut PlacementStatus, count: i32) {
+    status.number_of_selected_clusters = count;
+    status.decision_groups.iter_mut().for_each(|group| group.cluster_count = count);
+}

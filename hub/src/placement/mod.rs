@@ -102,7 +102,8 @@ async fn schedule(context: &Context, recorder: Recorder) -> anyhow::Result<()> {
     let _term = Term(context);
     let rooms = context.fleet.as_deref().map_or_else(|| stream::empty().boxed(), |fleet| room::events(fleet).boxed());
     let mut events = stream::select(feed::events(&context.client), rooms).ready_chunks(EVENT_BATCH);
-    let (mut scheduler, mut feed, mut turns) = (Scheduler::new(context.strict_ocm), Feed::default(), Turns::default());
+    let (mut scheduler, mut feed, mut turns) =
+        (Scheduler::new(context.strict_ocm).recounting(), Feed::default(), Turns::default());
     scheduler.set_footprints(if context.fleet.is_some() { Footprints::Awaited } else { Footprints::Unserved });
     let mut writing = JoinSet::new();
     loop {

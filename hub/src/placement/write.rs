@@ -11,6 +11,7 @@ use berth_scheduler::{APPROVAL_ANNOTATION, Action, Edit, HOLDS_ANNOTATION, Key, 
 use futures::{StreamExt, stream};
 use http::header::{ACCEPT, HeaderValue};
 use jiff::Timestamp;
+use json_patch::{AddOperation, PatchOperation, jsonptr::PointerBuf};
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::Request;
 use kube::{Client, Resource};
@@ -100,10 +101,17 @@ impl Writer {
         let edited = self.write_waves(&mut superseded).await;
         self.editing = None;
         let status = match &edited {
-            Ok(()) => self.run.status.clone(),
+            Ok(()) => self
+                .run
+                .status
+                .as_ref()
+                .map(|status| restated(status, &self.run.version))
+                .or(self.run.recount.map(|count| recounted(count, &self.run.version))),
             Err((name, WriteError::Refused(why))) => {
                 let refusal = format!("The PlacementDecision {name} cannot be written: {why}");
-                self.run.status_after_refusal(&refusal, Timestamp::now())
+                self.run
+                    .status_after_refusal(&refusal, Timestamp::now())
+                    .map(|status| restated(&status, &self.run.version))
             }
             Err(_) => None,
         };
@@ -194,16 +202,13 @@ impl Writer {
     /// Writes the status or, without one, takes off the spent approval. Moves `version` on.
     async fn write_placement(
         &self,
-        status: Option<&PlacementStatus>,
+        status: Option<&Patch<Value>>,
         version: &mut Arc<str>,
         superseded: &mut Vec<Superseded>,
     ) -> Result<(), WriteError> {
         let (name, params) = (&self.run.placement.name, patch_params());
         let request = match status {
-            Some(status) => {
-                let patch = Patch::Merge(json!({"metadata": {"resourceVersion": version}, "status": status}));
-                self.placements.patch_subresource("status", name, &params, &patch)
-            }
+            Some(patch) => self.placements.patch_subresource("status", name, &params, patch),
             None => self.placements.patch(name, &params, &without(APPROVAL_ANNOTATION, Some(version))),
         };
         if let Some(next) = self.request(self.send(request)).await?.filter(|next| next != version) {
@@ -231,6 +236,20 @@ impl Writer {
         self.failures.inc();
         Err(error)
     }
+}
+
+fn restated(status: &PlacementStatus, version: &str) -> Patch<Value> {
+    Patch::Merge(json!({"metadata": {"resourceVersion": version}, "status": status}))
+}
+
+/// A merge patch would have to repeat the name of every decision.
+fn recounted(count: i32, version: &str) -> Patch<Value> {
+    let set = |path: Vec<&str>, value| PatchOperation::Add(AddOperation { path: PointerBuf::from_tokens(path), value });
+    Patch::Json(json_patch::Patch(vec![
+        set(vec!["metadata", "resourceVersion"], json!(version)),
+        set(vec!["status", "numberOfSelectedClusters"], json!(count)),
+        set(vec!["status", "decisionGroups", "0", "clusterCount"], json!(count)),
+    ]))
 }
 
 fn without(annotation: &str, version: Option<&str>) -> Patch<Value> {

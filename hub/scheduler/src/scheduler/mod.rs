@@ -5,7 +5,7 @@
 
 mod queue;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use berth_cel::Reads;
@@ -18,7 +18,6 @@ use berth_crds::selector::{Selector, SelectorError};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use crate::Key;
 use crate::agenda::Agenda;
 use crate::amend::{self, Doubts};
 use crate::approval::{APPROVAL_ANNOTATION, HeldRemoval, MAX_REMOVALS_ANNOTATION};
@@ -34,6 +33,7 @@ use crate::room::{Footprints, Room, Source};
 use crate::rules::{Misconfiguration, Rules};
 use crate::run::{self, Run, Scene, Subject};
 use crate::sets::Sets;
+use crate::{FastMap, Key};
 
 /// The CEL work that one [`Scheduler::step`] begins: a few milliseconds.
 const STEPS_PER_TURN: u64 = 100_000;
@@ -41,6 +41,7 @@ const STEPS_PER_TURN: u64 = 100_000;
 #[derive(Default)]
 pub struct Scheduler {
     strict_ocm: bool,
+    recounts: bool,
     words: Words,
     fleet: Fleet,
     dossiers: Dossiers,
@@ -48,7 +49,7 @@ pub struct Scheduler {
     reads_changed: bool,
     sets: Sets,
     ledger: Ledger,
-    placements: HashMap<Key, Entry>,
+    placements: FastMap<Key, Entry>,
     agenda: Agenda,
     room: Room,
     /// The Placements whose decisions or status can change with the room in a cluster.
@@ -56,7 +57,7 @@ pub struct Scheduler {
     /// Those of them that fall short for want of it.
     waiting: HashSet<Key>,
     /// How many removals each Placement has held, if any.
-    held: HashMap<Key, usize>,
+    held: FastMap<Key, usize>,
 }
 
 struct Entry {
@@ -80,6 +81,11 @@ impl Scheduler {
     /// With `strict_ocm`, it ignores `spreadPolicy`, `PreferNoSelect` and `sortBy`, as Open Cluster Management does.
     pub fn new(strict_ocm: bool) -> Self {
         Self { strict_ocm, ..Default::default() }
+    }
+
+    /// Lets runs give [`Run::recount`], which spares them a copy of the name of every decision.
+    pub fn recounting(self) -> Self {
+        Self { recounts: true, ..self }
     }
 
     /// A cluster that is being deleted counts as gone.
@@ -393,7 +399,10 @@ impl Scheduler {
         let Memory { pool, selected, doubts, .. } = memory.as_mut()?;
         let account = self.ledger.account(placement);
         let scene = Scene { subject, pool, account, fleet: &self.fleet, sets: &self.sets, room: &self.room, now };
-        let (run, left, picks) = amend::run(&scene, doubts.take()?, selected)?;
+        let (mut run, left, picks) = amend::run(&scene, doubts.take()?, selected)?;
+        if !self.recounts {
+            run.spell_out();
+        }
         self.ledger.promise(placement, &picks, &mut self.fleet);
         self.agenda.cancel(placement);
         left.until().into_iter().for_each(|time| self.agenda.by(placement, time));

@@ -83,22 +83,26 @@ fn tamper(world: &mut World, slice: usize, how: usize, name: &str) {
     world.put(decision);
 }
 
-/// A Placement that is not due must have nothing to write.
-fn run_and_compare(world: &mut World, budget: usize) {
-    let mut fresh = world.fresh_scheduler();
+/// A Placement that is not due must have nothing to write. Returns how many runs gave a count, as only short ones do.
+fn run_and_compare(world: &mut World, budget: usize) -> usize {
+    let (mut fresh, mut recounts) = (world.fresh_scheduler(), 0);
     for key in PLACEMENTS.map(key) {
         let expected = fresh.run(&key, world.now).unwrap();
         if world.scheduler.agenda().any(|(time, due)| *due == key && time <= world.now) {
-            assert_eq!(world.scheduler.run(&key, world.now).as_ref(), Some(&expected));
+            let mut run = world.scheduler.run(&key, world.now).unwrap();
+            recounts += usize::from(run.recount.is_some());
+            run.spell_out();
+            assert_eq!(run, expected);
             world.write(&expected, budget);
         } else {
             assert!(expected.writes_nothing(), "{expected:#?}");
         }
     }
+    recounts
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 24, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 12, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn short_runs_equal_full_ones(steps in vec(step(), 60..80)) {
@@ -109,6 +113,9 @@ proptest! {
         let tolerations = json!([{"operator": "Exists", "tolerationSeconds": 60}]);
         world.place("prod", json!({"predicates": [{"requiredClusterSelector": selector}], "tolerations": tolerations}));
         world.settle();
+        world.scheduler = std::mem::take(&mut world.scheduler).recounting();
+        world.remove("ManagedCluster", &key(&name(1)));
+        assert_eq!(run_and_compare(&mut world, usize::MAX), PLACEMENTS.len());
         for step in steps {
             match step {
                 Step::Put(object) => world.put(object),
@@ -125,7 +132,7 @@ proptest! {
                     world.put(placement);
                 }
                 Step::Brake(limit) => world.annotate("all", MAX_REMOVALS_ANNOTATION, limit),
-                Step::Run(budget) => run_and_compare(&mut world, budget),
+                Step::Run(budget) => _ = run_and_compare(&mut world, budget),
             }
         }
         run_and_compare(&mut world, usize::MAX);

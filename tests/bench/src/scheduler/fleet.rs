@@ -34,7 +34,7 @@ impl Cluster {
     }
 
     pub fn number_of(name: &str) -> Result<usize> {
-        Ok(name.trim_start_matches("cluster-").parse()?)
+        Ok(name.strip_prefix("cluster-").unwrap_or(name).parse()?)
     }
 
     /// One in a hundred is unreachable, which every Placement tolerates.

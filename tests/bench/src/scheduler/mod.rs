@@ -49,7 +49,7 @@ pub fn run(options: &Options, figures: &mut Figures) -> Result<()> {
 fn measure(size: usize, options: &Options, baseline: f64, figures: &Figures) -> Result<Vec<f64>> {
     println!("{size} clusters, {} Placements", options.placements);
     let mut clusters: Vec<_> = (0..size).map(Cluster::new).collect();
-    let mut hub = Hub::default();
+    let mut hub = Hub { scheduler: Scheduler::new(false).recounting(), ..Default::default() };
     hub.start(&clusters, options.placements)?;
     hub.check(&clusters)?;
     figures.note("cold start", hub.spent.as_secs_f64(), "s");
@@ -173,7 +173,7 @@ impl Hub {
         let now = Timestamp::from_second(1_900_000_000)?;
         let due = |scheduler: &Scheduler| scheduler.agenda().next().filter(|it| it.0 <= now).map(|it| it.1.clone());
         while let Some(key) = timed(spent, || due(scheduler)) {
-            let Some(mut run) = timed(spent, || scheduler.step(&key, now)) else { continue };
+            let Some(run) = timed(spent, || scheduler.step(&key, now)) else { continue };
             self.runs += 1;
             let stored = self.stored.get_mut(&key).context("a run of an unknown Placement")?;
             for edit in run.waves.iter().flatten() {
@@ -195,10 +195,7 @@ impl Hub {
                 stored.decisions.extend(lean.map(|decision| (edit.name.clone(), (decision, digest))));
             }
             timed(spent, || {
-                let status = run.status.take();
-                drop(run);
-                if status.is_some() {
-                    stored.placement.status = status;
+                if run.restate(&mut stored.placement) {
                     scheduler.put_placement(&stored.placement);
                 }
             });
