@@ -27,6 +27,20 @@ pub async fn dial_hub(
     fingerprint: &str,
     credential: Option<Credential>,
 ) -> anyhow::Result<TlsStream<TcpStream>> {
+    let dial = async {
+        // Routers that pass TLS through choose the backend by this name.
+        let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
+        let name = ServerName::try_from(host.to_owned())?;
+        let socket = super::proxy::connect(address).await?;
+        socket.set_nodelay(true)?;
+        anyhow::Ok(TlsConnector::from(Arc::new(config(fingerprint, credential)?)).connect(name, socket).await?)
+    };
+    let dialled = timeout(super::HANDSHAKE, dial).await.context("no answer in 10 s").and_then(|dialled| dialled);
+    dialled.with_context(|| format!("cannot connect to the hub at {address}"))
+}
+
+/// Loading a key is costly, so this waits until somebody answers.
+fn config(fingerprint: &str, credential: Option<Credential>) -> anyhow::Result<ClientConfig> {
     let provider = rustls::crypto::aws_lc_rs::default_provider();
     let verifier = Pinned { fingerprint: fingerprint.into(), algorithms: provider.signature_verification_algorithms };
     let builder = ClientConfig::builder_with_provider(provider.into())
@@ -38,16 +52,7 @@ pub async fn dial_hub(
         None => builder.with_no_client_auth(),
     };
     config.alpn_protocols = vec!["h2".into()];
-    let dial = async {
-        // Routers that pass TLS through choose the backend by this name.
-        let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
-        let name = ServerName::try_from(host.to_owned())?;
-        let socket = super::proxy::connect(address).await?;
-        socket.set_nodelay(true)?;
-        anyhow::Ok(TlsConnector::from(Arc::new(config)).connect(name, socket).await?)
-    };
-    let dialled = timeout(super::HANDSHAKE, dial).await.context("no answer in 10 s").and_then(|dialled| dialled);
-    dialled.with_context(|| format!("cannot connect to the hub at {address}"))
+    Ok(config)
 }
 
 #[derive(Debug)]
