@@ -2,6 +2,7 @@
 //!
 //! Watches change the [`Index`]. Each change wakes only the streams of the clusters that it touches.
 
+mod broadcast;
 mod follow;
 mod index;
 mod offer;
@@ -20,7 +21,7 @@ use std::{
 pub use follow::follow;
 #[cfg(test)]
 pub use index::tests as fixtures;
-pub use index::{Entries, Entry, Index, Pin, Questions, Touched};
+pub use index::{Entries, Entry, Index, Pin, Questions, Report, Touched};
 pub use policy::{POLICY_KINDS, Policy, PolicyKey, Refusal};
 pub use presence::{HEARTBEAT, REPLICA_LABEL};
 pub use revision::{REVISION_LABEL, Revision, Version};
@@ -31,11 +32,17 @@ pub struct Fleet {
     index: RwLock<Index>,
     anything: watch::Sender<()>,
     clusters: Mutex<HashMap<String, watch::Sender<()>>>,
+    broadcast: Mutex<broadcast::Broadcast>,
 }
 
 impl Fleet {
     pub fn new(index: Index) -> Self {
-        Self { index: RwLock::new(index), anything: watch::Sender::new(()), clusters: Mutex::default() }
+        Self {
+            index: RwLock::new(index),
+            anything: watch::Sender::new(()),
+            clusters: Mutex::default(),
+            broadcast: Mutex::default(),
+        }
     }
 
     pub fn read(&self) -> RwLockReadGuard<'_, Index> {
@@ -45,6 +52,10 @@ impl Fleet {
     pub fn update(&self, change: impl FnOnce(&mut Index) -> Touched) {
         let touched = change(&mut self.index.write().unwrap_or_else(PoisonError::into_inner));
         let mut clusters = self.clusters.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Touched::Clusters(names) = &touched {
+            let streams = names.len().min(clusters.len());
+            self.broadcast.lock().unwrap_or_else(PoisonError::into_inner).begin(streams, Instant::now());
+        }
         match touched {
             Touched::Unchanged => return,
             Touched::All => clusters.retain(|_, waker| waker.send(()).is_ok()),
@@ -57,6 +68,11 @@ impl Fleet {
             }
         }
         self.anything.send_replace(());
+    }
+
+    /// How much longer a change to many clusters is likely to take to send.
+    pub fn broadcast_left(&self) -> Option<Duration> {
+        self.broadcast.lock().unwrap_or_else(PoisonError::into_inner).left(Instant::now())
     }
 
     /// Signals each change that may matter to one cluster's stream.
@@ -79,7 +95,7 @@ impl Fleet {
     }
 }
 
-/// Paces a controller that looks at the whole fleet, so that it uses at most a tenth of a core however busy that is.
+/// Paces a controller that looks at the whole fleet, so that it uses at most a twentieth of a core however busy that is.
 pub struct Passes<'a> {
     fleet: &'a Fleet,
     changes: watch::Receiver<()>,
@@ -90,7 +106,7 @@ impl Passes<'_> {
     /// Runs `plan` on a current index once something has changed, or after `due`. The first pass runs at once.
     pub async fn next<T>(&mut self, due: Option<Duration>, plan: impl FnOnce(&Index) -> T) -> T {
         if let Some(cost) = self.last {
-            sleep((cost * 10).max(Duration::from_millis(50))).await;
+            sleep((cost * 20).max(Duration::from_millis(50))).await;
             let _ = tokio::time::timeout(due.unwrap_or(Duration::MAX), self.changes.changed()).await;
         }
         loop {

@@ -7,6 +7,7 @@ pub mod pin;
 mod rate;
 pub mod replica;
 mod session;
+mod silence;
 mod up;
 
 use std::{convert::Infallible, fmt::Display, sync::Arc, time::Duration};
@@ -26,11 +27,11 @@ use tokio::{sync::Semaphore, time::timeout};
 use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 use tonic::{Request, Response, Status, Streaming};
 
-use self::admit::Refusal;
+use self::{admit::Refusal, silence::Watched};
 use crate::{fleet::Fleet, options::Options, write};
 
 /// Agents' writes share the API server with scheduling, which must not starve.
-const CONCURRENT_WRITES: usize = 16;
+const CONCURRENT_WRITES: usize = 8;
 const MAX_CERTIFICATE_REQUEST: usize = 4096;
 /// How long a key that the index does not know is given to appear there. Another replica may just have pinned it.
 const CACHE_LAG: Duration = Duration::from_secs(2);
@@ -110,12 +111,13 @@ impl Gateway {
         let republish = republish(self.client.clone(), self.options.clone(), self.authority.clone());
         let service = hub_server::HubServer::new(Service(Arc::new(self)));
         let served = tonic::transport::Server::builder()
-            .http2_keepalive_interval(Some(Duration::from_secs(20)))
+            .http2_keepalive_interval(Some(Duration::from_secs(90)))
             .http2_keepalive_timeout(Some(Duration::from_secs(10)))
             .max_concurrent_streams(4)
             .serve_with_incoming(
                 service.max_decoding_message_size(berth_proto::MAX_AGENT_MESSAGE),
-                ReceiverStream::new(listener.connections).map(Ok::<_, Infallible>),
+                ReceiverStream::new(listener.connections)
+                    .map(|it| Ok::<_, Infallible>(Watched::new(it, silence::LIMIT))),
             );
         tokio::select! {
             served = served => Ok(served?),

@@ -90,9 +90,13 @@ impl Drop for Arrival<'_> {
     }
 }
 
-/// Every request is made while holding one.
+/// Every request is made while holding one. The first answers to a change wait until all have been sent it.
 async fn turn(session: &Session) -> Result<SemaphorePermit<'_>, Status> {
-    session.gateway.writes.acquire().await.map_err(unavailable)
+    let turn = session.gateway.writes.acquire().await.map_err(unavailable)?;
+    if let Some(left) = session.gateway.fleet.broadcast_left() {
+        sleep(left).await;
+    }
+    Ok(turn)
 }
 
 async fn timely<T>(request: impl Future<Output = T>) -> Result<T, Status> {

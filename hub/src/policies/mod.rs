@@ -6,7 +6,10 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
 
 use berth_crds::berth::{RolloutPhase, RolloutStatus};
 use berth_runtime::watch::Key;
@@ -58,15 +61,18 @@ pub async fn run(client: &Client, fleet: &Fleet) -> anyhow::Result<()> {
 fn plan(index: &Index, elected: Instant, now: Instant, date: Timestamp) -> Plan {
     let (mut plan, resources) = (Plan::default(), POLICY_KINDS.map(|resource| resource()));
     let watched = now.duration_since(index.presence.awake_since(now).unwrap_or(now).max(elected));
+    let mut audiences = HashMap::new();
     for (key, policy) in &index.policies {
         let Some(resource) = resources.iter().find(|resource| resource.kind == key.kind) else { continue };
         plan.keep.extend(policy.unkept().map(|version| version.to_revision(key, &policy.uid)));
-        let rollout = progress::advance(index, policy, now, date, watched);
+        let audience =
+            audiences.entry(&policy.placement).or_insert_with(|| status::audience(index, &policy.placement, now));
+        let rollout = progress::advance(index, policy, audience.len(), now, date, watched);
         let moving = |it: &RolloutStatus| it.phase == RolloutPhase::Progressing || it.generation != policy.generation;
         if policy.accepted().is_some() && rollout.as_ref().is_some_and(moving) {
             plan.due = Some(TICK);
         }
-        let status = status::sum_up(index, policy, rollout, now, date);
+        let status = status::sum_up(index, policy, rollout, audience, date);
         if status != policy.status {
             let status = replacing(&json!(policy.status), json!(status));
             plan.statuses.push(Write {

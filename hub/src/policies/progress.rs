@@ -15,6 +15,7 @@ use crate::fleet::{Index, Policy, roster};
 pub fn advance(
     index: &Index,
     policy: &Policy,
+    selected: usize,
     now: Instant,
     date: Timestamp,
     watched: Duration,
@@ -25,16 +26,19 @@ pub fn advance(
         let idle = || Some(rollout::complete(None, released_generation?, 0)).filter(|_| policy.progressive);
         return stored.cloned().or_else(idle).map(|record| RolloutStatus { released_generation, ..record });
     };
-    let (pace, groups) = (policy.pace?, index.groups(&policy.placement));
+    let pace = policy.pace?;
     if !policy.is_staged() {
-        return Some(rollout::complete(stored, policy.generation, groups.len()));
+        return Some(rollout::complete(stored, policy.generation, selected));
     }
+    let groups = index.groups(&policy.placement);
     let members = index.clusters.iter().map(|(name, cluster)| {
         let reports = index.reports.get(name).into_iter().flat_map(|report| &report.policies);
         let last = reports.filter(|report| report.uid == policy.uid).max_by_key(|report| report.generation);
         let group = groups.get(name).copied();
         // A change can cut a cluster off until a taint deselects it, so leaving is no success.
-        let answer = group.ok_or("the Placement no longer selects it").and_then(|_| answer(index, name, policy, now));
+        let answer = group
+            .ok_or("the Placement no longer selects it")
+            .and_then(|_| answer(index.live_report(name, now), policy));
         Member {
             name,
             mark: roster::mark(cluster),

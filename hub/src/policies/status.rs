@@ -5,25 +5,27 @@
 use std::time::Instant;
 
 use berth_crds::{
-    berth::{PolicyReport, PolicyStatus, RolloutStatus, Shortfall},
+    berth::{PlacementName, PolicyReport, PolicyStatus, RolloutStatus, Shortfall},
     condition::{self, Condition, Status},
 };
 use jiff::Timestamp;
 
 use super::{LISTED, progress};
-use crate::fleet::{Index, Policy, Refusal};
+use crate::fleet::{Index, Policy, Refusal, Report};
 
-pub fn answer<'a>(
-    index: &'a Index,
-    cluster: &str,
-    policy: &Policy,
-    now: Instant,
-) -> Result<&'a PolicyReport, &'static str> {
-    let report = index.live_report(cluster, now).ok_or("the agent is not connected")?;
+/// The clusters that get a Placement's policies, by name, each with its live report. Its policies share one.
+pub type Audience<'a> = Vec<(&'a String, Option<&'a Report>)>;
+
+pub fn audience<'a>(index: &'a Index, placement: &PlacementName, now: Instant) -> Audience<'a> {
+    index.served(placement).into_iter().map(|name| (name, index.live_report(name, now))).collect()
+}
+
+pub fn answer<'a>(live: Option<&'a Report>, policy: &Policy) -> Result<&'a PolicyReport, &'static str> {
+    let report = live.ok_or("the agent is not connected")?;
     if !report.link.failure.is_empty() {
         return Err("the cluster's API server is failing");
     }
-    let this = |entry: &&PolicyReport| entry.uid == policy.uid && entry.generation == policy.generation;
+    let this = |entry: &&PolicyReport| entry.generation == policy.generation && entry.uid == policy.uid;
     report.policies.iter().find(this).ok_or("the agent has not confirmed this generation yet")
 }
 
@@ -39,16 +41,16 @@ pub fn sum_up(
     index: &Index,
     policy: &Policy,
     rollout: Option<RolloutStatus>,
-    now: Instant,
+    audience: &Audience,
     date: Timestamp,
 ) -> PolicyStatus {
     let mut status = PolicyStatus { observed_generation: policy.generation, rollout, ..PolicyStatus::default() };
     let mut refusal = policy.refusal();
-    let served = if refusal.is_none() { index.served(&policy.placement) } else { Default::default() };
+    let served = if refusal.is_none() { &audience[..] } else { &[] };
     let mut unknown = Vec::new();
-    for &name in &served {
+    for &(name, live) in served {
         let shortfall = |state: &str, message| Shortfall { name: name.clone(), state: state.into(), message };
-        match answer(index, name, policy, now) {
+        match answer(live, policy) {
             Ok(report) if report.compliant => status.compliant += 1,
             Ok(report) => {
                 status.non_compliant += 1;
@@ -143,7 +145,8 @@ mod tests {
                 let _ = index.put_report(name.into(), serde_json::from_value(report).ok());
             }
 
-            let status = sum_up(&index, &index.policies[&policy_key("p")], None, now, Timestamp::UNIX_EPOCH);
+            let policy = &index.policies[&policy_key("p")];
+            let status = sum_up(&index, policy, None, &audience(&index, &policy.placement, now), Timestamp::UNIX_EPOCH);
 
             assert_eq!(status.conditions.iter().map(|it| &*it.status).collect::<Vec<_>>().join(" "), conditions);
             let listed: Vec<_> = status.clusters.iter().map(|it| format!("{}: {}", it.name, it.message)).collect();

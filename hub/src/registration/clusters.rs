@@ -3,7 +3,7 @@
 //! The timers run only while this replica leads and hears its API server, so the hub's own downtime never counts.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     time::{Duration, Instant},
 };
 
@@ -24,11 +24,14 @@ use crate::{
     write::Write,
 };
 
+#[derive(Default)]
 pub struct Clusters {
     pub grace: Duration,
     pub taint_after: Duration,
     /// By UID.
     pub troubles: HashMap<String, Trouble>,
+    /// The resourceVersions of the clusters that were healthy and needed no write.
+    pub at_rest: HashSet<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -74,11 +77,12 @@ impl Clusters {
             (cluster, failure.map_or(Reach::Lost(age(lost)), Reach::Failing), age(old.since))
         }));
 
-        let joined = || observed.iter().filter(|(it, ..)| it.spec.hub_accepts_client && has(it, health::JOINED));
-        let untainted = || joined().filter(|(cluster, ..)| !cluster.spec.taints.iter().any(health::is_health_taint));
+        let joined = |it: &ManagedCluster| it.spec.hub_accepts_client && has(it, health::JOINED);
         let many_lost_for = |least: Duration| {
-            let lost = untainted().filter(|(_, reach, _)| matches!(reach, Reach::Lost(time) if *time >= least));
-            health::is_mass_loss(lost.count(), joined().count())
+            let lost = observed.iter().filter(|(_, reach, _)| matches!(reach, Reach::Lost(time) if *time >= least));
+            let lost =
+                lost.filter(|(it, ..)| joined(it) && !it.spec.taints.iter().any(health::is_health_taint)).count();
+            lost > 0 && health::is_mass_loss(lost, observed.iter().filter(|(it, ..)| joined(it)).count())
         };
         // Every restart of a hub loses the fleet for a moment. That holds taints back, but is no cause for alarm.
         let hold_back = many_lost_for(Duration::ZERO);
@@ -88,7 +92,13 @@ impl Clusters {
             // Agents return one by one, and the last of them must not be overdue once most are back.
             self.troubles.values_mut().filter(|trouble| trouble.lost.is_some()).for_each(|trouble| trouble.since = now);
         }
+        let mut rested = std::mem::replace(&mut self.at_rest, HashSet::with_capacity(observed.len()));
         for &(cluster, reach, troubled) in &observed {
+            let version = cluster.metadata.resource_version.as_ref().filter(|_| reach == Reach::Healthy);
+            if let Some(version) = version.and_then(|version| rested.take(version)) {
+                self.at_rest.insert(version);
+                continue;
+            }
             let lost = if let Reach::Lost(time) = reach { Some(time) } else { None };
             let timers = [
                 lost.map(|time| (self.grace, time)),
@@ -100,7 +110,10 @@ impl Clusters {
             if cluster.spec.hub_accepts_client && !has(cluster, health::ACCEPTED) {
                 plan.accepted.push(cluster.name_any());
             }
-            plan.writes.extend(self.write(cluster, reach, overdue, date));
+            match self.write(cluster, reach, overdue, date) {
+                Some(write) => plan.writes.push(write),
+                None => self.at_rest.extend(version.cloned()),
+            }
         }
         plan
     }
@@ -146,6 +159,7 @@ mod tests {
             index.presence.hear("own".into(), now);
             for write in clusters.plan(index, now, Timestamp::UNIX_EPOCH).writes {
                 let cluster = index.clusters.get_mut(&write.name).unwrap();
+                cluster.metadata.resource_version.as_mut().unwrap().push('+');
                 match &write.patch["status"] {
                     Value::Null => {
                         cluster.spec.taints = serde_json::from_value(write.patch["spec"]["taints"].clone()).unwrap()
@@ -160,12 +174,13 @@ mod tests {
     fn twelve() -> (Clusters, Index) {
         let mut index = Index::new("own".into());
         for name in (0..12).map(|number| number.to_string()) {
-            let metadata = json!({"name": name, "uid": name, "labels": {CLUSTER_SET_LABEL: "default"}});
+            let metadata =
+                json!({"name": name, "uid": name, "resourceVersion": name, "labels": {CLUSTER_SET_LABEL: "default"}});
             let cluster = json!({"metadata": metadata, "spec": {"hubAcceptsClient": true}});
             let _ = index.put_cluster(name, serde_json::from_value(cluster).ok());
         }
         let (grace, taint_after) = (Duration::from_secs(30), Duration::from_secs(300));
-        (Clusters { grace, taint_after, troubles: HashMap::new() }, index)
+        (Clusters { grace, taint_after, ..Clusters::default() }, index)
     }
 
     #[test]

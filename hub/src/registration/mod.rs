@@ -6,7 +6,7 @@ mod health;
 mod sets;
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashSet,
     future::ready,
     time::{Duration, Instant},
 };
@@ -53,7 +53,7 @@ impl Drop for Alarm<'_> {
 
 pub async fn run(client: &Client, options: &Options, fleet: &Fleet, mass_loss: &Gauge) -> anyhow::Result<()> {
     let (grace, taint_after) = (options.grace, options.taint_after);
-    let mut clusters = clusters::Clusters { grace, taint_after, troubles: HashMap::new() };
+    let mut clusters = clusters::Clusters { grace, taint_after, ..<_>::default() };
     let (mut passes, mut due, alarm) = (fleet.passes(), None, Alarm(mass_loss));
     loop {
         let (mut plan, sets_missing) = passes

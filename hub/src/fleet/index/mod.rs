@@ -243,14 +243,22 @@ impl Index {
 
     /// Anyone who may write a PlacementDecision can name any cluster in it, so the binding is checked here too.
     fn is_bound(&self, cluster: &str, namespace: &str) -> bool {
-        let Some(cluster) = self.clusters.get(cluster) else { return false };
+        self.is_in_any(cluster, self.bound_sets(namespace))
+    }
+
+    fn bound_sets(&self, namespace: &str) -> impl Iterator<Item = &Selector> {
         let names = self.bindings.get(namespace).into_iter().flat_map(BTreeMap::keys);
-        names.filter_map(|name| self.sets.get(name)?.1.as_ref()).any(|selector| selector.matches(cluster.labels()))
+        names.filter_map(|name| self.sets.get(name)?.1.as_ref())
+    }
+
+    fn is_in_any<'a>(&self, cluster: &str, mut sets: impl Iterator<Item = &'a Selector>) -> bool {
+        self.clusters.get(cluster).is_some_and(|cluster| sets.any(|set| set.matches(cluster.labels())))
     }
 
     /// The clusters that get a Placement's policies, by name.
     pub fn served(&self, placement: &PlacementName) -> BTreeSet<&String> {
-        self.decided(placement).filter(|cluster| self.is_bound(cluster, &placement.namespace)).collect()
+        let sets = Vec::from_iter(self.bound_sets(&placement.namespace));
+        self.decided(placement).filter(|cluster| self.is_in_any(cluster, sets.iter().copied())).collect()
     }
 
     pub fn entries(&self, cluster: &str) -> Entries {
