@@ -159,6 +159,8 @@ impl Fleet {
     /// Waits until the hub counts every cluster as available, and has read back a live report of each selected one.
     async fn available(&self) -> Result<()> {
         wait_for("every cluster to be available", PATIENCE, async || {
+            // A scrape reads the whole fleet.
+            sleep(Duration::from_millis(750)).await;
             let page = self.hub.page("/metrics").await?;
             let available = usage::metric(&page, "berth_hub_clusters", |labels| labels.contains("\"Available\""));
             // Each selected cluster has one finding.
@@ -241,9 +243,10 @@ impl Fleet {
         };
         let recover = async {
             self.catch_up();
-            let killed = Instant::now();
+            let mut phase = Phase::begin("The hub is killed and started again", &self.plane, &self.hub).await?;
+            let killed = phase.began;
             self.hub.start()?;
-            let phase = Phase::begin("The hub is killed and started again", &self.plane, &self.hub).await?;
+            phase.follow(&self.hub)?;
             self.hub.wait_ready().await?;
             figures.note("Kill until ready", killed.elapsed().as_secs_f64(), "s");
             let connected = self.delivered(0..self.clusters).await? - killed;

@@ -36,9 +36,18 @@ pub async fn stored(plane: &ControlPlane) -> Result<f64> {
     Ok(metric(&metrics(plane).await?, "apiserver_storage_size_bytes", |_| true) / f64::from(1 << 20))
 }
 
+/// The seconds that all processors have been busy.
+fn machine_cpu() -> Result<f64> {
+    let stat = std::fs::read_to_string("/proc/stat")?;
+    let ticks = stat.split_whitespace().skip(1).take(7).map(str::parse).collect::<Result<Vec<f64>, _>>()?;
+    // The fourth and fifth are spent waiting.
+    Ok((ticks.iter().sum::<f64>() - ticks[3] - ticks[4]) / 100.0)
+}
+
 pub struct Phase {
     pub began: Instant,
     cpu: Vec<(u32, Duration)>,
+    machine: f64,
     writes: [f64; 2],
 }
 
@@ -55,19 +64,27 @@ impl Phase {
         let writes = writes(plane).await?;
         let pids = [hub.pid()?, plane.apiserver.pid()?, plane.etcd.pid()?, std::process::id()];
         let cpu = pids.into_iter().map(|pid| Ok((pid, measure::cpu(pid)?))).collect::<Result<_>>()?;
-        Ok(Self { began: Instant::now(), cpu, writes })
+        Ok(Self { began: Instant::now(), cpu, machine: machine_cpu()?, writes })
+    }
+
+    /// Counts the hub's new process in place of the old one.
+    pub fn follow(&mut self, hub: &Server) -> Result<()> {
+        self.cpu[0] = (hub.pid()?, Duration::ZERO);
+        Ok(())
     }
 
     pub async fn end(self, plane: &ControlPlane, figures: &Figures) -> Result<Usage> {
         let lasted = self.began.elapsed().as_secs_f64();
         let cpu = self.cpu.iter().map(|(pid, before)| Ok((measure::cpu(*pid)? - *before).as_secs_f64()));
         let cpu = cpu.collect::<Result<Vec<_>>>()?;
+        let busy = machine_cpu()? - self.machine;
         let [leases, others] = writes(plane).await?;
         let writes = others - self.writes[1];
         figures.note("  the phase lasted", lasted, "s");
         for (process, seconds) in PROCESSES.iter().zip(&cpu) {
             figures.note(&format!("  CPU, {process}"), *seconds, "s");
         }
+        figures.note("  CPU, all else on this machine", (busy - cpu.iter().sum::<f64>()).max(0.0), "s");
         figures.note("  writes of Leases", leases - self.writes[0], "");
         figures.note("  other writes", writes, "");
         figures.note("  their rate", writes / lasted, "a second");
