@@ -1,25 +1,51 @@
-//! Lets decisions reach the API server before the statuses and Events that only tell of them.
+//! Shares the API server among the writers: a few requests at a time, and decisions before the statuses and Events
+//! that only tell of them.
 //!
-//! The wait is bounded, so a decision that is slow to be written delays the others' reports only a little.
+//! Each wait is bounded, so a write that hangs delays the others only a little.
 
+use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::timeout;
 
+/// Each takes a connection. A larger burst makes the API server drop the watches of consumers that fall behind.
+const CONCURRENT_REQUESTS: usize = 8;
 const LONGEST_WAIT: Duration = Duration::from_millis(200);
 
-#[derive(Clone, Default)]
-pub struct Precedence(watch::Sender<()>);
+#[derive(Clone)]
+pub struct Precedence {
+    editing: watch::Sender<()>,
+    places: Arc<Semaphore>,
+}
 
 /// Held while a Placement's decisions are being written.
 pub type Editing = watch::Receiver<()>;
 
+impl Default for Precedence {
+    fn default() -> Self {
+        Self { editing: watch::Sender::default(), places: Arc::new(Semaphore::new(CONCURRENT_REQUESTS)) }
+    }
+}
+
 impl Precedence {
     pub fn begin_editing(&self) -> Editing {
-        self.0.subscribe()
+        self.editing.subscribe()
     }
 
     pub async fn give_way(&self) {
-        let _ = tokio::time::timeout(LONGEST_WAIT, self.0.closed()).await;
+        let _ = timeout(LONGEST_WAIT, self.editing.closed()).await;
+    }
+
+    /// Begins `request` once it has a place. A slow one gives its place up and carries on.
+    pub async fn in_turn<T>(&self, request: impl Future<Output = T>) -> T {
+        let place = self.places.acquire().await;
+        let mut request = pin!(request);
+        if let Ok(reply) = timeout(LONGEST_WAIT, &mut request).await {
+            return reply;
+        }
+        drop(place);
+        request.await
     }
 }

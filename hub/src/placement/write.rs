@@ -226,7 +226,8 @@ impl Writer {
 
     async fn request<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, WriteError> {
         self.writes.inc();
-        let error = match tokio::time::timeout(REQUEST_DEADLINE, request).await {
+        let request = async { tokio::time::timeout(REQUEST_DEADLINE, request).await };
+        let error = match self.precedence.in_turn(request).await {
             Ok(Ok(reply)) => return Ok(reply),
             Ok(Err(kube::Error::Api(status))) if matches!(status.code, 404 | 409) => WriteError::Outdated,
             Ok(Err(kube::Error::Api(status))) => WriteError::Refused(status.message),
