@@ -1,6 +1,7 @@
 //! Berth's agent. The link keeps Assignments as the hub wants them, and enforcement and the labeller act on
 //! those alone.
 
+mod apart;
 pub mod authority;
 pub mod enforce;
 mod labeller;
@@ -10,7 +11,6 @@ mod uninstall;
 
 use std::process::ExitCode;
 
-use anyhow::Context;
 use berth_crds::{berth::PolicyReport, manifest};
 use berth_runtime::{
     install,
@@ -58,9 +58,7 @@ async fn serve(options: Options, Process { client, health, election, starting }:
     let (asked, answers) = link.footprints();
     let lease_namespace = namespace.clone();
     let ((reports, of_pods), (label_reports, of_labels)) = (watch::channel(None), watch::channel(Vec::new()));
-    // A task of its own, so that a long survey does not hold up the link. Dropping the set ends it.
-    let mut labelling = tokio::task::JoinSet::new();
-    labelling.spawn(labeller::run(labeller::Context {
+    let labelling = labeller::run(labeller::Context {
         client: election.fenced(),
         namespace: namespace.clone(),
         limits: berth_labels::Limits {
@@ -71,7 +69,7 @@ async fn serve(options: Options, Process { client, health, election, starting }:
         leading: leading.clone(),
         authority: authority.clone(),
         reports: label_reports,
-    }));
+    });
     let fenced = election.fenced();
     let context =
         enforce::Context { client, fenced, namespace, options: enforce, health, starting, leading, authority, reports };
@@ -80,7 +78,7 @@ async fn serve(options: Options, Process { client, health, election, starting }:
         biased;
         outcome = election.lead(&lease_namespace, "berth-agent", || link.run()) => outcome,
         outcome = enforce::run_counting(context, asked, answers) => outcome,
-        ended = labelling.join_next() => ended.transpose().map(drop).context("the labeller has stopped"),
+        outcome = apart::run("the labeller", labelling) => outcome,
         () = merge(of_pods, of_labels, merged) => Ok(()),
     }
 }

@@ -110,7 +110,7 @@ impl Engine {
             };
             if stale && errand.is_none() && Instant::now() >= self.rest_until {
                 let (started, now) = (Instant::now(), Timestamp::now());
-                errand = tokio::task::block_in_place(|| self.pass(now));
+                errand = self.pass(now);
                 self.rest_until = Instant::now() + MIN_REST.max(started.elapsed() * 4);
                 (stale, alarm) = (false, self.alarm(started, now));
             }

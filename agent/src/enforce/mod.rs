@@ -17,7 +17,6 @@ mod view;
 
 use std::time::Duration;
 
-use anyhow::Context as _;
 use berth_crds::berth::{FootprintReport, Mode, PolicyReport};
 use berth_crds::names;
 use berth_proto::v1::Footprint;
@@ -26,7 +25,7 @@ use kube::Client;
 use tokio::sync::watch;
 
 use self::{engine::Engine, feed::Feed, mover::Mover, registration::Registrar, room::Counter, view::View};
-use crate::authority::Authority;
+use crate::{apart, authority::Authority};
 
 /// How long the API server gets to answer one request.
 const API_DEADLINE: Duration = Duration::from_secs(10);
@@ -83,16 +82,13 @@ pub(crate) async fn run_counting(
     let ports = engine::Ports { leading, authority, scopes: scopes.0, proof: proof.1, reports };
     let engine = Engine::new(feed, mover, Counter::new(asked, answers), ports);
 
-    // A task of its own, so that a long survey does not hold up the link. Dropping the set ends it.
-    let mut surveying = tokio::task::JoinSet::new();
-    surveying.spawn(engine.run());
     let ready = async {
         view.wait_ready().await;
         drop(starting);
     };
     tokio::select! {
         served = server.serve(steering::routes(client, view.clone(), &health)) => served,
-        ended = surveying.join_next() => ended.transpose().map(drop).context("enforcement has stopped"),
+        outcome = apart::run("enforcement", engine.run()) => outcome,
         _ = async { tokio::join!(ready, registrar.run(scopes.1, proof.0)) } => Ok(()),
     }
 }

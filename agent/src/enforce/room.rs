@@ -65,7 +65,7 @@ impl Counter {
             }
             Due::Count => {
                 let started = Instant::now();
-                publish(&self.answers, tokio::task::block_in_place(|| self.count(feed)));
+                publish(&self.answers, self.count(feed));
                 (self.stale, self.rest_until) = (false, Instant::now() + MIN_REST.max(started.elapsed() * 9));
                 false
             }

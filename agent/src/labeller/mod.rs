@@ -138,7 +138,7 @@ impl<'a> Term<'a> {
                 self.writer.offer(&mut batch, edit);
             }
         };
-        let mut reports = tokio::task::block_in_place(|| situation.survey_into(take));
+        let mut reports = situation.survey_into(take);
         let rest = MIN_REST.max(started.elapsed() * 4);
         if let Err(error) = &stored {
             for report in reports.iter_mut().filter(|report| report.mode != "Audit") {

@@ -12,6 +12,7 @@ use crate::{
     workload::{self, POOL, Workload},
 };
 
+const LEDGER: &str = "berth-agent/berth-labels";
 const REPLICAS: usize = 5;
 /// One workload in this many is on the wrong nodes. Its ReplicaSet shows no ready pod, so its moves are weighed and
 /// refused, and the cluster stays as it is.
@@ -53,6 +54,13 @@ pub async fn run(options: Options, figures: &mut Figures) -> Result<()> {
 async fn measure(member: &mut Member, nodes: usize, workloads: usize, figures: &mut Figures) -> Result<()> {
     for kind in ["NodePlacement", "LabelPropagation", "Footprint"] {
         member.delete_all(kind).await?;
+    }
+    // An agent keeps withdrawn policies, and the watches for them, for a while.
+    for assignment in member.cluster.list("Assignment", "").await? {
+        member.cluster.delete("Assignment", &berth_sandbox::identify(&assignment)?.1).await?;
+    }
+    if member.cluster.find("ConfigMap", LEDGER).await?.is_some() {
+        member.cluster.delete("ConfigMap", LEDGER).await?;
     }
     member.restart("an agent without policies", |report| report.policies.is_empty()).await?;
     tokio::time::sleep(SETTLE).await;
