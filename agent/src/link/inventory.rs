@@ -13,8 +13,10 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use crate::lean::{Node, PAGE_SIZE};
+use crate::lean::Node;
 
+/// Every agent lists nodes, and keeps the heap that one page needed, so this is part of the size of an idle one.
+const PAGE_SIZE: u32 = 10;
 const PROBE: Duration = Duration::from_secs(5);
 /// How long the API server must fail before the hub is told.
 const TOLERANCE: Duration = Duration::from_secs(20);
