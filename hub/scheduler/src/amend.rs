@@ -89,7 +89,7 @@ fn only_group(status: &PlacementStatus) -> Option<&DecisionGroupStatus> {
 
 /// Brings `selected` up to date, and also returns what is still in doubt and the new picks. Without a result,
 /// `selected` is of no use and a full run must follow.
-pub fn run(scene: &Scene, mut doubts: Doubts, selected: &mut Slots) -> Option<(Run, Doubts, Slots)> {
+pub fn run(scene: &Scene, mut doubts: Doubts, selected: &mut Slots) -> Option<(Run, Doubts, Vec<Slot>)> {
     let &Scene { subject, pool, account, fleet, now, .. } = scene;
     let rules = plain_rules(scene).filter(|_| doubts.since <= now && doubts.until.is_none_or(|until| now < until))?;
     let mut selection = Selection { selected: std::mem::take(selected), ..Default::default() };
@@ -127,7 +127,7 @@ pub fn run(scene: &Scene, mut doubts: Doubts, selected: &mut Slots) -> Option<(R
     *selected = selection.selected;
     let mut run = Run::new(scene, waves, status, events);
     run.recount = recount;
-    Some((run, doubts, new.into_iter().collect()))
+    Some((run, doubts, new))
 }
 
 /// The targets of the slices that change, in order, unless a slice would be emptied or another is needed.

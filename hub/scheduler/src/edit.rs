@@ -3,9 +3,11 @@
 //! A slice lets a moving cluster go only in a wave after the one in which its new slice took it. The edits of one
 //! wave may be made in any order or at once, and any of them may fail, provided that no later wave is then begun.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use berth_crds::ocm::ClusterDecision;
+use foldhash::fast::RandomState;
 
 use crate::fleet::{Fleet, Slot, Slots};
 use crate::group::GroupId;
@@ -38,10 +40,10 @@ pub fn waves(targets: &[Target], listing: Listing, holding: &Holding, fleet: &Fl
     let mut pending: Vec<_> =
         targets.iter().filter_map(|target| Change::new(target, listing, holding.rewrite(target))).collect();
     // The clusters that their new slice does not list yet.
-    let mut in_transit: Slots = pending.iter().flat_map(|change| change.arriving.iter().copied()).collect();
+    let mut in_transit: HashSet<_, RandomState> = pending.iter().flat_map(|it| it.arriving.iter().copied()).collect();
     let mut waves = Vec::new();
     while !pending.is_empty() {
-        let is_free = |change: &mut Change| !change.leaving.iter().any(|&slot| in_transit.contains(slot));
+        let is_free = |change: &mut Change| !change.leaving.iter().any(|slot| in_transit.contains(slot));
         let free: Vec<_> = pending.extract_if(.., is_free).collect();
         let mut wave: Vec<_> = free.iter().map(|change| change.edit(&[], fleet)).collect();
         let mut arrived: Vec<_> = free.into_iter().flat_map(|change| change.arriving).collect();
@@ -50,13 +52,13 @@ pub fn waves(targets: &[Target], listing: Listing, holding: &Holding, fleet: &Fl
             let held_back: Slots = pending.iter().flat_map(|change| change.leaving.iter().copied()).collect();
             let is_awaited = |change: &&mut Change| change.arriving.iter().any(|&slot| held_back.contains(slot));
             let change = pending.iter_mut().find(is_awaited).expect("a cluster in transit has a slice to arrive in");
-            let extra: Vec<_> = change.leaving.iter().copied().filter(|&slot| in_transit.contains(slot)).collect();
+            let extra: Vec<_> = change.leaving.iter().copied().filter(|slot| in_transit.contains(slot)).collect();
             wave.push(change.edit(&extra, fleet));
             change.begun = true;
             arrived = std::mem::take(&mut change.arriving);
         }
         for slot in arrived {
-            in_transit.set(slot, false);
+            in_transit.remove(&slot);
         }
         waves.push(wave);
     }

@@ -17,6 +17,8 @@ pub type Slot = u32;
 pub struct Slots {
     bits: FixedBitSet,
     count: usize,
+    /// No member is lower, so a small set in a large fleet is found without a search.
+    floor: usize,
 }
 
 impl Slots {
@@ -30,6 +32,7 @@ impl Slots {
         if member != was_member {
             self.bits.grow(slot as usize + 1);
             self.bits.set(slot as usize, member);
+            self.floor = if self.count == 0 { slot as usize } else { self.floor.min(slot as usize) };
             self.count = if member { self.count + 1 } else { self.count - 1 };
         }
         was_member
@@ -38,6 +41,7 @@ impl Slots {
     pub fn add_all(&mut self, other: &Self) {
         self.bits.union_with(&other.bits);
         self.count = self.bits.count_ones(..);
+        self.floor = 0;
     }
 
     pub fn is_empty(&self) -> bool {
@@ -49,7 +53,13 @@ impl Slots {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Slot> {
-        self.bits.ones().take(self.count).map(|slot| slot as Slot)
+        const WORD: usize = usize::BITS as usize;
+        let words = self.bits.as_slice().iter().enumerate().skip(self.floor / WORD);
+        let slots = words.flat_map(|(index, &word)| {
+            let rests = std::iter::successors(Some(word), |rest| Some(rest & rest.wrapping_sub(1)));
+            rests.take_while(|&rest| rest != 0).map(move |rest| (index * WORD) as Slot + rest.trailing_zeros())
+        });
+        slots.take(self.count)
     }
 
     pub fn also_in<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = Slot> {

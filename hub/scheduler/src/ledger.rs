@@ -207,11 +207,15 @@ impl Ledger {
     }
 
     /// Counts `picks` as used by `placement` until they are listed, in place of what it promised before.
-    pub fn promise(&mut self, placement: &Key, picks: &Slots, fleet: &mut Fleet) {
+    pub fn promise(&mut self, placement: &Key, picks: impl Iterator<Item = Slot>, fleet: &mut Fleet) {
         let account = self.accounts.entry(placement.clone()).or_default();
-        let promised: Slots = picks.not_in(&account.listed).collect();
-        promised.iter().for_each(|slot| fleet.add_use(slot));
-        std::mem::replace(&mut account.promised, promised).iter().for_each(|slot| fleet.drop_use(slot));
+        let former: Vec<_> = account.promised.iter().collect();
+        for &slot in &former {
+            account.promised.set(slot, false);
+        }
+        let unlisted = picks.filter(|&slot| !account.listed.contains(slot));
+        unlisted.filter(|&slot| !account.promised.set(slot, true)).for_each(|slot| fleet.add_use(slot));
+        former.into_iter().for_each(|slot| fleet.drop_use(slot));
         self.close_if_empty(placement);
     }
 

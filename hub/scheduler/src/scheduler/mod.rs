@@ -25,7 +25,7 @@ use crate::brake::{Gathering, Limit};
 use crate::cluster::{Cluster, Scores, Words};
 use crate::dossier::Dossiers;
 use crate::explain::{self, Explanation};
-use crate::fleet::{Fleet, Slots};
+use crate::fleet::Fleet;
 use crate::ledger::Ledger;
 use crate::memory::{Change, Memory, Trace};
 use crate::pool::Pool;
@@ -285,7 +285,7 @@ impl Scheduler {
         self.wake();
         self.reads_changed |= self.placements.remove(key).is_some_and(|old| old.reads().is_some());
         self.agenda.cancel(key);
-        self.ledger.promise(key, &Slots::default(), &mut self.fleet);
+        self.ledger.promise(key, std::iter::empty(), &mut self.fleet);
     }
 
     pub fn put_decision(&mut self, decision: &PlacementDecision) {
@@ -403,7 +403,7 @@ impl Scheduler {
         if !self.recounts {
             run.spell_out();
         }
-        self.ledger.promise(placement, &picks, &mut self.fleet);
+        self.ledger.promise(placement, picks.into_iter(), &mut self.fleet);
         self.agenda.cancel(placement);
         left.until().into_iter().for_each(|time| self.agenda.by(placement, time));
         *doubts = Some(left);
@@ -438,7 +438,7 @@ impl Scheduler {
 
         let recheck_at = selection.recheck_at;
         let trace = Trace::of(selection, now);
-        self.ledger.promise(placement, &trace.selected, &mut self.fleet);
+        self.ledger.promise(placement, trace.selected.iter(), &mut self.fleet);
         memory.insert(Memory::new(pool, trace)).doubts = doubts;
         if rules.is_some() {
             self.cancel_reservations(placement);
