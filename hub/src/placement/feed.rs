@@ -13,6 +13,8 @@ use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 
 const KINDS: usize = 6;
+/// A page is held whole while it is read, so this sets the peak of memory at a start.
+const PAGE_SIZE: u32 = 125;
 
 pub enum Event {
     Listing(&'static str),
@@ -43,7 +45,7 @@ fn follow<K: Input>(client: &Client) -> BoxStream<'static, Event> {
             Event::Update(Box::new(move |scheduler| K::remove(&Key::new(&key.namespace, &key.name), scheduler)))
         }
     };
-    watch::changes(Api::all(client.clone()), Config::default()).map(event).boxed()
+    watch::changes(Api::all(client.clone()), Config::default().page_size(PAGE_SIZE)).map(event).boxed()
 }
 
 /// Knows whether the scheduler has the whole of every kind.
