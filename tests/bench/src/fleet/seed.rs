@@ -46,7 +46,7 @@ pub async fn fleet(plane: &ControlPlane, clusters: usize, selected: usize) -> Re
         let certificate = authority.issue_agent(&key, (&name, &uid), Timestamp::now(), Duration::from_hours(24))?;
         anyhow::Ok(Agent { number, key, certificate: Some(certificate), policies: Vec::new() })
     };
-    let agents = stream::iter(0..clusters).map(|number| join(number)).buffer_unordered(32).try_collect().await?;
+    let agents = stream::iter(0..clusters).map(join).buffer_unordered(32).try_collect().await?;
     plane.apply_object(&json!(crd)).await?;
     Ok((authority.fingerprint(), agents))
 }
