@@ -35,6 +35,11 @@ pub fn random_hex(bytes: usize) -> String {
     hex::encode(buffer)
 }
 
+/// A P-256 key. With rcgen's default, P-384, signatures take a quarter of the time that a fleet needs to reconnect.
+pub fn generate_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+}
+
 /// The SHA-256 of a public key.
 pub fn key_fingerprint(key: &impl PublicKeyData) -> String {
     sha256_hex(&key.subject_public_key_info())
@@ -109,7 +114,7 @@ impl Authority {
     }
 
     pub fn generate_for(name: &str, now: Timestamp, lifetime: Duration) -> anyhow::Result<Self> {
-        let key = KeyPair::generate()?;
+        let key = generate_key()?;
         Self::from_pem(&authority_params(name, &key, now, lifetime)?.self_signed(&key)?.pem(), &key.serialize_pem())
     }
 
@@ -182,7 +187,7 @@ impl Authority {
 
     /// A new key and certificate for a server with these DNS names or addresses. The chain ends in the lineage.
     pub fn issue_server(&self, hosts: &[String], now: Timestamp) -> anyhow::Result<Credential> {
-        let key = KeyPair::generate()?;
+        let key = generate_key()?;
         let mut params = params("berth", now, SERVER_LIFETIME)?;
         params.subject_alt_names = CertificateParams::new(hosts)?.subject_alt_names;
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];

@@ -145,7 +145,7 @@ impl Identity {
         let key = match self.state.candidate.as_ref().filter(|candidate| candidate.token_id == token.id) {
             Some(candidate) => candidate.key.clone(),
             None => {
-                let key = KeyPair::generate()?.serialize_pem();
+                let key = pki::generate_key()?.serialize_pem();
                 self.state.candidate = Some(Candidate { token_id: token.id.clone(), key: key.clone() });
                 self.save().await?;
                 key

@@ -4,11 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use berth_crds::{manifest, ocm::ManagedCluster};
-use berth_runtime::{
-    authority,
-    pki::{self, KeyPair},
-    store,
-};
+use berth_runtime::{authority, pki, store};
 use berth_sandbox::{ControlPlane, PATIENCE, wait_for};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
@@ -38,7 +34,7 @@ pub async fn fleet(plane: &ControlPlane, clusters: usize, selected: usize) -> Re
     let join = async |number| {
         let cluster = serde_json::from_value(cluster(number, number < selected))?;
         let cluster = api.create(&PostParams::default(), &cluster).await?;
-        let (name, uid, key) = (cluster.name_any(), cluster.uid().context("no UID")?, KeyPair::generate()?);
+        let (name, uid, key) = (cluster.name_any(), cluster.uid().context("no UID")?, pki::generate_key()?);
         let entries = [("clusterUID", uid.clone()), ("keyFingerprint", pki::key_fingerprint(&key))];
         let mut pin = store::secret(&format!("berth-agent-key-{name}"), "berth.dev/agent-key", entries);
         pin.metadata.owner_references = cluster.owner_ref(&()).map(|owner| vec![owner]);
