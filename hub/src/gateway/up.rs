@@ -42,7 +42,7 @@ pub(super) async fn store(
     let mut arrival = Some(Arrival::new(session));
     loop {
         if stored.as_ref() != Some(&report(session, &states.borrow_and_update())) {
-            let _turn = turn(session).await?;
+            let _turn = if stored.is_none() { next_turn(session).await? } else { turn(session).await? };
             // The wait is long when a whole fleet reports, and only the newest state is worth a write.
             let report = report(session, &states.borrow());
             Box::pin(write_report(session, &report, stored.is_none())).await?;
@@ -90,9 +90,14 @@ impl Drop for Arrival<'_> {
     }
 }
 
-/// Every request is made while holding one. The first answers to a change wait until all have been sent it.
+/// Every request is made while holding one. Those that tell of a stream's beginning or end need no more.
+async fn next_turn(session: &Session) -> Result<SemaphorePermit<'_>, Status> {
+    session.gateway.writes.acquire().await.map_err(unavailable)
+}
+
+/// The first answers to a change also wait until all have been sent it.
 async fn turn(session: &Session) -> Result<SemaphorePermit<'_>, Status> {
-    let turn = session.gateway.writes.acquire().await.map_err(unavailable)?;
+    let turn = next_turn(session).await?;
     if let Some(left) = session.gateway.fleet.broadcast_left() {
         sleep(left).await;
     }
@@ -176,7 +181,7 @@ pub(super) async fn sign_off(session: &Session) {
 
 async fn disconnect(session: &Session) {
     let close = || async {
-        let _turn = turn(session).await?;
+        let _turn = next_turn(session).await?;
         Box::pin(patch(session, vec![("/link/connected", false.into())], false)).await
     };
     // Until this is written, the cluster counts as connected for as long as this replica lives.

@@ -87,7 +87,8 @@ impl Clusters {
         // Every restart of a hub loses the fleet for a moment. That holds taints back, but is no cause for alarm.
         let hold_back = many_lost_for(Duration::ZERO);
         let mut plan = Plan { mass_loss: many_lost_for(self.grace), ..Plan::default() };
-        if plan.mass_loss {
+        // A fleet whose streams wait for their reports raises no alarm, but the time is the hub's own all the same.
+        if plan.mass_loss || hold_back && !index.arriving.is_empty() {
             plan.due = Some(HEARTBEAT);
             // Agents return one by one, and the last of them must not be overdue once most are back.
             self.troubles.values_mut().filter(|trouble| trouble.lost.is_some()).for_each(|trouble| trouble.since = now);
@@ -195,6 +196,18 @@ mod tests {
             assert_eq!((has(&index.clusters["11"], health::AVAILABLE), tainted), (available, 0), "{phase}");
             let _ = index.end_arrival("11");
         }
+    }
+
+    #[test]
+    fn time_in_which_the_hub_cannot_store_reports_does_not_count_towards_a_taint() {
+        let (start, (mut clusters, mut index)) = (Instant::now(), twelve());
+        run(&mut clusters, &mut index, start, (0, 9), 12);
+        let waiting = Vec::from_iter((0..11).map(|number| number.to_string()));
+        waiting.iter().for_each(|name| _ = index.arrive(name));
+        assert_eq!(run(&mut clusters, &mut index, start, (10, 400), 0), 0, "the reports wait");
+        waiting.iter().for_each(|name| _ = index.end_arrival(name));
+        assert_eq!(run(&mut clusters, &mut index, start, (401, 699), 11), 0, "one cluster is still away");
+        assert_eq!(run(&mut clusters, &mut index, start, (700, 701), 11), 1, "it has been for long enough");
     }
 
     #[test]

@@ -135,6 +135,21 @@ mod tests {
     }
 
     #[test]
+    fn a_stored_authority_on_the_curve_p384_serves_and_rotates() {
+        let (key, now) = (KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384).unwrap(), Timestamp::now());
+        let mut params = rcgen::CertificateParams::default();
+        params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        let stored = Authority::from_pem(&params.self_signed(&key).unwrap().pem(), &key.serialize_pem()).unwrap();
+        let algorithms = rustls::crypto::aws_lc_rs::default_provider().signature_verification_algorithms;
+        let verifier = Pinned { fingerprint: stored.fingerprint(), algorithms };
+        for authority in [&stored, &stored.successor("berth", now, Duration::from_hours(1)).unwrap()] {
+            let chain = authority.issue_server(&[HUB_NAME.into()], now).unwrap().chain;
+            let dialled = "localhost".try_into().unwrap();
+            verifier.verify_server_cert(&chain[0], &chain[1..], &dialled, &[], UnixTime::now()).unwrap();
+        }
+    }
+
+    #[test]
     fn only_a_gateway_certificate_signed_by_the_pinned_authority_passes() {
         let now = Timestamp::now();
         let [ours, theirs] = [(); 2].map(|()| Authority::generate("berth", now).unwrap());
