@@ -41,8 +41,9 @@ serviceMonitor:
   enabled: false
   labels: {}
 
+# Enough for 500 nodes and 20,000 pods; see docs/performance.md.
 resources:
-  requests: {cpu: 50m, memory: 128Mi}
+  requests: {cpu: 50m, memory: 64Mi}
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []

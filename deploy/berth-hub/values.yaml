@@ -50,8 +50,9 @@ serviceMonitor:
   enabled: false
   labels: {}
 
+# Enough for 2,500 clusters on one replica. Each further 1,000 take 80Mi; see docs/performance.md.
 resources:
-  requests: {cpu: 50m, memory: 128Mi}
+  requests: {cpu: 50m, memory: 256Mi}
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []
