@@ -1,6 +1,6 @@
-//! Links a release of `berth-agent` compactly, since most of an idle agent's memory is its own file.
+//! The build script of both servers. It links a release compactly, since much of a server's memory is its own file.
 //!
-//! Each option is tried on an empty program first, so a linker or a C library that lacks it builds the agent without.
+//! Each option is tried on an empty program first, so a linker or a C library that lacks it builds the server without.
 
 use std::{env, fs, path::PathBuf, process::Command};
 
@@ -8,7 +8,7 @@ use std::{env, fs, path::PathBuf, process::Command};
 const OPTIONS: [&str; 2] = ["-Wl,--icf=all", "-Wl,-z,pack-relative-relocs"];
 
 fn main() {
-    println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rerun-if-changed=../runtime/link.rs");
     if variable("PROFILE") == "release" && variable("HOST") == variable("TARGET") {
         for option in OPTIONS.into_iter().filter(|option| works(option)) {
             println!("cargo::rustc-link-arg-bins={option}");
