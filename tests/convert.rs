@@ -1,10 +1,8 @@
 //! `berth convert`, judged by what `berth plan` makes of its output.
 
-use std::path::Path;
-
 use serde_json::{Value, json};
 
-use crate::harness::{Output, ROOT, offline, parse};
+use crate::harness::{Output, offline, parse, shared_file};
 
 const OCM: &str = "cluster.open-cluster-management.io";
 const AVAILABLE: &str = "ManagedClusterConditionAvailable";
@@ -84,9 +82,8 @@ async fn an_error_prints_no_manifest_and_no_control_character() {
 
 #[tokio::test]
 async fn published_manifests_convert_and_plan_or_are_told_why_not() {
-    let Ok(files) = Path::new(ROOT).join("../shared/upstream/manifests").read_dir() else {
-        return eprintln!("skipped: there is no ../shared/upstream/manifests");
-    };
+    let Some(folder) = shared_file("upstream/manifests") else { return };
+    let files = folder.read_dir().unwrap();
     let files = files.map(|file| file.unwrap().path()).filter(|file| file.extension().is_some_and(|it| it == "yaml"));
     let mut seen = 0;
     for file in files {
