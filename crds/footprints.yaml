@@ -83,15 +83,20 @@ spec:
                 items:
                   properties:
                     effect:
+                      description: "`NoSchedule`, `PreferNoSchedule` or `NoExecute`. Empty means all three."
                       type: string
                     key:
+                      description: The key of the taints to tolerate. Empty, with `Exists`, means every taint.
                       type: string
                     operator:
+                      description: "`Equal`, the default, compares the taint's value. `Exists` takes any value."
                       type: string
                     tolerationSeconds:
+                      description: How long a pod stays under a `NoExecute` taint. The default is for ever.
                       format: int64
                       type: integer
                     value:
+                      description: The value that the taint must have. Leave it out with `Exists`.
                       type: string
                   type: object
                 maxItems: 32

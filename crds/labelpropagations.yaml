@@ -143,13 +143,17 @@ spec:
                       nullable: true
                       properties:
                         matchExpressions:
+                          description: Requirements on labels, which must all hold.
                           items:
                             properties:
                               key:
+                                description: The label's key.
                                 type: string
                               operator:
+                                description: "`In`, `NotIn`, `Exists` or `DoesNotExist`. In node affinity also `Gt` or `Lt`."
                                 type: string
                               values:
+                                description: The values to compare with. Leave them out for `Exists` and `DoesNotExist`.
                                 items:
                                   type: string
                                 type: array
@@ -161,6 +165,7 @@ spec:
                         matchLabels:
                           additionalProperties:
                             type: string
+                          description: Labels that must all be there, with these values.
                           type: object
                       type: object
                     targetSelector:
@@ -168,13 +173,17 @@ spec:
                       nullable: true
                       properties:
                         matchExpressions:
+                          description: Requirements on labels, which must all hold.
                           items:
                             properties:
                               key:
+                                description: The label's key.
                                 type: string
                               operator:
+                                description: "`In`, `NotIn`, `Exists` or `DoesNotExist`. In node affinity also `Gt` or `Lt`."
                                 type: string
                               values:
+                                description: The values to compare with. Leave them out for `Exists` and `DoesNotExist`.
                                 items:
                                   type: string
                                 type: array
@@ -186,6 +195,7 @@ spec:
                         matchLabels:
                           additionalProperties:
                             type: string
+                          description: Labels that must all be there, with these values.
                           type: object
                       type: object
                     to:
@@ -253,18 +263,24 @@ spec:
                 items:
                   properties:
                     lastTransitionTime:
+                      description: When `status` last changed.
                       format: date-time
                       type: string
                     message:
+                      description: The cause in a sentence, for people.
                       type: string
                     observedGeneration:
+                      description: The `metadata.generation` that the condition describes.
                       format: int64
                       type: integer
                     reason:
+                      description: The cause in one word, for programs.
                       type: string
                     status:
+                      description: "`True`, `False` or `Unknown`."
                       type: string
                     type:
+                      description: What the condition is about.
                       type: string
                   required:
                   - lastTransitionTime

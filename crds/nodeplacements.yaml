@@ -117,18 +117,24 @@ spec:
                 nullable: true
                 properties:
                   preferredDuringSchedulingIgnoredDuringExecution:
+                    description: The nodes that the scheduler favours. They move no pod.
                     items:
                       properties:
                         preference:
+                          description: What a node must meet to be favoured.
                           properties:
                             matchExpressions:
+                              description: Requirements on labels, which must all hold.
                               items:
                                 properties:
                                   key:
+                                    description: The label's key.
                                     type: string
                                   operator:
+                                    description: "`In`, `NotIn`, `Exists` or `DoesNotExist`. In node affinity also `Gt` or `Lt`."
                                     type: string
                                   values:
+                                    description: The values to compare with. Leave them out for `Exists` and `DoesNotExist`.
                                     items:
                                       type: string
                                     type: array
@@ -138,13 +144,17 @@ spec:
                                 type: object
                               type: array
                             matchFields:
+                              description: Requirements on the node's name, which must all hold.
                               items:
                                 properties:
                                   key:
+                                    description: The node's field, which must be `metadata.name`.
                                     type: string
                                   operator:
+                                    description: "`In` or `NotIn`."
                                     type: string
                                   values:
+                                    description: One node's name.
                                     items:
                                       type: string
                                     type: array
@@ -155,6 +165,7 @@ spec:
                               type: array
                           type: object
                         weight:
+                          description: How much such a node is favoured, from 1 to 100.
                           format: int32
                           type: integer
                       required:
@@ -163,18 +174,24 @@ spec:
                       type: object
                     type: array
                   requiredDuringSchedulingIgnoredDuringExecution:
+                    description: The nodes that a pod may run on.
                     properties:
                       nodeSelectorTerms:
+                        description: Alternatives, of which a node must meet one.
                         items:
                           properties:
                             matchExpressions:
+                              description: Requirements on labels, which must all hold.
                               items:
                                 properties:
                                   key:
+                                    description: The label's key.
                                     type: string
                                   operator:
+                                    description: "`In`, `NotIn`, `Exists` or `DoesNotExist`. In node affinity also `Gt` or `Lt`."
                                     type: string
                                   values:
+                                    description: The values to compare with. Leave them out for `Exists` and `DoesNotExist`.
                                     items:
                                       type: string
                                     type: array
@@ -184,13 +201,17 @@ spec:
                                 type: object
                               type: array
                             matchFields:
+                              description: Requirements on the node's name, which must all hold.
                               items:
                                 properties:
                                   key:
+                                    description: The node's field, which must be `metadata.name`.
                                     type: string
                                   operator:
+                                    description: "`In` or `NotIn`."
                                     type: string
                                   values:
+                                    description: One node's name.
                                     items:
                                       type: string
                                     type: array
@@ -301,13 +322,17 @@ spec:
                               nullable: true
                               properties:
                                 matchExpressions:
+                                  description: Requirements on labels, which must all hold.
                                   items:
                                     properties:
                                       key:
+                                        description: The label's key.
                                         type: string
                                       operator:
+                                        description: "`In`, `NotIn`, `Exists` or `DoesNotExist`. In node affinity also `Gt` or `Lt`."
                                         type: string
                                       values:
+                                        description: The values to compare with. Leave them out for `Exists` and `DoesNotExist`.
                                         items:
                                           type: string
                                         type: array
@@ -319,6 +344,7 @@ spec:
                                 matchLabels:
                                   additionalProperties:
                                     type: string
+                                  description: Labels that must all be there, with these values.
                                   type: object
                               type: object
                           type: object
@@ -327,13 +353,17 @@ spec:
                           nullable: true
                           properties:
                             matchExpressions:
+                              description: Requirements on labels, which must all hold.
                               items:
                                 properties:
                                   key:
+                                    description: The label's key.
                                     type: string
                                   operator:
+                                    description: "`In`, `NotIn`, `Exists` or `DoesNotExist`. In node affinity also `Gt` or `Lt`."
                                     type: string
                                   values:
+                                    description: The values to compare with. Leave them out for `Exists` and `DoesNotExist`.
                                     items:
                                       type: string
                                     type: array
@@ -345,6 +375,7 @@ spec:
                             matchLabels:
                               additionalProperties:
                                 type: string
+                              description: Labels that must all be there, with these values.
                               type: object
                           type: object
                       type: object
@@ -363,13 +394,17 @@ spec:
                           nullable: true
                           properties:
                             matchExpressions:
+                              description: Requirements on labels, which must all hold.
                               items:
                                 properties:
                                   key:
+                                    description: The label's key.
                                     type: string
                                   operator:
+                                    description: "`In`, `NotIn`, `Exists` or `DoesNotExist`. In node affinity also `Gt` or `Lt`."
                                     type: string
                                   values:
+                                    description: The values to compare with. Leave them out for `Exists` and `DoesNotExist`.
                                     items:
                                       type: string
                                     type: array
@@ -381,6 +416,7 @@ spec:
                             matchLabels:
                               additionalProperties:
                                 type: string
+                              description: Labels that must all be there, with these values.
                               type: object
                           type: object
                       type: object
@@ -389,13 +425,17 @@ spec:
                       nullable: true
                       properties:
                         matchExpressions:
+                          description: Requirements on labels, which must all hold.
                           items:
                             properties:
                               key:
+                                description: The label's key.
                                 type: string
                               operator:
+                                description: "`In`, `NotIn`, `Exists` or `DoesNotExist`. In node affinity also `Gt` or `Lt`."
                                 type: string
                               values:
+                                description: The values to compare with. Leave them out for `Exists` and `DoesNotExist`.
                                 items:
                                   type: string
                                 type: array
@@ -407,6 +447,7 @@ spec:
                         matchLabels:
                           additionalProperties:
                             type: string
+                          description: Labels that must all be there, with these values.
                           type: object
                       type: object
                     subscriptions:
@@ -436,13 +477,17 @@ spec:
                               nullable: true
                               properties:
                                 matchExpressions:
+                                  description: Requirements on labels, which must all hold.
                                   items:
                                     properties:
                                       key:
+                                        description: The label's key.
                                         type: string
                                       operator:
+                                        description: "`In`, `NotIn`, `Exists` or `DoesNotExist`. In node affinity also `Gt` or `Lt`."
                                         type: string
                                       values:
+                                        description: The values to compare with. Leave them out for `Exists` and `DoesNotExist`.
                                         items:
                                           type: string
                                         type: array
@@ -454,6 +499,7 @@ spec:
                                 matchLabels:
                                   additionalProperties:
                                     type: string
+                                  description: Labels that must all be there, with these values.
                                   type: object
                               type: object
                           type: object
@@ -462,13 +508,17 @@ spec:
                           nullable: true
                           properties:
                             matchExpressions:
+                              description: Requirements on labels, which must all hold.
                               items:
                                 properties:
                                   key:
+                                    description: The label's key.
                                     type: string
                                   operator:
+                                    description: "`In`, `NotIn`, `Exists` or `DoesNotExist`. In node affinity also `Gt` or `Lt`."
                                     type: string
                                   values:
+                                    description: The values to compare with. Leave them out for `Exists` and `DoesNotExist`.
                                     items:
                                       type: string
                                     type: array
@@ -480,6 +530,7 @@ spec:
                             matchLabels:
                               additionalProperties:
                                 type: string
+                              description: Labels that must all be there, with these values.
                               type: object
                           type: object
                       type: object
@@ -492,15 +543,20 @@ spec:
                 items:
                   properties:
                     effect:
+                      description: "`NoSchedule`, `PreferNoSchedule` or `NoExecute`. Empty means all three."
                       type: string
                     key:
+                      description: The key of the taints to tolerate. Empty, with `Exists`, means every taint.
                       type: string
                     operator:
+                      description: "`Equal`, the default, compares the taint's value. `Exists` takes any value."
                       type: string
                     tolerationSeconds:
+                      description: How long a pod stays under a `NoExecute` taint. The default is for ever.
                       format: int64
                       type: integer
                     value:
+                      description: The value that the taint must have. Leave it out with `Exists`.
                       type: string
                   type: object
                 maxItems: 32
@@ -562,18 +618,24 @@ spec:
                 items:
                   properties:
                     lastTransitionTime:
+                      description: When `status` last changed.
                       format: date-time
                       type: string
                     message:
+                      description: The cause in a sentence, for people.
                       type: string
                     observedGeneration:
+                      description: The `metadata.generation` that the condition describes.
                       format: int64
                       type: integer
                     reason:
+                      description: The cause in one word, for programs.
                       type: string
                     status:
+                      description: "`True`, `False` or `Unknown`."
                       type: string
                     type:
+                      description: What the condition is about.
                       type: string
                   required:
                   - lastTransitionTime

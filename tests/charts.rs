@@ -3,6 +3,7 @@
 mod cluster;
 mod policy_namespaces;
 mod render;
+mod upgrade;
 
 use std::path::Path;
 
@@ -75,6 +76,17 @@ async fn the_charts_install_move_pods_and_uninstall_with_no_request_forbidden() 
         for webhook in configurations.iter().flat_map(|it| it["webhooks"].as_array()).flatten() {
             assert_eq!(webhook["clientConfig"]["service"]["name"], site.chart, "{webhook}");
         }
+    }
+
+    for site in [&hub, &east] {
+        let lease = site.get("Lease", &format!("{}/{}", site.namespace, site.chart)).await?;
+        let host = format!("{}_", rustix::system::uname().nodename().to_str()?);
+        assert!(lease["spec"]["holderIdentity"].as_str().is_some_and(|holder| holder.starts_with(&host)), "{lease}");
+        let shown = berth(site, &["check"]).await.success();
+        assert!(
+            shown.contains("2 of 2 replicas are ready") && shown.contains(&format!("{} 0.", site.chart)),
+            "{shown}"
+        );
     }
 
     drop((agent, hub_server));

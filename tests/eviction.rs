@@ -2,6 +2,7 @@
 
 mod dry_run;
 mod dumps;
+mod excluded;
 mod fail_closed;
 mod fit;
 mod hung;

@@ -119,6 +119,52 @@ async fn an_archive_reads_like_its_objects_once_each() {
 }
 
 #[tokio::test]
+async fn an_insights_archive_gives_its_nodes_and_pods_their_kinds() {
+    let node = r#"{"metadata": {"name": "worker"}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}}"#;
+    let pod = r#"{"metadata": {"name": "console", "namespace": "openshift-console",
+        "ownerReferences": [{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "console", "uid": "1"}]},
+        "spec": {"nodeName": "worker", "containers": [{"name": "main"}]}, "status": {"phase": "Running"}}"#;
+    let policy = std::fs::read_to_string(format!("{ROOT}/examples/infra-nodes/node-placement.yaml")).unwrap();
+    let archive = folder(&[
+        ("policy.yaml", &policy),
+        ("insights/insights-operator/gathers.json", r#"{"status_reports": []}"#),
+        ("insights/config/node/worker.json", node),
+        ("insights/config/pod/openshift-console/console.json", pod),
+        ("insights/conditional/namespaces/openshift-console/pods/console/console.json", pod),
+    ]);
+    let audit = run_in(&archive, "audit -R -f insights policy.yaml -o json").await;
+    assert_eq!((audit.code, &parse(&audit.stdout)["policies"][0]["checked"]), (Some(1), &1.into()), "{audit:?}");
+    assert!(audit.stderr.contains("only a few of the cluster's pods") && audit.stderr.contains("skipped 2 files"));
+}
+
+#[tokio::test]
+async fn validate_names_every_fault_of_an_object_once() {
+    let policy = "apiVersion: berth.dev/v1alpha1
+kind: NodePlacement
+metadata:
+  name: infra
+  lables: {team: blue}
+  labels: {team: dark blue}
+spec:
+  mode: evict
+  targets: [{namespaces: {names: [shop]}}]
+  nodeSelector: {infra: true}
+  eviction: {timeout: ten minutes}
+";
+    let placement =
+        format!("{PLACEMENT}spec: {{decisionStrategy: {{groupStrategy: {{clustersPerDecisionGroup: 120%}}}}}}");
+    let output =
+        run_in(&folder(&[("a.yaml", policy), ("b.yaml", &placement)]), "validate -f a.yaml b.yaml -o json").await;
+    let faults = parse(&output.stdout)["faults"].take();
+    let places = Vec::from_iter(faults.as_array().unwrap().iter().map(|fault| &fault["place"]));
+    assert_eq!(
+        places,
+        ["a.yaml:5", "a.yaml:6", "a.yaml:8", "a.yaml:10", "a.yaml:7", "a.yaml:11", "b.yaml:4"],
+        "{faults:#}"
+    );
+}
+
+#[tokio::test]
 async fn an_invalid_policy_passes_no_plan() {
     offline(&["plan", "-f", "examples/validate/policy.yaml"]).await.error("policy.yaml:13: spec.eviction.timeout: ");
     let validated = offline(&["validate", "-f", "examples/validate/policy.yaml", "-o", "json"]).await;

@@ -49,7 +49,7 @@ async fn control_planes_go_only_where_they_fit() -> Result<()> {
 /// Starts a second hub that leads. The fleet's own stands by, and serves the agents and the webhooks.
 async fn add_leader(fleet: &mut Fleet) -> Result<Server> {
     let mut leader = Server::hub(Path::new(BERTH), &fleet.hub)?;
-    let webhooks = format!("--webhook-url={}", fleet.hub.server.flag("--webhook-url").unwrap());
+    let webhooks = format!("--webhook-url={}", fleet.hub.server.flags().value("--webhook-url").unwrap());
     fleet.hub.server.kill();
     leader.set_flags(&["--leader-elect=true", &webhooks]);
     leader.restart().await?;

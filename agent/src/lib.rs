@@ -17,7 +17,7 @@ use berth_runtime::{
     process::{self, Process},
     store,
 };
-pub use link::dial;
+pub use link::{dial, joined_hub};
 use tokio::sync::watch;
 
 /// Enforces a Berth hub's policies in this cluster

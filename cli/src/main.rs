@@ -8,6 +8,7 @@ mod accept;
 mod approve;
 mod audit;
 mod backup;
+mod check;
 mod completion;
 mod connection;
 mod convert;
@@ -49,6 +50,8 @@ enum Command {
     /// Run a hub and managed clusters on this machine
     #[command(subcommand, after_help = sandbox::EXAMPLES)]
     Sandbox(sandbox::Command),
+    /// Test a cluster before or after a hub or an agent is installed. It writes nothing
+    Check(check::Args),
     /// Show the fleet, one cluster or a map of its nodes, worst first
     Status(status::Args),
     /// Show what manifests would select, or what they would change on a hub. It writes nothing
@@ -120,6 +123,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Demo(args) => demo::run(args).await,
         Command::Sandbox(command) => sandbox::run(command).await,
+        Command::Check(args) => check::run(args).await,
         Command::Plan(args) => plan::run(args).await,
         Command::Validate(args) => validate::run(&args),
         Command::Status(args) => status::run(args).await,

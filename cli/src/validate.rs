@@ -1,4 +1,4 @@
-//! `berth validate`: lists every fault for which a hub would refuse an object, or ignore a part of it.
+//! `berth validate`: lists the faults for which a hub would refuse an object, or ignore a part of it.
 
 use std::process::ExitCode;
 
@@ -37,9 +37,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     ensure!(!args.files.is_empty(), "there is nothing to validate; name manifests with -f or -k");
     let (mut checked, mut faults) = (0, Vec::new());
     for document in args.files.read(&mut Warnings::default())? {
-        let mut silent = Warnings::default();
-        checked += usize::from(!matches!(input::resolve(&mut document.clone(), &mut silent), Ok(None)));
-        silent.take();
+        checked += usize::from(input::definition(&document).is_some());
         faults.extend(faults_of(document));
     }
     ensure!(checked > 0 || !faults.is_empty(), "the files hold none of Berth's kinds; check -f, or add -R");

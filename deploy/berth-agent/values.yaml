@@ -41,6 +41,8 @@ ports:
   metrics: 8080
 # For an API server that cannot reach pod addresses, as on EKS with an overlay network. The ports must be free on the nodes.
 hostNetwork: false
+# A Secret with tls.crt, tls.key and ca.crt for the name berth-agent.<namespace>.svc. The server issues its own, if empty.
+webhookCertificateSecret: ""
 # For a namespace that denies traffic by default.
 networkPolicy:
   enabled: false

@@ -11,6 +11,7 @@ mod neighbour;
 mod options;
 pub mod placement;
 mod policies;
+pub mod preflight;
 mod registration;
 mod restore;
 mod uninstall;

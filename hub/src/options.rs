@@ -96,7 +96,7 @@ impl Options {
         self.runs(Controller::Placement) && self.runs(Controller::Registration)
     }
 
-    pub(crate) fn serves_agents(&self) -> bool {
+    pub fn serves_agents(&self) -> bool {
         self.runs(Controller::Registration) || self.runs(Controller::Policies)
     }
 }

@@ -16,7 +16,7 @@ use tokio::time::{sleep, timeout};
 use crate::health::Health;
 
 /// Clocks that differ by no more than this agree. Certificates start twice as long before they are made.
-const TOLERANCE: Duration = Duration::from_hours(12);
+pub const TOLERANCE: Duration = Duration::from_hours(12);
 const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Default)]
@@ -34,8 +34,8 @@ struct Reference {
 /// Both clocks at one moment.
 #[derive(Clone, Copy, Debug)]
 pub struct Readings {
-    own: Timestamp,
-    api_server: Timestamp,
+    pub own: Timestamp,
+    pub api_server: Timestamp,
 }
 
 impl Readings {

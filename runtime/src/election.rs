@@ -37,6 +37,8 @@ pub struct Election {
     client: Client,
     enabled: bool,
     identity: String,
+    /// The host's name, which is the pod's, and the identity.
+    holder: String,
     /// The Lease that may have this replica's name in it.
     contested: Arc<Mutex<Option<Key>>>,
     /// Until when this replica may write as the leader.
@@ -70,7 +72,9 @@ impl Election {
     pub(crate) fn new(client: Client, enabled: bool, health: &Health) -> Self {
         let (contested, tenure, retired, failure) = Default::default();
         let leader = health.metric("leader", "1 while this replica leads", Gauge::default());
-        Self { client, enabled, identity: crate::pki::random_hex(6), contested, tenure, retired, failure, leader }
+        let identity = crate::pki::random_hex(6);
+        let holder = format!("{}_{identity}", rustix::system::uname().nodename().to_string_lossy());
+        Self { client, enabled, identity, holder, contested, tenure, retired, failure, leader }
     }
 
     /// A name for this process that no other has had.
@@ -191,7 +195,7 @@ impl Election {
                     (seen, existed) = ((version, Instant::now()), true);
                 }
                 let free = match &lease {
-                    Some(lease) => holder(lease).is_none_or(|holder| holder == self.identity),
+                    Some(lease) => holder(lease).is_none_or(|holder| holder == self.holder),
                     // Someone who deletes a held Lease does not end its holder's tenure.
                     None => !existed,
                 };
@@ -214,7 +218,7 @@ impl Election {
                 let started = Instant::now();
                 let attempt = async {
                     match leases.get_opt(name).await? {
-                        Some(lease) if holder(&lease) != Some(&self.identity) => Ok(false),
+                        Some(lease) if holder(&lease) != Some(&self.holder) => Ok(false),
                         lease => self.write(leases, name, lease).await,
                     }
                 };
@@ -235,7 +239,7 @@ impl Election {
     /// Puts this replica's name in the Lease. False if another wrote first.
     async fn write(&self, leases: &Api<Lease>, name: &str, old: Option<Lease>) -> kube::Result<bool> {
         let spec = Some(LeaseSpec {
-            holder_identity: Some(self.identity.clone()),
+            holder_identity: Some(self.holder.clone()),
             lease_duration_seconds: Some(EXPIRY.as_secs() as i32),
             renew_time: Some(MicroTime(Timestamp::now())),
             ..LeaseSpec::default()
@@ -261,7 +265,7 @@ impl Election {
         let leases = Api::namespaced(self.client.clone(), &key.namespace);
         let free = async {
             while let Ok(lease) = leases.get(&key.name).await
-                && holder(&lease) == Some(&self.identity)
+                && holder(&lease) == Some(&self.holder)
             {
                 let freed = Lease { spec: Some(LeaseSpec::default()), ..lease };
                 match leases.replace(&key.name, &PostParams::default(), &freed).await {

@@ -49,6 +49,17 @@ pub fn certificate_fingerprint(certificate: &[u8]) -> Option<String> {
     Some(sha256_hex(parsed.public_key().raw))
 }
 
+/// From when and until when the first certificate in `pem` is valid.
+pub fn validity(pem: &str) -> Option<[Timestamp; 2]> {
+    let certificate = CertificateDer::from_pem_slice(pem.as_bytes()).ok()?;
+    let dates = x509_parser::parse_x509_certificate(&certificate).ok()?.1.validity().clone();
+    // A certificate that never expires ends on the last day of 9999, a little after the last Timestamp.
+    Some(
+        [dates.not_before, dates.not_after]
+            .map(|date| Timestamp::from_second(date.timestamp()).unwrap_or(Timestamp::MAX)),
+    )
+}
+
 /// Whether `certificate` is a CA's, and is signed with the key of `issuer`. Dates do not count.
 pub fn is_endorsed_by(certificate: &[u8], issuer: &[u8]) -> bool {
     let [Ok((_, certificate)), Ok((_, issuer))] = [certificate, issuer].map(x509_parser::parse_x509_certificate) else {

@@ -46,9 +46,8 @@ impl Process {
         self
     }
 
-    /// The value of a flag such as `--namespace`.
-    pub fn flag(&self, name: &str) -> Option<&str> {
-        self.args.iter().rev().find_map(|arg| arg.strip_prefix(name)?.strip_prefix('='))
+    pub fn flags(&self) -> berth_charts::Flags<'_> {
+        berth_charts::Flags(&self.args)
     }
 
     /// How often the process has been started.

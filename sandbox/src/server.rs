@@ -5,12 +5,12 @@ use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use berth_charts::{Flags, Permissions};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::credentials::Accounts;
-use crate::rights::Rights;
-use crate::{ControlPlane, Port, Process};
+use crate::{ControlPlane, Port, Process, rights};
 
 /// Dereferences to its [`Process`]. It keeps its ports across restarts.
 pub struct Server {
@@ -20,7 +20,7 @@ pub struct Server {
     pub metrics: Port,
     /// Where a hub serves its webhooks.
     pub hub_webhooks: Option<Port>,
-    rights: fn(&Process) -> Rights,
+    permissions: fn(Flags) -> Permissions,
     accounts: Accounts,
     kubeconfig: PathBuf,
 }
@@ -29,7 +29,7 @@ impl Server {
     /// Describes a hub for `plane`, without starting it.
     pub fn hub(program: &Path, plane: &ControlPlane) -> Result<Self> {
         let webhooks = Port::reserve()?;
-        let hub = Self::new(program, "hub", Rights::of_hub, plane, |port| {
+        let hub = Self::new(program, "hub", Permissions::of_hub, plane, |port| {
             [[format!("--gateway-listen={port}"), format!("--gateway-address={port}")], webhook_flags(&webhooks)]
                 .concat()
         })?;
@@ -38,7 +38,7 @@ impl Server {
 
     /// Describes an agent for `plane`, without starting it. It reads its join token from `BERTH_TOKEN`.
     pub fn agent(program: &Path, plane: &ControlPlane) -> Result<Self> {
-        Self::new(program, "agent", Rights::of_agent, plane, |port| {
+        Self::new(program, "agent", Permissions::of_agent, plane, |port| {
             webhook_flags(port).into_iter().chain(["--max-mode=Evict".into()]).collect()
         })
     }
@@ -46,7 +46,7 @@ impl Server {
     fn new(
         program: &Path,
         role: &str,
-        rights: fn(&Process) -> Rights,
+        permissions: fn(Flags) -> Permissions,
         plane: &ControlPlane,
         flags: impl Fn(&Port) -> Vec<String>,
     ) -> Result<Self> {
@@ -65,7 +65,7 @@ impl Server {
             port,
             metrics,
             hub_webhooks: None,
-            rights,
+            permissions,
             accounts: plane.accounts(),
             kubeconfig,
         })
@@ -73,9 +73,9 @@ impl Server {
 
     /// Grants the rights that the current flags call for. All replicas in a cluster share them.
     pub async fn authorize(&self) -> Result<()> {
-        let rights = (self.rights)(&self.process);
-        rights.grant(&self.accounts.objects).await?;
-        self.accounts.write_kubeconfig(&self.kubeconfig, &rights.namespace, rights.account).await
+        let permissions = (self.permissions)(self.process.flags());
+        rights::grant(&permissions, &self.accounts.objects).await?;
+        self.accounts.write_kubeconfig(&self.kubeconfig, &permissions.namespace, permissions.account).await
     }
 
     /// Kills the server if it runs, authorizes it, starts it, and waits until it is ready.

@@ -24,7 +24,7 @@ pub struct Site {
     plane: ControlPlane,
     role: &'static str,
     pub chart: String,
-    namespace: &'static str,
+    pub namespace: &'static str,
     webhook: Port,
     metrics: Port,
     audit_log: PathBuf,
@@ -58,8 +58,29 @@ impl Site {
 
     /// Installs the chart or upgrades it.
     pub async fn install(&self, args: &[&str]) -> Result<()> {
-        let Self { chart, namespace, .. } = self;
-        self.helm(&format!("helm upgrade -i {chart} deploy/{chart} -n {namespace} --reuse-values"), "", args).await
+        self.install_from(Path::new(ROOT), args).await
+    }
+
+    pub async fn install_from(&self, repository: &Path, args: &[&str]) -> Result<()> {
+        let (Self { chart, namespace, .. }, repository) = (self, repository.display());
+        self.helm(
+            &format!("helm upgrade -i {chart} '{repository}/deploy/{chart}' -n {namespace} --reuse-values"),
+            "",
+            args,
+        )
+        .await
+    }
+
+    /// Runs this chart's commands from the manual's section on rolling back.
+    pub async fn roll_back(&self) -> Result<()> {
+        let manual = fs::read_to_string(format!("{ROOT}/docs/lifecycle.md"))?;
+        let section = manual.split("## Rolling back").nth(1).context("the manual has no such section")?;
+        let mut blocks = section.split("```sh\n").skip(1).filter_map(|block| block.split("```").next());
+        let commands =
+            blocks.find(|block| block.contains(&format!("rollback {}", self.chart))).context("no commands")?;
+        let kubectl = berth_sandbox::Binaries::locate().await?.path("kubectl");
+        self.shell(&format!("set -e\n{}", commands.replace("kubectl", &format!("'{}'", kubectl.display()))), "", &[])
+            .await
     }
 
     /// Runs the command that `berth token create` has advised.
@@ -82,6 +103,11 @@ impl Site {
 
     /// Starts one of the Deployment's two pods behind its Service, and waits for its probes.
     pub async fn run_server(&self) -> Result<Running> {
+        self.run_program(Path::new(BERTH)).await
+    }
+
+    /// Like [`Self::run_server`], with any version's `berth`.
+    pub async fn run_program(&self, berth: &Path) -> Result<Running> {
         let name = format!("{}/{}", self.namespace, self.chart);
         let template = self.get("Deployment", &name).await?["spec"]["template"].take();
         let mut service = self.get("Service", &name).await?["spec"].take();
@@ -121,7 +147,7 @@ impl Site {
         self.apply_object(&endpoints).await?;
 
         let (args, env) = self.command_of(&pod).await?;
-        let mut process = Process::new(Path::new(BERTH), args, self.dir().join(format!("{}.log", self.chart)));
+        let mut process = Process::new(berth, args, self.dir().join(format!("{}.log", self.chart)));
         for (name, value) in &env {
             process.set_env(name, value);
         }

@@ -61,7 +61,7 @@ async fn the_hub_reads_revisions_only_in_its_policy_namespaces_which_helm_never_
 /// The sandbox's hub has no Role in `fresh`. This one gets a log of its own, since it must log a forbidden request.
 async fn a_missing_role_stalls_no_other_namespace(stopped: &berth_sandbox::Server, dir: &Path) -> Result<()> {
     let same = ["--kubeconfig", "--metrics-listen", "--gateway-listen", "--webhook-listen", "--webhook-url"];
-    let same = same.map(|flag| format!("{flag}={}", stopped.flag(flag).unwrap()));
+    let same = same.map(|flag| format!("{flag}={}", stopped.flags().value(flag).unwrap()));
     let args = ["hub".into(), "--policy-namespaces=berth-policies,fresh".into()].into_iter().chain(same).collect();
     let mut hub = Process::new(Path::new(BERTH), args, dir.join("without-role.log"));
     hub.start()?;

@@ -80,6 +80,22 @@ async fn an_agent_that_may_create_pods_is_limited_to_dry_runs_where_kubernetes_c
 }
 
 #[tokio::test]
+async fn a_webhook_certificate_is_mounted_where_the_flag_looks() -> Result<()> {
+    for (chart, values) in
+        [("hub", "webhookCertificateSecret=mine"), ("agent", "token=t,webhookCertificateSecret=mine")]
+    {
+        let objects = render(chart, values).await?;
+        let pod = &find(&objects, "Deployment", &format!("berth-{chart}")).context(chart)?["spec"]["template"]["spec"];
+        let (container, volume) = (&pod["containers"][0], &pod["volumes"][0]);
+        let mount = &container["volumeMounts"][0];
+        assert_eq!((&mount["name"], &volume["secret"]["secretName"]), (&volume["name"], &json!("mine")));
+        let flag = format!("--webhook-cert-dir={}", mount["mountPath"].as_str().context("no path")?);
+        assert!(container["args"].as_array().context("no flags")?.contains(&flag.into()));
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn the_gateway_is_exposed_as_asked() -> Result<()> {
     let cases = [
         ("LoadBalancer", "Service", "/spec/type", json!("LoadBalancer")),

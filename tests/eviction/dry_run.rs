@@ -131,6 +131,7 @@ async fn a_later_webhook_changes_the_replacement(hub: &Objects, cluster: &Object
     };
     let port = Port::reserve()?;
     let options = webhook::Options {
+        webhook_cert_dir: None,
         webhook_listen: port.address(),
         webhook_service: None,
         webhook_url: Some(format!("https://{port}").parse()?),

@@ -18,6 +18,7 @@ mod fixture;
 mod fleet;
 pub mod policy;
 pub mod proxy;
+mod release;
 pub mod replicas;
 mod wait;
 pub mod witness;
@@ -27,5 +28,6 @@ pub use berth_sandbox::{Cluster, ControlPlane, Objects, READY_ANNOTATION, Role, 
 pub use cli::{BERTH, Output, ROOT, berth, kubectl, offline, parse, run};
 pub use fixture::{INFRA, audited, install_owner_crds, load_fixture, shared_file};
 pub use fleet::{Fleet, Standalone, turn};
+pub use release::Release;
 pub use wait::{consistently, eventually, eventually_eq, wait_condition, wait_gone};
 pub use workdir::Workdir;

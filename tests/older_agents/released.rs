@@ -1,7 +1,6 @@
 //! A real agent of the first release, under a policy that gains a field which it does not know.
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -11,29 +10,17 @@ use serde_json::{Value, json};
 use super::{HIGH, LOW, wait_shortfall, wait_too_old};
 use crate::harness::{policy::*, *};
 
-const VARIABLE: &str = "BERTH_RELEASED_AGENT";
 /// Only the spec that has `scratchVolumes` gives pods this toleration.
 const NEW_TOLERATION: &str = "example.com/new";
 
-/// The released `berth-agent`. If none is given, this says that the test skipped.
-fn released_agent() -> Option<PathBuf> {
-    let program = std::env::var_os(VARIABLE).filter(|path| !path.is_empty());
-    if program.is_none() {
-        let test = std::thread::current().name().unwrap_or("a test").to_owned();
-        // Unlike `eprintln!`, this is not hidden when the test passes.
-        let _ = writeln!(std::io::stderr(), "SKIPPED {test}: set {VARIABLE}=$(tests/build-released-agent)");
-    }
-    program.map(PathBuf::from)
-}
-
 #[tokio::test(flavor = "multi_thread")]
 async fn a_released_agent_keeps_steering_and_evicts_nothing_after_a_policy_gains_scratch_volumes() -> Result<()> {
-    let Some(program) = released_agent() else { return Ok(()) };
+    let Some(release) = Release::find() else { return Ok(()) };
     let mut fleet = Fleet::with(0).nodes(3).start().await;
     fleet.add_cluster("cluster-1", Role::Managed).await?;
     let sandbox = &mut *fleet;
     let (hub, cluster) = (&sandbox.hub, &mut sandbox.clusters[0]);
-    cluster.agent = Server::agent(&program, &cluster.plane)?;
+    cluster.agent = Server::agent(&release.berth, &cluster.plane)?;
     cluster.join(hub, &[]).await?;
 
     // `high` governs the pods of shop, and `low` those of blog. Both have put them on node-2.

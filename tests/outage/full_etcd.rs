@@ -9,7 +9,7 @@ use crate::harness::replicas::{AVAILABLE, Replicated, leads, metric};
 use crate::harness::{policy::*, *};
 
 async fn call_etcd(cluster: &ControlPlane, method: &str, body: Value) -> Result<Value> {
-    let url = cluster.etcd.flag("--listen-client-urls").context("etcd has no URL")?;
+    let url = cluster.etcd.flags().value("--listen-client-urls").context("etcd has no URL")?;
     let (mut stream, body) = (TcpStream::connect(url.trim_start_matches("http://")).await?, body.to_string());
     let request = format!("POST /v3/maintenance/{method} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len());
     stream.write_all(request.as_bytes()).await?;

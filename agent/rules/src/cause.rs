@@ -51,6 +51,7 @@ pub(crate) enum Cause<'a> {
     OtherPlatform(PlatformChange<'a>),
     NoNodeFits(Shortage<'a>),
     WebhookUnreachable(&'a str),
+    NamespaceExcluded,
     AgentRollingOut,
     /// The cluster lacks a usable spec for this NodePlacement.
     PolicyUnusable(&'a str),
@@ -200,6 +201,12 @@ impl Cause<'_> {
                 "WebhookUnreachable",
                 format!("new pods are not known to be steered: {error}"),
                 "check the agent's rights, its Service, and any firewall between the API server and its webhook port",
+            ),
+            Self::NamespaceExcluded => say(
+                "NamespaceExcluded",
+                "new pods are not steered here, because another controller excludes this namespace from the webhook",
+                "take the namespace out of the policy's targets, or change its labels so that it meets the \
+                 namespaceSelector in the MutatingWebhookConfiguration berth-agent",
             ),
             Self::AgentRollingOut => say(
                 "Queued",

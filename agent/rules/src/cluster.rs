@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use berth_crds::selector::Selector;
 use k8s_openapi::api::core::v1 as core;
 
 use crate::owners::Declarer;
@@ -28,6 +29,8 @@ pub struct Cluster {
     pub agent_namespace: String,
     /// Whether the agent has `--allow-fail-closed`.
     pub allows_fail_closed: bool,
+    /// What a cloud has added to the namespace selectors of the agent's webhooks. No pod is steered outside it.
+    pub steerable: Selector,
     /// Lets pods and their owners' templates share their equal parts.
     pub summariser: Summariser,
 }
@@ -42,6 +45,11 @@ impl Cluster {
 
     pub fn protects(&self, namespace: &Namespace) -> bool {
         namespace.is_protected(&self.protected, self.is_openshift())
+    }
+
+    /// Whether a cloud keeps the API server from calling the agent's webhook for this namespace.
+    pub fn excludes(&self, namespace: &Namespace) -> bool {
+        !self.steerable.matches(&namespace.labels)
     }
 
     pub(crate) fn is_openshift(&self) -> bool {

@@ -98,6 +98,9 @@ impl<'a> Guard<'a> {
         if policy.mode < Mode::Evict {
             return Err(Cause::Mode(policy));
         }
+        if situation.cluster.excludes(subject.namespace) {
+            return Err(Cause::NamespaceExcluded);
+        }
         let owner = pod.owner.as_deref().filter(|owner| recreating_kind(owner).is_some());
         let owner = owner.ok_or(Cause::NotRecreated(pod.owner.as_deref()))?;
         self.check_earlier_moves(policy, pod, owner)?;

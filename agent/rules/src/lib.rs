@@ -24,6 +24,7 @@ pub mod control_plane;
 mod denial;
 mod disruption;
 mod empty_pool;
+pub mod exclusions;
 pub mod exempt;
 mod fail_closed;
 pub mod fit;

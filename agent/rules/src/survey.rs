@@ -175,10 +175,12 @@ impl<'a> Situation<'a> {
             let about = || about_owner(&template.namespace, owner);
             tally.note(FindingType::Refused, about, || Cause::CreationRefused(reason).wording());
         }
-        for namespace in cluster.namespaces.values() {
-            if policy.looks_in(namespace, &cluster.owners) && cluster.protects(namespace) {
-                let about = || Finding { kind: "Namespace".into(), name: namespace.name.clone(), ..Finding::default() };
+        for namespace in cluster.namespaces.values().filter(|it| policy.looks_in(it, &cluster.owners)) {
+            let about = || Finding { kind: "Namespace".into(), name: namespace.name.clone(), ..Finding::default() };
+            if cluster.protects(namespace) {
                 tally.note(FindingType::Protected, about, || Cause::Protected.wording());
+            } else if policy.governs() && cluster.excludes(namespace) {
+                tally.note(FindingType::NotSteering, about, || Cause::NamespaceExcluded.wording());
             }
         }
         let mut contradicted = BTreeMap::new();

@@ -135,6 +135,11 @@ impl Engine {
         }
         self.refusals.retain(|_, refusal| now.duration_since(refusal.retry_at) < FORGET_REFUSAL);
         let view = self.feed.view.clone();
+        if let Some(Proof { outcome: Ok(steerable), .. }) = &*self.ports.proof.borrow()
+            && view.read().cluster.steerable != *steerable
+        {
+            view.write().cluster.steerable = steerable.clone();
+        }
         let (known, assigned) = (view.read(), &self.feed.assigned);
         if self.evicting_by.is_none() && assigned.moves().any(|record| record.phase == MovePhase::Moving) {
             // An earlier leader started this move, and its replacement may be yet to come.
@@ -160,7 +165,7 @@ impl Engine {
             moves: &moves,
             confirmed: &assigned.confirmed(&authority),
             unusable: unusable.as_deref(),
-            webhook: proof.outcome.as_ref().copied().map_err(String::as_str),
+            webhook: proof.outcome.as_ref().map(drop).map_err(String::as_str),
             refusals: &self.refusals,
             now,
             listed: (MAX_FINDINGS / known.policies.len().max(1)).max(1),

@@ -117,7 +117,11 @@ impl Mover {
         candidate.confirm(&workload).map_err(Halt::Denied)?;
         // The dry run keeps a budget that always refuses from causing two writes at every try.
         self.evict(record, true).await.map_err(|error| refusal(&error))?;
-        self.registrar.probe(registration).await.map_err(|error| Halt::Denied(Denial::Failed(error)))?;
+        let steerable =
+            self.registrar.probe(registration).await.map_err(|error| Halt::Denied(Denial::Failed(error)))?;
+        if self.view.read().cluster.namespaces.get(&record.namespace).is_some_and(|it| !steerable.matches(&it.labels)) {
+            return Err(Halt::Denied(Denial::Failed("its namespace has just been excluded from the webhook".into())));
+        }
 
         let answer = dry_run::replacement(&self.client, record, &owner.unwrap_or_default()).await;
         let cluster = &self.view.read().cluster;

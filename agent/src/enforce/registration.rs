@@ -9,7 +9,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use berth_crds::berth::{Assignment, AssignmentSpec};
-use berth_rules::{Policies, Scope};
+use berth_crds::selector::Selector;
+use berth_rules::{Policies, Scope, exclusions};
 use berth_runtime::webhook::{Endpoint, redact};
 use k8s_openapi::api::admissionregistration::v1::{
     MatchCondition, MutatingWebhook, MutatingWebhookConfiguration, RuleWithOperations,
@@ -53,7 +54,8 @@ pub fn policy_digest(policies: &Policies) -> String {
 #[derive(Clone, PartialEq)]
 pub struct Proof {
     pub registration: Registration,
-    pub outcome: Result<(), String>,
+    /// Matches the namespaces that no cloud has excluded from the webhooks.
+    pub outcome: Result<Selector, String>,
 }
 
 #[derive(Clone)]
@@ -89,17 +91,12 @@ impl Registrar {
 
     async fn keep(&self, registration: Registration, endpoint: &Endpoint, proofs: &watch::Sender<Option<Proof>>) {
         loop {
-            let written =
-                if registration.scopes.is_empty() { self.remove().await } else { self.register(&registration).await };
-            let outcome = match written.inspect(|()| endpoint.confirm_registered()) {
-                Ok(()) if !registration.scopes.is_empty() => self.wait_for_effect(&registration).await,
-                outcome => outcome,
-            };
+            let outcome = self.reconcile(&registration, endpoint).await;
             let proof = Some(Proof { registration: registration.clone(), outcome: outcome.clone() });
             let is_news = proofs.send_if_modified(|last| std::mem::replace(last, proof.clone()) != proof);
             match outcome {
-                Ok(()) if registration.scopes.is_empty() => return,
-                Ok(()) => sleep(RECHECK_WORKING).await,
+                Ok(_) if registration.scopes.is_empty() => return,
+                Ok(_) => sleep(RECHECK_WORKING).await,
                 Err(error) => {
                     if is_news {
                         tracing::warn!(error, "the webhook is not as the policies need it");
@@ -108,6 +105,17 @@ impl Registrar {
                 }
             }
         }
+    }
+
+    async fn reconcile(&self, registration: &Registration, endpoint: &Endpoint) -> Result<Selector, String> {
+        if registration.scopes.is_empty() {
+            self.remove().await?;
+            endpoint.confirm_registered();
+            return Ok(Selector::default());
+        }
+        self.register(registration).await?;
+        endpoint.confirm_registered();
+        self.wait_for_effect(registration).await
     }
 
     async fn remove(&self) -> Result<(), String> {
@@ -121,8 +129,9 @@ impl Registrar {
     async fn register(&self, registration: &Registration) -> Result<(), String> {
         let mut webhooks = self.pod_webhooks(registration);
         let probed = LabelSelector { match_labels: Some(self.probe_labels(registration)), match_expressions: None };
-        let probe = self.webhook::<Assignment>("probe", PROBE_PATH, "Cluster");
+        let probe = self.webhook::<Assignment>(exclusions::PROBE_WEBHOOK.into(), PROBE_PATH, "Cluster");
         webhooks.push(MutatingWebhook { object_selector: Some(probed), ..probe });
+        exclusions::carry(&self.stored().await?, &mut webhooks);
         let metadata = ObjectMeta { name: Some(NAME.into()), ..ObjectMeta::default() };
         let configuration = Patch::Apply(MutatingWebhookConfiguration { metadata, webhooks: Some(webhooks) });
         let applied =
@@ -130,7 +139,16 @@ impl Registrar {
         applied.map(drop).map_err(|error| format!("cannot register the webhook: {}", brief(&error)))
     }
 
-    async fn wait_for_effect(&self, registration: &Registration) -> Result<(), String> {
+    /// The configuration as the API server holds it, or an empty one. An empty patch needs no right to `get`.
+    async fn stored(&self) -> Result<MutatingWebhookConfiguration, String> {
+        let nothing = Patch::Merge(serde_json::json!({}));
+        match promptly(self.configurations().patch(NAME, &PatchParams::default().dry_run(), &nothing)).await {
+            Err(kube::Error::Api(status)) if status.is_not_found() => Ok(MutatingWebhookConfiguration::default()),
+            stored => stored.map_err(|error| format!("cannot read the webhook's registration: {}", brief(&error))),
+        }
+    }
+
+    async fn wait_for_effect(&self, registration: &Registration) -> Result<Selector, String> {
         let deadline = Instant::now() + SETTLE;
         loop {
             match self.probe(registration).await {
@@ -140,13 +158,16 @@ impl Registrar {
         }
     }
 
-    /// Checks that the API server holds this registration, and gets an answer through it.
-    pub async fn probe(&self, registration: &Registration) -> Result<(), String> {
+    /// Checks that the API server holds this registration, and gets an answer through it. The result matches the
+    /// namespaces that no cloud has excluded.
+    pub async fn probe(&self, registration: &Registration) -> Result<Selector, String> {
         let mut probe = Assignment::new("probe", AssignmentSpec::default());
         probe.metadata.labels = Some(self.probe_labels(registration));
         let dry_run = PostParams { dry_run: true, field_manager: None };
         match promptly(Api::<Assignment>::all(self.client.clone()).create(&dry_run, &probe)).await {
-            Ok(answer) if !answer.labels().contains_key(PROBE_LABEL) => Ok(()),
+            Ok(answer) if !answer.labels().contains_key(PROBE_LABEL) => {
+                Ok(exclusions::steerable(&self.stored().await?, &self.pod_webhooks(registration)))
+            }
             Ok(_) => Err("the API server's test call did not reach the webhook".into()),
             Err(error) => Err(format!("cannot test the webhook: {}", brief(&error))),
         }
@@ -171,7 +192,11 @@ impl Registrar {
                 // The API server calls again if a later webhook, or one of its own plugins, changes the pod. One
                 // webhook is enough for that, and a second would steer again what the first has just taken back.
                 reinvocation_policy: Some(if closed.is_some() { "Never" } else { "IfNeeded" }.into()),
-                ..self.webhook::<k8s_openapi::api::core::v1::Pod>(&format!("pods-{index}"), &path, "Namespaced")
+                ..self.webhook::<k8s_openapi::api::core::v1::Pod>(
+                    format!("pods-{index}.agent.berth.dev"),
+                    &path,
+                    "Namespaced",
+                )
             }
         };
         registration.scopes.iter().enumerate().map(webhook).collect()
@@ -184,10 +209,10 @@ impl Registrar {
         [(PROBE_LABEL.to_owned(), format!("{:x}", digest.finish()))].into()
     }
 
-    fn webhook<K: Resource<DynamicType = ()>>(&self, name: &str, path: &str, scope: &str) -> MutatingWebhook {
+    fn webhook<K: Resource<DynamicType = ()>>(&self, name: String, path: &str, scope: &str) -> MutatingWebhook {
         let one = |text: &str| Some(vec![text.to_owned()]);
         MutatingWebhook {
-            name: format!("{name}.agent.berth.dev"),
+            name,
             client_config: self.endpoint.client_config(path),
             rules: Some(vec![RuleWithOperations {
                 operations: one("CREATE"),

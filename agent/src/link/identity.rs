@@ -95,6 +95,12 @@ pub struct Identity {
     is_read_only: bool,
 }
 
+/// The address and the CA's fingerprint of the hub that the agent in `namespace` has joined.
+pub async fn joined_hub(client: &Client, namespace: &str) -> anyhow::Result<Option<(String, String)>> {
+    let member = Identity::load(client, namespace).await?.state.member;
+    Ok(member.map(|member| (member.address, member.ca_fingerprint)))
+}
+
 impl Identity {
     pub async fn load(client: &Client, namespace: &str) -> anyhow::Result<Self> {
         let secrets = Api::<Secret>::namespaced(client.clone(), namespace);

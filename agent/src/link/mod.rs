@@ -25,7 +25,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-pub use self::dial::dial;
+pub use self::{dial::dial, identity::joined_hub};
 use self::{
     identity::{CannotJoin, Identity},
     redial::{Failure, Redial},

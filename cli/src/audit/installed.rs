@@ -3,9 +3,12 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, bail};
+use berth_charts::Flags;
 use berth_crds::berth::{AssignedPolicy, Assignment, AssignmentSpec, LABEL_PROPAGATION, Mode, Move, Rule};
+use berth_crds::selector::Selector;
 use berth_labels::{Labels, Limits};
-use berth_rules::{Kind, Policy, PolicyId};
+use berth_rules::{Kind, Policy, PolicyId, exclusions};
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::input::Document;
@@ -27,7 +30,8 @@ pub struct Installed {
     pub cluster_labels: Option<Labels>,
     /// `None` if no pod of the agent is to be seen.
     pub limits: Option<Limits>,
-    pub has_webhook: bool,
+    /// Matches the namespaces that no cloud has excluded from the webhook. `None` if none is registered.
+    pub webhook: Option<Selector>,
 }
 
 impl Installed {
@@ -35,7 +39,9 @@ impl Installed {
 
     /// Takes in any object. An error leaves out only what it names.
     pub fn add(&mut self, document: &Document) -> anyhow::Result<()> {
-        self.has_webhook |= WEBHOOKS.describes(&document.object) && document.object["metadata"]["name"] == AGENT;
+        if WEBHOOKS.describes(&document.object) && document.object["metadata"]["name"] == AGENT {
+            self.webhook = Some(exclusions::steerable(&document.read()?, &[]));
+        }
         if document.kind() == "Pod" && self.limits.is_none() {
             self.limits = limits(&document.object);
         }
@@ -95,14 +101,8 @@ fn limits(pod: &Value) -> Option<Limits> {
     if label("name") != AGENT || label("component") != "server" || pod["status"]["phase"] != "Running" {
         return None;
     }
-    let args = Vec::from_iter(pod["spec"]["containers"][0]["args"].as_array()?.iter().filter_map(Value::as_str));
-    let values = |flag: &str| {
-        let values = args.iter().enumerate().filter_map(|(index, arg)| match arg.strip_prefix(flag)? {
-            "" => args.get(index + 1).copied(),
-            rest => rest.strip_prefix('='),
-        });
-        Vec::from_iter(values.flat_map(|value| value.split(',')).map(str::to_owned))
-    };
+    let args = Vec::<String>::deserialize(&pod["spec"]["containers"][0]["args"]).ok()?;
+    let values = |flag: &str| Vec::from_iter(Flags(&args).list(flag).into_iter().map(String::from));
     let mut protect_namespaces = values("--protect-namespaces");
     protect_namespaces.extend(pod["metadata"]["namespace"].as_str().map(str::to_owned));
     let max_mode = values("--max-mode").pop().map_or(Some(Limits::default().max_mode), |mode| mode.parse().ok())?;

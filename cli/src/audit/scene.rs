@@ -85,6 +85,7 @@ impl Scene {
             }
         }
         let mut cluster = snapshot.finish();
+        cluster.steerable = installed.webhook.clone().unwrap_or_default();
         cluster.protected.extend(installed.limits.iter().flat_map(|limits| limits.protect_namespaces.clone()));
         for document in &documents {
             if let Err(error) = gates.add(&document.object, &cluster) {

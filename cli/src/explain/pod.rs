@@ -56,7 +56,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         notes.push("No NodePlacement is here, so the pod is held to what its HostedCluster or Subscription declares.");
     }
     // A policy from a file has not had the chance to get a webhook.
-    let unregistered = scene.is_complete && given.is_empty() && !installed.has_webhook;
+    let unregistered = scene.is_complete && given.is_empty() && installed.webhook.is_none();
     let situation = Situation {
         cluster: &scene.cluster,
         policies: &policies,

@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, ensure};
 
 use super::{
-    Document, Origin, Source, Warnings, admit,
+    Document, Origin, Source, Warnings, admit, insights,
     parse::{NoObject, sources},
 };
 use crate::output::{count, progress, some_of};
@@ -46,7 +46,7 @@ impl Files {
 
     /// Every document as it was written, in order.
     pub fn read_sources(&self, warnings: &mut Warnings) -> anyhow::Result<Vec<Source>> {
-        let (mut all, mut others) = (Vec::new(), Vec::new());
+        let (mut all, mut others, mut is_insights) = (Vec::new(), Vec::new(), false);
         for path in &self.paths {
             for file in self.expand(path, true).with_context(|| format!("cannot read the folder {}", path.display()))? {
                 refuse_kustomization(&file)?;
@@ -54,16 +54,24 @@ impl Files {
                     Some("-") => ("standard input".into(), slurp(stdin())),
                     _ => (file.display().to_string(), open(&file).and_then(slurp)),
                 };
-                let bytes = bytes.with_context(|| format!("cannot read {name}"))?;
+                let mut bytes = bytes.with_context(|| format!("cannot read {name}"))?;
+                let in_insights = insights::locate(&file);
+                if let Some(path) = in_insights {
+                    (bytes, is_insights) = (insights::with_type(path, bytes), true);
+                }
                 let _progress = (bytes.len() > LONG_READ_BYTES).then(|| progress(format!("Reading {name}")));
                 // Support archives hold other JSON and YAML too. A file that may hold an object beside it is an error.
                 let has = |word: &[u8]| bytes.windows(word.len()).any(|it| it.eq_ignore_ascii_case(word));
-                let may_be_other = self.recursive && file != *path && !has(b"apiVersion") && !has(b"placementRef");
+                let may_hold_object = || (in_insights.is_none() && has(b"apiVersion")) || has(b"placementRef");
+                let may_be_other = self.recursive && file != *path && !may_hold_object();
                 match sources(&name, bytes, warnings) {
                     Err(error) if may_be_other && error.is::<NoObject>() => others.push(name),
                     read => all.extend(read?),
                 }
             }
+        }
+        if is_insights {
+            warnings.add(&Origin::named("-f"), &[], insights::CAVEAT);
         }
         if !others.is_empty() {
             let message = format!(

@@ -1,20 +1,22 @@
 //! Reads manifests as kubectl does: files, folders or standard input; YAML or JSON; single objects or Lists.
 
 mod files;
+mod insights;
 mod origin;
 mod outline;
 mod parse;
 mod schema;
 #[cfg(test)]
 mod tests;
+mod walk;
 
 use anyhow::Context;
 use berth_scheduler::Key;
 pub use files::Files;
-pub use origin::{Dotted, Origin, Step};
+pub use origin::{Dotted, Origin, Step, path};
 pub use outline::Outline;
 pub use parse::{Source, sources};
-pub use schema::{admit, conform, fill_defaults, mistyped, resolve};
+pub use schema::{admit, conform, definition, fill_defaults, mistyped, resolve};
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -21,6 +21,12 @@ impl From<&str> for Step {
     }
 }
 
+/// Reads a path such as `spec.predicates[0]` or `spec.predicates.0`.
+pub fn path(dotted: &str) -> Vec<Step> {
+    let steps = dotted.split(['.', '[', ']']).filter(|step| !step.is_empty());
+    steps.map(|step| step.parse().map_or_else(|_| step.into(), Step::Item)).collect()
+}
+
 /// Shows a path as `spec.predicates[0]`.
 pub struct Dotted<'a>(pub &'a [Step]);
 

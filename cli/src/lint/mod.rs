@@ -22,7 +22,7 @@ use index::Index;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Deserialize;
 
-use crate::input::{Document, Origin, Step, Warnings};
+use crate::input::{Document, Origin, Step, Warnings, path};
 
 /// How many mistakes of one topic are printed.
 const SHOWN: usize = 3;
@@ -109,10 +109,6 @@ pub fn check<'a>(files: &[Document], world: impl IntoIterator<Item = &'a Documen
 }
 
 /// Reads `spec.predicates.0` as a path.
-fn path(dotted: &str) -> Vec<Step> {
-    dotted.split('.').map(|step| step.parse().map_or_else(|_| step.into(), Step::Item)).collect()
-}
-
 struct Checker<'a> {
     labels: Index<'a>,
     claims: Index<'a>,

@@ -3,18 +3,17 @@
 //! Each is written as the API server stores it, so an installer can compare the two and find no difference.
 //! The YAML files beside this crate's manifest hold the same definitions.
 
-use std::sync::LazyLock;
-
-use k8s_openapi::api::core::v1::{NodeAffinity, Toleration};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceConversion, CustomResourceDefinition, JSON, JSONSchemaProps, JSONSchemaPropsOrArray,
     JSONSchemaPropsOrBool, WebhookClientConfig, WebhookConversion,
 };
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
 use kube::{CustomResourceExt, ResourceExt};
 
 use crate::{berth, ocm, v1alpha1};
 
+mod descriptions;
+#[cfg(test)]
+mod editor_schemas;
 #[cfg(test)]
 mod tests;
 
@@ -120,21 +119,9 @@ fn of<K: CustomResourceExt>() -> CustomResourceDefinition {
     }
     for root in schemas(&mut crd) {
         root.title = None;
-        visit("", root, &|_, schema| {
-            schema.description.take_if(|text| is_borrowed(text));
-            // Doc comments are wrapped for the source, and `kubectl explain` wraps them again.
-            schema.description = schema.description.take().map(|text| text.replace('\n', " "));
-        });
+        visit("", root, &descriptions::describe);
     }
     crd
-}
-
-/// Whether `description` came with one of the Kubernetes types that Berth's kinds embed. Those speak of pods' fields.
-fn is_borrowed(description: &str) -> bool {
-    static SCHEMAS: LazyLock<String> = LazyLock::new(|| {
-        schemars::schema_for!((NodeAffinity, Toleration, LabelSelector, Condition)).to_value().to_string()
-    });
-    SCHEMAS.contains(&serde_json::Value::from(description).to_string())
 }
 
 /// Brings kube's derived schema to the form that OCM's Go tooling gives the same types.

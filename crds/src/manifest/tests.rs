@@ -8,21 +8,41 @@ use super::*;
 
 const REGENERATE: &str = "BERTH_WRITE_CRDS=1 cargo test -p berth-crds manifest";
 
+/// Asserts that a generated file holds `text`, after writing it if that is asked for.
+pub fn keep_current(path: &Path, text: &str) {
+    if std::env::var_os("BERTH_WRITE_CRDS").is_some() {
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+    let stored = fs::read_to_string(path).unwrap_or_default().replace("\r\n", "\n");
+    assert!(stored == text, "{} is stale; run `{REGENERATE}`", path.display());
+}
+
+#[test]
+fn every_field_is_described() {
+    for mut crd in [hub(), agent()].concat() {
+        let kind = crd.spec.names.kind.clone();
+        for root in schemas(&mut crd) {
+            visit("", root, &|parent, schema| {
+                for (field, property) in schema.properties.iter().flatten() {
+                    // The API server describes these itself.
+                    let is_envelope = parent.is_empty() && ["apiVersion", "kind", "metadata"].contains(&field.as_str());
+                    assert!(is_envelope || property.description.is_some(), "{kind}: {parent}.{field}");
+                }
+            });
+        }
+    }
+}
+
 #[test]
 fn the_yaml_files_are_current() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let write = std::env::var_os("BERTH_WRITE_CRDS").is_some();
     let mut expected = BTreeSet::new();
     for crd in [hub(), agent()].concat() {
         let path = folder.join(format!("{}.yaml", crd.spec.names.plural));
         let yaml = serde_saphyr::to_string(&crd).unwrap();
         assert_eq!(serde_saphyr::from_str::<CustomResourceDefinition>(&yaml).unwrap(), crd);
-        let text = format!("# Generated from the Rust types by: {REGENERATE}\n{yaml}");
-        if write {
-            fs::write(&path, &text).unwrap();
-        }
-        let stored = fs::read_to_string(&path).unwrap_or_default().replace("\r\n", "\n");
-        assert!(stored == text, "{} is stale; run `{REGENERATE}`", path.display());
+        keep_current(&path, &format!("# Generated from the Rust types by: {REGENERATE}\n{yaml}"));
         expected.insert(path);
     }
     for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {

@@ -111,6 +111,7 @@ securityContext:
   (printf "--namespace=%s" .Release.Namespace)
   (printf "--log-format=%s" .Values.logFormat)
   (printf "--drain=%s" .Values.drain) }}
+{{- if .Values.webhookCertificateSecret }}{{ $args = append $args "--webhook-cert-dir=/etc/berth/webhook" }}{{ end }}
 {{- range $name, $port := .Values.ports }}
 {{- $args = append $args (printf "--%s-listen=%s:%d" $name $own.root.Values.listenAddress (int $port)) }}
 {{- end }}
@@ -181,6 +182,12 @@ spec:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
             failureThreshold: 6
+      {{- with .Values.webhookCertificateSecret }}
+          volumeMounts:
+            - {name: webhook-certificate, mountPath: /etc/berth/webhook, readOnly: true}
+      volumes:
+        - {name: webhook-certificate, secret: {secretName: {{ quote . }}}}
+      {{- end }}
 {{- if gt (int .Values.replicas) 1 }}
 ---
 apiVersion: policy/v1

@@ -228,7 +228,8 @@ fn each_story_ends_with_the_right_generation_in_each_cluster() {
         let reason = if reason("Accepted") == "PlacementNotFound" { reason("Accepted") } else { reason("RolledOut") };
         assert_eq!(format!("{} {reason}", CLUSTERS.map(|it| world.gets(it)).concat()), expected, "{script}");
         let holds = |kind| condition::is_true(&world.status().conditions, kind);
-        assert_eq!(holds("Ready"), ["RolledOut", "NoClusters"].contains(&&*reason), "{script}");
+        // No Placement here has a status, so none is known to select nothing.
+        assert_eq!(holds("Ready"), reason == "RolledOut", "{script}");
         assert_eq!(holds("Stalled"), ["Halted", "NotAccepted"].contains(&&*reason), "{script}");
         assert!(world.revisions.len() == 1 || script.contains("recreate"), "{script}: {:?}", world.revisions.keys());
     }

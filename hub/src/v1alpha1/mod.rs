@@ -25,22 +25,23 @@ pub async fn install(client: &Client, options: &Options, crds: Vec<Crd>, endpoin
         return configuration::withdraw::<MutatingWebhookConfiguration>(client, GUARD).await;
     };
     let conversion = serde_json::from_value(serde_json::to_value(endpoint.conversion_config(routes::CONVERT))?)?;
-    let mut crds: Vec<_> = crds.into_iter().map(|crd| manifest::with_v1alpha1(crd, &conversion)).collect();
-    if !options.runs(Controller::Placement) && !options.serves_agents() {
-        crds = needed_alone(client, crds, options.adopt_crds).await?;
-    }
+    let crds = crds.into_iter().map(|crd| manifest::with_v1alpha1(crd, &conversion)).collect();
+    let crds = needed(client, options, crds).await?;
     // The guard fails closed, so a hub that cannot start must not leave it behind.
     install::check(client, &crds, options.adopt_crds).await?;
     register_guard(client, endpoint).await?;
     install::crds(client, crds, options.adopt_crds).await
 }
 
-/// With no other controller nothing reads v1beta1, so another product's CRDs may be of any age.
-async fn needed_alone(client: &Client, crds: Vec<Crd>, adopt: bool) -> Result<Vec<Crd>> {
+/// Those of `crds` to install. With no other controller nothing reads v1beta1, so another product's may be of any age.
+pub async fn needed(client: &Client, options: &Options, crds: Vec<Crd>) -> Result<Vec<Crd>> {
+    if options.runs(Controller::Placement) || options.serves_agents() {
+        return Ok(crds);
+    }
     let mut needed = Vec::new();
     for crd in crds.into_iter().filter(manifest::has_v1alpha1) {
         let found = Api::<Crd>::all(client.clone()).get_opt(&crd.name_any()).await?;
-        if adopt || found.as_ref().is_none_or(manifest::is_owned) {
+        if options.adopt_crds || found.as_ref().is_none_or(manifest::is_owned) {
             needed.push(crd);
         }
     }

@@ -18,7 +18,9 @@ impl<K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug> Kind for 
 
 pub async fn apply<K: Kind>(client: &Client, name: &str, webhook: Value) -> Result<()> {
     let (version, kind) = (K::api_version(&()), K::kind(&()));
-    let whole = json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "webhooks": [webhook]});
+    // AKS would rewrite the namespace selector after each write. These webhooks see none of its own objects.
+    let metadata = json!({"name": name, "annotations": {"admissions.enforcer/disabled": "true"}});
+    let whole = json!({"apiVersion": version, "kind": kind, "metadata": metadata, "webhooks": [webhook]});
     let applied = Api::<K>::all(client.clone()).patch(name, &write::apply(), &Patch::Apply(whole)).await;
     applied.map(drop).with_context(|| format!("cannot write the {kind} {name}"))
 }

@@ -1,5 +1,6 @@
 //! TLS for the gateway and the webhooks: serving with certificates that change, and dialling a pinned authority.
 
+mod mounted;
 mod pinned;
 mod proxy;
 
@@ -8,8 +9,13 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 use anyhow::Context;
 use arc_swap::ArcSwap;
 use jiff::Timestamp;
+pub use mounted::Mounted;
 pub use pinned::{HUB_NAME, dial_hub};
-use rustls::{RootCertStore, ServerConfig, server::WebPkiClientVerifier};
+use rustls::{
+    RootCertStore, ServerConfig,
+    crypto::CryptoProvider,
+    server::{WebPkiClientVerifier, danger::ClientCertVerifier},
+};
 use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},
     sync::{Semaphore, mpsc},
@@ -45,39 +51,22 @@ pub enum Protocol {
 impl Server {
     fn config(&self, now: Timestamp) -> anyhow::Result<Arc<ServerConfig>> {
         let authority = self.authority.borrow().clone();
-        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let builder = ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
-        let (builder, alpn) = match self.protocol {
-            Protocol::Webhook => (builder.with_no_client_auth(), "http/1.1"),
+        let clients = match self.protocol {
+            Protocol::Webhook => WebPkiClientVerifier::no_client_auth(),
             Protocol::Gateway => {
                 let mut roots = RootCertStore::empty();
                 authority.trusted().iter().try_for_each(|trusted| roots.add(trusted.clone()))?;
-                let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider);
-                (builder.with_client_cert_verifier(verifier.allow_unauthenticated().build()?), "h2")
+                WebPkiClientVerifier::builder_with_provider(roots.into(), provider()).allow_unauthenticated().build()?
             }
         };
-        let credential = authority.issue_server(&self.hosts, now)?;
-        let mut config = builder.with_single_cert(credential.chain, credential.key)?;
-        config.alpn_protocols = vec![alpn.into()];
-        // Connections last long, and agents never resume one.
-        config.send_tls13_tickets = 0;
-        Ok(Arc::new(config))
+        server_config(self.protocol, clients, authority.issue_server(&self.hosts, now)?)
     }
 
     /// Listens on `address` and yields each connection once its handshake is done, until the receiver is dropped.
     pub async fn listen(mut self, address: SocketAddr) -> anyhow::Result<Listener> {
-        let listener = bind(address).with_context(|| format!("cannot listen on {address}"))?;
         let issued_at = self.authority.now();
-        let (address, config) = (listener.local_addr()?, ArcSwap::new(self.config(issued_at)?));
-        let (sender, connections) = mpsc::channel(64);
-        tokio::spawn(async move {
-            tokio::select! {
-                () = accept(&listener, &config, &sender) => {}
-                () = self.renew(&config, issued_at) => {}
-                () = sender.closed() => {}
-            }
-        });
-        Ok(Listener { address, connections })
+        let config = Arc::new(ArcSwap::new(self.config(issued_at)?));
+        Listener::start(address, config.clone(), async move { self.renew(&config, issued_at).await })
     }
 
     /// Goes by the date and not by a timer, so that a certificate from a wrong clock goes once that is corrected.
@@ -102,11 +91,51 @@ impl Server {
     }
 }
 
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::aws_lc_rs::default_provider())
+}
+
+fn server_config(
+    protocol: Protocol,
+    clients: Arc<dyn ClientCertVerifier>,
+    credential: pki::Credential,
+) -> anyhow::Result<Arc<ServerConfig>> {
+    let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    let mut config = builder.with_client_cert_verifier(clients).with_single_cert(credential.chain, credential.key)?;
+    config.alpn_protocols = match protocol {
+        Protocol::Webhook => vec!["http/1.1".into()],
+        Protocol::Gateway => vec!["h2".into()],
+    };
+    // Connections last long, and agents never resume one.
+    config.send_tls13_tickets = 0;
+    Ok(Arc::new(config))
+}
+
 pub type Connection = TlsStream<TcpStream>;
 
 pub struct Listener {
     pub address: SocketAddr,
     pub connections: mpsc::Receiver<Connection>,
+}
+
+impl Listener {
+    /// Serves with `config`, and runs `renew` to keep that current, for as long as the result is held.
+    fn start(
+        address: SocketAddr,
+        config: Arc<ArcSwap<ServerConfig>>,
+        renew: impl Future<Output = ()> + Send + 'static,
+    ) -> anyhow::Result<Self> {
+        let listener = bind(address).with_context(|| format!("cannot listen on {address}"))?;
+        let (address, (sender, connections)) = (listener.local_addr()?, mpsc::channel(64));
+        tokio::spawn(async move {
+            tokio::select! {
+                () = accept(&listener, &config, &sender) => {}
+                () = renew => {}
+                () = sender.closed() => {}
+            }
+        });
+        Ok(Self { address, connections })
+    }
 }
 
 fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {

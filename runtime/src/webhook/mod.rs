@@ -6,7 +6,7 @@
 mod paths;
 mod rotation;
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
 use axum::{
@@ -50,6 +50,9 @@ pub struct Options {
     /// The https URL at which the API server reaches this process, when it runs outside the cluster
     #[arg(long, value_name = "URL", conflicts_with = "webhook_service")]
     pub webhook_url: Option<Uri>,
+    /// Serve webhooks with the files tls.crt, tls.key and ca.crt in this folder [default: a certificate of its own]
+    #[arg(long, value_name = "DIR")]
+    pub webhook_cert_dir: Option<PathBuf>,
     /// How long each of this server's CAs lasts. It is replaced after two thirds of that
     #[arg(long, value_name = "DURATION", default_value = "26280h", value_parser = ca_lifetime)]
     pub ca_lifetime: Duration,
@@ -65,6 +68,8 @@ fn ca_lifetime(text: &str) -> anyhow::Result<Duration> {
 #[derive(Clone)]
 pub struct Endpoint {
     authority: authority::Current,
+    /// The CAs of a mounted certificate, in PEM. Replicas that have none yet still serve under `authority`.
+    mounted: watch::Receiver<String>,
     paths: watch::Receiver<Paths>,
     /// The paths' generation when [`Self::changed`] last resolved.
     seen_generation: u64,
@@ -84,6 +89,7 @@ impl Endpoint {
     pub async fn changed(&mut self) {
         tokio::select! {
             Ok(()) = self.authority.changed() => {}
+            Ok(()) = self.mounted.changed() => {}
             Ok(()) = self.paths.changed() => {}
             else => std::future::pending().await,
         }
@@ -107,7 +113,7 @@ impl Endpoint {
     }
 
     fn client_config_at(&self, path: &str) -> WebhookClientConfig {
-        let ca_bundle = Some(ByteString(self.authority.borrow().bundle_pem().into()));
+        let ca_bundle = Some(ByteString((self.authority.borrow().bundle_pem() + &self.mounted.borrow()).into()));
         match self.route.clone() {
             Route::Url(base) => WebhookClientConfig { ca_bundle, service: None, url: Some(base + path) },
             Route::Service { namespace, name } => {
@@ -147,9 +153,16 @@ impl Server {
         let paths =
             paths.with_context(|| format!("cannot keep the webhooks' paths in the Secret {namespace}/{secret}"))?;
         let seen_generation = paths.borrow().generation;
-        let server = tls::Server { authority: authority.clone(), hosts: vec![host], protocol: Protocol::Webhook };
-        let listener = server.listen(options.webhook_listen).await.context("check --webhook-listen")?;
-        Ok(Self { endpoint: Endpoint { authority, paths, seen_generation, feedback, route }, listener })
+        let (listener, mounted) = match options.webhook_cert_dir.clone() {
+            Some(dir) => tls::Mounted { dir, host }.listen(options.webhook_listen)?,
+            None => {
+                let server =
+                    tls::Server { authority: authority.clone(), hosts: vec![host], protocol: Protocol::Webhook };
+                let listener = server.listen(options.webhook_listen).await.context("check --webhook-listen")?;
+                (listener, watch::channel(String::new()).1)
+            }
+        };
+        Ok(Self { endpoint: Endpoint { authority, mounted, paths, seen_generation, feedback, route }, listener })
     }
 
     /// Answers requests. Until this is called they wait, for as long as the API server lets them.

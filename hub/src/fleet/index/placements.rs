@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use berth_crds::{
     berth::PlacementName,
+    condition::{self, Condition},
     ocm::{ClusterDecision, PLACEMENT_LABEL, Placement, PlacementDecision, PlacementDecisionStatus},
 };
 use berth_runtime::watch::Key;
@@ -19,6 +20,15 @@ pub struct KnownPlacement {
     eligibility: OnceLock<Option<Eligibility>>,
 }
 
+/// Whether the status says that the current spec selects no cluster, as against having yet to be scheduled.
+fn selects_none(placement: &Placement) -> bool {
+    let Some(status) = &placement.status else { return false };
+    let is_current =
+        |it: &Condition| it.observed_generation.is_none_or(|seen| Some(seen) == placement.metadata.generation);
+    status.number_of_selected_clusters == 0
+        && condition::find(&status.conditions, "PlacementSatisfied").is_some_and(is_current)
+}
+
 impl Index {
     pub fn put_placement(&mut self, key: Key, object: Option<DynamicObject>) -> Touched {
         let name = PlacementName { namespace: key.namespace, name: key.name };
@@ -26,8 +36,9 @@ impl Index {
         let Some(mut object) = object else { return self.review_policies(&name) };
         drop_last_applied(&mut object.metadata);
         let object = object.try_parse::<Placement>().ok();
-        let [was, is] = [old.as_ref().and_then(|old| old.object.as_ref()), object.as_ref()]
-            .map(|it| it.map(|it| (&it.metadata.uid, it.metadata.generation, &it.metadata.annotations)));
+        let [was, is] = [old.as_ref().and_then(|old| old.object.as_ref()), object.as_ref()].map(|it| {
+            it.map(|it| (&it.metadata.uid, it.metadata.generation, &it.metadata.annotations, selects_none(it)))
+        });
         let is_same = was == is;
         let kept = old.filter(|_| is_same).map(|old| old.eligibility);
         let is_news = kept.is_none();
@@ -37,6 +48,11 @@ impl Index {
 
     pub fn placement(&self, name: &PlacementName) -> Option<&Placement> {
         self.placements.get(name)?.object.as_ref()
+    }
+
+    /// Whether the Placement says that it selects no cluster. One that cannot be read is not waited for.
+    pub fn selects_none(&self, name: &PlacementName) -> bool {
+        self.placement(name).is_none_or(selects_none)
     }
 
     pub fn eligibility(&self, name: &PlacementName) -> Option<&Eligibility> {

@@ -24,6 +24,8 @@ pub struct Audience<'a> {
     pub served: Vec<(&'a String, Option<&'a Report>)>,
     /// Those that have left the decisions only for their health.
     pub missing: Vec<&'a str>,
+    /// Whether the Placement says that it selects none. A new one has no decisions either.
+    pub is_known_empty: bool,
 }
 
 /// The status, reason and message of a condition.
@@ -39,7 +41,8 @@ impl<'a> Audience<'a> {
     ) -> Self {
         let served =
             Vec::from_iter(index.served(placement).into_iter().map(|name| (name, index.live_report(name, now))));
-        Self { missing: unhealthy.missing_from(index, placement, served.len(), date), served }
+        let missing = unhealthy.missing_from(index, placement, served.len(), date);
+        Self { served, missing, is_known_empty: index.selects_none(placement) }
     }
 }
 
@@ -130,7 +133,7 @@ pub fn sum_up(
         conditions: policy.status.conditions.clone(),
     };
     let verdicts = verdicts(&status, &tally, refusal);
-    let summary = for_gitops(&verdicts);
+    let summary = for_gitops(&verdicts, audience.is_known_empty);
     let kinds = ["Accepted", "RolledOut", "Compliant", MATCHED, "Ready", "Stalled"];
     for (kind, (state, reason, message)) in kinds.into_iter().zip(verdicts.into_iter().chain(summary)) {
         let new = condition::new(kind, state, reason, message, date);
@@ -140,10 +143,10 @@ pub fn sum_up(
 }
 
 /// Ready and Stalled, as kstatus reads them. Findings play no part, since an Audit policy is there to have some.
-fn for_gitops([accepted, rolled_out, compliant, _]: &[Verdict; 4]) -> [Verdict; 2] {
+fn for_gitops([accepted, rolled_out, compliant, _]: &[Verdict; 4], is_known_empty: bool) -> [Verdict; 2] {
     let (state, reason, message) = if accepted.0 == Status::True { rolled_out } else { accepted };
     // Compliant has another reason if clusters are missing only for their health.
-    let is_ready = *state == Status::True || [*reason, compliant.1] == ["NoClusters"; 2];
+    let is_ready = *state == Status::True || (is_known_empty && [*reason, compliant.1] == ["NoClusters"; 2]);
     // A Placement may be applied a moment after its policy.
     let is_stalled = *reason == "Halted" || accepted.0 != Status::True && *reason != "PlacementNotFound";
     [is_ready, is_stalled].map(|holds| (holds.into(), *reason, message.clone()))

@@ -147,12 +147,29 @@ fn a_policy_says_when_it_is_withheld_on_account_of_another() {
 }
 
 #[test]
-fn a_policy_without_clusters_is_ready_unless_they_are_only_lost() {
-    for (missing, expected) in [(Vec::new(), true), (vec!["a"], false)] {
+fn a_policy_without_clusters_is_ready_once_its_placement_has_selected_none() {
+    // The generation that the Placement's status describes, the clusters that it counts, and those that are lost.
+    let cases = [
+        ("none is selected", Some(2), 0, vec![], true),
+        ("they are only lost", Some(2), 0, vec!["a"], false),
+        ("it is new", None, 0, vec![], false),
+        ("it has been edited", Some(1), 0, vec![], false),
+        ("its decisions are on their way", Some(2), 1, vec![], false),
+    ];
+    for (case, observed, selected, missing, expected) in cases {
         let (now, mut index) = (Instant::now(), fleet(Instant::now()));
-        let _ = (place(&mut index, "prod", json!({})), apply(&mut index, "p", 2, json!(["shop"]), "team"));
-        let (policy, audience) = (index.policies.values().next().unwrap(), Audience { served: Vec::new(), missing });
+        let satisfied = observed.map(|generation| Condition {
+            observed_generation: Some(generation),
+            ..condition::new("PlacementSatisfied", Status::False, "Reason", String::new(), Timestamp::UNIX_EPOCH)
+        });
+        let status = json!({"numberOfSelectedClusters": selected, "conditions": Vec::from_iter(satisfied)});
+        let placement = json!({"metadata": {"generation": 2}, "spec": {}, "status": status});
+        let key = berth_runtime::watch::Key { namespace: "team".into(), name: "prod".into() };
+        let _ = index.put_placement(key, Some(serde_json::from_value(placement).unwrap()));
+        let _ = apply(&mut index, "p", 2, json!(["shop"]), "team");
+        let policy = index.policies.values().next().unwrap();
+        let audience = Audience { served: Vec::new(), missing, is_known_empty: index.selects_none(&policy.placement) };
         let status = sum_up(policy, None, &audience, &index.suspensions(now), Timestamp::UNIX_EPOCH);
-        assert_eq!(condition::is_true(&status.conditions, "Ready"), expected);
+        assert_eq!(condition::is_true(&status.conditions, "Ready"), expected, "{case}");
     }
 }

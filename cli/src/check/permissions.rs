@@ -1,0 +1,109 @@
+//! Checks that the user may install the chart, or that the installed server has every permission of its chart.
+
+use berth_charts::Role;
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SubjectAccessReview};
+use kube::{Api, Client, api::PostParams};
+use serde_json::json;
+
+use super::{Verdict, site::Site};
+use crate::{connection::failed, output::some_of};
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+const CONCURRENT_REVIEWS: usize = 8;
+
+pub async fn check(site: &Site) -> anyhow::Result<Verdict> {
+    let (permissions, chart) = (&site.permissions, site.component.chart());
+    let granted = Vec::from_iter(permissions.roles.iter().flat_map(Role::requests));
+    if site.is_installed() {
+        let missing = denied(&site.client, Some(site), &granted).await?;
+        return Ok(if missing.is_empty() {
+            Verdict::passed(format!("the ServiceAccount has all {} permissions of its chart", granted.len()))
+        } else {
+            Verdict::failed(
+                format!("{} may not {}", permissions.user(), some_of(missing, 8)),
+                format!("run `helm upgrade` with this version's chart, or copy the rules in deploy/{chart}/rights"),
+            )
+        });
+    }
+    let mut missing = denied(&site.client, None, &to_install(site)).await?;
+    // Kubernetes lets a user grant only permissions that the user has, unless the user may escalate and bind.
+    let roles = ["clusterroles", "roles"].into_iter();
+    let to_escalate = roles.flat_map(|kind| ["escalate", "bind"].map(|verb| request(verb, RBAC, kind, None)));
+    if !denied(&site.client, None, &Vec::from_iter(to_escalate)).await?.is_empty() {
+        missing.extend(denied(&site.client, None, &granted).await?);
+    }
+    Ok(if missing.is_empty() {
+        Verdict::passed("you may install the chart")
+    } else {
+        Verdict::failed(format!("you may not {}", some_of(missing, 8)), "let a cluster administrator install the chart")
+    })
+}
+
+fn request(verb: &str, group: &str, resource: &str, namespace: Option<&str>) -> ResourceAttributes {
+    let [verb, group, resource] = [verb, group, resource].map(|text| Some(text.to_owned()));
+    ResourceAttributes { verb, group, resource, namespace: namespace.map(String::from), ..Default::default() }
+}
+
+/// What Helm creates with the default values.
+fn to_install(site: &Site) -> Vec<ResourceAttributes> {
+    let own = Some(site.namespace());
+    let mut kinds = vec![
+        ("", "namespaces", None),
+        ("", "secrets", own),
+        ("", "serviceaccounts", own),
+        ("", "services", own),
+        ("apps", "deployments", own),
+        ("policy", "poddisruptionbudgets", own),
+        (RBAC, "clusterroles", None),
+        (RBAC, "clusterrolebindings", None),
+    ];
+    for namespace in site.permissions.roles.iter().filter_map(|role| role.namespace.as_deref()) {
+        kinds.extend([(RBAC, "roles", Some(namespace)), (RBAC, "rolebindings", Some(namespace))]);
+    }
+    if site.permissions.dry_run_only.is_some() {
+        let policies = ["validatingadmissionpolicies", "validatingadmissionpolicybindings"];
+        kinds.extend(policies.map(|resource| ("admissionregistration.k8s.io", resource, None)));
+    }
+    kinds.into_iter().map(|(group, resource, namespace)| request("create", group, resource, namespace)).collect()
+}
+
+/// The requests that the ServiceAccount of `server`, or else the user, may not make, each in words.
+async fn denied(
+    client: &Client,
+    server: Option<&Site>,
+    requests: &[ResourceAttributes],
+) -> anyhow::Result<Vec<String>> {
+    let reviews = requests.iter().map(async |request| {
+        let is_allowed = is_allowed(client, server, request).await?;
+        anyhow::Ok((!is_allowed).then(|| describe(request)))
+    });
+    let answers: Vec<_> = stream::iter(reviews).buffered(CONCURRENT_REVIEWS).try_collect().await?;
+    Ok(answers.into_iter().flatten().collect())
+}
+
+async fn is_allowed(client: &Client, server: Option<&Site>, request: &ResourceAttributes) -> anyhow::Result<bool> {
+    let (mut review, params) =
+        (json!({"metadata": {}, "spec": {"resourceAttributes": request}}), PostParams::default());
+    let status = if let Some(site) = server {
+        let accounts = "system:serviceaccounts";
+        review["spec"]["user"] = site.permissions.user().into();
+        review["spec"]["groups"] =
+            json!(["system:authenticated", accounts, format!("{accounts}:{}", site.namespace())]);
+        let reviews = Api::<SubjectAccessReview>::all(client.clone());
+        reviews.create(&params, &serde_json::from_value(review)?).await.map(|answer| answer.status)
+    } else {
+        let reviews = Api::<SelfSubjectAccessReview>::all(client.clone());
+        reviews.create(&params, &serde_json::from_value(review)?).await.map(|answer| answer.status)
+    };
+    Ok(status.map_err(|error| failed("review permissions", error))?.is_some_and(|status| status.allowed))
+}
+
+/// As in `patch leases.coordination.k8s.io berth-hub in berth-system`.
+fn describe(request: &ResourceAttributes) -> String {
+    let ResourceAttributes { verb, resource, group, subresource, name, namespace, .. } = request;
+    let parts = [("", verb), (" ", resource), (".", group), ("/", subresource), (" ", name), (" in ", namespace)];
+    let given =
+        parts.into_iter().filter_map(|(joint, part)| Some((joint, part.as_deref().filter(|it| !it.is_empty())?)));
+    given.flat_map(|(joint, part)| [joint, part]).collect()
+}

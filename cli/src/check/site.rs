@@ -1,0 +1,195 @@
+//! A hub or an agent as it is installed in a cluster, or as it would be.
+
+use std::fmt::Debug;
+
+use anyhow::{anyhow, ensure};
+use berth_charts::{Flags, Permissions};
+use berth_crds::manifest;
+use berth_hub::preflight;
+use clap::Parser;
+use k8s_openapi::{
+    NamespaceResourceScope,
+    api::{
+        admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
+        apps::v1::Deployment,
+        core::v1::PodSpec,
+    },
+};
+use kube::{Api, Client, Resource, ResourceExt, api::ListParams};
+use serde::de::DeserializeOwned;
+
+use super::Verdict;
+use crate::{connection::failed, output::some_of};
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Component {
+    Hub,
+    Agent,
+}
+
+impl Component {
+    /// The name of its chart, its Deployment and its Service.
+    pub fn chart(self) -> &'static str {
+        match self {
+            Self::Hub => "berth-hub",
+            Self::Agent => "berth-agent",
+        }
+    }
+
+    fn webhook_configurations(self) -> &'static [&'static str] {
+        match self {
+            Self::Hub => &["berth-admission", "berth-policies", "berth-v1alpha1"],
+            Self::Agent => &["berth-agent"],
+        }
+    }
+}
+
+pub struct Site {
+    pub client: Client,
+    pub component: Component,
+    pub deployment: Option<Deployment>,
+    /// The names of the webhook configurations that exist.
+    pub webhooks: Vec<&'static str>,
+    /// What the chart grants for the server's flags. It names the namespace too.
+    pub permissions: Permissions,
+    /// The flags of a hub.
+    hub: Option<berth_hub::Options>,
+}
+
+impl Site {
+    pub async fn find(
+        client: &Client,
+        component: Component,
+        namespace: Option<&str>,
+        flags: &[String],
+    ) -> anyhow::Result<Self> {
+        let deployment = find_deployment(client, component, namespace).await?;
+        let mut flags = flags.to_vec();
+        let are_given = !flags.is_empty();
+        if !are_given {
+            flags.extend(
+                pod_spec(deployment.as_ref()).and_then(|pod| pod.containers.first()?.args.clone()).unwrap_or_default(),
+            );
+        }
+        let namespace = namespace.map(String::from).or_else(|| deployment.as_ref()?.namespace());
+        if Flags(&flags).value("--namespace").is_none() {
+            flags.extend(namespace.map(|namespace| format!("--namespace={namespace}")));
+        }
+        let words = || [component.chart()].into_iter().chain(flags.iter().map(String::as_str));
+        let invalid = |error: clap::Error| {
+            let text = error.to_string();
+            let cause = text.lines().next().unwrap_or_default().trim_start_matches("error: ");
+            let fix =
+                if are_given { "correct the flags after --" } else { "correct them, or use the berth of its version" };
+            anyhow!("cannot read the flags of {}: {cause}; {fix}", component.chart())
+        };
+        let (hub, permissions) = match component {
+            Component::Hub => (
+                Some(berth_hub::Options::try_parse_from(words()).map_err(invalid)?),
+                Permissions::of_hub(Flags(&flags)),
+            ),
+            Component::Agent => {
+                berth_agent::Options::try_parse_from(words()).map_err(invalid)?;
+                (None, Permissions::of_agent(Flags(&flags)))
+            }
+        };
+        let mut webhooks = Vec::new();
+        for name in component.webhook_configurations() {
+            let unreadable = |error| failed("read webhook configurations", error);
+            let mutating = Api::<MutatingWebhookConfiguration>::all(client.clone()).get_metadata_opt(name).await;
+            let validating = Api::<ValidatingWebhookConfiguration>::all(client.clone()).get_metadata_opt(name).await;
+            if mutating.map_err(unreadable)?.is_some() || validating.map_err(unreadable)?.is_some() {
+                webhooks.push(*name);
+            }
+        }
+        Ok(Self { client: client.clone(), component, deployment, webhooks, permissions, hub })
+    }
+
+    /// A server that runs outside the cluster has no Deployment. Its Secrets say nothing, since an uninstall leaves them.
+    pub fn is_installed(&self) -> bool {
+        self.deployment.is_some() || !self.webhooks.is_empty()
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.permissions.namespace
+    }
+
+    pub fn pod_spec(&self) -> Option<&PodSpec> {
+        pod_spec(self.deployment.as_ref())
+    }
+
+    pub fn has_gateway(&self) -> bool {
+        self.hub.as_ref().is_some_and(berth_hub::Options::serves_agents)
+    }
+
+    /// An object in the server's namespace.
+    pub async fn get<K>(&self, name: &str) -> anyhow::Result<Option<K>>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned,
+    {
+        let found = Api::<K>::namespaced(self.client.clone(), self.namespace()).get_opt(name).await;
+        found.map_err(|error| failed(&format!("read the {} {name}", K::kind(&())), error))
+    }
+
+    pub async fn check_crds(&self) -> anyhow::Result<Verdict> {
+        match &self.hub {
+            Some(options) => preflight::check_crds(&self.client, options).await?,
+            None => berth_runtime::install::check(&self.client, &manifest::agent(), false).await?,
+        }
+        Ok(Verdict::passed("no installed CRD stands in the way"))
+    }
+
+    /// `None` for an agent, which a klusterlet does not concern.
+    pub async fn check_ocm(&self) -> anyhow::Result<Option<Verdict>> {
+        let Some(options) = &self.hub else { return Ok(None) };
+        let left = preflight::left_to_ocm(&self.client, options).await?;
+        Ok(Some(if left.is_empty() {
+            Verdict::passed("Open Cluster Management runs none of the hub's controllers")
+        } else {
+            Verdict::warning(
+                format!("Open Cluster Management or ACM is here, so the hub does not run {}", left.join(", ")),
+                "take those out of the Helm value controllers (--controllers), or take over as docs/ocm.md says",
+            )
+        }))
+    }
+
+    pub fn check_replicas(&self) -> Verdict {
+        let (chart, namespace) = (self.component.chart(), self.namespace());
+        let Some(deployment) = &self.deployment else {
+            return Verdict::skipped(format!("there is no Deployment {chart}"));
+        };
+        let wanted = deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1);
+        let status = deployment.status.clone().unwrap_or_default();
+        let (ready, all) = (status.ready_replicas.unwrap_or_default(), status.replicas.unwrap_or_default().max(wanted));
+        let message = format!("{ready} of {all} replicas are ready");
+        let look =
+            format!("see `kubectl -n {namespace} describe pods -l app.kubernetes.io/name={chart}` and their logs");
+        match ready {
+            _ if wanted == 0 => Verdict::failed("the Deployment is scaled to zero", "set the Helm value replicas to 2"),
+            0 => Verdict::failed(message, look),
+            _ if ready < all => Verdict::warning(message, look),
+            _ => Verdict::passed(message),
+        }
+    }
+}
+
+fn pod_spec(deployment: Option<&Deployment>) -> Option<&PodSpec> {
+    deployment?.spec.as_ref()?.template.spec.as_ref()
+}
+
+async fn find_deployment(
+    client: &Client,
+    component: Component,
+    namespace: Option<&str>,
+) -> anyhow::Result<Option<Deployment>> {
+    let chart = component.chart();
+    let api = namespace.map_or_else(|| Api::all(client.clone()), |name| Api::namespaced(client.clone(), name));
+    let named = ListParams::default().fields(&format!("metadata.name={chart}"));
+    let mut found: Vec<Deployment> = api.list(&named).await.map_err(|error| failed("list Deployments", error))?.items;
+    let namespaces = some_of(found.iter().filter_map(ResourceExt::namespace), 5);
+    ensure!(
+        found.len() < 2,
+        "there is a Deployment {chart} in each of {namespaces}; name the component, and choose with -n"
+    );
+    Ok(found.pop())
+}

@@ -1,0 +1,81 @@
+//! Checks the version of Kubernetes, of the installed chart, and that no agent is newer than its hub.
+
+use berth_crds::berth::ClusterReport;
+use kube::{ResourceExt, api::ApiResource};
+
+use super::{Verdict, site::Site};
+use crate::{
+    connection::{failed, list_if_served},
+    output::some_of,
+};
+
+const OLDEST_KUBERNETES: &str = "1.28";
+const OWN_VERSION: &str = env!("CARGO_PKG_VERSION");
+
+pub async fn check(site: &Site) -> anyhow::Result<Vec<Verdict>> {
+    let server = site.client.apiserver_version().await.map_err(|error| failed("ask for the version", error))?;
+    let mut verdicts = vec![kubernetes(&server.git_version)];
+    let Some(installed) = site.deployment.as_ref().and_then(|it| it.labels().get("app.kubernetes.io/version")) else {
+        return Ok(verdicts);
+    };
+    verdicts.push(chart(site.component.chart(), installed));
+    if site.has_gateway() {
+        let reports = list_if_served(&site.client, &ApiResource::erase::<ClusterReport>(&()), "").await?;
+        let agents = reports.iter().flatten().filter_map(|report| {
+            Some((report.object["metadata"]["name"].as_str()?, report.object["link"]["agentVersion"].as_str()?))
+        });
+        verdicts.extend(newer_agents(installed, agents));
+    }
+    Ok(verdicts)
+}
+
+/// The numbers of a version such as `v1.30.2-gke.7`, which compare as versions do.
+fn numbers(version: &str) -> Vec<u32> {
+    let release = version.trim_start_matches('v').split(['-', '+']).next().unwrap_or_default();
+    release.split('.').map_while(|part| part.parse().ok()).collect()
+}
+
+fn kubernetes(version: &str) -> Verdict {
+    if numbers(version) < numbers(OLDEST_KUBERNETES) {
+        let fix = format!("upgrade the cluster to {OLDEST_KUBERNETES} or later");
+        return Verdict::failed(format!("Kubernetes {version} is too old"), fix);
+    }
+    Verdict::passed(format!("Kubernetes {version}"))
+}
+
+fn chart(name: &str, installed: &str) -> Verdict {
+    if installed == OWN_VERSION {
+        return Verdict::passed(format!("{name} {installed}"));
+    }
+    Verdict::warning(
+        format!("{name} is {installed}, but these checks are those of {OWN_VERSION}"),
+        "upgrade the older of the two, after reading CHANGELOG.md",
+    )
+}
+
+fn newer_agents<'a>(hub: &str, agents: impl Iterator<Item = (&'a str, &'a str)>) -> Option<Verdict> {
+    let newer = Vec::from_iter(agents.filter(|(_, version)| numbers(version) > numbers(hub)).map(|(name, _)| name));
+    let message = format!("the agents of {} are newer than the hub", some_of(&newer, 5));
+    (!newer.is_empty()).then(|| Verdict::failed(message, "upgrade the hub; it always goes first"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::Outcome::*, *};
+
+    #[test]
+    fn versions_compare_by_their_numbers() {
+        for (version, expected) in
+            [("v1.27.16-eks-a1", Failed), ("v1.9.0", Failed), ("v1.28.0", Passed), ("v1.100.1+k3s1", Passed)]
+        {
+            assert_eq!(kubernetes(version).result, expected, "{version}");
+        }
+        assert_eq!([chart("hub", OWN_VERSION).result, chart("hub", "0.0.1").result], [Passed, Warning]);
+        let agents = [("old", "0.1.0"), ("same", "0.9.0"), ("new", "0.10.0"), ("unknown", "")];
+        assert_eq!(
+            newer_agents("0.9.0", agents.into_iter()).unwrap().message,
+            "the agents of new are newer than the hub"
+        );
+        assert!(newer_agents("0.10.0", agents.into_iter()).is_none());
+    }
+}

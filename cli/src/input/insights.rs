@@ -1,0 +1,35 @@
+//! Reads the archive of OpenShift's Insights Operator, which leaves `apiVersion` and `kind` out of built-in objects.
+
+use std::path::Path;
+
+/// Every archive has this file.
+const MARKER: &str = "insights-operator/gathers.json";
+/// The folders that hold a kind which Berth reads, each with the object's `apiVersion` and `kind`.
+const FOLDERS: [(&str, &str, &str); 7] = [
+    ("config/node", "v1", "Node"),
+    ("config/pod", "v1", "Pod"),
+    ("config/persistentvolumes", "v1", "PersistentVolume"),
+    ("config/pdbs", "policy/v1", "PodDisruptionBudget"),
+    ("config/storage/storageclasses", "storage.k8s.io/v1", "StorageClass"),
+    ("config/mutatingwebhookconfigurations", "admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration"),
+    ("config/validatingwebhookconfigurations", "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"),
+];
+
+pub const CAVEAT: &str = "an Insights archive has only a few of the cluster's pods and no namespaces, so nodes seem \
+                          emptier than they are, and other pods are not checked";
+
+/// The path of `file` inside an archive, if it is in one.
+pub fn locate(file: &Path) -> Option<&Path> {
+    file.strip_prefix(file.ancestors().skip(1).find(|folder| folder.join(MARKER).is_file())?).ok()
+}
+
+/// The JSON of the file at `path` in an archive, with the type that its folder stands for. Its lines keep their numbers,
+/// and a type that it has wins, because it comes later.
+pub fn with_type(path: &Path, json: Vec<u8>) -> Vec<u8> {
+    match (FOLDERS.iter().find(|(folder, ..)| path.starts_with(folder)), json.strip_prefix(b"{")) {
+        (Some((_, api, kind)), Some(rest)) => {
+            [format!(r#"{{"apiVersion":"{api}","kind":"{kind}","#).as_bytes(), rest].concat()
+        }
+        _ => json,
+    }
+}

@@ -1,0 +1,65 @@
+//! Keeps the JSON schemas in `schemas/` current. They are laid out as kubeconform expects, and cover what people write.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::{tests::keep_current, *};
+
+const WRITTEN_BY_SERVERS: [&str; 3] = ["Assignment", "ClusterReport", "PlacementDecision"];
+
+/// Turns a CRD's OpenAPI schema into JSON Schema, in which an unknown field is an error.
+fn convert(schema: &mut Value) {
+    let Some(keywords) = schema.as_object_mut() else { return };
+    let is_open = keywords.contains_key("x-kubernetes-preserve-unknown-fields");
+    if keywords.remove("nullable").is_some() {
+        keywords.entry("type").and_modify(|kind| *kind = json!([kind.take(), "null"]));
+    }
+    keywords.retain(|keyword, _| !keyword.starts_with("x-kubernetes-") && keyword != "format");
+    if keywords.contains_key("properties") && !is_open {
+        keywords.insert("additionalProperties".into(), false.into());
+    }
+    for (keyword, inner) in keywords {
+        match keyword.as_str() {
+            "properties" => inner.as_object_mut().unwrap().values_mut().for_each(convert),
+            "items" | "additionalProperties" => convert(inner),
+            _ => {}
+        }
+    }
+}
+
+#[test]
+fn the_json_schemas_are_current() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../schemas");
+    for crd in [hub(), agent()].concat().iter().filter(|crd| !WRITTEN_BY_SERVERS.contains(&&*crd.spec.names.kind)) {
+        let (group, kind, version) = (&crd.spec.group, &crd.spec.names.kind, &crd.spec.versions[0]);
+        let mut schema = json!(version.schema)["openAPIV3Schema"].take();
+        convert(&mut schema);
+        schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
+        let mut required = schema["required"].as_array().cloned().unwrap_or_default();
+        required.extend(["apiVersion", "kind", "metadata"].map(Value::from));
+        schema["required"] = required.into();
+        let fields = &mut schema["properties"];
+        fields["apiVersion"] =
+            json!({"description": "The group and version.", "const": format!("{group}/{}", version.name)});
+        fields["kind"] = json!({"description": "The kind of object.", "const": kind});
+        fields["metadata"] = json!({"description": "The name, namespace, labels and annotations.", "type": "object"});
+        if fields.get("status").is_some() {
+            fields["status"] = json!({"description": "What controllers report. A manifest needs none."});
+        }
+        let path = folder.join(format!("{group}/{}_{}.json", kind.to_lowercase(), version.name));
+        keep_current(&path, &format!("{schema:#}\n"));
+    }
+}
+
+#[test]
+fn an_editor_takes_null_and_refuses_an_unknown_field() {
+    let map = json!({"type": "object", "additionalProperties": {"type": "integer", "format": "int32"}});
+    let mut schema = json!({"type": "object", "nullable": true, "properties": {"format": map}});
+    convert(&mut schema);
+    let map = json!({"type": "object", "additionalProperties": {"type": "integer"}});
+    assert_eq!(
+        schema,
+        json!({"type": ["object", "null"], "additionalProperties": false, "properties": {"format": map}})
+    );
+}

@@ -1,0 +1,26 @@
+//! What a hub would find at its start, for `berth check`. It only reads.
+
+use berth_crds::manifest;
+use berth_runtime::install;
+use clap::ValueEnum;
+use kube::Client;
+
+use crate::{Options, neighbour::Neighbour, options::Controller};
+
+/// The controllers that `asked` names and that a hub would leave to Open Cluster Management.
+pub async fn left_to_ocm(client: &Client, asked: &Options) -> anyhow::Result<Vec<String>> {
+    let share = Neighbour::find(client, asked).await?.share(asked);
+    let left = asked.controllers().iter().filter(|controller| !share.runs(**controller));
+    Ok(left.filter_map(ValueEnum::to_possible_value).map(|value| value.get_name().to_owned()).collect())
+}
+
+/// Fails if the CRDs that are installed would keep a hub from starting.
+pub async fn check_crds(client: &Client, asked: &Options) -> anyhow::Result<()> {
+    let options = Neighbour::find(client, asked).await?.share(asked);
+    let mut crds = crate::crds(client, &options).await?;
+    if options.runs(Controller::V1alpha1) {
+        crds = crds.into_iter().map(|crd| manifest::with_v1alpha1(crd, &Default::default())).collect();
+        crds = crate::v1alpha1::needed(client, &options, crds).await?;
+    }
+    install::check(client, &crds, options.adopt_crds).await
+}

@@ -1,0 +1,127 @@
+//! `berth check` passes a sound installation, and names the fix for each fault that is put into it.
+
+use anyhow::Result;
+use berth_runtime::pki::{Authority, Credential};
+use berth_sandbox::Port;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
+
+use crate::harness::{policy::*, *};
+
+/// Waits until exactly these checks warn or fail, each as `<result> <check>`, and returns what they say.
+async fn wait_faults(cluster: &ControlPlane, args: &[&str], expected: &[&str]) -> String {
+    eventually(&format!("the faults {expected:?}"), async || {
+        let output = berth(cluster, &[&["check", "-o", "json"], args].concat()).await;
+        assert_ne!(output.code, Some(2), "{}", output.stderr);
+        let mut rows = parse(&output.stdout)["checks"].as_array().unwrap().clone();
+        rows.retain(|row| row["result"] == "Warning" || row["result"] == "Failed");
+        let seen =
+            Vec::from_iter(rows.iter().map(|row| format!("{} {}", row["result"], row["check"]).replace('"', "")));
+        anyhow::ensure!(seen == expected, "{rows:#?}");
+        assert_eq!(output.code == Some(1), expected.iter().any(|it| it.starts_with("Failed")));
+        assert!(rows.iter().all(|row| row["fix"].as_str().unwrap().len() > 20), "{rows:#?}");
+        assert_eq!(berth_runtime::webhook::redact(&output.stdout), output.stdout);
+        Ok(json!(rows).to_string())
+    })
+    .await
+}
+
+#[tokio::test]
+async fn before_an_install_it_finds_what_would_stand_in_the_way() -> Result<()> {
+    let cluster = Standalone::start(Role::Bare, 0).await;
+    wait_faults(&cluster, &[], &[]).await;
+    let said = wait_faults(&cluster, &["hub", "--", "--controllers=policies"], &["Failed crds"]).await;
+    assert!(said.contains("install ACM or OCM first"), "{said}");
+    berth(&cluster, &["check", "hub", "--", "--contollers=policies"]).await.error("correct the flags after --");
+
+    let lease = |namespace: &str, name: &str, renewed: Timestamp| {
+        let spec = json!({"holderIdentity": "pod", "renewTime": format!("{renewed:.6}")});
+        json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": name, "namespace": namespace}, "spec": spec})
+    };
+    cluster.apply("{apiVersion: v1, kind: Namespace, metadata: {name: open-cluster-management-hub}}").await?;
+    cluster.apply_object(&lease("open-cluster-management-hub", "placement-lock", Timestamp::now())).await?;
+    for (node, ready) in [("ahead", "True"), ("down", "Unknown")] {
+        cluster.apply_object(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": node}})).await?;
+        cluster.patch_status("Node", node, json!({"conditions": [{"type": "Ready", "status": ready}]})).await?;
+        cluster
+            .apply_object(&lease("kube-node-lease", node, Timestamp::now() + SignedDuration::from_hours(24)))
+            .await?;
+    }
+    let said = wait_faults(&cluster, &["hub"], &["Warning ocm", "Failed clocks"]).await;
+    assert!(
+        said.contains("does not run placement") && said.contains("ahead says") && !said.contains("down says"),
+        "{said}"
+    );
+
+    cluster
+        .apply(
+            "{apiVersion: v1, kind: ServiceAccount, metadata: {name: reader, namespace: default}}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: reader},
+ rules: [{apiGroups: ['*'], resources: ['*'], verbs: [get, list]}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: reader},
+ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: reader},
+ subjects: [{kind: ServiceAccount, name: reader, namespace: default}]}",
+        )
+        .await?;
+    let reader = cluster.kubeconfig_for("default", "reader").await?.display().to_string();
+    let may_list = async || Ok(kubectl(&cluster, &["get", "deployments", "--kubeconfig", &reader]).await.code);
+    eventually_eq("the reader's exit code", Some(0), may_list).await;
+    let said =
+        wait_faults(&cluster, &["agent", "--skip=clocks", "--kubeconfig", &reader], &["Failed permissions"]).await;
+    assert!(said.contains("create deployments.apps in berth-agent"), "{said}");
+    Ok(())
+}
+
+/// The servers have mounted certificates, so the check of their webhooks shows that the API server trusts those.
+#[tokio::test(flavor = "multi_thread")]
+async fn after_an_install_it_finds_what_has_broken() -> Result<()> {
+    let mounted = tempfile::tempdir()?;
+    let authority = Authority::generate("company", Timestamp::now())?;
+    let Credential { chain, key } = authority.issue_server(&["127.0.0.1".into()], Timestamp::now())?;
+    for (name, label, der) in [("tls.crt", "CERTIFICATE", &*chain[0]), ("tls.key", "PRIVATE KEY", key.secret_der())] {
+        std::fs::write(mounted.path().join(name), pem::encode(&pem::Pem::new(label, der)))?;
+    }
+    std::fs::write(mounted.path().join("ca.crt"), authority.certificate_pem())?;
+    let flag = format!("--webhook-cert-dir={}", mounted.path().display());
+    let mut fleet = Fleet::with(0).hub_flags(&[&flag]).agent_flags(&[&flag]).start().await;
+    fleet.add_cluster("east", Role::Bare).await?;
+    let berth_sandbox::Sandbox { hub, clusters, .. } = &mut *fleet;
+    let east = &mut clusters[0];
+    let token = mounted.path().join("token");
+    std::fs::write(&token, hub.token(&[]).await?)?;
+    let with_token = ["agent", "--token-file", token.to_str().unwrap()];
+    wait_faults(east, &with_token, &[]).await;
+    east.join(hub, &[]).await?;
+    steer_shop(hub, east).await?;
+    for (cluster, passed) in [(&**hub, "reaches berth-policies"), (&**east, "reaches berth-agent")] {
+        let shown = berth(cluster, &["check"]).await.success();
+        assert!(
+            shown.contains(passed) && shown.contains("with its own certificate") && shown.ends_with("0 warnings.\n"),
+            "{shown}"
+        );
+    }
+    let mut config = kube::Config::new(format!("https://{}", east.agent.port).parse()?);
+    config.root_cert = Some(vec![authority.certificate().to_vec()]);
+    let answer = kube::Client::try_from(config)?.apiserver_version().await;
+    assert!(matches!(answer, Err(kube::Error::Api(_))), "the agent's certificate is not the mounted one: {answer:?}");
+
+    let said = wait_faults(hub, &["hub", "--", "--policy-namespaces=other"], &["Failed permissions"]).await;
+    assert!(said.contains("create controllerrevisions.apps in other"), "{said}");
+
+    // The servers run, but not where the API server and the agents look for them.
+    let [webhook, gateway, of_agent] = [Port::reserve()?, Port::reserve()?, Port::reserve()?];
+    hub.server.set_flags(&[format!("--webhook-listen={webhook}"), format!("--gateway-listen={gateway}")]);
+    east.agent.set_flags(&[format!("--webhook-listen={of_agent}")]);
+    tokio::try_join!(hub.server.restart(), east.agent.restart())?;
+    wait_faults(hub, &[], &["Failed webhooks", "Failed webhooks", "Failed webhooks", "Failed gateway"]).await;
+    wait_faults(east, &[], &["Failed webhooks", "Failed gateway"]).await;
+
+    east.agent.kill();
+    let expired = Authority::generate("old", Timestamp::now() - SignedDuration::from_hours(4 * 365 * 24))?;
+    crate::certificates::store_ca(east, "berth-agent/berth-agent-webhook-ca", &expired).await?;
+    let said = wait_faults(east, &["--skip=webhooks,gateway"], &["Failed certificates"]).await;
+    assert!(said.contains("berth-agent-webhook-ca expired"), "{said}");
+    Ok(())
+}
