@@ -93,6 +93,10 @@ async fn after_an_install_it_finds_what_has_broken() -> Result<()> {
     std::fs::write(&token, hub.token(&[]).await?)?;
     let with_token = ["agent", "--token-file", token.to_str().unwrap()];
     wait_faults(east, &with_token, &[]).await;
+    let mut unknown = berth_runtime::token::Token::read(&token)?;
+    unknown.secret = "0".repeat(unknown.secret.len());
+    std::fs::write(&token, unknown.reveal())?;
+    assert!(wait_faults(east, &with_token, &["Failed gateway"]).await.contains("does not know this join token"));
     east.join(hub, &[]).await?;
     steer_shop(hub, east).await?;
     for (cluster, passed) in [(&**hub, "reaches berth-policies"), (&**east, "reaches berth-agent")] {
@@ -104,8 +108,34 @@ async fn after_an_install_it_finds_what_has_broken() -> Result<()> {
     }
     let mut config = kube::Config::new(format!("https://{}", east.agent.port).parse()?);
     config.root_cert = Some(vec![authority.certificate().to_vec()]);
-    let answer = kube::Client::try_from(config)?.apiserver_version().await;
-    assert!(matches!(answer, Err(kube::Error::Api(_))), "the agent's certificate is not the mounted one: {answer:?}");
+    eventually("the agent to serve the mounted certificate", async || {
+        let answer = kube::Client::try_from(config.clone())?.apiserver_version().await;
+        anyhow::ensure!(matches!(answer, Err(kube::Error::Api(_))), "{answer:?}");
+        Ok(())
+    })
+    .await;
+
+    let foreign =
+        "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: other},
+        webhooks: [{name: other.example.com, admissionReviewVersions: [v1], sideEffects: None,
+        clientConfig: {service: {namespace: default, name: gone}},
+        rules: [{operations: [CREATE], apiGroups: ['*'], apiVersions: ['*'], resources: [managedclusters]}]}]}";
+    hub.apply(foreign).await?;
+    assert!(wait_faults(hub, &[], &["Warning webhooks"]).await.contains("other.example.com"));
+    kubectl(hub, &["delete", "validatingwebhookconfigurations", "other", "berth-policies"]).await.success();
+    assert!(wait_faults(hub, &[], &["Failed webhooks"]).await.contains("berth-policies is missing"));
+    hub.server.restart().await?;
+    // Only the guard is out of reach, and the conversion webhook is not.
+    let astray = r#"[{"op": "replace", "path": "/webhooks/0/clientConfig", "value": {"service": {"namespace": "default", "name": "gone"}}}]"#;
+    eventually("the guard to be found out of reach", async || {
+        kubectl(hub, &["patch", "mutatingwebhookconfiguration/berth-v1alpha1", "--type=json", "-p", astray]).await;
+        let shown = berth(hub, &["check"]).await.stdout;
+        anyhow::ensure!(shown.contains("does not reach berth-v1alpha1") && shown.contains("1 failure"), "{shown}");
+        Ok(())
+    })
+    .await;
+    kubectl(hub, &["delete", "mutatingwebhookconfiguration/berth-v1alpha1"]).await.success();
+    hub.server.restart().await?;
 
     let said = wait_faults(hub, &["hub", "--", "--policy-namespaces=other"], &["Failed permissions"]).await;
     assert!(said.contains("create controllerrevisions.apps in other"), "{said}");
@@ -115,13 +145,27 @@ async fn after_an_install_it_finds_what_has_broken() -> Result<()> {
     hub.server.set_flags(&[format!("--webhook-listen={webhook}"), format!("--gateway-listen={gateway}")]);
     east.agent.set_flags(&[format!("--webhook-listen={of_agent}")]);
     tokio::try_join!(hub.server.restart(), east.agent.restart())?;
-    wait_faults(hub, &[], &["Failed webhooks", "Failed webhooks", "Failed webhooks", "Failed gateway"]).await;
-    wait_faults(east, &[], &["Failed webhooks", "Failed gateway"]).await;
+    wait_faults(hub, &[], &[&["Failed webhooks"; 4][..], &["Failed gateway"]].concat()).await;
+    wait_faults(east, &[], &["Failed webhooks", "Failed gateway", "Failed link"]).await;
 
     east.agent.kill();
     let expired = Authority::generate("old", Timestamp::now() - SignedDuration::from_hours(4 * 365 * 24))?;
     crate::certificates::store_ca(east, "berth-agent/berth-agent-webhook-ca", &expired).await?;
-    let said = wait_faults(east, &["--skip=webhooks,gateway"], &["Failed certificates"]).await;
+    let said = wait_faults(east, &["--skip=webhooks,gateway,link"], &["Failed certificates"]).await;
     assert!(said.contains("berth-agent-webhook-ca expired"), "{said}");
+
+    east.apply(
+        "{apiVersion: apps/v1, kind: Deployment, metadata: {name: berth-agent, namespace: berth-agent},
+ spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {
+   containers: [{name: agent, image: none}], volumes: [{name: webhook-certificate, secret: {secretName: mounted}}]}}}}",
+    )
+    .await?;
+    std::fs::remove_file(&token)?;
+    let files = format!("--from-file={}", mounted.path().display());
+    kubectl(east, &["-n", "berth-agent", "create", "secret", "generic", "mounted", &files]).await.success();
+    kubectl(east, &["delete", "mutatingwebhookconfiguration/berth-agent"]).await.success();
+    let expected = ["Failed webhooks", "Failed certificates", "Failed certificates"];
+    let said = wait_faults(east, &["--skip=permissions,replicas,gateway,link"], &expected).await;
+    assert!(said.contains("berth-agent is missing") && said.contains("name berth-agent.berth-agent.svc"), "{said}");
     Ok(())
 }

@@ -3,7 +3,7 @@
 mod flags;
 pub mod json_keys;
 mod protobuf;
-mod schemas;
+pub mod schemas;
 
 use std::collections::BTreeMap;
 

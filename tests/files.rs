@@ -135,6 +135,11 @@ async fn an_insights_archive_gives_its_nodes_and_pods_their_kinds() {
     let audit = run_in(&archive, "audit -R -f insights policy.yaml -o json").await;
     assert_eq!((audit.code, &parse(&audit.stdout)["policies"][0]["checked"]), (Some(1), &1.into()), "{audit:?}");
     assert!(audit.stderr.contains("only a few of the cluster's pods") && audit.stderr.contains("skipped 2 files"));
+
+    let mut inside = Command::new(BERTH);
+    inside.args(["audit", "-R", "-f", ".", "../../policy.yaml", "-o", "json"]);
+    assert_eq!(run(inside.current_dir(archive.path().join("insights/config"))).await.stdout, audit.stdout);
+    run_in(&folder(&[("insights.tar.gz", "\u{1f}")]), "audit -f insights.tar.gz").await.error("unpack it");
 }
 
 #[tokio::test]
@@ -162,6 +167,53 @@ spec:
         ["a.yaml:5", "a.yaml:6", "a.yaml:8", "a.yaml:10", "a.yaml:7", "a.yaml:11", "b.yaml:4"],
         "{faults:#}"
     );
+}
+
+#[tokio::test]
+async fn validate_refuses_the_names_and_formats_that_an_api_server_does() {
+    let cluster = "apiVersion: cluster.open-cluster-management.io/v1\nkind: ManagedCluster\nmetadata: {name: east}\n";
+    let placement = |metadata: &str| format!("{}spec: {{}}", PLACEMENT.replace("name: web", metadata));
+    let cases = [
+        (placement("name: web, annotations: {Example.com/Owner: a}"), ""),
+        (placement("name: web, annotations: {my owner: a}"), "is not a valid annotation key"),
+        (placement("name: web, namespace: Shop"), "is not a valid name"),
+        (
+            format!("{PLACEMENT}spec: {{decisionStrategy: {{groupStrategy: {{clustersPerDecisionGroup: 1.5}}}}}}"),
+            "must be a whole number or text",
+        ),
+        (format!("{cluster}spec: {{taints: [{{key: a, effect: NoSelect, timeAdded: yesterday}}]}}"), "must be a time"),
+    ];
+    for (text, fault) in cases {
+        let output = run_in(&folder(&[("a.yaml", &text)]), "validate -f a.yaml").await;
+        assert!(output.code == Some((!fault.is_empty()).into()) && output.stdout.contains(fault), "{output:?}");
+    }
+}
+
+#[test]
+fn the_editor_schemas_take_every_sound_example_and_no_misspelt_one() {
+    let (mut checked, mut refused) = (0, Vec::new());
+    let folders = std::fs::read_dir(format!("{ROOT}/examples")).unwrap().map(|entry| entry.unwrap().path());
+    let files = folders.flat_map(|folder| folder.read_dir().unwrap()).map(|entry| entry.unwrap().path());
+    for file in files.filter(|file| file.is_file()) {
+        for object in documents(&std::fs::read_to_string(&file).unwrap()).unwrap() {
+            let Some((group, version)) = object["apiVersion"].as_str().and_then(|api| api.split_once('/')) else {
+                continue;
+            };
+            let kind = object["kind"].as_str().unwrap().to_lowercase();
+            let Ok(schema) = std::fs::read_to_string(format!("{ROOT}/schemas/{group}/{kind}_{version}.json")) else {
+                continue;
+            };
+            let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
+            compiler.add_resource("kind.json", parse(&schema)).unwrap();
+            let schema = compiler.compile("kind.json", &mut schemas).unwrap();
+            checked += 1;
+            if schemas.validate(&object, schema).is_err() {
+                refused.push(file.strip_prefix(ROOT).unwrap().display().to_string());
+            }
+        }
+    }
+    assert!(checked > 20, "only {checked} objects have a schema");
+    assert_eq!(refused, ["examples/validate/policy.yaml"]);
 }
 
 #[tokio::test]

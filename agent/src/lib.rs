@@ -7,6 +7,7 @@ pub mod enforce;
 mod labeller;
 mod lean;
 mod link;
+pub mod preflight;
 mod uninstall;
 
 use std::process::ExitCode;
@@ -17,7 +18,7 @@ use berth_runtime::{
     process::{self, Process},
     store,
 };
-pub use link::{dial, joined_hub};
+pub use link::{LinkState, dial, joined_hub};
 use tokio::sync::watch;
 
 /// Enforces a Berth hub's policies in this cluster

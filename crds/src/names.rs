@@ -51,6 +51,11 @@ pub fn label_key(text: &str) -> Result<(), NameError> {
     require(valid, text, "label key", rule)
 }
 
+/// An annotation's key is a label's, except that its prefix may have capitals.
+pub fn annotation_key(text: &str) -> Result<(), NameError> {
+    label_key(&text.to_lowercase()).map_err(|error| NameError { text: clip(text, 80), what: "annotation key", ..error })
+}
+
 pub fn label_value(text: &str) -> Result<(), NameError> {
     require(text.is_empty() || is_label_part(text), text, "label value", "at most 63 letters, digits and inner - _ .")
 }

@@ -2,6 +2,7 @@
 apiVersion: cluster.open-cluster-management.io/v1beta1
 kind: Placement
 metadata: {name: production, namespace: berth-policies, annotations: {berth.dev/max-removals: "10%"}}
+spec: {}
 status:
   numberOfSelectedClusters: 20
   conditions:
@@ -16,7 +17,12 @@ status:
 apiVersion: berth.dev/v1alpha1
 kind: NodePlacement
 metadata: {name: console, namespace: berth-policies, generation: 2}
-spec: {placementRef: {name: production}, mode: Evict, rollout: {type: ProgressivePerGroup}}
+spec:
+  placementRef: {name: production}
+  mode: Evict
+  targets: [{namespaces: {names: [openshift-console]}}]
+  nodeSelector: {node-role.kubernetes.io/infra: ""}
+  rollout: {type: ProgressivePerGroup}
 status:
   observedGeneration: 2
   selected: 20

@@ -5,7 +5,7 @@ use berth_runtime::install;
 use clap::ValueEnum;
 use kube::Client;
 
-use crate::{Options, neighbour::Neighbour, options::Controller};
+use crate::{Options, advice, neighbour::Neighbour, options::Controller, policies, registration, v1alpha1};
 
 /// The controllers that `asked` names and that a hub would leave to Open Cluster Management.
 pub async fn left_to_ocm(client: &Client, asked: &Options) -> anyhow::Result<Vec<String>> {
@@ -14,13 +14,25 @@ pub async fn left_to_ocm(client: &Client, asked: &Options) -> anyhow::Result<Vec
     Ok(left.filter_map(ValueEnum::to_possible_value).map(|value| value.get_name().to_owned()).collect())
 }
 
+/// The names of the webhook configurations that a running hub has.
+pub async fn webhooks(client: &Client, asked: &Options) -> anyhow::Result<Vec<&'static str>> {
+    let options = Neighbour::find(client, asked).await?.share(asked);
+    let all = [
+        (registration::admission::NAME, options.runs(Controller::Registration)),
+        (policies::admission::NAME, options.runs(Controller::Policies)),
+        (v1alpha1::GUARD, options.runs(Controller::V1alpha1)),
+        (advice::NAME, options.warns()),
+    ];
+    Ok(all.into_iter().filter_map(|(name, is_registered)| is_registered.then_some(name)).collect())
+}
+
 /// Fails if the CRDs that are installed would keep a hub from starting.
 pub async fn check_crds(client: &Client, asked: &Options) -> anyhow::Result<()> {
     let options = Neighbour::find(client, asked).await?.share(asked);
     let mut crds = crate::crds(client, &options).await?;
     if options.runs(Controller::V1alpha1) {
         crds = crds.into_iter().map(|crd| manifest::with_v1alpha1(crd, &Default::default())).collect();
-        crds = crate::v1alpha1::needed(client, &options, crds).await?;
+        crds = v1alpha1::needed(client, &options, crds).await?;
     }
     install::check(client, &crds, options.adopt_crds).await
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use berth_runtime::{pki, token::Token};
 
 use super::*;
-use crate::compatibility::{assert_upgrade_steps_cover, json_keys};
+use crate::compatibility::{Breaks, assert_upgrade_steps_cover, json_keys, schemas};
 
 const POLICY: &str = "berth-policies/infra";
 
@@ -40,8 +40,16 @@ async fn a_release_is_upgraded_and_rolled_back_with_all_that_it_stored() -> Resu
 
     drop(hub_server);
     let before = stored(&hub).await?;
+    let released_crds = hub.list("CustomResourceDefinition", "").await?;
     hub.install(&[]).await?;
     let hub_server = hub.run_server().await?;
+    // Only a running hub has the version v1alpha1.
+    let mut breaks = Breaks::new();
+    for released in &released_crds {
+        let current = hub.get("CustomResourceDefinition", released["metadata"]["name"].as_str().unwrap()).await?;
+        schemas::compare_versions(released, &current, &mut breaks);
+    }
+    assert_upgrade_steps_cover(&breaks);
     assert_kept(&before, &stored(&hub).await?);
     edit_reaches_pods(&hub, &east, "new-hub").await?;
     let live = [

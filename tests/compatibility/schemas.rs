@@ -63,6 +63,16 @@ fn addresses(crd: &Value) -> Surface {
     surface
 }
 
+/// Compares the schema of each version that `was` serves.
+pub fn compare_versions(was: &Value, now: &Value, breaks: &mut Breaks) {
+    let kind = was["spec"]["names"]["kind"].as_str().unwrap();
+    for old in items(&was["spec"]["versions"]) {
+        let name = if old["storage"] == true { kind.to_owned() } else { format!("{kind} {}", old["name"]) };
+        let new = items(&now["spec"]["versions"]).iter().find(|new| new["name"] == old["name"]).unwrap_or(&Value::Null);
+        compare(&name, &old["schema"]["openAPIV3Schema"], &new["schema"]["openAPIV3Schema"], breaks);
+    }
+}
+
 #[test]
 fn crds_take_what_they_took() {
     let Some(release) = Release::find() else { return };
@@ -72,15 +82,16 @@ fn crds_take_what_they_took() {
         let (was, now) = (read(&file), read(&Path::new(ROOT).join("crds").join(file.file_name().unwrap())));
         released.extend(addresses(&was));
         current.extend(addresses(&now));
-        for old in items(&was["spec"]["versions"]) {
-            let Some(new) = items(&now["spec"]["versions"]).iter().find(|it| it["name"] == old["name"]) else {
-                continue;
-            };
-            let [old, new] = [old, new].map(|version| &version["schema"]["openAPIV3Schema"]);
-            compare(was["spec"]["names"]["kind"].as_str().unwrap(), old, new, &mut found);
-        }
+        compare_versions(&was, &now, &mut found);
     }
     assert_upgrade_steps_cover(&[found, breaks(&released, &current)].concat());
+}
+
+fn add_defaults(defaults: &mut Surface, path: &str, value: &Value) {
+    match value.as_object().filter(|fields| !fields.is_empty()) {
+        Some(fields) => fields.iter().for_each(|(key, field)| add_defaults(defaults, &format!("{path}.{key}"), field)),
+        None => drop(defaults.insert(path.into(), value.to_string())),
+    }
 }
 
 #[test]
@@ -92,6 +103,12 @@ fn charts_take_the_values_that_they_took() {
             .map(|root| read(&root.join(format!("deploy/{chart}/values.schema.json"))));
         assert!(was.is_object());
         compare(chart, &was, &now, &mut found);
+        let [was, now] = [&*release.source, Path::new(ROOT)].map(|root| {
+            let mut defaults = Surface::new();
+            add_defaults(&mut defaults, chart, &read(&root.join(format!("deploy/{chart}/values.yaml"))));
+            defaults
+        });
+        found.extend(breaks(&was, &now));
     }
     assert_upgrade_steps_cover(&found);
 }

@@ -5,7 +5,7 @@
 //! a pod once a `dry_run` has shown that its replacement would run.
 //! The `room` for each Footprint is counted from the same view.
 
-mod assigned;
+pub(crate) mod assigned;
 mod dry_run;
 mod engine;
 mod events;
@@ -49,6 +49,18 @@ pub struct Options {
     pub webhook: webhook::Options,
 }
 
+impl Options {
+    /// What is known of the cluster before anything has been listed.
+    pub(crate) fn empty_cluster(&self, agent_namespace: &str) -> Cluster {
+        Cluster {
+            protected: self.protect_namespaces.iter().cloned().chain([agent_namespace.into()]).collect(),
+            agent_namespace: agent_namespace.into(),
+            allows_fail_closed: self.allow_fail_closed,
+            ..Cluster::default()
+        }
+    }
+}
+
 /// What enforcement runs with, on every replica. The CRDs and the agent's namespace exist.
 pub struct Context {
     pub client: Client,
@@ -80,12 +92,7 @@ pub(crate) async fn run_counting(
 ) -> anyhow::Result<()> {
     let Context { client, fenced, namespace, options, health, starting, leading, authority, reports } = context;
     let server = webhook::Server::bind(&client, &namespace, "berth-agent", &options.webhook).await?;
-    let view = View::new(Cluster {
-        protected: options.protect_namespaces.into_iter().chain([namespace.clone()]).collect(),
-        agent_namespace: namespace,
-        allows_fail_closed: options.allow_fail_closed,
-        ..Cluster::default()
-    });
+    let view = View::new(options.empty_cluster(&namespace));
     let feed = Feed::new(client.clone(), view.clone(), options.max_mode);
     let registrar = Registrar::new(client.clone(), server.endpoint.clone());
     let mover = Mover::new(fenced, view.clone(), registrar.clone(), authority.clone(), leading.clone(), &health);
@@ -93,9 +100,12 @@ pub(crate) async fn run_counting(
     let ports = engine::Ports { leading, authority, registration: registration.0, proof: proof.1, reports };
     let engine = Engine::new(feed, mover, Counter::new(asked, answers), ports);
 
+    let trust = registrar.clone();
     let ready = async {
         view.wait_ready().await;
+        trust.read_ca_bundle().await;
         drop(starting);
+        trust.follow_ca_bundle().await;
     };
     tokio::select! {
         served = server.serve(steering::routes(client, view.clone(), options.max_mode, &health)) => served,

@@ -16,7 +16,7 @@ use k8s_openapi::api::admissionregistration::v1::{
     MatchCondition, MutatingWebhook, MutatingWebhookConfiguration, RuleWithOperations,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams};
+use kube::api::{DeleteParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams};
 use kube::{Api, Client, Resource, ResourceExt};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
@@ -31,6 +31,7 @@ const TIMEOUT_SECONDS: i32 = 3;
 /// How long a new registration gets to take effect before it counts as unreachable.
 const SETTLE: Duration = Duration::from_secs(5);
 const RECHECK_WORKING: Duration = Duration::from_secs(30);
+const RECHECK_CA_BUNDLE: Duration = Duration::from_secs(10);
 const RECHECK_BROKEN: Duration = Duration::from_secs(3);
 
 /// The pod webhooks that the policies need.
@@ -67,6 +68,30 @@ pub struct Registrar {
 impl Registrar {
     pub fn new(client: Client, endpoint: Endpoint) -> Self {
         Self { client, endpoint }
+    }
+
+    /// Tells the endpoint which CAs the API server trusts. Only the leader registers the webhook, and it may not have
+    /// this replica's mounted certificate yet.
+    pub async fn read_ca_bundle(&self) {
+        if !self.endpoint.is_mounted() {
+            return;
+        }
+        let named = ListParams::default().fields(&format!("metadata.name={NAME}"));
+        match promptly(self.configurations().list(&named)).await {
+            Ok(listed) => {
+                let mut webhooks = listed.into_iter().flat_map(|stored| stored.webhooks.unwrap_or_default());
+                let bundle = webhooks.find_map(|webhook| webhook.client_config.ca_bundle);
+                self.endpoint.set_registered_bundle(bundle.map(|bundle| bundle.0).unwrap_or_default());
+            }
+            Err(error) => tracing::debug!(%error, "cannot read the webhook's CA bundle"),
+        }
+    }
+
+    pub async fn follow_ca_bundle(&self) {
+        while self.endpoint.is_mounted() {
+            sleep(RECHECK_CA_BUNDLE).await;
+            self.read_ca_bundle().await;
+        }
     }
 
     /// Keeps the registration as `wanted` says, and leaves it alone while that is `None`.

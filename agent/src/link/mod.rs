@@ -7,6 +7,7 @@ mod inventory;
 mod redial;
 mod settle;
 mod standby;
+mod state;
 mod stream;
 
 use std::{convert::Infallible, path::PathBuf, time::Duration};
@@ -25,7 +26,11 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-pub use self::{dial::dial, identity::joined_hub};
+pub use self::{
+    dial::{dial, explain},
+    identity::joined_hub,
+    state::LinkState,
+};
 use self::{
     identity::{CannotJoin, Identity},
     redial::{Failure, Redial},
@@ -72,6 +77,7 @@ pub struct Link {
     agent_id: String,
     /// What this replica last led with. It lets it tell the hub of an API server that no longer answers.
     last_identity: watch::Sender<Option<Identity>>,
+    state: watch::Sender<Option<LinkState>>,
     connected: Gauge,
     lease_failing: Gauge,
 }
@@ -107,6 +113,7 @@ impl Link {
             room: watch::Sender::default(),
             agent_id: redial::new_agent_id(),
             last_identity: watch::Sender::new(None),
+            state: watch::Sender::new(None),
             lease_failing: health.metric(
                 "agent_lease_failing",
                 "1 while the API server keeps this replica from reading or writing its Lease",
@@ -133,6 +140,7 @@ impl Link {
     /// Runs for one term of leadership.
     pub async fn run(&self) -> anyhow::Result<()> {
         self.leading.send_replace(true);
+        self.state.send_replace(None);
         let _term = Finally(|| {
             self.leading.send_replace(false);
             self.footprints.send_replace(Vec::new());
@@ -143,6 +151,7 @@ impl Link {
         tokio::select! {
             () = inventory::observe(&self.client, &local) => Ok(()),
             () = assignments::keep(&self.client, wanted.subscribe(), self.options.settle, &warnings) => Ok(()),
+            never = state::publish(&self.client, &self.namespace, self.state.subscribe()) => match never {},
             Err(error) = self.stay_connected(ends) => Err(error),
         }
     }
@@ -166,6 +175,7 @@ impl Link {
                 continue;
             };
             ends.recovered.set(None);
+            self.state.send_replace(Some(LinkState::Failing(names::clip(&format!("{error:#}"), 600))));
             if error.is::<CannotJoin>() && self.has_nothing_to_enforce().await {
                 return Err(error);
             }

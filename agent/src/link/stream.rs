@@ -13,7 +13,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Code, Streaming};
 
 use super::{
-    Finally, Link,
+    Finally, Link, LinkState,
     dial::explain,
     identity::{Connection, Identity},
     inventory::Local,
@@ -41,6 +41,7 @@ pub async fn hold(
 ) -> anyhow::Result<()> {
     let Some(mut connection) = identity.connect().await? else {
         ends.recovered.set(None);
+        ends.link.state.send_replace(Some(LinkState::NotAccepted));
         return Ok(());
     };
     let (hello, renew_in, wrong_token) =
@@ -51,6 +52,7 @@ pub async fn hold(
         *opened = Some(Instant::now());
         tracing::info!(cluster = connection.cluster, "connected to the hub");
         ends.link.connected.set(1);
+        ends.link.state.send_replace(Some(LinkState::Connected));
         follow(updates, ends, &pinged).await
     };
     let answer_pings = async {

@@ -1,10 +1,11 @@
-//! Checks the dates of the server's CAs, and of a mounted webhook certificate.
+//! Checks the dates of the server's CAs, and that the server would take a mounted webhook certificate.
 
-use berth_runtime::{clock::Clock, pki, store};
+use anyhow::Context;
+use berth_runtime::{clock::Clock, pki, store, tls};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 
-use super::{Verdict, site::Site};
+use super::{Outcome, Verdict, site::Site};
 
 pub async fn check(site: &Site) -> anyhow::Result<Vec<Verdict>> {
     let by_server = "start the server, which renews it, and see its log; restore a damaged Secret from a backup";
@@ -20,7 +21,14 @@ pub async fn check(site: &Site) -> anyhow::Result<Vec<Verdict>> {
     for (name, fix) in secrets {
         match site.get::<Secret>(&name).await? {
             Some(secret) => {
-                verdicts.push(judge(&name, store::text(&secret, "tls.crt").and_then(pki::validity), now, fix))
+                let mut verdict = judge(&name, store::text(&secret, "tls.crt").and_then(pki::validity), now, fix);
+                if mounted.as_ref() == Some(&name)
+                    && verdict.result != Outcome::Failed
+                    && let Err(error) = verify(site, &secret)
+                {
+                    verdict = Verdict::failed(format!("the server cannot use the Secret {name}: {error:#}"), fix);
+                }
+                verdicts.push(verdict);
             }
             None if mounted.as_ref() == Some(&name) => {
                 verdicts.push(Verdict::failed(format!("there is no Secret {name}"), fix))
@@ -32,6 +40,12 @@ pub async fn check(site: &Site) -> anyhow::Result<Vec<Verdict>> {
         verdicts.push(Verdict::skipped("there are none yet"));
     }
     Ok(verdicts)
+}
+
+fn verify(site: &Site, secret: &Secret) -> anyhow::Result<()> {
+    let host = format!("{}.{}.svc", site.component.chart(), site.namespace());
+    let read = |key: &str| store::text(secret, key).map(String::from).with_context(|| format!("it has no key {key}"));
+    tls::MountedCertificate::load(read, &host).map(drop)
 }
 
 /// Berth and cert-manager both renew after two thirds of a lifetime, so a certificate in its last fifth is overdue.

@@ -1,4 +1,4 @@
-//! Dials the hub's gateway from this machine as an agent would, and checks its certificate.
+//! Dials the hub's gateway from this machine as an agent would, and checks its certificate and a join token.
 
 use berth_runtime::{
     tls::dial_hub,
@@ -7,17 +7,17 @@ use berth_runtime::{
 use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::{
-    Verdict,
+    Outcome, Verdict,
     site::{Component, Site},
 };
 
 pub async fn check(site: &Site, token: Option<&Token>) -> anyhow::Result<Verdict> {
     if site.component == Component::Agent {
-        let hub = match token {
-            Some(token) => Some((token.address.clone(), token.ca_fingerprint.clone())),
-            None => berth_agent::joined_hub(&site.client, site.namespace()).await?,
-        };
-        return Ok(match hub {
+        let joined = berth_agent::joined_hub(&site.client, site.namespace()).await?;
+        if let Some(token) = token {
+            return Ok(check_token(token, joined.is_some() && site.is_installed()).await);
+        }
+        return Ok(match joined {
             Some((address, fingerprint)) => dial(&address, &fingerprint).await,
             None if site.deployment.is_some() => Verdict::failed(
                 "the agent has not joined a hub",
@@ -38,6 +38,20 @@ pub async fn check(site: &Site, token: Option<&Token>) -> anyhow::Result<Verdict
             "set the Helm value gateway.address (--gateway-address), or give each token --address",
         ),
     })
+}
+
+async fn check_token(token: &Token, has_joined: bool) -> Verdict {
+    let reached = dial(&token.address, &token.ca_fingerprint).await;
+    if reached.result != Outcome::Passed {
+        return reached;
+    }
+    match berth_agent::preflight::check_token(token).await {
+        Ok(true) => Verdict::passed(format!("{}, and knows the token", reached.message)),
+        Ok(false) => Verdict::passed(format!("{}, but is too old to check the token", reached.message)),
+        // An agent that has joined needs its token no longer.
+        Err(error) if has_joined => Verdict { result: Outcome::Warning, ..Verdict::of_error(&error) },
+        Err(error) => Verdict::of_error(&error),
+    }
 }
 
 async fn dial(address: &str, fingerprint: &str) -> Verdict {

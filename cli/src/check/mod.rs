@@ -3,6 +3,7 @@
 mod certificates;
 mod clocks;
 mod gateway;
+mod link;
 mod permissions;
 mod site;
 mod versions;
@@ -38,7 +39,7 @@ pub struct Args {
     /// Its namespace [default: that of its Deployment, or else berth-system or berth-agent]
     #[arg(long, short = 'n', requires = "component")]
     namespace: Option<String>,
-    /// A file with an agent's join token, to test the way to its hub
+    /// A file with an agent's join token, to test it and the way to its hub
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
     /// Checks to leave out
@@ -62,6 +63,7 @@ enum Check {
     Replicas,
     Webhooks,
     Gateway,
+    Link,
     Certificates,
     Clocks,
 }
@@ -155,6 +157,7 @@ async fn perform(check: Check, site: &Site, token: Option<&Token>) -> anyhow::Re
         Check::Replicas => vec![site.check_replicas()],
         Check::Webhooks => webhooks::check(site).await?,
         Check::Gateway => vec![gateway::check(site, token).await?],
+        Check::Link => Vec::from_iter(link::check(site).await?),
         Check::Certificates => certificates::check(site).await?,
         Check::Clocks => clocks::check(&site.client).await?,
     })

@@ -38,7 +38,7 @@ impl Component {
 
     fn webhook_configurations(self) -> &'static [&'static str] {
         match self {
-            Self::Hub => &["berth-admission", "berth-policies", "berth-v1alpha1"],
+            Self::Hub => &["berth-admission", "berth-policies", "berth-v1alpha1", "berth-warnings"],
             Self::Agent => &["berth-agent"],
         }
     }
@@ -52,8 +52,13 @@ pub struct Site {
     pub webhooks: Vec<&'static str>,
     /// What the chart grants for the server's flags. It names the namespace too.
     pub permissions: Permissions,
-    /// The flags of a hub.
-    hub: Option<berth_hub::Options>,
+    options: Options,
+}
+
+/// The server's flags.
+enum Options {
+    Hub(Box<berth_hub::Options>),
+    Agent(Box<berth_agent::Options>),
 }
 
 impl Site {
@@ -83,15 +88,14 @@ impl Site {
                 if are_given { "correct the flags after --" } else { "correct them, or use the berth of its version" };
             anyhow!("cannot read the flags of {}: {cause}; {fix}", component.chart())
         };
-        let (hub, permissions) = match component {
-            Component::Hub => (
-                Some(berth_hub::Options::try_parse_from(words()).map_err(invalid)?),
-                Permissions::of_hub(Flags(&flags)),
-            ),
-            Component::Agent => {
-                berth_agent::Options::try_parse_from(words()).map_err(invalid)?;
-                (None, Permissions::of_agent(Flags(&flags)))
+        let (options, permissions) = match component {
+            Component::Hub => {
+                (Options::Hub(Parser::try_parse_from(words()).map_err(invalid)?), Permissions::of_hub(Flags(&flags)))
             }
+            Component::Agent => (
+                Options::Agent(Parser::try_parse_from(words()).map_err(invalid)?),
+                Permissions::of_agent(Flags(&flags)),
+            ),
         };
         let mut webhooks = Vec::new();
         for name in component.webhook_configurations() {
@@ -102,7 +106,7 @@ impl Site {
                 webhooks.push(*name);
             }
         }
-        Ok(Self { client: client.clone(), component, deployment, webhooks, permissions, hub })
+        Ok(Self { client: client.clone(), component, deployment, webhooks, permissions, options })
     }
 
     /// A server that runs outside the cluster has no Deployment. Its Secrets say nothing, since an uninstall leaves them.
@@ -119,7 +123,19 @@ impl Site {
     }
 
     pub fn has_gateway(&self) -> bool {
-        self.hub.as_ref().is_some_and(berth_hub::Options::serves_agents)
+        matches!(&self.options, Options::Hub(options) if options.serves_agents())
+    }
+
+    /// The names of the webhook configurations that an installed server must have.
+    pub async fn needed_webhooks(&self) -> anyhow::Result<Vec<&'static str>> {
+        Ok(match &self.options {
+            _ if !self.is_installed() => Vec::new(),
+            Options::Hub(options) => preflight::webhooks(&self.client, options).await?,
+            Options::Agent(options) => {
+                let is_needed = berth_agent::preflight::needs_webhook(&self.client, options).await?;
+                Vec::from_iter(is_needed.then_some("berth-agent"))
+            }
+        })
     }
 
     /// An object in the server's namespace.
@@ -132,16 +148,16 @@ impl Site {
     }
 
     pub async fn check_crds(&self) -> anyhow::Result<Verdict> {
-        match &self.hub {
-            Some(options) => preflight::check_crds(&self.client, options).await?,
-            None => berth_runtime::install::check(&self.client, &manifest::agent(), false).await?,
+        match &self.options {
+            Options::Hub(options) => preflight::check_crds(&self.client, options).await?,
+            Options::Agent(_) => berth_runtime::install::check(&self.client, &manifest::agent(), false).await?,
         }
         Ok(Verdict::passed("no installed CRD stands in the way"))
     }
 
     /// `None` for an agent, which a klusterlet does not concern.
     pub async fn check_ocm(&self) -> anyhow::Result<Option<Verdict>> {
-        let Some(options) = &self.hub else { return Ok(None) };
+        let Options::Hub(options) = &self.options else { return Ok(None) };
         let left = preflight::left_to_ocm(&self.client, options).await?;
         Ok(Some(if left.is_empty() {
             Verdict::passed("Open Cluster Management runs none of the hub's controllers")

@@ -1,4 +1,5 @@
-//! Checks that the API server reaches each webhook, by a dry run whose result only that webhook can have caused.
+//! Checks that each webhook is registered, and that the API server reaches it: by a dry run whose result only that
+//! webhook can have caused.
 
 use std::time::Duration;
 
@@ -8,8 +9,9 @@ use berth_rules::exclusions::PROBE_WEBHOOK;
 use berth_runtime::webhook::redact;
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use kube::{
-    Api, ResourceExt,
-    api::{ApiResource, DynamicObject, GroupVersionKind, PostParams},
+    Api, Resource, ResourceExt,
+    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, PostParams},
+    core::Request,
 };
 use serde_json::{Value, json};
 
@@ -18,28 +20,68 @@ use crate::connection::failed;
 
 /// A registration that has just been written takes a moment to reach the API server's admission.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
+const DRY_RUN: PostParams = PostParams { dry_run: true, field_manager: None };
+const BERTH: (&str, &str) = ("berth.dev", "v1alpha1");
 
-/// Why a call did not reach the webhook.
-type Reach = Result<(), String>;
+/// What a test call shows.
+enum Reach {
+    Reached,
+    /// The conversion webhook answers. The guard only sees updates, and there is no Placement to update.
+    OnlyConversionTested,
+    Unreached(String),
+    /// Another product's webhook stopped the call, with this message.
+    Intercepted(String),
+}
+
+impl Reach {
+    fn answered(has_answered: bool) -> Self {
+        if has_answered { Self::Reached } else { Self::Unreached("a test call got no answer".into()) }
+    }
+
+    /// What a failed dry run shows. A failure that no webhook caused is an error.
+    fn of_failure(error: kube::Error) -> anyhow::Result<Self> {
+        match error {
+            kube::Error::Api(status) if status.message.contains("webhook") => {
+                let is_own = [".hub.berth.dev\"", "conversion webhook"].iter().any(|own| status.message.contains(own));
+                Ok(if is_own { Self::Unreached(status.message) } else { Self::Intercepted(status.message) })
+            }
+            other => Err(failed("make a dry run", other)),
+        }
+    }
+}
 
 pub async fn check(site: &Site) -> anyhow::Result<Vec<Verdict>> {
-    if site.webhooks.is_empty() {
-        return Ok(vec![Verdict::skipped("none is registered; an agent has one only while a policy steers pods")]);
+    let calls = site.webhooks.iter().map(|name| check_reach(site, name));
+    let mut verdicts = futures::future::try_join_all(calls).await?;
+    for name in site.needed_webhooks().await?.into_iter().filter(|name| !site.webhooks.contains(name)) {
+        let fix = "restart the server, which registers it, and see its log if it does not";
+        verdicts.push(Verdict::failed(format!("the webhook configuration {name} is missing"), fix));
     }
-    let verdicts = site.webhooks.iter().map(async |name| {
-        let mut reach = call(site, name).await?;
-        if reach.is_err() {
-            tokio::time::sleep(RETRY_AFTER).await;
-            reach = call(site, name).await?;
+    if verdicts.is_empty() {
+        verdicts.push(Verdict::skipped("none is registered; an agent has one only while a policy steers pods"));
+    }
+    Ok(verdicts)
+}
+
+async fn check_reach(site: &Site, name: &str) -> anyhow::Result<Verdict> {
+    let mut reach = call(site, name).await?;
+    if matches!(reach, Reach::Unreached(_)) {
+        tokio::time::sleep(RETRY_AFTER).await;
+        reach = call(site, name).await?;
+    }
+    Ok(match reach {
+        Reach::Reached => Verdict::passed(format!("the API server reaches {name}")),
+        Reach::OnlyConversionTested => {
+            Verdict::passed(format!("the API server reaches the conversion webhook; testing {name} needs a Placement"))
         }
-        Ok(match reach {
-            Ok(()) => Verdict::passed(format!("the API server reaches {name}")),
-            Err(cause) => {
-                Verdict::failed(format!("the API server does not reach {name}: {}", redact(&cause)), fix(site))
-            }
-        })
-    });
-    futures::future::try_join_all(verdicts).await
+        Reach::Unreached(cause) => {
+            Verdict::failed(format!("the API server does not reach {name}: {}", redact(&cause)), fix(site))
+        }
+        Reach::Intercepted(cause) => Verdict::warning(
+            format!("another product's webhook stopped the test of {name}: {cause}"),
+            "repair that webhook, or let it pass objects whose name begins with berth-check-",
+        ),
+    })
 }
 
 fn fix(site: &Site) -> &'static str {
@@ -53,57 +95,102 @@ fn fix(site: &Site) -> &'static str {
 }
 
 async fn call(site: &Site, configuration: &str) -> anyhow::Result<Reach> {
-    let unanswered = || Err("a test call got no answer".to_owned());
-    let (own, namespace) = (("berth.dev", "v1alpha1"), Some(site.namespace()));
     match configuration {
-        // The agent takes the label off that its probe webhook selects.
-        "berth-agent" => {
-            let stored = Api::<MutatingWebhookConfiguration>::all(site.client.clone()).get(configuration).await;
-            let webhooks = stored.map_err(|error| failed("read the webhook configuration", error))?.webhooks;
-            let probe = webhooks.into_iter().flatten().find(|webhook| webhook.name == PROBE_WEBHOOK);
-            let labels = probe.and_then(|probe| probe.object_selector?.match_labels);
-            let labels = labels.context("berth-agent lacks its probe webhook; restart the agent")?;
-            let fields = json!({"metadata": {"labels": labels}, "spec": berth::AssignmentSpec::default()});
-            let answer = dry_run(site, own, "Assignment", None, fields).await?;
-            Ok(answer.and_then(|answer| if answer.labels() == &labels { unanswered() } else { Ok(()) }))
+        "berth-agent" => call_agent(site).await,
+        "berth-policies" => call_policies(site).await,
+        "berth-warnings" => call_warnings(site).await,
+        "berth-v1alpha1" => call_v1alpha1(site).await,
+        _ => {
+            let cluster = Sample::new((ocm::GROUP, "v1"), "ManagedCluster", None, json!({"spec": {}}))?;
+            cluster.create(site).await.map_or_else(Reach::of_failure, |_| Ok(Reach::Reached))
         }
-        // It fails open, so only its refusal of a policy without a node selector shows that it was asked.
-        "berth-policies" => {
-            let spec = json!({"placementRef": {"name": "none"}, "targets": [{"namespaces": {"names": ["none"]}}]});
-            Ok(match dry_run(site, own, berth::NODE_PLACEMENT, namespace, json!({"spec": spec})).await? {
-                Ok(_) => unanswered(),
-                Err(refusal) if refusal.contains("policies.hub.berth.dev\" denied") => Ok(()),
-                Err(other) => Err(other),
-            })
-        }
-        "berth-v1alpha1" => {
-            let answer = dry_run(site, (ocm::GROUP, "v1alpha1"), "Placement", namespace, json!({"spec": {}})).await?;
-            Ok(answer.map(drop))
-        }
-        _ => Ok(dry_run(site, (ocm::GROUP, "v1"), "ManagedCluster", None, json!({"spec": {}})).await?.map(drop)),
     }
 }
 
-/// The object as admitted, or the message of a refusal that a webhook caused. Any other refusal is an error.
-async fn dry_run(
-    site: &Site,
-    (group, version): (&str, &str),
-    kind: &str,
-    namespace: Option<&str>,
-    mut fields: Value,
-) -> anyhow::Result<Result<DynamicObject, String>> {
-    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
-    (fields["apiVersion"], fields["kind"]) = (resource.api_version.as_str().into(), kind.into());
-    fields["metadata"]["generateName"] = "berth-check-".into();
-    let api = match namespace {
-        Some(namespace) => Api::<DynamicObject>::namespaced_with(site.client.clone(), namespace, &resource),
-        None => Api::all_with(site.client.clone(), &resource),
-    };
-    match api.create(&PostParams { dry_run: true, field_manager: None }, &serde_json::from_value(fields)?).await {
-        Ok(admitted) => Ok(Ok(admitted)),
-        Err(kube::Error::Api(status)) if status.code != 403 && status.message.contains("webhook") => {
-            Ok(Err(status.message))
+/// The agent takes off the label that its probe webhook selects.
+async fn call_agent(site: &Site) -> anyhow::Result<Reach> {
+    let stored = Api::<MutatingWebhookConfiguration>::all(site.client.clone()).get("berth-agent").await;
+    let webhooks = stored.map_err(|error| failed("read the webhook configuration", error))?.webhooks;
+    let probe = webhooks.into_iter().flatten().find(|webhook| webhook.name == PROBE_WEBHOOK);
+    let labels = probe.and_then(|probe| probe.object_selector?.match_labels);
+    let labels = labels.context("berth-agent lacks its probe webhook; restart the agent")?;
+    let fields = json!({"metadata": {"labels": labels}, "spec": berth::AssignmentSpec::default()});
+    let admitted = Sample::new(BERTH, "Assignment", None, fields)?.create(site).await;
+    admitted.map_or_else(Reach::of_failure, |admitted| Ok(Reach::answered(admitted.labels() != &labels)))
+}
+
+/// It fails open, so only its refusal of a policy without a node selector shows that it was asked.
+async fn call_policies(site: &Site) -> anyhow::Result<Reach> {
+    let spec = json!({"placementRef": {"name": "none"}, "targets": [{"namespaces": {"names": ["none"]}}]});
+    let policy = Sample::new(BERTH, berth::NODE_PLACEMENT, Some(site.namespace()), json!({"spec": spec}))?;
+    match policy.create(site).await {
+        Ok(_) => Ok(Reach::answered(false)),
+        Err(kube::Error::Api(status)) if status.message.contains("policies.hub.berth.dev\" denied") => {
+            Ok(Reach::Reached)
         }
-        Err(error) => Err(failed(&format!("dry-run a {kind}"), error)),
+        Err(error) => Reach::of_failure(error),
+    }
+}
+
+/// It refuses nothing, so only its warning of a misspelt annotation shows that it was asked.
+async fn call_warnings(site: &Site) -> anyhow::Result<Reach> {
+    let misspelt = "berth.dev/max-removal";
+    let fields = json!({"metadata": {"annotations": {misspelt: "1"}}, "spec": {}});
+    let placement = Sample::new((ocm::GROUP, "v1beta1"), "Placement", Some(site.namespace()), fields)?;
+    if let Err(error) = placement.create(site).await {
+        return Reach::of_failure(error);
+    }
+    // `Api` drops a response's headers.
+    let url = DynamicObject::url_path(&placement.resource, Some(site.namespace()));
+    let request = Request::new(url).create(&DRY_RUN, serde_json::to_vec(&placement.object)?)?;
+    let response = site.client.send(request.map(Into::into)).await.map_err(|error| failed("make a dry run", error))?;
+    let mut warnings = response.headers().get_all("warning").iter().filter_map(|warning| warning.to_str().ok());
+    Ok(Reach::answered(warnings.any(|warning| warning.contains(misspelt))))
+}
+
+/// Both of its webhooks fail closed, so a write that passes has reached them.
+async fn call_v1alpha1(site: &Site) -> anyhow::Result<Reach> {
+    let sample = Sample::new((ocm::GROUP, "v1alpha1"), "Placement", Some(site.namespace()), json!({"spec": {}}))?;
+    if let Err(error) = sample.create(site).await {
+        return Reach::of_failure(error);
+    }
+    let first = ListParams::default().limit(1);
+    let placements = Api::<ocm::Placement>::all(site.client.clone()).list_metadata(&first).await;
+    let Some(placement) = placements.map_err(|error| failed("list Placements", error))?.items.pop() else {
+        return Ok(Reach::OnlyConversionTested);
+    };
+    let namespace = placement.namespace().unwrap_or_default();
+    let api = Api::<DynamicObject>::namespaced_with(site.client.clone(), &namespace, &sample.resource);
+    let updated = api.patch(&placement.name_any(), &PatchParams::default().dry_run(), &Patch::Merge(json!({}))).await;
+    updated.map_or_else(Reach::of_failure, |_| Ok(Reach::Reached))
+}
+
+/// An object to create in a dry run.
+struct Sample {
+    resource: ApiResource,
+    object: DynamicObject,
+}
+
+impl Sample {
+    fn new(
+        (group, version): (&str, &str),
+        kind: &str,
+        namespace: Option<&str>,
+        mut fields: Value,
+    ) -> anyhow::Result<Self> {
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
+        fields["apiVersion"] = resource.api_version.as_str().into();
+        fields["kind"] = kind.into();
+        fields["metadata"]["generateName"] = "berth-check-".into();
+        fields["metadata"]["namespace"] = namespace.into();
+        Ok(Self { resource, object: serde_json::from_value(fields)? })
+    }
+
+    async fn create(&self, site: &Site) -> kube::Result<DynamicObject> {
+        let api = match &self.object.metadata.namespace {
+            Some(namespace) => Api::<DynamicObject>::namespaced_with(site.client.clone(), namespace, &self.resource),
+            None => Api::all_with(site.client.clone(), &self.resource),
+        };
+        api.create(&DRY_RUN, &self.object).await
     }
 }

@@ -50,13 +50,14 @@ impl Files {
         for path in &self.paths {
             for file in self.expand(path, true).with_context(|| format!("cannot read the folder {}", path.display()))? {
                 refuse_kustomization(&file)?;
+                refuse_packed(&file)?;
                 let (name, bytes) = match file.to_str() {
                     Some("-") => ("standard input".into(), slurp(stdin())),
                     _ => (file.display().to_string(), open(&file).and_then(slurp)),
                 };
                 let mut bytes = bytes.with_context(|| format!("cannot read {name}"))?;
                 let in_insights = insights::locate(&file);
-                if let Some(path) = in_insights {
+                if let Some(path) = &in_insights {
                     (bytes, is_insights) = (insights::with_type(path, bytes), true);
                 }
                 let _progress = (bytes.len() > LONG_READ_BYTES).then(|| progress(format!("Reading {name}")));
@@ -128,6 +129,12 @@ fn is_kustomization(path: &Path) -> bool {
 fn refuse_kustomization(file: &Path) -> anyhow::Result<()> {
     let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new(".")).display();
     ensure!(!is_kustomization(file), "{folder} is a kustomize folder, and must be rendered first; use -k {folder}");
+    Ok(())
+}
+
+fn refuse_packed(file: &Path) -> anyhow::Result<()> {
+    let is_packed = file.extension().is_some_and(|it| ["gz", "tgz", "tar", "zip"].iter().any(|known| it == *known));
+    ensure!(!is_packed, "{} is a packed archive; unpack it, and name its folder with -R -f", file.display());
     Ok(())
 }
 

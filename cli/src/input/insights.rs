@@ -1,6 +1,6 @@
 //! Reads the archive of OpenShift's Insights Operator, which leaves `apiVersion` and `kind` out of built-in objects.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Every archive has this file.
 const MARKER: &str = "insights-operator/gathers.json";
@@ -19,8 +19,10 @@ pub const CAVEAT: &str = "an Insights archive has only a few of the cluster's po
                           emptier than they are, and other pods are not checked";
 
 /// The path of `file` inside an archive, if it is in one.
-pub fn locate(file: &Path) -> Option<&Path> {
-    file.strip_prefix(file.ancestors().skip(1).find(|folder| folder.join(MARKER).is_file())?).ok()
+pub fn locate(file: &Path) -> Option<PathBuf> {
+    let file = file.canonicalize().ok()?;
+    let archive = file.ancestors().skip(1).find(|folder| folder.join(MARKER).is_file())?;
+    file.strip_prefix(archive).ok().map(Path::to_owned)
 }
 
 /// The JSON of the file at `path` in an archive, with the type that its folder stands for. Its lines keep their numbers,

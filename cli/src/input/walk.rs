@@ -117,23 +117,41 @@ impl<'a> Walk<'a> {
             self.warn_of_unknown(unknown, METADATA_FIELDS.into_iter());
         }
         self.path.pop();
-        for (key, value) in metadata["labels"].as_object().into_iter().flatten() {
-            if let Err(error) = names::label_key(key).and(names::label_value(value.as_str().unwrap_or_default())) {
-                self.warnings.add(
-                    self.origin,
-                    &["metadata".into(), "labels".into(), key.as_str().into()],
-                    &error.to_string(),
-                );
-            }
-        }
+        self.warn_of_bad_names(metadata);
         let Some(fields) = metadata.as_object_mut() else { return };
         fields.remove("managedFields");
         let own = fields.remove("namespace").filter(|own| own.as_str().is_some_and(|own| !own.is_empty()));
         fields.extend(namespace.map(|namespace| ("namespace".into(), own.unwrap_or_else(|| namespace.into()))));
     }
 
+    fn warn_of_bad_names(&mut self, metadata: &Value) {
+        let entries = |field: &str| metadata[field].as_object().into_iter().flatten();
+        let mut warn = |path: &[&str], checked: Result<(), names::NameError>| {
+            if let Err(error) = checked {
+                let path = Vec::from_iter(["metadata"].iter().chain(path).map(|step| Step::from(*step)));
+                self.warnings.add(self.origin, &path, &error.to_string());
+            }
+        };
+        for (key, value) in entries("labels") {
+            warn(&["labels", key], names::label_key(key).and(names::label_value(value.as_str().unwrap_or_default())));
+        }
+        for (key, _) in entries("annotations") {
+            warn(&["annotations", key], names::annotation_key(key));
+        }
+        if let Some(namespace) = metadata["namespace"].as_str().filter(|namespace| !namespace.is_empty()) {
+            warn(&["namespace"], names::dns_label(namespace));
+        }
+    }
+
     fn value(&mut self, value: &mut Value, schema: &Schema) -> anyhow::Result<()> {
         let (fits, wanted) = match schema.type_.as_deref() {
+            _ if schema.x_kubernetes_int_or_string == Some(true) => {
+                (value.is_i64() || value.is_string(), "must be a whole number or text; put a fraction in quotes")
+            }
+            Some("string") if schema.format.as_deref() == Some("date-time") => (
+                value.as_str().is_some_and(|text| text.parse::<jiff::Timestamp>().is_ok()),
+                "must be a time such as 2026-01-31T09:00:00Z",
+            ),
             Some("object") => (value.is_object(), "must be a map of fields"),
             Some("array") => (value.is_array(), "must be a list, each item after a dash"),
             Some("string") => (value.is_string(), "must be text; put it in quotes"),

@@ -8,12 +8,21 @@ use super::{tests::keep_current, *};
 
 const WRITTEN_BY_SERVERS: [&str; 3] = ["Assignment", "ClusterReport", "PlacementDecision"];
 
-/// Turns a CRD's OpenAPI schema into JSON Schema, in which an unknown field is an error.
+/// Turns a CRD's OpenAPI schema into JSON Schema, in which an unknown field is an error. As for the API server, a
+/// field with a default may be missing, and an optional one may be null.
 fn convert(schema: &mut Value) {
     let Some(keywords) = schema.as_object_mut() else { return };
     let is_open = keywords.contains_key("x-kubernetes-preserve-unknown-fields");
-    if keywords.remove("nullable").is_some() {
-        keywords.entry("type").and_modify(|kind| *kind = json!([kind.take(), "null"]));
+    keywords.remove("nullable");
+    let mut required = keywords.remove("required").and_then(|list| list.as_array().cloned()).unwrap_or_default();
+    for (name, field) in keywords.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
+        required.retain(|other| other != name || field.get("default").is_none());
+        if !required.contains(&name.as_str().into()) {
+            allow_null(field);
+        }
+    }
+    if !required.is_empty() {
+        keywords.insert("required".into(), required.into());
     }
     keywords.retain(|keyword, _| !keyword.starts_with("x-kubernetes-") && keyword != "format");
     if keywords.contains_key("properties") && !is_open {
@@ -24,6 +33,17 @@ fn convert(schema: &mut Value) {
             "properties" => inner.as_object_mut().unwrap().values_mut().for_each(convert),
             "items" | "additionalProperties" => convert(inner),
             _ => {}
+        }
+    }
+}
+
+fn allow_null(schema: &mut Value) {
+    if let Some(kind) = schema.get_mut("type") {
+        *kind = json!([kind.take(), "null"]);
+    }
+    for (keyword, null) in [("enum", Value::Null), ("anyOf", json!({"type": "null"}))] {
+        if let Some(choices) = schema.get_mut(keyword).and_then(Value::as_array_mut).filter(|it| !it.contains(&null)) {
+            choices.push(null);
         }
     }
 }
@@ -53,13 +73,17 @@ fn the_json_schemas_are_current() {
 }
 
 #[test]
-fn an_editor_takes_null_and_refuses_an_unknown_field() {
-    let map = json!({"type": "object", "additionalProperties": {"type": "integer", "format": "int32"}});
-    let mut schema = json!({"type": "object", "nullable": true, "properties": {"format": map}});
+fn an_editor_takes_null_and_a_missing_default_and_refuses_an_unknown_field() {
+    let mut schema = json!({"type": "object", "required": ["name", "weight"], "properties": {
+        "name": {"type": "string"},
+        "weight": {"type": "integer", "format": "int32", "default": 1},
+        "format": {"type": "string", "enum": ["a"], "nullable": true},
+    }});
     convert(&mut schema);
-    let map = json!({"type": "object", "additionalProperties": {"type": "integer"}});
-    assert_eq!(
-        schema,
-        json!({"type": ["object", "null"], "additionalProperties": false, "properties": {"format": map}})
-    );
+    let expected = json!({"type": "object", "required": ["name"], "additionalProperties": false, "properties": {
+        "name": {"type": "string"},
+        "weight": {"type": ["integer", "null"], "default": 1},
+        "format": {"type": ["string", "null"], "enum": ["a", null]},
+    }});
+    assert_eq!(schema, expected);
 }

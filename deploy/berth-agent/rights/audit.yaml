@@ -88,7 +88,7 @@ namespace:
     verbs: [get, update]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [berth-labels]
+    resourceNames: [berth-labels, berth-link]
     verbs: [get, create, patch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

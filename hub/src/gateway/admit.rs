@@ -155,6 +155,17 @@ pub enum Admitted {
     Begin,
 }
 
+/// Whether a token has time and uses left. A join that is `resumed` has taken its use already.
+pub fn usable(record: &Record, resumed: bool, now: Timestamp) -> Result<(), Refusal> {
+    if now >= record.expires {
+        return Err(Refusal::Expired(record.expires));
+    }
+    if !resumed && record.used >= record.uses {
+        return Err(Refusal::UsedUp);
+    }
+    Ok(())
+}
+
 pub fn join(attempt: &Attempt<'_>) -> Result<Admitted, Refusal> {
     let &Attempt { record, name, key, cluster, pin, namespace, registers, now, .. } = attempt;
     if cluster.is_some_and(|cluster| cluster.metadata.deletion_timestamp.is_some()) {
@@ -164,12 +175,7 @@ pub fn join(attempt: &Attempt<'_>) -> Result<Admitted, Refusal> {
         return Ok(Admitted::Already);
     }
     let resumed = record.unfinished.get(key).is_some_and(|unfinished| unfinished == name);
-    if now >= record.expires {
-        return Err(Refusal::Expired(record.expires));
-    }
-    if !resumed && record.used >= record.uses {
-        return Err(Refusal::UsedUp);
-    }
+    usable(record, resumed, now)?;
     let ours = |cluster: &ManagedCluster| resumed && cluster.annotations().get(CREATED_FOR).is_some_and(|it| it == key);
     let unrelated = |namespace: &Namespace| namespace.labels().get(ocm::CLUSTER_NAME_LABEL).is_none_or(|it| it != name);
     match cluster {

@@ -64,6 +64,11 @@ impl Stored {
 }
 
 impl Gateway {
+    pub(super) async fn check_token(&self, id: &str, password: &str) -> Result<(), Status> {
+        let token = Stored::open(self.secrets(), id, password).await?;
+        Ok(admit::usable(&token.record, false, Timestamp::now())?)
+    }
+
     /// Pins the applicant's key for the cluster, and returns the cluster's name.
     pub(super) async fn register(&self, (id, password): (&str, &str), applicant: &Applicant) -> Result<String, Status> {
         let Applicant { name: asked, key, kube_system_uid, membership } = applicant;

@@ -115,7 +115,7 @@ impl Gateway {
     pub async fn serve(self, starting: Pending) -> anyhow::Result<()> {
         self.fleet.current().await;
         let (authority, hosts) = (self.authority.clone(), vec![tls::HUB_NAME.into()]);
-        let server = tls::Server { authority, hosts, protocol: tls::Protocol::Gateway };
+        let server = tls::Server { authority, hosts, protocol: tls::Protocol::Gateway, mounted: None };
         let listener = server.listen(self.options.gateway_listen).await.context("check --gateway-listen")?;
         tracing::info!(address = %listener.address, "serving agents");
         drop(starting);
@@ -134,6 +134,13 @@ impl Gateway {
             served = served => Ok(served?),
             never = republish => match never {},
         }
+    }
+
+    fn limit_joins(&self) -> Result<(), Status> {
+        if self.joins.lock().is_ok_and(|mut rate| rate.allows(std::time::Instant::now())) {
+            return Ok(());
+        }
+        Err(Status::resource_exhausted("more than 20 agents a second are trying to join; try again"))
     }
 
     fn secrets(&self) -> Api<Secret> {
@@ -180,9 +187,7 @@ impl hub_server::Hub for Service {
     type OpenStream = ReceiverStream<Result<v1::Update, Status>>;
 
     async fn join(&self, request: Request<v1::JoinRequest>) -> Result<Response<v1::JoinResponse>, Status> {
-        if !self.0.joins.lock().is_ok_and(|mut rate| rate.allows(std::time::Instant::now())) {
-            return Err(Status::resource_exhausted("more than 20 agents a second are trying to join; try again"));
-        }
+        self.0.limit_joins()?;
         let request = request.into_inner();
         let applicant = Applicant {
             name: request.cluster,
@@ -194,6 +199,16 @@ impl hub_server::Hub for Service {
         let cluster = timeout(write::DEADLINE, join).await.map_err(unavailable)?;
         let cluster = cluster.inspect_err(|_| _ = self.0.joins_refused.inc())?;
         Ok(Response::new(v1::JoinResponse { cluster }))
+    }
+
+    async fn check_token(
+        &self,
+        request: Request<v1::CheckTokenRequest>,
+    ) -> Result<Response<v1::CheckTokenResponse>, Status> {
+        self.0.limit_joins()?;
+        let v1::CheckTokenRequest { token_id, token_secret } = request.into_inner();
+        timeout(write::DEADLINE, self.0.check_token(&token_id, &token_secret)).await.map_err(unavailable)??;
+        Ok(Response::new(v1::CheckTokenResponse {}))
     }
 
     async fn certify(&self, request: Request<v1::CertifyRequest>) -> Result<Response<v1::CertifyResponse>, Status> {

@@ -9,7 +9,7 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 use anyhow::Context;
 use arc_swap::ArcSwap;
 use jiff::Timestamp;
-pub use mounted::Mounted;
+pub use mounted::{Mounted, MountedCertificate, MountedFolder};
 pub use pinned::{HUB_NAME, dial_hub};
 use rustls::{
     RootCertStore, ServerConfig,
@@ -38,6 +38,8 @@ pub struct Server {
     /// The names and addresses in its certificate.
     pub hosts: Vec<String>,
     pub protocol: Protocol,
+    /// A certificate to serve in place of its own.
+    pub mounted: Option<Arc<Mounted>>,
 }
 
 #[derive(Clone, Copy)]
@@ -66,7 +68,9 @@ impl Server {
     pub async fn listen(mut self, address: SocketAddr) -> anyhow::Result<Listener> {
         let issued_at = self.authority.now();
         let config = Arc::new(ArcSwap::new(self.config(issued_at)?));
-        Listener::start(address, config.clone(), async move { self.renew(&config, issued_at).await })
+        let (own, mounted) = (config.clone(), self.mounted.take());
+        let current = move || mounted.as_deref().and_then(Mounted::config).unwrap_or_else(|| own.load_full());
+        Listener::start(address, current, async move { self.renew(&config, issued_at).await })
     }
 
     /// Goes by the date and not by a timer, so that a certificate from a wrong clock goes once that is corrected.
@@ -122,14 +126,14 @@ impl Listener {
     /// Serves with `config`, and runs `renew` to keep that current, for as long as the result is held.
     fn start(
         address: SocketAddr,
-        config: Arc<ArcSwap<ServerConfig>>,
+        config: impl Fn() -> Arc<ServerConfig> + Send + 'static,
         renew: impl Future<Output = ()> + Send + 'static,
     ) -> anyhow::Result<Self> {
         let listener = bind(address).with_context(|| format!("cannot listen on {address}"))?;
         let (address, (sender, connections)) = (listener.local_addr()?, mpsc::channel(64));
         tokio::spawn(async move {
             tokio::select! {
-                () = accept(&listener, &config, &sender) => {}
+                () = accept(&listener, config, &sender) => {}
                 () = renew => {}
                 () = sender.closed() => {}
             }
@@ -145,7 +149,11 @@ fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-async fn accept(listener: &TcpListener, config: &ArcSwap<ServerConfig>, connections: &mpsc::Sender<Connection>) {
+async fn accept(
+    listener: &TcpListener,
+    config: impl Fn() -> Arc<ServerConfig>,
+    connections: &mpsc::Sender<Connection>,
+) {
     let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
     while let Ok(permit) = handshakes.clone().acquire_owned().await {
         let (socket, peer) = match listener.accept().await {
@@ -156,7 +164,7 @@ async fn accept(listener: &TcpListener, config: &ArcSwap<ServerConfig>, connecti
                 continue;
             }
         };
-        let (acceptor, connections) = (TlsAcceptor::from(config.load_full()), connections.clone());
+        let (acceptor, connections) = (TlsAcceptor::from(config()), connections.clone());
         tokio::spawn(async move {
             let handshake = async {
                 socket.set_nodelay(true)?;

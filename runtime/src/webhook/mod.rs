@@ -68,8 +68,9 @@ fn ca_lifetime(text: &str) -> anyhow::Result<Duration> {
 #[derive(Clone)]
 pub struct Endpoint {
     authority: authority::Current,
+    mounted: Option<Arc<tls::Mounted>>,
     /// The CAs of a mounted certificate, in PEM. Replicas that have none yet still serve under `authority`.
-    mounted: watch::Receiver<String>,
+    mounted_cas: watch::Receiver<String>,
     paths: watch::Receiver<Paths>,
     /// The paths' generation when [`Self::changed`] last resolved.
     seen_generation: u64,
@@ -89,7 +90,7 @@ impl Endpoint {
     pub async fn changed(&mut self) {
         tokio::select! {
             Ok(()) = self.authority.changed() => {}
-            Ok(()) = self.mounted.changed() => {}
+            Ok(()) = self.mounted_cas.changed() => {}
             Ok(()) = self.paths.changed() => {}
             else => std::future::pending().await,
         }
@@ -99,6 +100,17 @@ impl Endpoint {
     /// Says that every registration has been made since [`Self::changed`] last resolved. Earlier paths are then retired.
     pub fn confirm_registered(&self) {
         self.feedback.record_registration(self.seen_generation);
+    }
+
+    pub fn is_mounted(&self) -> bool {
+        self.mounted.is_some()
+    }
+
+    /// Says which CAs the API server trusts. While a mounted certificate's are not among them, the server serves its own.
+    pub fn set_registered_bundle(&self, pem: Vec<u8>) {
+        if let Some(mounted) = &self.mounted {
+            mounted.set_registered_bundle(String::from_utf8_lossy(&pem).into_owned());
+        }
     }
 
     /// The `clientConfig` of the webhook at `route`, such as `/pods`.
@@ -113,7 +125,7 @@ impl Endpoint {
     }
 
     fn client_config_at(&self, path: &str) -> WebhookClientConfig {
-        let ca_bundle = Some(ByteString((self.authority.borrow().bundle_pem() + &self.mounted.borrow()).into()));
+        let ca_bundle = Some(ByteString((self.authority.borrow().bundle_pem() + &self.mounted_cas.borrow()).into()));
         match self.route.clone() {
             Route::Url(base) => WebhookClientConfig { ca_bundle, service: None, url: Some(base + path) },
             Route::Service { namespace, name } => {
@@ -153,16 +165,18 @@ impl Server {
         let paths =
             paths.with_context(|| format!("cannot keep the webhooks' paths in the Secret {namespace}/{secret}"))?;
         let seen_generation = paths.borrow().generation;
-        let (listener, mounted) = match options.webhook_cert_dir.clone() {
-            Some(dir) => tls::Mounted { dir, host }.listen(options.webhook_listen)?,
-            None => {
-                let server =
-                    tls::Server { authority: authority.clone(), hosts: vec![host], protocol: Protocol::Webhook };
-                let listener = server.listen(options.webhook_listen).await.context("check --webhook-listen")?;
-                (listener, watch::channel(String::new()).1)
-            }
+        let folder = options.webhook_cert_dir.clone().map(|dir| tls::MountedFolder { dir, host: host.clone() });
+        let (mounted, mounted_cas) = folder.map(tls::MountedFolder::follow).transpose()?.unzip();
+        let mounted_cas = mounted_cas.unwrap_or_else(|| watch::channel(String::new()).1);
+        let server = tls::Server {
+            authority: authority.clone(),
+            hosts: vec![host],
+            protocol: Protocol::Webhook,
+            mounted: mounted.clone(),
         };
-        Ok(Self { endpoint: Endpoint { authority, mounted, paths, seen_generation, feedback, route }, listener })
+        let listener = server.listen(options.webhook_listen).await.context("check --webhook-listen")?;
+        let endpoint = Endpoint { authority, mounted, mounted_cas, paths, seen_generation, feedback, route };
+        Ok(Self { endpoint, listener })
     }
 
     /// Answers requests. Until this is called they wait, for as long as the API server lets them.
