@@ -45,7 +45,7 @@ pub async fn run(options: Options) -> ExitCode {
     process::run(&options.process.clone(), options.uninstall, async |process| serve(options, process).await).await
 }
 
-async fn serve(options: Options, Process { client, health, election, starting }: Process) -> anyhow::Result<()> {
+async fn serve(options: Options, Process { client, health, election, starting, .. }: Process) -> anyhow::Result<()> {
     if options.uninstall {
         return uninstall::run(&client).await;
     }

@@ -104,7 +104,7 @@ async fn control(
     fleet: Arc<Fleet>,
     webhooks: Option<&Endpoint>,
 ) -> anyhow::Result<()> {
-    let Process { client, health, election, starting } = process;
+    let Process { client, health, election, starting, .. } = process;
     prepare(&client, options, webhooks).await?;
     let replica = replica_name(&election);
     // The gateway becomes current only by its heartbeat, which starts after every watch has been announced.
@@ -171,7 +171,7 @@ async fn keep_registered(
 /// Creates what the chosen controllers need, and nothing else.
 async fn prepare(client: &Client, options: &Options, webhooks: Option<&Endpoint>) -> anyhow::Result<()> {
     register(client, options, webhooks).await?;
-    let own = (options.serves_agents() || options.process.leader_elect).then_some(&options.namespace);
+    let own = (options.serves_agents() || options.process.election.leader_elect).then_some(&options.namespace);
     let policies = options.policy_namespaces.iter().filter(|_| options.runs(Controller::Policies));
     for name in own.into_iter().chain(policies) {
         store::ensure_namespace(client, store::named(name)).await?;

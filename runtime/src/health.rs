@@ -38,7 +38,7 @@ pub type Labelled<M> = Family<[(&'static str, String); 1], M>;
 pub struct Health(Arc<Mutex<Shared>>);
 
 struct Shared {
-    pending: Vec<&'static str>,
+    pending: Vec<String>,
     registry: Registry,
     ready: Gauge,
     refreshers: Vec<Arc<dyn Fn() + Send + Sync>>,
@@ -48,7 +48,7 @@ struct Shared {
 #[must_use]
 pub struct Pending {
     health: Health,
-    task: &'static str,
+    task: String,
 }
 
 impl Default for Health {
@@ -64,14 +64,20 @@ impl Health {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn pending(&self, task: &'static str) -> Pending {
-        self.lock().pending.push(task);
+    /// `task` completes "waiting for" in the answer of `/readyz`.
+    pub fn pending(&self, task: impl Into<String>) -> Pending {
+        let task = task.into();
+        self.lock().pending.push(task.clone());
         Pending { health: self.clone(), task }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.lock().pending.is_empty()
     }
 
     /// Resolves once the process is ready.
     pub async fn wait_ready(&self) {
-        while !self.lock().pending.is_empty() {
+        while !self.is_ready() {
             sleep(RECHECK_FAILING).await;
         }
     }
@@ -81,7 +87,11 @@ impl Health {
         let mut pending = None;
         loop {
             let passes = timeout(CHECK_DEADLINE, check()).await.unwrap_or(false);
-            pending = pending.or_else(|| (!passes).then(|| self.pending(task))).filter(|_| !passes);
+            if passes {
+                pending = None;
+            } else {
+                pending.get_or_insert_with(|| self.pending(task));
+            }
             sleep(if passes { RECHECK_PASSING } else { RECHECK_FAILING }).await;
         }
     }
@@ -113,6 +123,16 @@ impl Health {
         }))
     }
 
+    /// Every metric, in the OpenMetrics text format.
+    pub fn metrics(&self) -> Result<String, std::fmt::Error> {
+        let refreshers = self.lock().refreshers.clone();
+        refreshers.iter().for_each(|refresh| refresh());
+        let (mut text, shared) = (String::new(), self.lock());
+        shared.ready.set(shared.pending.is_empty().into());
+        encode(&mut text, &shared.registry)?;
+        Ok(text)
+    }
+
     pub(crate) async fn serve(self, address: SocketAddr) -> anyhow::Result<()> {
         let listener = TcpListener::bind(address).await;
         let listener = listener.with_context(|| format!("cannot listen on {address}; change --metrics-listen"))?;
@@ -138,10 +158,6 @@ async fn ready(State(health): State<Health>) -> (StatusCode, String) {
 }
 
 async fn metrics(State(health): State<Health>) -> Result<impl IntoResponse, StatusCode> {
-    let refreshers = health.lock().refreshers.clone();
-    refreshers.iter().for_each(|refresh| refresh());
-    let (mut text, shared) = (String::new(), health.lock());
-    shared.ready.set(shared.pending.is_empty().into());
-    encode(&mut text, &shared.registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    let text = health.metrics().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
 }

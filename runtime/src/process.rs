@@ -3,7 +3,7 @@
 use std::{
     net::SocketAddr,
     os::unix::process::CommandExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Command, ExitCode},
     time::Duration,
 };
@@ -18,9 +18,11 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
-    election::Election,
+    cache::Cache,
+    election::{self, Election},
     health::{Health, Pending},
     log,
+    tasks::Tasks,
 };
 
 #[derive(Clone, Debug, clap::Args)]
@@ -32,9 +34,8 @@ pub struct Options {
     /// Where to serve /metrics, /healthz and /readyz [default: nowhere]
     #[arg(long, value_name = "ADDRESS")]
     pub metrics_listen: Option<SocketAddr>,
-    /// Elect one replica to write. Turn it off only when a single replica runs
-    #[arg(long, default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
-    pub leader_elect: bool,
+    #[command(flatten)]
+    pub election: election::Options,
     /// How log lines are written to standard error
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     pub log_format: log::Format,
@@ -46,6 +47,7 @@ pub struct Options {
 /// What every server is given.
 pub struct Process {
     pub client: Client,
+    pub cache: Cache,
     pub health: Health,
     pub election: Election,
     /// Drop this once every part that must start has its own [`Pending`].
@@ -103,15 +105,14 @@ async fn supervise(options: &Options, server: impl AsyncFnOnce(Process) -> anyho
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let client = connect(options).await.context("cannot reach Kubernetes; check --kubeconfig")?;
     let health = Health::default();
-    let election = Election::new(client.clone(), options.leader_elect, &health);
+    let election = Election::new(client.clone(), options.election, &health)?;
     let starting = health.pending("start-up");
-    let process = Process { client, health: health.clone(), election: election.clone(), starting };
-    let probes = async {
-        match options.metrics_listen {
-            Some(address) => health.clone().serve(address).await,
-            None => std::future::pending().await,
-        }
-    };
+    let cache = Cache::new(client.clone(), &health);
+    let process = Process { client, cache, health: health.clone(), election: election.clone(), starting };
+    let mut probes = Tasks::default();
+    if let Some(address) = options.metrics_listen {
+        probes.spawn("probes", health.clone().serve(address));
+    }
     let drain = async {
         terminate.recv().await;
         let _draining = health.pending("the process to exit");
@@ -122,7 +123,7 @@ async fn supervise(options: &Options, server: impl AsyncFnOnce(Process) -> anyho
     };
     let outcome = tokio::select! {
         outcome = server(process) => outcome,
-        outcome = probes => outcome,
+        Err(error) = probes.join() => Err(error),
         () = drain => Ok(()),
         _ = interrupt.recv() => Ok(()),
     };
@@ -132,15 +133,20 @@ async fn supervise(options: &Options, server: impl AsyncFnOnce(Process) -> anyho
 }
 
 async fn connect(options: &Options) -> anyhow::Result<Client> {
-    let mut config = match &options.kubeconfig {
-        Some(path) => {
-            Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &KubeConfigOptions::default()).await?
-        }
-        None => Config::infer().await?,
-    };
+    let mut config = load_config(options.kubeconfig.as_deref(), None).await?;
     // Callers retry from fresh state. The client's own retries would repeat a refused eviction for minutes.
     config.default_retry = false;
     client(config)
+}
+
+/// Finds a cluster as kubectl does. With neither argument, a pod's ServiceAccount is the last resort.
+pub async fn load_config(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Config> {
+    let options = KubeConfigOptions { context: context.map(String::from), ..KubeConfigOptions::default() };
+    Ok(match (kubeconfig, context) {
+        (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+        (None, Some(_)) => Config::from_kubeconfig(&options).await?,
+        (None, None) => Config::infer().await?,
+    })
 }
 
 /// Makes a client. Unlike kube's own error for a proxy that it cannot use, this one does not quote the password.

@@ -15,30 +15,7 @@ use serde::{Deserialize, Deserializer, de::DeserializeOwned, de::Error};
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout};
 
-/// An object's place. The namespace is empty for a cluster-scoped one.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key {
-    pub namespace: String,
-    pub name: String,
-}
-
-impl Key {
-    pub fn of(metadata: &ObjectMeta) -> Self {
-        Self {
-            namespace: metadata.namespace.clone().unwrap_or_default(),
-            name: metadata.name.clone().unwrap_or_default(),
-        }
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &*self.namespace {
-            "" => formatter.write_str(&self.name),
-            namespace => write!(formatter, "{namespace}/{}", self.name),
-        }
-    }
-}
+pub use crate::cache::Key;
 
 #[derive(Debug)]
 pub enum Change<K> {
