@@ -13,6 +13,9 @@ use crate::{duration, quantity};
 
 /// On a Placement: the name of a Footprint in its namespace.
 pub const FOOTPRINT_ANNOTATION: &str = "berth.dev/footprint";
+/// The type of a Placement's condition that is True while it has too few clusters because they lack capacity for its
+/// Footprint. Every other Placement has no condition of this type.
+pub const WAITING_FOR_CAPACITY: &str = "WaitingForCapacity";
 /// The most Footprints that one cluster answers for.
 pub const MAX_FOOTPRINTS: usize = 200;
 

@@ -5,6 +5,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use berth_crds::berth::WAITING_FOR_CAPACITY;
 use berth_crds::condition::{self, Condition};
 use berth_crds::names::clip;
 use berth_crds::ocm::{DecisionGroupStatus, PlacementStatus};
@@ -30,11 +31,13 @@ pub struct Satisfaction {
     met: bool,
     reason: &'static str,
     message: String,
+    /// The message of the condition [`WAITING_FOR_CAPACITY`], if the Placement is to have it.
+    capacity_wait: Option<String>,
 }
 
 impl Satisfaction {
     fn unmet(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { met: false, reason, message: message.into() }
+        Self { met: false, reason, message: message.into(), capacity_wait: None }
     }
 
     /// For a Placement that is not scheduled because of `obstacle`.
@@ -57,12 +60,20 @@ impl Satisfaction {
             Self::unmet("AllManagedClusterSetsEmpty", message)
         } else if let Some(footprint) = rules.footprint.as_ref().filter(|_| selection.waits_for_room(rules)) {
             let waiting = format!("waiting for room for the Footprint {}", footprint.name);
-            if selected == 0 {
+            let unmet = if selected == 0 {
                 let message = format!("No ManagedCluster is selected; {waiting}: {}", causes(selection, rules, pool));
-                return Self::unmet("NoManagedClusterMatched", message);
-            }
-            let (spread, lacks) = (by_spread(selection), tally(lacks(selection).chain(cel_errors(pool))));
-            Self::unmet(UNSCHEDULED, format!("{missing} cluster decisions unscheduled{spread}; {waiting}: {lacks}"))
+                Self::unmet("NoManagedClusterMatched", message)
+            } else {
+                let spread = by_spread(selection);
+                let causes = tally(lacks(selection).chain(cel_errors(pool)));
+                Self::unmet(
+                    UNSCHEDULED,
+                    format!("{missing} cluster decisions unscheduled{spread}; {waiting}: {causes}"),
+                )
+            };
+            let clusters = tally(lacks(selection));
+            let message = format!("Too few clusters have capacity for the Footprint {}: {clusters}", footprint.name);
+            Self { capacity_wait: Some(message), ..unmet }
         } else if selected == 0 {
             let message = format!("No ManagedCluster is selected: {}", causes(selection, rules, pool));
             Self::unmet("NoManagedClusterMatched", message)
@@ -80,6 +91,7 @@ impl Satisfaction {
                 met: true,
                 reason: "AllDecisionsScheduled",
                 message: format!("All cluster decisions scheduled{}", left_out(selection, rules, pool)),
+                capacity_wait: None,
             }
         }
     }
@@ -87,6 +99,13 @@ impl Satisfaction {
     pub fn record(self, status: &mut PlacementStatus, observed_generation: Option<i64>, now: Timestamp) {
         let satisfied = condition::new(SATISFIED, self.met, self.reason, clip(&self.message, MESSAGE_LIMIT), now);
         condition::set(&mut status.conditions, Condition { observed_generation, ..satisfied });
+        match self.capacity_wait {
+            Some(message) => {
+                let waiting = condition::new(WAITING_FOR_CAPACITY, true, "NoFreeSlot", message, now);
+                condition::set(&mut status.conditions, Condition { observed_generation, ..waiting });
+            }
+            None => status.conditions.retain(|condition| condition.type_ != WAITING_FOR_CAPACITY),
+        }
     }
 }
 

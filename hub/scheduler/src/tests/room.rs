@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use berth_crds::berth::FOOTPRINT_ANNOTATION;
+use berth_crds::berth::{FOOTPRINT_ANNOTATION, WAITING_FOR_CAPACITY};
+use berth_crds::condition;
 use berth_crds::ocm::UNREACHABLE_TAINT;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -63,6 +64,34 @@ fn the_oldest_get_the_slots_and_the_rest_wait_for_more() {
     assert_eq!(picks(&mut world, &names), ["b", "a", "b", "a", "", ""]);
     world.wait(1);
     assert_eq!(picks(&mut world, &names), ["b", "a", "b", "a", "b", ""]);
+}
+
+#[test]
+fn only_a_placement_that_waits_for_capacity_has_the_condition() {
+    let mut world = hosting(&[("a", 1)]);
+    let has_condition =
+        |world: &World, name| condition::find(&world.status(name).conditions, WAITING_FOR_CAPACITY).is_some();
+    request(&mut world, "placed", "hcp", 9);
+    request(&mut world, "waiting", "hcp", 1);
+    request(&mut world, "misconfigured", "absent", 1);
+    world.place("plain", json!({"numberOfClusters": 2}));
+    world.settle();
+    let message = "Too few clusters have capacity for the Footprint hcp: 1 with every slot held";
+    assert_eq!(world.condition("waiting", WAITING_FOR_CAPACITY), ["True", "NoFreeSlot", message]);
+    for name in ["placed", "misconfigured", "plain"] {
+        assert!(!has_condition(&world, name), "{name}");
+    }
+
+    answer(&mut world, "a", 2);
+    assert_eq!(world.selected("waiting"), "a");
+    assert!(!has_condition(&world, "waiting"), "it got a slot");
+
+    request(&mut world, "late", "hcp", 0);
+    world.settle();
+    assert!(has_condition(&world, "late"));
+    world.annotate("late", FOOTPRINT_ANNOTATION, None);
+    world.settle();
+    assert!(!has_condition(&world, "late"), "it names no Footprint any more");
 }
 
 #[test]
