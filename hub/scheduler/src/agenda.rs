@@ -10,6 +10,8 @@ use crate::{FastMap, Key};
 pub struct Agenda {
     times: FastMap<Key, Timestamp>,
     order: BTreeSet<(Timestamp, Key)>,
+    /// The Placements whose CEL work is unfinished, each with the time of its last share of that work.
+    yielded: FastMap<Key, Timestamp>,
 }
 
 impl Agenda {
@@ -18,14 +20,28 @@ impl Agenda {
     }
 
     pub fn by(&mut self, key: &Key, time: Timestamp) {
+        let time = self.yielded.get(key).map_or(time, |&yielded| time.max(yielded));
         if self.times.get(key).is_none_or(|&planned| time < planned) {
-            self.cancel(key);
+            self.unlist(key);
             self.times.insert(key.clone(), time);
             self.order.insert((time, key.clone()));
         }
     }
 
+    /// Moves a Placement behind all that are due at `now`. No later change brings it forward, so one that changes all
+    /// the time cannot keep the front of the queue.
+    pub fn send_to_back(&mut self, key: &Key, now: Timestamp) {
+        self.unlist(key);
+        self.yielded.insert(key.clone(), now);
+        self.by(key, now);
+    }
+
     pub fn cancel(&mut self, key: &Key) {
+        self.yielded.remove(key);
+        self.unlist(key);
+    }
+
+    fn unlist(&mut self, key: &Key) {
         if let Some((key, time)) = self.times.remove_entry(key) {
             self.order.remove(&(time, key));
         }

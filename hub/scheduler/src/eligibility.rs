@@ -1,9 +1,10 @@
 //! Whether a Placement would take a cluster if that cluster were healthy.
 //!
 //! It looks at the one cluster and the spec, so it also serves where another scheduler makes the decisions. What it
-//! cannot tell from those counts as yes: expressions that read scores, and predicates that do not compile.
+//! cannot tell from those counts as yes: expressions that read scores or exceed their budget, and predicates that do
+//! not compile.
 
-use berth_cel::Facts;
+use berth_cel::{Budget, Facts};
 use berth_crds::berth::FOOTPRINT_ANNOTATION;
 use berth_crds::ocm::{AVAILABLE, ManagedCluster, Placement, Toleration, UNAVAILABLE_TAINT, UNREACHABLE_TAINT};
 use jiff::Timestamp;
@@ -11,6 +12,11 @@ use jiff::Timestamp;
 use crate::cluster::{Cluster, Words};
 use crate::predicate::Predicates;
 use crate::taint::{self, Verdict};
+
+/// The CEL steps that one Placement may spend on all the clusters of one [`Applicant::all`]: a few milliseconds.
+const STEPS_PER_PLACEMENT: u64 = 100_000;
+/// The smallest share of those that a cluster gets. An ordinary expression needs a few hundred at most.
+const MIN_STEPS_PER_CLUSTER: u64 = 1_000;
 
 pub struct Eligibility {
     predicates: Option<Predicates>,
@@ -21,12 +27,29 @@ pub struct Eligibility {
 pub struct Applicant<'a> {
     pub object: &'a ManagedCluster,
     cluster: Cluster,
+    /// The CEL steps that each Placement may spend on this cluster.
+    steps: u64,
 }
 
 impl<'a> Applicant<'a> {
     pub fn all(objects: impl Iterator<Item = &'a ManagedCluster>) -> Vec<Self> {
+        let objects = Vec::from_iter(objects);
+        let steps = (STEPS_PER_PLACEMENT / objects.len().max(1) as u64).max(MIN_STEPS_PER_CLUSTER);
         let mut words = Words::default();
-        objects.map(|object| Self { object, cluster: Cluster::new(object, &mut words) }).collect()
+        objects.into_iter().map(|object| Self { object, cluster: Cluster::new(object, &mut words), steps }).collect()
+    }
+
+    fn may_match(&self, predicates: &Predicates) -> bool {
+        if let Some(matches) = predicates.by_selectors(&self.cluster) {
+            return matches;
+        }
+        let Some(reads) = predicates.reads.as_ref().filter(|reads| !reads.uses_scores()) else { return true };
+        let facts = Facts::of(&as_if_healthy(self.object), reads);
+        let mut budget = Budget::new(self.steps);
+        match predicates.evaluate(&self.cluster, &facts, &|_| None, &mut budget) {
+            Ok(matches) => matches,
+            Err(_) => budget.spent() == self.steps,
+        }
     }
 }
 
@@ -43,16 +66,10 @@ impl Eligibility {
     /// Whether the cluster passes the predicates, and every taint but the health taints. Sets are the caller's to check.
     ///
     /// It may have been selected before it was lost, so a taint that only keeps new picks away does not count.
-    pub fn but_for_health(&self, Applicant { object, cluster }: &Applicant, now: Timestamp) -> bool {
-        let matches = |predicates: &Predicates| {
-            let reads = predicates.reads.as_ref().filter(|reads| !reads.uses_scores());
-            let by_cel = |reads| {
-                predicates.evaluate(cluster, &Facts::of(&as_if_healthy(object), reads), &|_| None).0 == Ok(true)
-            };
-            predicates.by_selectors(cluster).unwrap_or_else(|| reads.is_none_or(by_cel))
-        };
-        matches!(taint::judge(&cluster.taints, &self.tolerations, true, now), Verdict::Tolerated { .. })
-            && self.predicates.as_ref().is_none_or(matches)
+    pub fn but_for_health(&self, applicant: &Applicant, now: Timestamp) -> bool {
+        let verdict = taint::judge(&applicant.cluster.taints, &self.tolerations, true, now);
+        matches!(verdict, Verdict::Tolerated { .. })
+            && self.predicates.as_ref().is_none_or(|predicates| applicant.may_match(predicates))
     }
 }
 

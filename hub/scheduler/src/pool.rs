@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use berth_cel::Budget;
 use berth_crds::selector::SelectorError;
 
 use crate::dossier::Dossiers;
@@ -16,6 +17,8 @@ use crate::sets::Sets;
 
 /// What it costs to fetch one cluster's facts, in the steps of a CEL budget.
 const STEPS_TO_FETCH: u64 = 100;
+/// The work that all of a Placement's expressions may do for one cluster.
+const STEPS_PER_CLUSTER: u64 = 2 * Budget::PER_EVALUATION;
 
 pub struct Pool {
     /// Whether the namespace is bound to any set that exists.
@@ -30,6 +33,8 @@ pub struct Pool {
     pub failures: HashMap<Slot, Failure>,
     /// The clusters that wait for CEL. While there are any, `matched` is incomplete.
     pending: Slots,
+    /// The CEL steps spent since `pending` was last empty.
+    unfinished_steps: u64,
 }
 
 impl Pool {
@@ -48,6 +53,7 @@ impl Pool {
             matched: Slots::default(),
             failures: HashMap::new(),
             pending: Slots::default(),
+            unfinished_steps: 0,
         };
         available.iter().for_each(|slot| pool.test(slot, rules, fleet));
         pool
@@ -79,21 +85,33 @@ impl Pool {
         self.pending.is_empty()
     }
 
-    /// Answers for waiting clusters until `steps` are spent. It never stops within one cluster.
-    pub fn evaluate(&mut self, rules: Option<&Rules>, fleet: &Fleet, dossiers: &Dossiers, mut steps: u64) {
-        let Some(rules) = rules else { return };
-        let most = usize::try_from(steps.div_ceil(STEPS_TO_FETCH)).unwrap_or(usize::MAX);
+    /// The CEL steps spent so far on an evaluation that is not finished.
+    pub fn unfinished_steps(&self) -> u64 {
+        self.unfinished_steps
+    }
+
+    /// Evaluates pending clusters until `budget` steps are spent, and returns the steps spent. It finishes each cluster
+    /// that it starts, so it can exceed the budget by the cost of one cluster.
+    pub fn evaluate(&mut self, rules: Option<&Rules>, fleet: &Fleet, dossiers: &Dossiers, budget: u64) -> u64 {
+        let Some(rules) = rules else { return 0 };
+        let most = usize::try_from(budget.div_ceil(STEPS_TO_FETCH)).unwrap_or(usize::MAX);
+        let mut spent = 0;
         for slot in self.pending.iter().take(most).collect::<Vec<_>>() {
-            if steps == 0 {
-                return;
+            if spent >= budget {
+                break;
             }
             self.pending.set(slot, false);
             let Some((cluster, facts)) = fleet.cluster(slot).zip(dossiers.facts(slot)) else { continue };
             let scores = |resource: &str| fleet.scores(slot, resource).map(|scores| scores.all());
-            let (answer, spent) = rules.predicates.evaluate(cluster, facts, &scores);
+            let mut cluster_budget = Budget::new(STEPS_PER_CLUSTER);
+            let answer = rules.predicates.evaluate(cluster, facts, &scores, &mut cluster_budget);
             self.matched.set(slot, answer == Ok(true));
-            self.failures.extend(answer.err().map(|failure| (slot, failure)));
-            steps = steps.saturating_sub(spent + STEPS_TO_FETCH);
+            if let Err(failure) = answer {
+                self.failures.insert(slot, failure);
+            }
+            spent += cluster_budget.spent() + STEPS_TO_FETCH;
         }
+        self.unfinished_steps = if self.is_complete() { 0 } else { self.unfinished_steps + spent };
+        spent
     }
 }

@@ -10,8 +10,6 @@ use crate::cluster::{Cluster, Pairs};
 use crate::rules::{Misconfiguration, fault};
 
 const MOST_EXPRESSIONS: usize = 64;
-/// The work that all of a Placement's expressions may do for one cluster.
-const STEPS_PER_CLUSTER: u64 = 2 * Budget::PER_EVALUATION;
 /// The work that compiling all of a Placement's regular expressions may take. It bounds their memory too.
 const PATTERN_STEPS: u64 = 2 * Budget::PER_EVALUATION;
 
@@ -75,19 +73,25 @@ impl Predicates {
         self.list.iter().all(|(matcher, _)| matcher.matches(a) == matcher.matches(b))
     }
 
-    /// Whether the cluster matches, or the first failure if it does not. Also returns the work done.
-    pub fn evaluate(&self, cluster: &Cluster, facts: &Facts, scores: &Scores) -> (Result<bool, Failure>, u64) {
-        let (mut budget, mut answer) = (Budget::new(STEPS_PER_CLUSTER), Ok(false));
+    /// Whether the cluster matches, or the first failure if it does not.
+    pub fn evaluate(
+        &self,
+        cluster: &Cluster,
+        facts: &Facts,
+        scores: &Scores,
+        budget: &mut Budget,
+    ) -> Result<bool, Failure> {
+        let mut answer = Ok(false);
         for (index, (_, programs)) in self.list.iter().enumerate().filter(|(_, it)| it.0.matches(cluster)) {
-            let mut results = programs.iter().map(|program| program.eval(facts, scores, &mut budget));
+            let mut results = programs.iter().map(|program| program.eval(facts, scores, budget));
             match results.find(|result| *result != Ok(true)) {
-                None => return (Ok(true), budget.spent()),
+                None => return Ok(true),
                 Some(Err(EvalError::Exhausted)) => answer = answer.and(Err((index, EvalError::TooCostly))),
                 Some(Err(error)) => answer = answer.and(Err((index, error))),
                 Some(Ok(_)) => {}
             }
         }
-        (answer, budget.spent())
+        answer
     }
 
     /// The part of each predicate that an unmatched cluster fails.

@@ -17,6 +17,13 @@ use crate::run::{self, Run, Scene};
 
 /// The CEL work that one [`Scheduler::step`] begins: a few milliseconds.
 const STEPS_PER_TURN: u64 = 100_000;
+/// The CEL work that one [`Scheduler::step`] may do for older Placements with a Footprint. It covers an ordinary
+/// expression on thousands of clusters, and is less than a costly expression may spend on one.
+const STEPS_FOR_OLDER: u64 = 1_000_000;
+/// The CEL work that one [`Scheduler::explain`] begins: about ten seconds.
+const STEPS_PER_EXPLANATION: u64 = 200_000_000;
+/// For the calls that must give the hub's final answer. Each cluster still has its own CEL budget.
+const UNTIL_COMPLETE: u64 = u64::MAX;
 
 impl Scheduler {
     /// How many clusters were held back from leaving in the last run of each Placement, summed.
@@ -32,7 +39,7 @@ impl Scheduler {
     /// How many removals a run would hold now. Each call does a bounded amount of CEL work, and is pending if the
     /// Placement needs more.
     pub fn count_held(&mut self, placement: &Key, now: Timestamp) -> Poll<usize> {
-        if self.evaluate(placement, STEPS_PER_TURN).is_some_and(|pool| !pool.is_complete()) {
+        if self.evaluate(placement, STEPS_PER_TURN).is_some_and(|(pool, _)| !pool.is_complete()) {
             return Poll::Pending;
         }
         Poll::Ready(self.evaluated_scene(placement, now).map_or(0, |scene| explain::outcome(&scene).held.count()))
@@ -44,8 +51,10 @@ impl Scheduler {
     }
 
     /// Decides one Placement. The caller makes the writes and passes the resulting objects back in.
+    ///
+    /// It returns only once CEL is evaluated for every cluster, so it is for previews. A hub calls [`Self::step`].
     pub fn run(&mut self, placement: &Key, now: Timestamp) -> Option<Run> {
-        self.evaluate(placement, u64::MAX)?;
+        self.evaluate(placement, UNTIL_COMPLETE)?;
         self.decide(placement, now, false)
     }
 
@@ -57,18 +66,18 @@ impl Scheduler {
             self.agenda.cancel(placement);
             return None;
         }
-        if self.evaluate(placement, STEPS_PER_TURN)?.is_complete() {
+        if self.evaluate(placement, STEPS_PER_TURN)?.0.is_complete() {
             return self.decide(placement, now, true);
         }
         let available = &self.placements.get(placement)?.memory.as_ref()?.pool.available;
         let has_lost = self.ledger.account(placement).listed().not_in(available).next().is_some();
         let run = has_lost.then(|| self.decide(placement, now, true)).flatten();
-        self.agenda.cancel(placement);
-        self.agenda.by(placement, now);
+        self.agenda.send_to_back(placement, now);
         run
     }
 
-    pub(super) fn evaluate(&mut self, placement: &Key, steps: u64) -> Option<&Pool> {
+    /// Does about `steps` of the Placement's pending CEL work. Also returns the steps spent.
+    pub(super) fn evaluate(&mut self, placement: &Key, steps: u64) -> Option<(&Pool, u64)> {
         if std::mem::take(&mut self.reads_changed) {
             let mut all = Reads::default();
             self.placements.values().filter_map(Entry::reads).for_each(|reads| all.merge(reads));
@@ -78,8 +87,8 @@ impl Scheduler {
         let rules = subject.rules.as_ref().ok();
         let blank = || Memory::blank(Pool::new(&placement.namespace, rules, &self.fleet, &self.sets));
         let pool = &mut memory.get_or_insert_with(blank).pool;
-        pool.evaluate(rules, &self.fleet, &self.dossiers, steps);
-        Some(pool)
+        let spent = pool.evaluate(rules, &self.fleet, &self.dossiers, steps);
+        Some((pool, spent))
     }
 
     fn amend(&mut self, placement: &Key, now: Timestamp) -> Option<Run> {
@@ -103,7 +112,7 @@ impl Scheduler {
             return Some(run);
         }
         if self.placements.get(placement)?.subject.footprint().is_some() {
-            self.serve_elders(placement, now);
+            self.serve_elders(placement, now, if is_paced { STEPS_FOR_OLDER } else { UNTIL_COMPLETE });
         }
         let Entry { subject, memory, gathering, .. } = self.placements.get_mut(placement)?;
         let (pool, account) = (memory.take()?.pool, self.ledger.account(placement));
@@ -139,8 +148,15 @@ impl Scheduler {
     }
 
     /// What a run would decide now, and why. It alters neither the agenda nor any later run.
+    ///
+    /// If the CEL work exceeds its budget, the explanation's obstacle says so, and another call continues the work.
     pub fn explain(&mut self, placement: &Key, now: Timestamp) -> Option<Explanation> {
-        self.scene(placement, now).map(|scene| explain::explain(&scene))
+        self.explain_within(placement, now, STEPS_PER_EXPLANATION)
+    }
+
+    pub(crate) fn explain_within(&mut self, placement: &Key, now: Timestamp, steps: u64) -> Option<Explanation> {
+        self.evaluate(placement, steps)?;
+        self.evaluated_scene(placement, now).map(|scene| explain::explain(&scene))
     }
 
     /// Those of `clusters` that a run would not select now, each with the reason that [`Self::explain`] gives.
@@ -154,7 +170,7 @@ impl Scheduler {
     }
 
     fn scene(&mut self, placement: &Key, now: Timestamp) -> Option<Scene<'_>> {
-        self.evaluate(placement, u64::MAX)?;
+        self.evaluate(placement, UNTIL_COMPLETE)?;
         self.evaluated_scene(placement, now)
     }
 

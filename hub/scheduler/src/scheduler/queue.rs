@@ -83,7 +83,10 @@ impl Scheduler {
     }
 
     /// Sets room aside for the older Placements that are due, if this one is about to take any.
-    pub(super) fn serve_elders(&mut self, placement: &Key, now: Timestamp) {
+    ///
+    /// Their pending CEL work shares `budget` steps. One whose work does not fit gets nothing new set aside until it
+    /// has finished in its own runs, because waiting for it would let one tenant stall the others.
+    pub(super) fn serve_elders(&mut self, placement: &Key, now: Timestamp, budget: u64) {
         if self.picks(placement, now).0.is_empty() {
             return;
         }
@@ -95,8 +98,17 @@ impl Scheduler {
         let own = age(placement);
         let mut elders: Vec<_> = due.filter(is_unserved).filter(|key| age(key) < own).cloned().collect();
         elders.sort_by_cached_key(age);
+        let mut steps_left = budget;
         for elder in elders {
-            self.evaluate(&elder, u64::MAX);
+            // Work that has already outgrown the budget would otherwise be charged to every younger Placement.
+            let memory = self.placements[&elder].memory.as_ref();
+            let already_spent = memory.map_or(0, |memory| memory.pool.unfinished_steps());
+            let steps = steps_left.min(budget.saturating_sub(already_spent));
+            let Some((pool, spent)) = self.evaluate(&elder, steps) else { continue };
+            steps_left = steps_left.saturating_sub(spent);
+            if !pool.is_complete() {
+                continue;
+            }
             let (holds, is_served) = self.picks(&elder, now);
             self.cancel_reservations(&elder);
             let Some(entry) = self.placements.get_mut(&elder) else { continue };

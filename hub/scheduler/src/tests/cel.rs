@@ -1,13 +1,21 @@
 //! How expressions take part in scheduling. The language itself is tested in its own crate.
 
-use serde_json::{Value, json};
+use berth_crds::ocm::ManagedCluster;
+use jiff::Timestamp;
+use serde_json::{Value, from_value, json};
 
 use super::cases::{SATISFIED, scores, sized, small_fleet};
-use super::world::{World, key};
-use crate::Verdict;
+use super::world::{World, key, object};
+use crate::{Applicant, Eligibility, Verdict};
 
-fn matching(expression: &str) -> Value {
+pub fn matching(expression: &str) -> Value {
     json!({"predicates": [{"requiredClusterSelector": {"celSelector": {"celExpressions": [expression]}}}]})
+}
+
+/// An expression that spends its whole budget on every cluster.
+pub fn endless() -> String {
+    let digits = "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]";
+    "abcdefg".chars().fold("true".to_owned(), |inner, name| format!("{digits}.all({name}, {inner})"))
 }
 
 #[test]
@@ -66,9 +74,7 @@ fn an_expensive_expression_takes_turns_and_drops_no_cluster_meanwhile() {
     let mut world = small_fleet();
     world.place("costly", json!({}));
     world.settle();
-    let digits = "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]";
-    let endless = "abcdefg".chars().fold("true".to_owned(), |inner, name| format!("{digits}.all({name}, {inner})"));
-    world.place("costly", matching(&endless));
+    world.place("costly", matching(&endless()));
     world.place("plain", json!({}));
     let step = |world: &mut World| {
         let key = world.next_due().unwrap();
@@ -87,4 +93,43 @@ fn an_expensive_expression_takes_turns_and_drops_no_cluster_meanwhile() {
     assert!(
         world.events.iter().any(|it| it.ends_with("a left: predicates[0]: CEL error: too much work for one cluster"))
     );
+}
+
+#[test]
+fn a_change_does_not_bring_unfinished_cel_work_back_to_the_front() {
+    let mut world = small_fleet();
+    world.place("costly", matching(&endless()));
+    world.place("plain", json!({}));
+    assert_eq!(world.next_due(), Some(key("costly")));
+    assert_eq!(world.scheduler.step(&key("costly"), world.now), None);
+    world.place("costly", matching(&format!("{} && true", endless())));
+    assert_eq!(world.next_due(), Some(key("plain")));
+}
+
+#[test]
+fn an_explanation_stops_at_its_budget_and_says_so() {
+    let mut world = small_fleet();
+    world.place("costly", matching(&endless()));
+    let explanation = world.scheduler.explain_within(&key("costly"), world.now, 1).unwrap();
+    assert_eq!(explanation.obstacle.as_deref(), Some("its CEL expressions are still being evaluated"));
+}
+
+#[test]
+fn eligibility_shares_one_budget_among_the_clusters_and_says_yes_when_it_runs_out() {
+    let numbers = json!(Vec::from_iter(0..50));
+    let slowly_false = format!("{numbers}.exists(a, {numbers}.exists(b, a + b < 0))");
+    let cluster: ManagedCluster = from_value(sized("a", "prod", "4")).unwrap();
+    let cases = [
+        ("within the budget", slowly_false.as_str(), 1, false),
+        ("past one cluster's share", &slowly_false, 100, true),
+        ("cheap, among many clusters", "managedCluster.metadata.name == 'b'", 2000, false),
+        ("an error", "managedCluster.metadata.labels.tier == 'gold'", 1, false),
+        ("endless", &endless(), 1, true),
+    ];
+    for (case, expression, clusters, expected) in cases {
+        let placement = from_value(object("Placement", "p", matching(expression))).unwrap();
+        let applicants = Applicant::all(std::iter::repeat_n(&cluster, clusters));
+        let is_eligible = Eligibility::of(&placement).unwrap().but_for_health(&applicants[0], Timestamp::UNIX_EPOCH);
+        assert_eq!(is_eligible, expected, "{case}");
+    }
 }

@@ -10,6 +10,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, from_value, json};
 
+use super::cel::{endless, matching};
 use super::world::{World, cluster, key, object};
 use crate::{Footprints, HOLDS_ANNOTATION, Hold, Key};
 
@@ -101,6 +102,40 @@ fn an_older_placement_that_cannot_use_a_slot_blocks_nobody() {
     world.place("z-old", json!({"clusterSets": ["other"]}));
     request(&mut world, "young", "hcp", 1);
     assert_eq!(picks(&mut world, &["z-old", "young"]), ["", "a"]);
+}
+
+/// Makes one step of a Placement, whether or not it is the next that is due.
+fn step(world: &mut World, name: &str) {
+    let run = world.scheduler.step(&key(name), world.now).expect("one step decides it");
+    world.write(&run, usize::MAX);
+}
+
+#[test]
+fn an_older_placement_with_ordinary_cel_gets_the_slot_although_a_younger_one_steps_first() {
+    let mut world = hosting(&[("a", 1)]);
+    for number in 0..2000 {
+        world.scheduler.put_cluster(&from_value(cluster(&format!("idle-{number}"), json!({}), json!([]))).unwrap());
+    }
+    request(&mut world, "old", "hcp", 9);
+    world.place("old", matching("managedCluster.metadata.name == 'a'"));
+    request(&mut world, "young", "hcp", 1);
+    step(&mut world, "young");
+    assert_eq!(picks(&mut world, &["old", "young"]), ["a", ""]);
+}
+
+#[test]
+fn younger_placements_neither_wait_for_costly_cel_nor_keep_paying_for_it() {
+    let mut world = hosting(&[("a", 9), ("b", 0), ("c", 0), ("d", 0)]);
+    request(&mut world, "costly", "hcp", 9);
+    world.place("costly", matching(&endless()));
+    for name in ["p", "q", "r", "s"] {
+        request(&mut world, name, "hcp", 1);
+        step(&mut world, name);
+        assert_eq!(world.groups(name)[0].1, ["a"], "{name}");
+    }
+    // Each step evaluates one cluster, so this counts the clusters that the younger Placements left unevaluated.
+    let own_steps = (1..10).find(|_| world.scheduler.step(&key("costly"), world.now).is_some());
+    assert_eq!(own_steps, Some(3));
 }
 
 #[test]
