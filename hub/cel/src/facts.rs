@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use berth_crds::ocm::ManagedCluster;
-use berth_crds::quantity::{format_milli, parse_milli};
+use berth_crds::quantity::{Quantity, format_milli};
 use serde_json::{Value as Json, json};
 
 use crate::tree::Node;
@@ -153,9 +153,12 @@ fn part(cluster: &ManagedCluster, name: &str) -> Json {
 }
 
 /// Go rewrites a quantity such as `8000m` as `8`. One with an exponent or three decimal places stays as it is.
-fn canonical(quantity: &str) -> Option<String> {
-    let (number, suffix) = quantity.split_at(quantity.find(char::is_alphabetic).unwrap_or(quantity.len()));
-    let places = number.split_once('.').map_or(0, |(_, fraction)| fraction.len()) + usize::from(suffix == "m") * 2;
-    let is_plain = places < 3 && !suffix.starts_with(['n', 'u']) && !suffix.contains(|c: char| c.is_ascii_digit());
-    parse_milli(quantity).ok().filter(|_| is_plain).map(|milli| format_milli(milli, suffix.ends_with('i')))
+fn canonical(text: &str) -> Option<String> {
+    let quantity = Quantity::parse(text)?;
+    let places = quantity.fraction.len() + if quantity.suffix == "m" { 2 } else { 0 };
+    let has_exponent = quantity.suffix.contains(|c: char| c.is_ascii_digit());
+    if places >= 3 || has_exponent || matches!(quantity.suffix, "n" | "u") {
+        return None;
+    }
+    Some(format_milli(quantity.to_milli()?, quantity.is_binary()))
 }

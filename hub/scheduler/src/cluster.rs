@@ -6,10 +6,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use berth_crds::ocm::{AddOnPlacementScoreStatus, AddOnScore, ManagedCluster, Taint};
+use berth_crds::quantity::Quantity;
 use berth_crds::selector::Selector;
 use jiff::Timestamp;
-
-use crate::amount;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Resource {
@@ -32,7 +31,7 @@ impl Cluster {
         let status = object.status.as_ref();
         let allocatable = ["cpu", "memory"].map(|resource| {
             let status = status.filter(|status| status.capacity.contains_key(resource))?;
-            amount::approximate(&status.allocatable.get(resource)?.0)
+            Quantity::parse(&status.allocatable.get(resource)?.0)?.to_go_float()
         });
         let claims = status.iter().flat_map(|status| &status.cluster_claims).map(|claim| (&claim.name, &claim.value));
         Self {

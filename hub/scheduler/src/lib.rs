@@ -25,7 +25,6 @@
 
 mod agenda;
 mod amend;
-mod amount;
 mod approval;
 mod brake;
 mod cluster;

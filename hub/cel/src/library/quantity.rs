@@ -3,14 +3,18 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use berth_crds::quantity::parse_milli;
+use berth_crds::quantity;
 
 use super::operators::fits;
 use crate::EvalError::{Invalid, Other};
 use crate::value::Outcome;
 use crate::value::Value::{self, Bool, Double, Int, Quantity as Amount, Str};
 
+/// One unit, in billionths.
 const ONE: i128 = 1_000_000_000;
+const NANO_SCALE: i32 = -9;
+/// The largest power of ten whose billionths fit an `i128`.
+const MAX_SCALE: i32 = 29;
 
 functions! { budget =>
     "quantity string Quantity", [Str(text)] => Amount(Arc::new(Quantity::parse(text).ok_or(Invalid("quantity"))?));
@@ -42,25 +46,15 @@ impl Quantity {
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let (number, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        parse_milli(text).ok()?;
-        // Thousandths of a million times as much are billionths.
-        let (moved, rest) = fraction.split_at(fraction.len().min(6));
-        let mut nanos = parse_milli(&format!("{whole}{moved:0<6}.{rest}{suffix}")).ok()?;
-
-        // Kubernetes counts in billionths whatever might not fit 64 bits.
-        let length = whole.trim_start_matches(['+', '-', '0']).len().max(1) + fraction.len();
-        let unit = parse_milli(&format!("1000000{suffix}")).ok().filter(|unit| *unit > 0);
-        let scale = if suffix.ends_with('i') {
-            let most = i128::from(i64::MAX) * ONE;
-            nanos = nanos.clamp(-most, most);
-            let unit_digits = (unit? / ONE).ilog2() as usize * 3 / 10;
-            (fraction.is_empty() && length + unit_digits < 15).then_some(0)
-        } else {
-            unit.filter(|_| length <= 18).map(|unit| unit.ilog10() as i32 - 9 - fraction.len() as i32)
-        };
-        Some(Self { nanos, scale: scale.unwrap_or(-9).max(-9) })
+        let parsed = quantity::Quantity::parse(text)?;
+        let mut nanos = parsed.to_nano()?;
+        if parsed.is_binary() {
+            // Kubernetes caps a binary quantity at the largest 64-bit integer.
+            let max = i128::from(i64::MAX) * ONE;
+            nanos = nanos.clamp(-max, max);
+        }
+        let scale = parsed.go_integer_scale().filter(|scale| (NANO_SCALE..=MAX_SCALE).contains(scale));
+        Some(Self { nanos, scale: scale.unwrap_or(NANO_SCALE) })
     }
 
     pub fn order(&self, other: &Self) -> Ordering {

@@ -12,7 +12,7 @@ proptest! {
     fn a_quantity_is_finite_or_refused(
         text in r"[-+]?[0-9]{0,40}\.?[0-9]{0,20}([KMGTPE]i?|[numk]|[eE][-+]?([0-9]{1,3}|214748364[78]))?|([-+.0-9eKi]|(?s:.)){0,12}",
     ) {
-        prop_assert!(crate::amount::approximate(&text).is_none_or(f64::is_finite));
+        prop_assert!(berth_crds::quantity::Quantity::parse(&text).and_then(|parsed| parsed.to_go_float()).is_none_or(f64::is_finite));
     }
 
     #[test]
