@@ -49,8 +49,8 @@ spec:
               holdFor:
                 default: 10m
                 description: >-
-                  How long a pick holds its slot. Make it longer than the workload takes to have
-                  all its pods scheduled.
+                  How long a pick holds its slot, at most 24h. Make it longer than the workload
+                  takes to have all its pods scheduled.
                 maxLength: 32
                 type: string
               nodeSelector:

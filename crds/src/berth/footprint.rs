@@ -18,6 +18,8 @@ pub const FOOTPRINT_ANNOTATION: &str = "berth.dev/footprint";
 pub const WAITING_FOR_CAPACITY: &str = "WaitingForCapacity";
 /// The most Footprints that one cluster answers for.
 pub const MAX_FOOTPRINTS: usize = 200;
+/// The longest that a pick reserves its slot, so that one tenant's Footprint cannot keep capacity from others for good.
+pub const MAX_HOLD_FOR: Duration = Duration::from_hours(24);
 
 /// The room that one workload needs, such as one hosted control plane.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -53,7 +55,7 @@ pub struct FootprintSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub tolerations: Vec<Toleration>,
-    /// How long a pick holds its slot. Make it longer than the workload takes to have all its pods scheduled.
+    /// How long a pick holds its slot, at most 24h. Make it longer than the workload takes to have all its pods scheduled.
     #[serde(default = "ten_minutes")]
     #[schemars(length(max = 32))]
     pub hold_for: String,
@@ -73,9 +75,11 @@ fn ten_minutes() -> String {
 
 impl FootprintSpec {
     /// Reads and checks a spec. An unknown field is an error, since ignoring it could count room that is not there.
+    ///
+    /// A `holdFor` past the maximum passes, because an earlier release may have stored it. [`Self::hold_for`] caps it.
     pub fn parse(spec: &Value) -> Result<Self, RuleError> {
         let spec: Self = read_strictly(spec)?;
-        super::validate::first(spec.faults())?;
+        super::validate::first(spec.fatal_faults())?;
         Ok(spec)
     }
 
@@ -85,8 +89,9 @@ impl FootprintSpec {
         [("pods", 1000)].into_iter().chain(read.filter(|(_, amount)| *amount > 0)).collect()
     }
 
+    /// `holdFor`, capped at [`MAX_HOLD_FOR`].
     pub fn hold_for(&self) -> Result<Duration, duration::DurationError> {
-        duration::parse(&self.hold_for)
+        Ok(duration::parse(&self.hold_for)?.min(MAX_HOLD_FOR))
     }
 }
 

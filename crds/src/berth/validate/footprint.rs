@@ -2,14 +2,23 @@
 
 use super::{Faults, at, each, labels, require, toleration};
 use crate::{
-    berth::{FootprintSpec, footprint::milli},
-    names,
+    berth::{FootprintSpec, MAX_HOLD_FOR, footprint::milli},
+    duration, names,
 };
 
 const RESOURCES: [&str; 4] = ["cpu", "memory", "pods", "ephemeral-storage"];
 
 impl FootprintSpec {
+    /// Every fault for which a new or edited spec is refused.
     pub(in crate::berth) fn faults(&self) -> Faults {
+        let is_too_long = duration::parse(&self.hold_for).is_ok_and(|hold| hold > MAX_HOLD_FOR);
+        let hours = MAX_HOLD_FOR.as_secs() / 3600;
+        let too_long = format!("is over the maximum of {hours}h; use {hours}h or less");
+        [self.fatal_faults(), require(!is_too_long, "spec.holdFor", too_long)].concat()
+    }
+
+    /// The faults that make even a stored spec unusable.
+    pub(in crate::berth) fn fatal_faults(&self) -> Faults {
         let is_too_short = self.hold_for().is_ok_and(|hold| hold.as_secs() == 0);
         let requests = self.requests.iter().flat_map(|(name, amount)| {
             let field = format!("spec.requests.{name}");
@@ -53,6 +62,17 @@ mod tests {
         assert_eq!(json!(parse(json!({})).unwrap().amounts()), json!({"cpu": 1700, "pods": 1000}));
         let spec = parse(json!({"requests": {"cpu": 0, "pods": 26, "example.com/gpu": "1"}})).unwrap();
         assert_eq!(json!(spec.amounts()), json!({"example.com/gpu": 1000, "pods": 26_000}));
+    }
+
+    #[test]
+    fn a_hold_past_the_maximum_is_refused_but_a_stored_one_is_capped() {
+        let too_long = "spec.holdFor: is over the maximum of 24h; use 24h or less";
+        for (hold_for, expected) in [("24h", vec![]), ("24h1s", vec![too_long]), ("87600h", vec![too_long])] {
+            let spec = json!({"requests": {"cpu": 1}, "holdFor": hold_for});
+            let faults = crate::berth::validate::faults("Footprint", &spec);
+            assert_eq!(Vec::from_iter(faults.iter().map(ToString::to_string)), expected, "{hold_for}");
+            assert_eq!(FootprintSpec::parse(&spec).unwrap().hold_for(), Ok(MAX_HOLD_FOR), "{hold_for}");
+        }
     }
 
     #[test]

@@ -175,6 +175,19 @@ fn a_hold_outlives_its_footprint_and_counts_against_others_by_its_requests() {
 }
 
 #[test]
+fn a_hold_ends_after_a_day_whatever_its_footprint_says() {
+    let mut world = hosting(&[("a", 1)]);
+    world.put(object("Footprint", "hcp", json!({"requests": {"cpu": "1"}, "holdFor": "8760h"})));
+    request(&mut world, "first", "hcp", 9);
+    request(&mut world, "second", "hcp", 1);
+    world.settle();
+    world.wait(24 * 3600 - 1);
+    assert_eq!(picks(&mut world, &["first", "second"]), ["a", ""]);
+    world.wait(1);
+    assert_eq!(picks(&mut world, &["first", "second"]), ["a", "a"]);
+}
+
+#[test]
 fn a_hub_decides_nothing_by_footprints_that_it_has_not_read() {
     let mut world = hosting(&[("a", 1)]);
     world.scheduler.set_footprints(Footprints::Awaited);
