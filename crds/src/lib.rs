@@ -5,6 +5,7 @@
 pub mod berth;
 pub mod condition;
 pub mod duration;
+pub mod kind;
 pub mod manifest;
 pub mod names;
 pub mod ocm;

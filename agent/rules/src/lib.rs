@@ -60,6 +60,7 @@ mod toleration;
 mod workload;
 
 pub use admission::{Admission, claim_holders};
+pub use berth_crds::kind::Kind;
 pub use candidate::Candidate;
 pub use cluster::{Cluster, Namespaced, set_entry, set_namespaced};
 pub use constraints::Constraints;
@@ -81,7 +82,7 @@ pub use replacement::{REPLACES, replacement_manifest};
 pub use resources::Resources;
 pub use scope::{Scope, webhook_scopes};
 pub use slots::{Room, Slots};
-pub use snapshot::{Kind, Snapshot, detail_kinds, snapshot_kinds};
+pub use snapshot::{Snapshot, detail_kinds, snapshot_kinds};
 pub use storage::Storage;
 pub use survey::{Situation, Survey, audit};
 pub use workload::{Workload, Workloads, recreating_kind};

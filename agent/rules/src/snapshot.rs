@@ -6,44 +6,10 @@ use serde::de::{DeserializeOwned, Error};
 use serde_json::Value;
 
 use crate::owners::PRODUCTS;
-use crate::{Cluster, EmptyPools, Namespace, Node, Storage, Workloads, parse_node_selector};
+use crate::{Cluster, EmptyPools, Kind, Namespace, Node, Storage, Workloads, parse_node_selector};
 
-/// A kind of object, and where the API server serves it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Kind {
-    /// Empty for the core group. A cluster may lack the kinds of any other.
-    pub group: &'static str,
-    pub version: &'static str,
-    pub kind: &'static str,
-    pub plural: &'static str,
-    /// A label selector that leaves out objects which do not matter. It may be empty.
-    pub labels: &'static str,
-    /// A field selector that does the same.
-    pub fields: &'static str,
-}
-
-const BUILT_IN: [Kind; 4] = [
-    Kind::new("", "v1", "Namespace", "namespaces"),
-    Kind::new("", "v1", "Node", "nodes"),
-    Kind::new("", "v1", "Pod", "pods"),
-    Kind::new("config.openshift.io", "v1", "Scheduler", "schedulers"),
-];
-
-impl Kind {
-    pub const fn new(group: &'static str, version: &'static str, kind: &'static str, plural: &'static str) -> Self {
-        Self { group, version, kind, plural, labels: "", fields: "" }
-    }
-
-    pub fn api_version(&self) -> String {
-        format!("{}/{}", self.group, self.version).trim_start_matches('/').to_owned()
-    }
-
-    /// Whether the object is of this kind, in any version.
-    pub fn describes(&self, object: &Value) -> bool {
-        let group = object["apiVersion"].as_str().and_then(|it| it.split_once('/')).map_or("", |(group, _)| group);
-        object["kind"] == self.kind && group == self.group
-    }
-}
+const BUILT_IN: [Kind; 4] =
+    [Kind::NAMESPACE, Kind::NODE, Kind::POD, Kind::new("config.openshift.io", "v1", "Scheduler", "schedulers")];
 
 /// The kinds without which a [`Snapshot`] gives no verdict.
 pub fn snapshot_kinds() -> impl Iterator<Item = &'static Kind> {
