@@ -3,17 +3,20 @@
 use std::collections::BTreeMap;
 
 use anyhow::bail;
-use berth_crds::berth::{
-    ClusterReport, ClusterReportBody, FOOTPRINT_ANNOTATION, Footprint, FootprintReport, FootprintSpec,
-};
-use berth_crds::condition;
+use berth_crds::berth::{ClusterReport, ClusterReportBody, FOOTPRINT_ANNOTATION, Footprint};
 use berth_crds::ocm::{
     self, AddOnPlacementScore, ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, Placement,
-    PlacementDecision, PlacementStatus,
+    PlacementDecision,
 };
-use berth_scheduler::{GroupId, HeldRemoval, Key, RoomExplanation, Scheduler};
+use berth_scheduler::{HeldRemoval, Key, RoomExplanation, Scheduler};
+use berth_views::{
+    cluster::ClusterState,
+    footprint::{self, live_slot_counts},
+    placement::{Scheduling, Selections, selections},
+    read,
+};
 use jiff::Timestamp;
-use kube::{Client, ResourceExt, api::ApiResource};
+use kube::{Client, api::ApiResource};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -48,12 +51,6 @@ fn needs_room(document: &Document) -> bool {
     document.kind() == "Placement" && document.object["metadata"]["annotations"].get(FOOTPRINT_ANNOTATION).is_some()
 }
 
-/// The answers that the hub counts. A replica that is killed leaves its links `connected`, so only the cluster's own
-/// condition shows that it `is_lost`.
-pub fn fresh_answers(report: &ClusterReportBody, is_lost: bool) -> &[FootprintReport] {
-    if report.link.connected && report.link.failure.is_empty() && !is_lost { &report.footprints } else { &[] }
-}
-
 /// The slots, the held and the free ones, for a table.
 pub fn room_cells(room: Option<&RoomExplanation>) -> [String; 3] {
     let counts = room.map_or([None; 3], |room| [room.slots, Some(room.held), Some(room.free)]);
@@ -79,13 +76,11 @@ pub struct Preview {
     pub decisions: BTreeMap<Key, PlacementDecision>,
     /// The removals that the brake held in each Placement's run.
     pub held: BTreeMap<Key, Vec<Loss>>,
-    /// By cluster, its report and whether it is lost. Either may come first.
-    links: BTreeMap<String, (ClusterReportBody, bool)>,
+    /// By cluster. Its slots count only once both its report and its state are known, and either may come first.
+    reports: BTreeMap<String, ClusterReportBody>,
+    cluster_states: BTreeMap<String, ClusterState>,
 }
 
-/// The clusters that one Placement's decisions list, each with its group.
-pub type Selection = BTreeMap<String, GroupId>;
-pub type Selections = BTreeMap<Key, Selection>;
 /// By Placement and then by cluster, why the cluster is not selected.
 pub type Reasons = BTreeMap<Key, BTreeMap<String, String>>;
 
@@ -99,14 +94,13 @@ pub enum State {
 
 /// A Placement's state, and what more there is to say.
 pub fn state(placement: &Document) -> (State, Option<String>) {
-    let status = PlacementStatus::deserialize(&placement.object["status"]).unwrap_or_default();
-    let [misconfigured, satisfied] =
-        ["PlacementMisconfigured", "PlacementSatisfied"].map(|it| condition::find(&status.conditions, it));
-    match (misconfigured.filter(|it| it.status == "True"), satisfied) {
-        (Some(fault), _) => (State::Misconfigured, Some(fault.message.clone())),
-        (_, Some(satisfied)) if satisfied.status == "True" => (State::Satisfied, None),
-        (_, Some(short)) => (State::Unsatisfied, Some(short.message.clone())),
-        (_, None) => (State::Disabled, None),
+    let status = read::placement_status(&placement.object).unwrap_or_default();
+    match Scheduling::of(&status) {
+        Scheduling::Misconfigured(message) => (State::Misconfigured, Some(message.into())),
+        Scheduling::Unsatisfied(message) => (State::Unsatisfied, Some(message.into())),
+        Scheduling::Satisfied => (State::Satisfied, None),
+        // A preview runs every Placement, so one that is still unscheduled has opted out.
+        Scheduling::Unscheduled => (State::Disabled, None),
     }
 }
 
@@ -120,8 +114,14 @@ impl Preview {
 
     /// As on a hub, an object that cannot be read stops nothing, and such a cluster stays where it is selected.
     pub fn of_hub<'a>(documents: impl IntoIterator<Item = &'a Document>, strict_ocm: bool) -> Self {
-        let (placements, decisions, held, links) = Default::default();
-        let mut preview = Self { scheduler: Scheduler::new(strict_ocm), placements, decisions, held, links };
+        let mut preview = Self {
+            scheduler: Scheduler::new(strict_ocm),
+            placements: BTreeMap::new(),
+            decisions: BTreeMap::new(),
+            held: BTreeMap::new(),
+            reports: BTreeMap::new(),
+            cluster_states: BTreeMap::new(),
+        };
         for document in documents {
             if preview.put(document).is_err()
                 && document.kind() == "ManagedCluster"
@@ -135,17 +135,20 @@ impl Preview {
 
     fn put(&mut self, document: &Document) -> anyhow::Result<()> {
         match document.kind() {
-            _ if is_footprint(document) => self.put_footprint(document),
+            _ if is_footprint(document) => footprint::load(&mut self.scheduler, &document.key(), &document.object),
             "ClusterReport" if document.api().0 == "berth.dev" => {
                 let report = ClusterReportBody { policies: Vec::new(), ..document.read()? };
-                self.put_link(document, |link| link.0 = report);
+                let name = document.key().name;
+                self.reports.insert(name.to_string(), report);
+                self.update_slots(&name);
             }
             _ if document.api().0 != ocm::GROUP => {}
             "ManagedCluster" => {
-                self.scheduler.put_cluster(&document.read()?);
-                let mut conditions = document.object["status"]["conditions"].as_array().into_iter().flatten();
-                let is_lost = conditions.any(|it| it["type"] == ocm::AVAILABLE && it["status"] != "True");
-                self.put_link(document, |link| link.1 = is_lost);
+                let cluster = document.read()?;
+                self.scheduler.put_cluster(&cluster);
+                let name = document.key().name;
+                self.cluster_states.insert(name.to_string(), ClusterState::of(&cluster));
+                self.update_slots(&name);
             }
             "ManagedClusterSet" => self.scheduler.put_set(&document.read()?),
             "ManagedClusterSetBinding" => self.scheduler.put_binding(&document.key()),
@@ -157,21 +160,10 @@ impl Preview {
         Ok(())
     }
 
-    fn put_footprint(&mut self, document: &Document) {
-        let (key, metadata) = (document.key(), &document.object["metadata"]);
-        if !metadata["deletionTimestamp"].is_null() {
-            return self.scheduler.remove_footprint(&key);
+    fn update_slots(&mut self, cluster: &str) {
+        if let (Some(report), Some(state)) = (self.reports.get(cluster), self.cluster_states.get(cluster)) {
+            self.scheduler.put_room(cluster, live_slot_counts(report, *state));
         }
-        let spec = FootprintSpec::parse(&document.object["spec"]).map_err(|error| error.to_string());
-        let (uid, generation) = (metadata["uid"].as_str(), metadata["generation"].as_i64());
-        self.scheduler.put_footprint(&key, uid.unwrap_or_default(), generation.unwrap_or_default(), spec);
-    }
-
-    fn put_link(&mut self, of_cluster: &Document, change: impl FnOnce(&mut (ClusterReportBody, bool))) {
-        let name = of_cluster.key().name;
-        let link = self.links.entry(name.to_string()).or_default();
-        change(link);
-        self.scheduler.put_room(&name, fresh_answers(&link.0, link.1));
     }
 
     fn put_placement(&mut self, document: Document) -> anyhow::Result<()> {
@@ -254,17 +246,7 @@ impl Preview {
         }
     }
 
-    /// A decision without group labels, as an old controller writes it, is in the first group.
     pub fn selected(&self) -> Selections {
-        let mut selected = Selections::new();
-        for (key, decision) in &self.decisions {
-            let Some(placement) = decision.placement() else { continue };
-            let label = |key| decision.labels().get(key).map_or("", String::as_str);
-            let index = label(ocm::GROUP_INDEX_LABEL).parse().unwrap_or_default();
-            let group = GroupId { index, name: label(ocm::GROUP_NAME_LABEL).into() };
-            let clusters = decision.clusters().map(|name| (name.into(), group.clone()));
-            selected.entry(key.sibling(placement)).or_default().extend(clusters);
-        }
-        selected
+        selections(&self.decisions)
     }
 }

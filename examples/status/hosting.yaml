@@ -104,3 +104,8 @@ status:
       reason: NoManagedClusterMatched
       message: "No ManagedCluster is selected; waiting for room for the Footprint control-plane: 1 with no slot, 1 with every slot held"
       lastTransitionTime: "2026-01-01T00:00:00Z"
+    - type: WaitingForCapacity
+      status: "True"
+      reason: NoFreeSlot
+      message: "@@"
+      lastTransitionTime: "2026-01-01T00:00:00Z"

@@ -1,8 +1,9 @@
 //! What the brake holds for one Placement or for many, as `berth approve` shows and releases it.
 
 use anyhow::Context;
-use berth_crds::{condition, ocm::Placement};
+use berth_crds::ocm::Placement;
 use berth_scheduler::{APPROVAL_ANNOTATION, Key, REMOVALS_HELD, approval};
+use berth_views::placement::holds_removals;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -38,7 +39,7 @@ impl Listing {
     pub fn of(preview: &mut Preview, key: &Key, selected: usize) -> anyhow::Result<Self> {
         let placement: Placement = preview.placements[key].read()?;
         let held = preview.scheduler.held_removals(key, Timestamp::now());
-        if held.is_empty() && placement.status.iter().any(|it| condition::is_true(&it.conditions, REMOVALS_HELD)) {
+        if held.is_empty() && placement.status.as_ref().is_some_and(holds_removals) {
             let causes = "it has yet to act on a change or an approval, or it runs with another --strict-ocm";
             complain("warning", &format!("the hub still says {REMOVALS_HELD} of {key}: {causes}"));
         }

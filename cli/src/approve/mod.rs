@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 use berth_crds::{names, ocm::Placement};
-use berth_scheduler::REMOVALS_HELD;
+use berth_views::placement::holds_removals;
 use kube::{
     Api, Client,
     api::{Patch, PatchParams},
@@ -146,8 +146,7 @@ async fn read(client: &Client, args: &Args, namespace: &str) -> anyhow::Result<R
 }
 
 fn says_held(placement: &Document) -> bool {
-    let mut conditions = placement.object["status"]["conditions"].as_array().into_iter().flatten();
-    conditions.any(|condition| condition["type"] == REMOVALS_HELD && condition["status"] == "True")
+    berth_views::read::placement_status(&placement.object).is_ok_and(|status| holds_removals(&status))
 }
 
 /// Asks on standard error, which stays on the terminal when the result is piped.

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use berth_crds::berth::{Finding, FindingType, PolicyReport};
+use berth_crds::berth::{Finding, PolicyReport};
 
 use crate::output::{Tone, table};
 
-/// A type that this version does not know counts as a fault.
 pub fn is_fault(finding: &Finding) -> bool {
-    finding.type_.parse().ok().is_none_or(FindingType::breaks_compliance)
+    berth_views::findings::is_fault(&finding.type_)
 }
 
 /// Every finding, faults first.

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use berth_crds::berth::{Rollout, Rule, agent_spec};
 use berth_scheduler::{GroupId, Key};
+use berth_views::placement::{Selection, Selections};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
@@ -14,7 +15,7 @@ use serde_json::Value;
 use crate::{
     input::Document,
     lint::is_policy,
-    preview::{self, Loss, Preview, Reasons, Selection, Selections, State},
+    preview::{self, Loss, Preview, Reasons, State},
 };
 
 pub struct Settings<'a> {

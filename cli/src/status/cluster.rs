@@ -1,220 +1,110 @@
-//! One cluster as its hub knows it: conditions, taints, Placements, policies, and findings by node.
+//! One cluster as text: its conditions, taints, Placements, policies, and findings by node.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use anyhow::Context;
-use berth_crds::berth::{AgentTooOld, Capabilities, EVICTIONS_SUSPENDED, Finding, NO_MATCH, PolicyReport};
-use jiff::Timestamp;
-use serde::Serialize;
+use berth_crds::berth::Finding;
+use berth_views::{
+    cluster::{ClusterRow, ClusterState},
+    cluster_detail::{ClusterDetail, ClusterPolicy, Note},
+    findings::{Severity, is_fault},
+    policy::PolicyState,
+    qualified_name,
+};
 
 use super::{
-    Shows,
-    findings::{self, is_fault, severity},
-    room::{self, Footprint},
-    rows::{Cluster, Compliance, Health, Policy},
-    text::{Limit, Section, bad_if, headline, or_dash, path},
-    warnings::{self, Warning},
-    world::World,
+    footprints, notes,
+    text::{Limit, Section, bad_if, headline, or_dash},
 };
 use crate::output::Tone;
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Detail {
-    pub healthy: bool,
-    cluster: Cluster,
-    agent_version: String,
-    warnings: Vec<Warning>,
-    placements: BTreeSet<String>,
-    footprints: Vec<Footprint>,
-    policies: Vec<Held>,
+const MAP_ADVICE: &str =
+    "The hub cannot read this cluster's pods. For the full map: berth status --nodes --context CONTEXT";
+
+pub fn sections(detail: &ClusterDetail, limit: Limit) -> Vec<Section> {
+    let mut listed = Vec::from_iter(detail.policies.iter().flat_map(|policy| &policy.report.findings));
+    listed.sort_by_cached_key(|finding| (Severity::of(&finding.type_), node_of(finding)));
+    vec![
+        overview(detail, limit),
+        conditions(&detail.cluster, limit),
+        notes::warnings(&detail.warnings, limit),
+        footprints::by_cluster(&detail.footprints, limit),
+        policies(&detail.policies, limit),
+        policy_notes(&detail.policies, limit),
+        findings(detail, &listed, limit),
+        notes::reasons(listed, limit),
+        vec![Tone::Faint.paint(MAP_ADVICE)],
+    ]
 }
 
-/// A policy that the cluster holds, or ought to.
-#[derive(Serialize)]
-struct Held {
-    state: Compliance,
-    #[serde(flatten)]
-    note: Option<Note>,
-    #[serde(flatten)]
-    report: PolicyReport,
+fn overview(detail: &ClusterDetail, limit: Limit) -> Section {
+    let ClusterRow { name, state, message, set, kubernetes, taints, .. } = &detail.cluster;
+    let fields = [
+        ("Set:", or_dash(set)),
+        ("Kubernetes:", or_dash(kubernetes)),
+        ("Agent:", or_dash(&detail.agent_version)),
+        ("Taints:", limit.names(taints)),
+        ("Placements:", limit.names(&detail.placements)),
+    ];
+    let mut lines = vec![Tone::Bold.paint(format!("Cluster {name} is {state:?}. {message}").trim_end())];
+    lines.extend(fields.map(|(label, value)| Tone::Plain.paint(&format!("{label:13}{value}"))));
+    lines
 }
 
-/// What no finding tells: that the hub withholds the policy's spec, or that the policy matches nothing here.
-#[derive(Serialize)]
-struct Note {
-    reason: &'static str,
-    message: String,
+fn conditions(cluster: &ClusterRow, limit: Limit) -> Section {
+    limit.table(["CONDITION", "STATUS", "MESSAGE"], &cluster.conditions, |condition| {
+        let cells = [or_dash(&condition.type_), or_dash(&condition.status), or_dash(&condition.message)];
+        (bad_if(condition.status != "True"), cells)
+    })
 }
 
-impl Held {
-    /// Corrects what the cluster last reported by what the hub wants of it now. `agent` is known while it is connected.
-    fn compare_with(&mut self, policy: &Policy, cluster: &str, agent: Option<Capabilities>) {
-        // The policy's status lists only its first clusters, so this is worked out here, by the hub's own function.
-        if let Some(Err(too_old)) = agent.map(|agent| agent.check(policy.needs)) {
-            self.state = Compliance::NonCompliant;
-            self.note = Some(Note { reason: AgentTooOld::REASON, message: too_old.to_string() });
-            return;
-        }
-        if self.report.generation < policy.generation {
-            self.state = Compliance::Unknown;
-        }
-        let shortfall = policy.clusters.iter().find(|shortfall| shortfall.name == cluster);
-        if let Some(shortfall) = shortfall.filter(|shortfall| shortfall.reason == EVICTIONS_SUSPENDED) {
-            self.note = Some(Note { reason: EVICTIONS_SUSPENDED, message: shortfall.message.clone() });
-        } else if self.state != Compliance::Unknown && self.report.matches_nothing() {
-            self.note = Some(Note { reason: NO_MATCH, message: "the policy matches nothing in this cluster".into() });
-        }
-    }
-}
-
-impl Detail {
-    pub fn of(world: &World, name: &str, shows: Shows, now: Timestamp) -> anyhow::Result<Self> {
-        let missing = || format!("this hub has no cluster {name}; `berth status --all` lists those it has");
-        let (cluster, report) = (world.clusters.get(name).with_context(missing)?.clone(), world.reports.get(name));
-        let selecting =
-            world.decisions.iter().filter(|(key, it)| shows(&key.namespace) && it.clusters().any(|it| it == name));
-        let placements =
-            BTreeSet::from_iter(selecting.filter_map(|(key, it)| Some(path(&key.namespace, it.placement()?))));
-
-        let mut policies = BTreeMap::new();
-        for it in report.iter().flat_map(|report| &report.policies).filter(|it| shows(&it.namespace)) {
-            let state = match (cluster.state, it.compliant) {
-                (Health::Available, true) => Compliance::Compliant,
-                (Health::Available, false) => Compliance::NonCompliant,
-                _ => Compliance::Unknown,
-            };
-            policies.insert((&it.namespace, &it.name, &it.kind), Held { state, note: None, report: it.clone() });
-        }
-        let link = report.map(|report| &report.link).filter(|_| cluster.state == Health::Available);
-        let agent = link.map(|link| Capabilities::from_names(&link.capabilities));
-        let due = world.policies.values().filter(|it| it.state != Compliance::NotAccepted);
-        for it in due.filter(|it| placements.contains(&path(&it.namespace, &it.placement))) {
-            let (kind, namespace, name) = (it.kind.clone(), it.namespace.clone(), it.name.clone());
-            let report = PolicyReport { kind, namespace, name, mode: it.mode.clone(), ..PolicyReport::default() };
-            let unreported = Held { state: Compliance::Unknown, note: None, report };
-            let held = policies.entry((&it.namespace, &it.name, &it.kind)).or_insert(unreported);
-            held.compare_with(it, &cluster.name, agent);
-        }
-        let mut policies = Vec::from_iter(policies.into_values());
-        policies.sort_by_key(|held| held.state);
-
-        let mut warnings = warnings::collect(world, shows);
-        warnings.retain(|warning| warning.cluster == name || warning.cluster.is_empty());
-        let healthy = cluster.state == Health::Available
-            && !warnings.iter().any(Warning::is_fault)
-            && policies.iter().all(|it| it.state == Compliance::Compliant);
-        let agent_version = report.map(|report| report.link.agent_version.clone()).unwrap_or_default();
-        let footprints = room::footprints(world, shows, now).into_iter().filter_map(|it| it.only(name)).collect();
-        Ok(Self { healthy, cluster, agent_version, warnings, placements, footprints, policies })
-    }
-
-    pub fn sections(&self, limit: Limit) -> Vec<Section> {
-        let sections = [
-            Self::facts,
-            Self::conditions,
-            Self::warnings,
-            Self::rooms,
-            Self::policies,
-            Self::notes,
-            Self::findings,
-            Self::reasons,
-            Self::advice,
+fn policies(policies: &[ClusterPolicy], limit: Limit) -> Section {
+    let header = ["POLICY", "KIND", "MODE", "STATE", "CHECKED", "MOVING", "FINDINGS"];
+    limit.table(header, policies, |ClusterPolicy { state, report, .. }| {
+        let mut counts = Vec::from_iter(&report.counts);
+        counts.sort_by_cached_key(|(type_, _)| Severity::of(type_));
+        let counts = counts.into_iter().map(|(type_, count)| format!("{count} {type_}"));
+        let cells = [
+            qualified_name(&report.namespace, &report.name),
+            report.kind.clone(),
+            or_dash(&report.mode),
+            format!("{state:?}"),
+            report.checked.to_string(),
+            report.moving.to_string(),
+            if report.error.is_empty() { limit.names(counts) } else { report.error.clone() },
         ];
-        sections.map(|section| section(self, limit)).into()
-    }
-
-    fn facts(&self, limit: Limit) -> Section {
-        let Cluster { name, state, message, set, kubernetes, taints, .. } = &self.cluster;
-        let facts = [
-            ("Set:", or_dash(set)),
-            ("Kubernetes:", or_dash(kubernetes)),
-            ("Agent:", or_dash(&self.agent_version)),
-            ("Taints:", limit.names(taints)),
-            ("Placements:", limit.names(&self.placements)),
-        ];
-        let title = Tone::Bold.paint(format!("Cluster {name} is {state:?}. {message}").trim_end());
-        [title]
-            .into_iter()
-            .chain(facts.map(|(label, value)| Tone::Plain.paint(&format!("{label:13}{value}"))))
-            .collect()
-    }
-
-    fn conditions(&self, limit: Limit) -> Section {
-        limit.table(["CONDITION", "STATUS", "MESSAGE"], &self.cluster.conditions, |it| {
-            (bad_if(it.status != "True"), [&it.type_, &it.status, &it.message].map(|cell| or_dash(cell)))
-        })
-    }
-
-    fn warnings(&self, limit: Limit) -> Section {
-        warnings::section(&self.warnings, limit)
-    }
-
-    fn rooms(&self, limit: Limit) -> Section {
-        room::rooms(&self.footprints, limit)
-    }
-
-    fn policies(&self, limit: Limit) -> Section {
-        let header = ["POLICY", "KIND", "MODE", "STATE", "CHECKED", "MOVING", "FINDINGS"];
-        limit.table(header, &self.policies, |Held { state, report, .. }| {
-            let mut counts = Vec::from_iter(&report.counts);
-            counts.sort_by_cached_key(|(type_, _)| severity(type_));
-            let counts = counts.into_iter().map(|(type_, count)| format!("{count} {type_}"));
-            let cells = [
-                path(&report.namespace, &report.name),
-                report.kind.clone(),
-                or_dash(&report.mode),
-                format!("{state:?}"),
-                report.checked.to_string(),
-                report.moving.to_string(),
-                if report.error.is_empty() { limit.names(counts) } else { report.error.clone() },
-            ];
-            (bad_if(*state != Compliance::Compliant), cells)
-        })
-    }
-
-    fn notes(&self, limit: Limit) -> Section {
-        limit.notes(self.policies.iter().filter_map(|Held { note, report, .. }| {
-            let Note { reason, message } = note.as_ref()?;
-            Some((format!("{reason}, for {}: {message}", path(&report.namespace, &report.name)), String::new()))
-        }))
-    }
-
-    /// The most serious first, and among those by node.
-    fn listed(&self) -> Vec<&Finding> {
-        let mut listed = Vec::from_iter(self.policies.iter().flat_map(|held| &held.report.findings));
-        listed.sort_by_cached_key(|it| (severity(&it.type_), node(it)));
-        listed
-    }
-
-    fn findings(&self, limit: Limit) -> Section {
-        let listed = self.listed();
-        let total = self.policies.iter().flat_map(|it| it.report.counts.values()).map(|count| *count as usize).sum();
-        let caveats = [
-            (listed.len() < total).then(|| format!("the report lists {}", listed.len())),
-            (self.cluster.state != Health::Available).then(|| "as last reported".into()),
-        ];
-        let table = limit.table(["NODE", "FINDING", "OBJECT", "REASON"], listed, |it| {
-            let object = format!("{} {}", it.kind, path(&it.namespace, &it.name));
-            (bad_if(is_fault(&it.type_)), [or_dash(node(it)), it.type_.clone(), object, it.reason.clone()])
-        });
-        if total == 0 {
-            table
-        } else {
-            [vec![headline("Findings", total, caveats.into_iter().flatten())], table].concat()
-        }
-    }
-
-    fn reasons(&self, limit: Limit) -> Section {
-        findings::reasons(self.listed(), limit)
-    }
-
-    fn advice(&self, _: Limit) -> Section {
-        let advice = "The hub cannot read this cluster's pods. For the full map: berth status --nodes --context";
-        vec![Tone::Faint.paint(&format!("{advice} CONTEXT"))]
-    }
+        (bad_if(*state != PolicyState::Compliant), cells)
+    })
 }
 
-fn node(finding: &Finding) -> &str {
+fn policy_notes(policies: &[ClusterPolicy], limit: Limit) -> Section {
+    limit.notes(policies.iter().filter_map(|ClusterPolicy { note, report, .. }| {
+        let Note { reason, message } = note.as_ref()?;
+        let policy = qualified_name(&report.namespace, &report.name);
+        Some((format!("{reason}, for {policy}: {message}"), String::new()))
+    }))
+}
+
+/// A report counts all findings, but lists only the first ones.
+fn findings(detail: &ClusterDetail, listed: &[&Finding], limit: Limit) -> Section {
+    let counts = detail.policies.iter().flat_map(|policy| policy.report.counts.values());
+    let total: usize = counts.map(|count| *count as usize).sum();
+    let mut caveats = Vec::new();
+    if listed.len() < total {
+        caveats.push(format!("the report lists {}", listed.len()));
+    }
+    if detail.cluster.state != ClusterState::Available {
+        caveats.push("as last reported".into());
+    }
+    let mut lines = Section::new();
+    if total > 0 {
+        lines.push(headline("Findings", total, caveats));
+    }
+    lines.extend(limit.table(["NODE", "FINDING", "OBJECT", "REASON"], listed, |finding| {
+        let object = format!("{} {}", finding.kind, qualified_name(&finding.namespace, &finding.name));
+        let cells = [or_dash(node_of(finding)), finding.type_.clone(), object, finding.reason.clone()];
+        (bad_if(is_fault(&finding.type_)), cells)
+    }));
+    lines
+}
+
+fn node_of(finding: &Finding) -> &str {
     if finding.kind == "Node" { &finding.name } else { &finding.node }
 }

@@ -4,20 +4,20 @@
 //! and a picture is either serialised whole or drawn as bounded sections of text.
 
 mod cluster;
-mod findings;
 mod fleet;
+mod footprints;
 mod heartbeat;
 mod nodes;
-mod room;
-mod rows;
+mod notes;
 mod source;
 mod text;
-mod warnings;
 mod watch;
 mod world;
 
 use std::process::ExitCode;
 
+use anyhow::Context;
+use berth_views::{NamespaceFilter, cluster_detail::ClusterDetail, fleet::FleetSummary};
 use serde::Serialize;
 
 use crate::{
@@ -82,8 +82,8 @@ struct View {
 #[derive(Serialize)]
 #[serde(tag = "view", rename_all = "camelCase")]
 enum Picture {
-    Fleet(fleet::Fleet),
-    Cluster(Box<cluster::Detail>),
+    Fleet(FleetSummary),
+    Cluster(Box<ClusterDetail>),
     Nodes(nodes::Map),
 }
 
@@ -113,7 +113,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     }
     drop(warnings);
-    if let Some(client) = live.filter(|_| !world.reports.is_empty()) {
+    if let Some(client) = live.filter(|_| world.hub.serves_agents()) {
         world.hub_silence = heartbeat::silence(&client).await;
     }
     let mut picture = view.picture(&world)?;
@@ -139,17 +139,19 @@ impl Args {
 impl View {
     fn picture(&self, world: &World) -> anyhow::Result<Picture> {
         let now = jiff::Timestamp::now();
-        let shows = |namespace: &str| self.namespace.as_deref().is_none_or(|only| only == namespace);
+        let namespaces = NamespaceFilter(self.namespace.as_deref());
+        let hub_silence = world.hub_silence.as_deref();
         Ok(match &self.subject {
-            Subject::Fleet => Picture::Fleet(fleet::Fleet::of(world, &shows, now)),
-            Subject::Cluster(name) => Picture::Cluster(cluster::Detail::of(world, name, &shows, now)?.into()),
-            Subject::Nodes => Picture::Nodes(nodes::Map::of(world, &shows)),
+            Subject::Fleet => Picture::Fleet(FleetSummary::new(&world.hub, namespaces, hub_silence, now)),
+            Subject::Cluster(name) => {
+                let detail = ClusterDetail::new(&world.hub, name, namespaces, hub_silence, now);
+                let missing = || format!("this hub has no cluster {name}; `berth status --all` lists those it has");
+                Picture::Cluster(Box::new(detail.with_context(missing)?))
+            }
+            Subject::Nodes => Picture::Nodes(nodes::Map::of(world, namespaces)),
         })
     }
 }
-
-/// Whether a namespace is in view.
-type Shows<'a> = &'a dyn Fn(&str) -> bool;
 
 impl Picture {
     fn healthy(&mut self) -> &mut bool {
@@ -170,8 +172,8 @@ impl Picture {
 
     fn lines(&self, limit: Limit) -> Vec<String> {
         let mut sections = match self {
-            Self::Fleet(fleet) => fleet.sections(limit),
-            Self::Cluster(detail) => detail.sections(limit),
+            Self::Fleet(fleet) => fleet::sections(fleet, limit),
+            Self::Cluster(detail) => cluster::sections(detail, limit),
             Self::Nodes(map) => map.sections(limit),
         };
         sections.extend(self.is_healthy().then(|| vec![Tone::Good.paint("Nothing needs attention.")]));

@@ -1,8 +1,9 @@
 //! The pieces that every view is drawn from. None grows with the fleet, unless the user lifts the limit.
 
-use std::{cmp::Reverse, collections::BTreeMap, fmt::Debug};
+use std::fmt::Debug;
 
 use berth_crds::names::clip;
+pub use berth_views::count::tally;
 
 use crate::output::{self, Tone};
 
@@ -79,30 +80,21 @@ pub fn headline(title: &str, total: usize, parts: impl IntoIterator<Item = Strin
     })
 }
 
-pub fn tally<T: Ord>(items: impl IntoIterator<Item = T>) -> BTreeMap<T, usize> {
-    let mut counts = BTreeMap::new();
-    items.into_iter().for_each(|item| *counts.entry(item).or_default() += 1);
-    counts
-}
-
-/// Each different item with its count, the commonest first.
-pub fn commonest<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<(T, usize)> {
-    let mut counts = Vec::from_iter(tally(items));
-    counts.sort_by_key(|(_, count)| Reverse(*count));
-    counts
+/// Puts a headline above a section, unless the section is empty.
+pub fn titled(headline: String, mut section: Section) -> Section {
+    if !section.is_empty() {
+        section.insert(0, headline);
+    }
+    section
 }
 
 /// `1 Unknown`, `4 Available`: the worst state first.
-pub fn states<T: Ord + Debug>(states: impl IntoIterator<Item = T>) -> impl Iterator<Item = String> {
+pub fn state_counts<T: Ord + Debug>(states: impl IntoIterator<Item = T>) -> impl Iterator<Item = String> {
     tally(states).into_iter().map(|(state, count)| format!("{count} {state:?}"))
 }
 
 pub fn or_dash(text: &str) -> String {
     if text.is_empty() { "-".into() } else { text.into() }
-}
-
-pub fn path(namespace: &str, name: &str) -> String {
-    if namespace.is_empty() { name.into() } else { format!("{namespace}/{name}") }
 }
 
 pub fn bad_if(is_bad: bool) -> Tone {

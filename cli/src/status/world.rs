@@ -1,65 +1,51 @@
-//! What status remembers of a hub or a managed cluster. A list, a dump and a watch all fill it the same way.
+//! The objects that `berth status` has read, from a hub or a managed cluster.
 
 use std::collections::BTreeMap;
 
-use berth_crds::{
-    berth::{AssignmentSpec, ClusterReportBody},
-    ocm::{self, PlacementDecision},
-};
+use berth_crds::berth::AssignmentSpec;
 use berth_runtime::watch::Key;
+use berth_views::hub::{HubKind, HubSnapshot};
 use serde::Deserialize;
 use serde_json::{Error, Value};
 
-use super::rows::{Cluster, Placement, Policy};
 use crate::input::Document;
 
 #[derive(Default)]
 pub struct World {
-    pub clusters: BTreeMap<String, Cluster>,
-    pub reports: BTreeMap<String, ClusterReportBody>,
-    pub placements: BTreeMap<Key, Placement>,
-    pub decisions: BTreeMap<Key, PlacementDecision>,
-    /// By place, then kind.
-    pub policies: BTreeMap<(Key, String), Policy>,
-    pub assignments: BTreeMap<String, AssignmentSpec>,
-    /// Why all this may be out of date.
+    pub hub: HubSnapshot,
+    /// The warning to give if the hub has stopped writing.
     pub hub_silence: Option<String>,
-    /// What the map of nodes is made from, by group, kind and place.
+    pub assignments: BTreeMap<String, AssignmentSpec>,
+    /// The other objects, which the map of nodes is made from, by group, kind and key.
     pub objects: BTreeMap<(String, String, Key), Value>,
 }
 
 impl World {
     pub fn add(&mut self, document: Document) -> Result<(), Error> {
-        let (group, kind, key) = (document.api().0.to_owned(), document.kind().to_owned(), document.key());
+        let group = document.api().0.to_owned();
+        let kind = document.kind().to_owned();
+        let key = document.key();
         let key = Key { namespace: key.namespace.to_string(), name: key.name.to_string() };
         self.set(&group, &kind, key, Some(document.object))
     }
 
-    /// `None` removes the object, and so does one that cannot be read.
+    /// Adds or replaces an object. `None` removes it, and so does an object that cannot be read.
     pub fn set(&mut self, group: &str, kind: &str, key: Key, object: Option<Value>) -> Result<(), Error> {
-        match (group, kind) {
-            (ocm::GROUP, "ManagedCluster") => put(&mut self.clusters, key.name, object, |it| Cluster::read(&it)),
-            (ocm::GROUP, "Placement") => put(&mut self.placements, key, object, |it| Placement::read(&it)),
-            (ocm::GROUP, "PlacementDecision") => put(&mut self.decisions, key, object, serde_json::from_value),
-            ("berth.dev", "NodePlacement" | "LabelPropagation") => {
-                put(&mut self.policies, (key, kind.into()), object, |it| Policy::read(&it))
-            }
-            ("berth.dev", "ClusterReport") => put(&mut self.reports, key.name, object, serde_json::from_value),
-            ("berth.dev", "Assignment") => {
-                put(&mut self.assignments, key.name, object, |it| AssignmentSpec::deserialize(&it["spec"]))
-            }
-            _ => put(&mut self.objects, (group.into(), kind.into(), key), object, Ok),
+        if let Some(kind) = HubKind::of(group, kind) {
+            return self.hub.set(kind, berth_scheduler::Key::new(&key.namespace, &key.name), object.as_ref());
         }
+        if (group, kind) == ("berth.dev", "Assignment") {
+            self.assignments.remove(&key.name);
+            if let Some(object) = object {
+                self.assignments.insert(key.name, AssignmentSpec::deserialize(&object["spec"])?);
+            }
+            return Ok(());
+        }
+        let id = (group.into(), kind.into(), key);
+        match object {
+            Some(object) => self.objects.insert(id, object),
+            None => self.objects.remove(&id),
+        };
+        Ok(())
     }
-}
-
-fn put<K: Ord, T>(
-    map: &mut BTreeMap<K, T>,
-    key: K,
-    object: Option<Value>,
-    read: impl FnOnce(Value) -> Result<T, Error>,
-) -> Result<(), Error> {
-    map.remove(&key);
-    map.extend(object.map(read).transpose()?.map(|read| (key, read)));
-    Ok(())
 }

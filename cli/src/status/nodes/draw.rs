@@ -2,12 +2,18 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
+use berth_views::{
+    count::{by_frequency, tally},
+    findings::{Severity, is_fault},
+    qualified_name,
+};
+
 use super::{Map, Node, Pod};
 use crate::{
     output::Tone,
     status::{
-        findings::{self, is_fault, severity},
-        text::{Limit, Section, bad_if, commonest, headline, or_dash, path, tally},
+        notes,
+        text::{Limit, Section, bad_if, headline, or_dash},
     },
 };
 
@@ -20,11 +26,11 @@ impl Map {
 
     fn summary(&self, limit: Limit) -> Section {
         let nodes = Vec::from_iter(self.nodes.iter().filter(|node| !node.name.is_empty()));
-        let roles = commonest(nodes.iter().filter(|node| !node.roles.is_empty()).map(|node| node.roles.join("+")));
+        let roles = by_frequency(nodes.iter().filter(|node| !node.roles.is_empty()).map(|node| node.roles.join("+")));
         let roles =
             (!roles.is_empty()).then(|| limit.names(roles.iter().map(|(role, count)| format!("{count} {role}"))));
         let pods = || self.nodes.iter().flat_map(|node| &node.pods);
-        let found = tally(pods().filter_map(|pod| pod.finding.as_ref()).map(|type_| (severity(type_), type_)));
+        let found = tally(pods().filter_map(|pod| pod.finding.as_ref()).map(|type_| (Severity::of(type_), type_)));
         let mut lines = vec![
             headline("Nodes", nodes.len(), roles),
             headline("Pods", pods().count(), found.iter().map(|((_, type_), count)| format!("{count} {type_}"))),
@@ -63,7 +69,7 @@ impl Map {
         limit.table(["WORKLOAD", "AT FAULT", "REASON", "ON"], workloads, |((namespace, workload), total, faulty)| {
             let reasons = limit.names(tally(faulty.iter().filter_map(|(_, pod)| pod.reason.as_ref())).into_keys());
             let nodes = limit.names(tally(faulty.iter().map(|(node, _)| name(node))).into_keys());
-            (Tone::Bad, [path(namespace, workload), format!("{} of {total}", faulty.len()), reasons, nodes])
+            (Tone::Bad, [qualified_name(namespace, workload), format!("{} of {total}", faulty.len()), reasons, nodes])
         })
     }
 
@@ -71,12 +77,19 @@ impl Map {
     fn others(&self, limit: Limit) -> Section {
         let others = self.findings.iter().filter(|it| it.kind != "Pod" && is_fault(&it.type_));
         limit.table(["FINDING", "OBJECT", "REASON"], others, |it| {
-            (Tone::Bad, [it.type_.clone(), format!("{} {}", it.kind, path(&it.namespace, &it.name)), it.reason.clone()])
+            (
+                Tone::Bad,
+                [
+                    it.type_.clone(),
+                    format!("{} {}", it.kind, qualified_name(&it.namespace, &it.name)),
+                    it.reason.clone(),
+                ],
+            )
         })
     }
 
     fn reasons(&self, limit: Limit) -> Section {
-        findings::reasons(&self.findings, limit)
+        notes::reasons(&self.findings, limit)
     }
 }
 
@@ -88,7 +101,7 @@ fn name(node: &Node) -> &str {
 fn contents(node: &Node, limit: Limit) -> Vec<(Tone, String)> {
     let shown = node.pods.iter().filter(|pod| limit.lifted || !pod.exempt);
     let groups = tally(shown.map(|pod: &Pod| {
-        (!pod.is_faulty(), pod.finding.is_none(), path(&pod.namespace, &pod.workload), pod.finding.as_deref())
+        (!pod.is_faulty(), pod.finding.is_none(), qualified_name(&pod.namespace, &pod.workload), pod.finding.as_deref())
     }));
     let (mut lines, mut rest) = (Vec::new(), node.pods.len());
     for ((is_fine, _, workload, finding), count) in groups.into_iter().take(limit.of(WORKLOADS_PER_NODE)) {

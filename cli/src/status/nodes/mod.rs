@@ -6,14 +6,14 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use berth_crds::berth::Finding;
 use berth_rules::{Policies, Policy, Snapshot};
+use berth_views::{
+    NamespaceFilter,
+    findings::{Severity, is_fault},
+    qualified_name,
+};
 use serde::Serialize;
 
-use super::{
-    Shows,
-    findings::{is_fault, severity},
-    text::path,
-    world::World,
-};
+use super::world::World;
 use crate::audit::node_policies;
 
 #[derive(Serialize)]
@@ -57,16 +57,16 @@ impl Pod {
 }
 
 impl Map {
-    pub fn of(world: &World, shows: Shows) -> Self {
+    pub fn of(world: &World, namespaces: NamespaceFilter) -> Self {
         let (mut snapshot, mut errors) = (Snapshot::default(), Vec::new());
         for ((_, kind, key), object) in &world.objects {
             errors.extend(snapshot.add(object).err().map(|error| format!("{kind} {key} is left out: {error}")));
         }
         let (cluster, policies) = (snapshot.finish(), policies(world, &mut errors));
         let findings = berth_rules::audit(&cluster, &policies).into_iter().flat_map(|report| report.findings);
-        let in_view = |it: &Finding| shows(if it.kind == "Namespace" { &it.name } else { &it.namespace });
+        let in_view = |it: &Finding| namespaces.includes(if it.kind == "Namespace" { &it.name } else { &it.namespace });
         let mut findings = Vec::from_iter(findings.filter(in_view));
-        findings.sort_by_cached_key(|finding| severity(&finding.type_));
+        findings.sort_by_cached_key(|finding| Severity::of(&finding.type_));
         let mut worst = BTreeMap::new();
         for finding in findings.iter().filter(|it| it.kind == "Pod" && it.type_ != "Overridden") {
             worst.entry((&*finding.namespace, &*finding.name)).or_insert(finding);
@@ -77,7 +77,8 @@ impl Map {
             let (name, roles) = (node.name.clone(), roles.map(String::from).collect());
             (&*node.name, Node { name, roles, schedulable: node.open, pods: Vec::new() })
         }));
-        let pods = cluster.pods.keys().filter(|it| shows(it)).flat_map(|namespace| cluster.pods_in(namespace));
+        let pods =
+            cluster.pods.keys().filter(|it| namespaces.includes(it)).flat_map(|namespace| cluster.pods_in(namespace));
         for pod in pods.filter(|pod| !pod.terminating) {
             let (node, finding) =
                 (pod.node.as_deref().map_or("", |it| it), worst.get(&(pod.namespace.as_str(), &*pod.name)));
@@ -99,7 +100,7 @@ impl Map {
         let withdrawn = withdrawn(world);
         let healthy =
             errors.is_empty() && withdrawn.is_empty() && !findings.iter().any(|finding| is_fault(&finding.type_));
-        let policies = policies.iter().map(|policy| path(&policy.id.namespace, &policy.id.name)).collect();
+        let policies = policies.iter().map(|policy| qualified_name(&policy.id.namespace, &policy.id.name)).collect();
         Self { healthy, policies, withdrawn, errors, nodes, findings }
     }
 }
@@ -123,7 +124,7 @@ fn withdrawn(world: &World) -> Vec<String> {
     let mut withdrawn = Vec::new();
     for spec in world.assignments.values() {
         let policies = spec.policies.iter().filter(|policy| policy.withdrawn_at.is_some());
-        withdrawn.extend(policies.map(|policy| path(&spec.placement.namespace, &policy.name)));
+        withdrawn.extend(policies.map(|policy| qualified_name(&spec.placement.namespace, &policy.name)));
     }
     withdrawn
 }

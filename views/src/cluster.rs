@@ -1,0 +1,85 @@
+//! The state of a ManagedCluster.
+
+use std::collections::BTreeMap;
+
+use berth_crds::{
+    condition::{Condition, Status, is_true},
+    ocm::{AVAILABLE, CLUSTER_SET_LABEL, ManagedCluster, Taint},
+};
+use serde::Serialize;
+
+use crate::condition::{self, ConditionRow};
+
+pub(crate) const JOINED: &str = "ManagedClusterJoined";
+
+/// Declared worst first, which is the order in which clusters are listed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum ClusterState {
+    /// Its agent is connected, and reports that the cluster's API server fails.
+    Unavailable,
+    /// It has joined, and its agent is no longer connected.
+    Unknown,
+    /// It is accepted, and its agent has never connected. That is no outage, however long it lasts.
+    NotJoined,
+    NotAccepted,
+    Available,
+}
+
+impl ClusterState {
+    pub fn of(cluster: &ManagedCluster) -> Self {
+        classify(cluster).0
+    }
+}
+
+/// The state, and a message that explains any state but Available.
+fn classify(cluster: &ManagedCluster) -> (ClusterState, &str) {
+    if !cluster.spec.hub_accepts_client {
+        return (ClusterState::NotAccepted, "It cannot connect until `berth accept` lets it");
+    }
+    let conditions = conditions(cluster);
+    match condition::find(conditions, AVAILABLE) {
+        Some((Status::True, _)) => (ClusterState::Available, ""),
+        Some((Status::False, message)) => (ClusterState::Unavailable, message),
+        Some((Status::Unknown, message)) if is_true(conditions, JOINED) => (ClusterState::Unknown, message),
+        _ => (ClusterState::NotJoined, "Its agent has never connected; install one with `berth token create`"),
+    }
+}
+
+fn conditions(cluster: &ManagedCluster) -> &[Condition] {
+    cluster.status.as_ref().map_or(&[], |status| &status.conditions)
+}
+
+#[derive(Clone, Serialize)]
+pub struct ClusterRow {
+    pub name: String,
+    pub state: ClusterState,
+    pub message: String,
+    pub set: String,
+    pub kubernetes: String,
+    /// Each as `key=value:Effect`.
+    pub taints: Vec<String>,
+    #[serde(skip)]
+    pub labels: BTreeMap<String, String>,
+    pub conditions: Vec<ConditionRow>,
+}
+
+impl ClusterRow {
+    pub fn new(cluster: &ManagedCluster) -> Self {
+        let (state, message) = classify(cluster);
+        let labels = cluster.metadata.labels.clone().unwrap_or_default();
+        Self {
+            name: cluster.metadata.name.clone().unwrap_or_default(),
+            state,
+            message: message.into(),
+            set: labels.get(CLUSTER_SET_LABEL).cloned().unwrap_or_default(),
+            kubernetes: cluster.status.as_ref().map(|status| status.version.kubernetes.clone()).unwrap_or_default(),
+            taints: cluster.spec.taints.iter().map(describe_taint).collect(),
+            labels,
+            conditions: condition::rows(conditions(cluster)),
+        }
+    }
+}
+
+fn describe_taint(Taint { key, value, effect, .. }: &Taint) -> String {
+    if value.is_empty() { format!("{key}:{effect:?}") } else { format!("{key}={value}:{effect:?}") }
+}

@@ -1,0 +1,159 @@
+//! One cluster as its hub knows it: its Placements, its slots, and the state of each policy in it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use berth_crds::berth::{AgentTooOld, Capabilities, EVICTIONS_SUSPENDED, NO_MATCH, PolicyReport};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::{
+    NamespaceFilter,
+    cluster::{ClusterRow, ClusterState},
+    footprint::{self, FootprintRow},
+    hub::HubSnapshot,
+    placement::selections,
+    policy::{PolicyRow, PolicyState},
+    qualified_name,
+    warnings::{self, Warning},
+};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterDetail {
+    /// Whether nothing needs attention.
+    pub healthy: bool,
+    pub cluster: ClusterRow,
+    pub agent_version: String,
+    pub warnings: Vec<Warning>,
+    /// The Placements that select the cluster, as `namespace/name`.
+    pub placements: BTreeSet<String>,
+    pub footprints: Vec<FootprintRow>,
+    /// Worst first.
+    pub policies: Vec<ClusterPolicy>,
+}
+
+/// A policy that the cluster reports on, or should.
+#[derive(Serialize)]
+pub struct ClusterPolicy {
+    pub state: PolicyState,
+    #[serde(flatten)]
+    pub note: Option<Note>,
+    #[serde(flatten)]
+    pub report: PolicyReport,
+}
+
+/// What no finding shows: that the hub withholds the policy's spec, or that the policy matches nothing here.
+#[derive(Serialize)]
+pub struct Note {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl ClusterDetail {
+    /// `None` if the hub has no such cluster. `hub_silence` is the warning to give if the hub has stopped writing.
+    pub fn new(
+        hub: &HubSnapshot,
+        name: &str,
+        namespaces: NamespaceFilter,
+        hub_silence: Option<&str>,
+        now: Timestamp,
+    ) -> Option<Self> {
+        let cluster = hub.clusters.get(name)?.clone();
+        let mut placements = BTreeSet::new();
+        for (placement, selection) in selections(&hub.decisions) {
+            if namespaces.includes(&placement.namespace) && selection.contains_key(name) {
+                placements.insert(qualified_name(&placement.namespace, &placement.name));
+            }
+        }
+        let policies = policies_in(hub, &cluster, &placements, namespaces);
+
+        let mut warnings = warnings::collect(hub, namespaces, hub_silence);
+        warnings.retain(|warning| warning.cluster == name || warning.cluster.is_empty());
+
+        let mut footprints = footprint::rows(hub, namespaces, now);
+        for footprint in &mut footprints {
+            footprint.clusters.retain(|slots| slots.name == name);
+        }
+        footprints.retain(|footprint| !footprint.clusters.is_empty());
+
+        let healthy = cluster.state == ClusterState::Available
+            && !warnings.iter().any(Warning::is_fault)
+            && policies.iter().all(|policy| policy.state == PolicyState::Compliant);
+        let agent_version = hub.reports.get(name).map(|report| report.link.agent_version.clone()).unwrap_or_default();
+        Some(Self { healthy, cluster, agent_version, warnings, placements, footprints, policies })
+    }
+}
+
+/// The policies in the cluster's report, and the accepted policies of the Placements that select it.
+fn policies_in(
+    hub: &HubSnapshot,
+    cluster: &ClusterRow,
+    placements: &BTreeSet<String>,
+    namespaces: NamespaceFilter,
+) -> Vec<ClusterPolicy> {
+    let cluster_report = hub.reports.get(&cluster.name);
+    let is_available = cluster.state == ClusterState::Available;
+    let mut policies = BTreeMap::new();
+    for report in cluster_report.iter().flat_map(|report| &report.policies) {
+        if !namespaces.includes(&report.namespace) {
+            continue;
+        }
+        let state = match (is_available, report.compliant) {
+            (true, true) => PolicyState::Compliant,
+            (true, false) => PolicyState::NonCompliant,
+            (false, _) => PolicyState::Unknown,
+        };
+        let reported = ClusterPolicy { state, note: None, report: report.clone() };
+        policies.insert((&report.namespace, &report.name, &report.kind), reported);
+    }
+
+    let agent = match cluster_report {
+        Some(report) if is_available => Some(Capabilities::from_names(&report.link.capabilities)),
+        _ => None,
+    };
+    for policy in hub.policies.values() {
+        let is_selected = placements.contains(&qualified_name(&policy.namespace, &policy.placement));
+        if is_selected && policy.state != PolicyState::NotAccepted {
+            let entry = policies.entry((&policy.namespace, &policy.name, &policy.kind));
+            entry.or_insert_with(|| ClusterPolicy::unreported(policy)).compare_with(policy, &cluster.name, agent);
+        }
+    }
+    let mut policies = Vec::from_iter(policies.into_values());
+    policies.sort_by_key(|policy| policy.state);
+    policies
+}
+
+impl ClusterPolicy {
+    fn unreported(policy: &PolicyRow) -> Self {
+        let report = PolicyReport {
+            kind: policy.kind.clone(),
+            namespace: policy.namespace.clone(),
+            name: policy.name.clone(),
+            mode: policy.mode.clone(),
+            ..PolicyReport::default()
+        };
+        Self { state: PolicyState::Unknown, note: None, report }
+    }
+
+    /// Corrects what the cluster last reported by the policy as it is now. `agent` is known while it is connected.
+    fn compare_with(&mut self, policy: &PolicyRow, cluster: &str, agent: Option<Capabilities>) {
+        // The policy's status lists only its first clusters, so the hub's own check is repeated here.
+        if let Some(agent) = agent
+            && let Err(too_old) = agent.check(policy.required_capabilities)
+        {
+            self.state = PolicyState::NonCompliant;
+            self.note = Some(Note { reason: AgentTooOld::REASON, message: too_old.to_string() });
+            return;
+        }
+        if self.report.generation < policy.generation {
+            self.state = PolicyState::Unknown;
+        }
+        if let Some(listed) = policy.clusters.iter().find(|listed| listed.name == cluster)
+            && listed.reason == EVICTIONS_SUSPENDED
+        {
+            self.note = Some(Note { reason: EVICTIONS_SUSPENDED, message: listed.message.clone() });
+        } else if self.state != PolicyState::Unknown && self.report.matches_nothing() {
+            self.note = Some(Note { reason: NO_MATCH, message: "the policy matches nothing in this cluster".into() });
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! What the views know of one hub. A list, a dump and a watch all fill it the same way.
+
+use std::collections::BTreeMap;
+
+use berth_crds::{
+    berth::{ClusterReportBody, LABEL_PROPAGATION, NODE_PLACEMENT},
+    ocm::{self, ManagedClusterSet, PlacementDecision},
+};
+use berth_scheduler::Key;
+use serde::Deserialize;
+use serde_json::{Error, Value};
+
+use crate::{cluster::ClusterRow, placement::PlacementRow, policy::PolicyRow, read};
+
+/// The kinds that the views read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum HubKind {
+    ManagedCluster,
+    ManagedClusterSet,
+    ManagedClusterSetBinding,
+    Placement,
+    PlacementDecision,
+    ClusterReport,
+    Footprint,
+    LabelPropagation,
+    NodePlacement,
+}
+
+impl HubKind {
+    pub fn of(group: &str, kind: &str) -> Option<Self> {
+        Some(match (group, kind) {
+            (ocm::GROUP, "ManagedCluster") => Self::ManagedCluster,
+            (ocm::GROUP, "ManagedClusterSet") => Self::ManagedClusterSet,
+            (ocm::GROUP, "ManagedClusterSetBinding") => Self::ManagedClusterSetBinding,
+            (ocm::GROUP, "Placement") => Self::Placement,
+            (ocm::GROUP, "PlacementDecision") => Self::PlacementDecision,
+            ("berth.dev", "ClusterReport") => Self::ClusterReport,
+            ("berth.dev", "Footprint") => Self::Footprint,
+            ("berth.dev", LABEL_PROPAGATION) => Self::LabelPropagation,
+            ("berth.dev", NODE_PLACEMENT) => Self::NodePlacement,
+            _ => return None,
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct HubSnapshot {
+    pub(crate) clusters: BTreeMap<String, ClusterRow>,
+    pub(crate) sets: BTreeMap<String, ManagedClusterSet>,
+    /// A binding goes by its name, so its key is all there is to keep.
+    pub(crate) bindings: BTreeMap<Key, ()>,
+    pub(crate) placements: BTreeMap<Key, PlacementRow>,
+    pub(crate) decisions: BTreeMap<Key, PlacementDecision>,
+    pub(crate) reports: BTreeMap<String, ClusterReportBody>,
+    /// Kept as JSON, because an invalid Footprint is shown with its fault.
+    pub(crate) footprints: BTreeMap<Key, Value>,
+    pub(crate) policies: BTreeMap<(Key, HubKind), PolicyRow>,
+}
+
+impl HubSnapshot {
+    /// Adds or replaces an object. `None` removes it, and so does an object that cannot be read.
+    pub fn set(&mut self, kind: HubKind, key: Key, object: Option<&Value>) -> Result<(), Error> {
+        let name = key.name.to_string();
+        match kind {
+            HubKind::ManagedCluster => {
+                replace(&mut self.clusters, name, object, |json| Ok(ClusterRow::new(&read::cluster(json)?)))
+            }
+            HubKind::ManagedClusterSet => replace(&mut self.sets, name, object, Deserialize::deserialize),
+            HubKind::ManagedClusterSetBinding => replace(&mut self.bindings, key, object, |_| Ok(())),
+            HubKind::Placement => {
+                replace(&mut self.placements, key, object, |json| Ok(PlacementRow::new(&read::placement(json)?)))
+            }
+            HubKind::PlacementDecision => replace(&mut self.decisions, key, object, Deserialize::deserialize),
+            HubKind::ClusterReport => replace(&mut self.reports, name, object, Deserialize::deserialize),
+            HubKind::Footprint => replace(&mut self.footprints, key, object, |json| Ok(json.clone())),
+            HubKind::LabelPropagation | HubKind::NodePlacement => {
+                replace(&mut self.policies, (key, kind), object, |json| read::policy(json).map(PolicyRow::new))
+            }
+        }
+    }
+
+    /// Whether any agent has reported to this hub. A hub that serves no agents has no heartbeat either.
+    pub fn serves_agents(&self) -> bool {
+        !self.reports.is_empty()
+    }
+}
+
+fn replace<'a, K: Ord, T>(
+    map: &mut BTreeMap<K, T>,
+    key: K,
+    object: Option<&'a Value>,
+    read: impl FnOnce(&'a Value) -> Result<T, Error>,
+) -> Result<(), Error> {
+    map.remove(&key);
+    if let Some(object) = object {
+        map.insert(key, read(object)?);
+    }
+    Ok(())
+}

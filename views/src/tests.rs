@@ -1,0 +1,127 @@
+use berth_crds::{
+    berth::{FOOTPRINT_ANNOTATION, WAITING_FOR_CAPACITY},
+    ocm::AVAILABLE,
+};
+use berth_scheduler::{Key, REMOVALS_HELD};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::{
+    NamespaceFilter,
+    cluster::{ClusterState, JOINED},
+    findings::{Severity, is_fault},
+    fleet::FleetSummary,
+    hub::{HubKind, HubSnapshot},
+    placement::{MISCONFIGURED, PlacementRow, PlacementState, SATISFIED},
+    policy::{ACCEPTED, COMPLIANT, PolicyState},
+    read,
+};
+
+/// Each condition's message is its type, which shows where a row's message came from.
+fn conditions(pairs: &[(&str, &str)]) -> Value {
+    pairs.iter().map(|(type_, status)| json!({"type": type_, "status": status, "message": type_})).collect()
+}
+
+fn cluster(accepted: bool, pairs: &[(&str, &str)]) -> Value {
+    let status = json!({"conditions": conditions(pairs)});
+    json!({"metadata": {"name": "east"}, "spec": {"hubAcceptsClient": accepted}, "status": status})
+}
+
+#[test]
+fn a_cluster_is_in_an_outage_only_once_its_agent_has_connected() {
+    use ClusterState::*;
+    let joined = (JOINED, "True");
+    let cases: [(_, _, &[_], _); 8] = [
+        ("not accepted yet", false, &[], NotAccepted),
+        ("denied while connected", false, &[joined, (AVAILABLE, "True")], NotAccepted),
+        ("just accepted", true, &[], NotJoined),
+        ("awaited for a long time", true, &[(AVAILABLE, "Unknown")], NotJoined),
+        ("connected", true, &[joined, (AVAILABLE, "True")], Available),
+        ("its API server fails", true, &[joined, (AVAILABLE, "False")], Unavailable),
+        ("its API server fails from the start", true, &[(AVAILABLE, "False")], Unavailable),
+        ("lost", true, &[joined, (AVAILABLE, "Unknown")], Unknown),
+    ];
+    for (case, accepted, pairs, expected) in cases {
+        assert_eq!(ClusterState::of(&read::cluster(&cluster(accepted, pairs)).unwrap()), expected, "{case}");
+    }
+}
+
+#[test]
+fn a_placement_has_the_state_and_the_message_of_its_worst_condition() {
+    use PlacementState::*;
+    let held = (REMOVALS_HELD, "True");
+    let cases: [(_, &[_], _, _); 7] = [
+        ("new", &[], Unscheduled, "No scheduler has answered yet"),
+        ("satisfied", &[(MISCONFIGURED, "False"), (SATISFIED, "True")], Satisfied, ""),
+        ("short of clusters", &[(SATISFIED, "False")], Unsatisfied, SATISFIED),
+        ("held and satisfied", &[(SATISFIED, "True"), held], RemovalsHeld, REMOVALS_HELD),
+        ("held and short of clusters", &[(SATISFIED, "False"), held], RemovalsHeld, REMOVALS_HELD),
+        ("released", &[(SATISFIED, "True"), (REMOVALS_HELD, "False")], Satisfied, ""),
+        ("misconfigured", &[(SATISFIED, "True"), held, (MISCONFIGURED, "True")], Misconfigured, MISCONFIGURED),
+    ];
+    for (case, pairs, state, message) in cases {
+        let row = PlacementRow::new(&read::placement(&json!({"status": {"conditions": conditions(pairs)}})).unwrap());
+        assert_eq!((row.state, row.message.as_str()), (state, message), "{case}");
+    }
+}
+
+#[test]
+fn only_the_condition_says_that_a_placement_waits_for_a_footprint() {
+    let waiting = conditions(&[(WAITING_FOR_CAPACITY, "True")]);
+    let worded = json!([{"type": SATISFIED, "status": "False", "message": "waiting for room for the Footprint db: 1"}]);
+    let cases = [
+        ("it waits", &waiting, Key::new("shop", "db"), true),
+        ("another Footprint", &waiting, Key::new("shop", "web"), false),
+        ("another namespace", &waiting, Key::new("bank", "db"), false),
+        ("only a message says so", &worded, Key::new("shop", "db"), false),
+    ];
+    for (case, conditions, footprint, expected) in cases {
+        let metadata = json!({"namespace": "shop", "annotations": {FOOTPRINT_ANNOTATION: "db"}});
+        let placement = read::placement(&json!({"metadata": metadata, "status": {"conditions": conditions}})).unwrap();
+        assert_eq!(PlacementRow::new(&placement).waits_for(&footprint), expected, "{case}");
+    }
+}
+
+#[test]
+fn a_policy_has_a_state_only_for_the_generation_that_the_hub_has_seen() {
+    use PolicyState::*;
+    let accepted = (ACCEPTED, "True");
+    let refused = [(ACCEPTED, "False"), (COMPLIANT, "False")];
+    // The status of each case describes generation 1.
+    let cases: [(_, _, _, &[_], _); 8] = [
+        ("no conditions yet", 1, 0, &[], Unknown),
+        ("refused", 1, 0, &refused, NotAccepted),
+        ("edited since it was refused", 2, 0, &refused, Unknown),
+        ("no cluster is selected", 1, 0, &[accepted, (COMPLIANT, "False")], NoClusters),
+        ("a cluster fails", 1, 2, &[accepted, (COMPLIANT, "False")], NonCompliant),
+        ("a cluster has not answered", 1, 2, &[accepted, (COMPLIANT, "Unknown")], Unknown),
+        ("all comply", 1, 2, &[accepted, (COMPLIANT, "True")], Compliant),
+        ("edited since all complied", 2, 2, &[accepted, (COMPLIANT, "True")], Unknown),
+    ];
+    for (case, generation, selected, pairs, expected) in cases {
+        let status = json!({"observedGeneration": 1, "selected": selected, "conditions": conditions(pairs)});
+        let policy = read::policy(&json!({"kind": "NodePlacement", "status": status})).unwrap();
+        assert_eq!(PolicyState::of(generation, &policy.status), expected, "{case}");
+    }
+}
+
+#[test]
+fn an_unknown_type_of_finding_is_the_mildest_fault() {
+    let worst_first = ["Misplaced", "FromANewerAgent", "Overridden"];
+    assert!(worst_first.map(Severity::of).is_sorted_by(|a, b| a < b));
+    assert_eq!(worst_first.map(is_fault), [true, true, false]);
+}
+
+#[test]
+fn an_object_that_becomes_unreadable_loses_its_row() {
+    let mut hub = HubSnapshot::default();
+    let rows = |hub: &HubSnapshot| FleetSummary::new(hub, NamespaceFilter::ALL, None, Timestamp::UNIX_EPOCH).clusters;
+    let mut east = cluster(true, &[(AVAILABLE, "True")]);
+    hub.set(HubKind::ManagedCluster, Key::new("", "east"), Some(&east)).unwrap();
+    assert_eq!(rows(&hub)[0].state, ClusterState::Available);
+
+    east["spec"]["taints"] = 7.into();
+    let error = hub.set(HubKind::ManagedCluster, Key::new("", "east"), Some(&east)).unwrap_err();
+    assert!(error.to_string().starts_with("spec.taints: "), "{error}");
+    assert!(rows(&hub).is_empty());
+}
