@@ -3,10 +3,11 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, anyhow};
+use berth_rules::Kind;
+use berth_runtime::{cache::Key, process};
 use kube::{
-    Api, Client, Config,
-    api::{ApiResource, DynamicObject, ListParams},
-    config::{KubeConfigOptions, Kubeconfig},
+    Api, Client,
+    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
 };
 
 use crate::{
@@ -27,19 +28,12 @@ pub struct Connection {
 
 impl Connection {
     pub async fn client(&self) -> anyhow::Result<Client> {
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        let load = async {
-            anyhow::Ok(match &self.kubeconfig {
-                Some(path) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
-                None if self.context.is_some() => Config::from_kubeconfig(&options).await?,
-                None => Config::infer().await?,
-            })
-        };
-        let advice = |error| anyhow!("cannot find the cluster: {error}; check --kubeconfig and --context");
-        let mut config = load.await.map_err(advice)?;
+        let loaded = process::load_config(self.kubeconfig.as_deref(), self.context.as_deref()).await;
+        let mut config =
+            loaded.map_err(|error| anyhow!("cannot find the cluster: {error}; check --kubeconfig and --context"))?;
         config.connect_timeout = Some(Duration::from_secs(10));
         config.read_timeout = Some(Duration::from_secs(60));
-        berth_runtime::process::client(config)
+        process::client(config)
     }
 }
 
@@ -55,6 +49,10 @@ pub fn failed(action: &str, error: kube::Error) -> anyhow::Error {
         404 => anyhow!("cannot {action}: this cluster has no such thing; choose a hub with --context"),
         _ => anyhow!("cannot {action}: {}", status.message),
     }
+}
+
+pub fn resource(kind: &Kind) -> ApiResource {
+    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(kind.group, kind.version, kind.kind), kind.plural)
 }
 
 /// The objects of one kind that match `labels`, in all namespaces. `None` if the cluster does not serve the kind.
@@ -82,7 +80,7 @@ pub async fn list_matching(
         };
         for mut item in page.items {
             item.metadata.managed_fields = None;
-            let origin = Origin::named(&format!("{} {}", resource.kind, berth_runtime::watch::Key::of(&item.metadata)));
+            let origin = Origin::named(&format!("{} {}", resource.kind, Key::of(&item.metadata)));
             let mut object = serde_json::to_value(item)?;
             (object["apiVersion"], object["kind"]) =
                 (resource.api_version.clone().into(), resource.kind.clone().into());

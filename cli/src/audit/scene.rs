@@ -4,10 +4,7 @@ use anyhow::{anyhow, ensure};
 use berth_crds::berth::{Mode, PolicyReport};
 use berth_labels::{Coverage, Limits};
 use berth_rules::{Cluster, Gates, Kind, Storage};
-use kube::{
-    Client,
-    api::{ApiResource, GroupVersionKind, ListParams},
-};
+use kube::{Client, api::ListParams};
 use serde_json::Value;
 
 use super::{Policies, installed::Installed, preview::LabelChange};
@@ -123,7 +120,6 @@ impl Scene {
 }
 
 pub async fn list(client: &Client, kind: &Kind) -> anyhow::Result<Option<Vec<Document>>> {
-    let gvk = GroupVersionKind::gvk(kind.group, kind.version, kind.kind);
     let selectors = ListParams::default().labels(kind.labels).fields(kind.fields);
-    connection::list_matching(client, &ApiResource::from_gvk_with_plural(&gvk, kind.plural), selectors).await
+    connection::list_matching(client, &connection::resource(kind), selectors).await
 }

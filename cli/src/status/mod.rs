@@ -1,32 +1,37 @@
 //! `berth status`: a fleet, one of its clusters, or a cluster's nodes, worst first.
 //!
-//! `source` and `watch` fill a [`world::World`]. Everything else is pure: a [`View`] makes a [`Picture`] of the world,
-//! and a picture is either serialised whole or drawn as bounded sections of text.
+//! `source` reads the objects once, and `watch` keeps them up to date. `view` makes a report of them with the read model
+//! in `berth_views`. `fleet`, `cluster` and `nodes` turn that report into text.
 
 mod cluster;
 mod fleet;
+mod follower;
 mod footprints;
 mod heartbeat;
 mod nodes;
 mod notes;
+mod screen;
 mod source;
 mod text;
+mod view;
 mod watch;
 mod world;
 
 use std::process::ExitCode;
 
-use anyhow::Context;
-use berth_views::{NamespaceFilter, cluster_detail::ClusterDetail, fleet::FleetSummary};
-use serde::Serialize;
+use jiff::Timestamp;
+use kube::Client;
 
+use self::{
+    text::Limit,
+    view::{Subject, View},
+    world::World,
+};
 use crate::{
     connection::Connection,
-    input::{self, Files, Warnings},
-    output::{Output, Tone, complain},
+    input::{self, Document, Files, Warnings},
+    output::{Output, complain},
 };
-use text::Limit;
-use world::World;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -65,119 +70,71 @@ pub struct Args {
     connection: Connection,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum Subject {
-    Fleet,
-    Cluster(String),
-    Nodes,
-}
-
-/// What the user has asked to see.
-struct View {
-    subject: Subject,
-    namespace: Option<String>,
-    limit: Limit,
-}
-
-#[derive(Serialize)]
-#[serde(tag = "view", rename_all = "camelCase")]
-enum Picture {
-    Fleet(FleetSummary),
-    Cluster(Box<ClusterDetail>),
-    Nodes(nodes::Map),
-}
-
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut live = None;
-    let (view, documents) = if args.files.is_empty() {
-        let client = args.connection.client().await?;
-        let view = args.view(!args.nodes && source::is_hub(&client).await?);
-        if args.watch {
-            return watch::run(&client, &view, args.output).await.map(|()| ExitCode::SUCCESS);
-        }
-        let documents = source::fetch(&client, &view.subject).await?;
-        live = Some(client);
-        (view, documents)
-    } else {
+    if !args.files.is_empty() {
         let documents = args.files.read(&mut Warnings::default())?;
-        (args.view(source::is_dump_of_hub(&documents, args.nodes)?), documents)
-    };
-    let (mut world, mut warnings, mut is_whole) = (World::default(), Warnings::default(), true);
-    for mut document in documents {
-        let (origin, kind) = (document.origin.clone(), document.kind().to_owned());
-        is_whole &= input::mistyped(&document).is_none();
-        input::resolve(&mut document, &mut warnings)?;
-        if let Err(error) = world.add(document) {
-            warnings.add(&origin, &[], &format!("this {kind} is left out: {error}"));
-            is_whole = false;
-        }
+        let view = args.view(source::is_dump_of_hub(&documents, args.nodes)?);
+        return show_once(&view, documents, None, args.output).await;
     }
-    drop(warnings);
-    if let Some(client) = live.filter(|_| world.hub.serves_agents()) {
-        world.hub_silence = heartbeat::silence(&client).await;
+    let client = args.connection.client().await?;
+    let view = args.view(!args.nodes && source::is_hub(&client).await?);
+    if args.watch {
+        watch::run(&client, &view, args.output).await?;
+        return Ok(ExitCode::SUCCESS);
     }
-    let mut picture = view.picture(&world)?;
-    *picture.healthy() &= is_whole;
-    args.output.print(&picture, || picture.lines(view.limit))?;
+    let documents = source::fetch(&client, &view.subject).await?;
+    show_once(&view, documents, Some(&client), args.output).await
+}
+
+/// `client` is `None` for a dump.
+async fn show_once(
+    view: &View,
+    documents: Vec<Document>,
+    client: Option<&Client>,
+    output: Output,
+) -> anyhow::Result<ExitCode> {
+    let has_mistyped_kind = documents.iter().any(|document| input::mistyped(document).is_some());
+    let mut world = load(documents)?;
+    if let Some(client) = client
+        && world.hub.serves_agents()
+    {
+        world.hub_silence = heartbeat::silence(client).await;
+    }
+    let mut picture = view.picture(&world, Timestamp::now())?;
+    if has_mistyped_kind {
+        picture.mark_unhealthy();
+    }
+    output.print(&picture, || picture.lines(view.limit))?;
     Ok(ExitCode::from(u8::from(!picture.is_healthy())))
 }
 
+fn load(documents: Vec<Document>) -> anyhow::Result<World> {
+    let mut world = World::default();
+    let mut warnings = Warnings::default();
+    for mut document in documents {
+        input::resolve(&mut document, &mut warnings)?;
+        let origin = document.origin.clone();
+        let kind = document.kind().to_owned();
+        if let Err(error) = world.add(document) {
+            warnings.add(&origin, &[], &format!("this {kind} is left out: {error}"));
+        }
+    }
+    Ok(world)
+}
+
 impl Args {
-    fn view(&self, of_hub: bool) -> View {
-        if let (false, Some(name)) = (of_hub, &self.cluster) {
-            complain(
-                "warning",
-                &format!("this is no hub, so this map is of the cluster at hand, whether or not it is {name}"),
-            );
-        }
-        let subject =
-            if of_hub { self.cluster.clone().map_or(Subject::Fleet, Subject::Cluster) } else { Subject::Nodes };
-        View { subject, namespace: self.namespace.clone(), limit: Limit { lifted: self.all } }
-    }
-}
-
-impl View {
-    fn picture(&self, world: &World) -> anyhow::Result<Picture> {
-        let now = jiff::Timestamp::now();
-        let namespaces = NamespaceFilter(self.namespace.as_deref());
-        let hub_silence = world.hub_silence.as_deref();
-        Ok(match &self.subject {
-            Subject::Fleet => Picture::Fleet(FleetSummary::new(&world.hub, namespaces, hub_silence, now)),
-            Subject::Cluster(name) => {
-                let detail = ClusterDetail::new(&world.hub, name, namespaces, hub_silence, now);
-                let missing = || format!("this hub has no cluster {name}; `berth status --all` lists those it has");
-                Picture::Cluster(Box::new(detail.with_context(missing)?))
+    fn view(&self, is_hub: bool) -> View {
+        let subject = match (is_hub, &self.cluster) {
+            (true, None) => Subject::Fleet,
+            (true, Some(name)) => Subject::Cluster(name.clone()),
+            (false, None) => Subject::Nodes,
+            (false, Some(name)) => {
+                let message =
+                    format!("this is no hub, so this map is of the cluster at hand, whether or not it is {name}");
+                complain("warning", &message);
+                Subject::Nodes
             }
-            Subject::Nodes => Picture::Nodes(nodes::Map::of(world, namespaces)),
-        })
-    }
-}
-
-impl Picture {
-    fn healthy(&mut self) -> &mut bool {
-        match self {
-            Self::Fleet(fleet) => &mut fleet.healthy,
-            Self::Cluster(detail) => &mut detail.healthy,
-            Self::Nodes(map) => &mut map.healthy,
-        }
-    }
-
-    fn is_healthy(&self) -> bool {
-        match self {
-            Self::Fleet(fleet) => fleet.healthy,
-            Self::Cluster(detail) => detail.healthy,
-            Self::Nodes(map) => map.healthy,
-        }
-    }
-
-    fn lines(&self, limit: Limit) -> Vec<String> {
-        let mut sections = match self {
-            Self::Fleet(fleet) => fleet::sections(fleet, limit),
-            Self::Cluster(detail) => cluster::sections(detail, limit),
-            Self::Nodes(map) => map.sections(limit),
         };
-        sections.extend(self.is_healthy().then(|| vec![Tone::Good.paint("Nothing needs attention.")]));
-        sections.retain(|section| !section.is_empty());
-        sections.join(&String::new())
+        View { subject, namespace: self.namespace.clone(), limit: Limit { lifted: self.all } }
     }
 }

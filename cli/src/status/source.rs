@@ -8,12 +8,12 @@ use berth_rules::Kind;
 use futures::future::try_join_all;
 use kube::{
     Api, Client,
-    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
+    api::{DynamicObject, ListParams},
 };
 
-use super::Subject;
+use super::view::Subject;
 use crate::{
-    connection::{failed, list_if_served},
+    connection::{failed, list_if_served, resource},
     input::Document,
     output::complain,
 };
@@ -50,10 +50,6 @@ pub async fn kinds(client: &Client, subject: &Subject, follows: bool) -> BTreeSe
         Err(error) => complain("warning", &format!("Footprints are left out: {error:#}")),
     }
     kinds
-}
-
-pub fn resource(kind: &Kind) -> ApiResource {
-    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(kind.group, kind.version, kind.kind), kind.plural)
 }
 
 /// Fails if the kind is served and cannot be listed.

@@ -59,8 +59,14 @@ impl Pod {
 impl Map {
     pub fn of(world: &World, namespaces: NamespaceFilter) -> Self {
         let (mut snapshot, mut errors) = (Snapshot::default(), Vec::new());
-        for ((_, kind, key), object) in &world.objects {
-            errors.extend(snapshot.add(object).err().map(|error| format!("{kind} {key} is left out: {error}")));
+        for (id, object) in &world.objects {
+            if let Err(error) = snapshot.add(object) {
+                errors.push(format!(
+                    "{} {} is left out: {error}",
+                    id.kind,
+                    qualified_name(&id.key.namespace, &id.key.name)
+                ));
+            }
         }
         let (cluster, policies) = (snapshot.finish(), policies(world, &mut errors));
         let findings = berth_rules::audit(&cluster, &policies).into_iter().flat_map(|report| report.findings);

@@ -1,0 +1,84 @@
+//! Turns the objects that have been read into the report that the user asked for. It does no I/O.
+
+use anyhow::Context;
+use berth_views::{NamespaceFilter, cluster_detail::ClusterDetail, fleet::FleetSummary};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{cluster, fleet, nodes, text::Limit, world::World};
+use crate::output::Tone;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Subject {
+    Fleet,
+    Cluster(String),
+    Nodes,
+}
+
+/// What the user has asked to see.
+pub struct View {
+    pub subject: Subject,
+    pub namespace: Option<String>,
+    pub limit: Limit,
+}
+
+/// The result of `berth status`. It is either serialised whole, or printed as sections of bounded length.
+#[derive(Serialize)]
+#[serde(tag = "view", rename_all = "camelCase")]
+pub enum Picture {
+    Fleet(FleetSummary),
+    Cluster(Box<ClusterDetail>),
+    Nodes(nodes::Map),
+}
+
+impl View {
+    pub fn picture(&self, world: &World, now: Timestamp) -> anyhow::Result<Picture> {
+        let namespaces = NamespaceFilter(self.namespace.as_deref());
+        let hub_silence = world.hub_silence.as_deref();
+        let mut picture = match &self.subject {
+            Subject::Fleet => Picture::Fleet(FleetSummary::new(&world.hub, namespaces, hub_silence, now)),
+            Subject::Cluster(name) => {
+                let detail = ClusterDetail::new(&world.hub, name, namespaces, hub_silence, now);
+                let missing = || format!("this hub has no cluster {name}; `berth status --all` lists those it has");
+                Picture::Cluster(Box::new(detail.with_context(missing)?))
+            }
+            Subject::Nodes => Picture::Nodes(nodes::Map::of(world, namespaces)),
+        };
+        if world.has_unreadable_objects() {
+            picture.mark_unhealthy();
+        }
+        Ok(picture)
+    }
+}
+
+impl Picture {
+    /// For a report whose data is incomplete or out of date, which must not say that all is well.
+    pub fn mark_unhealthy(&mut self) {
+        match self {
+            Self::Fleet(fleet) => fleet.healthy = false,
+            Self::Cluster(detail) => detail.healthy = false,
+            Self::Nodes(map) => map.healthy = false,
+        }
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        match self {
+            Self::Fleet(fleet) => fleet.healthy,
+            Self::Cluster(detail) => detail.healthy,
+            Self::Nodes(map) => map.healthy,
+        }
+    }
+
+    pub fn lines(&self, limit: Limit) -> Vec<String> {
+        let mut sections = match self {
+            Self::Fleet(fleet) => fleet::sections(fleet, limit),
+            Self::Cluster(detail) => cluster::sections(detail, limit),
+            Self::Nodes(map) => map.sections(limit),
+        };
+        if self.is_healthy() {
+            sections.push(vec![Tone::Good.paint("Nothing needs attention.")]);
+        }
+        sections.retain(|section| !section.is_empty());
+        sections.join(&String::new())
+    }
+}
