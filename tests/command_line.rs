@@ -20,7 +20,7 @@ async fn shell(script: &str) -> Output {
     let path = format!("{}:{}", dir.path().display(), std::env::var("PATH").unwrap());
     let mut bash = Command::new("bash");
     bash.args(["-c", script]).current_dir(ROOT).env("PATH", path).env("KUBECONFIG", "/dev/null");
-    run(bash.env_remove("NO_COLOR")).await
+    run(bash.env("TERM", "xterm").env_remove("NO_COLOR").env_remove("CLICOLOR").env_remove("CLICOLOR_FORCE")).await
 }
 
 #[tokio::test]
@@ -41,7 +41,9 @@ async fn kubectl_runs_and_completes_the_plugin() {
         ("explain pl", "placement\n:4\n"),
         ("plan --str", "--strict-ocm\n:4\n"),
         ("plan -o j", "json\n:4\n"),
-        ("plan -f e", ":0\n"),
+        ("plan -f exam", "examples/\n:6\n"),
+        ("plan -f examples/plan/fl", "examples/plan/fleet.yaml\n:4\n"),
+        ("--context a plan --str", "--strict-ocm\n:4\n"),
         ("hu", ":4\n"),
     ] {
         assert_eq!(shell(&format!("kubectl __complete berth {typed}")).await.success(), offered, "{typed}");

@@ -1,11 +1,15 @@
 //! `berth completion`, and the answers to kubectl's questions about `kubectl berth`.
 
-use std::process::ExitCode;
+use std::{ffi::OsString, path::Path, process::ExitCode};
 
 use clap::Command;
 use clap_complete::Shell;
 
-use crate::output;
+use crate::{invocation, output};
+
+/// Bits of the number that ends an answer to kubectl.
+const ADD_NO_SPACE: u8 = 2;
+const OFFER_NO_FILES: u8 = 4;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -24,36 +28,36 @@ pub fn run(args: &Args, berth: &Command) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The script generators would offer hidden commands too.
+/// A copy without the hidden commands, which clap_complete would offer too.
 fn visible(command: &Command) -> Command {
+    let subcommands = command.get_subcommands().filter(|subcommand| !subcommand.is_hide_set());
     let copy = Command::new(command.get_name().to_owned().leak() as &str)
         .args(command.get_arguments())
         .groups(command.get_groups())
-        .subcommands(subcommands(command).map(visible));
-    command.get_about().cloned().into_iter().fold(copy, Command::about)
+        .subcommands(subcommands.map(visible));
+    match command.get_about() {
+        Some(about) => copy.about(about.clone()),
+        None => copy,
+    }
 }
 
-fn subcommands(command: &Command) -> impl Iterator<Item = &Command> {
-    command.get_subcommands().filter(|it| !it.is_hide_set())
-}
+/// What may complete the last of `words`, one to a line, and then a line that tells kubectl how to offer them.
+pub fn for_kubectl(berth: &Command, mut words: Vec<OsString>) -> String {
+    if words.is_empty() {
+        words.push(OsString::new());
+    }
+    let last = words.len() - 1;
+    let mut berth = visible(berth).args(invocation::global_flags()).no_binary_name(true);
+    let candidates = clap_complete::engine::complete(&mut berth, words, last, Some(Path::new(".")));
 
-/// What may complete the last of `words`, one to a line, and then kubectl's code for whether to offer files.
-pub fn for_kubectl(berth: &Command, words: &[String]) -> String {
-    let (partial, before) = words.split_last().map_or(("", words), |(last, before)| (last, before));
-    let command = before.iter().fold(berth, |command, word| command.find_subcommand(word).unwrap_or(command));
-    let spellings = |flag: &clap::Arg| {
-        [flag.get_long().map(|long| format!("--{long}")), flag.get_short().map(|short| format!("-{short}"))]
-    };
-    let flags = || command.get_arguments().filter(|flag| !flag.is_hide_set());
-    let awaited = flags().find(|flag| {
-        flag.get_action().takes_values() && spellings(flag).contains(&Some(before.last().cloned().unwrap_or_default()))
-    });
-    let candidates: Vec<String> = match awaited {
-        Some(flag) => flag.get_possible_values().iter().map(|value| value.get_name().into()).collect(),
-        None if partial.starts_with('-') => flags().flat_map(spellings).flatten().collect(),
-        None => subcommands(command).map(|it| it.get_name().into()).collect(),
-    };
-    let offers_files = awaited.is_some() && candidates.is_empty();
-    let matching = candidates.into_iter().filter(|it| it.starts_with(partial));
-    matching.chain([if offers_files { ":0" } else { ":4" }.into()]).collect::<Vec<_>>().join("\n")
+    let mut directive = OFFER_NO_FILES;
+    let mut answer = String::new();
+    for candidate in candidates.unwrap_or_default().iter().filter(|candidate| !candidate.is_hide_set()) {
+        let word = candidate.get_value().to_string_lossy();
+        if word.ends_with('/') {
+            directive |= ADD_NO_SPACE;
+        }
+        answer += &format!("{word}\n");
+    }
+    format!("{answer}:{directive}")
 }

@@ -75,7 +75,7 @@ pub async fn list_matching(
     let (mut documents, mut params) = (Vec::new(), selectors.limit(500));
     loop {
         let page = match api.list(&params).await {
-            Err(kube::Error::Api(status)) if status.code == 404 => return Ok(None),
+            Err(kube::Error::Api(status)) if status.is_not_found() => return Ok(None),
             page => page.map_err(|error| failed(&format!("list {}", resource.plural), error))?,
         };
         for mut item in page.items {

@@ -1,20 +1,10 @@
 //! Reads the command line as kubectl's users type it, under any of the program's names.
 
-use std::{ffi::OsString, path::Path};
+use std::{ffi::OsString, path::Path, path::PathBuf};
 
-use clap::Command;
+use clap::{Arg, ArgAction, ArgMatches, Command, error::ErrorKind, parser::ValueSource, value_parser};
 
-/// Flags that kubectl also takes before the command, and whether a value follows.
-const LEADING: [(&str, bool); 8] = [
-    ("--kubeconfig", true),
-    ("--context", true),
-    ("--namespace", true),
-    ("-n", true),
-    ("--output", true),
-    ("-o", true),
-    ("--all-namespaces", false),
-    ("-A", false),
-];
+use crate::output::Format;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Name {
@@ -37,54 +27,48 @@ impl Name {
 
 /// `command` with its usage and examples as they are typed through kubectl.
 pub fn as_plugin(command: Command) -> Command {
-    fn reword(command: Command) -> Command {
-        let examples = command.get_after_help().map(|text| text.to_string());
-        let examples =
-            examples.map(|text| text.replace("  berth ", "  kubectl berth ").replace("| berth ", "| kubectl berth "));
-        examples.into_iter().fold(command, Command::after_help).mut_subcommands(reword)
+    fn reword(mut command: Command) -> Command {
+        if let Some(examples) = command.get_after_help().map(ToString::to_string) {
+            let examples = examples.replace("  berth ", "  kubectl berth ").replace("| berth ", "| kubectl berth ");
+            command = command.after_help(examples);
+        }
+        command.mut_subcommands(reword)
     }
     reword(command).bin_name("kubectl berth")
 }
 
-/// Moves flags from before the command to after it: `--context a status` is `status --context a`.
-pub fn flags_last(mut words: Vec<OsString>) -> Vec<OsString> {
-    let width = |word: &OsString| {
-        let word = word.to_str()?;
-        LEADING.iter().find_map(|&(flag, has_value)| match word.strip_prefix(flag)? {
-            "" => Some(1 + usize::from(has_value)),
-            rest => (has_value && (flag.len() == 2 || rest.starts_with('='))).then_some(1),
-        })
-    };
-    let mut leading = 0;
-    while let Some(width) = words.get(leading).and_then(width) {
-        leading += width;
-    }
-    let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
-    if leading < end {
-        words[..end].rotate_left(leading);
-    }
-    words
+/// The flags that kubectl also takes before the command.
+///
+/// A command that uses one declares it again, with the same ID and type, to give it its own help and default.
+pub fn global_flags() -> [Arg; 5] {
+    let flags = [
+        Arg::new("kubeconfig").long("kubeconfig").value_parser(value_parser!(PathBuf)),
+        Arg::new("context").long("context"),
+        Arg::new("namespace").long("namespace").short('n'),
+        Arg::new("format").long("output").short('o').value_parser(value_parser!(Format)),
+        Arg::new("all_namespaces").long("all-namespaces").short('A').action(ArgAction::SetTrue),
+    ];
+    flags.map(|flag| flag.global(true).hide(true))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// Parses the arguments after the program's name. A global flag that the command would ignore is an error.
+pub fn parse(berth: &Command, words: &[OsString]) -> Result<ArgMatches, clap::Error> {
+    let mut parser = berth.clone().args(global_flags()).no_binary_name(true);
+    let matches = parser.try_get_matches_from_mut(words)?;
 
-    #[test]
-    fn flags_before_the_command_go_after_it() {
-        let cases = [
-            ("status -n a", "status -n a"),
-            ("--context a -n b explain pod c", "explain pod c --context a -n b"),
-            ("--context=a -ojson -A status", "status --context=a -ojson -A"),
-            ("-n a explain pod -- b", "explain pod -n a -- b"),
-            ("--contextual a status", "--contextual a status"),
-            ("--help", "--help"),
-            ("--context", "--context"),
-            ("--context a", "--context a"),
-        ];
-        for (typed, read) in cases {
-            let words = flags_last(typed.split(' ').map(OsString::from).collect());
-            assert_eq!(words.join(" ".as_ref()), read);
+    let mut command = berth;
+    let mut innermost = &matches;
+    while let Some((name, inner)) = innermost.subcommand() {
+        command = command.find_subcommand(name).unwrap_or(command);
+        innermost = inner;
+    }
+    for flag in global_flags() {
+        let is_given = matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine);
+        if is_given && !command.get_arguments().any(|own| own.get_id() == flag.get_id()) {
+            let long = flag.get_long().unwrap_or_default();
+            let message = format!("the command '{}' does not take '--{long}'", command.get_name());
+            return Err(parser.error(ErrorKind::UnknownArgument, message));
         }
     }
+    Ok(matches)
 }

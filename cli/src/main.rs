@@ -91,29 +91,28 @@ enum Command {
 async fn main() -> ExitCode {
     berth_runtime::process::install_crypto();
     let mut words = std::env::args_os();
-    let (name, mut berth) =
-        (Name::of(&words.next().unwrap_or_default()), Command::command().no_binary_name(true).bin_name("berth"));
-    match name {
-        Name::Berth => {}
-        Name::Plugin => berth = invocation::as_plugin(berth),
+    let name = Name::of(&words.next().unwrap_or_default());
+    let words = Vec::from_iter(words);
+    let berth = match name {
+        Name::Berth => Command::command().bin_name("berth"),
+        Name::Plugin => invocation::as_plugin(Command::command()),
         Name::PluginCompleter => {
-            let words = Vec::from_iter(words.map(|word| word.to_string_lossy().into_owned()));
-            println!("{}", completion::for_kubectl(&berth, &words));
+            println!("{}", completion::for_kubectl(&Command::command(), words));
             return ExitCode::SUCCESS;
         }
-    }
-    let words = invocation::flags_last(words.collect());
-    let command = berth.try_get_matches_from(&words).and_then(|matches| Command::from_arg_matches(&matches));
-    // clap quotes a wrong argument as it is, and a script may have taken that from a cluster.
-    if let Err(error) = &command
-        && error.use_stderr()
-        && words.iter().any(|word| word.to_string_lossy().contains(char::is_control))
-    {
-        let text = error.to_string();
-        output::complain("error", text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default());
-        return ExitCode::from(2);
-    }
-    run(command.unwrap_or_else(|error| error.exit())).await.unwrap_or_else(|error| {
+    };
+    let has_control_characters = words.iter().any(|word| word.to_string_lossy().contains(char::is_control));
+    let command = match invocation::parse(&berth, &words).and_then(|matches| Command::from_arg_matches(&matches)) {
+        Ok(command) => command,
+        // clap prints a wrong argument unescaped, and a script may have taken that argument from a cluster.
+        Err(error) if error.use_stderr() && has_control_characters => {
+            let text = error.to_string();
+            output::complain("error", text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default());
+            return ExitCode::from(2);
+        }
+        Err(error) => error.exit(),
+    };
+    run(command).await.unwrap_or_else(|error| {
         format!("{error:#}").lines().for_each(|line| output::complain("error", line));
         ExitCode::from(2)
     })
@@ -161,5 +160,49 @@ mod tests {
     #[test]
     fn every_help_has_examples_that_parse() {
         check(&Command::command());
+    }
+
+    fn parse(typed: &str) -> Result<clap::ArgMatches, clap::Error> {
+        let matches = invocation::parse(&Command::command(), &Vec::from_iter(typed.split(' ').map(Into::into)))?;
+        Command::from_arg_matches(&matches)?;
+        Ok(matches)
+    }
+
+    #[test]
+    fn kubectl_s_flags_reach_the_command_from_any_position() {
+        let cases = [
+            ("status -n a", Some("a")),
+            ("--context c --kubeconfig k -n a explain pod p", Some("a")),
+            ("explain -n a pod p", Some("a")),
+            ("--context=c -ojson -A status", None),
+            ("token list", Some("berth-system")),
+            ("--namespace=a token list", Some("a")),
+            ("-o json convert -f a", None),
+            ("--kubeconfig k --namespace a agent", Some("a")),
+            ("--kubeconfig k --namespace a hub", Some("a")),
+        ];
+        for (typed, expected) in cases {
+            let matches = parse(typed).unwrap_or_else(|error| panic!("{typed}: {error}"));
+            let mut innermost = &matches;
+            while let Some((_, inner)) = innermost.subcommand() {
+                innermost = inner;
+            }
+            assert_eq!(innermost.get_one::<String>("namespace").map(String::as_str), expected, "{typed}");
+        }
+    }
+
+    #[test]
+    fn a_flag_that_the_command_would_ignore_is_refused() {
+        let cases = [
+            ("--context a validate -f b", "'validate' does not take '--context'"),
+            ("token create -o json", "'create' does not take '--output'"),
+            ("accept a -n b", "'accept' does not take '--namespace'"),
+            ("agent --context a", "'agent' does not take '--context'"),
+            ("--contextual a status", "unexpected argument '--contextual'"),
+        ];
+        for (typed, expected) in cases {
+            let error = parse(typed).unwrap_err().to_string();
+            assert!(error.contains(expected), "{typed}: {error}");
+        }
     }
 }

@@ -2,9 +2,14 @@
 //!
 //! Text from a cluster or a file passes through here, so none of it can send control characters to a terminal.
 
-use std::io::{self, ErrorKind, IsTerminal, Write, stderr, stdout};
+use std::{
+    io::{self, ErrorKind, Write, stderr, stdout},
+    sync::LazyLock,
+};
 
+use anstream::{AutoStream, ColorChoice};
 use berth_crds::names::clip;
+use clap::builder::styling::{AnsiColor, Style};
 use comfy_table::{Table, presets::NOTHING};
 use serde::Serialize;
 
@@ -61,20 +66,29 @@ pub fn write(text: &str) -> io::Result<bool> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {
-    Plain = 0,
-    Bold = 1,
-    Faint = 2,
-    Bad = 31,
-    Good = 32,
+    Plain,
+    Bold,
+    Faint,
+    Bad,
+    Good,
 }
 
 impl Tone {
-    /// One line for standard output. It has colour only on a terminal, and never with `NO_COLOR`.
+    /// One line for standard output, in colour if anstream finds that the output takes it.
     pub fn paint(self, text: &str) -> String {
-        let (text, declined) =
-            (clip(text, LONGEST_LINE), std::env::var_os("NO_COLOR").is_some_and(|it| !it.is_empty()));
-        let plain = self == Self::Plain || declined || !stdout().is_terminal();
-        if plain { text } else { format!("\x1b[{}m{text}\x1b[0m", self as u8) }
+        static HAS_COLOUR: LazyLock<bool> = LazyLock::new(|| AutoStream::choice(&stdout()) != ColorChoice::Never);
+        let style = if *HAS_COLOUR { self.style() } else { Style::new() };
+        format!("{style}{}{style:#}", clip(text, LONGEST_LINE))
+    }
+
+    fn style(self) -> Style {
+        match self {
+            Self::Plain => Style::new(),
+            Self::Bold => Style::new().bold(),
+            Self::Faint => Style::new().dimmed(),
+            Self::Bad => AnsiColor::Red.on_default(),
+            Self::Good => AnsiColor::Green.on_default(),
+        }
     }
 }
 

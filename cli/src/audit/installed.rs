@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, bail};
-use berth_charts::Flags;
+use anyhow::{Context, anyhow, bail};
 use berth_crds::berth::{AssignedPolicy, Assignment, AssignmentSpec, LABEL_PROPAGATION, Mode, Move, Rule};
 use berth_crds::selector::Selector;
 use berth_labels::{Labels, Limits};
 use berth_rules::{Kind, Policy, PolicyId, exclusions};
+use clap::CommandFactory;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -42,8 +42,8 @@ impl Installed {
         if WEBHOOKS.describes(&document.object) && document.object["metadata"]["name"] == AGENT {
             self.webhook = Some(exclusions::steerable(&document.read()?, &[]));
         }
-        if document.kind() == "Pod" && self.limits.is_none() {
-            self.limits = limits(&document.object);
+        if document.kind() == "Pod" && self.limits.is_none() && is_running_agent(&document.object) {
+            self.limits = Some(limits(&document.object)?);
         }
         if ASSIGNMENTS.describes(&document.object) { self.assign(document.read()?) } else { Ok(()) }
     }
@@ -95,16 +95,50 @@ pub fn node_policies(spec: &AssignmentSpec) -> impl Iterator<Item = (&AssignedPo
     })
 }
 
-/// The flags of the agent, if this is a running pod of its chart.
-fn limits(pod: &Value) -> Option<Limits> {
-    let label = |key: &str| &pod["metadata"]["labels"][format!("app.kubernetes.io/{key}")];
-    if label("name") != AGENT || label("component") != "server" || pod["status"]["phase"] != "Running" {
-        return None;
-    }
-    let args = Vec::<String>::deserialize(&pod["spec"]["containers"][0]["args"]).ok()?;
-    let values = |flag: &str| Vec::from_iter(Flags(&args).list(flag).into_iter().map(String::from));
-    let mut protect_namespaces = values("--protect-namespaces");
+fn is_running_agent(pod: &Value) -> bool {
+    let labels = &pod["metadata"]["labels"];
+    labels["app.kubernetes.io/name"] == AGENT
+        && labels["app.kubernetes.io/component"] == "server"
+        && pod["status"]["phase"] == "Running"
+        && pod["spec"]["containers"][0]["args"].is_array()
+}
+
+/// Reads the flags of the agent's pod with the agent's own parser.
+fn limits(pod: &Value) -> anyhow::Result<Limits> {
+    let args = Vec::<String>::deserialize(&pod["spec"]["containers"][0]["args"])?;
+    // This process's environment says nothing about the agent's.
+    let parser = berth_agent::Options::command().no_binary_name(true).mut_args(|flag| flag.env(None));
+    let flags = parser.try_get_matches_from(args).map_err(|error| {
+        let text = error.to_string();
+        let cause = text.lines().next().unwrap_or_default().trim_start_matches("error: ");
+        anyhow!("the agent's limits are unknown, since its flags cannot be read: {cause}; use the berth of its version")
+    })?;
+    let list = |id: &str| Vec::from_iter(flags.get_many::<String>(id).into_iter().flatten().cloned());
+    let mut protect_namespaces = list("protect_namespaces");
     protect_namespaces.extend(pod["metadata"]["namespace"].as_str().map(str::to_owned));
-    let max_mode = values("--max-mode").pop().map_or(Some(Limits::default().max_mode), |mode| mode.parse().ok())?;
-    Some(Limits { max_mode, allow_labels: values("--allow-labels"), protect_namespaces })
+    let max_mode = *flags.get_one("max_mode").context("the agent has no --max-mode")?;
+    Ok(Limits { max_mode, allow_labels: list("allow_labels"), protect_namespaces })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn limits_of(args: &[&str]) -> anyhow::Result<Limits> {
+        limits(&json!({"metadata": {"namespace": "own"}, "spec": {"containers": [{"args": args}]}}))
+    }
+
+    #[test]
+    fn the_agent_s_limits_are_read_as_the_agent_reads_them() {
+        let given = limits_of(&["--max-mode", "Evict", "--protect-namespaces=a,b*", "--allow-labels=c, d"]).unwrap();
+        assert_eq!(given.max_mode, Mode::Evict);
+        assert_eq!(given.protect_namespaces, ["a", "b*", "own"]);
+        assert_eq!(given.allow_labels, ["c", "d"]);
+        assert_eq!(limits_of(&[]).unwrap().max_mode, Mode::Enforce);
+
+        let error = limits_of(&["--from-a-newer-agent"]).unwrap_err().to_string();
+        assert!(error.contains("--from-a-newer-agent") && error.contains("berth of its version"), "{error}");
+    }
 }

@@ -44,8 +44,8 @@ pub struct Args {
     #[command(flatten)]
     files: Files,
     /// Print YAML documents, or one JSON List
-    #[arg(long, short, value_name = "FORMAT", default_value = "yaml")]
-    output: Format,
+    #[arg(long = "output", short = 'o', value_name = "FORMAT", default_value = "yaml")]
+    format: Format,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
@@ -54,7 +54,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let sources = args.files.read_sources(&mut warnings)?;
     let converted = convert(sources, &mut warnings)?;
     drop(warnings);
-    if args.output == Format::Json {
+    if args.format == Format::Json {
         let documents = converted.iter().flat_map(|it| &it.source.documents);
         let items = Vec::from_iter(documents.map(|document| &document.object));
         let list = json!({"apiVersion": "v1", "kind": "List", "items": items});

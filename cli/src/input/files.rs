@@ -11,8 +11,12 @@ use std::{
 use anyhow::{Context, ensure};
 
 use super::{
-    Document, Origin, Source, Warnings, admit, insights,
-    parse::{NoObject, sources},
+    document::Document,
+    insights,
+    origin::Origin,
+    parse::{self, NoObject, Source},
+    schema::admit,
+    warnings::Warnings,
 };
 use crate::output::{count, progress, some_of};
 
@@ -20,6 +24,10 @@ const MAX_FILE_BYTES: u64 = 512 << 20;
 /// A smaller file is read before anyone would wonder.
 const LONG_READ_BYTES: usize = 1 << 20;
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+const NO_OBJECT: &str = "-f names no object; a folder's files must end in .yaml, .yml or .json";
+
+/// Takes a file's name and its content.
+type Parse<T> = fn(&str, Vec<u8>, &mut Warnings) -> anyhow::Result<Vec<T>>;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Files {
@@ -41,70 +49,68 @@ impl Files {
 
     /// Every object as it was written, in order.
     pub fn read(&self, warnings: &mut Warnings) -> anyhow::Result<Vec<Document>> {
-        Ok(self.read_sources(warnings)?.into_iter().flat_map(|source| source.documents).collect())
+        let documents = self.read_with(parse::documents, warnings)?;
+        ensure!(self.is_empty() || !documents.is_empty(), NO_OBJECT);
+        Ok(documents)
     }
 
-    /// Every document as it was written, in order.
+    /// Every YAML document or JSON value with its text, in order.
     pub fn read_sources(&self, warnings: &mut Warnings) -> anyhow::Result<Vec<Source>> {
-        let (mut all, mut others, mut is_insights) = (Vec::new(), Vec::new(), false);
-        for path in &self.paths {
-            for file in self.expand(path, true).with_context(|| format!("cannot read the folder {}", path.display()))? {
-                refuse_kustomization(&file)?;
-                refuse_packed(&file)?;
-                let (name, bytes) = match file.to_str() {
-                    Some("-") => ("standard input".into(), slurp(stdin())),
-                    _ => (file.display().to_string(), open(&file).and_then(slurp)),
-                };
-                let mut bytes = bytes.with_context(|| format!("cannot read {name}"))?;
-                let in_insights = insights::locate(&file);
-                if let Some(path) = &in_insights {
-                    (bytes, is_insights) = (insights::with_type(path, bytes), true);
-                }
-                let _progress = (bytes.len() > LONG_READ_BYTES).then(|| progress(format!("Reading {name}")));
-                // Support archives hold other JSON and YAML too. A file that may hold an object beside it is an error.
-                let has = |word: &[u8]| bytes.windows(word.len()).any(|it| it.eq_ignore_ascii_case(word));
-                let may_hold_object = || (in_insights.is_none() && has(b"apiVersion")) || has(b"placementRef");
-                let may_be_other = self.recursive && file != *path && !may_hold_object();
-                match sources(&name, bytes, warnings) {
-                    Err(error) if may_be_other && error.is::<NoObject>() => others.push(name),
-                    read => all.extend(read?),
-                }
-            }
-        }
-        if is_insights {
-            warnings.add(&Origin::named("-f"), &[], insights::CAVEAT);
-        }
-        if !others.is_empty() {
-            let message = format!(
-                "skipped {} with no Kubernetes object: {}",
-                count(others.len(), "file", "files"),
-                some_of(others, 3)
-            );
-            warnings.add(&Origin::named("-R"), &[], &message);
-        }
-        for folder in &self.kustomize {
-            all.extend(sources(&format!("{} (rendered)", folder.display()), render(folder)?, warnings)?);
-        }
-        ensure!(
-            self.is_empty() || all.iter().any(|source| !source.documents.is_empty()),
-            "-f names no object; a folder's files must end in .yaml, .yml or .json"
-        );
-        Ok(all)
+        let sources = self.read_with(parse::sources, warnings)?;
+        ensure!(self.is_empty() || sources.iter().any(|source| !source.documents.is_empty()), NO_OBJECT);
+        Ok(sources)
     }
 
-    /// Every object as an API server with Berth's CRDs would store it. One with no namespace gets `namespace`, and of
-    /// two with one name the later counts.
+    /// Every object as an API server with Berth's CRDs would store it. An object without a namespace gets `namespace`.
+    /// If two objects have the same name, the later one counts.
     pub fn read_as_stored(&self, namespace: &str, warnings: &mut Warnings) -> anyhow::Result<Vec<Document>> {
         let mut documents = self.read(warnings)?;
         documents.iter_mut().try_for_each(|document| admit(document, namespace, warnings))?;
         let mut seen = HashSet::new();
         documents.reverse();
-        documents
-            .retain(|it| it.key().name.is_empty() || seen.insert((format!("{}.{}", it.kind(), it.api().0), it.key())));
+        documents.retain(|document| {
+            let kind = format!("{}.{}", document.kind(), document.api().0);
+            document.key().name.is_empty() || seen.insert((kind, document.key()))
+        });
         documents.reverse();
         Ok(documents)
     }
 
+    fn read_with<T>(&self, parse: Parse<T>, warnings: &mut Warnings) -> anyhow::Result<Vec<T>> {
+        let mut all = Vec::new();
+        let mut skipped = Vec::new();
+        let mut has_insights_archive = false;
+        for path in &self.paths {
+            for file in self.expand(path, true).with_context(|| format!("cannot read the folder {}", path.display()))? {
+                let (name, mut bytes) = read_file(&file)?;
+                let path_in_archive = insights::locate(&file);
+                if let Some(path) = &path_in_archive {
+                    bytes = insights::with_type(path, bytes);
+                    has_insights_archive = true;
+                }
+                let _progress = (bytes.len() > LONG_READ_BYTES).then(|| progress(format!("Reading {name}")));
+                let may_skip = self.recursive && file != *path && !may_hold_object(&bytes, path_in_archive.is_some());
+                match parse(&name, bytes, warnings) {
+                    Err(error) if may_skip && error.is::<NoObject>() => skipped.push(name),
+                    parsed => all.extend(parsed?),
+                }
+            }
+        }
+        if has_insights_archive {
+            warnings.add(&Origin::named("-f"), &[], insights::CAVEAT);
+        }
+        if !skipped.is_empty() {
+            let files = count(skipped.len(), "file", "files");
+            let message = format!("skipped {files} with no Kubernetes object: {}", some_of(skipped, 3));
+            warnings.add(&Origin::named("-R"), &[], &message);
+        }
+        for folder in &self.kustomize {
+            all.extend(parse(&format!("{} (rendered)", folder.display()), render(folder)?, warnings)?);
+        }
+        Ok(all)
+    }
+
+    /// The files to read for `path`. `named` is true for a path that the user gave, and false for one inside a folder.
     fn expand(&self, path: &Path, named: bool) -> std::io::Result<Vec<PathBuf>> {
         if !path.is_dir() {
             let manifest = path.extension().is_some_and(|it| ["yaml", "yml", "json"].iter().any(|known| it == *known));
@@ -119,6 +125,24 @@ impl Files {
         entries.sort_by_key(|entry| (!is_kustomization(entry), entry.clone()));
         Ok(entries.iter().map(|entry| self.expand(entry, false)).collect::<Result<Vec<_>, _>>()?.concat())
     }
+}
+
+/// The name to use in messages, and the content.
+fn read_file(file: &Path) -> anyhow::Result<(String, Vec<u8>)> {
+    refuse_kustomization(file)?;
+    refuse_packed(file)?;
+    let (name, bytes) = match file.to_str() {
+        Some("-") => ("standard input".into(), slurp(stdin())),
+        _ => (file.display().to_string(), open(file).and_then(slurp)),
+    };
+    let bytes = bytes.with_context(|| format!("cannot read {name}"))?;
+    Ok((name, bytes))
+}
+
+/// Support archives hold other JSON and YAML too. Such a file is skipped only if no object can be lost with it.
+fn may_hold_object(bytes: &[u8], is_in_insights_archive: bool) -> bool {
+    let mentions = |word: &[u8]| bytes.windows(word.len()).any(|window| window.eq_ignore_ascii_case(word));
+    (!is_in_insights_archive && mentions(b"apiVersion")) || mentions(b"placementRef")
 }
 
 fn is_kustomization(path: &Path) -> bool {

@@ -13,8 +13,10 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use serde_json::Value;
 
 use super::{
-    Document, Step, Warnings, path,
+    document::Document,
+    step::{Step, path},
     walk::{MAX_FAULTS, Walk, nearest},
+    warnings::Warnings,
 };
 
 static DEFINITIONS: LazyLock<Vec<Definition>> =

@@ -1,5 +1,5 @@
 use proptest::{prelude::*, test_runner::RngSeed};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
 
@@ -16,13 +16,24 @@ spec:
 
 fn load(bytes: impl AsRef<[u8]>) -> Result<(Vec<Value>, Vec<String>), String> {
     let mut warnings = Warnings::default();
-    let sources = sources("f", bytes.as_ref().into(), &mut warnings).map_err(|error| format!("{error:#}"))?;
-    let mut documents = Vec::from_iter(sources.into_iter().flat_map(|source| source.documents));
+    let bytes = bytes.as_ref();
+    let mut documents = parse::documents("f", bytes.into(), &mut warnings).map_err(|error| format!("{error:#}"))?;
+    assert_sources_agree(bytes, &documents);
     for document in &mut documents {
         schema::admit(document, "team", &mut warnings).map_err(|error| format!("{error:#}"))?;
     }
     let placements = documents.into_iter().filter(|document| document.kind() == "Placement");
     Ok((placements.map(|document| document.object).collect(), warnings.take()))
+}
+
+/// `berth convert` finds the documents in another way, and must get the same objects and lines.
+fn assert_sources_agree(bytes: &[u8], documents: &[Document]) {
+    let located = |document: &Document| (document.object.clone(), document.origin.at(&["kind".into()]));
+    let mut warnings = Warnings::default();
+    let sources = sources("f", bytes.into(), &mut warnings).unwrap();
+    warnings.take();
+    let in_sources = Vec::from_iter(sources.iter().flat_map(|source| &source.documents).map(located));
+    assert_eq!(in_sources, Vec::from_iter(documents.iter().map(located)));
 }
 
 fn indented(text: &str, by: &str) -> String {
@@ -52,6 +63,10 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
         CLEAN.replace("v1beta1", "v1alpha1"),
         format!("{CLEAN}  predicates:\nstatus: null\n"),
         format!("apiVersion: v1\nkind: List\nitems:\n-\n{}-\n{}", indented(other, "  "), indented(&dumped, "  ")),
+        format!("{other}...\n{CLEAN}"),
+        format!("--- {}\n", clean[0]),
+        format!("{}\n---\n{}", json!({"apiVersion": "v1", "kind": "Pod"}), clean[0]),
+        format!("{}{CLEAN}", "{apiVersion: v1, kind: Pod, a: &a {b: é}, <<: *a}\n---\n".repeat(11_000)),
         format!("{:#}", clean[0]).replace("  ", "\t"),
         format!("{}\n{}", json!({"apiVersion": "v1", "kind": "Pod"}), clean[0]),
         json!({"apiVersion": clean[0]["apiVersion"], "kind": "PlacementList", "items": [bare]}).to_string(),
@@ -86,7 +101,9 @@ fn a_broken_file_gets_its_line_and_cause() {
         ),
         (b"a: 1\nb: caf\xe9\n".to_vec(), "f:2: ", "save the file as UTF-8"),
         (format!("a: {}", "[".repeat(100_000)).into_bytes(), "f:1: ", "may nest 96 deep"),
-        (format!("{}1{}", "{\"a\":".repeat(200), "}".repeat(200)).into_bytes(), "f:1: ", "may nest 96 deep"),
+        (format!("{}1{}", "{\"a\":".repeat(200), "}".repeat(200)).into_bytes(), "f:1: ", "recursion limit"),
+        (format!("{}1{}", "{a: ".repeat(200), "}".repeat(200)).into_bytes(), "f:1: ", "may nest 96 deep"),
+        (b"{\"kind\": \"Pod\",\n\"a\": 1\n\"b\": 2}".to_vec(), "f:3: ", "correct the JSON"),
         (format!("{CLEAN}---\n{{\"kind\": \"Pod\",\n\"a\": 1\n\"b\": 2}}").into_bytes(), "f:12: ", "correct the YAML"),
         (second("name: web", "name: *web"), "f:13: ", "alias"),
         (CLEAN.encode_utf16().flat_map(u16::to_le_bytes).collect(), "f:1: ", "byte order mark"),
@@ -125,6 +142,10 @@ fn what_would_be_dropped_in_silence_gets_a_warning() {
     }
     let (placements, warnings) = load(format!("{CLEAN}  numberOfClusters: 3\n")).unwrap();
     assert!(placements[0]["spec"]["numberOfClusters"] == 3 && warnings[0].starts_with("f:9: "), "{warnings:?}");
+
+    let (_, warnings) = load(format!("{CLEAN}  clusterSets: [a, a]\n  numberOfClusters: 3\n---\n").repeat(2)).unwrap();
+    let repeated = |line| format!("f:{line}: the key \"numberOfClusters\" is repeated; the last one counts");
+    assert_eq!(warnings, [repeated(10), repeated(21)]);
 }
 
 #[test]

@@ -13,7 +13,11 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use regex_automata::nfa::thompson::pikevm::PikeVM;
 use serde_json::{Map, Value};
 
-use super::{Dotted, Origin, Step, Warnings};
+use super::{
+    origin::Origin,
+    step::{Dotted, Step},
+    warnings::Warnings,
+};
 
 /// The most that are reported of one object.
 pub const MAX_FAULTS: usize = 30;

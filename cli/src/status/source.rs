@@ -62,7 +62,7 @@ async fn has_objects(client: &Client, kind: &Kind) -> Result<Option<bool>> {
     let api = Api::<DynamicObject>::all_with(client.clone(), &resource(kind));
     match api.list_metadata(&ListParams::default().limit(1)).await {
         Ok(first) => Ok(Some(!first.items.is_empty())),
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+        Err(kube::Error::Api(status)) if status.is_not_found() => Ok(None),
         Err(error) => Err(failed(&format!("list {}", kind.plural), error)),
     }
 }

@@ -138,7 +138,7 @@ pub async fn revoke(Revoke { ids, hub }: Revoke) -> Result<ExitCode> {
     for (name, id) in targets {
         match secrets.delete(&name, &Default::default()).await {
             Ok(_) => revoked.push(id),
-            Err(kube::Error::Api(status)) if status.code == 404 => {
+            Err(kube::Error::Api(status)) if status.is_not_found() => {
                 errors.push(format!("{} has no token {id}; see `berth token list`", hub.namespace));
             }
             Err(error) => errors.push(failed(&format!("revoke {id}"), error).to_string()),
