@@ -74,13 +74,16 @@ pub(crate) fn rows(hub: &HubSnapshot, namespaces: NamespaceFilter, now: Timestam
     let mut scheduler = scheduler_for(hub);
     let mut rows = Vec::new();
     for (key, footprint) in shown {
-        let waiting = hub.placements.values().filter(|placement| placement.waits_for(key));
+        let problem = FootprintSpec::parse(&footprint["spec"]).err().map(|error| error.to_string());
+        let clusters = count_slots(&mut scheduler, hub, key, now);
+        let is_full = !clusters.is_empty() && clusters.iter().all(|cluster| cluster.counts.free == 0);
+        let waiting = hub.placements.values().filter(|placement| placement.waits_for(key, is_full));
         rows.push(FootprintRow {
             namespace: key.namespace.to_string(),
             name: key.name.to_string(),
-            problem: FootprintSpec::parse(&footprint["spec"]).err().map(|error| error.to_string()),
+            problem,
             waiting: waiting.map(|placement| placement.name.clone()).collect(),
-            clusters: count_slots(&mut scheduler, hub, key, now),
+            clusters,
         });
     }
     rows.sort_by_cached_key(|row| (row.problem.is_none(), Reverse(row.waiting.len()), row.total(|counts| counts.free)));

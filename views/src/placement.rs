@@ -98,11 +98,13 @@ impl PlacementRow {
         }
     }
 
-    /// Whether it waits for a cluster to have a free slot for this Footprint.
-    pub fn waits_for(&self, footprint: &Key) -> bool {
-        self.is_waiting_for_capacity
-            && *self.namespace == *footprint.namespace
-            && self.footprint.as_deref() == Some(&*footprint.name)
+    /// Whether it waits for a cluster to have a free slot for this Footprint. `is_full` says that no cluster has one.
+    ///
+    /// An older hub writes no condition for this. But while the Footprint is full, no Placement can gain a cluster.
+    pub fn waits_for(&self, footprint: &Key, is_full: bool) -> bool {
+        let names_footprint =
+            *self.namespace == *footprint.namespace && self.footprint.as_deref() == Some(&*footprint.name);
+        names_footprint && (self.is_waiting_for_capacity || (is_full && self.state == PlacementState::Unsatisfied))
     }
 }
 

@@ -66,19 +66,21 @@ fn a_placement_has_the_state_and_the_message_of_its_worst_condition() {
 }
 
 #[test]
-fn only_the_condition_says_that_a_placement_waits_for_a_footprint() {
+fn conditions_and_slots_say_that_a_placement_waits_and_messages_do_not() {
     let waiting = conditions(&[(WAITING_FOR_CAPACITY, "True")]);
     let worded = json!([{"type": SATISFIED, "status": "False", "message": "waiting for room for the Footprint db: 1"}]);
     let cases = [
-        ("it waits", &waiting, Key::new("shop", "db"), true),
-        ("another Footprint", &waiting, Key::new("shop", "web"), false),
-        ("another namespace", &waiting, Key::new("bank", "db"), false),
-        ("only a message says so", &worded, Key::new("shop", "db"), false),
+        ("it waits", &waiting, Key::new("shop", "db"), false, true),
+        ("another Footprint", &waiting, Key::new("shop", "web"), true, false),
+        ("another namespace", &waiting, Key::new("bank", "db"), true, false),
+        ("only a message says so", &worded, Key::new("shop", "db"), false, false),
+        ("unsatisfied on an older hub, with no free slot", &worded, Key::new("shop", "db"), true, true),
+        ("satisfied, with no free slot", &conditions(&[(SATISFIED, "True")]), Key::new("shop", "db"), true, false),
     ];
-    for (case, conditions, footprint, expected) in cases {
+    for (case, conditions, footprint, is_full, expected) in cases {
         let metadata = json!({"namespace": "shop", "annotations": {FOOTPRINT_ANNOTATION: "db"}});
         let placement = read::placement(&json!({"metadata": metadata, "status": {"conditions": conditions}})).unwrap();
-        assert_eq!(PlacementRow::new(&placement).waits_for(&footprint), expected, "{case}");
+        assert_eq!(PlacementRow::new(&placement).waits_for(&footprint, is_full), expected, "{case}");
     }
 }
 
