@@ -1,7 +1,15 @@
-//! The manual as a snapshot test: each `console` block under docs/cli is run from the root of the repository.
+//! Keeps the manual true: its examples run, its links resolve, and its reference is generated from the code.
+
+mod fields;
+mod flags;
+mod generated;
+mod links;
+pub mod metrics;
+mod tutorial;
 
 use crate::harness::*;
 
+/// Runs each `console` block under docs/cli from the root of the repository.
 #[tokio::test]
 async fn the_manual_shows_what_the_commands_print() {
     let mut examples = 0;

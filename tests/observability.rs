@@ -26,6 +26,7 @@ pub async fn check(it: &Replicated) -> Result<()> {
     assert_served(&alerts(AGENT_ALERTS)?, &agent);
     assert_served(&expressions(&serde_json::from_str(DASHBOARD)?), &both);
     assert_served(MANUAL, &both);
+    crate::manual::metrics::assert_reference_is_current(&hub, &agent);
     for name in ["cluster-1", "infra", "shop"] {
         assert!(!both.contains(name), "a series for each {name} has no bound:\n{both}");
     }
