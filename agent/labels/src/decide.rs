@@ -1,7 +1,7 @@
 //! Decides the labels of one object.
 //!
-//! A label is changed or removed only while it has the value that Berth recorded. A decision that has been carried out
-//! leads to no further edit.
+//! A label is changed or removed only while it still has the value that Berth recorded. Deciding again after the edit
+//! has been applied gives no further edit.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -20,19 +20,21 @@ use crate::{
     sources::{Lineage, MACHINE_APIS, Purpose, Rival, Source},
 };
 
-/// A policy in this survey.
+/// A policy, with what one evaluation has worked out about it.
 pub struct Entrant<'a> {
     pub policy: &'a Policy,
-    /// Whether everything that it reads is completely known.
+    /// Whether every kind that the policy reads has been listed completely.
     pub ready: bool,
+    /// Whether the mode in force lets the policy write labels.
     pub writes: bool,
+    /// The ManagedCluster as a source, if its labels are known.
     pub cluster: Option<Source<'a>>,
 }
 
-/// One target with all that bears on it.
+/// One target, with everything that its labels depend on.
 pub struct Case<'a> {
     pub situation: &'a Situation<'a>,
-    /// In order of precedence.
+    /// The policies in order of precedence. A policy's index here is its rank.
     pub entrants: &'a [Entrant<'a>],
     pub kind: LabelTarget,
     pub item: &'a Item,
@@ -44,7 +46,7 @@ pub struct Case<'a> {
     pub namespace_selectors: &'a NamespaceSelectors<'a>,
 }
 
-/// How far a policy's rules get with a target. For a whole cluster, the furthest counts.
+/// How far a policy's rules get with a target. For a whole cluster, the target that gets furthest counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Coverage {
     /// No rule selects the target.
@@ -66,11 +68,13 @@ pub enum Coverage {
 pub struct Verdict<'a> {
     /// For each policy that selects the target, its rank and how far it got.
     pub coverage: Vec<(usize, Coverage)>,
-    /// The ranks and keys of wishes that may not be written, but that the target meets already.
+    /// The rank and the key of each label that may not be written, but that the target already has.
     already_met: Vec<(usize, &'a str)>,
-    /// Each with its policy's rank and its key.
+    /// The problems that were found, each with its policy's rank and its label key.
     pub faults: Vec<(usize, &'a str, Fault<'a>)>,
+    /// The new value of each label that changes. `None` removes the label.
     pub labels: BTreeMap<String, Option<String>>,
+    /// The target's record after the changes.
     pub record: Record,
 }
 
@@ -83,7 +87,9 @@ impl<'a> Case<'a> {
         }
         for (key, origin) in &self.item.record.0 {
             let claims = claims.get(key.as_str()).map_or(&[][..], Vec::as_slice);
-            if let Some(origin) = origin.as_ref().filter(|_| !claims.iter().any(|it| self.entrants[it.rank].writes)) {
+            if let Some(origin) = origin
+                && !claims.iter().any(|claim| self.entrants[claim.rank].writes)
+            {
                 self.retire(key, origin, claims, &mut verdict);
             }
         }
@@ -99,25 +105,33 @@ impl<'a> Case<'a> {
         }
     }
 
+    /// For a Node: another controller that keeps writing this label.
     fn rival(&self, key: &str) -> Option<Rival<'a>> {
-        let apis = MACHINE_APIS.iter().filter(|_| self.kind == LabelTarget::Node);
-        apis.filter_map(|api| api.rival(key, self.item, self.lineage.and_then(|it| it.machine))).next()
+        if self.kind != LabelTarget::Node {
+            return None;
+        }
+        let machine = self.lineage.and_then(|lineage| lineage.machine);
+        MACHINE_APIS.iter().find_map(|api| api.rival(key, self.item, machine))
     }
 
+    /// For a pod: the kind of a controller that selects pods by this key.
     fn selected_by(&self, key: &str) -> Option<&'static str> {
         self.selector_keys?.get(key).copied()
     }
 
     /// For a namespace: an object that selects namespaces by this key.
     fn selecting_namespaces(&self, key: &str) -> Option<Selecting<'a>> {
-        self.namespace_selectors.using(key).filter(|_| self.kind == LabelTarget::Namespace)
+        if self.kind == LabelTarget::Namespace { self.namespace_selectors.using(key) } else { None }
     }
 
-    /// By key, each policy's first wish, if it may be granted.
+    /// For each key, the requests of the policies that may write it, in order of precedence. Of a policy's rules, the
+    /// first that asks for the key counts.
     fn claims(&self, verdict: &mut Verdict<'a>) -> BTreeMap<&'a str, Vec<Claim<'a>>> {
         let mut claims = BTreeMap::<_, Vec<_>>::new();
         for (rank, entrant) in self.entrants.iter().enumerate().filter(|(_, entrant)| entrant.ready) {
-            let (mut wishes, mut coverage, mut unlinked) = (BTreeMap::new(), Coverage::NoTarget, None);
+            let mut wishes = BTreeMap::new();
+            let mut coverage = Coverage::NoTarget;
+            let mut unlinked = None;
             let routes = entrant.policy.routes.iter();
             for route in routes.filter(|route| route.to == self.kind && route.selects(self.item, &entrant.policy.id)) {
                 let Some(source) = self.source(route.from, entrant) else {
@@ -132,23 +146,23 @@ impl<'a> Case<'a> {
                     continue;
                 }
                 coverage = coverage.max(Coverage::NoKey);
-                for (&key, &offer) in source.offers.iter().filter(|(key, it)| route.asks_for(key, it.purpose)) {
+                for (&key, &offer) in source.offers.iter().filter(|(key, offer)| route.asks_for(key, offer.purpose)) {
                     coverage = Coverage::Compared;
                     let needs_name = keys::is_protected(key) || self.selecting_namespaces(key).is_some();
                     let unnamed = needs_name && !route.names(key);
-                    let wish = (Claim { rank, from: route.from, source: &source.name, offer }, unnamed);
-                    wishes
-                        .entry(key)
-                        .and_modify(|old: &mut (_, bool)| {
-                            if old.1 {
-                                *old = wish
-                            }
-                        })
-                        .or_insert(wish);
+                    let claim = Claim { rank, from: route.from, source: &source.name, offer };
+                    // A rule whose glob may not copy the key gives way to a later rule.
+                    if wishes.get(key).is_none_or(|&(_, earlier_is_unnamed)| earlier_is_unnamed) {
+                        wishes.insert(key, (claim, unnamed));
+                    }
                 }
             }
-            verdict.coverage.extend((coverage > Coverage::NoTarget).then_some((rank, coverage)));
-            verdict.faults.extend(unlinked.map(|why| (rank, "", Fault::Unlinked(why))));
+            if coverage > Coverage::NoTarget {
+                verdict.coverage.push((rank, coverage));
+            }
+            if let Some(why) = unlinked {
+                verdict.faults.push((rank, "", Fault::Unlinked(why)));
+            }
             for (key, (claim, unnamed)) in wishes {
                 match self.bar(key, claim, unnamed) {
                     None => claims.entry(key).or_default().push(claim),
@@ -160,11 +174,16 @@ impl<'a> Case<'a> {
         claims
     }
 
+    /// Why this label may not be written, if there is a reason. `unnamed` says that only a glob asks for a key that
+    /// must be named.
     fn bar(&self, key: &str, claim: Claim<'a>, unnamed: bool) -> Option<Fault<'a>> {
-        if let Some(selecting) = self.selecting_namespaces(key).filter(|_| unnamed && !keys::is_protected(key)) {
+        if unnamed
+            && !keys::is_protected(key)
+            && let Some(selecting) = self.selecting_namespaces(key)
+        {
             return Some(Fault::SelectsNamespaces(selecting));
         }
-        // A label in a template or a spec is any text, and one bad label would get the whole patch refused.
+        // A label in a template or a spec can be any text, and one invalid label would get the whole patch refused.
         match names::label_key(key).and_then(|()| names::label_value(claim.offer.value)) {
             Err(error) => Some(Fault::Invalid(claim, error.to_string())),
             Ok(()) if unnamed => Some(Fault::NotNamed),
@@ -173,29 +192,43 @@ impl<'a> Case<'a> {
         }
     }
 
-    /// Grants the first claim that may write, and finds what stands against each.
+    /// Decides one label: the first request of a policy that may write wins. Every request that the target does not
+    /// meet gets a finding.
     fn settle(&self, key: &'a str, claims: &[Claim<'a>], verdict: &mut Verdict<'a>) {
-        let (current, ours) = (self.item.label(key), self.item.is_ours(key));
+        let current = self.item.label(key);
+        let ours = self.item.is_ours(key);
         let obstacle = |claim: &Claim<'a>| {
-            let differs = |value: &str| value != claim.offer.value;
-            let contested = self.rival(key).filter(|rival| differs(rival.value)).map(|it| Fault::Contested(*claim, it));
-            contested.or_else(|| current.filter(|it| !ours && differs(it)).map(|it| Fault::Taken(*claim, it)))
+            if let Some(rival) = self.rival(key)
+                && rival.value != claim.offer.value
+            {
+                return Some(Fault::Contested(*claim, rival));
+            }
+            match current {
+                Some(value) if !ours && value != claim.offer.value => Some(Fault::Taken(*claim, value)),
+                _ => None,
+            }
         };
         let winner = claims.iter().find(|claim| self.entrants[claim.rank].writes);
         for claim in claims.iter().filter(|claim| current != Some(claim.offer.value)) {
-            let fault = match winner.filter(|it| it.rank < claim.rank && it.offer.value != claim.offer.value) {
-                Some(winner) => Fault::Overridden(self.entrants[winner.rank].policy),
-                None => obstacle(claim).unwrap_or(Fault::Unwritten(*claim, current)),
-            };
+            let fault =
+                match winner.filter(|winner| winner.rank < claim.rank && winner.offer.value != claim.offer.value) {
+                    Some(winner) => Fault::Overridden(self.entrants[winner.rank].policy),
+                    None => obstacle(claim).unwrap_or(Fault::Unwritten(*claim, current)),
+                };
             verdict.faults.push((claim.rank, key, fault));
         }
+        let Some(winner) = winner else { return };
+        // The policy that wrote the label may still want it, so wait until that policy can be evaluated.
         let holder = self.item.record.origin(key).and_then(|origin| self.entrant(&origin.policy));
-        let Some(winner) = winner.filter(|_| holder.is_none_or(|(_, holder)| holder.ready)) else { return };
+        if holder.is_some_and(|(_, holder)| !holder.ready) {
+            return;
+        }
         if obstacle(winner).is_some() || (current.is_some() && !ours) {
             verdict.record.0.remove(key);
             return;
         }
-        let (policy, value) = (self.entrants[winner.rank].policy.id.clone(), winner.offer.value.to_owned());
+        let policy = self.entrants[winner.rank].policy.id.clone();
+        let value = winner.offer.value.to_owned();
         if current != Some(&value) {
             verdict.labels.insert(key.into(), Some(value.clone()));
         }
@@ -206,15 +239,18 @@ impl<'a> Case<'a> {
         self.entrants.iter().enumerate().find(|(_, entrant)| entrant.policy.id == id)
     }
 
-    /// For a label that a glob put on a namespace, and that namespaces are now selected by: what it does there.
+    /// What a label does on this namespace, if a glob wrote it and some object now selects namespaces by its key.
     fn consequences_of_glob(&self, key: &str, origin: &Origin, policy: &Policy) -> Option<Consequences<'a>> {
-        self.selecting_namespaces(key).filter(|_| self.item.is_ours(key))?;
+        if self.selecting_namespaces(key).is_none() || !self.item.is_ours(key) {
+            return None;
+        }
         let routes = || policy.routes.iter().filter(|route| (route.from, route.to) == (origin.from, self.kind));
-        let is_globbed = routes().any(|it| it.asks_for(key, Purpose::Unknown)) && !routes().any(|it| it.names(key));
+        let is_globbed =
+            routes().any(|route| route.asks_for(key, Purpose::Unknown)) && !routes().any(|route| route.names(key));
         is_globbed.then(|| self.namespace_selectors.consequences(key, &origin.value))
     }
 
-    /// Deals with a recorded label that no writing policy asks for.
+    /// Removes a recorded label that no writing policy asks for any more, if that is safe.
     fn retire(&self, key: &'a str, origin: &Origin, claims: &[Claim<'a>], verdict: &mut Verdict<'a>) {
         if !self.situation.limits.allows(key) || self.selected_by(key).is_some() {
             return;
@@ -222,9 +258,13 @@ impl<'a> Case<'a> {
         let removable = self.item.is_ours(key) && self.rival(key).is_none();
         let granted = match self.entrant(&origin.policy) {
             Some((rank, entrant)) => {
-                let routed = entrant.policy.routes.iter().any(|it| (it.from, it.to) == (origin.from, self.kind));
+                let routed =
+                    entrant.policy.routes.iter().any(|route| (route.from, route.to) == (origin.from, self.kind));
                 let unread = routed && self.source(origin.from, entrant).is_none();
-                let invalid = verdict.faults.iter().any(|it| matches!(it, (_, of, Fault::Invalid(..)) if *of == key));
+                let invalid = verdict
+                    .faults
+                    .iter()
+                    .any(|(_, of_key, fault)| *of_key == key && matches!(fault, Fault::Invalid(..)));
                 if !entrant.ready || claims.iter().any(|claim| claim.rank == rank) {
                     return;
                 }
@@ -239,20 +279,26 @@ impl<'a> Case<'a> {
                     _ => (Fault::Leftover, false),
                 };
                 if stays {
-                    // This says more than the finding about the source's new value, if there is one.
+                    // This finding replaces the one about the source's new value, if there is one, because it says
+                    // more.
                     verdict.faults.retain(|(of_rank, of_key, _)| (*of_rank, *of_key) != (rank, key));
                     return verdict.faults.push((rank, key, fault));
                 }
-                verdict.faults.extend(removable.then_some((rank, key, fault)));
+                if removable {
+                    verdict.faults.push((rank, key, fault));
+                }
                 entrant.writes && entrant.policy.confirmed
             }
             None => self.situation.pruned.contains(&origin.policy),
         };
-        // A policy that cannot be judged yet may want the label.
-        let undecided = |it: &Entrant<'_>| !it.ready && it.writes && it.policy.targets().contains(&self.kind);
+        // A policy that cannot be evaluated yet may want the label.
+        let undecided =
+            |entrant: &Entrant<'_>| !entrant.ready && entrant.writes && entrant.policy.targets().contains(&self.kind);
         if granted && !self.entrants.iter().any(undecided) {
             verdict.record.0.remove(key);
-            verdict.labels.extend(removable.then(|| (key.to_owned(), None)));
+            if removable {
+                verdict.labels.insert(key.to_owned(), None);
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What can be wrong with one label on one object, and the words for it.
+//! What can be wrong with one label on one object, and the finding that says so.
 
 use berth_crds::berth::{Finding, FindingType, LabelSource};
 
@@ -8,7 +8,7 @@ use crate::{
     sources::{Offer, Rival},
 };
 
-/// A policy's wish for one label on one object.
+/// A policy's request for one label on one object.
 #[derive(Clone, Copy)]
 pub struct Claim<'a> {
     /// The policy's place in the order of precedence.
@@ -19,23 +19,28 @@ pub struct Claim<'a> {
 }
 
 pub enum Fault<'a> {
-    /// The label is absent, or has this earlier value of Berth's.
+    /// The label is absent, or still has this value that Berth wrote earlier.
     Unwritten(Claim<'a>, Option<&'a str>),
+    /// The policy wrote the label, and no longer asks for it.
     Leftover,
     /// Somebody else wrote this value.
     Taken(Claim<'a>, &'a str),
+    /// Another controller keeps writing a different value.
     Contested(Claim<'a>, Rival<'a>),
     Overridden(&'a Policy),
     Invalid(Claim<'a>, String),
+    /// The key grants privileges, and only a glob asks for it.
     NotNamed,
+    /// The key grants privileges, and the agent's `--allow-labels` does not list it.
     NotAllowed,
+    /// A controller of this kind selects pods by the key.
     SelectorKey(&'a str),
     ProtectedNamespace,
     /// A glob skips the key, because this object selects namespaces by it.
     SelectsNamespaces(Selecting<'a>),
     /// A glob wrote the label, and this object gives the namespace more access for it.
     OpensAccess(Selecting<'a>),
-    /// The same, but without the label the namespace would get more access from another object.
+    /// Like `OpensAccess`, but without the label another object would give the namespace more access.
     OpensAndProtects {
         opens: Selecting<'a>,
         protects: Selecting<'a>,

@@ -1,4 +1,4 @@
-//! The keys that a glob skips, and those that are written only with the cluster's consent.
+//! The label keys that a glob skips, and those that are written only if the agent's `--allow-labels` lists them.
 
 use crate::glob;
 
@@ -19,7 +19,7 @@ const BOOKKEEPING: [&str; 14] = [
     "olm.operatorgroup.uid/*",
     "pod-template-hash",
 ];
-/// This one belongs on spot nodes.
+/// The exception to that list: this key marks spot instances, and belongs on their Nodes.
 const INTERRUPTIBLE: &str = "machine.openshift.io/interruptible-instance";
 
 /// Keys that grant privileges.

@@ -22,7 +22,8 @@ impl Kind {
     pub const NODE: Self = Self::v1("", "Node", "nodes");
     pub const NAMESPACE: Self = Self::v1("", "Namespace", "namespaces");
     pub const POD: Self = Self::v1("", "Pod", "pods");
-    /// Those that own pods by a selector. A Deployment's keys are among those of its ReplicaSets.
+    /// The kinds that own pods by a selector. Deployments are left out, because their ReplicaSets select by the same
+    /// keys.
     pub(crate) const CONTROLLERS: [Self; 5] = [
         Self::v1("apps", "ReplicaSet", "replicasets"),
         Self::v1("apps", "StatefulSet", "statefulsets"),
@@ -44,7 +45,7 @@ impl Kind {
         Self { group, version: "v1", kind, plural }
     }
 
-    /// Everything that any policy can need.
+    /// Every kind that any policy can need.
     pub fn all() -> BTreeSet<Self> {
         let targets = [LabelTarget::Node, LabelTarget::Pod].into_iter().flat_map(Self::to_write);
         targets
@@ -81,7 +82,7 @@ impl Kind {
         }
     }
 
-    /// What must be known before a target of this kind is changed.
+    /// The kinds that must be listed completely before such a target is changed.
     pub fn to_write(target: LabelTarget) -> Vec<Self> {
         match target {
             LabelTarget::Pod => [Self::POD, Self::NAMESPACE].into_iter().chain(Self::CONTROLLERS).collect(),

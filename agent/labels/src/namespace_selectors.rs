@@ -39,7 +39,7 @@ enum Effect {
     Allows,
     /// Traffic is denied, or an admission rule applies.
     Restricts,
-    /// Either, as for the subject of a policy with both kinds of rule.
+    /// Traffic may be allowed or denied, as for the subject of a policy that has both kinds of rule.
     Unknown,
 }
 
@@ -56,14 +56,15 @@ pub struct Terms(pub Box<[Term]>);
 impl Terms {
     /// Reads a list of ingress or egress rules.
     pub fn of_traffic<'de, D: Deserializer<'de>>(field: D) -> Result<Self, D::Error> {
-        let (rules, mut terms) = (Value::deserialize(field)?, Vec::new());
+        let rules = Value::deserialize(field)?;
+        let mut terms = Vec::new();
         for rule in rules.as_array().into_iter().flatten() {
             collect(rule, if rule["action"] == "Deny" { Effect::Restricts } else { Effect::Allows }, &mut terms);
         }
         Ok(Self(terms.into()))
     }
 
-    /// Reads a list of webhooks, or what an admission policy or its binding matches.
+    /// Reads a list of webhooks, or the match rules of an admission policy or its binding.
     pub fn of_admission<'de, D: Deserializer<'de>>(field: D) -> Result<Self, D::Error> {
         Ok(Self::within(&Value::deserialize(field)?, Effect::Restricts))
     }
@@ -86,7 +87,7 @@ fn collect(value: &Value, effect: Effect, terms: &mut Vec<Term>) {
     }
     for (field, child) in value.as_object().into_iter().flatten() {
         if matches!(field.as_str(), "namespaceSelector" | "namespaces") {
-            // No glob copies bookkeeping anyway, and most selectors hold nothing but namespaces' names.
+            // No glob copies a bookkeeping key anyway, and most selectors hold nothing but the names of namespaces.
             let relevant = requirements(child).filter(|requirement| !keys::is_bookkeeping(&requirement.key));
             terms.extend(relevant.map(|requirement| Term { requirement, effect }));
         }
@@ -94,7 +95,8 @@ fn collect(value: &Value, effect: Effect, terms: &mut Vec<Term>) {
     }
 }
 
-/// Unlike `Selector::compile`, this does not let one invalid requirement hide the others.
+/// The requirements of a selector. Unlike `Selector::compile`, this does not let one invalid requirement hide the
+/// others.
 fn requirements(selector: &Value) -> impl Iterator<Item = Requirement> + use<> {
     let selector = LabelSelector::deserialize(selector).unwrap_or_default();
     let labels = selector.match_labels.into_iter().flatten();
@@ -129,19 +131,20 @@ impl std::fmt::Display for Selecting<'_> {
 /// What a label on a namespace does, compared with its absence.
 #[derive(Default)]
 pub struct Consequences<'a> {
-    /// An object by which the namespace gains traffic or escapes a check.
+    /// An object that allows the namespace more traffic, or skips a check for it, because it has the label.
     pub opens: Option<Selecting<'a>>,
-    /// An object by which it would gain traffic or escape a check if the label went.
+    /// An object that would allow the namespace more traffic, or skip a check for it, if the label were removed.
     pub protects: Option<Selecting<'a>>,
 }
 
-/// The distinct terms of a cluster by key, each with the first object that has it.
+/// The distinct requirements of a cluster's namespace selectors, by label key, each with the first object that has it.
 #[derive(Default)]
 pub struct NamespaceSelectors<'a>(HashMap<&'a str, Vec<(&'a Term, Selecting<'a>)>>);
 
 impl<'a> NamespaceSelectors<'a> {
     pub fn of(snapshot: &'a Snapshot) -> Self {
-        let (mut index, mut seen) = (Self::default(), std::collections::HashSet::new());
+        let mut index = Self::default();
+        let mut seen = std::collections::HashSet::new();
         for kind in KINDS {
             for (place, item) in snapshot.all(kind) {
                 for term in item.namespace_terms.0.iter().filter(|term| seen.insert(*term)) {

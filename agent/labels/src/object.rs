@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::{
     Kind, Labels,
     namespace_selectors::Terms,
-    record::{Origin, Record},
+    record::Record,
     sources::{cluster_api, machine_api},
 };
 
@@ -77,7 +77,7 @@ struct Address {
     address: Option<String>,
 }
 
-/// What a Node and its Machine are matched by, beside their provider IDs.
+/// The fields by which a Node and its Machine are matched, besides their provider IDs.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
 struct Identity {
     internal_ips: Box<[String]>,
@@ -89,10 +89,11 @@ struct Identity {
 
 impl Identity {
     fn new(status: Status, own_node_uid: Option<String>) -> Self {
-        let internal = status.addresses.into_iter().flatten().filter(|it| it.type_.as_deref() == Some("InternalIP"));
+        let internal =
+            status.addresses.into_iter().flatten().filter(|address| address.type_.as_deref() == Some("InternalIP"));
         let NodeRef { name, uid } = status.node_ref.unwrap_or_default();
         Self {
-            internal_ips: internal.filter_map(|it| it.address).filter(|ip| !ip.is_empty()).collect(),
+            internal_ips: internal.filter_map(|address| address.address).filter(|ip| !ip.is_empty()).collect(),
             node_name: name,
             node_uid: own_node_uid.or(uid).filter(|uid| !uid.is_empty()),
         }
@@ -124,19 +125,19 @@ impl Spec {
     }
 }
 
-/// It has no name and no version, so that the pods of a workload can share one.
+/// The summary of an object. It has no name and no resource version, so that the pods of a workload can share one.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Item {
     pub labels: Labels,
     pub record: Arc<Record>,
-    /// Only those that a source reads.
+    /// Only the annotations that a source reads.
     pub annotations: Labels,
     /// The controlling owner, as `Kind/name`.
     pub owner: String,
     pub terminating: bool,
     identity: Option<Box<Identity>>,
     pub spec: Option<Box<Spec>>,
-    /// Of a network policy or an admission rule: what it requires of namespaces.
+    /// For a network policy or an admission rule, the requirements of its namespace selectors.
     pub namespace_terms: Terms,
 }
 
@@ -153,7 +154,7 @@ impl Item {
         Self {
             labels: metadata.labels.unwrap_or_default(),
             record,
-            // An emptied map keeps its allocation.
+            // The map is rebuilt, because one that `retain` has emptied keeps its allocation.
             annotations: annotations.into_iter().collect(),
             owner: owner.map(|owner| format!("{}/{}", owner.kind, owner.name)).unwrap_or_default(),
             terminating: metadata.deletion_timestamp.is_some(),
@@ -163,13 +164,14 @@ impl Item {
         }
     }
 
-    /// Of a controller, only the keys that it selects by matter.
+    /// The summary of a controller, which holds only the keys that it selects pods by.
     pub fn of_controller(object: &Object) -> Self {
         let selector = object.spec.iter().flat_map(Spec::selector_keys).map(|key| (key, "")).collect();
         Self { spec: Some(Box::new(Spec { selector, ..Spec::default() })), ..Self::default() }
     }
 
-    /// Of a network policy or an admission rule, only its terms matter. `None` if it has none.
+    /// The summary of a network policy or an admission rule, which holds only the requirements of its namespace
+    /// selectors. It is `None` if there are none.
     pub fn of_namespace_selector(object: Object) -> Option<Self> {
         let Spec { ingress, egress, subject, match_constraints, match_resources, .. } = object.spec.unwrap_or_default();
         let fields = [object.webhooks, ingress, egress, subject, match_constraints, match_resources];
@@ -205,7 +207,12 @@ impl Item {
 
     /// Whether the label is there because Berth wrote it, and nobody has changed it since.
     pub fn is_ours(&self, key: &str) -> bool {
-        let unchanged = |origin: &Option<Origin>| origin.iter().all(|it| self.label(key) == Some(&it.value));
-        self.labels.contains_key(key) && self.record.0.get(key).is_some_and(unchanged)
+        let Some(value) = self.label(key) else { return false };
+        match self.record.0.get(key) {
+            Some(Some(origin)) => origin.value == value,
+            // A person has handed the key over to Berth.
+            Some(None) => true,
+            None => false,
+        }
     }
 }

@@ -13,14 +13,14 @@ use crate::{Kind, Labels, glob, keys, namespace_selectors, object::Item, sources
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
-    /// `namespace/name`, under which its labels are recorded.
+    /// The policy's `namespace/name`, under which its labels are recorded.
     pub id: String,
-    /// What its report starts from.
+    /// The empty report that an evaluation fills in.
     pub report: PolicyReport,
     pub prune: bool,
     /// The ManagedCluster's labels, if they are known.
     pub cluster_labels: Option<Labels>,
-    /// Whether the hub stands behind this generation now. Otherwise it removes no label.
+    /// Whether the hub confirms this generation now. If it does not, the policy removes no label.
     pub confirmed: bool,
     pub(crate) mode: Mode,
     pub(crate) priority: i32,
@@ -42,17 +42,23 @@ impl Policy {
         Ok(Self::of_valid(namespace, name, rule))
     }
 
-    /// An Audit policy for what MachineSets already declare: that their templates' labels are on their Nodes.
+    /// An Audit policy that checks what MachineSets already declare: the labels of their templates should be on their
+    /// Nodes.
     pub fn declared_intent() -> Self {
-        let (from, to, keys) = (LabelSource::MachineSet, LabelTarget::Node, vec!["*".into()]);
+        let from = LabelSource::MachineSet;
+        let to = LabelTarget::Node;
+        let keys = vec!["*".into()];
         let rules = vec![berth::Route { from, to, keys, selector: None, target_selector: None }];
         Self::of_valid("", "declared-intent", &LabelRule { rules, priority: i32::MIN, ..LabelRule::default() })
     }
 
     fn of_valid(namespace: &str, name: &str, rule: &LabelRule) -> Self {
-        let compile = |it: &Option<LabelSelector>| it.as_ref().map_or(Ok(Selector::default()), Selector::compile).ok();
+        let compile = |selector: &Option<LabelSelector>| {
+            selector.as_ref().map_or(Ok(Selector::default()), Selector::compile).ok()
+        };
         let routes = rule.rules.iter().filter_map(|route| {
-            let (sources, targets) = (compile(&route.selector)?, compile(&route.target_selector)?);
+            let sources = compile(&route.selector)?;
+            let targets = compile(&route.target_selector)?;
             Some(Route { from: route.from, to: route.to, keys: route.keys.clone(), sources, targets })
         });
         let kind = LABEL_PROPAGATION.into();
@@ -68,13 +74,21 @@ impl Policy {
         }
     }
 
-    /// What must be read for this policy.
+    /// The kinds that must be read to evaluate this policy.
     pub fn kinds(&self) -> BTreeSet<Kind> {
-        let ends = self.routes.iter().flat_map(|route| [Kind::to_read(route.from), Kind::to_write(route.to)]).flatten();
-        ends.chain(self.has_glob_for_namespaces().then_some(namespace_selectors::KINDS).into_iter().flatten()).collect()
+        let mut kinds = BTreeSet::new();
+        for route in &self.routes {
+            kinds.extend(Kind::to_read(route.from));
+            kinds.extend(Kind::to_write(route.to));
+        }
+        if self.has_glob_for_namespaces() {
+            kinds.extend(namespace_selectors::KINDS);
+        }
+        kinds
     }
 
-    /// Whether what it copies depends on the cluster's namespace selectors.
+    /// Whether a rule copies labels to namespaces by a glob. What such a rule copies depends on the cluster's namespace
+    /// selectors.
     pub fn has_glob_for_namespaces(&self) -> bool {
         let routes = self.routes.iter().filter(|route| route.to == LabelTarget::Namespace);
         routes.flat_map(|route| &route.keys).any(|key| key.contains(['*', '?']))
@@ -92,23 +106,25 @@ impl Policy {
         self.mode.min(limits.max_mode) > Mode::Audit
     }
 
-    /// The policy as a preview takes it: in this mode, with the hub behind it.
+    /// The policy as a preview runs it: in this mode, and as if the hub confirmed it.
     pub(crate) fn rehearsed(self, mode: Mode) -> Self {
         Self { mode, confirmed: true, ..self }
     }
 
-    /// The lowest goes first.
+    /// The sort key for precedence. The policy with the lowest key wins.
     pub(crate) fn rank(&self) -> impl Ord {
         (Reverse(self.priority), &self.report.namespace, &self.report.name)
     }
 }
 
 impl Route {
+    /// Whether the rule lists this exact key, and not just a glob that matches it.
     pub fn names(&self, key: &str) -> bool {
         self.keys.iter().any(|named| named == key)
     }
 
-    /// Whether the rule asks for this key. A protected one counts if a glob aims at it, so that it gets a finding.
+    /// Whether the rule asks for this key. A protected key counts if a glob that does not start with `*` matches it, so
+    /// that it gets a finding.
     pub fn asks_for(&self, key: &str, purpose: Purpose) -> bool {
         let aims_at =
             |pattern: &String| glob::matches(pattern, key) && (!pattern.starts_with('*') || !keys::is_protected(key));
@@ -120,11 +136,13 @@ impl Route {
             }
     }
 
-    /// A label that the rule itself wrote never deselects its target, or it would come and go for ever.
+    /// Whether the rule's `targetSelector` matches the target. A label that the rule itself wrote never deselects the
+    /// target, or the label would be added and removed for ever.
     pub fn selects(&self, target: &Item, policy: &str) -> bool {
         self.targets.requirements().iter().all(|requirement| {
             let key = &requirement.key;
-            let own = || target.record.origin(key).is_some_and(|it| it.policy == policy && it.from == self.from);
+            let own =
+                || target.record.origin(key).is_some_and(|origin| origin.policy == policy && origin.from == self.from);
             requirement.accepts(target.label(key))
                 || (requirement.accepts(None) && own() && target.is_ours(key) && self.asks_for(key, Purpose::Nodes))
         })

@@ -1,4 +1,5 @@
-//! Berth's record, on each target, of the labels that it wrote there, and the edit that changes both at once.
+//! The annotations in which Berth records which labels it wrote on a target, and the edit that changes the labels and
+//! the record together.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -17,7 +18,7 @@ use crate::Labels;
 
 /// The keys that Berth may change and remove, separated by commas.
 pub const KEYS_ANNOTATION: &str = "berth.dev/labels";
-/// For each of those keys, in JSON, the policy, the kind of source and the value written.
+/// A JSON object that gives, for each of those keys, the policy, the kind of source and the value that was written.
 pub const ORIGINS_ANNOTATION: &str = "berth.dev/label-origins";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,7 +34,8 @@ impl Hash for Origin {
     }
 }
 
-/// A key without an origin was handed to Berth by a person, and any policy may take it.
+/// The labels that Berth owns on one target. A key without an origin was handed to Berth by a person, and any policy
+/// may take it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Record(pub BTreeMap<String, Option<Origin>>);
 
@@ -81,10 +83,12 @@ pub struct Edit {
 }
 
 impl Edit {
-    /// A merge patch. It names no other writer's key, and fails if the object has changed since it was read.
+    /// The edit as a merge patch. It touches no other writer's key, and fails if the object has changed since it was
+    /// read.
     pub fn patch(&self) -> Value {
         let keys = Vec::from_iter(self.record.0.keys().map(String::as_str));
-        let origins = BTreeMap::from_iter(self.record.0.iter().filter_map(|(key, it)| Some((key, it.as_ref()?))));
+        let origins =
+            BTreeMap::from_iter(self.record.0.iter().filter_map(|(key, origin)| Some((key, origin.as_ref()?))));
         let annotations = json!({
             KEYS_ANNOTATION: (!keys.is_empty()).then(|| keys.join(",")),
             ORIGINS_ANNOTATION: (!origins.is_empty()).then(|| json!(origins).to_string()),

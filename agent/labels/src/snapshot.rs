@@ -1,4 +1,4 @@
-//! What is known of a cluster, and which kinds are known completely.
+//! The summaries of a cluster's objects, and which kinds have been listed completely.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::{Kind, Object, Target, object::Item, record::Record};
 
-/// Namespace and name.
+/// An object's namespace and name.
 pub(crate) type Place = (String, String);
 
 #[derive(Debug, Default)]
@@ -29,7 +29,7 @@ struct Stored {
 }
 
 impl Snapshot {
-    /// A whole cluster, from objects that each have `apiVersion` and `kind`. Those of other kinds are passed over.
+    /// A whole cluster, from objects that each have `apiVersion` and `kind`. Objects of other kinds are skipped.
     pub fn of<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Result<Self, String> {
         let kinds = Kind::all();
         let mut snapshot = Self { complete: Kind::all(), ..Self::default() };
@@ -44,15 +44,16 @@ impl Snapshot {
         Ok(snapshot)
     }
 
-    /// Returns whether anything changed but the resource version.
+    /// Stores an object. Returns whether anything but its resource version changed.
     pub fn put(&mut self, kind: Kind, mut object: Object) -> bool {
-        let (namespace, name) = (object.metadata.namespace.take(), object.metadata.name.take());
+        let namespace = object.metadata.namespace.take();
+        let name = object.metadata.name.take();
         let place = (namespace.unwrap_or_default(), name.unwrap_or_default());
         let version = object.metadata.resource_version.take().unwrap_or_default().into();
         let mut item = if Kind::CONTROLLERS.contains(&kind) {
             Item::of_controller(&object)
         } else if kind.selects_namespaces() {
-            // Most select by no label that a glob could copy, and those take no room.
+            // Most of these objects select by no label that a glob could copy, and those are not stored.
             let Some(item) = Item::of_namespace_selector(object) else {
                 return self.items.entry(kind).or_default().remove(&place).is_some();
             };
@@ -80,12 +81,13 @@ impl Snapshot {
         self.complete.remove(&kind);
     }
 
-    /// Nothing is concluded from a kind that is not complete.
+    /// Says whether a kind has been listed completely. A policy that reads an incomplete kind is not evaluated.
     pub fn set_complete(&mut self, kind: Kind, complete: bool) {
-        match complete {
-            true => self.complete.insert(kind),
-            false => self.complete.remove(&kind),
-        };
+        if complete {
+            self.complete.insert(kind);
+        } else {
+            self.complete.remove(&kind);
+        }
     }
 
     /// The first of these kinds that is not complete.
@@ -117,10 +119,10 @@ impl Snapshot {
     ) -> impl Iterator<Item = (&'a String, &'a Item)> + use<'a> {
         let start = (namespace.to_owned(), String::new());
         let onwards = self.items.get(&kind).map(|items| items.range(start.clone()..)).into_iter().flatten();
-        onwards.take_while(move |((home, _), _)| *home == start.0).map(|((_, name), it)| (name, &*it.item))
+        onwards.take_while(move |((home, _), _)| *home == start.0).map(|((_, name), stored)| (name, &*stored.item))
     }
 
     pub(crate) fn all(&self, kind: Kind) -> impl Iterator<Item = (&Place, &Item)> {
-        self.items.get(&kind).into_iter().flatten().map(|(place, it)| (place, &*it.item))
+        self.items.get(&kind).into_iter().flatten().map(|(place, stored)| (place, &*stored.item))
     }
 }

@@ -1,4 +1,4 @@
-//! Visits every target once, and gathers each policy's report and the edits to make.
+//! Evaluates every target once, and collects each policy's report and the edits to make.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -13,6 +13,7 @@ use crate::{
     sources::{self, Source, hypershift},
 };
 
+/// Everything that an evaluation depends on.
 #[derive(Clone, Copy)]
 pub struct Situation<'a> {
     pub snapshot: &'a Snapshot,
@@ -26,9 +27,10 @@ pub struct Situation<'a> {
     pub listed: usize,
 }
 
+/// The result of an evaluation.
 #[derive(Debug, Default)]
 pub struct Survey {
-    /// One for each policy, in order of precedence.
+    /// One report for each policy, in order of precedence.
     pub reports: Vec<PolicyReport>,
     /// How far each of those policies got.
     pub coverage: Vec<Coverage>,
@@ -37,7 +39,8 @@ pub struct Survey {
 
 /// Every finding of these policies, and the changes of labels that they would make if all were enforced.
 pub fn audit(snapshot: &Snapshot, policies: &[Policy], limits: &Limits) -> Survey {
-    let (pruned, refusals) = (&BTreeSet::new(), &BTreeMap::new());
+    let pruned = &BTreeSet::new();
+    let refusals = &BTreeMap::new();
     let survey = |mode| {
         let policies = Vec::from_iter(policies.iter().cloned().map(|policy| policy.rehearsed(mode)));
         Situation { snapshot, policies: &policies, limits, pruned, refusals, listed: usize::MAX }.survey()
@@ -61,7 +64,7 @@ impl Situation<'_> {
         Survey { reports, coverage, edits }
     }
 
-    /// Like [`Self::survey`], for a caller that need not keep every edit.
+    /// Like [`Self::survey`], but hands each edit to `take`, for a caller that need not keep them all.
     pub fn survey_into(&self, take: impl FnMut(Edit)) -> Vec<PolicyReport> {
         self.visit(take).0
     }
@@ -75,20 +78,23 @@ impl Situation<'_> {
             cluster: policy.cluster_labels.as_ref().map(|labels| Source::plain("the ManagedCluster".into(), labels)),
         }));
         entrants.sort_by_key(|entrant| entrant.policy.rank());
-        let (lineages, hosted, selected) =
-            (sources::lineages(snapshot), hypershift::sources(snapshot), self.selected());
+        let lineages = sources::lineages(snapshot);
+        let hosted = hypershift::sources(snapshot);
+        let selected = self.selected();
         let namespace_selectors = NamespaceSelectors::of(snapshot);
-        let namespaces: HashMap<_, _> = (snapshot.all(Kind::NAMESPACE))
-            .map(|((_, name), it)| {
-                (name, (self.limits.protects(name, it), Source::plain(format!("Namespace/{name}"), &it.labels)))
-            })
-            .collect();
+        let mut namespaces = HashMap::new();
+        for ((_, name), namespace) in snapshot.all(Kind::NAMESPACE) {
+            let source = Source::plain(format!("Namespace/{name}"), &namespace.labels);
+            namespaces.insert(name, (self.limits.protects(name, namespace), source));
+        }
 
         let mut tallies = Vec::from_iter(entrants.iter().map(|_| Tally::default()));
         let kinds = [LabelTarget::Node, LabelTarget::Namespace, LabelTarget::Pod].into_iter();
         for kind in kinds.filter(|kind| snapshot.lacks(Kind::to_write(*kind)).is_none()) {
-            let (is_node, is_pod) = (kind == LabelTarget::Node, kind == LabelTarget::Pod);
+            let is_node = kind == LabelTarget::Node;
+            let is_pod = kind == LabelTarget::Pod;
             for ((namespace, name), item) in snapshot.all(Kind::of(kind)) {
+                // A pod's own namespace, or the namespace that is the target.
                 let home_name = if is_pod { namespace } else { name };
                 let home = namespaces.get(home_name).filter(|_| !is_node);
                 if item.terminating || (is_pod && (home.is_none() || is_exempt(item))) {
@@ -133,10 +139,10 @@ impl Situation<'_> {
             }
         }
         let coverage = tallies.iter().map(|tally| tally.coverage).collect();
-        (entrants.iter().zip(tallies).map(|(it, tally)| self.report(it, tally)).collect(), coverage)
+        (entrants.iter().zip(tallies).map(|(entrant, tally)| self.report(entrant, tally)).collect(), coverage)
     }
 
-    /// By namespace, the keys that controllers select pods by.
+    /// For each namespace, the label keys that controllers select pods by, each with the kind of one such controller.
     fn selected(&self) -> HashMap<&str, HashMap<&str, &'static str>> {
         let mut selected = HashMap::<_, HashMap<_, _>>::new();
         for kind in Kind::CONTROLLERS {
@@ -148,17 +154,22 @@ impl Situation<'_> {
         selected
     }
 
+    /// Counts a finding, and builds it only if it will be listed.
     fn note(&self, tally: &mut Tally, entrant: &Entrant<'_>, target: &Target, key: &str, fault: &Fault<'_>) {
         let (count, listed) = tally.findings.entry(fault.type_()).or_default();
         *count += 1;
         if listed.len() < self.listed {
-            let hindrance = match self.refusals.get(target) {
-                _ if entrant.policy.mode == Mode::Audit => Hindrance::Audit,
-                _ if !entrant.writes => Hindrance::Capped,
-                _ if !entrant.policy.confirmed && matches!(fault, Fault::Leftover | Fault::OpensAccess(_)) => {
-                    Hindrance::Unconfirmed
-                }
-                refusal => refusal.map_or(Hindrance::None, |error| Hindrance::Refused(error)),
+            let is_removal = matches!(fault, Fault::Leftover | Fault::OpensAccess(_));
+            let hindrance = if entrant.policy.mode == Mode::Audit {
+                Hindrance::Audit
+            } else if !entrant.writes {
+                Hindrance::Capped
+            } else if is_removal && !entrant.policy.confirmed {
+                Hindrance::Unconfirmed
+            } else if let Some(error) = self.refusals.get(target) {
+                Hindrance::Refused(error)
+            } else {
+                Hindrance::None
             };
             listed.push(fault.finding(target, key, &hindrance));
         }

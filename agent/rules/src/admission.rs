@@ -1,7 +1,7 @@
 //! The webhook's decision for one new pod.
 //!
-//! The API server calls again if later admission changes the pod. Each call therefore starts from what the pod had
-//! before it was steered, and may take an earlier call's patch back.
+//! The API server calls the webhook again if later admission changes the pod. Each call therefore starts from the
+//! constraints that the pod had before it was steered, and may undo an earlier call's patch.
 
 use json_patch::Patch;
 use k8s_openapi::api::core::v1::{self as core, NodeSelectorRequirement, NodeSelectorTerm};
@@ -11,15 +11,15 @@ use crate::patch::Edits;
 use crate::steer::NewPod;
 use crate::{Cluster, Constraints, Namespace, Owners, PLACED_BY, Pod, Policies, Summariser, UNSTEERED};
 
-/// All that steering a new pod depends on.
+/// Everything that steering a new pod depends on.
 #[derive(Clone, Copy)]
 pub struct Admission<'a> {
     pub cluster: &'a Cluster,
-    /// The cluster's owners, or fresher ones.
+    /// The cluster's owners, or a copy that live reads have brought up to date.
     pub owners: &'a Owners,
     pub policies: &'a Policies,
     pub namespace: &'a Namespace,
-    /// Those of the pod's [`claim_holders`] that are not about to leave.
+    /// Those of the pod's [`claim_holders`] that are not about to be evicted.
     pub claim_holders: &'a [Pod],
 }
 
@@ -56,7 +56,8 @@ impl Admission<'_> {
         edits.finish()
     }
 
-    /// A ReadWriteOnce claim that is in use ties the pod to one node, although the scheduler does not know that.
+    /// Whether the steered pod may still run on the nodes where its claims are in use. A ReadWriteOnce claim that is in
+    /// use ties the pod to one node, although the scheduler does not know that.
     fn reaches_its_claims(&self, steered: &Constraints) -> bool {
         self.claim_holders.iter().filter_map(|holder| self.cluster.node_of(holder)).all(|node| steered.selects(node))
     }
@@ -64,7 +65,7 @@ impl Admission<'_> {
 
 /// The pods that keep one of the new pod's claims attached to their node.
 ///
-/// They are among the cluster's, or among `listed`, which are then all the pods of the namespace.
+/// If `listed` is given, it must hold all pods of the namespace, and is searched instead of the cluster's pods.
 pub fn claim_holders(cluster: &Cluster, namespace: &Namespace, new: &core::Pod, listed: Option<&[Pod]>) -> Vec<Pod> {
     let Some(pod) = summarise(cluster, namespace, new) else { return Vec::new() };
     let holders: Vec<_> = match listed {
@@ -74,7 +75,7 @@ pub fn claim_holders(cluster: &Cluster, namespace: &Namespace, new: &core::Pod, 
     holders.into_iter().map(|(_, holder)| holder).filter(|holder| !holder.terminating).cloned().collect()
 }
 
-/// `None` for a pod that is never steered.
+/// Returns `None` for a pod that is never steered: one that names its node, or is in a protected namespace.
 fn summarise(cluster: &Cluster, namespace: &Namespace, new: &core::Pod) -> Option<Pod> {
     let mut pod = Summariser::default().summarise(new)?;
     pod.namespace = namespace.name.clone().into();
@@ -83,10 +84,12 @@ fn summarise(cluster: &Cluster, namespace: &Namespace, new: &core::Pod) -> Optio
 
 /// The pod's constraints without those that an earlier call added.
 ///
-/// The annotation that records them may also be the author's. It is believed only if steering what it records gives
-/// what the pod has, and everything else that the pod has is added to it. So it can hide nothing but Berth's own patch.
+/// The pod's author could have written the annotation that records the earlier constraints. So the annotation is
+/// believed only if the pod has everything that steering those constraints would give, and whatever else the pod has is
+/// added to the result. A forged annotation can therefore hide nothing but Berth's own patch.
 fn before_steering(steering: &mut NewPod) -> Constraints {
-    let (now, recorded) = (&*steering.pod.constraints, &*steering.pod.unsteered);
+    let now = &*steering.pod.constraints;
+    let recorded = &*steering.pod.unsteered;
     let left = steering.merged(recorded);
     if now == recorded || !now.include(&left) {
         return now.clone();
@@ -107,7 +110,7 @@ fn before_steering(steering: &mut NewPod) -> Constraints {
     own
 }
 
-/// The terms `now`, less the requirements that steering added in going from `before` to `steered`.
+/// The terms `now`, without the requirements that steering added when it turned `before` into `steered`.
 fn without_additions(
     now: &[NodeSelectorTerm],
     before: &[NodeSelectorTerm],
@@ -120,11 +123,13 @@ fn without_additions(
     let mut terms = Vec::new();
     for mut term in now.iter().cloned() {
         for list in [&mut term.match_expressions, &mut term.match_fields] {
-            list.iter_mut().for_each(|list| list.retain(|it| has(before, it) || !has(steered, it)));
+            if let Some(list) = list {
+                list.retain(|requirement| has(before, requirement) || !has(steered, requirement));
+            }
             list.take_if(|list| list.is_empty());
         }
         if term == NodeSelectorTerm::default() {
-            // This term was steering's alone, and without it any node will do.
+            // Steering added this whole term, so the pod itself required no node affinity.
             return Vec::new();
         }
         if !terms.contains(&term) {

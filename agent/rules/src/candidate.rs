@@ -1,4 +1,5 @@
-//! The last checks before an eviction, on what the API server says of the owner and of the replacement.
+//! The last checks before an eviction. They use the owner as the API server has it now, and the dry run of the
+//! replacement.
 
 use std::cell::OnceCell;
 
@@ -19,7 +20,7 @@ use crate::{
 const SCC: &str = "openshift.io/scc";
 const SCC_SUBJECT: &str = "security.openshift.io/validated-scc-subject-type";
 
-/// A pod that passes every rule which the snapshot can answer.
+/// A pod that has passed every eviction check that needs only the snapshot.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Candidate {
     /// The move as predicted. The one to record comes from [`Self::approve`] or [`Self::approve_prediction`].
@@ -59,10 +60,10 @@ impl Candidate {
         self.with_room(cluster, moves, &intent, &admitted, &admitted.constraints)
     }
 
-    /// Checks a replacement that only a full quota kept the dry run from returning.
+    /// Checks a predicted replacement, when a full quota was the only reason why the dry run returned none.
     ///
-    /// Nothing shows what admission would add, so this assumes all that it added to the running pod.
-    /// `cluster_quotas` names the ClusterResourceQuotas that the pod's namespace shares with others.
+    /// Without a dry run, nothing shows what admission would add, so this assumes everything that it added to the
+    /// running pod. `cluster_quotas` names the ClusterResourceQuotas that the pod's namespace shares with others.
     pub fn approve_prediction(
         &self,
         cluster: &Cluster,
@@ -84,7 +85,8 @@ impl Candidate {
         let predicted = Pod { requests: requests.into(), ..replacement::predict(&self.pod, Some(workload)) };
         let intent = self.intent_for(&predicted)?;
 
-        let (own, came_with) = (&predicted.constraints, workload.came_with(&self.pod));
+        let own = &predicted.constraints;
+        let came_with = workload.came_with(&self.pod);
         let mut added = Constraints { node_selector: came_with.node_selector.clone(), ..Constraints::default() };
         added.node_selector.retain(|key, _| !own.node_selector.contains_key(key));
         if came_with.required != own.required {
@@ -101,15 +103,18 @@ impl Candidate {
         self.with_room(cluster, moves, &intent, subject.successor(), &steered)
     }
 
-    /// What the policy wants for this replacement, if it governs it too.
+    /// What the policy wants for this replacement. It is an error if the policy would not govern the replacement.
     fn intent_for(&self, replacement: &Pod) -> Result<std::sync::Arc<Intent>, Denial> {
-        // The webhook sees no label that a pod gets later. Evicting for such a label would never end.
+        // The webhook cannot see a label that a pod gets after its creation. If the policy selects by such a label,
+        // every replacement would be evicted in turn.
         match self.policies.governing(replacement, &self.namespace, &self.declarers) {
             Some((governor, intent)) if governor.id == self.policy.id => Ok(intent),
             _ => Err(Denial::LabelledLater),
         }
     }
 
+    /// The move to record, if the replacement fits on a node and cannot take the place of an earlier move's
+    /// replacement.
     fn with_room(
         &self,
         cluster: &Cluster,
@@ -133,10 +138,12 @@ impl Candidate {
             })
         };
 
-        // The scheduler may put a replacement on any node, and a later move's may be created first. So this one must
-        // not be able to take the room of one that has yet to be created. Each of those is also tried, in turn, on
-        // the very node that this one would get.
-        let (mut unlucky, mut left) = (moves.to_vec(), room_on.clone());
+        // The scheduler may put a replacement on any node, and this replacement may be created before that of an
+        // earlier move. So for each earlier move whose replacement does not exist yet, two things must hold. This
+        // replacement must not be able to take the capacity that is reserved for the earlier one. And it must still fit
+        // somewhere if the earlier one lands on the node that this one would get.
+        let mut unlucky = moves.to_vec();
+        let mut left = room_on.clone();
         for (index, earlier) in moves.iter().enumerate() {
             if earlier.phase == MovePhase::Moving && replacement_of(earlier, cluster).is_none() {
                 let contested = Denial::RoomContested(earlier.pod.clone());
@@ -152,12 +159,17 @@ impl Candidate {
     }
 }
 
-/// OpenShift admits a pod by the SecurityContextConstraints of whoever creates it, too. The owner's controller would
-/// not get those of the agent, except for the restricted ones, which every user has.
+/// The SecurityContextConstraints that admitted the dry run only because the agent made the request.
+///
+/// OpenShift also admits a pod under the SCCs of the user who creates it. The owner's controller would not get the
+/// agent's SCCs, except for the restricted ones, which every user has.
 fn scc_granted_to_the_agent(admitted: &core::Pod) -> Option<&String> {
     let annotations = admitted.metadata.annotations.as_ref()?;
-    let scc = annotations.get(SCC).filter(|_| annotations.get(SCC_SUBJECT).is_some_and(|subject| subject == "user"))?;
+    if annotations.get(SCC_SUBJECT)? != "user" {
+        return None;
+    }
+    let scc = annotations.get(SCC)?;
     let is_restricted =
-        scc == "restricted" || scc.strip_prefix("restricted-v").is_some_and(|it| it.parse::<u8>().is_ok());
+        scc == "restricted" || scc.strip_prefix("restricted-v").is_some_and(|version| version.parse::<u8>().is_ok());
     (!is_restricted).then_some(scc)
 }

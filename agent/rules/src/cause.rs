@@ -24,7 +24,7 @@ pub(crate) enum Cause<'a> {
     },
     TiedToNode,
     Unsatisfiable(Shortage<'a>),
-    /// The scheduler finds no node for this pod. If labels, taints and volumes are why, the shortage says how.
+    /// The scheduler finds no node for this pod. The second field is set if labels, taints or volumes are the reason.
     Unschedulable(&'a Pod, Option<Shortage<'a>>),
     /// An owner cannot create its pods, for this reason.
     CreationRefused(&'a str),
@@ -34,7 +34,7 @@ pub(crate) enum Cause<'a> {
     },
     /// These parts of the policy contradict the owner.
     Conflict(&'a [String]),
-    /// The pod is on a right node, and nothing holds it there.
+    /// The pod's node satisfies the policy, but the pod lacks constraints that would keep it on such a node.
     NotSteered,
     /// The mode in force does not move pods.
     Mode(&'a Policy),
@@ -57,7 +57,7 @@ pub(crate) enum Cause<'a> {
     PolicyUnusable(&'a str),
     HubUnconfirmed,
     Denied(&'a Denial),
-    /// The pod waits for its turn.
+    /// The pod waits for other moves to finish.
     Queued,
     Moving(&'a Move),
     MoveFailed(&'a Move, &'a Cluster),
@@ -67,14 +67,14 @@ pub(crate) enum Cause<'a> {
     Exempt,
 }
 
-/// Why no node takes a pod, with what is needed to say what would help.
+/// Why no node fits a pod, together with what is needed to work out a remedy.
 pub(crate) struct Shortage<'a> {
     pub no_fit: NoFit<'a>,
     pub cluster: &'a Cluster,
     pub intent: &'a Intent,
 }
 
-/// A cause in a user's terms.
+/// The reason, the message and the remedy of a finding.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Wording {
     pub reason: &'static str,
@@ -139,7 +139,10 @@ impl Cause<'_> {
             ),
             Self::Conflict(parts) => say(
                 "OwnerDeclares",
-                format!("the policy's {} contradicts what this object declares, which stands", parts.join(" and ")),
+                format!(
+                    "the policy's {} contradicts what this object declares, which has precedence",
+                    parts.join(" and ")
+                ),
                 "change one of the two, or leave this object out of the policy's targets",
             ),
             Self::NotSteered => say(
@@ -150,7 +153,7 @@ impl Cause<'_> {
             Self::Mode(policy) if policy.capped => say(
                 "MaxMode",
                 format!("this cluster's agent caps the policy at {}, which moves no pod", policy.mode),
-                "raise the agent's --max-mode (the Helm value maxMode, which also grants the rights)",
+                "raise the agent's --max-mode (the Helm value maxMode, which also grants the RBAC permissions)",
             ),
             Self::Mode(policy) if policy.mode == Mode::Audit => {
                 say("AuditOnly", "the mode Audit only reports", "set mode to Enforce for new pods, or Evict for all")
@@ -166,7 +169,7 @@ impl Cause<'_> {
             Self::NotRecreated(Some(owner)) => say(
                 "NotRecreated",
                 format!("Berth cannot tell what a {} does after an eviction", owner.kind),
-                "restart the pod as its owner provides, or let it finish",
+                "restart the pod in the way that its owner supports, or let it finish",
             ),
             Self::NotAllowed { risks, volume, opt_out } => not_allowed(risks, *volume, *opt_out),
             Self::SiblingNotReady(sibling) => say(
@@ -200,7 +203,7 @@ impl Cause<'_> {
             Self::WebhookUnreachable(error) => say(
                 "WebhookUnreachable",
                 format!("new pods are not known to be steered: {error}"),
-                "check the agent's rights, its Service, and any firewall between the API server and its webhook port",
+                "check the agent's RBAC permissions, its Service, and any firewall between the API server and its webhook port",
             ),
             Self::NamespaceExcluded => say(
                 "NamespaceExcluded",
@@ -221,7 +224,7 @@ impl Cause<'_> {
             Self::HubUnconfirmed => say(
                 "HubUnconfirmed",
                 "no pod is evicted while the hub does not confirm this generation of the policy",
-                "restore the agent's link to the hub",
+                "restore the agent's connection to the hub",
             ),
             Self::Denied(denial) => denial.wording(),
             Self::Queued => say("Queued", "the pod waits for other moves", "wait, or raise eviction.maxUnavailable"),
@@ -241,7 +244,7 @@ impl Cause<'_> {
             Self::Overridden(winner) => say(
                 "Overridden",
                 format!("the policy {} governs this pod", winner.id),
-                "if that is not meant, narrow its targets or change a priority",
+                "if that is not intended, narrow its targets or change a priority",
             ),
             Self::Exempt => say(
                 "Exempt",
@@ -267,7 +270,9 @@ fn not_allowed(risks: &[Risk], volume: Option<&String>, opt_out: Option<OptOut>)
         }
         (Risk::SingleReplica, _) => ("SingleReplica", "is the only replica".to_owned()),
         (Risk::StatefulSet, _) => ("StatefulSet", "is a member of a StatefulSet".to_owned()),
-        (Risk::LocalData, _) => ("LocalData", format!("would lose the data in volume {}", volume.map_or("", |it| it))),
+        (Risk::LocalData, _) => {
+            ("LocalData", format!("would lose the data in volume {}", volume.map_or("", String::as_str)))
+        }
     };
     let (names, dangers): (Vec<_>, Vec<_>) = risks.iter().map(describe).unzip();
     let mut remedy = format!("to accept that, add {} to eviction.allow", names.join(" and "));

@@ -1,6 +1,6 @@
-//! The fields that say which nodes a pod may use, and how a rule's are merged into a pod's.
+//! The fields that say which nodes a pod may use, and how a policy's constraints are merged into a pod's.
 //!
-//! Merging is idempotent, and never lets a pod onto a node that the rule or the pod's own required affinity excludes.
+//! Merging is idempotent. It never lets a pod onto a node that the policy or the pod's own required affinity excludes.
 
 use std::hash::{Hash, Hasher};
 
@@ -32,20 +32,22 @@ impl Eq for Constraints {}
 impl Hash for Constraints {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.node_selector.hash(state);
-        self.tolerations.iter().for_each(|it| (&it.key, &it.value).hash(state));
-        let terms = self.required.iter().chain(self.preferred.iter().map(|it| &it.preference));
+        self.tolerations.iter().for_each(|toleration| (&toleration.key, &toleration.value).hash(state));
+        let terms = self.required.iter().chain(self.preferred.iter().map(|term| &term.preference));
         let lists = terms.flat_map(|term| term.match_expressions.iter().chain(&term.match_fields));
-        lists.flatten().for_each(|it| (&it.key, &it.values).hash(state));
+        lists.flatten().for_each(|requirement| (&requirement.key, &requirement.values).hash(state));
     }
 }
 
 impl Constraints {
     pub fn new(node_selector: Labels, affinity: Option<&NodeAffinity>, tolerations: Vec<Toleration>) -> Self {
-        let required = affinity.and_then(|it| it.required_during_scheduling_ignored_during_execution.as_ref());
-        let preferred = affinity.and_then(|it| it.preferred_during_scheduling_ignored_during_execution.clone());
+        let required =
+            affinity.and_then(|affinity| affinity.required_during_scheduling_ignored_during_execution.as_ref());
+        let preferred =
+            affinity.and_then(|affinity| affinity.preferred_during_scheduling_ignored_during_execution.clone());
         Self {
             node_selector,
-            required: required.map(|it| it.node_selector_terms.clone()).unwrap_or_default(),
+            required: required.map(|selector| selector.node_selector_terms.clone()).unwrap_or_default(),
             preferred: preferred.unwrap_or_default(),
             tolerations,
         }
@@ -54,7 +56,7 @@ impl Constraints {
     pub fn of(spec: &PodSpec) -> Self {
         Self::new(
             spec.node_selector.clone().unwrap_or_default(),
-            spec.affinity.as_ref().and_then(|it| it.node_affinity.as_ref()),
+            spec.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref()),
             spec.tolerations.clone().unwrap_or_default(),
         )
     }
@@ -65,11 +67,13 @@ impl Constraints {
             && node.meets_any(&self.required)
     }
 
+    /// The first of the node's permanent taints that these constraints do not tolerate.
     pub fn untolerated<'a>(&self, node: &'a Node) -> Option<&'a Taint> {
         node.taints.iter().find(|taint| !self.tolerations.iter().any(|toleration| tolerates(toleration, taint)))
     }
 
-    /// Whether a pod with these constraints already carries all that `rule` demands. Preferences demand nothing.
+    /// Whether a pod with these constraints already has everything that `rule` requires. Preferred affinity is not
+    /// required.
     pub fn include(&self, rule: &Self) -> bool {
         let implied = |own| node::is_empty(own) || rule.required.iter().any(|wanted| implies(own, wanted));
         rule.node_selector.iter().all(|(key, value)| self.node_selector.get(key) == Some(value))
@@ -123,7 +127,7 @@ impl Constraints {
     }
 }
 
-/// A namespace's whitelist accepts only an operator that is spelt out.
+/// The toleration with an explicit operator, because a namespace's whitelist accepts no other.
 fn spelt_out(toleration: &Toleration) -> Toleration {
     let operator = Some(if exists(toleration) { "Exists" } else { "Equal" }.to_owned());
     Toleration { operator, ..toleration.clone() }
@@ -143,7 +147,7 @@ fn share_a_no_execute_taint(a: &Toleration, b: &Toleration) -> bool {
     taints.any(|taint| tolerates(a, &taint) && tolerates(b, &taint))
 }
 
-/// Terms that a node meets only if it meets one of `own` and one of `wanted`.
+/// The terms that a node satisfies only if it satisfies one of `own` and one of `wanted`.
 fn both(own: &[NodeSelectorTerm], wanted: &[NodeSelectorTerm]) -> Vec<NodeSelectorTerm> {
     if own.is_empty() || wanted.is_empty() {
         return [own, wanted].concat();
@@ -159,14 +163,14 @@ fn both(own: &[NodeSelectorTerm], wanted: &[NodeSelectorTerm]) -> Vec<NodeSelect
             match_fields: union(&own.match_fields, &wanted.match_fields),
         }));
     }
-    // No term at all would mean any node.
+    // An empty list would select every node, whereas an empty term selects none.
     if terms.is_empty() { vec![NodeSelectorTerm::default()] } else { terms }
 }
 
 type Requirements = Option<Vec<NodeSelectorRequirement>>;
 
 fn missing<'a>(own: &'a Requirements, wanted: &'a Requirements) -> impl Iterator<Item = &'a NodeSelectorRequirement> {
-    // The API server drops an empty list of values, so that and none are the same.
+    // The API server drops an empty list of values, so an empty list equals an absent one.
     let same = |a: &NodeSelectorRequirement, b: &NodeSelectorRequirement| {
         a.key == b.key && a.operator == b.operator && a.values.iter().flatten().eq(b.values.iter().flatten())
     };
@@ -178,6 +182,7 @@ fn union(own: &Requirements, wanted: &Requirements) -> Requirements {
     (!all.is_empty()).then_some(all)
 }
 
+/// Whether `own` has every requirement of `wanted`.
 fn implies(own: &NodeSelectorTerm, wanted: &NodeSelectorTerm) -> bool {
     !node::is_empty(wanted)
         && missing(&own.match_expressions, &wanted.match_expressions).next().is_none()

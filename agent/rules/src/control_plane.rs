@@ -1,4 +1,4 @@
-//! Tells which HostedCluster's control plane fills a namespace, for placing pods and for writing labels alike.
+//! Finds the HostedCluster whose control plane runs in a namespace. Pod placement and label propagation both use this.
 
 use berth_crds::names::{dns_label, dns_subdomain};
 
@@ -6,7 +6,8 @@ use crate::Labels;
 
 /// HyperShift's label on a control plane's namespace, and its value.
 pub(crate) const MARK: (&str, &str) = ("hypershift.openshift.io/hosted-control-plane", "true");
-/// A HostedControlPlane's annotation that names its HostedCluster, and the taint of that cluster's own nodes.
+/// The key of the annotation with which a HostedControlPlane names its HostedCluster. It is also the key of the taint
+/// on the nodes that are dedicated to that cluster.
 pub const CLUSTER_KEY: &str = "hypershift.openshift.io/cluster";
 
 /// The namespace of the control plane of the HostedCluster `home/name`.
@@ -20,13 +21,14 @@ pub(crate) fn is_marked(labels: &Labels) -> bool {
 
 /// The namespace and name of the HostedCluster that a namespace's HostedControlPlanes give under [`CLUSTER_KEY`].
 pub fn named<'a>(annotations: impl Iterator<Item = &'a String>) -> Option<(&'a str, &'a str)> {
-    // Anyone who may edit one can write any text there.
+    // Anyone who may edit a HostedControlPlane can write any text there, so the names are validated.
     annotations
-        .filter_map(|it| it.split_once('/'))
+        .filter_map(|annotation| annotation.split_once('/'))
         .find(|(home, name)| dns_label(home).and(dns_subdomain(name)).is_ok())
 }
 
-/// The HostedCluster of the namespace `here`, which has these labels, and whose HostedControlPlane has [`named`] one.
+/// The HostedCluster whose control plane runs in the namespace `here`, which has these `labels`. `named` is the result
+/// of [`named`] for that namespace.
 ///
 /// `clusters_in` lists the HostedClusters of a namespace, each with its name.
 pub fn owner<'a, T, I: Iterator<Item = (&'a String, T)>>(
@@ -36,11 +38,21 @@ pub fn owner<'a, T, I: Iterator<Item = (&'a String, T)>>(
     clusters_in: impl Fn(&str) -> I,
 ) -> Option<T> {
     if let Some((home, name)) = named {
-        let found = clusters_in(home).find(|it| it.0 == name);
-        return found.filter(|_| namespace(home, name) == here).map(|it| it.1);
+        if namespace(home, name) != here {
+            return None;
+        }
+        return clusters_in(home).find(|(found, _)| *found == name).map(|(_, cluster)| cluster);
     }
-    // Without a HostedControlPlane only the name is left, and `a-b/c` and `a/b-c` give the same one.
-    let homes = here.match_indices('-').map(|(at, _)| &here[..at]).filter(|_| is_marked(labels));
-    let mut candidates = homes.flat_map(|home| clusters_in(home).filter(move |it| namespace(home, it.0) == here));
-    candidates.next().filter(|_| candidates.next().is_none()).map(|it| it.1)
+    if !is_marked(labels) {
+        return None;
+    }
+    // Without a HostedControlPlane, only the namespace's name is left to go by. It can be ambiguous, since the
+    // HostedClusters `a-b/c` and `a/b-c` give the same name, and then the namespace has no owner.
+    let homes = here.match_indices('-').map(|(dash, _)| &here[..dash]);
+    let mut candidates =
+        homes.flat_map(|home| clusters_in(home).filter(move |(name, _)| namespace(home, name) == here));
+    match (candidates.next(), candidates.next()) {
+        (Some((_, cluster)), None) => Some(cluster),
+        _ => None,
+    }
 }

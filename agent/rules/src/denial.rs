@@ -1,4 +1,4 @@
-//! What the owner or the API server had against a move when it was tried, each with its remedy.
+//! The reasons for which a move is denied once the agent asks the API server, each with its remedy.
 
 use berth_crds::berth::Risk;
 
@@ -19,9 +19,9 @@ pub enum Denial {
     AdmissionRefused(String),
     /// The dry run returned a replacement that lacks this.
     NotSteered(String),
-    /// The replacement breaks one of the rules that the prediction passed.
+    /// The replacement from the dry run fails a check that the predicted replacement passed.
     Replacement(Wording),
-    /// The replacement of this other pod and its own may need the same room.
+    /// The pod's replacement may need the same capacity as the replacement of this other pod.
     RoomContested(String),
     /// The agent lacks this RBAC rule, such as `create pods`.
     NoPermission(&'static str),

@@ -1,4 +1,4 @@
-//! What a pod has to lose by an eviction, and whether it asks to be spared one.
+//! What a pod would lose in an eviction, and whether it opts out of evictions.
 
 use berth_crds::duration;
 use jiff::Timestamp;
@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1 as core;
 
 use crate::Labels;
 
-/// Berth's own annotation, on a pod or a namespace: `"true"`, or the time at which it lapses.
+/// Berth's own annotation, on a pod or a namespace. Its value is `"true"`, or the time at which it expires.
 const DO_NOT_EVICT: &str = "berth.dev/do-not-evict";
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 const DISPOSABLE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
@@ -17,7 +17,7 @@ const PREFER_NO_EVICTION: &str = "descheduler.alpha.kubernetes.io/prefer-no-evic
 pub(crate) struct Disruption {
     /// The names of the volumes whose data a move would lose.
     pub local_volumes: Vec<String>,
-    /// Of several, the one that lasts longest.
+    /// If the pod has several opt-outs, this is the one that lasts longest.
     pub opt_out: Option<OptOut>,
 }
 
@@ -25,7 +25,7 @@ pub(crate) struct Disruption {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct OptOut {
     pub annotation: &'static str,
-    /// [`Timestamp::MAX`] if it never lapses.
+    /// When the opt-out expires, or [`Timestamp::MAX`] if it never does.
     pub until: Timestamp,
 }
 
@@ -59,7 +59,8 @@ impl OptOut {
         Self { annotation, until: Timestamp::MAX }
     }
 
-    /// Any value but `"false"` opts out. One that gives no end never lapses, so a mistyped time costs no pod.
+    /// Any value but `"false"` opts out. If `end` finds no expiry in the value, the opt-out never expires, so a
+    /// mistyped time gets no pod evicted.
     fn read(annotations: &Labels, annotation: &'static str, end: impl Fn(&str) -> Option<Timestamp>) -> Option<Self> {
         if says(annotations, annotation, "false") {
             return None;

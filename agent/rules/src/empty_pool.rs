@@ -1,6 +1,6 @@
-//! Advice for a policy that no node matches, which may be waiting for a pool that scales from zero.
+//! The MachineSets that are scaled to zero. A policy that matches no node may be waiting for one of them.
 //!
-//! An autoscaler adds such a node only for a Pending pod, and only if it can foresee the node's labels.
+//! An autoscaler adds such a node only for a Pending pod, and only if it can predict the node's labels.
 
 use std::collections::BTreeMap;
 
@@ -21,14 +21,14 @@ pub struct EmptyPools(BTreeMap<String, Pool>);
 struct Pool {
     /// The labels that the autoscaler expects on a new node.
     foreseen: Labels,
-    /// Those, and the labels of its Machines, which reach a node only through a LabelPropagation.
+    /// The same labels, plus those of the Machines, which reach a node only through a LabelPropagation.
     all: Labels,
 }
 
 impl EmptyPools {
     pub const KIND: Kind = Kind::new("machine.openshift.io", "v1beta1", "MachineSet", "machinesets");
 
-    /// Stores a MachineSet, or forgets it if there is none. Says whether that changed anything.
+    /// Stores a MachineSet, or removes it if `machine_set` is `None`. Returns whether anything changed.
     pub(crate) fn set(&mut self, namespace: &str, name: &str, machine_set: Option<&Value>) -> bool {
         let pool = machine_set.filter(|set| set["spec"]["replicas"] == 0).map(|set| {
             let labels = |of: &Value| Labels::deserialize(&of["metadata"]["labels"]).unwrap_or_default();
@@ -44,7 +44,7 @@ impl EmptyPools {
     }
 }
 
-/// What to do about an intent that matches no node. `None` if it matches one.
+/// The remedy for an intent that matches no node, or `None` if it matches one.
 pub(crate) fn remedy(cluster: &Cluster, intent: &Intent) -> Option<String> {
     if cluster.nodes.values().any(|node| intent.constraints.selects(node)) {
         return None;

@@ -1,7 +1,8 @@
 //! Keeps the exclusions that a cloud adds to every webhook, as AKS and GKE Autopilot do for their own namespaces.
 //!
-//! The agent gives its probe webhook no namespace selector, so whatever is stored there is someone else's. Each new
-//! registration carries that along. Taking it back would start a tug of war, and steer pods only part of the time.
+//! The agent gives its probe webhook no namespace selector, so any selector that is stored there comes from another
+//! controller. The agent copies it into each new webhook configuration. If the agent removed it, the two controllers
+//! would keep overwriting each other, and pods would be steered only part of the time.
 
 use berth_crds::selector::Selector;
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhook, MutatingWebhookConfiguration};
@@ -10,7 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 pub const PROBE_WEBHOOK: &str = "probe.agent.berth.dev";
 
 fn expressions(webhook: &MutatingWebhook) -> &[LabelSelectorRequirement] {
-    webhook.namespace_selector.as_ref().and_then(|it| it.match_expressions.as_deref()).unwrap_or_default()
+    webhook.namespace_selector.as_ref().and_then(|selector| selector.match_expressions.as_deref()).unwrap_or_default()
 }
 
 /// Adds the exclusions of the `stored` configuration to each of the `webhooks`.
@@ -24,7 +25,8 @@ pub fn carry(stored: &MutatingWebhookConfiguration, webhooks: &mut [MutatingWebh
     }
 }
 
-/// Matches the namespaces that nobody has excluded. `own` has the pod webhooks as the agent made them, if they are known.
+/// A selector for the namespaces that no other controller has excluded. `own` are the pod webhooks as the agent wrote
+/// them, if they are known.
 pub fn steerable(stored: &MutatingWebhookConfiguration, own: &[MutatingWebhook]) -> Selector {
     let mut added = Vec::new();
     for webhook in stored.webhooks.iter().flatten() {
@@ -71,7 +73,11 @@ mod tests {
             let stored = MutatingWebhookConfiguration { webhooks, ..Default::default() };
             let mut next = [webhook("pods", &["own"]), webhook(PROBE_WEBHOOK, &[])];
             let steerable = steerable(&stored, &next[..1]);
-            assert_eq!(Vec::from_iter(steerable.requirements().iter().map(|it| &*it.key)), excluding, "{case}");
+            assert_eq!(
+                Vec::from_iter(steerable.requirements().iter().map(|requirement| &*requirement.key)),
+                excluding,
+                "{case}"
+            );
             carry(&stored, &mut next);
             assert_eq!(next, [webhook("pods", written), webhook(PROBE_WEBHOOK, of_probe)], "{case}");
         }

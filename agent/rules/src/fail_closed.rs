@@ -1,7 +1,7 @@
 //! Chooses the pods that the API server refuses while no agent answers, for policies with `failurePolicy: Fail`.
 //!
-//! The agent must be able to come back without any of these pods. So they never include its own, nor those of the
-//! cluster's network, DNS and Konnectivity, which are known here by their usual namespaces and labels.
+//! The agent must be able to restart without any of these pods. So they never include its own pods, nor those of the
+//! cluster's network, DNS and Konnectivity, which are recognised by their usual namespaces and labels.
 
 use berth_crds::selector::{Requirement, Selector, Test};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -34,7 +34,7 @@ const NETWORK_NAMESPACES: [&str; 19] = [
     "tigera",
     "weave",
 ];
-/// Such pods in any other namespace have one of these names in one of [`NAME_LABELS`].
+/// In any other namespace, such pods are recognised by one of these names in one of [`NAME_LABELS`].
 const NETWORK_PODS: [&str; 14] = [
     "antrea",
     "calico-kube-controllers",
@@ -53,7 +53,7 @@ const NETWORK_PODS: [&str; 14] = [
 ];
 const NAME_LABELS: [&str; 3] = ["app", "app.kubernetes.io/name", "k8s-app"];
 
-/// What narrows a [`Scope`] that fails closed, so that it refuses no pod but a targeted one.
+/// The extra filters of a [`Scope`] that fails closed, so that it refuses only the pods that a policy targets.
 #[derive(Debug, Clone, PartialEq)]
 pub struct FailClosed {
     pub pods: LabelSelector,
@@ -72,7 +72,7 @@ pub(crate) fn scopes(cluster: &Cluster, policies: &Policies) -> Vec<Scope> {
     scopes
 }
 
-/// `None` if no namespace holds pods of this target.
+/// Returns `None` if no namespace holds pods of this target.
 fn scope(cluster: &Cluster, target: &Target) -> Option<Scope> {
     let requirements =
         |selector: &Option<Selector>| selector.iter().flat_map(Selector::requirements).cloned().collect();
@@ -102,7 +102,8 @@ fn scope(cluster: &Cluster, target: &Target) -> Option<Scope> {
     Some(Scope { namespaces: outside_run_levels(namespaces), annotation, fail_closed: Some(fail_closed) })
 }
 
-/// Leaves out what label selectors cannot: prefixes of namespaces, pods that are never steered, and node-critical ones.
+/// A CEL expression that excludes what label selectors cannot: namespaces by prefix, pods that are never steered, and
+/// node-critical pods.
 fn condition(cluster: &Cluster) -> String {
     let protected: Vec<&str> = cluster.protected.iter().filter_map(|pattern| pattern.strip_suffix('*')).collect();
     let is_protected = protected.iter().map(|prefix| format!("request.namespace.startsWith({})", json!(prefix)));

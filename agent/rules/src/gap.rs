@@ -1,4 +1,4 @@
-//! Says in words how a pod falls short of an intent, and how to mend that without an agent.
+//! Writes the finding for a pod that is not compliant: what the pod lacks, and how to fix that.
 
 use berth_crds::names;
 
@@ -8,7 +8,7 @@ use crate::subject::Subject;
 use crate::{Constraints, Pod};
 
 impl Subject<'_> {
-    /// The finding for a pod that `cause` keeps as it is, or else nothing but the lack of an agent.
+    /// The finding for a pod whose move `cause` blocks. With `None`, nothing blocks it, but the cluster has no agent.
     pub fn wording(&self, cause: Option<Cause>) -> Wording {
         let Some(cause) = cause else { return self.unattended() };
         let mut wording = cause.wording();
@@ -31,7 +31,7 @@ impl Subject<'_> {
         }
     }
 
-    /// The finding for a pod that could be placed rightly, in a cluster where nothing steers it.
+    /// The finding for a pod that could be placed as the policy says, in a cluster that has no agent to steer it.
     fn unattended(&self) -> Wording {
         let workload = match (self.pod.deployment(), &self.pod.owner) {
             (Some(name), _) => format!("the pod template of Deployment/{name}"),
@@ -53,16 +53,24 @@ impl Subject<'_> {
     }
 }
 
-/// The parts of the intent that the pod does not carry, if there are any.
+/// The parts of the intent that the pod lacks, in words, or `None` if it lacks nothing.
 pub(crate) fn lacking(pod: &Pod, intent: &Intent) -> Option<String> {
-    let (own, wanted) = (&pod.constraints, &intent.constraints);
-    let selector = wanted.node_selector.iter().filter(|(key, value)| own.node_selector.get(*key) != Some(value));
-    let affinity = Constraints { required: wanted.required.clone(), ..Constraints::default() };
-    let tolerations = own.missing_tolerations(wanted);
-    let parts: Vec<_> = (selector.map(|(key, value)| format!("nodeSelector {key}={value}")))
-        .chain((!own.include(&affinity)).then(|| "the required node affinity".into()))
-        .chain(tolerations.map(|it| format!("toleration {}", it.key.as_deref().unwrap_or("of every taint"))))
-        .chain(intent.missing_labels(pod).map(|(key, value)| format!("label {key}={value}")))
-        .collect();
+    let own = &pod.constraints;
+    let wanted = &intent.constraints;
+    let mut parts = Vec::new();
+    for (key, value) in &wanted.node_selector {
+        if own.node_selector.get(key) != Some(value) {
+            parts.push(format!("nodeSelector {key}={value}"));
+        }
+    }
+    if !own.include(&Constraints { required: wanted.required.clone(), ..Constraints::default() }) {
+        parts.push("the required node affinity".into());
+    }
+    for toleration in own.missing_tolerations(wanted) {
+        parts.push(format!("toleration {}", toleration.key.as_deref().unwrap_or("of every taint")));
+    }
+    for (key, value) in intent.missing_labels(pod) {
+        parts.push(format!("label {key}={value}"));
+    }
     (!parts.is_empty()).then(|| names::clip(&parts.join(", "), 300))
 }

@@ -1,6 +1,6 @@
-//! The rules that a Misplaced pod must pass before the agent asks the API server about its replacement.
+//! The checks that a Misplaced pod must pass before the agent dry-runs its replacement.
 //!
-//! Lasting obstacles are checked before passing ones, so a finding names what a user has to act on.
+//! Permanent obstacles are checked before temporary ones, so that a finding names what a user has to act on.
 
 use std::cell::{Cell, OnceCell};
 use std::collections::{BTreeMap, HashMap};
@@ -16,7 +16,7 @@ use crate::intent::Intent;
 use crate::subject::Subject;
 use crate::{Candidate, Cluster, Constraints, Denial, Node, Pod, Policy, Situation, moves, platform, recreating_kind};
 
-/// The outcome of the last try to move one of an owner's pods.
+/// Why the last try to evict one of an owner's pods was denied, and when to try again.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Refusal {
     pub denial: Denial,
@@ -25,22 +25,23 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    /// The pause before the next try doubles with each refusal in a row, from a second to half a minute.
+    /// The pause before the next try doubles with each denial in a row, from a second to half a minute.
     pub fn new(denial: Denial, previous: Option<&Self>, now: Timestamp) -> Self {
-        let pause = previous.map_or(Duration::from_secs(1), |it| Duration::from_secs(30).min(it.pause * 2));
+        let pause = previous.map_or(Duration::from_secs(1), |previous| Duration::from_secs(30).min(previous.pause * 2));
         Self { denial, retry_at: now.saturating_add(pause).unwrap_or(now), pause }
     }
 }
 
-/// Proof that a pod passed every check here.
+/// Proof that a pod passed every eviction check.
 pub(crate) struct Clearance<'a> {
     owner: &'a Owner,
+    /// A node on which the replacement fits.
     pub room_on: &'a Node,
     /// Why the last try failed, if there was one.
     pub retrying: Option<&'a Denial>,
 }
 
-/// What siblings have in common.
+/// Identifies a workload. Pods with the same key are siblings.
 #[derive(PartialEq, Eq, Hash)]
 enum Kin<'a> {
     /// A Deployment, an Argo Rollout or a DeploymentConfig, whose pods are siblings across its revisions.
@@ -55,7 +56,7 @@ enum Kin<'a> {
 
 impl<'a> Kin<'a> {
     fn of(cluster: &'a Cluster, pod: &'a Pod, owner: &'a Owner) -> Self {
-        // A dump may lack the owner, but a pod's labels name its parent too.
+        // A dump may lack the owner, but the pod's labels also name the object above it.
         let from_labels = || {
             let deployment_config =
                 pod.labels.get("deploymentconfig").filter(|_| owner.kind == "ReplicationController");
@@ -71,19 +72,20 @@ impl<'a> Kin<'a> {
     }
 }
 
-/// Pods that are siblings.
+/// The pods of one workload.
 #[derive(Default)]
 struct Family<'a> {
     size: usize,
     not_serving: Vec<&'a Pod>,
 }
 
-/// Judges pods against one snapshot. It builds its indexes only if a pod gets far enough to need them.
+/// Checks pods against one snapshot of the cluster. Each index is built only when a pod reaches the check that needs
+/// it.
 pub(crate) struct Guard<'a> {
     situation: &'a Situation<'a>,
     families: OnceCell<HashMap<Kin<'a>, Family<'a>>>,
     occupancy: OnceCell<Occupancy<'a>>,
-    /// When the first of the opt-outs that have kept a pod lapses.
+    /// When the first of the opt-outs that have blocked an eviction expires.
     pub next_lapse: Cell<Option<Timestamp>>,
 }
 
@@ -92,8 +94,10 @@ impl<'a> Guard<'a> {
         Self { situation, families: OnceCell::new(), occupancy: OnceCell::new(), next_lapse: Cell::new(None) }
     }
 
+    /// Runs every check, and returns the first cause that blocks the eviction.
     pub fn check(&self, policy: &'a Policy, subject: Subject<'a>) -> Result<Clearance<'a>, Cause<'a>> {
-        let (situation, pod) = (self.situation, subject.pod);
+        let situation = self.situation;
+        let pod = subject.pod;
         let steered = subject.replacement()?;
         if policy.mode < Mode::Evict {
             return Err(Cause::Mode(policy));
@@ -122,15 +126,17 @@ impl<'a> Guard<'a> {
         }
         let refusal = situation.refusals.get(&owner.uid);
         let retrying = refusal.map(|refusal| &refusal.denial);
-        // An owner's record from an older generation gives way to its new move, so that a fixed policy can mend it.
+        // The owner's own record, from an older generation, does not count. A corrected policy can therefore move a
+        // workload again that an earlier generation broke.
         let others = self.under_way(policy).filter(|record| record.owner.uid != owner.uid).count();
-        if others >= policy.max_unavailable as usize || refusal.is_some_and(|it| situation.now < it.retry_at) {
+        let is_backing_off = refusal.is_some_and(|refusal| situation.now < refusal.retry_at);
+        if others >= policy.max_unavailable as usize || is_backing_off {
             return Err(retrying.map_or(Cause::Queued, Cause::Denied));
         }
         Ok(Clearance { owner, room_on, retrying })
     }
 
-    /// Whether [`Self::check`] could clear any pod of the policy.
+    /// Whether [`Self::check`] could approve any pod of the policy. This is cheap, and saves checking each pod.
     pub fn may_clear_any(&self, policy: &Policy) -> bool {
         let current = self.under_way(policy).filter(|record| policy.id.started(record)).count();
         policy.mode == Mode::Evict
@@ -140,6 +146,7 @@ impl<'a> Guard<'a> {
             && current < policy.max_unavailable as usize
     }
 
+    /// The approved pod, with the move to record and all that the checks against the API server need.
     pub fn candidate(&self, policy: &Policy, subject: Subject, clearance: &Clearance) -> Candidate {
         let Subject { cluster, namespace, pod, .. } = subject;
         let record = Move {
@@ -157,7 +164,7 @@ impl<'a> Guard<'a> {
             started_at: Time(self.situation.now),
             phase: MovePhase::Moving,
         };
-        // An explanation may ask about the policy in a stronger mode than the one in force.
+        // `berth explain` may ask about the policy in a stronger mode than the one in force.
         let policies =
             self.situation.policies.iter().map(|known| if known.id == policy.id { policy } else { known }.clone());
         Candidate {
@@ -170,11 +177,16 @@ impl<'a> Guard<'a> {
         }
     }
 
-    /// Judges from now on as if the pod's replacement were Ready on `node`.
+    /// Makes all later checks assume that the pod's replacement is Ready on `node`.
     pub fn settle(&mut self, subject: Subject<'a>, node: &'a Node) {
-        let (pod, _) = (subject.pod, (self.families(), self.occupancy()));
-        let kin = pod.owner.as_deref().map(|owner| Kin::of(subject.cluster, pod, owner));
-        if let Some(family) = kin.and_then(|kin| self.families.get_mut()?.get_mut(&kin)) {
+        let pod = subject.pod;
+        // Both indexes must exist before they can be changed.
+        self.families();
+        self.occupancy();
+        if let Some(owner) = pod.owner.as_deref()
+            && let Some(families) = self.families.get_mut()
+            && let Some(family) = families.get_mut(&Kin::of(subject.cluster, pod, owner))
+        {
             family.not_serving.retain(|sibling| sibling.uid != pod.uid);
         }
         if let Some(occupancy) = self.occupancy.get_mut() {
@@ -182,6 +194,7 @@ impl<'a> Guard<'a> {
         }
     }
 
+    /// The policy's moves that count against `maxUnavailable`.
     fn under_way(&self, policy: &Policy) -> impl Iterator<Item = &'a Move> {
         let records = self.situation.moves.iter();
         records.filter(|record| policy.id.answers_for(record) && record.phase != MovePhase::Recovered)
@@ -191,6 +204,7 @@ impl<'a> Guard<'a> {
         for record in self.situation.moves.iter().filter(|record| record.owner.uid == owner.uid) {
             let current = policy.id.started(record);
             match record.phase {
+                // Only a pod without a node may be evicted during a move that an older generation of this policy started.
                 MovePhase::Moving if current || !policy.id.answers_for(record) || pod.node.is_some() => {
                     return Err(Cause::Moving(record));
                 }
@@ -238,12 +252,15 @@ impl<'a> Guard<'a> {
 
     fn families(&self) -> &HashMap<Kin<'a>, Family<'a>> {
         self.families.get_or_init(|| {
-            let (cluster, mut families) = (self.situation.cluster, HashMap::<_, Family>::new());
+            let cluster = self.situation.cluster;
+            let mut families = HashMap::<_, Family>::new();
             for pod in cluster.pods.values().flat_map(BTreeMap::values) {
                 let Some(owner) = &pod.owner else { continue };
                 let family = families.entry(Kin::of(cluster, pod, owner)).or_default();
                 family.size += 1;
-                family.not_serving.extend((!pod.serving()).then_some(&**pod));
+                if !pod.serving() {
+                    family.not_serving.push(pod);
+                }
             }
             families
         })
@@ -254,7 +271,7 @@ impl<'a> Guard<'a> {
     }
 }
 
-/// What the cluster's pods take up, with the replacements that are on their way.
+/// What the cluster's pods use on each node, including the replacements of the moves in progress.
 pub(crate) fn occupancy<'a>(cluster: &'a Cluster, moves: &'a [Move]) -> Occupancy<'a> {
     let mut occupancy = Occupancy::of(cluster);
     for record in moves.iter().filter(|record| record.phase == MovePhase::Moving) {
@@ -263,7 +280,9 @@ pub(crate) fn occupancy<'a>(cluster: &'a Cluster, moves: &'a [Move]) -> Occupanc
     occupancy
 }
 
-/// A node on which the replacement would be scheduled and could start. It has the node of the pod that it replaces.
+/// A node on which the replacement would be scheduled and could start.
+///
+/// `replacement.node` is the node of the pod that it replaces.
 pub(crate) fn find_room<'a>(
     cluster: &'a Cluster,
     occupancy: &Occupancy<'a>,

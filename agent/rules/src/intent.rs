@@ -1,6 +1,7 @@
-//! What a policy wants for one pod: its own fields, laid over what the pod's owner declares.
+//! What a policy wants for one pod: the policy's own constraints, merged with those that the pod's owner declares.
 //!
-//! The owner's word stands. A part of the policy that no node could meet together with it is left out and reported.
+//! The owner's declaration has precedence. If no node could satisfy both the declaration and a part of the policy, that
+//! part is left out and reported as a conflict.
 
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use crate::neighbours::Neighbours;
 use crate::owners::{Declared, Declarer, Record};
 use crate::{Constraints, Pod, node};
 
-/// Steering, findings and moves know a policy's wishes only through this.
+/// Steering, findings and evictions all read a policy's constraints from here.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Intent {
     pub constraints: Constraints,
@@ -24,14 +25,16 @@ pub(crate) struct Intent {
 }
 
 impl Intent {
-    /// `None` if neither the policy nor the owner asks for anything.
+    /// This intent merged with the owner's declaration. It is `None` if neither of them asks for anything.
     pub fn over(&self, Declarer { record, .. }: &Declarer) -> Option<Self> {
-        let (declared, wanted) = (&record.facts.declared, &self.constraints);
+        let declared = &record.facts.declared;
+        let wanted = &self.constraints;
         let silent = Declared { default_tolerations: declared.default_tolerations.clone(), ..Declared::default() };
         if *declared == silent && *wanted == Constraints::default() {
             return None;
         }
-        let (mut constraints, mut conflicts) = (declared.constraints(), Vec::new());
+        let mut constraints = declared.constraints();
+        let mut conflicts = Vec::new();
         let mut add = |part: Constraints, name: String| {
             let mut both = constraints.clone();
             both.merge(&part);
@@ -49,7 +52,8 @@ impl Intent {
             Constraints { required: wanted.required.clone(), ..Constraints::default() },
             "required nodeAffinity".into(),
         );
-        let (preferred, tolerations) = (wanted.preferred.clone(), wanted.tolerations.clone());
+        let preferred = wanted.preferred.clone();
+        let tolerations = wanted.tolerations.clone();
         constraints.merge(&Constraints { preferred, tolerations, ..Constraints::default() });
         Some(Self { constraints, conflicts, owner: Some(record.clone()), ..*self })
     }
@@ -58,12 +62,16 @@ impl Intent {
         self.owner.as_ref().map(|owner| &owner.facts.declared)
     }
 
-    /// The owner's labels that the pod has no value for. Changing a value could orphan the pod from its controller.
+    /// The labels that the owner declares and the pod lacks. An existing value is never changed, since that could
+    /// orphan the pod from its controller.
     pub fn missing_labels<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = (&'a String, &'a String)> {
-        self.declared().into_iter().flat_map(|it| &it.labels).filter(|(key, _)| !pod.labels.contains_key(*key))
+        self.declared()
+            .into_iter()
+            .flat_map(|declared| &declared.labels)
+            .filter(|(key, _)| !pod.labels.contains_key(*key))
     }
 
-    /// The pod with the pod affinity that its owner declares, if that declares any.
+    /// The pod, with the pod affinity and anti-affinity that its owner declares in place of its own.
     pub fn with_declared_affinity(&self, pod: Pod) -> Pod {
         let Some(Declared { affinity, .. }) = self.declared() else { return pod };
         let spec = PodSpec { affinity: Some(affinity.clone()), ..PodSpec::default() };
@@ -82,18 +90,18 @@ impl Intent {
 /// Whether any set of labels could meet both the selector and the required affinity.
 fn is_coherent(constraints: &Constraints) -> bool {
     let possible = |all: &[NodeSelectorRequirement], key: &String| {
-        let on_key = || all.iter().filter(|it| it.key == *key);
-        let accepts = |value: Option<&String>| on_key().all(|it| node::holds(it, value));
+        let on_key = || all.iter().filter(|requirement| requirement.key == *key);
+        let accepts = |value: Option<&String>| on_key().all(|requirement| node::holds(requirement, value));
         match constraints.node_selector.get(key) {
             Some(value) => accepts(Some(value)),
-            None if on_key().any(|it| matches!(&*it.operator, "Gt" | "Lt")) => true,
-            // A space is a value that no requirement lists.
+            None if on_key().any(|requirement| matches!(&*requirement.operator, "Gt" | "Lt")) => true,
+            // A space is not a valid label value, so it stands for any value that no requirement lists.
             None => {
-                let listed = on_key().flat_map(|it| it.values.iter().flatten());
+                let listed = on_key().flat_map(|requirement| requirement.values.iter().flatten());
                 accepts(None) || accepts(Some(&" ".into())) || listed.map(Some).any(accepts)
             }
         }
     };
     let mut terms = constraints.required.iter().map(|term| term.match_expressions.as_deref().unwrap_or_default());
-    constraints.required.is_empty() || terms.any(|all| all.iter().all(|it| possible(all, &it.key)))
+    constraints.required.is_empty() || terms.any(|all| all.iter().all(|requirement| possible(all, &requirement.key)))
 }

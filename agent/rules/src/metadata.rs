@@ -1,4 +1,4 @@
-//! Parses only the metadata that verdicts depend on. As a tree, `managedFields` alone outweighs the rest of a pod.
+//! Parses only the metadata that Berth reads. Once parsed, `managedFields` alone is larger than the rest of a pod.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
 use serde::{Deserialize, Deserializer};
@@ -20,7 +20,7 @@ struct Metadata {
     deletion_timestamp: Option<Time>,
 }
 
-/// For `#[serde(deserialize_with)]`.
+/// Deserializes an object's metadata without the other fields. Use it with `#[serde(deserialize_with)]`.
 pub fn lean_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
     let read = Metadata::deserialize(deserializer)?;
     Ok(ObjectMeta {

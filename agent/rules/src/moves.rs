@@ -1,4 +1,5 @@
-//! Follows a recorded move to its end, from the record and the cluster alone, so a restart changes nothing.
+//! Follows a recorded move to its end. Only the record and the cluster are used, so a restart of the agent changes
+//! nothing.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -8,17 +9,19 @@ use jiff::Timestamp;
 
 use crate::{Cluster, Pod, Policy, Workload};
 
-/// An agent can die between the record and the eviction. A pod that is untouched this much later was not evicted.
+/// An agent can die between recording a move and evicting the pod. If the pod is still not terminating after this long,
+/// it was not evicted.
 const EVICTED_WITHIN: Duration = Duration::from_secs(30);
 
-/// The time that a move gets once its policy is gone. It is the default of `eviction.timeout`.
+/// The timeout of a move whose policy is gone. It is the default of `eviction.timeout`.
 const TIMEOUT_WITHOUT_POLICY: Duration = Duration::from_mins(10);
-/// How far the API server's clock may be behind the agent's, in seconds, for a pod to be known as a replacement.
+/// How many seconds the API server's clock may be behind the agent's, with a new pod still recognised as the
+/// replacement.
 const CLOCK_SKEW: i64 = 2;
 
 /// The phase that `record` is in now, or `None` if it can be forgotten.
 ///
-/// `policy` is absent if it has been deleted or is unusable, and `workload` if the owner has not been read.
+/// `policy` is `None` if it has been deleted or is unusable. `workload` is `None` if the owner has not been read.
 pub fn advance(
     record: &Move,
     cluster: &Cluster,
@@ -35,13 +38,17 @@ pub fn advance(
         return None;
     }
     let serving = pods().filter(|pod| pod.serving()).count() as u64;
-    let recovered = record.phase == MovePhase::Recovered || workload.is_some_and(|it| serving >= it.replicas);
-    match policy.filter(|policy| policy.id.started(record)) {
-        None if recovered => return None,
-        Some(policy) if record.phase == MovePhase::Moving && has_arrived(record, cluster, policy, workload) => {
-            return None;
+    let recovered =
+        record.phase == MovePhase::Recovered || workload.is_some_and(|workload| serving >= workload.replicas);
+    let is_over = match policy {
+        Some(policy) if policy.id.started(record) => {
+            record.phase == MovePhase::Moving && has_arrived(record, cluster, policy, workload)
         }
-        _ => {}
+        // The generation that started the move is gone, so the record is kept only until the workload has recovered.
+        _ => recovered,
+    };
+    if is_over {
+        return None;
     }
     if record.phase == MovePhase::Moving && age < policy.map_or(TIMEOUT_WITHOUT_POLICY, |policy| policy.timeout) {
         return Some(MovePhase::Moving);
@@ -49,14 +56,17 @@ pub fn advance(
     Some(if recovered { MovePhase::Recovered } else { MovePhase::Failed })
 }
 
-/// Whether the replacement is Ready on a node that the policy accepts.
+/// Whether the replacement is Ready on a node that satisfies the policy.
 pub fn has_arrived(record: &Move, cluster: &Cluster, policy: &Policy, workload: Option<&Workload>) -> bool {
     // The owner may have been scaled down meanwhile.
-    let wanted = workload.filter(|it| !it.gone).map_or(u64::MAX, |it| it.replicas).min(record.wanted.into());
+    let wanted = workload
+        .filter(|workload| !workload.gone)
+        .map_or(u64::MAX, |workload| workload.replicas)
+        .min(record.wanted.into());
     u64::from(well_placed(cluster, policy, &record.namespace, &record.owner)) >= wanted
 }
 
-/// What has become of the replacement of a move that failed.
+/// Says what happened to the replacement of a move that failed.
 pub fn why_failed(record: &Move, cluster: &Cluster) -> String {
     let evicted = &record.pod;
     let Some(replacement) = replacement_of(record, cluster) else {
@@ -78,39 +88,45 @@ pub fn why_failed(record: &Move, cluster: &Cluster) -> String {
     }
 }
 
-/// The pod that the owner has created since the eviction. Of several, it is one that is not Ready.
+/// The pod that the owner has created since the eviction. If there are several, one that is not Ready is preferred.
 pub(crate) fn replacement_of<'a>(record: &'a Move, cluster: &'a Cluster) -> Option<&'a Pod> {
     let is_new = |pod: &&Pod| *pod.uid != record.pod_uid && pod.created >= record.started_at.0.as_second() - CLOCK_SKEW;
     let new_pods = owned_by(cluster, &record.namespace, &record.owner).filter(|pod| !pod.terminating).filter(is_new);
     new_pods.max_by_key(|pod| (!pod.ready, pod.created))
 }
 
+/// Whether the move is recorded, but its pod has not been evicted.
 fn is_untouched(record: &Move, cluster: &Cluster) -> bool {
     let mut pods = owned_by(cluster, &record.namespace, &record.owner);
     record.phase == MovePhase::Moving && pods.any(|pod| *pod.uid == record.pod_uid && !pod.terminating)
 }
 
-/// A copy of the records, which outlives their Assignment. A policy that leaves and returns finds its failures again.
+/// A copy of the move records that outlives their Assignment. If a policy leaves the cluster and returns, its failed
+/// moves still count.
 #[derive(Debug, Default)]
 pub struct Memory(BTreeMap<[String; 3], Move>);
 
 impl Memory {
-    /// Past this many, the oldest records that are stored nowhere are forgotten.
+    /// How many records are kept that no Assignment stores any more. Beyond that, the oldest are forgotten.
     const MAX_LOST: usize = 1000;
 
-    /// Notes the records that are stored, and returns those that have vanished without being forgotten.
+    /// Remembers the `stored` records. Returns those that were stored earlier and have vanished without a call to
+    /// [`Self::forget`].
     pub fn lost(&mut self, stored: &[Move], cluster: &Cluster) -> Vec<Move> {
         let mut lost = self.0.clone();
         for record in stored {
             lost.remove(&Self::key(record));
-            // The record of an eviction that is refused is taken back.
+            // A record is withdrawn if the API server refuses the eviction, so it is remembered only once the pod is
+            // evicted.
             if !is_untouched(record, cluster) {
                 self.0.insert(Self::key(record), record.clone());
             }
         }
         let mut lost: Vec<_> = lost.into_values().collect();
         lost.sort_by_key(|record| std::cmp::Reverse(record.started_at.0));
-        lost.drain(lost.len().min(Self::MAX_LOST)..).for_each(|record| self.forget(&record));
+        for oldest in lost.drain(lost.len().min(Self::MAX_LOST)..) {
+            self.forget(&oldest);
+        }
         lost
     }
 
@@ -123,11 +139,12 @@ impl Memory {
     }
 }
 
-/// How many of the owner's pods are Ready on nodes that the policy accepts.
+/// How many of the owner's pods are Ready on nodes that satisfy the policy.
 pub(crate) fn well_placed(cluster: &Cluster, policy: &Policy, namespace: &str, owner: &Owner) -> u32 {
     let accepted = |pod: &Pod| {
+        let namespace = cluster.namespaces.get(namespace);
         let intent =
-            cluster.namespaces.get(namespace).and_then(|it| policy.intent_for(pod, it, &cluster.declarers(pod, it)));
+            namespace.and_then(|namespace| policy.intent_for(pod, namespace, &cluster.declarers(pod, namespace)));
         cluster.node_of(pod).is_some_and(|node| intent.is_none_or(|intent| intent.constraints.selects(node)))
     };
     owned_by(cluster, namespace, owner).filter(|pod| pod.serving() && accepted(pod)).map(|_| 1).sum()
@@ -138,5 +155,5 @@ pub(crate) fn owned_by<'a>(
     namespace: &str,
     owner: &'a Owner,
 ) -> impl Iterator<Item = &'a Pod> + use<'a> {
-    cluster.pods_in(namespace).filter(|pod| pod.owner.as_ref().is_some_and(|it| it.uid == owner.uid))
+    cluster.pods_in(namespace).filter(|pod| pod.owner.as_ref().is_some_and(|controller| controller.uid == owner.uid))
 }

@@ -1,4 +1,4 @@
-//! What is remembered of a namespace, and which namespaces no policy may touch.
+//! The summary of a Namespace, and which namespaces no policy may touch.
 
 use k8s_openapi::api::core::v1::{self as core, Toleration};
 
@@ -7,20 +7,21 @@ use crate::disruption::OptOut;
 use crate::exempt::{self, RUN_LEVEL};
 
 pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
-/// OpenShift gives these a run level by name.
+/// OpenShift treats the namespaces with these names as run-level namespaces, although they have no such label.
 const RUN_LEVEL_NAMES: [&str; 5] = ["default", "kube-public", "openshift", "openshift-infra", "openshift-node"];
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Namespace {
     pub name: String,
     pub labels: Labels,
-    /// Selector keys that admission forces on every pod. `None` leaves it to the cluster's default.
+    /// The node selector that admission forces on every pod. With `None`, the cluster's default applies.
     pub node_selector: Option<Labels>,
-    /// The selector is in Kubernetes' own annotation, which counts only under the plugin PodNodeSelector.
+    /// Whether the selector comes from Kubernetes' own annotation, which only the admission plugin PodNodeSelector
+    /// enforces.
     pub selector_needs_plugin: bool,
-    /// The namespace asks for none of its pods to be evicted.
+    /// Set if an annotation on the namespace asks that none of its pods be evicted.
     pub opt_out: Option<OptOut>,
-    /// If not empty, admission refuses a pod with any other toleration.
+    /// If this list is not empty, admission refuses a pod with a toleration that the list does not cover.
     pub toleration_whitelist: Vec<Toleration>,
 }
 
@@ -57,7 +58,7 @@ impl Namespace {
         Self { name: name.to_owned(), labels: [(NAME_LABEL.to_owned(), name.to_owned())].into(), ..Self::default() }
     }
 
-    /// `patterns` are names, or prefixes that end in `*`.
+    /// Whether no policy may touch this namespace. `patterns` are names, or prefixes that end in `*`.
     pub(crate) fn is_protected(&self, patterns: &[String], openshift: bool) -> bool {
         exempt::is_protected(&self.name, self.labels.get(RUN_LEVEL.0).map(String::as_str), patterns)
             || (openshift && RUN_LEVEL_NAMES.contains(&self.name.as_str()))

@@ -1,5 +1,5 @@
-//! What a pod demands of the pods around it: required affinity and anti-affinity, spread, and host ports.
-//! Also whether it demands a runtime or a kubelet feature, which only some nodes may have.
+//! What a pod requires of the pods around it: pod affinity and anti-affinity, topology spread and host ports. This also
+//! holds whether it needs a RuntimeClass or a kubelet feature, which only some nodes may have.
 
 use std::hash::{Hash, Hasher};
 
@@ -25,10 +25,11 @@ pub(crate) struct Neighbours {
 pub(crate) struct HostPort {
     number: i32,
     protocol: String,
-    /// `None` stands for all of the node's addresses.
+    /// The host IP. `None` stands for all of the node's addresses.
     address: Option<String>,
 }
 
+/// A required pod affinity or anti-affinity term.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Term {
     pub topology_key: String,
@@ -63,14 +64,14 @@ impl Neighbours {
         let terms = |terms: Option<&Vec<PodAffinityTerm>>| {
             terms.into_iter().flatten().map(|term| Term::new(term, namespace, labels)).collect()
         };
-        let near = spec.affinity.as_ref().and_then(|it| it.pod_affinity.as_ref());
-        let apart = spec.affinity.as_ref().and_then(|it| it.pod_anti_affinity.as_ref());
+        let near = spec.affinity.as_ref().and_then(|affinity| affinity.pod_affinity.as_ref());
+        let apart = spec.affinity.as_ref().and_then(|affinity| affinity.pod_anti_affinity.as_ref());
         let spread = spec.topology_spread_constraints.iter().flatten();
         Self {
-            near: terms(near.and_then(|it| it.required_during_scheduling_ignored_during_execution.as_ref())),
-            apart: terms(apart.and_then(|it| it.required_during_scheduling_ignored_during_execution.as_ref())),
-            spread: (spread.filter(|it| it.when_unsatisfiable == "DoNotSchedule"))
-                .map(|it| Spread::new(it, labels))
+            near: terms(near.and_then(|terms| terms.required_during_scheduling_ignored_during_execution.as_ref())),
+            apart: terms(apart.and_then(|terms| terms.required_during_scheduling_ignored_during_execution.as_ref())),
+            spread: (spread.filter(|constraint| constraint.when_unsatisfiable == "DoNotSchedule"))
+                .map(|constraint| Spread::new(constraint, labels))
                 .collect(),
             has_runtime_class: spec.runtime_class_name.is_some(),
             host_ports: host_ports(spec),
@@ -90,7 +91,7 @@ impl Neighbours {
 }
 
 impl Pod {
-    /// The topology keys under which anti-affinity, of either pod, keeps the two apart.
+    /// The topology keys of the anti-affinity terms, of either pod, that select the other pod.
     pub(crate) fn kept_apart_by<'a>(&'a self, other: &'a Pod, cluster: &'a Cluster) -> impl Iterator<Item = &'a str> {
         let own = self.neighbours.apart.iter().filter(|term| term.selects(other, cluster));
         let theirs = other.neighbours.apart.iter().filter(|term| term.selects(self, cluster));
@@ -159,7 +160,7 @@ impl Term {
     pub fn looks_in(&self, namespace: &str, cluster: &Cluster) -> bool {
         self.namespaces.iter().any(|name| name == namespace)
             || (self.namespace_selector.as_ref()).is_some_and(|selector| {
-                cluster.namespaces.get(namespace).is_some_and(|it| selector.matches(&it.labels))
+                cluster.namespaces.get(namespace).is_some_and(|namespace| selector.matches(&namespace.labels))
             })
     }
 
@@ -207,13 +208,15 @@ fn merge_label_keys(selector: &mut LabelSelector, keys: &Option<Vec<String>>, op
             expression.key == *key && expression.operator == operator && expression.values.iter().flatten().count() == 1
         };
         if !expressions.iter().any(is_merged) {
-            let (key, operator, values) = (key.clone(), operator.to_owned(), Some(vec![value.clone()]));
+            let key = key.clone();
+            let operator = operator.to_owned();
+            let values = Some(vec![value.clone()]);
             expressions.push(LabelSelectorRequirement { key, operator, values });
         }
     }
 }
 
-/// An absent selector selects nothing.
+/// Returns `None` for a selector that is absent or not valid. Such a selector selects nothing.
 fn compile(selector: Option<&LabelSelector>) -> Option<Selector> {
     Selector::compile(selector?).ok()
 }

@@ -1,11 +1,12 @@
-//! What is remembered of a node, and how node selector terms judge it.
+//! The summary of a Node, and how node selector terms are matched against it.
 
 use k8s_openapi::api::core::v1::{self as core, NodeSelectorRequirement, NodeSelectorTerm, Taint};
 
 use crate::toleration::tolerates;
 use crate::{Constraints, Labels, Resources};
 
-/// How the keys of taints begin that say what state a node is in, and not what it is for. Whoever sets one removes it.
+/// Key prefixes of the taints that describe a temporary state of a node, and not its purpose. The controller that sets
+/// such a taint also removes it.
 const TEMPORARY_TAINTS: [&str; 23] = [
     // Administrators put keys of their own under `node.kubernetes.io/` too, so Kubernetes' are listed one by one.
     "node.kubernetes.io/unschedulable",
@@ -33,7 +34,7 @@ const TEMPORARY_TAINTS: [&str; 23] = [
     "aws-node-termination-handler/",
 ];
 
-/// How the keys of taints end that keep pods off a new node until its network or storage plugin runs.
+/// The key suffix of the taints that keep pods off a new node until its network or storage plugin runs.
 const STARTUP_TAINT: &str = "/agent-not-ready";
 
 /// The temporary taints of a node on which no pod can start.
@@ -53,14 +54,15 @@ const STARTUP_SECONDS: i64 = 120;
 pub struct Node {
     pub name: String,
     pub labels: Labels,
-    /// The lasting taints that keep pods off.
+    /// The permanent taints that keep pods off the node. `PreferNoSchedule` taints are left out.
     pub taints: Vec<Taint>,
     /// The taints that keep pods off for a while, such as that of a cordon.
     pub temporary_taints: Vec<Taint>,
     pub allocatable: Resources,
-    /// Ready, not cordoned, not being deleted, and without a temporary taint.
+    /// Whether the node is Ready, not cordoned, not being deleted, and without a temporary taint.
     pub open: bool,
-    /// Its kubelet last reported soon after the node became Ready, so CSI drivers may have yet to register.
+    /// Whether the kubelet's last report came soon after the node became Ready. CSI drivers may not have registered
+    /// yet.
     pub just_started: bool,
     /// Its `status.declaredFeatures`. That field is newer than [`core::Node`], so the caller has to fill it in.
     pub declared_features: Vec<String>,
@@ -68,7 +70,8 @@ pub struct Node {
 
 impl From<core::Node> for Node {
     fn from(node: core::Node) -> Self {
-        let (spec, status) = (node.spec.unwrap_or_default(), node.status.unwrap_or_default());
+        let spec = node.spec.unwrap_or_default();
+        let status = node.status.unwrap_or_default();
         let mut conditions = status.conditions.iter().flatten();
         let ready = conditions.find(|condition| condition.type_ == "Ready" && condition.status == "True");
         let seconds_ready = ready.and_then(|ready| {
@@ -99,29 +102,35 @@ impl Node {
         self.temporary_taints.iter().any(|taint| DOWN_TAINTS.contains(&taint.key.as_str()))
     }
 
-    /// Whether the constraints tolerate all its taints, the temporary ones too, which is what the scheduler asks.
+    /// Whether the constraints tolerate all of the node's taints, including the temporary ones, as the scheduler
+    /// requires.
     pub(crate) fn is_tolerated_by(&self, constraints: &Constraints) -> bool {
         let is_tolerated = |taint| constraints.tolerations.iter().any(|toleration| tolerates(toleration, taint));
         self.taints.iter().chain(&self.temporary_taints).all(is_tolerated)
     }
 
-    /// Whether any of `terms` selects this node. No terms at all is no restriction.
+    /// Whether any of `terms` selects this node. An empty list selects every node.
     pub(crate) fn meets_any(&self, terms: &[NodeSelectorTerm]) -> bool {
         terms.is_empty() || terms.iter().any(|term| self.meets(term))
     }
 
     fn meets(&self, term: &NodeSelectorTerm) -> bool {
         !is_empty(term)
-            && term.match_expressions.iter().flatten().all(|it| holds(it, self.labels.get(&it.key)))
-            && term.match_fields.iter().flatten().all(|it| holds(it, Some(&self.name)))
+            && term
+                .match_expressions
+                .iter()
+                .flatten()
+                .all(|requirement| holds(requirement, self.labels.get(&requirement.key)))
+            && term.match_fields.iter().flatten().all(|requirement| holds(requirement, Some(&self.name)))
     }
 }
 
-/// An empty term selects no node.
+/// Whether the term has no requirements. Such a term selects no node.
 pub(crate) fn is_empty(term: &NodeSelectorTerm) -> bool {
     term.match_expressions.iter().chain(&term.match_fields).all(Vec::is_empty)
 }
 
+/// Whether a label or field with this value, or without one, satisfies the requirement.
 pub(crate) fn holds(requirement: &NodeSelectorRequirement, value: Option<&String>) -> bool {
     let values = requirement.values.as_deref().unwrap_or_default();
     let listed = || value.is_some_and(|value| values.contains(value));

@@ -1,6 +1,6 @@
 //! Builds the JSON Patch that steers one new pod.
 //!
-//! The patch writes only the fields that change, so whatever this version does not know of a pod survives.
+//! The patch writes only the fields that change, so it keeps the fields of a pod that this version does not know.
 
 use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation};
@@ -14,18 +14,20 @@ const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
 /// The fields of the pod that a patch may touch.
 fn editable(core::Pod { metadata, spec, .. }: &core::Pod) -> Value {
-    let spec = spec
-        .as_ref()
-        .map(|it| json!({"nodeSelector": it.node_selector, "tolerations": it.tolerations, "affinity": it.affinity}));
+    let spec = spec.as_ref().map(
+        |spec| json!({"nodeSelector": spec.node_selector, "tolerations": spec.tolerations, "affinity": spec.affinity}),
+    );
     let mut pod = json!({"metadata": {"labels": metadata.labels, "annotations": metadata.annotations}, "spec": spec});
     for part in ["metadata", "spec"] {
-        pod[part].as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        if let Some(fields) = pod[part].as_object_mut() {
+            fields.retain(|_, value| !value.is_null());
+        }
     }
     pod
 }
 
 pub(crate) struct Edits {
-    /// The [`editable`] fields as the operations so far leave them.
+    /// The [`editable`] fields, with the operations so far applied.
     pod: Value,
     operations: Vec<PatchOperation>,
 }
@@ -35,7 +37,7 @@ impl Edits {
         Self { pod: editable(pod), operations: Vec::new() }
     }
 
-    /// `None` if nothing changes.
+    /// The patch, or `None` if nothing changes.
     pub fn finish(self) -> Option<Patch> {
         (!self.operations.is_empty()).then_some(Patch(self.operations))
     }
@@ -51,24 +53,33 @@ impl Edits {
         }
         self.set(&["spec", "nodeSelector"], json!(steered.node_selector));
         self.list(&["spec", "tolerations"], &own.tolerations, &steered.tolerations);
-        let required = Some(&steered.required).filter(|terms| !terms.is_empty());
-        let required = required.map_or(json!({}), |terms| json!({"nodeSelectorTerms": terms}));
+        let required =
+            if steered.required.is_empty() { json!({}) } else { json!({"nodeSelectorTerms": steered.required}) };
         self.set(&["spec", "affinity", "nodeAffinity", REQUIRED], required);
         self.list(&["spec", "affinity", "nodeAffinity", PREFERRED], &own.preferred, &steered.preferred);
     }
 
     /// Turns the list at `path` from `own` into `all`, by appending if that is enough.
     fn list<T: serde::Serialize + PartialEq>(&mut self, path: &[&str], own: &[T], all: &[T]) {
-        match all.strip_prefix(own).filter(|_| !own.is_empty()) {
-            Some(added) => added.iter().for_each(|item| self.set(&[path, &["-"]].concat(), json!(item))),
-            None => self.set(path, json!(all)),
+        if !own.is_empty()
+            && let Some(added) = all.strip_prefix(own)
+        {
+            for item in added {
+                self.set(&[path, &["-"]].concat(), json!(item));
+            }
+        } else {
+            self.set(path, json!(all));
         }
     }
 
     /// Writes `value` at `path`, with any parent that is missing. An empty map or list removes the field.
     pub fn set(&mut self, path: &[&str], value: Value) {
         let is_empty = |value: &Value| *value == json!({}) || *value == json!([]);
-        if self.get(path).filter(|old| !is_empty(old)) == Some(&value).filter(|new| !is_empty(new)) {
+        let is_unchanged = match self.get(path) {
+            Some(old) if !is_empty(old) => *old == value,
+            _ => is_empty(&value),
+        };
+        if is_unchanged {
             return;
         }
         if is_empty(&value) {

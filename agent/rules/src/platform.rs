@@ -1,4 +1,4 @@
-//! Keeps a move from taking a pod to an operating system or an architecture that its image may not have.
+//! Keeps a move from taking a pod to an operating system or an architecture that its image may not support.
 
 use k8s_openapi::api::core::v1::NodeSelectorTerm;
 
@@ -8,7 +8,7 @@ use crate::{Cluster, Constraints, Node, Pod};
 const LABELS: [[&str; 2]; 2] =
     [["kubernetes.io/os", "beta.kubernetes.io/os"], ["kubernetes.io/arch", "beta.kubernetes.io/arch"]];
 
-/// A node that the replacement may get, and whose platform is not the running pod's.
+/// A node that the replacement may be scheduled to, and whose platform differs from that of the running pod's node.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct PlatformChange<'a> {
     pub key: &'static str,
@@ -22,7 +22,8 @@ pub(crate) fn is_key(key: &str) -> bool {
     LABELS.as_flattened().contains(&key) || key == "node.kubernetes.io/windows-build"
 }
 
-/// The scheduler may choose any node that the constraints admit, so one of another platform is enough to refuse.
+/// Finds a node of another platform that the constraints admit. The scheduler may choose any such node, so one is
+/// enough to block the eviction.
 pub(crate) fn change<'a>(cluster: &'a Cluster, pod: &Pod, constraints: &Constraints) -> Option<PlatformChange<'a>> {
     let current = cluster.node_of(pod)?;
     LABELS.iter().filter(|keys| !names(constraints, keys)).find_map(|keys| {
@@ -36,7 +37,7 @@ pub(crate) fn change<'a>(cluster: &'a Cluster, pod: &Pod, constraints: &Constrai
     })
 }
 
-/// Whether the selector, or every term of the required affinity, has a say on one of these labels.
+/// Whether the selector, or every term of the required affinity, mentions one of these labels.
 fn names(constraints: &Constraints, keys: &[&str; 2]) -> bool {
     let term_names = |term: &NodeSelectorTerm| {
         term.match_expressions.iter().flatten().any(|expression| keys.contains(&expression.key.as_str()))

@@ -1,4 +1,4 @@
-//! What is remembered of a pod: only what placing and moving it depends on, shared with its siblings where equal.
+//! The summary of a Pod. It holds only what steering and eviction depend on, and pods share the parts that are equal.
 
 use std::sync::Arc;
 
@@ -17,9 +17,9 @@ use crate::{Constraints, Labels, Resources, exempt};
 pub const PLACED_BY: &str = "berth.dev/placed-by";
 /// The annotation that holds the [`Constraints`] which a steered pod came with.
 pub const UNSTEERED: &str = "berth.dev/unsteered";
-/// OLM's label on the short-lived pod with which it polls a catalog's image. That pod is no replica.
+/// OLM's label on the short-lived pod with which it polls a catalog's image. That pod does not count as a replica.
 const CATALOG_POLL: &str = "catalogsource.operators.coreos.com/update";
-/// The most that is kept of a message from the scheduler or a kubelet.
+/// The length at which a message from the scheduler or a kubelet is cut off.
 const MAX_MESSAGE: usize = 300;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -28,7 +28,8 @@ pub struct Pod {
     pub uid: Box<str>,
     pub namespace: Arc<String>,
     pub node: Option<Arc<String>>,
-    /// The node on which the scheduler keeps room for this waiting pod, usually after preempting others there.
+    /// The node on which the scheduler reserves capacity for this Pending pod, usually after preempting other pods
+    /// there.
     pub nominated: Option<Arc<String>>,
     pub labels: Arc<Labels>,
     /// The controlling owner.
@@ -36,35 +37,37 @@ pub struct Pod {
     pub constraints: Arc<Constraints>,
     /// The constraints before Berth steered the pod, as its annotations give them.
     ///
-    /// The pod's author can write those too, so a prediction prefers the owner's template.
+    /// The pod's author can write those annotations too, so the prediction of a replacement prefers the owner's
+    /// template.
     pub unsteered: Arc<Constraints>,
     pub requests: Arc<Resources>,
     pub(crate) neighbours: Arc<Neighbours>,
     pub(crate) volumes: Arc<PodVolumes>,
     pub(crate) disruption: Arc<Disruption>,
-    /// Its scheduler's name, unless that is the default one.
+    /// The name of the pod's scheduler, or `None` for the default scheduler.
     pub(crate) scheduler: Option<Arc<String>>,
     /// Why it is not Ready, in the words of the scheduler or the kubelet.
     pub(crate) waiting_for: Option<Arc<String>>,
-    /// In seconds since 1970.
+    /// The creation time, in seconds since 1970.
     pub(crate) created: i64,
     pub priority: i32,
-    /// A DaemonSet, mirror, virtual machine or disk pod, which is never touched.
+    /// Whether no policy may touch the pod, because it is a DaemonSet's pod, a mirror pod or one of KubeVirt's.
     pub exempt: bool,
     pub ready: bool,
     pub terminating: bool,
-    /// The scheduler has tried, and found no node.
+    /// Whether the scheduler has tried to place the pod and found no node.
     pub unschedulable: bool,
-    /// A scheduling gate keeps it out of the scheduler's queue.
+    /// Whether a scheduling gate keeps the pod out of the scheduler's queue.
     pub gated: bool,
-    /// It has the annotation [`PLACED_BY`].
+    /// Whether the pod has the annotation [`PLACED_BY`].
     pub(crate) steered: bool,
-    /// Its spec has changed since it was created, as by an in-place resize.
+    /// Whether the spec has changed since the pod was created, for instance by an in-place resize.
     pub(crate) edited: bool,
+    /// Whether the pod has `resourceClaims`.
     pub(crate) claims_devices: bool,
 }
 
-/// Turns pods into summaries. Those made by one summariser share their equal parts.
+/// Turns pods into summaries. The summaries from one summariser share the parts that are equal.
 #[derive(Debug, Clone, Default)]
 pub struct Summariser {
     texts: Pool<String>,
@@ -78,9 +81,11 @@ pub struct Summariser {
 }
 
 impl Summariser {
-    /// `None` for a pod that has finished, since it holds nothing and needs no place.
+    /// Returns `None` for a pod that has finished, since it uses no resources and needs no node.
     pub fn summarise(&mut self, pod: &core::Pod) -> Option<Pod> {
-        let (meta, spec, status) = (&pod.metadata, pod.spec.as_ref()?, pod.status.as_ref());
+        let meta = &pod.metadata;
+        let spec = pod.spec.as_ref()?;
+        let status = pod.status.as_ref();
         if matches!(status.and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed")) {
             return None;
         }
@@ -132,7 +137,7 @@ impl Summariser {
 }
 
 impl Pod {
-    /// Ready, and not on its way out.
+    /// Whether the pod is Ready and not terminating.
     pub fn serving(&self) -> bool {
         self.ready && !self.terminating
     }
@@ -142,7 +147,8 @@ impl Pod {
         self.replica_set_prefix("pod-template-hash")
     }
 
-    /// The name of the pod's ReplicaSet without the hash in this label, which leaves the name of that set's owner.
+    /// The name of the Deployment or Rollout above the pod's ReplicaSet. That is the ReplicaSet's name without the hash
+    /// that the pod has in `hash_label`.
     pub(crate) fn replica_set_prefix(&self, hash_label: &str) -> Option<&str> {
         let owner = self.owner.as_ref().filter(|owner| owner.kind == "ReplicaSet")?;
         owner.name.strip_suffix(self.labels.get(hash_label)?.as_str())?.strip_suffix('-')
@@ -155,7 +161,8 @@ pub(crate) fn controller(metadata: &ObjectMeta) -> Option<Owner> {
     Some(Owner { api_version: owner.api_version, kind: owner.kind, name: owner.name, uid: owner.uid })
 }
 
-/// A manifest has only the name of its priority class, and the values of Kubernetes' own two are fixed.
+/// The pod's priority. A manifest names only its PriorityClass, but the values of Kubernetes' two built-in classes are
+/// fixed.
 fn priority(spec: &core::PodSpec) -> i32 {
     spec.priority.unwrap_or(match spec.priority_class_name.as_deref() {
         Some("system-node-critical") => 2_000_001_000,
@@ -168,7 +175,7 @@ fn condition<'a>(pod: &'a core::Pod, kind: &str) -> Option<&'a core::PodConditio
     pod.status.as_ref()?.conditions.iter().flatten().find(|condition| condition.type_ == kind)
 }
 
-/// The earliest thing that keeps the pod from being Ready: the scheduler, a container that cannot start, or a probe.
+/// The first thing that keeps the pod from being Ready: the scheduler, a container that cannot start, or a probe.
 fn waiting_for(pod: &core::Pod) -> Option<String> {
     let unmet = |kind| condition(pod, kind).filter(|condition| condition.status != "True")?.message.clone();
     let container = || {

@@ -23,13 +23,13 @@ pub struct PolicyId {
 }
 
 impl PolicyId {
-    /// Whether the move counts against this policy. That goes by name, so a policy that is deleted and made again
-    /// still has its moves.
+    /// Whether the move counts against this policy. They are matched by name, so a policy that is deleted and created
+    /// again keeps its moves.
     pub fn answers_for(&self, record: &Move) -> bool {
         record.policy == self.name && record.policy_namespace == self.namespace
     }
 
-    /// Whether this very generation started the move.
+    /// Whether this generation of the policy started the move.
     pub(crate) fn started(&self, record: &Move) -> bool {
         record.policy_uid == self.uid && record.generation == self.generation
     }
@@ -46,6 +46,7 @@ pub struct Policy {
     pub id: PolicyId,
     /// The mode in force: the policy's own, or the cluster's cap if that is lower.
     pub mode: Mode,
+    /// Whether the agent's `--max-mode` has lowered the mode.
     pub(crate) capped: bool,
     pub(crate) priority: i32,
     pub(crate) targets: Vec<Target>,
@@ -61,7 +62,8 @@ impl Policy {
     pub fn new(id: PolicyId, rule: &NodeRule, max_mode: Mode) -> Result<Self, FieldError> {
         rule.validate()?;
         let limits = rule.eviction.clone().unwrap_or_default();
-        let (selector, tolerations) = (rule.node_selector.clone(), rule.tolerations.clone());
+        let selector = rule.node_selector.clone();
+        let tolerations = rule.tolerations.clone();
         Ok(Self {
             id,
             mode: rule.mode.min(max_mode),
@@ -82,7 +84,7 @@ impl Policy {
         })
     }
 
-    /// An Audit policy that holds the pods of every kind of owner to what that owner declares.
+    /// An Audit policy that checks the pods of every kind of owner against what that owner declares.
     pub fn declared_intent() -> Self {
         Self {
             id: PolicyId { name: "declared-intent".into(), ..PolicyId::default() },
@@ -109,21 +111,28 @@ impl Policy {
         Self { mode: self.mode.min(max_mode), capped: self.capped || self.mode > max_mode, ..self }
     }
 
-    /// An Audit policy never governs, so a trial cannot displace a live policy.
+    /// Whether the policy steers pods. An Audit policy never governs a pod, so trying one out cannot displace a live
+    /// policy.
     pub fn governs(&self) -> bool {
         self.mode > Mode::Audit
     }
 
+    /// Whether the policy may target pods in this namespace.
     pub fn looks_in(&self, namespace: &Namespace, owners: &Owners) -> bool {
         self.targets.iter().any(|target| target.looks_in(namespace, owners))
     }
 
-    /// What this policy wants for the pod, if it targets it. A target that names its owner goes before any other.
+    /// What this policy wants for the pod, or `None` if it does not target the pod. A target that names the pod's owner
+    /// has precedence over one that names its namespace.
     pub(crate) fn intent_for(&self, pod: &Pod, namespace: &Namespace, declarers: &[Declarer]) -> Option<Arc<Intent>> {
-        let mut targeted =
-            declarers.iter().filter(|it| self.targets.iter().any(|target| target.holds_through(pod, it)));
-        let declared = targeted.find_map(|declarer| self.intent.over(declarer)).map(Arc::new);
-        declared.or_else(|| self.targets.iter().any(|target| target.holds(pod, namespace)).then(|| self.intent.clone()))
+        for declarer in declarers {
+            if self.targets.iter().any(|target| target.holds_through(pod, declarer))
+                && let Some(intent) = self.intent.over(declarer)
+            {
+                return Some(Arc::new(intent));
+            }
+        }
+        self.targets.iter().any(|target| target.holds(pod, namespace)).then(|| self.intent.clone())
     }
 }
 
@@ -134,7 +143,7 @@ pub struct Policies(Vec<Policy>);
 impl FromIterator<Policy> for Policies {
     fn from_iter<I: IntoIterator<Item = Policy>>(policies: I) -> Self {
         let mut policies: Vec<_> = policies.into_iter().collect();
-        // While a policy changes its Placement, two Assignments hold it. The newer generation counts.
+        // While a policy moves to another Placement, two Assignments hold it. The newer generation counts.
         policies.sort_by(|a, b| b.id.cmp(&a.id));
         policies.dedup_by_key(|policy| PolicyId { generation: 0, ..policy.id.clone() });
         policies.sort_by(|a, b| b.priority.cmp(&a.priority).then_with(|| a.id.cmp(&b.id)));
@@ -153,8 +162,15 @@ impl std::ops::Deref for Policies {
 impl Policies {
     /// The names of all namespaces whose pods the policies target, if every target lists them.
     pub fn named_namespaces(&self) -> Option<BTreeSet<&String>> {
-        let names = self.targets().map(|it| it.pod_namespaces().map(|it| &it.names).filter(|it| !it.is_empty()));
-        Some(names.collect::<Option<Vec<_>>>()?.into_iter().flatten().collect())
+        let mut names = BTreeSet::new();
+        for target in self.targets() {
+            let filter = target.pod_namespaces()?;
+            if filter.names.is_empty() {
+                return None;
+            }
+            names.extend(&filter.names);
+        }
+        Some(names)
     }
 
     /// The kinds that [`Owners`] must hold for these policies.
@@ -166,6 +182,7 @@ impl Policies {
         PRODUCTS.into_iter().filter(|product| self.targets().any(|target| target.product == Some(product)))
     }
 
+    /// The policy that governs the pod, and what it wants for it.
     pub(crate) fn governing(
         &self,
         pod: &Pod,

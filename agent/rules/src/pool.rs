@@ -1,10 +1,10 @@
-//! Shares equal values between summaries, since the pods of a workload differ in little but their names.
+//! Interns values, so that summaries share their equal parts. The pods of a workload differ in little but their names.
 
 use std::collections::HashSet;
 use std::hash::Hash;
 use std::sync::Arc;
 
-/// The size below which a pool does not bother to forget.
+/// Below this number of values, unused ones are not swept.
 const SMALL: usize = 64;
 
 /// Hands out one allocation for each distinct value, and forgets values that nobody holds any more.
@@ -40,7 +40,7 @@ impl<T: Eq + Hash> Pool<T> {
         shared
     }
 
-    /// Forgets now the values that nobody holds.
+    /// Drops the values that nobody else holds.
     pub fn sweep(&mut self) {
         self.values.retain(|value| Arc::strong_count(value) > 1);
         self.sweep_at = SMALL + self.values.len() * 5 / 4;

@@ -1,6 +1,7 @@
 //! Decides whether a namespace's ResourceQuotas have room for a replacement once the evicted pod is gone.
 //!
-//! A dry run cannot say: the old pod still counts, and the refusal names only one of the quotas that are exceeded.
+//! A dry run cannot answer that: the old pod still counts, and the refusal names only one of the quotas that are
+//! exceeded.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +11,7 @@ use k8s_openapi::api::core::v1::{Container, PodAffinityTerm, PodSpec, ResourceQu
 
 use crate::{Denial, Resources};
 
-/// Thousandths, by the name that a quota has for the resource.
+/// Amounts in thousandths, by the name that a quota uses for the resource.
 type Usage = BTreeMap<String, i128>;
 
 /// The API server's refusal of a pod for a quota that it would exceed.
@@ -22,9 +23,11 @@ pub struct QuotaExceeded {
 }
 
 impl QuotaExceeded {
-    /// `None` for any other refusal. Quotas come last in admission, so this one shows that all others passed.
+    /// Returns `None` for any other refusal. Quotas are checked last in admission, so this refusal shows that all other
+    /// checks passed.
     pub fn parse(message: &str) -> Option<Self> {
-        // A webhook's refusal starts with other words, so it cannot pass for this by quoting it.
+        // A webhook's refusal starts with other words, so a webhook that quotes this message is not mistaken for a
+        // quota.
         let (_, reason) = message.strip_prefix("pods \"")?.split_once("\" is forbidden: ")?;
         let (quota, rest) = reason.strip_prefix("exceeded quota: ")?.split_once(", requested: ")?;
         let (requested, _) = rest.split_once(", used: ")?;
@@ -49,7 +52,8 @@ impl QuotaExceeded {
             return Err(Denial::AdmissionRefused(reason));
         }
         let replacement = &as_admitted(replacement, running);
-        let (freed, mut needed) = (usage(running), usage(replacement));
+        let freed = usage(running);
+        let mut needed = usage(replacement);
         for (resource, amount) in freed.iter().chain(&self.requested) {
             let known = needed.entry(resource.clone()).or_default();
             *known = (*known).max(*amount);
@@ -66,8 +70,11 @@ impl QuotaExceeded {
                 let Some(needed) = needed.get(resource).filter(|needed| **needed > 0) else { continue };
                 let freed = freed.get(resource).copied().filter(|_| counts_running).unwrap_or(0);
                 let used = used.get(resource).and_then(|used| parse_milli(&used.0).ok());
-                let after = used.map(|used| used.saturating_sub(freed).saturating_add(*needed));
-                if after.zip(parse_milli(&hard.0).ok()).is_none_or(|(after, hard)| after > hard) {
+                let fits = match (used, parse_milli(&hard.0)) {
+                    (Some(used), Ok(hard)) => used.saturating_sub(freed).saturating_add(*needed) <= hard,
+                    _ => false,
+                };
+                if !fits {
                     return Err(Denial::AdmissionRefused(format!(
                         "exceeded quota: {name} has no room for {resource}, even without the running pod"
                     )));
@@ -93,11 +100,11 @@ fn as_admitted(replacement: &PodSpec, running: &PodSpec) -> PodSpec {
                 own.push(admitted.clone());
                 continue;
             };
-            let (own, given) =
-                (container.resources.get_or_insert_default(), admitted.resources.clone().unwrap_or_default());
+            let own = container.resources.get_or_insert_default();
+            let given = admitted.resources.clone().unwrap_or_default();
             let limits = own.limits.get_or_insert_default();
             let requests = own.requests.get_or_insert_default();
-            // A limit stands in for a missing request before any default does.
+            // A missing request is taken from the container's own limit, and only then from admission's default.
             for (resource, amount) in limits.clone().into_iter().chain(given.requests.into_iter().flatten()) {
                 requests.entry(resource).or_insert(amount);
             }
@@ -136,7 +143,14 @@ fn is_in_scope(quota: &ResourceQuota, pod: &PodSpec) -> bool {
     let Some(spec) = &quota.spec else { return true };
     let mut expressions = spec.scope_selector.iter().flat_map(|selector| &selector.match_expressions).flatten();
     spec.scopes.iter().flatten().all(|scope| has_scope(pod, scope, "Exists", &[]))
-        && expressions.all(|it| has_scope(pod, &it.scope_name, &it.operator, it.values.as_deref().unwrap_or_default()))
+        && expressions.all(|expression| {
+            has_scope(
+                pod,
+                &expression.scope_name,
+                &expression.operator,
+                expression.values.as_deref().unwrap_or_default(),
+            )
+        })
 }
 
 fn has_scope(pod: &PodSpec, scope: &str, operator: &str, values: &[String]) -> bool {
@@ -152,7 +166,7 @@ fn has_scope(pod: &PodSpec, scope: &str, operator: &str, values: &[String]) -> b
         "CrossNamespacePodAffinity" => affinity_terms(pod)
             .iter()
             .any(|term| term.namespace_selector.is_some() || term.namespaces.iter().flatten().next().is_some()),
-        // The other scopes are those of claims.
+        // The other scopes apply only to PersistentVolumeClaims.
         _ => false,
     }
 }

@@ -1,4 +1,5 @@
-//! The pod that an owner creates after an eviction: as a manifest for the dry run, and as a prediction without one.
+//! The pod that an owner creates after an eviction: as a manifest for the dry run, and as a prediction that needs no
+//! API server.
 //!
 //! Both start from the owner's template. A running pod may have been resized, relabelled or changed by admission.
 
@@ -9,14 +10,15 @@ use k8s_openapi::api::core::v1::PodSpec;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Constraints, PLACED_BY, Pod, Resources, UNSTEERED, Workload};
+use crate::{Constraints, Labels, PLACED_BY, Pod, Resources, UNSTEERED, Workload};
 
-/// Marks a dry run with the UID of the pod that it stands in for, whose claims it may then take over.
+/// The annotation on a dry run that holds the UID of the pod to be replaced. The dry run may take over that pod's
+/// claims.
 pub const REPLACES: &str = "berth.dev/replaces";
 /// Labels that a StatefulSet gives a new pod beside those of its template.
 const MEMBER_LABELS: [&str; 3] =
     ["statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "controller-revision-hash"];
-/// The fields of a running pod's spec that the scheduler or admission filled in, and that a new pod may not bring.
+/// The fields of a running pod's spec that the scheduler or admission filled in, and that a new pod must not have.
 const ASSIGNED_FIELDS: [&str; 5] = ["nodeName", "priority", "preemptionPolicy", "overhead", "ephemeralContainers"];
 /// The fields in which OLM lets a CatalogSource place its pod.
 const CATALOG_FIELDS: [&str; 3] = ["nodeSelector", "tolerations", "affinity"];
@@ -59,13 +61,15 @@ pub fn replacement_manifest(record: &Move, owner: &Value, running: &Value) -> Va
     pod
 }
 
-/// Takes from a copy of a catalog's running pod what it got from the scheduler, from admission and from Berth.
+/// A CatalogSource has no template, so its replacement is a copy of the running pod. This removes from the copy what
+/// the scheduler, admission and Berth added.
 fn make_new_again(pod: &mut Value, catalog: &Value) {
     let was_steered = pod["metadata"]["annotations"][PLACED_BY].is_string();
     remove(&mut pod["metadata"]["annotations"], &[PLACED_BY, UNSTEERED]);
     remove(&mut pod["spec"], &ASSIGNED_FIELDS);
     if was_steered {
-        // The CatalogSource says what the pod came with. Berth's annotation could be its author's.
+        // The CatalogSource says which constraints the pod started with. Berth's annotation is not trusted, because the
+        // pod's author could have written it.
         let own = catalog_placement(catalog);
         for field in CATALOG_FIELDS {
             pod["spec"][field] = own[field].clone();
@@ -117,7 +121,7 @@ pub(crate) fn catalog_constraints(catalog: &Value) -> Constraints {
 
 /// The replacement of `pod` as it would reach Berth's webhook. It keeps the name, the UID and the node of `pod`.
 ///
-/// Without the owner's template, it is the running pod less Berth's patch.
+/// If the owner's template is not known, the prediction is the running pod without Berth's patch.
 pub(crate) fn predict(pod: &Pod, workload: Option<&Workload>) -> Pod {
     let running = Pod { constraints: pod.unsteered.clone(), gated: false, ..pod.clone() };
     let Some(workload) = workload else { return running };
@@ -128,7 +132,7 @@ pub(crate) fn predict(pod: &Pod, workload: Option<&Workload>) -> Pod {
         };
     };
 
-    // Admission is expected to add again the tolerations that it added before, and a RuntimeClass its selector.
+    // Admission is expected to add the same tolerations as before, and a RuntimeClass the same node selector.
     let came_with = workload.came_with(pod);
     let mut constraints = Constraints::clone(&template.constraints);
     for toleration in &came_with.tolerations {
@@ -139,13 +143,15 @@ pub(crate) fn predict(pod: &Pod, workload: Option<&Workload>) -> Pod {
     if template.neighbours.has_runtime_class {
         constraints.node_selector.extend(came_with.node_selector.clone());
     }
-    // The same goes for default requests and sidecars, unless the running pod may have been resized since.
-    let requests = match pod.edited {
-        true => template.requests.clone(),
-        false => Arc::new(Resources::clone(&template.requests).max(&pod.requests)),
+    // Admission also adds default requests and sidecars again. The running pod shows those, unless it may have been
+    // resized.
+    let requests = if pod.edited {
+        template.requests.clone()
+    } else {
+        Arc::new(Resources::clone(&template.requests).max(&pod.requests))
     };
-    let mut labels = crate::Labels::clone(&template.labels);
-    // A member keeps its identity, from which its claims and some of its affinity follow.
+    let mut labels = Labels::clone(&template.labels);
+    // A StatefulSet's member keeps its identity, which determines its claims and some of its affinity.
     let is_member = pod.owner.as_ref().is_some_and(|owner| owner.kind == "StatefulSet");
     if is_member {
         labels.extend(MEMBER_LABELS.iter().filter_map(|key| Some((key.to_string(), pod.labels.get(*key)?.clone()))));

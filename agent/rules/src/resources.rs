@@ -6,12 +6,13 @@ use berth_crds::quantity::{format_milli, parse_milli};
 use k8s_openapi::api::core::v1::{self as core, Container, PodSpec, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
-/// Thousandths by resource name. A list, because there are seldom more than four.
+/// Amounts in thousandths, by resource name. They are kept in a list, because there are seldom more than four.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Resources(Vec<(String, i128)>);
 
 impl Resources {
-    /// The API server has checked the syntax, so a quantity that fails to parse is too large to hold.
+    /// Parses quantities. The API server has checked their syntax, so one that fails to parse is too large, and counts
+    /// as the maximum.
     pub fn read<'a>(quantities: impl IntoIterator<Item = (&'a String, &'a Quantity)>) -> Self {
         let amount = |quantity: &Quantity| parse_milli(&quantity.0).unwrap_or(i128::MAX);
         Self(quantities.into_iter().map(|(name, quantity)| (name.clone(), amount(quantity))).collect())
@@ -28,8 +29,8 @@ impl Resources {
 
     /// What the scheduler counts for this pod on its node.
     ///
-    /// While a container is resized in place, that is the most of what its spec asks for, what the kubelet has
-    /// allocated and what the container runs with.
+    /// While a container is resized in place, the scheduler takes the largest of three amounts: what its spec requests,
+    /// what the kubelet has allocated, and what the container runs with.
     pub fn held_by(pod: &core::Pod) -> Self {
         let Some(spec) = &pod.spec else { return Self::default() };
         let Some(status) = &pod.status else { return Self::requested_by(spec) };
@@ -59,12 +60,13 @@ impl Resources {
         Self::total(spec, Self::of_container)
     }
 
-    /// What even a pod without requests takes.
+    /// What a pod without any requests uses: one of the node's `pods`.
     pub(crate) fn one_pod() -> Self {
         Self(vec![("pods".to_owned(), 1000)])
     }
 
-    /// The API server turns a limit without a request into a request, but only in a pod and not in its template.
+    /// A container's requests. The API server turns a limit without a request into a request. It does not do so in a
+    /// template, so that is done here.
     fn of_container(container: &Container) -> Self {
         let mut requested = Self::read(requests(&container.resources));
         requested.combine(&Self::read(limits(&container.resources)), |request, _limit| request);
@@ -72,13 +74,14 @@ impl Resources {
     }
 
     fn total(spec: &PodSpec, of_container: impl Fn(&Container) -> Self) -> Self {
-        let (mut running, mut starting) = (Self::one_pod(), Self::default());
+        let mut running = Self::one_pod();
+        let mut starting = Self::default();
         for container in spec.init_containers.iter().flatten() {
             let mut own = of_container(container);
             if is_sidecar(container) {
                 running.add(&own);
             } else {
-                // It runs alone, beside the sidecars that were started before it.
+                // An ordinary init container runs alone, apart from the sidecars that were started before it.
                 own.add(&running);
                 starting = starting.max(&own);
             }
@@ -123,10 +126,10 @@ impl Resources {
     pub(crate) fn copies(&self, allocatable: &Self, used: &Self) -> u32 {
         let free = |name| allocatable.get(name).saturating_sub(used.get(name)).max(0);
         let copies = self.wanted().map(|(name, wanted)| free(name) / wanted).min();
-        copies.and_then(|it| it.try_into().ok()).unwrap_or(u32::MAX)
+        copies.and_then(|copies| copies.try_into().ok()).unwrap_or(u32::MAX)
     }
 
-    /// The most [`copies`](Self::copies) that a node can lose by taking `other`.
+    /// The largest number of [`copies`](Self::copies) that a node can lose when it takes a pod that requests `other`.
     pub(crate) fn displaced_by(&self, other: &Self) -> u32 {
         let lost = self.wanted().map(|(name, wanted)| other.get(name).unsigned_abs().div_ceil(wanted.unsigned_abs()));
         lost.max().unwrap_or(0).try_into().unwrap_or(u32::MAX)
@@ -154,7 +157,7 @@ impl Resources {
     }
 }
 
-/// An init container that keeps running beside the others.
+/// Whether this is an init container that keeps running beside the main containers.
 pub(crate) fn is_sidecar(container: &Container) -> bool {
     container.restart_policy.as_deref() == Some("Always")
 }

@@ -1,7 +1,8 @@
 //! Counts how many more copies of a Footprint fit in a cluster.
 //!
-//! kube-scheduler chooses the nodes, and an unlucky choice can spoil the best packing. So the count is the most copies
-//! that all find nodes whatever it chooses, in whatever order it serves their replicas and the pods that wait already.
+//! kube-scheduler chooses the nodes, and an unlucky choice can spoil the best packing. So the count is the largest
+//! number of copies that are sure to fit, whichever nodes it chooses, and in whatever order it schedules their replicas
+//! and the pods that are already Pending.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -10,19 +11,19 @@ use berth_crds::berth::FootprintSpec;
 
 use crate::{Cluster, Constraints, Node, Pod, Resources};
 
-/// The free room of a cluster, summed once for all Footprints. It needs only the nodes and the pods.
+/// The free capacity of a cluster, summed once for all Footprints. It needs only the nodes and the pods.
 pub struct Room<'a> {
     nodes: Vec<Space<'a>>,
-    /// Only those that some node could take.
+    /// The Pending pods that some node could take.
     waiting: Vec<Alike<'a>>,
 }
 
 struct Space<'a> {
     node: &'a Node,
     used: Resources,
-    /// What would be in use if every waiting pod that can come here did.
+    /// What would be in use if every Pending pod that could land on this node did so.
     contested: Resources,
-    /// The [`bit`] of each group of those pods.
+    /// A bit set of the groups of those Pending pods. See [`bit`].
     contenders: u128,
 }
 
@@ -35,7 +36,7 @@ struct Alike<'a> {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Slots {
     pub count: u32,
-    /// Why there is none. It has no amounts in it, so it stays the same while pods come and go.
+    /// Why the count is zero. The text has no amounts in it, so it stays the same while pods come and go.
     pub reason: Option<String>,
 }
 
@@ -43,20 +44,23 @@ pub struct Slots {
 #[derive(Default)]
 struct Domain {
     now: u64,
+    /// The number if Pending pods land there first.
     contested: u64,
 }
 
 impl<'a> Room<'a> {
     pub fn of(cluster: &'a Cluster) -> Self {
-        let (mut used, mut groups, mut waiting) = (HashMap::<&str, Resources>::new(), HashMap::new(), Vec::new());
+        let mut used = HashMap::<&str, Resources>::new();
+        let mut groups = HashMap::new();
+        let mut waiting = Vec::new();
         for pod in cluster.pods.values().flat_map(BTreeMap::values) {
-            // The scheduler keeps a nominated pod's room, even while the pods that it preempted are still there.
+            // The scheduler reserves a nominated pod's capacity, even while the pods that it preempted are still there.
             let nominated =
                 pod.nominated.as_ref().filter(|node| pod.is_queued() && cluster.nodes.contains_key(&***node));
             if let Some(node) = pod.node.as_ref().or(nominated) {
                 used.entry(node).or_default().add(&pod.requests);
             } else if pod.is_queued() {
-                // Summaries share their equal parts.
+                // Summaries share their equal parts, so equal pointers mean equal values.
                 let key = (Arc::as_ptr(&pod.constraints), Arc::as_ptr(&pod.requests));
                 let index = *groups.entry(key).or_insert_with(|| {
                     waiting.push(Alike { pod, count: 0 });
@@ -70,12 +74,16 @@ impl<'a> Room<'a> {
             Space { node, contested: used.clone(), used, contenders: 0 }
         };
         let mut room = Self { nodes: cluster.nodes.values().map(space).collect(), waiting: Vec::new() };
-        waiting.into_iter().for_each(|alike| room.expect(alike));
+        for alike in waiting {
+            room.expect(alike);
+        }
         room
     }
 
+    /// Counts a group of Pending pods on every node that could take some of them.
     fn expect(&mut self, alike: Alike<'a>) {
-        let (Pod { constraints, requests, .. }, mut may_come) = (alike.pod, false);
+        let Pod { constraints, requests, .. } = alike.pod;
+        let mut may_come = false;
         for space in &mut self.nodes {
             let node = space.node;
             if node.open && constraints.selects(node) && constraints.untolerated(node).is_none() {
@@ -87,14 +95,18 @@ impl<'a> Room<'a> {
                 }
             }
         }
-        self.waiting.extend(may_come.then_some(alike));
+        if may_come {
+            self.waiting.push(alike);
+        }
     }
 
-    /// `spec` is valid.
+    /// How many more copies of the Footprint fit. `spec` must have passed validation.
     pub fn slots(&self, spec: &FootprintSpec) -> Slots {
         let wanted = Constraints::new(spec.node_selector.clone(), None, spec.tolerations.clone());
-        let (replica, replicas) = (Resources::from_milli(spec.amounts()), spec.replicas.max(1));
-        let (mut domains, mut contenders) = (HashMap::<&str, Domain>::new(), 0);
+        let replica = Resources::from_milli(spec.amounts());
+        let replicas = spec.replicas.max(1);
+        let mut domains = HashMap::<&str, Domain>::new();
+        let mut contenders = 0;
         for space in self.nodes.iter().filter(|space| wanted.selects(space.node)) {
             let Ok(value) = space.domain(spec, &wanted, &replica) else { continue };
             let domain = domains.entry(value).or_default();
@@ -102,16 +114,15 @@ impl<'a> Room<'a> {
             domain.contested += u64::from(replica.copies(&space.node.allocatable, &space.contested));
             contenders |= space.contenders;
         }
-        // Waiting pods take no more than if each went to all its nodes at once, and no more than if each took the
-        // place of whole replicas. Both counts are safe, so the higher one is.
+        // There are two upper bounds on what Pending pods take: each lands on all of its possible nodes at once, or
+        // each displaces whole replicas. Either bound gives a safe count, so the higher count is safe too.
         let rivals = self.waiting.iter().enumerate().filter(|(index, _)| contenders & bit(*index) != 0);
-        let displaced = rivals.map(|(_, it)| u64::from(it.count) * u64::from(replica.displaced_by(&it.pod.requests)));
+        let displaced =
+            rivals.map(|(_, group)| u64::from(group.count) * u64::from(replica.displaced_by(&group.pod.requests)));
         let displaced = displaced.fold(0, u64::saturating_add);
-        let count = assured(domains.values().map(|it| it.contested).collect(), replicas, 0).max(assured(
-            domains.values().map(|it| it.now).collect(),
-            replicas,
-            displaced,
-        ));
+        let if_on_every_node = assured(domains.values().map(|domain| domain.contested).collect(), replicas, 0);
+        let if_displacing = assured(domains.values().map(|domain| domain.now).collect(), replicas, displaced);
+        let count = if_on_every_node.max(if_displacing);
         Slots { count, reason: (count == 0).then(|| self.reason(spec, &wanted, &replica, domains.len())) }
     }
 
@@ -144,7 +155,7 @@ impl<'a> Room<'a> {
     }
 }
 
-/// Why a node that the selector matches can take no replica. The nearest miss comes first.
+/// Why a node that matches the selector can take no replica. The variant that is closest to fitting comes first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Miss<'a> {
     Short(&'a str),
@@ -161,23 +172,31 @@ impl Space<'_> {
         wanted: &Constraints,
         replica: &'a Resources,
     ) -> Result<&'a str, Miss<'a>> {
-        let miss = ((!self.node.open).then_some(Miss::Closed))
-            .or_else(|| wanted.untolerated(self.node).map(|taint| Miss::Taint(&taint.key)))
-            .or_else(|| replica.shortage(&self.node.allocatable, &self.used).map(Miss::Short));
         let value = self.node.labels.get(&spec.topology_key).ok_or(Miss::Unlabelled)?;
-        miss.map_or(Ok(value), Err)
+        if !self.node.open {
+            return Err(Miss::Closed);
+        }
+        if let Some(taint) = wanted.untolerated(self.node) {
+            return Err(Miss::Taint(&taint.key));
+        }
+        if let Some(resource) = replica.shortage(&self.node.allocatable, &self.used) {
+            return Err(Miss::Short(resource));
+        }
+        Ok(value)
     }
 }
 
-/// The last groups share a bit, which can only lower a count.
+/// The bit of a group of Pending pods. All groups from the 128th on share the last bit, which can only lower a count.
 fn bit(group: usize) -> u128 {
     1 << group.min(127)
 }
 
-/// The most copies that cannot get stuck, where each domain takes so many replicas and `lost` of those places go.
+/// The largest number of copies that are sure to be scheduled completely. `domains` says how many replicas each
+/// topology domain can take, and Pending pods may take `lost` of those places.
 ///
-/// A copy is stuck once every domain that it is not in is full. That comes soonest if it is in the roomiest ones and
-/// lacks one replica. So the answer is the fewest other copies that can fill the rest, each with one replica a domain.
+/// A copy is stuck once every domain that it has no replica in is full. That happens soonest if it lacks one replica
+/// and has the others in the largest domains. So the answer is the smallest number of other copies that can fill the
+/// remaining domains, each with at most one replica in a domain.
 fn assured(mut domains: Vec<u64>, replicas: u32, lost: u64) -> u32 {
     let roomiest = replicas as usize - 1;
     if domains.len() <= roomiest {
@@ -186,8 +205,9 @@ fn assured(mut domains: Vec<u64>, replicas: u32, lost: u64) -> u32 {
     domains.select_nth_unstable_by(roomiest, |a, b| b.cmp(a));
     let rest = &domains[roomiest..];
     let places = rest.iter().sum::<u64>().saturating_sub(lost);
-    let can_fill = |copies: u64| rest.iter().map(|it| it.saturating_sub(copies)).sum::<u64>() <= lost;
-    let (mut low, mut high) = (places.div_ceil(replicas.into()), rest[0]);
+    let can_fill = |copies: u64| rest.iter().map(|places| places.saturating_sub(copies)).sum::<u64>() <= lost;
+    let mut low = places.div_ceil(replicas.into());
+    let mut high = rest[0];
     while low < high {
         let middle = low.midpoint(high);
         if can_fill(middle) { high = middle } else { low = middle + 1 }

@@ -11,21 +11,21 @@ use crate::{Cluster, EmptyPools, Kind, Namespace, Node, Storage, Workloads, pars
 const BUILT_IN: [Kind; 4] =
     [Kind::NAMESPACE, Kind::NODE, Kind::POD, Kind::new("config.openshift.io", "v1", "Scheduler", "schedulers")];
 
-/// The kinds without which a [`Snapshot`] gives no verdict.
+/// The kinds that a [`Snapshot`] needs before it can be evaluated.
 pub fn snapshot_kinds() -> impl Iterator<Item = &'static Kind> {
     let volumes = Storage::KINDS.iter().filter(|kind| kind.group.is_empty());
     BUILT_IN.iter().chain(volumes).chain(PRODUCTS.iter().flat_map(|product| product.kinds))
 }
 
-/// The other kinds that it reads. They sharpen its verdicts.
+/// The other kinds that a [`Snapshot`] reads. They make the results more precise.
 pub fn detail_kinds() -> impl Iterator<Item = &'static Kind> {
     let drivers = Storage::KINDS.iter().filter(|kind| !kind.group.is_empty());
     drivers.chain(Workloads::KINDS).chain([&EmptyPools::KIND])
 }
 
 impl Cluster {
-    /// Stores an object of a kind that is read as JSON, or forgets it if there is none. Says whether that changed
-    /// anything.
+    /// Stores an object of a kind that is read as JSON, or removes it if `object` is `None`. Returns whether anything
+    /// changed.
     pub fn set(
         &mut self,
         kind: &'static Kind,
@@ -46,14 +46,14 @@ impl Cluster {
     }
 }
 
-/// A [`Cluster`] in the making. Objects may come in any order, and none is kept whole.
+/// Builds a [`Cluster`]. Objects may come in any order, and only their summaries are kept.
 #[derive(Debug, Default)]
 pub struct Snapshot {
     cluster: Cluster,
 }
 
 impl Snapshot {
-    /// Takes in an object that has its `apiVersion` and `kind`. One of a kind that does not matter is skipped.
+    /// Adds an object, which must have its `apiVersion` and `kind`. Objects of other kinds are skipped.
     pub fn add(&mut self, object: &Value) -> Result<(), serde_json::Error> {
         let Some(kind) = snapshot_kinds().chain(detail_kinds()).find(|kind| kind.describes(object)) else {
             return Ok(());
@@ -93,7 +93,7 @@ fn read<K: DeserializeOwned, T: From<K>>(object: &Value) -> Result<T, serde_json
 
 fn read_node(object: &Value) -> Result<Node, serde_json::Error> {
     let node = read::<core::Node, core::Node>(object)?;
-    // No API server has checked a manifest, and an amount that cannot be read would count as endless room.
+    // No API server has validated a manifest, and an amount that cannot be parsed would count as unlimited capacity.
     for (resource, amount) in node.status.iter().flat_map(|status| &status.allocatable).flatten() {
         parse_milli(&amount.0).map_err(|error| Error::custom(format!("status.allocatable.{resource}: {error}")))?;
     }

@@ -13,7 +13,7 @@ use crate::{Cluster, Constraints, Labels, Namespace, Pod, fit, platform};
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
 
-/// A pod on its way through admission.
+/// A pod that is being admitted.
 pub(crate) struct NewPod<'a> {
     pub cluster: &'a Cluster,
     pub namespace: &'a Namespace,
@@ -24,10 +24,11 @@ pub(crate) struct NewPod<'a> {
 }
 
 impl<'a> NewPod<'a> {
-    /// The constraints that the pod leaves the webhook with, if it arrives with `own`.
+    /// The constraints that the webhook gives a pod that arrives with `own`, or why it leaves the pod unchanged.
     pub fn steer(&self, own: &Constraints) -> Result<Constraints, Cause<'a>> {
-        let invalid = self.intent.declared().and_then(|declared| declared.invalid.as_ref());
-        if let Some((owner, error)) = self.intent.owner.as_deref().zip(invalid) {
+        if let Some(owner) = self.intent.owner.as_deref()
+            && let Some(error) = &owner.facts.declared.invalid
+        {
             return Err(Cause::InvalidDeclaration { owner, error });
         }
         let steered = self.merged(own);
@@ -61,9 +62,10 @@ impl<'a> NewPod<'a> {
         Ok(steered)
     }
 
-    /// `own` with the intent laid over it, whether or not that is safe.
+    /// `own` merged with the intent, without any check that the result is safe.
     pub fn merged(&self, own: &Constraints) -> Constraints {
-        let (mut steered, declared) = (own.clone(), self.intent.declared());
+        let mut steered = own.clone();
+        let declared = self.intent.declared();
         let must_stay =
             |key: &String| key == HOSTNAME || self.forced.contains_key(key) || self.runtime_keys(own).is_some();
         if declared.is_some_and(|declared| declared.node_selector.is_some()) {
@@ -84,12 +86,14 @@ impl<'a> NewPod<'a> {
         steered
     }
 
-    /// The keys that may come from the pod's RuntimeClass. A pod does not show which do, so these are all of its own.
+    /// The selector keys that may come from the pod's RuntimeClass. A pod does not show which keys those are, so all of
+    /// its own keys count.
     fn runtime_keys<'b>(&self, own: &'b Constraints) -> Option<&'b Labels> {
         self.pod.neighbours.has_runtime_class.then_some(&own.node_selector)
     }
 
-    /// Whether the pod names its node, as one with data on that node's disk does, and steering would keep it off.
+    /// Whether the pod selects its node by name, as a pod with data on that node's disk does, and steering would keep
+    /// it off that node.
     fn leaves_its_host(&self, own: &Constraints, steered: &Constraints) -> bool {
         let host = own.node_selector.get(HOSTNAME);
         if host.is_none() && !names_hosts(&own.required) {

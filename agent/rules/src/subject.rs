@@ -1,4 +1,4 @@
-//! A pod that a policy targets: how it falls short, and what would become of its replacement.
+//! A pod that a policy targets: whether it is compliant, and how its replacement would be steered.
 
 use std::cell::OnceCell;
 
@@ -14,11 +14,11 @@ pub(crate) struct Subject<'a> {
     pub namespace: &'a Namespace,
     pub pod: &'a Pod,
     pub intent: &'a Intent,
-    /// Holds [`Self::successor`] once that is asked for, which is seldom.
+    /// Caches [`Self::successor`], which few pods ever need.
     pub successor: &'a OnceCell<Box<Pod>>,
 }
 
-/// How a pod falls short of an intent.
+/// How a pod is not compliant. Each variant is the type of a finding.
 pub(crate) enum Shortfall<'a> {
     Misplaced,
     Unpinned,
@@ -26,8 +26,8 @@ pub(crate) enum Shortfall<'a> {
 }
 
 impl<'a> Subject<'a> {
-    /// The predicted replacement: with the constraints that it brings to the webhook, and the pod affinity that it
-    /// gets there.
+    /// The predicted replacement. It has the constraints with which it would reach the webhook, and the pod affinity
+    /// that the webhook would give it.
     pub fn successor(&self) -> &'a Pod {
         self.successor.get_or_init(|| {
             let owner = self.pod.owner.as_deref();
@@ -36,7 +36,7 @@ impl<'a> Subject<'a> {
         })
     }
 
-    /// The constraints that the pod's replacement would leave the webhook with.
+    /// The constraints that the pod's replacement would have after the webhook, or why it would not be steered.
     pub fn replacement(&self) -> Result<Constraints, Cause<'a>> {
         let new = self.new_pod();
         let mut own = Constraints::clone(&new.pod.constraints);
@@ -56,7 +56,8 @@ impl<'a> Subject<'a> {
 
     /// The selector that admission is known to force on every pod of the namespace.
     pub fn forced(&self) -> Labels {
-        // Kubernetes' own annotation needs a plugin that is off by default. A pod that has its keys shows it to be on.
+        // Kubernetes' own annotation needs an admission plugin that is off by default. If the pod has the selector's
+        // keys, the plugin is taken to be on.
         if self.namespace.selector_needs_plugin && !self.cluster.is_openshift() {
             return self.cluster.forced_selector(self.namespace, &self.pod.constraints);
         }
@@ -82,12 +83,13 @@ impl<'a> Subject<'a> {
         }
     }
 
-    /// For a pod that carries the rule, and for which the scheduler has found no node.
+    /// Classifies a pod that has the policy's constraints, and for which the scheduler has found no node.
     fn why_pending(&self) -> Option<Shortfall<'a>> {
         let Self { cluster, pod, intent, .. } = *self;
         let shortage = fit::possible(cluster, pod, &pod.constraints).err().map(|no_fit| self.shortage(no_fit));
         if shortage.is_some() {
-            // An older generation of the policy may have steered it, and then a new pod would find a node.
+            // An older generation of the policy may have steered this pod. If a new pod would find a node, an eviction
+            // fixes it.
             let curable =
                 self.replacement().is_ok_and(|fresh| fit::possible(cluster, self.successor(), &fresh).is_ok());
             if curable {
@@ -95,7 +97,10 @@ impl<'a> Subject<'a> {
             }
         }
         let narrows = !intent.constraints.node_selector.is_empty() || !intent.constraints.required.is_empty();
-        (shortage.is_some() || narrows || pod.steered)
-            .then_some(Shortfall::Pending(Cause::Unschedulable(pod, shortage)))
+        if shortage.is_some() || narrows || pod.steered {
+            Some(Shortfall::Pending(Cause::Unschedulable(pod, shortage)))
+        } else {
+            None
+        }
     }
 }

@@ -1,6 +1,6 @@
-//! Holds every pod against every policy: what is wrong, why it is still so, and which pod moves next.
+//! Evaluates every pod against every policy: what is not compliant, why it is still so, and which pod is evicted next.
 //!
-//! Counts are exact. The costly question of why is asked only for the findings that are listed.
+//! Counts are exact. Finding the cause is expensive, so that is done only for the findings that are listed.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,32 +15,36 @@ use crate::intent::Intent;
 use crate::subject::{Shortfall, Subject};
 use crate::{Candidate, Cluster, Namespace, Pod, Policies, Policy, PolicyId, Refusal};
 
-/// All that a survey depends on.
+/// Everything that an evaluation depends on.
 #[derive(Clone, Copy)]
 pub struct Situation<'a> {
     /// To evict safely, this must hold the pods of every namespace.
     pub cluster: &'a Cluster,
     pub policies: &'a Policies,
+    /// The moves that are recorded in the cluster's Assignments.
     pub moves: &'a [Move],
-    /// The generations under which pods may be evicted.
+    /// The policy generations that the hub confirms. Only these may evict pods.
     pub confirmed: &'a BTreeSet<PolicyId>,
-    /// A NodePlacement for which the cluster lacks a usable spec. It could outrank the others, so nothing is evicted.
+    /// The name of a NodePlacement whose spec the agent lacks or cannot read. That policy could outrank the others, so
+    /// nothing is evicted while this is set.
     pub unusable: Option<&'a str>,
     /// Whether the API server is known to reach the webhook, or why not.
     pub webhook: Result<(), &'a str>,
-    /// By the UID of the owner.
+    /// The owners whose last eviction was denied, by their UID.
     pub refusals: &'a BTreeMap<String, Refusal>,
     pub now: Timestamp,
     /// The most findings to list for each policy.
     pub listed: usize,
 }
 
+/// The result of an evaluation.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Survey {
-    /// One for each policy, in order of precedence.
+    /// One report for each policy, in order of precedence.
     pub reports: Vec<PolicyReport>,
+    /// The pod to evict next, if any may be evicted now.
     pub next: Option<Candidate>,
-    /// When time alone may next let a pod move.
+    /// When to evaluate again even if nothing changes, because an opt-out expires then.
     pub recheck_at: Option<Timestamp>,
 }
 
@@ -50,6 +54,7 @@ pub(crate) struct Match<'a> {
     pub pod: &'a Pod,
     intent: Arc<Intent>,
     successor: OnceCell<Box<Pod>>,
+    /// The policy that governs the pod instead, because it has precedence.
     pub overridden_by: Option<&'a Policy>,
 }
 
@@ -63,13 +68,13 @@ impl<'a> Match<'a> {
 #[derive(Default)]
 pub(crate) struct Matches<'a> {
     pub pods: Vec<Match<'a>>,
-    /// The number of further pods, which no policy may touch.
+    /// How many more pods the policy targets that are exempt or in a protected namespace.
     exempt: u32,
     /// The templates of the owners that cannot create their pods, each with the API server's reason.
     refused: Vec<(&'a Pod, &'a str)>,
 }
 
-/// What has been seen of one policy.
+/// The counts and findings of one policy, as they are collected.
 #[derive(Default)]
 struct Tally<'a> {
     checked: u32,
@@ -81,12 +86,19 @@ struct Tally<'a> {
     listed: usize,
 }
 
-/// Every finding of each policy, in a cluster that has no agent. No remedy takes an agent for granted.
+/// Every finding of each policy, for a cluster that has no agent. No remedy assumes that an agent is running.
 pub fn audit(cluster: &Cluster, policies: &Policies) -> Vec<PolicyReport> {
-    let (confirmed, refusals) = &Default::default();
-    let (now, listed) = (Timestamp::UNIX_EPOCH, usize::MAX);
-    let situation =
-        Situation { cluster, policies, moves: &[], confirmed, unusable: None, webhook: Ok(()), refusals, now, listed };
+    let situation = Situation {
+        cluster,
+        policies,
+        moves: &[],
+        confirmed: &BTreeSet::new(),
+        unusable: None,
+        webhook: Ok(()),
+        refusals: &BTreeMap::new(),
+        now: Timestamp::UNIX_EPOCH,
+        listed: usize::MAX,
+    };
     situation.look(false).reports
 }
 
@@ -104,29 +116,17 @@ impl<'a> Situation<'a> {
     /// For each policy, the pods that it targets in these namespaces.
     pub(crate) fn matches(&self, namespaces: impl IntoIterator<Item = &'a Namespace>) -> Vec<Matches<'a>> {
         let mut matches: Vec<_> = self.policies.iter().map(|_| Matches::default()).collect();
-        namespaces.into_iter().for_each(|namespace| self.visit(namespace, &mut matches));
+        for namespace in namespaces {
+            self.visit(namespace, &mut matches);
+        }
         matches
     }
 
     fn weigh(&'a self, matches: &'a [Matches<'a>], has_agent: bool) -> Survey {
-        let tallies: Vec<_> = self.policies.iter().zip(matches).map(|(policy, it)| self.tally(policy, it)).collect();
+        let tallies: Vec<_> =
+            self.policies.iter().zip(matches).map(|(policy, matches)| self.tally(policy, matches)).collect();
         let guard = Guard::new(self);
-        let judged = || self.policies.iter().zip(&tallies).filter(|(policy, _)| guard.may_clear_any(policy));
-        let cleared = judged().flat_map(|(policy, tally)| {
-            let guard = &guard;
-            tally.misplaced.iter().filter_map(move |it| Some((policy, *it, guard.check(policy, *it).ok()?)))
-        });
-        // First tries go before retries, so that owners which always refuse cannot starve the rest.
-        let mut next = None;
-        for (policy, subject, clearance) in cleared {
-            let first_try = clearance.retrying.is_none();
-            if first_try || next.is_none() {
-                next = Some(guard.candidate(policy, subject, &clearance));
-            }
-            if first_try {
-                break;
-            }
-        }
+        let next = self.next_eviction(&guard, &tallies);
         let reports = self
             .policies
             .iter()
@@ -135,10 +135,35 @@ impl<'a> Situation<'a> {
         Survey { reports: reports.collect(), next, recheck_at: guard.next_lapse.get() }
     }
 
+    /// The first Misplaced pod that passes every eviction check.
+    ///
+    /// First tries go before retries, so that owners whose evictions are always denied cannot starve the others.
+    fn next_eviction(&'a self, guard: &Guard<'a>, tallies: &[Tally<'a>]) -> Option<Candidate> {
+        let mut first_retry = None;
+        for (policy, tally) in self.policies.iter().zip(tallies) {
+            if !guard.may_clear_any(policy) {
+                continue;
+            }
+            for &subject in &tally.misplaced {
+                let Ok(clearance) = guard.check(policy, subject) else { continue };
+                if clearance.retrying.is_none() {
+                    return Some(guard.candidate(policy, subject, &clearance));
+                }
+                first_retry.get_or_insert_with(|| guard.candidate(policy, subject, &clearance));
+            }
+        }
+        first_retry
+    }
+
+    /// Adds the pods of one namespace to the matches of each policy that targets them.
     fn visit(&self, namespace: &'a Namespace, matches: &mut [Matches<'a>]) {
         let cluster = self.cluster;
-        let mut concerned: Vec<_> =
-            self.policies.iter().zip(matches).filter(|(it, _)| it.looks_in(namespace, &cluster.owners)).collect();
+        let mut concerned: Vec<_> = self
+            .policies
+            .iter()
+            .zip(matches)
+            .filter(|(policy, _)| policy.looks_in(namespace, &cluster.owners))
+            .collect();
         if concerned.is_empty() {
             return;
         }
@@ -146,11 +171,14 @@ impl<'a> Situation<'a> {
         let existing = cluster.pods_in(&namespace.name).filter(|pod| !pod.terminating).map(|pod| (pod, None));
         let refused = cluster.refused_pods(&namespace.name).filter(|_| !protected).map(|(pod, why)| (pod, Some(why)));
         for (pod, refusal) in existing.chain(refused) {
-            let (declarers, mut governor) = (cluster.declarers(pod, namespace), None);
+            let declarers = cluster.declarers(pod, namespace);
+            let mut governor = None;
             for (policy, matches) in &mut concerned {
                 let Some(intent) = policy.intent_for(pod, namespace, &declarers) else { continue };
-                let overridden_by = governor.filter(|_| policy.governs());
-                governor = governor.or(policy.governs().then_some(*policy));
+                let overridden_by = if policy.governs() { governor } else { None };
+                if policy.governs() && governor.is_none() {
+                    governor = Some(*policy);
+                }
                 match refusal {
                     Some(_) if overridden_by.is_some() => {}
                     Some(reason) => matches.refused.push((pod, reason)),
@@ -164,10 +192,12 @@ impl<'a> Situation<'a> {
     }
 
     fn tally(&self, policy: &Policy, matches: &'a Matches<'a>) -> Tally<'a> {
-        let (cluster, exempt) = (self.cluster, matches.exempt);
+        let cluster = self.cluster;
+        let exempt = matches.exempt;
         let mut tally = Tally { checked: exempt, exempt, listed: self.listed, ..Tally::default() };
         for (template, reason) in &matches.refused {
-            // A full quota refuses a replacement until the evicted pod has ended. The move's timeout covers that.
+            // A full quota refuses a replacement until the evicted pod has ended. That is no finding, because the
+            // move's timeout covers it.
             let is_moving = |owner: &&Owner| {
                 self.moves.iter().any(|record| record.owner.uid == owner.uid && record.phase == MovePhase::Moving)
             };
@@ -175,7 +205,7 @@ impl<'a> Situation<'a> {
             let about = || about_owner(&template.namespace, owner);
             tally.note(FindingType::Refused, about, || Cause::CreationRefused(reason).wording());
         }
-        for namespace in cluster.namespaces.values().filter(|it| policy.looks_in(it, &cluster.owners)) {
+        for namespace in cluster.namespaces.values().filter(|namespace| policy.looks_in(namespace, &cluster.owners)) {
             let about = || Finding { kind: "Namespace".into(), name: namespace.name.clone(), ..Finding::default() };
             if cluster.protects(namespace) {
                 tally.note(FindingType::Protected, about, || Cause::Protected.wording());
@@ -190,21 +220,30 @@ impl<'a> Situation<'a> {
                 continue;
             }
             tally.judge(found.subject(cluster));
-            let owner = intent.owner.as_ref().filter(|_| !intent.conflicts.is_empty());
-            contradicted.extend(owner.map(|it| ((it.kind, &it.namespace, &it.name), &intent.conflicts)));
+            if let Some(owner) = &intent.owner
+                && !intent.conflicts.is_empty()
+            {
+                contradicted.insert((owner.kind, &owner.namespace, &owner.name), &intent.conflicts);
+            }
         }
         for ((kind, namespace, name), parts) in contradicted {
-            let (kind, namespace, name) = (kind.into(), namespace.clone(), name.clone());
-            let about = || Finding { kind, namespace, name, ..Finding::default() };
+            let about = || Finding {
+                kind: kind.into(),
+                namespace: namespace.clone(),
+                name: name.clone(),
+                ..Finding::default()
+            };
             tally.note(FindingType::Conflict, about, || Cause::Conflict(parts).wording());
         }
         tally
     }
 
-    /// Without a `guard`, it reports for a cluster that has no agent.
+    /// Builds the policy's report. `guard` is `None` for a cluster that has no agent.
     fn report(&self, policy: &'a Policy, mut tally: Tally<'a>, guard: Option<&Guard<'a>>) -> PolicyReport {
         let about_webhook = || Finding { kind: "Webhook".into(), name: "pods".into(), ..Finding::default() };
-        if let (true, Err(error)) = (policy.governs(), self.webhook) {
+        if policy.governs()
+            && let Err(error) = self.webhook
+        {
             tally.note(FindingType::NotSteering, about_webhook, || Cause::WebhookUnreachable(error).wording());
         }
         if guard.is_some() && policy.governs() && policy.fails_closed && !self.cluster.allows_fail_closed {
@@ -243,7 +282,7 @@ impl<'a> Situation<'a> {
 }
 
 impl PolicyId {
-    /// A report that names this generation, and is not compliant.
+    /// An empty report for this generation of the policy. It starts as not compliant.
     pub fn report(&self, kind: &str) -> PolicyReport {
         let Self { namespace, name, uid, generation } = self.clone();
         PolicyReport { kind: kind.to_owned(), namespace, name, uid, generation, ..PolicyReport::default() }
@@ -263,6 +302,7 @@ impl<'a> Tally<'a> {
         }
     }
 
+    /// Counts a finding, and builds it only if it will be listed.
     fn note(&mut self, found: FindingType, about: impl FnOnce() -> Finding, wording: impl FnOnce() -> Wording) {
         *self.counts.entry(found).or_default() += 1;
         let findings = self.findings.entry(found).or_default();

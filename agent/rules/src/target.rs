@@ -18,18 +18,18 @@ pub(crate) struct Target {
     pub pods: Option<Selector>,
 }
 
-/// Objects by name and by label. The default one matches all.
+/// Matches objects by name and by label. The default filter matches every object.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Filter {
-    /// Empty for any name.
+    /// An empty set matches any name.
     pub names: BTreeSet<String>,
     pub selector: Option<Selector>,
 }
 
 impl Target {
-    /// `None` for a target that validation refuses.
+    /// Returns `None` for a target that validation refuses.
     pub fn new(target: &berth::Target) -> Option<Self> {
-        let namespaces = |it: &NamespaceMatch| Filter::new(&it.names, &it.selector);
+        let namespaces = |namespaces: &NamespaceMatch| Filter::new(&namespaces.names, &namespaces.selector);
         let pods = compile(&target.pod_selector)?;
         let Some((key, owners)) = target.owners().next() else {
             return Some(Self { namespaces: namespaces(target.namespaces.as_ref()?)?, pods, ..Self::default() });
@@ -42,6 +42,7 @@ impl Target {
         })
     }
 
+    /// A target for the pods of every owner of this kind.
     pub fn all_of(product: &'static Product) -> Self {
         Self { product: Some(product), ..Self::default() }
     }
@@ -52,22 +53,23 @@ impl Target {
         (!apart).then_some(&self.namespaces)
     }
 
+    /// Whether the target may match pods in this namespace.
     pub fn looks_in(&self, namespace: &Namespace, owners: &Owners) -> bool {
-        self.pod_namespaces().is_none_or(|it| it.matches(&namespace.name, &namespace.labels))
+        self.pod_namespaces().is_none_or(|filter| filter.matches(&namespace.name, &namespace.labels))
             && self.product.is_none_or(|product| (product.present)(owners, namespace))
     }
 
-    /// Whether the target names the pod by its namespace.
+    /// Whether the target matches the pod by its namespace.
     pub fn holds(&self, pod: &Pod, namespace: &Namespace) -> bool {
         self.product.is_none() && self.namespaces.matches(&namespace.name, &namespace.labels) && self.selects(pod)
     }
 
-    /// Whether the target names the pod by this owner.
+    /// Whether the target matches the pod through this owner.
     pub fn holds_through(&self, pod: &Pod, declarer: &Declarer) -> bool {
         self.names(declarer) && self.selects(pod)
     }
 
-    /// Whether the target names an owner whose pods run in this namespace.
+    /// Whether the target matches an owner whose pods run in this namespace.
     pub fn has_owner_for(&self, namespace: &Namespace, cluster: &Cluster) -> bool {
         cluster.owners.declarers_for(cluster, namespace).any(|declarer| self.names(&declarer))
     }
@@ -89,10 +91,12 @@ impl Filter {
     }
 
     fn matches(&self, name: &str, labels: &Labels) -> bool {
-        (self.names.is_empty() || self.names.contains(name)) && self.selector.iter().all(|it| it.matches(labels))
+        (self.names.is_empty() || self.names.contains(name))
+            && self.selector.iter().all(|selector| selector.matches(labels))
     }
 }
 
+/// The outer `None` means that the selector is not valid, and the inner one that there is no selector.
 fn compile(selector: &Option<LabelSelector>) -> Option<Option<Selector>> {
     selector.as_ref().map(Selector::compile).transpose().ok()
 }

@@ -10,7 +10,7 @@ pub(crate) fn exists(toleration: &Toleration) -> bool {
     text(&toleration.operator) == "Exists"
 }
 
-/// Whether the toleration is for taints of this key and effect. An empty key or effect stands for all.
+/// Whether the toleration applies to taints with this key and effect. Its empty key or effect matches any.
 fn applies_to(toleration: &Toleration, key: &str, effect: &str) -> bool {
     ["", key].contains(&text(&toleration.key)) && ["", effect].contains(&text(&toleration.effect))
 }
@@ -27,7 +27,7 @@ fn accepts(toleration: &Toleration, value: &str) -> bool {
     }
 }
 
-/// Kubernetes compares only plain decimal numbers, without a plus sign or leading zeros.
+/// Parses a number as Kubernetes does: only plain decimal numbers count, without a plus sign or leading zeros.
 fn number(text: &str) -> Option<i64> {
     text.parse().ok().filter(|number: &i64| number.to_string() == text)
 }

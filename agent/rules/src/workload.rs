@@ -21,9 +21,9 @@ const STATEFUL_SETS: Kind = Kind::new("apps", "v1", "StatefulSet", "statefulsets
 const CONTROLLERS: Kind = Kind::new("", "v1", "ReplicationController", "replicationcontrollers");
 const CATALOGS: Kind = Kind::new("operators.coreos.com", "v1alpha1", "CatalogSource", "catalogsources");
 const JOBS: Kind = Kind::new("batch", "v1", "Job", "jobs");
-/// A StatefulSet or a Job says only in an Event that it cannot create a pod.
+/// A StatefulSet or a Job reports only in an Event that it cannot create a pod.
 const FAILURES: Kind = Kind { fields: "reason=FailedCreate", ..Kind::new("", "v1", "Event", "events") };
-/// The most that is kept of the API server's reason for refusing a pod.
+/// The length at which the API server's reason for refusing a pod is cut off.
 const MAX_MESSAGE: usize = 400;
 
 /// The owner's kind, if that is known to recreate an evicted pod.
@@ -34,16 +34,17 @@ pub fn recreating_kind(owner: &Owner) -> Option<&'static Kind> {
         .find(|kind| kind.group == group && kind.kind == owner.kind)
 }
 
-/// What is remembered of one owner.
+/// The summary of one object that creates pods.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Workload {
-    /// Empty for a manifest.
+    /// The UID, which is empty for a manifest.
     uid: Box<str>,
+    /// Whether the object is deleted or being deleted.
     pub(crate) gone: bool,
     pub(crate) replicas: u64,
-    /// `None` for a kind that does not count its pods, and for a manifest.
+    /// The number of Ready pods. It is `None` for a kind that does not count its pods, and for a manifest.
     pub(crate) ready: Option<u64>,
-    /// It has created fewer pods than it wants.
+    /// Whether it has created fewer pods than it wants.
     lacks_pods: bool,
     /// The message of its `ReplicaFailure` condition, or of a CatalogSource's `RegistryServerError`.
     failure: Option<Box<str>>,
@@ -51,9 +52,9 @@ pub struct Workload {
     revision: Option<Box<str>>,
     /// The name of its own controller, such as a Deployment or an Argo Rollout.
     pub(crate) parent: Option<Box<str>>,
-    /// The pod that its template gives.
+    /// The pod that its template would create.
     pub(crate) template: Option<Box<Pod>>,
-    /// Where a CatalogSource, which has no template, sends its pod.
+    /// The constraints that a CatalogSource, which has no template, gives its pod.
     pub(crate) catalog_constraints: Option<Box<Constraints>>,
     /// For a CatalogSource that has failed: enough of its pod to tell which policies target it.
     catalog_pod: Option<Box<Pod>>,
@@ -63,7 +64,7 @@ pub struct Workload {
 #[derive(Debug, Clone, PartialEq)]
 struct CreateFailure {
     owner_uid: String,
-    /// In seconds since 1970.
+    /// When the Event was last seen, in seconds since 1970.
     at: i64,
     message: String,
 }
@@ -73,7 +74,7 @@ struct CreateFailure {
 pub struct Workloads {
     by_kind: BTreeMap<&'static str, Namespaced<Box<Workload>>>,
     failures: Namespaced<CreateFailure>,
-    /// The pods of Jobs that have finished, each as its owner's UID and its creation time.
+    /// The finished pods of Jobs, each as its Job's UID and its own creation time.
     finished_pods: Namespaced<(Box<str>, i64)>,
 }
 
@@ -81,7 +82,8 @@ impl Workloads {
     pub const KINDS: &[Kind] = &[REPLICA_SETS, STATEFUL_SETS, CONTROLLERS, CATALOGS, JOBS, FAILURES];
     pub const EVENTS: Kind = FAILURES;
 
-    /// Stores an object of one of [`Self::KINDS`], or forgets it if there is none. Says whether that changed anything.
+    /// Stores an object of one of [`Self::KINDS`], or removes it if `object` is `None`. Returns whether anything
+    /// changed.
     pub(crate) fn set(
         &mut self,
         kind: &Kind,
@@ -108,7 +110,8 @@ impl Workloads {
         (workload.uid.is_empty() || *workload.uid == owner.uid).then_some(workload)
     }
 
-    /// Takes note of a pod that has finished, or forgets it. It still shows when its Job could last create a pod.
+    /// Stores a finished pod, or removes it if `pod` is `None`. Such a pod still shows when its Job could last create
+    /// one.
     pub(crate) fn set_finished_pod(&mut self, namespace: &str, name: &str, pod: Option<&core::Pod>) -> bool {
         let created_for_job = pod.and_then(|pod| {
             let job = controller(&pod.metadata).filter(|owner| owner.kind == JOBS.kind)?;
@@ -117,7 +120,8 @@ impl Workloads {
         set_namespaced(&mut self.finished_pods, namespace, name, created_for_job)
     }
 
-    /// The pods that the namespace's owners cannot create, each with the API server's reason. `pods` are its others.
+    /// The pods that the namespace's workloads cannot create, each with the API server's reason. `pods` are the pods
+    /// that exist in the namespace.
     pub(crate) fn refused<'a>(
         &'a self,
         namespace: &str,
@@ -152,7 +156,7 @@ impl Workloads {
 }
 
 impl Workload {
-    /// `object` is what the API server holds under the owner's name, if anything.
+    /// Summarises an owner that was just read. `object` is what the API server has under the owner's name, if anything.
     pub fn read(namespace: &str, owner: &Owner, object: Option<&Value>) -> Self {
         match recreating_kind(owner).zip(object.filter(|object| object["metadata"]["uid"] == *owner.uid)) {
             Some((kind, object)) => Self::of(kind, namespace, object, &mut Summariser::default()),
@@ -161,7 +165,9 @@ impl Workload {
     }
 
     fn of(kind: &Kind, namespace: &str, object: &Value, summariser: &mut Summariser) -> Self {
-        let (metadata, spec, status) = (&object["metadata"], &object["spec"], &object["status"]);
+        let metadata = &object["metadata"];
+        let spec = &object["spec"];
+        let status = &object["status"];
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let reference = OwnerReference {
             api_version: kind.api_version(),
@@ -210,7 +216,8 @@ impl Workload {
         }
     }
 
-    /// Checks that evicting `pod` yields a like pod, and that the others carry the load meanwhile.
+    /// Checks that the owner would replace `pod` with an equivalent pod, and that its other replicas are Ready
+    /// meanwhile.
     pub(crate) fn permits(&self, pod: &Pod, allow: &[Risk]) -> Result<(), Denial> {
         if self.gone || self.replicas == 0 {
             return Err(Denial::OwnerGone);
@@ -236,7 +243,7 @@ impl Workload {
 
     /// The constraints that `pod` had before Berth steered it, with whatever admission had added by then.
     ///
-    /// If the template itself carries Berth's annotations, the pod's may be the author's, and are ignored.
+    /// If the template itself has Berth's annotations, those on the pod may come from its author, and are ignored.
     pub(crate) fn came_with<'a>(&self, pod: &'a Pod) -> &'a Arc<Constraints> {
         let forged = self.template.as_ref().is_some_and(|template| template.steered);
         if forged { &pod.constraints } else { &pod.unsteered }
@@ -258,11 +265,13 @@ impl CreateFailure {
     }
 }
 
-/// Whether the Job runs, with fewer pods than it has work for.
+/// Whether the Job is running, and has fewer pods than it has work for.
 fn job_lacks_pods(job: &Value) -> bool {
-    let (spec, status) = (&job["spec"], &job["status"]);
-    // Each of a Job's conditions says that it is suspended, ending or over.
-    let is_idle = spec["suspend"] == true || items(&status["conditions"]).any(|it| it["status"] == "True");
+    let spec = &job["spec"];
+    let status = &job["status"];
+    // Every condition that a Job can have means that it is suspended, ending or finished.
+    let is_idle =
+        spec["suspend"] == true || items(&status["conditions"]).any(|condition| condition["status"] == "True");
     let parallelism = spec["parallelism"].as_u64().unwrap_or(1);
     let succeeded = count(&status["succeeded"]);
     let wanted = match spec["completions"].as_u64() {

@@ -1,4 +1,5 @@
-//! Cluster API. A template's labels keep flowing to Machines, but only those of a few domains go on to Nodes.
+//! Cluster API. It keeps copying a template's labels to the Machines, but passes only those of a few domains on to the
+//! Nodes.
 
 use std::collections::BTreeMap;
 
@@ -39,15 +40,19 @@ impl Machines for ClusterApi {
     }
 
     fn offers<'a>(&self, set: &'a Item) -> BTreeMap<&'a str, Offer<'a>> {
-        let offers = machine_labels(set, &WRONG_DOMAIN).map(|(key, offer)| match glob::any(&SYNCED_DOMAINS, key) {
-            true => (key, Offer { purpose: Purpose::Nodes, gap: None, ..offer }),
-            false => (key, offer),
+        let offers = machine_labels(set, &WRONG_DOMAIN).map(|(key, offer)| {
+            if glob::any(&SYNCED_DOMAINS, key) {
+                (key, Offer { purpose: Purpose::Nodes, gap: None, ..offer })
+            } else {
+                (key, offer)
+            }
         });
         offers.collect()
     }
 
-    /// Only an equal provider ID links. Most Machines here have their Nodes in other clusters, where names and
-    /// addresses may be the same as ours. Most Nodes with its annotations have their Machines in another cluster too.
+    /// Links only by the provider ID. Most Machines of this API have their Nodes in other clusters, where names and
+    /// addresses may be the same as in this one. Likewise, most Nodes with its annotations have their Machines in
+    /// another cluster.
     fn link<'a>(&self, name: &'a str, node: &'a Item, machines: &MachineIndex<'a>, snapshot: &Snapshot) -> Link<'a> {
         let by_id = machines.find(node.provider_id().map(Clue::ProviderId)).iter();
         let by_id = Vec::from_iter(by_id.filter(|machine| machine.item.node_name().is_none_or(|named| named == name)));

@@ -1,4 +1,4 @@
-//! HyperShift. A HostedCluster's control plane fills a namespace that is named after it.
+//! HyperShift. A HostedCluster's control plane runs in a namespace that is named after it.
 
 use std::collections::HashMap;
 
@@ -11,9 +11,9 @@ pub const CLUSTERS: Kind =
     Kind { group: "hypershift.openshift.io", version: "v1beta1", kind: "HostedCluster", plural: "hostedclusters" };
 pub const CONTROL_PLANES: Kind = Kind { kind: "HostedControlPlane", plural: "hostedcontrolplanes", ..CLUSTERS };
 
-/// By the control plane's namespace.
+/// The HostedClusters as sources, by the namespace of their control plane.
 pub fn sources(snapshot: &Snapshot) -> HashMap<&String, Source<'_>> {
-    let clusters_in = |home: &str| snapshot.within(CLUSTERS, home).map(|it| (it.0, it));
+    let clusters_in = |home: &str| snapshot.within(CLUSTERS, home).map(|(name, cluster)| (name, (name, cluster)));
     let sources = snapshot.all(Kind::NAMESPACE).filter_map(|((_, here), namespace)| {
         let planes = snapshot.within(CONTROL_PLANES, here);
         let named = control_plane::named(planes.filter_map(|(_, plane)| plane.annotations.get(CLUSTER_KEY)));

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::{MACHINE_APIS, Machines, Source};
 use crate::{Kind, Snapshot, object::Item, snapshot::Place};
 
-/// What is known of where a Node came from.
+/// The Machine and the MachineSet that a Node came from, as far as they are known.
 pub struct Lineage<'a> {
     pub machine: Option<&'a Item>,
     pub set: Option<Source<'a>>,
@@ -32,6 +32,7 @@ pub enum Link<'a> {
     None,
 }
 
+/// A value by which a Machine can be looked up.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Clue<'a> {
     ProviderId(&'a str),
@@ -69,7 +70,8 @@ impl<'a> MachineIndex<'a> {
     }
 }
 
-/// By the Node's name. A Node's annotations never link it, since a kubelet can write them.
+/// The lineage of each Node, by its name. A Node's annotations never link it to a Machine, since a kubelet can write
+/// them.
 pub fn lineages(snapshot: &Snapshot) -> HashMap<&str, Lineage<'_>> {
     let mut lineages = HashMap::<&str, Lineage<'_>>::new();
     for api in MACHINE_APIS {

@@ -1,4 +1,5 @@
-//! OpenShift's Machine API. It copies a template once, to new Machines, and only one of its two sets of labels goes on.
+//! OpenShift's Machine API. It copies a template only to new Machines, and passes only one of the template's two sets
+//! of labels on to the Nodes.
 
 use std::collections::BTreeMap;
 
@@ -76,5 +77,5 @@ fn is_outdated(machine: &Item, node: &Item) -> bool {
     if let (Some(named), Some(actual)) = (machine.node_uid(), node.node_uid()) {
         return named != actual;
     }
-    [machine, node].iter().all(|it| it.provider_id().is_some() && !it.internal_ips().is_empty())
+    [machine, node].iter().all(|item| item.provider_id().is_some() && !item.internal_ips().is_empty())
 }

@@ -1,7 +1,7 @@
 //! Finds the source of each target, and the labels that it offers.
 //!
-//! A target whose source is not found has none. That is different from a source that offers nothing: only the latter
-//! takes labels away.
+//! A source that is not found is different from a source that offers no labels. Only the second one causes labels to be
+//! removed.
 
 pub mod cluster_api;
 pub mod hypershift;
@@ -16,10 +16,11 @@ use lineage::{Link, MachineIndex};
 use crate::{Kind, Labels, Snapshot, object::Item};
 
 pub struct Source<'a> {
-    /// `Kind/name`
+    /// The source's `Kind/name`.
     pub name: String,
     /// What a rule's `selector` is matched against.
     pub labels: &'a Labels,
+    /// The labels that a rule can copy from this source, by key.
     pub offers: BTreeMap<&'a str, Offer<'a>>,
 }
 
@@ -27,14 +28,14 @@ pub struct Source<'a> {
 pub struct Offer<'a> {
     pub value: &'a str,
     pub purpose: Purpose,
-    /// Why the source's own controllers do not deliver it.
+    /// Why the source's own controllers do not put the label on the target.
     pub gap: Option<&'static Gap>,
 }
 
 /// What a label is for at its source, which decides whether a glob copies it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
-    /// The source finds its Machines by it, so only a rule that names the key copies it.
+    /// The source selects its Machines by this label, so only a rule that names the key copies it.
     Selector,
     /// A glob copies it, unless its key is known as bookkeeping.
     Unknown,
@@ -42,6 +43,7 @@ pub enum Purpose {
     Nodes,
 }
 
+/// Why a label in a MachineSet's template does not reach a Node, in the words of a finding.
 pub struct Gap {
     pub reason: &'static str,
     pub cause: &'static str,
@@ -54,7 +56,7 @@ pub struct Rival<'a> {
     pub place: &'static str,
 }
 
-/// A way of making Nodes from MachineSets.
+/// An API that creates Nodes from MachineSets.
 pub trait Machines: Sync {
     fn sets(&self) -> Kind;
     fn machines(&self) -> Kind;

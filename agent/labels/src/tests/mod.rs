@@ -32,9 +32,11 @@ fn node(value: Option<&str>, written: Option<&str>) -> Value {
 
 /// The findings' reasons, then `+key=value` and `-key` for each change, and `~` for a change of the record alone.
 fn outcome(snapshot: &Snapshot, policies: &[Policy], limits: &Limits) -> String {
-    let (pruned, refusals) = (&BTreeSet::from_iter(policies.is_empty().then(|| "n/p".into())), &BTreeMap::new());
+    let pruned = &BTreeSet::from_iter(policies.is_empty().then(|| "n/p".into()));
+    let refusals = &BTreeMap::new();
     let survey = Situation { snapshot, policies, limits, pruned, refusals, listed: 9 }.survey();
-    let mut words = Vec::from_iter(survey.reports.iter().flat_map(|it| &it.findings).map(|it| it.reason.clone()));
+    let mut words =
+        Vec::from_iter(survey.reports.iter().flat_map(|report| &report.findings).map(|finding| finding.reason.clone()));
     for edit in survey.edits {
         words.extend(edit.labels.is_empty().then(|| "~".into()));
         words.extend(
@@ -85,7 +87,8 @@ fn only_what_berth_wrote_is_changed_or_removed() {
 
 #[test]
 fn the_cluster_has_the_last_word() {
-    let (master, set) = ("node-role.kubernetes.io/master", "cluster.open-cluster-management.io/clusterset");
+    let master = "node-role.kubernetes.io/master";
+    let set = "cluster.open-cluster-management.io/clusterset";
     let cases = [
         (set, "*", "", Mode::Enforce, String::new()),
         (set, set, "", Mode::Enforce, format!("Missing +{set}=")),
@@ -128,17 +131,18 @@ fn machine_sets_reach_their_own_nodes_and_never_fight_their_controllers() {
     ];
     for (kind, name, path, value, expected) in cases {
         let mut objects = fixture.clone();
-        let object = objects.iter_mut().find(|it| it["kind"] == kind && it["metadata"]["name"] == name).unwrap();
+        let object =
+            objects.iter_mut().find(|object| object["kind"] == kind && object["metadata"]["name"] == name).unwrap();
         *object.pointer_mut(path).unwrap() = value;
         let survey = audit(&Snapshot::of(&objects).unwrap(), &[Policy::declared_intent()], &Limits::default());
-        let mut reasons = Vec::from_iter(survey.reports[0].findings.iter().map(|it| it.reason.as_str()));
+        let mut reasons = Vec::from_iter(survey.reports[0].findings.iter().map(|finding| finding.reason.as_str()));
         let mut expected = Vec::from_iter(expected.split(' '));
         reasons.sort_unstable();
         expected.sort_unstable();
         assert_eq!(reasons, expected, "{name}{path}");
         assert_eq!(
             survey.edits.len(),
-            expected.iter().filter(|it| !["MachineController", "Unlinked"].contains(it)).count(),
+            expected.iter().filter(|reason| !["MachineController", "Unlinked"].contains(reason)).count(),
             "{name}{path}"
         );
     }
@@ -160,7 +164,8 @@ fn a_control_plane_gets_its_own_clusters_labels_but_for_exempt_pods() {
         let owner = json!({"apiVersion": version, "kind": kind, "name": "o", "uid": "o", "controller": true});
         object("Pod", "a-b-c", "pod", json!({"labels": labels, "ownerReferences": [owner]}))
     };
-    let (launcher, importer) = (json!({"kubevirt.io": "virt-launcher"}), json!({"app": "containerized-data-importer"}));
+    let launcher = json!({"kubevirt.io": "virt-launcher"});
+    let importer = json!({"app": "containerized-data-importer"});
     let marked = json!({"labels": {"hypershift.openshift.io/hosted-control-plane": "true"}});
     let cases = [
         ("by name", vec![], "Missing +k=a"),

@@ -1,4 +1,4 @@
-//! Runs every filter for one replacement. What does not depend on the node is worked out once.
+//! The scheduler's filters for one replacement. Whatever does not depend on the node is worked out once.
 
 use std::cell::OnceCell;
 
@@ -14,12 +14,12 @@ pub(super) struct Filters<'o, 'a> {
     pub occupancy: &'o Occupancy<'a>,
     pub pod: &'a Pod,
     wanted: &'o Constraints,
-    /// Those whose room is kept from this pod.
+    /// The reservations that this pod must respect.
     arrivals: Vec<Arrival<'a>>,
-    /// It takes a pass over other pods, which most nodes are ruled out without.
+    /// Built on demand, because that takes a pass over the other pods, and most nodes are ruled out without it.
     topology: OnceCell<Topology<'a>>,
     pub volumes: VolumeNeeds<'a>,
-    /// Each after the name of its driver.
+    /// The volumes that the pod would attach, each with the name of its driver.
     pub to_attach: Vec<(&'a str, VolumeId)>,
     /// The pod's claims that attach to a single node, each with the node of another pod that uses it.
     held_claims: Vec<(&'a str, &'a Node)>,
@@ -30,7 +30,7 @@ pub(super) struct Filters<'o, 'a> {
 impl<'o, 'a> Filters<'o, 'a> {
     pub fn new(occupancy: &'o Occupancy<'a>, pod: &'a Pod, wanted: &'o Constraints) -> Self {
         let cluster = occupancy.cluster;
-        // The scheduler keeps a nominated pod's room only from pods that do not outrank it.
+        // The scheduler protects a nominated pod's capacity only against pods of the same or a lower priority.
         let keeps_room = |arrival: &Arrival| {
             arrival.pod.uid != pod.uid && (!arrival.is_nominated || arrival.pod.priority >= pod.priority)
         };
@@ -79,7 +79,7 @@ impl<'o, 'a> Filters<'o, 'a> {
         found
     }
 
-    /// One of the nodes whose only obstacle is Pending pods, if at least one of them is sure to keep its room.
+    /// One of the nodes whose only obstacle is Pending pods, if those pods are too few to fill all of these nodes.
     pub fn one_to_spare(&self, contested: &[&'a Node]) -> Option<&'a Node> {
         if contested.is_empty() || self.dead_end().is_some() {
             return None;
@@ -97,11 +97,11 @@ impl<'o, 'a> Filters<'o, 'a> {
 
     /// A node that the scheduler may choose although the pod could not start there.
     ///
-    /// Berth cannot tell the scheduler which node to take, so one such node spoils all the others.
+    /// Berth cannot tell the scheduler which node to take, so one such node makes all the others unsafe.
     fn find_dead_end(&self) -> Option<&'a Node> {
         self.occupancy.cluster.nodes.values().find(|node| {
             let is_suspect = node.is_down() || !self.pod.volumes.is_empty();
-            // A node that is closed without a taint is cordoned or not Ready, and is about to get one.
+            // A node that is unschedulable but has no taint is cordoned or not Ready, and is about to be tainted.
             let is_offered = (node.open || !node.temporary_taints.is_empty()) && node.is_tolerated_by(self.wanted);
             if !is_suspect || !is_offered || !self.wanted.selects(node) {
                 return false;
@@ -109,7 +109,7 @@ impl<'o, 'a> Filters<'o, 'a> {
             let mut found = Vec::new();
             check_constraints(self.pod, self.wanted, node, &mut found);
             self.check_claims(node, &mut found);
-            // What the node merely lacks room for does not keep the scheduler off, since room may come free.
+            // A lack of free capacity does not keep the scheduler away for certain, since capacity may be freed.
             let keeps_scheduler_off = |obstacle: &Obstacle| obstacle.is_lasting() && !obstacle.only_stops_kubelet();
             (node.is_down() || found.iter().any(Obstacle::only_stops_kubelet))
                 && !found.iter().any(keeps_scheduler_off)
@@ -117,9 +117,10 @@ impl<'o, 'a> Filters<'o, 'a> {
         })
     }
 
-    /// What rules the node out as it is now, whatever runs on other nodes.
+    /// The obstacles of the node itself, which do not depend on what runs on other nodes.
     fn own_obstacles(&self, node: &'a Node) -> Vec<Obstacle<'a>> {
-        let (pod, mut found) = (self.pod, Vec::new());
+        let pod = self.pod;
+        let mut found = Vec::new();
         check_constraints(pod, self.wanted, node, &mut found);
         if !node.open {
             found.push(Obstacle::Closed);
@@ -160,7 +161,7 @@ impl<'o, 'a> Filters<'o, 'a> {
         }
     }
 
-    /// The node's requests, with those of nominated pods. The room of a move is part of the load already.
+    /// The requests of the node's pods, including nominated pods. The load already includes the reservations of moves.
     pub fn used(&self, node: &Node) -> Resources {
         let mut used = self.occupancy.load(node).used.clone();
         for arrival in self.arrivals_at(node).filter(|arrival| arrival.is_nominated) {
@@ -169,7 +170,7 @@ impl<'o, 'a> Filters<'o, 'a> {
         used
     }
 
-    /// A driver for which the node has too few slots, after its arrivals and `more` volumes.
+    /// A driver whose attach limit the node would exceed, counting the volumes of its reservations and `more`.
     pub fn exceeded_limit(&self, node: &Node, more: &[VolumeId]) -> Option<&'a str> {
         if self.to_attach.is_empty() {
             return None;
@@ -187,7 +188,7 @@ impl<'o, 'a> Filters<'o, 'a> {
         storage.exceeded_limit(node, &self.to_attach, self.occupancy.attached(node), &arriving)
     }
 
-    /// How many volumes of a class go to the pods that are moving to the node, or that a preview has moved there.
+    /// How many volumes of a class go to the pods that are moving to the node, or that a simulation has moved there.
     pub fn volumes_promised(&self, node: &Node, class: &str) -> usize {
         let seated = self.occupancy.load(node).with_volumes.iter().copied();
         let moved = seated.filter(|pod| self.occupancy.is_relocated(pod));
@@ -195,7 +196,7 @@ impl<'o, 'a> Filters<'o, 'a> {
         moved.chain(moving).map(|pod| self.occupancy.cluster.storage.unbound_claims(pod, class)).sum()
     }
 
-    /// The `seated` pods without the one that is evicted, and the node's arrivals.
+    /// The `seated` pods, without the one that is evicted, and the pods with a reservation on the node.
     fn neighbours(&self, node: &Node, seated: &[&'a Pod]) -> impl Iterator<Item = &'a Pod> {
         let staying = seated.iter().copied().filter(|other| other.uid != self.pod.uid);
         staying.chain(self.arrivals_at(node).map(|arrival| arrival.pod))

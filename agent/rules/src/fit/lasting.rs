@@ -1,4 +1,4 @@
-//! Judges nodes by what does not pass by itself, which is all that steering goes by.
+//! Checks nodes only for obstacles that do not go away by themselves. Steering ignores all others.
 
 use super::{NoFit, Obstacle};
 use crate::storage::VolumeNeeds;
@@ -6,12 +6,14 @@ use crate::{Cluster, Constraints, Node, Pod};
 
 /// A node that could take the pod sooner or later.
 ///
-/// Only labels, lasting taints, the topology of volumes, a missing CSI driver and a missing spread key rule a node
-/// out. One that is full, cordoned or not Ready will do, so that an upgrade does not scatter pods.
+/// Only labels, permanent taints, the topology of volumes, a missing CSI driver and a missing spread key rule a node
+/// out. A node that is full, cordoned or not Ready still counts, so that pods are not scattered during an upgrade.
 pub fn possible<'a>(cluster: &'a Cluster, pod: &'a Pod, constraints: &Constraints) -> Result<&'a Node, NoFit<'a>> {
     let volumes = VolumeNeeds::of(cluster, pod);
-    let (mut no_fit, mut found) = (NoFit::default(), Vec::new());
-    let (mut awaiting_driver, mut settled_node_lacks_driver) = (None, false);
+    let mut no_fit = NoFit::default();
+    let mut found = Vec::new();
+    let mut awaiting_driver = None;
+    let mut settled_node_lacks_driver = false;
     for node in cluster.nodes.values() {
         found.clear();
         check_constraints(pod, constraints, node, &mut found);
@@ -42,7 +44,7 @@ pub fn possible<'a>(cluster: &'a Cluster, pod: &'a Pod, constraints: &Constraint
     }
 }
 
-/// Adds what the node's own labels and lasting taints have against the pod.
+/// Adds the obstacles that come from the node's labels and permanent taints.
 pub(super) fn check_constraints<'a>(pod: &'a Pod, wanted: &Constraints, node: &'a Node, found: &mut Vec<Obstacle<'a>>) {
     if !wanted.selects(node) {
         found.push(Obstacle::Labels);

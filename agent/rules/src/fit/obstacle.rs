@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-/// Why one node cannot take a pod. Later ones are nearer misses.
+/// Why one node cannot take a pod. The later a variant is listed, the closer the node is to fitting.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Obstacle<'a> {
     /// The node does not match the node selector or the required node affinity.
     Labels,
-    /// The pod does not tolerate the lasting taint with this key.
+    /// The pod does not tolerate the permanent taint with this key.
     Taint(&'a str),
     /// The volume that this claim is bound to cannot be used from the node.
     Volume(&'a str),
@@ -49,23 +49,25 @@ pub enum Obstacle<'a> {
     Spread(&'a str),
     /// Pending pods may take this from the node before the replacement gets there.
     Contested(&'a str),
-    /// The node would do, but the scheduler may choose this other one, which is down or cannot mount its volumes.
+    /// The pod fits on the node, but the scheduler may choose this other node, which is down or cannot mount the pod's
+    /// volumes.
     Diverted(&'a str),
 }
 
 impl Obstacle<'_> {
-    /// Whether it stays until someone changes the policy, the pod or the nodes.
+    /// Whether the obstacle stays until someone changes the policy, the pod or the nodes.
     pub(super) fn is_lasting(&self) -> bool {
         use Obstacle::*;
         matches!(self, Labels | Taint(_) | Volume(_) | NoVolume(_) | SpreadKey(_) | MissingDriver(_))
     }
 
-    /// Whether the scheduler overlooks it, so that a pod may be put on the node and then never start.
+    /// Whether the scheduler does not check for this obstacle, so that a pod may be put on the node and then never
+    /// start.
     pub(super) fn only_stops_kubelet(&self) -> bool {
         matches!(self, Self::MissingDriver(_) | Self::HeldClaim(_))
     }
 
-    /// Whether the scheduler may accept the node in spite of it.
+    /// Whether the scheduler may accept the node despite this obstacle.
     pub(super) fn is_precaution(&self) -> bool {
         use Obstacle::*;
         self.only_stops_kubelet() || matches!(self, EarlyBinding(_) | Devices | Feature(_) | Contested(_) | Diverted(_))
@@ -92,7 +94,7 @@ impl Obstacle<'_> {
             Self::EarlyBinding(_) => "use a StorageClass with volumeBindingMode: WaitForFirstConsumer",
             Self::ClaimInUse(_) => "stop the other pod that uses the claim, or give this pod a claim of its own",
             Self::HeldClaim(_) => "use a ReadWriteMany volume, or restart the pods that share the claim together",
-            Self::Devices => "check that a right node has the devices, then delete the pod yourself",
+            Self::Devices => "check that a node that meets the policy has the devices, then delete the pod yourself",
             Self::Feature(_) => "turn that feature on in those nodes' kubelets, or delete the pod yourself",
             Self::NoCapacity(_) => "add storage for those nodes, or free some",
             Self::Short(_) => "add nodes or free some room on them",
@@ -155,12 +157,12 @@ impl<'a> NoFit<'a> {
         *self.0.entry(obstacle).or_default() += 1;
     }
 
-    /// Whether the scheduler would find no node either, and no node is ruled out by mere caution.
+    /// Whether the scheduler would find no node either, because no node is ruled out only as a precaution.
     pub fn is_certain(&self) -> bool {
         !self.0.keys().any(Obstacle::is_precaution)
     }
 
-    /// What to do about the nearest miss.
+    /// The remedy for the nodes that are closest to fitting.
     pub fn remedy(&self) -> &'static str {
         self.0.keys().next_back().unwrap_or(&Obstacle::Labels).remedy()
     }

@@ -1,4 +1,4 @@
-//! What the pods of a cluster take up, summed once for many questions.
+//! What the pods of a cluster use on each node, summed once for many fit checks.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, HashMap};
@@ -13,14 +13,14 @@ use crate::{Cluster, Constraints, Node, Pod, Resources, moves};
 
 pub struct Occupancy<'a> {
     pub(super) cluster: &'a Cluster,
-    /// By the name of the node. Every node has one.
+    /// The load of every node, by the node's name.
     loads: HashMap<&'a str, Load<'a>>,
     /// The pods on nodes that have required anti-affinity.
     pub(super) repelling: Vec<(&'a Pod, &'a Node)>,
     pub(super) arrivals: Vec<Arrival<'a>>,
-    /// The pods in the scheduler's queue, which it may serve before a replacement.
+    /// The pods in the scheduler's queue, which it may schedule before a replacement.
     pub(super) pending: Vec<&'a Pod>,
-    /// By UID, the pods that a preview has moved, with their new nodes.
+    /// The pods that a simulation has moved, by UID, with their new nodes.
     relocated: HashMap<&'a str, (&'a Pod, &'a Node)>,
 }
 
@@ -38,20 +38,27 @@ pub(super) struct Load<'a> {
     pub demands: RefCell<HashMap<i32, Demand>>,
 }
 
-/// A pod that is not on its node yet, but has room kept for it there.
+/// Capacity on a node that is reserved for a pod which is not there yet.
 #[derive(Clone, Copy)]
 pub(super) struct Arrival<'a> {
     pub pod: &'a Pod,
     pub node: &'a Node,
-    /// The scheduler keeps the room. Otherwise Berth does, and `pod` stands in for the replacement of a move.
+    /// Whether the scheduler made the reservation. If not, Berth made it, and `pod` stands in for the replacement of a
+    /// move.
     pub is_nominated: bool,
 }
 
 impl<'a> Occupancy<'a> {
     pub fn of(cluster: &'a Cluster) -> Self {
         let loads = cluster.nodes.values().map(|node| (node.name.as_str(), Load::default())).collect();
-        let (repelling, arrivals, pending, relocated) = Default::default();
-        let mut occupancy = Self { cluster, loads, repelling, arrivals, pending, relocated };
+        let mut occupancy = Self {
+            cluster,
+            loads,
+            repelling: Vec::new(),
+            arrivals: Vec::new(),
+            pending: Vec::new(),
+            relocated: HashMap::new(),
+        };
         for pod in cluster.pods.values().flat_map(BTreeMap::values) {
             if let Some(node) = cluster.node_of(pod) {
                 occupancy.seat(pod, node);
@@ -72,7 +79,7 @@ impl<'a> Occupancy<'a> {
         occupancy
     }
 
-    /// Counts `pod` on `node`, and no longer counts the pod with its UID where that was.
+    /// Counts `pod` on `node`, and stops counting the pod with the same UID on its old node.
     pub fn relocate(&mut self, pod: &'a Pod, node: &'a Node) {
         if let Some((old, old_node)) = self.seated(pod) {
             let load = self.load_mut(&old_node.name);
@@ -91,7 +98,8 @@ impl<'a> Occupancy<'a> {
         self.seat(pod, node);
     }
 
-    /// Keeps the place of a move's replacement: its resources, host ports, volumes, spread and distance from others.
+    /// Reserves what a move's replacement needs: its resources, host ports and volumes, and its place under topology
+    /// spread and anti-affinity.
     pub fn expect(&mut self, record: &'a Move) {
         self.load_mut(&record.room_on).used.add(&Resources::read(&record.requests));
         let sibling = moves::owned_by(self.cluster, &record.namespace, &record.owner).next();
@@ -101,13 +109,14 @@ impl<'a> Occupancy<'a> {
         }
     }
 
-    /// A node with room for the replacement of a pod, once that pod is gone.
+    /// A node on which a pod's replacement fits, once that pod is gone.
     ///
-    /// `pod` has the UID, name and node of the pod to evict, and all else of its replacement, whose constraints are
-    /// `wanted`.
+    /// `pod` describes the replacement, but has the UID, the name and the node of the pod to evict. `wanted` are the
+    /// replacement's constraints.
     pub fn fit(&self, pod: &'a Pod, wanted: &Constraints) -> Result<&'a Node, NoFit<'a>> {
         let filters = Filters::new(self, pod, wanted);
-        let (mut no_fit, mut contested) = (NoFit::default(), Vec::new());
+        let mut no_fit = NoFit::default();
+        let mut contested = Vec::new();
         for node in self.cluster.nodes.values() {
             let Some(obstacle) = filters.first_obstacle(node) else { return Ok(node) };
             no_fit.count(obstacle);
@@ -163,7 +172,7 @@ impl<'a> Occupancy<'a> {
         Some((stored, self.cluster.node_of(stored)?))
     }
 
-    /// The load of a node that is about to change, without what was worked out from it.
+    /// The load of a node that is about to change. The values that were cached from it are dropped.
     fn load_mut(&mut self, node: &'a str) -> &mut Load<'a> {
         let load = self.loads.entry(node).or_default();
         load.attached.take();

@@ -1,7 +1,8 @@
-//! What Pending pods may take from a replacement.
+//! Works out what Pending pods may take before a replacement is scheduled.
 //!
-//! They are in the scheduler's queue before it, and Berth cannot tell where they will go. So each counts on every
-//! node that could take it. Yet each lands on only one, so a few of them cannot fill many nodes.
+//! They are ahead of the replacement in the scheduler's queue, and Berth cannot tell where they will land. So each of
+//! them counts on every node that could take it. But each lands on only one node, so a few of them cannot fill many
+//! nodes.
 
 use std::collections::{HashMap, HashSet};
 
@@ -15,15 +16,15 @@ const ANTI_AFFINITY: &str = "room under pod anti-affinity";
 /// What all the Pending pods that may come to one node would take there.
 #[derive(Default)]
 pub(super) struct Demand {
-    /// Their places in the list of Pending pods.
+    /// Their indexes in the list of Pending pods.
     pods: Vec<usize>,
     requests: Resources,
     volumes: Vec<VolumeId>,
 }
 
-/// The Pending pods that could keep one replacement off a node by other means than filling it.
+/// The Pending pods that could keep one replacement off a node in other ways than by using its resources.
 pub(super) struct Rivals<'a> {
-    /// Something that a Pending pod takes from the replacement wherever it lands.
+    /// Something that a Pending pod takes from the replacement on whichever node it lands.
     lost_everywhere: Option<&'static str>,
     /// Pods that cannot share a node with the replacement, each with what the two compete for.
     clashing: Vec<(&'a Pod, &'static str)>,
@@ -31,13 +32,15 @@ pub(super) struct Rivals<'a> {
     forbidden: HashSet<Domain<'a>>,
     /// For each spread constraint, how many pods that it counts may come to each domain.
     crowding: Vec<HashMap<Domain<'a>, usize>>,
-    /// How many volumes Pending pods wait for, of each class that the replacement needs.
+    /// For each StorageClass that the replacement needs, how many volumes the Pending pods are waiting for.
     unbound_claims: HashMap<&'a str, usize>,
 }
 
 impl<'a> Rivals<'a> {
     pub fn new(filters: &Filters<'_, 'a>) -> Self {
-        let (pod, cluster, skews) = (filters.pod, filters.occupancy.cluster, &filters.topology().skews);
+        let pod = filters.pod;
+        let cluster = filters.occupancy.cluster;
+        let skews = &filters.topology().skews;
         let mut rivals = Self {
             lost_everywhere: None,
             clashing: Vec::new(),
@@ -105,7 +108,7 @@ impl<'a> Rivals<'a> {
         nodes.first().map(|node| **node)
     }
 
-    /// What Pending pods take only by landing on this very node.
+    /// What Pending pods can take from the replacement only by landing on this node.
     fn taken_on_node(&self, filters: &Filters<'_, 'a>, node: &'a Node) -> Option<&'a str> {
         let shortage = with_demand(filters, node, |demand| {
             let mut used = filters.used(node);
@@ -117,7 +120,7 @@ impl<'a> Rivals<'a> {
         shortage.or_else(clash)
     }
 
-    /// What one Pending pod may take on several nodes at once.
+    /// What a single Pending pod can take from the replacement on several nodes at once.
     fn taken_from_afar(&self, filters: &Filters<'_, 'a>, node: &'a Node) -> Option<&'a str> {
         if self.lost_everywhere.is_some() {
             return self.lost_everywhere;
@@ -145,7 +148,8 @@ fn is_unique(cluster: &Cluster, key: &str) -> bool {
 }
 
 fn with_demand<T>(filters: &Filters, node: &Node, read: impl FnOnce(&Demand) -> T) -> T {
-    // On any other node than the evicted pod's, the demand is the same for every replacement of one priority.
+    // Except on the evicted pod's own node, the demand is the same for every replacement of one priority, so it is
+    // cached.
     if filters.pod.node.as_deref() == Some(&node.name) {
         return read(&demand(filters, node));
     }
@@ -154,7 +158,8 @@ fn with_demand<T>(filters: &Filters, node: &Node, read: impl FnOnce(&Demand) -> 
 }
 
 fn demand(filters: &Filters, node: &Node) -> Demand {
-    let (occupancy, mut demand) = (filters.occupancy, Demand::default());
+    let occupancy = filters.occupancy;
+    let mut demand = Demand::default();
     for (place, other) in occupancy.pending.iter().enumerate() {
         if !may_come(filters, other, node) {
             continue;
@@ -162,7 +167,8 @@ fn demand(filters: &Filters, node: &Node) -> Demand {
         demand.requests.add(&other.requests);
         demand.volumes.extend(occupancy.cluster.storage.volumes_to_attach(other).into_iter().map(|(_, id)| id));
         demand.pods.push(place);
-        // So many leave no node to spare and no room, and a long queue would otherwise be copied for each node.
+        // With this many pods, the node is full and no node is sure to stay free, so more would change nothing.
+        // Stopping here avoids copying a long queue for each node.
         let is_full = Resources::one_pod().shortage(&node.allocatable, &demand.requests).is_some();
         if is_full && demand.pods.len() >= occupancy.cluster.nodes.len() {
             break;
@@ -173,7 +179,8 @@ fn demand(filters: &Filters, node: &Node) -> Demand {
 
 /// Whether the scheduler could put the Pending pod `other` on the node, ahead of the replacement.
 fn may_come(filters: &Filters, other: &Pod, node: &Node) -> bool {
-    let (occupancy, pod) = (filters.occupancy, filters.pod);
+    let occupancy = filters.occupancy;
+    let pod = filters.pod;
     let goes_first = other.priority >= pod.priority;
     let is_counted_already = goes_first && other.nominated.as_deref() == Some(&node.name);
     if is_counted_already
@@ -191,7 +198,8 @@ fn may_come(filters: &Filters, other: &Pod, node: &Node) -> bool {
     if !goes_first {
         return false;
     }
-    // A pod that the replacement does not outrank also gets the room that terminating pods and the eviction free.
+    // A pod whose priority is at least the replacement's also gets the capacity that terminating pods and the eviction
+    // free.
     let mut staying = load.used.clone();
     staying.subtract(&load.leaving);
     if pod.node.as_deref() == Some(&node.name)

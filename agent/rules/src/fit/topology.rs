@@ -17,11 +17,12 @@ pub(super) fn domain<'a>(node: &'a Node, key: &str) -> Option<Domain<'a>> {
 /// The domains that are open and closed to one pod, worked out once for all nodes.
 pub(super) struct Topology<'a> {
     pod: &'a Pod,
-    /// Closed by the pod's anti-affinity, or by another pod's.
+    /// The domains that the pod's own anti-affinity, or another pod's, rules out.
     forbidden: HashSet<Domain<'a>>,
-    /// Those that hold a pod which meets all of the pod's affinity terms.
+    /// The domains that hold a pod which meets all of this pod's affinity terms.
     attractive: HashSet<Domain<'a>>,
-    /// No pod meets those terms but the pod itself, so it may start its group anywhere.
+    /// Whether the pod is the only one that meets its affinity terms. The scheduler lets the first pod of such a group
+    /// go anywhere.
     pub starts_group: bool,
     pub skews: Vec<Skew<'a>>,
 }
@@ -29,7 +30,7 @@ pub(super) struct Topology<'a> {
 /// How the pods that one spread constraint selects are spread.
 pub(super) struct Skew<'a> {
     pub spread: &'a Spread,
-    /// By the value of the topology key, how many more pods it takes before this pod would exceed the skew there.
+    /// For each value of the topology key, how many other pods can land there before this pod would exceed the skew.
     headroom: HashMap<&'a String, i64>,
 }
 
@@ -49,7 +50,8 @@ impl<'a> Topology<'a> {
             forbidden.extend(pod.kept_apart_by(arrival.pod, cluster).filter_map(|key| domain(arrival.node, key)));
         }
 
-        let (mut attractive, mut has_partner) = (HashSet::new(), false);
+        let mut attractive = HashSet::new();
+        let mut has_partner = false;
         let terms = &pod.neighbours.near;
         if let Some(first) = terms.first() {
             for (other, node) in selected(occupancy, pod, first).filter(|(other, _)| pod.is_drawn_to(other, cluster)) {
@@ -61,7 +63,7 @@ impl<'a> Topology<'a> {
         }
         let mut starts_group = !has_partner && pod.is_drawn_to(pod, cluster);
         if starts_group {
-            // A member that is on its way starts the group instead.
+            // If a node is already reserved for another member of the group, that member is the first one.
             for arrival in arrivals.iter().filter(|arrival| pod.is_drawn_to(arrival.pod, cluster)) {
                 attractive.extend(terms.iter().filter_map(|term| domain(arrival.node, &term.topology_key)));
             }
@@ -113,7 +115,8 @@ impl<'a> Skew<'a> {
         let has_enough_domains = usize::try_from(spread.min_domains).is_ok_and(|needed| counts.len() >= needed);
         let fewest = if has_enough_domains { counts.values().copied().min().unwrap_or(0) } else { 0 };
 
-        // An arrival may land elsewhere after all, so it adds to its domain but never raises the fewest.
+        // A pod with a reservation may land elsewhere after all, so it adds to its domain's count but never raises the
+        // minimum.
         for arrival in arrivals {
             if arrival.pod.namespace == pod.namespace
                 && spread.selects(arrival.pod)

@@ -1,6 +1,8 @@
-//! HyperShift: a HostedCluster declares for every pod in its control plane's namespace, whichever controller made it.
+//! HyperShift: a HostedCluster's declaration applies to every pod in its control plane's namespace, whichever
+//! controller created the pod.
 //!
-//! HyperShift's pod labels play no part, because the pods that miss the declaration miss those too.
+//! HyperShift's pod labels are not used, because the pods that do not get the declaration do not get those labels
+//! either.
 
 use std::sync::Arc;
 
@@ -58,16 +60,19 @@ fn present(owners: &Owners, namespace: &Namespace) -> bool {
 
 /// The namespace and name of the HostedCluster that the namespace's HostedControlPlane points to.
 fn named<'a>(owners: &'a Owners, namespace: &Namespace) -> Option<(&'a str, &'a str)> {
-    control_plane::named(owners.within(&CONTROL_PLANES, &namespace.name).flat_map(|it| &it.facts.links))
+    control_plane::named(owners.within(&CONTROL_PLANES, &namespace.name).flat_map(|plane| &plane.facts.links))
 }
 
 fn owner_of<'a>(owners: &'a Owners, pod: &Pod, namespace: &Namespace) -> Option<&'a Arc<Record>> {
-    let follows_a_machine = pod.labels.get("app").is_some_and(|app| app == "vmi-console-debug");
-    hosted_cluster(owners, namespace).filter(|_| !follows_a_machine)
+    // This pod must run beside its virtual machine.
+    if pod.labels.get("app").is_some_and(|app| app == "vmi-console-debug") {
+        return None;
+    }
+    hosted_cluster(owners, namespace)
 }
 
 fn hosted_cluster<'a>(owners: &'a Owners, namespace: &Namespace) -> Option<&'a Arc<Record>> {
-    let clusters_in = |home: &str| owners.within(&CLUSTERS, home).map(|it| (&it.name, it));
+    let clusters_in = |home: &str| owners.within(&CLUSTERS, home).map(|cluster| (&cluster.name, cluster));
     control_plane::owner(&namespace.name, &namespace.labels, named(owners, namespace), clusters_in)
 }
 

@@ -20,22 +20,23 @@ use crate::{Cluster, Kind, Labels, Namespace, Namespaced, Pod, Policies, Summari
 
 pub(crate) static PRODUCTS: [&Product; 2] = [&hypershift::PRODUCT, &olm::PRODUCT];
 
-/// What Berth must know of a product whose objects declare where pods run.
+/// How Berth reads a product whose objects declare where pods run.
 #[derive(Debug)]
 pub(crate) struct Product {
     /// Its key in a policy's target.
     pub key: &'static str,
-    /// The kind that declares, and those that lead from a pod to it.
+    /// The kind that holds the declaration, and the kinds that lead from a pod to it.
     pub kinds: &'static [Kind],
     pub reach: Reach,
-    /// What an object of one of these kinds says.
+    /// Reads an object of one of these kinds.
     read: fn(&Kind, &Value) -> Facts,
     /// The owners whose pods run in the namespace.
     owners_for: for<'a> fn(&'a Owners, &Namespace) -> Vec<&'a Arc<Record>>,
     /// Whether the namespace may hold pods of an owner.
     pub present: fn(&Owners, &Namespace) -> bool,
+    /// The owner of a pod, if it has one.
     owner_of: for<'a> fn(&'a Owners, &Pod, &Namespace) -> Option<&'a Arc<Record>>,
-    /// What to read in order to find the owner of a new pod. Nothing, if the pod cannot have one.
+    /// What to read from the API server to find the owner of a new pod. The list is empty if the pod cannot have one.
     trail: fn(&Owners, &core::Pod, &Namespace) -> Vec<Read>,
 }
 
@@ -45,12 +46,12 @@ impl PartialEq for Product {
     }
 }
 
-/// How the API server can tell an owner's pods before Berth has seen the owner.
+/// Where an owner's pods run. This lets the API server select them for the webhook before Berth has seen the owner.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Reach {
-    /// They have a namespace to themselves, which has this label.
+    /// The pods have a namespace to themselves, which has this label.
     Apart { label: &'static str, value: &'static str },
-    /// They run in the owner's namespace, and have this annotation.
+    /// The pods run in the owner's namespace, and have this annotation.
     Beside { annotation: &'static str },
 }
 
@@ -61,7 +62,7 @@ pub(crate) struct Facts {
     links: Vec<String>,
 }
 
-/// What is remembered of one object.
+/// The summary of one of a product's objects.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Record {
     pub kind: &'static str,
@@ -77,11 +78,11 @@ impl fmt::Display for Record {
     }
 }
 
-/// The objects of all products in one cluster. A copy shares them.
+/// The objects of all products in one cluster. A clone shares them, so it is cheap.
 #[derive(Debug, Clone, Default)]
 pub struct Owners(BTreeMap<&'static str, Namespaced<Arc<Record>>>);
 
-/// A list to ask the API server for, of one namespace and one name where these are given.
+/// A list request to the API server. It is limited to one namespace and one name, where those are given.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Read {
     pub kind: &'static Kind,
@@ -99,16 +100,20 @@ pub(crate) struct Declarer {
 }
 
 impl Declarer {
-    /// `namespace` is that of the pods. It may be newer than the cluster's namespaces.
+    /// `namespace` is the namespace of the pods. It may be newer than the cluster's copy.
     fn new(product: &'static Product, record: &Arc<Record>, cluster: &Cluster, namespace: &Namespace) -> Self {
-        let home = Some(namespace).filter(|namespace| namespace.name == record.namespace);
-        let home = home.or(cluster.namespaces.get(&record.namespace)).cloned();
-        Self { product, record: record.clone(), home: home.unwrap_or_else(|| Namespace::named(&record.namespace)) }
+        let home = if namespace.name == record.namespace {
+            Some(namespace)
+        } else {
+            cluster.namespaces.get(&record.namespace)
+        };
+        let home = home.cloned().unwrap_or_else(|| Namespace::named(&record.namespace));
+        Self { product, record: record.clone(), home }
     }
 }
 
 impl Owners {
-    /// Stores an object, or forgets it if there is none, and says whether that changed anything.
+    /// Stores an object, or removes it if `object` is `None`. Returns whether anything changed.
     pub fn set(&mut self, kind: &'static Kind, namespace: &str, name: &str, object: Option<&Value>) -> bool {
         let product = PRODUCTS.iter().find(|product| product.kinds.contains(kind));
         let record = object.zip(product).map(|(object, product)| Record {
@@ -135,16 +140,17 @@ impl Owners {
         self.0.remove(kind.kind);
     }
 
-    /// What to read live before `new` is steered, because these objects may be behind.
+    /// What to read from the API server before `new` is steered, because the cached owners may be out of date.
     ///
-    /// They may be if they give the pod no owner, or if it arrives with another selector than its owner's: its
-    /// controller may have seen an edit first.
+    /// They may be out of date if they hold no owner for the pod. They may also be if the pod arrives with another node
+    /// selector than its owner declares, because the pod's controller may have seen an edit first.
     pub fn doubts(&self, policies: &Policies, namespace: &Namespace, new: &core::Pod) -> Vec<Read> {
         let pod = Summariser::default().summarise(new).filter(|pod| !pod.exempt && pod.node.is_none());
         let Some(pod) = pod else { return Vec::new() };
         let own = &pod.constraints.node_selector;
-        let differs =
-            |owner: &Record| !own.is_empty() && owner.facts.declared.node_selector.as_ref().is_some_and(|it| it != own);
+        let differs = |owner: &Record| {
+            !own.is_empty() && owner.facts.declared.node_selector.as_ref().is_some_and(|declared| declared != own)
+        };
         let reads = |product: &Product| match (product.owner_of)(self, &pod, namespace) {
             None => (product.trail)(self, new, namespace),
             Some(owner) => (product.kinds.iter().filter(|kind| kind.kind == owner.kind && differs(owner)))

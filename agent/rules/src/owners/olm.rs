@@ -1,6 +1,7 @@
-//! Operator Lifecycle Manager: a Subscription declares for the Deployments that its ClusterServiceVersion lists.
+//! Operator Lifecycle Manager: a Subscription's declaration applies to the Deployments that its ClusterServiceVersion
+//! lists.
 //!
-//! Operands, catalog pods and unpack Jobs are no part of that.
+//! It does not apply to operands, catalog pods or unpack Jobs.
 
 use std::sync::Arc;
 
@@ -11,7 +12,8 @@ use super::{Declared, Facts, Owners, Product, Reach, Read, Record, text};
 use crate::{Kind, Namespace, Pod};
 
 const SUBSCRIPTIONS: Kind = Kind::new("operators.coreos.com", "v1alpha1", "Subscription", "subscriptions");
-/// OLM copies a version into every namespace that its operator serves. The copies are large and own nothing.
+/// OLM copies a ClusterServiceVersion into every namespace that its operator serves. The copies are large and own
+/// nothing.
 const VERSIONS: Kind = Kind {
     kind: "ClusterServiceVersion",
     plural: "clusterserviceversions",
@@ -32,13 +34,15 @@ pub(super) static PRODUCT: Product = Product {
     trail,
 };
 
-/// A Subscription links to its installed version and then to the one on its way. A version links to its Deployments.
+/// A Subscription links to its installed ClusterServiceVersion, and then to the one that is being installed. A
+/// ClusterServiceVersion links to its Deployments.
 fn read(kind: &Kind, object: &Value) -> Facts {
-    let (spec, status) = (&object["spec"], &object["status"]);
+    let spec = &object["spec"];
+    let status = &object["status"];
     if *kind == VERSIONS {
         let copied = status["reason"] == "Copied" || object["metadata"]["labels"]["olm.copiedFrom"].is_string();
         let deployments = spec["install"]["spec"]["deployments"].as_array().filter(|_| !copied);
-        let links = deployments.into_iter().flatten().filter_map(|it| text(&it["name"])).collect();
+        let links = deployments.into_iter().flatten().filter_map(|deployment| text(&deployment["name"])).collect();
         return Facts { links, ..Facts::default() };
     }
     let declared = Declared::read(&spec["config"], "spec.config", |config| {
@@ -70,21 +74,23 @@ fn present(owners: &Owners, namespace: &Namespace) -> bool {
 
 fn owner_of<'a>(owners: &'a Owners, pod: &Pod, namespace: &Namespace) -> Option<&'a Arc<Record>> {
     let deployment = pod.deployment()?;
-    let lists_it = |version: &String| {
-        owners
-            .get(&VERSIONS, &namespace.name, version)
-            .is_some_and(|it| it.facts.links.iter().any(|it| it == deployment))
+    let lists_deployment = |name: &String| {
+        let version = owners.get(&VERSIONS, &namespace.name, name);
+        version.is_some_and(|version| version.facts.links.iter().any(|listed| listed == deployment))
     };
-    let claims = owners.within(&SUBSCRIPTIONS, &namespace.name);
-    let claims = claims.filter_map(|it| Some((it.facts.links.iter().position(lists_it)?, it)));
-    claims.min_by_key(|(rank, _)| *rank).map(|(_, subscription)| subscription)
+    // A Subscription that has the version installed wins over one that is still installing it.
+    let subscriptions = owners.within(&SUBSCRIPTIONS, &namespace.name);
+    let ranked = subscriptions
+        .filter_map(|subscription| Some((subscription.facts.links.iter().position(lists_deployment)?, subscription)));
+    ranked.min_by_key(|(rank, _)| *rank).map(|(_, subscription)| subscription)
 }
 
 fn trail(owners: &Owners, new: &core::Pod, namespace: &Namespace) -> Vec<Read> {
     let metadata = &new.metadata;
-    let marked = metadata.annotations.as_ref().is_some_and(|it| it.contains_key(POD_ANNOTATION));
-    let installed =
-        |it: &Arc<Record>| it.facts.links.iter().any(|it| owners.get(&VERSIONS, &namespace.name, it).is_some());
+    let marked = metadata.annotations.as_ref().is_some_and(|annotations| annotations.contains_key(POD_ANNOTATION));
+    let installed = |subscription: &Arc<Record>| {
+        subscription.facts.links.iter().any(|version| owners.get(&VERSIONS, &namespace.name, version).is_some())
+    };
     let installing = !owners.within(&SUBSCRIPTIONS, &namespace.name).all(installed);
     let deployed = metadata.owner_references.iter().flatten().any(|owner| owner.kind == "ReplicaSet");
     let kinds = PRODUCT.kinds.iter().filter(|_| deployed && (marked || installing));

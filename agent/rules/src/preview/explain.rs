@@ -1,4 +1,4 @@
-//! All that bears on one pod: the policies that target it, its constraints, its verdict and what keeps it as it is.
+//! Explains one pod: the policies that target it, its constraints, whether it is compliant, and what blocks its move.
 
 use berth_crds::berth::{Mode, MovePhase, Risk};
 use serde::Serialize;
@@ -19,7 +19,7 @@ pub struct Explanation {
     pub owner: Option<String>,
     pub node: Option<String>,
     pub verdict: Verdict,
-    /// Those that target the pod. The verdict is that of the first.
+    /// The policies that target the pod. The verdict is that of the first one.
     pub policies: Vec<Standing>,
     pub constraints: Vec<Origin>,
     pub obstacles: Vec<Obstacle>,
@@ -30,7 +30,7 @@ pub struct Explanation {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub enum Verdict {
     Placed,
-    /// It has no node yet, and the rule is not known to be why.
+    /// The pod has no node yet, and the policy is not known to be the reason.
     Unscheduled,
     Misplaced,
     Unpinned,
@@ -56,17 +56,18 @@ pub struct Standing {
 pub enum Role {
     Governs,
     Outranked,
-    /// Its mode is Audit, so it neither governs nor is outranked.
+    /// The policy's mode is Audit, so it neither governs the pod nor is outranked.
     Reports,
 }
 
 impl Situation<'_> {
-    /// `None` if the cluster has no such pod, or it has finished.
+    /// Returns `None` if the cluster has no such pod, or the pod has finished.
     pub fn explain(&self, namespace: &str, name: &str, gates: &Gates) -> Option<Explanation> {
-        let (pod, namespace) = (self.cluster.pods.get(namespace)?.get(name)?, self.cluster.namespaces.get(namespace)?);
+        let pod = self.cluster.pods.get(namespace)?.get(name)?;
+        let namespace = self.cluster.namespaces.get(namespace)?;
         let matches = self.matches([namespace]);
         let mut targeting = Vec::from_iter(self.policies.iter().zip(&matches).filter_map(|(policy, matches)| {
-            let found = matches.pods.iter().find(|it| it.pod.name == pod.name)?;
+            let found = matches.pods.iter().find(|found| found.pod.name == pod.name)?;
             let role = if found.overridden_by.is_some() { Role::Outranked } else { Role::Governs };
             Some((if policy.governs() { role } else { Role::Reports }, policy, found.subject(self.cluster)))
         }));
@@ -91,9 +92,12 @@ impl Situation<'_> {
     }
 
     fn excuse(&self, explanation: &mut Explanation, pod: &Pod, namespace: &Namespace) {
-        let exempt = pod.exempt.then_some(Cause::Exempt);
-        let causes = exempt.into_iter().chain(self.cluster.protects(namespace).then_some(Cause::Protected));
-        explanation.obstacles.extend(causes.map(|cause| cause.wording().into()));
+        if pod.exempt {
+            explanation.obstacles.push(Cause::Exempt.wording().into());
+        }
+        if self.cluster.protects(namespace) {
+            explanation.obstacles.push(Cause::Protected.wording().into());
+        }
         if pod.terminating {
             explanation.verdict = Verdict::Terminating;
         } else if !explanation.obstacles.is_empty() {
@@ -126,17 +130,21 @@ impl Situation<'_> {
                 note(subject.replacement().err().unwrap_or(Cause::NotSteered).wording().into())
             }
             Some(Shortfall::Misplaced) => {
-                // The guard stops at its first objection. Bolder policies show what would stand in the way next.
+                // The checks stop at the first obstacle. More permissive copies of the policy show which obstacles
+                // would come next.
                 let mut boldest = policy.evicting();
                 boldest.allow = vec![Risk::SingleReplica, Risk::StatefulSet, Risk::LocalData, Risk::DoNotEvict];
-                let (evicting, guard) = (policy.evicting(), Guard::new(self));
+                let evicting = policy.evicting();
+                let guard = Guard::new(self);
                 let outcomes = [policy, &evicting, &boldest].map(|policy| attempt(&guard, gates, policy, subject));
                 *room_on = outcomes[0].as_ref().ok().map(|node| node.name.clone());
                 outcomes.into_iter().filter_map(Result::err).for_each(&mut note);
             }
         }
         let owner = subject.pod.owner.as_ref().map(|owner| &owner.uid);
-        for record in self.moves.iter().filter(|it| policy.id.answers_for(it) && Some(&it.owner.uid) == owner) {
+        for record in
+            self.moves.iter().filter(|record| policy.id.answers_for(record) && Some(&record.owner.uid) == owner)
+        {
             match record.phase {
                 MovePhase::Moving => note(Cause::Moving(record).wording().into()),
                 MovePhase::Failed => note(Cause::MoveFailed(record, self.cluster).wording().into()),
@@ -154,6 +162,7 @@ impl Situation<'_> {
 }
 
 fn standing(role: Role, policy: &Policy) -> Standing {
-    let (namespace, name) = (policy.id.namespace.clone(), policy.id.name.clone());
+    let namespace = policy.id.namespace.clone();
+    let name = policy.id.name.clone();
     Standing { namespace, name, role, priority: policy.priority, mode: policy.mode, capped: policy.capped }
 }

@@ -1,5 +1,5 @@
-//! Predicts the two answers that the agent gets from the API server as it starts a move: the pod's owner as it is
-//! now, and the verdict of its PodDisruptionBudget.
+//! Predicts the two answers that the agent gets from the API server when it starts a move: the current state of the
+//! pod's owner, and whether a PodDisruptionBudget allows the eviction.
 
 use std::collections::HashMap;
 
@@ -11,12 +11,13 @@ use serde_json::Value;
 
 use crate::{Candidate, Cluster, Denial, Kind, Pod};
 
-/// A budget that is not here refuses nothing, and nor does an owner that the cluster lacks.
+/// The PodDisruptionBudgets of a cluster, and the effects of the moves that were simulated so far. A budget that was
+/// not added blocks nothing, and neither does an owner that the cluster lacks.
 #[derive(Debug, Clone, Default)]
 pub struct Gates {
-    /// By the UID of their owner: how many pods that were not Ready have been replaced by Ready ones.
+    /// For each owner's UID, how many pods that were not Ready have been replaced by Ready ones.
     healed: HashMap<String, u64>,
-    /// By namespace.
+    /// The budgets of each namespace.
     budgets: HashMap<String, Vec<Budget>>,
 }
 
@@ -33,7 +34,7 @@ struct Budget {
 impl Gates {
     pub const KIND: Kind = Kind::new("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets");
 
-    /// Takes in an object of `cluster`. One of a kind that does not matter is skipped.
+    /// Adds an object of `cluster` if it is a PodDisruptionBudget.
     pub fn add(&mut self, object: &Value, cluster: &Cluster) -> Result<(), serde_json::Error> {
         if Self::KIND.describes(object) {
             let namespace = object["metadata"]["namespace"].as_str().unwrap_or("default");
@@ -52,7 +53,7 @@ impl Gates {
             candidate.confirm(&workload)?;
         }
         let budgets = self.budgets.get(pod.namespace.as_str()).into_iter().flatten();
-        // Kubernetes asks no budget about a pod that has not started.
+        // Kubernetes checks no budget for a pod that has not started.
         let mut budgets = budgets.filter(|budget| pod.node.is_some() && budget.pods.matches(&pod.labels));
         match (budgets.next(), budgets.next()) {
             (_, Some(_)) => Err(Denial::SeveralBudgets),
@@ -80,18 +81,24 @@ impl Gates {
 }
 
 impl Budget {
-    /// `None` for one that selects no pod. One that its controller has not yet seen is worked out from the pods.
+    /// Returns `None` for a budget that selects no pod. If its controller has not written a status yet, the counts are
+    /// worked out from the pods.
     fn new<'a>(budget: PodDisruptionBudget, pods: impl Iterator<Item = &'a Pod>) -> Option<Self> {
         let spec = budget.spec?;
         let selector = Selector::compile(spec.selector.as_ref()?).ok()?;
-        let (healthy, desired, allowed) = match budget.status.filter(|it| it.observed_generation.is_some()) {
+        let (healthy, desired, allowed) = match budget.status.filter(|status| status.observed_generation.is_some()) {
             Some(status) => {
                 let count = |field| serde_json::json!(status)[field].as_i64().unwrap_or(0);
                 (count("currentHealthy"), count("desiredHealthy"), count("disruptionsAllowed"))
             }
             None => {
                 let selected = pods.filter(|pod| selector.matches(&pod.labels));
-                let (all, healthy) = selected.fold((0, 0), |(all, up), pod| (all + 1, up + i64::from(pod.serving())));
+                let mut all = 0;
+                let mut healthy = 0;
+                for pod in selected {
+                    all += 1;
+                    healthy += i64::from(pod.serving());
+                }
                 let desired = desired(&spec, all);
                 (healthy, desired, healthy - desired)
             }
@@ -102,7 +109,8 @@ impl Budget {
     }
 
     fn lets_go(&self, pod: &Pod) -> bool {
-        self.allowed > 0 || (!pod.ready && (self.lets_unhealthy_go || (1..=self.healthy).contains(&self.desired)))
+        let is_met = self.desired > 0 && self.healthy >= self.desired;
+        self.allowed > 0 || (!pod.ready && (self.lets_unhealthy_go || is_met))
     }
 }
 

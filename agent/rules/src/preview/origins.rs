@@ -1,4 +1,4 @@
-//! Takes a pod's constraints apart, and says who asks for each and whether the pod carries it.
+//! Lists a pod's constraints one by one, with who asks for each and whether the pod has it.
 
 use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm, Toleration};
 use serde::Serialize;
@@ -16,7 +16,8 @@ pub struct Origin {
     /// `Pod`, or the kind and name of another object.
     pub from: String,
     pub state: Presence,
-    /// Only for what a node must meet, and a pod that has a node.
+    /// Whether the pod's node satisfies the constraint. It is set only for a node selector or required node affinity,
+    /// and only if the pod has a node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_meets: Option<bool>,
 }
@@ -25,19 +26,19 @@ pub struct Origin {
 pub enum Presence {
     Present,
     Missing,
-    /// It is the pod's own, and steering takes it away.
+    /// The constraint is the pod's own, and steering removes it.
     Dropped,
-    /// It is not applied, because the owner or the pod says otherwise.
+    /// The constraint is not applied, because it contradicts the owner or the pod.
     Conflict,
 }
 
 const FIELDS: [&str; 7] =
     ["nodeSelector", "requiredAffinity", "preferredAffinity", "toleration", "podAffinity", "podAntiAffinity", "label"];
 
-/// What several parties ask for is listed once, under the one whose word counts most.
+/// A constraint that several objects ask for is listed once, under the one with the highest precedence.
 pub(super) fn origins(pod: &Pod, node: Option<&Node>, judge: Option<(&Policy, Subject)>) -> Vec<Origin> {
     let mut origins = Vec::<Origin>::new();
-    // `kept` is what stands of `asked` in the end, and `lost` the state of the rest.
+    // `kept` is the part of `asked` that applies in the end. The rest gets the state `lost`.
     let mut list = |from: &str, asked: &Constraints, kept: &Constraints, lost| {
         for (field, value, part) in parts(asked) {
             if origins.iter().any(|known| known.field == field && known.value == value) {
@@ -69,8 +70,9 @@ pub(super) fn origins(pod: &Pod, node: Option<&Node>, judge: Option<(&Policy, Su
 fn declared_extras(pod: &Pod, subject: Subject) -> Vec<Origin> {
     let Some(owner) = &subject.intent.owner else { return Vec::new() };
     let origin = |field, value, state| Origin { field, value, from: owner.to_string(), state, node_meets: None };
-    let (own, wanted, affinity) =
-        (&pod.neighbours, &subject.successor().neighbours, json!(owner.facts.declared.affinity));
+    let own = &pod.neighbours;
+    let wanted = &subject.successor().neighbours;
+    let affinity = json!(owner.facts.declared.affinity);
     let affinities = [("podAffinity", own.near == wanted.near), ("podAntiAffinity", own.apart == wanted.apart)];
     let affinities = (affinities.into_iter().filter(|(field, _)| affinity[field].is_object()))
         .map(|(field, present)| origin(field, affinity[field].to_string(), presence(present)));
@@ -89,10 +91,11 @@ fn presence(present: bool) -> Presence {
 }
 
 fn holds(all: &Constraints, part: &Constraints) -> bool {
-    all.include(part) && part.preferred.iter().all(|it| all.preferred.iter().any(|own| own.preference == it.preference))
+    all.include(part)
+        && part.preferred.iter().all(|wanted| all.preferred.iter().any(|own| own.preference == wanted.preference))
 }
 
-/// Each constraint by itself, after its field and its text.
+/// Splits the constraints into single ones, each with the name of its field and its text.
 fn parts(all: &Constraints) -> Vec<(&'static str, String, Constraints)> {
     let none = Constraints::default;
     let selector = all.node_selector.iter().map(|(key, value)| {
@@ -103,12 +106,12 @@ fn parts(all: &Constraints) -> Vec<(&'static str, String, Constraints)> {
         let text = Vec::from_iter(all.required.iter().map(term)).join(" or ");
         ("requiredAffinity", text, Constraints { required: all.required.clone(), ..none() })
     });
-    let preferred = all.preferred.iter().map(|it| {
-        let text = format!("{}, weight {}", term(&it.preference), it.weight);
-        ("preferredAffinity", text, Constraints { preferred: vec![it.clone()], ..none() })
+    let preferred = all.preferred.iter().map(|preferred| {
+        let text = format!("{}, weight {}", term(&preferred.preference), preferred.weight);
+        ("preferredAffinity", text, Constraints { preferred: vec![preferred.clone()], ..none() })
     });
     let tolerations = (all.tolerations.iter())
-        .map(|it| ("toleration", toleration(it), Constraints { tolerations: vec![it.clone()], ..none() }));
+        .map(|own| ("toleration", toleration(own), Constraints { tolerations: vec![own.clone()], ..none() }));
     selector.chain(required).chain(preferred).chain(tolerations).collect()
 }
 
@@ -121,8 +124,9 @@ fn term(term: &NodeSelectorTerm) -> String {
 }
 
 fn toleration(Toleration { key, value, effect, toleration_seconds, .. }: &Toleration) -> String {
-    let part =
-        |sign: &str, text: &Option<String>| text.as_ref().filter(|it| !it.is_empty()).map(|it| format!("{sign}{it}"));
+    let part = |sign: &str, text: &Option<String>| {
+        text.as_ref().filter(|text| !text.is_empty()).map(|text| format!("{sign}{text}"))
+    };
     let key = part("", key).or(Some("every taint".into()));
     let seconds = toleration_seconds.map(|seconds| format!(" for {seconds}s"));
     [key, part("=", value), part(":", effect), seconds].into_iter().flatten().collect()

@@ -1,6 +1,6 @@
-//! Plays the agent's moves one after another, until none is left that it would start.
+//! Simulates the agent's moves one after another, until there is none left that it would start.
 //!
-//! Each replacement is taken to become Ready on the node that the fit check finds, where it uses up room.
+//! Each replacement is assumed to become Ready on the node that the fit check finds, and to use capacity there.
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -14,9 +14,9 @@ use crate::{Cluster, Node, Pod, Policies, Policy, Situation};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Fate {
-    /// It is not evicted, and the next pod of its owner is steered and finds no node.
+    /// The pod is not evicted, and its owner's next pod would be steered and find no node.
     Pending,
-    /// It stays on a wrong node.
+    /// The pod stays on a node that does not satisfy the policy.
     Blocked,
     Move,
 }
@@ -26,7 +26,7 @@ pub enum Fate {
 #[serde(rename_all = "camelCase")]
 pub struct Forecast {
     pub outcome: Fate,
-    /// As `namespace/name`.
+    /// The policy, as `namespace/name`.
     pub policy: String,
     pub namespace: String,
     pub name: String,
@@ -39,9 +39,11 @@ pub struct Forecast {
     pub obstacle: Option<Obstacle>,
 }
 
-/// The pods that the policies, each in its mode, would move, leave on a wrong node, or leave without one.
+/// The pods that the policies, each in its own mode, would move, leave on a node that does not satisfy them, or leave
+/// without a node.
 pub fn rehearse(cluster: &Cluster, policies: &Policies, mut gates: Gates, now: Timestamp) -> Vec<Forecast> {
-    let (confirmed, refusals) = (&policies.iter().map(|policy| policy.id.clone()).collect(), &Default::default());
+    let confirmed = &policies.iter().map(|policy| policy.id.clone()).collect();
+    let refusals = &Default::default();
     let situation = Situation {
         cluster,
         policies,
@@ -54,7 +56,8 @@ pub fn rehearse(cluster: &Cluster, policies: &Policies, mut gates: Gates, now: T
         listed: 0,
     };
     let matches = situation.matches(cluster.namespaces.values());
-    let (mut forecasts, mut misplaced) = (Vec::new(), Vec::new());
+    let mut forecasts = Vec::new();
+    let mut misplaced = Vec::new();
     for (policy, matches) in policies.iter().zip(&matches).filter(|(policy, _)| policy.governs()) {
         for found in &matches.pods {
             let subject = found.subject(cluster);
@@ -66,7 +69,7 @@ pub fn rehearse(cluster: &Cluster, policies: &Policies, mut gates: Gates, now: T
                     continue;
                 }
                 (Some(Shortfall::Pending(cause)), None) => (Fate::Pending, cause),
-                // Its own place would come free, so only a lasting obstacle counts.
+                // The pod's own capacity would be freed for its successor, so only a permanent obstacle counts.
                 (Some(Shortfall::Unpinned), None) => {
                     let Ok(steered) = subject.replacement() else { continue };
                     let Err(no_fit) = fit::possible(cluster, subject.successor(), &steered) else { continue };
@@ -77,7 +80,8 @@ pub fn rehearse(cluster: &Cluster, policies: &Policies, mut gates: Gates, now: T
         }
     }
 
-    // One move can make room for a pod that came before it, or heal its sibling.
+    // One move can free capacity for a pod that was checked before it, or make that pod's sibling Ready. So the pods
+    // are checked again until none moves.
     let mut guard = Guard::new(&situation);
     loop {
         let before = misplaced.len();
@@ -96,7 +100,7 @@ pub fn rehearse(cluster: &Cluster, policies: &Policies, mut gates: Gates, now: T
     for (policy, subject) in misplaced {
         let Err(mut obstacle) = attempt(&guard, &gates, policy, subject) else { continue };
         let homeless = homeless(&guard, subject).map(|no_fit| Cause::NoNodeFits(subject.shortage(no_fit)).wording());
-        if let Some(also) = homeless.as_ref().filter(|it| it.reason != obstacle.reason) {
+        if let Some(also) = homeless.as_ref().filter(|also| also.reason != obstacle.reason) {
             obstacle.message += &format!("; also, {}", also.message);
             obstacle.remedy += &format!("; also, {}", also.remedy);
         }

@@ -19,12 +19,12 @@ pub(crate) struct VolumeId {
 #[derive(Debug, Default)]
 pub(crate) struct Attached {
     in_use: HashSet<VolumeId>,
-    /// Those that have a VolumeAttachment and no pod.
+    /// The volumes that have a VolumeAttachment, but that no pod uses.
     left_behind: HashSet<VolumeId>,
 }
 
 impl Storage {
-    /// The volumes that a new copy of the pod would attach, each after its driver's name.
+    /// The volumes that a new copy of the pod would attach, each with its driver's name.
     pub(crate) fn volumes_to_attach<'a>(&'a self, pod: &'a Pod) -> Vec<(&'a str, VolumeId)> {
         let mut volumes = self.shared_volumes(pod);
         for volume in &pod.volumes.ephemeral {
@@ -56,7 +56,8 @@ impl Storage {
         attached
     }
 
-    /// A driver for which the node has too few slots, once it has also attached the `arriving` volumes of other pods.
+    /// A driver whose attach limit the node would exceed, once it has also attached the `arriving` volumes of other
+    /// pods.
     pub(crate) fn exceeded_limit<'a>(
         &self,
         node: &Node,

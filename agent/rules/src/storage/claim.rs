@@ -1,4 +1,4 @@
-//! What is remembered of a PersistentVolumeClaim.
+//! The summary of a PersistentVolumeClaim.
 
 use berth_crds::selector::Selector;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec};
@@ -9,7 +9,7 @@ use super::{annotation, class_name, size};
 pub(super) struct Claim {
     pub volume: Option<Box<str>>,
     pub class: Option<Box<str>>,
-    /// Present until the claim is bound. Most claims are, so it is boxed.
+    /// This is set until the claim is bound. Most claims are bound, so it is boxed to keep them small.
     pub pending: Option<Box<PendingClaim>>,
     pub lost_or_deleting: bool,
     pub for_one_node: bool,
@@ -37,7 +37,8 @@ pub(super) struct Request {
 
 impl Claim {
     pub fn new(claim: PersistentVolumeClaim) -> Self {
-        let (metadata, spec) = (&claim.metadata, claim.spec.unwrap_or_default());
+        let metadata = &claim.metadata;
+        let spec = claim.spec.unwrap_or_default();
         let phase = claim.status.as_ref().and_then(|status| status.phase.as_deref());
         let volume = spec.volume_name.as_deref().filter(|name| !name.is_empty());
 

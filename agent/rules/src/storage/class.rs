@@ -1,4 +1,4 @@
-//! What is remembered of a StorageClass.
+//! The summary of a StorageClass.
 
 use k8s_openapi::api::core::v1::{TopologySelectorLabelRequirement, TopologySelectorTerm};
 use k8s_openapi::api::storage::v1::StorageClass;
@@ -13,10 +13,11 @@ const DEFAULT_ANNOTATIONS: [&str; 2] =
 pub(super) struct Class {
     /// `None` if the class has only volumes that an administrator made.
     pub provisioner: Option<String>,
-    /// The binding mode is `WaitForFirstConsumer`, so the scheduler chooses the node before there is a volume.
+    /// Whether the binding mode is `WaitForFirstConsumer`, so that the scheduler chooses the node before there is a
+    /// volume.
     pub waits_for_consumer: bool,
     pub is_default: bool,
-    /// In seconds since 1970.
+    /// The creation time, in seconds since 1970.
     pub created: i64,
     allowed_topologies: Vec<TopologySelectorTerm>,
 }

@@ -1,4 +1,4 @@
-//! What is remembered of the objects with which CSI drivers describe themselves.
+//! Summaries of the objects with which CSI drivers describe themselves.
 
 use berth_crds::selector::Selector;
 use k8s_openapi::api::storage::v1::{CSIDriver, CSINode, CSIStorageCapacity, VolumeAttachment};
@@ -25,7 +25,8 @@ pub(super) struct NodeDriver {
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct CsiDriver {
-    /// The scheduler then asks for a volume only where a CSIStorageCapacity has room for it.
+    /// Whether the driver publishes CSIStorageCapacities. If so, the scheduler asks for a volume only where one of them
+    /// has room for it.
     pub reports_capacity: bool,
 }
 
@@ -33,7 +34,7 @@ pub(super) struct CsiDriver {
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Capacity {
     pub class: String,
-    /// `None` selects no node.
+    /// The nodes that can use this capacity. `None` selects no node.
     pub nodes: Option<Selector>,
     pub largest_volume: i128,
 }

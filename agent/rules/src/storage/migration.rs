@@ -42,11 +42,12 @@ pub(super) fn driver_of(provisioner: &str) -> &str {
 /// A disk or share of an in-tree plugin.
 pub(super) struct InTreeVolume {
     pub plugin: &'static InTreePlugin,
-    /// It is the same for two volumes only if the scheduler counts them as one.
+    /// Two volumes have the same handle only if the scheduler counts them as one.
     pub handle: String,
 }
 
-/// A pod's volume and a PersistentVolume have these fields in common, but no type.
+/// Reads the in-tree source of a pod's volume or of a PersistentVolume. This is a macro, because the two have these
+/// fields in common but share no type.
 macro_rules! in_tree_volume {
     ($source:expr, $zone:expr) => {{
         let volume = |plugin, handle: &str| Some(InTreeVolume { plugin, handle: handle.to_owned() });

@@ -52,12 +52,12 @@ const ATTACHMENTS: Kind = Kind::new("storage.k8s.io", "v1", "VolumeAttachment", 
 
 #[derive(Debug, Clone, Default)]
 pub struct Storage {
-    /// Every kind was listed from an API server, so one without objects really has none.
+    /// Whether every kind was listed from an API server, so that a kind without objects really has none.
     ///
     /// Otherwise this may be a dump that leaves out StorageClasses or CSINodes, and their absence rules out no node.
     pub complete: bool,
     volumes: BTreeMap<Box<str>, Volume>,
-    /// The few volumes that a claim could still bind to, so that no search goes through all volumes.
+    /// The few volumes that a claim could still bind to. Keeping them apart saves a search through all volumes.
     offers: BTreeMap<Box<str>, Offer>,
     profiles: Profiles,
     claims: Namespaced<Claim>,
@@ -65,14 +65,15 @@ pub struct Storage {
     csi_nodes: BTreeMap<String, CsiNode>,
     csi_drivers: BTreeMap<String, CsiDriver>,
     capacities: Namespaced<Capacity>,
-    /// By the [`digest`] of their names, which are long and of no other use.
+    /// The VolumeAttachments, by the [`digest`] of their names, which are long and of no other use.
     attachments: BTreeMap<u64, Attachment>,
 }
 
 impl Storage {
     pub const KINDS: &[Kind] = &[VOLUMES, CLAIMS, CLASSES, CSI_NODES, CSI_DRIVERS, CAPACITIES, ATTACHMENTS];
 
-    /// Stores an object of one of [`Self::KINDS`], or forgets it if there is none. Says whether that changed anything.
+    /// Stores an object of one of [`Self::KINDS`], or removes it if `object` is `None`. Returns whether anything
+    /// changed.
     pub(crate) fn set(
         &mut self,
         kind: &Kind,
@@ -170,7 +171,7 @@ impl Storage {
 }
 
 impl Cluster {
-    /// The other pods that keep one of this pod's claims attached to a single node, each after that claim's name.
+    /// The other pods that keep one of this pod's claims attached to a single node, each with the name of that claim.
     pub(crate) fn claim_holders<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = (&'a String, &'a Pod)> {
         self.claim_holders_among(pod, move || self.pods_in(&pod.namespace))
     }
@@ -195,7 +196,7 @@ fn summarise<K: DeserializeOwned, T>(object: Option<&Value>, new: fn(K) -> T) ->
     Ok(object.map(K::deserialize).transpose()?.map(new))
 }
 
-/// Stands in for a long name that is only ever compared.
+/// A hash that stands in for a long name which is only ever compared.
 fn digest(name: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     name.hash(&mut hasher);
@@ -211,7 +212,8 @@ fn class_name<'a>(metadata: &'a ObjectMeta, field: &'a Option<String>) -> Option
     annotation(metadata, "volume.beta.kubernetes.io/storage-class").or(field.as_deref())
 }
 
-/// In thousandths of a byte. The API server has checked the syntax, so a size that fails to parse is too large to hold.
+/// A size in thousandths of a byte. The API server has checked the syntax, so a size that fails to parse is too large,
+/// and counts as the maximum.
 fn size(quantity: &Quantity) -> i128 {
     parse_milli(&quantity.0).unwrap_or(i128::MAX)
 }

@@ -1,4 +1,4 @@
-//! What the volumes of a new pod demand of a node, apart from room to attach them.
+//! What the volumes of a new pod require of a node, apart from its attach limit.
 //!
 //! The claims, classes and volumes are looked up once for a pod, so that each node takes little time.
 
@@ -11,9 +11,9 @@ use crate::{Cluster, Node, Pod, Storage};
 
 pub(crate) struct VolumeNeeds<'a> {
     storage: &'a Storage,
-    /// What keeps the pod off every node.
+    /// The obstacles that keep the pod off every node.
     blockers: Vec<Obstacle<'a>>,
-    /// Each after the name of its claim.
+    /// The volumes that the pod's claims are bound to, each with the name of its claim.
     bound: Vec<(&'a str, &'a Volume)>,
     unbound: Vec<UnboundClaim<'a>>,
     drivers: Vec<NeededDriver<'a>>,
@@ -21,7 +21,7 @@ pub(crate) struct VolumeNeeds<'a> {
 
 struct NeededDriver<'a> {
     name: &'a str,
-    /// Some node has it.
+    /// Whether the driver has registered on any node.
     is_registered: bool,
 }
 
@@ -29,8 +29,8 @@ impl<'a> VolumeNeeds<'a> {
     /// The needs of a new pod with these volumes. It shares the named claims, and gets fresh ephemeral ones.
     pub fn of(cluster: &'a Cluster, pod: &'a Pod) -> Self {
         let storage = &cluster.storage;
-        let (blockers, bound, unbound, drivers) = Default::default();
-        let mut needs = Self { storage, blockers, bound, unbound, drivers };
+        let mut needs =
+            Self { storage, blockers: Vec::new(), bound: Vec::new(), unbound: Vec::new(), drivers: Vec::new() };
         for name in &pod.volumes.claims {
             needs.add_claim(cluster, pod, name);
         }
@@ -105,7 +105,8 @@ impl<'a> VolumeNeeds<'a> {
         self.unbound.iter().map(|claim| claim.class_name)
     }
 
-    /// The node with the zone labels, such as `topology.gke.io/zone`, that it gets when the volumes' drivers register.
+    /// A copy of the node with the zone labels, such as `topology.gke.io/zone`, that it will get when the volumes'
+    /// drivers register.
     pub fn with_drivers_labels(&self, node: &Node) -> Node {
         let mut labelled = node.clone();
         let terms = self.bound.iter().flat_map(|(_, volume)| &volume.profile.affinity);
@@ -118,7 +119,7 @@ impl<'a> VolumeNeeds<'a> {
         labelled
     }
 
-    /// Adds all that keeps the pod's volumes from the node.
+    /// Adds every obstacle that keeps the node from using the pod's volumes.
     ///
     /// `lost` says how many of a class's existing volumes other pods will take first.
     pub fn check(&self, node: &Node, lost: impl Fn(&str) -> usize, found: &mut Vec<Obstacle<'a>>) {
@@ -137,7 +138,7 @@ impl<'a> VolumeNeeds<'a> {
         for driver in &self.drivers {
             let is_missing = match csi_node {
                 Some(csi_node) => csi_node.driver(driver.name).is_none(),
-                // Every kubelet makes a CSINode. Where other nodes list the driver, one without it has no driver.
+                // Every kubelet creates a CSINode. If other nodes list the driver, a node without a CSINode lacks it.
                 None => driver.is_registered,
             };
             if is_missing {

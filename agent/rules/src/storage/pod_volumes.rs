@@ -1,4 +1,4 @@
-//! What is remembered of a pod's `spec.volumes`.
+//! The summary of a pod's `spec.volumes`.
 
 use k8s_openapi::api::core::v1 as core;
 
@@ -6,9 +6,9 @@ use super::claim::Request;
 use super::migration::{InTreePlugin, InTreeVolume};
 use super::{class_name, digest};
 
-/// The volumes of one pod that bear on where it can run.
+/// The volumes of one pod that affect where it can run.
 ///
-/// Each member of a StatefulSet has its own, so the lists are slices without spare capacity.
+/// Each member of a StatefulSet has its own copy, so the lists are boxed slices, which have no spare capacity.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct PodVolumes {
     /// The names of its PersistentVolumeClaims.
@@ -21,7 +21,7 @@ pub(crate) struct PodVolumes {
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Ephemeral {
     pub name: String,
-    /// `None` leaves it to the default class.
+    /// The StorageClass. `None` means the default class.
     pub class: Option<String>,
     pub request: Request,
 }
@@ -29,9 +29,9 @@ pub(super) struct Ephemeral {
 /// A volume that the pod describes itself, without a claim. One volume may give several of these.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) enum Inline {
-    /// It needs the driver on the node, and is not attached.
+    /// An inline CSI volume. It needs its driver on the node, and is not attached.
     Csi { driver: String },
-    /// It needs the plugin's driver, and counts towards that driver's attach limit.
+    /// A volume of an in-tree plugin. It needs that plugin's CSI driver, and counts towards the driver's attach limit.
     InTree { plugin: &'static InTreePlugin, handle: u64 },
     /// Two pods on one node may use the same disk only if both may share it.
     Disk { volume: String, disk: u64, may_share: bool },
@@ -39,7 +39,9 @@ pub(super) enum Inline {
 
 impl PodVolumes {
     pub fn of(pod: &core::Pod) -> Self {
-        let (mut claims, mut ephemeral, mut inline) = (Vec::new(), Vec::new(), Vec::new());
+        let mut claims = Vec::new();
+        let mut ephemeral = Vec::new();
+        let mut inline = Vec::new();
         for volume in pod.spec.iter().flat_map(|spec| &spec.volumes).flatten() {
             if let Some(source) = &volume.persistent_volume_claim {
                 if !claims.contains(&source.claim_name) {

@@ -24,7 +24,8 @@ pub(super) struct UnboundClaim<'a> {
     /// The volumes that the claim could bind to, on one node or another.
     offers: Vec<Offered<'a>>,
     offers_by_node: NodeIndex<'a, Offered<'a>>,
-    /// The places with room for the claim. `None` if the driver does not report its capacity.
+    /// The selectors of the nodes that have capacity for the claim. It is `None` if the driver does not report its
+    /// capacity.
     room: Option<NodeIndex<'a, &'a Selector>>,
 }
 
@@ -63,11 +64,12 @@ enum Supply {
     TooFew,
 }
 
-/// Adds what keeps a pod's claims from getting volumes on the node, and returns the existing volumes they may get.
+/// Adds the obstacles that keep a pod's claims from getting volumes on the node. Returns the existing volumes that they
+/// may get.
 ///
-/// The scheduler serves the smallest claim first, with the smallest volume that suits it, and never goes back. It
-/// breaks ties at random, so each claim must be left a volume however they fall. `lost` says how many volumes of a
-/// class other pods will take before that.
+/// The scheduler binds the smallest claim first, to the smallest volume that suits it, and never backtracks. It breaks
+/// ties at random, so a volume must be left for each claim however the ties fall. `lost` says how many volumes of a
+/// class other pods will take first.
 pub(super) fn bind_all<'a>(
     claims: &[UnboundClaim<'a>],
     node: &Node,
@@ -80,7 +82,7 @@ pub(super) fn bind_all<'a>(
         let may_precede = move |other: &UnboundClaim| other.class_name == own.class_name && other.size <= own.size;
         (0..claims.len()).filter(move |other| *other != index && may_precede(&claims[*other]))
     };
-    // A claim gets no larger volume than the smallest that must be left for it.
+    // A claim never gets a larger volume than the smallest one that is sure to be left for it.
     let may_get = |index: usize| {
         let left = usable[index].get(served_before(index).count() + lost(claims[index].class_name));
         let largest = left.map_or(i128::MAX, |offered| offered.offer.size);
@@ -203,7 +205,7 @@ impl<'a> UnboundClaim<'a> {
 
     fn provision(&self, node: &Node) -> Result<(), Obstacle<'a>> {
         let Some(class) = self.class.filter(|class| class.provisioner.is_some()) else {
-            // If no node has a volume for the claim, then the choice of nodes is not what it lacks.
+            // If no node has a volume for the claim, the problem is the claim and not this node.
             let obstacle = if self.offers.is_empty() { Obstacle::UnboundClaim } else { Obstacle::NoVolume };
             return Err(obstacle(self.name));
         };
@@ -218,7 +220,7 @@ impl<'a> UnboundClaim<'a> {
     }
 }
 
-/// Whether a provisioner that is told of no node could make a volume of this class in more than one place.
+/// Whether the provisioner could create a volume of this class in more than one place, when it is not given a node.
 fn has_choice(cluster: &Cluster, class: &Class) -> bool {
     let Some(driver) = class.provisioner.as_deref().map(driver_of) else { return false };
     let mut places = HashSet::new();

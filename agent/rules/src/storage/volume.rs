@@ -1,4 +1,4 @@
-//! What is remembered of a PersistentVolume, and from which nodes it can be used.
+//! The summary of a PersistentVolume, and which nodes can use it.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -18,7 +18,7 @@ pub(super) struct Volume {
     /// The digest of the name that its driver knows it by.
     pub handle: u64,
     pub profile: Arc<Profile>,
-    /// Several nodes can use it at once, whatever its claim asked for.
+    /// Whether several nodes can use the volume at once, whatever its claim asked for.
     pub is_shared: bool,
 }
 
@@ -106,7 +106,8 @@ impl Volume {
             return node.meets_any(affinity);
         };
         if !storage.knows_csi_nodes() {
-            // Only a CSINode says which spelling counts, so without them the right zone in any spelling will do.
+            // Only a CSINode says which zone label counts. Without any CSINodes, the right zone under any of the labels
+            // is accepted.
             let spellings = [affinity, &translated.in_driver_labels, &translated.in_current_labels];
             return spellings.into_iter().any(|terms| node.meets_any(terms));
         }
@@ -127,13 +128,13 @@ impl Volume {
             let place = node.labels.get(key).or_else(|| node.labels.get(current_key));
             place.is_some_and(|place| places.split("__").any(|listed| listed == place))
         };
-        // The scheduler excuses only a node that has none of these labels.
+        // The scheduler skips this check only for a node that has none of these labels.
         self.profile.topology_labels.iter().all(matches)
             || !TOPOLOGY_LABELS.iter().any(|key| node.labels.contains_key(*key))
     }
 }
 
-/// What a volume that is not yet bound offers to a claim.
+/// A PersistentVolume that is not bound yet, with the fields that decide which claims can bind to it.
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Offer {
     pub class: String,
@@ -147,7 +148,7 @@ pub(super) struct Offer {
 }
 
 impl Offer {
-    /// `None` if no claim could bind to the volume any more.
+    /// Returns `None` if no claim could bind to the volume any more.
     pub fn new(volume: PersistentVolume) -> Option<Self> {
         let spec = volume.spec?;
         let is_open = match volume.status.and_then(|status| status.phase).as_deref() {

@@ -69,7 +69,8 @@ fn a_pod_is_not_steered_away_from_the_node_where_its_claim_is_in_use() {
         assert_eq!(world.admit(&new_pod(&[CLAIM])).is_some(), *steered, "{case}");
     }
     let cluster = &cases[0].1.cluster;
-    let (namespace, listed) = (&cluster.namespaces["app"], [Pod::clone(&cluster.pods["app"]["holder"])]);
+    let namespace = &cluster.namespaces["app"];
+    let listed = [Pod::clone(&cluster.pods["app"]["holder"])];
     assert_eq!(claim_holders(cluster, namespace, &new_pod(&[CLAIM]), Some(&listed)), listed);
     assert_eq!(claim_holders(cluster, namespace, &new_pod(&[CLAIM]), Some(&[])), [], "a list overrules the cache");
 }
@@ -142,7 +143,8 @@ fn taking_a_patch_back_leaves_only_the_affinity_that_others_added() {
             "nodeAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: {{nodeSelectorTerms: [{{matchExpressions: [{expressions}]}}]}}}}"
         )
     };
-    let (infra, apps) = ("{key: role, operator: In, values: [infra]}", "{key: pool, operator: In, values: [apps]}");
+    let infra = "{key: role, operator: In, values: [infra]}";
+    let apps = "{key: pool, operator: In, values: [apps]}";
     let world = World::new().policy(&format!("{{nodeSelector: null, {}}}", requiring(infra)));
     let later = format!("spec: {{affinity: {{{}}}}}", requiring(&format!("{infra}, {apps}")));
     let changed: core::Pod = patched(json!(world.admit(&new_pod(&[])).unwrap()), &[&later]);

@@ -169,8 +169,8 @@ fn every_quota_must_have_room_once_the_running_pod_is_gone() {
 fn a_replacement_under_a_full_quota_requests_what_admission_would_add() {
     let container = |name, cpu| format!("{{name: {name}, resources: {{requests: {{cpu: '{cpu}'}}}}}}");
     let spec = |containers: &[String]| yaml(&format!("containers: [{}]", containers.join(", ")));
-    let (running, template) =
-        (spec(&[container("main", "500m"), container("sidecar", "1")]), spec(&[container("main", "3")]));
+    let running = spec(&[container("main", "500m"), container("sidecar", "1")]);
+    let template = spec(&[container("main", "3")]);
     let quotas = [yaml("metadata: {name: q}")];
     for (requested, expected) in [("pods=1", "4"), ("requests.cpu=5", "5"), ("cpu=5", "5"), ("limits.cpu=5", "4")] {
         let refusal = format!(r#"pods "x" is forbidden: exceeded quota: q, requested: {requested}, used: pods=2"#);

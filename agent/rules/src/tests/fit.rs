@@ -34,7 +34,8 @@ fn on_both(patches: &[&str]) -> World {
 #[test]
 fn a_replacement_needs_a_node_that_passes_every_filter() {
     let world = World::new;
-    let (apart, near) = ("podAntiAffinity", "podAffinity");
+    let apart = "podAntiAffinity";
+    let near = "podAffinity";
     let port = "spec: {containers: [{name: c, ports: [{containerPort: 1, hostPort: 80}]}]}";
     let busy = || on_both(&[OTHER, ELSEWHERE, &cpu("1500m")]);
     let rivals = |patches: &[&str]| {
@@ -136,7 +137,8 @@ fn a_replacement_needs_a_node_that_passes_every_filter() {
 #[test]
 fn a_move_under_way_keeps_its_room() {
     let port = "spec: {containers: [{name: c, ports: [{containerPort: 1, hostPort: 80}]}]}";
-    let (cpu, apart) = (cpu("2"), affinity("podAntiAffinity", "host", "web", ""));
+    let cpu = cpu("2");
+    let apart = affinity("podAntiAffinity", "host", "web", "");
     let spread = spread("zone", "");
     let cases = [
         ("nothing in common", "{}", "{}", "infra-a"),
@@ -174,7 +176,8 @@ fn a_runtime_class_keeps_the_keys_that_steering_would_drop_or_change() {
 #[test]
 fn requests_are_summed_as_the_scheduler_sums_them() {
     let container = |cpu, more| format!("{{name: c, resources: {{requests: {{cpu: {cpu}m}}}}, {more}}}");
-    let (sidecar, main) = (container(100, "restartPolicy: Always"), container(200, ""));
+    let sidecar = container(100, "restartPolicy: Always");
+    let main = container(200, "");
     let cases = [
         (format!("containers: [{main}, {main}]"), "400m"),
         (format!("containers: [{main}], initContainers: [{}]", container(300, "")), "300m"),
@@ -238,7 +241,8 @@ type Case = (&'static str, World, String, Result<&'static str, Obstacle<'static>
 /// Checks the fit of each case's pod, and that the webhook gives up on it for the same reason or not at all.
 fn check(cases: impl IntoIterator<Item = Case>) {
     for (case, world, patch, expected) in cases {
-        let (cluster, pod) = (&world.cluster, mover(&[&patch]));
+        let cluster = &world.cluster;
+        let pod = mover(&[&patch]);
         assert_eq!(nearest_miss(Occupancy::of(cluster).fit(&pod, &pod.constraints)), expected, "{case}");
 
         use Obstacle::{Labels, MissingDriver, NoVolume, SpreadKey, Taint, Volume};
@@ -328,14 +332,16 @@ fn a_template_is_read_as_the_api_server_would_complete_it() {
     let init = |more: &str| {
         format!("spec: {{initContainers: [{{name: i, ports: [{{containerPort: 80, hostPort: 80}}], {more}}}]}}")
     };
-    let (one_address, other_address) = ("hostPort: 80, hostIP: 127.0.0.1", "hostPort: 80, hostIP: 127.0.0.2");
+    let one_address = "hostPort: 80, hostIP: 127.0.0.1";
+    let other_address = "hostPort: 80, hostIP: 127.0.0.2";
     let taken = Err(Obstacle::HostPort(80));
 
     let of_revision = |revision: &str| on_both(&[&format!("metadata: {{labels: {{revision: {revision}}}}}")]);
     let keyed = |term: &str| {
         format!("{{metadata: {{labels: {{revision: new}}}}, {}}}", affinity("podAntiAffinity", "host", "web", term))
     };
-    let (same, different) = ("matchLabelKeys: [revision]", "mismatchLabelKeys: [revision]");
+    let same = "matchLabelKeys: [revision]";
+    let different = "mismatchLabelKeys: [revision]";
     let relabelled = "{metadata: {labels: {revision: edited}}, spec: {affinity: {podAntiAffinity: {
         requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: host, matchLabelKeys: [revision],
         labelSelector: {matchExpressions: [{key: revision, operator: In, values: [new]}]}}]}}}}";
@@ -478,7 +484,8 @@ fn a_preview_frees_the_old_pods_room_and_takes_the_replacements() {
     let world = World::new().pod("mover", "infra-a", &[&cpu("500m")]).pod("other", "infra-a", &[&cpu("1")]);
     let replacement = mover(&[&cpu("2"), "spec: {nodeName: infra-a}"]);
     let next = |amount| Pod { uid: "next".into(), name: "next".into(), ..mover(&[&cpu(amount)]) };
-    let (small, large) = (next("1"), next("1001m"));
+    let small = next("1");
+    let large = next("1001m");
     let mut occupancy = Occupancy::of(&world.cluster);
     occupancy.relocate(&replacement, &world.cluster.nodes["infra-b"]);
     assert_eq!(nearest_miss(occupancy.fit(&small, &small.constraints)), Ok("infra-a"));
@@ -554,13 +561,15 @@ fn a_node_attaches_no_more_volumes_than_its_csinode_allows() {
         world.object("VolumeAttachment", "csi-1", &spec)
     };
     let waiting = |patch| limited(DRIVER, 1).pod("p", "", &[OTHER, STEERED, &mounting(&[&claimed("taken")]), patch]);
-    let (fast, ebs_disk) = (ephemeral("storageClassName: fast"), "awsElasticBlockStore: {volumeID: vol-1}");
+    let fast = ephemeral("storageClassName: fast");
+    let ebs_disk = "awsElasticBlockStore: {volumeID: vol-1}";
     let old_ebs = |id: &str| {
         let volume = format!("spec: {{awsElasticBlockStore: {{volumeID: '{id}'}}}}");
         using(limited(EBS, 1), "resident", ebs_disk).bound("data", &volume)
     };
     let on_its_node = CLAIM.replacen("spec: {", "spec: {nodeName: infra-a, ", 1);
-    let (full, ebs_full) = (Err(Obstacle::AttachLimit(DRIVER)), Err(Obstacle::AttachLimit(EBS)));
+    let full = Err(Obstacle::AttachLimit(DRIVER));
+    let ebs_full = Err(Obstacle::AttachLimit(EBS));
     check([
         ("the last slot", busy(2), CLAIM.into(), Ok("infra-a")),
         ("no slot", busy(1), CLAIM.into(), full),
@@ -662,7 +671,8 @@ fn steering_waits_for_a_driver_that_may_yet_register() {
         ("a settled node lacks it too", settled_too, false),
     ];
     for (case, world, is_steered) in cases {
-        let (cluster, pod) = (&world.cluster, mover(&[CLAIM]));
+        let cluster = &world.cluster;
+        let pod = mover(&[CLAIM]);
         assert_eq!(possible(cluster, &pod, &pod.constraints).is_ok(), is_steered, "{case}");
         assert!(Occupancy::of(cluster).fit(&pod, &pod.constraints).is_err(), "{case}");
     }
@@ -678,9 +688,11 @@ fn an_unbound_claim_needs_a_volume_that_the_node_can_use() {
     let local = |claim| provisioned(NO_PROVISIONER, claim);
     let unsuitable = |volume| local("{}").offer("near", "a", volume).offer("far", "c", "{}");
     let selected = |node| format!("metadata: {{annotations: {{volume.kubernetes.io/selected-node: {node}}}}}");
-    let (for_b, for_worker) = (selected("infra-b"), selected("worker"));
+    let for_b = selected("infra-b");
+    let for_worker = selected("worker");
     let reserved = |name| format!("spec: {{claimRef: {{namespace: app, name: {name}}}}}");
-    let (for_another, for_it) = (reserved("other"), reserved("data"));
+    let for_another = reserved("other");
+    let for_it = reserved("data");
     let with_room = |capacity: &str| {
         let world = provisioned("{}", "{}").object("CSIDriver", DRIVER, "spec: {storageCapacity: true}");
         let capacity = format!("{{storageClassName: fast, nodeTopology: {{matchLabels: {{zone: b}}}}, {capacity}}}");
@@ -688,7 +700,8 @@ fn an_unbound_claim_needs_a_volume_that_the_node_can_use() {
     };
     let mut without_classes = World::new().unbound("{}");
     without_classes.cluster.storage.complete = true;
-    let (none, waits) = (Err(Obstacle::NoVolume("data")), Err(Obstacle::UnboundClaim("data")));
+    let none = Err(Obstacle::NoVolume("data"));
+    let waits = Err(Obstacle::UnboundClaim("data"));
     let cases = [
         ("any topology", provisioned("{}", "{}"), Ok("infra-a")),
         ("an allowed zone", provisioned(&allowing("b"), "{}"), Ok("infra-b")),
@@ -733,7 +746,9 @@ fn an_unbound_claim_needs_a_volume_that_the_node_can_use() {
 #[test]
 fn an_ephemeral_volume_gets_a_fresh_claim() {
     let fast = ephemeral("storageClassName: fast");
-    let (one, two, of_default_class) = (mounting(&[&fast]), mounting(&[&fast, &fast]), mounting(&[&ephemeral("")]));
+    let one = mounting(&[&fast]);
+    let two = mounting(&[&fast, &fast]);
+    let of_default_class = mounting(&[&ephemeral("")]);
     let default = "metadata: {annotations: {storageclass.kubernetes.io/is-default-class: 'true'}}";
     let local = || World::new().class(NO_PROVISIONER).offer("a", "a", "{}");
     let immediate = |more: &str| World::new().class(&format!("{{volumeBindingMode: Immediate, {more}}}"));
@@ -742,7 +757,8 @@ fn an_ephemeral_volume_gets_a_fresh_claim() {
     let gold = "metadata: {labels: {tier: gold}}";
     let gold_and_plain =
         |claim| one_node().class(NO_PROVISIONER).offer("gold", "a", gold).offer("plain", "a", "{}").unbound(claim);
-    let (picky, small) = ("spec: {selector: {matchLabels: {tier: gold}}}", "spec: {capacity: {storage: 1Gi}}");
+    let picky = "spec: {selector: {matchLabels: {tier: gold}}}";
+    let small = "spec: {capacity: {storage: 1Gi}}";
     let early = Err(Obstacle::EarlyBinding("v0"));
     check([
         (
@@ -809,7 +825,8 @@ fn some_volumes_cannot_be_shared() {
             if conflicts { Err(Obstacle::DiskConflict("v0")) } else { Ok("infra-a") },
         )
     };
-    let (writer, reader) = ("gcePersistentDisk: {pdName: d}", "gcePersistentDisk: {pdName: d, readOnly: true}");
+    let writer = "gcePersistentDisk: {pdName: d}";
+    let reader = "gcePersistentDisk: {pdName: d, readOnly: true}";
     let ebs = "awsElasticBlockStore: {volumeID: d, readOnly: true}";
     let rbd = |monitors: &str| format!("rbd: {{image: d, monitors: [{monitors}]}}");
     let for_one_pod = || {
@@ -864,7 +881,8 @@ fn a_migrated_volume_is_matched_in_its_drivers_labels() {
         let csi_node = format!("{{metadata: {{annotations: {{{annotation}}}}}, spec: {{drivers: [{{name: {EBS}}}]}}}}");
         world.object("CSINode", "infra-a", &csi_node)
     };
-    let (drivers_label, current_label) = ("topology.ebs.csi.aws.com/zone: p", "topology.kubernetes.io/zone: p");
+    let drivers_label = "topology.ebs.csi.aws.com/zone: p";
+    let current_label = "topology.kubernetes.io/zone: p";
     let far = Err(Obstacle::Volume("data"));
     let cases = [
         ("the driver's label", migrated(labelled(drivers_label, &ebs)), Ok("infra-a")),

@@ -38,18 +38,16 @@ fn refused(second: i64) -> World {
 fn a_pod_moves_only_if_every_rule_allows_it_and_else_the_finding_says_why() {
     let world = World::new;
     let allowing = |risks| world().policy(&format!("eviction: {{allow: [{risks}]}}"));
-    let (stateful, catalog) =
-        (owned_by("apps/v1", "StatefulSet"), owned_by("operators.coreos.com/v1alpha1", "CatalogSource"));
+    let stateful = owned_by("apps/v1", "StatefulSet");
+    let catalog = owned_by("operators.coreos.com/v1alpha1", "CatalogSource");
     let beside = |deployment| {
         world().pair(&[&revision("web", "old")]).pod("x", "infra-a", &[&revision(deployment, "new"), NOT_READY])
     };
     let forced = "annotations: {openshift.io/node-selector: zone=b}";
     let without_plugin = "annotations: {scheduler.alpha.kubernetes.io/node-selector: role=worker}";
     let rollout = |hash| revision("web", hash).replace("pod-template-hash", "rollouts-pod-template-hash");
-    let (memory, safe) = (
-        "spec: {volumes: [{name: shm, emptyDir: {medium: Memory}}]}",
-        &*annotated("cluster-autoscaler.kubernetes.io/safe-to-evict: 'true'"),
-    );
+    let memory = "spec: {volumes: [{name: shm, emptyDir: {medium: Memory}}]}";
+    let safe = &*annotated("cluster-autoscaler.kubernetes.io/safe-to-evict: 'true'");
     let scratch = |names| world().policy(&format!("eviction: {{scratchVolumes: [{names}]}}"));
     let arm = || {
         let arch = |arch| format!("metadata: {{labels: {{kubernetes.io/arch: {arch}}}}}");
@@ -283,10 +281,13 @@ fn pods_are_siblings_if_their_owners_have_one_controller() {
 
 #[test]
 fn a_replacement_is_predicted_from_the_template_and_not_from_the_pod() {
-    let (small, large, resized) = (&*requesting("500m"), &*requesting("3"), "metadata: {generation: 2}");
+    let small = &*requesting("500m");
+    let large = &*requesting("3");
+    let resized = "metadata: {generation: 2}";
     let elsewhere = "spec: {nodeSelector: {zone: c}}";
     let forged = |own: &str| annotated(&format!("berth.dev/placed-by: hub/p, berth.dev/unsteered: '{own}'"));
-    let (hiding, inventing) = (forged("{}"), forged(r#"{"nodeSelector": {"zone": "c"}}"#));
+    let hiding = forged("{}");
+    let inventing = forged(r#"{"nodeSelector": {"zone": "c"}}"#);
     let cases: [(_, &[&str], _, _); 7] = [
         ("shrunk in place", &[small, resized], large, "NoNodeFits"),
         ("grown in place", &[large, resized], small, "Queued"),
@@ -305,7 +306,8 @@ fn a_replacement_is_predicted_from_the_template_and_not_from_the_pod() {
 
 #[test]
 fn the_remedy_for_a_pool_without_nodes_is_what_the_autoscaler_needs() {
-    let (pend, visible) = ("whenUnsatisfiable: Pend", "spec.template.spec.metadata.labels");
+    let pend = "whenUnsatisfiable: Pend";
+    let visible = "spec.template.spec.metadata.labels";
     let machines = "spec: {replicas: 0, template: {metadata: {labels: {role: burst}}}}";
     let nodes = "spec: {replicas: 0, template: {spec: {metadata: {labels: {role: burst}}}}}";
     let annotation = "{metadata: {annotations: {capacity.cluster-autoscaler.kubernetes.io/labels: role=burst}}, spec: {replicas: 0}}";

@@ -99,12 +99,11 @@ struct World {
 
 impl World {
     fn new() -> Self {
-        let (cluster, policies, moves, refusals) = Default::default();
         let world = Self {
-            cluster,
-            policies,
-            moves,
-            refusals,
+            cluster: Cluster::default(),
+            policies: Policies::default(),
+            moves: Vec::new(),
+            refusals: BTreeMap::new(),
             hub_confirms: true,
             unusable: None,
             webhook: Ok(()),
@@ -182,7 +181,7 @@ impl World {
     }
 
     fn survey(&self) -> Survey {
-        let confirmed = &self.policies.iter().filter(|_| self.hub_confirms).map(|it| it.id.clone()).collect();
+        let confirmed = &self.policies.iter().filter(|_| self.hub_confirms).map(|policy| policy.id.clone()).collect();
         let Self { cluster, policies, moves, refusals, .. } = self;
         let Self { unusable, webhook, listed, .. } = *self;
         Situation { cluster, policies, moves, confirmed, unusable, refusals, webhook, now: at(1000), listed }.survey()
@@ -201,7 +200,8 @@ impl World {
     /// The pod as it leaves the webhook, if that changes it.
     fn admit(&self, pod: &core::Pod) -> Option<core::Pod> {
         let namespace = &self.cluster.namespaces[pod.metadata.namespace.as_ref().unwrap()];
-        let (cluster, policies) = (&self.cluster, &self.policies);
+        let cluster = &self.cluster;
+        let policies = &self.policies;
         let claim_holders = &claim_holders(cluster, namespace, pod, None);
         let patch = Admission { cluster, owners: &cluster.owners, policies, namespace, claim_holders }.patch(pod)?;
         let mut document = json!(pod);

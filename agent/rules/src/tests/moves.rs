@@ -8,7 +8,10 @@ fn a_move_ends_when_the_replacement_is_ready_on_a_right_node_and_fails_at_its_ti
     let untouched = || sibling().pod("web-1", "worker", &[]);
     let replaced = |node, patches| sibling().pod("web-1", "worker", &[TERMINATING]).pod("web-3", node, patches);
     let record = untouched().survey().next.unwrap().record;
-    let (two, one, gone, unread) = (Some(Some(2)), Some(Some(1)), Some(None), None);
+    let two = Some(Some(2));
+    let one = Some(Some(1));
+    let gone = Some(None);
+    let unread = None;
     let cases = [
         // case, cluster, phase, generation, the owner's replicas, age in seconds, expected
         ("not evicted yet", untouched(), Moving, 1, two, 29, Some(Moving)),
@@ -31,7 +34,8 @@ fn a_move_ends_when_the_replacement_is_ready_on_a_right_node_and_fails_at_its_ti
     ];
     for (case, world, phase, generation, replicas, age, expected) in cases {
         let owner = |replicas| json!({"metadata": {"uid": "web"}, "spec": {"replicas": replicas}});
-        let workload = replicas.map(|it: Option<u32>| Workload::read("app", &record.owner, it.map(owner).as_ref()));
+        let workload =
+            replicas.map(|replicas: Option<u32>| Workload::read("app", &record.owner, replicas.map(owner).as_ref()));
         let record = Move { phase, generation, ..record.clone() };
         let got = advance(&record, &world.cluster, world.policies.first(), workload.as_ref(), at(1000 + age));
         assert_eq!(got, expected, "{case}");
@@ -40,7 +44,8 @@ fn a_move_ends_when_the_replacement_is_ready_on_a_right_node_and_fails_at_its_ti
 
 #[test]
 fn a_record_that_vanishes_is_remembered_unless_it_ended_or_evicted_nothing() {
-    let (before, after) = (World::new().pair(&[]), World::new().pod("web-2", "worker", &[]));
+    let before = World::new().pair(&[]);
+    let after = World::new().pod("web-2", "worker", &[]);
     let records = [before.survey().next.unwrap().record];
     let mut memory = Memory::default();
     assert_eq!(memory.lost(&records, &before.cluster), []);

@@ -48,11 +48,12 @@ fn a_pod_gets_the_declaration_by_its_owners_rules_and_the_policy_on_top() {
         apart("host")
     );
     let affinity = |parts: &str| subscribed(&format!("{{affinity: {{{parts}}}}}"));
-    let (infra, in_b) = ("{nodeSelector: {role: infra}}", zone("In", "b"));
-    let (selector, node_terms) =
-        ("/spec/nodeSelector", "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution");
-    let (zones, pod_terms) =
-        (&*format!("{node_terms}/nodeSelectorTerms/0/matchExpressions"), "/spec/affinity/podAntiAffinity");
+    let infra = "{nodeSelector: {role: infra}}";
+    let in_b = zone("In", "b");
+    let selector = "/spec/nodeSelector";
+    let node_terms = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution";
+    let zones = &*format!("{node_terms}/nodeSelectorTerms/0/matchExpressions");
+    let pod_terms = "/spec/affinity/podAntiAffinity";
     let only = |value| format!("[{{key: zone, operator: In, values: [{value}]}}]");
     let cases = [
         ("hosted: replaces", hosted(infra), selector, "{role: infra}"),
@@ -96,7 +97,8 @@ fn a_pod_gets_the_declaration_by_its_owners_rules_and_the_policy_on_top() {
 
 #[test]
 fn a_contradiction_is_one_conflict_for_the_owner() {
-    let (in_a, selector) = (&format!("{{affinity: {{{}}}}}", zone("In", "a")), "{nodeSelector: {zone: a}}");
+    let in_a = &format!("{{affinity: {{{}}}}}", zone("In", "a"));
+    let selector = "{nodeSelector: {zone: a}}";
     let cases = [
         (selector, "nodeSelector: {zone: b}", true),
         (selector, "nodeSelector: {zone: a, role: infra}", false),
@@ -123,8 +125,9 @@ fn a_pod_is_traced_to_its_owner_or_to_a_live_read() {
             &format!("metadata: {{annotations: {{hypershift.openshift.io/cluster: {cluster}}}}}"),
         )
     };
-    let status =
-        |it| subscribed("{}").object("Subscription", "app/s", &format!("{{spec: {{config: {infra}}}, status: {it}}}"));
+    let status = |status| {
+        subscribed("{}").object("Subscription", "app/s", &format!("{{spec: {{config: {infra}}}, status: {status}}}"))
+    };
     let copy = "{spec: {install: {spec: {deployments: [{name: op}]}}}, status: {reason: Copied}}";
     let machine = owned_by("kubevirt.io/v1", "VirtualMachineInstance");
     let only = |matched| hosted(infra).by_owner(&format!("targets: [{{hostedClusters: {matched}}}]"));
@@ -206,8 +209,9 @@ fn outside_an_owners_namespace_the_webhook_sees_only_operator_pods() {
     let marked = Some("olm.operatorNamespace");
     for (name, expected) in [("app", vec![None]), ("shop", vec![marked]), ("new", vec![None, marked])] {
         let labels = &world.cluster.namespaces[name].labels;
-        let called =
-            scopes.iter().filter(|it| berth_crds::selector::Selector::compile(&it.namespaces).unwrap().matches(labels));
+        let called = scopes
+            .iter()
+            .filter(|scope| berth_crds::selector::Selector::compile(&scope.namespaces).unwrap().matches(labels));
         assert_eq!(called.map(|scope| scope.annotation).collect::<Vec<_>>(), expected, "{name}");
     }
 }

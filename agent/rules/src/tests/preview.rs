@@ -21,7 +21,8 @@ fn owner(replicas: u32, ready: u32) -> String {
 
 /// Each pod's fate with its new node or its reason, in the order of their names.
 fn fates(world: &World, objects: &[String]) -> String {
-    let (mut world, mut gates) = (world.clone(), Gates::default());
+    let mut world = world.clone();
+    let mut gates = Gates::default();
     for object in objects {
         gates.add(&yaml(object), &world.cluster).unwrap();
         if object.contains("ReplicaSet") {
@@ -30,8 +31,13 @@ fn fates(world: &World, objects: &[String]) -> String {
     }
     let mut forecasts = rehearse(&world.cluster, &world.policies, gates, at(0));
     forecasts.sort_by(|a, b| a.name.cmp(&b.name));
-    let fate =
-        |it: Forecast| format!("{:?} {}", it.outcome, it.room_on.or(it.obstacle.map(|it| it.reason.into())).unwrap());
+    let fate = |forecast: Forecast| {
+        format!(
+            "{:?} {}",
+            forecast.outcome,
+            forecast.room_on.or(forecast.obstacle.map(|obstacle| obstacle.reason.into())).unwrap()
+        )
+    };
     Vec::from_iter(forecasts.into_iter().map(fate)).join(", ")
 }
 
@@ -79,7 +85,8 @@ fn each_move_changes_what_the_next_finds() {
 #[test]
 fn owners_and_budgets_refuse_as_the_api_server_would() {
     let world = |patches| World::new().pod("a", "worker", patches).pod("b", "infra-a", &[STEERED]);
-    let (moves, refused) = ("Move infra-a", "Blocked DisruptionBudget");
+    let moves = "Move infra-a";
+    let refused = "Blocked DisruptionBudget";
     let spent = "observedGeneration: 1, currentHealthy: 2, desiredHealthy: 2, disruptionsAllowed: 0, expectedPods: 2";
     let cases: [(_, &[&str], _, _); 10] = [
         ("one to spare", &[], vec![budget("minAvailable: 1", "")], moves),
@@ -102,7 +109,7 @@ fn owners_and_budgets_refuse_as_the_api_server_would() {
 
 fn explain(world: &World) -> Explanation {
     let World { cluster, policies, moves, refusals, webhook, .. } = world;
-    let confirmed = &policies.iter().map(|it| it.id.clone()).collect();
+    let confirmed = &policies.iter().map(|policy| policy.id.clone()).collect();
     let situation = Situation {
         cluster,
         policies,
@@ -136,11 +143,14 @@ fn an_explanation_starts_with_the_agents_own_finding() {
         (World { moves: vec![failed], ..World::new().pair(&[]) }, Verdict::Misplaced, "MoveFailed"),
     ];
     for (world, verdict, reasons) in cases {
-        let (explanation, survey) = (explain(&world), world.survey());
-        let found = Vec::from_iter(explanation.obstacles.iter().map(|it| it.reason));
+        let explanation = explain(&world);
+        let survey = world.survey();
+        let found = Vec::from_iter(explanation.obstacles.iter().map(|obstacle| obstacle.reason));
         assert_eq!((explanation.verdict, &*found.join(" ")), (verdict, reasons));
-        assert_eq!(explanation.room_on, survey.next.map(|it| it.record.room_on), "{verdict:?} {reasons}");
-        if let Some(finding) = survey.reports.iter().flat_map(|it| &it.findings).find(|it| it.name == "web-1") {
+        assert_eq!(explanation.room_on, survey.next.map(|candidate| candidate.record.room_on), "{verdict:?} {reasons}");
+        if let Some(finding) =
+            survey.reports.iter().flat_map(|report| &report.findings).find(|finding| finding.name == "web-1")
+        {
             assert_eq!(finding.type_, format!("{verdict:?}"));
             assert_eq!(finding.reason, *found.first().unwrap_or(&"Queued"));
         }
@@ -156,9 +166,10 @@ fn an_explanation_ranks_policies_and_traces_constraints() {
     ];
     let own = "spec: {nodeSelector: {zone: a, kubernetes.io/os: linux}, tolerations: [{operator: Exists}]}";
     let explanation = explain(&World::new().pair(&[own]).policies(policies));
-    let roles = Vec::from_iter(explanation.policies.iter().map(|it| (&*it.name, it.role)));
+    let roles = Vec::from_iter(explanation.policies.iter().map(|policy| (&*policy.name, policy.role)));
     assert_eq!(roles, [("high", Role::Governs), ("low", Role::Outranked), ("trial", Role::Reports)]);
-    let row = |it: &Origin| format!("{} from {}: {:?} {:?}", it.value, it.from, it.state, it.node_meets);
+    let row =
+        |origin: &Origin| format!("{} from {}: {:?} {:?}", origin.value, origin.from, origin.state, origin.node_meets);
     let expected = [
         "role=infra from NodePlacement hub/high: Missing Some(false)",
         "kubernetes.io/os=linux from Pod: Present Some(true)",

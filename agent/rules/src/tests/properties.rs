@@ -56,7 +56,8 @@ fn list(value: &Value) -> &[Value] {
 }
 
 fn meets(requirement: &Value, actual: Option<&String>) -> bool {
-    let (value, actual) = (requirement["values"][0].as_str(), actual.map(String::as_str));
+    let value = requirement["values"][0].as_str();
+    let actual = actual.map(String::as_str);
     match requirement["operator"].as_str().unwrap() {
         "In" => actual == value,
         "NotIn" => actual != value,
@@ -70,20 +71,23 @@ fn meets(requirement: &Value, actual: Option<&String>) -> bool {
 fn accepts(selector: &Value, affinity: &Value, node: &Node) -> bool {
     let terms = list(&affinity["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]);
     let met = |term: &Value| {
-        let (labels, fields) = (list(&term["matchExpressions"]), list(&term["matchFields"]));
+        let labels = list(&term["matchExpressions"]);
+        let fields = list(&term["matchFields"]);
         labels.len() + fields.len() > 0
-            && labels.iter().all(|it| meets(it, node.labels.get(it["key"].as_str().unwrap())))
-            && fields.iter().all(|it| meets(it, Some(&node.name)))
+            && labels
+                .iter()
+                .all(|requirement| meets(requirement, node.labels.get(requirement["key"].as_str().unwrap())))
+            && fields.iter().all(|requirement| meets(requirement, Some(&node.name)))
     };
     let mut keys = selector.as_object().into_iter().flatten();
     keys.all(|(key, value)| json!(node.labels.get(key)) == *value) && (terms.is_empty() || terms.iter().any(met))
 }
 
 fn tolerates(tolerations: &Value, [key, value, effect]: [&str; 3]) -> bool {
-    list(tolerations).iter().any(|it| {
-        it["key"] == key
-            && (it["operator"] == "Exists" || it["value"] == value)
-            && ["", effect].contains(&it["effect"].as_str().unwrap_or_default())
+    list(tolerations).iter().any(|toleration| {
+        toleration["key"] == key
+            && (toleration["operator"] == "Exists" || toleration["value"] == value)
+            && ["", effect].contains(&toleration["effect"].as_str().unwrap_or_default())
     })
 }
 

@@ -21,15 +21,16 @@ fn cpu(amount: &str) -> String {
 
 #[test]
 fn slots_come_from_the_free_requests_of_eligible_nodes() {
-    let (world, one, two) = (World::new, &*cpu("1"), &*cpu("2"));
+    let world = World::new;
+    let one = &*cpu("1");
+    let two = &*cpu("2");
     let few = "fewer than 2 values of host have a node with room for a replica";
-    let (short, closed) = (
-        format!("{few}; other matching nodes are short of cpu"),
-        format!("{few}; other matching nodes are cordoned or not Ready"),
-    );
+    let short = format!("{few}; other matching nodes are short of cpu");
+    let closed = format!("{few}; other matching nodes are cordoned or not Ready");
     let four = world().node("infra-c", &[]).node("infra-d", &[]).node("worker", &["spec: null"]);
     let gpus = world().infra("status: {allocatable: {example.com/gpu: '1'}}");
-    let (gate, nominated) = ("spec: {schedulingGates: [{name: queue}]}", "status: {nominatedNodeName: infra-a}");
+    let gate = "spec: {schedulingGates: [{name: queue}]}";
+    let nominated = "status: {nominatedNodeName: infra-a}";
     let shrinking = "status: {containerStatuses: [{name: main, resources: {requests: {cpu: '1'}}}]}";
     let pressure = "spec: {taints: [{key: node.kubernetes.io/disk-pressure, effect: NoSchedule}]}";
     let preempting = world().pod("victim", "infra-a", &[one, TERMINATING]).pod("p", "", &[two, STEERED, nominated]);
@@ -92,9 +93,11 @@ struct Packer<'a> {
 impl Packer<'_> {
     /// Whether some run of the scheduler places all the copies, and whether some run leaves a replica without a node.
     fn outcomes(&self, copies: u32, waiting: &[i32]) -> (bool, bool) {
-        let free = self.hosts.iter().map(|it| [it.size[0] - it.taken, it.size[1] - 1]).collect();
-        let (mut open, mut seen) = (vec![State(free, vec![0; copies as usize], waiting.to_vec())], HashSet::new());
-        let (mut placed, mut stuck) = (false, false);
+        let free = self.hosts.iter().map(|host| [host.size[0] - host.taken, host.size[1] - 1]).collect();
+        let mut open = vec![State(free, vec![0; copies as usize], waiting.to_vec())];
+        let mut seen = HashSet::new();
+        let mut placed = false;
+        let mut stuck = false;
         while let Some(state) = open.pop() {
             let put = |node: usize, [cpu, pods]: Amount| {
                 let mut next = state.clone();
@@ -103,7 +106,7 @@ impl Packer<'_> {
             };
             let mut steps = Vec::new();
             placed |= state.1.iter().all(|zones| zones.count_ones() == self.replicas);
-            for (copy, zones) in state.1.iter().enumerate().filter(|(_, it)| it.count_ones() < self.replicas) {
+            for (copy, zones) in state.1.iter().enumerate().filter(|(_, zones)| zones.count_ones() < self.replicas) {
                 let before = steps.len();
                 for (node, host) in self.hosts.iter().enumerate() {
                     let allowed = host.eligible && zones & (1 << host.zone) == 0;
@@ -175,7 +178,7 @@ proptest! {
 
         let busy = slots(&world(&hosts, &waiting), &spec).count;
         prop_assert_eq!(packer.outcomes(busy, &waiting), (true, false));
-        let worth: u32 = waiting.iter().map(|it| it.unsigned_abs().div_ceil(cpus.unsigned_abs())).sum();
+        let worth: u32 = waiting.iter().map(|pod_cpus| pod_cpus.unsigned_abs().div_ceil(cpus.unsigned_abs())).sum();
         prop_assert!(busy + worth >= calm.count, "Pending pods cost more than their size");
     }
 }

@@ -15,7 +15,8 @@ fn a_new_pod_gets_the_selector_that_the_strategy_and_its_namespace_allow() {
         world()
             .namespace("app", &format!("annotations: {{scheduler.alpha.kubernetes.io/tolerationsWhitelist: '{list}'}}"))
     };
-    let (replace, pinned) = ("strategy: Replace", "{master: '', kubernetes.io/os: linux}");
+    let replace = "strategy: Replace";
+    let pinned = "{master: '', kubernetes.io/os: linux}";
     let cases = [
         ("no selector", world(), "{}", Some("{role: infra}")),
         ("merge keeps keys", world(), "{zone: a, role: worker}", Some("{zone: a, role: infra}")),
@@ -130,10 +131,11 @@ fn the_webhook_sees_each_targeted_namespace_once_and_no_other() {
     let scopes = webhook_scopes(&world.cluster, &world.policies);
 
     let world = world.namespace("later", "labels: {b: x}");
-    let matches = |it: &Namespace| {
-        scopes.iter().filter(|scope| Selector::compile(&scope.namespaces).unwrap().matches(&it.labels)).count()
+    let matches = |namespace: &Namespace| {
+        scopes.iter().filter(|scope| Selector::compile(&scope.namespaces).unwrap().matches(&namespace.labels)).count()
     };
-    let calls: Vec<_> = world.cluster.namespaces.values().flat_map(|it| vec![&*it.name; matches(it)]).collect();
+    let calls: Vec<_> =
+        world.cluster.namespaces.values().flat_map(|namespace| vec![&*namespace.name; matches(namespace)]).collect();
     assert_eq!(calls, ["app", "both", "later", "named"]);
     assert_eq!(webhook_scopes(&world.cluster, &world.clone().policy(audit).policies), []);
 }
