@@ -5,20 +5,18 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use berth_crds::{
-    berth::{LabelSource, LabelTarget},
-    names,
-};
+use berth_crds::berth::{LabelSource, LabelTarget};
+use berth_crds::names;
 
-use crate::{
-    Policy, Situation,
-    finding::{Claim, Fault},
-    keys,
-    namespace_selectors::{Consequences, NamespaceSelectors, Selecting},
-    object::Item,
-    record::{Origin, Record},
-    sources::{Lineage, MACHINE_APIS, Purpose, Rival, Source},
-};
+use crate::finding::{Claim, Fault};
+use crate::input::Situation;
+use crate::keys;
+use crate::namespace_selectors::{Consequences, NamespaceSelectors, Selecting};
+use crate::object::Item;
+use crate::policy::Policy;
+use crate::record::{Origin, Record};
+use crate::sources::lineage::{Lineage, MACHINE_APIS};
+use crate::sources::source::{Purpose, Rival, Source};
 
 /// A policy, with what one evaluation has worked out about it.
 pub struct Entrant<'a> {

@@ -2,11 +2,10 @@
 
 use berth_crds::berth::{Finding, FindingType, LabelSource};
 
-use crate::{
-    KEYS_ANNOTATION, Policy, Target,
-    namespace_selectors::Selecting,
-    sources::{Offer, Rival},
-};
+use crate::namespace_selectors::Selecting;
+use crate::policy::Policy;
+use crate::record::{KEYS_ANNOTATION, Target};
+use crate::sources::source::{Offer, Rival};
 
 /// A policy's request for one label on one object.
 #[derive(Clone, Copy)]

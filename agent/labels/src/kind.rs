@@ -1,13 +1,10 @@
-//! The kinds of object that labels are read from and written to.
+//! A kind of object that labels are read from or written to.
 
 use std::collections::BTreeSet;
 
-use berth_crds::berth::{LabelSource, LabelTarget};
+use berth_crds::berth::LabelTarget;
 
-use crate::{
-    namespace_selectors,
-    sources::{MACHINE_APIS, hypershift},
-};
+use crate::kinds;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Kind {
@@ -19,18 +16,9 @@ pub struct Kind {
 }
 
 impl Kind {
-    pub const NODE: Self = Self::v1("", "Node", "nodes");
-    pub const NAMESPACE: Self = Self::v1("", "Namespace", "namespaces");
-    pub const POD: Self = Self::v1("", "Pod", "pods");
-    /// The kinds that own pods by a selector. Deployments are left out, because their ReplicaSets select by the same
-    /// keys.
-    pub(crate) const CONTROLLERS: [Self; 5] = [
-        Self::v1("apps", "ReplicaSet", "replicasets"),
-        Self::v1("apps", "StatefulSet", "statefulsets"),
-        Self::v1("apps", "DaemonSet", "daemonsets"),
-        Self::v1("batch", "Job", "jobs"),
-        Self::v1("", "ReplicationController", "replicationcontrollers"),
-    ];
+    pub const NODE: Self = Self::new("", "v1", "Node", "nodes");
+    pub const NAMESPACE: Self = Self::new("", "v1", "Namespace", "namespaces");
+    pub const POD: Self = Self::new("", "v1", "Pod", "pods");
 
     pub(crate) const fn new(
         group: &'static str,
@@ -41,71 +29,36 @@ impl Kind {
         Self { group, version, kind, plural }
     }
 
-    const fn v1(group: &'static str, kind: &'static str, plural: &'static str) -> Self {
-        Self { group, version: "v1", kind, plural }
-    }
-
-    /// Every kind that any policy can need.
-    pub fn all() -> BTreeSet<Self> {
-        let targets = [LabelTarget::Node, LabelTarget::Pod].into_iter().flat_map(Self::to_write);
-        targets
-            .chain([LabelSource::MachineSet, LabelSource::HostedCluster].into_iter().flat_map(Self::to_read))
-            .chain(namespace_selectors::KINDS)
-            .collect()
+    fn shared(self) -> berth_crds::kind::Kind {
+        berth_crds::kind::Kind::new(self.group, self.version, self.kind, self.plural)
     }
 
     pub fn api_version(self) -> String {
-        if self.group.is_empty() { self.version.into() } else { format!("{}/{}", self.group, self.version) }
+        self.shared().api_version()
     }
 
-    /// Whether it is a kind of network policy or admission rule that selects namespaces by their labels.
-    pub fn selects_namespaces(self) -> bool {
-        namespace_selectors::KINDS.contains(&self)
-    }
-
-    /// Whether an object with this `apiVersion` and `kind` is read as this kind.
+    /// Whether the object is of this kind, in any version.
     pub fn describes(self, object: &serde_json::Value) -> bool {
-        if object["kind"] != self.kind {
-            return false;
-        }
-        let api_version = object["apiVersion"].as_str().unwrap_or_default();
-        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        // A dump may have any version of these, and their selectors are the same in all.
-        group == self.group && (version == self.version || self.selects_namespaces())
+        self.shared().describes(object)
+    }
+
+    pub fn all() -> BTreeSet<Self> {
+        kinds::all()
     }
 
     pub fn of(target: LabelTarget) -> Self {
-        match target {
-            LabelTarget::Node => Self::NODE,
-            LabelTarget::Namespace => Self::NAMESPACE,
-            LabelTarget::Pod => Self::POD,
-        }
+        kinds::of(target)
     }
 
-    /// The kinds that must be listed completely before such a target is changed.
     pub fn to_write(target: LabelTarget) -> Vec<Self> {
-        match target {
-            LabelTarget::Pod => [Self::POD, Self::NAMESPACE].into_iter().chain(Self::CONTROLLERS).collect(),
-            other => vec![Self::of(other)],
-        }
+        kinds::to_write(target)
     }
 
-    pub(crate) fn to_read(source: LabelSource) -> Vec<Self> {
-        match source {
-            LabelSource::MachineSet => MACHINE_APIS.iter().flat_map(|api| [api.sets(), api.machines()]).collect(),
-            LabelSource::HostedCluster => vec![hypershift::CLUSTERS, hypershift::CONTROL_PLANES, Self::NAMESPACE],
-            LabelSource::ManagedCluster => Vec::new(),
-            LabelSource::Namespace => vec![Self::NAMESPACE],
-        }
+    pub fn selects_namespaces(self) -> bool {
+        kinds::selects_namespaces(self)
     }
 
-    /// Whether metadata is all that is needed of this kind, when it is read together with `others`.
     pub fn is_metadata_enough(self, others: &BTreeSet<Self>) -> bool {
-        match self {
-            // A Machine is matched with its Node by `spec.providerID` and `status.addresses`.
-            Self::NODE => !MACHINE_APIS.iter().any(|api| others.contains(&api.machines())),
-            Self::NAMESPACE | Self::POD | hypershift::CONTROL_PLANES => true,
-            _ => false,
-        }
+        kinds::is_metadata_enough(self, others)
     }
 }

@@ -1,18 +1,17 @@
-//! The few fields that are read of an object of any [`Kind`](crate::Kind), and the form in which they are kept.
+//! The few fields that are read of an object of any kind, and the form in which they are kept.
 
 use std::sync::Arc;
 
-use berth_rules::{Pool, control_plane::CLUSTER_KEY, lean_metadata};
+use berth_rules::control_plane::CLUSTER_KEY;
+use berth_rules::{Labels, Pool, lean_metadata};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{
-    Kind, Labels,
-    namespace_selectors::Terms,
-    record::Record,
-    sources::{cluster_api, machine_api},
-};
+use crate::annotations::{MACHINE, MACHINE_NAMESPACE, MACHINE_OWNER, SYNCED_KEYS};
+use crate::kind::Kind;
+use crate::record::Record;
+use crate::selector_terms::Terms;
 
 /// An object as the API server sends it. All other fields are skipped as it is parsed.
 #[derive(Clone, Debug, Deserialize)]
@@ -146,8 +145,7 @@ impl Item {
         let mut annotations = metadata.annotations.unwrap_or_default();
         let record = records.share(Record::read(&annotations));
         annotations.retain(|key, _| {
-            [CLUSTER_KEY, machine_api::MACHINE].contains(&key.as_str())
-                || cluster_api::ANNOTATIONS.contains(&key.as_str())
+            [CLUSTER_KEY, MACHINE, SYNCED_KEYS, MACHINE_NAMESPACE, MACHINE_OWNER].contains(&key.as_str())
         });
         let identity = Identity::new(status.unwrap_or_default(), metadata.uid.filter(|_| kind == Kind::NODE));
         let owner = metadata.owner_references.into_iter().flatten().find(|owner| owner.controller == Some(true));

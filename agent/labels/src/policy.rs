@@ -1,15 +1,19 @@
 //! Policies in the form that is matched against labels, and the limits that a cluster sets on all of them.
 
-use std::{cmp::Reverse, collections::BTreeSet};
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
-use berth_crds::{
-    berth::{self, LABEL_PROPAGATION, LabelRule, LabelSource, LabelTarget, Mode, PolicyReport, validate::FieldError},
-    selector::Selector,
-};
+use berth_crds::berth::validate::FieldError;
+use berth_crds::berth::{self, LABEL_PROPAGATION, LabelRule, LabelSource, LabelTarget, Mode, PolicyReport};
+use berth_crds::selector::Selector;
+use berth_rules::Labels;
 use berth_rules::exempt::{self, RUN_LEVEL};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-use crate::{Kind, Labels, glob, keys, namespace_selectors, object::Item, sources::Purpose};
+use crate::kind::Kind;
+use crate::object::Item;
+use crate::sources::source::Purpose;
+use crate::{glob, keys, kinds};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
@@ -78,11 +82,11 @@ impl Policy {
     pub fn kinds(&self) -> BTreeSet<Kind> {
         let mut kinds = BTreeSet::new();
         for route in &self.routes {
-            kinds.extend(Kind::to_read(route.from));
-            kinds.extend(Kind::to_write(route.to));
+            kinds.extend(kinds::to_read(route.from));
+            kinds.extend(kinds::to_write(route.to));
         }
         if self.has_glob_for_namespaces() {
-            kinds.extend(namespace_selectors::KINDS);
+            kinds.extend(kinds::NAMESPACE_SELECTORS);
         }
         kinds
     }

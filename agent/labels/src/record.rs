@@ -1,20 +1,15 @@
 //! The annotations in which Berth records which labels it wrote on a target, and the edit that changes the labels and
 //! the record together.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-    hash::{Hash, Hasher},
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::hash::{Hash, Hasher};
 
-use berth_crds::{
-    berth::{LabelSource, LabelTarget},
-    names,
-};
+use berth_crds::berth::{LabelSource, LabelTarget};
+use berth_crds::names;
+use berth_rules::Labels;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-
-use crate::Labels;
 
 /// The keys that Berth may change and remove, separated by commas.
 pub const KEYS_ANNOTATION: &str = "berth.dev/labels";

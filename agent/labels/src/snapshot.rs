@@ -1,15 +1,16 @@
 //! The summaries of a cluster's objects, and which kinds have been listed completely.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use berth_rules::Pool;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{Kind, Object, Target, object::Item, record::Record};
+use crate::kind::Kind;
+use crate::kinds;
+use crate::object::{Item, Object};
+use crate::record::{Record, Target};
 
 /// An object's namespace and name.
 pub(crate) type Place = (String, String);
@@ -31,10 +32,10 @@ struct Stored {
 impl Snapshot {
     /// A whole cluster, from objects that each have `apiVersion` and `kind`. Objects of other kinds are skipped.
     pub fn of<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Result<Self, String> {
-        let kinds = Kind::all();
-        let mut snapshot = Self { complete: Kind::all(), ..Self::default() };
+        let kinds = kinds::all();
+        let mut snapshot = Self { complete: kinds::all(), ..Self::default() };
         for object in objects {
-            let Some(kind) = kinds.iter().find(|kind| kind.describes(object)) else { continue };
+            let Some(kind) = kinds.iter().find(|kind| kinds::is_read_as(object, **kind)) else { continue };
             let read = Object::deserialize(object).map_err(|error| {
                 let message = format!("cannot read {} {}: {error}", kind.kind, object["metadata"]["name"]);
                 berth_crds::names::clip(&message, 500)
@@ -50,9 +51,9 @@ impl Snapshot {
         let name = object.metadata.name.take();
         let place = (namespace.unwrap_or_default(), name.unwrap_or_default());
         let version = object.metadata.resource_version.take().unwrap_or_default().into();
-        let mut item = if Kind::CONTROLLERS.contains(&kind) {
+        let mut item = if kinds::CONTROLLERS.contains(&kind) {
             Item::of_controller(&object)
-        } else if kind.selects_namespaces() {
+        } else if kinds::selects_namespaces(kind) {
             // Most of these objects select by no label that a glob could copy, and those are not stored.
             let Some(item) = Item::of_namespace_selector(object) else {
                 return self.items.entry(kind).or_default().remove(&place).is_some();
@@ -96,11 +97,11 @@ impl Snapshot {
     }
 
     pub fn version(&self, target: &Target) -> Option<&str> {
-        Some(&self.stored(Kind::of(target.kind), &target.namespace, &target.name)?.version)
+        Some(&self.stored(kinds::of(target.kind), &target.namespace, &target.name)?.version)
     }
 
     pub fn label(&self, target: &Target, key: &str) -> Option<&str> {
-        self.get(Kind::of(target.kind), &target.namespace, &target.name)?.label(key)
+        self.get(kinds::of(target.kind), &target.namespace, &target.name)?.label(key)
     }
 
     pub(crate) fn get(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Item> {

@@ -1,7 +1,7 @@
 //! Decides where a pod belongs, how to steer it there, and whether it may be moved.
 //!
 //! A snapshot of a cluster, its policies and the time go in. Patches, findings and the next move come out.
-//! There is no client and no clock here, so a live cluster and a dump of it get the same verdicts.
+//! There is no client and no clock here, so a live cluster and a dump of it get the same results.
 //!
 //! | Question | Entry point |
 //! |---|---|
@@ -14,77 +14,65 @@
 //! | Why is this pod where it is? | [`Situation::explain`] |
 //! | How is this move going? | [`advance`] |
 //! | How many more copies of a Footprint fit? | [`Room::slots`] |
+//!
+//! The folders are listed here in the order that data flows. Each one imports only from those above it.
+//!
+//! | Folder | Job |
+//! |---|---|
+//! | `model` | Summarises the cluster's nodes, pods, workloads, owners and storage |
+//! | `policy` | Matches policies against pods |
+//! | `fit` | Predicts kube-scheduler, and counts the slots of Footprints |
+//! | `findings` | Words each reason and its remedy |
+//! | `steering` | Patches new pods, and chooses which of them the webhook sees |
+//! | `eviction` | Checks one eviction, and follows the move |
+//! | `evaluation` | Reports on every pod, and picks the next one to evict |
+//! | `preview` | Explains and simulates for the CLI |
 
-mod admission;
-mod candidate;
-mod cause;
-mod cluster;
-mod constraints;
-pub mod control_plane;
-mod denial;
-mod disruption;
-mod empty_pool;
-pub mod exclusions;
-pub mod exempt;
-mod fail_closed;
+mod evaluation;
+mod eviction;
+mod findings;
 pub mod fit;
-mod gap;
-mod guard;
-mod intent;
-mod metadata;
-mod moves;
-mod namespace;
-mod neighbours;
-mod node;
-mod owners;
-mod patch;
-mod platform;
-mod pod;
+mod model;
 mod policy;
-mod pool;
 mod preview;
-mod quota;
-mod replacement;
-mod resources;
-mod scope;
-mod slots;
-mod snapshot;
-mod steer;
-mod storage;
-mod subject;
-mod survey;
-mod target;
+mod steering;
 #[cfg(test)]
 mod tests;
-mod toleration;
-mod workload;
 
-pub use admission::{Admission, claim_holders};
 pub use berth_crds::kind::Kind;
-pub use candidate::Candidate;
-pub use cluster::{Cluster, Namespaced, set_entry, set_namespaced};
-pub use constraints::Constraints;
-pub use denial::Denial;
-pub use empty_pool::EmptyPools;
-pub use fail_closed::FailClosed;
-pub use guard::Refusal;
-pub use metadata::lean_metadata;
-pub use moves::{Memory, advance, has_arrived, why_failed};
-pub use namespace::{Namespace, parse_node_selector};
-pub use node::Node;
-pub use owners::{Owners, Read};
-pub use pod::{PLACED_BY, Pod, Summariser, UNSTEERED};
-pub use policy::{Policies, Policy, PolicyId};
-pub use pool::Pool;
-pub use preview::{Explanation, Fate, Forecast, Gates, Obstacle, Origin, Presence, Role, Standing, Verdict, rehearse};
-pub use quota::QuotaExceeded;
-pub use replacement::{REPLACES, replacement_manifest};
-pub use resources::Resources;
-pub use scope::{Scope, webhook_scopes};
-pub use slots::{Room, Slots};
-pub use snapshot::{Snapshot, detail_kinds, snapshot_kinds};
-pub use storage::Storage;
-pub use survey::{Situation, Survey, audit};
-pub use workload::{Workload, Workloads, recreating_kind};
-
-pub type Labels = std::collections::BTreeMap<String, String>;
+pub use evaluation::evaluate::{Survey, audit};
+pub use eviction::backoff::Refusal;
+pub use eviction::candidate::Candidate;
+pub use eviction::input::Situation;
+pub use eviction::moves::{Memory, advance, has_arrived};
+pub use eviction::quota::QuotaExceeded;
+pub use eviction::replacement::{REPLACES, replacement_manifest};
+pub use findings::denial::Denial;
+pub use findings::failed_move::why_failed;
+pub use findings::wording::Wording;
+pub use fit::slots::{Room, Slots};
+pub use model::cluster::Cluster;
+pub use model::constraints::Constraints;
+pub use model::interner::Pool;
+pub use model::machine_sets::EmptyPools;
+pub use model::maps::{Labels, Namespaced, set_entry, set_namespaced};
+pub use model::metadata::lean_metadata;
+pub use model::namespace::{Namespace, parse_node_selector};
+pub use model::node::Node;
+pub use model::owners::integration::Read;
+pub use model::owners::store::Owners;
+pub use model::pod::{PLACED_BY, Pod, Summariser, UNSTEERED};
+pub use model::resources::Resources;
+pub use model::snapshot::{Snapshot, detail_kinds, snapshot_kinds};
+pub use model::storage::store::Storage;
+pub use model::workload::{Workload, Workloads, recreating_kind};
+pub use model::{control_plane, exempt};
+pub use policy::policies::{Policies, Policy, PolicyId};
+pub use preview::api_answers::Gates;
+pub use preview::explain::{Explanation, Role, Standing, Verdict};
+pub use preview::origins::{Origin, Presence};
+pub use preview::simulate::{Fate, Forecast, rehearse};
+pub use steering::admission::{Admission, claim_holders};
+pub use steering::exclusions;
+pub use steering::scope::{FailClosed, Scope};
+pub use steering::webhooks::webhook_scopes;

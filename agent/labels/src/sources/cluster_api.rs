@@ -3,16 +3,14 @@
 
 use std::collections::BTreeMap;
 
-use super::{Gap, Link, MachineIndex, Machines, Offer, Purpose, Rival, lineage::Clue, machine_labels};
-use crate::{Kind, Snapshot, glob, object::Item};
+use crate::annotations::{MACHINE_NAMESPACE, MACHINE_OWNER, SYNCED_KEYS};
+use crate::glob;
+use crate::kind::Kind;
+use crate::object::Item;
+use crate::snapshot::Snapshot;
+use crate::sources::machines::{Clue, Link, MachineIndex, Machines};
+use crate::sources::source::{Gap, Offer, Purpose, Rival, machine_labels};
 
-/// On a Node: the keys that Cluster API wrote there.
-const SYNCED_KEYS: &str = "cluster.x-k8s.io/labels-from-machine";
-/// On a Node: the namespace of its Machine, and the name of that Machine's owner.
-const NAMESPACE: &str = "cluster.x-k8s.io/cluster-namespace";
-const OWNER: &str = "cluster.x-k8s.io/owner-name";
-/// The annotations that are read of a Node.
-pub const ANNOTATIONS: [&str; 3] = [SYNCED_KEYS, NAMESPACE, OWNER];
 const SYNCED_DOMAINS: [&str; 5] = [
     "node-role.kubernetes.io/*",
     "node-restriction.kubernetes.io/*",
@@ -27,16 +25,12 @@ static WRONG_DOMAIN: Gap = Gap {
     remedy: "use a key under node.cluster.x-k8s.io/ or node-restriction.kubernetes.io/",
 };
 
-/// One version of the API.
-pub struct ClusterApi(pub &'static str);
+/// One version of the API, given by the kind of its MachineSets.
+pub struct ClusterApi(pub Kind);
 
 impl Machines for ClusterApi {
     fn sets(&self) -> Kind {
-        Kind { group: "cluster.x-k8s.io", version: self.0, kind: "MachineSet", plural: "machinesets" }
-    }
-
-    fn machines(&self) -> Kind {
-        Kind { kind: "Machine", plural: "machines", ..self.sets() }
+        self.0
     }
 
     fn offers<'a>(&self, set: &'a Item) -> BTreeMap<&'a str, Offer<'a>> {
@@ -59,7 +53,7 @@ impl Machines for ClusterApi {
         match by_id[..] {
             [machine] => Link::To(*machine),
             [first, second, ..] => Link::Broken(format!("both {first} and {second} have its provider ID")),
-            [] => match node.annotation(NAMESPACE).zip(node.annotation(OWNER)) {
+            [] => match node.annotation(MACHINE_NAMESPACE).zip(node.annotation(MACHINE_OWNER)) {
                 Some((namespace, set)) if snapshot.get(self.sets(), namespace, set).is_some() => Link::Broken(format!(
                     "its annotations name the MachineSet {namespace}/{set}, but no Machine has its provider ID"
                 )),

@@ -4,18 +4,17 @@ use std::collections::HashMap;
 
 use berth_rules::control_plane::{self, CLUSTER_KEY};
 
-use super::{Source, offers};
-use crate::{Kind, Snapshot};
-
-pub const CLUSTERS: Kind =
-    Kind { group: "hypershift.openshift.io", version: "v1beta1", kind: "HostedCluster", plural: "hostedclusters" };
-pub const CONTROL_PLANES: Kind = Kind { kind: "HostedControlPlane", plural: "hostedcontrolplanes", ..CLUSTERS };
+use crate::kind::Kind;
+use crate::kinds::{HOSTED_CLUSTERS, HOSTED_CONTROL_PLANES};
+use crate::snapshot::Snapshot;
+use crate::sources::source::{Source, offers};
 
 /// The HostedClusters as sources, by the namespace of their control plane.
 pub fn sources(snapshot: &Snapshot) -> HashMap<&String, Source<'_>> {
-    let clusters_in = |home: &str| snapshot.within(CLUSTERS, home).map(|(name, cluster)| (name, (name, cluster)));
+    let clusters_in =
+        |home: &str| snapshot.within(HOSTED_CLUSTERS, home).map(|(name, cluster)| (name, (name, cluster)));
     let sources = snapshot.all(Kind::NAMESPACE).filter_map(|((_, here), namespace)| {
-        let planes = snapshot.within(CONTROL_PLANES, here);
+        let planes = snapshot.within(HOSTED_CONTROL_PLANES, here);
         let named = control_plane::named(planes.filter_map(|(_, plane)| plane.annotations.get(CLUSTER_KEY)));
         let (name, cluster) = control_plane::owner(here, &namespace.labels, named, clusters_in)?;
         let mut source = Source::plain(format!("HostedCluster/{name}"), &cluster.labels);

@@ -2,8 +2,19 @@
 
 use std::collections::HashMap;
 
-use super::{MACHINE_APIS, Machines, Source};
-use crate::{Kind, Snapshot, object::Item, snapshot::Place};
+use crate::kind::Kind;
+use crate::kinds;
+use crate::object::Item;
+use crate::snapshot::Snapshot;
+use crate::sources::machines::{Link, Machine, MachineIndex, Machines};
+use crate::sources::source::Source;
+use crate::sources::{cluster_api, machine_api};
+
+pub static MACHINE_APIS: [&dyn Machines; 3] = [
+    &machine_api::MachineApi,
+    &cluster_api::ClusterApi(kinds::CLUSTER_API_SETS),
+    &cluster_api::ClusterApi(kinds::OLD_CLUSTER_API_SETS),
+];
 
 /// The Machine and the MachineSet that a Node came from, as far as they are known.
 pub struct Lineage<'a> {
@@ -11,63 +22,6 @@ pub struct Lineage<'a> {
     pub set: Option<Source<'a>>,
     /// Why the Node's set cannot be found, although it seems to have one.
     pub broken: Option<String>,
-}
-
-#[derive(Clone, Copy)]
-pub struct Machine<'a> {
-    pub place: &'a Place,
-    pub item: &'a Item,
-}
-
-impl std::fmt::Display for Machine<'_> {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "Machine {}/{}", self.place.0, self.place.1)
-    }
-}
-
-pub enum Link<'a> {
-    To(Machine<'a>),
-    /// Something ties the Node to this API, but not to exactly one Machine. The text says what is wrong.
-    Broken(String),
-    None,
-}
-
-/// A value by which a Machine can be looked up.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Clue<'a> {
-    ProviderId(&'a str),
-    InternalIp(&'a str),
-    /// The name in `status.nodeRef`.
-    NodeRef(&'a str),
-    Name(&'a str),
-}
-
-/// The Machines of one API.
-#[derive(Default)]
-pub struct MachineIndex<'a>(HashMap<Clue<'a>, Vec<Machine<'a>>>);
-
-impl<'a> MachineIndex<'a> {
-    fn of(snapshot: &'a Snapshot, kind: Kind) -> Self {
-        let mut index = Self::default();
-        for (place, item) in snapshot.all(kind) {
-            let clues = (item.internal_ips().iter().map(|ip| Clue::InternalIp(ip)))
-                .chain(item.provider_id().map(Clue::ProviderId))
-                .chain(item.node_name().map(Clue::NodeRef))
-                .chain([Clue::Name(&place.1)]);
-            for clue in clues {
-                let machines = index.0.entry(clue).or_default();
-                // A Machine may list one address twice.
-                if machines.last().is_none_or(|last| last.place != place) {
-                    machines.push(Machine { place, item });
-                }
-            }
-        }
-        index
-    }
-
-    pub fn find(&self, clue: Option<Clue<'a>>) -> &[Machine<'a>] {
-        clue.and_then(|clue| self.0.get(&clue)).map_or(&[], Vec::as_slice)
-    }
 }
 
 /// The lineage of each Node, by its name. A Node's annotations never link it to a Machine, since a kubelet can write

@@ -3,14 +3,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{Gap, Link, MachineIndex, Machines, Offer, Purpose, Rival, lineage::Clue, machine_labels, offers};
-use crate::{Kind, Snapshot, object::Item};
-
-/// On a Node: the Machine that Machine API last linked it to, as `namespace/name`.
-pub const MACHINE: &str = "machine.openshift.io/machine";
-
-const SETS: Kind =
-    Kind { group: "machine.openshift.io", version: "v1beta1", kind: "MachineSet", plural: "machinesets" };
+use crate::annotations::MACHINE;
+use crate::kind::Kind;
+use crate::kinds;
+use crate::object::Item;
+use crate::snapshot::Snapshot;
+use crate::sources::machines::{Clue, Link, MachineIndex, Machines};
+use crate::sources::source::{Gap, Offer, Purpose, Rival, machine_labels, offers};
 
 static WRONG_PATH: Gap = Gap {
     reason: "WrongPath",
@@ -27,11 +26,7 @@ pub struct MachineApi;
 
 impl Machines for MachineApi {
     fn sets(&self) -> Kind {
-        SETS
-    }
-
-    fn machines(&self) -> Kind {
-        Kind { kind: "Machine", plural: "machines", ..SETS }
+        kinds::MACHINE_API_SETS
     }
 
     fn offers<'a>(&self, set: &'a Item) -> BTreeMap<&'a str, Offer<'a>> {

@@ -1,95 +1,11 @@
 //! Finds the source of each target, and the labels that it offers.
 //!
-//! A source that is not found is different from a source that offers no labels. Only the second one causes labels to be
-//! removed.
+//! A source that is not found is different from a source that offers no labels. Only the second one causes labels to
+//! be removed.
 
-pub mod cluster_api;
-pub mod hypershift;
-mod lineage;
-pub mod machine_api;
-
-use std::collections::BTreeMap;
-
-pub use lineage::{Lineage, lineages};
-use lineage::{Link, MachineIndex};
-
-use crate::{Kind, Labels, Snapshot, object::Item};
-
-pub struct Source<'a> {
-    /// The source's `Kind/name`.
-    pub name: String,
-    /// What a rule's `selector` is matched against.
-    pub labels: &'a Labels,
-    /// The labels that a rule can copy from this source, by key.
-    pub offers: BTreeMap<&'a str, Offer<'a>>,
-}
-
-#[derive(Clone, Copy)]
-pub struct Offer<'a> {
-    pub value: &'a str,
-    pub purpose: Purpose,
-    /// Why the source's own controllers do not put the label on the target.
-    pub gap: Option<&'static Gap>,
-}
-
-/// What a label is for at its source, which decides whether a glob copies it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
-    /// The source selects its Machines by this label, so only a rule that names the key copies it.
-    Selector,
-    /// A glob copies it, unless its key is known as bookkeeping.
-    Unknown,
-    /// The source declares it for Nodes, so a glob copies it whatever its domain.
-    Nodes,
-}
-
-/// Why a label in a MachineSet's template does not reach a Node, in the words of a finding.
-pub struct Gap {
-    pub reason: &'static str,
-    pub cause: &'static str,
-    pub remedy: &'static str,
-}
-
-/// Another controller that keeps a label on a Node.
-pub struct Rival<'a> {
-    pub value: &'a str,
-    pub place: &'static str,
-}
-
-/// An API that creates Nodes from MachineSets.
-pub trait Machines: Sync {
-    fn sets(&self) -> Kind;
-    fn machines(&self) -> Kind;
-    /// The labels in a set's template.
-    fn offers<'a>(&self, set: &'a Item) -> BTreeMap<&'a str, Offer<'a>>;
-    /// Finds a Node's Machine as this API's own controller does.
-    fn link<'a>(&self, name: &'a str, node: &'a Item, machines: &MachineIndex<'a>, snapshot: &Snapshot) -> Link<'a>;
-    /// What this API's own controllers keep on the Node under `key`.
-    fn rival<'a>(&self, key: &str, node: &'a Item, machine: Option<&'a Item>) -> Option<Rival<'a>>;
-}
-
-pub static MACHINE_APIS: [&dyn Machines; 3] =
-    [&machine_api::MachineApi, &cluster_api::ClusterApi("v1beta2"), &cluster_api::ClusterApi("v1beta1")];
-
-impl<'a> Source<'a> {
-    pub fn plain(name: String, labels: &'a Labels) -> Self {
-        Self { name, labels, offers: offers(Some(labels), None).collect() }
-    }
-}
-
-fn offers<'a>(labels: Option<&'a Labels>, gap: Option<&'static Gap>) -> impl Iterator<Item = (&'a str, Offer<'a>)> {
-    labels
-        .into_iter()
-        .flatten()
-        .map(move |(key, value)| (key.as_str(), Offer { value, purpose: Purpose::Unknown, gap }))
-}
-
-/// The labels that a set gives its Machines.
-fn machine_labels<'a>(set: &'a Item, gap: &'static Gap) -> impl Iterator<Item = (&'a str, Offer<'a>)> {
-    set.spec.iter().flat_map(move |spec| {
-        offers(spec.template_labels(), Some(gap)).map(|(key, offer)| {
-            let is_selector = spec.selector_keys().any(|used| used == key);
-            (key, if is_selector { Offer { purpose: Purpose::Selector, ..offer } } else { offer })
-        })
-    })
-}
+pub(crate) mod cluster_api;
+pub(crate) mod hypershift;
+pub(crate) mod lineage;
+pub(crate) mod machine_api;
+pub(crate) mod machines;
+pub(crate) mod source;

@@ -80,7 +80,7 @@ fn only_what_berth_wrote_is_changed_or_removed() {
     ];
     for (case, node, policies, expected) in cases {
         let mut snapshot = Snapshot::of([&node]).unwrap();
-        snapshot.set_complete(sources::MACHINE_APIS[0].sets(), false);
+        snapshot.set_complete(sources::lineage::MACHINE_APIS[0].sets(), false);
         assert_eq!(outcome(&snapshot, &policies, &Limits::default()), expected, "{case}");
     }
 }

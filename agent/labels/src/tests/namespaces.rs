@@ -115,7 +115,7 @@ fn a_label_that_a_glob_wrote_earlier_ends_on_the_safe_side() {
 fn a_glob_waits_for_every_selector_and_follows_their_edits() {
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "a"}});
     let judge = |snapshot: &Snapshot, key| outcome(snapshot, &[copying(&[key], Some("1"))], &Limits::default());
-    for kind in namespace_selectors::KINDS {
+    for kind in kinds::NAMESPACE_SELECTORS {
         let mut snapshot = Snapshot::of([&namespace]).unwrap();
         snapshot.set_complete(kind, false);
         assert_eq!([judge(&snapshot, "*"), judge(&snapshot, "k")], ["", "Missing +k=1"], "{kind:?}");
@@ -124,7 +124,7 @@ fn a_glob_waits_for_every_selector_and_follows_their_edits() {
     let mut snapshot = Snapshot::of([&namespace, &allows("In")]).unwrap();
     let by_name = "{matchLabels: {kubernetes.io/metadata.name: a}}";
     let edited = selecting(NETWORK_POLICY, "spec: {ingress: [{from: [{namespaceSelector: $}]}]}", by_name);
-    let kind = namespace_selectors::KINDS[0];
+    let kind = kinds::NAMESPACE_SELECTORS[0];
     assert!(snapshot.put(kind, serde_json::from_value(edited).unwrap()));
     assert_eq!((judge(&snapshot, "*").as_str(), snapshot.all(kind).count()), ("Missing +k=1", 0));
 }

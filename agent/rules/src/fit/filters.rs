@@ -2,18 +2,21 @@
 
 use std::cell::OnceCell;
 
-use super::Obstacle;
-use super::lasting::check_constraints;
-use super::occupancy::{Arrival, Occupancy};
-use super::pending::Rivals;
-use super::topology::Topology;
-use crate::storage::{VolumeId, VolumeNeeds};
-use crate::{Constraints, Node, Pod, Resources};
+use crate::fit::eventual::check_constraints;
+use crate::fit::obstacle::Obstacle;
+use crate::fit::occupancy::{Arrival, Occupancy};
+use crate::fit::topology::Topology;
+use crate::fit::volume_needs::VolumeNeeds;
+use crate::model::constraints::Constraints;
+use crate::model::node::Node;
+use crate::model::pod::Pod;
+use crate::model::resources::Resources;
+use crate::model::storage::attach::VolumeId;
 
 pub(super) struct Filters<'o, 'a> {
     pub occupancy: &'o Occupancy<'a>,
     pub pod: &'a Pod,
-    wanted: &'o Constraints,
+    pub wanted: &'o Constraints,
     /// The reservations that this pod must respect.
     arrivals: Vec<Arrival<'a>>,
     /// Built on demand, because that takes a pass over the other pods, and most nodes are ruled out without it.
@@ -23,8 +26,6 @@ pub(super) struct Filters<'o, 'a> {
     pub to_attach: Vec<(&'a str, VolumeId)>,
     /// The pod's claims that attach to a single node, each with the node of another pod that uses it.
     held_claims: Vec<(&'a str, &'a Node)>,
-    rivals: OnceCell<Rivals<'a>>,
-    dead_end: OnceCell<Option<&'a Node>>,
 }
 
 impl<'o, 'a> Filters<'o, 'a> {
@@ -46,63 +47,21 @@ impl<'o, 'a> Filters<'o, 'a> {
             to_attach: cluster.storage.volumes_to_attach(pod),
             held_claims: held_claims.collect(),
             arrivals,
-            rivals: OnceCell::new(),
-            dead_end: OnceCell::new(),
         }
-    }
-
-    pub fn first_obstacle(&self, node: &'a Node) -> Option<Obstacle<'a>> {
-        // Most nodes fail here, and no other obstacle would come before this one.
-        if !self.wanted.selects(node) {
-            return Some(Obstacle::Labels);
-        }
-        let own = self.own_obstacles(node).into_iter().min();
-        own.or_else(|| self.all_obstacles(node).into_iter().min())
     }
 
     pub fn topology(&self) -> &Topology<'a> {
         self.topology.get_or_init(|| Topology::new(self.occupancy, self.pod, self.wanted, &self.arrivals))
     }
 
-    pub fn all_obstacles(&self, node: &'a Node) -> Vec<Obstacle<'a>> {
-        let mut found = self.own_obstacles(node);
-        self.topology().check(node, &mut found);
-        // A pod that has no node now has nothing to lose to Pending pods.
-        if found.is_empty() && self.pod.node.is_some() && !self.occupancy.pending.is_empty() {
-            found.extend(self.rivals().may_take(self, node).map(Obstacle::Contested));
-        }
-        if found.is_empty()
-            && let Some(dead_end) = self.dead_end()
-        {
-            found.push(Obstacle::Diverted(&dead_end.name));
-        }
-        found
-    }
-
-    /// One of the nodes whose only obstacle is Pending pods, if those pods are too few to fill all of these nodes.
-    pub fn one_to_spare(&self, contested: &[&'a Node]) -> Option<&'a Node> {
-        if contested.is_empty() || self.dead_end().is_some() {
-            return None;
-        }
-        self.rivals().one_to_spare(self, contested)
-    }
-
-    fn rivals(&self) -> &Rivals<'a> {
-        self.rivals.get_or_init(|| Rivals::new(self))
-    }
-
-    fn dead_end(&self) -> Option<&'a Node> {
-        *self.dead_end.get_or_init(|| self.find_dead_end())
-    }
-
     /// A node that the scheduler may choose although the pod could not start there.
     ///
     /// Berth cannot tell the scheduler which node to take, so one such node makes all the others unsafe.
-    fn find_dead_end(&self) -> Option<&'a Node> {
+    pub fn find_dead_end(&self) -> Option<&'a Node> {
         self.occupancy.cluster.nodes.values().find(|node| {
             let is_suspect = node.is_down() || !self.pod.volumes.is_empty();
             // A node that is unschedulable but has no taint is cordoned or not Ready, and is about to be tainted.
-            let is_offered = (node.open || !node.temporary_taints.is_empty()) && node.is_tolerated_by(self.wanted);
+            let is_offered = (node.open || !node.temporary_taints.is_empty()) && self.wanted.tolerate_all_taints(node);
             if !is_suspect || !is_offered || !self.wanted.selects(node) {
                 return false;
             }
@@ -118,7 +77,7 @@ impl<'o, 'a> Filters<'o, 'a> {
     }
 
     /// The obstacles of the node itself, which do not depend on what runs on other nodes.
-    fn own_obstacles(&self, node: &'a Node) -> Vec<Obstacle<'a>> {
+    pub fn own_obstacles(&self, node: &'a Node) -> Vec<Obstacle<'a>> {
         let pod = self.pod;
         let mut found = Vec::new();
         check_constraints(pod, self.wanted, node, &mut found);

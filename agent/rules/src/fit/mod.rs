@@ -1,21 +1,29 @@
 //! Predicts whether kube-scheduler would find a node on which a pod can start, and if not, why.
 //!
-//! It repeats the scheduler's filters and leaves out preemption: a move never relies on pushing another pod out.
-//! `tests/oracle` holds its answers against those of the real scheduler.
+//! It repeats the scheduler's filters and leaves out preemption, because a move never relies on displacing another pod.
+//! `tests/oracle` compares its answers with those of the real scheduler.
 //!
-//! | Question | Entry point |
-//! |---|---|
-//! | Could any node ever take this pod? The webhook asks | [`possible`] |
-//! | Which node has room for this pod's replacement now? An eviction asks | [`Occupancy::fit`] |
-//! | What are all the reasons against each node? | [`Occupancy::obstacles`] |
+//! | Question | Who asks | Entry point |
+//! |---|---|---|
+//! | Could any node ever take this pod? | The webhook | [`possible`] |
+//! | Which node has room for this pod's replacement now? | An eviction | [`Occupancy::fit`] |
+//! | What are all the obstacles of each node? | An eviction, and the oracle | [`Occupancy::obstacles`] |
+//! | How many more copies of a Footprint fit? | The capacity report | [`crate::Room::slots`] |
 
-mod filters;
-mod lasting;
-mod obstacle;
-mod occupancy;
-mod pending;
-mod topology;
+pub(crate) mod affinity;
+pub(crate) mod eventual;
+pub(crate) mod filters;
+pub(crate) mod node_index;
+pub(crate) mod obstacle;
+pub(crate) mod occupancy;
+pub(crate) mod pending;
+pub(crate) mod platform;
+pub(crate) mod search;
+pub(crate) mod slots;
+pub(crate) mod topology;
+pub(crate) mod unbound_claims;
+pub(crate) mod volume_needs;
 
-pub use lasting::possible;
+pub use eventual::possible;
 pub use obstacle::{NoFit, Obstacle};
 pub use occupancy::Occupancy;

@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, HashMap};
 
 use berth_crds::berth::Move;
 
-use super::filters::Filters;
-use super::pending::Demand;
-use super::{NoFit, Obstacle};
-use crate::storage::{Attached, Attachment};
-use crate::{Cluster, Constraints, Node, Pod, Resources, moves};
+use crate::model::cluster::Cluster;
+use crate::model::node::Node;
+use crate::model::pod::Pod;
+use crate::model::resources::Resources;
+use crate::model::storage::attach::{Attached, VolumeId};
+use crate::model::storage::csi::Attachment;
 
 pub struct Occupancy<'a> {
     pub(super) cluster: &'a Cluster,
@@ -102,38 +103,11 @@ impl<'a> Occupancy<'a> {
     /// spread and anti-affinity.
     pub fn expect(&mut self, record: &'a Move) {
         self.load_mut(&record.room_on).used.add(&Resources::read(&record.requests));
-        let sibling = moves::owned_by(self.cluster, &record.namespace, &record.owner).next();
+        let sibling = self.cluster.pods_owned_by(&record.namespace, &record.owner).next();
         let template = || self.cluster.workloads.get(&record.namespace, &record.owner)?.template.as_deref();
         if let Some((pod, node)) = sibling.or_else(template).zip(self.cluster.nodes.get(&record.room_on)) {
             self.arrivals.push(Arrival { pod, node, is_nominated: false });
         }
-    }
-
-    /// A node on which a pod's replacement fits, once that pod is gone.
-    ///
-    /// `pod` describes the replacement, but has the UID, the name and the node of the pod to evict. `wanted` are the
-    /// replacement's constraints.
-    pub fn fit(&self, pod: &'a Pod, wanted: &Constraints) -> Result<&'a Node, NoFit<'a>> {
-        let filters = Filters::new(self, pod, wanted);
-        let mut no_fit = NoFit::default();
-        let mut contested = Vec::new();
-        for node in self.cluster.nodes.values() {
-            let Some(obstacle) = filters.first_obstacle(node) else { return Ok(node) };
-            no_fit.count(obstacle);
-            if let Obstacle::Contested(_) = obstacle {
-                contested.push(node);
-            }
-        }
-        filters.one_to_spare(&contested).ok_or(no_fit)
-    }
-
-    /// Each node with every obstacle that it has.
-    ///
-    /// [`Self::fit`] picks the first node that has none. Failing that, it picks a contested node if there are too few
-    /// Pending pods to take all those.
-    pub fn obstacles(&self, pod: &'a Pod, wanted: &Constraints) -> Vec<(&'a Node, Vec<Obstacle<'a>>)> {
-        let filters = Filters::new(self, pod, wanted);
-        self.cluster.nodes.values().map(|node| (node, filters.all_obstacles(node))).collect()
     }
 
     pub(super) fn load(&self, node: &Node) -> &Load<'a> {
@@ -198,9 +172,11 @@ impl<'a> Occupancy<'a> {
     }
 }
 
-impl Pod {
-    /// Whether the scheduler is looking for a node for it. A gated pod is not in its queue, and reserves nothing.
-    pub(crate) fn is_queued(&self) -> bool {
-        self.node.is_none() && !self.terminating && !self.gated
-    }
+/// What all the Pending pods that may come to one node would take there.
+#[derive(Default)]
+pub(super) struct Demand {
+    /// Their indexes in the list of Pending pods.
+    pub pods: Vec<usize>,
+    pub requests: Resources,
+    pub volumes: Vec<VolumeId>,
 }

@@ -6,21 +6,15 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::filters::Filters;
-use super::topology::{Domain, domain};
-use crate::storage::VolumeId;
-use crate::{Cluster, Node, Pod, Resources};
+use crate::fit::filters::Filters;
+use crate::fit::occupancy::Demand;
+use crate::fit::topology::{Domain, domain};
+use crate::model::cluster::Cluster;
+use crate::model::node::Node;
+use crate::model::pod::Pod;
+use crate::model::resources::Resources;
 
 const ANTI_AFFINITY: &str = "room under pod anti-affinity";
-
-/// What all the Pending pods that may come to one node would take there.
-#[derive(Default)]
-pub(super) struct Demand {
-    /// Their indexes in the list of Pending pods.
-    pods: Vec<usize>,
-    requests: Resources,
-    volumes: Vec<VolumeId>,
-}
 
 /// The Pending pods that could keep one replacement off a node in other ways than by using its resources.
 pub(super) struct Rivals<'a> {
@@ -185,7 +179,7 @@ fn may_come(filters: &Filters, other: &Pod, node: &Node) -> bool {
     let is_counted_already = goes_first && other.nominated.as_deref() == Some(&node.name);
     if is_counted_already
         || !other.constraints.selects(node)
-        || !node.is_tolerated_by(&other.constraints)
+        || !other.constraints.tolerate_all_taints(node)
         || !other.neighbours.spread.iter().all(|spread| node.labels.contains_key(&spread.topology_key))
         || !occupancy.cluster.storage.reaches_bound_volumes(other, node)
     {

@@ -2,10 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::Obstacle;
-use super::occupancy::{Arrival, Occupancy};
-use crate::neighbours::{Spread, Term};
-use crate::{Constraints, Node, Pod};
+use crate::fit::obstacle::Obstacle;
+use crate::fit::occupancy::{Arrival, Occupancy};
+use crate::model::constraints::Constraints;
+use crate::model::node::Node;
+use crate::model::pod::Pod;
+use crate::model::scheduling_needs::{Spread, Term};
 
 /// A topology key and one of its values.
 pub(super) type Domain<'a> = (&'a String, &'a String);
@@ -103,7 +105,7 @@ impl<'a> Skew<'a> {
         let value_if_counted = |node: &'a Node| {
             let is_counted = pod.neighbours.spread.iter().all(|any| node.labels.contains_key(&any.topology_key))
                 && (!spread.honours_affinity || wanted.selects(node))
-                && (!spread.honours_taints || node.is_tolerated_by(wanted));
+                && (!spread.honours_taints || wanted.tolerate_all_taints(node));
             node.labels.get(&spread.topology_key).filter(|_| is_counted)
         };
         let values = cluster.nodes.values().filter_map(value_if_counted);

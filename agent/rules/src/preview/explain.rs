@@ -3,13 +3,17 @@
 use berth_crds::berth::{Mode, MovePhase, Risk};
 use serde::Serialize;
 
-use super::origins::origins;
-use super::rehearsal::attempt;
-use super::{Gates, Obstacle, Origin};
-use crate::cause::Cause;
-use crate::guard::Guard;
-use crate::subject::{Shortfall, Subject};
-use crate::{Namespace, Pod, Policy, Situation};
+use crate::eviction::checks::Guard;
+use crate::eviction::input::Situation;
+use crate::eviction::targeted_pod::{Shortfall, Subject};
+use crate::findings::cause::Cause;
+use crate::findings::wording::Wording;
+use crate::model::namespace::Namespace;
+use crate::model::pod::Pod;
+use crate::policy::policies::Policy;
+use crate::preview::api_answers::Gates;
+use crate::preview::origins::{Origin, origins};
+use crate::preview::simulate::attempt;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,7 +26,7 @@ pub struct Explanation {
     /// The policies that target the pod. The verdict is that of the first one.
     pub policies: Vec<Standing>,
     pub constraints: Vec<Origin>,
-    pub obstacles: Vec<Obstacle>,
+    pub obstacles: Vec<Wording>,
     /// A node with room for the replacement, if nothing stands in the way of a move.
     pub room_on: Option<String>,
 }
@@ -93,10 +97,10 @@ impl Situation<'_> {
 
     fn excuse(&self, explanation: &mut Explanation, pod: &Pod, namespace: &Namespace) {
         if pod.exempt {
-            explanation.obstacles.push(Cause::Exempt.wording().into());
+            explanation.obstacles.push(Cause::Exempt.wording());
         }
         if self.cluster.protects(namespace) {
-            explanation.obstacles.push(Cause::Protected.wording().into());
+            explanation.obstacles.push(Cause::Protected.wording());
         }
         if pod.terminating {
             explanation.verdict = Verdict::Terminating;
@@ -115,20 +119,18 @@ impl Situation<'_> {
             Some(Shortfall::Unpinned) => Verdict::Unpinned,
             Some(Shortfall::Pending(_)) => Verdict::Pending,
         };
-        let mut note = |obstacle: Obstacle| {
+        let mut note = |obstacle: Wording| {
             if obstacles.iter().all(|known| known.reason != obstacle.reason) {
                 obstacles.push(obstacle);
             }
         };
         match shortfall {
             None => {}
-            Some(Shortfall::Pending(cause)) => note(cause.wording().into()),
+            Some(Shortfall::Pending(cause)) => note(cause.wording()),
             Some(_) if policy.id == Policy::declared_intent().id => {
-                note(subject.wording(subject.replacement().err()).into());
+                note(subject.wording(subject.replacement().err()));
             }
-            Some(Shortfall::Unpinned) => {
-                note(subject.replacement().err().unwrap_or(Cause::NotSteered).wording().into())
-            }
+            Some(Shortfall::Unpinned) => note(subject.replacement().err().unwrap_or(Cause::NotSteered).wording()),
             Some(Shortfall::Misplaced) => {
                 // The checks stop at the first obstacle. More permissive copies of the policy show which obstacles
                 // would come next.
@@ -146,13 +148,13 @@ impl Situation<'_> {
             self.moves.iter().filter(|record| policy.id.answers_for(record) && Some(&record.owner.uid) == owner)
         {
             match record.phase {
-                MovePhase::Moving => note(Cause::Moving(record).wording().into()),
-                MovePhase::Failed => note(Cause::MoveFailed(record, self.cluster).wording().into()),
+                MovePhase::Moving => note(Cause::Moving(record).wording()),
+                MovePhase::Failed => note(Cause::MoveFailed(record, self.cluster).wording()),
                 MovePhase::Recovered => {}
             }
         }
         if !subject.intent.conflicts.is_empty() {
-            let mut conflict = Obstacle::from(Cause::Conflict(&subject.intent.conflicts).wording());
+            let mut conflict = Cause::Conflict(&subject.intent.conflicts).wording();
             if let Some(owner) = &subject.intent.owner {
                 conflict.message = format!("{owner}: {}", conflict.message);
             }

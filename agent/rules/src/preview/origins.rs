@@ -4,8 +4,11 @@ use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm, Tole
 use serde::Serialize;
 use serde_json::json;
 
-use crate::subject::Subject;
-use crate::{Constraints, Node, Pod, Policy};
+use crate::eviction::targeted_pod::Subject;
+use crate::model::constraints::Constraints;
+use crate::model::node::Node;
+use crate::model::pod::Pod;
+use crate::policy::policies::Policy;
 
 /// One constraint, and where it comes from.
 #[derive(Debug, Clone, PartialEq, Serialize)]

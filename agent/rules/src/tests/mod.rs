@@ -3,15 +3,15 @@
 mod admission;
 mod dead_ends;
 mod dry_run;
+mod evaluation;
+mod eviction;
 mod fit;
-mod guard;
 mod moves;
 mod owners;
 mod preview;
 mod properties;
 mod slots;
 mod steer;
-mod survey;
 
 use std::collections::BTreeMap;
 

@@ -1,0 +1,195 @@
+//! Evaluates every target once, and collects each policy's report and the edits to make.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use berth_crds::berth::{Finding, FindingType, LabelSource, LabelTarget, Mode, PolicyReport};
+
+use crate::decide::{Case, Coverage, Entrant, Verdict};
+use crate::finding::{Fault, Hindrance};
+use crate::input::Situation;
+use crate::kind::Kind;
+use crate::kinds;
+use crate::namespace_selectors::NamespaceSelectors;
+use crate::object::Item;
+use crate::policy::{Limits, Policy};
+use crate::record::{Edit, Target};
+use crate::snapshot::Snapshot;
+use crate::sources::hypershift;
+use crate::sources::lineage::lineages;
+use crate::sources::source::Source;
+
+/// The result of an evaluation.
+#[derive(Debug, Default)]
+pub struct Survey {
+    /// One report for each policy, in order of precedence.
+    pub reports: Vec<PolicyReport>,
+    /// How far each of those policies got.
+    pub coverage: Vec<Coverage>,
+    pub edits: Vec<Edit>,
+}
+
+/// Every finding of these policies, and the changes of labels that they would make if all were enforced.
+pub fn audit(snapshot: &Snapshot, policies: &[Policy], limits: &Limits) -> Survey {
+    let pruned = &BTreeSet::new();
+    let refusals = &BTreeMap::new();
+    let survey = |mode| {
+        let policies = Vec::from_iter(policies.iter().cloned().map(|policy| policy.rehearsed(mode)));
+        Situation { snapshot, policies: &policies, limits, pruned, refusals, listed: usize::MAX }.survey()
+    };
+    let edits = survey(Mode::Enforce).edits.into_iter().filter(|edit| !edit.labels.is_empty()).collect();
+    Survey { edits, ..survey(Mode::Audit) }
+}
+
+#[derive(Default)]
+struct Tally {
+    checked: u32,
+    coverage: Coverage,
+    findings: BTreeMap<FindingType, (u32, Vec<Finding>)>,
+    protected: BTreeSet<String>,
+}
+
+impl Situation<'_> {
+    pub fn survey(&self) -> Survey {
+        let mut edits = Vec::new();
+        let (reports, coverage) = self.visit(|edit| edits.push(edit));
+        Survey { reports, coverage, edits }
+    }
+
+    /// Like [`Self::survey`], but hands each edit to `take`, for a caller that need not keep them all.
+    pub fn survey_into(&self, take: impl FnMut(Edit)) -> Vec<PolicyReport> {
+        self.visit(take).0
+    }
+
+    fn visit(&self, mut take: impl FnMut(Edit)) -> (Vec<PolicyReport>, Vec<Coverage>) {
+        let snapshot = self.snapshot;
+        let mut entrants = Vec::from_iter(self.policies.iter().map(|policy| Entrant {
+            policy,
+            ready: snapshot.lacks(policy.kinds()).is_none(),
+            writes: policy.writes(self.limits),
+            cluster: policy.cluster_labels.as_ref().map(|labels| Source::plain("the ManagedCluster".into(), labels)),
+        }));
+        entrants.sort_by_key(|entrant| entrant.policy.rank());
+        let lineages = lineages(snapshot);
+        let hosted = hypershift::sources(snapshot);
+        let selected = self.selected();
+        let namespace_selectors = NamespaceSelectors::of(snapshot);
+        let mut namespaces = HashMap::new();
+        for ((_, name), namespace) in snapshot.all(Kind::NAMESPACE) {
+            let source = Source::plain(format!("Namespace/{name}"), &namespace.labels);
+            namespaces.insert(name, (self.limits.protects(name, namespace), source));
+        }
+
+        let mut tallies = Vec::from_iter(entrants.iter().map(|_| Tally::default()));
+        let kinds = [LabelTarget::Node, LabelTarget::Namespace, LabelTarget::Pod].into_iter();
+        for kind in kinds.filter(|kind| snapshot.lacks(kinds::to_write(*kind)).is_none()) {
+            let is_node = kind == LabelTarget::Node;
+            let is_pod = kind == LabelTarget::Pod;
+            for ((namespace, name), item) in snapshot.all(kinds::of(kind)) {
+                // A pod's own namespace, or the namespace that is the target.
+                let home_name = if is_pod { namespace } else { name };
+                let home = namespaces.get(home_name).filter(|_| !is_node);
+                if item.terminating || (is_pod && (home.is_none() || is_exempt(item))) {
+                    continue;
+                }
+                let case = Case {
+                    situation: self,
+                    entrants: &entrants,
+                    kind,
+                    item,
+                    lineage: lineages.get(name.as_str()).filter(|_| is_node),
+                    hosted_cluster: hosted.get(home_name),
+                    namespace: home.map(|(_, source)| source),
+                    selector_keys: selected.get(namespace.as_str()),
+                    namespace_selectors: &namespace_selectors,
+                };
+                let Verdict { coverage, faults, labels, record, .. } = case.decide();
+                let is_protected = home.is_some_and(|(protected, _)| *protected);
+                for (rank, coverage) in coverage {
+                    let coverage = if is_protected { coverage.min(Coverage::Protected) } else { coverage };
+                    tallies[rank].coverage = tallies[rank].coverage.max(coverage);
+                    tallies[rank].checked += u32::from(coverage >= Coverage::NoKey);
+                }
+                if is_protected {
+                    let target =
+                        Target { kind: LabelTarget::Namespace, namespace: String::new(), name: home_name.clone() };
+                    for (rank, ..) in faults {
+                        if tallies[rank].protected.insert(home_name.clone()) {
+                            self.note(&mut tallies[rank], &entrants[rank], &target, "", &Fault::ProtectedNamespace);
+                        }
+                    }
+                    continue;
+                }
+                let target = Target { kind, namespace: namespace.clone(), name: name.clone() };
+                for (rank, key, fault) in faults {
+                    self.note(&mut tallies[rank], &entrants[rank], &target, key, &fault);
+                }
+                if self.limits.max_mode > Mode::Audit && (!labels.is_empty() || record != *item.record) {
+                    let version = snapshot.version(&target).unwrap_or_default().to_owned();
+                    take(Edit { target, labels, version, record });
+                }
+            }
+        }
+        let coverage = tallies.iter().map(|tally| tally.coverage).collect();
+        (entrants.iter().zip(tallies).map(|(entrant, tally)| self.report(entrant, tally)).collect(), coverage)
+    }
+
+    /// For each namespace, the label keys that controllers select pods by, each with the kind of one such controller.
+    fn selected(&self) -> HashMap<&str, HashMap<&str, &'static str>> {
+        let mut selected = HashMap::<_, HashMap<_, _>>::new();
+        for kind in kinds::CONTROLLERS {
+            for ((namespace, _), controller) in self.snapshot.all(kind) {
+                let keys = controller.spec.iter().flat_map(|spec| spec.selector_keys());
+                selected.entry(namespace.as_str()).or_default().extend(keys.map(|key| (key, kind.kind)));
+            }
+        }
+        selected
+    }
+
+    /// Counts a finding, and builds it only if it will be listed.
+    fn note(&self, tally: &mut Tally, entrant: &Entrant<'_>, target: &Target, key: &str, fault: &Fault<'_>) {
+        let (count, listed) = tally.findings.entry(fault.type_()).or_default();
+        *count += 1;
+        if listed.len() < self.listed {
+            let is_removal = matches!(fault, Fault::Leftover | Fault::OpensAccess(_));
+            let hindrance = if entrant.policy.mode == Mode::Audit {
+                Hindrance::Audit
+            } else if !entrant.writes {
+                Hindrance::Capped
+            } else if is_removal && !entrant.policy.confirmed {
+                Hindrance::Unconfirmed
+            } else if let Some(error) = self.refusals.get(target) {
+                Hindrance::Refused(error)
+            } else {
+                Hindrance::None
+            };
+            listed.push(fault.finding(target, key, &hindrance));
+        }
+    }
+
+    fn report(&self, entrant: &Entrant<'_>, tally: Tally) -> PolicyReport {
+        let policy = entrant.policy;
+        let reads_cluster = policy.routes.iter().any(|route| route.from == LabelSource::ManagedCluster);
+        let error = match self.snapshot.lacks(policy.kinds()) {
+            Some(kind) => {
+                format!("cannot read {} of {}; let the agent list and watch them", kind.plural, kind.api_version())
+            }
+            None if reads_cluster && entrant.cluster.is_none() => {
+                "the ManagedCluster's labels are not known here; only a hub sends them, and at most 64 KiB".into()
+            }
+            None => String::new(),
+        };
+        PolicyReport {
+            mode: policy.mode.min(self.limits.max_mode).to_string(),
+            compliant: error.is_empty() && !tally.findings.keys().any(|type_| type_.breaks_compliance()),
+            error,
+            checked: tally.checked,
+            counts: tally.findings.iter().map(|(type_, (count, _))| (type_.to_string(), *count)).collect(),
+            findings: tally.findings.into_values().flat_map(|(_, listed)| listed).take(self.listed).collect(),
+            ..policy.report.clone()
+        }
+    }
+}
+
+fn is_exempt(pod: &Item) -> bool {
+    berth_rules::exempt::is_mirror_or_guest(pod.owner.split_once('/').map(|(kind, _)| kind), &pod.labels)
+}

@@ -1,0 +1,239 @@
+//! Evaluates every pod against every policy: what is not compliant, why it is still so, and which pod is evicted next.
+//!
+//! Counts are exact. Finding the cause is expensive, so that is done only for the findings that are listed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use berth_crds::berth::{Finding, FindingType, MovePhase, Owner, PolicyReport};
+use jiff::Timestamp;
+
+use crate::evaluation::matches::{Match, Matches};
+use crate::eviction::candidate::Candidate;
+use crate::eviction::checks::Guard;
+use crate::eviction::input::Situation;
+use crate::eviction::targeted_pod::{Shortfall, Subject};
+use crate::findings::cause::Cause;
+use crate::findings::wording::Wording;
+use crate::model::cluster::Cluster;
+use crate::model::pod::Pod;
+use crate::policy::policies::{Policies, Policy, PolicyId};
+
+/// The result of an evaluation.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Survey {
+    /// One report for each policy, in order of precedence.
+    pub reports: Vec<PolicyReport>,
+    /// The pod to evict next, if any may be evicted now.
+    pub next: Option<Candidate>,
+    /// When to evaluate again even if nothing changes, because an opt-out expires then.
+    pub recheck_at: Option<Timestamp>,
+}
+
+/// The counts and findings of one policy, as they are collected.
+#[derive(Default)]
+struct Tally<'a> {
+    checked: u32,
+    exempt: u32,
+    misplaced: Vec<Subject<'a>>,
+    unpinned: Vec<Subject<'a>>,
+    counts: BTreeMap<FindingType, u32>,
+    findings: BTreeMap<FindingType, Vec<Finding>>,
+    listed: usize,
+}
+
+/// Every finding of each policy, for a cluster that has no agent. No remedy assumes that an agent is running.
+pub fn audit(cluster: &Cluster, policies: &Policies) -> Vec<PolicyReport> {
+    let situation = Situation {
+        cluster,
+        policies,
+        moves: &[],
+        confirmed: &BTreeSet::new(),
+        unusable: None,
+        webhook: Ok(()),
+        refusals: &BTreeMap::new(),
+        now: Timestamp::UNIX_EPOCH,
+        listed: usize::MAX,
+    };
+    situation.look(false).reports
+}
+
+impl Situation<'_> {
+    pub fn survey(&self) -> Survey {
+        self.look(true)
+    }
+
+    fn look(&self, has_agent: bool) -> Survey {
+        self.weigh(&self.matches(self.cluster.namespaces.values()), has_agent)
+    }
+}
+
+impl<'a> Situation<'a> {
+    fn weigh(&'a self, matches: &'a [Matches<'a>], has_agent: bool) -> Survey {
+        let tallies: Vec<_> =
+            self.policies.iter().zip(matches).map(|(policy, matches)| self.tally(policy, matches)).collect();
+        let guard = Guard::new(self);
+        let next = self.next_eviction(&guard, &tallies);
+        let reports = self
+            .policies
+            .iter()
+            .zip(tallies)
+            .map(|(policy, tally)| self.report(policy, tally, has_agent.then_some(&guard)));
+        Survey { reports: reports.collect(), next, recheck_at: guard.next_lapse.get() }
+    }
+
+    /// The first Misplaced pod that passes every eviction check.
+    ///
+    /// First tries go before retries, so that owners whose evictions are always denied cannot starve the others.
+    fn next_eviction(&'a self, guard: &Guard<'a>, tallies: &[Tally<'a>]) -> Option<Candidate> {
+        let mut first_retry = None;
+        for (policy, tally) in self.policies.iter().zip(tallies) {
+            if !guard.may_clear_any(policy) {
+                continue;
+            }
+            for &subject in &tally.misplaced {
+                let Ok(clearance) = guard.check(policy, subject) else { continue };
+                if clearance.retrying.is_none() {
+                    return Some(guard.candidate(policy, subject, &clearance));
+                }
+                first_retry.get_or_insert_with(|| guard.candidate(policy, subject, &clearance));
+            }
+        }
+        first_retry
+    }
+
+    fn tally(&self, policy: &Policy, matches: &'a Matches<'a>) -> Tally<'a> {
+        let cluster = self.cluster;
+        let exempt = matches.exempt;
+        let mut tally = Tally { checked: exempt, exempt, listed: self.listed, ..Tally::default() };
+        for (template, reason) in &matches.refused {
+            // A full quota refuses a replacement until the evicted pod has ended. That is no finding, because the
+            // move's timeout covers it.
+            let is_moving = |owner: &&Owner| {
+                self.moves.iter().any(|record| record.owner.uid == owner.uid && record.phase == MovePhase::Moving)
+            };
+            let Some(owner) = template.owner.as_deref().filter(|owner| !is_moving(owner)) else { continue };
+            let about = || about_owner(&template.namespace, owner);
+            tally.note(FindingType::Refused, about, || Cause::CreationRefused(reason).wording());
+        }
+        for namespace in cluster.namespaces.values().filter(|namespace| policy.looks_in(namespace, &cluster.owners)) {
+            let about = || Finding { kind: "Namespace".into(), name: namespace.name.clone(), ..Finding::default() };
+            if cluster.protects(namespace) {
+                tally.note(FindingType::Protected, about, || Cause::Protected.wording());
+            } else if policy.governs() && cluster.excludes(namespace) {
+                tally.note(FindingType::NotSteering, about, || Cause::NamespaceExcluded.wording());
+            }
+        }
+        let mut contradicted = BTreeMap::new();
+        for found @ Match { pod, intent, overridden_by, .. } in &matches.pods {
+            if let Some(winner) = overridden_by {
+                tally.note(FindingType::Overridden, || about(pod), || Cause::Overridden(winner).wording());
+                continue;
+            }
+            tally.judge(found.subject(cluster));
+            if let Some(owner) = &intent.owner
+                && !intent.conflicts.is_empty()
+            {
+                contradicted.insert((owner.kind, &owner.namespace, &owner.name), &intent.conflicts);
+            }
+        }
+        for ((kind, namespace, name), parts) in contradicted {
+            let about = || Finding {
+                kind: kind.into(),
+                namespace: namespace.clone(),
+                name: name.clone(),
+                ..Finding::default()
+            };
+            tally.note(FindingType::Conflict, about, || Cause::Conflict(parts).wording());
+        }
+        tally
+    }
+
+    /// Builds the policy's report. `guard` is `None` for a cluster that has no agent.
+    fn report(&self, policy: &'a Policy, mut tally: Tally<'a>, guard: Option<&Guard<'a>>) -> PolicyReport {
+        let about_webhook = || Finding { kind: "Webhook".into(), name: "pods".into(), ..Finding::default() };
+        if policy.governs()
+            && let Err(error) = self.webhook
+        {
+            tally.note(FindingType::NotSteering, about_webhook, || Cause::WebhookUnreachable(error).wording());
+        }
+        if guard.is_some() && policy.governs() && policy.fails_closed && !self.cluster.allows_fail_closed {
+            tally.note(FindingType::FailsOpen, about_webhook, || Cause::FailsOpen.wording());
+        }
+        let records = || self.moves.iter().filter(|record| policy.id.answers_for(record));
+        for record in records().filter(|record| record.phase == MovePhase::Failed) {
+            let about = || about_owner(&record.namespace, &record.owner);
+            tally.note(FindingType::MoveFailed, about, || Cause::MoveFailed(record, self.cluster).wording());
+        }
+        for subject in std::mem::take(&mut tally.misplaced) {
+            let cause = || match guard.map(|guard| guard.check(policy, subject)) {
+                Some(Ok(clearance)) => Some(clearance.retrying.map_or(Cause::Queued, Cause::Denied)),
+                Some(Err(cause)) => Some(cause),
+                None => subject.replacement().err(),
+            };
+            tally.note(FindingType::Misplaced, || about(subject.pod), || subject.wording(cause()));
+        }
+        for subject in std::mem::take(&mut tally.unpinned) {
+            let cause = || subject.replacement().err().or(guard.map(|_| Cause::NotSteered));
+            tally.note(FindingType::Unpinned, || about(subject.pod), || subject.wording(cause()));
+        }
+        let moving = records().filter(|record| record.phase == MovePhase::Moving).count() as u32;
+        PolicyReport {
+            mode: policy.mode.to_string(),
+            compliant: moving == 0 && !tally.counts.keys().any(|found| found.breaks_compliance()),
+            checked: tally.checked,
+            exempt: tally.exempt,
+            moving,
+            failed_moves: records().count() as u32 - moving,
+            counts: tally.counts.iter().map(|(found, count)| (found.to_string(), *count)).collect(),
+            findings: tally.findings.into_values().flatten().take(self.listed).collect(),
+            ..policy.id.report("NodePlacement")
+        }
+    }
+}
+
+impl PolicyId {
+    /// An empty report for this generation of the policy. It starts as not compliant.
+    pub fn report(&self, kind: &str) -> PolicyReport {
+        let Self { namespace, name, uid, generation } = self.clone();
+        PolicyReport { kind: kind.to_owned(), namespace, name, uid, generation, ..PolicyReport::default() }
+    }
+}
+
+impl<'a> Tally<'a> {
+    fn judge(&mut self, subject: Subject<'a>) {
+        self.checked += 1;
+        match subject.shortfall() {
+            Some(Shortfall::Misplaced) => self.misplaced.push(subject),
+            Some(Shortfall::Unpinned) => self.unpinned.push(subject),
+            Some(Shortfall::Pending(cause)) => {
+                self.note(FindingType::Pending, || about(subject.pod), || cause.wording())
+            }
+            None => {}
+        }
+    }
+
+    /// Counts a finding, and builds it only if it will be listed.
+    fn note(&mut self, found: FindingType, about: impl FnOnce() -> Finding, wording: impl FnOnce() -> Wording) {
+        *self.counts.entry(found).or_default() += 1;
+        let findings = self.findings.entry(found).or_default();
+        if findings.len() < self.listed {
+            let Wording { reason, message, remedy } = wording();
+            findings.push(Finding { type_: found.to_string(), reason: reason.to_owned(), message, remedy, ..about() });
+        }
+    }
+}
+
+fn about(pod: &Pod) -> Finding {
+    Finding {
+        kind: "Pod".to_owned(),
+        namespace: pod.namespace.to_string(),
+        name: pod.name.to_string(),
+        owner: pod.owner.as_ref().map(ToString::to_string).unwrap_or_default(),
+        node: pod.node.as_deref().cloned().unwrap_or_default(),
+        ..Finding::default()
+    }
+}
+
+fn about_owner(namespace: &str, owner: &Owner) -> Finding {
+    Finding { kind: owner.kind.clone(), namespace: namespace.into(), name: owner.name.clone(), ..Finding::default() }
+}

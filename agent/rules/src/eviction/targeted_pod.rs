@@ -1,0 +1,111 @@
+//! A pod that a policy targets: whether it is compliant, and how its replacement would be steered.
+
+use std::cell::OnceCell;
+
+use crate::eviction::replacement;
+use crate::findings::cause::{Cause, Shortage};
+use crate::fit::eventual::possible;
+use crate::fit::obstacle::NoFit;
+use crate::model::cluster::Cluster;
+use crate::model::constraints::Constraints;
+use crate::model::maps::Labels;
+use crate::model::namespace::Namespace;
+use crate::model::pod::Pod;
+use crate::policy::intent::Intent;
+use crate::steering::steer::NewPod;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Subject<'a> {
+    pub cluster: &'a Cluster,
+    pub namespace: &'a Namespace,
+    pub pod: &'a Pod,
+    pub intent: &'a Intent,
+    /// Caches [`Self::successor`], which few pods ever need.
+    pub successor: &'a OnceCell<Box<Pod>>,
+}
+
+/// How a pod is not compliant. Each variant is the type of a finding.
+pub(crate) enum Shortfall<'a> {
+    Misplaced,
+    Unpinned,
+    Pending(Cause<'a>),
+}
+
+impl<'a> Subject<'a> {
+    /// The predicted replacement. It has the constraints with which it would reach the webhook, and the pod affinity
+    /// that the webhook would give it.
+    pub fn successor(&self) -> &'a Pod {
+        self.successor.get_or_init(|| {
+            let owner = self.pod.owner.as_deref();
+            let workload = owner.and_then(|owner| self.cluster.workloads.get(&self.pod.namespace, owner));
+            Box::new(self.intent.with_declared_affinity(replacement::predict(self.pod, workload)))
+        })
+    }
+
+    /// The constraints that the pod's replacement would have after the webhook, or why it would not be steered.
+    pub fn replacement(&self) -> Result<Constraints, Cause<'a>> {
+        let new = self.new_pod();
+        let mut own = Constraints::clone(&new.pod.constraints);
+        for (key, value) in &new.forced {
+            // Admission refuses a pod whose own selector contradicts the namespace's, before any webhook sees it.
+            if own.node_selector.entry(key.clone()).or_insert_with(|| value.clone()) != value {
+                return Err(Cause::NamespaceSelector { key: key.clone(), value: value.clone() });
+            }
+        }
+        new.steer(&own)
+    }
+
+    pub fn new_pod(&self) -> NewPod<'a> {
+        let Self { cluster, namespace, intent, .. } = *self;
+        NewPod { cluster, namespace, intent, pod: self.successor(), forced: self.forced() }
+    }
+
+    /// The selector that admission is known to force on every pod of the namespace.
+    pub fn forced(&self) -> Labels {
+        // Kubernetes' own annotation needs an admission plugin that is off by default. If the pod has the selector's
+        // keys, the plugin is taken to be on.
+        if self.namespace.selector_needs_plugin && !self.cluster.is_openshift() {
+            return self.cluster.forced_selector(self.namespace, &self.pod.constraints);
+        }
+        self.cluster.namespace_selector(self.namespace).cloned().unwrap_or_default()
+    }
+
+    pub fn shortage(&self, no_fit: NoFit<'a>) -> Shortage<'a> {
+        Shortage { no_fit, cluster: self.cluster, intent: self.intent }
+    }
+
+    pub fn shortfall(&self) -> Option<Shortfall<'a>> {
+        let Self { cluster, pod, intent, .. } = *self;
+        let pinned = pod.constraints.include(&intent.constraints);
+        let unlabelled = || intent.missing_labels(pod).next().is_some();
+        let invalid = intent.declared().is_some_and(|declared| declared.invalid.is_some());
+        let unreadable = intent.declared().is_some_and(|declared| declared.unreadable);
+        match cluster.node_of(pod) {
+            Some(node) if unreadable || !intent.constraints.selects(node) => Some(Shortfall::Misplaced),
+            Some(_) if !pinned || unlabelled() || invalid => Some(Shortfall::Unpinned),
+            None if pod.unschedulable && !pinned => Some(Shortfall::Misplaced),
+            None if pod.unschedulable => self.why_pending(),
+            _ => None,
+        }
+    }
+
+    /// Classifies a pod that has the policy's constraints, and for which the scheduler has found no node.
+    fn why_pending(&self) -> Option<Shortfall<'a>> {
+        let Self { cluster, pod, intent, .. } = *self;
+        let shortage = possible(cluster, pod, &pod.constraints).err().map(|no_fit| self.shortage(no_fit));
+        if shortage.is_some() {
+            // An older generation of the policy may have steered this pod. If a new pod would find a node, an eviction
+            // fixes it.
+            let curable = self.replacement().is_ok_and(|fresh| possible(cluster, self.successor(), &fresh).is_ok());
+            if curable {
+                return Some(Shortfall::Misplaced);
+            }
+        }
+        let narrows = !intent.constraints.node_selector.is_empty() || !intent.constraints.required.is_empty();
+        if shortage.is_some() || narrows || pod.steered {
+            Some(Shortfall::Pending(Cause::Unschedulable(pod, shortage)))
+        } else {
+            None
+        }
+    }
+}

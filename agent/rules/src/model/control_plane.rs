@@ -1,0 +1,63 @@
+//! Finds the HostedCluster whose control plane runs in a namespace. Pod placement and label propagation both use this.
+
+use berth_crds::kind::Kind;
+use berth_crds::names::{dns_label, dns_subdomain};
+
+use crate::model::maps::Labels;
+
+pub const HOSTED_CLUSTERS: Kind = Kind::new("hypershift.openshift.io", "v1beta1", "HostedCluster", "hostedclusters");
+pub const HOSTED_CONTROL_PLANES: Kind =
+    Kind { kind: "HostedControlPlane", plural: "hostedcontrolplanes", ..HOSTED_CLUSTERS };
+
+/// HyperShift's label on a control plane's namespace, and its value.
+pub(crate) const MARK: (&str, &str) = ("hypershift.openshift.io/hosted-control-plane", "true");
+/// The key of the annotation with which a HostedControlPlane names its HostedCluster. It is also the key of the taint
+/// on the nodes that are dedicated to that cluster.
+pub const CLUSTER_KEY: &str = "hypershift.openshift.io/cluster";
+
+/// The namespace of the control plane of the HostedCluster `home/name`.
+pub(crate) fn namespace(home: &str, name: &str) -> String {
+    format!("{home}-{}", name.replace('.', "-"))
+}
+
+pub(crate) fn is_marked(labels: &Labels) -> bool {
+    labels.get(MARK.0).is_some_and(|value| value == MARK.1)
+}
+
+/// The namespace and name of the HostedCluster that a namespace's HostedControlPlanes give under [`CLUSTER_KEY`].
+pub fn named<'a>(annotations: impl Iterator<Item = &'a String>) -> Option<(&'a str, &'a str)> {
+    // Anyone who may edit a HostedControlPlane can write any text there, so the names are validated.
+    annotations
+        .filter_map(|annotation| annotation.split_once('/'))
+        .find(|(home, name)| dns_label(home).and(dns_subdomain(name)).is_ok())
+}
+
+/// The HostedCluster whose control plane runs in the namespace `here`, which has these `labels`. `named` is the result
+/// of [`named`] for that namespace.
+///
+/// `clusters_in` lists the HostedClusters of a namespace, each with its name.
+pub fn owner<'a, T, I: Iterator<Item = (&'a String, T)>>(
+    here: &str,
+    labels: &Labels,
+    named: Option<(&str, &str)>,
+    clusters_in: impl Fn(&str) -> I,
+) -> Option<T> {
+    if let Some((home, name)) = named {
+        if namespace(home, name) != here {
+            return None;
+        }
+        return clusters_in(home).find(|(found, _)| *found == name).map(|(_, cluster)| cluster);
+    }
+    if !is_marked(labels) {
+        return None;
+    }
+    // Without a HostedControlPlane, only the namespace's name is left to go by. It can be ambiguous, since the
+    // HostedClusters `a-b/c` and `a/b-c` give the same name, and then the namespace has no owner.
+    let homes = here.match_indices('-').map(|(dash, _)| &here[..dash]);
+    let mut candidates =
+        homes.flat_map(|home| clusters_in(home).filter(move |(name, _)| namespace(home, name) == here));
+    match (candidates.next(), candidates.next()) {
+        (Some((_, cluster)), None) => Some(cluster),
+        _ => None,
+    }
+}

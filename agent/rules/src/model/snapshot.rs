@@ -1,0 +1,85 @@
+//! Builds a [`Cluster`] from plain objects, as lists or a dump give them.
+
+use berth_crds::kind::Kind;
+use berth_crds::quantity::parse_milli;
+use k8s_openapi::api::core::v1 as core;
+use serde::de::{DeserializeOwned, Error};
+use serde_json::Value;
+
+use crate::model::cluster::Cluster;
+use crate::model::machine_sets::EmptyPools;
+use crate::model::namespace::{Namespace, parse_node_selector};
+use crate::model::node::Node;
+use crate::model::owners::registry::PRODUCTS;
+use crate::model::storage::store::Storage;
+use crate::model::workload::Workloads;
+
+const BUILT_IN: [Kind; 4] =
+    [Kind::NAMESPACE, Kind::NODE, Kind::POD, Kind::new("config.openshift.io", "v1", "Scheduler", "schedulers")];
+
+/// The kinds that a [`Snapshot`] needs before it can be evaluated.
+pub fn snapshot_kinds() -> impl Iterator<Item = &'static Kind> {
+    let volumes = Storage::KINDS.iter().filter(|kind| kind.group.is_empty());
+    BUILT_IN.iter().chain(volumes).chain(PRODUCTS.iter().flat_map(|product| product.kinds))
+}
+
+/// The other kinds that a [`Snapshot`] reads. They make the results more precise.
+pub fn detail_kinds() -> impl Iterator<Item = &'static Kind> {
+    let drivers = Storage::KINDS.iter().filter(|kind| !kind.group.is_empty());
+    drivers.chain(Workloads::KINDS).chain([&EmptyPools::KIND])
+}
+
+/// Builds a [`Cluster`]. Objects may come in any order, and only their summaries are kept.
+#[derive(Debug, Default)]
+pub struct Snapshot {
+    cluster: Cluster,
+}
+
+impl Snapshot {
+    /// Adds an object, which must have its `apiVersion` and `kind`. Objects of other kinds are skipped.
+    pub fn add(&mut self, object: &Value) -> Result<(), serde_json::Error> {
+        let Some(kind) = snapshot_kinds().chain(detail_kinds()).find(|kind| kind.describes(object)) else {
+            return Ok(());
+        };
+        let name = object["metadata"]["name"].as_str().unwrap_or_default();
+        let namespace = object["metadata"]["namespace"].as_str().unwrap_or("default");
+        let cluster = &mut self.cluster;
+        match kind.kind {
+            "Namespace" => drop(cluster.namespaces.insert(name.into(), read::<core::Namespace, _>(object)?)),
+            "Node" => drop(cluster.nodes.insert(name.into(), read_node(object)?)),
+            "Pod" => {
+                let mut pod = read::<core::Pod, core::Pod>(object)?;
+                pod.metadata.namespace = Some(namespace.into());
+                // Pods are told apart by their UIDs, which a manifest lacks.
+                pod.metadata.uid.get_or_insert_with(|| format!("{namespace}/{name}"));
+                if cluster.set_pod(namespace, name, Some(&pod)) {
+                    cluster.namespaces.entry(namespace.into()).or_insert_with(|| Namespace::named(namespace));
+                }
+            }
+            "Scheduler" => {
+                let text = object["spec"]["defaultNodeSelector"].as_str().unwrap_or_default();
+                cluster.default_node_selector = Some(parse_node_selector(text));
+            }
+            _ => drop(cluster.set(kind, namespace, name, Some(object))?),
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Cluster {
+        self.cluster
+    }
+}
+
+fn read<K: DeserializeOwned, T: From<K>>(object: &Value) -> Result<T, serde_json::Error> {
+    K::deserialize(object).map(T::from)
+}
+
+fn read_node(object: &Value) -> Result<Node, serde_json::Error> {
+    let node = read::<core::Node, core::Node>(object)?;
+    // No API server has validated a manifest, and an amount that cannot be parsed would count as unlimited capacity.
+    for (resource, amount) in node.status.iter().flat_map(|status| &status.allocatable).flatten() {
+        parse_milli(&amount.0).map_err(|error| Error::custom(format!("status.allocatable.{resource}: {error}")))?;
+    }
+    let declared_features = read::<Option<Vec<String>>, Option<Vec<String>>>(&object["status"]["declaredFeatures"])?;
+    Ok(Node { declared_features: declared_features.unwrap_or_default(), ..node.into() })
+}

@@ -1,0 +1,111 @@
+//! What a policy wants for one pod: the policy's own constraints, merged with those that the pod's owner declares.
+//!
+//! The owner's declaration has precedence. If no node could satisfy both the declaration and a part of the policy, that
+//! part is left out and reported as a conflict.
+
+use std::sync::Arc;
+
+use berth_crds::berth::{Strategy, WhenUnsatisfiable};
+use k8s_openapi::api::core::v1::{NodeSelectorRequirement, PodSpec};
+
+use crate::model::constraints::Constraints;
+use crate::model::node;
+use crate::model::owners::declaration::Declared;
+use crate::model::owners::registry::Declarer;
+use crate::model::owners::store::Record;
+use crate::model::pod::Pod;
+use crate::model::scheduling_needs::Neighbours;
+
+/// Steering, findings and evictions all read a policy's constraints from here.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Intent {
+    pub constraints: Constraints,
+    pub strategy: Strategy,
+    pub when_unsatisfiable: WhenUnsatisfiable,
+    /// The owner whose declaration is part of this.
+    pub owner: Option<Arc<Record>>,
+    /// The parts of the policy that contradict the owner.
+    pub conflicts: Vec<String>,
+}
+
+impl Intent {
+    /// This intent merged with the owner's declaration. It is `None` if neither of them asks for anything.
+    pub fn over(&self, Declarer { record, .. }: &Declarer) -> Option<Self> {
+        let declared = &record.facts.declared;
+        let wanted = &self.constraints;
+        let silent = Declared { default_tolerations: declared.default_tolerations.clone(), ..Declared::default() };
+        if *declared == silent && *wanted == Constraints::default() {
+            return None;
+        }
+        let mut constraints = declared.constraints();
+        let mut conflicts = Vec::new();
+        let mut add = |part: Constraints, name: String| {
+            let mut both = constraints.clone();
+            both.merge(&part);
+            if !both.include(&constraints) || (is_coherent(&constraints) && !is_coherent(&both)) {
+                conflicts.push(name);
+            } else {
+                constraints = both;
+            }
+        };
+        for (key, value) in &wanted.node_selector {
+            let node_selector = [(key.clone(), value.clone())].into();
+            add(Constraints { node_selector, ..Constraints::default() }, format!("nodeSelector {key}={value}"));
+        }
+        add(
+            Constraints { required: wanted.required.clone(), ..Constraints::default() },
+            "required nodeAffinity".into(),
+        );
+        let preferred = wanted.preferred.clone();
+        let tolerations = wanted.tolerations.clone();
+        constraints.merge(&Constraints { preferred, tolerations, ..Constraints::default() });
+        Some(Self { constraints, conflicts, owner: Some(record.clone()), ..*self })
+    }
+
+    pub fn declared(&self) -> Option<&Declared> {
+        self.owner.as_ref().map(|owner| &owner.facts.declared)
+    }
+
+    /// The labels that the owner declares and the pod lacks. An existing value is never changed, since that could
+    /// orphan the pod from its controller.
+    pub fn missing_labels<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = (&'a String, &'a String)> {
+        self.declared()
+            .into_iter()
+            .flat_map(|declared| &declared.labels)
+            .filter(|(key, _)| !pod.labels.contains_key(*key))
+    }
+
+    /// The pod, with the pod affinity and anti-affinity that its owner declares in place of its own.
+    pub fn with_declared_affinity(&self, pod: Pod) -> Pod {
+        let Some(Declared { affinity, .. }) = self.declared() else { return pod };
+        let spec = PodSpec { affinity: Some(affinity.clone()), ..PodSpec::default() };
+        let declared = Neighbours::of(&spec, &pod.namespace, &pod.labels);
+        let mut neighbours = Neighbours::clone(&pod.neighbours);
+        if affinity.pod_affinity.is_some() {
+            neighbours.near = declared.near;
+        }
+        if affinity.pod_anti_affinity.is_some() {
+            neighbours.apart = declared.apart;
+        }
+        Pod { neighbours: neighbours.into(), ..pod }
+    }
+}
+
+/// Whether any set of labels could meet both the selector and the required affinity.
+fn is_coherent(constraints: &Constraints) -> bool {
+    let possible = |all: &[NodeSelectorRequirement], key: &String| {
+        let on_key = || all.iter().filter(|requirement| requirement.key == *key);
+        let accepts = |value: Option<&String>| on_key().all(|requirement| node::holds(requirement, value));
+        match constraints.node_selector.get(key) {
+            Some(value) => accepts(Some(value)),
+            None if on_key().any(|requirement| matches!(&*requirement.operator, "Gt" | "Lt")) => true,
+            // A space is not a valid label value, so it stands for any value that no requirement lists.
+            None => {
+                let listed = on_key().flat_map(|requirement| requirement.values.iter().flatten());
+                accepts(None) || accepts(Some(&" ".into())) || listed.map(Some).any(accepts)
+            }
+        }
+    };
+    let mut terms = constraints.required.iter().map(|term| term.match_expressions.as_deref().unwrap_or_default());
+    constraints.required.is_empty() || terms.any(|all| all.iter().all(|requirement| possible(all, &requirement.key)))
+}

@@ -1,0 +1,5 @@
+//! NodePlacements in the form that is matched against pods: what each targets, what it wants, and which one governs.
+
+pub(crate) mod intent;
+pub(crate) mod policies;
+pub(crate) mod target;

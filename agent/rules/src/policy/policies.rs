@@ -1,0 +1,204 @@
+//! Policies in the form that is matched against pods, and the order in which they govern.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_crds::berth::validate::FieldError;
+use berth_crds::berth::{FailurePolicy, Mode, Move, NodeRule, Risk};
+use berth_crds::kind::Kind;
+
+use crate::model::constraints::Constraints;
+use crate::model::namespace::Namespace;
+use crate::model::owners::integration::Product;
+use crate::model::owners::registry::{Declarer, PRODUCTS};
+use crate::model::owners::store::Owners;
+use crate::model::pod::Pod;
+use crate::policy::intent::Intent;
+use crate::policy::target::Target;
+
+/// One generation of a policy on the hub.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PolicyId {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub generation: i64,
+}
+
+impl PolicyId {
+    /// Whether the move counts against this policy. They are matched by name, so a policy that is deleted and created
+    /// again keeps its moves.
+    pub fn answers_for(&self, record: &Move) -> bool {
+        record.policy == self.name && record.policy_namespace == self.namespace
+    }
+
+    /// Whether this generation of the policy started the move.
+    pub(crate) fn started(&self, record: &Move) -> bool {
+        record.policy_uid == self.uid && record.generation == self.generation
+    }
+}
+
+impl fmt::Display for PolicyId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Policy {
+    pub id: PolicyId,
+    /// The mode in force: the policy's own, or the cluster's cap if that is lower.
+    pub mode: Mode,
+    /// Whether the agent's `--max-mode` has lowered the mode.
+    pub(crate) capped: bool,
+    pub(crate) priority: i32,
+    pub(crate) targets: Vec<Target>,
+    pub(crate) intent: Arc<Intent>,
+    pub(crate) max_unavailable: u32,
+    pub(crate) timeout: Duration,
+    pub(crate) allow: Vec<Risk>,
+    pub(crate) scratch_volumes: Vec<String>,
+    pub(crate) fails_closed: bool,
+}
+
+impl Policy {
+    pub fn new(id: PolicyId, rule: &NodeRule, max_mode: Mode) -> Result<Self, FieldError> {
+        rule.validate()?;
+        let limits = rule.eviction.clone().unwrap_or_default();
+        let selector = rule.node_selector.clone();
+        let tolerations = rule.tolerations.clone();
+        Ok(Self {
+            id,
+            mode: rule.mode.min(max_mode),
+            capped: rule.mode > max_mode,
+            priority: rule.priority,
+            targets: rule.targets.iter().filter_map(Target::new).collect(),
+            intent: Arc::new(Intent {
+                constraints: Constraints::new(selector, rule.node_affinity.as_ref(), tolerations),
+                strategy: rule.strategy,
+                when_unsatisfiable: rule.when_unsatisfiable,
+                ..Intent::default()
+            }),
+            max_unavailable: limits.max_unavailable,
+            timeout: limits.timeout().unwrap_or(Duration::MAX),
+            allow: limits.allow,
+            scratch_volumes: limits.scratch_volumes,
+            fails_closed: rule.failure_policy == Some(FailurePolicy::Fail),
+        })
+    }
+
+    /// An Audit policy that checks the pods of every kind of owner against what that owner declares.
+    pub fn declared_intent() -> Self {
+        Self {
+            id: PolicyId { name: "declared-intent".into(), ..PolicyId::default() },
+            mode: Mode::Audit,
+            capped: false,
+            priority: 0,
+            targets: PRODUCTS.map(Target::all_of).into(),
+            intent: Arc::default(),
+            max_unavailable: 0,
+            timeout: Duration::MAX,
+            allow: Vec::new(),
+            scratch_volumes: Vec::new(),
+            fails_closed: false,
+        }
+    }
+
+    /// This policy as it would be in the mode Evict, under an agent that allows that.
+    pub fn evicting(&self) -> Self {
+        Self { mode: Mode::Evict, capped: false, ..self.clone() }
+    }
+
+    /// This policy under an agent with this `--max-mode`.
+    pub fn capped_at(self, max_mode: Mode) -> Self {
+        Self { mode: self.mode.min(max_mode), capped: self.capped || self.mode > max_mode, ..self }
+    }
+
+    /// Whether the policy steers pods. An Audit policy never governs a pod, so trying one out cannot displace a live
+    /// policy.
+    pub fn governs(&self) -> bool {
+        self.mode > Mode::Audit
+    }
+
+    /// Whether the policy may target pods in this namespace.
+    pub fn looks_in(&self, namespace: &Namespace, owners: &Owners) -> bool {
+        self.targets.iter().any(|target| target.looks_in(namespace, owners))
+    }
+
+    /// What this policy wants for the pod, or `None` if it does not target the pod. A target that names the pod's owner
+    /// has precedence over one that names its namespace.
+    pub(crate) fn intent_for(&self, pod: &Pod, namespace: &Namespace, declarers: &[Declarer]) -> Option<Arc<Intent>> {
+        for declarer in declarers {
+            if self.targets.iter().any(|target| target.holds_through(pod, declarer))
+                && let Some(intent) = self.intent.over(declarer)
+            {
+                return Some(Arc::new(intent));
+            }
+        }
+        self.targets.iter().any(|target| target.holds(pod, namespace)).then(|| self.intent.clone())
+    }
+}
+
+/// Policies in order of precedence: highest priority, then namespace and name.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Policies(Vec<Policy>);
+
+impl FromIterator<Policy> for Policies {
+    fn from_iter<I: IntoIterator<Item = Policy>>(policies: I) -> Self {
+        let mut policies: Vec<_> = policies.into_iter().collect();
+        // While a policy moves to another Placement, two Assignments hold it. The newer generation counts.
+        policies.sort_by(|a, b| b.id.cmp(&a.id));
+        policies.dedup_by_key(|policy| PolicyId { generation: 0, ..policy.id.clone() });
+        policies.sort_by(|a, b| b.priority.cmp(&a.priority).then_with(|| a.id.cmp(&b.id)));
+        Self(policies)
+    }
+}
+
+impl std::ops::Deref for Policies {
+    type Target = [Policy];
+
+    fn deref(&self) -> &[Policy] {
+        &self.0
+    }
+}
+
+impl Policies {
+    /// The names of all namespaces whose pods the policies target, if every target lists them.
+    pub fn named_namespaces(&self) -> Option<BTreeSet<&String>> {
+        let mut names = BTreeSet::new();
+        for target in self.targets() {
+            let filter = target.pod_namespaces()?;
+            if filter.names.is_empty() {
+                return None;
+            }
+            names.extend(&filter.names);
+        }
+        Some(names)
+    }
+
+    /// The kinds that [`Owners`] must hold for these policies.
+    pub fn owner_kinds(&self) -> impl Iterator<Item = &'static Kind> {
+        self.products().flat_map(|product| product.kinds)
+    }
+
+    pub(crate) fn products(&self) -> impl Iterator<Item = &'static Product> {
+        PRODUCTS.into_iter().filter(|product| self.targets().any(|target| target.product == Some(product)))
+    }
+
+    /// The policy that governs the pod, and what it wants for it.
+    pub(crate) fn governing(
+        &self,
+        pod: &Pod,
+        namespace: &Namespace,
+        declarers: &[Declarer],
+    ) -> Option<(&Policy, Arc<Intent>)> {
+        let mut governors = self.iter().filter(|policy| policy.governs() && !pod.exempt);
+        governors.find_map(|policy| Some((policy, policy.intent_for(pod, namespace, declarers)?)))
+    }
+
+    fn targets(&self) -> impl Iterator<Item = &Target> {
+        self.iter().flat_map(|policy| &policy.targets)
+    }
+}

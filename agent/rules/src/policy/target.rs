@@ -1,0 +1,107 @@
+//! A policy's targets in the form that is matched against namespaces, owners and pods.
+
+use std::collections::BTreeSet;
+
+use berth_crds::berth::{self, NamespaceMatch};
+use berth_crds::selector::Selector;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+
+use crate::model::cluster::Cluster;
+use crate::model::maps::Labels;
+use crate::model::namespace::Namespace;
+use crate::model::owners::integration::{Product, Reach};
+use crate::model::owners::registry::{Declarer, PRODUCTS};
+use crate::model::owners::store::Owners;
+use crate::model::pod::Pod;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Target {
+    /// The namespaces of the pods, or those of their owners if there is a `product`.
+    pub namespaces: Filter,
+    pub product: Option<&'static Product>,
+    owners: Filter,
+    pub pods: Option<Selector>,
+}
+
+/// Matches objects by name and by label. The default filter matches every object.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Filter {
+    /// An empty set matches any name.
+    pub names: BTreeSet<String>,
+    pub selector: Option<Selector>,
+}
+
+impl Target {
+    /// Returns `None` for a target that validation refuses.
+    pub fn new(target: &berth::Target) -> Option<Self> {
+        let namespaces = |namespaces: &NamespaceMatch| Filter::new(&namespaces.names, &namespaces.selector);
+        let pods = compile(&target.pod_selector)?;
+        let Some((key, owners)) = target.owners().next() else {
+            return Some(Self { namespaces: namespaces(target.namespaces.as_ref()?)?, pods, ..Self::default() });
+        };
+        Some(Self {
+            namespaces: owners.namespaces.as_ref().map_or(Some(Filter::default()), namespaces)?,
+            product: Some(PRODUCTS.into_iter().find(|product| product.key == key)?),
+            owners: Filter::new(&owners.names, &owners.selector)?,
+            pods,
+        })
+    }
+
+    /// A target for the pods of every owner of this kind.
+    pub fn all_of(product: &'static Product) -> Self {
+        Self { product: Some(product), ..Self::default() }
+    }
+
+    /// The filter that a pod's own namespace must pass, if there is one.
+    pub fn pod_namespaces(&self) -> Option<&Filter> {
+        let apart = self.product.is_some_and(|product| matches!(product.reach, Reach::Apart { .. }));
+        (!apart).then_some(&self.namespaces)
+    }
+
+    /// Whether the target may match pods in this namespace.
+    pub fn looks_in(&self, namespace: &Namespace, owners: &Owners) -> bool {
+        self.pod_namespaces().is_none_or(|filter| filter.matches(&namespace.name, &namespace.labels))
+            && self.product.is_none_or(|product| (product.present)(owners, namespace))
+    }
+
+    /// Whether the target matches the pod by its namespace.
+    pub fn holds(&self, pod: &Pod, namespace: &Namespace) -> bool {
+        self.product.is_none() && self.namespaces.matches(&namespace.name, &namespace.labels) && self.selects(pod)
+    }
+
+    /// Whether the target matches the pod through this owner.
+    pub fn holds_through(&self, pod: &Pod, declarer: &Declarer) -> bool {
+        self.names(declarer) && self.selects(pod)
+    }
+
+    /// Whether the target matches an owner whose pods run in this namespace.
+    pub fn has_owner_for(&self, namespace: &Namespace, cluster: &Cluster) -> bool {
+        cluster.owners.declarers_for(&cluster.namespaces, namespace).any(|declarer| self.names(&declarer))
+    }
+
+    fn names(&self, Declarer { product, record, home }: &Declarer) -> bool {
+        self.product == Some(product)
+            && self.owners.matches(&record.name, &record.labels)
+            && self.namespaces.matches(&home.name, &home.labels)
+    }
+
+    fn selects(&self, pod: &Pod) -> bool {
+        self.pods.iter().all(|selector| selector.matches(&pod.labels))
+    }
+}
+
+impl Filter {
+    fn new(names: &[String], selector: &Option<LabelSelector>) -> Option<Self> {
+        Some(Self { names: names.iter().cloned().collect(), selector: compile(selector)? })
+    }
+
+    fn matches(&self, name: &str, labels: &Labels) -> bool {
+        (self.names.is_empty() || self.names.contains(name))
+            && self.selector.iter().all(|selector| selector.matches(labels))
+    }
+}
+
+/// The outer `None` means that the selector is not valid, and the inner one that there is no selector.
+fn compile(selector: &Option<LabelSelector>) -> Option<Option<Selector>> {
+    selector.as_ref().map(Selector::compile).transpose().ok()
+}

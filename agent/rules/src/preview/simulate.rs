@@ -1,0 +1,154 @@
+//! Simulates the agent's moves one after another, until there is none left that it would start.
+//!
+//! Each replacement is assumed to become Ready on the node that the fit check finds, and to use capacity there.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::eviction::checks::Guard;
+use crate::eviction::input::Situation;
+use crate::eviction::targeted_pod::{Shortfall, Subject};
+use crate::findings::cause::Cause;
+use crate::findings::wording::Wording;
+use crate::fit::eventual::possible;
+use crate::fit::obstacle::NoFit;
+use crate::model::cluster::Cluster;
+use crate::model::node::Node;
+use crate::model::pod::Pod;
+use crate::policy::policies::{Policies, Policy};
+use crate::preview::api_answers::Gates;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Fate {
+    /// The pod is not evicted, and its owner's next pod would be steered and find no node.
+    Pending,
+    /// The pod stays on a node that does not satisfy the policy.
+    Blocked,
+    Move,
+}
+
+/// What becomes of one pod under one policy.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Forecast {
+    pub outcome: Fate,
+    /// The policy, as `namespace/name`.
+    pub policy: String,
+    pub namespace: String,
+    pub name: String,
+    pub owner: Option<String>,
+    pub node: Option<String>,
+    /// A node with room for the replacement. The scheduler may choose another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub room_on: Option<String>,
+    #[serde(flatten)]
+    pub obstacle: Option<Wording>,
+}
+
+/// The pods that the policies, each in its own mode, would move, leave on a node that does not satisfy them, or leave
+/// without a node.
+pub fn rehearse(cluster: &Cluster, policies: &Policies, mut gates: Gates, now: Timestamp) -> Vec<Forecast> {
+    let confirmed = &policies.iter().map(|policy| policy.id.clone()).collect();
+    let refusals = &Default::default();
+    let situation = Situation {
+        cluster,
+        policies,
+        moves: &[],
+        confirmed,
+        unusable: None,
+        webhook: Ok(()),
+        refusals,
+        now,
+        listed: 0,
+    };
+    let matches = situation.matches(cluster.namespaces.values());
+    let mut forecasts = Vec::new();
+    let mut misplaced = Vec::new();
+    for (policy, matches) in policies.iter().zip(&matches).filter(|(policy, _)| policy.governs()) {
+        for found in &matches.pods {
+            let subject = found.subject(cluster);
+            let (fate, cause) = match (subject.shortfall(), found.overridden_by) {
+                (Some(Shortfall::Misplaced), Some(winner)) => (Fate::Blocked, Cause::Overridden(winner)),
+                (None, _) | (_, Some(_)) => continue,
+                (Some(Shortfall::Misplaced), None) => {
+                    misplaced.push((policy, subject));
+                    continue;
+                }
+                (Some(Shortfall::Pending(cause)), None) => (Fate::Pending, cause),
+                // The pod's own capacity would be freed for its successor, so only a permanent obstacle counts.
+                (Some(Shortfall::Unpinned), None) => {
+                    let Ok(steered) = subject.replacement() else { continue };
+                    let Err(no_fit) = possible(cluster, subject.successor(), &steered) else { continue };
+                    (Fate::Pending, Cause::Unsatisfiable(subject.shortage(no_fit)))
+                }
+            };
+            forecasts.push(Forecast::new(fate, policy, subject.pod, Some(cause.wording())));
+        }
+    }
+
+    // One move can free capacity for a pod that was checked before it, or make that pod's sibling Ready. So the pods
+    // are checked again until none moves.
+    let mut guard = Guard::new(&situation);
+    loop {
+        let before = misplaced.len();
+        misplaced.retain(|(policy, subject)| {
+            let Ok(node) = attempt(&guard, &gates, policy, *subject) else { return true };
+            guard.settle(*subject, node);
+            gates.settle(subject.pod);
+            let room_on = Some(node.name.clone());
+            forecasts.push(Forecast { room_on, ..Forecast::new(Fate::Move, policy, subject.pod, None) });
+            false
+        });
+        if misplaced.len() == before {
+            break;
+        }
+    }
+    for (policy, subject) in misplaced {
+        let Err(mut obstacle) = attempt(&guard, &gates, policy, subject) else { continue };
+        let homeless = homeless(&guard, subject).map(|no_fit| Cause::NoNodeFits(subject.shortage(no_fit)).wording());
+        if let Some(also) = homeless.as_ref().filter(|also| also.reason != obstacle.reason) {
+            obstacle.message += &format!("; also, {}", also.message);
+            obstacle.remedy += &format!("; also, {}", also.remedy);
+        }
+        let fate = if homeless.is_some() { Fate::Pending } else { Fate::Blocked };
+        forecasts.push(Forecast::new(fate, policy, subject.pod, Some(obstacle)));
+    }
+    forecasts.sort_by_key(|forecast| forecast.outcome);
+    forecasts
+}
+
+/// The node that has room for the pod's replacement, if the agent would evict the pod now.
+pub(super) fn attempt<'a>(
+    guard: &Guard<'a>,
+    gates: &Gates,
+    policy: &'a Policy,
+    subject: Subject<'a>,
+) -> Result<&'a Node, Wording> {
+    let clearance = guard.check(policy, subject).map_err(|cause| cause.wording())?;
+    let candidate = guard.candidate(policy, subject, &clearance);
+    gates.check(subject.cluster, subject.pod, &candidate).map_err(|denial| Cause::Denied(&denial).wording())?;
+    Ok(clearance.room_on)
+}
+
+/// Why the next pod of the same owner would stay Pending.
+fn homeless<'a>(guard: &Guard<'a>, subject: Subject<'a>) -> Option<NoFit<'a>> {
+    subject.pod.owner.as_ref()?;
+    // Nothing is known of what another scheduler would do.
+    let successor = Some(subject.successor()).filter(|successor| successor.scheduler.is_none())?;
+    guard.occupancy().fit(successor, &subject.replacement().ok()?).err().filter(NoFit::is_certain)
+}
+
+impl Forecast {
+    fn new(outcome: Fate, policy: &Policy, pod: &Pod, obstacle: Option<Wording>) -> Self {
+        Self {
+            outcome,
+            policy: policy.id.to_string(),
+            namespace: pod.namespace.to_string(),
+            name: pod.name.to_string(),
+            owner: pod.owner.as_ref().map(ToString::to_string),
+            node: pod.node.as_deref().cloned(),
+            room_on: None,
+            obstacle,
+        }
+    }
+}

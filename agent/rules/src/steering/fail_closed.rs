@@ -1,0 +1,115 @@
+//! Chooses the pods that the API server refuses while no agent answers, for policies with `failurePolicy: Fail`.
+//!
+//! The agent must be able to restart without any of these pods. So they never include its own pods, nor those of the
+//! cluster's network, DNS and Konnectivity, which are recognised by their usual namespaces and labels.
+
+use berth_crds::selector::{Requirement, Selector, Test};
+use serde_json::json;
+
+use crate::model::cluster::Cluster;
+use crate::model::owners::integration::Reach;
+use crate::policy::policies::Policies;
+use crate::policy::target::Target;
+use crate::steering::scope::{FailClosed, Scope, label_selector, names, outside_run_levels, protected_names};
+
+/// Namespaces with one of these names, alone or before a dash, hold a network plugin, DNS or Konnectivity.
+const NETWORK_NAMESPACES: [&str; 19] = [
+    "antrea",
+    "calico",
+    "cilium",
+    "coredns",
+    "konnectivity",
+    "kube-dns",
+    "kube-flannel",
+    "kube-ovn",
+    "kube-router",
+    "openshift-cloud-network",
+    "openshift-dns",
+    "openshift-kube-proxy",
+    "openshift-multus",
+    "openshift-network",
+    "openshift-ovn-kubernetes",
+    "openshift-sdn",
+    "ovn-kubernetes",
+    "tigera",
+    "weave",
+];
+/// In any other namespace, such pods are recognised by one of these names in one of [`NAME_LABELS`].
+const NETWORK_PODS: [&str; 14] = [
+    "antrea",
+    "calico-kube-controllers",
+    "calico-typha",
+    "cilium-operator",
+    "coredns",
+    "konnectivity-agent",
+    "konnectivity-server",
+    "kube-dns",
+    "kube-ovn-controller",
+    "kube-proxy",
+    "node-local-dns",
+    "ovnkube-control-plane",
+    "ovnkube-master",
+    "tigera-operator",
+];
+const NAME_LABELS: [&str; 3] = ["app", "app.kubernetes.io/name", "k8s-app"];
+
+pub(crate) fn scopes(cluster: &Cluster, policies: &Policies) -> Vec<Scope> {
+    let mut scopes = Vec::new();
+    let closed = policies.iter().filter(|policy| policy.fails_closed && policy.governs() && cluster.allows_fail_closed);
+    for target in closed.flat_map(|policy| &policy.targets) {
+        if let Some(scope) = scope(cluster, target).filter(|scope| !scopes.contains(scope)) {
+            scopes.push(scope);
+        }
+    }
+    scopes
+}
+
+/// Returns `None` if no namespace holds pods of this target.
+fn scope(cluster: &Cluster, target: &Target) -> Option<Scope> {
+    let requirements =
+        |selector: &Option<Selector>| selector.iter().flat_map(Selector::requirements).cloned().collect();
+    let mut namespaces: Vec<Requirement> = match target.product.map(|product| product.reach) {
+        None => {
+            let mut by_label: Vec<_> = requirements(&target.namespaces.selector);
+            by_label.extend(names(Test::In, &target.namespaces.names));
+            by_label
+        }
+        // The API server cannot tell an owner's pods from others, so their namespaces are listed.
+        Some(_) => {
+            let held = cluster.namespaces.values().filter(|namespace| target.has_owner_for(namespace, cluster));
+            vec![names(Test::In, &held.map(|namespace| namespace.name.clone()).collect())?]
+        }
+    };
+    namespaces.extend(names(Test::NotIn, &protected_names(cluster, [])));
+
+    let mut pods: Vec<Requirement> = requirements(&target.pods);
+    let not_network =
+        |key: &str| Requirement { key: key.into(), test: Test::NotIn(NETWORK_PODS.map(String::from).into()) };
+    pods.extend(NAME_LABELS.map(not_network));
+    let annotation = match target.product.map(|product| product.reach) {
+        Some(Reach::Beside { annotation }) => Some(annotation),
+        _ => None,
+    };
+    let fail_closed = FailClosed { pods: label_selector(pods), condition: condition(cluster) };
+    Some(Scope { namespaces: outside_run_levels(namespaces), annotation, fail_closed: Some(fail_closed) })
+}
+
+/// A CEL expression that excludes what label selectors cannot: namespaces by prefix, pods that are never steered, and
+/// node-critical pods.
+fn condition(cluster: &Cluster) -> String {
+    let protected: Vec<&str> = cluster.protected.iter().filter_map(|pattern| pattern.strip_suffix('*')).collect();
+    let is_protected = protected.iter().map(|prefix| format!("request.namespace.startsWith({})", json!(prefix)));
+    let excused = [
+        &format!("{}.exists(name, (request.namespace + '-').startsWith(name + '-'))", json!(NETWORK_NAMESPACES)),
+        "has(object.spec.nodeName) && object.spec.nodeName != ''",
+        "has(object.spec.priorityClassName) && object.spec.priorityClassName == 'system-node-critical'",
+        "has(object.metadata.ownerReferences) && \
+         object.metadata.ownerReferences.exists(owner, owner.kind in ['DaemonSet', 'VirtualMachineInstance'])",
+        // KubeVirt's disk pods.
+        "has(object.metadata.ownerReferences) && has(object.metadata.labels) && \
+         object.metadata.ownerReferences.exists(owner, owner.kind in ['Pod', 'PersistentVolumeClaim', 'DataVolume']) && \
+         ('kubevirt.io' in object.metadata.labels || 'cdi.kubevirt.io' in object.metadata.labels)",
+    ];
+    let cases = is_protected.chain(excused.map(str::to_owned));
+    cases.map(|case| format!("!({case})")).collect::<Vec<_>>().join(" && ")
+}

@@ -1,0 +1,84 @@
+//! Chooses the namespaces for which the API server calls the webhook.
+//!
+//! A policy's label selector is handed to the API server, so the first pod of a new namespace is steered too. If an
+//! owner may appear in any namespace, the namespaces without a known owner are matched only for pods that have the
+//! annotation of the owner's product.
+//!
+//! No known namespace matches two of the webhooks that see all pods. An agent that hangs therefore delays a pod by one
+//! timeout. It delays it by a second one only if other admission then changes the pod, or if the pod fails closed.
+
+use std::collections::BTreeSet;
+
+use berth_crds::selector::{Requirement, Selector, Test};
+
+use crate::model::cluster::Cluster;
+use crate::model::namespace::Namespace;
+use crate::model::owners::integration::Reach;
+use crate::policy::policies::Policies;
+use crate::policy::target::Filter;
+use crate::steering::fail_closed;
+use crate::steering::scope::{Scope, names, outside_run_levels, protected_names};
+
+/// One scope for each webhook to register. The list is empty when no policy steers anything.
+pub fn webhook_scopes(cluster: &Cluster, policies: &Policies) -> Vec<Scope> {
+    // The API server calls the webhooks in order, so one that fails closed usually finds its pod already steered.
+    [fail_open_scopes(cluster, policies), fail_closed::scopes(cluster, policies)].concat()
+}
+
+fn fail_open_scopes(cluster: &Cluster, policies: &Policies) -> Vec<Scope> {
+    let mut named = BTreeSet::new();
+    let mut annotations = BTreeSet::new();
+    let mut selectors: Vec<Selector> = Vec::new();
+    for target in policies.iter().filter(|policy| policy.governs()).flat_map(|policy| &policy.targets) {
+        let held = || cluster.namespaces.values().filter(|namespace| target.looks_in(namespace, &cluster.owners));
+        let filter = match target.product.map(|product| product.reach) {
+            Some(Reach::Apart { label, value }) => {
+                let labelled = Requirement { key: label.into(), test: Test::In(vec![value.into()]) };
+                let selector: Selector = [labelled].into_iter().collect();
+                named.extend(
+                    held()
+                        .filter(|namespace| !selector.matches(&namespace.labels))
+                        .map(|namespace| namespace.name.clone()),
+                );
+                &Filter { selector: Some(selector), ..Filter::default() }
+            }
+            Some(Reach::Beside { annotation }) if target.namespaces == Filter::default() => {
+                named.extend(held().map(|namespace| namespace.name.clone()));
+                annotations.insert(annotation);
+                continue;
+            }
+            _ => &target.namespaces,
+        };
+        let Some(selector) = &filter.selector else {
+            named.extend(filter.names.iter().cloned());
+            continue;
+        };
+        let narrowed = selector.requirements().iter().cloned().chain(names(Test::In, &filter.names)).collect();
+        if !selectors.contains(&narrowed) {
+            selectors.push(narrowed);
+        }
+    }
+    if selectors.contains(&Selector::default()) {
+        // One webhook for every namespace makes all others needless.
+        named.clear();
+        annotations.clear();
+        selectors = vec![Selector::default()];
+    }
+    // A namespace that several selectors match is listed by name instead, so that only one webhook sees its pods.
+    let contested =
+        |namespace: &&Namespace| selectors.iter().filter(|selector| selector.matches(&namespace.labels)).count() > 1;
+    named.extend(cluster.namespaces.values().filter(contested).map(|namespace| namespace.name.clone()));
+
+    let protected = protected_names(cluster, &named);
+    let by_name = names(Test::In, &(&named - &protected)).map(|listed| vec![listed]);
+    let elsewhere = names(Test::NotIn, &(&named | &protected));
+    let by_label =
+        selectors.iter().map(|selector| selector.requirements().iter().cloned().chain(elsewhere.clone()).collect());
+    let scope = |requirements, annotation| Scope {
+        namespaces: outside_run_levels(requirements),
+        annotation,
+        fail_closed: None,
+    };
+    let marked = annotations.into_iter().map(|annotation| scope(elsewhere.iter().cloned().collect(), Some(annotation)));
+    by_name.into_iter().chain(by_label).map(|requirements| scope(requirements, None)).chain(marked).collect()
+}
