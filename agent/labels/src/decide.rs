@@ -8,18 +8,18 @@ use std::collections::{BTreeMap, HashMap};
 use berth_crds::berth::{LabelSource, LabelTarget};
 use berth_crds::names;
 
-use crate::finding::{Claim, Fault};
+use crate::finding::{LabelRequest, Problem};
 use crate::input::Situation;
 use crate::keys;
-use crate::namespace_selectors::{Consequences, NamespaceSelectors, Selecting};
-use crate::object::Item;
+use crate::namespace_selectors::{Consequences, NamespaceSelectors, SelectingObject};
+use crate::object::ObjectSummary;
 use crate::policy::Policy;
-use crate::record::{Origin, Record};
+use crate::record::{Origin, OwnedLabels};
 use crate::sources::lineage::{Lineage, MACHINE_APIS};
-use crate::sources::source::{Purpose, Rival, Source};
+use crate::sources::source::{CompetingWriter, Purpose, Source};
 
 /// A policy, with what one evaluation has worked out about it.
-pub struct Entrant<'a> {
+pub struct ActivePolicy<'a> {
     pub policy: &'a Policy,
     /// Whether every kind that the policy reads has been listed completely.
     pub ready: bool,
@@ -30,12 +30,12 @@ pub struct Entrant<'a> {
 }
 
 /// One target, with everything that its labels depend on.
-pub struct Case<'a> {
+pub struct TargetContext<'a> {
     pub situation: &'a Situation<'a>,
     /// The policies in order of precedence. A policy's index here is its rank.
-    pub entrants: &'a [Entrant<'a>],
+    pub active_policies: &'a [ActivePolicy<'a>],
     pub kind: LabelTarget,
-    pub item: &'a Item,
+    pub summary: &'a ObjectSummary,
     pub lineage: Option<&'a Lineage<'a>>,
     pub hosted_cluster: Option<&'a Source<'a>>,
     pub namespace: Option<&'a Source<'a>>,
@@ -63,53 +63,54 @@ pub enum Coverage {
 }
 
 #[derive(Default)]
-pub struct Verdict<'a> {
+pub struct LabelDecision<'a> {
     /// For each policy that selects the target, its rank and how far it got.
     pub coverage: Vec<(usize, Coverage)>,
     /// The rank and the key of each label that may not be written, but that the target already has.
     already_met: Vec<(usize, &'a str)>,
     /// The problems that were found, each with its policy's rank and its label key.
-    pub faults: Vec<(usize, &'a str, Fault<'a>)>,
+    pub problems: Vec<(usize, &'a str, Problem<'a>)>,
     /// The new value of each label that changes. `None` removes the label.
     pub labels: BTreeMap<String, Option<String>>,
     /// The target's record after the changes.
-    pub record: Record,
+    pub record: OwnedLabels,
 }
 
-impl<'a> Case<'a> {
-    pub fn decide(&self) -> Verdict<'a> {
-        let mut verdict = Verdict { record: Record::clone(&self.item.record), ..Verdict::default() };
-        let claims = self.claims(&mut verdict);
-        for (key, claims) in &claims {
-            self.settle(key, claims, &mut verdict);
+impl<'a> TargetContext<'a> {
+    pub fn decide(&self) -> LabelDecision<'a> {
+        let mut decision =
+            LabelDecision { record: OwnedLabels::clone(&self.summary.record), ..LabelDecision::default() };
+        let requests = self.requests(&mut decision);
+        for (key, requests) in &requests {
+            self.decide_label(key, requests, &mut decision);
         }
-        for (key, origin) in &self.item.record.0 {
-            let claims = claims.get(key.as_str()).map_or(&[][..], Vec::as_slice);
+        for (key, origin) in &self.summary.record.0 {
+            let requests = requests.get(key.as_str()).map_or(&[][..], Vec::as_slice);
             if let Some(origin) = origin
-                && !claims.iter().any(|claim| self.entrants[claim.rank].writes)
+                && !requests.iter().any(|request| self.active_policies[request.rank].writes)
             {
-                self.retire(key, origin, claims, &mut verdict);
+                self.remove_if_unwanted(key, origin, requests, &mut decision);
             }
         }
-        verdict
+        decision
     }
 
-    fn source(&self, from: LabelSource, entrant: &'a Entrant<'a>) -> Option<&'a Source<'a>> {
+    fn source(&self, from: LabelSource, active: &'a ActivePolicy<'a>) -> Option<&'a Source<'a>> {
         match from {
             LabelSource::MachineSet => self.lineage?.set.as_ref(),
             LabelSource::HostedCluster => self.hosted_cluster,
-            LabelSource::ManagedCluster => entrant.cluster.as_ref(),
+            LabelSource::ManagedCluster => active.cluster.as_ref(),
             LabelSource::Namespace => self.namespace,
         }
     }
 
     /// For a Node: another controller that keeps writing this label.
-    fn rival(&self, key: &str) -> Option<Rival<'a>> {
+    fn competing_writer(&self, key: &str) -> Option<CompetingWriter<'a>> {
         if self.kind != LabelTarget::Node {
             return None;
         }
         let machine = self.lineage.and_then(|lineage| lineage.machine);
-        MACHINE_APIS.iter().find_map(|api| api.rival(key, self.item, machine))
+        MACHINE_APIS.iter().find_map(|api| api.competing_writer(key, self.summary, machine))
     }
 
     /// For a pod: the kind of a controller that selects pods by this key.
@@ -118,21 +119,22 @@ impl<'a> Case<'a> {
     }
 
     /// For a namespace: an object that selects namespaces by this key.
-    fn selecting_namespaces(&self, key: &str) -> Option<Selecting<'a>> {
+    fn selecting_namespaces(&self, key: &str) -> Option<SelectingObject<'a>> {
         if self.kind == LabelTarget::Namespace { self.namespace_selectors.using(key) } else { None }
     }
 
     /// For each key, the requests of the policies that may write it, in order of precedence. Of a policy's rules, the
     /// first that asks for the key counts.
-    fn claims(&self, verdict: &mut Verdict<'a>) -> BTreeMap<&'a str, Vec<Claim<'a>>> {
-        let mut claims = BTreeMap::<_, Vec<_>>::new();
-        for (rank, entrant) in self.entrants.iter().enumerate().filter(|(_, entrant)| entrant.ready) {
-            let mut wishes = BTreeMap::new();
+    fn requests(&self, decision: &mut LabelDecision<'a>) -> BTreeMap<&'a str, Vec<LabelRequest<'a>>> {
+        let mut requests = BTreeMap::<_, Vec<_>>::new();
+        for (rank, active) in self.active_policies.iter().enumerate().filter(|(_, active)| active.ready) {
+            let mut requested = BTreeMap::new();
             let mut coverage = Coverage::NoTarget;
             let mut unlinked = None;
-            let routes = entrant.policy.routes.iter();
-            for route in routes.filter(|route| route.to == self.kind && route.selects(self.item, &entrant.policy.id)) {
-                let Some(source) = self.source(route.from, entrant) else {
+            let routes = active.policy.routes.iter();
+            for route in routes.filter(|route| route.to == self.kind && route.selects(self.summary, &active.policy.id))
+            {
+                let Some(source) = self.source(route.from, active) else {
                     coverage = coverage.max(Coverage::NoSource);
                     if route.from == LabelSource::MachineSet {
                         unlinked = self.lineage.and_then(|lineage| lineage.broken.as_deref());
@@ -144,102 +146,107 @@ impl<'a> Case<'a> {
                     continue;
                 }
                 coverage = coverage.max(Coverage::NoKey);
-                for (&key, &offer) in source.offers.iter().filter(|(key, offer)| route.asks_for(key, offer.purpose)) {
+                for (&key, &source_label) in
+                    source.offered_labels.iter().filter(|(key, source_label)| route.asks_for(key, source_label.purpose))
+                {
                     coverage = Coverage::Compared;
                     let needs_name = keys::is_protected(key) || self.selecting_namespaces(key).is_some();
-                    let unnamed = needs_name && !route.names(key);
-                    let claim = Claim { rank, from: route.from, source: &source.name, offer };
+                    let only_by_glob = needs_name && !route.names(key);
+                    let request = LabelRequest { rank, from: route.from, source: &source.name, source_label };
                     // A rule whose glob may not copy the key gives way to a later rule.
-                    if wishes.get(key).is_none_or(|&(_, earlier_is_unnamed)| earlier_is_unnamed) {
-                        wishes.insert(key, (claim, unnamed));
+                    if requested.get(key).is_none_or(|&(_, earlier_only_by_glob)| earlier_only_by_glob) {
+                        requested.insert(key, (request, only_by_glob));
                     }
                 }
             }
             if coverage > Coverage::NoTarget {
-                verdict.coverage.push((rank, coverage));
+                decision.coverage.push((rank, coverage));
             }
             if let Some(why) = unlinked {
-                verdict.faults.push((rank, "", Fault::Unlinked(why)));
+                decision.problems.push((rank, "", Problem::Unlinked(why)));
             }
-            for (key, (claim, unnamed)) in wishes {
-                match self.bar(key, claim, unnamed) {
-                    None => claims.entry(key).or_default().push(claim),
-                    Some(_) if self.item.label(key) == Some(claim.offer.value) => verdict.already_met.push((rank, key)),
-                    Some(fault) => verdict.faults.push((rank, key, fault)),
+            for (key, (request, only_by_glob)) in requested {
+                match self.why_forbidden(key, request, only_by_glob) {
+                    None => requests.entry(key).or_default().push(request),
+                    Some(_) if self.summary.label(key) == Some(request.source_label.value) => {
+                        decision.already_met.push((rank, key))
+                    }
+                    Some(problem) => decision.problems.push((rank, key, problem)),
                 }
             }
         }
-        claims
+        requests
     }
 
-    /// Why this label may not be written, if there is a reason. `unnamed` says that only a glob asks for a key that
+    /// Why this label may not be written, if there is a reason. `only_by_glob` says that only a glob asks for a key that
     /// must be named.
-    fn bar(&self, key: &str, claim: Claim<'a>, unnamed: bool) -> Option<Fault<'a>> {
-        if unnamed
+    fn why_forbidden(&self, key: &str, request: LabelRequest<'a>, only_by_glob: bool) -> Option<Problem<'a>> {
+        if only_by_glob
             && !keys::is_protected(key)
             && let Some(selecting) = self.selecting_namespaces(key)
         {
-            return Some(Fault::SelectsNamespaces(selecting));
+            return Some(Problem::SelectsNamespaces(selecting));
         }
         // A label in a template or a spec can be any text, and one invalid label would get the whole patch refused.
-        match names::label_key(key).and_then(|()| names::label_value(claim.offer.value)) {
-            Err(error) => Some(Fault::Invalid(claim, error.to_string())),
-            Ok(()) if unnamed => Some(Fault::NotNamed),
-            Ok(()) if !self.situation.limits.allows(key) => Some(Fault::NotAllowed),
-            Ok(()) => self.selected_by(key).map(Fault::SelectorKey),
+        match names::label_key(key).and_then(|()| names::label_value(request.source_label.value)) {
+            Err(error) => Some(Problem::Invalid(request, error.to_string())),
+            Ok(()) if only_by_glob => Some(Problem::NotNamed),
+            Ok(()) if !self.situation.limits.allows(key) => Some(Problem::NotAllowed),
+            Ok(()) => self.selected_by(key).map(Problem::SelectorKey),
         }
     }
 
     /// Decides one label: the first request of a policy that may write wins. Every request that the target does not
     /// meet gets a finding.
-    fn settle(&self, key: &'a str, claims: &[Claim<'a>], verdict: &mut Verdict<'a>) {
-        let current = self.item.label(key);
-        let ours = self.item.is_ours(key);
-        let obstacle = |claim: &Claim<'a>| {
-            if let Some(rival) = self.rival(key)
-                && rival.value != claim.offer.value
+    fn decide_label(&self, key: &'a str, requests: &[LabelRequest<'a>], decision: &mut LabelDecision<'a>) {
+        let current = self.summary.label(key);
+        let ours = self.summary.is_ours(key);
+        let obstacle = |request: &LabelRequest<'a>| {
+            if let Some(competing_writer) = self.competing_writer(key)
+                && competing_writer.value != request.source_label.value
             {
-                return Some(Fault::Contested(*claim, rival));
+                return Some(Problem::Contested(*request, competing_writer));
             }
             match current {
-                Some(value) if !ours && value != claim.offer.value => Some(Fault::Taken(*claim, value)),
+                Some(value) if !ours && value != request.source_label.value => Some(Problem::Taken(*request, value)),
                 _ => None,
             }
         };
-        let winner = claims.iter().find(|claim| self.entrants[claim.rank].writes);
-        for claim in claims.iter().filter(|claim| current != Some(claim.offer.value)) {
-            let fault =
-                match winner.filter(|winner| winner.rank < claim.rank && winner.offer.value != claim.offer.value) {
-                    Some(winner) => Fault::Overridden(self.entrants[winner.rank].policy),
-                    None => obstacle(claim).unwrap_or(Fault::Unwritten(*claim, current)),
-                };
-            verdict.faults.push((claim.rank, key, fault));
+        let winner = requests.iter().find(|request| self.active_policies[request.rank].writes);
+        for request in requests.iter().filter(|request| current != Some(request.source_label.value)) {
+            let problem = match winner
+                .filter(|winner| winner.rank < request.rank && winner.source_label.value != request.source_label.value)
+            {
+                Some(winner) => Problem::Overridden(self.active_policies[winner.rank].policy),
+                None => obstacle(request).unwrap_or(Problem::Unwritten(*request, current)),
+            };
+            decision.problems.push((request.rank, key, problem));
         }
         let Some(winner) = winner else { return };
         // The policy that wrote the label may still want it, so wait until that policy can be evaluated.
-        let holder = self.item.record.origin(key).and_then(|origin| self.entrant(&origin.policy));
+        let holder = self.summary.record.origin(key).and_then(|origin| self.active_policy(&origin.policy));
         if holder.is_some_and(|(_, holder)| !holder.ready) {
             return;
         }
         if obstacle(winner).is_some() || (current.is_some() && !ours) {
-            verdict.record.0.remove(key);
+            decision.record.0.remove(key);
             return;
         }
-        let policy = self.entrants[winner.rank].policy.id.clone();
-        let value = winner.offer.value.to_owned();
+        let policy = self.active_policies[winner.rank].policy.id.clone();
+        let value = winner.source_label.value.to_owned();
         if current != Some(&value) {
-            verdict.labels.insert(key.into(), Some(value.clone()));
+            decision.labels.insert(key.into(), Some(value.clone()));
         }
-        verdict.record.0.insert(key.into(), Some(Origin { policy, from: winner.from, value }));
+        decision.record.0.insert(key.into(), Some(Origin { policy, from: winner.from, value }));
     }
 
-    fn entrant(&self, id: &str) -> Option<(usize, &'a Entrant<'a>)> {
-        self.entrants.iter().enumerate().find(|(_, entrant)| entrant.policy.id == id)
+    fn active_policy(&self, id: &str) -> Option<(usize, &'a ActivePolicy<'a>)> {
+        self.active_policies.iter().enumerate().find(|(_, active)| active.policy.id == id)
     }
 
     /// What a label does on this namespace, if a glob wrote it and some object now selects namespaces by its key.
     fn consequences_of_glob(&self, key: &str, origin: &Origin, policy: &Policy) -> Option<Consequences<'a>> {
-        if self.selecting_namespaces(key).is_none() || !self.item.is_ours(key) {
+        if self.selecting_namespaces(key).is_none() || !self.summary.is_ours(key) {
             return None;
         }
         let routes = || policy.routes.iter().filter(|route| (route.from, route.to) == (origin.from, self.kind));
@@ -249,53 +256,59 @@ impl<'a> Case<'a> {
     }
 
     /// Removes a recorded label that no writing policy asks for any more, if that is safe.
-    fn retire(&self, key: &'a str, origin: &Origin, claims: &[Claim<'a>], verdict: &mut Verdict<'a>) {
+    fn remove_if_unwanted(
+        &self,
+        key: &'a str,
+        origin: &Origin,
+        requests: &[LabelRequest<'a>],
+        decision: &mut LabelDecision<'a>,
+    ) {
         if !self.situation.limits.allows(key) || self.selected_by(key).is_some() {
             return;
         }
-        let removable = self.item.is_ours(key) && self.rival(key).is_none();
-        let granted = match self.entrant(&origin.policy) {
-            Some((rank, entrant)) => {
+        let removable = self.summary.is_ours(key) && self.competing_writer(key).is_none();
+        let may_remove = match self.active_policy(&origin.policy) {
+            Some((rank, active)) => {
                 let routed =
-                    entrant.policy.routes.iter().any(|route| (route.from, route.to) == (origin.from, self.kind));
-                let unread = routed && self.source(origin.from, entrant).is_none();
-                let invalid = verdict
-                    .faults
+                    active.policy.routes.iter().any(|route| (route.from, route.to) == (origin.from, self.kind));
+                let unread = routed && self.source(origin.from, active).is_none();
+                let invalid = decision
+                    .problems
                     .iter()
-                    .any(|(_, of_key, fault)| *of_key == key && matches!(fault, Fault::Invalid(..)));
-                if !entrant.ready || claims.iter().any(|claim| claim.rank == rank) {
+                    .any(|(_, of_key, problem)| *of_key == key && matches!(problem, Problem::Invalid(..)));
+                if !active.ready || requests.iter().any(|request| request.rank == rank) {
                     return;
                 }
-                let (fault, stays) = match self.consequences_of_glob(key, origin, entrant.policy) {
+                let (problem, stays) = match self.consequences_of_glob(key, origin, active.policy) {
                     Some(Consequences { opens: Some(opens), protects: Some(protects) }) => {
-                        (Fault::OpensAndProtects { opens, protects }, true)
+                        (Problem::OpensAndProtects { opens, protects }, true)
                     }
-                    Some(Consequences { protects: Some(protects), .. }) => (Fault::SelectsNamespaces(protects), true),
-                    Some(Consequences { opens: Some(opens), .. }) => (Fault::OpensAccess(opens), false),
-                    Some(_) if verdict.already_met.contains(&(rank, key)) => return,
+                    Some(Consequences { protects: Some(protects), .. }) => (Problem::SelectsNamespaces(protects), true),
+                    Some(Consequences { opens: Some(opens), .. }) => (Problem::OpensAccess(opens), false),
+                    Some(_) if decision.already_met.contains(&(rank, key)) => return,
                     _ if unread || invalid => return,
-                    _ => (Fault::Leftover, false),
+                    _ => (Problem::Leftover, false),
                 };
                 if stays {
                     // This finding replaces the one about the source's new value, if there is one, because it says
                     // more.
-                    verdict.faults.retain(|(of_rank, of_key, _)| (*of_rank, *of_key) != (rank, key));
-                    return verdict.faults.push((rank, key, fault));
+                    decision.problems.retain(|(of_rank, of_key, _)| (*of_rank, *of_key) != (rank, key));
+                    return decision.problems.push((rank, key, problem));
                 }
                 if removable {
-                    verdict.faults.push((rank, key, fault));
+                    decision.problems.push((rank, key, problem));
                 }
-                entrant.writes && entrant.policy.confirmed
+                active.writes && active.policy.confirmed
             }
             None => self.situation.pruned.contains(&origin.policy),
         };
         // A policy that cannot be evaluated yet may want the label.
         let undecided =
-            |entrant: &Entrant<'_>| !entrant.ready && entrant.writes && entrant.policy.targets().contains(&self.kind);
-        if granted && !self.entrants.iter().any(undecided) {
-            verdict.record.0.remove(key);
+            |active: &ActivePolicy<'_>| !active.ready && active.writes && active.policy.targets().contains(&self.kind);
+        if may_remove && !self.active_policies.iter().any(undecided) {
+            decision.record.0.remove(key);
             if removable {
-                verdict.labels.insert(key.to_owned(), None);
+                decision.labels.insert(key.to_owned(), None);
             }
         }
     }

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use berth_crds::berth::{Finding, FindingType, LabelSource, LabelTarget, Mode, PolicyReport};
 
-use crate::decide::{Case, Coverage, Entrant, Verdict};
-use crate::finding::{Fault, Hindrance};
+use crate::decide::{ActivePolicy, Coverage, LabelDecision, TargetContext};
+use crate::finding::{Problem, WriteBlocker};
 use crate::input::Situation;
 use crate::kind::Kind;
 use crate::kinds;
 use crate::namespace_selectors::NamespaceSelectors;
-use crate::object::Item;
+use crate::object::ObjectSummary;
 use crate::policy::{Limits, Policy};
 use crate::record::{Edit, Target};
 use crate::snapshot::Snapshot;
@@ -33,7 +33,7 @@ pub fn audit(snapshot: &Snapshot, policies: &[Policy], limits: &Limits) -> Surve
     let pruned = &BTreeSet::new();
     let refusals = &BTreeMap::new();
     let survey = |mode| {
-        let policies = Vec::from_iter(policies.iter().cloned().map(|policy| policy.rehearsed(mode)));
+        let policies = Vec::from_iter(policies.iter().cloned().map(|policy| policy.simulated_in(mode)));
         Situation { snapshot, policies: &policies, limits, pruned, refusals, listed: usize::MAX }.survey()
     };
     let edits = survey(Mode::Enforce).edits.into_iter().filter(|edit| !edit.labels.is_empty()).collect();
@@ -51,27 +51,27 @@ struct Tally {
 impl Situation<'_> {
     pub fn survey(&self) -> Survey {
         let mut edits = Vec::new();
-        let (reports, coverage) = self.visit(|edit| edits.push(edit));
+        let (reports, coverage) = self.evaluate_targets(|edit| edits.push(edit));
         Survey { reports, coverage, edits }
     }
 
     /// Like [`Self::survey`], but hands each edit to `take`, for a caller that need not keep them all.
     pub fn survey_into(&self, take: impl FnMut(Edit)) -> Vec<PolicyReport> {
-        self.visit(take).0
+        self.evaluate_targets(take).0
     }
 
-    fn visit(&self, mut take: impl FnMut(Edit)) -> (Vec<PolicyReport>, Vec<Coverage>) {
+    fn evaluate_targets(&self, mut take: impl FnMut(Edit)) -> (Vec<PolicyReport>, Vec<Coverage>) {
         let snapshot = self.snapshot;
-        let mut entrants = Vec::from_iter(self.policies.iter().map(|policy| Entrant {
+        let mut active_policies = Vec::from_iter(self.policies.iter().map(|policy| ActivePolicy {
             policy,
             ready: snapshot.lacks(policy.kinds()).is_none(),
             writes: policy.writes(self.limits),
             cluster: policy.cluster_labels.as_ref().map(|labels| Source::plain("the ManagedCluster".into(), labels)),
         }));
-        entrants.sort_by_key(|entrant| entrant.policy.rank());
+        active_policies.sort_by_key(|active| active.policy.rank());
         let lineages = lineages(snapshot);
         let hosted = hypershift::sources(snapshot);
-        let selected = self.selected();
+        let selected = self.controller_selector_keys();
         let namespace_selectors = NamespaceSelectors::of(snapshot);
         let mut namespaces = HashMap::new();
         for ((_, name), namespace) in snapshot.all(Kind::NAMESPACE) {
@@ -79,31 +79,31 @@ impl Situation<'_> {
             namespaces.insert(name, (self.limits.protects(name, namespace), source));
         }
 
-        let mut tallies = Vec::from_iter(entrants.iter().map(|_| Tally::default()));
+        let mut tallies = Vec::from_iter(active_policies.iter().map(|_| Tally::default()));
         let kinds = [LabelTarget::Node, LabelTarget::Namespace, LabelTarget::Pod].into_iter();
         for kind in kinds.filter(|kind| snapshot.lacks(kinds::to_write(*kind)).is_none()) {
             let is_node = kind == LabelTarget::Node;
             let is_pod = kind == LabelTarget::Pod;
-            for ((namespace, name), item) in snapshot.all(kinds::of(kind)) {
+            for ((namespace, name), summary) in snapshot.all(kinds::of(kind)) {
                 // A pod's own namespace, or the namespace that is the target.
-                let home_name = if is_pod { namespace } else { name };
-                let home = namespaces.get(home_name).filter(|_| !is_node);
-                if item.terminating || (is_pod && (home.is_none() || is_exempt(item))) {
+                let enclosing_name = if is_pod { namespace } else { name };
+                let enclosing = namespaces.get(enclosing_name).filter(|_| !is_node);
+                if summary.terminating || (is_pod && (enclosing.is_none() || is_exempt(summary))) {
                     continue;
                 }
-                let case = Case {
+                let context = TargetContext {
                     situation: self,
-                    entrants: &entrants,
+                    active_policies: &active_policies,
                     kind,
-                    item,
+                    summary,
                     lineage: lineages.get(name.as_str()).filter(|_| is_node),
-                    hosted_cluster: hosted.get(home_name),
-                    namespace: home.map(|(_, source)| source),
+                    hosted_cluster: hosted.get(enclosing_name),
+                    namespace: enclosing.map(|(_, source)| source),
                     selector_keys: selected.get(namespace.as_str()),
                     namespace_selectors: &namespace_selectors,
                 };
-                let Verdict { coverage, faults, labels, record, .. } = case.decide();
-                let is_protected = home.is_some_and(|(protected, _)| *protected);
+                let LabelDecision { coverage, problems, labels, record, .. } = context.decide();
+                let is_protected = enclosing.is_some_and(|(protected, _)| *protected);
                 for (rank, coverage) in coverage {
                     let coverage = if is_protected { coverage.min(Coverage::Protected) } else { coverage };
                     tallies[rank].coverage = tallies[rank].coverage.max(coverage);
@@ -111,30 +111,36 @@ impl Situation<'_> {
                 }
                 if is_protected {
                     let target =
-                        Target { kind: LabelTarget::Namespace, namespace: String::new(), name: home_name.clone() };
-                    for (rank, ..) in faults {
-                        if tallies[rank].protected.insert(home_name.clone()) {
-                            self.note(&mut tallies[rank], &entrants[rank], &target, "", &Fault::ProtectedNamespace);
+                        Target { kind: LabelTarget::Namespace, namespace: String::new(), name: enclosing_name.clone() };
+                    for (rank, ..) in problems {
+                        if tallies[rank].protected.insert(enclosing_name.clone()) {
+                            self.add_finding(
+                                &mut tallies[rank],
+                                &active_policies[rank],
+                                &target,
+                                "",
+                                &Problem::ProtectedNamespace,
+                            );
                         }
                     }
                     continue;
                 }
                 let target = Target { kind, namespace: namespace.clone(), name: name.clone() };
-                for (rank, key, fault) in faults {
-                    self.note(&mut tallies[rank], &entrants[rank], &target, key, &fault);
+                for (rank, key, problem) in problems {
+                    self.add_finding(&mut tallies[rank], &active_policies[rank], &target, key, &problem);
                 }
-                if self.limits.max_mode > Mode::Audit && (!labels.is_empty() || record != *item.record) {
+                if self.limits.max_mode > Mode::Audit && (!labels.is_empty() || record != *summary.record) {
                     let version = snapshot.version(&target).unwrap_or_default().to_owned();
                     take(Edit { target, labels, version, record });
                 }
             }
         }
         let coverage = tallies.iter().map(|tally| tally.coverage).collect();
-        (entrants.iter().zip(tallies).map(|(entrant, tally)| self.report(entrant, tally)).collect(), coverage)
+        (active_policies.iter().zip(tallies).map(|(active, tally)| self.report(active, tally)).collect(), coverage)
     }
 
     /// For each namespace, the label keys that controllers select pods by, each with the kind of one such controller.
-    fn selected(&self) -> HashMap<&str, HashMap<&str, &'static str>> {
+    fn controller_selector_keys(&self) -> HashMap<&str, HashMap<&str, &'static str>> {
         let mut selected = HashMap::<_, HashMap<_, _>>::new();
         for kind in kinds::CONTROLLERS {
             for ((namespace, _), controller) in self.snapshot.all(kind) {
@@ -146,34 +152,41 @@ impl Situation<'_> {
     }
 
     /// Counts a finding, and builds it only if it will be listed.
-    fn note(&self, tally: &mut Tally, entrant: &Entrant<'_>, target: &Target, key: &str, fault: &Fault<'_>) {
-        let (count, listed) = tally.findings.entry(fault.type_()).or_default();
+    fn add_finding(
+        &self,
+        tally: &mut Tally,
+        active: &ActivePolicy<'_>,
+        target: &Target,
+        key: &str,
+        problem: &Problem<'_>,
+    ) {
+        let (count, listed) = tally.findings.entry(problem.type_()).or_default();
         *count += 1;
         if listed.len() < self.listed {
-            let is_removal = matches!(fault, Fault::Leftover | Fault::OpensAccess(_));
-            let hindrance = if entrant.policy.mode == Mode::Audit {
-                Hindrance::Audit
-            } else if !entrant.writes {
-                Hindrance::Capped
-            } else if is_removal && !entrant.policy.confirmed {
-                Hindrance::Unconfirmed
+            let is_removal = matches!(problem, Problem::Leftover | Problem::OpensAccess(_));
+            let blocker = if active.policy.mode == Mode::Audit {
+                WriteBlocker::Audit
+            } else if !active.writes {
+                WriteBlocker::Capped
+            } else if is_removal && !active.policy.confirmed {
+                WriteBlocker::Unconfirmed
             } else if let Some(error) = self.refusals.get(target) {
-                Hindrance::Refused(error)
+                WriteBlocker::Refused(error)
             } else {
-                Hindrance::None
+                WriteBlocker::None
             };
-            listed.push(fault.finding(target, key, &hindrance));
+            listed.push(problem.finding(target, key, &blocker));
         }
     }
 
-    fn report(&self, entrant: &Entrant<'_>, tally: Tally) -> PolicyReport {
-        let policy = entrant.policy;
+    fn report(&self, active: &ActivePolicy<'_>, tally: Tally) -> PolicyReport {
+        let policy = active.policy;
         let reads_cluster = policy.routes.iter().any(|route| route.from == LabelSource::ManagedCluster);
         let error = match self.snapshot.lacks(policy.kinds()) {
             Some(kind) => {
                 format!("cannot read {} of {}; let the agent list and watch them", kind.plural, kind.api_version())
             }
-            None if reads_cluster && entrant.cluster.is_none() => {
+            None if reads_cluster && active.cluster.is_none() => {
                 "the ManagedCluster's labels are not known here; only a hub sends them, and at most 64 KiB".into()
             }
             None => String::new(),
@@ -190,6 +203,6 @@ impl Situation<'_> {
     }
 }
 
-fn is_exempt(pod: &Item) -> bool {
+fn is_exempt(pod: &ObjectSummary) -> bool {
     berth_rules::exempt::is_mirror_or_guest(pod.owner.split_once('/').map(|(kind, _)| kind), &pod.labels)
 }

@@ -2,32 +2,32 @@
 
 use berth_crds::berth::{Finding, FindingType, LabelSource};
 
-use crate::namespace_selectors::Selecting;
+use crate::namespace_selectors::SelectingObject;
 use crate::policy::Policy;
 use crate::record::{KEYS_ANNOTATION, Target};
-use crate::sources::source::{Offer, Rival};
+use crate::sources::source::{CompetingWriter, SourceLabel};
 
 /// A policy's request for one label on one object.
 #[derive(Clone, Copy)]
-pub struct Claim<'a> {
+pub struct LabelRequest<'a> {
     /// The policy's place in the order of precedence.
     pub rank: usize,
     pub from: LabelSource,
     pub source: &'a str,
-    pub offer: Offer<'a>,
+    pub source_label: SourceLabel<'a>,
 }
 
-pub enum Fault<'a> {
+pub enum Problem<'a> {
     /// The label is absent, or still has this value that Berth wrote earlier.
-    Unwritten(Claim<'a>, Option<&'a str>),
+    Unwritten(LabelRequest<'a>, Option<&'a str>),
     /// The policy wrote the label, and no longer asks for it.
     Leftover,
     /// Somebody else wrote this value.
-    Taken(Claim<'a>, &'a str),
+    Taken(LabelRequest<'a>, &'a str),
     /// Another controller keeps writing a different value.
-    Contested(Claim<'a>, Rival<'a>),
+    Contested(LabelRequest<'a>, CompetingWriter<'a>),
     Overridden(&'a Policy),
-    Invalid(Claim<'a>, String),
+    Invalid(LabelRequest<'a>, String),
     /// The key grants privileges, and only a glob asks for it.
     NotNamed,
     /// The key grants privileges, and the agent's `--allow-labels` does not list it.
@@ -36,20 +36,20 @@ pub enum Fault<'a> {
     SelectorKey(&'a str),
     ProtectedNamespace,
     /// A glob skips the key, because this object selects namespaces by it.
-    SelectsNamespaces(Selecting<'a>),
+    SelectsNamespaces(SelectingObject<'a>),
     /// A glob wrote the label, and this object gives the namespace more access for it.
-    OpensAccess(Selecting<'a>),
+    OpensAccess(SelectingObject<'a>),
     /// Like `OpensAccess`, but without the label another object would give the namespace more access.
     OpensAndProtects {
-        opens: Selecting<'a>,
-        protects: Selecting<'a>,
+        opens: SelectingObject<'a>,
+        protects: SelectingObject<'a>,
     },
     /// Why a Node's MachineSet cannot be found.
     Unlinked(&'a str),
 }
 
 /// Why a change that a policy wants has not been made.
-pub enum Hindrance<'a> {
+pub enum WriteBlocker<'a> {
     Audit,
     Capped,
     Unconfirmed,
@@ -57,7 +57,7 @@ pub enum Hindrance<'a> {
     None,
 }
 
-impl Fault<'_> {
+impl Problem<'_> {
     pub fn type_(&self) -> FindingType {
         match self {
             Self::Unwritten(..) | Self::Leftover | Self::Invalid(..) | Self::NotAllowed => FindingType::Mislabelled,
@@ -69,38 +69,41 @@ impl Fault<'_> {
         }
     }
 
-    pub fn finding(&self, target: &Target, key: &str, hindrance: &Hindrance<'_>) -> Finding {
-        let wish = |claim: &Claim<'_>| format!("{} has {key}={}", claim.source, claim.offer.value);
-        let enforce = || match hindrance {
-            Hindrance::Audit => "use a LabelPropagation in the mode Enforce".to_owned(),
-            Hindrance::Capped => "raise the agent's --max-mode (the Helm value maxMode) to Enforce".into(),
-            Hindrance::Unconfirmed => {
+    pub fn finding(&self, target: &Target, key: &str, blocker: &WriteBlocker<'_>) -> Finding {
+        let source_has =
+            |request: &LabelRequest<'_>| format!("{} has {key}={}", request.source, request.source_label.value);
+        let enforce = || match blocker {
+            WriteBlocker::Audit => "use a LabelPropagation in the mode Enforce".to_owned(),
+            WriteBlocker::Capped => "raise the agent's --max-mode (the Helm value maxMode) to Enforce".into(),
+            WriteBlocker::Unconfirmed => {
                 "reconnect the agent; it removes labels only for a policy that the hub confirms".into()
             }
-            Hindrance::Refused(error) => format!("let the agent patch this object: {error}"),
-            Hindrance::None => "none needed; the agent is writing it".into(),
+            WriteBlocker::Refused(error) => format!("let the agent patch this object: {error}"),
+            WriteBlocker::None => "none needed; the agent is writing it".into(),
         };
         let (reason, message, remedy) = match self {
-            Self::Unwritten(claim, old) => {
+            Self::Unwritten(request, old) => {
                 let state = old.map_or("lacks it".into(), |old| format!("still has {old:?}"));
-                let message = format!("{}, and this {} {state}", wish(claim), target.kind);
-                match (claim.offer.gap, hindrance) {
-                    (_, Hindrance::Refused(_)) => ("WriteRefused", message, enforce()),
-                    (Some(gap), Hindrance::Audit | Hindrance::Capped) if old.is_none() => {
-                        (gap.reason, format!("{message}: {}", gap.cause), format!("{}; or {}", gap.remedy, enforce()))
-                    }
+                let message = format!("{}, and this {} {state}", source_has(request), target.kind);
+                match (request.source_label.delivery_gap, blocker) {
+                    (_, WriteBlocker::Refused(_)) => ("WriteRefused", message, enforce()),
+                    (Some(delivery_gap), WriteBlocker::Audit | WriteBlocker::Capped) if old.is_none() => (
+                        delivery_gap.reason,
+                        format!("{message}: {}", delivery_gap.cause),
+                        format!("{}; or {}", delivery_gap.remedy, enforce()),
+                    ),
                     _ => (if old.is_some() { "Outdated" } else { "Missing" }, message, enforce()),
                 }
             }
             Self::Leftover => ("Leftover", format!("the policy wrote {key} and no longer asks for it"), enforce()),
-            Self::Taken(claim, value) => (
+            Self::Taken(request, value) => (
                 "OtherWriter",
-                format!("{}, but another writer set {value:?}", wish(claim)),
+                format!("{}, but another writer set {value:?}", source_has(request)),
                 format!("remove that label, or hand it over by adding its key to the annotation {KEYS_ANNOTATION}"),
             ),
-            Self::Contested(claim, Rival { value, place }) => (
+            Self::Contested(request, CompetingWriter { value, place }) => (
                 "MachineController",
-                format!("{}, but this Node keeps getting {value:?} from {place}", wish(claim)),
+                format!("{}, but this Node keeps getting {value:?} from {place}", source_has(request)),
                 format!("change or remove it in {place}"),
             ),
             Self::Overridden(winner) => (
@@ -108,7 +111,9 @@ impl Fault<'_> {
                 format!("{} gives {key} another value", winner.id),
                 "raise this policy's priority, or narrow one of the two".into(),
             ),
-            Self::Invalid(claim, error) => ("InvalidLabel", error.clone(), format!("correct it in {}", claim.source)),
+            Self::Invalid(request, error) => {
+                ("InvalidLabel", error.clone(), format!("correct it in {}", request.source))
+            }
             Self::NotNamed => (
                 "NotNamed",
                 format!("{key} grants privileges, so no glob copies it"),
@@ -158,9 +163,10 @@ impl Fault<'_> {
             ),
         };
         let owner = match self {
-            Self::Unwritten(claim, _) | Self::Taken(claim, _) | Self::Contested(claim, _) | Self::Invalid(claim, _) => {
-                claim.source
-            }
+            Self::Unwritten(request, _)
+            | Self::Taken(request, _)
+            | Self::Contested(request, _)
+            | Self::Invalid(request, _) => request.source,
             _ => "",
         };
         Finding {

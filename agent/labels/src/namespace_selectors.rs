@@ -7,18 +7,18 @@ use std::collections::HashMap;
 
 use crate::kinds;
 use crate::selector_terms::{Effect, Term};
-use crate::snapshot::{Place, Snapshot};
+use crate::snapshot::{ObjectKey, Snapshot};
 
 /// An object that selects namespaces.
 #[derive(Clone, Copy)]
-pub struct Selecting<'a> {
+pub struct SelectingObject<'a> {
     kind: &'static str,
-    place: &'a Place,
+    object_key: &'a ObjectKey,
 }
 
-impl std::fmt::Display for Selecting<'_> {
+impl std::fmt::Display for SelectingObject<'_> {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (namespace, name) = self.place;
+        let (namespace, name) = self.object_key;
         let slash = if namespace.is_empty() { "" } else { "/" };
         write!(formatter, "{} {namespace}{slash}{name}", self.kind)
     }
@@ -28,23 +28,23 @@ impl std::fmt::Display for Selecting<'_> {
 #[derive(Default)]
 pub struct Consequences<'a> {
     /// An object that allows the namespace more traffic, or skips a check for it, because it has the label.
-    pub opens: Option<Selecting<'a>>,
+    pub opens: Option<SelectingObject<'a>>,
     /// An object that would allow the namespace more traffic, or skip a check for it, if the label were removed.
-    pub protects: Option<Selecting<'a>>,
+    pub protects: Option<SelectingObject<'a>>,
 }
 
 /// The distinct requirements of a cluster's namespace selectors, by label key, each with the first object that has it.
 #[derive(Default)]
-pub struct NamespaceSelectors<'a>(HashMap<&'a str, Vec<(&'a Term, Selecting<'a>)>>);
+pub struct NamespaceSelectors<'a>(HashMap<&'a str, Vec<(&'a Term, SelectingObject<'a>)>>);
 
 impl<'a> NamespaceSelectors<'a> {
     pub fn of(snapshot: &'a Snapshot) -> Self {
         let mut index = Self::default();
         let mut seen = std::collections::HashSet::new();
         for kind in kinds::NAMESPACE_SELECTORS {
-            for (place, item) in snapshot.all(kind) {
-                for term in item.namespace_terms.0.iter().filter(|term| seen.insert(*term)) {
-                    let selecting = Selecting { kind: kind.kind, place };
+            for (object_key, summary) in snapshot.all(kind) {
+                for term in summary.namespace_terms.0.iter().filter(|term| seen.insert(*term)) {
+                    let selecting = SelectingObject { kind: kind.kind, object_key };
                     index.0.entry(&term.requirement.key).or_default().push((term, selecting));
                 }
             }
@@ -53,7 +53,7 @@ impl<'a> NamespaceSelectors<'a> {
     }
 
     /// An object that selects namespaces by this key.
-    pub fn using(&self, key: &str) -> Option<Selecting<'a>> {
+    pub fn using(&self, key: &str) -> Option<SelectingObject<'a>> {
         Some(self.0.get(key)?.first()?.1)
     }
 

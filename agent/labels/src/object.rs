@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use berth_rules::control_plane::CLUSTER_KEY;
-use berth_rules::{Labels, Pool, lean_metadata};
+use berth_rules::{Interner, Labels, lean_metadata};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::annotations::{MACHINE, MACHINE_NAMESPACE, MACHINE_OWNER, SYNCED_KEYS};
 use crate::kind::Kind;
-use crate::record::Record;
+use crate::record::OwnedLabels;
 use crate::selector_terms::Terms;
 
 /// An object as the API server sends it. All other fields are skipped as it is parsed.
@@ -126,9 +126,9 @@ impl Spec {
 
 /// The summary of an object. It has no name and no resource version, so that the pods of a workload can share one.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Item {
+pub(crate) struct ObjectSummary {
     pub labels: Labels,
-    pub record: Arc<Record>,
+    pub record: Arc<OwnedLabels>,
     /// Only the annotations that a source reads.
     pub annotations: Labels,
     /// The controlling owner, as `Kind/name`.
@@ -140,10 +140,10 @@ pub(crate) struct Item {
     pub namespace_terms: Terms,
 }
 
-impl Item {
-    pub fn new(kind: Kind, Object { metadata, spec, status, .. }: Object, records: &mut Pool<Record>) -> Self {
+impl ObjectSummary {
+    pub fn new(kind: Kind, Object { metadata, spec, status, .. }: Object, records: &mut Interner<OwnedLabels>) -> Self {
         let mut annotations = metadata.annotations.unwrap_or_default();
-        let record = records.share(Record::read(&annotations));
+        let record = records.intern(OwnedLabels::read(&annotations));
         annotations.retain(|key, _| {
             [CLUSTER_KEY, MACHINE, SYNCED_KEYS, MACHINE_NAMESPACE, MACHINE_OWNER].contains(&key.as_str())
         });

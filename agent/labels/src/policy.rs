@@ -11,7 +11,7 @@ use berth_rules::exempt::{self, RUN_LEVEL};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use crate::kind::Kind;
-use crate::object::Item;
+use crate::object::ObjectSummary;
 use crate::sources::source::Purpose;
 use crate::{glob, keys, kinds};
 
@@ -111,7 +111,7 @@ impl Policy {
     }
 
     /// The policy as a preview runs it: in this mode, and as if the hub confirmed it.
-    pub(crate) fn rehearsed(self, mode: Mode) -> Self {
+    pub(crate) fn simulated_in(self, mode: Mode) -> Self {
         Self { mode, confirmed: true, ..self }
     }
 
@@ -142,7 +142,7 @@ impl Route {
 
     /// Whether the rule's `targetSelector` matches the target. A label that the rule itself wrote never deselects the
     /// target, or the label would be added and removed for ever.
-    pub fn selects(&self, target: &Item, policy: &str) -> bool {
+    pub fn selects(&self, target: &ObjectSummary, policy: &str) -> bool {
         self.targets.requirements().iter().all(|requirement| {
             let key = &requirement.key;
             let own =
@@ -174,7 +174,7 @@ impl Limits {
         !keys::is_protected(key) || glob::any(&self.allow_labels, key)
     }
 
-    pub(crate) fn protects(&self, name: &str, namespace: &Item) -> bool {
+    pub(crate) fn protects(&self, name: &str, namespace: &ObjectSummary) -> bool {
         // Berth must be able to take back a run level that it wrote itself.
         let run_level = namespace.label(RUN_LEVEL.0).filter(|_| !namespace.is_ours(RUN_LEVEL.0));
         exempt::is_protected(name, run_level, &self.protect_namespaces)

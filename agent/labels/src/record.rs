@@ -32,9 +32,9 @@ impl Hash for Origin {
 /// The labels that Berth owns on one target. A key without an origin was handed to Berth by a person, and any policy
 /// may take it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Record(pub BTreeMap<String, Option<Origin>>);
+pub(crate) struct OwnedLabels(pub BTreeMap<String, Option<Origin>>);
 
-impl Record {
+impl OwnedLabels {
     pub fn read(annotations: &Labels) -> Self {
         let origins = annotations.get(ORIGINS_ANNOTATION).and_then(|text| serde_json::from_str(text).ok());
         let mut origins: BTreeMap<String, Origin> = origins.unwrap_or_default();
@@ -74,7 +74,7 @@ pub struct Edit {
     #[serde(skip)]
     pub version: String,
     #[serde(skip)]
-    pub(crate) record: Record,
+    pub(crate) record: OwnedLabels,
 }
 
 impl Edit {

@@ -3,30 +3,30 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use berth_rules::Pool;
+use berth_rules::Interner;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::kind::Kind;
 use crate::kinds;
-use crate::object::{Item, Object};
-use crate::record::{Record, Target};
+use crate::object::{Object, ObjectSummary};
+use crate::record::{OwnedLabels, Target};
 
 /// An object's namespace and name.
-pub(crate) type Place = (String, String);
+pub(crate) type ObjectKey = (String, String);
 
 #[derive(Debug, Default)]
 pub struct Snapshot {
-    items: BTreeMap<Kind, BTreeMap<Place, Stored>>,
+    summaries: BTreeMap<Kind, BTreeMap<ObjectKey, Stored>>,
     complete: BTreeSet<Kind>,
-    shared: Pool<Item>,
-    records: Pool<Record>,
+    shared: Interner<ObjectSummary>,
+    records: Interner<OwnedLabels>,
 }
 
 #[derive(Debug)]
 struct Stored {
     version: Box<str>,
-    item: Arc<Item>,
+    summary: Arc<ObjectSummary>,
 }
 
 impl Snapshot {
@@ -49,34 +49,35 @@ impl Snapshot {
     pub fn put(&mut self, kind: Kind, mut object: Object) -> bool {
         let namespace = object.metadata.namespace.take();
         let name = object.metadata.name.take();
-        let place = (namespace.unwrap_or_default(), name.unwrap_or_default());
+        let object_key = (namespace.unwrap_or_default(), name.unwrap_or_default());
         let version = object.metadata.resource_version.take().unwrap_or_default().into();
-        let mut item = if kinds::CONTROLLERS.contains(&kind) {
-            Item::of_controller(&object)
+        let mut summary = if kinds::CONTROLLERS.contains(&kind) {
+            ObjectSummary::of_controller(&object)
         } else if kinds::selects_namespaces(kind) {
             // Most of these objects select by no label that a glob could copy, and those are not stored.
-            let Some(item) = Item::of_namespace_selector(object) else {
-                return self.items.entry(kind).or_default().remove(&place).is_some();
+            let Some(summary) = ObjectSummary::of_namespace_selector(object) else {
+                return self.summaries.entry(kind).or_default().remove(&object_key).is_some();
             };
-            item
+            summary
         } else {
-            Item::new(kind, object, &mut self.records)
+            ObjectSummary::new(kind, object, &mut self.records)
         };
         if kind == Kind::NAMESPACE {
             // The API server adds this label, but a manifest lacks it.
-            item.labels.insert("kubernetes.io/metadata.name".into(), place.1.clone());
+            summary.labels.insert("kubernetes.io/metadata.name".into(), object_key.1.clone());
         }
-        let item = self.shared.share(item);
-        let old = self.items.entry(kind).or_default().insert(place, Stored { version, item: item.clone() });
-        old.is_none_or(|old| old.item != item)
+        let summary = self.shared.intern(summary);
+        let old =
+            self.summaries.entry(kind).or_default().insert(object_key, Stored { version, summary: summary.clone() });
+        old.is_none_or(|old| old.summary != summary)
     }
 
     pub fn remove(&mut self, kind: Kind, namespace: String, name: String) {
-        self.items.entry(kind).or_default().remove(&(namespace, name));
+        self.summaries.entry(kind).or_default().remove(&(namespace, name));
     }
 
     pub fn forget(&mut self, kind: Kind) {
-        self.items.remove(&kind);
+        self.summaries.remove(&kind);
         self.shared.sweep();
         self.records.sweep();
         self.complete.remove(&kind);
@@ -104,12 +105,12 @@ impl Snapshot {
         self.get(kinds::of(target.kind), &target.namespace, &target.name)?.label(key)
     }
 
-    pub(crate) fn get(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Item> {
-        Some(&self.stored(kind, namespace, name)?.item)
+    pub(crate) fn get(&self, kind: Kind, namespace: &str, name: &str) -> Option<&ObjectSummary> {
+        Some(&self.stored(kind, namespace, name)?.summary)
     }
 
     fn stored(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Stored> {
-        self.items.get(&kind)?.get(&(namespace.to_owned(), name.to_owned()))
+        self.summaries.get(&kind)?.get(&(namespace.to_owned(), name.to_owned()))
     }
 
     /// The objects of one namespace, each with its name.
@@ -117,13 +118,15 @@ impl Snapshot {
         &'a self,
         kind: Kind,
         namespace: &str,
-    ) -> impl Iterator<Item = (&'a String, &'a Item)> + use<'a> {
+    ) -> impl Iterator<Item = (&'a String, &'a ObjectSummary)> + use<'a> {
         let start = (namespace.to_owned(), String::new());
-        let onwards = self.items.get(&kind).map(|items| items.range(start.clone()..)).into_iter().flatten();
-        onwards.take_while(move |((home, _), _)| *home == start.0).map(|((_, name), stored)| (name, &*stored.item))
+        let onwards = self.summaries.get(&kind).map(|summaries| summaries.range(start.clone()..)).into_iter().flatten();
+        onwards
+            .take_while(move |((owner_namespace, _), _)| *owner_namespace == start.0)
+            .map(|((_, name), stored)| (name, &*stored.summary))
     }
 
-    pub(crate) fn all(&self, kind: Kind) -> impl Iterator<Item = (&Place, &Item)> {
-        self.items.get(&kind).into_iter().flatten().map(|(place, stored)| (place, &*stored.item))
+    pub(crate) fn all(&self, kind: Kind) -> impl Iterator<Item = (&ObjectKey, &ObjectSummary)> {
+        self.summaries.get(&kind).into_iter().flatten().map(|(object_key, stored)| (object_key, &*stored.summary))
     }
 }

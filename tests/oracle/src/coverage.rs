@@ -8,14 +8,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use anyhow::Result;
-use berth_rules::fit::Obstacle;
+use berth_rules::fit::NodeObstacle;
 use serde_json::{Value, json};
 
 use crate::judge::Answer;
 use crate::load::StoredCase;
 use crate::scheduler::Accepted;
 
-/// Makes one filter for each kind of [`Obstacle`]. A new kind does not compile until it is listed.
+/// Makes one filter for each kind of [`NodeObstacle`]. A new kind does not compile until it is listed.
 macro_rules! filters {
     ($($name:ident),*) => {
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,8 +24,8 @@ macro_rules! filters {
         impl Filter {
             const ALL: &[Self] = &[$(Self::$name),*];
 
-            pub fn of(obstacle: &Obstacle) -> Self {
-                match obstacle { $(Obstacle::$name { .. } => Self::$name),* }
+            pub fn of(obstacle: &NodeObstacle) -> Self {
+                match obstacle { $(NodeObstacle::$name { .. } => Self::$name),* }
             }
         }
     };

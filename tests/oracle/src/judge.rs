@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use anyhow::{Context, Result};
-use berth_rules::fit::{Obstacle, Occupancy, possible};
+use berth_rules::fit::{NodeObstacle, Occupancy, eventual_fit};
 use berth_rules::{Snapshot, Summariser};
 use serde_json::{Value, json};
 
@@ -52,8 +52,8 @@ impl Answer {
         for (node, obstacles) in occupancy.obstacles(&pod, &pod.constraints) {
             filters.insert(node.name.clone(), obstacles.iter().map(Filter::of).collect());
         }
-        let gives_up = possible(&cluster, &pod, &pod.constraints)
-            .is_err_and(|no_fit| !no_fit.0.keys().any(|obstacle| matches!(obstacle, Obstacle::MissingDriver(_))));
+        let gives_up = eventual_fit(&cluster, &pod, &pod.constraints)
+            .is_err_and(|no_fit| !no_fit.0.keys().any(|obstacle| matches!(obstacle, NodeObstacle::MissingDriver(_))));
         let picked = occupancy.fit(&pod, &pod.constraints).ok().map(|node| node.name.clone());
         Ok(Self { picked, filters, gives_up })
     }

@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use crate::annotations::{MACHINE_NAMESPACE, MACHINE_OWNER, SYNCED_KEYS};
 use crate::glob;
 use crate::kind::Kind;
-use crate::object::Item;
+use crate::object::ObjectSummary;
 use crate::snapshot::Snapshot;
-use crate::sources::machines::{Clue, Link, MachineIndex, Machines};
-use crate::sources::source::{Gap, Offer, Purpose, Rival, machine_labels};
+use crate::sources::machines::{Link, MachineIndex, MachineKey, MachineProvider};
+use crate::sources::source::{CompetingWriter, DeliveryGap, Purpose, SourceLabel, machine_labels};
 
 const SYNCED_DOMAINS: [&str; 5] = [
     "node-role.kubernetes.io/*",
@@ -19,7 +19,7 @@ const SYNCED_DOMAINS: [&str; 5] = [
     "*.node.cluster.x-k8s.io/*",
 ];
 
-static WRONG_DOMAIN: Gap = Gap {
+static WRONG_DOMAIN: DeliveryGap = DeliveryGap {
     reason: "WrongDomain",
     cause: "Cluster API passes only a few domains of spec.template.metadata.labels on to Nodes",
     remedy: "use a key under node.cluster.x-k8s.io/ or node-restriction.kubernetes.io/",
@@ -28,28 +28,35 @@ static WRONG_DOMAIN: Gap = Gap {
 /// One version of the API, given by the kind of its MachineSets.
 pub struct ClusterApi(pub Kind);
 
-impl Machines for ClusterApi {
+impl MachineProvider for ClusterApi {
     fn sets(&self) -> Kind {
         self.0
     }
 
-    fn offers<'a>(&self, set: &'a Item) -> BTreeMap<&'a str, Offer<'a>> {
-        let offers = machine_labels(set, &WRONG_DOMAIN).map(|(key, offer)| {
+    fn offered_labels<'a>(&self, set: &'a ObjectSummary) -> BTreeMap<&'a str, SourceLabel<'a>> {
+        let offered_labels = machine_labels(set, &WRONG_DOMAIN).map(|(key, source_label)| {
             if glob::any(&SYNCED_DOMAINS, key) {
-                (key, Offer { purpose: Purpose::Nodes, gap: None, ..offer })
+                (key, SourceLabel { purpose: Purpose::Nodes, delivery_gap: None, ..source_label })
             } else {
-                (key, offer)
+                (key, source_label)
             }
         });
-        offers.collect()
+        offered_labels.collect()
     }
 
     /// Links only by the provider ID. Most Machines of this API have their Nodes in other clusters, where names and
     /// addresses may be the same as in this one. Likewise, most Nodes with its annotations have their Machines in
     /// another cluster.
-    fn link<'a>(&self, name: &'a str, node: &'a Item, machines: &MachineIndex<'a>, snapshot: &Snapshot) -> Link<'a> {
-        let by_id = machines.find(node.provider_id().map(Clue::ProviderId)).iter();
-        let by_id = Vec::from_iter(by_id.filter(|machine| machine.item.node_name().is_none_or(|named| named == name)));
+    fn link<'a>(
+        &self,
+        name: &'a str,
+        node: &'a ObjectSummary,
+        machines: &MachineIndex<'a>,
+        snapshot: &Snapshot,
+    ) -> Link<'a> {
+        let by_id = machines.find(node.provider_id().map(MachineKey::ProviderId)).iter();
+        let by_id =
+            Vec::from_iter(by_id.filter(|machine| machine.summary.node_name().is_none_or(|named| named == name)));
         match by_id[..] {
             [machine] => Link::To(*machine),
             [first, second, ..] => Link::Broken(format!("both {first} and {second} have its provider ID")),
@@ -62,8 +69,13 @@ impl Machines for ClusterApi {
         }
     }
 
-    fn rival<'a>(&self, key: &str, node: &'a Item, _: Option<&'a Item>) -> Option<Rival<'a>> {
+    fn competing_writer<'a>(
+        &self,
+        key: &str,
+        node: &'a ObjectSummary,
+        _: Option<&'a ObjectSummary>,
+    ) -> Option<CompetingWriter<'a>> {
         node.annotations.get(SYNCED_KEYS)?.split(',').find(|synced| *synced == key)?;
-        Some(Rival { value: node.label(key)?, place: "its Cluster API Machine's labels" })
+        Some(CompetingWriter { value: node.label(key)?, place: "its Cluster API Machine's labels" })
     }
 }

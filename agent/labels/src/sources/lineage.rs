@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use crate::kind::Kind;
 use crate::kinds;
-use crate::object::Item;
+use crate::object::ObjectSummary;
 use crate::snapshot::Snapshot;
-use crate::sources::machines::{Link, Machine, MachineIndex, Machines};
+use crate::sources::machines::{Link, Machine, MachineIndex, MachineProvider};
 use crate::sources::source::Source;
 use crate::sources::{cluster_api, machine_api};
 
-pub static MACHINE_APIS: [&dyn Machines; 3] = [
+pub static MACHINE_APIS: [&dyn MachineProvider; 3] = [
     &machine_api::MachineApi,
     &cluster_api::ClusterApi(kinds::CLUSTER_API_SETS),
     &cluster_api::ClusterApi(kinds::OLD_CLUSTER_API_SETS),
@@ -18,7 +18,7 @@ pub static MACHINE_APIS: [&dyn Machines; 3] = [
 
 /// The Machine and the MachineSet that a Node came from, as far as they are known.
 pub struct Lineage<'a> {
-    pub machine: Option<&'a Item>,
+    pub machine: Option<&'a ObjectSummary>,
     pub set: Option<Source<'a>>,
     /// Why the Node's set cannot be found, although it seems to have one.
     pub broken: Option<String>,
@@ -47,14 +47,18 @@ pub fn lineages(snapshot: &Snapshot) -> HashMap<&str, Lineage<'_>> {
     lineages
 }
 
-fn of_machine<'a>(snapshot: &'a Snapshot, api: &dyn Machines, machine: Machine<'a>) -> Lineage<'a> {
-    let Machine { place: (namespace, _), item } = machine;
-    let owner = item.owner.strip_prefix("MachineSet/");
+fn of_machine<'a>(snapshot: &'a Snapshot, api: &dyn MachineProvider, machine: Machine<'a>) -> Lineage<'a> {
+    let Machine { object_key: (namespace, _), summary } = machine;
+    let owner = summary.owner.strip_prefix("MachineSet/");
     let set = owner.and_then(|name| snapshot.get(api.sets(), namespace, name));
-    let missing = owner.filter(|_| set.is_none() && !item.terminating);
+    let missing = owner.filter(|_| set.is_none() && !summary.terminating);
     Lineage {
-        machine: Some(item),
-        set: set.map(|set| Source { name: item.owner.clone(), labels: &set.labels, offers: api.offers(set) }),
+        machine: Some(summary),
+        set: set.map(|set| Source {
+            name: summary.owner.clone(),
+            labels: &set.labels,
+            offered_labels: api.offered_labels(set),
+        }),
         broken: missing.map(|name| format!("its {machine} belongs to the MachineSet {name}, which is not found")),
     }
 }

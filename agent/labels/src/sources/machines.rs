@@ -4,33 +4,44 @@ use std::collections::{BTreeMap, HashMap};
 
 use crate::kind::Kind;
 use crate::kinds;
-use crate::object::Item;
-use crate::snapshot::{Place, Snapshot};
-use crate::sources::source::{Offer, Rival};
+use crate::object::ObjectSummary;
+use crate::snapshot::{ObjectKey, Snapshot};
+use crate::sources::source::{CompetingWriter, SourceLabel};
 
 /// An API that creates Nodes from MachineSets.
-pub trait Machines: Sync {
+pub trait MachineProvider: Sync {
     fn sets(&self) -> Kind;
     fn machines(&self) -> Kind {
         kinds::machines(self.sets())
     }
     /// The labels in a set's template.
-    fn offers<'a>(&self, set: &'a Item) -> BTreeMap<&'a str, Offer<'a>>;
+    fn offered_labels<'a>(&self, set: &'a ObjectSummary) -> BTreeMap<&'a str, SourceLabel<'a>>;
     /// Finds a Node's Machine as this API's own controller does.
-    fn link<'a>(&self, name: &'a str, node: &'a Item, machines: &MachineIndex<'a>, snapshot: &Snapshot) -> Link<'a>;
+    fn link<'a>(
+        &self,
+        name: &'a str,
+        node: &'a ObjectSummary,
+        machines: &MachineIndex<'a>,
+        snapshot: &Snapshot,
+    ) -> Link<'a>;
     /// What this API's own controllers keep on the Node under `key`.
-    fn rival<'a>(&self, key: &str, node: &'a Item, machine: Option<&'a Item>) -> Option<Rival<'a>>;
+    fn competing_writer<'a>(
+        &self,
+        key: &str,
+        node: &'a ObjectSummary,
+        machine: Option<&'a ObjectSummary>,
+    ) -> Option<CompetingWriter<'a>>;
 }
 
 #[derive(Clone, Copy)]
 pub struct Machine<'a> {
-    pub place: &'a Place,
-    pub item: &'a Item,
+    pub object_key: &'a ObjectKey,
+    pub summary: &'a ObjectSummary,
 }
 
 impl std::fmt::Display for Machine<'_> {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "Machine {}/{}", self.place.0, self.place.1)
+        write!(formatter, "Machine {}/{}", self.object_key.0, self.object_key.1)
     }
 }
 
@@ -43,7 +54,7 @@ pub enum Link<'a> {
 
 /// A value by which a Machine can be looked up.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Clue<'a> {
+pub enum MachineKey<'a> {
     ProviderId(&'a str),
     InternalIp(&'a str),
     /// The name in `status.nodeRef`.
@@ -53,28 +64,28 @@ pub enum Clue<'a> {
 
 /// The Machines of one API.
 #[derive(Default)]
-pub struct MachineIndex<'a>(HashMap<Clue<'a>, Vec<Machine<'a>>>);
+pub struct MachineIndex<'a>(HashMap<MachineKey<'a>, Vec<Machine<'a>>>);
 
 impl<'a> MachineIndex<'a> {
     pub fn of(snapshot: &'a Snapshot, kind: Kind) -> Self {
         let mut index = Self::default();
-        for (place, item) in snapshot.all(kind) {
-            let clues = (item.internal_ips().iter().map(|ip| Clue::InternalIp(ip)))
-                .chain(item.provider_id().map(Clue::ProviderId))
-                .chain(item.node_name().map(Clue::NodeRef))
-                .chain([Clue::Name(&place.1)]);
-            for clue in clues {
-                let machines = index.0.entry(clue).or_default();
+        for (object_key, summary) in snapshot.all(kind) {
+            let machine_keys = (summary.internal_ips().iter().map(|ip| MachineKey::InternalIp(ip)))
+                .chain(summary.provider_id().map(MachineKey::ProviderId))
+                .chain(summary.node_name().map(MachineKey::NodeRef))
+                .chain([MachineKey::Name(&object_key.1)]);
+            for machine_key in machine_keys {
+                let machines = index.0.entry(machine_key).or_default();
                 // A Machine may list one address twice.
-                if machines.last().is_none_or(|last| last.place != place) {
-                    machines.push(Machine { place, item });
+                if machines.last().is_none_or(|last| last.object_key != object_key) {
+                    machines.push(Machine { object_key, summary });
                 }
             }
         }
         index
     }
 
-    pub fn find(&self, clue: Option<Clue<'a>>) -> &[Machine<'a>] {
-        clue.and_then(|clue| self.0.get(&clue)).map_or(&[], Vec::as_slice)
+    pub fn find(&self, machine_key: Option<MachineKey<'a>>) -> &[Machine<'a>] {
+        machine_key.and_then(|machine_key| self.0.get(&machine_key)).map_or(&[], Vec::as_slice)
     }
 }

@@ -86,7 +86,7 @@ fn only_what_berth_wrote_is_changed_or_removed() {
 }
 
 #[test]
-fn the_cluster_has_the_last_word() {
+fn the_agents_flags_limit_every_policy() {
     let master = "node-role.kubernetes.io/master";
     let set = "cluster.open-cluster-management.io/clusterset";
     let cases = [

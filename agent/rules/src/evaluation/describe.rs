@@ -1,17 +1,17 @@
 //! Writes the finding for a pod that is not compliant: what the pod lacks, and how to fix that.
 
-use crate::eviction::targeted_pod::Subject;
+use crate::eviction::targeted_pod::TargetedPod;
 use crate::findings::cause::Cause;
 use crate::findings::lacking::lacking;
 use crate::findings::wording::Wording;
 
-impl Subject<'_> {
+impl TargetedPod<'_> {
     /// The finding for a pod whose move `cause` blocks. With `None`, nothing blocks it, but the cluster has no agent.
     pub fn wording(&self, cause: Option<Cause>) -> Wording {
-        let Some(cause) = cause else { return self.unattended() };
+        let Some(cause) = cause else { return self.wording_without_agent() };
         let mut wording = cause.wording();
-        if self.intent.declared().is_some_and(|declared| declared.invalid.is_none()) {
-            wording.message = format!("{}; {}", self.gap(), wording.message);
+        if self.intent.declaration().is_some_and(|declaration| declaration.invalid.is_none()) {
+            wording.message = format!("{}; {}", self.describe_lack(), wording.message);
         }
         if let Some(scheduler_says) = self.pod.waiting_for.as_ref().filter(|_| self.pod.unschedulable) {
             wording.message += &format!("; the scheduler says: {scheduler_says}");
@@ -20,7 +20,7 @@ impl Subject<'_> {
     }
 
     /// What the pod lacks, and who asks for it.
-    fn gap(&self) -> String {
+    fn describe_lack(&self) -> String {
         let who = self.intent.owner.as_ref().map_or("the policy".into(), ToString::to_string);
         match lacking(self.pod, self.intent) {
             Some(lacking) => format!("the pod lacks {lacking}, wanted for {who}"),
@@ -30,7 +30,7 @@ impl Subject<'_> {
     }
 
     /// The finding for a pod that could be placed as the policy says, in a cluster that has no agent to steer it.
-    fn unattended(&self) -> Wording {
+    fn wording_without_agent(&self) -> Wording {
         let workload = match (self.pod.deployment(), &self.pod.owner) {
             (Some(name), _) => format!("the pod template of Deployment/{name}"),
             (None, Some(owner)) => format!("the pod template of {owner}"),
@@ -47,6 +47,6 @@ impl Subject<'_> {
             ),
             _ => ("NotSteered", format!("correct {workload}, or apply the policy in the mode Enforce or Evict")),
         };
-        Wording { reason, message: self.gap(), remedy }
+        Wording { reason, message: self.describe_lack(), remedy }
     }
 }

@@ -9,9 +9,9 @@ use jiff::Timestamp;
 
 use crate::evaluation::matches::{Match, Matches};
 use crate::eviction::candidate::Candidate;
-use crate::eviction::checks::Guard;
+use crate::eviction::checks::EvictionChecks;
 use crate::eviction::input::Situation;
-use crate::eviction::targeted_pod::{Shortfall, Subject};
+use crate::eviction::targeted_pod::{TargetedPod, Violation};
 use crate::findings::cause::Cause;
 use crate::findings::wording::Wording;
 use crate::model::cluster::Cluster;
@@ -34,8 +34,8 @@ pub struct Survey {
 struct Tally<'a> {
     checked: u32,
     exempt: u32,
-    misplaced: Vec<Subject<'a>>,
-    unpinned: Vec<Subject<'a>>,
+    misplaced: Vec<TargetedPod<'a>>,
+    unpinned: Vec<TargetedPod<'a>>,
     counts: BTreeMap<FindingType, u32>,
     findings: BTreeMap<FindingType, Vec<Finding>>,
     listed: usize,
@@ -54,48 +54,48 @@ pub fn audit(cluster: &Cluster, policies: &Policies) -> Vec<PolicyReport> {
         now: Timestamp::UNIX_EPOCH,
         listed: usize::MAX,
     };
-    situation.look(false).reports
+    situation.evaluate_all_namespaces(false).reports
 }
 
 impl Situation<'_> {
     pub fn survey(&self) -> Survey {
-        self.look(true)
+        self.evaluate_all_namespaces(true)
     }
 
-    fn look(&self, has_agent: bool) -> Survey {
-        self.weigh(&self.matches(self.cluster.namespaces.values()), has_agent)
+    fn evaluate_all_namespaces(&self, has_agent: bool) -> Survey {
+        self.evaluate_matches(&self.matches(self.cluster.namespaces.values()), has_agent)
     }
 }
 
 impl<'a> Situation<'a> {
-    fn weigh(&'a self, matches: &'a [Matches<'a>], has_agent: bool) -> Survey {
+    fn evaluate_matches(&'a self, matches: &'a [Matches<'a>], has_agent: bool) -> Survey {
         let tallies: Vec<_> =
             self.policies.iter().zip(matches).map(|(policy, matches)| self.tally(policy, matches)).collect();
-        let guard = Guard::new(self);
-        let next = self.next_eviction(&guard, &tallies);
+        let checks = EvictionChecks::new(self);
+        let next = self.next_eviction(&checks, &tallies);
         let reports = self
             .policies
             .iter()
             .zip(tallies)
-            .map(|(policy, tally)| self.report(policy, tally, has_agent.then_some(&guard)));
-        Survey { reports: reports.collect(), next, recheck_at: guard.next_lapse.get() }
+            .map(|(policy, tally)| self.report(policy, tally, has_agent.then_some(&checks)));
+        Survey { reports: reports.collect(), next, recheck_at: checks.next_opt_out_expiry.get() }
     }
 
     /// The first Misplaced pod that passes every eviction check.
     ///
     /// First tries go before retries, so that owners whose evictions are always denied cannot starve the others.
-    fn next_eviction(&'a self, guard: &Guard<'a>, tallies: &[Tally<'a>]) -> Option<Candidate> {
+    fn next_eviction(&'a self, checks: &EvictionChecks<'a>, tallies: &[Tally<'a>]) -> Option<Candidate> {
         let mut first_retry = None;
         for (policy, tally) in self.policies.iter().zip(tallies) {
-            if !guard.may_clear_any(policy) {
+            if !checks.may_approve_any(policy) {
                 continue;
             }
-            for &subject in &tally.misplaced {
-                let Ok(clearance) = guard.check(policy, subject) else { continue };
-                if clearance.retrying.is_none() {
-                    return Some(guard.candidate(policy, subject, &clearance));
+            for &targeted in &tally.misplaced {
+                let Ok(approval) = checks.check(policy, targeted) else { continue };
+                if approval.retrying.is_none() {
+                    return Some(checks.candidate(policy, targeted, &approval));
                 }
-                first_retry.get_or_insert_with(|| guard.candidate(policy, subject, &clearance));
+                first_retry.get_or_insert_with(|| checks.candidate(policy, targeted, &approval));
             }
         }
         first_retry
@@ -112,69 +112,69 @@ impl<'a> Situation<'a> {
                 self.moves.iter().any(|record| record.owner.uid == owner.uid && record.phase == MovePhase::Moving)
             };
             let Some(owner) = template.owner.as_deref().filter(|owner| !is_moving(owner)) else { continue };
-            let about = || about_owner(&template.namespace, owner);
-            tally.note(FindingType::Refused, about, || Cause::CreationRefused(reason).wording());
+            let object = || owner_finding(&template.namespace, owner);
+            tally.add_finding(FindingType::Refused, object, || Cause::CreationRefused(reason).wording());
         }
         for namespace in cluster.namespaces.values().filter(|namespace| policy.looks_in(namespace, &cluster.owners)) {
-            let about = || Finding { kind: "Namespace".into(), name: namespace.name.clone(), ..Finding::default() };
+            let object = || Finding { kind: "Namespace".into(), name: namespace.name.clone(), ..Finding::default() };
             if cluster.protects(namespace) {
-                tally.note(FindingType::Protected, about, || Cause::Protected.wording());
+                tally.add_finding(FindingType::Protected, object, || Cause::Protected.wording());
             } else if policy.governs() && cluster.excludes(namespace) {
-                tally.note(FindingType::NotSteering, about, || Cause::NamespaceExcluded.wording());
+                tally.add_finding(FindingType::NotSteering, object, || Cause::NamespaceExcluded.wording());
             }
         }
-        let mut contradicted = BTreeMap::new();
+        let mut conflicts_by_owner = BTreeMap::new();
         for found @ Match { pod, intent, overridden_by, .. } in &matches.pods {
             if let Some(winner) = overridden_by {
-                tally.note(FindingType::Overridden, || about(pod), || Cause::Overridden(winner).wording());
+                tally.add_finding(FindingType::Overridden, || pod_finding(pod), || Cause::Overridden(winner).wording());
                 continue;
             }
-            tally.judge(found.subject(cluster));
+            tally.add_pod(found.targeted(cluster));
             if let Some(owner) = &intent.owner
                 && !intent.conflicts.is_empty()
             {
-                contradicted.insert((owner.kind, &owner.namespace, &owner.name), &intent.conflicts);
+                conflicts_by_owner.insert((owner.kind, &owner.namespace, &owner.name), &intent.conflicts);
             }
         }
-        for ((kind, namespace, name), parts) in contradicted {
-            let about = || Finding {
+        for ((kind, namespace, name), parts) in conflicts_by_owner {
+            let object = || Finding {
                 kind: kind.into(),
                 namespace: namespace.clone(),
                 name: name.clone(),
                 ..Finding::default()
             };
-            tally.note(FindingType::Conflict, about, || Cause::Conflict(parts).wording());
+            tally.add_finding(FindingType::Conflict, object, || Cause::Conflict(parts).wording());
         }
         tally
     }
 
-    /// Builds the policy's report. `guard` is `None` for a cluster that has no agent.
-    fn report(&self, policy: &'a Policy, mut tally: Tally<'a>, guard: Option<&Guard<'a>>) -> PolicyReport {
-        let about_webhook = || Finding { kind: "Webhook".into(), name: "pods".into(), ..Finding::default() };
+    /// Builds the policy's report. `checks` is `None` for a cluster that has no agent.
+    fn report(&self, policy: &'a Policy, mut tally: Tally<'a>, checks: Option<&EvictionChecks<'a>>) -> PolicyReport {
+        let webhook_finding = || Finding { kind: "Webhook".into(), name: "pods".into(), ..Finding::default() };
         if policy.governs()
             && let Err(error) = self.webhook
         {
-            tally.note(FindingType::NotSteering, about_webhook, || Cause::WebhookUnreachable(error).wording());
+            tally.add_finding(FindingType::NotSteering, webhook_finding, || Cause::WebhookUnreachable(error).wording());
         }
-        if guard.is_some() && policy.governs() && policy.fails_closed && !self.cluster.allows_fail_closed {
-            tally.note(FindingType::FailsOpen, about_webhook, || Cause::FailsOpen.wording());
+        if checks.is_some() && policy.governs() && policy.fails_closed && !self.cluster.allows_fail_closed {
+            tally.add_finding(FindingType::FailsOpen, webhook_finding, || Cause::FailsOpen.wording());
         }
         let records = || self.moves.iter().filter(|record| policy.id.answers_for(record));
         for record in records().filter(|record| record.phase == MovePhase::Failed) {
-            let about = || about_owner(&record.namespace, &record.owner);
-            tally.note(FindingType::MoveFailed, about, || Cause::MoveFailed(record, self.cluster).wording());
+            let object = || owner_finding(&record.namespace, &record.owner);
+            tally.add_finding(FindingType::MoveFailed, object, || Cause::MoveFailed(record, self.cluster).wording());
         }
-        for subject in std::mem::take(&mut tally.misplaced) {
-            let cause = || match guard.map(|guard| guard.check(policy, subject)) {
-                Some(Ok(clearance)) => Some(clearance.retrying.map_or(Cause::Queued, Cause::Denied)),
+        for targeted in std::mem::take(&mut tally.misplaced) {
+            let cause = || match checks.map(|checks| checks.check(policy, targeted)) {
+                Some(Ok(approval)) => Some(approval.retrying.map_or(Cause::Queued, Cause::Denied)),
                 Some(Err(cause)) => Some(cause),
-                None => subject.replacement().err(),
+                None => targeted.replacement_constraints().err(),
             };
-            tally.note(FindingType::Misplaced, || about(subject.pod), || subject.wording(cause()));
+            tally.add_finding(FindingType::Misplaced, || pod_finding(targeted.pod), || targeted.wording(cause()));
         }
-        for subject in std::mem::take(&mut tally.unpinned) {
-            let cause = || subject.replacement().err().or(guard.map(|_| Cause::NotSteered));
-            tally.note(FindingType::Unpinned, || about(subject.pod), || subject.wording(cause()));
+        for targeted in std::mem::take(&mut tally.unpinned) {
+            let cause = || targeted.replacement_constraints().err().or(checks.map(|_| Cause::NotSteered));
+            tally.add_finding(FindingType::Unpinned, || pod_finding(targeted.pod), || targeted.wording(cause()));
         }
         let moving = records().filter(|record| record.phase == MovePhase::Moving).count() as u32;
         PolicyReport {
@@ -200,30 +200,30 @@ impl PolicyId {
 }
 
 impl<'a> Tally<'a> {
-    fn judge(&mut self, subject: Subject<'a>) {
+    fn add_pod(&mut self, targeted: TargetedPod<'a>) {
         self.checked += 1;
-        match subject.shortfall() {
-            Some(Shortfall::Misplaced) => self.misplaced.push(subject),
-            Some(Shortfall::Unpinned) => self.unpinned.push(subject),
-            Some(Shortfall::Pending(cause)) => {
-                self.note(FindingType::Pending, || about(subject.pod), || cause.wording())
+        match targeted.violation() {
+            Some(Violation::Misplaced) => self.misplaced.push(targeted),
+            Some(Violation::Unpinned) => self.unpinned.push(targeted),
+            Some(Violation::Pending(cause)) => {
+                self.add_finding(FindingType::Pending, || pod_finding(targeted.pod), || cause.wording())
             }
             None => {}
         }
     }
 
     /// Counts a finding, and builds it only if it will be listed.
-    fn note(&mut self, found: FindingType, about: impl FnOnce() -> Finding, wording: impl FnOnce() -> Wording) {
+    fn add_finding(&mut self, found: FindingType, object: impl FnOnce() -> Finding, wording: impl FnOnce() -> Wording) {
         *self.counts.entry(found).or_default() += 1;
         let findings = self.findings.entry(found).or_default();
         if findings.len() < self.listed {
             let Wording { reason, message, remedy } = wording();
-            findings.push(Finding { type_: found.to_string(), reason: reason.to_owned(), message, remedy, ..about() });
+            findings.push(Finding { type_: found.to_string(), reason: reason.to_owned(), message, remedy, ..object() });
         }
     }
 }
 
-fn about(pod: &Pod) -> Finding {
+fn pod_finding(pod: &Pod) -> Finding {
     Finding {
         kind: "Pod".to_owned(),
         namespace: pod.namespace.to_string(),
@@ -234,6 +234,6 @@ fn about(pod: &Pod) -> Finding {
     }
 }
 
-fn about_owner(namespace: &str, owner: &Owner) -> Finding {
+fn owner_finding(namespace: &str, owner: &Owner) -> Finding {
     Finding { kind: owner.kind.clone(), namespace: namespace.into(), name: owner.name.clone(), ..Finding::default() }
 }

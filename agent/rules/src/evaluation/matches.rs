@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 
 use crate::eviction::input::Situation;
-use crate::eviction::targeted_pod::Subject;
+use crate::eviction::targeted_pod::TargetedPod;
 use crate::model::cluster::Cluster;
 use crate::model::namespace::Namespace;
 use crate::model::pod::Pod;
@@ -16,14 +16,20 @@ pub(crate) struct Match<'a> {
     namespace: &'a Namespace,
     pub pod: &'a Pod,
     pub intent: Arc<Intent>,
-    successor: OnceCell<Box<Pod>>,
+    replacement_pod: OnceCell<Box<Pod>>,
     /// The policy that governs the pod instead, because it has precedence.
     pub overridden_by: Option<&'a Policy>,
 }
 
 impl<'a> Match<'a> {
-    pub fn subject(&'a self, cluster: &'a Cluster) -> Subject<'a> {
-        Subject { cluster, namespace: self.namespace, pod: self.pod, intent: &self.intent, successor: &self.successor }
+    pub fn targeted(&'a self, cluster: &'a Cluster) -> TargetedPod<'a> {
+        TargetedPod {
+            cluster,
+            namespace: self.namespace,
+            pod: self.pod,
+            intent: &self.intent,
+            replacement_pod: &self.replacement_pod,
+        }
     }
 }
 
@@ -42,31 +48,31 @@ impl<'a> Situation<'a> {
     pub(crate) fn matches(&self, namespaces: impl IntoIterator<Item = &'a Namespace>) -> Vec<Matches<'a>> {
         let mut matches: Vec<_> = self.policies.iter().map(|_| Matches::default()).collect();
         for namespace in namespaces {
-            self.visit(namespace, &mut matches);
+            self.match_namespace(namespace, &mut matches);
         }
         matches
     }
 
     /// Adds the pods of one namespace to the matches of each policy that targets them.
-    fn visit(&self, namespace: &'a Namespace, matches: &mut [Matches<'a>]) {
+    fn match_namespace(&self, namespace: &'a Namespace, matches: &mut [Matches<'a>]) {
         let cluster = self.cluster;
-        let mut concerned: Vec<_> = self
+        let mut relevant: Vec<_> = self
             .policies
             .iter()
             .zip(matches)
             .filter(|(policy, _)| policy.looks_in(namespace, &cluster.owners))
             .collect();
-        if concerned.is_empty() {
+        if relevant.is_empty() {
             return;
         }
         let protected = cluster.protects(namespace);
         let existing = cluster.pods_in(&namespace.name).filter(|pod| !pod.terminating).map(|pod| (pod, None));
         let refused = cluster.refused_pods(&namespace.name).filter(|_| !protected).map(|(pod, why)| (pod, Some(why)));
         for (pod, refusal) in existing.chain(refused) {
-            let declarers = cluster.declarers(pod, namespace);
+            let declaring_owners = cluster.declaring_owners(pod, namespace);
             let mut governor = None;
-            for (policy, matches) in &mut concerned {
-                let Some(intent) = policy.intent_for(pod, namespace, &declarers) else { continue };
+            for (policy, matches) in &mut relevant {
+                let Some(intent) = policy.intent_for(pod, namespace, &declaring_owners) else { continue };
                 let overridden_by = if policy.governs() { governor } else { None };
                 if policy.governs() && governor.is_none() {
                     governor = Some(*policy);
@@ -75,9 +81,13 @@ impl<'a> Situation<'a> {
                     Some(_) if overridden_by.is_some() => {}
                     Some(reason) => matches.refused.push((pod, reason)),
                     None if pod.exempt || protected => matches.exempt += 1,
-                    None => {
-                        matches.pods.push(Match { namespace, pod, intent, successor: OnceCell::new(), overridden_by })
-                    }
+                    None => matches.pods.push(Match {
+                        namespace,
+                        pod,
+                        intent,
+                        replacement_pod: OnceCell::new(),
+                        overridden_by,
+                    }),
                 }
             }
         }

@@ -6,17 +6,17 @@ use std::cell::OnceCell;
 use berth_crds::berth::{Move, MovePhase, Risk};
 use k8s_openapi::api::core::v1 as core;
 
-use crate::eviction::destination::{find_room, occupancy};
+use crate::eviction::destination::{find_destination, occupancy};
 use crate::eviction::replacement;
-use crate::eviction::targeted_pod::Subject;
+use crate::eviction::targeted_pod::TargetedPod;
 use crate::findings::cause::Cause;
 use crate::findings::denial::Denial;
 use crate::findings::lacking::lacking;
-use crate::fit::obstacle::Obstacle;
+use crate::fit::obstacle::NodeObstacle;
 use crate::model::cluster::Cluster;
 use crate::model::constraints::Constraints;
 use crate::model::namespace::Namespace;
-use crate::model::owners::registry::Declarer;
+use crate::model::owners::registry::DeclaringOwner;
 use crate::model::pod::{Pod, Summariser};
 use crate::model::resources::Resources;
 use crate::model::workload::Workload;
@@ -35,7 +35,7 @@ pub struct Candidate {
     pub(crate) policy: Policy,
     pub(crate) namespace: Namespace,
     pub(crate) policies: Policies,
-    pub(crate) declarers: Vec<Declarer>,
+    pub(crate) declaring_owners: Vec<DeclaringOwner>,
 }
 
 impl Candidate {
@@ -63,7 +63,7 @@ impl Candidate {
         if !admitted.constraints.include(&intent.constraints) {
             return Err(Denial::NotSteered(lacking(&admitted, &intent).unwrap_or_default()));
         }
-        self.with_room(cluster, moves, &intent, &admitted, &admitted.constraints)
+        self.with_destination(cluster, moves, &intent, &admitted, &admitted.constraints)
     }
 
     /// Checks a predicted replacement, when a full quota was the only reason why the dry run returned none.
@@ -83,37 +83,43 @@ impl Candidate {
             let refused = cluster.namespaces.keys().flat_map(|namespace| cluster.refused_pods(namespace));
             refused.filter(move |(_, reason)| reason.contains(&format!("exceeded quota: {quota},")))
         });
-        if let Some(rival) = here.chain(elsewhere).find_map(|(template, _)| template.owner.as_ref()) {
+        if let Some(competitor) = here.chain(elsewhere).find_map(|(template, _)| template.owner.as_ref()) {
             return Err(Denial::AdmissionRefused(format!(
-                "exceeded quota: {rival} is waiting for quota too, and could take what the evicted pod frees"
+                "exceeded quota: {competitor} is waiting for quota too, and could take what the evicted pod frees"
             )));
         }
         let predicted = Pod { requests: requests.into(), ..replacement::predict(&self.pod, Some(workload)) };
         let intent = self.intent_for(&predicted)?;
 
         let own = &predicted.constraints;
-        let came_with = workload.came_with(&self.pod);
-        let mut added = Constraints { node_selector: came_with.node_selector.clone(), ..Constraints::default() };
+        let original_constraints = workload.original_constraints(&self.pod);
+        let mut added =
+            Constraints { node_selector: original_constraints.node_selector.clone(), ..Constraints::default() };
         added.node_selector.retain(|key, _| !own.node_selector.contains_key(key));
-        if came_with.required != own.required {
-            added.required.clone_from(&came_with.required);
+        if original_constraints.required != own.required {
+            added.required.clone_from(&original_constraints.required);
         }
 
-        let successor = OnceCell::from(Box::new(intent.with_declared_affinity(predicted)));
-        let subject =
-            Subject { cluster, namespace: &self.namespace, pod: &self.pod, intent: &intent, successor: &successor };
-        let mut steered = subject.replacement().map_err(|cause| Denial::Replacement(cause.wording()))?;
+        let replacement_pod = OnceCell::from(Box::new(intent.with_declared_affinity(predicted)));
+        let targeted = TargetedPod {
+            cluster,
+            namespace: &self.namespace,
+            pod: &self.pod,
+            intent: &intent,
+            replacement_pod: &replacement_pod,
+        };
+        let mut steered = targeted.replacement_constraints().map_err(|cause| Denial::Replacement(cause.wording()))?;
         added.node_selector.retain(|key, _| !steered.node_selector.contains_key(key));
         steered.merge(&added);
-        self.with_room(cluster, moves, &intent, &self.pod, &steered)?;
-        self.with_room(cluster, moves, &intent, subject.successor(), &steered)
+        self.with_destination(cluster, moves, &intent, &self.pod, &steered)?;
+        self.with_destination(cluster, moves, &intent, targeted.replacement_pod(), &steered)
     }
 
     /// What the policy wants for this replacement. It is an error if the policy would not govern the replacement.
     fn intent_for(&self, replacement: &Pod) -> Result<std::sync::Arc<Intent>, Denial> {
         // The webhook cannot see a label that a pod gets after its creation. If the policy selects by such a label,
         // every replacement would be evicted in turn.
-        match self.policies.governing(replacement, &self.namespace, &self.declarers) {
+        match self.policies.governing(replacement, &self.namespace, &self.declaring_owners) {
             Some((governor, intent)) if governor.id == self.policy.id => Ok(intent),
             _ => Err(Denial::LabelledLater),
         }
@@ -121,7 +127,7 @@ impl Candidate {
 
     /// The move to record, if the replacement fits on a node and cannot take the place of an earlier move's
     /// replacement.
-    fn with_room(
+    fn with_destination(
         &self,
         cluster: &Cluster,
         moves: &[Move],
@@ -130,7 +136,7 @@ impl Candidate {
         constraints: &Constraints,
     ) -> Result<Move, Denial> {
         let room_after = |moves: &[Move]| {
-            let room = find_room(cluster, &occupancy(cluster, moves), intent, replacement, constraints)
+            let room = find_destination(cluster, &occupancy(cluster, moves), intent, replacement, constraints)
                 .map(|node| node.name.clone());
             room.map_err(|cause: Cause| Denial::Replacement(cause.wording()))
         };
@@ -140,7 +146,7 @@ impl Candidate {
             let occupancy = occupancy(cluster, moves);
             let mut nodes = occupancy.obstacles(replacement, constraints).into_iter();
             nodes.any(|(node, found)| {
-                node.name == node_name && found.iter().all(|obstacle| matches!(obstacle, Obstacle::Contested(_)))
+                node.name == node_name && found.iter().all(|obstacle| matches!(obstacle, NodeObstacle::Contested(_)))
             })
         };
 
@@ -148,7 +154,7 @@ impl Candidate {
         // earlier move. So for each earlier move whose replacement does not exist yet, two things must hold. This
         // replacement must not be able to take the capacity that is reserved for the earlier one. And it must still fit
         // somewhere if the earlier one lands on the node that this one would get.
-        let mut unlucky = moves.to_vec();
+        let mut worst_case = moves.to_vec();
         let mut left = room_on.clone();
         for (index, earlier) in moves.iter().enumerate() {
             if earlier.phase == MovePhase::Moving && cluster.replacement_of(earlier).is_none() {
@@ -157,8 +163,8 @@ impl Candidate {
                 if could_land_on(&earlier.room_on, &others) && !could_land_on(&earlier.room_on, moves) {
                     return Err(contested);
                 }
-                unlucky[index].room_on = left;
-                left = room_after(&unlucky).or(Err(contested))?;
+                worst_case[index].room_on = left;
+                left = room_after(&worst_case).or(Err(contested))?;
             }
         }
         Ok(Move { room_on, requests: replacement.requests.quantities(), ..self.record.clone() })

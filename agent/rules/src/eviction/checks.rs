@@ -10,10 +10,10 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use crate::eviction::candidate::Candidate;
-use crate::eviction::destination::{find_room, occupancy};
+use crate::eviction::destination::{find_destination, occupancy};
 use crate::eviction::input::Situation;
 use crate::eviction::moves;
-use crate::eviction::targeted_pod::Subject;
+use crate::eviction::targeted_pod::TargetedPod;
 use crate::findings::cause::Cause;
 use crate::findings::denial::Denial;
 use crate::fit::occupancy::Occupancy;
@@ -24,7 +24,7 @@ use crate::model::workload::recreating_kind;
 use crate::policy::policies::Policy;
 
 /// Proof that a pod passed every eviction check.
-pub(crate) struct Clearance<'a> {
+pub(crate) struct EvictionApproval<'a> {
     owner: &'a Owner,
     /// A node on which the replacement fits.
     pub room_on: &'a Node,
@@ -34,7 +34,7 @@ pub(crate) struct Clearance<'a> {
 
 /// Identifies a workload. Pods with the same key are siblings.
 #[derive(PartialEq, Eq, Hash)]
-enum Kin<'a> {
+enum WorkloadKey<'a> {
     /// A Deployment, an Argo Rollout or a DeploymentConfig, whose pods are siblings across its revisions.
     Parent {
         namespace: &'a str,
@@ -45,7 +45,7 @@ enum Kin<'a> {
     },
 }
 
-impl<'a> Kin<'a> {
+impl<'a> WorkloadKey<'a> {
     fn of(cluster: &'a Cluster, pod: &'a Pod, owner: &'a Owner) -> Self {
         // A dump may lack the owner, but the pod's labels also name the object above it.
         let from_labels = || {
@@ -65,45 +65,56 @@ impl<'a> Kin<'a> {
 
 /// The pods of one workload.
 #[derive(Default)]
-struct Family<'a> {
+struct Siblings<'a> {
     size: usize,
     not_serving: Vec<&'a Pod>,
 }
 
 /// Checks pods against one snapshot of the cluster. Each index is built only when a pod reaches the check that needs
 /// it.
-pub(crate) struct Guard<'a> {
+pub(crate) struct EvictionChecks<'a> {
     situation: &'a Situation<'a>,
-    families: OnceCell<HashMap<Kin<'a>, Family<'a>>>,
+    siblings_by_workload: OnceCell<HashMap<WorkloadKey<'a>, Siblings<'a>>>,
     occupancy: OnceCell<Occupancy<'a>>,
     /// When the first of the opt-outs that have blocked an eviction expires.
-    pub next_lapse: Cell<Option<Timestamp>>,
+    pub next_opt_out_expiry: Cell<Option<Timestamp>>,
 }
 
-impl<'a> Guard<'a> {
+impl<'a> EvictionChecks<'a> {
     pub fn new(situation: &'a Situation<'a>) -> Self {
-        Self { situation, families: OnceCell::new(), occupancy: OnceCell::new(), next_lapse: Cell::new(None) }
+        Self {
+            situation,
+            siblings_by_workload: OnceCell::new(),
+            occupancy: OnceCell::new(),
+            next_opt_out_expiry: Cell::new(None),
+        }
     }
 
     /// Runs every check, and returns the first cause that blocks the eviction.
-    pub fn check(&self, policy: &'a Policy, subject: Subject<'a>) -> Result<Clearance<'a>, Cause<'a>> {
+    pub fn check(&self, policy: &'a Policy, targeted: TargetedPod<'a>) -> Result<EvictionApproval<'a>, Cause<'a>> {
         let situation = self.situation;
-        let pod = subject.pod;
-        let steered = subject.replacement()?;
+        let pod = targeted.pod;
+        let steered = targeted.replacement_constraints()?;
         if policy.mode < Mode::Evict {
             return Err(Cause::Mode(policy));
         }
-        if situation.cluster.excludes(subject.namespace) {
+        if situation.cluster.excludes(targeted.namespace) {
             return Err(Cause::NamespaceExcluded);
         }
         let owner = pod.owner.as_deref().filter(|owner| recreating_kind(owner).is_some());
         let owner = owner.ok_or(Cause::NotRecreated(pod.owner.as_deref()))?;
         self.check_earlier_moves(policy, pod, owner)?;
-        self.check_risks(policy, subject, owner)?;
+        self.check_risks(policy, targeted, owner)?;
         if pod.node.is_some() {
             self.check_siblings(pod, owner)?;
         }
-        let room_on = find_room(situation.cluster, self.occupancy(), subject.intent, subject.successor(), &steered)?;
+        let room_on = find_destination(
+            situation.cluster,
+            self.occupancy(),
+            targeted.intent,
+            targeted.replacement_pod(),
+            &steered,
+        )?;
 
         situation.webhook.map_err(Cause::WebhookUnreachable)?;
         if situation.cluster.agent_is_rolling_out() {
@@ -119,17 +130,17 @@ impl<'a> Guard<'a> {
         let retrying = refusal.map(|refusal| &refusal.denial);
         // The owner's own record, from an older generation, does not count. A corrected policy can therefore move a
         // workload again that an earlier generation broke.
-        let others = self.under_way(policy).filter(|record| record.owner.uid != owner.uid).count();
+        let others = self.unfinished_moves(policy).filter(|record| record.owner.uid != owner.uid).count();
         let is_backing_off = refusal.is_some_and(|refusal| situation.now < refusal.retry_at);
         if others >= policy.max_unavailable as usize || is_backing_off {
             return Err(retrying.map_or(Cause::Queued, Cause::Denied));
         }
-        Ok(Clearance { owner, room_on, retrying })
+        Ok(EvictionApproval { owner, room_on, retrying })
     }
 
     /// Whether [`Self::check`] could approve any pod of the policy. This is cheap, and saves checking each pod.
-    pub fn may_clear_any(&self, policy: &Policy) -> bool {
-        let current = self.under_way(policy).filter(|record| policy.id.started(record)).count();
+    pub fn may_approve_any(&self, policy: &Policy) -> bool {
+        let current = self.unfinished_moves(policy).filter(|record| policy.id.started(record)).count();
         policy.mode == Mode::Evict
             && self.situation.webhook.is_ok()
             && self.situation.unusable.is_none()
@@ -138,8 +149,8 @@ impl<'a> Guard<'a> {
     }
 
     /// The approved pod, with the move to record and all that the checks against the API server need.
-    pub fn candidate(&self, policy: &Policy, subject: Subject, clearance: &Clearance) -> Candidate {
-        let Subject { cluster, namespace, pod, .. } = subject;
+    pub fn candidate(&self, policy: &Policy, targeted: TargetedPod, approval: &EvictionApproval) -> Candidate {
+        let TargetedPod { cluster, namespace, pod, .. } = targeted;
         let record = Move {
             policy: policy.id.name.clone(),
             policy_namespace: policy.id.namespace.clone(),
@@ -148,10 +159,10 @@ impl<'a> Guard<'a> {
             namespace: pod.namespace.to_string(),
             pod: pod.name.to_string(),
             pod_uid: pod.uid.to_string(),
-            owner: clearance.owner.clone(),
-            room_on: clearance.room_on.name.clone(),
-            requests: subject.successor().requests.quantities(),
-            wanted: moves::well_placed(cluster, policy, &pod.namespace, clearance.owner) + 1,
+            owner: approval.owner.clone(),
+            room_on: approval.room_on.name.clone(),
+            requests: targeted.replacement_pod().requests.quantities(),
+            wanted: moves::ready_and_compliant(cluster, policy, &pod.namespace, approval.owner) + 1,
             started_at: Time(self.situation.now),
             phase: MovePhase::Moving,
         };
@@ -164,29 +175,29 @@ impl<'a> Guard<'a> {
             policy: policy.clone(),
             namespace: namespace.clone(),
             policies: policies.collect(),
-            declarers: cluster.declarers(pod, namespace),
+            declaring_owners: cluster.declaring_owners(pod, namespace),
         }
     }
 
     /// Makes all later checks assume that the pod's replacement is Ready on `node`.
-    pub fn settle(&mut self, subject: Subject<'a>, node: &'a Node) {
-        let pod = subject.pod;
+    pub fn assume_moved(&mut self, targeted: TargetedPod<'a>, node: &'a Node) {
+        let pod = targeted.pod;
         // Both indexes must exist before they can be changed.
-        self.families();
+        self.siblings_by_workload();
         self.occupancy();
         if let Some(owner) = pod.owner.as_deref()
-            && let Some(families) = self.families.get_mut()
-            && let Some(family) = families.get_mut(&Kin::of(subject.cluster, pod, owner))
+            && let Some(siblings_by_workload) = self.siblings_by_workload.get_mut()
+            && let Some(siblings) = siblings_by_workload.get_mut(&WorkloadKey::of(targeted.cluster, pod, owner))
         {
-            family.not_serving.retain(|sibling| sibling.uid != pod.uid);
+            siblings.not_serving.retain(|sibling| sibling.uid != pod.uid);
         }
         if let Some(occupancy) = self.occupancy.get_mut() {
-            occupancy.relocate(subject.successor(), node);
+            occupancy.relocate(targeted.replacement_pod(), node);
         }
     }
 
     /// The policy's moves that count against `maxUnavailable`.
-    fn under_way(&self, policy: &Policy) -> impl Iterator<Item = &'a Move> {
+    fn unfinished_moves(&self, policy: &Policy) -> impl Iterator<Item = &'a Move> {
         let records = self.situation.moves.iter();
         records.filter(|record| policy.id.answers_for(record) && record.phase != MovePhase::Recovered)
     }
@@ -208,8 +219,8 @@ impl<'a> Guard<'a> {
         Ok(())
     }
 
-    fn check_risks(&self, policy: &Policy, subject: Subject<'a>, owner: &'a Owner) -> Result<(), Cause<'a>> {
-        let Subject { cluster, namespace, pod, .. } = subject;
+    fn check_risks(&self, policy: &Policy, targeted: TargetedPod<'a>, owner: &'a Owner) -> Result<(), Cause<'a>> {
+        let TargetedPod { cluster, namespace, pod, .. } = targeted;
         let opt_outs = pod.disruption.opt_out.into_iter().chain(namespace.opt_out);
         let opt_out = opt_outs.max_by_key(|opt_out| opt_out.until).filter(|opt_out| self.situation.now < opt_out.until);
         let volume = pod.disruption.local_volumes.iter().find(|name| !policy.scratch_volumes.contains(name));
@@ -217,7 +228,7 @@ impl<'a> Guard<'a> {
         let runs = pod.node.is_some();
         let present = [
             (Risk::DoNotEvict, opt_out.is_some()),
-            (Risk::SingleReplica, runs && self.families()[&Kin::of(cluster, pod, owner)].size == 1),
+            (Risk::SingleReplica, runs && self.siblings_by_workload()[&WorkloadKey::of(cluster, pod, owner)].size == 1),
             (Risk::StatefulSet, runs && owner.kind == "StatefulSet"),
             (Risk::LocalData, runs && volume.is_some()),
         ];
@@ -226,14 +237,14 @@ impl<'a> Guard<'a> {
         if risks.is_empty() {
             return Ok(());
         }
-        let lapses = opt_out.map(|opt_out| opt_out.until).filter(|until| *until < Timestamp::MAX);
-        self.next_lapse.set(self.next_lapse.get().into_iter().chain(lapses).min());
+        let expiry = opt_out.map(|opt_out| opt_out.until).filter(|until| *until < Timestamp::MAX);
+        self.next_opt_out_expiry.set(self.next_opt_out_expiry.get().into_iter().chain(expiry).min());
         Err(Cause::NotAllowed { risks, volume, opt_out })
     }
 
     fn check_siblings(&self, pod: &'a Pod, owner: &'a Owner) -> Result<(), Cause<'a>> {
-        let family = &self.families()[&Kin::of(self.situation.cluster, pod, owner)];
-        let others = family.not_serving.iter().filter(|sibling| sibling.uid != pod.uid);
+        let siblings = &self.siblings_by_workload()[&WorkloadKey::of(self.situation.cluster, pod, owner)];
+        let others = siblings.not_serving.iter().filter(|sibling| sibling.uid != pod.uid);
         match others.min_by_key(|sibling| sibling.terminating) {
             Some(sibling) if sibling.terminating => Err(Cause::SiblingTerminating(sibling)),
             Some(sibling) => Err(Cause::SiblingNotReady(sibling)),
@@ -241,19 +252,19 @@ impl<'a> Guard<'a> {
         }
     }
 
-    fn families(&self) -> &HashMap<Kin<'a>, Family<'a>> {
-        self.families.get_or_init(|| {
+    fn siblings_by_workload(&self) -> &HashMap<WorkloadKey<'a>, Siblings<'a>> {
+        self.siblings_by_workload.get_or_init(|| {
             let cluster = self.situation.cluster;
-            let mut families = HashMap::<_, Family>::new();
+            let mut siblings_by_workload = HashMap::<_, Siblings>::new();
             for pod in cluster.pods.values().flat_map(BTreeMap::values) {
                 let Some(owner) = &pod.owner else { continue };
-                let family = families.entry(Kin::of(cluster, pod, owner)).or_default();
-                family.size += 1;
+                let siblings = siblings_by_workload.entry(WorkloadKey::of(cluster, pod, owner)).or_default();
+                siblings.size += 1;
                 if !pod.serving() {
-                    family.not_serving.push(pod);
+                    siblings.not_serving.push(pod);
                 }
             }
-            families
+            siblings_by_workload
         })
     }
 

@@ -2,7 +2,7 @@
 
 use berth_crds::berth::{Move, MovePhase};
 
-use crate::findings::cause::{Cause, Shortage};
+use crate::findings::cause::{Cause, NoFitContext};
 use crate::fit::occupancy::Occupancy;
 use crate::fit::platform;
 use crate::model::cluster::Cluster;
@@ -15,7 +15,7 @@ use crate::policy::intent::Intent;
 pub(crate) fn occupancy<'a>(cluster: &'a Cluster, moves: &'a [Move]) -> Occupancy<'a> {
     let mut occupancy = Occupancy::of(cluster);
     for record in moves.iter().filter(|record| record.phase == MovePhase::Moving) {
-        occupancy.expect(record);
+        occupancy.reserve_for_move(record);
     }
     occupancy
 }
@@ -23,7 +23,7 @@ pub(crate) fn occupancy<'a>(cluster: &'a Cluster, moves: &'a [Move]) -> Occupanc
 /// A node on which the replacement would be scheduled and could start.
 ///
 /// `replacement.node` is the node of the pod that it replaces.
-pub(crate) fn find_room<'a>(
+pub(crate) fn find_destination<'a>(
     cluster: &'a Cluster,
     occupancy: &Occupancy<'a>,
     intent: &'a Intent,
@@ -39,5 +39,7 @@ pub(crate) fn find_room<'a>(
     if let Some(change) = platform::change(cluster, replacement, constraints) {
         return Err(Cause::OtherPlatform(change));
     }
-    occupancy.fit(replacement, constraints).map_err(|no_fit| Cause::NoNodeFits(Shortage { no_fit, cluster, intent }))
+    occupancy
+        .fit(replacement, constraints)
+        .map_err(|no_fit| Cause::NoNodeFits(NoFitContext { no_fit, cluster, intent }))
 }

@@ -31,7 +31,7 @@ pub fn advance(
 ) -> Option<MovePhase> {
     let age = Duration::try_from(now.duration_since(record.started_at.0)).unwrap_or_default();
     let pods = || cluster.pods_owned_by(&record.namespace, &record.owner);
-    if is_untouched(record, cluster) {
+    if awaits_eviction(record, cluster) {
         return (age < EVICTED_WITHIN).then_some(MovePhase::Moving);
     }
     if workload.is_some_and(|workload| workload.gone) {
@@ -63,11 +63,11 @@ pub fn has_arrived(record: &Move, cluster: &Cluster, policy: &Policy, workload: 
         .filter(|workload| !workload.gone)
         .map_or(u64::MAX, |workload| workload.replicas)
         .min(record.wanted.into());
-    u64::from(well_placed(cluster, policy, &record.namespace, &record.owner)) >= wanted
+    u64::from(ready_and_compliant(cluster, policy, &record.namespace, &record.owner)) >= wanted
 }
 
 /// Whether the move is recorded, but its pod has not been evicted.
-fn is_untouched(record: &Move, cluster: &Cluster) -> bool {
+fn awaits_eviction(record: &Move, cluster: &Cluster) -> bool {
     let mut pods = cluster.pods_owned_by(&record.namespace, &record.owner);
     record.phase == MovePhase::Moving && pods.any(|pod| *pod.uid == record.pod_uid && !pod.terminating)
 }
@@ -89,7 +89,7 @@ impl Memory {
             lost.remove(&Self::key(record));
             // A record is withdrawn if the API server refuses the eviction, so it is remembered only once the pod is
             // evicted.
-            if !is_untouched(record, cluster) {
+            if !awaits_eviction(record, cluster) {
                 self.0.insert(Self::key(record), record.clone());
             }
         }
@@ -111,11 +111,11 @@ impl Memory {
 }
 
 /// How many of the owner's pods are Ready on nodes that satisfy the policy.
-pub(crate) fn well_placed(cluster: &Cluster, policy: &Policy, namespace: &str, owner: &Owner) -> u32 {
+pub(crate) fn ready_and_compliant(cluster: &Cluster, policy: &Policy, namespace: &str, owner: &Owner) -> u32 {
     let accepted = |pod: &Pod| {
         let namespace = cluster.namespaces.get(namespace);
-        let intent =
-            namespace.and_then(|namespace| policy.intent_for(pod, namespace, &cluster.declarers(pod, namespace)));
+        let intent = namespace
+            .and_then(|namespace| policy.intent_for(pod, namespace, &cluster.declaring_owners(pod, namespace)));
         cluster.node_of(pod).is_some_and(|node| intent.is_none_or(|intent| intent.constraints.selects(node)))
     };
     cluster.pods_owned_by(namespace, owner).filter(|pod| pod.serving() && accepted(pod)).map(|_| 1).sum()

@@ -183,15 +183,15 @@ fn is_best_effort(pod: &PodSpec) -> bool {
 
 fn affinity_terms(pod: &PodSpec) -> Vec<PodAffinityTerm> {
     let affinity = pod.affinity.clone().unwrap_or_default();
-    let near = affinity.pod_affinity.unwrap_or_default();
-    let apart = affinity.pod_anti_affinity.unwrap_or_default();
+    let pod_affinity = affinity.pod_affinity.unwrap_or_default();
+    let pod_anti_affinity = affinity.pod_anti_affinity.unwrap_or_default();
     let required = [
-        near.required_during_scheduling_ignored_during_execution,
-        apart.required_during_scheduling_ignored_during_execution,
+        pod_affinity.required_during_scheduling_ignored_during_execution,
+        pod_anti_affinity.required_during_scheduling_ignored_during_execution,
     ];
     let preferred = [
-        near.preferred_during_scheduling_ignored_during_execution,
-        apart.preferred_during_scheduling_ignored_during_execution,
+        pod_affinity.preferred_during_scheduling_ignored_during_execution,
+        pod_anti_affinity.preferred_during_scheduling_ignored_during_execution,
     ];
     let preferred = preferred.into_iter().flatten().flatten().map(|weighted| weighted.pod_affinity_term);
     required.into_iter().flatten().flatten().chain(preferred).collect()

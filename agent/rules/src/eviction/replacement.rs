@@ -52,10 +52,10 @@ pub fn replacement_manifest(record: &Move, owner: &Value, running: &Value) -> Va
         "spec": fields_of(&source["spec"]),
     });
     if !template.is_object() {
-        make_new_again(&mut pod, owner);
+        strip_assigned_fields(&mut pod, owner);
     }
     if record.owner.kind == "StatefulSet" {
-        make_member(&mut pod, &record.pod, owner, running);
+        give_member_identity(&mut pod, &record.pod, owner, running);
     }
     pod["metadata"]["annotations"][REPLACES] = json!(record.pod_uid);
     pod
@@ -63,7 +63,7 @@ pub fn replacement_manifest(record: &Move, owner: &Value, running: &Value) -> Va
 
 /// A CatalogSource has no template, so its replacement is a copy of the running pod. This removes from the copy what
 /// the scheduler, admission and Berth added.
-fn make_new_again(pod: &mut Value, catalog: &Value) {
+fn strip_assigned_fields(pod: &mut Value, catalog: &Value) {
     let was_steered = pod["metadata"]["annotations"][PLACED_BY].is_string();
     remove(&mut pod["metadata"]["annotations"], &[PLACED_BY, UNSTEERED]);
     remove(&mut pod["spec"], &ASSIGNED_FIELDS);
@@ -78,7 +78,7 @@ fn make_new_again(pod: &mut Value, catalog: &Value) {
 }
 
 /// Gives the pod the labels, the hostname and the claims of the StatefulSet's member of this name.
-fn make_member(pod: &mut Value, member: &str, stateful_set: &Value, running: &Value) {
+fn give_member_identity(pod: &mut Value, member: &str, stateful_set: &Value, running: &Value) {
     for key in MEMBER_LABELS {
         if let Some(value) = running["metadata"]["labels"].get(key) {
             pod["metadata"]["labels"][key] = value.clone();
@@ -117,15 +117,15 @@ pub(crate) fn predict(pod: &Pod, workload: Option<&Workload>) -> Pod {
     };
 
     // Admission is expected to add the same tolerations as before, and a RuntimeClass the same node selector.
-    let came_with = workload.came_with(pod);
+    let original_constraints = workload.original_constraints(pod);
     let mut constraints = Constraints::clone(&template.constraints);
-    for toleration in &came_with.tolerations {
+    for toleration in &original_constraints.tolerations {
         if pod.constraints.tolerations.contains(toleration) && !constraints.tolerations.contains(toleration) {
             constraints.tolerations.push(toleration.clone());
         }
     }
-    if template.neighbours.has_runtime_class {
-        constraints.node_selector.extend(came_with.node_selector.clone());
+    if template.needs.has_runtime_class {
+        constraints.node_selector.extend(original_constraints.node_selector.clone());
     }
     // Admission also adds default requests and sidecars again. The running pod shows those, unless it may have been
     // resized.
@@ -140,13 +140,13 @@ pub(crate) fn predict(pod: &Pod, workload: Option<&Workload>) -> Pod {
     if is_member {
         labels.extend(MEMBER_LABELS.iter().filter_map(|key| Some((key.to_string(), pod.labels.get(*key)?.clone()))));
     }
-    let shape = if is_member { pod } else { template };
+    let layout_source = if is_member { pod } else { template };
     Pod {
         labels: Arc::new(labels),
         constraints: Arc::new(constraints),
         requests,
-        neighbours: shape.neighbours.clone(),
-        volumes: shape.volumes.clone(),
+        needs: layout_source.needs.clone(),
+        volumes: layout_source.volumes.clone(),
         scheduler: template.scheduler.clone().or_else(|| pod.scheduler.clone()),
         gated: template.gated,
         claims_devices: template.claims_devices,

@@ -3,8 +3,8 @@
 use std::cell::OnceCell;
 
 use crate::eviction::replacement;
-use crate::findings::cause::{Cause, Shortage};
-use crate::fit::eventual::possible;
+use crate::findings::cause::{Cause, NoFitContext};
+use crate::fit::eventual::eventual_fit;
 use crate::fit::obstacle::NoFit;
 use crate::model::cluster::Cluster;
 use crate::model::constraints::Constraints;
@@ -15,27 +15,27 @@ use crate::policy::intent::Intent;
 use crate::steering::steer::NewPod;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Subject<'a> {
+pub(crate) struct TargetedPod<'a> {
     pub cluster: &'a Cluster,
     pub namespace: &'a Namespace,
     pub pod: &'a Pod,
     pub intent: &'a Intent,
-    /// Caches [`Self::successor`], which few pods ever need.
-    pub successor: &'a OnceCell<Box<Pod>>,
+    /// Caches [`Self::replacement_pod`], which few pods ever need.
+    pub replacement_pod: &'a OnceCell<Box<Pod>>,
 }
 
 /// How a pod is not compliant. Each variant is the type of a finding.
-pub(crate) enum Shortfall<'a> {
+pub(crate) enum Violation<'a> {
     Misplaced,
     Unpinned,
     Pending(Cause<'a>),
 }
 
-impl<'a> Subject<'a> {
+impl<'a> TargetedPod<'a> {
     /// The predicted replacement. It has the constraints with which it would reach the webhook, and the pod affinity
     /// that the webhook would give it.
-    pub fn successor(&self) -> &'a Pod {
-        self.successor.get_or_init(|| {
+    pub fn replacement_pod(&self) -> &'a Pod {
+        self.replacement_pod.get_or_init(|| {
             let owner = self.pod.owner.as_deref();
             let workload = owner.and_then(|owner| self.cluster.workloads.get(&self.pod.namespace, owner));
             Box::new(self.intent.with_declared_affinity(replacement::predict(self.pod, workload)))
@@ -43,7 +43,7 @@ impl<'a> Subject<'a> {
     }
 
     /// The constraints that the pod's replacement would have after the webhook, or why it would not be steered.
-    pub fn replacement(&self) -> Result<Constraints, Cause<'a>> {
+    pub fn replacement_constraints(&self) -> Result<Constraints, Cause<'a>> {
         let new = self.new_pod();
         let mut own = Constraints::clone(&new.pod.constraints);
         for (key, value) in &new.forced {
@@ -57,7 +57,7 @@ impl<'a> Subject<'a> {
 
     pub fn new_pod(&self) -> NewPod<'a> {
         let Self { cluster, namespace, intent, .. } = *self;
-        NewPod { cluster, namespace, intent, pod: self.successor(), forced: self.forced() }
+        NewPod { cluster, namespace, intent, pod: self.replacement_pod(), forced: self.forced() }
     }
 
     /// The selector that admission is known to force on every pod of the namespace.
@@ -70,40 +70,42 @@ impl<'a> Subject<'a> {
         self.cluster.namespace_selector(self.namespace).cloned().unwrap_or_default()
     }
 
-    pub fn shortage(&self, no_fit: NoFit<'a>) -> Shortage<'a> {
-        Shortage { no_fit, cluster: self.cluster, intent: self.intent }
+    pub fn with_context(&self, no_fit: NoFit<'a>) -> NoFitContext<'a> {
+        NoFitContext { no_fit, cluster: self.cluster, intent: self.intent }
     }
 
-    pub fn shortfall(&self) -> Option<Shortfall<'a>> {
+    pub fn violation(&self) -> Option<Violation<'a>> {
         let Self { cluster, pod, intent, .. } = *self;
         let pinned = pod.constraints.include(&intent.constraints);
         let unlabelled = || intent.missing_labels(pod).next().is_some();
-        let invalid = intent.declared().is_some_and(|declared| declared.invalid.is_some());
-        let unreadable = intent.declared().is_some_and(|declared| declared.unreadable);
+        let invalid = intent.declaration().is_some_and(|declaration| declaration.invalid.is_some());
+        let unreadable = intent.declaration().is_some_and(|declaration| declaration.unreadable);
         match cluster.node_of(pod) {
-            Some(node) if unreadable || !intent.constraints.selects(node) => Some(Shortfall::Misplaced),
-            Some(_) if !pinned || unlabelled() || invalid => Some(Shortfall::Unpinned),
-            None if pod.unschedulable && !pinned => Some(Shortfall::Misplaced),
+            Some(node) if unreadable || !intent.constraints.selects(node) => Some(Violation::Misplaced),
+            Some(_) if !pinned || unlabelled() || invalid => Some(Violation::Unpinned),
+            None if pod.unschedulable && !pinned => Some(Violation::Misplaced),
             None if pod.unschedulable => self.why_pending(),
             _ => None,
         }
     }
 
     /// Classifies a pod that has the policy's constraints, and for which the scheduler has found no node.
-    fn why_pending(&self) -> Option<Shortfall<'a>> {
+    fn why_pending(&self) -> Option<Violation<'a>> {
         let Self { cluster, pod, intent, .. } = *self;
-        let shortage = possible(cluster, pod, &pod.constraints).err().map(|no_fit| self.shortage(no_fit));
-        if shortage.is_some() {
+        let no_node = eventual_fit(cluster, pod, &pod.constraints).err().map(|no_fit| self.with_context(no_fit));
+        if no_node.is_some() {
             // An older generation of the policy may have steered this pod. If a new pod would find a node, an eviction
             // fixes it.
-            let curable = self.replacement().is_ok_and(|fresh| possible(cluster, self.successor(), &fresh).is_ok());
-            if curable {
-                return Some(Shortfall::Misplaced);
+            let eviction_would_fix = self
+                .replacement_constraints()
+                .is_ok_and(|fresh| eventual_fit(cluster, self.replacement_pod(), &fresh).is_ok());
+            if eviction_would_fix {
+                return Some(Violation::Misplaced);
             }
         }
         let narrows = !intent.constraints.node_selector.is_empty() || !intent.constraints.required.is_empty();
-        if shortage.is_some() || narrows || pod.steered {
-            Some(Shortfall::Pending(Cause::Unschedulable(pod, shortage)))
+        if no_node.is_some() || narrows || pod.steered {
+            Some(Violation::Pending(Cause::Unschedulable(pod, no_node)))
         } else {
             None
         }

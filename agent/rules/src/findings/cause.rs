@@ -10,7 +10,7 @@ use crate::fit::obstacle::NoFit;
 use crate::fit::platform::PlatformChange;
 use crate::model::cluster::Cluster;
 use crate::model::disruption::OptOut;
-use crate::model::owners::store::Record;
+use crate::model::owners::store::OwnerObject;
 use crate::model::pod::Pod;
 use crate::policy::intent::Intent;
 use crate::policy::policies::Policy;
@@ -28,13 +28,13 @@ pub(crate) enum Cause<'a> {
         key: String,
     },
     TiedToNode,
-    Unsatisfiable(Shortage<'a>),
+    Unsatisfiable(NoFitContext<'a>),
     /// The scheduler finds no node for this pod. The second field is set if labels, taints or volumes are the reason.
-    Unschedulable(&'a Pod, Option<Shortage<'a>>),
+    Unschedulable(&'a Pod, Option<NoFitContext<'a>>),
     /// An owner cannot create its pods, for this reason.
     CreationRefused(&'a str),
     InvalidDeclaration {
-        owner: &'a Record,
+        owner: &'a OwnerObject,
         error: &'a String,
     },
     /// These parts of the policy contradict the owner.
@@ -54,7 +54,7 @@ pub(crate) enum Cause<'a> {
     OtherScheduler(&'a str),
     Gated,
     OtherPlatform(PlatformChange<'a>),
-    NoNodeFits(Shortage<'a>),
+    NoNodeFits(NoFitContext<'a>),
     WebhookUnreachable(&'a str),
     NamespaceExcluded,
     AgentRollingOut,
@@ -73,7 +73,7 @@ pub(crate) enum Cause<'a> {
 }
 
 /// Why no node fits a pod, together with what is needed to work out a remedy.
-pub(crate) struct Shortage<'a> {
+pub(crate) struct NoFitContext<'a> {
     pub no_fit: NoFit<'a>,
     pub cluster: &'a Cluster,
     pub intent: &'a Intent,
@@ -102,16 +102,14 @@ impl Cause<'_> {
                 "the pod names its node by hostname, as one with data there does, and the policy rules that node out",
                 "make that node meet the policy, change the hostname in the workload, or leave it out of the targets",
             ),
-            Self::Unsatisfiable(shortage) => {
-                say("Unsatisfiable", format!("once steered, {}", shortage.no_fit), shortage.remedy())
+            Self::Unsatisfiable(no_node) => {
+                say("Unsatisfiable", format!("once steered, {}", no_node.no_fit), no_node.remedy())
             }
-            Self::Unschedulable(pod, shortage) => {
+            Self::Unschedulable(pod, no_node) => {
                 let scheduler_says = pod.waiting_for.as_deref().map_or("it gives no reason", String::as_str);
                 let message = format!("the scheduler finds no node for it: {scheduler_says}");
-                match shortage {
-                    Some(shortage) => {
-                        say("Unsatisfiable", format!("{message}; {}", shortage.no_fit), shortage.remedy())
-                    }
+                match no_node {
+                    Some(no_node) => say("Unsatisfiable", format!("{message}; {}", no_node.no_fit), no_node.remedy()),
                     None => say(
                         "Unschedulable",
                         message,
@@ -190,8 +188,8 @@ impl Cause<'_> {
                 format!("the pod runs on {key}={from}, and its replacement could go to {node}, which has {to}"),
                 format!("name {key} in the selector or the required node affinity of the policy or the pod"),
             ),
-            Self::NoNodeFits(shortage) => {
-                say("NoNodeFits", format!("for its replacement, {}", shortage.no_fit), shortage.remedy())
+            Self::NoNodeFits(no_node) => {
+                say("NoNodeFits", format!("for its replacement, {}", no_node.no_fit), no_node.remedy())
             }
             Self::WebhookUnreachable(error) => say(
                 "WebhookUnreachable",
@@ -253,7 +251,7 @@ impl Cause<'_> {
     }
 }
 
-impl Shortage<'_> {
+impl NoFitContext<'_> {
     fn remedy(&self) -> String {
         empty_pool::remedy(self.cluster, self.intent).unwrap_or_else(|| self.no_fit.remedy().into())
     }

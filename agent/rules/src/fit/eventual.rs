@@ -1,6 +1,6 @@
 //! Checks nodes only for obstacles that do not go away by themselves. Steering ignores all others.
 
-use crate::fit::obstacle::{NoFit, Obstacle};
+use crate::fit::obstacle::{NoFit, NodeObstacle};
 use crate::fit::volume_needs::VolumeNeeds;
 use crate::model::cluster::Cluster;
 use crate::model::constraints::Constraints;
@@ -11,7 +11,7 @@ use crate::model::pod::Pod;
 ///
 /// Only labels, permanent taints, the topology of volumes, a missing CSI driver and a missing spread key rule a node
 /// out. A node that is full, cordoned or not Ready still counts, so that pods are not scattered during an upgrade.
-pub fn possible<'a>(cluster: &'a Cluster, pod: &'a Pod, constraints: &Constraints) -> Result<&'a Node, NoFit<'a>> {
+pub fn eventual_fit<'a>(cluster: &'a Cluster, pod: &'a Pod, constraints: &Constraints) -> Result<&'a Node, NoFit<'a>> {
     let volumes = VolumeNeeds::of(cluster, pod);
     let mut no_fit = NoFit::default();
     let mut found = Vec::new();
@@ -23,14 +23,14 @@ pub fn possible<'a>(cluster: &'a Cluster, pod: &'a Pod, constraints: &Constraint
         if found.is_empty() {
             volumes.check(node, |_| 0, &mut found);
         }
-        if found.iter().any(|obstacle| matches!(obstacle, Obstacle::MissingDriver(_))) {
+        if found.iter().any(|obstacle| matches!(obstacle, NodeObstacle::MissingDriver(_))) {
             found.clear();
             volumes.check(&volumes.with_drivers_labels(node), |_| 0, &mut found);
         }
-        let Some(obstacle) = found.iter().copied().filter(Obstacle::is_lasting).min() else {
+        let Some(obstacle) = found.iter().copied().filter(NodeObstacle::is_permanent).min() else {
             return Ok(node);
         };
-        if let Obstacle::MissingDriver(_) = obstacle {
+        if let NodeObstacle::MissingDriver(_) = obstacle {
             if !node.open || node.just_started || !cluster.storage.has_csi_node(&node.name) {
                 awaiting_driver.get_or_insert(node);
             } else {
@@ -48,14 +48,19 @@ pub fn possible<'a>(cluster: &'a Cluster, pod: &'a Pod, constraints: &Constraint
 }
 
 /// Adds the obstacles that come from the node's labels and permanent taints.
-pub(super) fn check_constraints<'a>(pod: &'a Pod, wanted: &Constraints, node: &'a Node, found: &mut Vec<Obstacle<'a>>) {
+pub(super) fn check_constraints<'a>(
+    pod: &'a Pod,
+    wanted: &Constraints,
+    node: &'a Node,
+    found: &mut Vec<NodeObstacle<'a>>,
+) {
     if !wanted.selects(node) {
-        found.push(Obstacle::Labels);
+        found.push(NodeObstacle::Labels);
     }
     if let Some(taint) = wanted.untolerated(node) {
-        found.push(Obstacle::Taint(&taint.key));
+        found.push(NodeObstacle::Taint(&taint.key));
     }
-    if let Some(spread) = pod.neighbours.spread.iter().find(|spread| !node.labels.contains_key(&spread.topology_key)) {
-        found.push(Obstacle::SpreadKey(&spread.topology_key));
+    if let Some(spread) = pod.needs.spread.iter().find(|spread| !node.labels.contains_key(&spread.topology_key)) {
+        found.push(NodeObstacle::SpreadKey(&spread.topology_key));
     }
 }

@@ -5,7 +5,7 @@
 //!
 //! | Question | Who asks | Entry point |
 //! |---|---|---|
-//! | Could any node ever take this pod? | The webhook | [`possible`] |
+//! | Could any node ever take this pod? | The webhook | [`eventual_fit`] |
 //! | Which node has room for this pod's replacement now? | An eviction | [`Occupancy::fit`] |
 //! | What are all the obstacles of each node? | An eviction, and the oracle | [`Occupancy::obstacles`] |
 //! | How many more copies of a Footprint fit? | The capacity report | [`crate::Room::slots`] |
@@ -24,6 +24,6 @@ pub(crate) mod topology;
 pub(crate) mod unbound_claims;
 pub(crate) mod volume_needs;
 
-pub use eventual::possible;
-pub use obstacle::{NoFit, Obstacle};
+pub use eventual::eventual_fit;
+pub use obstacle::{NoFit, NodeObstacle};
 pub use occupancy::Occupancy;

@@ -5,7 +5,7 @@ use std::fmt;
 
 /// Why one node cannot take a pod. The later a variant is listed, the closer the node is to fitting.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Obstacle<'a> {
+pub enum NodeObstacle<'a> {
     /// The node does not match the node selector or the required node affinity.
     Labels,
     /// The pod does not tolerate the permanent taint with this key.
@@ -54,10 +54,10 @@ pub enum Obstacle<'a> {
     Diverted(&'a str),
 }
 
-impl Obstacle<'_> {
+impl NodeObstacle<'_> {
     /// Whether the obstacle stays until someone changes the policy, the pod or the nodes.
-    pub(super) fn is_lasting(&self) -> bool {
-        use Obstacle::*;
+    pub(super) fn is_permanent(&self) -> bool {
+        use NodeObstacle::*;
         matches!(self, Labels | Taint(_) | Volume(_) | NoVolume(_) | SpreadKey(_) | MissingDriver(_))
     }
 
@@ -69,7 +69,7 @@ impl Obstacle<'_> {
 
     /// Whether the scheduler may accept the node despite this obstacle.
     pub(super) fn is_precaution(&self) -> bool {
-        use Obstacle::*;
+        use NodeObstacle::*;
         self.only_stops_kubelet() || matches!(self, EarlyBinding(_) | Devices | Feature(_) | Contested(_) | Diverted(_))
     }
 
@@ -113,7 +113,7 @@ impl Obstacle<'_> {
 }
 
 /// Describes the nodes that it rules out, as in "3 short of cpu".
-impl fmt::Display for Obstacle<'_> {
+impl fmt::Display for NodeObstacle<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Labels => write!(f, "not matching the selector or node affinity"),
@@ -150,21 +150,21 @@ impl fmt::Display for Obstacle<'_> {
 
 /// How many nodes each obstacle rules out. A node counts once, under the first of its obstacles.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct NoFit<'a>(pub BTreeMap<Obstacle<'a>, usize>);
+pub struct NoFit<'a>(pub BTreeMap<NodeObstacle<'a>, usize>);
 
 impl<'a> NoFit<'a> {
-    pub(super) fn count(&mut self, obstacle: Obstacle<'a>) {
+    pub(super) fn count(&mut self, obstacle: NodeObstacle<'a>) {
         *self.0.entry(obstacle).or_default() += 1;
     }
 
     /// Whether the scheduler would find no node either, because no node is ruled out only as a precaution.
     pub fn is_certain(&self) -> bool {
-        !self.0.keys().any(Obstacle::is_precaution)
+        !self.0.keys().any(NodeObstacle::is_precaution)
     }
 
     /// The remedy for the nodes that are closest to fitting.
     pub fn remedy(&self) -> &'static str {
-        self.0.keys().next_back().unwrap_or(&Obstacle::Labels).remedy()
+        self.0.keys().next_back().unwrap_or(&NodeObstacle::Labels).remedy()
     }
 }
 

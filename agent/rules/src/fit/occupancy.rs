@@ -17,8 +17,8 @@ pub struct Occupancy<'a> {
     /// The load of every node, by the node's name.
     loads: HashMap<&'a str, Load<'a>>,
     /// The pods on nodes that have required anti-affinity.
-    pub(super) repelling: Vec<(&'a Pod, &'a Node)>,
-    pub(super) arrivals: Vec<Arrival<'a>>,
+    pub(super) with_anti_affinity: Vec<(&'a Pod, &'a Node)>,
+    pub(super) reservations: Vec<Reservation<'a>>,
     /// The pods in the scheduler's queue, which it may schedule before a replacement.
     pub(super) pending: Vec<&'a Pod>,
     /// The pods that a simulation has moved, by UID, with their new nodes.
@@ -41,7 +41,7 @@ pub(super) struct Load<'a> {
 
 /// Capacity on a node that is reserved for a pod which is not there yet.
 #[derive(Clone, Copy)]
-pub(super) struct Arrival<'a> {
+pub(super) struct Reservation<'a> {
     pub pod: &'a Pod,
     pub node: &'a Node,
     /// Whether the scheduler made the reservation. If not, Berth made it, and `pod` stands in for the replacement of a
@@ -55,20 +55,20 @@ impl<'a> Occupancy<'a> {
         let mut occupancy = Self {
             cluster,
             loads,
-            repelling: Vec::new(),
-            arrivals: Vec::new(),
+            with_anti_affinity: Vec::new(),
+            reservations: Vec::new(),
             pending: Vec::new(),
             relocated: HashMap::new(),
         };
         for pod in cluster.pods.values().flat_map(BTreeMap::values) {
             if let Some(node) = cluster.node_of(pod) {
-                occupancy.seat(pod, node);
+                occupancy.add_pod(pod, node);
             }
             if !pod.is_queued() {
                 continue;
             }
             if let Some(node) = pod.nominated.as_deref().and_then(|name| cluster.nodes.get(name)) {
-                occupancy.arrivals.push(Arrival { pod, node, is_nominated: true });
+                occupancy.reservations.push(Reservation { pod, node, is_nominated: true });
             }
             if !cluster.storage.has_broken_claim(pod) {
                 occupancy.pending.push(pod);
@@ -82,31 +82,31 @@ impl<'a> Occupancy<'a> {
 
     /// Counts `pod` on `node`, and stops counting the pod with the same UID on its old node.
     pub fn relocate(&mut self, pod: &'a Pod, node: &'a Node) {
-        if let Some((old, old_node)) = self.seated(pod) {
+        if let Some((old, old_node)) = self.counted_pod(pod) {
             let load = self.load_mut(&old_node.name);
             load.used.subtract(&old.requests);
             load.with_host_ports.retain(|other| other.uid != pod.uid);
             load.with_volumes.retain(|other| other.uid != pod.uid);
-            self.repelling.retain(|(other, _)| other.uid != pod.uid);
+            self.with_anti_affinity.retain(|(other, _)| other.uid != pod.uid);
         } else {
-            self.arrivals.retain(|arrival| !arrival.is_nominated || arrival.pod.uid != pod.uid);
+            self.reservations.retain(|reservation| !reservation.is_nominated || reservation.pod.uid != pod.uid);
             self.pending.retain(|other| other.uid != pod.uid);
             for load in self.loads.values_mut() {
                 load.demands.get_mut().clear();
             }
         }
         self.relocated.insert(&pod.uid, (pod, node));
-        self.seat(pod, node);
+        self.add_pod(pod, node);
     }
 
     /// Reserves what a move's replacement needs: its resources, host ports and volumes, and its place under topology
     /// spread and anti-affinity.
-    pub fn expect(&mut self, record: &'a Move) {
+    pub fn reserve_for_move(&mut self, record: &'a Move) {
         self.load_mut(&record.room_on).used.add(&Resources::read(&record.requests));
         let sibling = self.cluster.pods_owned_by(&record.namespace, &record.owner).next();
         let template = || self.cluster.workloads.get(&record.namespace, &record.owner)?.template.as_deref();
         if let Some((pod, node)) = sibling.or_else(template).zip(self.cluster.nodes.get(&record.room_on)) {
-            self.arrivals.push(Arrival { pod, node, is_nominated: false });
+            self.reservations.push(Reservation { pod, node, is_nominated: false });
         }
     }
 
@@ -137,7 +137,7 @@ impl<'a> Occupancy<'a> {
     }
 
     /// The pod that is counted under this pod's UID, and its node. Its requests may differ from its replacement's.
-    pub(super) fn seated(&self, pod: &'a Pod) -> Option<(&'a Pod, &'a Node)> {
+    pub(super) fn counted_pod(&self, pod: &'a Pod) -> Option<(&'a Pod, &'a Node)> {
         if let Some(relocated) = self.relocated.get(&*pod.uid) {
             return Some(*relocated);
         }
@@ -154,20 +154,20 @@ impl<'a> Occupancy<'a> {
         load
     }
 
-    fn seat(&mut self, pod: &'a Pod, node: &'a Node) {
+    fn add_pod(&mut self, pod: &'a Pod, node: &'a Node) {
         let load = self.load_mut(&node.name);
         load.used.add(&pod.requests);
         if pod.terminating {
             load.leaving.add(&pod.requests);
         }
-        if !pod.neighbours.host_ports.is_empty() {
+        if !pod.needs.host_ports.is_empty() {
             load.with_host_ports.push(pod);
         }
         if !pod.volumes.is_empty() {
             load.with_volumes.push(pod);
         }
-        if !pod.neighbours.apart.is_empty() {
-            self.repelling.push((pod, node));
+        if !pod.needs.pod_anti_affinity.is_empty() {
+            self.with_anti_affinity.push((pod, node));
         }
     }
 }

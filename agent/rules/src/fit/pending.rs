@@ -17,81 +17,82 @@ use crate::model::resources::Resources;
 const ANTI_AFFINITY: &str = "room under pod anti-affinity";
 
 /// The Pending pods that could keep one replacement off a node in other ways than by using its resources.
-pub(super) struct Rivals<'a> {
+pub(super) struct PendingCompetitors<'a> {
     /// Something that a Pending pod takes from the replacement on whichever node it lands.
     lost_everywhere: Option<&'static str>,
     /// Pods that cannot share a node with the replacement, each with what the two compete for.
-    clashing: Vec<(&'a Pod, &'static str)>,
+    conflicting: Vec<(&'a Pod, &'static str)>,
     /// The domains that anti-affinity closes to the replacement if a Pending pod lands there.
-    forbidden: HashSet<Domain<'a>>,
+    anti_affinity_domains: HashSet<Domain<'a>>,
     /// For each spread constraint, how many pods that it counts may come to each domain.
-    crowding: Vec<HashMap<Domain<'a>, usize>>,
+    pending_by_domain: Vec<HashMap<Domain<'a>, usize>>,
     /// For each StorageClass that the replacement needs, how many volumes the Pending pods are waiting for.
     unbound_claims: HashMap<&'a str, usize>,
 }
 
-impl<'a> Rivals<'a> {
+impl<'a> PendingCompetitors<'a> {
     pub fn new(filters: &Filters<'_, 'a>) -> Self {
         let pod = filters.pod;
         let cluster = filters.occupancy.cluster;
         let skews = &filters.topology().skews;
-        let mut rivals = Self {
+        let mut competitors = Self {
             lost_everywhere: None,
-            clashing: Vec::new(),
-            forbidden: HashSet::new(),
-            crowding: vec![HashMap::new(); skews.len()],
+            conflicting: Vec::new(),
+            anti_affinity_domains: HashSet::new(),
+            pending_by_domain: vec![HashMap::new(); skews.len()],
             unbound_claims: filters.volumes.unbound_classes().map(|class| (class, 0)).collect(),
         };
         let mut names_one_node = HashMap::new();
         for &other in &filters.occupancy.pending {
-            let destinations = || cluster.nodes.values().filter(|node| may_come(filters, other, node));
+            let destinations = || cluster.nodes.values().filter(|node| may_land_on(filters, other, node));
             let may_land = || other.nominated.is_some() || destinations().next().is_some();
-            let is_neighbour = other.namespace == pod.namespace;
+            let in_same_namespace = other.namespace == pod.namespace;
 
             let is_shared =
                 |claim: &String| other.volumes.claims.contains(claim) && cluster.storage.is_for_one_node(pod, claim);
-            if is_neighbour && pod.volumes.claims.iter().any(is_shared) && may_land() {
-                rivals.lost_everywhere = Some("a shared claim");
+            if in_same_namespace && pod.volumes.claims.iter().any(is_shared) && may_land() {
+                competitors.lost_everywhere = Some("a shared claim");
             }
-            if filters.topology().starts_group && pod.is_drawn_to(other, cluster) && may_land() {
-                rivals.lost_everywhere = Some("room under pod affinity");
+            if filters.topology().starts_group && pod.affinity_is_met_by(other, cluster) && may_land() {
+                competitors.lost_everywhere = Some("room under pod affinity");
             }
-            if pod.neighbours.port_conflict(&other.neighbours).is_some() {
-                rivals.clashing.push((other, "a host port"));
+            if pod.needs.port_conflict(&other.needs).is_some() {
+                competitors.conflicting.push((other, "a host port"));
             }
             if pod.volumes.disk_conflict(&other.volumes).is_some() {
-                rivals.clashing.push((other, "a disk"));
+                competitors.conflicting.push((other, "a disk"));
             }
-            for key in pod.kept_apart_by(other, cluster) {
+            for key in pod.anti_affinity_keys(other, cluster) {
                 if *names_one_node.entry(key).or_insert_with(|| is_unique(cluster, key)) {
-                    rivals.clashing.push((other, ANTI_AFFINITY));
+                    competitors.conflicting.push((other, ANTI_AFFINITY));
                 } else {
-                    rivals.forbidden.extend(destinations().filter_map(|node| domain(node, key)));
+                    competitors.anti_affinity_domains.extend(destinations().filter_map(|node| domain(node, key)));
                 }
             }
-            for (skew, crowding) in skews.iter().zip(&mut rivals.crowding) {
-                if is_neighbour && skew.spread.counts(other) {
+            for (skew, pending_by_domain) in skews.iter().zip(&mut competitors.pending_by_domain) {
+                if in_same_namespace && skew.spread.counts(other) {
                     let key = &skew.spread.topology_key;
                     for domain in HashSet::<_>::from_iter(destinations().filter_map(|node| domain(node, key))) {
-                        *crowding.entry(domain).or_default() += 1;
+                        *pending_by_domain.entry(domain).or_default() += 1;
                     }
                 }
             }
-            for (class, count) in &mut rivals.unbound_claims {
+            for (class, count) in &mut competitors.unbound_claims {
                 *count += cluster.storage.unbound_claims(other, class);
             }
         }
-        rivals
+        competitors
     }
 
     /// What the replacement may lack on a node that has no other obstacle, once Pending pods are placed.
     pub fn may_take(&self, filters: &Filters<'_, 'a>, node: &'a Node) -> Option<&'a str> {
-        self.taken_on_node(filters, node).or_else(|| self.taken_from_afar(filters, node))
+        self.taken_on_node(filters, node).or_else(|| self.taken_on_several_nodes(filters, node))
     }
 
     /// The first of these contested nodes, if there are too few Pending pods to take them all from the replacement.
-    pub fn one_to_spare(&self, filters: &Filters<'_, 'a>, contested: &[&'a Node]) -> Option<&'a Node> {
-        let nodes = Vec::from_iter(contested.iter().filter(|node| self.taken_from_afar(filters, node).is_none()));
+    pub fn node_sure_to_remain(&self, filters: &Filters<'_, 'a>, contested: &[&'a Node]) -> Option<&'a Node> {
+        let nodes =
+            Vec::from_iter(contested.iter().filter(|node| self.taken_on_several_nodes(filters, node).is_none()));
         let mut contenders = HashSet::<usize>::new();
         for node in &nodes {
             with_demand(filters, node, |demand| contenders.extend(&demand.pods));
@@ -110,20 +111,21 @@ impl<'a> Rivals<'a> {
             let resource = filters.pod.requests.shortage(&node.allocatable, &used);
             resource.or_else(|| filters.exceeded_limit(node, &demand.volumes).map(|_| "volume attach slots"))
         });
-        let clash = || self.clashing.iter().find(|(other, _)| may_come(filters, other, node)).map(|(_, what)| *what);
-        shortage.or_else(clash)
+        let conflict =
+            || self.conflicting.iter().find(|(other, _)| may_land_on(filters, other, node)).map(|(_, what)| *what);
+        shortage.or_else(conflict)
     }
 
     /// What a single Pending pod can take from the replacement on several nodes at once.
-    fn taken_from_afar(&self, filters: &Filters<'_, 'a>, node: &'a Node) -> Option<&'a str> {
+    fn taken_on_several_nodes(&self, filters: &Filters<'_, 'a>, node: &'a Node) -> Option<&'a str> {
         if self.lost_everywhere.is_some() {
             return self.lost_everywhere;
         }
-        if node.labels.iter().any(|label| self.forbidden.contains(&label)) {
+        if node.labels.iter().any(|label| self.anti_affinity_domains.contains(&label)) {
             return Some(ANTI_AFFINITY);
         }
-        for (skew, crowding) in filters.topology().skews.iter().zip(&self.crowding) {
-            let more = domain(node, &skew.spread.topology_key).and_then(|domain| crowding.get(&domain));
+        for (skew, pending_by_domain) in filters.topology().skews.iter().zip(&self.pending_by_domain) {
+            let more = domain(node, &skew.spread.topology_key).and_then(|domain| pending_by_domain.get(&domain));
             if more.is_some_and(|more| skew.is_exceeded(node, *more)) {
                 return Some("room under its spread");
             }
@@ -154,13 +156,13 @@ fn with_demand<T>(filters: &Filters, node: &Node, read: impl FnOnce(&Demand) -> 
 fn demand(filters: &Filters, node: &Node) -> Demand {
     let occupancy = filters.occupancy;
     let mut demand = Demand::default();
-    for (place, other) in occupancy.pending.iter().enumerate() {
-        if !may_come(filters, other, node) {
+    for (index, other) in occupancy.pending.iter().enumerate() {
+        if !may_land_on(filters, other, node) {
             continue;
         }
         demand.requests.add(&other.requests);
         demand.volumes.extend(occupancy.cluster.storage.volumes_to_attach(other).into_iter().map(|(_, id)| id));
-        demand.pods.push(place);
+        demand.pods.push(index);
         // With this many pods, the node is full and no node is sure to stay free, so more would change nothing.
         // Stopping here avoids copying a long queue for each node.
         let is_full = Resources::one_pod().shortage(&node.allocatable, &demand.requests).is_some();
@@ -172,7 +174,7 @@ fn demand(filters: &Filters, node: &Node) -> Demand {
 }
 
 /// Whether the scheduler could put the Pending pod `other` on the node, ahead of the replacement.
-fn may_come(filters: &Filters, other: &Pod, node: &Node) -> bool {
+fn may_land_on(filters: &Filters, other: &Pod, node: &Node) -> bool {
     let occupancy = filters.occupancy;
     let pod = filters.pod;
     let goes_first = other.priority >= pod.priority;
@@ -180,7 +182,7 @@ fn may_come(filters: &Filters, other: &Pod, node: &Node) -> bool {
     if is_counted_already
         || !other.constraints.selects(node)
         || !other.constraints.tolerate_all_taints(node)
-        || !other.neighbours.spread.iter().all(|spread| node.labels.contains_key(&spread.topology_key))
+        || !other.needs.spread.iter().all(|spread| node.labels.contains_key(&spread.topology_key))
         || !occupancy.cluster.storage.reaches_bound_volumes(other, node)
     {
         return false;
@@ -197,7 +199,7 @@ fn may_come(filters: &Filters, other: &Pod, node: &Node) -> bool {
     let mut staying = load.used.clone();
     staying.subtract(&load.leaving);
     if pod.node.as_deref() == Some(&node.name)
-        && let Some((evicted, _)) = occupancy.seated(pod)
+        && let Some((evicted, _)) = occupancy.counted_pod(pod)
     {
         staying.subtract(&evicted.requests);
     }

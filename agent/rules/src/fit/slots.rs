@@ -17,12 +17,12 @@ use crate::model::resources::Resources;
 
 /// The free capacity of a cluster, summed once for all Footprints. It needs only the nodes and the pods.
 pub struct Room<'a> {
-    nodes: Vec<Space<'a>>,
+    nodes: Vec<NodeCapacity<'a>>,
     /// The Pending pods that some node could take.
-    waiting: Vec<Alike<'a>>,
+    pending: Vec<PendingGroup<'a>>,
 }
 
-struct Space<'a> {
+struct NodeCapacity<'a> {
     node: &'a Node,
     used: Resources,
     /// What would be in use if every Pending pod that could land on this node did so.
@@ -32,7 +32,7 @@ struct Space<'a> {
 }
 
 /// Pods without a node that have the same constraints and requests.
-struct Alike<'a> {
+struct PendingGroup<'a> {
     pod: &'a Pod,
     count: u32,
 }
@@ -56,7 +56,7 @@ impl<'a> Room<'a> {
     pub fn of(cluster: &'a Cluster) -> Self {
         let mut used = HashMap::<&str, Resources>::new();
         let mut groups = HashMap::new();
-        let mut waiting = Vec::new();
+        let mut pending = Vec::new();
         for pod in cluster.pods.values().flat_map(BTreeMap::values) {
             // The scheduler reserves a nominated pod's capacity, even while the pods that it preempted are still there.
             let nominated =
@@ -67,40 +67,40 @@ impl<'a> Room<'a> {
                 // Summaries share their equal parts, so equal pointers mean equal values.
                 let key = (Arc::as_ptr(&pod.constraints), Arc::as_ptr(&pod.requests));
                 let index = *groups.entry(key).or_insert_with(|| {
-                    waiting.push(Alike { pod, count: 0 });
-                    waiting.len() - 1
+                    pending.push(PendingGroup { pod, count: 0 });
+                    pending.len() - 1
                 });
-                waiting[index].count += 1;
+                pending[index].count += 1;
             }
         }
-        let space = |node: &'a Node| {
+        let capacity = |node: &'a Node| {
             let used = used.remove(node.name.as_str()).unwrap_or_default();
-            Space { node, contested: used.clone(), used, contenders: 0 }
+            NodeCapacity { node, contested: used.clone(), used, contenders: 0 }
         };
-        let mut room = Self { nodes: cluster.nodes.values().map(space).collect(), waiting: Vec::new() };
-        for alike in waiting {
-            room.expect(alike);
+        let mut room = Self { nodes: cluster.nodes.values().map(capacity).collect(), pending: Vec::new() };
+        for group in pending {
+            room.add_pending(group);
         }
         room
     }
 
     /// Counts a group of Pending pods on every node that could take some of them.
-    fn expect(&mut self, alike: Alike<'a>) {
-        let Pod { constraints, requests, .. } = alike.pod;
-        let mut may_come = false;
-        for space in &mut self.nodes {
-            let node = space.node;
+    fn add_pending(&mut self, group: PendingGroup<'a>) {
+        let Pod { constraints, requests, .. } = group.pod;
+        let mut may_land = false;
+        for capacity in &mut self.nodes {
+            let node = capacity.node;
             if node.open && constraints.selects(node) && constraints.untolerated(node).is_none() {
-                let copies = requests.copies(&node.allocatable, &space.used).min(alike.count);
+                let copies = requests.copies(&node.allocatable, &capacity.used).min(group.count);
                 if copies > 0 {
-                    space.contested.add(&requests.times(copies));
-                    space.contenders |= bit(self.waiting.len());
-                    may_come = true;
+                    capacity.contested.add(&requests.times(copies));
+                    capacity.contenders |= bit(self.pending.len());
+                    may_land = true;
                 }
             }
         }
-        if may_come {
-            self.waiting.push(alike);
+        if may_land {
+            self.pending.push(group);
         }
     }
 
@@ -111,21 +111,22 @@ impl<'a> Room<'a> {
         let replicas = spec.replicas.max(1);
         let mut domains = HashMap::<&str, Domain>::new();
         let mut contenders = 0;
-        for space in self.nodes.iter().filter(|space| wanted.selects(space.node)) {
-            let Ok(value) = space.domain(spec, &wanted, &replica) else { continue };
+        for capacity in self.nodes.iter().filter(|capacity| wanted.selects(capacity.node)) {
+            let Ok(value) = capacity.domain(spec, &wanted, &replica) else { continue };
             let domain = domains.entry(value).or_default();
-            domain.now += u64::from(replica.copies(&space.node.allocatable, &space.used));
-            domain.contested += u64::from(replica.copies(&space.node.allocatable, &space.contested));
-            contenders |= space.contenders;
+            domain.now += u64::from(replica.copies(&capacity.node.allocatable, &capacity.used));
+            domain.contested += u64::from(replica.copies(&capacity.node.allocatable, &capacity.contested));
+            contenders |= capacity.contenders;
         }
         // There are two upper bounds on what Pending pods take: each lands on all of its possible nodes at once, or
         // each displaces whole replicas. Either bound gives a safe count, so the higher count is safe too.
-        let rivals = self.waiting.iter().enumerate().filter(|(index, _)| contenders & bit(*index) != 0);
+        let competitors = self.pending.iter().enumerate().filter(|(index, _)| contenders & bit(*index) != 0);
         let displaced =
-            rivals.map(|(_, group)| u64::from(group.count) * u64::from(replica.displaced_by(&group.pod.requests)));
+            competitors.map(|(_, group)| u64::from(group.count) * u64::from(replica.displaced_by(&group.pod.requests)));
         let displaced = displaced.fold(0, u64::saturating_add);
-        let if_on_every_node = assured(domains.values().map(|domain| domain.contested).collect(), replicas, 0);
-        let if_displacing = assured(domains.values().map(|domain| domain.now).collect(), replicas, displaced);
+        let if_on_every_node =
+            guaranteed_copies(domains.values().map(|domain| domain.contested).collect(), replicas, 0);
+        let if_displacing = guaranteed_copies(domains.values().map(|domain| domain.now).collect(), replicas, displaced);
         let count = if_on_every_node.max(if_displacing);
         Slots { count, reason: (count == 0).then(|| self.reason(spec, &wanted, &replica, domains.len())) }
     }
@@ -134,7 +135,7 @@ impl<'a> Room<'a> {
         /// Keeps the text short when every node has a taint of its own.
         const SHOWN: usize = 4;
         let FootprintSpec { replicas, topology_key, .. } = spec;
-        let selected = || self.nodes.iter().filter(|space| wanted.selects(space.node));
+        let selected = || self.nodes.iter().filter(|capacity| wanted.selects(capacity.node));
         if self.nodes.is_empty() {
             return "the cluster has no nodes".into();
         } else if selected().next().is_none() {
@@ -142,49 +143,50 @@ impl<'a> Room<'a> {
         } else if domains >= *replicas as usize {
             return "Pending pods may take the room that is left".into();
         }
-        let misses: BTreeSet<_> = selected().filter_map(|space| space.domain(spec, wanted, replica).err()).collect();
-        let misses = Vec::from_iter(misses.iter().take(SHOWN).map(|miss| match miss {
-            Miss::Short(resource) => format!("short of {resource}"),
-            Miss::Closed => "cordoned or not Ready".into(),
-            Miss::Taint(key) => format!("tainted {key}"),
-            Miss::Unlabelled => format!("without the label {topology_key}"),
+        let rejections: BTreeSet<_> =
+            selected().filter_map(|capacity| capacity.domain(spec, wanted, replica).err()).collect();
+        let rejections = Vec::from_iter(rejections.iter().take(SHOWN).map(|rejection| match rejection {
+            Rejection::Short(resource) => format!("short of {resource}"),
+            Rejection::Closed => "cordoned or not Ready".into(),
+            Rejection::Taint(key) => format!("tainted {key}"),
+            Rejection::Unlabelled => format!("without the label {topology_key}"),
         }));
-        let misses = misses.join(", or ");
+        let rejections = rejections.join(", or ");
         let too_few = format!("fewer than {replicas} values of {topology_key} have a node with room for a replica");
-        match (domains, misses.is_empty()) {
-            (0, _) => format!("every matching node is {misses}"),
+        match (domains, rejections.is_empty()) {
+            (0, _) => format!("every matching node is {rejections}"),
             (_, true) => too_few,
-            (_, false) => format!("{too_few}; other matching nodes are {misses}"),
+            (_, false) => format!("{too_few}; other matching nodes are {rejections}"),
         }
     }
 }
 
 /// Why a node that matches the selector can take no replica. The variant that is closest to fitting comes first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Miss<'a> {
+enum Rejection<'a> {
     Short(&'a str),
     Closed,
     Taint(&'a str),
     Unlabelled,
 }
 
-impl Space<'_> {
+impl NodeCapacity<'_> {
     /// The node's value of the topology key, if it can take a replica.
     fn domain<'a>(
         &'a self,
         spec: &FootprintSpec,
         wanted: &Constraints,
         replica: &'a Resources,
-    ) -> Result<&'a str, Miss<'a>> {
-        let value = self.node.labels.get(&spec.topology_key).ok_or(Miss::Unlabelled)?;
+    ) -> Result<&'a str, Rejection<'a>> {
+        let value = self.node.labels.get(&spec.topology_key).ok_or(Rejection::Unlabelled)?;
         if !self.node.open {
-            return Err(Miss::Closed);
+            return Err(Rejection::Closed);
         }
         if let Some(taint) = wanted.untolerated(self.node) {
-            return Err(Miss::Taint(&taint.key));
+            return Err(Rejection::Taint(&taint.key));
         }
         if let Some(resource) = replica.shortage(&self.node.allocatable, &self.used) {
-            return Err(Miss::Short(resource));
+            return Err(Rejection::Short(resource));
         }
         Ok(value)
     }
@@ -201,13 +203,13 @@ fn bit(group: usize) -> u128 {
 /// A copy is stuck once every domain that it has no replica in is full. That happens soonest if it lacks one replica
 /// and has the others in the largest domains. So the answer is the smallest number of other copies that can fill the
 /// remaining domains, each with at most one replica in a domain.
-fn assured(mut domains: Vec<u64>, replicas: u32, lost: u64) -> u32 {
-    let roomiest = replicas as usize - 1;
-    if domains.len() <= roomiest {
+fn guaranteed_copies(mut domains: Vec<u64>, replicas: u32, lost: u64) -> u32 {
+    let occupied_domains = replicas as usize - 1;
+    if domains.len() <= occupied_domains {
         return 0;
     }
-    domains.select_nth_unstable_by(roomiest, |a, b| b.cmp(a));
-    let rest = &domains[roomiest..];
+    domains.select_nth_unstable_by(occupied_domains, |a, b| b.cmp(a));
+    let rest = &domains[occupied_domains..];
     let places = rest.iter().sum::<u64>().saturating_sub(lost);
     let can_fill = |copies: u64| rest.iter().map(|places| places.saturating_sub(copies)).sum::<u64>() <= lost;
     let mut low = places.div_ceil(replicas.into());

@@ -2,12 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::fit::obstacle::Obstacle;
-use crate::fit::occupancy::{Arrival, Occupancy};
+use crate::fit::obstacle::NodeObstacle;
+use crate::fit::occupancy::{Occupancy, Reservation};
 use crate::model::constraints::Constraints;
 use crate::model::node::Node;
 use crate::model::pod::Pod;
-use crate::model::scheduling_needs::{Spread, Term};
+use crate::model::scheduling_needs::{AffinityTerm, SpreadConstraint};
 
 /// A topology key and one of its values.
 pub(super) type Domain<'a> = (&'a String, &'a String);
@@ -20,9 +20,9 @@ pub(super) fn domain<'a>(node: &'a Node, key: &str) -> Option<Domain<'a>> {
 pub(super) struct Topology<'a> {
     pod: &'a Pod,
     /// The domains that the pod's own anti-affinity, or another pod's, rules out.
-    forbidden: HashSet<Domain<'a>>,
+    anti_affinity_domains: HashSet<Domain<'a>>,
     /// The domains that hold a pod which meets all of this pod's affinity terms.
-    attractive: HashSet<Domain<'a>>,
+    affinity_domains: HashSet<Domain<'a>>,
     /// Whether the pod is the only one that meets its affinity terms. The scheduler lets the first pod of such a group
     /// go anywhere.
     pub starts_group: bool,
@@ -31,64 +31,77 @@ pub(super) struct Topology<'a> {
 
 /// How the pods that one spread constraint selects are spread.
 pub(super) struct Skew<'a> {
-    pub spread: &'a Spread,
+    pub spread: &'a SpreadConstraint,
     /// For each value of the topology key, how many other pods can land there before this pod would exceed the skew.
     headroom: HashMap<&'a String, i64>,
 }
 
 impl<'a> Topology<'a> {
-    pub fn new(occupancy: &Occupancy<'a>, pod: &'a Pod, wanted: &Constraints, arrivals: &[Arrival<'a>]) -> Self {
+    pub fn new(
+        occupancy: &Occupancy<'a>,
+        pod: &'a Pod,
+        wanted: &Constraints,
+        reservations: &[Reservation<'a>],
+    ) -> Self {
         let cluster = occupancy.cluster;
-        let mut forbidden = HashSet::new();
-        for term in &pod.neighbours.apart {
+        let mut anti_affinity_domains = HashSet::new();
+        for term in &pod.needs.pod_anti_affinity {
             let nodes = selected(occupancy, pod, term).map(|(_, node)| node);
-            forbidden.extend(nodes.filter_map(|node| domain(node, &term.topology_key)));
+            anti_affinity_domains.extend(nodes.filter_map(|node| domain(node, &term.topology_key)));
         }
-        for (other, node) in occupancy.repelling.iter().filter(|(other, _)| other.uid != pod.uid) {
-            let terms = other.neighbours.apart.iter().filter(|term| term.selects(pod, cluster));
-            forbidden.extend(terms.filter_map(|term| domain(node, &term.topology_key)));
+        for (other, node) in occupancy.with_anti_affinity.iter().filter(|(other, _)| other.uid != pod.uid) {
+            let terms = other.needs.pod_anti_affinity.iter().filter(|term| term.selects(pod, cluster));
+            anti_affinity_domains.extend(terms.filter_map(|term| domain(node, &term.topology_key)));
         }
-        for arrival in arrivals {
-            forbidden.extend(pod.kept_apart_by(arrival.pod, cluster).filter_map(|key| domain(arrival.node, key)));
+        for reservation in reservations {
+            anti_affinity_domains.extend(
+                pod.anti_affinity_keys(reservation.pod, cluster).filter_map(|key| domain(reservation.node, key)),
+            );
         }
 
-        let mut attractive = HashSet::new();
+        let mut affinity_domains = HashSet::new();
         let mut has_partner = false;
-        let terms = &pod.neighbours.near;
+        let terms = &pod.needs.pod_affinity;
         if let Some(first) = terms.first() {
-            for (other, node) in selected(occupancy, pod, first).filter(|(other, _)| pod.is_drawn_to(other, cluster)) {
+            for (other, node) in
+                selected(occupancy, pod, first).filter(|(other, _)| pod.affinity_is_met_by(other, cluster))
+            {
                 let mut domains = terms.iter().filter_map(|term| domain(node, &term.topology_key)).peekable();
                 has_partner |= domains.peek().is_some();
                 // A partner that is terminating may be gone by the time that the replacement is scheduled.
-                attractive.extend(domains.filter(|_| !other.terminating));
+                affinity_domains.extend(domains.filter(|_| !other.terminating));
             }
         }
-        let mut starts_group = !has_partner && pod.is_drawn_to(pod, cluster);
+        let mut starts_group = !has_partner && pod.affinity_is_met_by(pod, cluster);
         if starts_group {
             // If a node is already reserved for another member of the group, that member is the first one.
-            for arrival in arrivals.iter().filter(|arrival| pod.is_drawn_to(arrival.pod, cluster)) {
-                attractive.extend(terms.iter().filter_map(|term| domain(arrival.node, &term.topology_key)));
+            for reservation in
+                reservations.iter().filter(|reservation| pod.affinity_is_met_by(reservation.pod, cluster))
+            {
+                affinity_domains.extend(terms.iter().filter_map(|term| domain(reservation.node, &term.topology_key)));
             }
-            starts_group = attractive.is_empty();
+            starts_group = affinity_domains.is_empty();
         }
 
-        let skews = pod.neighbours.spread.iter().map(|spread| Skew::new(occupancy, pod, wanted, spread, arrivals));
-        Self { pod, forbidden, attractive, starts_group, skews: skews.collect() }
+        let skews = pod.needs.spread.iter().map(|spread| Skew::new(occupancy, pod, wanted, spread, reservations));
+        Self { pod, anti_affinity_domains, affinity_domains, starts_group, skews: skews.collect() }
     }
 
-    pub fn check(&self, node: &'a Node, found: &mut Vec<Obstacle<'a>>) {
-        if !self.forbidden.is_empty() && node.labels.iter().any(|label| self.forbidden.contains(&label)) {
-            found.push(Obstacle::AntiAffinity);
+    pub fn check(&self, node: &'a Node, found: &mut Vec<NodeObstacle<'a>>) {
+        if !self.anti_affinity_domains.is_empty()
+            && node.labels.iter().any(|label| self.anti_affinity_domains.contains(&label))
+        {
+            found.push(NodeObstacle::AntiAffinity);
         }
-        let is_met = |term: &Term| match domain(node, &term.topology_key) {
-            Some(domain) => self.starts_group || self.attractive.contains(&domain),
+        let is_met = |term: &AffinityTerm| match domain(node, &term.topology_key) {
+            Some(domain) => self.starts_group || self.affinity_domains.contains(&domain),
             None => false,
         };
-        if !self.pod.neighbours.near.iter().all(is_met) {
-            found.push(Obstacle::Affinity);
+        if !self.pod.needs.pod_affinity.iter().all(is_met) {
+            found.push(NodeObstacle::Affinity);
         }
         if let Some(skew) = self.skews.iter().find(|skew| skew.is_exceeded(node, 0)) {
-            found.push(Obstacle::Spread(&skew.spread.topology_key));
+            found.push(NodeObstacle::Spread(&skew.spread.topology_key));
         }
     }
 }
@@ -98,12 +111,12 @@ impl<'a> Skew<'a> {
         occupancy: &Occupancy<'a>,
         pod: &Pod,
         wanted: &Constraints,
-        spread: &'a Spread,
-        arrivals: &[Arrival<'a>],
+        spread: &'a SpreadConstraint,
+        reservations: &[Reservation<'a>],
     ) -> Self {
         let cluster = occupancy.cluster;
         let value_if_counted = |node: &'a Node| {
-            let is_counted = pod.neighbours.spread.iter().all(|any| node.labels.contains_key(&any.topology_key))
+            let is_counted = pod.needs.spread.iter().all(|any| node.labels.contains_key(&any.topology_key))
                 && (!spread.honours_affinity || wanted.selects(node))
                 && (!spread.honours_taints || wanted.tolerate_all_taints(node));
             node.labels.get(&spread.topology_key).filter(|_| is_counted)
@@ -119,10 +132,10 @@ impl<'a> Skew<'a> {
 
         // A pod with a reservation may land elsewhere after all, so it adds to its domain's count but never raises the
         // minimum.
-        for arrival in arrivals {
-            if arrival.pod.namespace == pod.namespace
-                && spread.selects(arrival.pod)
-                && let Some(value) = value_if_counted(arrival.node)
+        for reservation in reservations {
+            if reservation.pod.namespace == pod.namespace
+                && spread.selects(reservation.pod)
+                && let Some(value) = value_if_counted(reservation.node)
             {
                 *counts.entry(value).or_default() += 1;
             }
@@ -139,7 +152,11 @@ impl<'a> Skew<'a> {
 }
 
 /// The other pods that `term` selects, with their nodes.
-fn selected<'a>(occupancy: &Occupancy<'a>, pod: &'a Pod, term: &'a Term) -> impl Iterator<Item = (&'a Pod, &'a Node)> {
+fn selected<'a>(
+    occupancy: &Occupancy<'a>,
+    pod: &'a Pod,
+    term: &'a AffinityTerm,
+) -> impl Iterator<Item = (&'a Pod, &'a Node)> {
     let cluster = occupancy.cluster;
     let namespaces = cluster.pods.keys().filter(move |namespace| term.looks_in(namespace, cluster));
     namespaces

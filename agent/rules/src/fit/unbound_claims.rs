@@ -6,15 +6,15 @@ use berth_crds::selector::{Selector, Test};
 use k8s_openapi::api::core::v1::ObjectReference;
 
 use crate::fit::node_index::{NodeIndex, RequiredLabel};
-use crate::fit::obstacle::Obstacle;
+use crate::fit::obstacle::NodeObstacle;
 use crate::model::cluster::Cluster;
 use crate::model::node::Node;
 use crate::model::pod::Pod;
-use crate::model::storage::claim::{PendingClaim, Request};
+use crate::model::storage::claim::{ClaimRequest, PendingClaim};
 use crate::model::storage::class::Class;
 use crate::model::storage::migration::driver_of;
 use crate::model::storage::pod_volumes::Ephemeral;
-use crate::model::storage::volume::{Offer, Volume};
+use crate::model::storage::volume::{AvailableVolume, Volume};
 
 pub(super) struct UnboundClaim<'a> {
     /// The claim's name, or that of the ephemeral volume which it is made for.
@@ -24,11 +24,11 @@ pub(super) struct UnboundClaim<'a> {
     class: Option<&'a Class>,
     binding: Binding<'a>,
     /// The volumes that the claim could bind to, on one node or another.
-    offers: Vec<Offered<'a>>,
-    offers_by_node: NodeIndex<'a, Offered<'a>>,
+    available_volumes: Vec<BindableVolume<'a>>,
+    available_by_node: NodeIndex<'a, BindableVolume<'a>>,
     /// The selectors of the nodes that have capacity for the claim. It is `None` if the driver does not report its
     /// capacity.
-    room: Option<NodeIndex<'a, &'a Selector>>,
+    capacity_by_node: Option<NodeIndex<'a, &'a Selector>>,
 }
 
 #[derive(Clone, Copy)]
@@ -42,12 +42,12 @@ enum Binding<'a> {
 }
 
 #[derive(Clone, Copy)]
-struct Offered<'a> {
-    offer: &'a Offer,
+struct BindableVolume<'a> {
+    available: &'a AvailableVolume,
     volume: &'a Volume,
 }
 
-impl Offered<'_> {
+impl BindableVolume<'_> {
     fn reaches(&self, node: &Node) -> bool {
         node.meets_any(&self.volume.profile.affinity)
     }
@@ -76,7 +76,7 @@ pub(super) fn bind_all<'a>(
     claims: &[UnboundClaim<'a>],
     node: &Node,
     lost: impl Fn(&str) -> usize,
-    found: &mut Vec<Obstacle<'a>>,
+    found: &mut Vec<NodeObstacle<'a>>,
 ) -> Vec<&'a Volume> {
     let usable = Vec::from_iter(claims.iter().map(|claim| claim.usable(node)));
     let served_before = |index: usize| {
@@ -87,14 +87,14 @@ pub(super) fn bind_all<'a>(
     // A claim never gets a larger volume than the smallest one that is sure to be left for it.
     let may_get = |index: usize| {
         let left = usable[index].get(served_before(index).count() + lost(claims[index].class_name));
-        let largest = left.map_or(i128::MAX, |offered| offered.offer.size);
-        usable[index].iter().take_while(move |offered| offered.offer.size <= largest)
+        let largest = left.map_or(i128::MAX, |bindable| bindable.available.size);
+        usable[index].iter().take_while(move |bindable| bindable.available.size <= largest)
     };
 
     for (index, claim) in claims.iter().enumerate() {
         let own = &usable[index];
-        let may_take = |other: &usize| may_get(*other).any(|offered| offered.is_among(own));
-        let must_take = |other: &usize| usable[*other].iter().all(|offered| offered.is_among(own));
+        let may_take = |other: &usize| may_get(*other).any(|bindable| bindable.is_among(own));
+        let must_take = |other: &usize| usable[*other].iter().all(|bindable| bindable.is_among(own));
         let competitors = Vec::from_iter(served_before(index).filter(may_take));
         let left = own.len().saturating_sub(lost(claim.class_name));
         let supply = if left > competitors.len() {
@@ -106,7 +106,7 @@ pub(super) fn bind_all<'a>(
         };
         found.extend(claim.bind(node, supply).err());
     }
-    (0..claims.len()).flat_map(may_get).map(|offered| offered.volume).collect()
+    (0..claims.len()).flat_map(may_get).map(|bindable| bindable.volume).collect()
 }
 
 impl<'a> UnboundClaim<'a> {
@@ -133,20 +133,21 @@ impl<'a> UnboundClaim<'a> {
         cluster: &'a Cluster,
         name: &'a str,
         class_name: &'a str,
-        request: &Request,
+        request: &ClaimRequest,
         is_this_claim: impl Fn(&ObjectReference) -> bool,
     ) -> Self {
         let storage = &cluster.storage;
-        let mut offers = Vec::new();
-        for (volume_name, offer) in &storage.offers {
-            let may_take = offer.reserved_for.as_deref().is_none_or(&is_this_claim);
-            if may_take && offer.class == class_name && offer.satisfies(request) {
-                offers.extend(storage.volumes.get(volume_name).map(|volume| Offered { offer, volume }));
+        let mut available_volumes = Vec::new();
+        for (volume_name, available) in &storage.available_volumes {
+            let may_take = available.reserved_for.as_deref().is_none_or(&is_this_claim);
+            if may_take && available.class == class_name && available.satisfies(request) {
+                available_volumes
+                    .extend(storage.volumes.get(volume_name).map(|volume| BindableVolume { available, volume }));
             }
         }
         // A volume that is reserved for the claim is the only one that it takes.
-        if offers.iter().any(|offered| offered.offer.reserved_for.is_some()) {
-            offers.retain(|offered| offered.offer.reserved_for.is_some());
+        if available_volumes.iter().any(|bindable| bindable.available.reserved_for.is_some()) {
+            available_volumes.retain(|bindable| bindable.available.reserved_for.is_some());
         }
 
         let class = storage.classes.get(class_name);
@@ -156,14 +157,24 @@ impl<'a> UnboundClaim<'a> {
             None => Binding::Immediate { has_choice: false },
         };
         let driver = class.and_then(|class| storage.csi_drivers.get(class.provisioner.as_ref()?));
-        let room = (request.size > 0 && driver.is_some_and(|driver| driver.reports_capacity)).then(|| {
+        let capacity_by_node = (request.size > 0 && driver.is_some_and(|driver| driver.reports_capacity)).then(|| {
             let all = storage.capacities.values().flat_map(|in_namespace| in_namespace.values());
             let enough = all.filter(|capacity| capacity.class == class_name && capacity.largest_volume >= request.size);
             let places = enough.filter_map(|capacity| capacity.nodes.as_ref());
             NodeIndex::new(places.map(|nodes| (nodes, label_of_selector(nodes))))
         });
-        let offers_by_node = NodeIndex::new(offers.iter().map(|offered| (*offered, label_of_volume(offered.volume))));
-        Self { name, class_name, size: request.size, class, binding, offers, offers_by_node, room }
+        let available_by_node =
+            NodeIndex::new(available_volumes.iter().map(|bindable| (*bindable, label_of_volume(bindable.volume))));
+        Self {
+            name,
+            class_name,
+            size: request.size,
+            class,
+            binding,
+            available_volumes,
+            available_by_node,
+            capacity_by_node,
+        }
     }
 
     pub fn is_immediate(&self) -> bool {
@@ -175,48 +186,52 @@ impl<'a> UnboundClaim<'a> {
     }
 
     /// The existing volumes that the claim could bind to for a pod on this node, the smallest first.
-    fn usable(&self, node: &Node) -> Vec<Offered<'a>> {
+    fn usable(&self, node: &Node) -> Vec<BindableVolume<'a>> {
         if let Binding::ForSelectedNode(_) = self.binding {
             return Vec::new();
         }
-        let mut usable = Vec::from_iter(self.offers_by_node.candidates(node).filter(|offered| offered.reaches(node)));
-        usable.sort_by_key(|offered| offered.offer.size);
+        let mut usable =
+            Vec::from_iter(self.available_by_node.candidates(node).filter(|bindable| bindable.reaches(node)));
+        usable.sort_by_key(|bindable| bindable.available.size);
         usable
     }
 
     /// Whether the claim gets a volume that the node can use, given what is left of the existing ones.
-    fn bind(&self, node: &Node, supply: Supply) -> Result<(), Obstacle<'a>> {
+    fn bind(&self, node: &Node, supply: Supply) -> Result<(), NodeObstacle<'a>> {
         if let Binding::ForSelectedNode(selected) = self.binding
             && selected != node.name
         {
-            return Err(Obstacle::NoVolume(self.name));
+            return Err(NodeObstacle::NoVolume(self.name));
         }
         match supply {
             Supply::Enough => {}
-            Supply::Doubtful => self.provision(node).map_err(|_| Obstacle::UnboundClaim(self.name))?,
+            Supply::Doubtful => self.provision(node).map_err(|_| NodeObstacle::UnboundClaim(self.name))?,
             Supply::TooFew => self.provision(node)?,
         }
         if let Binding::Immediate { has_choice } = self.binding {
             let may_be_made_elsewhere = has_choice && supply != Supply::Enough;
-            if may_be_made_elsewhere || self.offers.iter().any(|offered| !offered.reaches(node)) {
-                return Err(Obstacle::EarlyBinding(self.name));
+            if may_be_made_elsewhere || self.available_volumes.iter().any(|bindable| !bindable.reaches(node)) {
+                return Err(NodeObstacle::EarlyBinding(self.name));
             }
         }
         Ok(())
     }
 
-    fn provision(&self, node: &Node) -> Result<(), Obstacle<'a>> {
+    fn provision(&self, node: &Node) -> Result<(), NodeObstacle<'a>> {
         let Some(class) = self.class.filter(|class| class.provisioner.is_some()) else {
             // If no node has a volume for the claim, the problem is the claim and not this node.
-            let obstacle = if self.offers.is_empty() { Obstacle::UnboundClaim } else { Obstacle::NoVolume };
+            let obstacle =
+                if self.available_volumes.is_empty() { NodeObstacle::UnboundClaim } else { NodeObstacle::NoVolume };
             return Err(obstacle(self.name));
         };
         if !class.allows(node) {
-            return Err(Obstacle::NoVolume(self.name));
+            return Err(NodeObstacle::NoVolume(self.name));
         }
-        let has_room = |room: &NodeIndex<&Selector>| room.candidates(node).any(|nodes| nodes.matches(&node.labels));
-        if !self.room.as_ref().is_none_or(has_room) {
-            return Err(Obstacle::NoCapacity(self.name));
+        let has_room = |capacity_by_node: &NodeIndex<&Selector>| {
+            capacity_by_node.candidates(node).any(|nodes| nodes.matches(&node.labels))
+        };
+        if !self.capacity_by_node.as_ref().is_none_or(has_room) {
+            return Err(NodeObstacle::NoCapacity(self.name));
         }
         Ok(())
     }

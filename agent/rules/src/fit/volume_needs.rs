@@ -2,7 +2,7 @@
 //!
 //! The claims, classes and volumes are looked up once for a pod, so that each node takes little time.
 
-use crate::fit::obstacle::Obstacle;
+use crate::fit::obstacle::NodeObstacle;
 use crate::fit::unbound_claims::{UnboundClaim, bind_all};
 use crate::model::cluster::Cluster;
 use crate::model::node::Node;
@@ -15,7 +15,7 @@ use crate::model::storage::volume::Volume;
 pub(crate) struct VolumeNeeds<'a> {
     storage: &'a Storage,
     /// The obstacles that keep the pod off every node.
-    blockers: Vec<Obstacle<'a>>,
+    blockers: Vec<NodeObstacle<'a>>,
     /// The volumes that the pod's claims are bound to, each with the name of its claim.
     bound: Vec<(&'a str, &'a Volume)>,
     unbound: Vec<UnboundClaim<'a>>,
@@ -55,11 +55,11 @@ impl<'a> VolumeNeeds<'a> {
     fn add_claim(&mut self, cluster: &'a Cluster, pod: &'a Pod, name: &'a str) {
         let storage = self.storage;
         let Some(claim) = storage.claim(pod, name) else {
-            self.blockers.push(Obstacle::BrokenClaim(name));
+            self.blockers.push(NodeObstacle::BrokenClaim(name));
             return;
         };
         if storage.is_broken(claim) {
-            self.blockers.push(Obstacle::BrokenClaim(name));
+            self.blockers.push(NodeObstacle::BrokenClaim(name));
         }
         if let Some(volume) = storage.volume_of(claim) {
             self.bound.push((name, volume));
@@ -74,11 +74,11 @@ impl<'a> VolumeNeeds<'a> {
         let class = claim.class.as_deref().unwrap_or_default();
         // The scheduler takes no pod until such a claim is bound, and Berth cannot tell when that will be.
         if claim.volume.is_some() || class.is_empty() {
-            self.blockers.push(Obstacle::UnboundClaim(name));
+            self.blockers.push(NodeObstacle::UnboundClaim(name));
         } else if storage.knows_classes() {
             let unbound = UnboundClaim::named(cluster, pod, name, class, pending);
             if unbound.is_immediate() {
-                self.blockers.push(Obstacle::UnboundClaim(name));
+                self.blockers.push(NodeObstacle::UnboundClaim(name));
             }
             self.add_unbound(unbound);
         }
@@ -125,11 +125,11 @@ impl<'a> VolumeNeeds<'a> {
     /// Adds every obstacle that keeps the node from using the pod's volumes.
     ///
     /// `lost` says how many of a class's existing volumes other pods will take first.
-    pub fn check(&self, node: &Node, lost: impl Fn(&str) -> usize, found: &mut Vec<Obstacle<'a>>) {
+    pub fn check(&self, node: &Node, lost: impl Fn(&str) -> usize, found: &mut Vec<NodeObstacle<'a>>) {
         found.extend(&self.blockers);
         for (claim, volume) in &self.bound {
             if !volume.reaches(node, self.storage) {
-                found.push(Obstacle::Volume(claim));
+                found.push(NodeObstacle::Volume(claim));
             }
         }
         let taken = bind_all(&self.unbound, node, lost, found);
@@ -145,12 +145,12 @@ impl<'a> VolumeNeeds<'a> {
                 None => driver.is_registered,
             };
             if is_missing {
-                found.push(Obstacle::MissingDriver(driver.name));
+                found.push(NodeObstacle::MissingDriver(driver.name));
             }
         }
         for driver in taken.iter().filter_map(|volume| volume.profile.driver.as_deref()) {
             if csi_node.is_some_and(|csi_node| csi_node.driver(driver).is_none()) {
-                found.push(Obstacle::MissingDriver(driver));
+                found.push(NodeObstacle::MissingDriver(driver));
             }
         }
     }

@@ -13,7 +13,7 @@ use crate::model::machine_sets::EmptyPools;
 use crate::model::maps::{Labels, Namespaced, set_namespaced};
 use crate::model::namespace::Namespace;
 use crate::model::node::Node;
-use crate::model::owners::registry::Declarer;
+use crate::model::owners::registry::DeclaringOwner;
 use crate::model::owners::store::Owners;
 use crate::model::pod::{Pod, Summariser};
 use crate::model::storage::store::Storage;
@@ -123,8 +123,8 @@ impl Cluster {
     }
 
     /// The objects that declare where the pod runs.
-    pub(crate) fn declarers(&self, pod: &Pod, namespace: &Namespace) -> Vec<Declarer> {
-        self.owners.declarers(&self.namespaces, pod, namespace)
+    pub(crate) fn declaring_owners(&self, pod: &Pod, namespace: &Namespace) -> Vec<DeclaringOwner> {
+        self.owners.declaring_owners(&self.namespaces, pod, namespace)
     }
 
     /// Stores an object of a kind that is read as JSON, or removes it if `object` is `None`. Returns whether anything
@@ -153,15 +153,15 @@ impl Cluster {
         self.claim_holders_among(pod, move || self.pods_in(&pod.namespace))
     }
 
-    /// Like [`Self::claim_holders`], with `neighbours` in place of the pods that the cluster has in the namespace.
+    /// Like [`Self::claim_holders`], with `others` in place of the pods that the cluster has in the namespace.
     pub(crate) fn claim_holders_among<'a, I: Iterator<Item = &'a Pod>>(
         &'a self,
         pod: &'a Pod,
-        neighbours: impl Fn() -> I,
+        others: impl Fn() -> I,
     ) -> impl Iterator<Item = (&'a String, &'a Pod)> {
         let exclusive = pod.volumes.claims.iter().filter(|name| self.storage.is_for_one_node(pod, name));
         exclusive.flat_map(move |name| {
-            neighbours()
+            others()
                 .filter(move |other| other.uid != pod.uid && other.node.is_some())
                 .filter(move |other| other.volumes.claims.contains(name))
                 .map(move |other| (name, other))

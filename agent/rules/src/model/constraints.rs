@@ -118,25 +118,25 @@ impl Constraints {
     /// Adds `rule`. No toleration or preference is ever removed.
     pub fn merge(&mut self, rule: &Self) {
         self.node_selector.extend(rule.node_selector.clone());
-        self.required = both(&self.required, &rule.required);
+        self.required = intersect_terms(&self.required, &rule.required);
         for wanted in &rule.preferred {
             if !self.preferred.iter().any(|own| own.preference == wanted.preference) {
                 self.preferred.push(wanted.clone());
             }
         }
         if rule.tolerations.iter().any(|wanted| self.overrides(wanted, rule)) {
-            self.tolerations.splice(..0, rule.tolerations.iter().map(spelt_out));
+            self.tolerations.splice(..0, rule.tolerations.iter().map(with_explicit_operator));
         }
         for wanted in &rule.tolerations {
             if !self.is_covered(wanted) {
-                self.tolerations.push(spelt_out(wanted));
+                self.tolerations.push(with_explicit_operator(wanted));
             }
         }
     }
 }
 
 /// The toleration with an explicit operator, because a namespace's whitelist accepts no other.
-fn spelt_out(toleration: &Toleration) -> Toleration {
+fn with_explicit_operator(toleration: &Toleration) -> Toleration {
     let operator = Some(if exists(toleration) { "Exists" } else { "Equal" }.to_owned());
     Toleration { operator, ..toleration.clone() }
 }
@@ -156,7 +156,7 @@ fn share_a_no_execute_taint(a: &Toleration, b: &Toleration) -> bool {
 }
 
 /// The terms that a node satisfies only if it satisfies one of `own` and one of `wanted`.
-fn both(own: &[NodeSelectorTerm], wanted: &[NodeSelectorTerm]) -> Vec<NodeSelectorTerm> {
+fn intersect_terms(own: &[NodeSelectorTerm], wanted: &[NodeSelectorTerm]) -> Vec<NodeSelectorTerm> {
     if own.is_empty() || wanted.is_empty() {
         return [own, wanted].concat();
     }

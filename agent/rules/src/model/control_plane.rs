@@ -15,9 +15,9 @@ pub(crate) const MARK: (&str, &str) = ("hypershift.openshift.io/hosted-control-p
 /// on the nodes that are dedicated to that cluster.
 pub const CLUSTER_KEY: &str = "hypershift.openshift.io/cluster";
 
-/// The namespace of the control plane of the HostedCluster `home/name`.
-pub(crate) fn namespace(home: &str, name: &str) -> String {
-    format!("{home}-{}", name.replace('.', "-"))
+/// The namespace of the control plane of the HostedCluster `owner_namespace/name`.
+pub(crate) fn namespace(owner_namespace: &str, name: &str) -> String {
+    format!("{owner_namespace}-{}", name.replace('.', "-"))
 }
 
 pub(crate) fn is_marked(labels: &Labels) -> bool {
@@ -29,7 +29,7 @@ pub fn named<'a>(annotations: impl Iterator<Item = &'a String>) -> Option<(&'a s
     // Anyone who may edit a HostedControlPlane can write any text there, so the names are validated.
     annotations
         .filter_map(|annotation| annotation.split_once('/'))
-        .find(|(home, name)| dns_label(home).and(dns_subdomain(name)).is_ok())
+        .find(|(owner_namespace, name)| dns_label(owner_namespace).and(dns_subdomain(name)).is_ok())
 }
 
 /// The HostedCluster whose control plane runs in the namespace `here`, which has these `labels`. `named` is the result
@@ -42,20 +42,21 @@ pub fn owner<'a, T, I: Iterator<Item = (&'a String, T)>>(
     named: Option<(&str, &str)>,
     clusters_in: impl Fn(&str) -> I,
 ) -> Option<T> {
-    if let Some((home, name)) = named {
-        if namespace(home, name) != here {
+    if let Some((owner_namespace, name)) = named {
+        if namespace(owner_namespace, name) != here {
             return None;
         }
-        return clusters_in(home).find(|(found, _)| *found == name).map(|(_, cluster)| cluster);
+        return clusters_in(owner_namespace).find(|(found, _)| *found == name).map(|(_, cluster)| cluster);
     }
     if !is_marked(labels) {
         return None;
     }
     // Without a HostedControlPlane, only the namespace's name is left to go by. It can be ambiguous, since the
     // HostedClusters `a-b/c` and `a/b-c` give the same name, and then the namespace has no owner.
-    let homes = here.match_indices('-').map(|(dash, _)| &here[..dash]);
-    let mut candidates =
-        homes.flat_map(|home| clusters_in(home).filter(move |(name, _)| namespace(home, name) == here));
+    let owner_namespaces = here.match_indices('-').map(|(dash, _)| &here[..dash]);
+    let mut candidates = owner_namespaces.flat_map(|owner_namespace| {
+        clusters_in(owner_namespace).filter(move |(name, _)| namespace(owner_namespace, name) == here)
+    });
     match (candidates.next(), candidates.next()) {
         (Some((_, cluster)), None) => Some(cluster),
         _ => None,

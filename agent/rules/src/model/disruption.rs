@@ -35,10 +35,10 @@ impl Disruption {
         let annotations = pod.metadata.annotations.as_ref().unwrap_or(&no_annotations);
         let started = pod.status.as_ref().and_then(|status| status.start_time.as_ref()).map(|time| time.0);
         let opt_outs = [
-            says(annotations, SAFE_TO_EVICT, "false").then_some(OptOut::lasting(SAFE_TO_EVICT)),
-            annotations.contains_key(PREFER_NO_EVICTION).then_some(OptOut::lasting(PREFER_NO_EVICTION)),
+            has_value(annotations, SAFE_TO_EVICT, "false").then_some(OptOut::permanent(SAFE_TO_EVICT)),
+            annotations.contains_key(PREFER_NO_EVICTION).then_some(OptOut::permanent(PREFER_NO_EVICTION)),
             OptOut::read(annotations, DO_NOT_DISRUPT, |text| started?.checked_add(duration::parse(text).ok()?).ok()),
-            OptOut::berths_own(annotations),
+            OptOut::from_berth_annotation(annotations),
         ];
         let volumes = pod.spec.iter().flat_map(|spec| &spec.volumes).flatten();
         let local_volumes = volumes.filter(|volume| holds_local_data(volume, annotations));
@@ -51,18 +51,18 @@ impl Disruption {
 
 impl OptOut {
     /// What `berth.dev/do-not-evict` asks for, among the annotations of a pod or a namespace.
-    pub(crate) fn berths_own(annotations: &Labels) -> Option<Self> {
+    pub(crate) fn from_berth_annotation(annotations: &Labels) -> Option<Self> {
         Self::read(annotations, DO_NOT_EVICT, |text| text.parse().ok())
     }
 
-    fn lasting(annotation: &'static str) -> Self {
+    fn permanent(annotation: &'static str) -> Self {
         Self { annotation, until: Timestamp::MAX }
     }
 
     /// Any value but `"false"` opts out. If `end` finds no expiry in the value, the opt-out never expires, so a
     /// mistyped time gets no pod evicted.
     fn read(annotations: &Labels, annotation: &'static str, end: impl Fn(&str) -> Option<Timestamp>) -> Option<Self> {
-        if says(annotations, annotation, "false") {
+        if has_value(annotations, annotation, "false") {
             return None;
         }
         let text = annotations.get(annotation)?.trim();
@@ -70,7 +70,7 @@ impl OptOut {
     }
 }
 
-fn says(annotations: &Labels, key: &str, word: &str) -> bool {
+fn has_value(annotations: &Labels, key: &str, word: &str) -> bool {
     annotations.get(key).is_some_and(|value| value.trim().eq_ignore_ascii_case(word))
 }
 
@@ -80,7 +80,7 @@ fn holds_local_data(volume: &core::Volume, annotations: &Labels) -> bool {
         return false;
     }
     match &volume.empty_dir {
-        Some(dir) => dir.medium.as_deref() != Some("Memory") && !says(annotations, SAFE_TO_EVICT, "true"),
+        Some(dir) => dir.medium.as_deref() != Some("Memory") && !has_value(annotations, SAFE_TO_EVICT, "true"),
         None => volume.host_path.is_some() || volume.ephemeral.is_some(),
     }
 }

@@ -9,26 +9,26 @@ const SMALL: usize = 64;
 
 /// Hands out one allocation for each distinct value, and forgets values that nobody holds any more.
 #[derive(Debug)]
-pub struct Pool<T> {
+pub struct Interner<T> {
     values: HashSet<Arc<T>>,
     sweep_at: usize,
 }
 
-impl<T> Default for Pool<T> {
+impl<T> Default for Interner<T> {
     fn default() -> Self {
         Self { values: HashSet::new(), sweep_at: SMALL }
     }
 }
 
 // A derive would ask for `T: Clone`, although a copy shares the values.
-impl<T> Clone for Pool<T> {
+impl<T> Clone for Interner<T> {
     fn clone(&self) -> Self {
         Self { values: self.values.clone(), sweep_at: self.sweep_at }
     }
 }
 
-impl<T: Eq + Hash> Pool<T> {
-    pub fn share(&mut self, value: T) -> Arc<T> {
+impl<T: Eq + Hash> Interner<T> {
+    pub fn intern(&mut self, value: T) -> Arc<T> {
         if let Some(shared) = self.values.get(&value) {
             return shared.clone();
         }
@@ -53,10 +53,10 @@ mod tests {
 
     #[test]
     fn held_values_stay_shared_and_dropped_ones_are_forgotten() {
-        let mut pool = Pool::default();
-        let held = pool.share(0);
-        (1..10_000).for_each(|value| drop(pool.share(value)));
-        assert!(Arc::ptr_eq(&held, &pool.share(0)));
-        assert!(pool.values.len() < 2 * SMALL);
+        let mut interner = Interner::default();
+        let held = interner.intern(0);
+        (1..10_000).for_each(|value| drop(interner.intern(value)));
+        assert!(Arc::ptr_eq(&held, &interner.intern(0)));
+        assert!(interner.values.len() < 2 * SMALL);
     }
 }

@@ -20,7 +20,7 @@ pub struct EmptyPools(pub(crate) BTreeMap<String, EmptyMachineSet>);
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct EmptyMachineSet {
     /// The labels that the autoscaler expects on a new node.
-    pub foreseen: Labels,
+    pub autoscaler_labels: Labels,
     /// The same labels, plus those of the Machines, which reach a node only through a LabelPropagation.
     pub all: Labels,
 }
@@ -34,11 +34,11 @@ impl EmptyPools {
             let labels = |of: &Value| Labels::deserialize(&of["metadata"]["labels"]).unwrap_or_default();
             let template = &set["spec"]["template"];
             let annotated = set["metadata"]["annotations"][AUTOSCALER_LABELS].as_str().unwrap_or_default();
-            let mut foreseen = labels(&template["spec"]);
-            foreseen.extend(parse_node_selector(annotated));
+            let mut autoscaler_labels = labels(&template["spec"]);
+            autoscaler_labels.extend(parse_node_selector(annotated));
             let mut all = labels(template);
-            all.extend(foreseen.clone());
-            EmptyMachineSet { foreseen, all }
+            all.extend(autoscaler_labels.clone());
+            EmptyMachineSet { autoscaler_labels, all }
         });
         set_entry(&mut self.0, format!("{namespace}/{name}"), pool)
     }

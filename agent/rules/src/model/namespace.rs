@@ -40,7 +40,7 @@ impl From<core::Namespace> for Namespace {
             labels,
             node_selector: selector.map(|text| parse_node_selector(text)),
             selector_needs_plugin: own_selector.is_some(),
-            opt_out: OptOut::berths_own(&annotations),
+            opt_out: OptOut::from_berth_annotation(&annotations),
             toleration_whitelist: whitelist.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default(),
         }
     }

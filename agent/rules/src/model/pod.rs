@@ -10,10 +10,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use crate::model::constraints::Constraints;
 use crate::model::disruption::Disruption;
 use crate::model::exempt;
-use crate::model::interner::Pool;
+use crate::model::interner::Interner;
 use crate::model::maps::Labels;
 use crate::model::resources::Resources;
-use crate::model::scheduling_needs::Neighbours;
+use crate::model::scheduling_needs::SchedulingNeeds;
 use crate::model::storage::pod_volumes::PodVolumes;
 
 /// The annotation that names the policy which steered a pod.
@@ -44,7 +44,7 @@ pub struct Pod {
     /// template.
     pub unsteered: Arc<Constraints>,
     pub requests: Arc<Resources>,
-    pub(crate) neighbours: Arc<Neighbours>,
+    pub(crate) needs: Arc<SchedulingNeeds>,
     pub(crate) volumes: Arc<PodVolumes>,
     pub(crate) disruption: Arc<Disruption>,
     /// The name of the pod's scheduler, or `None` for the default scheduler.
@@ -73,14 +73,14 @@ pub struct Pod {
 /// Turns pods into summaries. The summaries from one summariser share the parts that are equal.
 #[derive(Debug, Clone, Default)]
 pub struct Summariser {
-    texts: Pool<String>,
-    labels: Pool<Labels>,
-    owners: Pool<Owner>,
-    constraints: Pool<Constraints>,
-    requests: Pool<Resources>,
-    neighbours: Pool<Neighbours>,
-    volumes: Pool<PodVolumes>,
-    disruption: Pool<Disruption>,
+    texts: Interner<String>,
+    labels: Interner<Labels>,
+    owners: Interner<Owner>,
+    constraints: Interner<Constraints>,
+    requests: Interner<Resources>,
+    needs: Interner<SchedulingNeeds>,
+    volumes: Interner<PodVolumes>,
+    disruption: Interner<Disruption>,
 }
 
 impl Summariser {
@@ -93,14 +93,14 @@ impl Summariser {
             return None;
         }
         let annotation = |key| meta.annotations.as_ref()?.get(key).map(String::as_str);
-        let namespace = self.texts.share(meta.namespace.clone().unwrap_or_default());
-        let labels = self.labels.share(meta.labels.clone().unwrap_or_default());
+        let namespace = self.texts.intern(meta.namespace.clone().unwrap_or_default());
+        let labels = self.labels.intern(meta.labels.clone().unwrap_or_default());
         let owner = controller(meta);
         let owner_kind = owner.as_ref().map(|owner| owner.kind.as_str());
         let exempt = owner_kind == Some("DaemonSet") || exempt::is_mirror_or_guest(owner_kind, &labels);
         let polls_a_catalog = owner_kind == Some("CatalogSource") && labels.contains_key(CATALOG_POLL);
 
-        let constraints = self.constraints.share(Constraints::of(spec));
+        let constraints = self.constraints.intern(Constraints::of(spec));
         let steered = annotation(PLACED_BY).is_some();
         let unsteered = annotation(UNSTEERED).filter(|_| steered).and_then(|json| serde_json::from_str(json).ok());
         let ready = condition(pod, "Ready").is_some_and(|ready| ready.status == "True");
@@ -110,12 +110,12 @@ impl Summariser {
             uid: meta.uid.as_deref().unwrap_or_default().into(),
             node: self.text(spec.node_name.as_deref()),
             nominated: self.text(status.and_then(|status| status.nominated_node_name.as_deref())),
-            owner: owner.filter(|_| !polls_a_catalog).map(|owner| self.owners.share(owner)),
-            unsteered: unsteered.map_or_else(|| constraints.clone(), |own| self.constraints.share(own)),
-            requests: self.requests.share(Resources::held_by(pod)),
-            neighbours: self.neighbours.share(Neighbours::of(spec, &namespace, &labels)),
-            volumes: self.volumes.share(PodVolumes::of(pod)),
-            disruption: self.disruption.share(Disruption::of(pod)),
+            owner: owner.filter(|_| !polls_a_catalog).map(|owner| self.owners.intern(owner)),
+            unsteered: unsteered.map_or_else(|| constraints.clone(), |own| self.constraints.intern(own)),
+            requests: self.requests.intern(Resources::held_by(pod)),
+            needs: self.needs.intern(SchedulingNeeds::of(spec, &namespace, &labels)),
+            volumes: self.volumes.intern(PodVolumes::of(pod)),
+            disruption: self.disruption.intern(Disruption::of(pod)),
             scheduler: self.text(spec.scheduler_name.as_deref().filter(|name| *name != "default-scheduler")),
             waiting_for: if ready { None } else { self.text(waiting_for(pod).as_deref()) },
             created: meta.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second()),
@@ -135,7 +135,7 @@ impl Summariser {
     }
 
     fn text(&mut self, text: Option<&str>) -> Option<Arc<String>> {
-        text.filter(|text| !text.is_empty()).map(|text| self.texts.share(text.to_owned()))
+        text.filter(|text| !text.is_empty()).map(|text| self.texts.intern(text.to_owned()))
     }
 }
 

@@ -11,10 +11,10 @@ use crate::model::maps::Labels;
 use crate::model::resources::is_sidecar;
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Neighbours {
-    pub near: Vec<Term>,
-    pub apart: Vec<Term>,
-    pub spread: Vec<Spread>,
+pub(crate) struct SchedulingNeeds {
+    pub pod_affinity: Vec<AffinityTerm>,
+    pub pod_anti_affinity: Vec<AffinityTerm>,
+    pub spread: Vec<SpreadConstraint>,
     pub host_ports: Vec<HostPort>,
     pub has_runtime_class: bool,
     /// What a node must list in `status.declaredFeatures`.
@@ -31,7 +31,7 @@ pub(crate) struct HostPort {
 
 /// A required pod affinity or anti-affinity term.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Term {
+pub(crate) struct AffinityTerm {
     pub topology_key: String,
     pub pods: Option<Selector>,
     pub namespaces: Vec<String>,
@@ -40,7 +40,7 @@ pub(crate) struct Term {
 
 /// A `DoNotSchedule` topology spread constraint.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Spread {
+pub(crate) struct SpreadConstraint {
     pub topology_key: String,
     pub max_skew: i32,
     pub min_domains: i32,
@@ -49,29 +49,36 @@ pub(crate) struct Spread {
     pub pods: Option<Selector>,
 }
 
-impl Eq for Neighbours {}
+impl Eq for SchedulingNeeds {}
 
-impl Hash for Neighbours {
+impl Hash for SchedulingNeeds {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.near.iter().chain(&self.apart).for_each(|term| (&term.pods, &term.namespaces).hash(state));
+        self.pod_affinity
+            .iter()
+            .chain(&self.pod_anti_affinity)
+            .for_each(|term| (&term.pods, &term.namespaces).hash(state));
         self.spread.iter().for_each(|spread| spread.pods.hash(state));
         self.host_ports.hash(state);
     }
 }
 
-impl Neighbours {
+impl SchedulingNeeds {
     pub fn of(spec: &PodSpec, namespace: &str, labels: &Labels) -> Self {
         let terms = |terms: Option<&Vec<PodAffinityTerm>>| {
-            terms.into_iter().flatten().map(|term| Term::new(term, namespace, labels)).collect()
+            terms.into_iter().flatten().map(|term| AffinityTerm::new(term, namespace, labels)).collect()
         };
-        let near = spec.affinity.as_ref().and_then(|affinity| affinity.pod_affinity.as_ref());
-        let apart = spec.affinity.as_ref().and_then(|affinity| affinity.pod_anti_affinity.as_ref());
+        let pod_affinity = spec.affinity.as_ref().and_then(|affinity| affinity.pod_affinity.as_ref());
+        let pod_anti_affinity = spec.affinity.as_ref().and_then(|affinity| affinity.pod_anti_affinity.as_ref());
         let spread = spec.topology_spread_constraints.iter().flatten();
         Self {
-            near: terms(near.and_then(|terms| terms.required_during_scheduling_ignored_during_execution.as_ref())),
-            apart: terms(apart.and_then(|terms| terms.required_during_scheduling_ignored_during_execution.as_ref())),
+            pod_affinity: terms(
+                pod_affinity.and_then(|terms| terms.required_during_scheduling_ignored_during_execution.as_ref()),
+            ),
+            pod_anti_affinity: terms(
+                pod_anti_affinity.and_then(|terms| terms.required_during_scheduling_ignored_during_execution.as_ref()),
+            ),
             spread: (spread.filter(|constraint| constraint.when_unsatisfiable == "DoNotSchedule"))
-                .map(|constraint| Spread::new(constraint, labels))
+                .map(|constraint| SpreadConstraint::new(constraint, labels))
                 .collect(),
             has_runtime_class: spec.runtime_class_name.is_some(),
             host_ports: host_ports(spec),
@@ -123,7 +130,7 @@ fn node_features(spec: &PodSpec) -> Vec<&'static str> {
     features
 }
 
-impl Term {
+impl AffinityTerm {
     fn new(term: &PodAffinityTerm, own_namespace: &str, labels: &Labels) -> Self {
         let mut pods = term.label_selector.clone();
         if let Some(selector) = &mut pods {
@@ -143,7 +150,7 @@ impl Term {
     }
 }
 
-impl Spread {
+impl SpreadConstraint {
     fn new(constraint: &TopologySpreadConstraint, labels: &Labels) -> Self {
         let mut selector = constraint.label_selector.clone();
         if let Some(selector) = &mut selector {

@@ -10,7 +10,7 @@ use crate::model::cluster::Cluster;
 use crate::model::machine_sets::EmptyPools;
 use crate::model::namespace::{Namespace, parse_node_selector};
 use crate::model::node::Node;
-use crate::model::owners::registry::PRODUCTS;
+use crate::model::owners::registry::INTEGRATIONS;
 use crate::model::storage::store::Storage;
 use crate::model::workload::Workloads;
 
@@ -20,7 +20,7 @@ const BUILT_IN: [Kind; 4] =
 /// The kinds that a [`Snapshot`] needs before it can be evaluated.
 pub fn snapshot_kinds() -> impl Iterator<Item = &'static Kind> {
     let volumes = Storage::KINDS.iter().filter(|kind| kind.group.is_empty());
-    BUILT_IN.iter().chain(volumes).chain(PRODUCTS.iter().flat_map(|product| product.kinds))
+    BUILT_IN.iter().chain(volumes).chain(INTEGRATIONS.iter().flat_map(|integration| integration.kinds))
 }
 
 /// The other kinds that a [`Snapshot`] reads. They make the results more precise.

@@ -212,7 +212,7 @@ impl Workload {
                 || (counts_replicas && count(&status["replicas"]) < replicas),
             failure: failure
                 .or(catalog_has_failed.then_some(status))
-                .map(|said| clip(&text(&said["message"]), MAX_MESSAGE).into()),
+                .map(|source| clip(&text(&source["message"]), MAX_MESSAGE).into()),
             revision: status["updateRevision"].as_str().map(Box::from),
             parent: parent.map(|owner| text(&owner["name"]).into()),
             template: pod_of(&spec["template"]),
@@ -224,7 +224,7 @@ impl Workload {
     /// The constraints that `pod` had before Berth steered it, with whatever admission had added by then.
     ///
     /// If the template itself has Berth's annotations, those on the pod may come from its author, and are ignored.
-    pub(crate) fn came_with<'a>(&self, pod: &'a Pod) -> &'a Arc<Constraints> {
+    pub(crate) fn original_constraints<'a>(&self, pod: &'a Pod) -> &'a Arc<Constraints> {
         let forged = self.template.as_ref().is_some_and(|template| template.steered);
         if forged { &pod.constraints } else { &pod.unsteered }
     }

@@ -10,11 +10,11 @@ use k8s_openapi::api::core::v1::{NodeSelectorRequirement, PodSpec};
 
 use crate::model::constraints::Constraints;
 use crate::model::node;
-use crate::model::owners::declaration::Declared;
-use crate::model::owners::registry::Declarer;
-use crate::model::owners::store::Record;
+use crate::model::owners::declaration::Declaration;
+use crate::model::owners::registry::DeclaringOwner;
+use crate::model::owners::store::OwnerObject;
 use crate::model::pod::Pod;
-use crate::model::scheduling_needs::Neighbours;
+use crate::model::scheduling_needs::SchedulingNeeds;
 
 /// Steering, findings and evictions all read a policy's constraints from here.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -23,26 +23,27 @@ pub(crate) struct Intent {
     pub strategy: Strategy,
     pub when_unsatisfiable: WhenUnsatisfiable,
     /// The owner whose declaration is part of this.
-    pub owner: Option<Arc<Record>>,
+    pub owner: Option<Arc<OwnerObject>>,
     /// The parts of the policy that contradict the owner.
     pub conflicts: Vec<String>,
 }
 
 impl Intent {
     /// This intent merged with the owner's declaration. It is `None` if neither of them asks for anything.
-    pub fn over(&self, Declarer { record, .. }: &Declarer) -> Option<Self> {
-        let declared = &record.facts.declared;
+    pub fn merged_with_owner(&self, DeclaringOwner { record, .. }: &DeclaringOwner) -> Option<Self> {
+        let declaration = &record.facts.declaration;
         let wanted = &self.constraints;
-        let silent = Declared { default_tolerations: declared.default_tolerations.clone(), ..Declared::default() };
-        if *declared == silent && *wanted == Constraints::default() {
+        let empty_declaration =
+            Declaration { default_tolerations: declaration.default_tolerations.clone(), ..Declaration::default() };
+        if *declaration == empty_declaration && *wanted == Constraints::default() {
             return None;
         }
-        let mut constraints = declared.constraints();
+        let mut constraints = declaration.constraints();
         let mut conflicts = Vec::new();
         let mut add = |part: Constraints, name: String| {
             let mut both = constraints.clone();
             both.merge(&part);
-            if !both.include(&constraints) || (is_coherent(&constraints) && !is_coherent(&both)) {
+            if !both.include(&constraints) || (is_satisfiable(&constraints) && !is_satisfiable(&both)) {
                 conflicts.push(name);
             } else {
                 constraints = both;
@@ -62,37 +63,37 @@ impl Intent {
         Some(Self { constraints, conflicts, owner: Some(record.clone()), ..*self })
     }
 
-    pub fn declared(&self) -> Option<&Declared> {
-        self.owner.as_ref().map(|owner| &owner.facts.declared)
+    pub fn declaration(&self) -> Option<&Declaration> {
+        self.owner.as_ref().map(|owner| &owner.facts.declaration)
     }
 
     /// The labels that the owner declares and the pod lacks. An existing value is never changed, since that could
     /// orphan the pod from its controller.
     pub fn missing_labels<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = (&'a String, &'a String)> {
-        self.declared()
+        self.declaration()
             .into_iter()
-            .flat_map(|declared| &declared.labels)
+            .flat_map(|declaration| &declaration.labels)
             .filter(|(key, _)| !pod.labels.contains_key(*key))
     }
 
     /// The pod, with the pod affinity and anti-affinity that its owner declares in place of its own.
     pub fn with_declared_affinity(&self, pod: Pod) -> Pod {
-        let Some(Declared { affinity, .. }) = self.declared() else { return pod };
+        let Some(Declaration { affinity, .. }) = self.declaration() else { return pod };
         let spec = PodSpec { affinity: Some(affinity.clone()), ..PodSpec::default() };
-        let declared = Neighbours::of(&spec, &pod.namespace, &pod.labels);
-        let mut neighbours = Neighbours::clone(&pod.neighbours);
+        let declaration = SchedulingNeeds::of(&spec, &pod.namespace, &pod.labels);
+        let mut needs = SchedulingNeeds::clone(&pod.needs);
         if affinity.pod_affinity.is_some() {
-            neighbours.near = declared.near;
+            needs.pod_affinity = declaration.pod_affinity;
         }
         if affinity.pod_anti_affinity.is_some() {
-            neighbours.apart = declared.apart;
+            needs.pod_anti_affinity = declaration.pod_anti_affinity;
         }
-        Pod { neighbours: neighbours.into(), ..pod }
+        Pod { needs: needs.into(), ..pod }
     }
 }
 
 /// Whether any set of labels could meet both the selector and the required affinity.
-fn is_coherent(constraints: &Constraints) -> bool {
+fn is_satisfiable(constraints: &Constraints) -> bool {
     let possible = |all: &[NodeSelectorRequirement], key: &String| {
         let on_key = || all.iter().filter(|requirement| requirement.key == *key);
         let accepts = |value: Option<&String>| on_key().all(|requirement| node::holds(requirement, value));

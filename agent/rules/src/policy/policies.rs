@@ -11,8 +11,8 @@ use berth_crds::kind::Kind;
 
 use crate::model::constraints::Constraints;
 use crate::model::namespace::Namespace;
-use crate::model::owners::integration::Product;
-use crate::model::owners::registry::{Declarer, PRODUCTS};
+use crate::model::owners::integration::OwnerIntegration;
+use crate::model::owners::registry::{DeclaringOwner, INTEGRATIONS};
 use crate::model::owners::store::Owners;
 use crate::model::pod::Pod;
 use crate::policy::intent::Intent;
@@ -96,7 +96,7 @@ impl Policy {
             mode: Mode::Audit,
             capped: false,
             priority: 0,
-            targets: PRODUCTS.map(Target::all_of).into(),
+            targets: INTEGRATIONS.map(Target::all_of).into(),
             intent: Arc::default(),
             max_unavailable: 0,
             timeout: Duration::MAX,
@@ -129,15 +129,20 @@ impl Policy {
 
     /// What this policy wants for the pod, or `None` if it does not target the pod. A target that names the pod's owner
     /// has precedence over one that names its namespace.
-    pub(crate) fn intent_for(&self, pod: &Pod, namespace: &Namespace, declarers: &[Declarer]) -> Option<Arc<Intent>> {
-        for declarer in declarers {
-            if self.targets.iter().any(|target| target.holds_through(pod, declarer))
-                && let Some(intent) = self.intent.over(declarer)
+    pub(crate) fn intent_for(
+        &self,
+        pod: &Pod,
+        namespace: &Namespace,
+        declaring_owners: &[DeclaringOwner],
+    ) -> Option<Arc<Intent>> {
+        for declaring_owner in declaring_owners {
+            if self.targets.iter().any(|target| target.matches_through_owner(pod, declaring_owner))
+                && let Some(intent) = self.intent.merged_with_owner(declaring_owner)
             {
                 return Some(Arc::new(intent));
             }
         }
-        self.targets.iter().any(|target| target.holds(pod, namespace)).then(|| self.intent.clone())
+        self.targets.iter().any(|target| target.matches_by_namespace(pod, namespace)).then(|| self.intent.clone())
     }
 }
 
@@ -180,11 +185,13 @@ impl Policies {
 
     /// The kinds that [`Owners`] must hold for these policies.
     pub fn owner_kinds(&self) -> impl Iterator<Item = &'static Kind> {
-        self.products().flat_map(|product| product.kinds)
+        self.integrations().flat_map(|integration| integration.kinds)
     }
 
-    pub(crate) fn products(&self) -> impl Iterator<Item = &'static Product> {
-        PRODUCTS.into_iter().filter(|product| self.targets().any(|target| target.product == Some(product)))
+    pub(crate) fn integrations(&self) -> impl Iterator<Item = &'static OwnerIntegration> {
+        INTEGRATIONS
+            .into_iter()
+            .filter(|integration| self.targets().any(|target| target.integration == Some(integration)))
     }
 
     /// The policy that governs the pod, and what it wants for it.
@@ -192,10 +199,10 @@ impl Policies {
         &self,
         pod: &Pod,
         namespace: &Namespace,
-        declarers: &[Declarer],
+        declaring_owners: &[DeclaringOwner],
     ) -> Option<(&Policy, Arc<Intent>)> {
         let mut governors = self.iter().filter(|policy| policy.governs() && !pod.exempt);
-        governors.find_map(|policy| Some((policy, policy.intent_for(pod, namespace, declarers)?)))
+        governors.find_map(|policy| Some((policy, policy.intent_for(pod, namespace, declaring_owners)?)))
     }
 
     fn targets(&self) -> impl Iterator<Item = &Target> {

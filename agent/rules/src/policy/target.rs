@@ -9,16 +9,16 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use crate::model::cluster::Cluster;
 use crate::model::maps::Labels;
 use crate::model::namespace::Namespace;
-use crate::model::owners::integration::{Product, Reach};
-use crate::model::owners::registry::{Declarer, PRODUCTS};
+use crate::model::owners::integration::{OwnerIntegration, PodLocation};
+use crate::model::owners::registry::{DeclaringOwner, INTEGRATIONS};
 use crate::model::owners::store::Owners;
 use crate::model::pod::Pod;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Target {
-    /// The namespaces of the pods, or those of their owners if there is a `product`.
+    /// The namespaces of the pods, or those of their owners if there is a `integration`.
     pub namespaces: Filter,
-    pub product: Option<&'static Product>,
+    pub integration: Option<&'static OwnerIntegration>,
     owners: Filter,
     pub pods: Option<Selector>,
 }
@@ -41,48 +41,53 @@ impl Target {
         };
         Some(Self {
             namespaces: owners.namespaces.as_ref().map_or(Some(Filter::default()), namespaces)?,
-            product: Some(PRODUCTS.into_iter().find(|product| product.key == key)?),
+            integration: Some(INTEGRATIONS.into_iter().find(|integration| integration.key == key)?),
             owners: Filter::new(&owners.names, &owners.selector)?,
             pods,
         })
     }
 
     /// A target for the pods of every owner of this kind.
-    pub fn all_of(product: &'static Product) -> Self {
-        Self { product: Some(product), ..Self::default() }
+    pub fn all_of(integration: &'static OwnerIntegration) -> Self {
+        Self { integration: Some(integration), ..Self::default() }
     }
 
     /// The filter that a pod's own namespace must pass, if there is one.
     pub fn pod_namespaces(&self) -> Option<&Filter> {
-        let apart = self.product.is_some_and(|product| matches!(product.reach, Reach::Apart { .. }));
-        (!apart).then_some(&self.namespaces)
+        let is_dedicated = self
+            .integration
+            .is_some_and(|integration| matches!(integration.pod_location, PodLocation::DedicatedNamespace { .. }));
+        (!is_dedicated).then_some(&self.namespaces)
     }
 
     /// Whether the target may match pods in this namespace.
     pub fn looks_in(&self, namespace: &Namespace, owners: &Owners) -> bool {
         self.pod_namespaces().is_none_or(|filter| filter.matches(&namespace.name, &namespace.labels))
-            && self.product.is_none_or(|product| (product.present)(owners, namespace))
+            && self.integration.is_none_or(|integration| (integration.may_have_pods_in)(owners, namespace))
     }
 
     /// Whether the target matches the pod by its namespace.
-    pub fn holds(&self, pod: &Pod, namespace: &Namespace) -> bool {
-        self.product.is_none() && self.namespaces.matches(&namespace.name, &namespace.labels) && self.selects(pod)
+    pub fn matches_by_namespace(&self, pod: &Pod, namespace: &Namespace) -> bool {
+        self.integration.is_none() && self.namespaces.matches(&namespace.name, &namespace.labels) && self.selects(pod)
     }
 
     /// Whether the target matches the pod through this owner.
-    pub fn holds_through(&self, pod: &Pod, declarer: &Declarer) -> bool {
-        self.names(declarer) && self.selects(pod)
+    pub fn matches_through_owner(&self, pod: &Pod, declaring_owner: &DeclaringOwner) -> bool {
+        self.names(declaring_owner) && self.selects(pod)
     }
 
     /// Whether the target matches an owner whose pods run in this namespace.
     pub fn has_owner_for(&self, namespace: &Namespace, cluster: &Cluster) -> bool {
-        cluster.owners.declarers_for(&cluster.namespaces, namespace).any(|declarer| self.names(&declarer))
+        cluster
+            .owners
+            .declaring_owners_for(&cluster.namespaces, namespace)
+            .any(|declaring_owner| self.names(&declaring_owner))
     }
 
-    fn names(&self, Declarer { product, record, home }: &Declarer) -> bool {
-        self.product == Some(product)
+    fn names(&self, DeclaringOwner { integration, record, owner_namespace }: &DeclaringOwner) -> bool {
+        self.integration == Some(integration)
             && self.owners.matches(&record.name, &record.labels)
-            && self.namespaces.matches(&home.name, &home.labels)
+            && self.namespaces.matches(&owner_namespace.name, &owner_namespace.labels)
     }
 
     fn selects(&self, pod: &Pod) -> bool {

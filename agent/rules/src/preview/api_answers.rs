@@ -20,7 +20,7 @@ use crate::model::pod::Pod;
 #[derive(Debug, Clone, Default)]
 pub struct Gates {
     /// For each owner's UID, how many pods that were not Ready have been replaced by Ready ones.
-    healed: HashMap<String, u64>,
+    became_ready: HashMap<String, u64>,
     /// The budgets of each namespace.
     budgets: HashMap<String, Vec<Budget>>,
 }
@@ -32,7 +32,7 @@ struct Budget {
     healthy: i64,
     desired: i64,
     allowed: i64,
-    lets_unhealthy_go: bool,
+    always_evicts_unhealthy: bool,
 }
 
 impl Gates {
@@ -52,8 +52,9 @@ impl Gates {
         let owner = &candidate.record.owner;
         if let Some(workload) = cluster.workloads.get(&pod.namespace, owner) {
             let mut workload = workload.clone();
-            workload.ready =
-                workload.ready.map(|ready| ready.saturating_add(self.healed.get(&owner.uid).copied().unwrap_or(0)));
+            workload.ready = workload
+                .ready
+                .map(|ready| ready.saturating_add(self.became_ready.get(&owner.uid).copied().unwrap_or(0)));
             candidate.confirm(&workload)?;
         }
         let budgets = self.budgets.get(pod.namespace.as_str()).into_iter().flatten();
@@ -61,7 +62,7 @@ impl Gates {
         let mut budgets = budgets.filter(|budget| pod.node.is_some() && budget.pods.matches(&pod.labels));
         match (budgets.next(), budgets.next()) {
             (_, Some(_)) => Err(Denial::SeveralBudgets),
-            (Some(budget @ Budget { name, healthy, desired, .. }), _) if !budget.lets_go(pod) => {
+            (Some(budget @ Budget { name, healthy, desired, .. }), _) if !budget.allows_eviction(pod) => {
                 Err(Denial::DisruptionBudget(format!("{name} needs {desired} healthy pods and has {healthy}")))
             }
             _ => Ok(()),
@@ -69,12 +70,12 @@ impl Gates {
     }
 
     /// Counts the pod's replacement as Ready.
-    pub(super) fn settle(&mut self, pod: &Pod) {
+    pub(super) fn assume_moved(&mut self, pod: &Pod) {
         if pod.ready {
             return;
         }
         if let Some(owner) = &pod.owner {
-            *self.healed.entry(owner.uid.clone()).or_default() += 1;
+            *self.became_ready.entry(owner.uid.clone()).or_default() += 1;
         }
         let budgets = self.budgets.get_mut(pod.namespace.as_str()).into_iter().flatten();
         for budget in budgets.filter(|budget| budget.pods.matches(&pod.labels)) {
@@ -107,14 +108,14 @@ impl Budget {
                 (healthy, desired, healthy - desired)
             }
         };
-        let lets_unhealthy_go = spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow");
+        let always_evicts_unhealthy = spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow");
         let name = budget.metadata.name.unwrap_or_default();
-        Some(Self { name, pods: selector, healthy, desired, allowed, lets_unhealthy_go })
+        Some(Self { name, pods: selector, healthy, desired, allowed, always_evicts_unhealthy })
     }
 
-    fn lets_go(&self, pod: &Pod) -> bool {
+    fn allows_eviction(&self, pod: &Pod) -> bool {
         let is_met = self.desired > 0 && self.healthy >= self.desired;
-        self.allowed > 0 || (!pod.ready && (self.lets_unhealthy_go || is_met))
+        self.allowed > 0 || (!pod.ready && (self.always_evicts_unhealthy || is_met))
     }
 }
 
@@ -124,6 +125,6 @@ fn desired(spec: &PodDisruptionBudgetSpec, all: i64) -> i64 {
         IntOrString::Int(count) => i64::from(*count),
         IntOrString::String(text) => (i64::from(text.trim_end_matches('%').parse().unwrap_or(0u8)) * all + 99) / 100,
     };
-    let spared = spec.max_unavailable.as_ref().map(|amount| (all - scaled(amount)).max(0));
-    spared.or(spec.min_available.as_ref().map(scaled)).unwrap_or(0)
+    let by_max_unavailable = spec.max_unavailable.as_ref().map(|amount| (all - scaled(amount)).max(0));
+    by_max_unavailable.or(spec.min_available.as_ref().map(scaled)).unwrap_or(0)
 }

@@ -3,17 +3,17 @@
 use berth_crds::berth::{Mode, MovePhase, Risk};
 use serde::Serialize;
 
-use crate::eviction::checks::Guard;
+use crate::eviction::checks::EvictionChecks;
 use crate::eviction::input::Situation;
-use crate::eviction::targeted_pod::{Shortfall, Subject};
+use crate::eviction::targeted_pod::{TargetedPod, Violation};
 use crate::findings::cause::Cause;
 use crate::findings::wording::Wording;
 use crate::model::namespace::Namespace;
 use crate::model::pod::Pod;
 use crate::policy::policies::Policy;
 use crate::preview::api_answers::Gates;
-use crate::preview::origins::{Origin, origins};
-use crate::preview::simulate::attempt;
+use crate::preview::origins::{ConstraintOrigin, origins};
+use crate::preview::simulate::try_move;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,8 +24,8 @@ pub struct Explanation {
     pub node: Option<String>,
     pub verdict: Verdict,
     /// The policies that target the pod. The verdict is that of the first one.
-    pub policies: Vec<Standing>,
-    pub constraints: Vec<Origin>,
+    pub policies: Vec<TargetingPolicy>,
+    pub constraints: Vec<ConstraintOrigin>,
     pub obstacles: Vec<Wording>,
     /// A node with room for the replacement, if nothing stands in the way of a move.
     pub room_on: Option<String>,
@@ -45,7 +45,7 @@ pub enum Verdict {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Standing {
+pub struct TargetingPolicy {
     pub namespace: String,
     pub name: String,
     pub role: Role,
@@ -73,29 +73,29 @@ impl Situation<'_> {
         let mut targeting = Vec::from_iter(self.policies.iter().zip(&matches).filter_map(|(policy, matches)| {
             let found = matches.pods.iter().find(|found| found.pod.name == pod.name)?;
             let role = if found.overridden_by.is_some() { Role::Outranked } else { Role::Governs };
-            Some((if policy.governs() { role } else { Role::Reports }, policy, found.subject(self.cluster)))
+            Some((if policy.governs() { role } else { Role::Reports }, policy, found.targeted(self.cluster)))
         }));
         targeting.sort_by_key(|(role, ..)| *role);
-        let judge = targeting.first().map(|(_, policy, subject)| (*policy, *subject));
+        let deciding = targeting.first().map(|(_, policy, targeted)| (*policy, *targeted));
         let mut explanation = Explanation {
             namespace: namespace.name.clone(),
             name: name.into(),
             owner: pod.owner.as_ref().map(ToString::to_string),
             node: pod.node.as_deref().cloned(),
             verdict: Verdict::Untargeted,
-            policies: targeting.iter().map(|(role, policy, _)| standing(*role, policy)).collect(),
-            constraints: origins(pod, self.cluster.node_of(pod), judge),
+            policies: targeting.iter().map(|(role, policy, _)| targeting_policy(*role, policy)).collect(),
+            constraints: origins(pod, self.cluster.node_of(pod), deciding),
             obstacles: Vec::new(),
             room_on: None,
         };
-        match judge {
-            Some((policy, subject)) => self.judge(&mut explanation, policy, subject, gates),
-            None => self.excuse(&mut explanation, pod, namespace),
+        match deciding {
+            Some((policy, targeted)) => self.explain_targeted(&mut explanation, policy, targeted, gates),
+            None => self.explain_untargeted(&mut explanation, pod, namespace),
         }
         Some(explanation)
     }
 
-    fn excuse(&self, explanation: &mut Explanation, pod: &Pod, namespace: &Namespace) {
+    fn explain_untargeted(&self, explanation: &mut Explanation, pod: &Pod, namespace: &Namespace) {
         if pod.exempt {
             explanation.obstacles.push(Cause::Exempt.wording());
         }
@@ -109,62 +109,65 @@ impl Situation<'_> {
         }
     }
 
-    fn judge(&self, explanation: &mut Explanation, policy: &Policy, subject: Subject, gates: &Gates) {
+    fn explain_targeted(&self, explanation: &mut Explanation, policy: &Policy, targeted: TargetedPod, gates: &Gates) {
         let Explanation { verdict, obstacles, room_on, .. } = explanation;
-        let shortfall = subject.shortfall();
-        *verdict = match shortfall {
-            None if subject.pod.node.is_none() => Verdict::Unscheduled,
+        let violation = targeted.violation();
+        *verdict = match violation {
+            None if targeted.pod.node.is_none() => Verdict::Unscheduled,
             None => Verdict::Placed,
-            Some(Shortfall::Misplaced) => Verdict::Misplaced,
-            Some(Shortfall::Unpinned) => Verdict::Unpinned,
-            Some(Shortfall::Pending(_)) => Verdict::Pending,
+            Some(Violation::Misplaced) => Verdict::Misplaced,
+            Some(Violation::Unpinned) => Verdict::Unpinned,
+            Some(Violation::Pending(_)) => Verdict::Pending,
         };
-        let mut note = |obstacle: Wording| {
+        let mut add_obstacle = |obstacle: Wording| {
             if obstacles.iter().all(|known| known.reason != obstacle.reason) {
                 obstacles.push(obstacle);
             }
         };
-        match shortfall {
+        match violation {
             None => {}
-            Some(Shortfall::Pending(cause)) => note(cause.wording()),
+            Some(Violation::Pending(cause)) => add_obstacle(cause.wording()),
             Some(_) if policy.id == Policy::declared_intent().id => {
-                note(subject.wording(subject.replacement().err()));
+                add_obstacle(targeted.wording(targeted.replacement_constraints().err()));
             }
-            Some(Shortfall::Unpinned) => note(subject.replacement().err().unwrap_or(Cause::NotSteered).wording()),
-            Some(Shortfall::Misplaced) => {
+            Some(Violation::Unpinned) => {
+                add_obstacle(targeted.replacement_constraints().err().unwrap_or(Cause::NotSteered).wording())
+            }
+            Some(Violation::Misplaced) => {
                 // The checks stop at the first obstacle. More permissive copies of the policy show which obstacles
                 // would come next.
-                let mut boldest = policy.evicting();
-                boldest.allow = vec![Risk::SingleReplica, Risk::StatefulSet, Risk::LocalData, Risk::DoNotEvict];
+                let mut allowing_all = policy.evicting();
+                allowing_all.allow = vec![Risk::SingleReplica, Risk::StatefulSet, Risk::LocalData, Risk::DoNotEvict];
                 let evicting = policy.evicting();
-                let guard = Guard::new(self);
-                let outcomes = [policy, &evicting, &boldest].map(|policy| attempt(&guard, gates, policy, subject));
+                let checks = EvictionChecks::new(self);
+                let outcomes =
+                    [policy, &evicting, &allowing_all].map(|policy| try_move(&checks, gates, policy, targeted));
                 *room_on = outcomes[0].as_ref().ok().map(|node| node.name.clone());
-                outcomes.into_iter().filter_map(Result::err).for_each(&mut note);
+                outcomes.into_iter().filter_map(Result::err).for_each(&mut add_obstacle);
             }
         }
-        let owner = subject.pod.owner.as_ref().map(|owner| &owner.uid);
+        let owner = targeted.pod.owner.as_ref().map(|owner| &owner.uid);
         for record in
             self.moves.iter().filter(|record| policy.id.answers_for(record) && Some(&record.owner.uid) == owner)
         {
             match record.phase {
-                MovePhase::Moving => note(Cause::Moving(record).wording()),
-                MovePhase::Failed => note(Cause::MoveFailed(record, self.cluster).wording()),
+                MovePhase::Moving => add_obstacle(Cause::Moving(record).wording()),
+                MovePhase::Failed => add_obstacle(Cause::MoveFailed(record, self.cluster).wording()),
                 MovePhase::Recovered => {}
             }
         }
-        if !subject.intent.conflicts.is_empty() {
-            let mut conflict = Cause::Conflict(&subject.intent.conflicts).wording();
-            if let Some(owner) = &subject.intent.owner {
+        if !targeted.intent.conflicts.is_empty() {
+            let mut conflict = Cause::Conflict(&targeted.intent.conflicts).wording();
+            if let Some(owner) = &targeted.intent.owner {
                 conflict.message = format!("{owner}: {}", conflict.message);
             }
-            note(conflict);
+            add_obstacle(conflict);
         }
     }
 }
 
-fn standing(role: Role, policy: &Policy) -> Standing {
+fn targeting_policy(role: Role, policy: &Policy) -> TargetingPolicy {
     let namespace = policy.id.namespace.clone();
     let name = policy.id.name.clone();
-    Standing { namespace, name, role, priority: policy.priority, mode: policy.mode, capped: policy.capped }
+    TargetingPolicy { namespace, name, role, priority: policy.priority, mode: policy.mode, capped: policy.capped }
 }

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm, Tole
 use serde::Serialize;
 use serde_json::json;
 
-use crate::eviction::targeted_pod::Subject;
+use crate::eviction::targeted_pod::TargetedPod;
 use crate::model::constraints::Constraints;
 use crate::model::node::Node;
 use crate::model::pod::Pod;
@@ -13,7 +13,7 @@ use crate::policy::policies::Policy;
 /// One constraint, and where it comes from.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Origin {
+pub struct ConstraintOrigin {
     pub field: &'static str,
     pub value: String,
     /// `Pod`, or the kind and name of another object.
@@ -39,8 +39,12 @@ const FIELDS: [&str; 7] =
     ["nodeSelector", "requiredAffinity", "preferredAffinity", "toleration", "podAffinity", "podAntiAffinity", "label"];
 
 /// A constraint that several objects ask for is listed once, under the one with the highest precedence.
-pub(super) fn origins(pod: &Pod, node: Option<&Node>, judge: Option<(&Policy, Subject)>) -> Vec<Origin> {
-    let mut origins = Vec::<Origin>::new();
+pub(super) fn origins(
+    pod: &Pod,
+    node: Option<&Node>,
+    deciding: Option<(&Policy, TargetedPod)>,
+) -> Vec<ConstraintOrigin> {
+    let mut origins = Vec::<ConstraintOrigin>::new();
     // `kept` is the part of `asked` that applies in the end. The rest gets the state `lost`.
     let mut list = |from: &str, asked: &Constraints, kept: &Constraints, lost| {
         for (field, value, part) in parts(asked) {
@@ -49,19 +53,19 @@ pub(super) fn origins(pod: &Pod, node: Option<&Node>, judge: Option<(&Policy, Su
             }
             let state = if holds(kept, &part) { presence(holds(&pod.constraints, &part)) } else { lost };
             let node_meets = node.filter(|_| FIELDS[..2].contains(&field)).map(|node| part.selects(node));
-            origins.push(Origin { field, value, from: from.into(), state, node_meets });
+            origins.push(ConstraintOrigin { field, value, from: from.into(), state, node_meets });
         }
     };
-    if let Some((policy, subject)) = judge {
-        let wanted = &subject.intent.constraints;
-        if let Some(owner) = &subject.intent.owner {
-            list(&owner.to_string(), &owner.facts.declared.constraints(), wanted, Presence::Conflict);
+    if let Some((policy, targeted)) = deciding {
+        let wanted = &targeted.intent.constraints;
+        if let Some(owner) = &targeted.intent.owner {
+            list(&owner.to_string(), &owner.facts.declaration.constraints(), wanted, Presence::Conflict);
         }
         list(&format!("NodePlacement {}", policy.id), &policy.intent.constraints, wanted, Presence::Conflict);
-        let forced = Constraints { node_selector: subject.forced(), ..Constraints::default() };
+        let forced = Constraints { node_selector: targeted.forced(), ..Constraints::default() };
         list(&format!("Namespace {}", pod.namespace), &forced, &forced, Presence::Conflict);
-        list("Pod", &pod.unsteered, &subject.new_pod().merged(&pod.unsteered), Presence::Dropped);
-        origins.extend(declared_extras(pod, subject));
+        list("Pod", &pod.unsteered, &targeted.new_pod().merged(&pod.unsteered), Presence::Dropped);
+        origins.extend(declared_extras(pod, targeted));
     } else {
         list("Pod", &pod.unsteered, &pod.unsteered, Presence::Dropped);
     }
@@ -70,16 +74,20 @@ pub(super) fn origins(pod: &Pod, node: Option<&Node>, judge: Option<(&Policy, Su
 }
 
 /// The pod affinity and the labels that the pod's owner declares.
-fn declared_extras(pod: &Pod, subject: Subject) -> Vec<Origin> {
-    let Some(owner) = &subject.intent.owner else { return Vec::new() };
-    let origin = |field, value, state| Origin { field, value, from: owner.to_string(), state, node_meets: None };
-    let own = &pod.neighbours;
-    let wanted = &subject.successor().neighbours;
-    let affinity = json!(owner.facts.declared.affinity);
-    let affinities = [("podAffinity", own.near == wanted.near), ("podAntiAffinity", own.apart == wanted.apart)];
+fn declared_extras(pod: &Pod, targeted: TargetedPod) -> Vec<ConstraintOrigin> {
+    let Some(owner) = &targeted.intent.owner else { return Vec::new() };
+    let origin =
+        |field, value, state| ConstraintOrigin { field, value, from: owner.to_string(), state, node_meets: None };
+    let own = &pod.needs;
+    let wanted = &targeted.replacement_pod().needs;
+    let affinity = json!(owner.facts.declaration.affinity);
+    let affinities = [
+        ("podAffinity", own.pod_affinity == wanted.pod_affinity),
+        ("podAntiAffinity", own.pod_anti_affinity == wanted.pod_anti_affinity),
+    ];
     let affinities = (affinities.into_iter().filter(|(field, _)| affinity[field].is_object()))
         .map(|(field, present)| origin(field, affinity[field].to_string(), presence(present)));
-    let labels = owner.facts.declared.labels.iter().map(|(key, value)| {
+    let labels = owner.facts.declaration.labels.iter().map(|(key, value)| {
         let state = match pod.labels.get(key) {
             Some(own) if own != value => Presence::Conflict,
             own => presence(own.is_some()),

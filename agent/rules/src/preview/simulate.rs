@@ -5,12 +5,12 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::eviction::checks::Guard;
+use crate::eviction::checks::EvictionChecks;
 use crate::eviction::input::Situation;
-use crate::eviction::targeted_pod::{Shortfall, Subject};
+use crate::eviction::targeted_pod::{TargetedPod, Violation};
 use crate::findings::cause::Cause;
 use crate::findings::wording::Wording;
-use crate::fit::eventual::possible;
+use crate::fit::eventual::eventual_fit;
 use crate::fit::obstacle::NoFit;
 use crate::model::cluster::Cluster;
 use crate::model::node::Node;
@@ -66,76 +66,78 @@ pub fn rehearse(cluster: &Cluster, policies: &Policies, mut gates: Gates, now: T
     let mut misplaced = Vec::new();
     for (policy, matches) in policies.iter().zip(&matches).filter(|(policy, _)| policy.governs()) {
         for found in &matches.pods {
-            let subject = found.subject(cluster);
-            let (fate, cause) = match (subject.shortfall(), found.overridden_by) {
-                (Some(Shortfall::Misplaced), Some(winner)) => (Fate::Blocked, Cause::Overridden(winner)),
+            let targeted = found.targeted(cluster);
+            let (fate, cause) = match (targeted.violation(), found.overridden_by) {
+                (Some(Violation::Misplaced), Some(winner)) => (Fate::Blocked, Cause::Overridden(winner)),
                 (None, _) | (_, Some(_)) => continue,
-                (Some(Shortfall::Misplaced), None) => {
-                    misplaced.push((policy, subject));
+                (Some(Violation::Misplaced), None) => {
+                    misplaced.push((policy, targeted));
                     continue;
                 }
-                (Some(Shortfall::Pending(cause)), None) => (Fate::Pending, cause),
+                (Some(Violation::Pending(cause)), None) => (Fate::Pending, cause),
                 // The pod's own capacity would be freed for its successor, so only a permanent obstacle counts.
-                (Some(Shortfall::Unpinned), None) => {
-                    let Ok(steered) = subject.replacement() else { continue };
-                    let Err(no_fit) = possible(cluster, subject.successor(), &steered) else { continue };
-                    (Fate::Pending, Cause::Unsatisfiable(subject.shortage(no_fit)))
+                (Some(Violation::Unpinned), None) => {
+                    let Ok(steered) = targeted.replacement_constraints() else { continue };
+                    let Err(no_fit) = eventual_fit(cluster, targeted.replacement_pod(), &steered) else { continue };
+                    (Fate::Pending, Cause::Unsatisfiable(targeted.with_context(no_fit)))
                 }
             };
-            forecasts.push(Forecast::new(fate, policy, subject.pod, Some(cause.wording())));
+            forecasts.push(Forecast::new(fate, policy, targeted.pod, Some(cause.wording())));
         }
     }
 
     // One move can free capacity for a pod that was checked before it, or make that pod's sibling Ready. So the pods
     // are checked again until none moves.
-    let mut guard = Guard::new(&situation);
+    let mut checks = EvictionChecks::new(&situation);
     loop {
         let before = misplaced.len();
-        misplaced.retain(|(policy, subject)| {
-            let Ok(node) = attempt(&guard, &gates, policy, *subject) else { return true };
-            guard.settle(*subject, node);
-            gates.settle(subject.pod);
+        misplaced.retain(|(policy, targeted)| {
+            let Ok(node) = try_move(&checks, &gates, policy, *targeted) else { return true };
+            checks.assume_moved(*targeted, node);
+            gates.assume_moved(targeted.pod);
             let room_on = Some(node.name.clone());
-            forecasts.push(Forecast { room_on, ..Forecast::new(Fate::Move, policy, subject.pod, None) });
+            forecasts.push(Forecast { room_on, ..Forecast::new(Fate::Move, policy, targeted.pod, None) });
             false
         });
         if misplaced.len() == before {
             break;
         }
     }
-    for (policy, subject) in misplaced {
-        let Err(mut obstacle) = attempt(&guard, &gates, policy, subject) else { continue };
-        let homeless = homeless(&guard, subject).map(|no_fit| Cause::NoNodeFits(subject.shortage(no_fit)).wording());
-        if let Some(also) = homeless.as_ref().filter(|also| also.reason != obstacle.reason) {
+    for (policy, targeted) in misplaced {
+        let Err(mut obstacle) = try_move(&checks, &gates, policy, targeted) else { continue };
+        let unschedulable = why_unschedulable(&checks, targeted)
+            .map(|no_fit| Cause::NoNodeFits(targeted.with_context(no_fit)).wording());
+        if let Some(also) = unschedulable.as_ref().filter(|also| also.reason != obstacle.reason) {
             obstacle.message += &format!("; also, {}", also.message);
             obstacle.remedy += &format!("; also, {}", also.remedy);
         }
-        let fate = if homeless.is_some() { Fate::Pending } else { Fate::Blocked };
-        forecasts.push(Forecast::new(fate, policy, subject.pod, Some(obstacle)));
+        let fate = if unschedulable.is_some() { Fate::Pending } else { Fate::Blocked };
+        forecasts.push(Forecast::new(fate, policy, targeted.pod, Some(obstacle)));
     }
     forecasts.sort_by_key(|forecast| forecast.outcome);
     forecasts
 }
 
 /// The node that has room for the pod's replacement, if the agent would evict the pod now.
-pub(super) fn attempt<'a>(
-    guard: &Guard<'a>,
+pub(super) fn try_move<'a>(
+    checks: &EvictionChecks<'a>,
     gates: &Gates,
     policy: &'a Policy,
-    subject: Subject<'a>,
+    targeted: TargetedPod<'a>,
 ) -> Result<&'a Node, Wording> {
-    let clearance = guard.check(policy, subject).map_err(|cause| cause.wording())?;
-    let candidate = guard.candidate(policy, subject, &clearance);
-    gates.check(subject.cluster, subject.pod, &candidate).map_err(|denial| Cause::Denied(&denial).wording())?;
-    Ok(clearance.room_on)
+    let approval = checks.check(policy, targeted).map_err(|cause| cause.wording())?;
+    let candidate = checks.candidate(policy, targeted, &approval);
+    gates.check(targeted.cluster, targeted.pod, &candidate).map_err(|denial| Cause::Denied(&denial).wording())?;
+    Ok(approval.room_on)
 }
 
 /// Why the next pod of the same owner would stay Pending.
-fn homeless<'a>(guard: &Guard<'a>, subject: Subject<'a>) -> Option<NoFit<'a>> {
-    subject.pod.owner.as_ref()?;
+fn why_unschedulable<'a>(checks: &EvictionChecks<'a>, targeted: TargetedPod<'a>) -> Option<NoFit<'a>> {
+    targeted.pod.owner.as_ref()?;
     // Nothing is known of what another scheduler would do.
-    let successor = Some(subject.successor()).filter(|successor| successor.scheduler.is_none())?;
-    guard.occupancy().fit(successor, &subject.replacement().ok()?).err().filter(NoFit::is_certain)
+    let replacement_pod =
+        Some(targeted.replacement_pod()).filter(|replacement_pod| replacement_pod.scheduler.is_none())?;
+    checks.occupancy().fit(replacement_pod, &targeted.replacement_constraints().ok()?).err().filter(NoFit::is_certain)
 }
 
 impl Forecast {

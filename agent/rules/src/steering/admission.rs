@@ -33,8 +33,11 @@ impl Admission<'_> {
     pub fn patch(&self, new: &core::Pod) -> Option<Patch> {
         let Self { cluster, namespace, .. } = *self;
         let pod = summarise(cluster, namespace, new)?;
-        let (policy, intent) =
-            self.policies.governing(&pod, namespace, &self.owners.declarers(&cluster.namespaces, &pod, namespace))?;
+        let (policy, intent) = self.policies.governing(
+            &pod,
+            namespace,
+            &self.owners.declaring_owners(&cluster.namespaces, &pod, namespace),
+        )?;
         let forced = cluster.forced_selector(namespace, &pod.constraints);
         let mut steering = NewPod { cluster, namespace, pod: &pod, intent: &intent, forced };
         let own = before_steering(&mut steering);
@@ -47,8 +50,8 @@ impl Admission<'_> {
             return edits.finish();
         };
         edits.constraints(&pod.constraints, &steered);
-        if let Some(declared) = intent.declared() {
-            let affinity = json!(declared.affinity);
+        if let Some(declaration) = intent.declaration() {
+            let affinity = json!(declaration.affinity);
             for part in ["podAffinity", "podAntiAffinity"].into_iter().filter(|part| affinity[part].is_object()) {
                 edits.set(&["spec", "affinity", part], affinity[part].clone());
             }
@@ -95,22 +98,22 @@ fn summarise(cluster: &Cluster, namespace: &Namespace, new: &core::Pod) -> Optio
 fn before_steering(steering: &mut NewPod) -> Constraints {
     let now = &*steering.pod.constraints;
     let recorded = &*steering.pod.unsteered;
-    let left = steering.merged(recorded);
-    if now == recorded || !now.include(&left) {
+    let after_steering = steering.merged(recorded);
+    if now == recorded || !now.include(&after_steering) {
         return now.clone();
     }
     let mut own = recorded.clone();
-    for (key, value) in now.node_selector.iter().filter(|(key, _)| !left.node_selector.contains_key(*key)) {
-        let has_come_back = own.node_selector.insert(key.clone(), value.clone()).is_some();
+    for (key, value) in now.node_selector.iter().filter(|(key, _)| !after_steering.node_selector.contains_key(*key)) {
+        let was_restored = own.node_selector.insert(key.clone(), value.clone()).is_some();
         // A hosted OpenShift cluster does not show its default selector, yet refuses a pod that lacks one of its keys.
-        if has_come_back && steering.cluster.is_openshift() {
+        if was_restored && steering.cluster.is_openshift() {
             steering.forced.insert(key.clone(), value.clone());
         }
     }
-    own.tolerations.extend(now.tolerations.iter().filter(|added| !left.tolerations.contains(added)).cloned());
-    own.preferred.extend(now.preferred.iter().filter(|added| !left.preferred.contains(added)).cloned());
-    if json!(now.required) != json!(left.required) {
-        own.required = without_additions(&now.required, &recorded.required, &left.required);
+    own.tolerations.extend(now.tolerations.iter().filter(|added| !after_steering.tolerations.contains(added)).cloned());
+    own.preferred.extend(now.preferred.iter().filter(|added| !after_steering.preferred.contains(added)).cloned());
+    if json!(now.required) != json!(after_steering.required) {
+        own.required = without_additions(&now.required, &recorded.required, &after_steering.required);
     }
     own
 }

@@ -7,7 +7,7 @@ use berth_crds::selector::{Requirement, Selector, Test};
 use serde_json::json;
 
 use crate::model::cluster::Cluster;
-use crate::model::owners::integration::Reach;
+use crate::model::owners::integration::PodLocation;
 use crate::policy::policies::Policies;
 use crate::policy::target::Target;
 use crate::steering::scope::{FailClosed, Scope, label_selector, names, outside_run_levels, protected_names};
@@ -68,7 +68,7 @@ pub(crate) fn scopes(cluster: &Cluster, policies: &Policies) -> Vec<Scope> {
 fn scope(cluster: &Cluster, target: &Target) -> Option<Scope> {
     let requirements =
         |selector: &Option<Selector>| selector.iter().flat_map(Selector::requirements).cloned().collect();
-    let mut namespaces: Vec<Requirement> = match target.product.map(|product| product.reach) {
+    let mut namespaces: Vec<Requirement> = match target.integration.map(|integration| integration.pod_location) {
         None => {
             let mut by_label: Vec<_> = requirements(&target.namespaces.selector);
             by_label.extend(names(Test::In, &target.namespaces.names));
@@ -76,8 +76,8 @@ fn scope(cluster: &Cluster, target: &Target) -> Option<Scope> {
         }
         // The API server cannot tell an owner's pods from others, so their namespaces are listed.
         Some(_) => {
-            let held = cluster.namespaces.values().filter(|namespace| target.has_owner_for(namespace, cluster));
-            vec![names(Test::In, &held.map(|namespace| namespace.name.clone()).collect())?]
+            let targeted = cluster.namespaces.values().filter(|namespace| target.has_owner_for(namespace, cluster));
+            vec![names(Test::In, &targeted.map(|namespace| namespace.name.clone()).collect())?]
         }
     };
     namespaces.extend(names(Test::NotIn, &protected_names(cluster, [])));
@@ -86,8 +86,8 @@ fn scope(cluster: &Cluster, target: &Target) -> Option<Scope> {
     let not_network =
         |key: &str| Requirement { key: key.into(), test: Test::NotIn(NETWORK_PODS.map(String::from).into()) };
     pods.extend(NAME_LABELS.map(not_network));
-    let annotation = match target.product.map(|product| product.reach) {
-        Some(Reach::Beside { annotation }) => Some(annotation),
+    let annotation = match target.integration.map(|integration| integration.pod_location) {
+        Some(PodLocation::OwnerNamespace { annotation }) => Some(annotation),
         _ => None,
     };
     let fail_closed = FailClosed { pods: label_selector(pods), condition: condition(cluster) };
@@ -99,7 +99,7 @@ fn scope(cluster: &Cluster, target: &Target) -> Option<Scope> {
 fn condition(cluster: &Cluster) -> String {
     let protected: Vec<&str> = cluster.protected.iter().filter_map(|pattern| pattern.strip_suffix('*')).collect();
     let is_protected = protected.iter().map(|prefix| format!("request.namespace.startsWith({})", json!(prefix)));
-    let excused = [
+    let excluded = [
         &format!("{}.exists(name, (request.namespace + '-').startsWith(name + '-'))", json!(NETWORK_NAMESPACES)),
         "has(object.spec.nodeName) && object.spec.nodeName != ''",
         "has(object.spec.priorityClassName) && object.spec.priorityClassName == 'system-node-critical'",
@@ -110,6 +110,6 @@ fn condition(cluster: &Cluster) -> String {
          object.metadata.ownerReferences.exists(owner, owner.kind in ['Pod', 'PersistentVolumeClaim', 'DataVolume']) && \
          ('kubevirt.io' in object.metadata.labels || 'cdi.kubevirt.io' in object.metadata.labels)",
     ];
-    let cases = is_protected.chain(excused.map(str::to_owned));
+    let cases = is_protected.chain(excluded.map(str::to_owned));
     cases.map(|case| format!("!({case})")).collect::<Vec<_>>().join(" && ")
 }

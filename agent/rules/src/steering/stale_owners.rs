@@ -3,8 +3,8 @@
 use k8s_openapi::api::core::v1 as core;
 
 use crate::model::namespace::Namespace;
-use crate::model::owners::integration::{Product, Read};
-use crate::model::owners::store::{Owners, Record};
+use crate::model::owners::integration::{OwnerIntegration, Read};
+use crate::model::owners::store::{OwnerObject, Owners};
 use crate::model::pod::Summariser;
 use crate::policy::policies::Policies;
 
@@ -17,15 +17,16 @@ impl Owners {
         let pod = Summariser::default().summarise(new).filter(|pod| !pod.exempt && pod.node.is_none());
         let Some(pod) = pod else { return Vec::new() };
         let own = &pod.constraints.node_selector;
-        let differs = |owner: &Record| {
-            !own.is_empty() && owner.facts.declared.node_selector.as_ref().is_some_and(|declared| declared != own)
+        let differs = |owner: &OwnerObject| {
+            !own.is_empty()
+                && owner.facts.declaration.node_selector.as_ref().is_some_and(|declaration| declaration != own)
         };
-        let reads = |product: &Product| match (product.owner_of)(self, &pod, namespace) {
-            None => (product.trail)(self, new, namespace),
-            Some(owner) => (product.kinds.iter().filter(|kind| kind.kind == owner.kind && differs(owner)))
+        let reads = |integration: &OwnerIntegration| match (integration.owner_of)(self, &pod, namespace) {
+            None => (integration.lookups)(self, new, namespace),
+            Some(owner) => (integration.kinds.iter().filter(|kind| kind.kind == owner.kind && differs(owner)))
                 .map(|kind| Read { kind, namespace: Some(owner.namespace.clone()), name: Some(owner.name.clone()) })
                 .collect(),
         };
-        policies.products().flat_map(reads).collect()
+        policies.integrations().flat_map(reads).collect()
     }
 }

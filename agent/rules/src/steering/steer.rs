@@ -6,8 +6,8 @@
 use berth_crds::berth::{Strategy, WhenUnsatisfiable};
 use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm};
 
-use crate::findings::cause::{Cause, Shortage};
-use crate::fit::eventual::possible;
+use crate::findings::cause::{Cause, NoFitContext};
+use crate::fit::eventual::eventual_fit;
 use crate::fit::platform;
 use crate::model::cluster::Cluster;
 use crate::model::constraints::Constraints;
@@ -33,7 +33,7 @@ impl<'a> NewPod<'a> {
     /// The constraints that the webhook gives a pod that arrives with `own`, or why it leaves the pod unchanged.
     pub fn steer(&self, own: &Constraints) -> Result<Constraints, Cause<'a>> {
         if let Some(owner) = self.intent.owner.as_deref()
-            && let Some(error) = &owner.facts.declared.invalid
+            && let Some(error) = &owner.facts.declaration.invalid
         {
             return Err(Cause::InvalidDeclaration { owner, error });
         }
@@ -61,9 +61,9 @@ impl<'a> NewPod<'a> {
             return Err(Cause::TolerationWhitelist { key: refused.key.clone().unwrap_or_default() });
         }
         if self.intent.when_unsatisfiable == WhenUnsatisfiable::Skip
-            && let Err(no_fit) = possible(self.cluster, self.pod, &steered)
+            && let Err(no_fit) = eventual_fit(self.cluster, self.pod, &steered)
         {
-            return Err(Cause::Unsatisfiable(Shortage { no_fit, cluster: self.cluster, intent: self.intent }));
+            return Err(Cause::Unsatisfiable(NoFitContext { no_fit, cluster: self.cluster, intent: self.intent }));
         }
         Ok(steered)
     }
@@ -71,22 +71,23 @@ impl<'a> NewPod<'a> {
     /// `own` merged with the intent, without any check that the result is safe.
     pub fn merged(&self, own: &Constraints) -> Constraints {
         let mut steered = own.clone();
-        let declared = self.intent.declared();
+        let declaration = self.intent.declaration();
         let must_stay =
             |key: &String| key == HOSTNAME || self.forced.contains_key(key) || self.runtime_keys(own).is_some();
-        if declared.is_some_and(|declared| declared.node_selector.is_some()) {
+        if declaration.is_some_and(|declaration| declaration.node_selector.is_some()) {
             steered.node_selector.retain(|key, _| must_stay(key));
         } else if self.intent.strategy == Strategy::Replace {
             steered.node_selector.retain(|key, _| platform::is_key(key) || must_stay(key));
         }
-        if let Some(declared) = declared {
-            if declared.affinity.node_affinity.is_some() {
+        if let Some(declaration) = declaration {
+            if declaration.affinity.node_affinity.is_some() {
                 steered.preferred.clear();
                 if !names_hosts(&own.required) {
                     steered.required.clear();
                 }
             }
-            steered.merge(&Constraints { tolerations: declared.default_tolerations.clone(), ..Constraints::default() });
+            steered
+                .merge(&Constraints { tolerations: declaration.default_tolerations.clone(), ..Constraints::default() });
         }
         steered.merge(&self.intent.constraints);
         steered
@@ -95,7 +96,7 @@ impl<'a> NewPod<'a> {
     /// The selector keys that may come from the pod's RuntimeClass. A pod does not show which keys those are, so all of
     /// its own keys count.
     fn runtime_keys<'b>(&self, own: &'b Constraints) -> Option<&'b Labels> {
-        self.pod.neighbours.has_runtime_class.then_some(&own.node_selector)
+        self.pod.needs.has_runtime_class.then_some(&own.node_selector)
     }
 
     /// Whether the pod selects its node by name, as a pod with data on that node's disk does, and steering would keep

@@ -13,7 +13,7 @@ use berth_crds::selector::{Requirement, Selector, Test};
 
 use crate::model::cluster::Cluster;
 use crate::model::namespace::Namespace;
-use crate::model::owners::integration::Reach;
+use crate::model::owners::integration::PodLocation;
 use crate::policy::policies::Policies;
 use crate::policy::target::Filter;
 use crate::steering::fail_closed;
@@ -30,20 +30,20 @@ fn fail_open_scopes(cluster: &Cluster, policies: &Policies) -> Vec<Scope> {
     let mut annotations = BTreeSet::new();
     let mut selectors: Vec<Selector> = Vec::new();
     for target in policies.iter().filter(|policy| policy.governs()).flat_map(|policy| &policy.targets) {
-        let held = || cluster.namespaces.values().filter(|namespace| target.looks_in(namespace, &cluster.owners));
-        let filter = match target.product.map(|product| product.reach) {
-            Some(Reach::Apart { label, value }) => {
+        let targeted = || cluster.namespaces.values().filter(|namespace| target.looks_in(namespace, &cluster.owners));
+        let filter = match target.integration.map(|integration| integration.pod_location) {
+            Some(PodLocation::DedicatedNamespace { label, value }) => {
                 let labelled = Requirement { key: label.into(), test: Test::In(vec![value.into()]) };
                 let selector: Selector = [labelled].into_iter().collect();
                 named.extend(
-                    held()
+                    targeted()
                         .filter(|namespace| !selector.matches(&namespace.labels))
                         .map(|namespace| namespace.name.clone()),
                 );
                 &Filter { selector: Some(selector), ..Filter::default() }
             }
-            Some(Reach::Beside { annotation }) if target.namespaces == Filter::default() => {
-                named.extend(held().map(|namespace| namespace.name.clone()));
+            Some(PodLocation::OwnerNamespace { annotation }) if target.namespaces == Filter::default() => {
+                named.extend(targeted().map(|namespace| namespace.name.clone()));
                 annotations.insert(annotation);
                 continue;
             }
@@ -65,9 +65,9 @@ fn fail_open_scopes(cluster: &Cluster, policies: &Policies) -> Vec<Scope> {
         selectors = vec![Selector::default()];
     }
     // A namespace that several selectors match is listed by name instead, so that only one webhook sees its pods.
-    let contested =
+    let matches_several =
         |namespace: &&Namespace| selectors.iter().filter(|selector| selector.matches(&namespace.labels)).count() > 1;
-    named.extend(cluster.namespaces.values().filter(contested).map(|namespace| namespace.name.clone()));
+    named.extend(cluster.namespaces.values().filter(matches_several).map(|namespace| namespace.name.clone()));
 
     let protected = protected_names(cluster, &named);
     let by_name = names(Test::In, &(&named - &protected)).map(|listed| vec![listed]);

@@ -43,7 +43,7 @@ fn each_pod_gets_one_verdict() {
 }
 
 #[test]
-fn an_outranked_policy_stands_back_while_an_audit_reports_on_its_own() {
+fn an_outranked_policy_does_nothing_while_an_audit_reports_on_its_own() {
     let stay = "{priority: 1, nodeSelector: {role: worker}}";
     let world =
         World::new().pair(&[]).policies([policy("low", "{}"), policy("trial", "mode: Audit"), policy("high", stay)]);

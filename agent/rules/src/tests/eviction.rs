@@ -216,7 +216,7 @@ fn a_pod_moves_only_if_the_same_policy_governs_the_labels_of_its_template() {
 }
 
 #[test]
-fn the_owner_has_the_last_word() {
+fn a_fresh_read_of_the_owner_can_deny_the_eviction() {
     let candidate = World::new().pair(&["metadata: {labels: {controller-revision-hash: r1}}"]).survey().next.unwrap();
     let cases = [
         ("{}", Ok(())),
@@ -240,7 +240,7 @@ fn the_owner_has_the_last_word() {
 }
 
 #[test]
-fn a_pod_that_opts_out_stays_until_that_lapses() {
+fn a_pod_that_opts_out_stays_until_that_expires() {
     // The survey is at second 1000, which is 00:16:40.
     let started = "status: {startTime: '1970-01-01T00:10:00Z'}";
     let cases = [

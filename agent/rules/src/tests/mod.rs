@@ -1,7 +1,6 @@
 //! Builders for the tests of this crate. Objects are written as YAML patches over a small default.
 
 mod admission;
-mod dead_ends;
 mod dry_run;
 mod evaluation;
 mod eviction;
@@ -12,6 +11,7 @@ mod preview;
 mod properties;
 mod slots;
 mod steer;
+mod unusable_nodes;
 
 use std::collections::BTreeMap;
 

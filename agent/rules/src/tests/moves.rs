@@ -3,7 +3,7 @@ use berth_crds::berth::MovePhase::{Failed, Moving, Recovered};
 use super::*;
 
 #[test]
-fn a_move_ends_when_the_replacement_is_ready_on_a_right_node_and_fails_at_its_timeout() {
+fn a_move_ends_when_the_replacement_is_ready_on_a_node_that_satisfies_the_policy_and_fails_at_its_timeout() {
     let sibling = || World::new().pod("web-2", "infra-b", &[]);
     let untouched = || sibling().pod("web-1", "worker", &[]);
     let replaced = |node, patches| sibling().pod("web-1", "worker", &[TERMINATING]).pod("web-3", node, patches);

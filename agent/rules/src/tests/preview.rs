@@ -168,8 +168,9 @@ fn an_explanation_ranks_policies_and_traces_constraints() {
     let explanation = explain(&World::new().pair(&[own]).policies(policies));
     let roles = Vec::from_iter(explanation.policies.iter().map(|policy| (&*policy.name, policy.role)));
     assert_eq!(roles, [("high", Role::Governs), ("low", Role::Outranked), ("trial", Role::Reports)]);
-    let row =
-        |origin: &Origin| format!("{} from {}: {:?} {:?}", origin.value, origin.from, origin.state, origin.node_meets);
+    let row = |origin: &ConstraintOrigin| {
+        format!("{} from {}: {:?} {:?}", origin.value, origin.from, origin.state, origin.node_meets)
+    };
     let expected = [
         "role=infra from NodePlacement hub/high: Missing Some(false)",
         "kubernetes.io/os=linux from Pod: Present Some(true)",

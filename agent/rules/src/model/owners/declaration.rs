@@ -17,7 +17,7 @@ use crate::model::maps::Labels;
 use crate::model::node;
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Declared {
+pub(crate) struct Declaration {
     /// If set, this replaces the pod's node selector.
     pub node_selector: Option<Labels>,
     pub tolerations: Vec<Toleration>,
@@ -32,17 +32,17 @@ pub(crate) struct Declared {
     pub unreadable: bool,
 }
 
-impl Declared {
+impl Declaration {
     /// Builds a declaration from the fields of `parent` with `read`, and validates it. `path` is where `parent` is in
     /// its object.
     pub(super) fn read(parent: &Value, path: &str, read: impl FnOnce(Fields) -> Result<Self, FieldError>) -> Self {
-        let (mut declared, unreadable) = match read(Fields { parent, path }) {
-            Ok(declared) => (declared, None),
+        let (mut declaration, unreadable) = match read(Fields { parent, path }) {
+            Ok(declaration) => (declaration, None),
             Err(error) => (Self { unreadable: true, ..Self::default() }, Some(error)),
         };
-        declared.invalid =
-            unreadable.or(declared.validate(path).err()).map(|error| names::clip(&error.to_string(), 300));
-        declared
+        declaration.invalid =
+            unreadable.or(declaration.validate(path).err()).map(|error| names::clip(&error.to_string(), 300));
+        declaration
     }
 
     pub fn constraints(&self) -> Constraints {
@@ -62,12 +62,12 @@ impl Declared {
         if let Some(affinity) = node_affinity.map(without_empty_preferences) {
             validate::first(validate::node_affinity(&format!("{path}.affinity.nodeAffinity"), &affinity))?;
         }
-        let near = pod_affinity.unwrap_or_default();
-        let apart = pod_anti_affinity.unwrap_or_default();
-        let required = (near.required_during_scheduling_ignored_during_execution.into_iter())
-            .chain(apart.required_during_scheduling_ignored_during_execution);
-        let preferred = (near.preferred_during_scheduling_ignored_during_execution.into_iter())
-            .chain(apart.preferred_during_scheduling_ignored_during_execution);
+        let pod_affinity = pod_affinity.unwrap_or_default();
+        let pod_anti_affinity = pod_anti_affinity.unwrap_or_default();
+        let required = (pod_affinity.required_during_scheduling_ignored_during_execution.into_iter())
+            .chain(pod_anti_affinity.required_during_scheduling_ignored_during_execution);
+        let preferred = (pod_affinity.preferred_during_scheduling_ignored_during_execution.into_iter())
+            .chain(pod_anti_affinity.preferred_during_scheduling_ignored_during_execution);
         let weighted = |term: WeightedPodAffinityTerm| (term.weight, term.pod_affinity_term);
         let mut terms = required.flatten().map(|term| (1, term)).chain(preferred.flatten().map(weighted));
         (terms.try_for_each(|(weight, term)| pod_term(weight, &term)))

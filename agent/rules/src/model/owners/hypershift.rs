@@ -13,53 +13,54 @@ use serde_json::Value;
 use crate::model::control_plane::{self, CLUSTER_KEY, HOSTED_CLUSTERS, HOSTED_CONTROL_PLANES, MARK};
 use crate::model::maps::Labels;
 use crate::model::namespace::Namespace;
-use crate::model::owners::declaration::Declared;
-use crate::model::owners::integration::{Product, Reach, Read, non_empty_text};
-use crate::model::owners::store::{Facts, Owners, Record};
+use crate::model::owners::declaration::Declaration;
+use crate::model::owners::integration::{OwnerIntegration, PodLocation, Read, non_empty_text};
+use crate::model::owners::store::{OwnerFacts, OwnerObject, Owners};
 use crate::model::pod::Pod;
 
-pub(super) static PRODUCT: Product = Product {
+pub(super) static INTEGRATION: OwnerIntegration = OwnerIntegration {
     key: "hostedClusters",
     kinds: &[HOSTED_CLUSTERS, HOSTED_CONTROL_PLANES],
-    reach: Reach::Apart { label: MARK.0, value: MARK.1 },
+    pod_location: PodLocation::DedicatedNamespace { label: MARK.0, value: MARK.1 },
     read,
     owners_for: |owners, namespace| hosted_cluster(owners, namespace).into_iter().collect(),
-    present,
+    may_have_pods_in,
     owner_of,
-    trail,
+    lookups,
 };
 
 /// A HostedControlPlane links to its HostedCluster.
-fn read(kind: &Kind, object: &Value) -> Facts {
+fn read(kind: &Kind, object: &Value) -> OwnerFacts {
     let metadata = &object["metadata"];
     if *kind == HOSTED_CONTROL_PLANES {
-        return Facts {
+        return OwnerFacts {
             links: non_empty_text(&metadata["annotations"][CLUSTER_KEY]).into_iter().collect(),
-            ..Facts::default()
+            ..OwnerFacts::default()
         };
     }
-    let [home, name] = ["namespace", "name"].map(|field| non_empty_text(&metadata[field]).unwrap_or_default());
-    let namespace = control_plane::namespace(&home, &name);
-    let mut declared = Declared::read(&object["spec"], "spec", |spec| {
-        Ok(Declared {
+    let [owner_namespace, name] =
+        ["namespace", "name"].map(|field| non_empty_text(&metadata[field]).unwrap_or_default());
+    let namespace = control_plane::namespace(&owner_namespace, &name);
+    let mut declaration = Declaration::read(&object["spec"], "spec", |spec| {
+        Ok(Declaration {
             node_selector: spec.get::<Labels>("nodeSelector")?.filter(|selector| !selector.is_empty()),
             tolerations: spec.get("tolerations")?.unwrap_or_default(),
             labels: spec.get("labels")?.unwrap_or_default(),
-            ..Declared::default()
+            ..Declaration::default()
         })
     });
     // Nodes that are set aside for control planes have these taints.
     let taints = [("hypershift.openshift.io/control-plane", "true"), (CLUSTER_KEY, &namespace)];
-    declared.default_tolerations.extend(taints.map(|(key, value)| Toleration {
+    declaration.default_tolerations.extend(taints.map(|(key, value)| Toleration {
         key: Some(key.into()),
         value: Some(value.into()),
         effect: Some("NoSchedule".into()),
         ..Toleration::default()
     }));
-    Facts { declared, links: Vec::new() }
+    OwnerFacts { declaration, links: Vec::new() }
 }
 
-fn present(owners: &Owners, namespace: &Namespace) -> bool {
+fn may_have_pods_in(owners: &Owners, namespace: &Namespace) -> bool {
     control_plane::is_marked(&namespace.labels) || named(owners, namespace).is_some()
 }
 
@@ -68,7 +69,7 @@ fn named<'a>(owners: &'a Owners, namespace: &Namespace) -> Option<(&'a str, &'a 
     control_plane::named(owners.within(&HOSTED_CONTROL_PLANES, &namespace.name).flat_map(|plane| &plane.facts.links))
 }
 
-fn owner_of<'a>(owners: &'a Owners, pod: &Pod, namespace: &Namespace) -> Option<&'a Arc<Record>> {
+fn owner_of<'a>(owners: &'a Owners, pod: &Pod, namespace: &Namespace) -> Option<&'a Arc<OwnerObject>> {
     // This pod must run beside its virtual machine.
     if pod.labels.get("app").is_some_and(|app| app == "vmi-console-debug") {
         return None;
@@ -76,17 +77,19 @@ fn owner_of<'a>(owners: &'a Owners, pod: &Pod, namespace: &Namespace) -> Option<
     hosted_cluster(owners, namespace)
 }
 
-fn hosted_cluster<'a>(owners: &'a Owners, namespace: &Namespace) -> Option<&'a Arc<Record>> {
-    let clusters_in = |home: &str| owners.within(&HOSTED_CLUSTERS, home).map(|cluster| (&cluster.name, cluster));
+fn hosted_cluster<'a>(owners: &'a Owners, namespace: &Namespace) -> Option<&'a Arc<OwnerObject>> {
+    let clusters_in = |owner_namespace: &str| {
+        owners.within(&HOSTED_CLUSTERS, owner_namespace).map(|cluster| (&cluster.name, cluster))
+    };
     control_plane::owner(&namespace.name, &namespace.labels, named(owners, namespace), clusters_in)
 }
 
-fn trail(owners: &Owners, _: &core::Pod, namespace: &Namespace) -> Vec<Read> {
+fn lookups(owners: &Owners, _: &core::Pod, namespace: &Namespace) -> Vec<Read> {
     match named(owners, namespace) {
-        Some((home, name)) => {
-            vec![Read { kind: &HOSTED_CLUSTERS, namespace: Some(home.into()), name: Some(name.into()) }]
+        Some((owner_namespace, name)) => {
+            vec![Read { kind: &HOSTED_CLUSTERS, namespace: Some(owner_namespace.into()), name: Some(name.into()) }]
         }
-        None if present(owners, namespace) => vec![
+        None if may_have_pods_in(owners, namespace) => vec![
             Read { kind: &HOSTED_CONTROL_PLANES, namespace: Some(namespace.name.clone()), name: None },
             Read { kind: &HOSTED_CLUSTERS, namespace: None, name: None },
         ],

@@ -7,30 +7,30 @@ use k8s_openapi::api::core::v1 as core;
 use serde_json::Value;
 
 use crate::model::namespace::Namespace;
-use crate::model::owners::store::{Facts, Owners, Record};
+use crate::model::owners::store::{OwnerFacts, OwnerObject, Owners};
 use crate::model::pod::Pod;
 
 /// How Berth reads a product whose objects declare where pods run.
 #[derive(Debug)]
-pub(crate) struct Product {
+pub(crate) struct OwnerIntegration {
     /// Its key in a policy's target.
     pub key: &'static str,
     /// The kind that holds the declaration, and the kinds that lead from a pod to it.
     pub kinds: &'static [Kind],
-    pub reach: Reach,
+    pub pod_location: PodLocation,
     /// Reads an object of one of these kinds.
-    pub read: fn(&Kind, &Value) -> Facts,
+    pub read: fn(&Kind, &Value) -> OwnerFacts,
     /// The owners whose pods run in the namespace.
-    pub owners_for: for<'a> fn(&'a Owners, &Namespace) -> Vec<&'a Arc<Record>>,
+    pub owners_for: for<'a> fn(&'a Owners, &Namespace) -> Vec<&'a Arc<OwnerObject>>,
     /// Whether the namespace may hold pods of an owner.
-    pub present: fn(&Owners, &Namespace) -> bool,
+    pub may_have_pods_in: fn(&Owners, &Namespace) -> bool,
     /// The owner of a pod, if it has one.
-    pub owner_of: for<'a> fn(&'a Owners, &Pod, &Namespace) -> Option<&'a Arc<Record>>,
+    pub owner_of: for<'a> fn(&'a Owners, &Pod, &Namespace) -> Option<&'a Arc<OwnerObject>>,
     /// What to read from the API server to find the owner of a new pod. The list is empty if the pod cannot have one.
-    pub trail: fn(&Owners, &core::Pod, &Namespace) -> Vec<Read>,
+    pub lookups: fn(&Owners, &core::Pod, &Namespace) -> Vec<Read>,
 }
 
-impl PartialEq for Product {
+impl PartialEq for OwnerIntegration {
     fn eq(&self, other: &Self) -> bool {
         self.key == other.key
     }
@@ -38,11 +38,11 @@ impl PartialEq for Product {
 
 /// Where an owner's pods run. This lets the API server select them for the webhook before Berth has seen the owner.
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Reach {
+pub(crate) enum PodLocation {
     /// The pods have a namespace to themselves, which has this label.
-    Apart { label: &'static str, value: &'static str },
+    DedicatedNamespace { label: &'static str, value: &'static str },
     /// The pods run in the owner's namespace, and have this annotation.
-    Beside { annotation: &'static str },
+    OwnerNamespace { annotation: &'static str },
 }
 
 /// A list request to the API server. It is limited to one namespace and one name, where those are given.

@@ -10,9 +10,9 @@ use k8s_openapi::api::core::v1::{self as core, Affinity};
 use serde_json::Value;
 
 use crate::model::namespace::Namespace;
-use crate::model::owners::declaration::Declared;
-use crate::model::owners::integration::{Product, Reach, Read, non_empty_text};
-use crate::model::owners::store::{Facts, Owners, Record};
+use crate::model::owners::declaration::Declaration;
+use crate::model::owners::integration::{OwnerIntegration, PodLocation, Read, non_empty_text};
+use crate::model::owners::store::{OwnerFacts, OwnerObject, Owners};
 use crate::model::pod::Pod;
 
 const SUBSCRIPTIONS: Kind = Kind::new("operators.coreos.com", "v1alpha1", "Subscription", "subscriptions");
@@ -27,20 +27,20 @@ const VERSIONS: Kind = Kind {
 /// OLM puts this annotation on every operator's pods.
 const POD_ANNOTATION: &str = "olm.operatorNamespace";
 
-pub(super) static PRODUCT: Product = Product {
+pub(super) static INTEGRATION: OwnerIntegration = OwnerIntegration {
     key: "subscriptions",
     kinds: &[SUBSCRIPTIONS, VERSIONS],
-    reach: Reach::Beside { annotation: POD_ANNOTATION },
+    pod_location: PodLocation::OwnerNamespace { annotation: POD_ANNOTATION },
     read,
     owners_for: |owners, namespace| owners.within(&SUBSCRIPTIONS, &namespace.name).collect(),
-    present,
+    may_have_pods_in,
     owner_of,
-    trail,
+    lookups,
 };
 
 /// A Subscription links to its installed ClusterServiceVersion, and then to the one that is being installed. A
 /// ClusterServiceVersion links to its Deployments.
-fn read(kind: &Kind, object: &Value) -> Facts {
+fn read(kind: &Kind, object: &Value) -> OwnerFacts {
     let spec = &object["spec"];
     let status = &object["status"];
     if *kind == VERSIONS {
@@ -48,18 +48,18 @@ fn read(kind: &Kind, object: &Value) -> Facts {
         let deployments = spec["install"]["spec"]["deployments"].as_array().filter(|_| !copied);
         let links =
             deployments.into_iter().flatten().filter_map(|deployment| non_empty_text(&deployment["name"])).collect();
-        return Facts { links, ..Facts::default() };
+        return OwnerFacts { links, ..OwnerFacts::default() };
     }
-    let declared = Declared::read(&spec["config"], "spec.config", |config| {
-        Ok(Declared {
+    let declaration = Declaration::read(&spec["config"], "spec.config", |config| {
+        Ok(Declaration {
             node_selector: config.get("nodeSelector")?,
             tolerations: config.get("tolerations")?.unwrap_or_default(),
             affinity: config.get("affinity")?.map(replaced_parts).unwrap_or_default(),
-            ..Declared::default()
+            ..Declaration::default()
         })
     });
-    Facts {
-        declared,
+    OwnerFacts {
+        declaration,
         links: ["installedCSV", "currentCSV"].iter().filter_map(|field| non_empty_text(&status[field])).collect(),
     }
 }
@@ -76,11 +76,11 @@ fn replaced_parts(affinity: Affinity) -> Affinity {
     }
 }
 
-fn present(owners: &Owners, namespace: &Namespace) -> bool {
+fn may_have_pods_in(owners: &Owners, namespace: &Namespace) -> bool {
     owners.within(&SUBSCRIPTIONS, &namespace.name).next().is_some()
 }
 
-fn owner_of<'a>(owners: &'a Owners, pod: &Pod, namespace: &Namespace) -> Option<&'a Arc<Record>> {
+fn owner_of<'a>(owners: &'a Owners, pod: &Pod, namespace: &Namespace) -> Option<&'a Arc<OwnerObject>> {
     let deployment = pod.deployment()?;
     let lists_deployment = |name: &String| {
         let version = owners.get(&VERSIONS, &namespace.name, name);
@@ -93,14 +93,14 @@ fn owner_of<'a>(owners: &'a Owners, pod: &Pod, namespace: &Namespace) -> Option<
     ranked.min_by_key(|(rank, _)| *rank).map(|(_, subscription)| subscription)
 }
 
-fn trail(owners: &Owners, new: &core::Pod, namespace: &Namespace) -> Vec<Read> {
+fn lookups(owners: &Owners, new: &core::Pod, namespace: &Namespace) -> Vec<Read> {
     let metadata = &new.metadata;
     let marked = metadata.annotations.as_ref().is_some_and(|annotations| annotations.contains_key(POD_ANNOTATION));
-    let installed = |subscription: &Arc<Record>| {
+    let installed = |subscription: &Arc<OwnerObject>| {
         subscription.facts.links.iter().any(|version| owners.get(&VERSIONS, &namespace.name, version).is_some())
     };
     let installing = !owners.within(&SUBSCRIPTIONS, &namespace.name).all(installed);
     let deployed = metadata.owner_references.iter().flatten().any(|owner| owner.kind == "ReplicaSet");
-    let kinds = PRODUCT.kinds.iter().filter(|_| deployed && (marked || installing));
+    let kinds = INTEGRATION.kinds.iter().filter(|_| deployed && (marked || installing));
     kinds.map(|kind| Read { kind, namespace: Some(namespace.name.clone()), name: None }).collect()
 }

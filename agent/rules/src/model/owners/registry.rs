@@ -9,46 +9,47 @@ use serde_json::Value;
 
 use crate::model::maps::Labels;
 use crate::model::namespace::Namespace;
-use crate::model::owners::integration::Product;
-use crate::model::owners::store::{Owners, Record};
+use crate::model::owners::integration::OwnerIntegration;
+use crate::model::owners::store::{OwnerObject, Owners};
 use crate::model::owners::{hypershift, olm};
 use crate::model::pod::Pod;
 
-pub(crate) static PRODUCTS: [&Product; 2] = [&hypershift::PRODUCT, &olm::PRODUCT];
+pub(crate) static INTEGRATIONS: [&OwnerIntegration; 2] = [&hypershift::INTEGRATION, &olm::INTEGRATION];
 
 /// An object that declares where a pod runs.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Declarer {
-    pub product: &'static Product,
-    pub record: Arc<Record>,
+pub(crate) struct DeclaringOwner {
+    pub integration: &'static OwnerIntegration,
+    pub record: Arc<OwnerObject>,
     /// The namespace that holds the object.
-    pub home: Namespace,
+    pub owner_namespace: Namespace,
 }
 
-impl Declarer {
+impl DeclaringOwner {
     /// `namespace` is the namespace of the pods. It may be newer than the cluster's copy.
     fn new(
-        product: &'static Product,
-        record: &Arc<Record>,
+        integration: &'static OwnerIntegration,
+        record: &Arc<OwnerObject>,
         namespaces: &BTreeMap<String, Namespace>,
         namespace: &Namespace,
     ) -> Self {
-        let home = if namespace.name == record.namespace { Some(namespace) } else { namespaces.get(&record.namespace) };
-        let home = home.cloned().unwrap_or_else(|| Namespace::named(&record.namespace));
-        Self { product, record: record.clone(), home }
+        let owner_namespace =
+            if namespace.name == record.namespace { Some(namespace) } else { namespaces.get(&record.namespace) };
+        let owner_namespace = owner_namespace.cloned().unwrap_or_else(|| Namespace::named(&record.namespace));
+        Self { integration, record: record.clone(), owner_namespace }
     }
 }
 
 impl Owners {
     /// Stores an object, or removes it if `object` is `None`. Returns whether anything changed.
     pub fn set(&mut self, kind: &'static Kind, namespace: &str, name: &str, object: Option<&Value>) -> bool {
-        let product = PRODUCTS.iter().find(|product| product.kinds.contains(kind));
-        let record = object.zip(product).map(|(object, product)| Record {
+        let integration = INTEGRATIONS.iter().find(|integration| integration.kinds.contains(kind));
+        let record = object.zip(integration).map(|(object, integration)| OwnerObject {
             kind: kind.kind,
             namespace: namespace.to_owned(),
             name: name.to_owned(),
             labels: Labels::deserialize(&object["metadata"]["labels"]).unwrap_or_default(),
-            facts: (product.read)(kind, object),
+            facts: (integration.read)(kind, object),
         });
         let changed = self.get(kind, namespace, name).map(Arc::as_ref) != record.as_ref();
         let namespaces = self.0.entry(kind.kind).or_default();
@@ -63,27 +64,27 @@ impl Owners {
         changed
     }
 
-    pub(crate) fn declarers(
+    pub(crate) fn declaring_owners(
         &self,
         namespaces: &BTreeMap<String, Namespace>,
         pod: &Pod,
         namespace: &Namespace,
-    ) -> Vec<Declarer> {
-        let declarer = |product: &'static Product| {
-            Some(Declarer::new(product, (product.owner_of)(self, pod, namespace)?, namespaces, namespace))
+    ) -> Vec<DeclaringOwner> {
+        let declaring_owner = |integration: &'static OwnerIntegration| {
+            Some(DeclaringOwner::new(integration, (integration.owner_of)(self, pod, namespace)?, namespaces, namespace))
         };
-        PRODUCTS.into_iter().filter_map(declarer).collect()
+        INTEGRATIONS.into_iter().filter_map(declaring_owner).collect()
     }
 
     /// The objects that declare where some pods of the namespace run.
-    pub(crate) fn declarers_for(
+    pub(crate) fn declaring_owners_for(
         &self,
         namespaces: &BTreeMap<String, Namespace>,
         namespace: &Namespace,
-    ) -> impl Iterator<Item = Declarer> {
-        PRODUCTS.into_iter().flat_map(move |product| {
-            let records = (product.owners_for)(self, namespace).into_iter();
-            records.map(move |record| Declarer::new(product, record, namespaces, namespace))
+    ) -> impl Iterator<Item = DeclaringOwner> {
+        INTEGRATIONS.into_iter().flat_map(move |integration| {
+            let records = (integration.owners_for)(self, namespace).into_iter();
+            records.map(move |record| DeclaringOwner::new(integration, record, namespaces, namespace))
         })
     }
 }

@@ -21,12 +21,12 @@ pub(crate) struct PendingClaim {
     pub uid: Option<String>,
     /// The node for which the scheduler has already asked the provisioner to make a volume.
     pub selected_node: Option<String>,
-    pub request: Request,
+    pub request: ClaimRequest,
 }
 
 /// What a volume must offer for a claim to bind to it.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Request {
+pub(crate) struct ClaimRequest {
     pub size: i128,
     pub access_modes: Vec<String>,
     pub is_block: bool,
@@ -51,7 +51,7 @@ impl Claim {
         let pending = || PendingClaim {
             uid: metadata.uid.clone(),
             selected_node: annotation(metadata, "volume.kubernetes.io/selected-node").map(str::to_owned),
-            request: Request::new(&spec),
+            request: ClaimRequest::new(&spec),
         };
         let modes = spec.access_modes.as_deref().unwrap_or_default();
         Self {
@@ -65,7 +65,7 @@ impl Claim {
     }
 }
 
-impl Request {
+impl ClaimRequest {
     pub fn new(spec: &PersistentVolumeClaimSpec) -> Self {
         let storage = spec.resources.as_ref().and_then(|resources| resources.requests.as_ref()?.get("storage"));
         Self {

@@ -32,7 +32,7 @@ pub(crate) struct CsiDriver {
 
 /// A CSIStorageCapacity.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Capacity {
+pub(crate) struct StorageCapacity {
     pub class: String,
     /// The nodes that can use this capacity. `None` selects no node.
     pub nodes: Option<Selector>,
@@ -77,7 +77,7 @@ impl CsiDriver {
     }
 }
 
-impl Capacity {
+impl StorageCapacity {
     pub fn new(capacity: CSIStorageCapacity) -> Self {
         Self {
             class: capacity.storage_class_name,

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1 as core;
 
-use crate::model::storage::claim::Request;
+use crate::model::storage::claim::ClaimRequest;
 use crate::model::storage::fields::{class_name, digest};
 use crate::model::storage::migration::{InTreePlugin, InTreeVolume};
 
@@ -23,7 +23,7 @@ pub(crate) struct Ephemeral {
     pub name: String,
     /// The StorageClass. `None` means the default class.
     pub class: Option<String>,
-    pub request: Request,
+    pub request: ClaimRequest,
 }
 
 /// A volume that the pod describes itself, without a claim. One volume may give several of these.
@@ -53,7 +53,7 @@ impl PodVolumes {
                 ephemeral.push(Ephemeral {
                     name: volume.name.clone(),
                     class: class_name(&metadata, &template.spec.storage_class_name).map(str::to_owned),
-                    request: Request::new(&template.spec),
+                    request: ClaimRequest::new(&template.spec),
                 });
             } else if let Some(source) = &volume.csi {
                 inline.push(Inline::Csi { driver: source.driver.clone() });

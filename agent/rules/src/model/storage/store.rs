@@ -13,10 +13,10 @@ use crate::model::node::Node;
 use crate::model::pod::Pod;
 use crate::model::storage::claim::Claim;
 use crate::model::storage::class::Class;
-use crate::model::storage::csi::{Attachment, Capacity, CsiDriver, CsiNode};
+use crate::model::storage::csi::{Attachment, CsiDriver, CsiNode, StorageCapacity};
 use crate::model::storage::fields::digest;
 use crate::model::storage::pod_volumes;
-use crate::model::storage::volume::{Offer, Profile, Profiles, Volume};
+use crate::model::storage::volume::{AvailableVolume, Profile, Profiles, Volume};
 
 const VOLUMES: Kind = Kind::new("", "v1", "PersistentVolume", "persistentvolumes");
 const CLAIMS: Kind = Kind::new("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims");
@@ -34,13 +34,13 @@ pub struct Storage {
     pub complete: bool,
     pub(crate) volumes: BTreeMap<Box<str>, Volume>,
     /// The few volumes that a claim could still bind to. Keeping them apart saves a search through all volumes.
-    pub(crate) offers: BTreeMap<Box<str>, Offer>,
+    pub(crate) available_volumes: BTreeMap<Box<str>, AvailableVolume>,
     profiles: Profiles,
     claims: Namespaced<Claim>,
     pub(crate) classes: BTreeMap<String, Class>,
     pub(crate) csi_nodes: BTreeMap<String, CsiNode>,
     pub(crate) csi_drivers: BTreeMap<String, CsiDriver>,
-    pub(crate) capacities: Namespaced<Capacity>,
+    pub(crate) capacities: Namespaced<StorageCapacity>,
     /// The VolumeAttachments, by the [`digest`] of their names, which are long and of no other use.
     attachments: BTreeMap<u64, Attachment>,
 }
@@ -63,7 +63,9 @@ impl Storage {
             CLASSES => set_entry(&mut self.classes, name.into(), summarise(object, Class::new)?),
             CSI_NODES => set_entry(&mut self.csi_nodes, name.into(), summarise(object, CsiNode::new)?),
             CSI_DRIVERS => set_entry(&mut self.csi_drivers, name.into(), summarise(object, CsiDriver::new)?),
-            CAPACITIES => set_namespaced(&mut self.capacities, namespace, name, summarise(object, Capacity::new)?),
+            CAPACITIES => {
+                set_namespaced(&mut self.capacities, namespace, name, summarise(object, StorageCapacity::new)?)
+            }
             ATTACHMENTS => set_entry(&mut self.attachments, digest(name), summarise(object, Attachment::new)?),
             _ => false,
         })
@@ -72,8 +74,9 @@ impl Storage {
     fn set_volume(&mut self, name: &str, volume: Option<core::PersistentVolume>) -> bool {
         let summary = volume.as_ref().map(|volume| Volume::new(volume, &mut self.profiles));
         let volume_changed = set_entry(&mut self.volumes, name.into(), summary);
-        let offer_changed = set_entry(&mut self.offers, name.into(), volume.and_then(Offer::new));
-        volume_changed || offer_changed
+        let availability_changed =
+            set_entry(&mut self.available_volumes, name.into(), volume.and_then(AvailableVolume::new));
+        volume_changed || availability_changed
     }
 
     pub(crate) fn attachments(&self) -> impl Iterator<Item = &Attachment> {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{NodeSelectorTerm, ObjectReference, PersistentVolume, PersistentVolumeSpec};
 
-use crate::model::interner::Pool;
+use crate::model::interner::Interner;
 use crate::model::maps::Labels;
 use crate::model::node::Node;
-use crate::model::storage::claim::Request;
+use crate::model::storage::claim::ClaimRequest;
 use crate::model::storage::fields::{class_name, digest, size};
 use crate::model::storage::migration::{self, BETA_REGION, BETA_ZONE, InTreePlugin, InTreeVolume, REGION, ZONE};
 
@@ -58,7 +58,7 @@ impl Hash for Profile {
 
 /// Shares equal profiles. It only saves memory, so a copy may start empty.
 #[derive(Debug, Default)]
-pub(crate) struct Profiles(Pool<Profile>);
+pub(crate) struct Profiles(Interner<Profile>);
 
 impl Clone for Profiles {
     fn clone(&self) -> Self {
@@ -92,7 +92,7 @@ impl Volume {
         Self {
             handle,
             is_shared,
-            profile: profiles.0.share(Profile { driver, plugin, affinity, translated, topology_labels }),
+            profile: profiles.0.intern(Profile { driver, plugin, affinity, translated, topology_labels }),
         }
     }
 
@@ -114,7 +114,7 @@ impl Volume {
 
 /// A PersistentVolume that is not bound yet, with the fields that decide which claims can bind to it.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Offer {
+pub(crate) struct AvailableVolume {
     pub class: String,
     pub size: i128,
     /// The only claim that may take the volume.
@@ -125,7 +125,7 @@ pub(crate) struct Offer {
     labels: Labels,
 }
 
-impl Offer {
+impl AvailableVolume {
     /// Returns `None` if no claim could bind to the volume any more.
     pub fn new(volume: PersistentVolume) -> Option<Self> {
         let spec = volume.spec?;
@@ -149,7 +149,7 @@ impl Offer {
         })
     }
 
-    pub fn satisfies(&self, request: &Request) -> bool {
+    pub fn satisfies(&self, request: &ClaimRequest) -> bool {
         if self.size < request.size
             || self.is_block != request.is_block
             || self.attributes_class != request.attributes_class

@@ -20,8 +20,8 @@ fn an_unbound_claim_needs_a_volume_that_the_node_can_use() {
     };
     let mut without_classes = World::new().unbound("{}");
     without_classes.cluster.storage.complete = true;
-    let none = Err(Obstacle::NoVolume("data"));
-    let waits = Err(Obstacle::UnboundClaim("data"));
+    let none = Err(NodeObstacle::NoVolume("data"));
+    let waits = Err(NodeObstacle::UnboundClaim("data"));
     let cases = [
         ("any topology", provisioned("{}", "{}"), Ok("infra-a")),
         ("an allowed zone", provisioned(&allowing("b"), "{}"), Ok("infra-b")),
@@ -35,7 +35,7 @@ fn an_unbound_claim_needs_a_volume_that_the_node_can_use() {
         ("a dump without classes", World::new().unbound("{}"), Ok("infra-a")),
         ("a cluster without classes", without_classes, waits),
         ("half bound", local("{spec: {volumeName: v}, status: {phase: Pending}}").offer("v", "a", "{}"), waits),
-        ("lost", local("status: {phase: Lost}"), Err(Obstacle::BrokenClaim("data"))),
+        ("lost", local("status: {phase: Lost}"), Err(NodeObstacle::BrokenClaim("data"))),
         ("a local volume", local("{}").offer("v", "b", "{}"), Ok("infra-b")),
         ("only on other nodes", local("{}").offer("v", "c", "{}"), none),
         ("on no node", local("{}"), waits),
@@ -57,8 +57,8 @@ fn an_unbound_claim_needs_a_volume_that_the_node_can_use() {
             Ok("infra-b"),
         ),
         ("enough capacity", with_room("capacity: 2Gi"), Ok("infra-b")),
-        ("too little", with_room("capacity: 1Gi"), Err(Obstacle::NoCapacity("data"))),
-        ("in pieces", with_room("capacity: 9Gi, maximumVolumeSize: 1Gi"), Err(Obstacle::NoCapacity("data"))),
+        ("too little", with_room("capacity: 1Gi"), Err(NodeObstacle::NoCapacity("data"))),
+        ("in pieces", with_room("capacity: 9Gi, maximumVolumeSize: 1Gi"), Err(NodeObstacle::NoCapacity("data"))),
     ];
     check(cases.map(|(case, world, expected)| (case, world, CLAIM.into(), expected)));
 }
@@ -79,7 +79,7 @@ fn an_ephemeral_volume_gets_a_fresh_claim() {
         |claim| one_node().class(NO_PROVISIONER).offer("gold", "a", gold).offer("plain", "a", "{}").unbound(claim);
     let picky = "spec: {selector: {matchLabels: {tier: gold}}}";
     let small = "spec: {capacity: {storage: 1Gi}}";
-    let early = Err(Obstacle::EarlyBinding("v0"));
+    let early = Err(NodeObstacle::EarlyBinding("v0"));
     check([
         (
             "the old claim is left behind",
@@ -87,22 +87,22 @@ fn an_ephemeral_volume_gets_a_fresh_claim() {
             one.clone(),
             Ok("infra-a"),
         ),
-        ("no allowed zone", World::new().class(&allowing("c")), one.clone(), Err(Obstacle::NoVolume("v0"))),
+        ("no allowed zone", World::new().class(&allowing("c")), one.clone(), Err(NodeObstacle::NoVolume("v0"))),
         (
             "the default class",
             World::new().class(&format!("{{{default}, {}}}", allowing("b"))),
             of_default_class.clone(),
             Ok("infra-b"),
         ),
-        ("no default class", World::new().class("{}"), of_default_class, Err(Obstacle::UnboundClaim("v0"))),
+        ("no default class", World::new().class("{}"), of_default_class, Err(NodeObstacle::UnboundClaim("v0"))),
         ("a dump without classes", World::new(), one.clone(), Ok("infra-a")),
         ("a volume each", local().offer("b1", "b", "{}").offer("b2", "b", "{}"), two.clone(), Ok("infra-b")),
-        ("one volume for two", local(), two, Err(Obstacle::NoVolume("v0"))),
+        ("one volume for two", local(), two, Err(NodeObstacle::NoVolume("v0"))),
         (
             "another claim may get the only one that suits",
             gold_and_plain(picky),
             mounting(&[&fast, &claimed("data")]),
-            Err(Obstacle::UnboundClaim("data")),
+            Err(NodeObstacle::UnboundClaim("data")),
         ),
         (
             "a smaller claim gets a smaller volume",
@@ -114,7 +114,7 @@ fn an_ephemeral_volume_gets_a_fresh_claim() {
             "a queued pod wants the volume",
             local().pod("p", "", &[OTHER, STEERED, &one]).node("infra-b", &[NOT_READY]),
             one.clone(),
-            Err(Obstacle::Contested("a PersistentVolume")),
+            Err(NodeObstacle::Contested("a PersistentVolume")),
         ),
         ("bound at once, for all nodes", everywhere(immediate(""), ""), one.clone(), Ok("infra-a")),
         ("bound at once, in any zone", everywhere(immediate(""), "topologyKeys: [zone]"), one.clone(), early),
@@ -142,7 +142,7 @@ fn some_volumes_cannot_be_shared() {
             case,
             beside(theirs),
             mounting(&[own]),
-            if conflicts { Err(Obstacle::DiskConflict("v0")) } else { Ok("infra-a") },
+            if conflicts { Err(NodeObstacle::DiskConflict("v0")) } else { Ok("infra-a") },
         )
     };
     let writer = "gcePersistentDisk: {pdName: d}";
@@ -166,19 +166,19 @@ fn some_volumes_cannot_be_shared() {
             "another pod has it",
             for_one_pod().pod("p", "infra-a", &[CLAIM]),
             CLAIM.into(),
-            Err(Obstacle::ClaimInUse("data")),
+            Err(NodeObstacle::ClaimInUse("data")),
         ),
         (
             "a nominated pod will",
             for_one_pod().pod("p", "", &[CLAIM, STEERED, NOMINATED]),
             CLAIM.into(),
-            Err(Obstacle::Contested("a shared claim")),
+            Err(NodeObstacle::Contested("a shared claim")),
         ),
         (
             "a queued pod may get it",
             for_one_pod().pod("p", "", &[CLAIM]),
             CLAIM.into(),
-            Err(Obstacle::Contested("a shared claim")),
+            Err(NodeObstacle::Contested("a shared claim")),
         ),
     ]);
 }

@@ -22,8 +22,8 @@ fn a_node_attaches_no_more_volumes_than_its_csinode_allows() {
         using(limited(EBS, 1), "resident", ebs_disk).bound("data", &volume)
     };
     let on_its_node = CLAIM.replacen("spec: {", "spec: {nodeName: infra-a, ", 1);
-    let full = Err(Obstacle::AttachLimit(DRIVER));
-    let ebs_full = Err(Obstacle::AttachLimit(EBS));
+    let full = Err(NodeObstacle::AttachLimit(DRIVER));
+    let ebs_full = Err(NodeObstacle::AttachLimit(EBS));
     check([
         ("the last slot", busy(2), CLAIM.into(), Ok("infra-a")),
         ("no slot", busy(1), CLAIM.into(), full),
@@ -41,7 +41,7 @@ fn a_node_attaches_no_more_volumes_than_its_csinode_allows() {
         ("an unbound claim", busy(1).class("{}").unbound("{}"), CLAIM.into(), full),
         ("a neighbour's ephemeral volume", using(limited(DRIVER, 1).class("{}"), "p", &fast), CLAIM.into(), full),
         ("a nominated pod's volume", waiting(NOMINATED), CLAIM.into(), full),
-        ("a queued pod's volume", waiting("{}"), CLAIM.into(), Err(Obstacle::Contested("volume attach slots"))),
+        ("a queued pod's volume", waiting("{}"), CLAIM.into(), Err(NodeObstacle::Contested("volume attach slots"))),
         ("in-tree volumes", old_ebs("vol-2"), CLAIM.into(), ebs_full),
         ("one in-tree volume in two spellings", old_ebs("aws://a/vol-1"), CLAIM.into(), Ok("infra-a")),
         (
@@ -76,14 +76,19 @@ fn a_node_needs_the_drivers_of_the_pods_volumes() {
     let mixed = || {
         World::new().volume(&csi("data")).with_driver("infra-b", DRIVER, "").object("CSINode", "infra-a", NO_DRIVERS)
     };
-    let missing = Err(Obstacle::MissingDriver(DRIVER));
+    let missing = Err(NodeObstacle::MissingDriver(DRIVER));
     check([
         ("no CSINode anywhere", one_node().volume(&csi("data")), CLAIM.into(), Ok("infra-a")),
         ("no driver", lacking(), CLAIM.into(), missing),
         ("another driver", lacking().with_driver("infra-a", EBS, ""), CLAIM.into(), missing),
         ("a volume that needs none", lacking().volume("spec: {nfs: {path: /}}"), CLAIM.into(), Ok("infra-a")),
         ("an inline volume", lacking(), mounting(&[&format!("csi: {{driver: {DRIVER}}}")]), missing),
-        ("an in-tree volume", lacking(), mounting(&["awsElasticBlockStore: {}"]), Err(Obstacle::MissingDriver(EBS))),
+        (
+            "an in-tree volume",
+            lacking(),
+            mounting(&["awsElasticBlockStore: {}"]),
+            Err(NodeObstacle::MissingDriver(EBS)),
+        ),
         (
             "a provisioner on other nodes",
             provisioned_by(DRIVER).with_driver("worker", DRIVER, ""),
@@ -98,7 +103,7 @@ fn a_node_needs_the_drivers_of_the_pods_volumes() {
             CLAIM.into(),
             missing,
         ),
-        ("the scheduler may choose the wrong node", mixed(), CLAIM.into(), Err(Obstacle::Diverted("infra-a"))),
+        ("the scheduler may choose the wrong node", mixed(), CLAIM.into(), Err(NodeObstacle::Diverted("infra-a"))),
         ("the volume keeps it off that node", mixed().offer("disk", "b", &csi("data")), CLAIM.into(), Ok("infra-b")),
     ]);
 }
@@ -124,7 +129,7 @@ fn steering_waits_for_a_driver_that_may_yet_register() {
     for (case, world, is_steered) in cases {
         let cluster = &world.cluster;
         let pod = mover(&[CLAIM]);
-        assert_eq!(possible(cluster, &pod, &pod.constraints).is_ok(), is_steered, "{case}");
+        assert_eq!(eventual_fit(cluster, &pod, &pod.constraints).is_ok(), is_steered, "{case}");
         assert!(Occupancy::of(cluster).fit(&pod, &pod.constraints).is_err(), "{case}");
     }
 }
@@ -149,7 +154,7 @@ fn a_migrated_volume_is_matched_in_its_drivers_labels() {
     };
     let drivers_label = "topology.ebs.csi.aws.com/zone: p";
     let current_label = "topology.kubernetes.io/zone: p";
-    let far = Err(Obstacle::Volume("data"));
+    let far = Err(NodeObstacle::Volume("data"));
     let cases = [
         ("the driver's label", migrated(labelled(drivers_label, &ebs)), Ok("infra-a")),
         ("another zone", migrated(labelled("topology.ebs.csi.aws.com/zone: q", &ebs)), far),

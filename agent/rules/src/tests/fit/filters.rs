@@ -130,7 +130,7 @@ fn a_template_is_read_as_the_api_server_would_complete_it() {
     };
     let one_address = "hostPort: 80, hostIP: 127.0.0.1";
     let other_address = "hostPort: 80, hostIP: 127.0.0.2";
-    let taken = Err(Obstacle::HostPort(80));
+    let taken = Err(NodeObstacle::HostPort(80));
 
     let of_revision = |revision: &str| on_both(&[&format!("metadata: {{labels: {{revision: {revision}}}}}")]);
     let keyed = |term: &str| {
@@ -141,7 +141,7 @@ fn a_template_is_read_as_the_api_server_would_complete_it() {
     let relabelled = "{metadata: {labels: {revision: edited}}, spec: {affinity: {podAntiAffinity: {
         requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: host, matchLabelKeys: [revision],
         labelSelector: {matchExpressions: [{key: revision, operator: In, values: [new]}]}}]}}}}";
-    let apart = Err(Obstacle::AntiAffinity);
+    let apart = Err(NodeObstacle::AntiAffinity);
     check([
         ("the host's network", holding("hostPort: 80"), on_host.into(), taken),
         ("a container port alone", holding("hostPort: 80"), ports(""), Ok("infra-a")),
@@ -172,13 +172,18 @@ fn spread_needs_its_key_and_counts_as_the_scheduler_does() {
     let cordon = "spec: {taints: [{key: node.kubernetes.io/unschedulable, effect: NoSchedule}]}";
     let by_revision = format!("{{metadata: {{labels: {{rev: new}}}}, {}}}", spread("zone", "matchLabelKeys: [rev]"));
     check([
-        ("no node has the key", World::new(), spread("rack", ""), Err(Obstacle::SpreadKey("rack"))),
+        ("no node has the key", World::new(), spread("rack", ""), Err(NodeObstacle::SpreadKey("rack"))),
         ("a preference needs no key", World::new(), soft.into(), Ok("infra-a")),
         ("a crowded zone", crowded(), spread("zone", ""), Ok("infra-b")),
         ("an empty selector", crowded(), selecting("labelSelector: {}"), Ok("infra-a")),
         ("no selector", crowded(), selecting(""), Ok("infra-a")),
         ("only its own revision", crowded(), by_revision, Ok("infra-a")),
-        ("a cordoned zone", crowded().node("infra-b", &[cordon]), spread("zone", ""), Err(Obstacle::Spread("zone"))),
+        (
+            "a cordoned zone",
+            crowded().node("infra-b", &[cordon]),
+            spread("zone", ""),
+            Err(NodeObstacle::Spread("zone")),
+        ),
         (
             "its taint honoured",
             crowded().node("infra-b", &[cordon]),
@@ -196,13 +201,13 @@ fn a_node_must_declare_the_features_that_a_pod_needs() {
     declaring.cluster.nodes.get_mut("infra-b").unwrap().declared_features.push(feature.into());
     let user_namespace = "spec: {hostNetwork: true, hostUsers: false}";
     check([
-        ("none declares it", World::new(), restarts.into(), Err(Obstacle::Feature(feature))),
+        ("none declares it", World::new(), restarts.into(), Err(NodeObstacle::Feature(feature))),
         ("one declares it", declaring, restarts.into(), Ok("infra-b")),
         (
             "another feature",
             World::new(),
             user_namespace.into(),
-            Err(Obstacle::Feature("UserNamespacesHostNetworkSupport")),
+            Err(NodeObstacle::Feature("UserNamespacesHostNetworkSupport")),
         ),
     ]);
 }

@@ -8,7 +8,7 @@ mod reservations;
 mod taints;
 
 use super::*;
-use crate::fit::{NoFit, Obstacle, Occupancy, possible};
+use crate::fit::{NoFit, NodeObstacle, Occupancy, eventual_fit};
 
 const OTHER: &str = "metadata: {ownerReferences: null, labels: {app: other}}";
 const ELSEWHERE: &str = "metadata: {namespace: else}";
@@ -43,12 +43,12 @@ fn mover(patches: &[&str]) -> Pod {
     Summariser::default().summarise(&pod("mover", "worker", &[&[STEERED], patches].concat())).unwrap()
 }
 
-fn nearest_miss<'a>(verdict: Result<&'a Node, NoFit<'a>>) -> Result<&'a str, Obstacle<'a>> {
+fn nearest_miss<'a>(verdict: Result<&'a Node, NoFit<'a>>) -> Result<&'a str, NodeObstacle<'a>> {
     verdict.map(|node| node.name.as_str()).map_err(|no_fit| *no_fit.0.keys().next_back().unwrap())
 }
 
 /// A name, a cluster, the patch that makes the pod, and the node that fits or the nearest miss.
-type Case = (&'static str, World, String, Result<&'static str, Obstacle<'static>>);
+type Case = (&'static str, World, String, Result<&'static str, NodeObstacle<'static>>);
 
 /// Checks the fit of each case's pod, and that the webhook gives up on it for the same reason or not at all.
 fn check(cases: impl IntoIterator<Item = Case>) {
@@ -57,11 +57,11 @@ fn check(cases: impl IntoIterator<Item = Case>) {
         let pod = mover(&[&patch]);
         assert_eq!(nearest_miss(Occupancy::of(cluster).fit(&pod, &pod.constraints)), expected, "{case}");
 
-        use Obstacle::{Labels, MissingDriver, NoVolume, SpreadKey, Taint, Volume};
+        use NodeObstacle::{Labels, MissingDriver, NoVolume, SpreadKey, Taint, Volume};
         let lasting = expected.err().filter(|obstacle| {
             matches!(obstacle, Labels | Taint(_) | Volume(_) | NoVolume(_) | SpreadKey(_) | MissingDriver(_))
         });
-        assert_eq!(nearest_miss(possible(cluster, &pod, &pod.constraints)).err(), lasting, "steering: {case}");
+        assert_eq!(nearest_miss(eventual_fit(cluster, &pod, &pod.constraints)).err(), lasting, "steering: {case}");
     }
 }
 

@@ -35,7 +35,7 @@ fn pods_without_a_node_count_where_they_may_land() {
     let preemptor = |priority: &str| waiting(victim(), "preemptor", &[NOMINATED, &cpu("2"), priority]);
     let repels = affinity("podAntiAffinity", "zone", "web", "");
     let sibling = "metadata: {labels: {app: web}}";
-    let contested = |what| Err(Obstacle::Contested(what));
+    let contested = |what| Err(NodeObstacle::Contested(what));
     check([
         ("a queued pod", rival(&[&cpu("2")]), cpu("1"), contested("cpu")),
         ("it fills one of two nodes", waiting(World::new(), "rival", &[&cpu("2")]), cpu("1"), Ok("infra-a")),
@@ -65,12 +65,17 @@ fn pods_without_a_node_count_where_they_may_land() {
             contested("cpu"),
         ),
         ("it gets a terminating pod's room", waiting(victim(), "rival", &[&cpu("2")]), cpu("1"), contested("cpu")),
-        ("a nominated pod of higher priority", preemptor("spec: {priority: 9}"), cpu("1"), Err(Obstacle::Short("cpu"))),
-        ("one of equal priority", preemptor("{}"), cpu("1"), Err(Obstacle::Short("cpu"))),
+        (
+            "a nominated pod of higher priority",
+            preemptor("spec: {priority: 9}"),
+            cpu("1"),
+            Err(NodeObstacle::Short("cpu")),
+        ),
+        ("one of equal priority", preemptor("{}"), cpu("1"), Err(NodeObstacle::Short("cpu"))),
         ("one of lower priority", preemptor("spec: {priority: -1}"), cpu("1"), Ok("infra-a")),
         ("a nominated pod counts once", rival(&[NOMINATED, &cpu("1")]), cpu("1"), Ok("infra-a")),
-        ("a nominated pod's port", rival(&[NOMINATED, PORT]), PORT.into(), Err(Obstacle::HostPort(80))),
-        ("a nominated pod repels", rival(&[NOMINATED, &repels]), "{}".into(), Err(Obstacle::AntiAffinity)),
+        ("a nominated pod's port", rival(&[NOMINATED, PORT]), PORT.into(), Err(NodeObstacle::HostPort(80))),
+        ("a nominated pod repels", rival(&[NOMINATED, &repels]), "{}".into(), Err(NodeObstacle::AntiAffinity)),
         ("a queued pod's port", rival(&[PORT]), PORT.into(), contested("a host port")),
         ("a queued pod repels", rival(&[&repels]), "{}".into(), contested("room under pod anti-affinity")),
         ("it spreads first", rival(&[sibling]), spread("zone", "minDomains: 2"), contested("room under its spread")),
@@ -94,5 +99,5 @@ fn a_preview_frees_the_old_pods_room_and_takes_the_replacements() {
     let mut occupancy = Occupancy::of(&world.cluster);
     occupancy.relocate(&replacement, &world.cluster.nodes["infra-b"]);
     assert_eq!(nearest_miss(occupancy.fit(&small, &small.constraints)), Ok("infra-a"));
-    assert_eq!(nearest_miss(occupancy.fit(&large, &large.constraints)), Err(Obstacle::Short("cpu")));
+    assert_eq!(nearest_miss(occupancy.fit(&large, &large.constraints)), Err(NodeObstacle::Short("cpu")));
 }

@@ -26,11 +26,11 @@ fn a_temporary_taint_is_treated_as_a_cordon() {
         for key in keys {
             let cluster = tainted(key, "").cluster;
             assert_eq!(Occupancy::of(&cluster).fit(&pod, &pod.constraints), Err(cordon.clone()), "{key}");
-            assert!(possible(&cluster, &pod, &pod.constraints).is_ok(), "{key}");
+            assert!(eventual_fit(&cluster, &pod, &pod.constraints).is_ok(), "{key}");
         }
     }
     let role = "node-role.kubernetes.io/master";
-    check([("a role is lasting", tainted(role, ""), "{}".into(), Err(Obstacle::Taint(role)))]);
+    check([("a role is lasting", tainted(role, ""), "{}".into(), Err(NodeObstacle::Taint(role)))]);
 }
 
 #[test]
@@ -41,7 +41,7 @@ fn numeric_tolerations_compare_numbers() {
             name,
             tainted("sla", taint),
             toleration,
-            if is_tolerated { Ok("infra-a") } else { Err(Obstacle::Taint("sla")) },
+            if is_tolerated { Ok("infra-a") } else { Err(NodeObstacle::Taint("sla")) },
         )
     };
     check([
