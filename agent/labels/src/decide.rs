@@ -178,8 +178,8 @@ impl<'a> TargetContext<'a> {
         requests
     }
 
-    /// Why this label may not be written, if there is a reason. `only_by_glob` says that only a glob asks for a key that
-    /// must be named.
+    /// Why this label may not be written, if there is a reason. `only_by_glob` says that only a glob asks for a key
+    /// that must be named.
     fn why_forbidden(&self, key: &str, request: LabelRequest<'a>, only_by_glob: bool) -> Option<Problem<'a>> {
         if only_by_glob
             && !keys::is_protected(key)
@@ -214,11 +214,12 @@ impl<'a> TargetContext<'a> {
         };
         let winner = requests.iter().find(|request| self.active_policies[request.rank].writes);
         for request in requests.iter().filter(|request| current != Some(request.source_label.value)) {
-            let problem = match winner
-                .filter(|winner| winner.rank < request.rank && winner.source_label.value != request.source_label.value)
-            {
-                Some(winner) => Problem::Overridden(self.active_policies[winner.rank].policy),
-                None => obstacle(request).unwrap_or(Problem::Unwritten(*request, current)),
+            let value = request.source_label.value;
+            let problem = match winner {
+                Some(winner) if winner.rank < request.rank && winner.source_label.value != value => {
+                    Problem::Overridden(self.active_policies[winner.rank].policy)
+                }
+                _ => obstacle(request).unwrap_or(Problem::Unwritten(*request, current)),
             };
             decision.problems.push((request.rank, key, problem));
         }
@@ -269,6 +270,7 @@ impl<'a> TargetContext<'a> {
         let removable = self.summary.is_ours(key) && self.competing_writer(key).is_none();
         let may_remove = match self.active_policy(&origin.policy) {
             Some((rank, active)) => {
+                // A label stays while its source cannot be found, or while the source's value is invalid.
                 let routed =
                     active.policy.routes.iter().any(|route| (route.from, route.to) == (origin.from, self.kind));
                 let unread = routed && self.source(origin.from, active).is_none();
@@ -293,7 +295,8 @@ impl<'a> TargetContext<'a> {
                     // This finding replaces the one about the source's new value, if there is one, because it says
                     // more.
                     decision.problems.retain(|(of_rank, of_key, _)| (*of_rank, *of_key) != (rank, key));
-                    return decision.problems.push((rank, key, problem));
+                    decision.problems.push((rank, key, problem));
+                    return;
                 }
                 if removable {
                     decision.problems.push((rank, key, problem));

@@ -1,4 +1,4 @@
-//! Which Machine a Node belongs to, and which of its set's labels it is held to.
+//! Which Machine a Node belongs to, and which of its MachineSet's labels it should have.
 
 use super::*;
 

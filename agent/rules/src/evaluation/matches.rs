@@ -78,6 +78,7 @@ impl<'a> Situation<'a> {
                     governor = Some(*policy);
                 }
                 match refusal {
+                    // Only the policy that governs a refused pod reports it, besides those in the mode Audit.
                     Some(_) if overridden_by.is_some() => {}
                     Some(reason) => matches.refused.push((pod, reason)),
                     None if pod.exempt || protected => matches.exempt += 1,

@@ -91,6 +91,7 @@ impl Candidate {
         let predicted = Pod { requests: requests.into(), ..replacement::predict(&self.pod, Some(workload)) };
         let intent = self.intent_for(&predicted)?;
 
+        // The selector keys and the required affinity that admission added to the running pod.
         let own = &predicted.constraints;
         let original_constraints = workload.original_constraints(&self.pod);
         let mut added =

@@ -47,20 +47,22 @@ enum WorkloadKey<'a> {
 
 impl<'a> WorkloadKey<'a> {
     fn of(cluster: &'a Cluster, pod: &'a Pod, owner: &'a Owner) -> Self {
-        // A dump may lack the owner, but the pod's labels also name the object above it.
-        let from_labels = || {
-            let deployment_config =
-                pod.labels.get("deploymentconfig").filter(|_| owner.kind == "ReplicationController");
-            (pod.deployment().or_else(|| pod.replica_set_prefix("rollouts-pod-template-hash")))
-                .or(deployment_config.map(String::as_str))
-        };
         let is_revision = matches!(owner.kind.as_str(), "ReplicaSet" | "ReplicationController");
-        let workload = cluster.workloads.get(&pod.namespace, owner).filter(|_| is_revision);
-        match workload.and_then(|workload| workload.parent.as_deref()).or_else(from_labels) {
+        let workload = if is_revision { cluster.workloads.get(&pod.namespace, owner) } else { None };
+        let parent = workload.and_then(|workload| workload.parent.as_deref());
+        match parent.or_else(|| parent_from_labels(pod, owner)) {
             Some(name) => Self::Parent { namespace: &pod.namespace, name },
             None => Self::Owner { uid: &owner.uid },
         }
     }
+}
+
+/// The name of the object above the pod's owner, as the pod's labels give it. A dump may lack the owner itself.
+fn parent_from_labels<'a>(pod: &'a Pod, owner: &Owner) -> Option<&'a str> {
+    if owner.kind == "ReplicationController" {
+        return pod.labels.get("deploymentconfig").map(String::as_str);
+    }
+    pod.deployment().or_else(|| pod.replica_set_prefix("rollouts-pod-template-hash"))
 }
 
 /// The pods of one workload.
@@ -206,7 +208,8 @@ impl<'a> EvictionChecks<'a> {
         for record in self.situation.moves.iter().filter(|record| record.owner.uid == owner.uid) {
             let current = policy.id.started(record);
             match record.phase {
-                // Only a pod without a node may be evicted during a move that an older generation of this policy started.
+                // During a move that an older generation of this policy started, only a pod without a node may be
+                // evicted.
                 MovePhase::Moving if current || !policy.id.answers_for(record) || pod.node.is_some() => {
                     return Err(Cause::Moving(record));
                 }
@@ -237,8 +240,11 @@ impl<'a> EvictionChecks<'a> {
         if risks.is_empty() {
             return Ok(());
         }
-        let expiry = opt_out.map(|opt_out| opt_out.until).filter(|until| *until < Timestamp::MAX);
-        self.next_opt_out_expiry.set(self.next_opt_out_expiry.get().into_iter().chain(expiry).min());
+        if let Some(opt_out) = opt_out
+            && opt_out.until < self.next_opt_out_expiry.get().unwrap_or(Timestamp::MAX)
+        {
+            self.next_opt_out_expiry.set(Some(opt_out.until));
+        }
         Err(Cause::NotAllowed { risks, volume, opt_out })
     }
 

@@ -70,11 +70,18 @@ impl Situation<'_> {
         let pod = self.cluster.pods.get(namespace)?.get(name)?;
         let namespace = self.cluster.namespaces.get(namespace)?;
         let matches = self.matches([namespace]);
-        let mut targeting = Vec::from_iter(self.policies.iter().zip(&matches).filter_map(|(policy, matches)| {
-            let found = matches.pods.iter().find(|found| found.pod.name == pod.name)?;
-            let role = if found.overridden_by.is_some() { Role::Outranked } else { Role::Governs };
-            Some((if policy.governs() { role } else { Role::Reports }, policy, found.targeted(self.cluster)))
-        }));
+        let mut targeting = Vec::new();
+        for (policy, matches) in self.policies.iter().zip(&matches) {
+            let Some(found) = matches.pods.iter().find(|found| found.pod.name == pod.name) else { continue };
+            let role = if !policy.governs() {
+                Role::Reports
+            } else if found.overridden_by.is_some() {
+                Role::Outranked
+            } else {
+                Role::Governs
+            };
+            targeting.push((role, policy, found.targeted(self.cluster)));
+        }
         targeting.sort_by_key(|(role, ..)| *role);
         let deciding = targeting.first().map(|(_, policy, targeted)| (*policy, *targeted));
         let mut explanation = Explanation {

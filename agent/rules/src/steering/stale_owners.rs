@@ -3,8 +3,8 @@
 use k8s_openapi::api::core::v1 as core;
 
 use crate::model::namespace::Namespace;
-use crate::model::owners::integration::{OwnerIntegration, Read};
-use crate::model::owners::store::{OwnerObject, Owners};
+use crate::model::owners::integration::Read;
+use crate::model::owners::store::Owners;
 use crate::model::pod::Summariser;
 use crate::policy::policies::Policies;
 
@@ -14,19 +14,24 @@ impl Owners {
     /// They may be out of date if they hold no owner for the pod. They may also be if the pod arrives with another node
     /// selector than its owner declares, because the pod's controller may have seen an edit first.
     pub fn doubts(&self, policies: &Policies, namespace: &Namespace, new: &core::Pod) -> Vec<Read> {
-        let pod = Summariser::default().summarise(new).filter(|pod| !pod.exempt && pod.node.is_none());
-        let Some(pod) = pod else { return Vec::new() };
+        let Some(pod) = Summariser::default().summarise(new) else { return Vec::new() };
+        if pod.exempt || pod.node.is_some() {
+            return Vec::new();
+        }
         let own = &pod.constraints.node_selector;
-        let differs = |owner: &OwnerObject| {
-            !own.is_empty()
-                && owner.facts.declaration.node_selector.as_ref().is_some_and(|declaration| declaration != own)
-        };
-        let reads = |integration: &OwnerIntegration| match (integration.owner_of)(self, &pod, namespace) {
-            None => (integration.lookups)(self, new, namespace),
-            Some(owner) => (integration.kinds.iter().filter(|kind| kind.kind == owner.kind && differs(owner)))
-                .map(|kind| Read { kind, namespace: Some(owner.namespace.clone()), name: Some(owner.name.clone()) })
-                .collect(),
-        };
-        policies.integrations().flat_map(reads).collect()
+        let mut reads = Vec::new();
+        for integration in policies.integrations() {
+            let Some(owner) = (integration.owner_of)(self, &pod, namespace) else {
+                reads.extend((integration.lookups)(self, new, namespace));
+                continue;
+            };
+            let declared = owner.facts.declaration.node_selector.as_ref();
+            if !own.is_empty() && declared.is_some_and(|declared| declared != own) {
+                for kind in integration.kinds.iter().filter(|kind| kind.kind == owner.kind) {
+                    reads.push(Read { kind, namespace: Some(owner.namespace.clone()), name: Some(owner.name.clone()) });
+                }
+            }
+        }
+        reads
     }
 }

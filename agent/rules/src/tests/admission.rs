@@ -1,4 +1,4 @@
-//! Steering beside other admission, and beside what ties a pod to its node.
+//! Steering together with other admission plugins, and steering of pods that are tied to their node.
 
 use berth_crds::selector::Selector;
 

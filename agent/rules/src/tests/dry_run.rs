@@ -1,4 +1,4 @@
-//! The pod that is dry-run, and what is made of the API server's answer.
+//! The manifest of the dry run, and how the API server's answer is checked.
 
 use k8s_openapi::api::core::v1::ResourceQuota;
 

@@ -241,7 +241,7 @@ fn a_fresh_read_of_the_owner_can_deny_the_eviction() {
 
 #[test]
 fn a_pod_that_opts_out_stays_until_that_expires() {
-    // The survey is at second 1000, which is 00:16:40.
+    // The evaluation is at second 1000, which is 00:16:40.
     let started = "status: {startTime: '1970-01-01T00:10:00Z'}";
     let cases = [
         ("cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'", false, None),

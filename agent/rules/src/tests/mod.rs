@@ -84,7 +84,7 @@ fn capped_policy(name: &str, patch: &str, max_mode: Mode) -> Policy {
     Policy::new(id, &patched(yaml(base), &[patch]), max_mode).unwrap()
 }
 
-/// A cluster with the nodes `worker`, `infra-a` and `infra-b`, and everything else that a survey needs.
+/// A cluster with the nodes `worker`, `infra-a` and `infra-b`, and everything else that an evaluation needs.
 #[derive(Clone)]
 struct World {
     cluster: Cluster,

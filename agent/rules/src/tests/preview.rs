@@ -19,7 +19,7 @@ fn owner(replicas: u32, ready: u32) -> String {
     )
 }
 
-/// Each pod's fate with its new node or its reason, in the order of their names.
+/// Each pod's outcome, with its new node or its reason, in the order of their names.
 fn fates(world: &World, objects: &[String]) -> String {
     let mut world = world.clone();
     let mut gates = Gates::default();

@@ -1,4 +1,4 @@
-//! Steering, held against a reading of Kubernetes' rules that shares no code with the crate.
+//! Steering, compared with a second implementation of Kubernetes' rules that shares no code with the crate.
 
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;

@@ -1,4 +1,4 @@
-//! Slot counts, held against a search of every choice that a scheduler could make.
+//! Slot counts, compared with a search of every choice that a scheduler could make.
 
 use std::collections::HashSet;
 

@@ -1,4 +1,4 @@
-//! Nodes and partners that the scheduler would accept now, and that would not get the replacement running.
+//! Nodes and affinity partners that the scheduler would accept, but with which the replacement would not start.
 
 use super::*;
 
