@@ -20,6 +20,7 @@ mod footprint;
 mod gateway;
 mod harness;
 mod hosted;
+mod import_cycles;
 mod infra;
 mod labels;
 mod lifecycle;
