@@ -18,8 +18,8 @@ pub enum Resource {
 
 #[derive(Debug, PartialEq)]
 pub struct Cluster {
-    pub labels: Pairs,
-    pub claims: Pairs,
+    pub labels: LabelMap,
+    pub claims: LabelMap,
     pub taints: Box<[Taint]>,
     /// Only its metadata is known. It stays where it is selected, and is not newly picked.
     pub is_unreadable: bool,
@@ -27,7 +27,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(object: &ManagedCluster, words: &mut Words) -> Self {
+    pub fn new(object: &ManagedCluster, interner: &mut Interner) -> Self {
         let status = object.status.as_ref();
         let allocatable = ["cpu", "memory"].map(|resource| {
             let status = status.filter(|status| status.capacity.contains_key(resource))?;
@@ -35,8 +35,8 @@ impl Cluster {
         });
         let claims = status.iter().flat_map(|status| &status.cluster_claims).map(|claim| (&claim.name, &claim.value));
         Self {
-            labels: Pairs::new(object.metadata.labels.iter().flatten(), words),
-            claims: Pairs::new(claims, words),
+            labels: LabelMap::new(object.metadata.labels.iter().flatten(), interner),
+            claims: LabelMap::new(claims, interner),
             taints: object.spec.taints.as_slice().into(),
             is_unreadable: false,
             allocatable,
@@ -51,13 +51,13 @@ impl Cluster {
 
 /// A small map, sorted by key.
 #[derive(Debug, PartialEq)]
-pub struct Pairs(Box<[(Arc<str>, Arc<str>)]>);
+pub struct LabelMap(Box<[(Arc<str>, Arc<str>)]>);
 
-impl Pairs {
+impl LabelMap {
     /// Of two pairs with one key, the last counts.
-    fn new<'a>(pairs: impl Iterator<Item = (&'a String, &'a String)>, words: &mut Words) -> Self {
+    fn new<'a>(pairs: impl Iterator<Item = (&'a String, &'a String)>, interner: &mut Interner) -> Self {
         let sorted: BTreeMap<_, _> = pairs.collect();
-        Self(sorted.into_iter().map(|(key, value)| (words.share(key), words.share(value))).collect())
+        Self(sorted.into_iter().map(|(key, value)| (interner.intern(key), interner.intern(value))).collect())
     }
 
     pub fn get(&self, wanted: &str) -> Option<&str> {
@@ -71,13 +71,13 @@ impl Pairs {
 
 /// One copy of each label and claim text.
 #[derive(Default)]
-pub struct Words {
+pub struct Interner {
     known: HashSet<Arc<str>>,
     sweep_at: usize,
 }
 
-impl Words {
-    fn share(&mut self, text: &str) -> Arc<str> {
+impl Interner {
+    fn intern(&mut self, text: &str) -> Arc<str> {
         if let Some(word) = self.known.get(text) {
             return word.clone();
         }

@@ -9,12 +9,12 @@ use std::sync::Arc;
 use berth_crds::ocm::ClusterDecision;
 use foldhash::fast::RandomState;
 
-use crate::fleet::{Fleet, Slot, Slots};
+use crate::decision_index::Slice;
+use crate::entry_scores::EntryScores;
+use crate::fleet::{ClusterId, ClusterIds, Fleet};
 use crate::group::GroupId;
-use crate::hold::{Hold, Holding, Rewrite};
-use crate::layout::Target;
-use crate::ledger::Slice;
-use crate::listing::Listing;
+use crate::layout::DesiredSlice;
+use crate::reservation::{LiveReservations, Reservation, ReservationWrites};
 
 /// Changes to one PlacementDecision, to be made in order.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,32 +33,39 @@ pub enum Action {
     List(Vec<ClusterDecision>),
     Delete,
     /// Makes these the holds that it records. With none, the annotation goes.
-    Hold(Vec<Hold>),
+    Hold(Vec<Reservation>),
 }
 
-pub fn waves(targets: &[Target], listing: Listing, holding: &Holding, fleet: &Fleet) -> Vec<Vec<Edit>> {
-    let mut pending: Vec<_> =
-        targets.iter().filter_map(|target| Change::new(target, listing, holding.rewrite(target))).collect();
+pub fn waves(
+    targets: &[DesiredSlice],
+    entry_scores: EntryScores,
+    live_reservations: &LiveReservations,
+    fleet: &Fleet,
+) -> Vec<Vec<Edit>> {
+    let mut pending: Vec<_> = targets
+        .iter()
+        .filter_map(|target| SliceDiff::new(target, entry_scores, live_reservations.writes_for(target)))
+        .collect();
     // The clusters that their new slice does not list yet.
     let mut in_transit: HashSet<_, RandomState> = pending.iter().flat_map(|it| it.arriving.iter().copied()).collect();
     let mut waves = Vec::new();
     while !pending.is_empty() {
-        let is_free = |change: &mut Change| !change.leaving.iter().any(|slot| in_transit.contains(slot));
+        let is_free = |diff: &mut SliceDiff| !diff.leaving.iter().any(|id| in_transit.contains(id));
         let free: Vec<_> = pending.extract_if(.., is_free).collect();
-        let mut wave: Vec<_> = free.iter().map(|change| change.edit(&[], fleet)).collect();
-        let mut arrived: Vec<_> = free.into_iter().flat_map(|change| change.arriving).collect();
+        let mut wave: Vec<_> = free.iter().map(|diff| diff.edit(&[], fleet)).collect();
+        let mut arrived: Vec<_> = free.into_iter().flat_map(|diff| diff.arriving).collect();
         if wave.is_empty() {
             // The slices wait for each other. One takes its newcomers before it lets go, and so is briefly larger.
-            let held_back: Slots = pending.iter().flat_map(|change| change.leaving.iter().copied()).collect();
-            let is_awaited = |change: &&mut Change| change.arriving.iter().any(|&slot| held_back.contains(slot));
-            let change = pending.iter_mut().find(is_awaited).expect("a cluster in transit has a slice to arrive in");
-            let extra: Vec<_> = change.leaving.iter().copied().filter(|slot| in_transit.contains(slot)).collect();
-            wave.push(change.edit(&extra, fleet));
-            change.begun = true;
-            arrived = std::mem::take(&mut change.arriving);
+            let held_back: ClusterIds = pending.iter().flat_map(|diff| diff.leaving.iter().copied()).collect();
+            let is_awaited = |diff: &&mut SliceDiff| diff.arriving.iter().any(|&id| held_back.contains(id));
+            let diff = pending.iter_mut().find(is_awaited).expect("a cluster in transit has a slice to arrive in");
+            let extra: Vec<_> = diff.leaving.iter().copied().filter(|id| in_transit.contains(id)).collect();
+            wave.push(diff.edit(&extra, fleet));
+            diff.begun = true;
+            arrived = std::mem::take(&mut diff.arriving);
         }
-        for slot in arrived {
-            in_transit.remove(&slot);
+        for id in arrived {
+            in_transit.remove(&id);
         }
         waves.push(wave);
     }
@@ -66,42 +73,53 @@ pub fn waves(targets: &[Target], listing: Listing, holding: &Holding, fleet: &Fl
 }
 
 /// The difference between a slice and its target.
-struct Change<'a> {
-    target: &'a Target<'a>,
-    listing: Listing<'a>,
-    arriving: Vec<Slot>,
-    leaving: Vec<Slot>,
+struct SliceDiff<'a> {
+    target: &'a DesiredSlice<'a>,
+    entry_scores: EntryScores<'a>,
+    arriving: Vec<ClusterId>,
+    leaving: Vec<ClusterId>,
     needs_list: bool,
-    holds: Rewrite,
+    reservations: ReservationWrites,
     /// Whether an earlier wave has already put the labels right and added the holds.
     begun: bool,
 }
 
-impl<'a> Change<'a> {
-    fn new(target: &'a Target<'a>, listing: Listing<'a>, holds: Rewrite) -> Option<Self> {
+impl<'a> SliceDiff<'a> {
+    fn new(
+        target: &'a DesiredSlice<'a>,
+        entry_scores: EntryScores<'a>,
+        reservations: ReservationWrites,
+    ) -> Option<Self> {
         let listed = target.current.map_or(&[][..], |slice| &slice.clusters);
-        let needs_list = target.clusters != listed || target.current.is_some_and(|slice| !listing.agrees_with(slice));
+        let needs_list =
+            target.clusters != listed || target.current.is_some_and(|slice| !entry_scores.agrees_with(slice));
         let is_settled = |slice: &Slice| match target.group {
             Some(group) => slice.group.as_ref() == Some(group),
             None => slice.is_terminating,
         };
-        if !needs_list && holds.before.is_none() && holds.after.is_none() && target.current.is_some_and(is_settled) {
+        if !needs_list
+            && reservations.before.is_none()
+            && reservations.after.is_none()
+            && target.current.is_some_and(is_settled)
+        {
             return None;
         }
-        let only_in = |these: &[Slot], those: &[Slot]| these.iter().copied().filter(|it| !those.contains(it)).collect();
+        let only_in =
+            |these: &[ClusterId], those: &[ClusterId]| these.iter().copied().filter(|it| !those.contains(it)).collect();
         // A target is mostly its slice, in the same order. Only the clusters that break the order need a search.
         let mut rest = &target.clusters[..];
-        let is_next = |slot: &Slot, rest: &mut &[Slot]| rest.first() == Some(slot) && rest.split_off_first().is_some();
-        let skipped: Vec<_> = listed.iter().copied().filter(|slot| !is_next(slot, &mut rest)).collect();
+        let is_next =
+            |id: &ClusterId, rest: &mut &[ClusterId]| rest.first() == Some(id) && rest.split_off_first().is_some();
+        let skipped: Vec<_> = listed.iter().copied().filter(|id| !is_next(id, &mut rest)).collect();
         let (arriving, leaving) = (only_in(rest, listed), only_in(&skipped, &target.clusters));
-        Some(Self { target, listing, arriving, leaving, needs_list, holds, begun: false })
+        Some(Self { target, entry_scores, arriving, leaving, needs_list, reservations, begun: false })
     }
 
     /// The edit that reaches the target, except that the slice also lists `extra`.
-    fn edit(&self, extra: &[Slot], fleet: &Fleet) -> Edit {
-        let Target { name, current, group, clusters } = self.target;
-        let slots = clusters.iter().chain(extra).copied();
-        let list = self.needs_list.then(|| Action::List(self.listing.entries(slots, *current, fleet)));
+    fn edit(&self, extra: &[ClusterId], fleet: &Fleet) -> Edit {
+        let DesiredSlice { name, current, group, clusters } = self.target;
+        let ids = clusters.iter().chain(extra).copied();
+        let list = self.needs_list.then(|| Action::List(self.entry_scores.entries(ids, *current, fleet)));
         let first = match (current, *group) {
             (None, Some(group)) => Some(Action::Create(group.clone())),
             (Some(slice), Some(group)) if !self.begun && slice.group.as_ref() != Some(group) => {
@@ -111,8 +129,8 @@ impl<'a> Change<'a> {
             _ => None,
         };
         let list = list.filter(|_| first != Some(Action::Delete));
-        let before = self.holds.before.clone().filter(|_| !self.begun).map(Action::Hold);
-        let after = self.holds.after.clone().filter(|_| extra.is_empty()).map(Action::Hold);
+        let before = self.reservations.before.clone().filter(|_| !self.begun).map(Action::Hold);
+        let after = self.reservations.after.clone().filter(|_| extra.is_empty()).map(Action::Hold);
         let actions = [first, before, list, after];
         let version = current.map(|slice| slice.version.clone());
         Edit { name: name.clone(), version, actions: actions.into_iter().flatten().collect() }

@@ -9,9 +9,9 @@ use berth_crds::berth::FOOTPRINT_ANNOTATION;
 use berth_crds::ocm::{AVAILABLE, ManagedCluster, Placement, Toleration, UNAVAILABLE_TAINT, UNREACHABLE_TAINT};
 use jiff::Timestamp;
 
-use crate::cluster::{Cluster, Words};
+use crate::cluster::{Cluster, Interner};
 use crate::predicate::Predicates;
-use crate::taint::{self, Verdict};
+use crate::taint::{self, TaintResult};
 
 /// The CEL steps that one Placement may spend on all the clusters of one [`Applicant::all`]: a few milliseconds.
 const STEPS_PER_PLACEMENT: u64 = 100_000;
@@ -35,8 +35,8 @@ impl<'a> Applicant<'a> {
     pub fn all(objects: impl Iterator<Item = &'a ManagedCluster>) -> Vec<Self> {
         let objects = Vec::from_iter(objects);
         let steps = (STEPS_PER_PLACEMENT / objects.len().max(1) as u64).max(MIN_STEPS_PER_CLUSTER);
-        let mut words = Words::default();
-        objects.into_iter().map(|object| Self { object, cluster: Cluster::new(object, &mut words), steps }).collect()
+        let mut interner = Interner::default();
+        objects.into_iter().map(|object| Self { object, cluster: Cluster::new(object, &mut interner), steps }).collect()
     }
 
     fn may_match(&self, predicates: &Predicates) -> bool {
@@ -59,7 +59,7 @@ impl Eligibility {
         let has_footprint = placement.metadata.annotations.iter().any(|all| all.contains_key(FOOTPRINT_ANNOTATION));
         (crate::scheduler::is_scheduled(&placement.metadata) && !has_footprint).then(|| Self {
             predicates: Predicates::compile(&placement.spec.predicates, None).ok(),
-            tolerations: taint::despite_health(&placement.spec.tolerations),
+            tolerations: taint::with_health_tolerations(&placement.spec.tolerations),
         })
     }
 
@@ -67,8 +67,8 @@ impl Eligibility {
     ///
     /// It may have been selected before it was lost, so a taint that only keeps new picks away does not count.
     pub fn but_for_health(&self, applicant: &Applicant, now: Timestamp) -> bool {
-        let verdict = taint::judge(&applicant.cluster.taints, &self.tolerations, true, now);
-        matches!(verdict, Verdict::Tolerated { .. })
+        let verdict = taint::check_taints(&applicant.cluster.taints, &self.tolerations, true, now);
+        matches!(verdict, TaintResult::Tolerated { .. })
             && self.predicates.as_ref().is_none_or(|predicates| applicant.may_match(predicates))
     }
 }

@@ -9,13 +9,13 @@ use berth_crds::names::clip;
 
 use crate::approval::REMOVALS_HELD;
 use crate::edit::{Action, Edit};
-use crate::explain::Judge;
-use crate::fleet::Slot;
-use crate::run::Scene;
+use crate::explain::Explainer;
+use crate::fleet::ClusterId;
+use crate::run::CycleState;
 use crate::select::Selection;
 
 /// How many edits, and how many departures, of one run get an Event of their own.
-const MOST_TOLD: usize = 10;
+const MAX_EVENTS_PER_KIND: usize = 10;
 /// The API server takes 1024 bytes.
 const NOTE_BYTES: usize = 1000;
 const REMOVED: (&str, &str) = ("ClusterRemoved", "DecisionUpdated");
@@ -51,19 +51,21 @@ impl Event {
 }
 
 /// `gone` are the clusters that leave.
-pub fn of(waves: &[Vec<Edit>], gone: Vec<Slot>, scene: &Scene, selection: &Selection) -> Vec<Event> {
+pub fn of(waves: &[Vec<Edit>], gone: Vec<ClusterId>, state: &CycleState, selection: &Selection) -> Vec<Event> {
     if waves.is_empty() {
         return Vec::new();
     }
-    let (mut events, key) = (departures(gone, scene, selection), &scene.subject.key);
-    let expired = selection.board.iter().flat_map(|board| {
-        let affected = selection.candidates.iter().filter(|&slot| board.expired(slot).next().is_some());
-        scene.fleet.first_by_name(affected, MOST_TOLD).into_iter().flat_map(|slot| board.expired(slot))
+    let (mut events, key) = (departures(gone, state, selection), &state.placement.key);
+    let expired = selection.table.iter().flat_map(|table| {
+        let affected = selection.candidates.iter().filter(|&id| table.expired(id).next().is_some());
+        state.fleet.first_by_name(affected, MAX_EVENTS_PER_KIND).into_iter().flat_map(|id| table.expired(id))
     });
-    let expired = expired.take(MOST_TOLD).collect::<Vec<_>>().join(" ");
+    let expired = expired.take(MAX_EVENTS_PER_KIND).collect::<Vec<_>>().join(" ");
 
     let (mut seen, mut updated) = (HashSet::new(), None);
-    for Edit { name, actions, .. } in waves.iter().flatten().filter(|edit| seen.insert(&edit.name)).take(MOST_TOLD) {
+    for Edit { name, actions, .. } in
+        waves.iter().flatten().filter(|edit| seen.insert(&edit.name)).take(MAX_EVENTS_PER_KIND)
+    {
         let note =
             |verb| format!("Decision {name} is {verb} with placement {} in namespace {}", key.name, key.namespace);
         events.extend(actions.iter().filter_map(|action| match action {
@@ -79,28 +81,28 @@ pub fn of(waves: &[Vec<Edit>], gone: Vec<Slot>, scene: &Scene, selection: &Selec
             }
         }));
     }
-    if let Some((name, board)) = updated.zip(selection.board.as_ref()) {
-        let scored = scene.fleet.first_by_name(selection.candidates.iter(), NOTE_BYTES / 3);
-        let totals = scored.iter().map(|&slot| format!("{}:{} ", scene.fleet.name(slot), board.total(slot)));
+    if let Some((name, table)) = updated.zip(selection.table.as_ref()) {
+        let scored = state.fleet.first_by_name(selection.candidates.iter(), NOTE_BYTES / 3);
+        let totals = scored.iter().map(|&id| format!("{}:{} ", state.fleet.name(id), table.total(id)));
         events.push(Event::new(name, ("ScoreUpdate", "ScoreUpdated"), totals.collect()));
     }
     events
 }
 
-fn departures(mut gone: Vec<Slot>, scene: &Scene, selection: &Selection) -> Vec<Event> {
+fn departures(mut gone: Vec<ClusterId>, state: &CycleState, selection: &Selection) -> Vec<Event> {
     if gone.is_empty() {
         return Vec::new();
     }
-    scene.fleet.sort_by_name(&mut gone);
-    let judge = Judge::new(scene, selection);
-    let event = |(position, &slot)| {
-        let slice = scene.account.slice_of(slot)?;
-        let others = match gone.len() - MOST_TOLD.min(gone.len()) {
-            untold if untold > 0 && position == MOST_TOLD - 1 => format!(". {untold} more left with it"),
+    state.fleet.sort_by_name(&mut gone);
+    let explainer = Explainer::new(state, selection);
+    let event = |(position, &id)| {
+        let slice = state.slices.slice_of(id)?;
+        let others = match gone.len() - MAX_EVENTS_PER_KIND.min(gone.len()) {
+            untold if untold > 0 && position == MAX_EVENTS_PER_KIND - 1 => format!(". {untold} more left with it"),
             _ => String::new(),
         };
-        let note = format!("Cluster {} left: {}{others}", clip(scene.fleet.name(slot), 63), judge.verdict(slot).1);
+        let note = format!("Cluster {} left: {}{others}", clip(state.fleet.name(id), 63), explainer.verdict(id).1);
         Some(Event::new(&slice.name, REMOVED, note))
     };
-    gone.iter().enumerate().take(MOST_TOLD).filter_map(event).collect()
+    gone.iter().enumerate().take(MAX_EVENTS_PER_KIND).filter_map(event).collect()
 }

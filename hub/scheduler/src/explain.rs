@@ -6,12 +6,12 @@ use berth_crds::names::clip;
 use serde::Serialize;
 
 use crate::approval::HeldRemoval;
-use crate::fleet::{Slot, Slots};
+use crate::capacity::NoCapacity;
+use crate::fleet::{ClusterId, ClusterIds};
 use crate::group::GroupId;
-use crate::rank::Board;
-use crate::room::Lack;
+use crate::rank::ScoreTable;
 use crate::rules::Rules;
-use crate::run::Scene;
+use crate::run::CycleState;
 use crate::select::{self, Selection};
 use crate::{brake, spread, taint};
 
@@ -87,137 +87,140 @@ pub enum Verdict {
 }
 
 /// What a run would select and hold, with the scores that lead to it.
-pub fn outcome<'a>(scene: &Scene<'a>) -> Selection<'a> {
-    let mut selection = scene.rules().map_or_else(|_| scene.hold(), |rules| select::decisive(scene, rules));
-    brake::apply(scene, &mut selection, None);
+pub fn outcome<'a>(state: &CycleState<'a>) -> Selection<'a> {
+    let mut selection = state.rules().map_or_else(|_| state.keep_previous(), |rules| select::decisive(state, rules));
+    brake::apply(state, &mut selection, None);
     selection
 }
 
 /// In name order.
-pub fn held_removals(scene: &Scene) -> Vec<HeldRemoval> {
-    let selection = outcome(scene);
+pub fn held_removals(state: &CycleState) -> Vec<HeldRemoval> {
+    let selection = outcome(state);
     let mut held = Vec::from_iter(selection.held.iter());
-    scene.fleet.sort_by_name(&mut held);
-    let judge = Judge::new(scene, &selection);
-    let removal = |slot| HeldRemoval { cluster: scene.fleet.name(slot).to_string(), reason: judge.on_merit(slot).1 };
+    state.fleet.sort_by_name(&mut held);
+    let explainer = Explainer::new(state, &selection);
+    let removal =
+        |id| HeldRemoval { cluster: state.fleet.name(id).to_string(), reason: explainer.verdict_without_brake(id).1 };
     held.into_iter().map(removal).collect()
 }
 
-pub fn explain(scene: &Scene) -> Explanation {
-    let (rules, obstacle) = (scene.rules().ok(), scene.rules().err());
-    let mut selection = outcome(scene);
-    let need = scene.need().ok().flatten();
-    if let Some(rules) = rules.filter(|_| selection.board.is_none()) {
-        selection.board = Some(Board::new(scene, rules, &selection));
+pub fn explain(state: &CycleState) -> Explanation {
+    let (rules, obstacle) = (state.rules().ok(), state.rules().err());
+    let mut selection = outcome(state);
+    let footprint = state.footprint().ok().flatten();
+    if let Some(rules) = rules.filter(|_| selection.table.is_none()) {
+        selection.table = Some(ScoreTable::new(state, rules, &selection));
     }
-    let groups = scene.groups(&selection);
-    let groups: HashMap<_, _> = groups.iter().flat_map(|it| it.members.iter().map(|&slot| (slot, &it.id))).collect();
-    let judge = Judge::new(scene, &selection);
-    let describe = |(slot, _)| {
-        let (verdict, reason) = judge.verdict(slot);
-        let board = selection.board.as_ref().filter(|_| selection.candidates.contains(slot));
+    let groups = state.groups(&selection);
+    let groups: HashMap<_, _> = groups.iter().flat_map(|it| it.members.iter().map(|&id| (id, &it.id))).collect();
+    let explainer = Explainer::new(state, &selection);
+    let describe = |(id, _)| {
+        let (verdict, reason) = explainer.verdict(id);
+        let table = selection.table.as_ref().filter(|_| selection.candidates.contains(id));
         ClusterExplanation {
-            name: scene.fleet.name(slot).to_string(),
+            name: state.fleet.name(id).to_string(),
             verdict,
             reason,
-            scores: board.map(|board| board.scores(slot).collect()).unwrap_or_default(),
-            total: board.map(|board| board.total(slot)),
-            group: groups.get(&slot).map(|&id| id.clone()),
-            room: need.filter(|_| scene.pool.available.contains(slot)).map(|it| scene.vacancy(slot, it).explain()),
+            scores: table.map(|table| table.scores(id).collect()).unwrap_or_default(),
+            total: table.map(|table| table.total(id)),
+            group: groups.get(&id).map(|&id| id.clone()),
+            room: footprint
+                .filter(|_| state.matches.available.contains(id))
+                .map(|it| state.cluster_capacity(id, it).explain()),
         }
     };
-    let mut clusters: Vec<_> = scene.fleet.clusters().map(describe).collect();
+    let mut clusters: Vec<_> = state.fleet.clusters().map(describe).collect();
     clusters.sort_by(|a, b| (b.group.is_some(), b.total, &a.name).cmp(&(a.group.is_some(), a.total, &b.name)));
     let weighted = rules.iter().flat_map(|rules| &rules.prioritizers);
     let prioritizers = weighted.map(|(it, weight)| WeightedPrioritizer { name: it.to_string(), weight: *weight });
     Explanation {
         obstacle,
-        footprint: scene.subject.footprint().map(|key| key.name.to_string()),
+        footprint: state.placement.footprint().map(|key| key.name.to_string()),
         prioritizers: prioritizers.collect(),
         clusters,
     }
 }
 
 /// Those of `clusters` that a run would not select, each with the reason.
-pub fn rejections<'a>(scene: &Scene, clusters: impl Iterator<Item = &'a str>) -> Vec<(&'a str, String)> {
-    let selection = outcome(scene);
-    let judge = Judge::new(scene, &selection);
-    let reject = |name| match scene.fleet.find(name) {
-        Some(slot) if selection.selected.contains(slot) || selection.kept.contains(slot) => None,
-        Some(slot) => Some((name, judge.verdict(slot).1)),
+pub fn rejections<'a>(state: &CycleState, clusters: impl Iterator<Item = &'a str>) -> Vec<(&'a str, String)> {
+    let selection = outcome(state);
+    let explainer = Explainer::new(state, &selection);
+    let reject = |name| match state.fleet.find(name) {
+        Some(id) if selection.selected.contains(id) || selection.kept.contains(id) => None,
+        Some(id) => Some((name, explainer.verdict(id).1)),
         None => Some((name, "deleted".into())),
     };
     clusters.filter_map(reject).collect()
 }
 
-pub struct Judge<'a> {
-    scene: &'a Scene<'a>,
+pub struct Explainer<'a> {
+    state: &'a CycleState<'a>,
     selection: &'a Selection<'a>,
     /// The clusters that would be selected if there were no spread constraint.
-    best: Slots,
+    best: ClusterIds,
 }
 
-impl<'a> Judge<'a> {
-    pub fn new(scene: &'a Scene<'a>, selection: &'a Selection<'a>) -> Self {
-        let rules = scene.rules().ok().filter(|rules| !rules.spread.is_empty());
-        let best = rules.zip(selection.board.as_ref()).map(|(rules, board)| {
-            let mut entrants = board.entrants(selection);
-            entrants.sort_by_key(|entrant| entrant.order(scene.fleet));
-            entrants.iter().take(rules.wanted.unwrap_or(usize::MAX)).map(|entrant| entrant.slot).collect()
+impl<'a> Explainer<'a> {
+    pub fn new(state: &'a CycleState<'a>, selection: &'a Selection<'a>) -> Self {
+        let rules = state.rules().ok().filter(|rules| !rules.spread.is_empty());
+        let best = rules.zip(selection.table.as_ref()).map(|(rules, table)| {
+            let mut entrants = table.entrants(selection);
+            entrants.sort_by_key(|candidate| candidate.order(state.fleet));
+            entrants.iter().take(rules.wanted.unwrap_or(usize::MAX)).map(|candidate| candidate.id).collect()
         });
-        Self { scene, selection, best: best.unwrap_or_default() }
+        Self { state, selection, best: best.unwrap_or_default() }
     }
 
-    pub fn verdict(&self, slot: Slot) -> (Verdict, String) {
-        let (verdict, reason) = self.on_merit(slot);
-        (if self.selection.held.contains(slot) { Verdict::RemovalHeld } else { verdict }, reason)
+    pub fn verdict(&self, id: ClusterId) -> (Verdict, String) {
+        let (verdict, reason) = self.verdict_without_brake(id);
+        (if self.selection.held.contains(id) { Verdict::RemovalHeld } else { verdict }, reason)
     }
 
     /// The verdict if there were no brake.
-    pub fn on_merit(&self, slot: Slot) -> (Verdict, String) {
-        let (Scene { pool, fleet, account, .. }, selection) = (self.scene, self.selection);
-        let Some(cluster) = fleet.cluster(slot) else { return (Verdict::OutsideSets, "deleted".into()) };
-        if !pool.available.contains(slot) {
-            let reason = match pool.sets.join(", ") {
+    pub fn verdict_without_brake(&self, id: ClusterId) -> (Verdict, String) {
+        let (CycleState { matches, fleet, slices, .. }, selection) = (self.state, self.selection);
+        let Some(cluster) = fleet.cluster(id) else { return (Verdict::OutsideSets, "deleted".into()) };
+        if !matches.available.contains(id) {
+            let reason = match matches.sets.join(", ") {
                 sets if sets.is_empty() => "the Placement has no bound set".into(),
                 sets => format!("in none of the sets {}", clip(&sets, 200)),
             };
             return (Verdict::OutsideSets, reason);
         }
-        match (self.scene.rules(), selection.selected.contains(slot)) {
+        match (self.state.rules(), selection.selected.contains(id)) {
             (Err(_), true) => (Verdict::Selected, "kept from the last good decisions".into()),
             (Err(_), false) => (Verdict::NotConsidered, "nothing is newly selected until the fault is mended".into()),
-            (Ok(_), true) if account.listed().contains(slot) => (Verdict::Selected, "stays selected".into()),
+            (Ok(_), true) if slices.listed().contains(id) => (Verdict::Selected, "stays selected".into()),
             (Ok(_), true) => (Verdict::Selected, "newly selected".into()),
-            (Ok(rules), false) if !pool.matched.contains(slot) => {
-                let failure = pool.failures.get(&slot);
+            (Ok(rules), false) if !matches.matched.contains(id) => {
+                let failure = matches.failures.get(&id);
                 (failure.map_or(Verdict::Unmatched, |_| Verdict::CelError), rules.predicates.mismatch(cluster, failure))
             }
-            (Ok(rules), false) => self.passed_over(slot, rules),
+            (Ok(rules), false) => self.why_not_selected(id, rules),
         }
     }
 
-    fn passed_over(&self, slot: Slot, rules: &Rules) -> (Verdict, String) {
+    fn why_not_selected(&self, id: ClusterId, rules: &Rules) -> (Verdict, String) {
         let selection = self.selection;
         let tainted = |it: &&_| format!("{} ({:?})", taint::describe(it), it.effect);
-        if let Some(taint) = selection.repelled.get(&slot) {
+        if let Some(taint) = selection.untolerated.get(&id) {
             return (Verdict::Tainted, tainted(taint));
         }
         if rules.wanted == Some(0) {
             return (Verdict::Outranked, "numberOfClusters is 0".into());
         }
         // One that is listed needs no room, and has only lost its place to another.
-        let lack = selection.roomless.get(&slot).filter(|_| !self.scene.account.listed().contains(slot));
-        if let Some((lack, need)) = lack.zip(self.scene.need().ok().flatten()) {
-            let reason = match (lack, self.scene.vacancy(slot, need).answer) {
-                (Lack::Held, _) => "every slot is held by other Placements".into(),
+        let lack = selection.no_capacity.get(&id).filter(|_| !self.state.slices.listed().contains(id));
+        if let Some((lack, footprint)) = lack.zip(self.state.footprint().ok().flatten()) {
+            let reason = match (lack, self.state.cluster_capacity(id, footprint).report) {
+                (NoCapacity::Held, _) => "every slot is held by other Placements".into(),
                 (_, None) => "no fresh answer from its agent".into(),
-                (_, Some(answer)) if answer.reason.is_empty() => "no slot".into(),
-                (_, Some(answer)) => format!("no slot: {}", clip(&answer.reason, 200)),
+                (_, Some(report)) if report.reason.is_empty() => "no slot".into(),
+                (_, Some(report)) => format!("no slot: {}", clip(&report.reason, 200)),
             };
             return (Verdict::NoSlot, reason);
         }
-        let cluster = self.scene.fleet.cluster(slot);
+        let cluster = self.state.fleet.cluster(id);
         let picks = selection.selected.count();
         if let Some(lacked) = rules.spread.iter().find(|it| cluster.and_then(|c| spread::topology(it, c)).is_none())
             && (spread::is_hard(lacked) || rules.wanted == Some(picks))
@@ -225,17 +228,17 @@ impl<'a> Judge<'a> {
             let kind = format!("{:?}", lacked.topology_key_type).to_lowercase();
             return (Verdict::HeldBySpread, format!("has no {kind} {}", lacked.topology_key));
         }
-        if selection.refused_moves.contains(slot) {
+        if selection.refused_moves.contains(id) {
             let reason = "only Balance ranks it above a pick, and Balance moves none unless the Placement names it";
             return (Verdict::Outranked, reason.into());
         }
-        if !rules.spread.is_empty() && (self.best.contains(slot) || rules.wanted.is_none_or(|wanted| picks < wanted)) {
+        if !rules.spread.is_empty() && (self.best.contains(id) || rules.wanted.is_none_or(|wanted| picks < wanted)) {
             let places = rules.spread.iter().filter_map(|constraint| {
                 Some(format!("{}={}", constraint.topology_key, clip(spread::topology(constraint, cluster?)?, 63)))
             });
             return (Verdict::HeldBySpread, format!("{} has its share", places.collect::<Vec<_>>().join(", ")));
         }
-        match selection.avoided.get(&slot) {
+        match selection.avoided.get(&id) {
             Some(taint) => (Verdict::Outranked, format!("ranks last, being {}", tainted(taint))),
             None if rules.footprint.is_some() => (
                 Verdict::Outranked,

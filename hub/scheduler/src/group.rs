@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use berth_crds::ocm::{GROUP_INDEX_LABEL, GROUP_NAME_LABEL, PLACEMENT_LABEL};
 
-use crate::fleet::{Fleet, Slot, Slots};
-use crate::ledger::Account;
+use crate::decision_index::PlacementSlices;
+use crate::fleet::{ClusterId, ClusterIds, Fleet};
 use crate::rules::{GroupSize, Rules};
 use crate::select::Selection;
 
@@ -33,15 +33,15 @@ impl GroupId {
 pub struct Group {
     pub id: GroupId,
     /// In no particular order.
-    pub members: Vec<Slot>,
+    pub members: Vec<ClusterId>,
 }
 
 /// The groups that `rules` ask for, in order. There is always at least one. A cluster that only the brake keeps stays
 /// under the group name that it has, whatever its labels have become.
-pub fn divide(selection: &Selection, rules: &Rules, account: &Account, fleet: &Fleet) -> Vec<Group> {
+pub fn divide(selection: &Selection, rules: &Rules, slices: &PlacementSlices, fleet: &Fleet) -> Vec<Group> {
     let mut rest: Vec<_> = selection.staying().iter().collect();
     let mut settled = HashMap::new();
-    for slice in account.slices().take_while(|_| !selection.kept.is_empty()) {
+    for slice in slices.slices().take_while(|_| !selection.kept.is_empty()) {
         let Some(GroupId { name, .. }) = &slice.group else { continue };
         if name.is_empty() || rules.named_groups.iter().any(|(known, _)| **known == **name) {
             settled.extend(slice.clusters.iter().filter(|&&it| selection.kept.contains(it)).map(|&it| (it, &**name)));
@@ -49,7 +49,7 @@ pub fn divide(selection: &Selection, rules: &Rules, account: &Account, fleet: &F
     }
     let size = largest_size(rules.group_size, rest.len());
     let mut groups = Vec::new();
-    let mut cut = |name: &str, mut members: Vec<Slot>| {
+    let mut cut = |name: &str, mut members: Vec<ClusterId>| {
         if members.len() > size {
             fleet.sort_by_name(&mut members);
         }
@@ -58,9 +58,9 @@ pub fn divide(selection: &Selection, rules: &Rules, account: &Account, fleet: &F
         }
     };
     for (name, matcher) in &rules.named_groups {
-        let matches = |slot: &mut Slot| match settled.get(slot) {
+        let matches = |id: &mut ClusterId| match settled.get(id) {
             Some(settled) => *settled == name,
-            None => fleet.cluster(*slot).is_some_and(|cluster| matcher.matches(cluster)),
+            None => fleet.cluster(*id).is_some_and(|cluster| matcher.matches(cluster)),
         };
         cut(name, rest.extract_if(.., matches).collect());
     }
@@ -69,10 +69,10 @@ pub fn divide(selection: &Selection, rules: &Rules, account: &Account, fleet: &F
 }
 
 /// The groups as they stand, in order, with only those of their clusters that are in `kept`.
-pub fn as_written(kept: &Slots, account: &Account) -> Vec<Group> {
+pub fn as_written(kept: &ClusterIds, slices: &PlacementSlices) -> Vec<Group> {
     let (mut groups, mut unclaimed) = (BTreeMap::<_, Vec<_>>::new(), kept.clone());
-    for slice in account.slices() {
-        let members = slice.clusters.iter().filter(|&&slot| unclaimed.set(slot, false));
+    for slice in slices.slices() {
+        let members = slice.clusters.iter().filter(|&&id| unclaimed.set(id, false));
         groups.entry(slice.group.clone().unwrap_or_default()).or_default().extend(members);
     }
     or_one_empty(groups.into_iter().map(|(id, members)| Group { id, members }).collect())

@@ -9,9 +9,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::Key;
-use crate::fleet::{Fleet, Slot};
+use crate::decision_index::{DecisionIndex, Slice};
+use crate::fleet::{ClusterId, Fleet};
 use crate::group::{Group, GroupId};
-use crate::ledger::{Ledger, Slice};
 
 pub const SLICE_CAPACITY: usize = 100;
 
@@ -21,36 +21,44 @@ pub fn slices_for(clusters: usize) -> usize {
 }
 
 /// What one PlacementDecision should become.
-pub struct Target<'a> {
+pub struct DesiredSlice<'a> {
     pub name: Arc<str>,
     pub current: Option<&'a Slice>,
     /// Absent if the slice is no longer needed.
     pub group: Option<&'a GroupId>,
     /// Those that stay come first, in their present order.
-    pub clusters: Vec<Slot>,
+    pub clusters: Vec<ClusterId>,
 }
 
 /// A target for every slice that exists or is needed. Those of one group are adjacent, and groups keep their order.
-pub fn arrange<'a>(placement: &Key, groups: &'a [Group], ledger: &'a Ledger, fleet: &Fleet) -> Vec<Target<'a>> {
+pub fn arrange<'a>(
+    placement: &Key,
+    groups: &'a [Group],
+    decision_index: &'a DecisionIndex,
+    fleet: &Fleet,
+) -> Vec<DesiredSlice<'a>> {
     // By slot, the position of the group of each cluster that has no slice yet.
-    let mut homeless: Vec<Option<u32>> = vec![None; fleet.uses().len()];
+    let mut unassigned: Vec<Option<u32>> = vec![None; fleet.decision_counts().len()];
     for (position, group) in (0..).zip(groups) {
-        group.members.iter().for_each(|&slot| homeless[slot as usize] = Some(position));
+        group.members.iter().for_each(|&id| unassigned[id as usize] = Some(position));
     }
 
-    let mut by_group: Vec<Vec<Target>> = groups.iter().map(|_| Vec::new()).collect();
+    let mut by_group: Vec<Vec<DesiredSlice>> = groups.iter().map(|_| Vec::new()).collect();
     let (mut spare, mut unusable) = (VecDeque::new(), Vec::new());
     // Slices with the right labels choose first, so a stray copy of a cluster does not draw it out of its own.
-    let mut slices: Vec<_> = ledger.account(placement).slices().map(|it| (labelled_for(it, groups), it)).collect();
+    let mut slices: Vec<_> =
+        decision_index.slices(placement).slices().map(|it| (labelled_for(it, groups), it)).collect();
     slices.sort_by_key(|(position, _)| position.is_none());
     for (position, slice) in slices {
-        let mut target = Target { name: slice.name.clone(), current: Some(slice), group: None, clusters: Vec::new() };
+        let mut target =
+            DesiredSlice { name: slice.name.clone(), current: Some(slice), group: None, clusters: Vec::new() };
         if slice.is_terminating || !slice.is_well_named {
             unusable.push(target);
             continue;
         }
-        let position = position.or_else(|| renumbered_to(slice, groups, &homeless));
-        let stays = |slot: &&Slot| homeless[**slot as usize].take_if(|home| Some(*home as usize) == position).is_some();
+        let position = position.or_else(|| renumbered_to(slice, groups, &unassigned));
+        let stays =
+            |id: &&ClusterId| unassigned[**id as usize].take_if(|home| Some(*home as usize) == position).is_some();
         target.clusters.extend(slice.clusters.iter().filter(stays).take(SLICE_CAPACITY));
         match position {
             Some(position) if !target.clusters.is_empty() => by_group[position].push(target),
@@ -63,7 +71,7 @@ pub fn arrange<'a>(placement: &Key, groups: &'a [Group], ledger: &'a Ledger, fle
         if targets.len() > needed {
             targets.sort_by_key(|target| Reverse(target.clusters.len()));
             for mut surplus in targets.split_off(needed) {
-                surplus.clusters.drain(..).for_each(|slot| homeless[slot as usize] = Some(position));
+                surplus.clusters.drain(..).for_each(|id| unassigned[id as usize] = Some(position));
                 spare.push_back(surplus);
             }
         }
@@ -71,10 +79,10 @@ pub fn arrange<'a>(placement: &Key, groups: &'a [Group], ledger: &'a Ledger, fle
 
     let mut unused_names = (1..)
         .map(|number| placement.sibling(format!("{}-decision-{number}", placement.name)))
-        .filter(|key| ledger.owner(key).is_none());
+        .filter(|key| decision_index.owner(key).is_none());
     for (group, targets) in groups.iter().zip(&mut by_group) {
         let mut newcomers: Vec<_> =
-            group.members.iter().copied().filter(|&it| homeless[it as usize].is_some()).collect();
+            group.members.iter().copied().filter(|&it| unassigned[it as usize].is_some()).collect();
         fleet.sort_by_name(&mut newcomers);
         let mut newcomers = newcomers.into_iter();
         for target in targets.iter_mut() {
@@ -86,7 +94,7 @@ pub fn arrange<'a>(placement: &Key, groups: &'a [Group], ledger: &'a Ledger, fle
                 Some(reused) => (reused.name, reused.current),
                 None => (unused_names.next().expect("the numbers never run out").name, None),
             };
-            targets.push(Target {
+            targets.push(DesiredSlice {
                 name,
                 current,
                 group: None,
@@ -105,7 +113,7 @@ fn labelled_for(slice: &Slice, groups: &[Group]) -> Option<usize> {
 }
 
 /// The group that the slice's own has become, now that another has appeared or vanished before it.
-fn renumbered_to(slice: &Slice, groups: &[Group], homeless: &[Option<u32>]) -> Option<usize> {
-    let mut positions = slice.clusters.iter().filter_map(|&slot| homeless[slot as usize]).map(|it| it as usize);
+fn renumbered_to(slice: &Slice, groups: &[Group], unassigned: &[Option<u32>]) -> Option<usize> {
+    let mut positions = slice.clusters.iter().filter_map(|&id| unassigned[id as usize]).map(|it| it as usize);
     positions.find(|&position| slice.group.as_ref().is_none_or(|id| id.name == groups[position].id.name))
 }

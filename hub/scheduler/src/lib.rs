@@ -23,28 +23,27 @@
 //!
 //! Where a few clusters have changed and nothing is ranked, `amend` reaches the same result from those clusters alone.
 
-mod agenda;
-mod amend;
 mod approval;
 mod brake;
+mod capacity;
+mod cel_input;
 mod cluster;
-mod dossier;
+mod decision_index;
 mod edit;
 mod eligibility;
+mod entry_scores;
 mod event;
 mod explain;
 mod fleet;
 mod group;
-mod hold;
+mod incremental;
+mod last_run;
 mod layout;
-mod ledger;
-mod listing;
-mod memory;
+mod matches;
 mod misspelt;
-mod pool;
 mod predicate;
 mod rank;
-mod room;
+mod reservation;
 mod rules;
 mod run;
 mod scheduler;
@@ -55,21 +54,22 @@ mod status;
 mod taint;
 #[cfg(test)]
 mod tests;
+mod work_queue;
 
 use std::fmt;
 use std::sync::Arc;
 
 pub use approval::{APPROVAL_ANNOTATION, HeldRemoval, MAX_REMOVALS_ANNOTATION, REMOVALS_HELD, approval};
 pub use brake::may_hold_removals;
+pub use capacity::Footprints;
 pub use edit::{Action, Edit};
 pub use eligibility::{Applicant, Eligibility};
 pub use event::Event;
 pub use explain::{ClusterExplanation, Explanation, RoomExplanation, Verdict, WeightedPrioritizer};
 pub use group::GroupId;
-pub use hold::{HOLDS_ANNOTATION, Hold};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub use misspelt::{IdleKey, idle_keys};
-pub use room::Footprints;
+pub use reservation::{HOLDS_ANNOTATION, Reservation};
 pub use run::{Recount, Run};
 pub use scheduler::Scheduler;
 pub use taint::covers;

@@ -6,10 +6,10 @@ use berth_crds::ocm::{ClaimSelector, ClusterPredicate};
 use berth_crds::selector::Selector;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-use crate::cluster::{Cluster, Pairs};
+use crate::cluster::{Cluster, LabelMap};
 use crate::rules::{Misconfiguration, fault};
 
-const MOST_EXPRESSIONS: usize = 64;
+const MAX_EXPRESSIONS: usize = 64;
 /// The work that compiling all of a Placement's regular expressions may take. It bounds their memory too.
 const PATTERN_STEPS: u64 = 2 * Budget::PER_EVALUATION;
 
@@ -28,8 +28,8 @@ impl Predicates {
     pub fn compile(predicates: &[ClusterPredicate], earlier: Option<&Self>) -> Result<Self, Misconfiguration> {
         let known = earlier.iter().flat_map(|earlier| &earlier.list).flat_map(|(_, programs)| programs);
         let selectors = predicates.iter().map(|predicate| &predicate.required_cluster_selector);
-        if selectors.clone().map(|it| it.cel_selector.cel_expressions.len()).sum::<usize>() > MOST_EXPRESSIONS {
-            let problem = format!("there are too many CEL expressions; keep at most {MOST_EXPRESSIONS}");
+        if selectors.clone().map(|it| it.cel_selector.cel_expressions.len()).sum::<usize>() > MAX_EXPRESSIONS {
+            let problem = format!("there are too many CEL expressions; keep at most {MAX_EXPRESSIONS}");
             return Err(fault("spec.predicates", problem));
         }
         let (mut list, mut reads, mut pattern_steps) = (Vec::new(), None::<Reads>, 0);
@@ -126,7 +126,7 @@ impl Matcher {
     }
 
     fn mismatch(&self, cluster: &Cluster) -> Option<String> {
-        let failure = |kind, selector: &Selector, pairs: &Pairs| {
+        let failure = |kind, selector: &Selector, pairs: &LabelMap| {
             let key = &selector.requirements().iter().find(|it| !it.accepts(pairs.get(&it.key)))?.key;
             Some(match pairs.get(key) {
                 Some(value) => format!("{kind}Selector rejects {key}={}", clip(value, 63)),

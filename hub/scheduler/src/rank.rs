@@ -9,12 +9,12 @@ use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::agenda::earlier;
 use crate::cluster::{Cluster, Resource, Scores};
-use crate::fleet::{Fleet, Slot, Slots};
+use crate::fleet::{ClusterId, ClusterIds, Fleet};
 use crate::rules::{Prioritizer, Rules};
-use crate::run::Scene;
+use crate::run::CycleState;
 use crate::select::Selection;
+use crate::work_queue::earlier;
 
 /// How long other Placements' decisions may take to count in Balance. Reacting at once would let two Placements chase
 /// each other across the fleet.
@@ -23,7 +23,7 @@ pub const REBALANCE_AFTER: SignedDuration = SignedDuration::from_mins(10);
 /// Under a Footprint, what one more free slot is worth. That is more than the whole span of Balance.
 pub const PER_SLOT: i64 = 250;
 /// Under a Footprint, a cluster where the Placement already holds room comes before any with more slots.
-pub const OWN_HOLD: i64 = 1 << 48;
+pub const OWN_RESERVATION: i64 = 1 << 48;
 /// Under a Footprint, a selected cluster comes before all others.
 pub const PINNED: i64 = 1 << 56;
 
@@ -31,7 +31,7 @@ pub const PINNED: i64 = 1 << 56;
 struct Scale {
     now: Timestamp,
     /// The most decisions of other Placements that list any one cluster.
-    most_uses: u32,
+    max_decision_count: u32,
     /// By resource, the least and the most that a candidate has.
     spans: [Option<Span>; 2],
 }
@@ -39,8 +39,8 @@ struct Scale {
 /// Each end has one of the candidates that are there.
 #[derive(Clone, Copy)]
 struct Span {
-    least: (f64, Slot),
-    most: (f64, Slot),
+    least: (f64, ClusterId),
+    most: (f64, ClusterId),
 }
 
 impl Span {
@@ -54,110 +54,125 @@ impl Span {
 
 /// A candidate, as far as its rank goes.
 #[derive(Clone, Copy)]
-pub struct Entrant {
-    pub slot: Slot,
+pub struct Candidate {
+    pub id: ClusterId,
     pub is_avoided: bool,
     /// Without Spread, and with its head start.
     pub total: i64,
 }
 
-impl Entrant {
+impl Candidate {
     pub fn is_pinned(self) -> bool {
         self.total > PINNED / 2
     }
 
     /// The highest total comes first, and ties go by name.
     pub fn order(self, fleet: &Fleet) -> (bool, Reverse<i64>, &str) {
-        (self.is_avoided, Reverse(self.total), fleet.name(self.slot))
+        (self.is_avoided, Reverse(self.total), fleet.name(self.id))
     }
 }
 
 /// What a cluster has to beat in order to bear on a selection.
 #[derive(Clone, Copy)]
-pub struct Bar {
+pub struct Cutoff {
     /// The lowest pick.
-    pub last: Entrant,
+    pub last: Candidate,
     /// The lowest of the ranking without Balance, if that had a say in which picks stay.
-    pub without_balance: Option<Entrant>,
+    pub without_balance: Option<Candidate>,
 }
 
 /// The scores of one choice.
-pub struct Board<'a> {
+pub struct ScoreTable<'a> {
     scale: Scale,
-    incumbents: Slots,
+    already_selected: ClusterIds,
     /// By slot, how many decisions of other Placements list the cluster.
-    uses: Vec<u32>,
-    pub spread: HashMap<Slot, i64>,
+    decision_counts: Vec<u32>,
+    pub spread: HashMap<ClusterId, i64>,
     rules: &'a Rules,
     fleet: &'a Fleet,
 }
 
-impl<'a> Board<'a> {
-    pub fn new(&Scene { account, fleet, now, .. }: &Scene<'a>, rules: &'a Rules, selection: &Selection) -> Self {
-        let mut uses = fleet.uses().to_vec();
-        account.uses().for_each(|slot| uses[slot as usize] -= 1);
+impl<'a> ScoreTable<'a> {
+    pub fn new(
+        &CycleState { slices, fleet, now, .. }: &CycleState<'a>,
+        rules: &'a Rules,
+        selection: &Selection,
+    ) -> Self {
+        let mut decision_counts = fleet.decision_counts().to_vec();
+        slices.decision_counts().for_each(|id| decision_counts[id as usize] -= 1);
         let spans = [Resource::Cpu, Resource::Memory].map(|resource| {
             let used = rules.weight(&Prioritizer::Allocatable(resource)) != 0;
-            let slots = used.then_some(&selection.candidates)?.iter();
-            let amounts = slots.filter_map(|slot| Some((fleet.cluster(slot)?.allocatable(resource)?, slot)));
+            let ids = used.then_some(&selection.candidates)?.iter();
+            let amounts = ids.filter_map(|id| Some((fleet.cluster(id)?.allocatable(resource)?, id)));
             amounts.map(|end| Span { least: end, most: end }).reduce(Span::join)
         });
-        let scale = Scale { now, most_uses: uses.iter().copied().max().unwrap_or(0), spans };
-        Self { scale, incumbents: selection.incumbents.clone(), uses, spread: HashMap::new(), rules, fleet }
+        let scale = Scale { now, max_decision_count: decision_counts.iter().copied().max().unwrap_or(0), spans };
+        Self {
+            scale,
+            already_selected: selection.already_selected.clone(),
+            decision_counts,
+            spread: HashMap::new(),
+            rules,
+            fleet,
+        }
     }
 
-    pub fn entrants(&self, selection: &Selection) -> Vec<Entrant> {
-        Self::enter(selection, |slot| total(self.rules, self.scores_with(slot, 0)))
+    pub fn entrants(&self, selection: &Selection) -> Vec<Candidate> {
+        Self::enter(selection, |id| total(self.rules, self.scores_with(id, 0)))
     }
 
-    pub fn entrants_without_balance(&self, selection: &Selection) -> Vec<Entrant> {
-        Self::enter(selection, |slot| total_without_balance(self.rules, self.scores_with(slot, 0)))
+    pub fn entrants_without_balance(&self, selection: &Selection) -> Vec<Candidate> {
+        Self::enter(selection, |id| total_without_balance(self.rules, self.scores_with(id, 0)))
     }
 
-    fn enter(selection: &Selection, total: impl Fn(Slot) -> i64) -> Vec<Entrant> {
-        let head_start = |slot| selection.head_starts.get(&slot).copied().unwrap_or(0);
-        let total = |slot| total(slot).saturating_add(head_start(slot));
-        let entrant = |slot| Entrant { slot, is_avoided: selection.avoided.contains_key(&slot), total: total(slot) };
-        selection.candidates.iter().map(entrant).collect()
+    fn enter(selection: &Selection, total: impl Fn(ClusterId) -> i64) -> Vec<Candidate> {
+        let bonus = |id| selection.bonuses.get(&id).copied().unwrap_or(0);
+        let total = |id| total(id).saturating_add(bonus(id));
+        let candidate = |id| Candidate { id, is_avoided: selection.avoided.contains_key(&id), total: total(id) };
+        selection.candidates.iter().map(candidate).collect()
     }
 
     /// In the order of the prioritizers, before weighting.
-    pub fn scores(&self, slot: Slot) -> impl Iterator<Item = i64> {
-        self.scores_with(slot, self.spread.get(&slot).copied().unwrap_or(0))
+    pub fn scores(&self, id: ClusterId) -> impl Iterator<Item = i64> {
+        self.scores_with(id, self.spread.get(&id).copied().unwrap_or(0))
     }
 
-    fn scores_with(&self, slot: Slot, spread: i64) -> impl Iterator<Item = i64> {
-        let standing = Standing { is_selected: self.incumbents.contains(slot), uses: self.uses[slot as usize], spread };
-        self.scale.scores(slot, standing, self.rules, self.fleet)
+    fn scores_with(&self, id: ClusterId, spread: i64) -> impl Iterator<Item = i64> {
+        let standing = ScoreInputs {
+            is_selected: self.already_selected.contains(id),
+            decision_counts: self.decision_counts[id as usize],
+            spread,
+        };
+        self.scale.scores(id, standing, self.rules, self.fleet)
     }
 
-    pub fn total(&self, slot: Slot) -> i64 {
-        total(self.rules, self.scores(slot))
+    pub fn total(&self, id: ClusterId) -> i64 {
+        total(self.rules, self.scores(id))
     }
 
     /// When a score changes with no other event.
-    pub fn recheck_at(&self, candidates: &Slots) -> Option<Timestamp> {
-        let expiry = candidates.iter().filter_map(|slot| self.scale.expiry(slot, self.rules, self.fleet)).min();
+    pub fn recheck_at(&self, candidates: &ClusterIds) -> Option<Timestamp> {
+        let expiry = candidates.iter().filter_map(|id| self.scale.expiry(id, self.rules, self.fleet)).min();
         let is_balanced = self.rules.weight(&Prioritizer::Balance) != 0;
         earlier(expiry, self.scale.now.checked_add(REBALANCE_AFTER).ok().filter(|_| is_balanced))
     }
 
     /// The namespace and name of each of the cluster's AddOnPlacementScores that would count but has expired.
-    pub fn expired(&self, slot: Slot) -> impl Iterator<Item = String> {
-        let expired = read(slot, self.rules, self.fleet).filter(|scores| scores.has_expired(self.scale.now));
-        expired.map(move |scores| format!("{}/{}", self.fleet.name(slot), scores.resource))
+    pub fn expired(&self, id: ClusterId) -> impl Iterator<Item = String> {
+        let expired = read(id, self.rules, self.fleet).filter(|scores| scores.has_expired(self.scale.now));
+        expired.map(move |scores| format!("{}/{}", self.fleet.name(id), scores.resource))
     }
 
-    pub fn into_ranking(self, bar: Option<Bar>) -> Ranking {
-        Ranking { scale: self.scale, bar }
+    pub fn into_ranking(self, cutoff: Option<Cutoff>) -> Ranking {
+        Ranking { scale: self.scale, cutoff }
     }
 }
 
 /// What a cluster's scores depend on besides its own facts.
 #[derive(Clone, Copy)]
-struct Standing {
+struct ScoreInputs {
     is_selected: bool,
-    uses: u32,
+    decision_counts: u32,
     spread: i64,
 }
 
@@ -173,21 +188,21 @@ fn total_without_balance(rules: &Rules, scores: impl Iterator<Item = i64>) -> i6
 
 pub struct Ranking {
     scale: Scale,
-    bar: Option<Bar>,
+    cutoff: Option<Cutoff>,
 }
 
 impl Ranking {
     /// Without a bar, any candidate can bear on the decisions.
-    pub fn has_bar(&self) -> bool {
-        self.bar.is_some()
+    pub fn has_cutoff(&self) -> bool {
+        self.cutoff.is_some()
     }
 
     /// Whether other clusters' scores are the same with and without this one among the candidates.
-    pub fn is_within_scale(&self, slot: Slot, cluster: &Cluster, rules: &Rules) -> bool {
+    pub fn is_within_scale(&self, id: ClusterId, cluster: &Cluster, rules: &Rules) -> bool {
         rules.prioritizers.iter().all(|(prioritizer, _)| match *prioritizer {
             Prioritizer::Allocatable(resource) => cluster.allocatable(resource).is_none_or(|amount| {
                 self.scale.spans[resource as usize].is_some_and(|Span { least, most }| {
-                    (least.0..=most.0).contains(&amount) && slot != least.1 && slot != most.1
+                    (least.0..=most.0).contains(&amount) && id != least.1 && id != most.1
                 })
             }),
             _ => true,
@@ -195,55 +210,57 @@ impl Ranking {
     }
 
     /// Whether a cluster that is not selected ranks below every one that is.
-    pub fn is_below_bar(&self, slot: Slot, rules: &Rules, fleet: &Fleet) -> bool {
-        let standing = Standing { is_selected: false, uses: fleet.uses()[slot as usize], spread: 0 };
-        let scores = || self.scale.scores(slot, standing, rules, fleet);
-        let is_below = |total, bar: Entrant| Entrant { slot, is_avoided: false, total }.order(fleet) > bar.order(fleet);
-        self.bar.is_some_and(|Bar { last, without_balance }| {
+    pub fn is_below_cutoff(&self, id: ClusterId, rules: &Rules, fleet: &Fleet) -> bool {
+        let standing =
+            ScoreInputs { is_selected: false, decision_counts: fleet.decision_counts()[id as usize], spread: 0 };
+        let scores = || self.scale.scores(id, standing, rules, fleet);
+        let is_below =
+            |total, cutoff: Candidate| Candidate { id, is_avoided: false, total }.order(fleet) > cutoff.order(fleet);
+        self.cutoff.is_some_and(|Cutoff { last, without_balance }| {
             is_below(total(rules, scores()), last)
-                && without_balance.is_none_or(|bar| is_below(total_without_balance(rules, scores()), bar))
+                && without_balance.is_none_or(|cutoff| is_below(total_without_balance(rules, scores()), cutoff))
         })
     }
 
     /// When the first of the cluster's scores that counted at the time of this ranking expires.
-    pub fn expiry(&self, slot: Slot, rules: &Rules, fleet: &Fleet) -> Option<Timestamp> {
-        self.scale.expiry(slot, rules, fleet)
+    pub fn expiry(&self, id: ClusterId, rules: &Rules, fleet: &Fleet) -> Option<Timestamp> {
+        self.scale.expiry(id, rules, fleet)
     }
 }
 
 impl Scale {
-    fn scores(&self, slot: Slot, standing: Standing, rules: &Rules, fleet: &Fleet) -> impl Iterator<Item = i64> {
-        let Standing { is_selected, uses, spread } = standing;
+    fn scores(&self, id: ClusterId, standing: ScoreInputs, rules: &Rules, fleet: &Fleet) -> impl Iterator<Item = i64> {
+        let ScoreInputs { is_selected, decision_counts, spread } = standing;
         rules.prioritizers.iter().map(move |(prioritizer, _)| match prioritizer {
             Prioritizer::Steady => 100 * i64::from(is_selected),
             Prioritizer::Spread => spread,
-            Prioritizer::Balance => balance(uses, self.most_uses.max(uses)),
+            Prioritizer::Balance => balance(decision_counts, self.max_decision_count.max(decision_counts)),
             Prioritizer::Allocatable(resource) => {
-                let amount = fleet.cluster(slot).and_then(|cluster| cluster.allocatable(*resource));
+                let amount = fleet.cluster(id).and_then(|cluster| cluster.allocatable(*resource));
                 let span = self.spans[*resource as usize].map(|span| (span.least.0, span.most.0));
                 amount.zip(span).map_or(0, |(amount, span)| allocatable(amount, span))
             }
             Prioritizer::AddOn(score) => {
-                fleet.scores(slot, &score.resource_name).map_or(0, |scores| scores.value(&score.score_name, self.now))
+                fleet.scores(id, &score.resource_name).map_or(0, |scores| scores.value(&score.score_name, self.now))
             }
         })
     }
 
-    fn expiry(&self, slot: Slot, rules: &Rules, fleet: &Fleet) -> Option<Timestamp> {
-        read(slot, rules, fleet).filter_map(|scores| scores.expiry(self.now)).min()
+    fn expiry(&self, id: ClusterId, rules: &Rules, fleet: &Fleet) -> Option<Timestamp> {
+        read(id, rules, fleet).filter_map(|scores| scores.expiry(self.now)).min()
     }
 }
 
 /// The cluster's AddOnPlacementScores that the prioritizers name.
-fn read<'a>(slot: Slot, rules: &'a Rules, fleet: &'a Fleet) -> impl Iterator<Item = &'a Scores> {
+fn read<'a>(id: ClusterId, rules: &'a Rules, fleet: &'a Fleet) -> impl Iterator<Item = &'a Scores> {
     rules.prioritizers.iter().filter_map(move |(prioritizer, _)| match prioritizer {
-        Prioritizer::AddOn(score) => fleet.scores(slot, &score.resource_name),
+        Prioritizer::AddOn(score) => fleet.scores(id, &score.resource_name),
         _ => None,
     })
 }
 
-fn balance(uses: u32, most: u32) -> i64 {
-    if uses == 0 { 100 } else { 2 * (100.0 * (0.5 - f64::from(uses) / f64::from(most))) as i64 }
+fn balance(decision_counts: u32, most: u32) -> i64 {
+    if decision_counts == 0 { 100 } else { 2 * (100.0 * (0.5 - f64::from(decision_counts) / f64::from(most))) as i64 }
 }
 
 fn allocatable(amount: f64, (least, most): (f64, f64)) -> i64 {

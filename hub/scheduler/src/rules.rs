@@ -14,7 +14,7 @@ use crate::Key;
 use crate::cluster::Resource;
 use crate::predicate::{Matcher, Predicates};
 
-const MOST_SPREAD_CONSTRAINTS: usize = 8;
+const MAX_SPREAD_CONSTRAINTS: usize = 8;
 
 /// A fault in a Placement: the field, what is wrong with it and the fix.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -52,7 +52,7 @@ pub struct Rules {
     pub balances_new_picks_only: bool,
     pub spread: Vec<SpreadConstraint>,
     /// Whether the taint effect PreferNoSelect counts.
-    pub heeds_preferences: bool,
+    pub honors_prefer_no_select: bool,
     /// The least time between writes of scores. Absent if entries carry none.
     pub score_interval: Option<SignedDuration>,
     pub named_groups: Vec<(String, Matcher)>,
@@ -127,7 +127,7 @@ impl Rules {
             prioritizers: prioritizers(&spec.prioritizer_policy, !spread.is_empty())?,
             balances_new_picks_only: !strict_ocm && has_unnamed_balance(&spec.prioritizer_policy),
             spread: spread.to_vec(),
-            heeds_preferences: !strict_ocm,
+            honors_prefer_no_select: !strict_ocm,
             score_interval: is_scored.then(|| score_interval(&spec.score_rate_limit)).transpose()?,
             named_groups: named_groups.collect::<Result<_, _>>()?,
             group_size: group_size(&strategy.clusters_per_decision_group)?,
@@ -151,8 +151,8 @@ fn check_toleration((index, toleration): (usize, &Toleration)) -> Result<(), Mis
 
 fn check_spread(constraints: &[SpreadConstraint]) -> Result<(), Misconfiguration> {
     let field = "spec.spreadPolicy.spreadConstraints";
-    if constraints.len() > MOST_SPREAD_CONSTRAINTS {
-        return Err(fault(field, format!("there are too many; keep at most {MOST_SPREAD_CONSTRAINTS}")));
+    if constraints.len() > MAX_SPREAD_CONSTRAINTS {
+        return Err(fault(field, format!("there are too many; keep at most {MAX_SPREAD_CONSTRAINTS}")));
     }
     let too_low = constraints.iter().position(|constraint| constraint.max_skew < 1);
     too_low.map_or(Ok(()), |index| Err(fault(format!("{field}[{index}].maxSkew"), "it is too low; use 1 or more")))

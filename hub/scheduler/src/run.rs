@@ -8,21 +8,21 @@ use berth_crds::ocm::{GROUP, Placement, PlacementDecision, PlacementDecisionStat
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 
-use crate::agenda::earlier;
-use crate::brake::{self, Brake, Gathering};
+use crate::brake::{self, Brake, RemovalDebounce};
+use crate::capacity::{CapacityIndex, ClusterCapacity, Footprint};
+use crate::decision_index::{DecisionIndex, PlacementSlices};
 use crate::edit::{self, Action, Edit};
+use crate::entry_scores::EntryScores;
 use crate::event::{self, Event};
-use crate::fleet::{Fleet, Slot};
+use crate::fleet::{ClusterId, Fleet};
 use crate::group::{self, Group};
-use crate::hold::{HOLDS_ANNOTATION, Hold, Holding};
-use crate::ledger::{Account, Ledger};
-use crate::listing::Listing;
-use crate::pool::Pool;
-use crate::room::{Need, Room, Vacancy};
+use crate::matches::ClusterMatches;
+use crate::reservation::{HOLDS_ANNOTATION, LiveReservations, Reservation};
 use crate::rules::{Misconfiguration, Rules};
 use crate::select::{self, Selection};
 use crate::sets::Sets;
 use crate::status::{self, Satisfaction};
+use crate::work_queue::earlier;
 use crate::{Key, layout};
 
 /// The writes that bring one Placement up to date: the waves in order, and then the status.
@@ -65,19 +65,19 @@ impl Recount {
 
 impl Run {
     pub(crate) fn new(
-        scene: &Scene,
+        state: &CycleState,
         waves: Vec<Vec<Edit>>,
         status: Option<PlacementStatus>,
         events: Vec<Event>,
     ) -> Self {
-        let subject = scene.subject;
+        let placement = state.placement;
         Self {
-            placement: subject.key.clone(),
-            uid: subject.uid.clone(),
-            version: subject.version.clone(),
-            spends_approval: subject.approval.is_some() && scene.pool.is_complete(),
-            previous_status: subject.status.clone(),
-            generation: subject.generation,
+            placement: placement.key.clone(),
+            uid: placement.uid.clone(),
+            version: placement.version.clone(),
+            spends_approval: placement.approval.is_some() && state.matches.is_complete(),
+            previous_status: placement.status.clone(),
+            generation: placement.generation,
             holds_removals: false,
             recount: None,
             waves,
@@ -101,7 +101,7 @@ impl Run {
     }
 
     /// Turns `recount` into `status`.
-    pub(crate) fn spell_out(&mut self) {
+    pub(crate) fn expand_recount(&mut self) {
         if let Some(recount) = self.recount.take() {
             recount.apply(self.status.insert(PlacementStatus::clone(&self.previous_status)));
         }
@@ -132,9 +132,9 @@ impl Run {
                 metadata.labels.get_or_insert_default().extend(group.labels(&self.placement.name));
             }
             Action::List(entries) => decision.status = Some(PlacementDecisionStatus { decisions: entries.clone() }),
-            Action::Hold(holds) => {
+            Action::Hold(reservations) => {
                 let annotations = metadata.annotations.get_or_insert_default();
-                match serde_json::to_string(holds).ok().filter(|_| !holds.is_empty()) {
+                match serde_json::to_string(reservations).ok().filter(|_| !reservations.is_empty()) {
                     Some(text) => annotations.insert(HOLDS_ANNOTATION.into(), text),
                     None => annotations.remove(HOLDS_ANNOTATION),
                 };
@@ -153,7 +153,7 @@ impl Run {
 }
 
 /// What a run reads of a Placement.
-pub struct Subject {
+pub struct PlacementInfo {
     pub key: Key,
     pub uid: Arc<str>,
     pub version: Arc<str>,
@@ -166,103 +166,107 @@ pub struct Subject {
     pub approval: Option<Arc<str>>,
 }
 
-impl Subject {
+impl PlacementInfo {
     pub fn footprint(&self) -> Option<&Key> {
         self.rules.as_ref().ok()?.footprint.as_ref()
     }
 }
 
 /// Everything that a run reads.
-pub struct Scene<'a> {
-    pub subject: &'a Subject,
-    pub pool: &'a Pool,
-    pub account: &'a Account,
+pub struct CycleState<'a> {
+    pub placement: &'a PlacementInfo,
+    pub matches: &'a ClusterMatches,
+    pub slices: &'a PlacementSlices,
     pub fleet: &'a Fleet,
     pub sets: &'a Sets,
-    pub room: &'a Room,
+    pub capacity: &'a CapacityIndex,
     pub now: Timestamp,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> CycleState<'a> {
     /// The rules, or what keeps them from being applied.
     pub fn rules(&self) -> Result<&'a Rules, String> {
-        let rules = self.need().and_then(|_| self.subject.rules.as_ref().map_err(Clone::clone));
-        match (rules, &self.pool.faulty_set) {
+        let rules = self.footprint().and_then(|_| self.placement.rules.as_ref().map_err(Clone::clone));
+        match (rules, &self.matches.faulty_set) {
             (Err(fault), _) => Err(format!("the Placement is misconfigured: {fault}")),
             (_, Some((set, error))) => Err(format!("the selector of the ManagedClusterSet {set} is invalid: {error}")),
-            _ if !self.pool.is_complete() => Err("its CEL expressions are still being evaluated".into()),
+            _ if !self.matches.is_complete() => Err("its CEL expressions are still being evaluated".into()),
             (Ok(rules), None) => Ok(rules),
         }
     }
 
     /// The Footprint that the Placement names, or any fault of the Placement.
-    pub fn need(&self) -> Result<Option<&'a Need>, Misconfiguration> {
-        let rules = self.subject.rules.as_ref().map_err(Clone::clone)?;
-        rules.footprint.as_ref().map(|key| self.room.need(key)).transpose()
+    pub fn footprint(&self) -> Result<Option<&'a Footprint>, Misconfiguration> {
+        let rules = self.placement.rules.as_ref().map_err(Clone::clone)?;
+        rules.footprint.as_ref().map(|key| self.capacity.footprint(key)).transpose()
     }
 
-    pub fn vacancy(&self, slot: Slot, need: &Need) -> Vacancy<'a> {
-        let may_use = |namespace: &str| self.sets.bound_to(namespace).any(|(_, set)| set.members.contains(slot));
-        self.room.vacancy(self.fleet.name(slot), need, &self.subject.key, self.now, may_use)
+    pub fn cluster_capacity(&self, id: ClusterId, footprint: &Footprint) -> ClusterCapacity<'a> {
+        let may_use = |namespace: &str| self.sets.bound_to(namespace).any(|(_, set)| set.members.contains(id));
+        self.capacity.cluster_capacity(self.fleet.name(id), footprint, &self.placement.key, self.now, may_use)
     }
 
-    pub fn new_holds(&self, selection: &Selection) -> Vec<Hold> {
-        let Ok(Some(need)) = self.need() else { return Vec::new() };
-        selection.selected.not_in(self.account.listed()).map(|it| need.hold(self.fleet.name(it), self.now)).collect()
+    pub fn new_reservations(&self, selection: &Selection) -> Vec<Reservation> {
+        let Ok(Some(footprint)) = self.footprint() else { return Vec::new() };
+        selection
+            .selected
+            .not_in(self.slices.listed())
+            .map(|it| footprint.reservation(self.fleet.name(it), self.now))
+            .collect()
     }
 
     /// The last good decisions, apart from clusters that are gone or that the namespace may no longer use.
-    pub fn hold(&self) -> Selection<'a> {
-        Selection { selected: self.account.listed().also_in(&self.pool.available).collect(), ..Default::default() }
+    pub fn keep_previous(&self) -> Selection<'a> {
+        Selection { selected: self.slices.listed().also_in(&self.matches.available).collect(), ..Default::default() }
     }
 
     pub fn groups(&self, selection: &Selection) -> Vec<Group> {
         match self.rules() {
-            Ok(rules) => group::divide(selection, rules, self.account, self.fleet),
-            Err(_) => group::as_written(&selection.staying(), self.account),
+            Ok(rules) => group::divide(selection, rules, self.slices, self.fleet),
+            Err(_) => group::as_written(&selection.staying(), self.slices),
         }
     }
 }
 
 /// Also returns the holds of the new picks.
 pub fn run<'a>(
-    scene: &Scene<'a>,
-    ledger: &Ledger,
-    gathering: Option<&mut Option<Box<Gathering>>>,
-) -> (Run, Selection<'a>, Vec<Hold>) {
-    let &Scene { subject, pool, fleet, now, .. } = scene;
-    let rules = scene.rules();
-    let mut selection = rules.as_ref().map_or_else(|_| scene.hold(), |rules| select::settle(scene, rules));
-    brake::apply(scene, &mut selection, gathering);
+    state: &CycleState<'a>,
+    decision_index: &DecisionIndex,
+    debounce: Option<&mut Option<Box<RemovalDebounce>>>,
+) -> (Run, Selection<'a>, Vec<Reservation>) {
+    let &CycleState { placement, matches, fleet, now, .. } = state;
+    let rules = state.rules();
+    let mut selection = rules.as_ref().map_or_else(|_| state.keep_previous(), |rules| select::select(state, rules));
+    brake::apply(state, &mut selection, debounce);
     let satisfaction = match &rules {
-        Ok(rules) => Satisfaction::of(&selection, rules, pool),
+        Ok(rules) => Satisfaction::of(&selection, rules, matches),
         Err(obstacle) => Satisfaction::obstructed(&format!("Earlier decisions are kept, because {obstacle}")),
     };
-    let groups = scene.groups(&selection);
-    let can_label = names::label_value(&subject.key.name).is_ok();
-    let targets = if can_label { layout::arrange(&subject.key, &groups, ledger, fleet) } else { Vec::new() };
+    let groups = state.groups(&selection);
+    let can_label = names::label_value(&placement.key.name).is_ok();
+    let targets = if can_label { layout::arrange(&placement.key, &groups, decision_index, fleet) } else { Vec::new() };
 
-    let (listing, scores_due) = match (rules.map(|rules| rules.score_interval), &selection.board) {
-        (Err(_), _) => (Listing::AsWritten, None),
-        (Ok(Some(interval)), Some(board)) => {
-            let last_written = subject.status.last_score_update_time.as_ref().map(|time| time.0);
-            Listing::rate_limited(board, &targets, last_written, interval, now)
+    let (entry_scores, scores_due) = match (rules.map(|rules| rules.score_interval), &selection.table) {
+        (Err(_), _) => (EntryScores::AsWritten, None),
+        (Ok(Some(interval)), Some(table)) => {
+            let last_written = placement.status.last_score_update_time.as_ref().map(|time| time.0);
+            EntryScores::rate_limited(table, &targets, last_written, interval, now)
         }
-        _ => (Listing::Names, None),
+        _ => (EntryScores::Names, None),
     };
-    let holds = scene.new_holds(&selection);
-    let waves = edit::waves(&targets, listing, &Holding::new(scene, &holds), fleet);
-    let mut status = status::describe(subject, &targets, scene.need().err().as_ref(), satisfaction, now);
-    let gone = scene.account.listed().not_in(&selection.staying()).collect();
-    let mut events = event::of(&waves, gone, scene, &selection);
-    events.extend(brake::record(scene, &selection, &mut status).map(Event::removals_held));
-    status::observe(&mut status, subject.generation);
+    let reservations = state.new_reservations(&selection);
+    let waves = edit::waves(&targets, entry_scores, &LiveReservations::new(state, &reservations), fleet);
+    let mut status = status::describe(placement, &targets, state.footprint().err().as_ref(), satisfaction, now);
+    let gone = state.slices.listed().not_in(&selection.staying()).collect();
+    let mut events = event::of(&waves, gone, state, &selection);
+    events.extend(brake::record(state, &selection, &mut status).map(Event::removals_held));
+    status::observe(&mut status, placement.generation);
     let mut actions = waves.iter().flatten().flat_map(|edit| &edit.actions);
-    if matches!(listing, Listing::Scores(_)) && actions.any(|action| matches!(action, Action::List(_))) {
+    if matches!(entry_scores, EntryScores::Scores(_)) && actions.any(|action| matches!(action, Action::List(_))) {
         status.last_score_update_time = Timestamp::from_second(now.as_second()).ok().map(Time);
     }
-    let mut run = Run::new(scene, waves, Some(status).filter(|status| *status != *subject.status), events);
+    let mut run = Run::new(state, waves, Some(status).filter(|status| *status != *placement.status), events);
     run.holds_removals = !selection.held.is_empty();
     selection.recheck_at = earlier(selection.recheck_at, scores_due);
-    (run, selection, holds)
+    (run, selection, reservations)
 }

@@ -7,11 +7,11 @@ use berth_crds::selector::{Selector, SelectorError};
 
 use crate::Key;
 use crate::cluster::Cluster;
-use crate::fleet::{Fleet, Slot, Slots};
+use crate::fleet::{ClusterId, ClusterIds, Fleet};
 
 pub struct Set {
     pub selector: Result<Selector, SelectorError>,
-    pub members: Slots,
+    pub members: ClusterIds,
 }
 
 impl Set {
@@ -40,15 +40,15 @@ impl Sets {
         self.sets.remove(name);
         if let Some(selector) = selector {
             let members = fleet.clusters().filter(|(_, cluster)| Set::may_hold(&selector, cluster));
-            let members = members.map(|(slot, _)| slot).collect();
+            let members = members.map(|(id, _)| id).collect();
             self.sets.insert(name.into(), Set { selector, members });
         }
         true
     }
 
-    pub fn update_member(&mut self, slot: Slot, cluster: Option<&Cluster>) {
+    pub fn update_member(&mut self, id: ClusterId, cluster: Option<&Cluster>) {
         for Set { selector, members } in self.sets.values_mut() {
-            members.set(slot, cluster.is_some_and(|cluster| Set::may_hold(selector, cluster)));
+            members.set(id, cluster.is_some_and(|cluster| Set::may_hold(selector, cluster)));
         }
     }
 

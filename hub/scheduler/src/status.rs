@@ -12,11 +12,11 @@ use berth_crds::ocm::{DecisionGroupStatus, PlacementStatus};
 use jiff::Timestamp;
 
 use crate::approval::REMOVALS_HELD;
-use crate::layout::Target;
-use crate::pool::Pool;
-use crate::room::Lack;
+use crate::capacity::NoCapacity;
+use crate::layout::DesiredSlice;
+use crate::matches::ClusterMatches;
 use crate::rules::{Misconfiguration, Rules};
-use crate::run::Subject;
+use crate::run::PlacementInfo;
 use crate::select::Selection;
 use crate::taint;
 
@@ -45,27 +45,28 @@ impl Satisfaction {
         Self::unmet(UNSCHEDULED, obstacle)
     }
 
-    pub fn of(selection: &Selection, rules: &Rules, pool: &Pool) -> Self {
+    pub fn of(selection: &Selection, rules: &Rules, matches: &ClusterMatches) -> Self {
         let selected = selection.selected.count();
         let missing = rules.wanted.map_or(0, |wanted| wanted - selected);
-        if !pool.has_binding {
+        if !matches.has_binding {
             let message = "This namespace is bound to no existing ManagedClusterSet; create a ManagedClusterSetBinding";
             Self::unmet("NoManagedClusterSetBindings", message)
-        } else if pool.sets.is_empty() {
+        } else if matches.sets.is_empty() {
             let sets = rules.cluster_sets.join(",");
             let message = format!("None of the ManagedClusterSets [{sets}] is bound to this namespace; bind one");
             Self::unmet("NoIntersection", message)
-        } else if pool.available.count() == 0 {
-            let message = format!("The ManagedClusterSets [{}] have no member", pool.sets.join(","));
+        } else if matches.available.count() == 0 {
+            let message = format!("The ManagedClusterSets [{}] have no member", matches.sets.join(","));
             Self::unmet("AllManagedClusterSetsEmpty", message)
-        } else if let Some(footprint) = rules.footprint.as_ref().filter(|_| selection.waits_for_room(rules)) {
+        } else if let Some(footprint) = rules.footprint.as_ref().filter(|_| selection.waits_for_capacity(rules)) {
             let waiting = format!("waiting for room for the Footprint {}", footprint.name);
             let unmet = if selected == 0 {
-                let message = format!("No ManagedCluster is selected; {waiting}: {}", causes(selection, rules, pool));
+                let message =
+                    format!("No ManagedCluster is selected; {waiting}: {}", causes(selection, rules, matches));
                 Self::unmet("NoManagedClusterMatched", message)
             } else {
                 let spread = by_spread(selection);
-                let causes = tally(lacks(selection).chain(cel_errors(pool)));
+                let causes = tally(lacks(selection).chain(cel_errors(matches)));
                 Self::unmet(
                     UNSCHEDULED,
                     format!("{missing} cluster decisions unscheduled{spread}; {waiting}: {causes}"),
@@ -75,7 +76,7 @@ impl Satisfaction {
             let message = format!("Too few clusters have capacity for the Footprint {}: {clusters}", footprint.name);
             Self { capacity_wait: Some(message), ..unmet }
         } else if selected == 0 {
-            let message = format!("No ManagedCluster is selected: {}", causes(selection, rules, pool));
+            let message = format!("No ManagedCluster is selected: {}", causes(selection, rules, matches));
             Self::unmet("NoManagedClusterMatched", message)
         } else if missing > 0 {
             Self::unmet(
@@ -83,14 +84,14 @@ impl Satisfaction {
                 format!(
                     "{missing} cluster decisions unscheduled{}{}",
                     by_spread(selection),
-                    left_out(selection, rules, pool)
+                    left_out(selection, rules, matches)
                 ),
             )
         } else {
             Self {
                 met: true,
                 reason: "AllDecisionsScheduled",
-                message: format!("All cluster decisions scheduled{}", left_out(selection, rules, pool)),
+                message: format!("All cluster decisions scheduled{}", left_out(selection, rules, matches)),
                 capacity_wait: None,
             }
         }
@@ -117,23 +118,23 @@ fn by_spread(selection: &Selection) -> String {
 }
 
 /// A failing expression is told of even when other clusters are selected, and so is a lack of room if all are wanted.
-fn left_out(selection: &Selection, rules: &Rules, pool: &Pool) -> String {
-    match tally(lacks(selection).filter(|_| rules.wanted.is_none()).chain(cel_errors(pool))) {
+fn left_out(selection: &Selection, rules: &Rules, matches: &ClusterMatches) -> String {
+    match tally(lacks(selection).filter(|_| rules.wanted.is_none()).chain(cel_errors(matches))) {
         causes if causes.is_empty() => causes,
         causes => format!("; left out: {causes}"),
     }
 }
 
 fn lacks(selection: &Selection) -> impl Iterator<Item = (usize, String)> {
-    count(selection.roomless.values()).map(|(count, lack)| match lack {
-        Lack::NoSlot => (count, "with no slot".into()),
-        Lack::Held => (count, "with every slot held".into()),
-        Lack::NoAnswer => (count, "with no fresh answer".into()),
+    count(selection.no_capacity.values()).map(|(count, lack)| match lack {
+        NoCapacity::NoSlot => (count, "with no slot".into()),
+        NoCapacity::Held => (count, "with every slot held".into()),
+        NoCapacity::NoReport => (count, "with no fresh answer".into()),
     })
 }
 
-fn cel_errors(pool: &Pool) -> impl Iterator<Item = (usize, String)> {
-    let errors = count(pool.failures.values().map(|(_, error)| error));
+fn cel_errors(matches: &ClusterMatches) -> impl Iterator<Item = (usize, String)> {
+    let errors = count(matches.failures.values().map(|(_, error)| error));
     errors.map(|(count, error)| (count, format!("CEL error{}: {error}", if count == 1 { "" } else { "s" })))
 }
 
@@ -144,15 +145,15 @@ pub fn count<T: Ord>(items: impl Iterator<Item = T>) -> impl Iterator<Item = (us
 }
 
 /// Counts the available clusters by why they are not selected.
-fn causes(selection: &Selection, rules: &Rules, pool: &Pool) -> String {
+fn causes(selection: &Selection, rules: &Rules, matches: &ClusterMatches) -> String {
     if rules.wanted == Some(0) {
         return "numberOfClusters is 0".into();
     }
-    let tainted = count(selection.repelled.values().map(|taint| taint::describe(taint)));
+    let tainted = count(selection.untolerated.values().map(|taint| taint::describe(taint)));
     let keyless = (selection.candidates.count(), "lacking a topologyKey".into());
     let unmatched =
-        (pool.available.count() - pool.matched.count() - pool.failures.len(), "matching no predicate".into());
-    tally(lacks(selection).chain(tainted).chain([unmatched, keyless]).chain(cel_errors(pool)))
+        (matches.available.count() - matches.matched.count() - matches.failures.len(), "matching no predicate".into());
+    tally(lacks(selection).chain(tainted).chain([unmatched, keyless]).chain(cel_errors(matches)))
 }
 
 /// The commonest cause comes first.
@@ -168,8 +169,8 @@ pub fn tally(causes: impl Iterator<Item = (usize, String)>) -> String {
 
 /// The status once `targets` are written. Conditions that others have added stay.
 pub fn describe(
-    subject: &Subject,
-    targets: &[Target],
+    placement: &PlacementInfo,
+    targets: &[DesiredSlice],
     fault: Option<&Misconfiguration>,
     satisfaction: Satisfaction,
     now: Timestamp,
@@ -187,15 +188,15 @@ pub fn describe(
     let mut status = PlacementStatus {
         number_of_selected_clusters: decision_groups.iter().map(|group| group.cluster_count).sum(),
         decision_groups,
-        conditions: subject.status.conditions.clone(),
-        last_score_update_time: subject.status.last_score_update_time.clone(),
+        conditions: placement.status.conditions.clone(),
+        last_score_update_time: placement.status.last_score_update_time.clone(),
     };
     let (reason, message) = match fault {
         Some(fault) => ("Misconfigured", clip(&fault.to_string(), MESSAGE_LIMIT)),
         None => ("Succeedconfigured", "Placement configurations check pass".into()),
     };
     condition::set(&mut status.conditions, condition::new(MISCONFIGURED, fault.is_some(), reason, message, now));
-    satisfaction.record(&mut status, subject.generation, now);
+    satisfaction.record(&mut status, placement.generation, now);
     status
 }
 

@@ -4,37 +4,42 @@ use berth_crds::names::clip;
 use berth_crds::ocm::{Taint, TaintEffect, Toleration, UNAVAILABLE_TAINT, UNREACHABLE_TAINT};
 use jiff::{SignedDuration, Timestamp};
 
-use crate::agenda::earlier;
+use crate::work_queue::earlier;
 
 #[derive(Debug, PartialEq)]
 #[must_use]
-pub enum Verdict<'a> {
+pub enum TaintResult<'a> {
     /// `until` is when the first toleration that it relies on runs out.
     Tolerated {
         until: Option<Timestamp>,
         /// A taint that asks for other clusters to be preferred.
         avoided_for: Option<&'a Taint>,
     },
-    Repelled {
+    Untolerated {
         by: &'a Taint,
     },
 }
 
-pub fn judge<'a>(taints: &'a [Taint], tolerations: &[Toleration], selected: bool, now: Timestamp) -> Verdict<'a> {
+pub fn check_taints<'a>(
+    taints: &'a [Taint],
+    tolerations: &[Toleration],
+    selected: bool,
+    now: Timestamp,
+) -> TaintResult<'a> {
     let (mut until, mut avoided_for) = (None, None);
     for taint in taints.iter().filter(|taint| !selected || taint.effect == TaintEffect::NoSelect) {
         let mut ends = tolerations.iter().filter(|toleration| covers(toleration, taint)).map(|it| end(it, taint));
         match ends.find(|end| end.is_none_or(|end| now < end)) {
             Some(end) => until = earlier(until, end),
             None if taint.effect == TaintEffect::PreferNoSelect => avoided_for = avoided_for.or(Some(taint)),
-            None => return Verdict::Repelled { by: taint },
+            None => return TaintResult::Untolerated { by: taint },
         }
     }
-    Verdict::Tolerated { until, avoided_for }
+    TaintResult::Tolerated { until, avoided_for }
 }
 
 /// `tolerations`, and those that cover the hub's health taints for ever.
-pub fn despite_health(tolerations: &[Toleration]) -> Vec<Toleration> {
+pub fn with_health_tolerations(tolerations: &[Toleration]) -> Vec<Toleration> {
     let of = |key: &str| Toleration { key: key.into(), operator: "Exists".into(), ..Default::default() };
     [UNREACHABLE_TAINT, UNAVAILABLE_TAINT].map(of).into_iter().chain(tolerations.iter().cloned()).collect()
 }
@@ -80,31 +85,31 @@ mod tests {
         let (hard, if_new) = (taint("NoSelect"), taint("NoSelectIfNew"));
         let undated = json!({"key": "gpu", "effect": "NoSelect"});
         let timed = |seconds: i64| json!({"operator": "Exists", "tolerationSeconds": seconds});
-        let (repelled, for_ever, until) = (None, Some(None), |second| Some(Some(at(second))));
+        let (untolerated, for_ever, until) = (None, Some(None), |second| Some(Some(at(second))));
         let cases = [
-            ("no toleration", &hard, json!([]), true, repelled),
+            ("no toleration", &hard, json!([]), true, untolerated),
             ("only a preference", &taint("PreferNoSelect"), json!([]), false, for_ever),
-            ("new", &if_new, json!([]), false, repelled),
+            ("new", &if_new, json!([]), false, untolerated),
             ("not new", &if_new, json!([]), true, for_ever),
             ("equal", &hard, json!([{"key": "gpu", "value": "true"}]), false, for_ever),
-            ("other value", &hard, json!([{"key": "gpu"}]), false, repelled),
-            ("other key", &hard, json!([{"key": "fpga", "operator": "Exists"}]), false, repelled),
-            ("other effect", &hard, json!([{"operator": "Exists", "effect": "NoSelectIfNew"}]), false, repelled),
-            ("unknown operator", &hard, json!([{"key": "gpu", "operator": "In", "value": "true"}]), false, repelled),
+            ("other value", &hard, json!([{"key": "gpu"}]), false, untolerated),
+            ("other key", &hard, json!([{"key": "fpga", "operator": "Exists"}]), false, untolerated),
+            ("other effect", &hard, json!([{"operator": "Exists", "effect": "NoSelectIfNew"}]), false, untolerated),
+            ("unknown operator", &hard, json!([{"key": "gpu", "operator": "In", "value": "true"}]), false, untolerated),
             ("one second left", &hard, json!([timed(101)]), false, until(1001)),
-            ("exactly run out", &hard, json!([timed(100)]), true, repelled),
+            ("exactly run out", &hard, json!([timed(100)]), true, untolerated),
             ("the first that holds", &hard, json!([timed(1), timed(200), timed(300)]), true, until(1100)),
-            ("no timeAdded", &undated, json!([timed(100_000)]), true, repelled),
+            ("no timeAdded", &undated, json!([timed(100_000)]), true, untolerated),
             ("past the calendar", &hard, json!([timed(i64::MAX)]), true, for_ever),
-            ("before the calendar", &hard, json!([timed(i64::MIN)]), true, repelled),
+            ("before the calendar", &hard, json!([timed(i64::MIN)]), true, untolerated),
         ];
         for (case, taint, tolerations, selected, expected) in cases {
             let taints: [Taint; 1] = [from_value(taint.clone()).unwrap()];
             let tolerations: Vec<_> = from_value(tolerations).unwrap();
             let avoided_for = taints.iter().find(|taint| taint.effect == TaintEffect::PreferNoSelect);
-            let tolerated = |until| Verdict::Tolerated { until, avoided_for };
-            let expected = expected.map_or(Verdict::Repelled { by: &taints[0] }, tolerated);
-            assert_eq!(judge(&taints, &tolerations, selected, at(1000)), expected, "{case}");
+            let tolerated = |until| TaintResult::Tolerated { until, avoided_for };
+            let expected = expected.map_or(TaintResult::Untolerated { by: &taints[0] }, tolerated);
+            assert_eq!(check_taints(&taints, &tolerations, selected, at(1000)), expected, "{case}");
         }
     }
 }

@@ -11,13 +11,13 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::NOTHING_HELD;
 use crate::approval::{self, REMOVALS_HELD};
-use crate::run::Scene;
+use crate::run::CycleState;
 
 pub const REASON: &str = "TooFewLeft";
 const WINDOW: SignedDuration = SignedDuration::from_secs(60);
 /// From this size on, half must be left.
 const LARGE: usize = 10;
-const MOST_PEAKS: usize = 6;
+const MAX_PEAKS: usize = 6;
 const BEFORE_PEAKS: &str = ". Clusters listed earlier: ";
 const AFTER_SIZE: &str = " clusters would be left";
 
@@ -41,13 +41,13 @@ pub fn is_too_few(left: usize, size: usize) -> bool {
 /// The size against which a run that selects `left` clusters is measured.
 ///
 /// A hold keeps the size with which it began. A lower `numberOfClusters` caps that only if the run satisfies it.
-pub fn size(scene: &Scene, left: usize) -> usize {
-    let status = &scene.subject.status;
-    let wanted = scene.subject.rules.as_ref().ok().and_then(|rules| rules.wanted).unwrap_or(usize::MAX);
+pub fn size(state: &CycleState, left: usize) -> usize {
+    let status = &state.placement.status;
+    let wanted = state.placement.rules.as_ref().ok().and_then(|rules| rules.wanted).unwrap_or(usize::MAX);
     match held_size(status) {
         Some(held) if left < wanted => held.size,
         Some(held) => held.size.min(wanted),
-        None => recent_size(status, listed(scene), scene.now).min(wanted),
+        None => recent_size(status, listed(state), state.now).min(wanted),
     }
 }
 
@@ -56,8 +56,8 @@ pub fn recent_size(status: &PlacementStatus, listed: usize, now: Timestamp) -> u
 }
 
 /// The status is written last, so it still has the old count if a run was cut short after its removals.
-fn listed(scene: &Scene) -> usize {
-    scene.account.listed().count().max(super::reported(&scene.subject.status))
+fn listed(state: &CycleState) -> usize {
+    state.slices.listed().count().max(super::reported(&state.placement.status))
 }
 
 /// Why removals are held, in the words that [`held_size`] reads.
@@ -76,26 +76,26 @@ fn held_size(status: &PlacementStatus) -> Option<Peak> {
 fn peaks(status: &PlacementStatus) -> impl Iterator<Item = Peak> {
     let message = condition::find(&status.conditions, REMOVALS_HELD).map_or("", |it| &it.message);
     let list = message.strip_prefix(NOTHING_HELD).and_then(|rest| rest.strip_prefix(BEFORE_PEAKS));
-    list.unwrap_or_default().split(", ").take(MOST_PEAKS).filter_map(|entry| {
+    list.unwrap_or_default().split(", ").take(MAX_PEAKS).filter_map(|entry| {
         let (size, until) = entry.split_once(" until ")?;
         Some(Peak { size: size.parse().ok()?, until: until.parse().ok()? })
     })
 }
 
 /// The message for a run that holds nothing and leaves `left` clusters listed. None if the stored one is still right.
-pub fn remember(scene: &Scene, left: usize) -> Option<String> {
-    let Scene { subject, now, .. } = *scene;
-    let was_held = approval::held_since(&subject.status).is_some();
+pub fn remember(state: &CycleState, left: usize) -> Option<String> {
+    let CycleState { placement, now, .. } = *state;
+    let was_held = approval::held_since(&placement.status).is_some();
     // What has been approved must not count against the next removal.
-    if was_held && subject.approval.is_some() {
+    if was_held && placement.approval.is_some() {
         return Some(NOTHING_HELD.into());
     }
     let until = Timestamp::from_second(now.as_second() + i64::from(now.subsec_nanosecond() > 0)).unwrap_or(now);
-    let newest = Some(Peak { size: listed(scene), until }).filter(|peak| peak.size > left.max(1));
+    let newest = Some(Peak { size: listed(state), until }).filter(|peak| peak.size > left.max(1));
     if newest.is_none() && !was_held {
         return None;
     }
-    let earlier = peaks(&subject.status).chain(held_size(&subject.status)).filter(|peak| peak.is_recent(now));
+    let earlier = peaks(&placement.status).chain(held_size(&placement.status)).filter(|peak| peak.is_recent(now));
     let mut peaks = Vec::from_iter(earlier.filter(|peak| newest.is_none_or(|newest| peak.size > newest.size)));
     peaks.extend(newest);
     shorten(&mut peaks);
@@ -111,7 +111,7 @@ pub fn remember(scene: &Scene, left: usize) -> Option<String> {
 fn shorten(peaks: &mut Vec<Peak>) {
     let gap = |later: &usize| peaks[*later].until.duration_since(peaks[later - 1].until);
     // The oldest takes no later time, or a steady decline would keep it for ever.
-    if let Some(later) = (2..peaks.len()).min_by_key(gap).filter(|_| peaks.len() > MOST_PEAKS) {
+    if let Some(later) = (2..peaks.len()).min_by_key(gap).filter(|_| peaks.len() > MAX_PEAKS) {
         peaks[later - 1].until = peaks.remove(later).until;
     }
 }

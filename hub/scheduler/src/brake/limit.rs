@@ -5,16 +5,16 @@
 use berth_crds::names::clip;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::agenda::earlier;
 use crate::approval::MAX_REMOVALS_ANNOTATION;
-use crate::fleet::Slots;
+use crate::fleet::ClusterIds;
 use crate::rules::{Misconfiguration, annotation_fault};
-use crate::run::Scene;
+use crate::run::CycleState;
 use crate::select::Selection;
+use crate::work_queue::earlier;
 
 /// One command can change clusters one at a time. So removals wait until none has joined them for this long.
-const QUIET: SignedDuration = SignedDuration::from_secs(3);
-const LONGEST_GATHERING: SignedDuration = SignedDuration::from_secs(60);
+const QUIET_PERIOD: SignedDuration = SignedDuration::from_secs(3);
+const MAX_DEBOUNCE: SignedDuration = SignedDuration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Limit {
@@ -23,10 +23,10 @@ pub enum Limit {
 }
 
 /// Removals that are within the limit so far.
-pub struct Gathering {
+pub struct RemovalDebounce {
     /// How many clusters were selected when it began.
     previous: usize,
-    seen: Slots,
+    seen: ClusterIds,
     since: Timestamp,
     due: Timestamp,
     is_over: bool,
@@ -54,32 +54,33 @@ impl Limit {
     /// Holds `leaving` if they are too many of the `present` clusters, and otherwise keeps them while more gather.
     pub fn apply(
         self,
-        &Scene { subject, now, .. }: &Scene,
+        &CycleState { placement, now, .. }: &CycleState,
         present: usize,
-        leaving: Slots,
+        leaving: ClusterIds,
         selection: &mut Selection,
-        gathering: Option<&mut Option<Box<Gathering>>>,
+        debounce: Option<&mut Option<Box<RemovalDebounce>>>,
     ) {
-        let is_paced = gathering.is_some();
+        let is_step = debounce.is_some();
         let mut unpaced = None;
-        let gathering = gathering.unwrap_or(&mut unpaced);
-        gathering.take_if(|it| leaving.is_empty() || it.is_over && leaving.not_in(&it.seen).next().is_some());
+        let debounce = debounce.unwrap_or(&mut unpaced);
+        debounce.take_if(|it| leaving.is_empty() || it.is_over && leaving.not_in(&it.seen).next().is_some());
         // The status is written last. If a run added clusters and then failed to latch, they must not raise the limit.
-        let reported = Some(super::reported(&subject.status)).filter(|count| *count > 0);
-        let previous = gathering.as_ref().map_or(present.min(reported.unwrap_or(usize::MAX)), |it| it.previous);
+        let reported = Some(super::reported(&placement.status)).filter(|count| *count > 0);
+        let previous = debounce.as_ref().map_or(present.min(reported.unwrap_or(usize::MAX)), |it| it.previous);
         if leaving.count() > self.of(previous) {
             selection.held = leaving;
-        } else if is_paced && !leaving.is_empty() {
-            let begin = || Gathering { previous, seen: Slots::default(), since: now, due: now, is_over: false };
-            let gathering = gathering.get_or_insert_with(|| Box::new(begin()));
-            if leaving.not_in(&gathering.seen).next().is_some() {
+        } else if is_step && !leaving.is_empty() {
+            let begin =
+                || RemovalDebounce { previous, seen: ClusterIds::default(), since: now, due: now, is_over: false };
+            let debounce = debounce.get_or_insert_with(|| Box::new(begin()));
+            if leaving.not_in(&debounce.seen).next().is_some() {
                 let after = |time: Timestamp, wait| time.checked_add(wait).unwrap_or(time);
-                gathering.due = after(now, QUIET).min(after(gathering.since, LONGEST_GATHERING));
-                gathering.seen.add_all(&leaving);
+                debounce.due = after(now, QUIET_PERIOD).min(after(debounce.since, MAX_DEBOUNCE));
+                debounce.seen.add_all(&leaving);
             }
-            gathering.is_over = gathering.due <= now;
-            if !gathering.is_over {
-                selection.recheck_at = earlier(selection.recheck_at, Some(gathering.due));
+            debounce.is_over = debounce.due <= now;
+            if !debounce.is_over {
+                selection.recheck_at = earlier(selection.recheck_at, Some(debounce.due));
                 selection.kept = leaving;
             }
         }

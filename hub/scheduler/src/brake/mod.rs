@@ -12,13 +12,13 @@ use berth_crds::ocm::{Placement, PlacementStatus};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-pub use self::limit::Gathering;
 use self::limit::Limit;
+pub use self::limit::RemovalDebounce;
 use crate::approval::{self, MAX_REMOVALS_ANNOTATION, REMOVALS_HELD};
-use crate::explain::Judge;
-use crate::fleet::Slots;
+use crate::explain::Explainer;
+use crate::fleet::ClusterIds;
 use crate::rules::Misconfiguration;
-use crate::run::Scene;
+use crate::run::CycleState;
 use crate::select::Selection;
 use crate::status;
 
@@ -65,60 +65,63 @@ fn reported(status: &PlacementStatus) -> usize {
 }
 
 /// Whether every cluster that `selection` drops may leave at once, as far as that shows without looking at them.
-pub fn lets_all_go(scene: &Scene, selection: &Selection) -> bool {
+pub fn allows_all_removals(state: &CycleState, selection: &Selection) -> bool {
     let left = selection.selected.count();
-    match scene.subject.brake {
+    match state.placement.brake {
         Brake::Off => true,
-        Brake::Floor => !floor::is_too_few(left, floor::size(scene, left)),
+        Brake::Floor => !floor::is_too_few(left, floor::size(state, left)),
         Brake::Limit(_) => false,
     }
 }
 
 /// Fills in what `selection` keeps and holds. Without `gathering`, removals within a limit are made at once.
-pub fn apply(scene: &Scene, selection: &mut Selection, gathering: Option<&mut Option<Box<Gathering>>>) {
-    let Scene { subject, account, fleet, .. } = *scene;
-    let latch = approval::held_since(&subject.status);
+pub fn apply(state: &CycleState, selection: &mut Selection, debounce: Option<&mut Option<Box<RemovalDebounce>>>) {
+    let CycleState { placement, slices, fleet, .. } = *state;
+    let held_since = approval::held_since(&placement.status);
     // While CEL is still being evaluated, nothing shows that a hold is over.
-    if lets_all_go(scene, selection) && (subject.brake == Brake::Off || latch.is_none() || scene.pool.is_complete()) {
+    if allows_all_removals(state, selection)
+        && (placement.brake == Brake::Off || held_since.is_none() || state.matches.is_complete())
+    {
         return;
     }
-    let present: Slots = account.listed().iter().filter(|&slot| fleet.cluster(slot).is_some()).collect();
-    let leaving: Slots = present.not_in(&selection.selected).collect();
-    if !scene.pool.is_complete() {
+    let present: ClusterIds = slices.listed().iter().filter(|&id| fleet.cluster(id).is_some()).collect();
+    let leaving: ClusterIds = present.not_in(&selection.selected).collect();
+    if !state.matches.is_complete() {
         selection.kept = leaving;
         return;
     }
-    match (latch, subject.brake) {
+    match (held_since, placement.brake) {
         (Some(since), _) => {
-            gathering.and_then(Option::take);
-            let is_approved = approval::reader(subject.approval.as_deref().unwrap_or_default(), &subject.uid, since);
-            selection.held = leaving.iter().filter(|&slot| !is_approved(fleet.name(slot))).collect();
+            debounce.and_then(Option::take);
+            let is_approved =
+                approval::reader(placement.approval.as_deref().unwrap_or_default(), &placement.uid, since);
+            selection.held = leaving.iter().filter(|&id| !is_approved(fleet.name(id))).collect();
         }
-        (None, Brake::Limit(limit)) => limit.apply(scene, present.count(), leaving, selection, gathering),
+        (None, Brake::Limit(limit)) => limit.apply(state, present.count(), leaving, selection, debounce),
         (None, _) => selection.held = leaving,
     }
     selection.kept.add_all(&selection.held);
 }
 
 /// Sets the condition, and returns its message if a hold begins.
-pub fn record(scene: &Scene, selection: &Selection, status: &mut PlacementStatus) -> Option<String> {
-    let Scene { subject, now, .. } = *scene;
-    if subject.brake == Brake::Off {
+pub fn record(state: &CycleState, selection: &Selection, status: &mut PlacementStatus) -> Option<String> {
+    let CycleState { placement, now, .. } = *state;
+    if placement.brake == Brake::Off {
         status.conditions.retain(|condition| condition.type_ != REMOVALS_HELD);
         return None;
     }
-    let was_held = approval::held_since(&subject.status).is_some();
+    let was_held = approval::held_since(&placement.status).is_some();
     if !selection.held.is_empty() {
-        let (reason, message) = describe_hold(scene, selection);
+        let (reason, message) = describe_hold(state, selection);
         condition::set(&mut status.conditions, condition::new(REMOVALS_HELD, true, reason, &message, now));
         return (!was_held).then_some(message);
     }
     // While the rules cannot be applied, nothing shows that the clusters match again.
-    if was_held && scene.rules().is_err() && !(subject.approval.is_some() && scene.pool.is_complete()) {
+    if was_held && state.rules().is_err() && !(placement.approval.is_some() && state.matches.is_complete()) {
         return None;
     }
-    let message = match subject.brake {
-        Brake::Floor => floor::remember(scene, selection.selected.count() + selection.kept.count())?,
+    let message = match placement.brake {
+        Brake::Floor => floor::remember(state, selection.selected.count() + selection.kept.count())?,
         _ => NOTHING_HELD.into(),
     };
     condition::set(&mut status.conditions, condition::new(REMOVALS_HELD, false, "NothingHeld", message, now));
@@ -126,18 +129,18 @@ pub fn record(scene: &Scene, selection: &Selection, status: &mut PlacementStatus
 }
 
 /// The reason and the message.
-fn describe_hold(scene: &Scene, selection: &Selection) -> (&'static str, String) {
-    let Scene { subject, fleet, .. } = *scene;
+fn describe_hold(state: &CycleState, selection: &Selection) -> (&'static str, String) {
+    let CycleState { placement, fleet, .. } = *state;
     let mut held: Vec<_> = selection.held.iter().collect();
     fleet.sort_by_name(&mut held);
-    let mut names: Vec<_> = held.iter().take(NAMES_SHOWN).map(|&slot| clip(fleet.name(slot), 63)).collect();
+    let mut names: Vec<_> = held.iter().take(NAMES_SHOWN).map(|&id| clip(fleet.name(id), 63)).collect();
     names.extend((held.len() > NAMES_SHOWN).then(|| format!("and {} more", held.len() - NAMES_SHOWN)));
-    let judge = Judge::new(scene, selection);
-    let causes = status::count(held.iter().map(|&slot| judge.on_merit(slot).1));
+    let explainer = Explainer::new(state, selection);
+    let causes = status::count(held.iter().map(|&id| explainer.verdict_without_brake(id).1));
     let causes = status::tally(causes.map(|(count, cause)| (count, format!("({cause})"))));
     let left = selection.selected.count();
-    let (reason, why) = match subject.brake {
-        Brake::Floor => (floor::REASON, floor::describe(left, floor::size(scene, left))),
+    let (reason, why) = match placement.brake {
+        Brake::Floor => (floor::REASON, floor::describe(left, floor::size(state, left))),
         _ => ("TooManyRemovals", format!("by {MAX_REMOVALS_ANNOTATION}")),
     };
     let message = format!(
@@ -145,8 +148,8 @@ fn describe_hold(scene: &Scene, selection: &Selection) -> (&'static str, String)
         if held.len() == 1 { "1 removal is".into() } else { format!("{} removals are", held.len()) },
         names.join(", "),
         clip(&causes, 400),
-        subject.key.name,
-        subject.key.namespace,
+        placement.key.name,
+        placement.key.namespace,
     );
     (reason, message)
 }

@@ -5,18 +5,18 @@ use std::task::Poll;
 use berth_cel::Reads;
 use jiff::Timestamp;
 
-use super::{Entry, Scheduler, enrol};
+use super::{Entry, Scheduler, set_membership};
 use crate::Key;
-use crate::amend::{self, Doubts};
 use crate::approval::HeldRemoval;
+use crate::capacity::{Footprints, Source};
 use crate::explain::{self, Explanation};
-use crate::memory::{Memory, Trace};
-use crate::pool::Pool;
-use crate::room::{Footprints, Source};
-use crate::run::{self, Run, Scene};
+use crate::incremental::{self, DirtyClusters};
+use crate::last_run::{LastRun, SelectionSummary};
+use crate::matches::ClusterMatches;
+use crate::run::{self, CycleState, Run};
 
 /// The CEL work that one [`Scheduler::step`] begins: a few milliseconds.
-const STEPS_PER_TURN: u64 = 100_000;
+const STEPS_PER_QUANTUM: u64 = 100_000;
 /// The CEL work that one [`Scheduler::step`] may do for older Placements with a Footprint. It covers an ordinary
 /// expression on thousands of clusters, and is less than a costly expression may spend on one.
 const STEPS_FOR_OLDER: u64 = 1_000_000;
@@ -33,16 +33,16 @@ impl Scheduler {
 
     /// The removals that a run would hold now, in name order. [`crate::approval`] releases them.
     pub fn held_removals(&mut self, placement: &Key, now: Timestamp) -> Vec<HeldRemoval> {
-        self.scene(placement, now).map(|scene| explain::held_removals(&scene)).unwrap_or_default()
+        self.state(placement, now).map(|state| explain::held_removals(&state)).unwrap_or_default()
     }
 
     /// How many removals a run would hold now. Each call does a bounded amount of CEL work, and is pending if the
     /// Placement needs more.
     pub fn count_held(&mut self, placement: &Key, now: Timestamp) -> Poll<usize> {
-        if self.evaluate(placement, STEPS_PER_TURN).is_some_and(|(pool, _)| !pool.is_complete()) {
+        if self.evaluate(placement, STEPS_PER_QUANTUM).is_some_and(|(matches, _)| !matches.is_complete()) {
             return Poll::Pending;
         }
-        Poll::Ready(self.evaluated_scene(placement, now).map_or(0, |scene| explain::outcome(&scene).held.count()))
+        Poll::Ready(self.cycle_state(placement, now).map_or(0, |state| explain::outcome(&state).held.count()))
     }
 
     /// Whether some Placement's predicates read AddOnPlacementScores.
@@ -62,88 +62,105 @@ impl Scheduler {
     /// and until it is through, has a run only to take out clusters that are gone. Under a limit on removals, it also
     /// lets removals gather for a few seconds before it makes any.
     pub fn step(&mut self, placement: &Key, now: Timestamp) -> Option<Run> {
-        if self.room.state == Footprints::Awaited && self.placements.get(placement)?.subject.footprint().is_some() {
-            self.agenda.cancel(placement);
+        if self.capacity.state == Footprints::Awaited && self.placements.get(placement)?.info.footprint().is_some() {
+            self.work_queue.cancel(placement);
             return None;
         }
-        if self.evaluate(placement, STEPS_PER_TURN)?.0.is_complete() {
+        if self.evaluate(placement, STEPS_PER_QUANTUM)?.0.is_complete() {
             return self.decide(placement, now, true);
         }
-        let available = &self.placements.get(placement)?.memory.as_ref()?.pool.available;
-        let has_lost = self.ledger.account(placement).listed().not_in(available).next().is_some();
+        let available = &self.placements.get(placement)?.last_run.as_ref()?.matches.available;
+        let has_lost = self.decision_index.slices(placement).listed().not_in(available).next().is_some();
         let run = has_lost.then(|| self.decide(placement, now, true)).flatten();
-        self.agenda.send_to_back(placement, now);
+        self.work_queue.send_to_back(placement, now);
         run
     }
 
     /// Does about `steps` of the Placement's pending CEL work. Also returns the steps spent.
-    pub(super) fn evaluate(&mut self, placement: &Key, steps: u64) -> Option<(&Pool, u64)> {
+    pub(super) fn evaluate(&mut self, placement: &Key, steps: u64) -> Option<(&ClusterMatches, u64)> {
         if std::mem::take(&mut self.reads_changed) {
             let mut all = Reads::default();
             self.placements.values().filter_map(Entry::reads).for_each(|reads| all.merge(reads));
-            self.dossiers.cover(all);
+            self.cel_inputs.cover(all);
         }
-        let Entry { subject, memory, .. } = self.placements.get_mut(placement)?;
-        let rules = subject.rules.as_ref().ok();
-        let blank = || Memory::blank(Pool::new(&placement.namespace, rules, &self.fleet, &self.sets));
-        let pool = &mut memory.get_or_insert_with(blank).pool;
-        let spent = pool.evaluate(rules, &self.fleet, &self.dossiers, steps);
-        Some((pool, spent))
+        let Entry { info, last_run, .. } = self.placements.get_mut(placement)?;
+        let rules = info.rules.as_ref().ok();
+        let blank = || LastRun::blank(ClusterMatches::new(&placement.namespace, rules, &self.fleet, &self.sets));
+        let matches = &mut last_run.get_or_insert_with(blank).matches;
+        let spent = matches.evaluate(rules, &self.fleet, &self.cel_inputs, steps);
+        Some((matches, spent))
     }
 
-    fn amend(&mut self, placement: &Key, now: Timestamp) -> Option<Run> {
-        let Entry { subject, memory, .. } = self.placements.get_mut(placement)?;
-        let Memory { pool, selected, doubts, .. } = memory.as_mut()?;
-        let account = self.ledger.account(placement);
-        let scene = Scene { subject, pool, account, fleet: &self.fleet, sets: &self.sets, room: &self.room, now };
-        let (mut run, left, picks) = amend::run(&scene, doubts.take()?, selected)?;
+    fn incremental(&mut self, placement: &Key, now: Timestamp) -> Option<Run> {
+        let Entry { info, last_run, .. } = self.placements.get_mut(placement)?;
+        let LastRun { matches, selected, dirty, .. } = last_run.as_mut()?;
+        let slices = self.decision_index.slices(placement);
+        let state = CycleState {
+            placement: info,
+            matches,
+            slices,
+            fleet: &self.fleet,
+            sets: &self.sets,
+            capacity: &self.capacity,
+            now,
+        };
+        let (mut run, left, picks) = incremental::run(&state, dirty.take()?, selected)?;
         if !self.recounts {
-            run.spell_out();
+            run.expand_recount();
         }
-        self.ledger.promise(placement, picks.into_iter(), &mut self.fleet);
-        self.agenda.cancel(placement);
-        left.until().into_iter().for_each(|time| self.agenda.by(placement, time));
-        *doubts = Some(left);
+        self.decision_index.assume(placement, picks.into_iter(), &mut self.fleet);
+        self.work_queue.cancel(placement);
+        left.until().into_iter().for_each(|time| self.work_queue.by(placement, time));
+        *dirty = Some(left);
         Some(run)
     }
 
-    fn decide(&mut self, placement: &Key, now: Timestamp, is_paced: bool) -> Option<Run> {
-        if let Some(run) = self.amend(placement, now) {
+    fn decide(&mut self, placement: &Key, now: Timestamp, is_step: bool) -> Option<Run> {
+        if let Some(run) = self.incremental(placement, now) {
             return Some(run);
         }
-        if self.placements.get(placement)?.subject.footprint().is_some() {
-            self.serve_elders(placement, now, if is_paced { STEPS_FOR_OLDER } else { UNTIL_COMPLETE });
+        if self.placements.get(placement)?.info.footprint().is_some() {
+            self.reserve_for_older(placement, now, if is_step { STEPS_FOR_OLDER } else { UNTIL_COMPLETE });
         }
-        let Entry { subject, memory, gathering, .. } = self.placements.get_mut(placement)?;
-        let (pool, account) = (memory.take()?.pool, self.ledger.account(placement));
-        let scene =
-            Scene { subject, pool: &pool, account, fleet: &self.fleet, sets: &self.sets, room: &self.room, now };
-        let (run, selection, holds) = run::run(&scene, &self.ledger, is_paced.then_some(gathering));
-        let doubts = Doubts::after(&scene, &selection);
+        let Entry { info, last_run, debounce, .. } = self.placements.get_mut(placement)?;
+        let (matches, slices) = (last_run.take()?.matches, self.decision_index.slices(placement));
+        let state = CycleState {
+            placement: info,
+            matches: &matches,
+            slices,
+            fleet: &self.fleet,
+            sets: &self.sets,
+            capacity: &self.capacity,
+            now,
+        };
+        let (run, selection, reservations) = run::run(&state, &self.decision_index, is_step.then_some(debounce));
+        let dirty = DirtyClusters::after(&state, &selection);
 
-        let rules = subject.rules.as_ref().ok().filter(|rules| rules.footprint.is_some());
-        let watches_room = rules.is_some_and(|rules| {
+        let rules = info.rules.as_ref().ok().filter(|rules| rules.footprint.is_some());
+        let watches_capacity = rules.is_some_and(|rules| {
             let is_complete = rules.wanted == Some(selection.selected.count()) && selection.kept.is_empty();
             !is_complete || rules.score_interval.is_some()
         });
-        enrol(&mut self.room_watchers, placement, watches_room);
-        enrol(&mut self.waiting, placement, rules.is_some_and(|rules| selection.waits_for_room(rules)));
+        set_membership(&mut self.capacity_watchers, placement, watches_capacity);
+        set_membership(&mut self.waiting, placement, rules.is_some_and(|rules| selection.waits_for_capacity(rules)));
         match selection.held.count() {
             0 => self.held.remove(placement),
             count => self.held.insert(placement.clone(), count),
         };
 
         let recheck_at = selection.recheck_at;
-        let trace = Trace::of(selection, now);
-        self.ledger.promise(placement, trace.selected.iter(), &mut self.fleet);
-        memory.insert(Memory::new(pool, trace)).doubts = doubts;
+        let summary = SelectionSummary::of(selection, now);
+        self.decision_index.assume(placement, summary.selected.iter(), &mut self.fleet);
+        last_run.insert(LastRun::new(matches, summary)).dirty = dirty;
         if rules.is_some() {
-            self.cancel_reservations(placement);
-            holds.into_iter().for_each(|hold| self.room.claim(placement, Source::Decided, hold, true));
-            self.wake();
+            self.cancel_provisional(placement);
+            reservations
+                .into_iter()
+                .for_each(|reservation| self.capacity.claim(placement, Source::Decided, reservation, true));
+            self.enqueue_capacity_watchers();
         }
-        self.agenda.cancel(placement);
-        recheck_at.into_iter().for_each(|time| self.agenda.by(placement, time));
+        self.work_queue.cancel(placement);
+        recheck_at.into_iter().for_each(|time| self.work_queue.by(placement, time));
         Some(run)
     }
 
@@ -156,7 +173,7 @@ impl Scheduler {
 
     pub(crate) fn explain_within(&mut self, placement: &Key, now: Timestamp, steps: u64) -> Option<Explanation> {
         self.evaluate(placement, steps)?;
-        self.evaluated_scene(placement, now).map(|scene| explain::explain(&scene))
+        self.cycle_state(placement, now).map(|state| explain::explain(&state))
     }
 
     /// Those of `clusters` that a run would not select now, each with the reason that [`Self::explain`] gives.
@@ -166,18 +183,26 @@ impl Scheduler {
         clusters: impl Iterator<Item = &'a str>,
         now: Timestamp,
     ) -> Vec<(&'a str, String)> {
-        self.scene(placement, now).map(|scene| explain::rejections(&scene, clusters)).unwrap_or_default()
+        self.state(placement, now).map(|state| explain::rejections(&state, clusters)).unwrap_or_default()
     }
 
-    fn scene(&mut self, placement: &Key, now: Timestamp) -> Option<Scene<'_>> {
+    fn state(&mut self, placement: &Key, now: Timestamp) -> Option<CycleState<'_>> {
         self.evaluate(placement, UNTIL_COMPLETE)?;
-        self.evaluated_scene(placement, now)
+        self.cycle_state(placement, now)
     }
 
-    pub(super) fn evaluated_scene(&self, placement: &Key, now: Timestamp) -> Option<Scene<'_>> {
-        let Entry { subject, memory, .. } = self.placements.get(placement)?;
-        let pool = &memory.as_ref()?.pool;
-        let account = self.ledger.account(placement);
-        Some(Scene { subject, pool, account, fleet: &self.fleet, sets: &self.sets, room: &self.room, now })
+    pub(super) fn cycle_state(&self, placement: &Key, now: Timestamp) -> Option<CycleState<'_>> {
+        let Entry { info, last_run, .. } = self.placements.get(placement)?;
+        let matches = &last_run.as_ref()?.matches;
+        let slices = self.decision_index.slices(placement);
+        Some(CycleState {
+            placement: info,
+            matches,
+            slices,
+            fleet: &self.fleet,
+            sets: &self.sets,
+            capacity: &self.capacity,
+            now,
+        })
     }
 }

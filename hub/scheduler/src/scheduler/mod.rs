@@ -19,36 +19,36 @@ use berth_crds::selector::{Selector, SelectorError};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use crate::agenda::Agenda;
 use crate::approval::APPROVAL_ANNOTATION;
-use crate::brake::{Brake, Gathering};
-use crate::cluster::{Cluster, Scores, Words};
-use crate::dossier::Dossiers;
+use crate::brake::{Brake, RemovalDebounce};
+use crate::capacity::CapacityIndex;
+use crate::cel_input::CelInputCache;
+use crate::cluster::{Cluster, Interner, Scores};
+use crate::decision_index::DecisionIndex;
 use crate::fleet::Fleet;
-use crate::ledger::Ledger;
-use crate::memory::{Change, Memory};
-use crate::room::Room;
+use crate::last_run::{ClusterChange, LastRun};
 use crate::rules::{Misconfiguration, Rules};
-use crate::run::Subject;
+use crate::run::PlacementInfo;
 use crate::sets::Sets;
+use crate::work_queue::WorkQueue;
 use crate::{FastMap, Key};
 
 #[derive(Default)]
 pub struct Scheduler {
     strict_ocm: bool,
     recounts: bool,
-    words: Words,
+    interner: Interner,
     fleet: Fleet,
-    dossiers: Dossiers,
+    cel_inputs: CelInputCache,
     /// Whether a Placement with expressions has come or gone since the dossiers were told what is read.
     reads_changed: bool,
     sets: Sets,
-    ledger: Ledger,
+    decision_index: DecisionIndex,
     placements: FastMap<Key, Entry>,
-    agenda: Agenda,
-    room: Room,
+    work_queue: WorkQueue,
+    capacity: CapacityIndex,
     /// The Placements whose decisions or status can change with the room in a cluster.
-    room_watchers: HashSet<Key>,
+    capacity_watchers: HashSet<Key>,
     /// Those of them that fall short for want of it.
     waiting: HashSet<Key>,
     /// How many removals each Placement has held, if any.
@@ -56,19 +56,19 @@ pub struct Scheduler {
 }
 
 struct Entry {
-    subject: Subject,
+    info: PlacementInfo,
     /// Absent until the first run, and after a change to the spec or the sets. The Placement is then on the agenda.
-    memory: Option<Memory>,
-    gathering: Option<Box<Gathering>>,
+    last_run: Option<LastRun>,
+    debounce: Option<Box<RemovalDebounce>>,
     /// The clusters in which room is set aside for its next run.
     reserved: Vec<String>,
     /// Whether that is all the room that it needs.
-    is_served: bool,
+    has_all_slots: bool,
 }
 
 impl Entry {
     fn reads(&self) -> Option<&Reads> {
-        self.subject.rules.as_ref().ok()?.predicates.reads.as_ref()
+        self.info.rules.as_ref().ok()?.predicates.reads.as_ref()
     }
 }
 
@@ -103,30 +103,30 @@ impl Scheduler {
     }
 
     fn replace_cluster(&mut self, name: &str, object: Option<&ManagedCluster>, is_unreadable: bool) {
-        let (slot, object) = (self.fleet.slot(name), object.filter(|it| it.metadata.deletion_timestamp.is_none()));
-        let mut cluster = object.map(|object| Cluster::new(object, &mut self.words));
+        let (id, object) = (self.fleet.id(name), object.filter(|it| it.metadata.deletion_timestamp.is_none()));
+        let mut cluster = object.map(|object| Cluster::new(object, &mut self.interner));
         cluster.iter_mut().for_each(|cluster| cluster.is_unreadable = is_unreadable);
-        let mut revision = object.and_then(|object| self.dossiers.put(slot, object));
+        let mut revision = object.and_then(|object| self.cel_inputs.put(id, object));
         if object.is_none() {
-            self.dossiers.remove(slot);
+            self.cel_inputs.remove(id);
         }
-        if self.fleet.cluster(slot) != cluster.as_ref() || revision.is_some() {
-            let old = self.fleet.replace_cluster(slot, cluster);
-            let change = Change::new(slot, old.as_ref(), &self.fleet);
+        if self.fleet.cluster(id) != cluster.as_ref() || revision.is_some() {
+            let old = self.fleet.replace_cluster(id, cluster);
+            let change = ClusterChange::new(id, old.as_ref(), &self.fleet);
             if change.is_relabelled() {
-                self.sets.update_member(slot, self.fleet.cluster(slot));
-                self.room.rebind(Some(name));
+                self.sets.update_member(id, self.fleet.cluster(id));
+                self.capacity.rebind(Some(name));
             }
             for (key, entry) in &mut self.placements {
                 let alters_cel = revision.as_mut().zip(entry.reads()).is_some_and(|(it, reads)| it.alters(reads));
-                let (Some(memory), rules) = (&mut entry.memory, entry.subject.rules.as_ref().ok()) else { continue };
-                if let Some(time) = memory.follow_cluster(&change, alters_cel, rules, &self.fleet, &self.sets) {
-                    self.agenda.by(key, time);
+                let (Some(last_run), rules) = (&mut entry.last_run, entry.info.rules.as_ref().ok()) else { continue };
+                if let Some(time) = last_run.after_cluster_change(&change, alters_cel, rules, &self.fleet, &self.sets) {
+                    self.work_queue.by(key, time);
                 }
             }
-            self.wake();
+            self.enqueue_capacity_watchers();
         }
-        self.fleet.tidy(slot);
+        self.fleet.free_if_unused(id);
     }
 
     pub fn put_scores(&mut self, object: &AddOnPlacementScore) {
@@ -140,17 +140,17 @@ impl Scheduler {
     }
 
     fn replace_scores(&mut self, key: &Key, scores: Option<Scores>) {
-        let (slot, resource) = (self.fleet.slot(&key.namespace), &*key.name);
-        if self.fleet.scores(slot, resource) != scores.as_ref() {
-            self.fleet.replace_scores(slot, resource, scores);
-            for (key, Entry { subject, memory, .. }) in &mut self.placements {
-                let (Some(memory), Ok(rules)) = (memory, &subject.rules) else { continue };
-                if let Some(time) = memory.follow_scores(slot, resource, rules, &self.fleet) {
-                    self.agenda.by(key, time);
+        let (id, resource) = (self.fleet.id(&key.namespace), &*key.name);
+        if self.fleet.scores(id, resource) != scores.as_ref() {
+            self.fleet.replace_scores(id, resource, scores);
+            for (key, Entry { info, last_run, .. }) in &mut self.placements {
+                let (Some(last_run), Ok(rules)) = (last_run, &info.rules) else { continue };
+                if let Some(time) = last_run.after_scores_change(id, resource, rules, &self.fleet) {
+                    self.work_queue.by(key, time);
                 }
             }
         }
-        self.fleet.tidy(slot);
+        self.fleet.free_if_unused(id);
     }
 
     pub fn put_set(&mut self, set: &ManagedClusterSet) {
@@ -163,7 +163,7 @@ impl Scheduler {
 
     fn replace_set(&mut self, name: &str, selector: Option<Result<Selector, SelectorError>>) {
         if self.sets.replace(name, selector, &self.fleet) {
-            self.start_afresh(|sets, key| sets.has_binding(&key.namespace, name));
+            self.reset_placements(|sets, key| sets.has_binding(&key.namespace, name));
         }
     }
 
@@ -178,33 +178,33 @@ impl Scheduler {
 
     fn replace_binding(&mut self, binding: &Key, bound: bool) {
         if self.sets.bind(binding, bound) {
-            self.start_afresh(|_, key| key.namespace == binding.namespace);
+            self.reset_placements(|_, key| key.namespace == binding.namespace);
         }
     }
 
-    fn start_afresh(&mut self, is_affected: impl Fn(&Sets, &Key) -> bool) {
+    fn reset_placements(&mut self, is_affected: impl Fn(&Sets, &Key) -> bool) {
         for (key, entry) in self.placements.iter_mut().filter(|(key, _)| is_affected(&self.sets, key)) {
-            entry.memory = None;
-            self.agenda.at_once(key);
+            entry.last_run = None;
+            self.work_queue.add_now(key);
         }
-        self.room.rebind(None);
-        self.wake();
+        self.capacity.rebind(None);
+        self.enqueue_capacity_watchers();
     }
 
     /// A Placement that is being deleted, or is left to another controller, gets no runs.
     pub fn put_placement(&mut self, placement: &Placement) {
         let key = Key::of(&placement.metadata);
-        let earlier = self.placements.get(&key).and_then(|entry| entry.subject.rules.as_ref().ok());
+        let earlier = self.placements.get(&key).and_then(|entry| entry.info.rules.as_ref().ok());
         let rules = Rules::compile(&key.name, &placement.spec, self.strict_ocm, earlier);
-        self.put_subject(&placement.metadata, rules, placement.status.as_ref().unwrap_or(&Default::default()));
+        self.put_info(&placement.metadata, rules, placement.status.as_ref().unwrap_or(&Default::default()));
     }
 
     /// A Placement that does not fit its type, as with a number past 32 bits, counts as misconfigured.
     pub fn put_unreadable_placement(&mut self, metadata: &ObjectMeta, error: &str) {
-        self.put_subject(metadata, Err(Misconfiguration::unreadable(error)), &PlacementStatus::default());
+        self.put_info(metadata, Err(Misconfiguration::unreadable(error)), &PlacementStatus::default());
     }
 
-    fn put_subject(&mut self, metadata: &ObjectMeta, rules: Result<Rules, Misconfiguration>, status: &PlacementStatus) {
+    fn put_info(&mut self, metadata: &ObjectMeta, rules: Result<Rules, Misconfiguration>, status: &PlacementStatus) {
         let key = Key::of(metadata);
         let annotation = |name: &str| metadata.annotations.as_ref()?.get(name).map(String::as_str);
         if !is_scheduled(metadata) {
@@ -214,7 +214,7 @@ impl Scheduler {
         let footprint = annotation(FOOTPRINT_ANNOTATION).map(|name| key.sibling(name));
         let rules = rules.and_then(|rules| brake.clone().map(|_| Rules { footprint, ..rules }));
         let (status, has_new_status) = self.keep_status(&key, status);
-        let subject = Subject {
+        let info = PlacementInfo {
             created: metadata.creation_timestamp.as_ref().map_or(Timestamp::MAX, |time| time.0),
             brake: brake.unwrap_or(Brake::FAULTY),
             generation: metadata.generation,
@@ -226,22 +226,22 @@ impl Scheduler {
             key: key.clone(),
         };
         match self.placements.get_mut(&key) {
-            Some(entry) if entry.subject.uid == subject.uid && entry.subject.rules == subject.rules => {
-                let old = std::mem::replace(&mut entry.subject, subject);
-                let new = &entry.subject;
+            Some(entry) if entry.info.uid == info.uid && entry.info.rules == info.rules => {
+                let old = std::mem::replace(&mut entry.info, info);
+                let new = &entry.info;
                 if (old.brake, &old.approval, old.generation) != (new.brake, &new.approval, new.generation) {
-                    self.agenda.at_once(&key);
+                    self.work_queue.add_now(&key);
                 } else if has_new_status {
-                    self.verify(&key);
+                    self.enqueue_after_write(&key);
                 }
             }
             _ => {
-                self.agenda.at_once(&key);
-                self.cancel_reservations(&key);
-                self.wake();
-                let gathering = self.placements.get_mut(&key).filter(|old| old.subject.uid == subject.uid);
-                let gathering = gathering.and_then(|old| old.gathering.take());
-                let entry = Entry { subject, memory: None, gathering, reserved: Vec::new(), is_served: false };
+                self.work_queue.add_now(&key);
+                self.cancel_provisional(&key);
+                self.enqueue_capacity_watchers();
+                let debounce = self.placements.get_mut(&key).filter(|old| old.info.uid == info.uid);
+                let debounce = debounce.and_then(|old| old.debounce.take());
+                let entry = Entry { info, last_run: None, debounce, reserved: Vec::new(), has_all_slots: false };
                 self.reads_changed |= entry.reads().is_some();
                 self.reads_changed |= self.placements.insert(key, entry).is_some_and(|old| old.reads().is_some());
             }
@@ -251,7 +251,7 @@ impl Scheduler {
     /// A copy of `status`, and whether it differs from the stored one. It reuses that one's names of decisions, of
     /// which a large Placement has many.
     fn keep_status(&mut self, key: &Key, status: &PlacementStatus) -> (Arc<PlacementStatus>, bool) {
-        let Some(Entry { subject, memory, .. }) = self.placements.get_mut(key) else {
+        let Some(Entry { info, last_run, .. }) = self.placements.get_mut(key) else {
             return (Arc::new(status.clone()), true);
         };
         let PlacementStatus { number_of_selected_clusters, decision_groups, conditions, last_score_update_time } =
@@ -259,93 +259,93 @@ impl Scheduler {
         fn layout(group: &DecisionGroupStatus) -> (i32, &str, &[String]) {
             (group.decision_group_index, &group.decision_group_name, &group.decisions)
         }
-        if !subject.status.decision_groups.iter().map(layout).eq(decision_groups.iter().map(layout)) {
-            memory.iter_mut().for_each(|memory| memory.doubts = None);
+        if !info.status.decision_groups.iter().map(layout).eq(decision_groups.iter().map(layout)) {
+            last_run.iter_mut().for_each(|last_run| last_run.dirty = None);
             return (Arc::new(status.clone()), true);
         }
-        let kept = Arc::make_mut(&mut subject.status);
+        let kept = Arc::make_mut(&mut info.status);
         let mut differs = update(&mut kept.number_of_selected_clusters, number_of_selected_clusters)
             | update(&mut kept.conditions, conditions)
             | update(&mut kept.last_score_update_time, last_score_update_time);
         for (kept, group) in kept.decision_groups.iter_mut().zip(decision_groups) {
             differs |= update(&mut kept.cluster_count, &group.cluster_count);
         }
-        (subject.status.clone(), differs)
+        (info.status.clone(), differs)
     }
 
     /// Its decisions stay, for the garbage collector or another controller.
     pub fn remove_placement(&mut self, key: &Key) {
-        self.cancel_reservations(key);
-        self.room_watchers.remove(key);
+        self.cancel_provisional(key);
+        self.capacity_watchers.remove(key);
         self.waiting.remove(key);
         self.held.remove(key);
-        self.wake();
+        self.enqueue_capacity_watchers();
         self.reads_changed |= self.placements.remove(key).is_some_and(|old| old.reads().is_some());
-        self.agenda.cancel(key);
-        self.ledger.promise(key, std::iter::empty(), &mut self.fleet);
+        self.work_queue.cancel(key);
+        self.decision_index.assume(key, std::iter::empty(), &mut self.fleet);
     }
 
     pub fn put_decision(&mut self, decision: &PlacementDecision) {
         let key = Key::of(&decision.metadata);
-        let former = self.ledger.owner(&key).cloned();
-        self.count_holds(&key, false);
-        let (owner, moved) = self.ledger.put(decision, &mut self.fleet);
-        self.count_holds(&key, true);
-        self.wake();
+        let former = self.decision_index.owner(&key).cloned();
+        self.count_reservations(&key, false);
+        let (owner, moved) = self.decision_index.put(decision, &mut self.fleet);
+        self.count_reservations(&key, true);
+        self.enqueue_capacity_watchers();
         if let Some(former) = former.filter(|former| *former != owner) {
             self.lose_slice(&former);
         }
-        if let Some(memory) = self.placements.get_mut(&owner).and_then(|entry| entry.memory.as_mut()) {
-            let known = memory.doubts.take().zip(self.ledger.slice(&key).zip(moved));
-            let account = self.ledger.account(&owner);
-            memory.doubts = known.and_then(|(doubts, (slice, moved))| doubts.with_slice(slice, moved, account));
+        if let Some(last_run) = self.placements.get_mut(&owner).and_then(|entry| entry.last_run.as_mut()) {
+            let known = last_run.dirty.take().zip(self.decision_index.slice(&key).zip(moved));
+            let slices = self.decision_index.slices(&owner);
+            last_run.dirty = known.and_then(|(dirty, (slice, moved))| dirty.with_slice(slice, moved, slices));
         }
-        self.verify(&owner);
+        self.enqueue_after_write(&owner);
     }
 
     pub fn remove_decision(&mut self, decision: &Key) {
-        if let Some(owner) = self.ledger.owner(decision).cloned() {
-            self.count_holds(decision, false);
-            self.ledger.remove(decision, &mut self.fleet);
-            self.wake();
+        if let Some(owner) = self.decision_index.owner(decision).cloned() {
+            self.count_reservations(decision, false);
+            self.decision_index.remove(decision, &mut self.fleet);
+            self.enqueue_capacity_watchers();
             self.lose_slice(&owner);
         }
     }
 
     fn lose_slice(&mut self, placement: &Key) {
-        if let Some(memory) = self.placements.get_mut(placement).and_then(|entry| entry.memory.as_mut()) {
-            memory.doubts = None;
+        if let Some(last_run) = self.placements.get_mut(placement).and_then(|entry| entry.last_run.as_mut()) {
+            last_run.dirty = None;
         }
-        self.verify(placement);
+        self.enqueue_after_write(placement);
     }
 
     /// Plans a run after something that a run writes has changed.
-    fn verify(&mut self, placement: &Key) {
-        if let Some(Entry { memory, .. }) = self.placements.get(placement) {
-            self.agenda.by(placement, memory.as_ref().map_or(Timestamp::MIN, |memory| memory.rest_until));
+    fn enqueue_after_write(&mut self, placement: &Key) {
+        if let Some(Entry { last_run, .. }) = self.placements.get(placement) {
+            self.work_queue.by(placement, last_run.as_ref().map_or(Timestamp::MIN, |last_run| last_run.not_before));
         }
     }
 
     /// Puts a Placement on the agenda, as after a write that failed.
     pub fn retry(&mut self, placement: &Key) {
         if self.placements.contains_key(placement) {
-            self.agenda.at_once(placement);
+            self.work_queue.add_now(placement);
         }
     }
 
     /// The Placements that need a run, each with the time from which it does, the earliest first.
     pub fn agenda(&self) -> impl Iterator<Item = (Timestamp, &Key)> {
-        self.agenda.iter()
+        self.work_queue.iter()
     }
 
     /// The `resourceVersion` of a Placement as it was last given, if it gets runs.
     pub fn placement_version(&self, placement: &Key) -> Option<&str> {
-        self.placements.get(placement).map(|entry| &*entry.subject.version)
+        self.placements.get(placement).map(|entry| &*entry.info.version)
     }
 
     /// The `resourceVersion` of a PlacementDecision as it was last given.
     pub fn decision_version(&self, decision: &Key) -> Option<&str> {
-        self.ledger.slice(decision).map(|slice| &*slice.version)
+        self.decision_index.slice(decision).map(|slice| &*slice.version)
     }
 }
 
@@ -364,7 +364,7 @@ fn update<T: Clone + PartialEq>(kept: &mut T, new: &T) -> bool {
     differs
 }
 
-fn enrol(set: &mut HashSet<Key>, key: &Key, member: bool) {
+fn set_membership(set: &mut HashSet<Key>, key: &Key, member: bool) {
     if member {
         set.insert(key.clone());
     } else {

@@ -7,36 +7,36 @@ use berth_crds::berth::{FootprintReport, FootprintSpec};
 use jiff::Timestamp;
 
 use super::Scheduler;
-use crate::hold::Hold;
-use crate::room::{Footprints, Need, Source};
+use crate::capacity::{Footprint, Footprints, Source};
+use crate::reservation::Reservation;
 use crate::{Key, select};
 
 impl Scheduler {
     /// `spec` is the result of [`FootprintSpec::parse`]. Only answers for this `uid` and `generation` count.
     pub fn put_footprint(&mut self, key: &Key, uid: &str, generation: i64, spec: Result<FootprintSpec, String>) {
-        let need = spec.and_then(|spec| Need::new(key, uid, generation, spec));
-        if self.room.needs.get(key) != Some(&need) {
-            self.room.needs.insert(key.clone(), need);
-            self.reconsider(|footprint| footprint == key);
+        let footprint = spec.and_then(|spec| Footprint::new(key, uid, generation, spec));
+        if self.capacity.footprints.get(key) != Some(&footprint) {
+            self.capacity.footprints.insert(key.clone(), footprint);
+            self.enqueue_footprint_users(|footprint| footprint == key);
         }
     }
 
     pub fn remove_footprint(&mut self, key: &Key) {
-        if self.room.needs.remove(key).is_some() {
-            self.reconsider(|footprint| footprint == key);
+        if self.capacity.footprints.remove(key).is_some() {
+            self.enqueue_footprint_users(|footprint| footprint == key);
         }
     }
 
     pub fn set_footprints(&mut self, state: Footprints) {
-        if std::mem::replace(&mut self.room.state, state) != state {
-            self.reconsider(|_| true);
+        if std::mem::replace(&mut self.capacity.state, state) != state {
+            self.enqueue_footprint_users(|_| true);
         }
     }
 
     /// Replaces all of a cluster's answers. An empty slice means that it has no fresh one.
     pub fn put_room(&mut self, cluster: &str, answers: &[FootprintReport]) {
-        self.room.answer(cluster, answers);
-        self.wake();
+        self.capacity.report(cluster, answers);
+        self.enqueue_capacity_watchers();
     }
 
     /// How many Placements fell short for want of room in their last run.
@@ -44,40 +44,42 @@ impl Scheduler {
         self.waiting.len()
     }
 
-    fn reconsider(&mut self, is_affected: impl Fn(&Key) -> bool) {
+    fn enqueue_footprint_users(&mut self, is_affected: impl Fn(&Key) -> bool) {
         for (key, entry) in &mut self.placements {
-            if entry.subject.footprint().is_some_and(&is_affected) {
-                entry.is_served = false;
-                self.agenda.at_once(key);
+            if entry.info.footprint().is_some_and(&is_affected) {
+                entry.has_all_slots = false;
+                self.work_queue.add_now(key);
             }
         }
     }
 
     /// Plans a run for each Placement that the changes of room concern.
-    pub(super) fn wake(&mut self) {
-        let slots: Vec<_> = self.room.changed.drain(..).filter_map(|name| self.fleet.find(&name)).collect();
-        for key in self.room_watchers.iter().take_while(|_| !slots.is_empty()) {
-            let Some(memory) = self.placements.get(key).and_then(|entry| entry.memory.as_ref()) else { continue };
-            let listed = self.ledger.account(key).listed();
-            if slots.iter().any(|&slot| memory.pool.matched.contains(slot) && !listed.contains(slot)) {
-                self.agenda.at_once(key);
+    pub(super) fn enqueue_capacity_watchers(&mut self) {
+        let ids: Vec<_> = self.capacity.changed.drain(..).filter_map(|name| self.fleet.find(&name)).collect();
+        for key in self.capacity_watchers.iter().take_while(|_| !ids.is_empty()) {
+            let Some(last_run) = self.placements.get(key).and_then(|entry| entry.last_run.as_ref()) else { continue };
+            let listed = self.decision_index.slices(key).listed();
+            if ids.iter().any(|&id| last_run.matches.matched.contains(id) && !listed.contains(id)) {
+                self.work_queue.add_now(key);
             }
         }
     }
 
     /// Starts or stops counting the holds that the ledger has for a PlacementDecision.
-    pub(super) fn count_holds(&mut self, decision: &Key, counted: bool) {
-        let Some((owner, slice)) = self.ledger.owner(decision).zip(self.ledger.slice(decision)) else { return };
-        for hold in &slice.holds {
+    pub(super) fn count_reservations(&mut self, decision: &Key, counted: bool) {
+        let Some((owner, slice)) = self.decision_index.owner(decision).zip(self.decision_index.slice(decision)) else {
+            return;
+        };
+        for reservation in &slice.reservations {
             let source = Source::Written(slice.name.clone());
             if !counted {
-                self.room.release(owner, &source, &hold.cluster);
+                self.capacity.release(owner, &source, &reservation.cluster);
                 continue;
             }
-            let is_listed = self.fleet.find(&hold.cluster).is_some_and(|slot| slice.clusters.contains(&slot));
-            self.room.claim(owner, source, hold.clone(), is_listed);
+            let is_listed = self.fleet.find(&reservation.cluster).is_some_and(|id| slice.clusters.contains(&id));
+            self.capacity.claim(owner, source, reservation.clone(), is_listed);
             if is_listed {
-                self.room.release(owner, &Source::Decided, &hold.cluster);
+                self.capacity.release(owner, &Source::Decided, &reservation.cluster);
             }
         }
     }
@@ -86,52 +88,54 @@ impl Scheduler {
     ///
     /// Their pending CEL work shares `budget` steps. One whose work does not fit gets nothing new set aside until it
     /// has finished in its own runs, because waiting for it would let one tenant stall the others.
-    pub(super) fn serve_elders(&mut self, placement: &Key, now: Timestamp, budget: u64) {
+    pub(super) fn reserve_for_older(&mut self, placement: &Key, now: Timestamp, budget: u64) {
         if self.picks(placement, now).0.is_empty() {
             return;
         }
-        self.room.forget_expired(now);
-        let age = |key: &Key| (self.placements[key].subject.created, key.name.clone(), key.namespace.clone());
-        let due = self.agenda.iter().take_while(|(time, _)| *time <= now).map(|(_, key)| key);
-        let is_unserved =
-            |key: &&Key| self.placements.get(key).is_some_and(|it| !it.is_served && it.subject.footprint().is_some());
+        self.capacity.forget_expired(now);
+        let age = |key: &Key| (self.placements[key].info.created, key.name.clone(), key.namespace.clone());
+        let due = self.work_queue.iter().take_while(|(time, _)| *time <= now).map(|(_, key)| key);
+        let lacks_slots =
+            |key: &&Key| self.placements.get(key).is_some_and(|it| !it.has_all_slots && it.info.footprint().is_some());
         let own = age(placement);
-        let mut elders: Vec<_> = due.filter(is_unserved).filter(|key| age(key) < own).cloned().collect();
-        elders.sort_by_cached_key(age);
+        let mut older_placements: Vec<_> = due.filter(lacks_slots).filter(|key| age(key) < own).cloned().collect();
+        older_placements.sort_by_cached_key(age);
         let mut steps_left = budget;
-        for elder in elders {
+        for older in older_placements {
             // Work that has already outgrown the budget would otherwise be charged to every younger Placement.
-            let memory = self.placements[&elder].memory.as_ref();
-            let already_spent = memory.map_or(0, |memory| memory.pool.unfinished_steps());
+            let last_run = self.placements[&older].last_run.as_ref();
+            let already_spent = last_run.map_or(0, |last_run| last_run.matches.unfinished_steps());
             let steps = steps_left.min(budget.saturating_sub(already_spent));
-            let Some((pool, spent)) = self.evaluate(&elder, steps) else { continue };
+            let Some((matches, spent)) = self.evaluate(&older, steps) else { continue };
             steps_left = steps_left.saturating_sub(spent);
-            if !pool.is_complete() {
+            if !matches.is_complete() {
                 continue;
             }
-            let (holds, is_served) = self.picks(&elder, now);
-            self.cancel_reservations(&elder);
-            let Some(entry) = self.placements.get_mut(&elder) else { continue };
-            entry.is_served = is_served && !holds.is_empty();
-            entry.reserved = holds.iter().map(|hold| hold.cluster.clone()).collect();
-            holds.into_iter().for_each(|hold| self.room.claim(&elder, Source::Reserved, hold, true));
+            let (reservations, has_all_slots) = self.picks(&older, now);
+            self.cancel_provisional(&older);
+            let Some(entry) = self.placements.get_mut(&older) else { continue };
+            entry.has_all_slots = has_all_slots && !reservations.is_empty();
+            entry.reserved = reservations.iter().map(|reservation| reservation.cluster.clone()).collect();
+            reservations
+                .into_iter()
+                .for_each(|reservation| self.capacity.claim(&older, Source::Provisional, reservation, true));
         }
     }
 
-    pub(super) fn cancel_reservations(&mut self, placement: &Key) {
+    pub(super) fn cancel_provisional(&mut self, placement: &Key) {
         let Some(entry) = self.placements.get_mut(placement) else { return };
-        entry.is_served = false;
+        entry.has_all_slots = false;
         for cluster in std::mem::take(&mut entry.reserved) {
-            self.room.release(placement, &Source::Reserved, &cluster);
+            self.capacity.release(placement, &Source::Provisional, &cluster);
         }
     }
 
     /// The holds that a run would make now, and whether the Placement would then have all that it asks for.
-    fn picks(&self, placement: &Key, now: Timestamp) -> (Vec<Hold>, bool) {
-        let picks = self.evaluated_scene(placement, now).and_then(|scene| {
-            let rules = scene.rules().ok()?;
-            let selection = select::settle(&scene, rules);
-            Some((scene.new_holds(&selection), rules.wanted == Some(selection.selected.count())))
+    fn picks(&self, placement: &Key, now: Timestamp) -> (Vec<Reservation>, bool) {
+        let picks = self.cycle_state(placement, now).and_then(|state| {
+            let rules = state.rules().ok()?;
+            let selection = select::select(&state, rules);
+            Some((state.new_reservations(&selection), rules.wanted == Some(selection.selected.count())))
         });
         picks.unwrap_or_default()
     }

@@ -1,15 +1,15 @@
 //! Tests of whole runs, through the crate's public interface.
 
-mod amend;
 mod any_text;
 mod balance;
+mod beyond_ocm;
 mod brake;
+mod capacity;
 mod cases;
 mod cel;
-mod departures;
 mod floor;
+mod incremental;
 mod properties;
 mod recorded;
-mod room;
 mod slices;
 mod world;

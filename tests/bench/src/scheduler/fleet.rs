@@ -42,7 +42,7 @@ impl Cluster {
         let pick = |purpose, limit| draw(self.number, purpose, limit);
         let taints = [self.is_tainted.then_some("maintenance"), (pick("lost", 100) == 0).then_some(UNREACHABLE_TAINT)];
         let taint = |key| json!({"key": key, "effect": "NoSelect", "timeAdded": "2020-01-01T00:00:00Z"});
-        let room =
+        let resources =
             json!({"cpu": (8 + pick("cpu", 393)).to_string(), "memory": format!("{}Gi", self.memory), "pods": "750"});
         let (env, platform) =
             (["prod", "prod", "stage", "dev"][pick("env", 4)], ["AWS", "Azure", "BareMetal"][pick("platform", 3)]);
@@ -52,7 +52,7 @@ impl Cluster {
                 "env": env, "openshiftVersion": format!("4.{}.{}", self.minor, pick("patch", 30)),
             }},
             "spec": {"hubAcceptsClient": true, "taints": Vec::from_iter(taints.into_iter().flatten().map(taint))},
-            "status": {"allocatable": room, "capacity": room, "version": {"kubernetes": "v1.33.2"}, "clusterClaims": [
+            "status": {"allocatable": resources, "capacity": resources, "version": {"kubernetes": "v1.33.2"}, "clusterClaims": [
                 {"name": "platform.open-cluster-management.io", "value": platform},
                 {"name": "id.k8s.io", "value": format!("{:032x}", pick("id", usize::MAX))},
             ]},
@@ -61,7 +61,7 @@ impl Cluster {
 }
 
 #[derive(Clone, Copy)]
-pub enum Wish {
+pub enum Desired {
     Fleet,
     Region(usize),
     /// By CEL: those of a region that have a recent version.
@@ -70,7 +70,7 @@ pub enum Wish {
     Best,
 }
 
-impl Wish {
+impl Desired {
     /// Of twenty Placements, one takes the fleet, nine a region, two a region by CEL and eight the best three.
     pub fn of(number: usize) -> Self {
         let region = number * 7 / 3 % REGIONS;
@@ -96,16 +96,18 @@ impl Wish {
 
 pub fn placement(number: usize) -> Result<Placement> {
     let mut spec = json!({"tolerations": [{"key": UNREACHABLE_TAINT, "operator": "Exists"}]});
-    let selector = match Wish::of(number) {
-        Wish::Fleet => None,
-        Wish::Region(region) => Some(json!({"labelSelector": {"matchLabels": {"region": format!("region-{region}")}}})),
-        Wish::Recent(region) => {
+    let selector = match Desired::of(number) {
+        Desired::Fleet => None,
+        Desired::Region(region) => {
+            Some(json!({"labelSelector": {"matchLabels": {"region": format!("region-{region}")}}}))
+        }
+        Desired::Recent(region) => {
             let labels = "managedCluster.metadata.labels";
             let test =
                 format!("{labels}.region == 'region-{region}' && semver({labels}.openshiftVersion).minor() >= 16");
             Some(json!({"celSelector": {"celExpressions": [test]}}))
         }
-        Wish::Best => {
+        Desired::Best => {
             let rank = |name, weight| json!({"scoreCoordinate": {"builtIn": name}, "weight": weight});
             spec["numberOfClusters"] = json!(BEST);
             spec["prioritizerPolicy"] =

@@ -15,7 +15,7 @@ use berth_scheduler::{Key, Scheduler};
 use jiff::Timestamp;
 use serde_json::{from_value, json};
 
-use self::fleet::{BEST, Cluster, NAMESPACES, REGIONS, Wish, draw};
+use self::fleet::{BEST, Cluster, Desired, NAMESPACES, REGIONS, draw};
 use crate::measure::{Figures, memory, percentile};
 
 const KINDS: [&str; 3] = ["a taint put on or taken off", "a move to another region", "an allocatable update"];
@@ -102,7 +102,7 @@ impl Digest {
 
 struct Stored {
     placement: Placement,
-    wish: Wish,
+    desired: Desired,
     /// Without their entries, which would outweigh the scheduler's own memory.
     decisions: HashMap<Arc<str>, (PlacementDecision, Digest)>,
     listed: Digest,
@@ -138,12 +138,12 @@ impl Hub {
             timed(&mut self.spent, || self.scheduler.put_cluster(&object));
         }
         for number in 0..placements {
-            let (placement, wish) = (fleet::placement(number)?, Wish::of(number));
+            let (placement, desired) = (fleet::placement(number)?, Desired::of(number));
             timed(&mut self.spent, || self.scheduler.put_placement(&placement));
-            let expected = Digest::of(clusters.iter().filter(|&&it| wish.takes(it)).map(|it| it.number));
+            let expected = Digest::of(clusters.iter().filter(|&&it| desired.takes(it)).map(|it| it.number));
             let (decisions, listed, last) = Default::default();
             let key = Key::of(&placement.metadata);
-            self.stored.insert(key, Stored { placement, wish, decisions, listed, expected, last });
+            self.stored.insert(key, Stored { placement, desired, decisions, listed, expected, last });
         }
         self.settle()
     }
@@ -153,10 +153,10 @@ impl Hub {
         self.spent = Duration::ZERO;
         timed(&mut self.spent, || self.scheduler.put_cluster(&object));
         self.settle()?;
-        for (key, Stored { wish, listed, expected, last, .. }) in &mut self.stored {
-            let share = |cluster: Cluster| Digest::of(wish.takes(cluster).then_some(cluster.number).into_iter());
-            let is_right = match wish {
-                Wish::Best => listed.0 == BEST as isize && (!last.contains(&new.number) || Wish::Best.takes(new)),
+        for (key, Stored { desired, listed, expected, last, .. }) in &mut self.stored {
+            let share = |cluster: Cluster| Digest::of(desired.takes(cluster).then_some(cluster.number).into_iter());
+            let is_right = match desired {
+                Desired::Best => listed.0 == BEST as isize && (!last.contains(&new.number) || Desired::Best.takes(new)),
                 _ => {
                     expected.exchange(share(old), share(new));
                     listed == expected
@@ -191,8 +191,8 @@ impl Hub {
                 stored.last = names.map(Cluster::number_of).collect::<Result<_>>()?;
                 let digest = Digest::of(stored.last.iter().copied());
                 stored.listed.exchange(listed.unwrap_or_default(), digest);
-                let lean = after.map(|decision| PlacementDecision { status: None, ..decision });
-                stored.decisions.extend(lean.map(|decision| (edit.name.clone(), (decision, digest))));
+                let trimmed = after.map(|decision| PlacementDecision { status: None, ..decision });
+                stored.decisions.extend(trimmed.map(|decision| (edit.name.clone(), (decision, digest))));
             }
             timed(spent, || {
                 if run.restate(&mut stored.placement) {
@@ -204,9 +204,11 @@ impl Hub {
     }
 
     fn check(&self, clusters: &[Cluster]) -> Result<()> {
-        for (key, Stored { placement, wish, listed, expected, last, .. }) in &self.stored {
-            let is_right = match wish {
-                Wish::Best => listed.0 == BEST as isize && last.iter().all(|&number| wish.takes(clusters[number])),
+        for (key, Stored { placement, desired, listed, expected, last, .. }) in &self.stored {
+            let is_right = match desired {
+                Desired::Best => {
+                    listed.0 == BEST as isize && last.iter().all(|&number| desired.takes(clusters[number]))
+                }
                 _ => listed == expected,
             };
             let reported = placement.status.as_ref().map(|status| status.number_of_selected_clusters as isize);

@@ -12,12 +12,12 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::Key;
 use crate::explain::RoomExplanation;
-use crate::hold::Hold;
+use crate::reservation::Reservation;
 use crate::rules::{Misconfiguration, annotation_fault};
 
 /// A valid Footprint.
 #[derive(PartialEq)]
-pub struct Need {
+pub struct Footprint {
     pub key: Key,
     uid: String,
     generation: i64,
@@ -27,7 +27,7 @@ pub struct Need {
     hold_for: SignedDuration,
 }
 
-impl Need {
+impl Footprint {
     pub fn new(key: &Key, uid: &str, generation: i64, spec: FootprintSpec) -> Result<Self, String> {
         let hold_for = spec.hold_for().map_err(|error| format!("holdFor: {error}"))?;
         let amounts = spec.amounts().into_iter();
@@ -43,11 +43,11 @@ impl Need {
     }
 
     /// The hold of a pick that is made now. It ends on a whole second.
-    pub fn hold(&self, cluster: &str, now: Timestamp) -> Hold {
+    pub fn reservation(&self, cluster: &str, now: Timestamp) -> Reservation {
         let end = now.checked_add(self.hold_for).ok();
         let end =
             end.and_then(|end| Timestamp::from_second(end.as_second() + i64::from(end.subsec_nanosecond() > 0)).ok());
-        Hold {
+        Reservation {
             cluster: cluster.into(),
             footprint: self.key.name.to_string(),
             until: end.unwrap_or(Timestamp::MAX),
@@ -60,12 +60,12 @@ impl Need {
     /// The slots that `hold` takes, supposing that it lands on this Footprint's nodes. Each of its replicas displaces
     /// as many of these as its largest request covers, rounded up. Replicas that are kept apart by the same key
     /// displace replicas of the same copies.
-    fn cost(&self, hold: &Hold) -> u32 {
+    fn cost(&self, reservation: &Reservation) -> u32 {
         let displaced =
-            self.requests.iter().filter_map(|(name, own)| Some(hold.milli_requests.get(name)?.div_ceil(*own)));
+            self.requests.iter().filter_map(|(name, own)| Some(reservation.milli_requests.get(name)?.div_ceil(*own)));
         let displaced = u32::try_from(displaced.max().unwrap_or(1)).unwrap_or(u32::MAX);
-        let abreast = if hold.topology_key == self.topology_key { self.replicas } else { 1 };
-        displaced.saturating_mul(hold.replicas.div_ceil(abreast))
+        let abreast = if reservation.topology_key == self.topology_key { self.replicas } else { 1 };
+        displaced.saturating_mul(reservation.replicas.div_ceil(abreast))
     }
 }
 
@@ -73,7 +73,7 @@ impl Need {
 #[derive(Clone, PartialEq)]
 pub enum Source {
     /// Set aside for a Placement whose run is due, because a younger one runs first.
-    Reserved,
+    Provisional,
     /// A run has made the pick.
     Decided,
     /// The PlacementDecision of this name records it.
@@ -83,23 +83,23 @@ pub enum Source {
 struct Claim {
     placement: Key,
     source: Source,
-    hold: Hold,
+    reservation: Reservation,
     /// Whether the hub is known to have made the pick. Anyone who may create a PlacementDecision can annotate it.
     is_proven: bool,
 }
 
 /// Why a cluster has no free slot.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Lack {
+pub enum NoCapacity {
     NoSlot,
     Held,
-    NoAnswer,
+    NoReport,
 }
 
 /// A cluster's room as one Placement sees it.
 #[derive(Default)]
-pub struct Vacancy<'a> {
-    pub answer: Option<&'a FootprintReport>,
+pub struct ClusterCapacity<'a> {
+    pub report: Option<&'a FootprintReport>,
     /// The slots that other Placements hold.
     pub held: u32,
     /// The slots that it holds itself, which are free to it.
@@ -108,18 +108,18 @@ pub struct Vacancy<'a> {
     pub changes_at: Option<Timestamp>,
 }
 
-impl Vacancy<'_> {
-    pub fn free(&self) -> Result<u32, Lack> {
-        match self.answer.map(|answer| answer.slots) {
-            None => Err(Lack::NoAnswer),
-            Some(0) => Err(Lack::NoSlot),
-            Some(slots) if slots <= self.held => Err(Lack::Held),
+impl ClusterCapacity<'_> {
+    pub fn free(&self) -> Result<u32, NoCapacity> {
+        match self.report.map(|report| report.slots) {
+            None => Err(NoCapacity::NoReport),
+            Some(0) => Err(NoCapacity::NoSlot),
+            Some(slots) if slots <= self.held => Err(NoCapacity::Held),
             Some(slots) => Ok(slots - self.held),
         }
     }
 
     pub fn explain(&self) -> RoomExplanation {
-        let (slots, held) = (self.answer.map(|answer| answer.slots), self.held.saturating_add(self.own));
+        let (slots, held) = (self.report.map(|report| report.slots), self.held.saturating_add(self.own));
         RoomExplanation { slots, held, free: slots.unwrap_or(0).saturating_sub(held) }
     }
 }
@@ -137,26 +137,26 @@ pub enum Footprints {
 }
 
 #[derive(Default)]
-pub struct Room {
+pub struct CapacityIndex {
     pub state: Footprints,
-    pub needs: HashMap<Key, Result<Need, String>>,
-    answers: HashMap<String, Vec<FootprintReport>>,
+    pub footprints: HashMap<Key, Result<Footprint, String>>,
+    reports: HashMap<String, Vec<FootprintReport>>,
     /// By cluster.
     claims: HashMap<String, Vec<Claim>>,
     /// The clusters whose room has changed since these were last taken.
     pub changed: Vec<String>,
 }
 
-impl Room {
-    pub fn need(&self, key: &Key) -> Result<&Need, Misconfiguration> {
+impl CapacityIndex {
+    pub fn footprint(&self, key: &Key) -> Result<&Footprint, Misconfiguration> {
         let name = || clip(&key.name, 253);
-        let problem = match (self.state, self.needs.get(key)) {
+        let problem = match (self.state, self.footprints.get(key)) {
             (Footprints::Unserved, _) => {
                 "this hub serves no agents to count slots; add registration or policies to its --controllers, or \
                  remove the annotation"
                     .into()
             }
-            (_, Some(Ok(need))) => return Ok(need),
+            (_, Some(Ok(footprint))) => return Ok(footprint),
             (_, Some(Err(error))) => format!("the Footprint {:?} is invalid: {error}", name()),
             (_, None) => {
                 format!("there is no Footprint {:?} in this namespace; create it, or correct the name", name())
@@ -165,51 +165,52 @@ impl Room {
         Err(annotation_fault(FOOTPRINT_ANNOTATION, problem))
     }
 
-    pub fn answer(&mut self, cluster: &str, answers: &[FootprintReport]) {
-        if self.answers.get(cluster).map_or(&[][..], Vec::as_slice) != answers {
-            match answers {
-                [] => self.answers.remove(cluster),
-                _ => self.answers.insert(cluster.into(), answers.to_vec()),
+    pub fn report(&mut self, cluster: &str, reports: &[FootprintReport]) {
+        if self.reports.get(cluster).map_or(&[][..], Vec::as_slice) != reports {
+            match reports {
+                [] => self.reports.remove(cluster),
+                _ => self.reports.insert(cluster.into(), reports.to_vec()),
             };
             self.changed.push(cluster.into());
         }
     }
 
     /// `may_use` tells whether a namespace is bound to the cluster. From any other, only a proven hold counts.
-    pub fn vacancy(
+    pub fn cluster_capacity(
         &self,
         cluster: &str,
-        need: &Need,
+        footprint: &Footprint,
         placement: &Key,
         now: Timestamp,
         may_use: impl Fn(&str) -> bool,
-    ) -> Vacancy<'_> {
-        let answer = self.answers.get(cluster).into_iter().flatten().find(|it| {
+    ) -> ClusterCapacity<'_> {
+        let report = self.reports.get(cluster).into_iter().flatten().find(|it| {
             (&it.uid, it.generation, &*it.name, &*it.namespace)
-                == (&need.uid, need.generation, &*need.key.name, &*need.key.namespace)
+                == (&footprint.uid, footprint.generation, &*footprint.key.name, &*footprint.key.namespace)
         });
-        let mut vacancy = Vacancy { answer, ..Default::default() };
+        let mut cluster_capacity = ClusterCapacity { report, ..Default::default() };
         // One pick can be known from several sources, and counts once.
         let mut costs = BTreeMap::<&Key, u32>::new();
-        let live = self.claims.get(cluster).into_iter().flatten().filter(|claim| claim.hold.is_live(now));
+        let live = self.claims.get(cluster).into_iter().flatten().filter(|claim| claim.reservation.is_live(now));
         for claim in live.filter(|claim| claim.is_proven || may_use(&claim.placement.namespace)) {
             let cost = costs.entry(&claim.placement).or_default();
-            *cost = need.cost(&claim.hold).max(*cost);
-            vacancy.changes_at = crate::agenda::earlier(vacancy.changes_at, Some(claim.hold.until));
+            *cost = footprint.cost(&claim.reservation).max(*cost);
+            cluster_capacity.changes_at =
+                crate::work_queue::earlier(cluster_capacity.changes_at, Some(claim.reservation.until));
         }
-        vacancy.own = costs.remove(placement).unwrap_or(0);
-        vacancy.held = costs.into_values().fold(0, u32::saturating_add);
-        vacancy
+        cluster_capacity.own = costs.remove(placement).unwrap_or(0);
+        cluster_capacity.held = costs.into_values().fold(0, u32::saturating_add);
+        cluster_capacity
     }
 
     /// Replaces what the Placement has from that source in that cluster.
-    pub fn claim(&mut self, placement: &Key, source: Source, hold: Hold, is_proven: bool) {
-        self.release(placement, &source, &hold.cluster);
-        self.changed.push(hold.cluster.clone());
-        self.claims.entry(hold.cluster.clone()).or_default().push(Claim {
+    pub fn claim(&mut self, placement: &Key, source: Source, reservation: Reservation, is_proven: bool) {
+        self.release(placement, &source, &reservation.cluster);
+        self.changed.push(reservation.cluster.clone());
+        self.claims.entry(reservation.cluster.clone()).or_default().push(Claim {
             placement: placement.clone(),
             source,
-            hold,
+            reservation,
             is_proven,
         });
     }
@@ -233,7 +234,7 @@ impl Room {
 
     pub fn forget_expired(&mut self, now: Timestamp) {
         self.claims.retain(|_, claims| {
-            claims.retain(|claim| claim.hold.is_live(now));
+            claims.retain(|claim| claim.reservation.is_live(now));
             !claims.is_empty()
         });
     }

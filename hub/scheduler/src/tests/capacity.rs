@@ -12,7 +12,7 @@ use serde_json::{Value, from_value, json};
 
 use super::cel::{endless, matching};
 use super::world::{World, cluster, key, object};
-use crate::{Footprints, HOLDS_ANNOTATION, Hold, Key};
+use crate::{Footprints, HOLDS_ANNOTATION, Key, Reservation};
 
 fn footprint(world: &mut World, name: &str, cpu: &str) {
     world.put(object("Footprint", name, json!({"replicas": 3, "requests": {"cpu": cpu}})));
@@ -228,7 +228,7 @@ fn assert_sound(world: &World, slots: &[u32]) {
     let mut picks = BTreeSet::new();
     for name in PLACEMENTS {
         for (slice, clusters) in world.slices(&key(name)) {
-            let holds = Hold::read(&from_value(world.get("PlacementDecision", &key(&slice)).unwrap()).unwrap());
+            let holds = Reservation::read(&from_value(world.get("PlacementDecision", &key(&slice)).unwrap()).unwrap());
             assert!(clusters.iter().all(|it| holds.iter().any(|hold| hold.cluster == *it)), "{slice}: {holds:?}");
             picks.extend(clusters.into_iter().map(|cluster| (cluster, name)));
         }

@@ -8,11 +8,11 @@ use std::sync::{Arc, LazyLock};
 
 use berth_crds::ocm::{ClusterDecision, GROUP_INDEX_LABEL, GROUP_NAME_LABEL, PlacementDecision};
 
-use crate::fleet::{Fleet, Slot, Slots};
+use crate::fleet::{ClusterId, ClusterIds, Fleet};
 use crate::group::GroupId;
-use crate::hold::Hold;
 use crate::layout::SLICE_CAPACITY;
-use crate::{FastMap, Key, listing};
+use crate::reservation::Reservation;
+use crate::{FastMap, Key, entry_scores};
 
 /// One PlacementDecision.
 pub struct Slice {
@@ -20,15 +20,15 @@ pub struct Slice {
     pub version: Arc<str>,
     /// Absent if a label is missing or malformed.
     pub group: Option<GroupId>,
-    pub clusters: Vec<Slot>,
+    pub clusters: Vec<ClusterId>,
     /// In the order of `clusters`, or empty if no entry has one.
     scores: Box<[Option<i64>]>,
     /// Whether the entries are in order and give no reason.
-    pub is_tidy: bool,
+    pub is_normalized: bool,
     pub is_terminating: bool,
     /// Whether it is called `<placement>-decision-<number>`.
     pub is_well_named: bool,
-    pub holds: Vec<Hold>,
+    pub reservations: Vec<Reservation>,
 }
 
 /// A slice's name after its length, which puts `decision-2` before `decision-10`.
@@ -43,42 +43,42 @@ impl Slice {
         position(&self.name)
     }
 
-    pub fn scores(&self) -> impl Iterator<Item = (Slot, Option<i64>)> {
+    pub fn scores(&self) -> impl Iterator<Item = (ClusterId, Option<i64>)> {
         self.clusters.iter().copied().zip(self.scores.iter().copied().chain(std::iter::repeat(None)))
     }
 }
 
 /// The decisions of one Placement.
 #[derive(Default)]
-pub struct Account {
+pub struct PlacementSlices {
     /// Each with its number, which is its place in `numbered`.
     slices: BTreeMap<Position, (u32, Slice)>,
     numbered: Vec<Option<Position>>,
-    with_room: BTreeSet<Position>,
-    listed: Slots,
+    not_full: BTreeSet<Position>,
+    listed: ClusterIds,
     /// For each listed cluster, the number of the slice that took it last.
-    homes: FastMap<Slot, u32>,
+    homes: FastMap<ClusterId, u32>,
     /// For each cluster that is listed more than once, how often beyond the first.
-    repeats: FastMap<Slot, u32>,
+    repeats: FastMap<ClusterId, u32>,
     /// Picks whose write has not been seen yet.
-    promised: Slots,
+    assumed: ClusterIds,
 }
 
-impl Account {
+impl PlacementSlices {
     pub fn slices(&self) -> impl Iterator<Item = &Slice> {
         self.slices.values().map(|(_, slice)| slice)
     }
 
     /// Those that are not full, in order.
-    pub fn slices_with_room(&self) -> impl Iterator<Item = &Slice> {
-        self.with_room.iter().map(|position| &self.slices[position].1)
+    pub fn not_full(&self) -> impl Iterator<Item = &Slice> {
+        self.not_full.iter().map(|position| &self.slices[position].1)
     }
 
     /// The first slice that lists the cluster.
-    pub fn slice_of(&self, slot: Slot) -> Option<&Slice> {
-        let number = self.homes.get(&slot).filter(|_| !self.repeats.contains_key(&slot));
+    pub fn slice_of(&self, id: ClusterId) -> Option<&Slice> {
+        let number = self.homes.get(&id).filter(|_| !self.repeats.contains_key(&id));
         let home = number.and_then(|&number| self.slices.get(self.numbered[number as usize].as_ref()?));
-        home.map(|(_, slice)| slice).into_iter().chain(self.slices()).find(|slice| slice.clusters.contains(&slot))
+        home.map(|(_, slice)| slice).into_iter().chain(self.slices()).find(|slice| slice.clusters.contains(&id))
     }
 
     /// Whether some cluster is listed twice.
@@ -86,17 +86,17 @@ impl Account {
         !self.repeats.is_empty()
     }
 
-    pub fn listed(&self) -> &Slots {
+    pub fn listed(&self) -> &ClusterIds {
         &self.listed
     }
 
     /// Each cluster as often as this Placement adds to its count of uses.
-    pub fn uses(&self) -> impl Iterator<Item = Slot> {
-        self.slices().flat_map(|slice| slice.clusters.iter().copied()).chain(self.promised.iter())
+    pub fn decision_counts(&self) -> impl Iterator<Item = ClusterId> {
+        self.slices().flat_map(|slice| slice.clusters.iter().copied()).chain(self.assumed.iter())
     }
 
     /// `went` and `came` tell its entries from those of the slice that it replaces, if any.
-    fn store(&mut self, slice: Slice, went: &[Slot], came: &[Slot]) {
+    fn store(&mut self, slice: Slice, went: &[ClusterId], came: &[ClusterId]) {
         let position = slice.position();
         let number = self.slices.get(&position).map(|(number, _)| *number).unwrap_or_else(|| {
             let free = self.numbered.iter().position(Option::is_none).unwrap_or(self.numbered.len());
@@ -105,27 +105,27 @@ impl Account {
             free as u32
         });
         self.unlist(went);
-        for &slot in came {
-            self.homes.insert(slot, number);
-            if self.listed.set(slot, true) {
-                *self.repeats.entry(slot).or_default() += 1;
+        for &id in came {
+            self.homes.insert(id, number);
+            if self.listed.set(id, true) {
+                *self.repeats.entry(id).or_default() += 1;
             }
         }
         if slice.clusters.len() < SLICE_CAPACITY {
-            self.with_room.insert(position.clone());
+            self.not_full.insert(position.clone());
         } else {
-            self.with_room.remove(&position);
+            self.not_full.remove(&position);
         }
         self.slices.insert(position, (number, slice));
     }
 
-    fn unlist(&mut self, clusters: &[Slot]) {
-        for &slot in clusters {
-            match self.repeats.remove(&slot) {
-                Some(repeats) => self.repeats.extend((repeats > 1).then_some((slot, repeats - 1))),
+    fn unlist(&mut self, clusters: &[ClusterId]) {
+        for &id in clusters {
+            match self.repeats.remove(&id) {
+                Some(repeats) => self.repeats.extend((repeats > 1).then_some((id, repeats - 1))),
                 None => {
-                    self.listed.set(slot, false);
-                    self.homes.remove(&slot);
+                    self.listed.set(id, false);
+                    self.homes.remove(&id);
                 }
             }
         }
@@ -134,27 +134,27 @@ impl Account {
     fn take(&mut self, name: &Arc<str>) -> Option<Slice> {
         let (number, slice) = self.slices.remove(&position(name))?;
         self.numbered[number as usize] = None;
-        self.with_room.remove(&slice.position());
+        self.not_full.remove(&slice.position());
         self.unlist(&slice.clusters);
         Some(slice)
     }
 }
 
 #[derive(Default)]
-pub struct Ledger {
-    accounts: FastMap<Key, Account>,
+pub struct DecisionIndex {
+    by_placement: FastMap<Key, PlacementSlices>,
     /// The Placement of each PlacementDecision. Its name is empty for one that belongs to none.
     owners: FastMap<Key, Key>,
 }
 
-impl Ledger {
-    pub fn account(&self, placement: &Key) -> &Account {
-        static EMPTY: LazyLock<Account> = LazyLock::new(Account::default);
-        self.accounts.get(placement).unwrap_or(&EMPTY)
+impl DecisionIndex {
+    pub fn slices(&self, placement: &Key) -> &PlacementSlices {
+        static EMPTY: LazyLock<PlacementSlices> = LazyLock::new(PlacementSlices::default);
+        self.by_placement.get(placement).unwrap_or(&EMPTY)
     }
 
     pub fn slice(&self, decision: &Key) -> Option<&Slice> {
-        self.account(self.owners.get(decision)?).slices.get(&position(&decision.name)).map(|(_, slice)| slice)
+        self.slices(self.owners.get(decision)?).slices.get(&position(&decision.name)).map(|(_, slice)| slice)
     }
 
     pub fn owner(&self, decision: &Key) -> Option<&Key> {
@@ -163,24 +163,24 @@ impl Ledger {
 
     /// Stores a PlacementDecision, and returns the Placement that it belongs to. If that had it before, it also
     /// returns the clusters that have entered or left it, and perhaps some others.
-    pub fn put(&mut self, decision: &PlacementDecision, fleet: &mut Fleet) -> (Key, Option<Vec<Slot>>) {
+    pub fn put(&mut self, decision: &PlacementDecision, fleet: &mut Fleet) -> (Key, Option<Vec<ClusterId>>) {
         let (key, metadata) = (Key::of(&decision.metadata), &decision.metadata);
         let mut controllers = metadata.owner_references.iter().flatten().filter(|owner| owner.controller == Some(true));
         let controller = controllers.find(|owner| owner.kind == "Placement").map(|owner| owner.name.as_str());
         let owner = key.sibling(decision.placement().or(controller).unwrap_or_default());
 
         let entries = decision.status.as_ref().map_or(&[][..], |status| &status.decisions);
-        let old = self.account(&owner).slices.get(&position(&key.name)).map(|(_, slice)| slice);
+        let old = self.slices(&owner).slices.get(&position(&key.name)).map(|(_, slice)| slice);
         let is_known = old.is_some();
         let (clusters, went, came) = compare(old.map_or(&[], |slice| &slice.clusters), entries, fleet);
-        came.iter().for_each(|&slot| fleet.add_use(slot));
-        went.iter().for_each(|&slot| fleet.drop_use(slot));
+        came.iter().for_each(|&id| fleet.add_decision(id));
+        went.iter().for_each(|&id| fleet.drop_decision(id));
         if !is_known {
             self.remove(&key, fleet);
             self.owners.insert(key.clone(), owner.clone());
         }
-        let account = self.accounts.entry(owner.clone()).or_default();
-        came.iter().filter(|&&slot| account.promised.set(slot, false)).for_each(|&slot| fleet.drop_use(slot));
+        let slices = self.by_placement.entry(owner.clone()).or_default();
+        came.iter().filter(|&&id| slices.assumed.set(id, false)).for_each(|&id| fleet.drop_decision(id));
 
         let has_scores = entries.iter().any(|entry| entry.score.is_some());
         let number = key.name.strip_prefix(&*owner.name).and_then(|rest| rest.strip_prefix("-decision-"));
@@ -190,49 +190,54 @@ impl Ledger {
             group: group_of(decision),
             clusters,
             scores: entries.iter().filter(|_| has_scores).map(|entry| entry.score).collect(),
-            is_tidy: entries.iter().map(listing::order).is_sorted() && entries.iter().all(|it| it.reason.is_empty()),
+            is_normalized: entries.iter().map(entry_scores::order).is_sorted()
+                && entries.iter().all(|it| it.reason.is_empty()),
             is_terminating: metadata.deletion_timestamp.is_some(),
             is_well_named: number.is_some_and(|number| number.parse::<u32>().is_ok()),
-            holds: Hold::read(decision),
+            reservations: Reservation::read(decision),
         };
-        account.store(slice, &went, &came);
+        slices.store(slice, &went, &came);
         (owner, is_known.then(|| [went, came].concat()))
     }
 
     pub fn remove(&mut self, decision: &Key, fleet: &mut Fleet) {
         let Some(owner) = self.owners.remove(decision) else { return };
-        let slice = self.accounts.get_mut(&owner).and_then(|account| account.take(&decision.name));
-        slice.iter().flat_map(|slice| &slice.clusters).for_each(|&slot| fleet.drop_use(slot));
+        let slice = self.by_placement.get_mut(&owner).and_then(|slices| slices.take(&decision.name));
+        slice.iter().flat_map(|slice| &slice.clusters).for_each(|&id| fleet.drop_decision(id));
         self.close_if_empty(&owner);
     }
 
     /// Counts `picks` as used by `placement` until they are listed, in place of what it promised before.
-    pub fn promise(&mut self, placement: &Key, picks: impl Iterator<Item = Slot>, fleet: &mut Fleet) {
-        let account = self.accounts.entry(placement.clone()).or_default();
-        let former: Vec<_> = account.promised.iter().collect();
-        for &slot in &former {
-            account.promised.set(slot, false);
+    pub fn assume(&mut self, placement: &Key, picks: impl Iterator<Item = ClusterId>, fleet: &mut Fleet) {
+        let slices = self.by_placement.entry(placement.clone()).or_default();
+        let former: Vec<_> = slices.assumed.iter().collect();
+        for &id in &former {
+            slices.assumed.set(id, false);
         }
-        let unlisted = picks.filter(|&slot| !account.listed.contains(slot));
-        unlisted.filter(|&slot| !account.promised.set(slot, true)).for_each(|slot| fleet.add_use(slot));
-        former.into_iter().for_each(|slot| fleet.drop_use(slot));
+        let unlisted = picks.filter(|&id| !slices.listed.contains(id));
+        unlisted.filter(|&id| !slices.assumed.set(id, true)).for_each(|id| fleet.add_decision(id));
+        former.into_iter().for_each(|id| fleet.drop_decision(id));
         self.close_if_empty(placement);
     }
 
     fn close_if_empty(&mut self, placement: &Key) {
-        let account = self.account(placement);
-        if account.slices.is_empty() && account.promised.count() == 0 {
-            self.accounts.remove(placement);
+        let slices = self.slices(placement);
+        if slices.slices.is_empty() && slices.assumed.count() == 0 {
+            self.by_placement.remove(placement);
         }
     }
 }
 
 /// The slots of `entries`. Then, between the beginning and the end that they share with `old`: its part and theirs.
-fn compare(old: &[Slot], entries: &[ClusterDecision], fleet: &mut Fleet) -> (Vec<Slot>, Vec<Slot>, Vec<Slot>) {
-    let is_same = |&(&slot, entry): &(&Slot, &ClusterDecision)| **fleet.name(slot) == *entry.cluster_name;
+fn compare(
+    old: &[ClusterId],
+    entries: &[ClusterDecision],
+    fleet: &mut Fleet,
+) -> (Vec<ClusterId>, Vec<ClusterId>, Vec<ClusterId>) {
+    let is_same = |&(&id, entry): &(&ClusterId, &ClusterDecision)| **fleet.name(id) == *entry.cluster_name;
     let head = old.iter().zip(entries).take_while(is_same).count();
     let tail = old[head..].iter().rev().zip(entries[head..].iter().rev()).take_while(is_same).count();
-    let came: Vec<_> = entries[head..entries.len() - tail].iter().map(|it| fleet.slot(&it.cluster_name)).collect();
+    let came: Vec<_> = entries[head..entries.len() - tail].iter().map(|it| fleet.id(&it.cluster_name)).collect();
     let end = old.len() - tail;
     ([&old[..head], &came, &old[end..]].concat(), old[head..end].to_vec(), came)
 }

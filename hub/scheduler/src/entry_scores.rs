@@ -5,17 +5,17 @@ use std::cmp::Reverse;
 use berth_crds::ocm::ClusterDecision;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::fleet::{Fleet, Slot};
-use crate::layout::Target;
-use crate::ledger::Slice;
-use crate::rank::Board;
+use crate::decision_index::Slice;
+use crate::fleet::{ClusterId, Fleet};
+use crate::layout::DesiredSlice;
+use crate::rank::ScoreTable;
 
 #[derive(Clone, Copy)]
-pub enum Listing<'a> {
+pub enum EntryScores<'a> {
     Names,
     /// Whatever scores the entries have now.
     AsWritten,
-    Scores(&'a Board<'a>),
+    Scores(&'a ScoreTable<'a>),
 }
 
 /// The highest score comes first. Ties, and entries without scores, go by name.
@@ -23,20 +23,20 @@ pub fn order(entry: &ClusterDecision) -> (Reverse<Option<i64>>, &str) {
     (Reverse(entry.score), &entry.cluster_name)
 }
 
-impl<'a> Listing<'a> {
+impl<'a> EntryScores<'a> {
     /// Holds back a change of scores alone until `interval` has passed, and then also returns when that is.
     pub fn rate_limited(
-        board: &'a Board<'a>,
-        targets: &[Target],
+        table: &'a ScoreTable<'a>,
+        targets: &[DesiredSlice],
         last_written: Option<Timestamp>,
         interval: SignedDuration,
         now: Timestamp,
     ) -> (Self, Option<Timestamp>) {
-        let fresh = Self::Scores(board);
+        let fresh = Self::Scores(table);
         // The recorded time has lost its fraction of a second.
         let wait = interval + SignedDuration::from_secs(interval.signum().into());
         let due = last_written.and_then(|last| last.checked_add(wait).ok()).filter(|&due| now < due);
-        let is_intact = |target: &Target| {
+        let is_intact = |target: &DesiredSlice| {
             let is_scored = |slice: &Slice| slice.scores().all(|(_, score)| score.is_some());
             target.current.is_some_and(|slice| slice.clusters == target.clusters && is_scored(slice))
         };
@@ -49,19 +49,19 @@ impl<'a> Listing<'a> {
 
     /// Whether the entries of `slice` are right, provided that its clusters are.
     pub fn agrees_with(self, slice: &Slice) -> bool {
-        slice.is_tidy && slice.scores().all(|(slot, written)| self.score(slot, || written) == written)
+        slice.is_normalized && slice.scores().all(|(id, written)| self.score(id, || written) == written)
     }
 
     pub fn entries(
         self,
-        slots: impl Iterator<Item = Slot>,
+        ids: impl Iterator<Item = ClusterId>,
         old: Option<&Slice>,
         fleet: &Fleet,
     ) -> Vec<ClusterDecision> {
-        let score = |slot| self.score(slot, || old?.scores().find(|(listed, _)| *listed == slot)?.1);
-        let mut scored: Vec<_> = slots.map(|slot| (Reverse(score(slot)), &**fleet.name(slot), slot)).collect();
+        let score = |id| self.score(id, || old?.scores().find(|(listed, _)| *listed == id)?.1);
+        let mut scored: Vec<_> = ids.map(|id| (Reverse(score(id)), &**fleet.name(id), id)).collect();
         scored.sort();
-        scored.dedup_by_key(|(.., slot)| *slot);
+        scored.dedup_by_key(|(.., id)| *id);
         let entry = |(Reverse(score), name, _): (_, &str, _)| ClusterDecision {
             cluster_name: name.into(),
             reason: String::new(),
@@ -70,11 +70,11 @@ impl<'a> Listing<'a> {
         scored.into_iter().map(entry).collect()
     }
 
-    fn score(self, slot: Slot, written: impl FnOnce() -> Option<i64>) -> Option<i64> {
+    fn score(self, id: ClusterId, written: impl FnOnce() -> Option<i64>) -> Option<i64> {
         match self {
             Self::Names => None,
             Self::AsWritten => written(),
-            Self::Scores(board) => Some(board.total(slot)),
+            Self::Scores(table) => Some(table.total(id)),
         }
     }
 }

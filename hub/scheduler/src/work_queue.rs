@@ -7,15 +7,15 @@ use jiff::Timestamp;
 use crate::{FastMap, Key};
 
 #[derive(Default)]
-pub struct Agenda {
+pub struct WorkQueue {
     times: FastMap<Key, Timestamp>,
     order: BTreeSet<(Timestamp, Key)>,
     /// The Placements whose CEL work is unfinished, each with the time of its last share of that work.
     yielded: FastMap<Key, Timestamp>,
 }
 
-impl Agenda {
-    pub fn at_once(&mut self, key: &Key) {
+impl WorkQueue {
+    pub fn add_now(&mut self, key: &Key) {
         self.by(key, Timestamp::MIN);
     }
 

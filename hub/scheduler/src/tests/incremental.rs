@@ -91,7 +91,7 @@ fn run_and_compare(world: &mut World, budget: usize) -> usize {
         if world.scheduler.agenda().any(|(time, due)| *due == key && time <= world.now) {
             let mut run = world.scheduler.run(&key, world.now).unwrap();
             recounts += usize::from(run.recount.is_some());
-            run.spell_out();
+            run.expand_recount();
             assert_eq!(run, expected);
             world.write(&expected, budget);
         } else {

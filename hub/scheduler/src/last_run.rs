@@ -5,10 +5,10 @@
 
 use jiff::Timestamp;
 
-use crate::amend::Doubts;
 use crate::cluster::{Cluster, Resource};
-use crate::fleet::{Fleet, Slot, Slots};
-use crate::pool::Pool;
+use crate::fleet::{ClusterId, ClusterIds, Fleet};
+use crate::incremental::DirtyClusters;
+use crate::matches::ClusterMatches;
 use crate::rank::{REBALANCE_AFTER, Ranking};
 use crate::rules::{Prioritizer, Rules};
 use crate::select::Selection;
@@ -17,8 +17,8 @@ use crate::sets::Sets;
 const AT_ONCE: Timestamp = Timestamp::MIN;
 
 /// How a cluster's facts differ from before. The fleet already has the new ones.
-pub struct Change<'a> {
-    slot: Slot,
+pub struct ClusterChange<'a> {
+    id: ClusterId,
     old: Option<&'a Cluster>,
     labels_or_claims: bool,
     taints: bool,
@@ -26,18 +26,18 @@ pub struct Change<'a> {
     resources: Vec<Resource>,
 }
 
-impl<'a> Change<'a> {
-    pub fn new(slot: Slot, old: Option<&'a Cluster>, fleet: &Fleet) -> Self {
+impl<'a> ClusterChange<'a> {
+    pub fn new(id: ClusterId, old: Option<&'a Cluster>, fleet: &Fleet) -> Self {
         let differs = |test: &dyn Fn(&Cluster, &Cluster) -> bool| {
-            old.zip(fleet.cluster(slot)).is_none_or(|(old, new)| test(old, new))
+            old.zip(fleet.cluster(id)).is_none_or(|(old, new)| test(old, new))
         };
         let resources = [Resource::Cpu, Resource::Memory].into_iter();
         Self {
-            slot,
+            id,
             old,
             labels_or_claims: differs(&|old, new| old.labels != new.labels || old.claims != new.claims),
             taints: differs(&|old, new| old.taints != new.taints),
-            readability: old.zip(fleet.cluster(slot)).is_some_and(|(old, new)| old.is_unreadable != new.is_unreadable),
+            readability: old.zip(fleet.cluster(id)).is_some_and(|(old, new)| old.is_unreadable != new.is_unreadable),
             resources: resources
                 .filter(|&it| differs(&|old, new| old.allocatable(it) != new.allocatable(it)))
                 .collect(),
@@ -50,85 +50,93 @@ impl<'a> Change<'a> {
 }
 
 /// The part of a selection that outlives its run.
-pub struct Trace {
+pub struct SelectionSummary {
     ranking: Option<Ranking>,
-    pub selected: Slots,
-    kept: Slots,
-    rest_until: Timestamp,
+    pub selected: ClusterIds,
+    kept: ClusterIds,
+    not_before: Timestamp,
 }
 
-impl Trace {
-    pub fn of(Selection { board, bar, selected, kept, is_restless, .. }: Selection, now: Timestamp) -> Self {
+impl SelectionSummary {
+    pub fn of(Selection { table, cutoff, selected, kept, never_converged, .. }: Selection, now: Timestamp) -> Self {
         // Unchecked, a choice that turns against itself each time that it is written would write without pause.
-        let rest_until = now.checked_add(REBALANCE_AFTER).ok().filter(|_| is_restless).unwrap_or(AT_ONCE);
-        Self { ranking: board.map(|board| board.into_ranking(bar)), selected, kept, rest_until }
+        let not_before = now.checked_add(REBALANCE_AFTER).ok().filter(|_| never_converged).unwrap_or(AT_ONCE);
+        Self { ranking: table.map(|table| table.into_ranking(cutoff)), selected, kept, not_before }
     }
 }
 
-pub struct Memory {
-    pub pool: Pool,
+pub struct LastRun {
+    pub matches: ClusterMatches,
     ranking: Option<Ranking>,
-    pub selected: Slots,
+    pub selected: ClusterIds,
     /// Present while a short run will do.
-    pub doubts: Option<Doubts>,
+    pub dirty: Option<DirtyClusters>,
     /// The clusters that the brake keeps. The status says why each would leave.
-    kept: Slots,
+    kept: ClusterIds,
     /// Whether nothing is selected, so that the status counts the clusters by cause.
     is_empty: bool,
     /// The earliest time for a run that only its own writes call for.
-    pub rest_until: Timestamp,
+    pub not_before: Timestamp,
 }
 
-impl Memory {
-    pub fn new(pool: Pool, Trace { ranking, selected, kept, rest_until }: Trace) -> Self {
-        Self { pool, ranking, is_empty: selected.count() == 0, selected, doubts: None, kept, rest_until }
+impl LastRun {
+    pub fn new(
+        matches: ClusterMatches,
+        SelectionSummary { ranking, selected, kept, not_before }: SelectionSummary,
+    ) -> Self {
+        Self { matches, ranking, is_empty: selected.count() == 0, selected, dirty: None, kept, not_before }
     }
 
     /// Before the first run.
-    pub fn blank(pool: Pool) -> Self {
+    pub fn blank(matches: ClusterMatches) -> Self {
         Self::new(
-            pool,
-            Trace { ranking: None, selected: Slots::default(), kept: Slots::default(), rest_until: AT_ONCE },
+            matches,
+            SelectionSummary {
+                ranking: None,
+                selected: ClusterIds::default(),
+                kept: ClusterIds::default(),
+                not_before: AT_ONCE,
+            },
         )
     }
 
     /// Also brings the pool up to date. `alters_cel` is whether a field that the expressions read has changed.
-    pub fn follow_cluster(
+    pub fn after_cluster_change(
         &mut self,
-        change: &Change,
+        change: &ClusterChange,
         alters_cel: bool,
         rules: Option<&Rules>,
         fleet: &Fleet,
         sets: &Sets,
     ) -> Option<Timestamp> {
-        let slot = change.slot;
+        let id = change.id;
         let is_only_resized = !(change.labels_or_claims || change.taints || change.readability || alters_cel);
         if is_only_resized && self.ranking.is_none() && self.kept.is_empty() {
             return None;
         }
-        let standing = |pool: &Pool| (pool.available.contains(slot), pool.matched.contains(slot));
-        let (was_available, was_matched) = standing(&self.pool);
-        let (was_complete, had_failed) = (self.pool.is_complete(), self.pool.failures.contains_key(&slot));
+        let standing = |matches: &ClusterMatches| (matches.available.contains(id), matches.matched.contains(id));
+        let (was_available, was_matched) = standing(&self.matches);
+        let (was_complete, had_failed) = (self.matches.is_complete(), self.matches.failures.contains_key(&id));
         let selectors_agree = || {
-            let both = rules.zip(change.old.zip(fleet.cluster(slot)));
+            let both = rules.zip(change.old.zip(fleet.cluster(id)));
             both.is_some_and(|(rules, (old, new))| rules.predicates.selectors_agree(old, new))
         };
-        let is_retested = change.labels_or_claims && (self.pool.update_membership(slot, sets) || !selectors_agree())
+        let is_retested = change.labels_or_claims && (self.matches.update_membership(id, sets) || !selectors_agree())
             || alters_cel
             || change.readability;
         if is_retested {
-            self.pool.test(slot, rules, fleet);
+            self.matches.test(id, rules, fleet);
         }
-        if (is_retested || change.taints) && (was_matched || self.pool.may_match(slot)) {
-            self.doubt(slot);
+        if (is_retested || change.taints) && (was_matched || self.matches.may_match(id)) {
+            self.mark_dirty(id);
         }
-        if !self.pool.is_complete() || !was_complete || is_retested && had_failed {
+        if !self.matches.is_complete() || !was_complete || is_retested && had_failed {
             // A Placement that is still evaluating is on the agenda already, and must not jump the queue.
             return was_complete.then_some(AT_ONCE);
         }
-        let (is_available, is_matched) = standing(&self.pool);
-        let is_selected = self.selected.contains(slot);
-        if self.kept.contains(slot) || was_available != is_available && (is_selected || self.is_empty) {
+        let (is_available, is_matched) = standing(&self.matches);
+        let is_selected = self.selected.contains(id);
+        if self.kept.contains(id) || was_available != is_available && (is_selected || self.is_empty) {
             return Some(AT_ONCE);
         }
         let rules = rules.filter(|_| was_matched || is_matched)?;
@@ -145,25 +153,31 @@ impl Memory {
             return None;
         }
         let mut as_candidate =
-            change.old.filter(|_| was_matched).into_iter().chain(fleet.cluster(slot).filter(|_| is_matched));
+            change.old.filter(|_| was_matched).into_iter().chain(fleet.cluster(id).filter(|_| is_matched));
         if is_selected
-            || !ranking.has_bar()
-            || !as_candidate.all(|cluster| ranking.is_within_scale(slot, cluster, rules))
+            || !ranking.has_cutoff()
+            || !as_candidate.all(|cluster| ranking.is_within_scale(id, cluster, rules))
         {
             return Some(AT_ONCE);
         }
-        self.follow_rival(slot, rules, fleet)
+        self.after_unselected_changed(id, rules, fleet)
     }
 
-    pub fn follow_scores(&mut self, slot: Slot, resource: &str, rules: &Rules, fleet: &Fleet) -> Option<Timestamp> {
-        let was_complete = self.pool.is_complete();
+    pub fn after_scores_change(
+        &mut self,
+        id: ClusterId,
+        resource: &str,
+        rules: &Rules,
+        fleet: &Fleet,
+    ) -> Option<Timestamp> {
+        let was_complete = self.matches.is_complete();
         if rules.predicates.reads.as_ref().is_some_and(|reads| reads.uses_score(resource)) {
-            self.pool.test(slot, Some(rules), fleet);
-            if self.pool.may_match(slot) {
-                self.doubt(slot);
+            self.matches.test(id, Some(rules), fleet);
+            if self.matches.may_match(id) {
+                self.mark_dirty(id);
             }
         }
-        if !self.pool.is_complete() {
+        if !self.matches.is_complete() {
             return was_complete.then_some(AT_ONCE);
         }
         let reads =
@@ -171,20 +185,20 @@ impl Memory {
         if self.ranking.is_none() || !rules.prioritizers.iter().any(reads) {
             return None;
         }
-        if self.selected.contains(slot) || self.kept.contains(slot) {
+        if self.selected.contains(id) || self.kept.contains(id) {
             Some(AT_ONCE)
         } else {
-            self.follow_rival(slot, rules, fleet)
+            self.after_unselected_changed(id, rules, fleet)
         }
     }
 
-    fn doubt(&mut self, slot: Slot) {
-        self.doubts = self.doubts.take().and_then(|doubts| doubts.with([slot]));
+    fn mark_dirty(&mut self, id: ClusterId) {
+        self.dirty = self.dirty.take().and_then(|dirty| dirty.with([id]));
     }
 
     /// For a cluster that is not selected and whose total may have changed.
-    fn follow_rival(&self, slot: Slot, rules: &Rules, fleet: &Fleet) -> Option<Timestamp> {
-        let ranking = self.ranking.as_ref().filter(|_| self.pool.matched.contains(slot))?;
-        if ranking.is_below_bar(slot, rules, fleet) { ranking.expiry(slot, rules, fleet) } else { Some(AT_ONCE) }
+    fn after_unselected_changed(&self, id: ClusterId, rules: &Rules, fleet: &Fleet) -> Option<Timestamp> {
+        let ranking = self.ranking.as_ref().filter(|_| self.matches.matched.contains(id))?;
+        if ranking.is_below_cutoff(id, rules, fleet) { ranking.expiry(id, rules, fleet) } else { Some(AT_ONCE) }
     }
 }

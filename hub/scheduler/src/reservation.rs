@@ -8,17 +8,17 @@ use berth_crds::ocm::PlacementDecision;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::fleet::{Fleet, Slot};
-use crate::layout::Target;
-use crate::run::Scene;
+use crate::fleet::{ClusterId, Fleet};
+use crate::layout::DesiredSlice;
+use crate::run::CycleState;
 
-/// On a PlacementDecision: a JSON list of [`Hold`]s.
+/// On a PlacementDecision: a JSON list of [`Reservation`]s.
 pub const HOLDS_ANNOTATION: &str = "berth.dev/holds";
 
 /// Room for one copy of a Footprint in one cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Hold {
+pub struct Reservation {
     pub cluster: String,
     /// The Footprint's name, in the namespace of the PlacementDecision.
     pub footprint: String,
@@ -29,7 +29,7 @@ pub struct Hold {
     pub milli_requests: BTreeMap<String, u64>,
 }
 
-impl Hold {
+impl Reservation {
     /// The holds that a decision records, expired ones too. While a cluster moves between two slices, both have its
     /// hold. An annotation that cannot be read holds nothing.
     pub fn read(decision: &PlacementDecision) -> Vec<Self> {
@@ -43,47 +43,49 @@ impl Hold {
 }
 
 /// The live holds of one Placement's picks, old and new.
-pub struct Holding<'a> {
-    by_cluster: BTreeMap<&'a str, &'a Hold>,
+pub struct LiveReservations<'a> {
+    by_cluster: BTreeMap<&'a str, &'a Reservation>,
     fleet: &'a Fleet,
     now: Timestamp,
 }
 
 /// How a slice's holds change. Each is absent if it needs no write.
 #[derive(Default)]
-pub struct Rewrite {
+pub struct ReservationWrites {
     /// Before the entries are written, so that no pick is ever listed without its hold.
-    pub before: Option<Vec<Hold>>,
+    pub before: Option<Vec<Reservation>>,
     /// Once the clusters that leave are out.
-    pub after: Option<Vec<Hold>>,
+    pub after: Option<Vec<Reservation>>,
 }
 
-impl<'a> Holding<'a> {
-    pub fn new(&Scene { account, fleet, now, .. }: &Scene<'a>, new: &'a [Hold]) -> Self {
-        let mut written: Vec<_> = account.slices().flat_map(|slice| &slice.holds).collect();
-        written.sort_by_key(|hold| hold.until);
-        let live = written.into_iter().chain(new).filter(|hold| hold.is_live(now));
-        Self { by_cluster: live.map(|hold| (&*hold.cluster, hold)).collect(), fleet, now }
+impl<'a> LiveReservations<'a> {
+    pub fn new(&CycleState { slices, fleet, now, .. }: &CycleState<'a>, new: &'a [Reservation]) -> Self {
+        let mut written: Vec<_> = slices.slices().flat_map(|slice| &slice.reservations).collect();
+        written.sort_by_key(|reservation| reservation.until);
+        let live = written.into_iter().chain(new).filter(|reservation| reservation.is_live(now));
+        Self { by_cluster: live.map(|reservation| (&*reservation.cluster, reservation)).collect(), fleet, now }
     }
 
     /// For a Placement whose slices record no hold, and that makes none.
-    pub fn none(&Scene { fleet, now, .. }: &Scene<'a>) -> Self {
+    pub fn none(&CycleState { fleet, now, .. }: &CycleState<'a>) -> Self {
         Self { by_cluster: BTreeMap::new(), fleet, now }
     }
 
     /// A hold is in the slice that lists its cluster. Expiry alone causes no write.
-    pub fn rewrite(&self, target: &Target) -> Rewrite {
+    pub fn writes_for(&self, target: &DesiredSlice) -> ReservationWrites {
         if self.by_cluster.is_empty() || target.group.is_none() {
-            return Rewrite::default();
+            return ReservationWrites::default();
         }
-        let of = |slots: &[&[Slot]]| {
-            let names: BTreeSet<&str> = slots.concat().into_iter().map(|slot| &**self.fleet.name(slot)).collect();
+        let of = |ids: &[&[ClusterId]]| {
+            let names: BTreeSet<&str> = ids.concat().into_iter().map(|id| &**self.fleet.name(id)).collect();
             names.into_iter().filter_map(|name| Some((*self.by_cluster.get(name)?).clone())).collect::<Vec<_>>()
         };
-        let (listed, written) = target.current.map_or((&[][..], &[][..]), |slice| (&slice.clusters, &slice.holds));
-        let written: Vec<_> = written.iter().filter(|hold| hold.is_live(self.now)).cloned().collect();
+        let (listed, written) =
+            target.current.map_or((&[][..], &[][..]), |slice| (&slice.clusters, &slice.reservations));
+        let written: Vec<_> = written.iter().filter(|reservation| reservation.is_live(self.now)).cloned().collect();
         let wanted = of(&[&target.clusters]);
-        let before = wanted.iter().any(|hold| !written.contains(hold)).then(|| of(&[&target.clusters, listed]));
-        Rewrite { after: Some(wanted).filter(|wanted| wanted != before.as_ref().unwrap_or(&written)), before }
+        let before =
+            wanted.iter().any(|reservation| !written.contains(reservation)).then(|| of(&[&target.clusters, listed]));
+        ReservationWrites { after: Some(wanted).filter(|wanted| wanted != before.as_ref().unwrap_or(&written)), before }
     }
 }

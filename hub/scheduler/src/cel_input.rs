@@ -8,14 +8,14 @@ use berth_cel::{Facts, Reads};
 use berth_crds::ocm::ManagedCluster;
 
 use crate::FastMap;
-use crate::fleet::Slot;
+use crate::fleet::ClusterId;
 
-struct Dossier {
+struct CelInput {
     json: Box<[u8]>,
     facts: OnceCell<Facts>,
 }
 
-impl Dossier {
+impl CelInput {
     fn object(&self) -> ManagedCluster {
         serde_json::from_slice(&self.json).unwrap_or_default()
     }
@@ -26,48 +26,48 @@ impl Dossier {
 }
 
 #[derive(Default)]
-pub struct Dossiers {
-    by_slot: FastMap<Slot, Dossier>,
+pub struct CelInputCache {
+    by_slot: FastMap<ClusterId, CelInput>,
     /// What all Placements read between them.
     reads: Reads,
 }
 
-impl Dossiers {
+impl CelInputCache {
     pub fn cover(&mut self, reads: Reads) {
         if self.reads != reads {
             self.reads = reads;
-            self.by_slot.values_mut().for_each(|dossier| dossier.facts = OnceCell::new());
+            self.by_slot.values_mut().for_each(|cel_input| cel_input.facts = OnceCell::new());
         }
     }
 
-    pub fn facts(&self, slot: Slot) -> Option<&Facts> {
-        self.by_slot.get(&slot).map(|dossier| dossier.facts(&self.reads))
+    pub fn facts(&self, id: ClusterId) -> Option<&Facts> {
+        self.by_slot.get(&id).map(|cel_input| cel_input.facts(&self.reads))
     }
 
     /// Returns the revision, if the cluster was there before and a field that some Placement reads has changed.
-    pub fn put<'a>(&mut self, slot: Slot, new: &'a ManagedCluster) -> Option<Revision<'a>> {
+    pub fn put<'a>(&mut self, id: ClusterId, new: &'a ManagedCluster) -> Option<ClusterUpdate<'a>> {
         let mut lean = new.clone();
         lean.metadata.managed_fields = None;
-        let dossier = Dossier { json: serde_json::to_vec(&lean).unwrap_or_default().into(), facts: OnceCell::new() };
-        let old = self.by_slot.insert(slot, dossier).filter(|_| self.reads != Reads::default())?;
-        let facts = self.by_slot[&slot].facts.get_or_init(|| Facts::of(&lean, &self.reads));
-        (facts != old.facts(&self.reads)).then(|| Revision { old: old.object(), new, answers: Vec::new() })
+        let cel_input = CelInput { json: serde_json::to_vec(&lean).unwrap_or_default().into(), facts: OnceCell::new() };
+        let old = self.by_slot.insert(id, cel_input).filter(|_| self.reads != Reads::default())?;
+        let facts = self.by_slot[&id].facts.get_or_init(|| Facts::of(&lean, &self.reads));
+        (facts != old.facts(&self.reads)).then(|| ClusterUpdate { old: old.object(), new, answers: Vec::new() })
     }
 
-    pub fn remove(&mut self, slot: Slot) {
-        self.by_slot.remove(&slot);
+    pub fn remove(&mut self, id: ClusterId) {
+        self.by_slot.remove(&id);
     }
 }
 
 /// A cluster before and after an update.
-pub struct Revision<'a> {
+pub struct ClusterUpdate<'a> {
     old: ManagedCluster,
     new: &'a ManagedCluster,
     /// Many Placements read the same fields.
     answers: Vec<(Reads, bool)>,
 }
 
-impl Revision<'_> {
+impl ClusterUpdate<'_> {
     pub fn alters(&mut self, reads: &Reads) -> bool {
         if let Some((_, answer)) = self.answers.iter().find(|(asked, _)| asked == reads) {
             return *answer;
