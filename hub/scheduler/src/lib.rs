@@ -23,56 +23,36 @@
 //!
 //! Where a few clusters have changed and nothing is ranked, `amend` reaches the same result from those clusters alone.
 
-mod approval;
 mod brake;
 mod capacity;
-mod cel_input;
-mod cluster;
-mod decision_index;
-mod edit;
-mod eligibility;
-mod entry_scores;
-mod event;
+mod decisions;
 mod explain;
-mod fleet;
-mod group;
-mod incremental;
-mod last_run;
-mod layout;
-mod matches;
-mod misspelt;
-mod predicate;
-mod rank;
-mod reservation;
-mod rules;
+mod filter;
+mod index;
 mod run;
 mod scheduler;
-mod select;
-mod sets;
-mod spread;
-mod status;
-mod taint;
+mod score;
+mod spec;
 #[cfg(test)]
 mod tests;
-mod work_queue;
 
 use std::fmt;
 use std::sync::Arc;
 
-pub use approval::{APPROVAL_ANNOTATION, HeldRemoval, MAX_REMOVALS_ANNOTATION, REMOVALS_HELD, approval};
+pub use brake::approval::{APPROVAL_ANNOTATION, HeldRemoval, MAX_REMOVALS_ANNOTATION, REMOVALS_HELD, approval};
 pub use brake::may_hold_removals;
-pub use capacity::Footprints;
-pub use edit::{Action, Edit};
-pub use eligibility::{Applicant, Eligibility};
-pub use event::Event;
-pub use explain::{ClusterExplanation, Explanation, RoomExplanation, Verdict, WeightedPrioritizer};
-pub use group::GroupId;
+pub use capacity::index::Footprints;
+pub use decisions::edit::{Action, Edit};
+pub use decisions::group::GroupId;
+pub use explain::event::Event;
+pub use explain::explanation::{ClusterExplanation, Explanation, RoomExplanation, Verdict, WeightedPrioritizer};
+pub use filter::eligibility::{Applicant, Eligibility};
+pub use filter::taint::covers;
+pub use index::reservation::{HOLDS_ANNOTATION, Reservation};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-pub use misspelt::{IdleKey, idle_keys};
-pub use reservation::{HOLDS_ANNOTATION, Reservation};
-pub use run::{Recount, Run};
+pub use run::full::{Recount, Run};
 pub use scheduler::Scheduler;
-pub use taint::covers;
+pub use spec::misspelt::{IdleKey, idle_keys};
 
 /// For the maps that every run looks into. Its seed is random, as the standard one's is.
 type FastMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;

@@ -10,8 +10,8 @@ use berth_crds::ocm::PlacementStatus;
 use jiff::{SignedDuration, Timestamp};
 
 use super::NOTHING_HELD;
-use crate::approval::{self, REMOVALS_HELD};
-use crate::run::CycleState;
+use crate::brake::approval::{self, REMOVALS_HELD};
+use crate::run::full::CycleState;
 
 pub const REASON: &str = "TooFewLeft";
 const WINDOW: SignedDuration = SignedDuration::from_secs(60);

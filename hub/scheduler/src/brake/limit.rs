@@ -5,12 +5,12 @@
 use berth_crds::names::clip;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::approval::MAX_REMOVALS_ANNOTATION;
-use crate::fleet::ClusterIds;
-use crate::rules::{Misconfiguration, annotation_fault};
-use crate::run::CycleState;
-use crate::select::Selection;
-use crate::work_queue::earlier;
+use crate::brake::approval::MAX_REMOVALS_ANNOTATION;
+use crate::index::fleet::ClusterIds;
+use crate::run::full::CycleState;
+use crate::scheduler::work_queue::earlier;
+use crate::score::select::Selection;
+use crate::spec::rules::{Misconfiguration, annotation_fault};
 
 /// One command can change clusters one at a time. So removals wait until none has joined them for this long.
 const QUIET_PERIOD: SignedDuration = SignedDuration::from_secs(3);

@@ -3,6 +3,7 @@
 //! By default the brake sets a [`floor`] under what is left. An annotation replaces that with a [`limit`] on what may
 //! go at once. Either way the stored condition is all that it remembers, so a restart or a preview decides the same.
 
+pub mod approval;
 mod floor;
 mod limit;
 
@@ -14,13 +15,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use self::limit::Limit;
 pub use self::limit::RemovalDebounce;
-use crate::approval::{self, MAX_REMOVALS_ANNOTATION, REMOVALS_HELD};
-use crate::explain::Explainer;
-use crate::fleet::ClusterIds;
-use crate::rules::Misconfiguration;
-use crate::run::CycleState;
-use crate::select::Selection;
-use crate::status;
+use crate::brake::approval::{MAX_REMOVALS_ANNOTATION, REMOVALS_HELD};
+use crate::explain::explanation::Explainer;
+use crate::explain::status;
+use crate::index::fleet::ClusterIds;
+use crate::run::full::CycleState;
+use crate::score::select::Selection;
+use crate::spec::rules::Misconfiguration;
 
 const NAMES_SHOWN: usize = 5;
 const NOTHING_HELD: &str = "No removal is held";

@@ -7,13 +7,13 @@ use jiff::Timestamp;
 
 use super::{Entry, Scheduler, set_membership};
 use crate::Key;
-use crate::approval::HeldRemoval;
-use crate::capacity::{Footprints, Source};
-use crate::explain::{self, Explanation};
-use crate::incremental::{self, DirtyClusters};
-use crate::last_run::{LastRun, SelectionSummary};
-use crate::matches::ClusterMatches;
-use crate::run::{self, CycleState, Run};
+use crate::brake::approval::HeldRemoval;
+use crate::capacity::index::{Footprints, Source};
+use crate::explain::explanation::{self as explain, Explanation};
+use crate::filter::matches::ClusterMatches;
+use crate::run::full::{self as run, CycleState, Run};
+use crate::run::incremental::{self, DirtyClusters};
+use crate::scheduler::last_run::{LastRun, SelectionSummary};
 
 /// The CEL work that one [`Scheduler::step`] begins: a few milliseconds.
 const STEPS_PER_QUANTUM: u64 = 100_000;

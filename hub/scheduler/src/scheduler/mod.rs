@@ -4,7 +4,9 @@
 //! on the agenda only if it can alter that Placement's decisions or status.
 
 mod decide;
+pub mod last_run;
 mod queue;
+pub mod work_queue;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -19,18 +21,18 @@ use berth_crds::selector::{Selector, SelectorError};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use crate::approval::APPROVAL_ANNOTATION;
+use crate::brake::approval::APPROVAL_ANNOTATION;
 use crate::brake::{Brake, RemovalDebounce};
-use crate::capacity::CapacityIndex;
-use crate::cel_input::CelInputCache;
-use crate::cluster::{Cluster, Interner, Scores};
-use crate::decision_index::DecisionIndex;
-use crate::fleet::Fleet;
-use crate::last_run::{ClusterChange, LastRun};
-use crate::rules::{Misconfiguration, Rules};
-use crate::run::PlacementInfo;
-use crate::sets::Sets;
-use crate::work_queue::WorkQueue;
+use crate::capacity::index::CapacityIndex;
+use crate::index::cel_input::CelInputCache;
+use crate::index::cluster::{Cluster, Interner, Scores};
+use crate::index::decisions::DecisionIndex;
+use crate::index::fleet::Fleet;
+use crate::index::sets::Sets;
+use crate::run::full::PlacementInfo;
+use crate::scheduler::last_run::{ClusterChange, LastRun};
+use crate::scheduler::work_queue::WorkQueue;
+use crate::spec::rules::{Misconfiguration, Rules};
 use crate::{FastMap, Key};
 
 #[derive(Default)]

@@ -7,9 +7,9 @@ use berth_crds::berth::{FootprintReport, FootprintSpec};
 use jiff::Timestamp;
 
 use super::Scheduler;
-use crate::capacity::{Footprint, Footprints, Source};
-use crate::reservation::Reservation;
-use crate::{Key, select};
+use crate::capacity::index::{Footprint, Footprints, Source};
+use crate::index::reservation::Reservation;
+use crate::{Key, score::select};
 
 impl Scheduler {
     /// `spec` is the result of [`FootprintSpec::parse`]. Only answers for this `uid` and `generation` count.

@@ -9,19 +9,19 @@ use std::collections::BTreeMap;
 use berth_crds::ocm::{DecisionGroupStatus, PlacementStatus};
 use jiff::Timestamp;
 
-use crate::decision_index::{PlacementSlices, Slice};
-use crate::entry_scores::EntryScores;
-use crate::fleet::{ClusterId, ClusterIds};
-use crate::group::GroupId;
-use crate::layout::{DesiredSlice, SLICE_CAPACITY, slices_for};
-use crate::reservation::LiveReservations;
-use crate::rules::{GroupSize, Rules};
-use crate::run::{CycleState, Recount, Run};
-use crate::select::{self, Selection};
-use crate::status::{self, Satisfaction};
-use crate::taint::TaintResult;
-use crate::work_queue::earlier;
-use crate::{approval, brake, edit, event};
+use crate::decisions::entry_scores::EntryScores;
+use crate::decisions::group::GroupId;
+use crate::decisions::layout::{DesiredSlice, SLICE_CAPACITY, slices_for};
+use crate::explain::status::{self, Satisfaction};
+use crate::filter::taint::TaintResult;
+use crate::index::decisions::{PlacementSlices, Slice};
+use crate::index::fleet::{ClusterId, ClusterIds};
+use crate::index::reservation::LiveReservations;
+use crate::run::full::{CycleState, Recount, Run};
+use crate::scheduler::work_queue::earlier;
+use crate::score::select::{self, Selection};
+use crate::spec::rules::{GroupSize, Rules};
+use crate::{brake, brake::approval, decisions::edit, explain::event};
 
 /// With more clusters in doubt than this, the next run is a full one.
 const MAX_DIRTY: usize = 256;

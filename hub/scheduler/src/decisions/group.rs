@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use berth_crds::ocm::{GROUP_INDEX_LABEL, GROUP_NAME_LABEL, PLACEMENT_LABEL};
 
-use crate::decision_index::PlacementSlices;
-use crate::fleet::{ClusterId, ClusterIds, Fleet};
-use crate::rules::{GroupSize, Rules};
-use crate::select::Selection;
+use crate::index::decisions::PlacementSlices;
+use crate::index::fleet::{ClusterId, ClusterIds, Fleet};
+use crate::score::select::Selection;
+use crate::spec::rules::{GroupSize, Rules};
 
 /// What a PlacementDecision's labels say of its group.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]

@@ -5,15 +5,15 @@ use std::collections::HashMap;
 use berth_crds::names::clip;
 use serde::Serialize;
 
-use crate::approval::HeldRemoval;
-use crate::capacity::NoCapacity;
-use crate::fleet::{ClusterId, ClusterIds};
-use crate::group::GroupId;
-use crate::rank::ScoreTable;
-use crate::rules::Rules;
-use crate::run::CycleState;
-use crate::select::{self, Selection};
-use crate::{brake, spread, taint};
+use crate::brake::approval::HeldRemoval;
+use crate::capacity::index::NoCapacity;
+use crate::decisions::group::GroupId;
+use crate::index::fleet::{ClusterId, ClusterIds};
+use crate::run::full::CycleState;
+use crate::score::select::{self, Selection};
+use crate::score::table::ScoreTable;
+use crate::spec::rules::Rules;
+use crate::{brake, filter::taint, score::spread};
 
 /// What a run would decide now, and why.
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -8,9 +8,9 @@ use berth_crds::ocm::PlacementDecision;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::fleet::{ClusterId, Fleet};
-use crate::layout::DesiredSlice;
-use crate::run::CycleState;
+use crate::decisions::layout::DesiredSlice;
+use crate::index::fleet::{ClusterId, Fleet};
+use crate::run::full::CycleState;
 
 /// On a PlacementDecision: a JSON list of [`Reservation`]s.
 pub const HOLDS_ANNOTATION: &str = "berth.dev/holds";

@@ -9,11 +9,11 @@ use std::sync::Arc;
 use berth_cel::Budget;
 use berth_crds::selector::SelectorError;
 
-use crate::cel_input::CelInputCache;
-use crate::fleet::{ClusterId, ClusterIds, Fleet};
-use crate::predicate::Failure;
-use crate::rules::Rules;
-use crate::sets::Sets;
+use crate::index::cel_input::CelInputCache;
+use crate::index::fleet::{ClusterId, ClusterIds, Fleet};
+use crate::index::sets::Sets;
+use crate::spec::predicate::Failure;
+use crate::spec::rules::Rules;
 
 /// What it costs to fetch one cluster's facts, in the steps of a CEL budget.
 const STEPS_TO_FETCH: u64 = 100;

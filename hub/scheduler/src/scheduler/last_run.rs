@@ -5,14 +5,14 @@
 
 use jiff::Timestamp;
 
-use crate::cluster::{Cluster, Resource};
-use crate::fleet::{ClusterId, ClusterIds, Fleet};
-use crate::incremental::DirtyClusters;
-use crate::matches::ClusterMatches;
-use crate::rank::{REBALANCE_AFTER, Ranking};
-use crate::rules::{Prioritizer, Rules};
-use crate::select::Selection;
-use crate::sets::Sets;
+use crate::filter::matches::ClusterMatches;
+use crate::index::cluster::{Cluster, Resource};
+use crate::index::fleet::{ClusterId, ClusterIds, Fleet};
+use crate::index::sets::Sets;
+use crate::run::incremental::DirtyClusters;
+use crate::score::select::Selection;
+use crate::score::table::{REBALANCE_AFTER, Ranking};
+use crate::spec::rules::{Prioritizer, Rules};
 
 const AT_ONCE: Timestamp = Timestamp::MIN;
 

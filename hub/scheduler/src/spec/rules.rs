@@ -11,8 +11,8 @@ use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use crate::Key;
-use crate::cluster::Resource;
-use crate::predicate::{Matcher, Predicates};
+use crate::index::cluster::Resource;
+use crate::spec::predicate::{Matcher, Predicates};
 
 const MAX_SPREAD_CONSTRAINTS: usize = 8;
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 
 use crate::FastMap;
-use crate::cluster::{Cluster, Scores};
+use crate::index::cluster::{Cluster, Scores};
 
 pub type ClusterId = u32;
 

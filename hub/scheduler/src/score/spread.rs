@@ -8,10 +8,10 @@ use std::collections::HashMap;
 
 use berth_crds::ocm::{SpreadConstraint, TopologyKeyType, UnsatisfiableSpread};
 
-use crate::cluster::Cluster;
-use crate::fleet::{ClusterId, ClusterIds, Fleet};
-use crate::rank::Candidate;
-use crate::rules::{Prioritizer, Rules};
+use crate::index::cluster::Cluster;
+use crate::index::fleet::{ClusterId, ClusterIds, Fleet};
+use crate::score::table::Candidate;
+use crate::spec::rules::{Prioritizer, Rules};
 
 /// The scores of all constraints are packed into one number, the first highest.
 const BITS: u32 = 6;

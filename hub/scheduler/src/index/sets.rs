@@ -6,8 +6,8 @@ use std::sync::Arc;
 use berth_crds::selector::{Selector, SelectorError};
 
 use crate::Key;
-use crate::cluster::Cluster;
-use crate::fleet::{ClusterId, ClusterIds, Fleet};
+use crate::index::cluster::Cluster;
+use crate::index::fleet::{ClusterId, ClusterIds, Fleet};
 
 pub struct Set {
     pub selector: Result<Selector, SelectorError>,

@@ -9,12 +9,12 @@ use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::cluster::{Cluster, Resource, Scores};
-use crate::fleet::{ClusterId, ClusterIds, Fleet};
-use crate::rules::{Prioritizer, Rules};
-use crate::run::CycleState;
-use crate::select::Selection;
-use crate::work_queue::earlier;
+use crate::index::cluster::{Cluster, Resource, Scores};
+use crate::index::fleet::{ClusterId, ClusterIds, Fleet};
+use crate::run::full::CycleState;
+use crate::scheduler::work_queue::earlier;
+use crate::score::select::Selection;
+use crate::spec::rules::{Prioritizer, Rules};
 
 /// How long other Placements' decisions may take to count in Balance. Reacting at once would let two Placements chase
 /// each other across the fleet.

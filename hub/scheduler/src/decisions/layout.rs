@@ -9,9 +9,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::Key;
-use crate::decision_index::{DecisionIndex, Slice};
-use crate::fleet::{ClusterId, Fleet};
-use crate::group::{Group, GroupId};
+use crate::decisions::group::{Group, GroupId};
+use crate::index::decisions::{DecisionIndex, Slice};
+use crate::index::fleet::{ClusterId, Fleet};
 
 pub const SLICE_CAPACITY: usize = 100;
 

@@ -8,14 +8,14 @@ use std::collections::HashMap;
 use berth_crds::ocm::{Taint, Toleration};
 use jiff::Timestamp;
 
-use crate::capacity::{Footprint, NoCapacity};
-use crate::fleet::{ClusterId, ClusterIds, Fleet};
-use crate::rank::{Candidate, Cutoff, OWN_RESERVATION, PER_SLOT, PINNED, ScoreTable};
-use crate::rules::Rules;
-use crate::run::CycleState;
-use crate::spread;
-use crate::taint::{self, TaintResult};
-use crate::work_queue::earlier;
+use crate::capacity::index::{Footprint, NoCapacity};
+use crate::filter::taint::{self, TaintResult};
+use crate::index::fleet::{ClusterId, ClusterIds, Fleet};
+use crate::run::full::CycleState;
+use crate::scheduler::work_queue::earlier;
+use crate::score::spread;
+use crate::score::table::{Candidate, Cutoff, OWN_RESERVATION, PER_SLOT, PINNED, ScoreTable};
+use crate::spec::rules::Rules;
 
 /// Nearly every choice repeats by its second pass.
 const MAX_PASSES: usize = 16;

@@ -9,21 +9,21 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 
 use crate::brake::{self, Brake, RemovalDebounce};
-use crate::capacity::{CapacityIndex, ClusterCapacity, Footprint};
-use crate::decision_index::{DecisionIndex, PlacementSlices};
-use crate::edit::{self, Action, Edit};
-use crate::entry_scores::EntryScores;
-use crate::event::{self, Event};
-use crate::fleet::{ClusterId, Fleet};
-use crate::group::{self, Group};
-use crate::matches::ClusterMatches;
-use crate::reservation::{HOLDS_ANNOTATION, LiveReservations, Reservation};
-use crate::rules::{Misconfiguration, Rules};
-use crate::select::{self, Selection};
-use crate::sets::Sets;
-use crate::status::{self, Satisfaction};
-use crate::work_queue::earlier;
-use crate::{Key, layout};
+use crate::capacity::index::{CapacityIndex, ClusterCapacity, Footprint};
+use crate::decisions::edit::{self, Action, Edit};
+use crate::decisions::entry_scores::EntryScores;
+use crate::decisions::group::{self, Group};
+use crate::explain::event::{self, Event};
+use crate::explain::status::{self, Satisfaction};
+use crate::filter::matches::ClusterMatches;
+use crate::index::decisions::{DecisionIndex, PlacementSlices};
+use crate::index::fleet::{ClusterId, Fleet};
+use crate::index::reservation::{HOLDS_ANNOTATION, LiveReservations, Reservation};
+use crate::index::sets::Sets;
+use crate::scheduler::work_queue::earlier;
+use crate::score::select::{self, Selection};
+use crate::spec::rules::{Misconfiguration, Rules};
+use crate::{Key, decisions::layout};
 
 /// The writes that bring one Placement up to date: the waves in order, and then the status.
 #[derive(Clone, Debug, PartialEq)]

@@ -11,9 +11,9 @@ use berth_crds::names::clip;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::Key;
-use crate::explain::RoomExplanation;
-use crate::reservation::Reservation;
-use crate::rules::{Misconfiguration, annotation_fault};
+use crate::explain::explanation::RoomExplanation;
+use crate::index::reservation::Reservation;
+use crate::spec::rules::{Misconfiguration, annotation_fault};
 
 /// A valid Footprint.
 #[derive(PartialEq)]
@@ -196,7 +196,7 @@ impl CapacityIndex {
             let cost = costs.entry(&claim.placement).or_default();
             *cost = footprint.cost(&claim.reservation).max(*cost);
             cluster_capacity.changes_at =
-                crate::work_queue::earlier(cluster_capacity.changes_at, Some(claim.reservation.until));
+                crate::scheduler::work_queue::earlier(cluster_capacity.changes_at, Some(claim.reservation.until));
         }
         cluster_capacity.own = costs.remove(placement).unwrap_or(0);
         cluster_capacity.held = costs.into_values().fold(0, u32::saturating_add);

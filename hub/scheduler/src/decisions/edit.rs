@@ -9,12 +9,12 @@ use std::sync::Arc;
 use berth_crds::ocm::ClusterDecision;
 use foldhash::fast::RandomState;
 
-use crate::decision_index::Slice;
-use crate::entry_scores::EntryScores;
-use crate::fleet::{ClusterId, ClusterIds, Fleet};
-use crate::group::GroupId;
-use crate::layout::DesiredSlice;
-use crate::reservation::{LiveReservations, Reservation, ReservationWrites};
+use crate::decisions::entry_scores::EntryScores;
+use crate::decisions::group::GroupId;
+use crate::decisions::layout::DesiredSlice;
+use crate::index::decisions::Slice;
+use crate::index::fleet::{ClusterId, ClusterIds, Fleet};
+use crate::index::reservation::{LiveReservations, Reservation, ReservationWrites};
 
 /// Changes to one PlacementDecision, to be made in order.
 #[derive(Clone, Debug, PartialEq)]

@@ -6,8 +6,8 @@ use berth_crds::ocm::{ClaimSelector, ClusterPredicate};
 use berth_crds::selector::Selector;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-use crate::cluster::{Cluster, LabelMap};
-use crate::rules::{Misconfiguration, fault};
+use crate::index::cluster::{Cluster, LabelMap};
+use crate::spec::rules::{Misconfiguration, fault};
 
 const MAX_EXPRESSIONS: usize = 64;
 /// The work that compiling all of a Placement's regular expressions may take. It bounds their memory too.

@@ -4,7 +4,7 @@ use berth_crds::names::clip;
 use berth_crds::ocm::{Taint, TaintEffect, Toleration, UNAVAILABLE_TAINT, UNREACHABLE_TAINT};
 use jiff::{SignedDuration, Timestamp};
 
-use crate::work_queue::earlier;
+use crate::scheduler::work_queue::earlier;
 
 #[derive(Debug, PartialEq)]
 #[must_use]

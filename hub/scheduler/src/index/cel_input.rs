@@ -8,7 +8,7 @@ use berth_cel::{Facts, Reads};
 use berth_crds::ocm::ManagedCluster;
 
 use crate::FastMap;
-use crate::fleet::ClusterId;
+use crate::index::fleet::ClusterId;
 
 struct CelInput {
     json: Box<[u8]>,

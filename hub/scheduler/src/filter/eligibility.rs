@@ -9,9 +9,9 @@ use berth_crds::berth::FOOTPRINT_ANNOTATION;
 use berth_crds::ocm::{AVAILABLE, ManagedCluster, Placement, Toleration, UNAVAILABLE_TAINT, UNREACHABLE_TAINT};
 use jiff::Timestamp;
 
-use crate::cluster::{Cluster, Interner};
-use crate::predicate::Predicates;
-use crate::taint::{self, TaintResult};
+use crate::filter::taint::{self, TaintResult};
+use crate::index::cluster::{Cluster, Interner};
+use crate::spec::predicate::Predicates;
 
 /// The CEL steps that one Placement may spend on all the clusters of one [`Applicant::all`]: a few milliseconds.
 const STEPS_PER_PLACEMENT: u64 = 100_000;

@@ -11,14 +11,14 @@ use berth_crds::names::clip;
 use berth_crds::ocm::{DecisionGroupStatus, PlacementStatus};
 use jiff::Timestamp;
 
-use crate::approval::REMOVALS_HELD;
-use crate::capacity::NoCapacity;
-use crate::layout::DesiredSlice;
-use crate::matches::ClusterMatches;
-use crate::rules::{Misconfiguration, Rules};
-use crate::run::PlacementInfo;
-use crate::select::Selection;
-use crate::taint;
+use crate::brake::approval::REMOVALS_HELD;
+use crate::capacity::index::NoCapacity;
+use crate::decisions::layout::DesiredSlice;
+use crate::filter::matches::ClusterMatches;
+use crate::filter::taint;
+use crate::run::full::PlacementInfo;
+use crate::score::select::Selection;
+use crate::spec::rules::{Misconfiguration, Rules};
 
 const MISCONFIGURED: &str = "PlacementMisconfigured";
 const SATISFIED: &str = "PlacementSatisfied";

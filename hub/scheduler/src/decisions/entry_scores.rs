@@ -5,10 +5,10 @@ use std::cmp::Reverse;
 use berth_crds::ocm::ClusterDecision;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::decision_index::Slice;
-use crate::fleet::{ClusterId, Fleet};
-use crate::layout::DesiredSlice;
-use crate::rank::ScoreTable;
+use crate::decisions::layout::DesiredSlice;
+use crate::index::decisions::Slice;
+use crate::index::fleet::{ClusterId, Fleet};
+use crate::score::table::ScoreTable;
 
 #[derive(Clone, Copy)]
 pub enum EntryScores<'a> {

@@ -8,11 +8,11 @@ use std::sync::{Arc, LazyLock};
 
 use berth_crds::ocm::{ClusterDecision, GROUP_INDEX_LABEL, GROUP_NAME_LABEL, PlacementDecision};
 
-use crate::fleet::{ClusterId, ClusterIds, Fleet};
-use crate::group::GroupId;
-use crate::layout::SLICE_CAPACITY;
-use crate::reservation::Reservation;
-use crate::{FastMap, Key, entry_scores};
+use crate::decisions::group::GroupId;
+use crate::decisions::layout::SLICE_CAPACITY;
+use crate::index::fleet::{ClusterId, ClusterIds, Fleet};
+use crate::index::reservation::Reservation;
+use crate::{FastMap, Key, decisions::entry_scores};
 
 /// One PlacementDecision.
 pub struct Slice {

@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use berth_crds::names::clip;
 
-use crate::approval::REMOVALS_HELD;
-use crate::edit::{Action, Edit};
-use crate::explain::Explainer;
-use crate::fleet::ClusterId;
-use crate::run::CycleState;
-use crate::select::Selection;
+use crate::brake::approval::REMOVALS_HELD;
+use crate::decisions::edit::{Action, Edit};
+use crate::explain::explanation::Explainer;
+use crate::index::fleet::ClusterId;
+use crate::run::full::CycleState;
+use crate::score::select::Selection;
 
 /// How many edits, and how many departures, of one run get an Event of their own.
 const MAX_EVENTS_PER_KIND: usize = 10;

@@ -1,0 +1,3 @@
+pub mod eligibility;
+pub mod matches;
+pub mod taint;

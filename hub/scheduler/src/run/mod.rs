@@ -1,0 +1,2 @@
+pub mod full;
+pub mod incremental;

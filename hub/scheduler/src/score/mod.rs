@@ -1,0 +1,3 @@
+pub mod select;
+pub mod spread;
+pub mod table;

@@ -1,0 +1,3 @@
+pub mod misspelt;
+pub mod predicate;
+pub mod rules;
