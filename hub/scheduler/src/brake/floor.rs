@@ -1,21 +1,23 @@
-//! The default brake: a floor under how many clusters a run may leave in a Placement.
+//! The default brake: a run must not leave a Placement empty, or a large Placement with less than half its clusters.
 //!
-//! The floor follows from the Placement's *size*, the most clusters that it listed in the last minute. So clusters that
-//! go one at a time count together, and none has to wait. Berth adds no field to a Placement, so earlier sizes are
-//! stored in the message of the condition `RemovalsHeld`, which costs no write of its own. Both wordings of that
-//! message are therefore a stored format.
+//! That is measured against the Placement's *size*: the most clusters that it listed in the last minute. Clusters that
+//! are removed one at a time therefore count together, and no removal has to be delayed.
+//!
+//! Berth adds no field to a Placement, so it stores earlier sizes in the message of the condition `RemovalsHeld`. Both
+//! forms of that message are parsed here, and later releases must be able to read them.
 
 use berth_crds::condition;
 use berth_crds::ocm::PlacementStatus;
 use jiff::{SignedDuration, Timestamp};
 
-use super::NOTHING_HELD;
-use crate::brake::approval::{self, REMOVALS_HELD};
-use crate::run::full::CycleState;
+use super::stored::{NOTHING_HELD, REMOVALS_HELD, held_since, reported_count};
+use crate::cycle_state::CycleState;
+use crate::util::round_up_to_second;
 
+/// The condition's reason while the floor holds removals.
 pub const REASON: &str = "TooFewLeft";
 const WINDOW: SignedDuration = SignedDuration::from_secs(60);
-/// From this size on, half must be left.
+/// From this size on, half the clusters must be left.
 const LARGE: usize = 10;
 const MAX_PEAKS: usize = 6;
 const BEFORE_PEAKS: &str = ". Clusters listed earlier: ";
@@ -34,47 +36,51 @@ impl Peak {
     }
 }
 
-pub fn is_too_few(left: usize, size: usize) -> bool {
-    size >= 2 && left == 0 || size >= LARGE && 2 * left < size
+pub(super) fn is_too_few(left: usize, size: usize) -> bool {
+    (size >= 2 && left == 0) || (size >= LARGE && 2 * left < size)
 }
 
 /// The size against which a run that selects `left` clusters is measured.
 ///
-/// A hold keeps the size with which it began. A lower `numberOfClusters` caps that only if the run satisfies it.
-pub fn size(state: &CycleState, left: usize) -> usize {
+/// `numberOfClusters` caps it, so that lowering that number is not held. A hold keeps the size with which it began,
+/// and there the cap applies only once the run selects that many clusters.
+pub(super) fn size(state: &CycleState, left: usize) -> usize {
     let status = &state.placement.status;
-    let wanted = state.placement.rules.as_ref().ok().and_then(|rules| rules.wanted).unwrap_or(usize::MAX);
-    match held_size(status) {
-        Some(held) if left < wanted => held.size,
-        Some(held) => held.size.min(wanted),
-        None => recent_size(status, listed(state), state.now).min(wanted),
+    let wanted = state.placement.valid_rules().and_then(|rules| rules.wanted).unwrap_or(usize::MAX);
+    match size_of_hold(status) {
+        Some(hold) if left < wanted => hold.size,
+        Some(hold) => hold.size.min(wanted),
+        None => recent_size(status, listed_count(state), state.now).min(wanted),
     }
 }
 
-pub fn recent_size(status: &PlacementStatus, listed: usize, now: Timestamp) -> usize {
-    peaks(status).filter(|peak| peak.is_recent(now)).map(|peak| peak.size).fold(listed, usize::max)
+/// The most clusters that the Placement has listed in the last minute, given that it lists `listed` now.
+pub(super) fn recent_size(status: &PlacementStatus, listed: usize, now: Timestamp) -> usize {
+    stored_peaks(status).filter(|peak| peak.is_recent(now)).map(|peak| peak.size).fold(listed, usize::max)
 }
 
-/// The status is written last, so it still has the old count if a run was cut short after its removals.
-fn listed(state: &CycleState) -> usize {
-    state.slices.listed().count().max(super::reported(&state.placement.status))
+/// If the previous run failed between its removals and its status, only the status still has the old count.
+fn listed_count(state: &CycleState) -> usize {
+    state.slices.listed().count().max(reported_count(&state.placement.status))
 }
 
-/// Why removals are held, in the words that [`held_size`] reads.
-pub fn describe(left: usize, size: usize) -> String {
-    format!("because {left} of {size}{AFTER_SIZE}")
+/// The part of the condition's message that says why removals are held. [`size_of_hold`] parses it.
+pub fn describe_hold(state: &CycleState, left: usize) -> String {
+    format!("because {left} of {}{AFTER_SIZE}", size(state, left))
 }
 
-fn held_size(status: &PlacementStatus) -> Option<Peak> {
-    let until = approval::held_since(status)?;
+/// The size with which the current hold began, if the floor began it.
+fn size_of_hold(status: &PlacementStatus) -> Option<Peak> {
+    let until = held_since(status)?;
     let held = condition::find(&status.conditions, REMOVALS_HELD).filter(|held| held.reason == REASON)?;
-    let (_, size) = held.message.split_once(AFTER_SIZE)?.0.rsplit_once(' ')?;
+    let (up_to_size, _) = held.message.split_once(AFTER_SIZE)?;
+    let (_, size) = up_to_size.rsplit_once(' ')?;
     Some(Peak { size: size.parse().ok()?, until })
 }
 
-/// The oldest first, which is also the largest first.
-fn peaks(status: &PlacementStatus) -> impl Iterator<Item = Peak> {
-    let message = condition::find(&status.conditions, REMOVALS_HELD).map_or("", |it| &it.message);
+/// The peaks that [`describe_no_hold`] wrote. The oldest comes first, and is also the largest.
+fn stored_peaks(status: &PlacementStatus) -> impl Iterator<Item = Peak> {
+    let message = condition::find(&status.conditions, REMOVALS_HELD).map_or("", |condition| &condition.message);
     let list = message.strip_prefix(NOTHING_HELD).and_then(|rest| rest.strip_prefix(BEFORE_PEAKS));
     list.unwrap_or_default().split(", ").take(MAX_PEAKS).filter_map(|entry| {
         let (size, until) = entry.split_once(" until ")?;
@@ -82,36 +88,41 @@ fn peaks(status: &PlacementStatus) -> impl Iterator<Item = Peak> {
     })
 }
 
-/// The message for a run that holds nothing and leaves `left` clusters listed. None if the stored one is still right.
-pub fn remember(state: &CycleState, left: usize) -> Option<String> {
+/// The condition's message after a run that holds nothing and leaves `left` clusters listed. Returns `None` if the
+/// stored message needs no change.
+pub fn describe_no_hold(state: &CycleState, left: usize) -> Option<String> {
     let CycleState { placement, now, .. } = *state;
-    let was_held = approval::held_since(&placement.status).is_some();
-    // What has been approved must not count against the next removal.
+    let was_held = held_since(&placement.status).is_some();
     if was_held && placement.approval.is_some() {
+        // Forget the earlier sizes, so that approved removals do not count against the next one.
         return Some(NOTHING_HELD.into());
     }
-    let until = Timestamp::from_second(now.as_second() + i64::from(now.subsec_nanosecond() > 0)).unwrap_or(now);
-    let newest = Some(Peak { size: listed(state), until }).filter(|peak| peak.size > left.max(1));
-    if newest.is_none() && !was_held {
+    let listed = listed_count(state);
+    let shrinks = listed > left.max(1);
+    if !shrinks && !was_held {
         return None;
     }
-    let earlier = peaks(&placement.status).chain(held_size(&placement.status)).filter(|peak| peak.is_recent(now));
-    let mut peaks = Vec::from_iter(earlier.filter(|peak| newest.is_none_or(|newest| peak.size > newest.size)));
-    peaks.extend(newest);
-    shorten(&mut peaks);
+    let stored = stored_peaks(&placement.status).chain(size_of_hold(&placement.status));
+    let mut peaks = Vec::from_iter(stored.filter(|peak| peak.is_recent(now)));
+    if shrinks {
+        peaks.retain(|peak| peak.size > listed);
+        peaks.push(Peak { size: listed, until: round_up_to_second(now).unwrap_or(now) });
+    }
+    if peaks.is_empty() {
+        return Some(NOTHING_HELD.into());
+    }
+    if peaks.len() > MAX_PEAKS {
+        merge_closest(&mut peaks);
+    }
     let entries = Vec::from_iter(peaks.iter().map(|Peak { size, until }| format!("{size} until {until}")));
-    Some(if peaks.is_empty() {
-        NOTHING_HELD.into()
-    } else {
-        [NOTHING_HELD, BEFORE_PEAKS, &entries.join(", ")].concat()
-    })
+    Some(format!("{NOTHING_HELD}{BEFORE_PEAKS}{}", entries.join(", ")))
 }
 
-/// Joins the two peaks that are closest in time into the larger size at the later time, which errs towards holding.
-fn shorten(peaks: &mut Vec<Peak>) {
-    let gap = |later: &usize| peaks[*later].until.duration_since(peaks[later - 1].until);
-    // The oldest takes no later time, or a steady decline would keep it for ever.
-    if let Some(later) = (2..peaks.len()).min_by_key(gap).filter(|_| peaks.len() > MAX_PEAKS) {
+/// Merges the two peaks that are closest in time into the larger size at the later time, which errs towards holding.
+fn merge_closest(peaks: &mut Vec<Peak>) {
+    let gap_before = |later: &usize| peaks[*later].until.duration_since(peaks[later - 1].until);
+    // The oldest peak is never extended, or it would never expire while a Placement shrinks steadily.
+    if let Some(later) = (2..peaks.len()).min_by_key(gap_before) {
         peaks[later - 1].until = peaks.remove(later).until;
     }
 }

@@ -1,88 +1,89 @@
-//! The brake that an annotation asks for: a limit on how many clusters may leave at once.
+//! The brake that `berth.dev/max-removals` asks for: a limit on how many clusters are removed at once.
 //!
-//! Once it holds, no cluster leaves without approval, however few are left to go.
+//! One command can change many clusters one at a time. So removals within the limit are debounced: they wait a few
+//! seconds to see whether more follow.
 
-use berth_crds::names::clip;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::brake::approval::MAX_REMOVALS_ANNOTATION;
-use crate::index::fleet::ClusterIds;
-use crate::run::full::CycleState;
-use crate::scheduler::work_queue::earlier;
-use crate::score::select::Selection;
-use crate::spec::rules::{Misconfiguration, annotation_fault};
+use super::stored::reported_count;
+use crate::cycle_state::CycleState;
+use crate::index::ClusterIds;
+use crate::score::Selection;
+use crate::spec::Limit;
+use crate::util::earlier;
 
-/// One command can change clusters one at a time. So removals wait until none has joined them for this long.
+/// Removals are made once no other has joined them for this long.
 const QUIET_PERIOD: SignedDuration = SignedDuration::from_secs(3);
 const MAX_DEBOUNCE: SignedDuration = SignedDuration::from_secs(60);
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Limit {
-    Clusters(usize),
-    Percent(usize),
-}
+/// One Placement's removals that are waiting for more to follow, if any. This is kept in memory between runs.
+#[derive(Default)]
+pub struct RemovalDebounce(Option<Box<Batch>>);
 
-/// Removals that are within the limit so far.
-pub struct RemovalDebounce {
-    /// How many clusters were selected when it began.
-    previous: usize,
-    seen: ClusterIds,
-    since: Timestamp,
+struct Batch {
+    /// How many clusters the Placement had when the batch began.
+    size_at_start: usize,
+    clusters: ClusterIds,
+    started: Timestamp,
     due: Timestamp,
-    is_over: bool,
+    /// Whether a run has already let these clusters go. The batch stays until that is written.
+    is_released: bool,
 }
 
-impl Limit {
-    pub fn parse(text: &str) -> Result<Self, Misconfiguration> {
-        let limit = match text.trim().strip_suffix('%') {
-            Some(percent) => percent.parse().ok().filter(|percent| *percent <= 100).map(Self::Percent),
-            None => text.trim().parse().ok().map(Self::Clusters),
-        };
-        limit.ok_or_else(|| {
-            let fix = r#"use a whole number such as "2", or a percentage from "0%" to "100%""#;
-            annotation_fault(MAX_REMOVALS_ANNOTATION, format!("{:?} is not a limit; {fix}", clip(text, 40)))
-        })
+impl RemovalDebounce {
+    pub(super) fn reset(&mut self) {
+        self.0 = None;
     }
 
-    pub fn of(self, previous: usize) -> usize {
-        match self {
-            Self::Clusters(clusters) => clusters,
-            Self::Percent(percent) => (previous * percent).div_ceil(100),
-        }
+    /// Ends the batch if nothing is leaving any more, or if it was released and other clusters are leaving now.
+    fn end_finished_batch(&mut self, leaving: &ClusterIds) {
+        self.0.take_if(|batch| leaving.is_empty() || (batch.is_released && !leaving.is_subset(&batch.clusters)));
     }
 
-    /// Holds `leaving` if they are too many of the `present` clusters, and otherwise keeps them while more gather.
-    pub fn apply(
-        self,
-        &CycleState { placement, now, .. }: &CycleState,
-        present: usize,
-        leaving: ClusterIds,
-        selection: &mut Selection,
-        debounce: Option<&mut Option<Box<RemovalDebounce>>>,
-    ) {
-        let is_step = debounce.is_some();
-        let mut unpaced = None;
-        let debounce = debounce.unwrap_or(&mut unpaced);
-        debounce.take_if(|it| leaving.is_empty() || it.is_over && leaving.not_in(&it.seen).next().is_some());
-        // The status is written last. If a run added clusters and then failed to latch, they must not raise the limit.
-        let reported = Some(super::reported(&placement.status)).filter(|count| *count > 0);
-        let previous = debounce.as_ref().map_or(present.min(reported.unwrap_or(usize::MAX)), |it| it.previous);
-        if leaving.count() > self.of(previous) {
-            selection.held = leaving;
-        } else if is_step && !leaving.is_empty() {
-            let begin =
-                || RemovalDebounce { previous, seen: ClusterIds::default(), since: now, due: now, is_over: false };
-            let debounce = debounce.get_or_insert_with(|| Box::new(begin()));
-            if leaving.not_in(&debounce.seen).next().is_some() {
-                let after = |time: Timestamp, wait| time.checked_add(wait).unwrap_or(time);
-                debounce.due = after(now, QUIET_PERIOD).min(after(debounce.since, MAX_DEBOUNCE));
-                debounce.seen.add_all(&leaving);
-            }
-            debounce.is_over = debounce.due <= now;
-            if !debounce.is_over {
-                selection.recheck_at = earlier(selection.recheck_at, Some(debounce.due));
-                selection.kept = leaving;
-            }
+    /// Adds `leaving` to the batch. Returns until when they must wait, or `None` if they may be removed now.
+    fn delay(&mut self, leaving: &ClusterIds, size: usize, now: Timestamp) -> Option<Timestamp> {
+        let batch = self.0.get_or_insert_with(|| {
+            let clusters = ClusterIds::default();
+            Box::new(Batch { size_at_start: size, clusters, started: now, due: now, is_released: false })
+        });
+        if !leaving.is_subset(&batch.clusters) {
+            let after = |time: Timestamp, wait| time.checked_add(wait).unwrap_or(time);
+            batch.due = after(now, QUIET_PERIOD).min(after(batch.started, MAX_DEBOUNCE));
+            batch.clusters.add_all(leaving);
         }
+        batch.is_released = batch.due <= now;
+        if batch.is_released { None } else { Some(batch.due) }
+    }
+}
+
+/// Holds `leaving` if they are too many of the `listed` clusters. Otherwise keeps them while they are debounced.
+pub fn apply(
+    limit: Limit,
+    state: &CycleState,
+    listed: usize,
+    leaving: ClusterIds,
+    selection: &mut Selection,
+    mut debounce: Option<&mut RemovalDebounce>,
+) {
+    // The status is written last. If a run added clusters and then failed to record its hold, the added clusters must
+    // not raise the limit.
+    let mut size = match reported_count(&state.placement.status) {
+        0 => listed,
+        reported => listed.min(reported),
+    };
+    if let Some(debounce) = &mut debounce {
+        debounce.end_finished_batch(&leaving);
+        if let Some(batch) = &debounce.0 {
+            size = batch.size_at_start;
+        }
+    }
+    if leaving.count() > limit.max_removals(size) {
+        selection.held = leaving;
+    } else if let Some(debounce) = debounce
+        && !leaving.is_empty()
+        && let Some(due) = debounce.delay(&leaving, size, state.now)
+    {
+        selection.recheck_at = earlier(selection.recheck_at, Some(due));
+        selection.kept = leaving;
     }
 }

@@ -1,156 +1,98 @@
-//! The Footprints, each cluster's answers to them, and the holds that take from those answers.
+//! Stores the Footprints, the slots that each cluster reports for them, and the reservations against those slots.
 //!
-//! A pick claims its room in memory when it is decided. That claim ends only when a PlacementDecision shows the pick
-//! with its hold, or when it expires, since a write that seemed to fail may still land.
+//! A reservation is stored as soon as a run makes it. It stays until it expires or a PlacementDecision shows it, even
+//! if its write fails, because a write that seems to fail may still have been applied.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use berth_crds::berth::{FOOTPRINT_ANNOTATION, FootprintReport, FootprintSpec};
+use berth_crds::berth::{FOOTPRINT_ANNOTATION, FootprintReport};
 use berth_crds::names::clip;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
-use crate::Key;
-use crate::explain::explanation::RoomExplanation;
-use crate::index::reservation::Reservation;
-use crate::spec::rules::{Misconfiguration, annotation_fault};
+use super::footprint::Footprint;
+use crate::index::Reservation;
+use crate::key::Key;
+use crate::spec::Misconfiguration;
+use crate::util::earlier;
 
-/// A valid Footprint.
-#[derive(PartialEq)]
-pub struct Footprint {
-    pub key: Key,
-    uid: String,
-    generation: i64,
-    replicas: u32,
-    topology_key: String,
-    requests: BTreeMap<String, u64>,
-    hold_for: SignedDuration,
-}
-
-impl Footprint {
-    pub fn new(key: &Key, uid: &str, generation: i64, spec: FootprintSpec) -> Result<Self, String> {
-        let hold_for = spec.hold_for().map_err(|error| format!("holdFor: {error}"))?;
-        let amounts = spec.amounts().into_iter();
-        Ok(Self {
-            key: key.clone(),
-            uid: uid.into(),
-            generation,
-            replicas: spec.replicas.max(1),
-            requests: amounts.map(|(name, milli)| (name.into(), milli.try_into().unwrap_or(u64::MAX))).collect(),
-            topology_key: spec.topology_key,
-            hold_for: hold_for.try_into().unwrap_or(SignedDuration::MAX),
-        })
-    }
-
-    /// The hold of a pick that is made now. It ends on a whole second.
-    pub fn reservation(&self, cluster: &str, now: Timestamp) -> Reservation {
-        let end = now.checked_add(self.hold_for).ok();
-        let end =
-            end.and_then(|end| Timestamp::from_second(end.as_second() + i64::from(end.subsec_nanosecond() > 0)).ok());
-        Reservation {
-            cluster: cluster.into(),
-            footprint: self.key.name.to_string(),
-            until: end.unwrap_or(Timestamp::MAX),
-            replicas: self.replicas,
-            topology_key: self.topology_key.clone(),
-            milli_requests: self.requests.clone(),
-        }
-    }
-
-    /// The slots that `hold` takes, supposing that it lands on this Footprint's nodes. Each of its replicas displaces
-    /// as many of these as its largest request covers, rounded up. Replicas that are kept apart by the same key
-    /// displace replicas of the same copies.
-    fn cost(&self, reservation: &Reservation) -> u32 {
-        let displaced =
-            self.requests.iter().filter_map(|(name, own)| Some(reservation.milli_requests.get(name)?.div_ceil(*own)));
-        let displaced = u32::try_from(displaced.max().unwrap_or(1)).unwrap_or(u32::MAX);
-        let abreast = if reservation.topology_key == self.topology_key { self.replicas } else { 1 };
-        displaced.saturating_mul(reservation.replicas.div_ceil(abreast))
-    }
-}
-
-/// Where a hold is known from.
+/// How the scheduler knows of a reservation.
 #[derive(Clone, PartialEq)]
 pub enum Source {
-    /// Set aside for a Placement whose run is due, because a younger one runs first.
+    /// It was made on behalf of a queued Placement, so that a younger one that runs first leaves the slot free.
     Provisional,
-    /// A run has made the pick.
+    /// A run has made it, and its write has not been seen yet.
     Decided,
     /// The PlacementDecision of this name records it.
     Written(Arc<str>),
 }
 
-struct Claim {
+struct StoredReservation {
     placement: Key,
     source: Source,
     reservation: Reservation,
-    /// Whether the hub is known to have made the pick. Anyone who may create a PlacementDecision can annotate it.
-    is_proven: bool,
+    /// False if an annotation is the only evidence. Anyone who may create a PlacementDecision can write that.
+    is_verified: bool,
 }
 
 /// Why a cluster has no free slot.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum NoCapacity {
     NoSlot,
-    Held,
+    AllReserved,
     NoReport,
 }
 
-/// A cluster's room as one Placement sees it.
+/// One cluster's capacity for one Placement's Footprint.
 #[derive(Default)]
 pub struct ClusterCapacity<'a> {
     pub report: Option<&'a FootprintReport>,
-    /// The slots that other Placements hold.
-    pub held: u32,
-    /// The slots that it holds itself, which are free to it.
-    pub own: u32,
-    /// When the first of the holds expires.
-    pub changes_at: Option<Timestamp>,
+    pub reserved_by_others: u32,
+    /// These slots count as free for this Placement.
+    pub reserved_by_self: u32,
+    /// When the first of the reservations expires.
+    pub next_expiry: Option<Timestamp>,
 }
 
 impl ClusterCapacity<'_> {
-    pub fn free(&self) -> Result<u32, NoCapacity> {
+    pub fn free_slots(&self) -> Result<u32, NoCapacity> {
         match self.report.map(|report| report.slots) {
             None => Err(NoCapacity::NoReport),
             Some(0) => Err(NoCapacity::NoSlot),
-            Some(slots) if slots <= self.held => Err(NoCapacity::Held),
-            Some(slots) => Ok(slots - self.held),
+            Some(slots) if slots <= self.reserved_by_others => Err(NoCapacity::AllReserved),
+            Some(slots) => Ok(slots - self.reserved_by_others),
         }
-    }
-
-    pub fn explain(&self) -> RoomExplanation {
-        let (slots, held) = (self.report.map(|report| report.slots), self.held.saturating_add(self.own));
-        RoomExplanation { slots, held, free: slots.unwrap_or(0).saturating_sub(held) }
     }
 }
 
-/// How much is known of the Footprints.
+/// Whether the scheduler has been given all Footprints.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Footprints {
-    /// One that has not been given does not exist.
+    /// It has, so a Footprint that it lacks does not exist.
     #[default]
     Known,
-    /// They are still being read, so a Placement that names one gets no [`crate::Scheduler::step`].
+    /// They are still being listed, so [`crate::Scheduler::step`] skips each Placement that names one.
     Awaited,
-    /// The hub serves no agents, so naming one is a misconfiguration.
+    /// The hub serves no agents, so naming a Footprint is a misconfiguration.
     Unserved,
 }
 
 #[derive(Default)]
 pub struct CapacityIndex {
-    pub state: Footprints,
+    pub sync_state: Footprints,
     pub footprints: HashMap<Key, Result<Footprint, String>>,
+    /// By cluster name.
     reports: HashMap<String, Vec<FootprintReport>>,
-    /// By cluster.
-    claims: HashMap<String, Vec<Claim>>,
-    /// The clusters whose room has changed since these were last taken.
+    /// By cluster name.
+    reservations: HashMap<String, Vec<StoredReservation>>,
+    /// The clusters whose free slots may have changed. The scheduler drains this to queue the Placements concerned.
     pub changed: Vec<String>,
 }
 
 impl CapacityIndex {
     pub fn footprint(&self, key: &Key) -> Result<&Footprint, Misconfiguration> {
         let name = || clip(&key.name, 253);
-        let problem = match (self.state, self.footprints.get(key)) {
+        let problem = match (self.sync_state, self.footprints.get(key)) {
             (Footprints::Unserved, _) => {
                 "this hub serves no agents to count slots; add registration or policies to its --controllers, or \
                  remove the annotation"
@@ -162,80 +104,85 @@ impl CapacityIndex {
                 format!("there is no Footprint {:?} in this namespace; create it, or correct the name", name())
             }
         };
-        Err(annotation_fault(FOOTPRINT_ANNOTATION, problem))
+        Err(Misconfiguration::in_annotation(FOOTPRINT_ANNOTATION, problem))
     }
 
-    pub fn report(&mut self, cluster: &str, reports: &[FootprintReport]) {
-        if self.reports.get(cluster).map_or(&[][..], Vec::as_slice) != reports {
-            match reports {
-                [] => self.reports.remove(cluster),
-                _ => self.reports.insert(cluster.into(), reports.to_vec()),
-            };
-            self.changed.push(cluster.into());
+    pub fn set_reports(&mut self, cluster: &str, reports: &[FootprintReport]) {
+        if self.reports_of(cluster) == reports {
+            return;
         }
+        if reports.is_empty() {
+            self.reports.remove(cluster);
+        } else {
+            self.reports.insert(cluster.into(), reports.to_vec());
+        }
+        self.changed.push(cluster.into());
     }
 
-    /// `may_use` tells whether a namespace is bound to the cluster. From any other, only a proven hold counts.
-    pub fn cluster_capacity(
+    fn reports_of(&self, cluster: &str) -> &[FootprintReport] {
+        self.reports.get(cluster).map_or(&[], Vec::as_slice)
+    }
+
+    /// `is_bound` tells whether a namespace may use the cluster. Unverified reservations count only if theirs may.
+    pub(super) fn cluster_capacity(
         &self,
         cluster: &str,
         footprint: &Footprint,
         placement: &Key,
         now: Timestamp,
-        may_use: impl Fn(&str) -> bool,
+        is_bound: impl Fn(&str) -> bool,
     ) -> ClusterCapacity<'_> {
-        let report = self.reports.get(cluster).into_iter().flatten().find(|it| {
-            (&it.uid, it.generation, &*it.name, &*it.namespace)
-                == (&footprint.uid, footprint.generation, &*footprint.key.name, &*footprint.key.namespace)
-        });
-        let mut cluster_capacity = ClusterCapacity { report, ..Default::default() };
-        // One pick can be known from several sources, and counts once.
-        let mut costs = BTreeMap::<&Key, u32>::new();
-        let live = self.claims.get(cluster).into_iter().flatten().filter(|claim| claim.reservation.is_live(now));
-        for claim in live.filter(|claim| claim.is_proven || may_use(&claim.placement.namespace)) {
-            let cost = costs.entry(&claim.placement).or_default();
-            *cost = footprint.cost(&claim.reservation).max(*cost);
-            cluster_capacity.changes_at =
-                crate::scheduler::work_queue::earlier(cluster_capacity.changes_at, Some(claim.reservation.until));
+        let report = self.reports_of(cluster).iter().find(|report| footprint.is_subject_of(report));
+        let mut next_expiry = None;
+        let mut slots_by_placement = BTreeMap::<&Key, u32>::new();
+        for stored in self.reservations.get(cluster).into_iter().flatten() {
+            if stored.reservation.is_live(now) && (stored.is_verified || is_bound(&stored.placement.namespace)) {
+                // One Placement's reservation can be known from several sources, and counts only once.
+                let slots = slots_by_placement.entry(&stored.placement).or_default();
+                *slots = footprint.slots_taken_by(&stored.reservation).max(*slots);
+                next_expiry = earlier(next_expiry, Some(stored.reservation.until));
+            }
         }
-        cluster_capacity.own = costs.remove(placement).unwrap_or(0);
-        cluster_capacity.held = costs.into_values().fold(0, u32::saturating_add);
-        cluster_capacity
+        let reserved_by_self = slots_by_placement.remove(placement).unwrap_or(0);
+        let reserved_by_others = slots_by_placement.into_values().fold(0, u32::saturating_add);
+        ClusterCapacity { report, reserved_by_others, reserved_by_self, next_expiry }
     }
 
-    /// Replaces what the Placement has from that source in that cluster.
-    pub fn claim(&mut self, placement: &Key, source: Source, reservation: Reservation, is_proven: bool) {
+    /// Stores a reservation, in place of any that the Placement has from the same source in the same cluster.
+    pub fn reserve(&mut self, placement: &Key, source: Source, reservation: Reservation, is_verified: bool) {
         self.release(placement, &source, &reservation.cluster);
         self.changed.push(reservation.cluster.clone());
-        self.claims.entry(reservation.cluster.clone()).or_default().push(Claim {
-            placement: placement.clone(),
-            source,
-            reservation,
-            is_proven,
-        });
+        let in_cluster = self.reservations.entry(reservation.cluster.clone()).or_default();
+        in_cluster.push(StoredReservation { placement: placement.clone(), source, reservation, is_verified });
     }
 
     pub fn release(&mut self, placement: &Key, source: &Source, cluster: &str) {
-        let Some(claims) = self.claims.get_mut(cluster) else { return };
-        if claims.extract_if(.., |claim| claim.placement == *placement && claim.source == *source).count() > 0 {
+        let Some(in_cluster) = self.reservations.get_mut(cluster) else { return };
+        let count_before = in_cluster.len();
+        in_cluster.retain(|stored| stored.placement != *placement || stored.source != *source);
+        if in_cluster.len() < count_before {
             self.changed.push(cluster.into());
         }
-        if claims.is_empty() {
-            self.claims.remove(cluster);
+        if in_cluster.is_empty() {
+            self.reservations.remove(cluster);
         }
     }
 
-    /// Takes note that other namespaces than before may use `cluster`, or any cluster.
-    pub fn rebind(&mut self, cluster: Option<&str>) {
-        let affected = self.claims.iter().filter(|(name, _)| cluster.is_none_or(|it| it == *name));
-        let doubtful = affected.filter(|(_, claims)| claims.iter().any(|claim| !claim.is_proven));
-        self.changed.extend(doubtful.map(|(name, _)| name.clone()));
+    /// Call this when the namespaces that may use `cluster` change, or with `None` when that can be any cluster.
+    /// Unverified reservations there may start or stop counting.
+    pub fn bindings_changed(&mut self, cluster: Option<&str>) {
+        for (name, in_cluster) in &self.reservations {
+            let is_affected = cluster.is_none_or(|cluster| cluster == name);
+            if is_affected && in_cluster.iter().any(|stored| !stored.is_verified) {
+                self.changed.push(name.clone());
+            }
+        }
     }
 
     pub fn forget_expired(&mut self, now: Timestamp) {
-        self.claims.retain(|_, claims| {
-            claims.retain(|claim| claim.reservation.is_live(now));
-            !claims.is_empty()
+        self.reservations.retain(|_, in_cluster| {
+            in_cluster.retain(|stored| stored.reservation.is_live(now));
+            !in_cluster.is_empty()
         });
     }
 }

@@ -1,7 +1,7 @@
-//! Turns a layout into waves of edits that never leave a retained cluster out of every slice.
+//! Orders the edits of a Placement's slices so that a cluster that stays selected is always listed in one of them.
 //!
-//! A slice lets a moving cluster go only in a wave after the one in which its new slice took it. The edits of one
-//! wave may be made in any order or at once, and any of them may fail, provided that no later wave is then begun.
+//! Edits come in *waves*. A cluster that moves is added to its new slice in one wave, and removed from its old slice in
+//! a later one. The edits of a wave may be made in any order or concurrently. If one fails, no later wave may begin.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -9,12 +9,10 @@ use std::sync::Arc;
 use berth_crds::ocm::ClusterDecision;
 use foldhash::fast::RandomState;
 
-use crate::decisions::entry_scores::EntryScores;
-use crate::decisions::group::GroupId;
-use crate::decisions::layout::DesiredSlice;
-use crate::index::decisions::Slice;
-use crate::index::fleet::{ClusterId, ClusterIds, Fleet};
-use crate::index::reservation::{LiveReservations, Reservation, ReservationWrites};
+use super::entry_scores::EntryScores;
+use super::layout::DesiredSlice;
+use super::reservations::{LiveReservations, ReservationWrites};
+use crate::index::{ClusterId, ClusterIds, Fleet, GroupId, Reservation};
 
 /// Changes to one PlacementDecision, to be made in order.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,112 +25,121 @@ pub struct Edit {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
+    /// Creates the object with this group's labels.
     Create(GroupId),
+    /// Sets this group's labels.
     Label(GroupId),
-    /// Makes these entries the whole status.
+    /// Replaces the status with these entries.
     List(Vec<ClusterDecision>),
     Delete,
-    /// Makes these the holds that it records. With none, the annotation goes.
+    /// Replaces the recorded reservations. An empty list removes the annotation.
     Hold(Vec<Reservation>),
 }
 
 pub fn waves(
-    targets: &[DesiredSlice],
-    entry_scores: EntryScores,
-    live_reservations: &LiveReservations,
+    desired: &[DesiredSlice],
+    scores: EntryScores,
+    reservations: &LiveReservations,
     fleet: &Fleet,
 ) -> Vec<Vec<Edit>> {
-    let mut pending: Vec<_> = targets
-        .iter()
-        .filter_map(|target| SliceDiff::new(target, entry_scores, live_reservations.writes_for(target)))
-        .collect();
+    let mut pending: Vec<_> =
+        desired.iter().filter_map(|slice| SliceDiff::new(slice, scores, reservations.writes_for(slice))).collect();
     // The clusters that their new slice does not list yet.
-    let mut in_transit: HashSet<_, RandomState> = pending.iter().flat_map(|it| it.arriving.iter().copied()).collect();
+    let mut in_transit: HashSet<_, RandomState> = pending.iter().flat_map(|diff| &diff.added).copied().collect();
     let mut waves = Vec::new();
     while !pending.is_empty() {
-        let is_free = |diff: &mut SliceDiff| !diff.leaving.iter().any(|id| in_transit.contains(id));
-        let free: Vec<_> = pending.extract_if(.., is_free).collect();
-        let mut wave: Vec<_> = free.iter().map(|diff| diff.edit(&[], fleet)).collect();
-        let mut arrived: Vec<_> = free.into_iter().flat_map(|diff| diff.arriving).collect();
-        if wave.is_empty() {
-            // The slices wait for each other. One takes its newcomers before it lets go, and so is briefly larger.
-            let held_back: ClusterIds = pending.iter().flat_map(|diff| diff.leaving.iter().copied()).collect();
-            let is_awaited = |diff: &&mut SliceDiff| diff.arriving.iter().any(|&id| held_back.contains(id));
-            let diff = pending.iter_mut().find(is_awaited).expect("a cluster in transit has a slice to arrive in");
-            let extra: Vec<_> = diff.leaving.iter().copied().filter(|id| in_transit.contains(id)).collect();
-            wave.push(diff.edit(&extra, fleet));
-            diff.begun = true;
-            arrived = std::mem::take(&mut diff.arriving);
-        }
+        let is_ready = |diff: &mut SliceDiff| !diff.removed.iter().any(|id| in_transit.contains(id));
+        let ready: Vec<_> = pending.extract_if(.., is_ready).collect();
+        let arrived: Vec<_> = if ready.is_empty() {
+            // The slices wait for each other. One adds its new clusters before it removes any, so it is briefly larger.
+            let diff = awaited_diff(&mut pending);
+            let not_yet_removed: Vec<_> = diff.removed.iter().copied().filter(|id| in_transit.contains(id)).collect();
+            waves.push(vec![diff.edit(&not_yet_removed, fleet)]);
+            diff.is_begun = true;
+            std::mem::take(&mut diff.added)
+        } else {
+            waves.push(ready.iter().map(|diff| diff.edit(&[], fleet)).collect());
+            ready.into_iter().flat_map(|diff| diff.added).collect()
+        };
         for id in arrived {
             in_transit.remove(&id);
         }
-        waves.push(wave);
     }
     waves
 }
 
-/// The difference between a slice and its target.
+/// The first diff that adds a cluster which another is waiting to remove.
+fn awaited_diff<'a, 'b>(pending: &'b mut [SliceDiff<'a>]) -> &'b mut SliceDiff<'a> {
+    let to_remove: ClusterIds = pending.iter().flat_map(|diff| &diff.removed).copied().collect();
+    let awaited = pending.iter_mut().find(|diff| diff.added.iter().any(|&id| to_remove.contains(id)));
+    awaited.expect("a cluster in transit has a slice to arrive in")
+}
+
+/// The difference between a slice as it is and as it should be.
 struct SliceDiff<'a> {
-    target: &'a DesiredSlice<'a>,
-    entry_scores: EntryScores<'a>,
-    arriving: Vec<ClusterId>,
-    leaving: Vec<ClusterId>,
-    needs_list: bool,
+    desired: &'a DesiredSlice<'a>,
+    scores: EntryScores<'a>,
+    added: Vec<ClusterId>,
+    removed: Vec<ClusterId>,
+    entries_differ: bool,
     reservations: ReservationWrites,
-    /// Whether an earlier wave has already put the labels right and added the holds.
-    begun: bool,
+    /// Whether an earlier wave has already set the labels and added the reservations.
+    is_begun: bool,
 }
 
 impl<'a> SliceDiff<'a> {
-    fn new(
-        target: &'a DesiredSlice<'a>,
-        entry_scores: EntryScores<'a>,
-        reservations: ReservationWrites,
-    ) -> Option<Self> {
-        let listed = target.current.map_or(&[][..], |slice| &slice.clusters);
-        let needs_list =
-            target.clusters != listed || target.current.is_some_and(|slice| !entry_scores.agrees_with(slice));
-        let is_settled = |slice: &Slice| match target.group {
-            Some(group) => slice.group.as_ref() == Some(group),
-            None => slice.is_terminating,
-        };
-        if !needs_list
-            && reservations.before.is_none()
-            && reservations.after.is_none()
-            && target.current.is_some_and(is_settled)
-        {
+    /// Returns `None` if the slice needs no write.
+    fn new(desired: &'a DesiredSlice<'a>, scores: EntryScores<'a>, reservations: ReservationWrites) -> Option<Self> {
+        let listed = desired.current_clusters();
+        let entries_differ =
+            desired.clusters != listed || desired.current.is_some_and(|current| !scores.agrees_with(current));
+        let reservations_differ = reservations.before.is_some() || reservations.after.is_some();
+        if !entries_differ && !reservations_differ && object_action(desired).is_none() {
             return None;
         }
-        let only_in =
-            |these: &[ClusterId], those: &[ClusterId]| these.iter().copied().filter(|it| !those.contains(it)).collect();
-        // A target is mostly its slice, in the same order. Only the clusters that break the order need a search.
-        let mut rest = &target.clusters[..];
-        let is_next =
-            |id: &ClusterId, rest: &mut &[ClusterId]| rest.first() == Some(id) && rest.split_off_first().is_some();
-        let skipped: Vec<_> = listed.iter().copied().filter(|id| !is_next(id, &mut rest)).collect();
-        let (arriving, leaving) = (only_in(rest, listed), only_in(&skipped, &target.clusters));
-        Some(Self { target, entry_scores, arriving, leaving, needs_list, reservations, begun: false })
+        // The two lists mostly have the same clusters in the same order, so match those first and search for the rest.
+        let mut unmatched_desired = &desired.clusters[..];
+        let mut unmatched_listed = Vec::new();
+        for &id in listed {
+            match unmatched_desired {
+                [first, rest @ ..] if *first == id => unmatched_desired = rest,
+                _ => unmatched_listed.push(id),
+            }
+        }
+        let added = unmatched_desired.iter().copied().filter(|id| !listed.contains(id)).collect();
+        let removed = unmatched_listed.into_iter().filter(|id| !desired.clusters.contains(id)).collect();
+        Some(Self { desired, scores, added, removed, entries_differ, reservations, is_begun: false })
     }
 
-    /// The edit that reaches the target, except that the slice also lists `extra`.
-    fn edit(&self, extra: &[ClusterId], fleet: &Fleet) -> Edit {
-        let DesiredSlice { name, current, group, clusters } = self.target;
-        let ids = clusters.iter().chain(extra).copied();
-        let list = self.needs_list.then(|| Action::List(self.entry_scores.entries(ids, *current, fleet)));
-        let first = match (current, *group) {
-            (None, Some(group)) => Some(Action::Create(group.clone())),
-            (Some(slice), Some(group)) if !self.begun && slice.group.as_ref() != Some(group) => {
-                Some(Action::Label(group.clone()))
-            }
-            (Some(slice), None) if !slice.is_terminating => Some(Action::Delete),
-            _ => None,
-        };
-        let list = list.filter(|_| first != Some(Action::Delete));
-        let before = self.reservations.before.clone().filter(|_| !self.begun).map(Action::Hold);
-        let after = self.reservations.after.clone().filter(|_| extra.is_empty()).map(Action::Hold);
-        let actions = [first, before, list, after];
-        let version = current.map(|slice| slice.version.clone());
-        Edit { name: name.clone(), version, actions: actions.into_iter().flatten().collect() }
+    /// The edit that makes the slice as desired, except that it still lists `not_yet_removed`.
+    fn edit(&self, not_yet_removed: &[ClusterId], fleet: &Fleet) -> Edit {
+        let DesiredSlice { name, current, clusters, .. } = self.desired;
+        let mut actions = Vec::new();
+        match object_action(self.desired) {
+            Some(Action::Label(_)) if self.is_begun => {}
+            action => actions.extend(action),
+        }
+        let is_deleted = actions.first() == Some(&Action::Delete);
+        if !self.is_begun {
+            actions.extend(self.reservations.before.clone().map(Action::Hold));
+        }
+        if self.entries_differ && !is_deleted {
+            let clusters = clusters.iter().chain(not_yet_removed).copied();
+            actions.push(Action::List(self.scores.entries(clusters, *current, fleet)));
+        }
+        if not_yet_removed.is_empty() {
+            actions.extend(self.reservations.after.clone().map(Action::Hold));
+        }
+        Edit { name: name.clone(), version: current.map(|slice| slice.version.clone()), actions }
+    }
+}
+
+/// Whether the object must be created, relabelled or deleted.
+fn object_action(desired: &DesiredSlice) -> Option<Action> {
+    match (desired.current, desired.group) {
+        (None, Some(group)) => Some(Action::Create(group.clone())),
+        (Some(current), Some(group)) if current.group.as_ref() != Some(group) => Some(Action::Label(group.clone())),
+        (Some(current), None) if !current.is_terminating => Some(Action::Delete),
+        _ => None,
     }
 }

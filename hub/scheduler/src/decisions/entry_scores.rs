@@ -1,80 +1,88 @@
-//! Says what a PlacementDecision's entries carry besides names, and when new scores may be written.
+//! Decides which scores a PlacementDecision's entries carry, and limits how often they are rewritten.
 
 use std::cmp::Reverse;
 
 use berth_crds::ocm::ClusterDecision;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::decisions::layout::DesiredSlice;
-use crate::index::decisions::Slice;
-use crate::index::fleet::{ClusterId, Fleet};
-use crate::score::table::ScoreTable;
+use super::layout::DesiredSlice;
+use crate::cycle_state::CycleState;
+use crate::index::{ClusterId, Fleet, Slice};
+use crate::score::{ScoreTable, Selection};
 
 #[derive(Clone, Copy)]
 pub enum EntryScores<'a> {
-    Names,
-    /// Whatever scores the entries have now.
+    /// Entries have only a name.
+    Omitted,
+    /// Entries keep whatever score they have.
     AsWritten,
-    Scores(&'a ScoreTable<'a>),
-}
-
-/// The highest score comes first. Ties, and entries without scores, go by name.
-pub fn order(entry: &ClusterDecision) -> (Reverse<Option<i64>>, &str) {
-    (Reverse(entry.score), &entry.cluster_name)
+    /// Entries get the totals of this run.
+    Fresh(&'a ScoreTable<'a>),
 }
 
 impl<'a> EntryScores<'a> {
-    /// Holds back a change of scores alone until `interval` has passed, and then also returns when that is.
-    pub fn rate_limited(
-        table: &'a ScoreTable<'a>,
-        targets: &[DesiredSlice],
-        last_written: Option<Timestamp>,
-        interval: SignedDuration,
-        now: Timestamp,
+    /// If only scores have changed and `scoreRateLimit` delays them, this also returns when they may be written.
+    pub fn choose(
+        state: &CycleState,
+        selection: &'a Selection<'a>,
+        desired: &[DesiredSlice],
     ) -> (Self, Option<Timestamp>) {
-        let fresh = Self::Scores(table);
-        // The recorded time has lost its fraction of a second.
-        let wait = interval + SignedDuration::from_secs(interval.signum().into());
-        let due = last_written.and_then(|last| last.checked_add(wait).ok()).filter(|&due| now < due);
-        let is_intact = |target: &DesiredSlice| {
-            let is_scored = |slice: &Slice| slice.scores().all(|(_, score)| score.is_some());
-            target.current.is_some_and(|slice| slice.clusters == target.clusters && is_scored(slice))
+        let Ok(rules) = state.rules() else { return (Self::AsWritten, None) };
+        let (Some(interval), Some(table)) = (rules.score_interval, &selection.table) else {
+            return (Self::Omitted, None);
         };
-        if due.is_none() || !targets.iter().all(is_intact) {
+        let fresh = Self::Fresh(table);
+        let Some(due) = next_write_at(state, interval).filter(|&due| state.now < due) else { return (fresh, None) };
+        // The limit does not delay a change of clusters, or the first scores.
+        let needs_only_new_scores = |slice: &DesiredSlice| {
+            slice.current.is_some_and(|current| {
+                current.clusters == slice.clusters && current.scores().all(|(_, score)| score.is_some())
+            })
+        };
+        if !desired.iter().all(needs_only_new_scores) {
             return (fresh, None);
         }
-        let is_stale = targets.iter().filter_map(|target| target.current).any(|slice| !fresh.agrees_with(slice));
-        (Self::AsWritten, due.filter(|_| is_stale))
+        let is_stale = desired.iter().filter_map(|slice| slice.current).any(|current| !fresh.agrees_with(current));
+        (Self::AsWritten, is_stale.then_some(due))
     }
 
-    /// Whether the entries of `slice` are right, provided that its clusters are.
+    /// Whether the entries of `slice` need no write, provided that it lists the right clusters.
     pub fn agrees_with(self, slice: &Slice) -> bool {
         slice.is_normalized && slice.scores().all(|(id, written)| self.score(id, || written) == written)
     }
 
-    pub fn entries(
+    /// The entries for these clusters: the highest score first, and then by name.
+    pub(super) fn entries(
         self,
-        ids: impl Iterator<Item = ClusterId>,
-        old: Option<&Slice>,
+        clusters: impl Iterator<Item = ClusterId>,
+        current: Option<&Slice>,
         fleet: &Fleet,
     ) -> Vec<ClusterDecision> {
-        let score = |id| self.score(id, || old?.scores().find(|(listed, _)| *listed == id)?.1);
-        let mut scored: Vec<_> = ids.map(|id| (Reverse(score(id)), &**fleet.name(id), id)).collect();
-        scored.sort();
-        scored.dedup_by_key(|(.., id)| *id);
-        let entry = |(Reverse(score), name, _): (_, &str, _)| ClusterDecision {
+        let written_score = |id| current?.scores().find(|(listed, _)| *listed == id)?.1;
+        let sort_key = |id| (Reverse(self.score(id, || written_score(id))), &**fleet.name(id), id);
+        let mut sorted: Vec<_> = clusters.map(sort_key).collect();
+        sorted.sort();
+        sorted.dedup_by_key(|(.., id)| *id);
+        let entries = sorted.into_iter().map(|(Reverse(score), name, _)| ClusterDecision {
             cluster_name: name.into(),
             reason: String::new(),
             score,
-        };
-        scored.into_iter().map(entry).collect()
+        });
+        entries.collect()
     }
 
     fn score(self, id: ClusterId, written: impl FnOnce() -> Option<i64>) -> Option<i64> {
         match self {
-            Self::Names => None,
+            Self::Omitted => None,
             Self::AsWritten => written(),
-            Self::Scores(table) => Some(table.total(id)),
+            Self::Fresh(table) => Some(table.total(id)),
         }
     }
+}
+
+fn next_write_at(state: &CycleState, interval: SignedDuration) -> Option<Timestamp> {
+    let last_written = state.placement.status.last_score_update_time.as_ref()?.0;
+    // The stored time was rounded down to a whole second, so add one to wait at least the interval.
+    let rounding = SignedDuration::from_secs(if interval.is_zero() { 0 } else { 1 });
+    last_written.checked_add(interval + rounding).ok()
 }

@@ -1,4 +1,4 @@
-//! Words a run's edits as Kubernetes Events: Open Cluster Management's, and one for each cluster that leaves.
+//! The Kubernetes Events of a run: those that Open Cluster Management records, and one for each removed cluster.
 //!
 //! Their number and length are bounded, whatever the size of the fleet.
 
@@ -7,23 +7,24 @@ use std::sync::Arc;
 
 use berth_crds::names::clip;
 
-use crate::brake::approval::REMOVALS_HELD;
-use crate::decisions::edit::{Action, Edit};
-use crate::explain::explanation::Explainer;
-use crate::index::fleet::ClusterId;
-use crate::run::full::CycleState;
-use crate::score::select::Selection;
+use super::verdict::Explainer;
+use crate::brake::REMOVALS_HELD;
+use crate::cycle_state::CycleState;
+use crate::decisions::{Action, Edit};
+use crate::index::ClusterId;
+use crate::score::{ScoreTable, Selection};
 
-/// How many edits, and how many departures, of one run get an Event of their own.
+/// How many edited slices, and how many removed clusters, of one run get Events of their own.
 const MAX_EVENTS_PER_KIND: usize = 10;
-/// The API server takes 1024 bytes.
-const NOTE_BYTES: usize = 1000;
-const REMOVED: (&str, &str) = ("ClusterRemoved", "DecisionUpdated");
+/// The API server accepts 1024 bytes.
+const MAX_NOTE_BYTES: usize = 1000;
+const CLUSTER_REMOVED: &str = "ClusterRemoved";
 
-/// An Event about a Placement, which is true once the edit of `decision` has been made. If that is empty, it is
-/// true once the status has been written.
+/// An Event about a Placement.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
+    /// The Event is to be recorded once this PlacementDecision has been edited. If the name is empty, it is to be
+    /// recorded once the status has been written.
     pub decision: Arc<str>,
     pub reason: &'static str,
     pub action: &'static str,
@@ -32,77 +33,102 @@ pub struct Event {
 }
 
 impl Event {
-    fn new(decision: &Arc<str>, (reason, action): (&'static str, &'static str), mut note: String) -> Self {
-        if note.len() > NOTE_BYTES {
-            note.truncate(note.floor_char_boundary(NOTE_BYTES));
+    fn new(decision: &Arc<str>, reason: &'static str, action: &'static str, mut note: String) -> Self {
+        if note.len() > MAX_NOTE_BYTES {
+            note.truncate(note.floor_char_boundary(MAX_NOTE_BYTES));
             note.push_str("......");
         }
         Self { decision: decision.clone(), reason, action, note, is_warning: false }
     }
 
     pub(crate) fn removals_held(message: String) -> Self {
-        Self { is_warning: true, ..Self::new(&"".into(), (REMOVALS_HELD, "StatusUpdated"), message) }
+        Self { is_warning: true, ..Self::new(&"".into(), REMOVALS_HELD, "StatusUpdated", message) }
     }
 
-    /// Whether it tells only what the PlacementDecision shows anyway.
+    /// Whether it only repeats what the PlacementDecision shows.
     pub fn is_routine(&self) -> bool {
-        self.reason != REMOVED.0 && self.reason != REMOVALS_HELD
+        self.reason != CLUSTER_REMOVED && self.reason != REMOVALS_HELD
     }
 }
 
-/// `gone` are the clusters that leave.
-pub fn of(waves: &[Vec<Edit>], gone: Vec<ClusterId>, state: &CycleState, selection: &Selection) -> Vec<Event> {
+/// The Events for a run's edits. `removed` are the clusters that they take out of the Placement.
+pub fn for_edits(
+    state: &CycleState,
+    selection: &Selection,
+    waves: &[Vec<Edit>],
+    removed: Vec<ClusterId>,
+) -> Vec<Event> {
     if waves.is_empty() {
         return Vec::new();
     }
-    let (mut events, key) = (departures(gone, state, selection), &state.placement.key);
-    let expired = selection.table.iter().flat_map(|table| {
-        let affected = selection.candidates.iter().filter(|&id| table.expired(id).next().is_some());
-        state.fleet.first_by_name(affected, MAX_EVENTS_PER_KIND).into_iter().flat_map(|id| table.expired(id))
-    });
-    let expired = expired.take(MAX_EVENTS_PER_KIND).collect::<Vec<_>>().join(" ");
-
-    let (mut seen, mut updated) = (HashSet::new(), None);
-    for Edit { name, actions, .. } in
-        waves.iter().flatten().filter(|edit| seen.insert(&edit.name)).take(MAX_EVENTS_PER_KIND)
-    {
-        let note =
-            |verb| format!("Decision {name} is {verb} with placement {} in namespace {}", key.name, key.namespace);
-        events.extend(actions.iter().filter_map(|action| match action {
-            Action::Create(_) => Some(Event::new(name, ("DecisionCreate", "DecisionCreated"), note("created"))),
-            Action::Delete => Some(Event::new(name, ("DecisionDelete", "DecisionDeleted"), note("deleted"))),
-            Action::Label(_) | Action::Hold(_) => None,
-            Action::List(_) => {
-                updated.get_or_insert(name);
-                let is_warning = !expired.is_empty();
-                let warning = if is_warning { format!(": AddOnPlacementScores {expired} expired") } else { "".into() };
-                let event = Event::new(name, ("DecisionUpdate", "DecisionUpdated"), note("updated") + &warning);
-                Some(Event { is_warning, ..event })
+    let mut events = removal_events(state, selection, removed);
+    let placement = &state.placement.key;
+    let expired = expired_scores(state, selection);
+    let mut seen = HashSet::new();
+    let first_edits = waves.iter().flatten().filter(|edit| seen.insert(&edit.name));
+    let mut first_updated = None;
+    for Edit { name, actions, .. } in first_edits.take(MAX_EVENTS_PER_KIND) {
+        let note = |verb| {
+            format!("Decision {name} is {verb} with placement {} in namespace {}", placement.name, placement.namespace)
+        };
+        for action in actions {
+            match action {
+                Action::Create(_) => {
+                    events.push(Event::new(name, "DecisionCreate", "DecisionCreated", note("created")))
+                }
+                Action::Delete => events.push(Event::new(name, "DecisionDelete", "DecisionDeleted", note("deleted"))),
+                Action::List(_) => {
+                    first_updated.get_or_insert(name);
+                    events.push(update_event(name, note("updated"), &expired));
+                }
+                Action::Label(_) | Action::Hold(_) => {}
             }
-        }));
+        }
     }
-    if let Some((name, table)) = updated.zip(selection.table.as_ref()) {
-        let scored = state.fleet.first_by_name(selection.candidates.iter(), NOTE_BYTES / 3);
-        let totals = scored.iter().map(|&id| format!("{}:{} ", state.fleet.name(id), table.total(id)));
-        events.push(Event::new(name, ("ScoreUpdate", "ScoreUpdated"), totals.collect()));
+    if let (Some(decision), Some(table)) = (first_updated, &selection.table) {
+        events.push(Event::new(decision, "ScoreUpdate", "ScoreUpdated", list_totals(state, selection, table)));
     }
     events
 }
 
-fn departures(mut gone: Vec<ClusterId>, state: &CycleState, selection: &Selection) -> Vec<Event> {
-    if gone.is_empty() {
+/// It is a warning if some AddOnPlacementScores have expired.
+fn update_event(decision: &Arc<str>, mut note: String, expired_scores: &[String]) -> Event {
+    let is_warning = !expired_scores.is_empty();
+    if is_warning {
+        note += &format!(": AddOnPlacementScores {} expired", expired_scores.join(" "));
+    }
+    Event { is_warning, ..Event::new(decision, "DecisionUpdate", "DecisionUpdated", note) }
+}
+
+/// The first few of the candidates' AddOnPlacementScores that would count but have expired.
+fn expired_scores(state: &CycleState, selection: &Selection) -> Vec<String> {
+    let Some(table) = &selection.table else { return Vec::new() };
+    let affected = selection.candidates.iter().filter(|&id| table.expired(id).next().is_some());
+    let first = state.fleet.first_by_name(affected, MAX_EVENTS_PER_KIND);
+    first.into_iter().flat_map(|id| table.expired(id)).take(MAX_EVENTS_PER_KIND).collect()
+}
+
+fn list_totals(state: &CycleState, selection: &Selection, table: &ScoreTable) -> String {
+    // Each entry takes more than three bytes, so this many are enough to fill a note.
+    let shown = state.fleet.first_by_name(selection.candidates.iter(), MAX_NOTE_BYTES / 3);
+    shown.iter().map(|&id| format!("{}:{} ", state.fleet.name(id), table.total(id))).collect()
+}
+
+fn removal_events(state: &CycleState, selection: &Selection, mut removed: Vec<ClusterId>) -> Vec<Event> {
+    if removed.is_empty() {
         return Vec::new();
     }
-    state.fleet.sort_by_name(&mut gone);
+    state.fleet.sort_by_name(&mut removed);
+    let not_shown = removed.len().saturating_sub(MAX_EVENTS_PER_KIND);
     let explainer = Explainer::new(state, selection);
-    let event = |(position, &id)| {
-        let slice = state.slices.slice_of(id)?;
-        let others = match gone.len() - MAX_EVENTS_PER_KIND.min(gone.len()) {
-            untold if untold > 0 && position == MAX_EVENTS_PER_KIND - 1 => format!(". {untold} more left with it"),
-            _ => String::new(),
-        };
-        let note = format!("Cluster {} left: {}{others}", clip(state.fleet.name(id), 63), explainer.verdict(id).1);
-        Some(Event::new(&slice.name, REMOVED, note))
-    };
-    gone.iter().enumerate().take(MAX_EVENTS_PER_KIND).filter_map(event).collect()
+    let mut events = Vec::new();
+    for (position, &id) in removed.iter().enumerate().take(MAX_EVENTS_PER_KIND) {
+        let Some(slice) = state.slices.slice_of(id) else { continue };
+        let mut note = format!("Cluster {} left: {}", clip(state.fleet.name(id), 63), explainer.reason(id));
+        if not_shown > 0 && position == MAX_EVENTS_PER_KIND - 1 {
+            note += &format!(". {not_shown} more left with it");
+        }
+        events.push(Event::new(&slice.name, CLUSTER_REMOVED, "DecisionUpdated", note));
+    }
+    events
 }

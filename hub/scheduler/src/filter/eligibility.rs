@@ -1,27 +1,22 @@
-//! Whether a Placement would take a cluster if that cluster were healthy.
+//! Whether a Placement would select a cluster if that cluster were healthy.
 //!
-//! It looks at the one cluster and the spec, so it also serves where another scheduler makes the decisions. What it
-//! cannot tell from those counts as yes: expressions that read scores or exceed their budget, and predicates that do
-//! not compile.
+//! This reads only the one cluster and the spec, so it also works where another scheduler makes the decisions. When in
+//! doubt the answer is yes: for expressions that read scores or exceed their budget, and for invalid predicates.
 
 use berth_cel::{Budget, Facts};
 use berth_crds::berth::FOOTPRINT_ANNOTATION;
-use berth_crds::ocm::{AVAILABLE, ManagedCluster, Placement, Toleration, UNAVAILABLE_TAINT, UNREACHABLE_TAINT};
+use berth_crds::ocm::{AVAILABLE, ManagedCluster, Placement, Toleration};
 use jiff::Timestamp;
 
-use crate::filter::taint::{self, TaintResult};
-use crate::index::cluster::{Cluster, Interner};
-use crate::spec::predicate::Predicates;
+use super::taint::{self, HEALTH_TAINTS, TaintResult};
+use crate::index::{Cluster, Interner};
+use crate::spec::{Predicates, is_scheduled};
+use crate::util::annotation;
 
 /// The CEL steps that one Placement may spend on all the clusters of one [`Applicant::all`]: a few milliseconds.
 const STEPS_PER_PLACEMENT: u64 = 100_000;
 /// The smallest share of those that a cluster gets. An ordinary expression needs a few hundred at most.
 const MIN_STEPS_PER_CLUSTER: u64 = 1_000;
-
-pub struct Eligibility {
-    predicates: Option<Predicates>,
-    tolerations: Vec<Toleration>,
-}
 
 /// A cluster, prepared to be tested against many Placements.
 pub struct Applicant<'a> {
@@ -48,36 +43,50 @@ impl<'a> Applicant<'a> {
         let mut budget = Budget::new(self.steps);
         match predicates.evaluate(&self.cluster, &facts, &|_| None, &mut budget) {
             Ok(matches) => matches,
+            // An error rules the cluster out, but running out of budget shows nothing.
             Err(_) => budget.spent() == self.steps,
         }
     }
 }
 
+/// A Placement, prepared to be tested against many clusters.
+pub struct Eligibility {
+    /// Absent if they do not compile.
+    predicates: Option<Predicates>,
+    tolerations: Vec<Toleration>,
+}
+
 impl Eligibility {
-    /// None for a Placement from which no health taint removes a cluster: it has a Footprint, or is not scheduled.
+    /// Returns `None` for a Placement that never loses a cluster to a health taint: one that has a Footprint, or that
+    /// is not scheduled.
     pub fn of(placement: &Placement) -> Option<Self> {
-        let has_footprint = placement.metadata.annotations.iter().any(|all| all.contains_key(FOOTPRINT_ANNOTATION));
-        (crate::scheduler::is_scheduled(&placement.metadata) && !has_footprint).then(|| Self {
+        if !is_scheduled(&placement.metadata) || annotation(&placement.metadata, FOOTPRINT_ANNOTATION).is_some() {
+            return None;
+        }
+        Some(Self {
             predicates: Predicates::compile(&placement.spec.predicates, None).ok(),
             tolerations: taint::with_health_tolerations(&placement.spec.tolerations),
         })
     }
 
-    /// Whether the cluster passes the predicates, and every taint but the health taints. Sets are the caller's to check.
+    /// Whether the cluster passes the predicates and all taints except the health taints. The caller checks the sets.
     ///
-    /// It may have been selected before it was lost, so a taint that only keeps new picks away does not count.
+    /// The cluster may have been selected before it became unhealthy, so only `NoSelect` taints count.
     pub fn but_for_health(&self, applicant: &Applicant, now: Timestamp) -> bool {
-        let verdict = taint::check_taints(&applicant.cluster.taints, &self.tolerations, true, now);
-        matches!(verdict, TaintResult::Tolerated { .. })
+        let taints = taint::check_cluster(&applicant.cluster, &self.tolerations, true, now);
+        matches!(taints, TaintResult::Tolerated { .. })
             && self.predicates.as_ref().is_none_or(|predicates| applicant.may_match(predicates))
     }
 }
 
-/// For expressions that read the cluster's health themselves.
+/// A copy without health taints and with `Available` set to True, for expressions that read those themselves.
 fn as_if_healthy(cluster: &ManagedCluster) -> ManagedCluster {
     let mut cluster = cluster.clone();
-    cluster.spec.taints.retain(|taint| ![UNREACHABLE_TAINT, UNAVAILABLE_TAINT].contains(&taint.key.as_str()));
-    let conditions = cluster.status.iter_mut().flat_map(|status| &mut status.conditions);
-    conditions.filter(|condition| condition.type_ == AVAILABLE).for_each(|condition| condition.status = "True".into());
+    cluster.spec.taints.retain(|taint| !HEALTH_TAINTS.contains(&taint.key.as_str()));
+    for condition in cluster.status.iter_mut().flat_map(|status| &mut status.conditions) {
+        if condition.type_ == AVAILABLE {
+            condition.status = "True".into();
+        }
+    }
     cluster
 }

@@ -1,7 +1,7 @@
-//! The clusters that a Placement can draw on: the members of its sets, and those that match its predicates.
+//! The clusters in a Placement's sets, and those of them that match its predicates.
 //!
-//! Neither depends on the time or on earlier decisions. So a pool is built once and then follows each cluster's
-//! changes, one cluster at a time. A cluster that needs CEL waits for [`ClusterMatches::evaluate`], whose caller sets the pace.
+//! Neither depends on the time or on earlier decisions, so both are computed once and then updated one cluster at a
+//! time. A cluster that needs CEL stays pending until [`ClusterMatches::evaluate`] is called with a budget.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,78 +9,82 @@ use std::sync::Arc;
 use berth_cel::Budget;
 use berth_crds::selector::SelectorError;
 
-use crate::index::cel_input::CelInputCache;
-use crate::index::fleet::{ClusterId, ClusterIds, Fleet};
-use crate::index::sets::Sets;
-use crate::spec::predicate::Failure;
-use crate::spec::rules::Rules;
+use crate::index::{CelInputCache, ClusterId, ClusterIds, Fleet, Sets};
+use crate::spec::{CelFailure, Rules};
 
-/// What it costs to fetch one cluster's facts, in the steps of a CEL budget.
+/// What fetching one cluster's CEL input is charged, in CEL steps.
 const STEPS_TO_FETCH: u64 = 100;
-/// The work that all of a Placement's expressions may do for one cluster.
+/// The CEL steps that all of a Placement's expressions together may spend on one cluster.
 const STEPS_PER_CLUSTER: u64 = 2 * Budget::PER_EVALUATION;
 
+#[derive(Default)]
 pub struct ClusterMatches {
     /// Whether the namespace is bound to any set that exists.
     pub has_binding: bool,
     /// The bound sets that the Placement uses, in name order.
     pub sets: Vec<Arc<str>>,
-    /// The first of them whose selector is invalid.
-    pub faulty_set: Option<(Arc<str>, SelectorError)>,
+    /// The first of those sets whose selector is invalid.
+    pub invalid_set: Option<(Arc<str>, SelectorError)>,
+    /// The members of those sets.
     pub available: ClusterIds,
+    /// The available clusters that match a predicate.
     pub matched: ClusterIds,
     /// The unmatched clusters on which an expression failed.
-    pub failures: HashMap<ClusterId, Failure>,
-    /// The clusters that wait for CEL. While there are any, `matched` is incomplete.
+    pub failures: HashMap<ClusterId, CelFailure>,
+    /// The clusters for which CEL has yet to be evaluated. While there are any, `matched` is incomplete.
     pending: ClusterIds,
     /// The CEL steps spent since `pending` was last empty.
     unfinished_steps: u64,
 }
 
 impl ClusterMatches {
-    /// Without rules, as for a misconfigured Placement, every bound set is used and nothing matches.
+    /// A misconfigured Placement has no `rules`. It uses every bound set, and matches nothing.
     pub fn new(namespace: &str, rules: Option<&Rules>, fleet: &Fleet, sets: &Sets) -> Self {
-        let named = rules.map_or(&[][..], |rules| &rules.cluster_sets);
-        let is_used = |name: &str| named.is_empty() || named.iter().any(|listed| listed == name);
-        let used: Vec<_> = sets.bound_to(namespace).filter(|(name, _)| is_used(name)).collect();
-        let mut available = ClusterIds::default();
-        used.iter().for_each(|(_, set)| available.add_all(&set.members));
-        let mut matches = Self {
-            has_binding: sets.bound_to(namespace).next().is_some(),
-            sets: used.iter().map(|&(name, _)| name.clone()).collect(),
-            faulty_set: used.iter().find_map(|&(name, set)| Some((name.clone(), set.selector.as_ref().err()?.clone()))),
-            available: available.clone(),
-            matched: ClusterIds::default(),
-            failures: HashMap::new(),
-            pending: ClusterIds::default(),
-            unfinished_steps: 0,
-        };
-        available.iter().for_each(|id| matches.test(id, rules, fleet));
+        let named_sets = rules.map_or(&[][..], |rules| &rules.cluster_sets);
+        let mut matches = Self::default();
+        for (name, set) in sets.bound_to(namespace) {
+            matches.has_binding = true;
+            if named_sets.is_empty() || named_sets.iter().any(|named| **named == **name) {
+                matches.sets.push(name.clone());
+                matches.available.add_all(&set.members);
+                if let Err(error) = &set.selector {
+                    matches.invalid_set.get_or_insert_with(|| (name.clone(), error.clone()));
+                }
+            }
+        }
+        for id in matches.available.clone().iter() {
+            matches.retest(id, rules, fleet);
+        }
         matches
     }
 
-    /// Returns whether the cluster has entered or left the sets.
+    /// Returns whether the cluster has entered or left the Placement's sets.
     pub fn update_membership(&mut self, id: ClusterId, sets: &Sets) -> bool {
-        let available = self.sets.iter().filter_map(|name| sets.get(name)).any(|set| set.members.contains(id));
-        self.available.set(id, available) != available
+        let is_available = self.sets.iter().filter_map(|name| sets.get(name)).any(|set| set.members.contains(id));
+        let was_available = self.available.set(id, is_available);
+        was_available != is_available
     }
 
-    /// Forgets the answer for one cluster, and finds the new one unless that takes CEL.
-    pub fn test(&mut self, id: ClusterId, rules: Option<&Rules>, fleet: &Fleet) {
-        let placement = rules.zip(fleet.cluster(id)).filter(|_| self.available.contains(id));
-        let answer = placement.map_or(Some(false), |(rules, cluster)| {
-            if cluster.is_unreadable { Some(true) } else { rules.predicates.by_selectors(cluster) }
-        });
-        self.matched.set(id, answer == Some(true));
-        self.pending.set(id, answer.is_none());
+    /// Tests one cluster against the selectors. If the result depends on CEL, the cluster becomes pending.
+    pub fn retest(&mut self, id: ClusterId, rules: Option<&Rules>, fleet: &Fleet) {
+        let is_match = match (rules, fleet.cluster(id)) {
+            (Some(rules), Some(cluster)) if self.available.contains(id) => {
+                // An unreadable cluster cannot be tested. Its taint keeps Placements from newly selecting it.
+                if cluster.is_unreadable { Some(true) } else { rules.predicates.by_selectors(cluster) }
+            }
+            _ => Some(false),
+        };
+        self.matched.set(id, is_match == Some(true));
+        self.pending.set(id, is_match.is_none());
         self.failures.remove(&id);
     }
 
-    /// Whether the cluster matches, or may turn out to.
+    /// Whether the cluster matches or is pending.
     pub fn may_match(&self, id: ClusterId) -> bool {
         self.matched.contains(id) || self.pending.contains(id)
     }
 
+    /// Whether no cluster is pending.
     pub fn is_complete(&self) -> bool {
         self.pending.is_empty()
     }
@@ -92,21 +96,21 @@ impl ClusterMatches {
 
     /// Evaluates pending clusters until `budget` steps are spent, and returns the steps spent. It finishes each cluster
     /// that it starts, so it can exceed the budget by the cost of one cluster.
-    pub fn evaluate(&mut self, rules: Option<&Rules>, fleet: &Fleet, cel_inputs: &CelInputCache, budget: u64) -> u64 {
-        let Some(rules) = rules else { return 0 };
-        let most = usize::try_from(budget.div_ceil(STEPS_TO_FETCH)).unwrap_or(usize::MAX);
+    pub fn evaluate(&mut self, rules: &Rules, fleet: &Fleet, inputs: &CelInputCache, budget: u64) -> u64 {
+        let max_clusters = usize::try_from(budget.div_ceil(STEPS_TO_FETCH)).unwrap_or(usize::MAX);
+        let batch: Vec<_> = self.pending.iter().take(max_clusters).collect();
         let mut spent = 0;
-        for id in self.pending.iter().take(most).collect::<Vec<_>>() {
+        for id in batch {
             if spent >= budget {
                 break;
             }
             self.pending.set(id, false);
-            let Some((cluster, facts)) = fleet.cluster(id).zip(cel_inputs.facts(id)) else { continue };
+            let (Some(cluster), Some(facts)) = (fleet.cluster(id), inputs.facts(id)) else { continue };
             let scores = |resource: &str| fleet.scores(id, resource).map(|scores| scores.all());
             let mut cluster_budget = Budget::new(STEPS_PER_CLUSTER);
-            let answer = rules.predicates.evaluate(cluster, facts, &scores, &mut cluster_budget);
-            self.matched.set(id, answer == Ok(true));
-            if let Err(failure) = answer {
+            let result = rules.predicates.evaluate(cluster, facts, &scores, &mut cluster_budget);
+            self.matched.set(id, result == Ok(true));
+            if let Err(failure) = result {
                 self.failures.insert(id, failure);
             }
             spent += cluster_budget.spent() + STEPS_TO_FETCH;

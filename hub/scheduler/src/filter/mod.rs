@@ -1,3 +1,9 @@
-pub mod eligibility;
-pub mod matches;
+//! Narrows the fleet to the clusters that a Placement may use: by its sets, its predicates and its tolerations.
+
+mod eligibility;
+mod matches;
 pub mod taint;
+
+pub use eligibility::{Applicant, Eligibility};
+pub use matches::ClusterMatches;
+pub use taint::covers;

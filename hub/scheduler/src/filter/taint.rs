@@ -1,18 +1,77 @@
 //! Decides whether a Placement's tolerations let it use a cluster, and for how long.
 
+use std::collections::HashMap;
+
 use berth_crds::names::clip;
 use berth_crds::ocm::{Taint, TaintEffect, Toleration, UNAVAILABLE_TAINT, UNREACHABLE_TAINT};
 use jiff::{SignedDuration, Timestamp};
 
-use crate::scheduler::work_queue::earlier;
+use crate::index::{Cluster, ClusterId, ClusterIds, Fleet};
+use crate::spec::Rules;
+use crate::util::earlier;
+
+/// The taints that the hub puts on a cluster whose agent is lost or unhealthy.
+pub const HEALTH_TAINTS: [&str; 2] = [UNREACHABLE_TAINT, UNAVAILABLE_TAINT];
+
+/// The clusters that pass the taint filter, and why the others do not.
+#[derive(Default)]
+pub struct TaintFilter<'a> {
+    pub candidates: ClusterIds,
+    /// The clusters that are excluded, each with the taint that excludes it.
+    pub untolerated: HashMap<ClusterId, &'a Taint>,
+    /// The candidates that rank last, each with its `PreferNoSelect` taint.
+    pub avoided: HashMap<ClusterId, &'a Taint>,
+    /// The candidates that are already selected and whose object cannot be read.
+    pub unreadable: Vec<ClusterId>,
+    /// When the first toleration that a candidate relies on expires.
+    pub recheck_at: Option<Timestamp>,
+}
+
+pub fn filter<'a>(
+    matched: &ClusterIds,
+    already_selected: &ClusterIds,
+    rules: &Rules,
+    fleet: &'a Fleet,
+    now: Timestamp,
+) -> TaintFilter<'a> {
+    let mut result = TaintFilter { candidates: matched.clone(), ..Default::default() };
+    // A workload with a Footprint is costly to move, so its cluster stays selected while it is unhealthy.
+    let tolerations_once_selected = rules.footprint.as_ref().map(|_| with_health_tolerations(&rules.tolerations));
+    for id in matched.also_in(fleet.tainted()) {
+        let Some(cluster) = fleet.cluster(id) else { continue };
+        let is_selected = already_selected.contains(id);
+        if cluster.is_unreadable && is_selected {
+            result.unreadable.push(id);
+        }
+        let tolerations = match &tolerations_once_selected {
+            Some(tolerations) if is_selected => tolerations,
+            _ => &rules.tolerations,
+        };
+        match check_cluster(cluster, tolerations, is_selected, now) {
+            TaintResult::Tolerated { until, avoided_for } => {
+                result.recheck_at = earlier(result.recheck_at, until);
+                if let Some(taint) = avoided_for
+                    && rules.honors_prefer_no_select
+                {
+                    result.avoided.insert(id, taint);
+                }
+            }
+            TaintResult::Untolerated { by } => {
+                result.candidates.set(id, false);
+                result.untolerated.insert(id, by);
+            }
+        }
+    }
+    result
+}
 
 #[derive(Debug, PartialEq)]
 #[must_use]
 pub enum TaintResult<'a> {
-    /// `until` is when the first toleration that it relies on runs out.
     Tolerated {
+        /// When the first toleration that this relies on expires.
         until: Option<Timestamp>,
-        /// A taint that asks for other clusters to be preferred.
+        /// A `PreferNoSelect` taint that is not tolerated.
         avoided_for: Option<&'a Taint>,
     },
     Untolerated {
@@ -20,17 +79,34 @@ pub enum TaintResult<'a> {
     },
 }
 
-pub fn check_taints<'a>(
-    taints: &'a [Taint],
+/// Checks one cluster's taints. The taint of an unreadable cluster cannot be tolerated.
+pub fn check_cluster<'a>(
+    cluster: &'a Cluster,
     tolerations: &[Toleration],
-    selected: bool,
+    is_selected: bool,
     now: Timestamp,
 ) -> TaintResult<'a> {
-    let (mut until, mut avoided_for) = (None, None);
-    for taint in taints.iter().filter(|taint| !selected || taint.effect == TaintEffect::NoSelect) {
-        let mut ends = tolerations.iter().filter(|toleration| covers(toleration, taint)).map(|it| end(it, taint));
-        match ends.find(|end| end.is_none_or(|end| now < end)) {
-            Some(end) => until = earlier(until, end),
+    let tolerations = if cluster.is_unreadable { &[] } else { tolerations };
+    check_taints(&cluster.taints, tolerations, is_selected, now)
+}
+
+fn check_taints<'a>(
+    taints: &'a [Taint],
+    tolerations: &[Toleration],
+    is_selected: bool,
+    now: Timestamp,
+) -> TaintResult<'a> {
+    let mut until = None;
+    let mut avoided_for = None;
+    for taint in taints {
+        // Only `NoSelect` affects a cluster that is already selected.
+        if is_selected && taint.effect != TaintEffect::NoSelect {
+            continue;
+        }
+        let matching = tolerations.iter().filter(|toleration| covers(toleration, taint));
+        let mut expiries = matching.map(|toleration| expiry(toleration, taint));
+        match expiries.find(|expiry| expiry.is_none_or(|expiry| now < expiry)) {
+            Some(expiry) => until = earlier(until, expiry),
             None if taint.effect == TaintEffect::PreferNoSelect => avoided_for = avoided_for.or(Some(taint)),
             None => return TaintResult::Untolerated { by: taint },
         }
@@ -38,10 +114,10 @@ pub fn check_taints<'a>(
     TaintResult::Tolerated { until, avoided_for }
 }
 
-/// `tolerations`, and those that cover the hub's health taints for ever.
+/// `tolerations`, plus unlimited ones for the [`HEALTH_TAINTS`].
 pub fn with_health_tolerations(tolerations: &[Toleration]) -> Vec<Toleration> {
-    let of = |key: &str| Toleration { key: key.into(), operator: "Exists".into(), ..Default::default() };
-    [UNREACHABLE_TAINT, UNAVAILABLE_TAINT].map(of).into_iter().chain(tolerations.iter().cloned()).collect()
+    let tolerate = |key: &str| Toleration { key: key.into(), operator: "Exists".into(), ..Default::default() };
+    HEALTH_TAINTS.map(tolerate).into_iter().chain(tolerations.iter().cloned()).collect()
 }
 
 pub fn describe(taint: &Taint) -> String {
@@ -51,7 +127,7 @@ pub fn describe(taint: &Taint) -> String {
     }
 }
 
-/// Whether `toleration` applies to `taint`, for however long.
+/// Whether `toleration` matches `taint`, ignoring `tolerationSeconds`.
 pub fn covers(toleration: &Toleration, taint: &Taint) -> bool {
     let value_matches = match toleration.operator.as_str() {
         "Exists" => true,
@@ -63,13 +139,17 @@ pub fn covers(toleration: &Toleration, taint: &Taint) -> bool {
         && (toleration.key.is_empty() || toleration.key == taint.key)
 }
 
-/// When `toleration` stops covering `taint`, if ever.
-fn end(toleration: &Toleration, taint: &Taint) -> Option<Timestamp> {
+/// When `toleration` stops covering `taint`, or `None` for never. Without `timeAdded`, it has already stopped.
+fn expiry(toleration: &Toleration, taint: &Taint) -> Option<Timestamp> {
     let seconds = toleration.toleration_seconds?;
     let Some(added) = &taint.time_added else {
         return Some(Timestamp::MIN);
     };
-    added.0.checked_add(SignedDuration::from_secs(seconds)).ok().or((seconds < 0).then_some(Timestamp::MIN))
+    match added.0.checked_add(SignedDuration::from_secs(seconds)) {
+        Ok(expiry) => Some(expiry),
+        Err(_) if seconds < 0 => Some(Timestamp::MIN),
+        Err(_) => None,
+    }
 }
 
 #[cfg(test)]

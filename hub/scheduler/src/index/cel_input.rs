@@ -1,17 +1,18 @@
-//! Keeps what CEL expressions read of each cluster, and tells whose expressions an update concerns.
+//! Caches the fields of each cluster that CEL expressions read, and detects when an update changes them.
 //!
-//! A later Placement may read any field, so each cluster is also kept whole, as JSON, which is its most compact form.
+//! A future Placement may read any field, so each cluster is also stored whole. JSON is its most compact form.
 
 use std::cell::OnceCell;
 
 use berth_cel::{Facts, Reads};
 use berth_crds::ocm::ManagedCluster;
 
-use crate::FastMap;
-use crate::index::fleet::ClusterId;
+use super::ids::ClusterId;
+use crate::util::FastMap;
 
 struct CelInput {
     json: Box<[u8]>,
+    /// Extracted from the JSON on first use.
     facts: OnceCell<Facts>,
 }
 
@@ -27,35 +28,44 @@ impl CelInput {
 
 #[derive(Default)]
 pub struct CelInputCache {
-    by_slot: FastMap<ClusterId, CelInput>,
-    /// What all Placements read between them.
+    by_cluster: FastMap<ClusterId, CelInput>,
+    /// The union of the fields that all Placements read.
     reads: Reads,
 }
 
 impl CelInputCache {
-    pub fn cover(&mut self, reads: Reads) {
+    /// Sets the fields to extract. If they differ from before, what was extracted is dropped.
+    pub fn set_reads(&mut self, reads: Reads) {
         if self.reads != reads {
             self.reads = reads;
-            self.by_slot.values_mut().for_each(|cel_input| cel_input.facts = OnceCell::new());
+            for input in self.by_cluster.values_mut() {
+                input.facts = OnceCell::new();
+            }
         }
     }
 
     pub fn facts(&self, id: ClusterId) -> Option<&Facts> {
-        self.by_slot.get(&id).map(|cel_input| cel_input.facts(&self.reads))
+        self.by_cluster.get(&id).map(|input| input.facts(&self.reads))
     }
 
-    /// Returns the revision, if the cluster was there before and a field that some Placement reads has changed.
+    /// Stores a cluster. Returns the update if the cluster existed and a field that some Placement reads has changed.
     pub fn put<'a>(&mut self, id: ClusterId, new: &'a ManagedCluster) -> Option<ClusterUpdate<'a>> {
-        let mut lean = new.clone();
-        lean.metadata.managed_fields = None;
-        let cel_input = CelInput { json: serde_json::to_vec(&lean).unwrap_or_default().into(), facts: OnceCell::new() };
-        let old = self.by_slot.insert(id, cel_input).filter(|_| self.reads != Reads::default())?;
-        let facts = self.by_slot[&id].facts.get_or_init(|| Facts::of(&lean, &self.reads));
-        (facts != old.facts(&self.reads)).then(|| ClusterUpdate { old: old.object(), new, answers: Vec::new() })
+        let mut trimmed = new.clone();
+        trimmed.metadata.managed_fields = None;
+        let json = serde_json::to_vec(&trimmed).unwrap_or_default().into();
+        let old = self.by_cluster.insert(id, CelInput { json, facts: OnceCell::new() })?;
+        if self.reads == Reads::default() {
+            return None;
+        }
+        let new_facts = self.by_cluster[&id].facts.get_or_init(|| Facts::of(&trimmed, &self.reads));
+        if new_facts == old.facts(&self.reads) {
+            return None;
+        }
+        Some(ClusterUpdate { old: old.object(), new, compared: Vec::new() })
     }
 
     pub fn remove(&mut self, id: ClusterId) {
-        self.by_slot.remove(&id);
+        self.by_cluster.remove(&id);
     }
 }
 
@@ -63,17 +73,18 @@ impl CelInputCache {
 pub struct ClusterUpdate<'a> {
     old: ManagedCluster,
     new: &'a ManagedCluster,
-    /// Many Placements read the same fields.
-    answers: Vec<(Reads, bool)>,
+    /// Earlier results of [`Self::changes`], since many Placements read the same fields.
+    compared: Vec<(Reads, bool)>,
 }
 
 impl ClusterUpdate<'_> {
-    pub fn alters(&mut self, reads: &Reads) -> bool {
-        if let Some((_, answer)) = self.answers.iter().find(|(asked, _)| asked == reads) {
-            return *answer;
+    /// Whether the update changes any of the fields in `reads`.
+    pub fn changes(&mut self, reads: &Reads) -> bool {
+        if let Some((_, differs)) = self.compared.iter().find(|(known, _)| known == reads) {
+            return *differs;
         }
-        let answer = Facts::of(&self.old, reads) != Facts::of(self.new, reads);
-        self.answers.push((reads.clone(), answer));
-        answer
+        let differs = Facts::of(&self.old, reads) != Facts::of(self.new, reads);
+        self.compared.push((reads.clone(), differs));
+        differs
     }
 }

@@ -1,6 +1,6 @@
-//! The facts about a cluster that scheduling reads, apart from CEL.
+//! The parts of a ManagedCluster and of its AddOnPlacementScores that scheduling reads. CEL has its own copy.
 //!
-//! An update that leaves them equal, such as a heartbeat, stops here. Text that recurs across the fleet is shared.
+//! An update that changes none of these parts, such as a heartbeat, causes no further work.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use std::sync::Arc;
 use berth_crds::ocm::{AddOnPlacementScoreStatus, AddOnScore, ManagedCluster, Taint};
 use berth_crds::quantity::Quantity;
 use berth_crds::selector::Selector;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Resource {
@@ -16,12 +16,25 @@ pub enum Resource {
     Memory,
 }
 
+impl Resource {
+    /// In the order in which they index arrays.
+    pub const ALL: [Self; 2] = [Self::Cpu, Self::Memory];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::Memory => "memory",
+        }
+    }
+}
+
 #[derive(Debug, PartialEq)]
 pub struct Cluster {
     pub labels: LabelMap,
     pub claims: LabelMap,
     pub taints: Box<[Taint]>,
-    /// Only its metadata is known. It stays where it is selected, and is not newly picked.
+    /// Whether only the object's metadata could be parsed. Such a cluster stays in the Placements that already select
+    /// it, and no other selects it.
     pub is_unreadable: bool,
     allocatable: [Option<f64>; 2],
 }
@@ -29,9 +42,9 @@ pub struct Cluster {
 impl Cluster {
     pub fn new(object: &ManagedCluster, interner: &mut Interner) -> Self {
         let status = object.status.as_ref();
-        let allocatable = ["cpu", "memory"].map(|resource| {
-            let status = status.filter(|status| status.capacity.contains_key(resource))?;
-            Quantity::parse(&status.allocatable.get(resource)?.0)?.to_go_float()
+        let allocatable = Resource::ALL.map(|resource| {
+            let status = status.filter(|status| status.capacity.contains_key(resource.name()))?;
+            Quantity::parse(&status.allocatable.get(resource.name())?.0)?.to_go_float()
         });
         let claims = status.iter().flat_map(|status| &status.cluster_claims).map(|claim| (&claim.name, &claim.value));
         Self {
@@ -43,18 +56,18 @@ impl Cluster {
         }
     }
 
-    /// The allocatable amount, if the cluster also reports a capacity for it.
+    /// The allocatable amount, if the cluster also reports a capacity for the resource.
     pub fn allocatable(&self, resource: Resource) -> Option<f64> {
         self.allocatable[resource as usize]
     }
 }
 
-/// A small map, sorted by key.
+/// A cluster's labels or claims, sorted by key.
 #[derive(Debug, PartialEq)]
 pub struct LabelMap(Box<[(Arc<str>, Arc<str>)]>);
 
 impl LabelMap {
-    /// Of two pairs with one key, the last counts.
+    /// If a key is repeated, its last value counts.
     fn new<'a>(pairs: impl Iterator<Item = (&'a String, &'a String)>, interner: &mut Interner) -> Self {
         let sorted: BTreeMap<_, _> = pairs.collect();
         Self(sorted.into_iter().map(|(key, value)| (interner.intern(key), interner.intern(value))).collect())
@@ -69,32 +82,34 @@ impl LabelMap {
     }
 }
 
-/// One copy of each label and claim text.
+/// Keeps one copy of each key and value of labels and claims, since most recur across the fleet.
 #[derive(Default)]
 pub struct Interner {
-    known: HashSet<Arc<str>>,
+    strings: HashSet<Arc<str>>,
+    /// The size at which unused strings are next dropped.
     sweep_at: usize,
 }
 
 impl Interner {
     fn intern(&mut self, text: &str) -> Arc<str> {
-        if let Some(word) = self.known.get(text) {
-            return word.clone();
+        if let Some(shared) = self.strings.get(text) {
+            return shared.clone();
         }
-        // Sweeping whenever the set has doubled bounds its size at a constant cost per word.
-        if self.known.len() >= self.sweep_at {
-            self.known.retain(|word| Arc::strong_count(word) > 1);
-            self.sweep_at = 2 * self.known.len() + 64;
+        // Sweeping whenever the set has doubled bounds its size at a constant amortized cost.
+        if self.strings.len() >= self.sweep_at {
+            self.strings.retain(|shared| Arc::strong_count(shared) > 1);
+            self.sweep_at = 2 * self.strings.len() + 64;
         }
-        let word = Arc::<str>::from(text);
-        self.known.insert(word.clone());
-        word
+        let shared = Arc::<str>::from(text);
+        self.strings.insert(shared.clone());
+        shared
     }
 }
 
 /// The content of one AddOnPlacementScore.
 #[derive(Debug, PartialEq)]
 pub struct Scores {
+    /// The object's name, which Placements call `resourceName`.
     pub resource: Arc<str>,
     values: Box<[AddOnScore]>,
     valid_until: Option<Timestamp>,
@@ -108,8 +123,10 @@ impl Scores {
 
     /// The score called `name`, or 0 if it is missing or has expired.
     pub fn value(&self, name: &str, now: Timestamp) -> i64 {
-        let fresh = !self.has_expired(now);
-        self.values.iter().find(|score| fresh && score.name == name).map_or(0, |score| score.value.into())
+        if self.has_expired(now) {
+            return 0;
+        }
+        self.values.iter().find(|score| score.name == name).map_or(0, |score| score.value.into())
     }
 
     /// Every score, expired or not, as CEL sees them.
@@ -121,8 +138,11 @@ impl Scores {
         self.valid_until.is_some_and(|until| until < now)
     }
 
-    /// The first moment after `now` at which the scores no longer count.
+    /// When the scores will have expired, unless they already have or never will.
     pub fn expiry(&self, now: Timestamp) -> Option<Timestamp> {
-        self.valid_until.filter(|&until| now <= until)?.checked_add(jiff::SignedDuration::from_millis(1)).ok()
+        if self.has_expired(now) {
+            return None;
+        }
+        self.valid_until?.checked_add(SignedDuration::from_millis(1)).ok()
     }
 }

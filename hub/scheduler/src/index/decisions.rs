@@ -1,114 +1,100 @@
-//! The PlacementDecisions that exist, by Placement, whoever wrote them.
+//! The existing PlacementDecisions by Placement, whoever wrote them.
 //!
-//! The ledger also keeps the fleet's count of how often each cluster is used. A pick counts from the moment that it
-//! is made, so Placements that are decided together balance as if each had waited for the one before.
+//! This also maintains how many decisions list each cluster, which the Balance prioritizer reads. A newly selected
+//! cluster is *assumed*: it counts before its write is seen. Placements that are decided in quick succession therefore
+//! balance as if each had waited for the writes of the one before.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
-use berth_crds::ocm::{ClusterDecision, GROUP_INDEX_LABEL, GROUP_NAME_LABEL, PlacementDecision};
+use berth_crds::ocm::{ClusterDecision, PlacementDecision};
 
-use crate::decisions::group::GroupId;
-use crate::decisions::layout::SLICE_CAPACITY;
-use crate::index::fleet::{ClusterId, ClusterIds, Fleet};
-use crate::index::reservation::Reservation;
-use crate::{FastMap, Key, decisions::entry_scores};
+use super::fleet::Fleet;
+use super::ids::{ClusterId, ClusterIds};
+use super::slice::{Position, SLICE_CAPACITY, Slice, entries, position};
+use crate::key::Key;
+use crate::util::FastMap;
 
-/// One PlacementDecision.
-pub struct Slice {
-    pub name: Arc<str>,
-    pub version: Arc<str>,
-    /// Absent if a label is missing or malformed.
-    pub group: Option<GroupId>,
-    pub clusters: Vec<ClusterId>,
-    /// In the order of `clusters`, or empty if no entry has one.
-    scores: Box<[Option<i64>]>,
-    /// Whether the entries are in order and give no reason.
-    pub is_normalized: bool,
-    pub is_terminating: bool,
-    /// Whether it is called `<placement>-decision-<number>`.
-    pub is_well_named: bool,
-    pub reservations: Vec<Reservation>,
-}
+/// A short reference to a slice of one Placement: its index in [`PlacementSlices::positions`].
+type Handle = u32;
 
-/// A slice's name after its length, which puts `decision-2` before `decision-10`.
-type Position = (usize, Arc<str>);
-
-fn position(name: &Arc<str>) -> Position {
-    (name.len(), name.clone())
-}
-
-impl Slice {
-    pub fn position(&self) -> Position {
-        position(&self.name)
-    }
-
-    pub fn scores(&self) -> impl Iterator<Item = (ClusterId, Option<i64>)> {
-        self.clusters.iter().copied().zip(self.scores.iter().copied().chain(std::iter::repeat(None)))
-    }
-}
-
-/// The decisions of one Placement.
+/// The PlacementDecisions of one Placement.
 #[derive(Default)]
 pub struct PlacementSlices {
-    /// Each with its number, which is its place in `numbered`.
-    slices: BTreeMap<Position, (u32, Slice)>,
-    numbered: Vec<Option<Position>>,
+    slices: BTreeMap<Position, (Handle, Slice)>,
+    /// Indexed by handle. `None` marks a free handle.
+    positions: Vec<Option<Position>>,
     not_full: BTreeSet<Position>,
+    /// The clusters that some slice lists.
     listed: ClusterIds,
-    /// For each listed cluster, the number of the slice that took it last.
-    homes: FastMap<ClusterId, u32>,
-    /// For each cluster that is listed more than once, how often beyond the first.
-    repeats: FastMap<ClusterId, u32>,
-    /// Picks whose write has not been seen yet.
+    /// For each listed cluster, the slice that it was last added to.
+    last_added_to: FastMap<ClusterId, Handle>,
+    /// For each cluster that is listed more than once, the number of extra entries.
+    duplicates: FastMap<ClusterId, u32>,
+    /// The selected clusters whose write has not been seen yet.
     assumed: ClusterIds,
 }
 
 impl PlacementSlices {
-    pub fn slices(&self) -> impl Iterator<Item = &Slice> {
+    /// The slices, in order.
+    pub fn iter(&self) -> impl Iterator<Item = &Slice> {
         self.slices.values().map(|(_, slice)| slice)
     }
 
-    /// Those that are not full, in order.
+    pub fn count(&self) -> usize {
+        self.slices.len()
+    }
+
+    /// The slices that can take another cluster, in order.
     pub fn not_full(&self) -> impl Iterator<Item = &Slice> {
         self.not_full.iter().map(|position| &self.slices[position].1)
     }
 
     /// The first slice that lists the cluster.
     pub fn slice_of(&self, id: ClusterId) -> Option<&Slice> {
-        let number = self.homes.get(&id).filter(|_| !self.repeats.contains_key(&id));
-        let home = number.and_then(|&number| self.slices.get(self.numbered[number as usize].as_ref()?));
-        home.map(|(_, slice)| slice).into_iter().chain(self.slices()).find(|slice| slice.clusters.contains(&id))
+        // The likely slice usually saves searching all of them.
+        self.likely_slice_of(id).into_iter().chain(self.iter()).find(|slice| slice.clusters.contains(&id))
+    }
+
+    fn likely_slice_of(&self, id: ClusterId) -> Option<&Slice> {
+        if self.duplicates.contains_key(&id) {
+            return None;
+        }
+        let handle = *self.last_added_to.get(&id)?;
+        self.get(self.positions[handle as usize].as_ref()?)
+    }
+
+    fn get(&self, position: &Position) -> Option<&Slice> {
+        self.slices.get(position).map(|(_, slice)| slice)
     }
 
     /// Whether some cluster is listed twice.
-    pub fn overlaps(&self) -> bool {
-        !self.repeats.is_empty()
+    pub fn has_duplicates(&self) -> bool {
+        !self.duplicates.is_empty()
     }
 
     pub fn listed(&self) -> &ClusterIds {
         &self.listed
     }
 
-    /// Each cluster as often as this Placement adds to its count of uses.
-    pub fn decision_counts(&self) -> impl Iterator<Item = ClusterId> {
-        self.slices().flat_map(|slice| slice.clusters.iter().copied()).chain(self.assumed.iter())
+    /// This Placement's share of the fleet's decision counts: each cluster once for every time that it is counted.
+    pub fn counted_clusters(&self) -> impl Iterator<Item = ClusterId> {
+        self.iter().flat_map(|slice| slice.clusters.iter().copied()).chain(self.assumed.iter())
     }
 
-    /// `went` and `came` tell its entries from those of the slice that it replaces, if any.
-    fn store(&mut self, slice: Slice, went: &[ClusterId], came: &[ClusterId]) {
+    /// Stores a slice. `removed` and `added` are its differences from the version that it replaces.
+    fn store(&mut self, slice: Slice, removed: &[ClusterId], added: &[ClusterId]) {
         let position = slice.position();
-        let number = self.slices.get(&position).map(|(number, _)| *number).unwrap_or_else(|| {
-            let free = self.numbered.iter().position(Option::is_none).unwrap_or(self.numbered.len());
-            self.numbered.resize(self.numbered.len().max(free + 1), None);
-            self.numbered[free] = Some(position.clone());
-            free as u32
-        });
-        self.unlist(went);
-        for &id in came {
-            self.homes.insert(id, number);
-            if self.listed.set(id, true) {
-                *self.repeats.entry(id).or_default() += 1;
+        let handle = match self.slices.get(&position) {
+            Some((handle, _)) => *handle,
+            None => self.allocate_handle(&position),
+        };
+        self.unlist(removed);
+        for &id in added {
+            self.last_added_to.insert(id, handle);
+            let was_listed = self.listed.set(id, true);
+            if was_listed {
+                *self.duplicates.entry(id).or_default() += 1;
             }
         }
         if slice.clusters.len() < SLICE_CAPACITY {
@@ -116,34 +102,55 @@ impl PlacementSlices {
         } else {
             self.not_full.remove(&position);
         }
-        self.slices.insert(position, (number, slice));
+        self.slices.insert(position, (handle, slice));
     }
 
+    fn allocate_handle(&mut self, position: &Position) -> Handle {
+        let free = self.positions.iter().position(Option::is_none).unwrap_or_else(|| {
+            self.positions.push(None);
+            self.positions.len() - 1
+        });
+        self.positions[free] = Some(position.clone());
+        free as Handle
+    }
+
+    /// Forgets one entry of each cluster.
     fn unlist(&mut self, clusters: &[ClusterId]) {
         for &id in clusters {
-            match self.repeats.remove(&id) {
-                Some(repeats) => self.repeats.extend((repeats > 1).then_some((id, repeats - 1))),
+            match self.duplicates.remove(&id) {
                 None => {
                     self.listed.set(id, false);
-                    self.homes.remove(&id);
+                    self.last_added_to.remove(&id);
+                }
+                Some(1) => {}
+                Some(extra) => {
+                    self.duplicates.insert(id, extra - 1);
                 }
             }
         }
     }
 
     fn take(&mut self, name: &Arc<str>) -> Option<Slice> {
-        let (number, slice) = self.slices.remove(&position(name))?;
-        self.numbered[number as usize] = None;
+        let (handle, slice) = self.slices.remove(&position(name))?;
+        self.positions[handle as usize] = None;
         self.not_full.remove(&slice.position());
         self.unlist(&slice.clusters);
         Some(slice)
     }
 }
 
+/// The result of storing a PlacementDecision.
+pub struct Stored {
+    pub placement: Key,
+    /// The clusters that entered or left the decision, and perhaps some others. Absent if the Placement did not have
+    /// this decision before.
+    pub changed: Option<Vec<ClusterId>>,
+}
+
 #[derive(Default)]
 pub struct DecisionIndex {
     by_placement: FastMap<Key, PlacementSlices>,
-    /// The Placement of each PlacementDecision. Its name is empty for one that belongs to none.
+    /// The Placement of each PlacementDecision. The name is empty for a decision that belongs to none.
     owners: FastMap<Key, Key>,
 }
 
@@ -154,96 +161,111 @@ impl DecisionIndex {
     }
 
     pub fn slice(&self, decision: &Key) -> Option<&Slice> {
-        self.slices(self.owners.get(decision)?).slices.get(&position(&decision.name)).map(|(_, slice)| slice)
+        self.slices(self.owner(decision)?).get(&position(&decision.name))
     }
 
     pub fn owner(&self, decision: &Key) -> Option<&Key> {
         self.owners.get(decision)
     }
 
-    /// Stores a PlacementDecision, and returns the Placement that it belongs to. If that had it before, it also
-    /// returns the clusters that have entered or left it, and perhaps some others.
-    pub fn put(&mut self, decision: &PlacementDecision, fleet: &mut Fleet) -> (Key, Option<Vec<ClusterId>>) {
-        let (key, metadata) = (Key::of(&decision.metadata), &decision.metadata);
-        let mut controllers = metadata.owner_references.iter().flatten().filter(|owner| owner.controller == Some(true));
-        let controller = controllers.find(|owner| owner.kind == "Placement").map(|owner| owner.name.as_str());
-        let owner = key.sibling(decision.placement().or(controller).unwrap_or_default());
+    pub fn put(&mut self, decision: &PlacementDecision, fleet: &mut Fleet) -> Stored {
+        let key = Key::of(&decision.metadata);
+        let placement = key.sibling(placement_name(decision).unwrap_or_default());
+        let old = self.slices(&placement).get(&position(&key.name));
+        let is_update = old.is_some();
+        let old_clusters = old.map_or(&[][..], |slice| &slice.clusters);
+        let EntryDiff { clusters, removed, added } = EntryDiff::new(old_clusters, entries(decision), fleet);
 
-        let entries = decision.status.as_ref().map_or(&[][..], |status| &status.decisions);
-        let old = self.slices(&owner).slices.get(&position(&key.name)).map(|(_, slice)| slice);
-        let is_known = old.is_some();
-        let (clusters, went, came) = compare(old.map_or(&[], |slice| &slice.clusters), entries, fleet);
-        came.iter().for_each(|&id| fleet.add_decision(id));
-        went.iter().for_each(|&id| fleet.drop_decision(id));
-        if !is_known {
-            self.remove(&key, fleet);
-            self.owners.insert(key.clone(), owner.clone());
+        // Counts go up before they go down, so that an id that stays in use is never freed in between.
+        for &id in &added {
+            fleet.add_decision(id);
         }
-        let slices = self.by_placement.entry(owner.clone()).or_default();
-        came.iter().filter(|&&id| slices.assumed.set(id, false)).for_each(|&id| fleet.drop_decision(id));
-
-        let has_scores = entries.iter().any(|entry| entry.score.is_some());
-        let number = key.name.strip_prefix(&*owner.name).and_then(|rest| rest.strip_prefix("-decision-"));
-        let slice = Slice {
-            name: key.name.clone(),
-            version: metadata.resource_version.as_deref().unwrap_or_default().into(),
-            group: group_of(decision),
-            clusters,
-            scores: entries.iter().filter(|_| has_scores).map(|entry| entry.score).collect(),
-            is_normalized: entries.iter().map(entry_scores::order).is_sorted()
-                && entries.iter().all(|it| it.reason.is_empty()),
-            is_terminating: metadata.deletion_timestamp.is_some(),
-            is_well_named: number.is_some_and(|number| number.parse::<u32>().is_ok()),
-            reservations: Reservation::read(decision),
-        };
-        slices.store(slice, &went, &came);
-        (owner, is_known.then(|| [went, came].concat()))
+        for &id in &removed {
+            fleet.drop_decision(id);
+        }
+        if !is_update {
+            // It may have belonged to another Placement until now.
+            self.remove(&key, fleet);
+            self.owners.insert(key.clone(), placement.clone());
+        }
+        let slices = self.by_placement.entry(placement.clone()).or_default();
+        for &id in &added {
+            let was_assumed = slices.assumed.set(id, false);
+            if was_assumed {
+                fleet.drop_decision(id);
+            }
+        }
+        slices.store(Slice::new(key.name, decision, &placement.name, clusters), &removed, &added);
+        Stored { placement, changed: is_update.then(|| [removed, added].concat()) }
     }
 
     pub fn remove(&mut self, decision: &Key, fleet: &mut Fleet) {
-        let Some(owner) = self.owners.remove(decision) else { return };
-        let slice = self.by_placement.get_mut(&owner).and_then(|slices| slices.take(&decision.name));
-        slice.iter().flat_map(|slice| &slice.clusters).for_each(|&id| fleet.drop_decision(id));
-        self.close_if_empty(&owner);
+        let Some(placement) = self.owners.remove(decision) else { return };
+        if let Some(slice) = self.by_placement.get_mut(&placement).and_then(|slices| slices.take(&decision.name)) {
+            for id in slice.clusters {
+                fleet.drop_decision(id);
+            }
+        }
+        self.forget_if_empty(&placement);
     }
 
-    /// Counts `picks` as used by `placement` until they are listed, in place of what it promised before.
-    pub fn assume(&mut self, placement: &Key, picks: impl Iterator<Item = ClusterId>, fleet: &mut Fleet) {
+    /// Counts the `selected` clusters that are not listed yet as if they were. This replaces what was assumed for
+    /// the Placement before.
+    pub fn assume(&mut self, placement: &Key, selected: impl Iterator<Item = ClusterId>, fleet: &mut Fleet) {
         let slices = self.by_placement.entry(placement.clone()).or_default();
-        let former: Vec<_> = slices.assumed.iter().collect();
-        for &id in &former {
+        let previous: Vec<_> = slices.assumed.iter().collect();
+        for &id in &previous {
             slices.assumed.set(id, false);
         }
-        let unlisted = picks.filter(|&id| !slices.listed.contains(id));
-        unlisted.filter(|&id| !slices.assumed.set(id, true)).for_each(|id| fleet.add_decision(id));
-        former.into_iter().for_each(|id| fleet.drop_decision(id));
-        self.close_if_empty(placement);
+        for id in selected {
+            if !slices.listed.contains(id) && !slices.assumed.set(id, true) {
+                fleet.add_decision(id);
+            }
+        }
+        for id in previous {
+            fleet.drop_decision(id);
+        }
+        self.forget_if_empty(placement);
     }
 
-    fn close_if_empty(&mut self, placement: &Key) {
+    fn forget_if_empty(&mut self, placement: &Key) {
         let slices = self.slices(placement);
-        if slices.slices.is_empty() && slices.assumed.count() == 0 {
+        if slices.count() == 0 && slices.assumed.is_empty() {
             self.by_placement.remove(placement);
         }
     }
 }
 
-/// The slots of `entries`. Then, between the beginning and the end that they share with `old`: its part and theirs.
-fn compare(
-    old: &[ClusterId],
-    entries: &[ClusterDecision],
-    fleet: &mut Fleet,
-) -> (Vec<ClusterId>, Vec<ClusterId>, Vec<ClusterId>) {
-    let is_same = |&(&id, entry): &(&ClusterId, &ClusterDecision)| **fleet.name(id) == *entry.cluster_name;
-    let head = old.iter().zip(entries).take_while(is_same).count();
-    let tail = old[head..].iter().rev().zip(entries[head..].iter().rev()).take_while(is_same).count();
-    let came: Vec<_> = entries[head..entries.len() - tail].iter().map(|it| fleet.id(&it.cluster_name)).collect();
-    let end = old.len() - tail;
-    ([&old[..head], &came, &old[end..]].concat(), old[head..end].to_vec(), came)
+/// The Placement that the decision's label names, or else its controller.
+fn placement_name(decision: &PlacementDecision) -> Option<&str> {
+    decision.placement().or_else(|| {
+        let mut owners = decision.metadata.owner_references.iter().flatten();
+        let controller = owners.find(|owner| owner.controller == Some(true) && owner.kind == "Placement")?;
+        Some(controller.name.as_str())
+    })
 }
 
-fn group_of(decision: &PlacementDecision) -> Option<GroupId> {
-    let labels = decision.placement().and(decision.metadata.labels.as_ref())?;
-    let index = labels.get(GROUP_INDEX_LABEL)?.parse().ok()?;
-    Some(GroupId { index, name: labels.get(GROUP_NAME_LABEL)?.as_str().into() })
+/// How a decision's entries differ from their previous version.
+///
+/// Only a common prefix and suffix are matched, so a cluster between two changes is both removed and added.
+struct EntryDiff {
+    /// The ids of all the new entries.
+    clusters: Vec<ClusterId>,
+    removed: Vec<ClusterId>,
+    added: Vec<ClusterId>,
+}
+
+impl EntryDiff {
+    fn new(old: &[ClusterId], new: &[ClusterDecision], fleet: &mut Fleet) -> Self {
+        let is_same = |&(&id, entry): &(&ClusterId, &ClusterDecision)| **fleet.name(id) == *entry.cluster_name;
+        let prefix = old.iter().zip(new).take_while(is_same).count();
+        let suffix = old[prefix..].iter().rev().zip(new[prefix..].iter().rev()).take_while(is_same).count();
+        let added: Vec<_> = new[prefix..new.len() - suffix].iter().map(|entry| fleet.id(&entry.cluster_name)).collect();
+        let old_end = old.len() - suffix;
+        Self {
+            clusters: [&old[..prefix], &added, &old[old_end..]].concat(),
+            removed: old[prefix..old_end].to_vec(),
+            added,
+        }
+    }
 }

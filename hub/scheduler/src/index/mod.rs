@@ -1,6 +1,19 @@
-pub mod cel_input;
-pub mod cluster;
-pub mod decisions;
-pub mod fleet;
-pub mod reservation;
-pub mod sets;
+//! Compact copies of the objects that scheduling reads: clusters, their scores, cluster sets and PlacementDecisions.
+
+mod cel_input;
+mod cluster;
+mod decisions;
+mod fleet;
+mod ids;
+mod reservation;
+mod sets;
+mod slice;
+
+pub use cel_input::{CelInputCache, ClusterUpdate};
+pub use cluster::{Cluster, Interner, LabelMap, Resource, Scores};
+pub use decisions::{DecisionIndex, PlacementSlices};
+pub use fleet::Fleet;
+pub use ids::{ClusterId, ClusterIds};
+pub use reservation::{HOLDS_ANNOTATION, Reservation};
+pub use sets::Sets;
+pub use slice::{GroupId, SLICE_CAPACITY, Slice};

@@ -1,29 +1,33 @@
-//! The members of each cluster set, and the sets that each namespace is bound to.
+//! The members of each ManagedClusterSet, and the sets that each namespace is bound to.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use berth_crds::selector::{Selector, SelectorError};
 
-use crate::Key;
-use crate::index::cluster::Cluster;
-use crate::index::fleet::{ClusterId, ClusterIds, Fleet};
+use super::cluster::Cluster;
+use super::fleet::Fleet;
+use super::ids::{ClusterId, ClusterIds};
+use crate::key::Key;
 
 pub struct Set {
     pub selector: Result<Selector, SelectorError>,
     pub members: ClusterIds,
 }
 
-impl Set {
-    /// With a faulty selector no cluster is known to be outside the set. It may keep its place, but is never picked.
-    fn may_hold(selector: &Result<Selector, SelectorError>, cluster: &Cluster) -> bool {
-        selector.as_ref().map_or(true, |selector| cluster.labels.satisfy(selector))
+/// Under an invalid selector every cluster counts as a member, so that none is removed from a decision because of it.
+/// None is added either, because a Placement that uses such a set is not scheduled.
+fn is_member(selector: &Result<Selector, SelectorError>, cluster: &Cluster) -> bool {
+    match selector {
+        Ok(selector) => cluster.labels.satisfy(selector),
+        Err(_) => true,
     }
 }
 
 #[derive(Default)]
 pub struct Sets {
     sets: HashMap<Arc<str>, Set>,
+    /// For each namespace, the names of the sets that it has a ManagedClusterSetBinding for.
     bindings: HashMap<Arc<str>, BTreeSet<Arc<str>>>,
 }
 
@@ -39,23 +43,24 @@ impl Sets {
         }
         self.sets.remove(name);
         if let Some(selector) = selector {
-            let members = fleet.clusters().filter(|(_, cluster)| Set::may_hold(&selector, cluster));
+            let members = fleet.clusters().filter(|(_, cluster)| is_member(&selector, cluster));
             let members = members.map(|(id, _)| id).collect();
             self.sets.insert(name.into(), Set { selector, members });
         }
         true
     }
 
+    /// Updates the membership of one cluster in every set. `cluster` is `None` if it was deleted.
     pub fn update_member(&mut self, id: ClusterId, cluster: Option<&Cluster>) {
         for Set { selector, members } in self.sets.values_mut() {
-            members.set(id, cluster.is_some_and(|cluster| Set::may_hold(selector, cluster)));
+            members.set(id, cluster.is_some_and(|cluster| is_member(selector, cluster)));
         }
     }
 
     /// Stores or removes a binding, and returns whether that changed anything.
-    pub fn bind(&mut self, binding: &Key, bound: bool) -> bool {
+    pub fn bind(&mut self, binding: &Key, is_bound: bool) -> bool {
         let names = self.bindings.entry(binding.namespace.clone()).or_default();
-        let changed = if bound { names.insert(binding.name.clone()) } else { names.remove(&binding.name) };
+        let changed = if is_bound { names.insert(binding.name.clone()) } else { names.remove(&binding.name) };
         if names.is_empty() {
             self.bindings.remove(&binding.namespace);
         }

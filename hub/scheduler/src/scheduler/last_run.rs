@@ -1,168 +1,184 @@
-//! What a Placement's last run found, and from it, whether a change calls for another.
+//! What a Placement's last run found, and from that, whether a change calls for another run.
 //!
-//! Each `follow` method returns the time by which the Placement needs a run, if at all. It may ask for a run that
-//! turns out to change nothing. It never withholds one that would, apart from the delay that Balance is allowed.
+//! Each `after_` method returns when the Placement needs a run, or `None` if it needs none. It may ask for a run that
+//! turns out to change nothing. It never omits one that would, except that Balance may lag by [`REBALANCE_AFTER`].
 
 use jiff::Timestamp;
 
-use crate::filter::matches::ClusterMatches;
-use crate::index::cluster::{Cluster, Resource};
-use crate::index::fleet::{ClusterId, ClusterIds, Fleet};
-use crate::index::sets::Sets;
-use crate::run::incremental::DirtyClusters;
-use crate::score::select::Selection;
-use crate::score::table::{REBALANCE_AFTER, Ranking};
-use crate::spec::rules::{Prioritizer, Rules};
+use super::work_queue::IMMEDIATELY;
+use crate::filter::ClusterMatches;
+use crate::index::{Cluster, ClusterId, ClusterIds, Fleet, Resource, Sets};
+use crate::run::DirtyClusters;
+use crate::score::{REBALANCE_AFTER, Ranking, Selection};
+use crate::spec::{Prioritizer, Rules};
 
-const AT_ONCE: Timestamp = Timestamp::MIN;
-
-/// How a cluster's facts differ from before. The fleet already has the new ones.
+/// A cluster before and after a change, and which of its parts differ.
 pub struct ClusterChange<'a> {
     id: ClusterId,
     old: Option<&'a Cluster>,
-    labels_or_claims: bool,
+    new: Option<&'a Cluster>,
+    pub labels_or_claims: bool,
     taints: bool,
     readability: bool,
     resources: Vec<Resource>,
 }
 
 impl<'a> ClusterChange<'a> {
-    pub fn new(id: ClusterId, old: Option<&'a Cluster>, fleet: &Fleet) -> Self {
-        let differs = |test: &dyn Fn(&Cluster, &Cluster) -> bool| {
-            old.zip(fleet.cluster(id)).is_none_or(|(old, new)| test(old, new))
+    pub fn new(id: ClusterId, old: Option<&'a Cluster>, new: Option<&'a Cluster>) -> Self {
+        let (Some(before), Some(after)) = (old, new) else {
+            // The cluster was created or deleted.
+            let resources = Resource::ALL.into();
+            return Self { id, old, new, labels_or_claims: true, taints: true, readability: false, resources };
         };
-        let resources = [Resource::Cpu, Resource::Memory].into_iter();
+        let is_resized = |&resource: &Resource| before.allocatable(resource) != after.allocatable(resource);
         Self {
             id,
             old,
-            labels_or_claims: differs(&|old, new| old.labels != new.labels || old.claims != new.claims),
-            taints: differs(&|old, new| old.taints != new.taints),
-            readability: old.zip(fleet.cluster(id)).is_some_and(|(old, new)| old.is_unreadable != new.is_unreadable),
-            resources: resources
-                .filter(|&it| differs(&|old, new| old.allocatable(it) != new.allocatable(it)))
-                .collect(),
+            new,
+            labels_or_claims: before.labels != after.labels || before.claims != after.claims,
+            taints: before.taints != after.taints,
+            readability: before.is_unreadable != after.is_unreadable,
+            resources: Resource::ALL.into_iter().filter(is_resized).collect(),
         }
     }
 
-    pub fn is_relabelled(&self) -> bool {
-        self.labels_or_claims
+    /// Whether the Placement's label and claim selectors give the same results before and after.
+    fn selectors_agree(&self, rules: Option<&Rules>) -> bool {
+        match (rules, self.old, self.new) {
+            (Some(rules), Some(old), Some(new)) => rules.predicates.selectors_agree(old, new),
+            _ => false,
+        }
     }
 }
 
-/// The part of a selection that outlives its run.
+/// The part of a [`Selection`] that is kept after its run.
+#[derive(Default)]
 pub struct SelectionSummary {
-    ranking: Option<Ranking>,
     pub selected: ClusterIds,
+    /// Absent if the run needed no scores.
+    ranking: Option<Ranking>,
+    /// The clusters that the brake keeps. The status says why each would be removed, so it follows their changes.
     kept: ClusterIds,
-    not_before: Timestamp,
+    /// Whether the run selected nothing. The status then counts all available clusters by cause.
+    is_empty: bool,
+    /// If set, the run's own writes cause no new run before this time.
+    pub not_before: Option<Timestamp>,
 }
 
 impl SelectionSummary {
-    pub fn of(Selection { table, cutoff, selected, kept, never_converged, .. }: Selection, now: Timestamp) -> Self {
-        // Unchecked, a choice that turns against itself each time that it is written would write without pause.
-        let not_before = now.checked_add(REBALANCE_AFTER).ok().filter(|_| never_converged).unwrap_or(AT_ONCE);
-        Self { ranking: table.map(|table| table.into_ranking(cutoff)), selected, kept, not_before }
+    pub fn of(selection: Selection, now: Timestamp) -> Self {
+        let Selection { table, cutoff, selected, kept, never_converged, .. } = selection;
+        Self {
+            is_empty: selected.is_empty(),
+            selected,
+            ranking: table.map(|table| table.into_ranking(cutoff)),
+            kept,
+            // A selection that changes each time that it is written would otherwise be rewritten without pause.
+            not_before: if never_converged { now.checked_add(REBALANCE_AFTER).ok() } else { None },
+        }
     }
 }
 
 pub struct LastRun {
+    /// Unlike the rest, this is kept up to date between runs.
     pub matches: ClusterMatches,
-    ranking: Option<Ranking>,
-    pub selected: ClusterIds,
-    /// Present while a short run will do.
+    pub summary: SelectionSummary,
+    /// Present while the next run can be incremental.
     pub dirty: Option<DirtyClusters>,
-    /// The clusters that the brake keeps. The status says why each would leave.
-    kept: ClusterIds,
-    /// Whether nothing is selected, so that the status counts the clusters by cause.
-    is_empty: bool,
-    /// The earliest time for a run that only its own writes call for.
-    pub not_before: Timestamp,
 }
 
 impl LastRun {
-    pub fn new(
-        matches: ClusterMatches,
-        SelectionSummary { ranking, selected, kept, not_before }: SelectionSummary,
-    ) -> Self {
-        Self { matches, ranking, is_empty: selected.count() == 0, selected, dirty: None, kept, not_before }
+    pub fn before_first_run(matches: ClusterMatches) -> Self {
+        Self { matches, summary: SelectionSummary { is_empty: true, ..Default::default() }, dirty: None }
     }
 
-    /// Before the first run.
-    pub fn blank(matches: ClusterMatches) -> Self {
-        Self::new(
-            matches,
-            SelectionSummary {
-                ranking: None,
-                selected: ClusterIds::default(),
-                kept: ClusterIds::default(),
-                not_before: AT_ONCE,
-            },
-        )
-    }
-
-    /// Also brings the pool up to date. `alters_cel` is whether a field that the expressions read has changed.
+    /// Also updates `matches`. `changes_cel_input` is whether a field that the Placement's expressions read differs.
     pub fn after_cluster_change(
         &mut self,
         change: &ClusterChange,
-        alters_cel: bool,
+        changes_cel_input: bool,
         rules: Option<&Rules>,
         fleet: &Fleet,
         sets: &Sets,
     ) -> Option<Timestamp> {
         let id = change.id;
-        let is_only_resized = !(change.labels_or_claims || change.taints || change.readability || alters_cel);
-        if is_only_resized && self.ranking.is_none() && self.kept.is_empty() {
+        let is_only_resized = !(change.labels_or_claims || change.taints || change.readability || changes_cel_input);
+        if is_only_resized && self.summary.ranking.is_none() && self.summary.kept.is_empty() {
             return None;
         }
-        let standing = |matches: &ClusterMatches| (matches.available.contains(id), matches.matched.contains(id));
-        let (was_available, was_matched) = standing(&self.matches);
-        let (was_complete, had_failed) = (self.matches.is_complete(), self.matches.failures.contains_key(&id));
-        let selectors_agree = || {
-            let both = rules.zip(change.old.zip(fleet.cluster(id)));
-            both.is_some_and(|(rules, (old, new))| rules.predicates.selectors_agree(old, new))
-        };
-        let is_retested = change.labels_or_claims && (self.matches.update_membership(id, sets) || !selectors_agree())
-            || alters_cel
-            || change.readability;
-        if is_retested {
-            self.matches.test(id, rules, fleet);
+        let was_available = self.matches.available.contains(id);
+        let was_matched = self.matches.matched.contains(id);
+        let was_complete = self.matches.is_complete();
+        let had_cel_error = self.matches.failures.contains_key(&id);
+
+        let mut needs_retest = changes_cel_input || change.readability;
+        if change.labels_or_claims {
+            let changed_sets = self.matches.update_membership(id, sets);
+            needs_retest |= changed_sets || !change.selectors_agree(rules);
         }
-        if (is_retested || change.taints) && (was_matched || self.matches.may_match(id)) {
+        if needs_retest {
+            self.matches.retest(id, rules, fleet);
+        }
+        if (needs_retest || change.taints) && (was_matched || self.matches.may_match(id)) {
             self.mark_dirty(id);
         }
-        if !self.matches.is_complete() || !was_complete || is_retested && had_failed {
-            // A Placement that is still evaluating is on the agenda already, and must not jump the queue.
-            return was_complete.then_some(AT_ONCE);
-        }
-        let (is_available, is_matched) = standing(&self.matches);
-        let is_selected = self.selected.contains(id);
-        if self.kept.contains(id) || was_available != is_available && (is_selected || self.is_empty) {
-            return Some(AT_ONCE);
-        }
-        let rules = rules.filter(|_| was_matched || is_matched)?;
-        if is_selected && change.labels_or_claims && !rules.named_groups.is_empty() {
-            return Some(AT_ONCE);
-        }
-        let may_enter_or_leave = was_matched != is_matched || change.taints;
-        let is_moved = change.labels_or_claims && !rules.spread.is_empty();
-        let Some(ranking) = &self.ranking else {
-            return may_enter_or_leave.then_some(AT_ONCE);
-        };
-        let is_rescored = change.resources.iter().any(|&it| rules.weight(&Prioritizer::Allocatable(it)) != 0);
-        if !may_enter_or_leave && !is_rescored && !is_moved {
+
+        if !was_complete {
+            // It is already queued for the rest of its CEL work.
             return None;
         }
-        let mut as_candidate =
-            change.old.filter(|_| was_matched).into_iter().chain(fleet.cluster(id).filter(|_| is_matched));
-        if is_selected
-            || !ranking.has_cutoff()
-            || !as_candidate.all(|cluster| ranking.is_within_scale(id, cluster, rules))
-        {
-            return Some(AT_ONCE);
+        // The run must evaluate CEL for the cluster, or the status must stop counting its error.
+        if !self.matches.is_complete() || (needs_retest && had_cel_error) {
+            return Some(IMMEDIATELY);
         }
-        self.after_unselected_changed(id, rules, fleet)
+        let changed_sets = was_available != self.matches.available.contains(id);
+        let is_reported = self.summary.is_empty || self.summary.selected.contains(id);
+        if self.summary.kept.contains(id) || (changed_sets && is_reported) {
+            return Some(IMMEDIATELY);
+        }
+        self.after_candidate_change(change, was_matched, rules?, fleet)
     }
 
+    /// Whether a change can alter which clusters are selected, or their groups.
+    fn after_candidate_change(
+        &self,
+        change: &ClusterChange,
+        was_matched: bool,
+        rules: &Rules,
+        fleet: &Fleet,
+    ) -> Option<Timestamp> {
+        let id = change.id;
+        let is_matched = self.matches.matched.contains(id);
+        if !was_matched && !is_matched {
+            return None;
+        }
+        let is_selected = self.summary.selected.contains(id);
+        let may_change_group = is_selected && change.labels_or_claims && !rules.named_groups.is_empty();
+        if may_change_group {
+            return Some(IMMEDIATELY);
+        }
+        let may_enter_or_leave = was_matched != is_matched || change.taints;
+        let Some(ranking) = &self.summary.ranking else {
+            return may_enter_or_leave.then_some(IMMEDIATELY);
+        };
+        let may_change_topology = change.labels_or_claims && !rules.spread.is_empty();
+        let is_rescored =
+            change.resources.iter().any(|&resource| rules.weight(&Prioritizer::Allocatable(resource)) != 0);
+        if !may_enter_or_leave && !is_rescored && !may_change_topology {
+            return None;
+        }
+        if is_selected || !ranking.has_cutoff() {
+            return Some(IMMEDIATELY);
+        }
+        let shifts_scale =
+            |cluster: Option<&Cluster>| cluster.is_some_and(|cluster| !ranking.is_within_scale(id, cluster, rules));
+        if (was_matched && shifts_scale(change.old)) || (is_matched && shifts_scale(change.new)) {
+            return Some(IMMEDIATELY);
+        }
+        self.after_unselected_changed(id, ranking, rules, fleet)
+    }
+
+    /// For a change to the cluster's AddOnPlacementScore named `resource`. This also updates `matches`.
     pub fn after_scores_change(
         &mut self,
         id: ClusterId,
@@ -172,33 +188,44 @@ impl LastRun {
     ) -> Option<Timestamp> {
         let was_complete = self.matches.is_complete();
         if rules.predicates.reads.as_ref().is_some_and(|reads| reads.uses_score(resource)) {
-            self.matches.test(id, Some(rules), fleet);
+            self.matches.retest(id, Some(rules), fleet);
             if self.matches.may_match(id) {
                 self.mark_dirty(id);
             }
         }
         if !self.matches.is_complete() {
-            return was_complete.then_some(AT_ONCE);
+            return was_complete.then_some(IMMEDIATELY);
         }
-        let reads =
-            |(prioritizer, _): &_| matches!(prioritizer, Prioritizer::AddOn(it) if it.resource_name == resource);
-        if self.ranking.is_none() || !rules.prioritizers.iter().any(reads) {
+        let ranking = self.summary.ranking.as_ref()?;
+        let is_ranked_by_it = rules.prioritizers.iter().any(|(prioritizer, _)| match prioritizer {
+            Prioritizer::AddOn(score) => score.resource_name == resource,
+            _ => false,
+        });
+        if !is_ranked_by_it {
             return None;
         }
-        if self.selected.contains(id) || self.kept.contains(id) {
-            Some(AT_ONCE)
-        } else {
-            self.after_unselected_changed(id, rules, fleet)
+        if self.summary.selected.contains(id) || self.summary.kept.contains(id) {
+            return Some(IMMEDIATELY);
         }
+        self.after_unselected_changed(id, ranking, rules, fleet)
     }
 
     fn mark_dirty(&mut self, id: ClusterId) {
         self.dirty = self.dirty.take().and_then(|dirty| dirty.with([id]));
     }
 
-    /// For a cluster that is not selected and whose total may have changed.
-    fn after_unselected_changed(&self, id: ClusterId, rules: &Rules, fleet: &Fleet) -> Option<Timestamp> {
-        let ranking = self.ranking.as_ref().filter(|_| self.matches.matched.contains(id))?;
-        if ranking.is_below_cutoff(id, rules, fleet) { ranking.expiry(id, rules, fleet) } else { Some(AT_ONCE) }
+    /// For an unselected cluster whose total may have changed. While it ranks too low, only the expiry of one of its
+    /// scores can call for a run.
+    fn after_unselected_changed(
+        &self,
+        id: ClusterId,
+        ranking: &Ranking,
+        rules: &Rules,
+        fleet: &Fleet,
+    ) -> Option<Timestamp> {
+        if !self.matches.matched.contains(id) {
+            return None;
+        }
+        if ranking.is_below_cutoff(id, rules, fleet) { ranking.expiry(id, rules, fleet) } else { Some(IMMEDIATELY) }
     }
 }

@@ -1,10 +1,14 @@
-//! When each Placement next needs a run. A Placement is listed once, at the earliest time that was asked for.
+//! When each Placement next needs a run. A Placement is queued once, at the earliest time that was asked for.
 
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use crate::{FastMap, Key};
+use crate::key::Key;
+use crate::util::FastMap;
+
+/// A time that is always due.
+pub const IMMEDIATELY: Timestamp = Timestamp::MIN;
 
 #[derive(Default)]
 pub struct WorkQueue {
@@ -16,10 +20,11 @@ pub struct WorkQueue {
 
 impl WorkQueue {
     pub fn add_now(&mut self, key: &Key) {
-        self.by(key, Timestamp::MIN);
+        self.add_at(key, IMMEDIATELY);
     }
 
-    pub fn by(&mut self, key: &Key, time: Timestamp) {
+    /// Queues a Placement for `time`, unless it is already queued for an earlier one.
+    pub fn add_at(&mut self, key: &Key, time: Timestamp) {
         let time = self.yielded.get(key).map_or(time, |&yielded| time.max(yielded));
         if self.times.get(key).is_none_or(|&planned| time < planned) {
             self.unlist(key);
@@ -33,10 +38,18 @@ impl WorkQueue {
     pub fn send_to_back(&mut self, key: &Key, now: Timestamp) {
         self.unlist(key);
         self.yielded.insert(key.clone(), now);
-        self.by(key, now);
+        self.add_at(key, now);
     }
 
-    pub fn cancel(&mut self, key: &Key) {
+    /// Takes a Placement off the queue after a run, and queues it again if it has a time to `recheck_at`.
+    pub fn finish(&mut self, key: &Key, recheck_at: Option<Timestamp>) {
+        self.remove(key);
+        if let Some(time) = recheck_at {
+            self.add_at(key, time);
+        }
+    }
+
+    pub fn remove(&mut self, key: &Key) {
         self.yielded.remove(key);
         self.unlist(key);
     }
@@ -51,9 +64,4 @@ impl WorkQueue {
     pub fn iter(&self) -> impl Iterator<Item = (Timestamp, &Key)> {
         self.order.iter().map(|(time, key)| (*time, key))
     }
-}
-
-/// The earlier of two times, either of which may be never.
-pub fn earlier(a: Option<Timestamp>, b: Option<Timestamp>) -> Option<Timestamp> {
-    a.into_iter().chain(b).min()
 }

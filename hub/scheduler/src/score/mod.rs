@@ -1,3 +1,14 @@
-pub mod select;
+//! Scores the clusters that pass the filters, and selects the best.
+
+mod candidate;
+mod prioritizers;
+mod ranking;
+mod select;
+mod selection;
 pub mod spread;
-pub mod table;
+mod table;
+
+pub use ranking::Ranking;
+pub use select::{select, select_for_explanation};
+pub use selection::Selection;
+pub use table::{REBALANCE_AFTER, ScoreTable};

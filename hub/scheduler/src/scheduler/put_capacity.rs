@@ -1,0 +1,46 @@
+//! Receives Footprints, and the slots that clusters report for them.
+
+use berth_crds::berth::{FootprintReport, FootprintSpec};
+
+use super::state::Scheduler;
+use crate::capacity::{Footprint, Footprints};
+use crate::key::Key;
+
+impl Scheduler {
+    /// `spec` is the result of [`FootprintSpec::parse`]. Only reports for this `uid` and `generation` count.
+    pub fn put_footprint(&mut self, key: &Key, uid: &str, generation: i64, spec: Result<FootprintSpec, String>) {
+        let footprint = spec.and_then(|spec| Footprint::new(key, uid, generation, spec));
+        if self.capacity.footprints.get(key) != Some(&footprint) {
+            self.capacity.footprints.insert(key.clone(), footprint);
+            self.enqueue_footprint_users(|footprint| footprint == key);
+        }
+    }
+
+    pub fn remove_footprint(&mut self, key: &Key) {
+        if self.capacity.footprints.remove(key).is_some() {
+            self.enqueue_footprint_users(|footprint| footprint == key);
+        }
+    }
+
+    pub fn set_footprints(&mut self, sync_state: Footprints) {
+        if self.capacity.sync_state != sync_state {
+            self.capacity.sync_state = sync_state;
+            self.enqueue_footprint_users(|_| true);
+        }
+    }
+
+    /// Replaces all of a cluster's reports. Pass none if the cluster has no fresh report.
+    pub fn put_room(&mut self, cluster: &str, reports: &[FootprintReport]) {
+        self.capacity.set_reports(cluster, reports);
+        self.enqueue_capacity_watchers();
+    }
+
+    fn enqueue_footprint_users(&mut self, is_affected: impl Fn(&Key) -> bool) {
+        for (key, entry) in &mut self.placements {
+            if entry.info.footprint().is_some_and(&is_affected) {
+                entry.has_all_slots = false;
+                self.queue.add_now(key);
+            }
+        }
+    }
+}

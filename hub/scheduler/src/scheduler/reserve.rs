@@ -1,0 +1,76 @@
+//! Gives free slots to the oldest Placement first, in whatever order the Placements run.
+//!
+//! A waiting Placement is queued whenever capacity that it could use changes. So the only older Placements that could
+//! want a slot are those that are due. Before a younger one selects, slots are provisionally reserved for them.
+
+use jiff::Timestamp;
+
+use super::state::Scheduler;
+use crate::capacity::Source;
+use crate::decisions::new_reservations;
+use crate::index::Reservation;
+use crate::key::Key;
+use crate::score;
+
+/// What a run of a Placement would reserve now.
+#[derive(Default)]
+struct Demand {
+    reservations: Vec<Reservation>,
+    /// Whether the Placement would then have all the clusters that it asks for.
+    is_satisfied: bool,
+}
+
+impl Scheduler {
+    /// Reserves slots for the older Placements that are due, if `placement` is about to take any.
+    ///
+    /// Their pending CEL work shares `budget` steps. One whose work does not fit gets no new reservation until it has
+    /// finished in its own runs, because waiting for it would let one tenant stall the others.
+    pub(super) fn reserve_for_older(&mut self, placement: &Key, now: Timestamp, budget: u64) {
+        if self.demand(placement, now).reservations.is_empty() {
+            return;
+        }
+        self.capacity.forget_expired(now);
+        let mut steps_left = budget;
+        for older in self.older_and_due(placement, now) {
+            // Work that has already outgrown the budget would otherwise be charged to every younger Placement.
+            let already_spent = self.last_run_mut(&older).map_or(0, |last_run| last_run.matches.unfinished_steps());
+            let steps = steps_left.min(budget.saturating_sub(already_spent));
+            let Some(progress) = self.evaluate_cel(&older, steps) else { continue };
+            steps_left = steps_left.saturating_sub(progress.spent);
+            if progress.is_complete {
+                self.reserve_provisionally(&older, now);
+            }
+        }
+    }
+
+    /// The queued Placements that are older than `placement` and still need slots, the oldest first.
+    fn older_and_due(&self, placement: &Key, now: Timestamp) -> Vec<Key> {
+        let seniority = |key: &Key| (self.placements[key].info.created, key.name.clone(), key.namespace.clone());
+        let needs_slots = |key: &Key| {
+            self.placements.get(key).is_some_and(|entry| entry.info.footprint().is_some() && !entry.has_all_slots)
+        };
+        let own_seniority = seniority(placement);
+        let due = self.queue.iter().take_while(|(time, _)| *time <= now).map(|(_, key)| key);
+        let mut older: Vec<_> = due.filter(|key| needs_slots(key) && seniority(key) < own_seniority).cloned().collect();
+        older.sort_by_cached_key(seniority);
+        older
+    }
+
+    fn reserve_provisionally(&mut self, placement: &Key, now: Timestamp) {
+        let Demand { reservations, is_satisfied } = self.demand(placement, now);
+        self.cancel_provisional(placement);
+        let Some(entry) = self.placements.get_mut(placement) else { return };
+        entry.has_all_slots = is_satisfied && !reservations.is_empty();
+        for reservation in reservations {
+            entry.provisional.push(reservation.cluster.clone());
+            self.capacity.reserve(placement, Source::Provisional, reservation, true);
+        }
+    }
+
+    fn demand(&self, placement: &Key, now: Timestamp) -> Demand {
+        let Some(state) = self.cycle_state(placement, now) else { return Demand::default() };
+        let Ok(rules) = state.rules() else { return Demand::default() };
+        let selection = score::select(&state);
+        Demand { reservations: new_reservations(&state, &selection), is_satisfied: selection.is_full(rules) }
+    }
+}

@@ -1,0 +1,144 @@
+//! What the scheduler stores.
+
+use std::collections::HashSet;
+
+use berth_cel::Reads;
+use jiff::Timestamp;
+
+use super::last_run::LastRun;
+use super::work_queue::WorkQueue;
+use crate::brake::RemovalDebounce;
+use crate::capacity::{CapacityIndex, Source};
+use crate::cycle_state::CycleState;
+use crate::index::{CelInputCache, DecisionIndex, Fleet, Interner, Sets};
+use crate::key::Key;
+use crate::spec::PlacementInfo;
+use crate::util::FastMap;
+
+/// Indexes the objects that it is given, and decides Placements from them.
+#[derive(Default)]
+pub struct Scheduler {
+    pub(super) strict_ocm: bool,
+    /// Whether runs may give a [`crate::Recount`] in place of a whole status.
+    pub(super) recounts: bool,
+    pub(super) interner: Interner,
+    pub(super) fleet: Fleet,
+    pub(super) cel_inputs: CelInputCache,
+    /// Whether `cel_inputs` has yet to learn that a Placement with expressions was added, changed or removed.
+    pub(super) cel_reads_changed: bool,
+    pub(super) sets: Sets,
+    pub(super) decisions: DecisionIndex,
+    pub(super) capacity: CapacityIndex,
+    pub(super) placements: FastMap<Key, Entry>,
+    pub(super) queue: WorkQueue,
+    /// The Placements whose decisions or status can change with a cluster's capacity.
+    pub(super) capacity_watchers: HashSet<Key>,
+    /// The Placements that have too few clusters for lack of capacity.
+    pub(super) waiting_for_capacity: HashSet<Key>,
+    /// For each Placement whose brake holds removals, how many.
+    pub(super) held_removals: FastMap<Key, usize>,
+}
+
+/// What is stored for one Placement.
+pub(super) struct Entry {
+    pub info: PlacementInfo,
+    /// Absent until the first run, and after a change to the spec or the sets. The Placement is then queued.
+    pub last_run: Option<LastRun>,
+    pub debounce: RemovalDebounce,
+    /// The clusters in which a slot is provisionally reserved for its next run.
+    pub provisional: Vec<String>,
+    /// Whether those are all the slots that it needs.
+    pub has_all_slots: bool,
+}
+
+impl Scheduler {
+    /// With `strict_ocm`, it decides as Open Cluster Management does: there is no default brake, Balance can displace
+    /// a selected cluster, and `spreadPolicy`, `PreferNoSelect` and `sortBy` are ignored.
+    pub fn new(strict_ocm: bool) -> Self {
+        Self { strict_ocm, ..Default::default() }
+    }
+
+    /// Lets runs give [`crate::Run::recount`] in place of a status, which saves copying the name of every decision.
+    pub fn recounting(self) -> Self {
+        Self { recounts: true, ..self }
+    }
+
+    /// The queued Placements, each with the time at which it needs a run, the earliest first.
+    pub fn agenda(&self) -> impl Iterator<Item = (Timestamp, &Key)> {
+        self.queue.iter()
+    }
+
+    /// Queues a Placement, as after a write that failed.
+    pub fn retry(&mut self, placement: &Key) {
+        if self.placements.contains_key(placement) {
+            self.queue.add_now(placement);
+        }
+    }
+
+    /// The `resourceVersion` of a Placement as it was last given, unless it is not scheduled.
+    pub fn placement_version(&self, placement: &Key) -> Option<&str> {
+        self.placements.get(placement).map(|entry| &*entry.info.version)
+    }
+
+    /// The `resourceVersion` of a PlacementDecision as it was last given.
+    pub fn decision_version(&self, decision: &Key) -> Option<&str> {
+        self.decisions.slice(decision).map(|slice| &*slice.version)
+    }
+
+    /// How many removals the last runs of all Placements held.
+    pub fn removals_held(&self) -> usize {
+        self.held_removals.values().sum()
+    }
+
+    /// How many Placements had too few clusters for lack of capacity in their last run.
+    pub fn waiting_for_room(&self) -> usize {
+        self.waiting_for_capacity.len()
+    }
+
+    /// Whether some Placement's predicates read AddOnPlacementScores.
+    pub fn selects_by_scores(&self) -> bool {
+        self.placements.values().filter_map(|entry| entry.info.cel_reads()).any(Reads::uses_scores)
+    }
+
+    /// The input for a run. It is absent until [`Self::evaluate_cel`] has been called for the Placement.
+    pub(super) fn cycle_state(&self, placement: &Key, now: Timestamp) -> Option<CycleState<'_>> {
+        let entry = self.placements.get(placement)?;
+        Some(CycleState {
+            placement: &entry.info,
+            matches: &entry.last_run.as_ref()?.matches,
+            slices: self.decisions.slices(placement),
+            fleet: &self.fleet,
+            sets: &self.sets,
+            capacity: &self.capacity,
+            now,
+        })
+    }
+
+    pub(super) fn last_run_mut(&mut self, placement: &Key) -> Option<&mut LastRun> {
+        self.placements.get_mut(placement)?.last_run.as_mut()
+    }
+
+    /// Queues each Placement that could newly select a cluster whose capacity has changed.
+    pub(super) fn enqueue_capacity_watchers(&mut self) {
+        let changed: Vec<_> = self.capacity.changed.drain(..).filter_map(|name| self.fleet.find(&name)).collect();
+        if changed.is_empty() {
+            return;
+        }
+        for key in &self.capacity_watchers {
+            let Some(last_run) = self.placements.get(key).and_then(|entry| entry.last_run.as_ref()) else { continue };
+            let listed = self.decisions.slices(key).listed();
+            if changed.iter().any(|&id| last_run.matches.matched.contains(id) && !listed.contains(id)) {
+                self.queue.add_now(key);
+            }
+        }
+    }
+
+    /// Releases the Placement's provisional reservations.
+    pub(super) fn cancel_provisional(&mut self, placement: &Key) {
+        let Some(entry) = self.placements.get_mut(placement) else { return };
+        entry.has_all_slots = false;
+        for cluster in std::mem::take(&mut entry.provisional) {
+            self.capacity.release(placement, &Source::Provisional, &cluster);
+        }
+    }
+}
