@@ -3,11 +3,11 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 /// It is `None` without a stream, while the cluster's own API server is failing, and on a replica that does not lead.
-pub type Authority = Option<Arc<Confirmation>>;
+pub type Confirmation = Option<Arc<ConfirmedGenerations>>;
 
 /// What the hub says on an open stream.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Confirmation {
+pub struct ConfirmedGenerations {
     /// The policies that the hub confirms, as UID and generation.
     ///
     /// This changes before the Assignments do, so a reader whose cache lacks one of these is behind.

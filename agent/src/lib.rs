@@ -5,9 +5,9 @@ mod apart;
 pub mod authority;
 pub mod enforce;
 mod labeller;
-mod lean;
 mod link;
 pub mod preflight;
+mod trimmed;
 mod uninstall;
 
 use std::process::ExitCode;

@@ -13,7 +13,7 @@ use tonic::Code;
 
 use crate::{
     Options,
-    enforce::assigned::{Assigned, Entry},
+    enforce::assigned::{Assignments, ParsedAssignment},
     link::{dial, explain},
 };
 
@@ -25,8 +25,9 @@ pub async fn needs_webhook(client: &Client, options: &Options) -> anyhow::Result
         Err(kube::Error::Api(status)) if status.code == 404 => return Ok(false),
         listed => listed.context("cannot list Assignments")?,
     };
-    let entry = |assignment: Assignment| (assignment.name_any(), Entry::new(assignment, options.enforce.max_mode));
-    let policies = Assigned(assignments.into_iter().map(entry).collect()).policies();
+    let entry =
+        |assignment: Assignment| (assignment.name_any(), ParsedAssignment::new(assignment, options.enforce.max_mode));
+    let policies = Assignments(assignments.into_iter().map(entry).collect()).policies();
     Ok(!webhook_scopes(&options.enforce.empty_cluster(&options.namespace), &policies).is_empty())
 }
 

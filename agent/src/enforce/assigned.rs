@@ -5,18 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use berth_crds::berth::{Assignment, LABEL_PROPAGATION, Mode, Move, PolicyReport, Rule};
 use berth_rules::{Policies, Policy, PolicyId};
 
-use crate::authority::Authority;
+use crate::authority::Confirmation;
 
 /// The moves of one Assignment, at the version that a write must still find.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Ledger {
+pub struct MoveRecords {
     pub assignment: String,
     pub version: String,
     pub moves: Vec<Move>,
 }
 
-pub struct Entry {
-    pub ledger: Ledger,
+pub struct ParsedAssignment {
+    pub ledger: MoveRecords,
     policies: Vec<Policy>,
     /// Policies that this agent cannot apply, with the report that says why.
     unusable: Vec<PolicyReport>,
@@ -24,7 +24,7 @@ pub struct Entry {
     passed_over: Vec<(String, i64)>,
 }
 
-impl Entry {
+impl ParsedAssignment {
     pub fn new(assignment: Assignment, max_mode: Mode) -> Self {
         let (mut policies, mut unusable, mut passed_over) = (Vec::new(), Vec::new(), Vec::new());
         for assigned in &assignment.spec.policies {
@@ -47,7 +47,7 @@ impl Entry {
                 Err(error) => unusable.push(PolicyReport { error: error.to_string(), ..id.report(&assigned.kind) }),
             }
         }
-        let ledger = Ledger {
+        let ledger = MoveRecords {
             moves: assignment.moves(),
             assignment: assignment.metadata.name.unwrap_or_default(),
             version: assignment.metadata.resource_version.unwrap_or_default(),
@@ -71,9 +71,9 @@ impl Entry {
 }
 
 #[derive(Default)]
-pub struct Assigned(pub BTreeMap<String, Entry>);
+pub struct Assignments(pub BTreeMap<String, ParsedAssignment>);
 
-impl Assigned {
+impl Assignments {
     pub fn policies(&self) -> Policies {
         self.0.values().flat_map(|entry| &entry.policies).cloned().collect()
     }
@@ -87,21 +87,22 @@ impl Assigned {
     }
 
     /// Where to record a move that this generation of a policy starts.
-    pub fn ledger_for(&self, record: &Move) -> Option<&Ledger> {
-        let holds = |entry: &&Entry| entry.held().any(|held| held == (&record.policy_uid, record.generation));
+    pub fn records_for(&self, record: &Move) -> Option<&MoveRecords> {
+        let holds =
+            |entry: &&ParsedAssignment| entry.held().any(|held| held == (&record.policy_uid, record.generation));
         self.0.values().find(holds).map(|entry| &entry.ledger)
     }
 
     /// A NodePlacement whose current spec the hub withholds or this agent cannot read, as `namespace/name`.
-    pub fn first_unusable(&self, authority: &Authority) -> Option<String> {
+    pub fn first_unusable(&self, authority: &Confirmation) -> Option<String> {
         let unreadable = self.unusable().find(|report| report.kind == "NodePlacement");
         let withheld = authority.as_ref().and_then(|hub| hub.withheld.first()).cloned();
         withheld.or_else(|| unreadable.map(|report| format!("{}/{}", report.namespace, report.name)))
     }
 
     /// The policies that may evict. None may while this cache lacks one that the hub confirms, which could outrank them.
-    pub fn confirmed(&self, authority: &Authority) -> BTreeSet<PolicyId> {
-        let held: BTreeSet<_> = self.0.values().flat_map(Entry::held).collect();
+    pub fn confirmed(&self, authority: &Confirmation) -> BTreeSet<PolicyId> {
+        let held: BTreeSet<_> = self.0.values().flat_map(ParsedAssignment::held).collect();
         let is_held = |(uid, generation): &(String, i64)| held.contains(&(uid, *generation));
         let hub = authority.as_ref().map(|hub| &hub.generations);
         let Some(hub) = hub.filter(|hub| hub.iter().all(is_held)) else { return BTreeSet::new() };
@@ -117,7 +118,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::authority::Confirmation;
+    use crate::authority::ConfirmedGenerations;
 
     #[test]
     fn only_what_the_hub_confirms_may_evict_and_only_from_a_complete_cache() {
@@ -126,8 +127,8 @@ mod tests {
         let policies = [("a", "NodePlacement"), ("b", "NodePlacement"), ("odd", "Unheard"), ("l", LABEL_PROPAGATION)];
         let policies = policies.map(|(name, kind)| policy(name, kind));
         let spec = json!({"placement": {"namespace": "n", "name": "p"}, "policies": policies});
-        let entry = Entry::new(Assignment::new("n.p", serde_json::from_value(spec).unwrap()), Mode::Evict);
-        let assigned = Assigned([("n.p".to_owned(), entry)].into());
+        let entry = ParsedAssignment::new(Assignment::new("n.p", serde_json::from_value(spec).unwrap()), Mode::Evict);
+        let assigned = Assignments([("n.p".to_owned(), entry)].into());
         assert!(assigned.unusable().all(|report| report.name == "odd" && report.error.contains("Unheard")));
         assert_eq!(assigned.unusable().count(), 1);
 
@@ -141,23 +142,26 @@ mod tests {
         for (case, hub, expected) in cases {
             let hub = hub.map(|hub| {
                 let generations = hub.into_iter().map(|(uid, at)| (uid.to_owned(), at)).collect();
-                Arc::new(Confirmation { generations, ..Confirmation::default() })
+                Arc::new(ConfirmedGenerations { generations, ..ConfirmedGenerations::default() })
             });
             assert_eq!(assigned.confirmed(&hub).into_iter().map(|id| id.name).collect::<Vec<_>>(), expected, "{case}");
         }
     }
 
-    fn assigned(spec: serde_json::Value, status: serde_json::Value) -> Assigned {
+    fn assigned(spec: serde_json::Value, status: serde_json::Value) -> Assignments {
         let policy = json!({"kind": "NodePlacement", "name": "p", "uid": "p", "generation": 1, "spec": spec});
         let spec = json!({"placement": {"namespace": "n", "name": "all"}, "policies": [policy]});
         let assignment = serde_json::from_value(json!({"metadata": {}, "spec": spec, "status": status})).unwrap();
-        Assigned([("n.all".to_owned(), Entry::new(assignment, Mode::Evict))].into())
+        Assignments([("n.all".to_owned(), ParsedAssignment::new(assignment, Mode::Evict))].into())
     }
 
     #[test]
     fn a_spec_is_unusable_if_the_hub_withholds_it_or_the_agent_cannot_read_it() {
         let sound = json!({"targets": [{"namespaces": {"names": ["a"]}}], "nodeSelector": {"k": "v"}});
-        let withholding = Some(Arc::new(Confirmation { withheld: ["n/new".into()].into(), ..Confirmation::default() }));
+        let withholding = Some(Arc::new(ConfirmedGenerations {
+            withheld: ["n/new".into()].into(),
+            ..ConfirmedGenerations::default()
+        }));
         let cases = [
             (sound.clone(), Some(Arc::default()), None),
             (sound, withholding, Some("n/new")),

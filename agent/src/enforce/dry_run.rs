@@ -15,7 +15,7 @@ use super::{brief, promptly};
 const CLUSTER_QUOTAS: Kind =
     Kind::new("quota.openshift.io", "v1", "AppliedClusterResourceQuota", "appliedclusterresourcequotas");
 
-pub enum Answer {
+pub enum DryRun {
     /// The replacement as admission leaves it.
     Admitted(Box<Pod>),
     /// Only a quota refuses it, and every quota has room once the running pod is gone.
@@ -30,16 +30,16 @@ pub enum Answer {
 }
 
 /// `owner` is the pod's owner, as the API server holds it.
-pub async fn replacement(client: &Client, record: &Move, owner: &Value) -> Result<Answer, Denial> {
+pub async fn replacement(client: &Client, record: &Move, owner: &Value) -> Result<DryRun, Denial> {
     let running = get_pod(client, &record.namespace, &record.pod).await;
     let running = running.map_err(|error| denial("list pods", &error))?;
     let Some(running) = running.filter(|pod| pod["metadata"]["uid"] == *record.pod_uid) else {
-        return Ok(Answer::PodGone);
+        return Ok(DryRun::PodGone);
     };
     let manifest = replacement_manifest(record, owner, &running);
     let params = PostParams { dry_run: true, field_manager: None };
     let refusal = match promptly(pods(client, &record.namespace).create(&params, &read(&manifest)?)).await {
-        Ok(admitted) => return Ok(Answer::Admitted(read(&json!(admitted))?)),
+        Ok(admitted) => return Ok(DryRun::Admitted(read(&json!(admitted))?)),
         Err(kube::Error::Api(status)) if is_admissions(&status) => status,
         Err(error) => return Err(denial("create pods", &error)),
     };
@@ -53,7 +53,7 @@ pub async fn replacement(client: &Client, record: &Move, owner: &Value) -> Resul
     let cluster_quotas = shared.iter().map(ResourceExt::name_any).collect();
     let requests =
         exceeded.check(&[own.items, shared].concat(), &read(&running["spec"])?, &read(&manifest["spec"])?)?;
-    Ok(Answer::QuotaFull { requests, cluster_quotas })
+    Ok(DryRun::QuotaFull { requests, cluster_quotas })
 }
 
 /// OpenShift's ClusterResourceQuotas that cover the namespace, in the form of ResourceQuotas.

@@ -13,15 +13,15 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use super::assigned::Ledger;
+use super::assigned::MoveRecords;
 use super::events::{Events, Step};
-use super::feed::Feed;
-use super::mover::{Mover, Order, Outcome};
+use super::feed::ClusterCache;
+use super::mover::{MoveRequest, Mover, Outcome};
 use super::publish;
-use super::registration::{Proof, Registration, policy_digest};
-use super::room::Counter;
-use super::view::Known;
-use crate::authority::Authority;
+use super::registration::{WebhookConfig, WebhookProbeResult, policy_digest};
+use super::room::SlotCounter;
+use super::view::ViewData;
+use crate::authority::Confirmation;
 
 /// Surveys are at least this far apart, and further if they would take more than a fifth of a core.
 const MIN_REST: Duration = Duration::from_millis(50);
@@ -29,29 +29,29 @@ const REST_AFTER_CONFLICT: Duration = Duration::from_secs(1);
 const READ_MOVING_OWNERS: Duration = Duration::from_secs(2);
 const READ_FAILED_OWNERS: Duration = Duration::from_secs(30);
 /// How long reports may stand while a new watch holds up surveys, as one without the right to list does for ever.
-const LISTING_PATIENCE: Duration = Duration::from_secs(30);
+const SYNC_TIMEOUT: Duration = Duration::from_secs(30);
 /// A refusal that has not been retried this long after it was due concerns a pod that no longer needs to move.
 const FORGET_REFUSAL: SignedDuration = SignedDuration::from_mins(5);
 
 pub struct Ports {
     pub leading: watch::Receiver<bool>,
-    pub authority: watch::Receiver<Authority>,
-    pub registration: watch::Sender<Option<Registration>>,
-    pub proof: watch::Receiver<Option<Proof>>,
+    pub authority: watch::Receiver<Confirmation>,
+    pub registration: watch::Sender<Option<WebhookConfig>>,
+    pub proof: watch::Receiver<Option<WebhookProbeResult>>,
     pub reports: watch::Sender<Option<Vec<PolicyReport>>>,
 }
 
-type Errand = BoxFuture<'static, Outcome>;
+type PendingOp = BoxFuture<'static, Outcome>;
 
 pub struct Engine {
-    feed: Feed,
+    feed: ClusterCache,
     mover: Mover,
-    counter: Counter,
+    counter: SlotCounter,
     ports: Ports,
     events: Events,
     memory: Memory,
     /// The ledger that the last write replaced.
-    replaced: Option<Ledger>,
+    replaced: Option<MoveRecords>,
     refusals: BTreeMap<String, Refusal>,
     owners: BTreeMap<String, Workload>,
     owners_read_at: Option<Instant>,
@@ -60,12 +60,12 @@ pub struct Engine {
     lapse_at: Option<Instant>,
     /// When time alone may let a pod move, as the last survey saw it.
     recheck_at: Option<Timestamp>,
-    /// See [`Registration::evicting_by`].
+    /// See [`WebhookConfig::evicting_by`].
     evicting_by: Option<String>,
 }
 
 impl Engine {
-    pub fn new(feed: Feed, mover: Mover, counter: Counter, ports: Ports) -> Self {
+    pub fn new(feed: ClusterCache, mover: Mover, counter: SlotCounter, ports: Ports) -> Self {
         let (replaced, refusals, owners, memory) = Default::default();
         Self {
             events: Events::start(mover.client()),
@@ -87,9 +87,9 @@ impl Engine {
 
     pub async fn run(mut self) {
         self.feed.set_leading(*self.ports.leading.borrow());
-        let (mut errand, mut stale, mut alarm) = (None::<Errand>, true, None);
+        let (mut pending_op, mut stale, mut alarm) = (None::<PendingOp>, true, None);
         loop {
-            let wake = if stale { Some(self.rest_until) } else { alarm }.filter(|_| errand.is_none());
+            let wake = if stale { Some(self.rest_until) } else { alarm }.filter(|_| pending_op.is_none());
             stale |= tokio::select! {
                 changed = self.feed.next() => {
                     if changed {
@@ -107,24 +107,24 @@ impl Engine {
                     self.memory = Memory::default();
                     true
                 }
-                Some(outcome) = OptionFuture::from(errand.as_mut()) => {
-                    errand = None;
+                Some(outcome) = OptionFuture::from(pending_op.as_mut()) => {
+                    pending_op = None;
                     self.absorb(outcome);
                     true
                 }
                 Some(()) = OptionFuture::from(wake.map(sleep_until)) => true,
             };
-            if stale && errand.is_none() && Instant::now() >= self.rest_until {
+            if stale && pending_op.is_none() && Instant::now() >= self.rest_until {
                 let (started, now) = (Instant::now(), Timestamp::now());
-                errand = self.pass(now);
+                pending_op = self.pass(now);
                 self.rest_until = Instant::now() + MIN_REST.max(started.elapsed() * 4);
                 (stale, alarm) = (false, self.alarm(started, now));
             }
         }
     }
 
-    fn pass(&mut self, now: Timestamp) -> Option<Errand> {
-        self.lapse_at = self.lapse_at.or(Some(Instant::now() + LISTING_PATIENCE)).filter(|_| !self.feed.is_synced());
+    fn pass(&mut self, now: Timestamp) -> Option<PendingOp> {
+        self.lapse_at = self.lapse_at.or(Some(Instant::now() + SYNC_TIMEOUT)).filter(|_| !self.feed.is_synced());
         if !*self.ports.leading.borrow() || !self.feed.view.is_ready() {
             publish(&self.ports.registration, None);
             publish(&self.ports.reports, None);
@@ -135,7 +135,7 @@ impl Engine {
         }
         self.refusals.retain(|_, refusal| now.duration_since(refusal.retry_at) < FORGET_REFUSAL);
         let view = self.feed.view.clone();
-        if let Some(Proof { outcome: Ok(steerable), .. }) = &*self.ports.proof.borrow()
+        if let Some(WebhookProbeResult { outcome: Ok(steerable), .. }) = &*self.ports.proof.borrow()
             && view.read().cluster.steerable != *steerable
         {
             view.write().cluster.steerable = steerable.clone();
@@ -146,7 +146,7 @@ impl Engine {
             self.evicting_by = Some(policy_digest(&known.policies));
         }
         let scopes = webhook_scopes(&known.cluster, &known.policies);
-        let registration = Registration { scopes, evicting_by: self.evicting_by.clone() };
+        let registration = WebhookConfig { scopes, evicting_by: self.evicting_by.clone() };
         publish(&self.ports.registration, Some(registration.clone()));
         let proof = self.ports.proof.borrow().clone().filter(|proof| proof.registration == registration)?;
         if !self.feed.is_synced() || assigned.0.values().any(|entry| Some(&entry.ledger) == self.replaced.as_ref()) {
@@ -191,17 +191,17 @@ impl Engine {
         if evicting_by != self.evicting_by {
             // The proof of this registration brings the next pass, which evicts.
             self.evicting_by.clone_from(&evicting_by);
-            publish(&self.ports.registration, Some(Registration { evicting_by, ..registration }));
+            publish(&self.ports.registration, Some(WebhookConfig { evicting_by, ..registration }));
             return None;
         }
-        let ledger = self.feed.assigned.ledger_for(&candidate.record)?.clone();
-        Some(mover.start(Order { candidate, ledger, moves, registration, authority }).boxed())
+        let ledger = self.feed.assigned.records_for(&candidate.record)?.clone();
+        Some(mover.start(MoveRequest { candidate, ledger, moves, registration, authority }).boxed())
     }
 
     /// A ledger that is out of date, and the moves that it should hold. `lost` records go back to their policy's.
     ///
     /// A record outlasts its policy until its owner has recovered, since a policy of the same name may come back.
-    fn progress(&mut self, known: &Known, lost: &[Move], now: Timestamp) -> Option<(Ledger, Vec<Move>)> {
+    fn progress(&mut self, known: &ViewData, lost: &[Move], now: Timestamp) -> Option<(MoveRecords, Vec<Move>)> {
         let entries = || self.feed.assigned.0.values();
         let mut advanced = |record: &Move| {
             let policy = known.policies.iter().find(|policy| policy.id.answers_for(record));
@@ -244,7 +244,7 @@ impl Engine {
                 let refusal = Refusal::new(denial, self.refusals.get(&owner_uid), Timestamp::now());
                 self.refusals.insert(owner_uid, refusal);
             }
-            Outcome::Overtaken => self.rest_until = Instant::now() + REST_AFTER_CONFLICT,
+            Outcome::Conflict => self.rest_until = Instant::now() + REST_AFTER_CONFLICT,
             Outcome::Owners(owners) => (self.owners, self.owners_read_at) = (owners, Some(Instant::now())),
         }
     }

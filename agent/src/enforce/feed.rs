@@ -8,7 +8,7 @@ use futures::{StreamExt, stream::BoxStream};
 use kube::Client;
 use tokio_stream::StreamMap;
 
-use super::assigned::{Assigned, Entry};
+use super::assigned::{Assignments, ParsedAssignment};
 use super::sources::{Event, Object, Source, Update};
 use super::view::View;
 
@@ -23,8 +23,8 @@ enum Progress {
     Synced,
 }
 
-pub struct Feed {
-    pub assigned: Assigned,
+pub struct ClusterCache {
+    pub assigned: Assignments,
     pub view: View,
     client: Client,
     max_mode: Mode,
@@ -34,7 +34,7 @@ pub struct Feed {
     progress: BTreeMap<Source, Progress>,
 }
 
-impl Feed {
+impl ClusterCache {
     pub fn new(client: Client, view: View, max_mode: Mode) -> Self {
         let (assigned, streams, progress) = Default::default();
         let mut feed = Self { assigned, view, client, max_mode, leading: false, counting: false, streams, progress };
@@ -91,7 +91,9 @@ impl Feed {
         match object {
             Object::Assignment((key, assignment)) => {
                 match assignment {
-                    Some(assignment) => self.assigned.0.insert(key.name, Entry::new(assignment, self.max_mode)),
+                    Some(assignment) => {
+                        self.assigned.0.insert(key.name, ParsedAssignment::new(assignment, self.max_mode))
+                    }
                     None => self.assigned.0.remove(&key.name),
                 };
                 if self.progress.get(&Source::Assignments) == Some(&Progress::Synced) {

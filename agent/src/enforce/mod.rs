@@ -27,8 +27,10 @@ use berth_runtime::{health::Health, health::Pending, webhook};
 use kube::Client;
 use tokio::sync::watch;
 
-use self::{engine::Engine, feed::Feed, mover::Mover, registration::Registrar, room::Counter, view::View};
-use crate::{apart, authority::Authority};
+use self::{
+    engine::Engine, feed::ClusterCache, mover::Mover, registration::WebhookRegistrar, room::SlotCounter, view::View,
+};
+use crate::{apart, authority::Confirmation};
 
 /// How long the API server gets to answer one request.
 const API_DEADLINE: Duration = Duration::from_secs(10);
@@ -74,7 +76,7 @@ pub struct Context {
     pub starting: Pending,
     /// Whether this replica leads.
     pub leading: watch::Receiver<bool>,
-    pub authority: watch::Receiver<Authority>,
+    pub authority: watch::Receiver<Confirmation>,
     /// One entry for each policy in the Assignments. `None` until that is known.
     pub reports: watch::Sender<Option<Vec<PolicyReport>>>,
 }
@@ -93,12 +95,12 @@ pub(crate) async fn run_counting(
     let Context { client, fenced, namespace, options, health, starting, leading, authority, reports } = context;
     let server = webhook::Server::bind(&client, &namespace, "berth-agent", &options.webhook).await?;
     let view = View::new(options.empty_cluster(&namespace));
-    let feed = Feed::new(client.clone(), view.clone(), options.max_mode);
-    let registrar = Registrar::new(client.clone(), server.endpoint.clone());
+    let feed = ClusterCache::new(client.clone(), view.clone(), options.max_mode);
+    let registrar = WebhookRegistrar::new(client.clone(), server.endpoint.clone());
     let mover = Mover::new(fenced, view.clone(), registrar.clone(), authority.clone(), leading.clone(), &health);
     let (registration, proof) = (watch::channel(None), watch::channel(None));
     let ports = engine::Ports { leading, authority, registration: registration.0, proof: proof.1, reports };
-    let engine = Engine::new(feed, mover, Counter::new(asked, answers), ports);
+    let engine = Engine::new(feed, mover, SlotCounter::new(asked, answers), ports);
 
     let trust = registrar.clone();
     let ready = async {

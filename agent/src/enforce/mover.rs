@@ -15,54 +15,54 @@ use prometheus_client::metrics::counter::Counter;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::assigned::Ledger;
-use super::dry_run::{self, Answer};
-use super::registration::{Registrar, Registration};
+use super::assigned::MoveRecords;
+use super::dry_run::{self, DryRun};
+use super::registration::{WebhookConfig, WebhookRegistrar};
 use super::sources::resource;
 use super::view::View;
 use super::{brief, promptly};
-use crate::authority::Authority;
+use crate::authority::Confirmation;
 
 /// A move, with all that it was decided from.
-pub struct Order {
+pub struct MoveRequest {
     pub candidate: Candidate,
-    pub ledger: Ledger,
+    pub ledger: MoveRecords,
     /// The moves of all policies, whose replacements need room too.
     pub moves: Vec<Move>,
-    pub registration: Registration,
-    pub authority: Authority,
+    pub registration: WebhookConfig,
+    pub authority: Confirmation,
 }
 
 pub enum Outcome {
     Started {
-        replaced: Ledger,
+        replaced: MoveRecords,
         record: Box<Move>,
     },
     Updated {
-        replaced: Ledger,
+        replaced: MoveRecords,
     },
     Refused {
         owner_uid: String,
         denial: Denial,
     },
     /// Things changed meanwhile, or a write failed. Decide again in a moment.
-    Overtaken,
+    Conflict,
     /// The owners of the recorded moves, by UID.
     Owners(BTreeMap<String, Workload>),
 }
 
 /// Why a move did not start.
-enum Halt {
+enum NotStarted {
     Denied(Denial),
-    Overtaken,
+    Conflict,
 }
 
 #[derive(Clone)]
 pub struct Mover {
     client: Client,
     view: View,
-    registrar: Registrar,
-    authority: watch::Receiver<Authority>,
+    registrar: WebhookRegistrar,
+    authority: watch::Receiver<Confirmation>,
     leading: watch::Receiver<bool>,
     evictions: Counter,
 }
@@ -71,8 +71,8 @@ impl Mover {
     pub fn new(
         client: Client,
         view: View,
-        registrar: Registrar,
-        authority: watch::Receiver<Authority>,
+        registrar: WebhookRegistrar,
+        authority: watch::Receiver<Confirmation>,
         leading: watch::Receiver<bool>,
         health: &Health,
     ) -> Self {
@@ -84,17 +84,17 @@ impl Mover {
         self.client.clone()
     }
 
-    pub async fn start(self, order: Order) -> Outcome {
+    pub async fn start(self, order: MoveRequest) -> Outcome {
         let owner_uid = order.candidate.record.owner.uid.clone();
         match self.try_start(&order).await {
             Ok(record) => Outcome::Started { replaced: order.ledger, record: record.into() },
-            Err(Halt::Denied(denial)) => Outcome::Refused { owner_uid, denial },
-            Err(Halt::Overtaken) => Outcome::Overtaken,
+            Err(NotStarted::Denied(denial)) => Outcome::Refused { owner_uid, denial },
+            Err(NotStarted::Conflict) => Outcome::Conflict,
         }
     }
 
-    pub async fn update(self, ledger: Ledger, moves: Vec<Move>) -> Outcome {
-        self.write(&ledger, &moves).await.map_or(Outcome::Overtaken, |()| Outcome::Updated { replaced: ledger })
+    pub async fn update(self, ledger: MoveRecords, moves: Vec<Move>) -> Outcome {
+        self.write(&ledger, &moves).await.map_or(Outcome::Conflict, |()| Outcome::Updated { replaced: ledger })
     }
 
     /// An owner that cannot be read is left out, so its move keeps its place.
@@ -109,39 +109,44 @@ impl Mover {
     }
 
     /// Asks the API server about the owner, the disruption budget, the webhook and the replacement, in that order.
-    async fn approve(&self, Order { candidate, moves, registration, .. }: &Order) -> Result<Move, Halt> {
+    async fn approve(
+        &self,
+        MoveRequest { candidate, moves, registration, .. }: &MoveRequest,
+    ) -> Result<Move, NotStarted> {
         let record = &candidate.record;
         let owner = get_owner(&self.client, &record.namespace, &record.owner).await;
         let owner = owner.map_err(|error| failed("read the pod's owner", &error))?;
         let workload = Workload::read(&record.namespace, &record.owner, owner.as_ref());
-        candidate.confirm(&workload).map_err(Halt::Denied)?;
+        candidate.confirm(&workload).map_err(NotStarted::Denied)?;
         // The dry run keeps a budget that always refuses from causing two writes at every try.
         self.evict(record, true).await.map_err(|error| refusal(&error))?;
         let steerable =
-            self.registrar.probe(registration).await.map_err(|error| Halt::Denied(Denial::Failed(error)))?;
+            self.registrar.probe(registration).await.map_err(|error| NotStarted::Denied(Denial::Failed(error)))?;
         if self.view.read().cluster.namespaces.get(&record.namespace).is_some_and(|it| !steerable.matches(&it.labels)) {
-            return Err(Halt::Denied(Denial::Failed("its namespace has just been excluded from the webhook".into())));
+            return Err(NotStarted::Denied(Denial::Failed(
+                "its namespace has just been excluded from the webhook".into(),
+            )));
         }
 
         let answer = dry_run::replacement(&self.client, record, &owner.unwrap_or_default()).await;
         let cluster = &self.view.read().cluster;
-        match answer.map_err(Halt::Denied)? {
-            Answer::Admitted(pod) => candidate.approve(cluster, moves, &pod).map_err(Halt::Denied),
-            Answer::QuotaFull { requests, cluster_quotas } => {
-                candidate.approve_prediction(cluster, moves, &workload, requests, &cluster_quotas).map_err(Halt::Denied)
-            }
-            Answer::PodGone => Err(Halt::Overtaken),
+        match answer.map_err(NotStarted::Denied)? {
+            DryRun::Admitted(pod) => candidate.approve(cluster, moves, &pod).map_err(NotStarted::Denied),
+            DryRun::QuotaFull { requests, cluster_quotas } => candidate
+                .approve_prediction(cluster, moves, &workload, requests, &cluster_quotas)
+                .map_err(NotStarted::Denied),
+            DryRun::PodGone => Err(NotStarted::Conflict),
         }
     }
 
-    async fn try_start(&self, order: &Order) -> Result<Move, Halt> {
-        let Order { ledger, authority, .. } = order;
+    async fn try_start(&self, order: &MoveRequest) -> Result<Move, NotStarted> {
+        let MoveRequest { ledger, authority, .. } = order;
         let record = &self.approve(order).await?;
         let others = ledger.moves.iter().filter(|it| it.owner.uid != record.owner.uid || it.policy != record.policy);
         let recorded: Vec<_> = others.chain([record]).cloned().collect();
         self.write(ledger, &recorded).await?;
         let still_allowed = *self.authority.borrow() == *authority && *self.leading.borrow();
-        let halt = if still_allowed { self.evict_recorded(record).await.err() } else { Some(Halt::Overtaken) };
+        let halt = if still_allowed { self.evict_recorded(record).await.err() } else { Some(NotStarted::Conflict) };
         let Some(halt) = halt else { return Ok(record.clone()) };
         // If this fails, the record lapses once the pod is seen to have stayed.
         if let Err(error) = self.take_back(ledger, &recorded).await {
@@ -151,7 +156,7 @@ impl Mover {
     }
 
     /// Restores the ledger if it still holds `recorded`. Its version is no guide: a changed policy often is the reason.
-    async fn take_back(&self, ledger: &Ledger, recorded: &[Move]) -> kube::Result<()> {
+    async fn take_back(&self, ledger: &MoveRecords, recorded: &[Move]) -> kube::Result<()> {
         let path = "/status/moves";
         let steps = json!([{"op": "test", "path": path, "value": recorded}, {"op": "add", "path": path, "value": ledger.moves}]);
         let patch = Patch::<()>::Json(serde_json::from_value(steps).map_err(kube::Error::SerdeError)?);
@@ -160,7 +165,7 @@ impl Mover {
     }
 
     /// Fails only if the pod has certainly not been evicted. In any doubt, the record must stay.
-    async fn evict_recorded(&self, record: &Move) -> Result<(), Halt> {
+    async fn evict_recorded(&self, record: &Move) -> Result<(), NotStarted> {
         let Move { namespace, pod, policy, .. } = record;
         match self.evict(record, false).await {
             Ok(()) => {
@@ -183,12 +188,12 @@ impl Mover {
         promptly(pods.evict(&record.pod, &params)).await.map(drop)
     }
 
-    async fn write(&self, ledger: &Ledger, moves: &[Move]) -> Result<(), Halt> {
+    async fn write(&self, ledger: &MoveRecords, moves: &[Move]) -> Result<(), NotStarted> {
         let patch = Patch::Merge(json!({"metadata": {"resourceVersion": ledger.version}, "status": {"moves": moves}}));
         let assignments = Api::<Assignment>::all(self.client.clone());
         match promptly(assignments.patch_status(&ledger.assignment, &PatchParams::default(), &patch)).await {
             Ok(_) => Ok(()),
-            Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => Err(Halt::Overtaken),
+            Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => Err(NotStarted::Conflict),
             Err(error) => {
                 tracing::warn!(assignment = ledger.assignment, %error, "cannot record moves");
                 Err(failed("record the move", &error))
@@ -204,18 +209,18 @@ pub async fn get_owner(client: &Client, namespace: &str, owner: &Owner) -> kube:
     Ok(promptly(owners.get_opt(&owner.name)).await?.map(|object| json!(object)))
 }
 
-fn failed(action: &str, error: &kube::Error) -> Halt {
-    Halt::Denied(Denial::Failed(format!("cannot {action}: {}", brief(error))))
+fn failed(action: &str, error: &kube::Error) -> NotStarted {
+    NotStarted::Denied(Denial::Failed(format!("cannot {action}: {}", brief(error))))
 }
 
-fn refusal(error: &kube::Error) -> Halt {
+fn refusal(error: &kube::Error) -> NotStarted {
     let kube::Error::Api(status) = error else { return failed("evict the pod", error) };
     let mut causes = status.details.iter().flat_map(|details| &details.causes);
     match (status.code, causes.find(|cause| cause.reason == "DisruptionBudget")) {
-        (404 | 409, _) => Halt::Overtaken,
-        (_, Some(budget)) => Halt::Denied(Denial::DisruptionBudget(budget.message.clone())),
+        (404 | 409, _) => NotStarted::Conflict,
+        (_, Some(budget)) => NotStarted::Denied(Denial::DisruptionBudget(budget.message.clone())),
         (500, _) if status.message.contains("more than one PodDisruptionBudget") => {
-            Halt::Denied(Denial::SeveralBudgets)
+            NotStarted::Denied(Denial::SeveralBudgets)
         }
         _ => failed("evict the pod", error),
     }

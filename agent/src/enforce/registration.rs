@@ -29,14 +29,14 @@ pub const PROBE_LABEL: &str = "berth.dev/probe";
 const NAME: &str = "berth-agent";
 const TIMEOUT_SECONDS: i32 = 3;
 /// How long a new registration gets to take effect before it counts as unreachable.
-const SETTLE: Duration = Duration::from_secs(5);
+const PROPAGATION_TIMEOUT: Duration = Duration::from_secs(5);
 const RECHECK_WORKING: Duration = Duration::from_secs(30);
 const RECHECK_CA_BUNDLE: Duration = Duration::from_secs(10);
 const RECHECK_BROKEN: Duration = Duration::from_secs(3);
 
 /// The pod webhooks that the policies need.
 #[derive(Clone, PartialEq)]
-pub struct Registration {
+pub struct WebhookConfig {
     /// One for each webhook.
     pub scopes: Vec<Scope>,
     /// The [`policy_digest`] under which pods were last evicted. It goes into the webhooks' path, so that a replica
@@ -53,19 +53,19 @@ pub fn policy_digest(policies: &Policies) -> String {
 
 /// Whether pods are steered under this registration, or why not.
 #[derive(Clone, PartialEq)]
-pub struct Proof {
-    pub registration: Registration,
+pub struct WebhookProbeResult {
+    pub registration: WebhookConfig,
     /// Matches the namespaces that no cloud has excluded from the webhooks.
     pub outcome: Result<Selector, String>,
 }
 
 #[derive(Clone)]
-pub struct Registrar {
+pub struct WebhookRegistrar {
     client: Client,
     endpoint: Endpoint,
 }
 
-impl Registrar {
+impl WebhookRegistrar {
     pub fn new(client: Client, endpoint: Endpoint) -> Self {
         Self { client, endpoint }
     }
@@ -95,7 +95,11 @@ impl Registrar {
     }
 
     /// Keeps the registration as `wanted` says, and leaves it alone while that is `None`.
-    pub async fn run(self, mut wanted: watch::Receiver<Option<Registration>>, proofs: watch::Sender<Option<Proof>>) {
+    pub async fn run(
+        self,
+        mut wanted: watch::Receiver<Option<WebhookConfig>>,
+        proofs: watch::Sender<Option<WebhookProbeResult>>,
+    ) {
         let mut endpoint = self.endpoint.clone();
         loop {
             let (registration, seen) = (wanted.borrow_and_update().clone(), endpoint.clone());
@@ -114,10 +118,15 @@ impl Registrar {
         }
     }
 
-    async fn keep(&self, registration: Registration, endpoint: &Endpoint, proofs: &watch::Sender<Option<Proof>>) {
+    async fn keep(
+        &self,
+        registration: WebhookConfig,
+        endpoint: &Endpoint,
+        proofs: &watch::Sender<Option<WebhookProbeResult>>,
+    ) {
         loop {
             let outcome = self.reconcile(&registration, endpoint).await;
-            let proof = Some(Proof { registration: registration.clone(), outcome: outcome.clone() });
+            let proof = Some(WebhookProbeResult { registration: registration.clone(), outcome: outcome.clone() });
             let is_news = proofs.send_if_modified(|last| std::mem::replace(last, proof.clone()) != proof);
             match outcome {
                 Ok(_) if registration.scopes.is_empty() => return,
@@ -132,7 +141,7 @@ impl Registrar {
         }
     }
 
-    async fn reconcile(&self, registration: &Registration, endpoint: &Endpoint) -> Result<Selector, String> {
+    async fn reconcile(&self, registration: &WebhookConfig, endpoint: &Endpoint) -> Result<Selector, String> {
         if registration.scopes.is_empty() {
             self.remove().await?;
             endpoint.confirm_registered();
@@ -151,7 +160,7 @@ impl Registrar {
         }
     }
 
-    async fn register(&self, registration: &Registration) -> Result<(), String> {
+    async fn register(&self, registration: &WebhookConfig) -> Result<(), String> {
         let mut webhooks = self.pod_webhooks(registration);
         let probed = LabelSelector { match_labels: Some(self.probe_labels(registration)), match_expressions: None };
         let probe = self.webhook::<Assignment>(exclusions::PROBE_WEBHOOK.into(), PROBE_PATH, "Cluster");
@@ -173,8 +182,8 @@ impl Registrar {
         }
     }
 
-    async fn wait_for_effect(&self, registration: &Registration) -> Result<Selector, String> {
-        let deadline = Instant::now() + SETTLE;
+    async fn wait_for_effect(&self, registration: &WebhookConfig) -> Result<Selector, String> {
+        let deadline = Instant::now() + PROPAGATION_TIMEOUT;
         loop {
             match self.probe(registration).await {
                 Err(_) if Instant::now() < deadline => sleep(Duration::from_millis(100)).await,
@@ -185,7 +194,7 @@ impl Registrar {
 
     /// Checks that the API server holds this registration, and gets an answer through it. The result matches the
     /// namespaces that no cloud has excluded.
-    pub async fn probe(&self, registration: &Registration) -> Result<Selector, String> {
+    pub async fn probe(&self, registration: &WebhookConfig) -> Result<Selector, String> {
         let mut probe = Assignment::new("probe", AssignmentSpec::default());
         probe.metadata.labels = Some(self.probe_labels(registration));
         let dry_run = PostParams { dry_run: true, field_manager: None };
@@ -198,7 +207,7 @@ impl Registrar {
         }
     }
 
-    fn pod_webhooks(&self, registration: &Registration) -> Vec<MutatingWebhook> {
+    fn pod_webhooks(&self, registration: &WebhookConfig) -> Vec<MutatingWebhook> {
         let path = registration.evicting_by.as_ref().map_or(PODS_PATH.into(), |digest| format!("{PODS_PATH}/{digest}"));
         let webhook = |(index, scope): (usize, &Scope)| {
             let annotated = scope.annotation.map(|key| MatchCondition {
@@ -227,7 +236,7 @@ impl Registrar {
         registration.scopes.iter().enumerate().map(webhook).collect()
     }
 
-    fn probe_labels(&self, registration: &Registration) -> berth_rules::Labels {
+    fn probe_labels(&self, registration: &WebhookConfig) -> berth_rules::Labels {
         let mut digest = DefaultHasher::new();
         // The API server reaches the same routes by the previous secret paths, so new ones fail no probe.
         redact(&serde_json::json!(self.pod_webhooks(registration)).to_string()).hash(&mut digest);

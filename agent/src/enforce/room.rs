@@ -10,13 +10,13 @@ use berth_rules::{Room, Slots};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use super::feed::Feed;
+use super::feed::ClusterCache;
 use super::publish;
 
 /// Counts are at least this far apart, and further if they would take more than a tenth of a core.
 const MIN_REST: Duration = Duration::from_millis(500);
 
-pub struct Counter {
+pub struct SlotCounter {
     asked: watch::Receiver<Vec<Footprint>>,
     answers: watch::Sender<Vec<FootprintReport>>,
     /// Each Footprint's answer without a count, and its spec or what is wrong with that.
@@ -31,14 +31,14 @@ pub enum Due {
     Count,
 }
 
-impl Counter {
+impl SlotCounter {
     pub fn new(mut asked: watch::Receiver<Vec<Footprint>>, answers: watch::Sender<Vec<FootprintReport>>) -> Self {
         asked.mark_changed();
         Self { asked, answers, footprints: Vec::new(), stale: false, knew_room: false, rest_until: Instant::now() }
     }
 
     /// Takes note that the feed has changed.
-    pub fn notice(&mut self, feed: &Feed) {
+    pub fn notice(&mut self, feed: &ClusterCache) {
         self.stale = !self.footprints.is_empty();
         // Counts that can no longer be vouched for are withdrawn without a rest.
         if std::mem::replace(&mut self.knew_room, feed.knows_room()) && !self.knew_room {
@@ -56,7 +56,7 @@ impl Counter {
     }
 
     /// Says whether that changed the feed's watches.
-    pub fn work(&mut self, due: &Due, feed: &mut Feed) -> bool {
+    pub fn work(&mut self, due: &Due, feed: &mut ClusterCache) -> bool {
         match due {
             Due::Read => {
                 self.footprints = self.asked.borrow_and_update().iter().map(read).collect();
@@ -72,7 +72,7 @@ impl Counter {
         }
     }
 
-    fn count(&self, feed: &Feed) -> Vec<FootprintReport> {
+    fn count(&self, feed: &ClusterCache) -> Vec<FootprintReport> {
         let known = feed.view.read();
         let room = feed.knows_room().then(|| Room::of(&known.cluster));
         let answers = self.footprints.iter().filter_map(|(blank, spec)| {

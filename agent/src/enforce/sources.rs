@@ -12,7 +12,7 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, Client, Resource};
 
 use super::promptly;
-use crate::lean::{Node, PAGE_SIZE, Pod};
+use crate::trimmed::{Node, PAGE_SIZE, Pod};
 
 /// Past this many namespaces, one watch of all pods is cheaper for the API server than one for each.
 const MAX_POD_WATCHES: usize = 16;

@@ -20,20 +20,20 @@ use prometheus_client::metrics::counter::Counter;
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
-use super::assigned::{Assigned, Entry};
+use super::assigned::{Assignments, ParsedAssignment};
 use super::brief;
 use super::dry_run::get_pod;
 use super::registration::{PODS_PATH, PROBE_LABEL, PROBE_PATH, policy_digest};
 use super::sources::resource;
 use super::view::View;
-use crate::lean;
+use crate::trimmed;
 
 /// How long a pod may wait for a cache or a read. It is less than the API server waits for the answer.
-const PATIENCE: Duration = Duration::from_secs(2);
+const ADMISSION_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long a pod may wait for its owner to be read, before it is steered by what is known.
-const OWNER_PATIENCE: Duration = Duration::from_millis(1500);
+const OWNER_READ_TIMEOUT: Duration = Duration::from_millis(1500);
 /// How long a pod may wait for the cache to hear of its claims, before it is steered without them.
-const CLAIM_PATIENCE: Duration = Duration::from_millis(300);
+const CLAIM_TIMEOUT: Duration = Duration::from_millis(300);
 /// The most pods that are read to see whether they still use a new pod's claims. Any others are taken to.
 const MAX_HOLDER_READS: usize = 4;
 
@@ -61,7 +61,8 @@ pub fn routes(client: Client, view: View, max_mode: Mode, health: &Health) -> Ro
 
 async fn pods(State(steering): State<Steering>, digest: Option<Path<String>>, body: String) -> Answer {
     let request = read::<core::Pod>(&body)?;
-    let decided = tokio::time::timeout(PATIENCE, steering.steer(&request, digest.map(|digest| digest.0))).await;
+    let decided =
+        tokio::time::timeout(ADMISSION_TIMEOUT, steering.steer(&request, digest.map(|digest| digest.0))).await;
     let decided = decided.map_err(|_| "the API server is slow to read".to_owned());
     let patch = decided.and_then(|patch| patch.map_err(|error| brief(&error))).map_err(|error| {
         tracing::warn!(namespace = request.namespace, error, "cannot steer a pod");
@@ -107,7 +108,7 @@ async fn wait_for_claims(view: &View, namespace: &str, pod: &core::Pod) {
         let mut claims = volumes.filter_map(|volume| volume.persistent_volume_claim.as_ref());
         claims.all(|claim| view.read().cluster.storage.has_claim(namespace, &claim.claim_name))
     };
-    let deadline = Instant::now() + CLAIM_PATIENCE;
+    let deadline = Instant::now() + CLAIM_TIMEOUT;
     while !are_known() && Instant::now() < deadline {
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
@@ -148,8 +149,9 @@ impl Steering {
         if digest != policy_digest(&self.view.read().policies) {
             // The cache is behind the digest or past it, and only the API server can tell which.
             let stored = Api::<Assignment>::all(self.client.clone()).list(&ListParams::default()).await?;
-            let entries = stored.into_iter().map(|stored| (stored.name_any(), Entry::new(stored, self.max_mode)));
-            let policies = Assigned(entries.collect()).policies();
+            let entries =
+                stored.into_iter().map(|stored| (stored.name_any(), ParsedAssignment::new(stored, self.max_mode)));
+            let policies = Assignments(entries.collect()).policies();
             if policies != self.view.read().policies {
                 return Ok(Some(policies));
             }
@@ -191,7 +193,7 @@ impl Steering {
     }
 
     async fn list_pods(&self, namespace: &str) -> kube::Result<Vec<Pod>> {
-        let pods = Api::<lean::Pod>::namespaced(self.client.clone(), namespace).list(&ListParams::default()).await?;
+        let pods = Api::<trimmed::Pod>::namespaced(self.client.clone(), namespace).list(&ListParams::default()).await?;
         let mut summariser = Summariser::default();
         Ok(pods.into_iter().filter_map(|pod| summariser.summarise(&pod.into())).collect())
     }
@@ -240,7 +242,7 @@ impl Steering {
         };
         let named = name.as_ref().map(|name| format!("metadata.name={name}"));
         let params = ListParams { field_selector: named, ..ListParams::default().labels(kind.labels) };
-        let error = match tokio::time::timeout(OWNER_PATIENCE, api.list(&params)).await {
+        let error = match tokio::time::timeout(OWNER_READ_TIMEOUT, api.list(&params)).await {
             Ok(Ok(list)) => return list.items,
             Ok(Err(kube::Error::Api(status))) if status.code == 404 => return Vec::new(),
             Ok(Err(error)) => error.to_string(),
@@ -268,8 +270,8 @@ mod tests {
     }
 
     fn policies(generation: i64) -> Policies {
-        let entry = Entry::new(serde_json::from_value(assignment(generation)).unwrap(), Mode::Evict);
-        Assigned([("n.all".to_owned(), entry)].into()).policies()
+        let entry = ParsedAssignment::new(serde_json::from_value(assignment(generation)).unwrap(), Mode::Evict);
+        Assignments([("n.all".to_owned(), entry)].into()).policies()
     }
 
     #[tokio::test(start_paused = true)]

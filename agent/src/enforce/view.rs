@@ -7,7 +7,7 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use berth_rules::{Cluster, Policies};
 use tokio::sync::watch;
 
-pub struct Known {
+pub struct ViewData {
     pub cluster: Cluster,
     pub policies: Policies,
     /// Whether the pods of the targeted namespaces have been listed.
@@ -16,22 +16,22 @@ pub struct Known {
 
 #[derive(Clone)]
 pub struct View {
-    known: Arc<RwLock<Known>>,
+    known: Arc<RwLock<ViewData>>,
     ready: watch::Sender<bool>,
 }
 
 impl View {
     /// `cluster` is empty but for the agent's own limits.
     pub fn new(cluster: Cluster) -> Self {
-        let known = Arc::new(RwLock::new(Known { cluster, policies: Policies::default(), has_pods: false }));
+        let known = Arc::new(RwLock::new(ViewData { cluster, policies: Policies::default(), has_pods: false }));
         Self { known, ready: watch::Sender::new(false) }
     }
 
-    pub fn read(&self) -> RwLockReadGuard<'_, Known> {
+    pub fn read(&self) -> RwLockReadGuard<'_, ViewData> {
         self.known.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn write(&self) -> RwLockWriteGuard<'_, Known> {
+    pub fn write(&self) -> RwLockWriteGuard<'_, ViewData> {
         self.known.write().unwrap_or_else(PoisonError::into_inner)
     }
 

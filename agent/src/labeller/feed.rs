@@ -18,9 +18,9 @@ use kube::{
 use serde::Deserialize;
 use tokio_stream::StreamMap;
 
-use crate::lean::PAGE_SIZE;
+use crate::trimmed::PAGE_SIZE;
 
-pub struct Feed {
+pub struct LabelCache {
     client: Client,
     pub snapshot: Snapshot,
     /// By kind, and whether the watch is of metadata only.
@@ -30,7 +30,7 @@ pub struct Feed {
     synced: bool,
 }
 
-impl Feed {
+impl LabelCache {
     pub fn new(client: Client) -> Self {
         let assigned = changes(Api::all(client.clone()), Config::default()).boxed();
         let (snapshot, watches, assignments) = Default::default();

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use berth_crds::berth::{AssignmentSpec, LABEL_PROPAGATION, PolicyReport, Rule};
 use berth_labels::Policy;
 
-use crate::authority::Authority;
+use crate::authority::Confirmation;
 
 #[derive(Default)]
-pub struct Held {
+pub struct LabelPolicies {
     pub policies: Vec<Policy>,
     /// Policies that this agent cannot apply, with the report that says why.
     pub unusable: Vec<PolicyReport>,
@@ -18,11 +18,11 @@ pub struct Held {
     pub is_whole: bool,
 }
 
-pub fn read<'a>(assignments: impl Iterator<Item = &'a AssignmentSpec>, authority: &Authority) -> Held {
+pub fn read<'a>(assignments: impl Iterator<Item = &'a AssignmentSpec>, authority: &Confirmation) -> LabelPolicies {
     let mut all = Vec::from_iter(assignments.flat_map(|spec| spec.policies.iter().map(move |policy| (spec, policy))));
     let stored = BTreeSet::from_iter(all.iter().map(|(_, policy)| (policy.uid.clone(), policy.generation)));
     let confirmed = authority.as_ref().map(|hub| &hub.generations).filter(|confirmed| confirmed.is_subset(&stored));
-    let mut held = Held { is_whole: confirmed.is_some(), ..Held::default() };
+    let mut held = LabelPolicies { is_whole: confirmed.is_some(), ..LabelPolicies::default() };
 
     // While a policy changes its Placement, two Assignments hold it. The newer generation counts.
     all.sort_by_key(|(_, policy)| (policy.withdrawn_at.is_some(), -policy.generation));
@@ -59,7 +59,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::authority::Confirmation;
+    use crate::authority::ConfirmedGenerations;
 
     #[test]
     fn only_a_complete_cache_with_the_hub_behind_it_may_remove() {
@@ -80,7 +80,7 @@ mod tests {
         for (case, hub, expected) in cases {
             let hub = hub.map(|hub| {
                 let generations = hub.into_iter().map(|(uid, at)| (uid.to_owned(), at)).collect();
-                Arc::new(Confirmation { generations, ..Confirmation::default() })
+                Arc::new(ConfirmedGenerations { generations, ..ConfirmedGenerations::default() })
             });
             let held = read([&spec, &spec].into_iter(), &hub);
             assert_eq!((held.is_whole, held.policies[0].confirmed), expected, "{case}");

@@ -21,7 +21,7 @@ const KEY: &str = "policies";
 
 /// By the policy's id.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Ledger(BTreeMap<String, Entry>);
+pub struct LabelOwnership(BTreeMap<String, Entry>);
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Entry {
@@ -29,7 +29,7 @@ struct Entry {
     targets: BTreeSet<LabelTarget>,
 }
 
-impl Ledger {
+impl LabelOwnership {
     pub fn ids(&self) -> impl Iterator<Item = &String> {
         self.0.keys()
     }
@@ -65,23 +65,23 @@ impl Ledger {
 }
 
 /// The ledger in its ConfigMap, which only the leader writes.
-pub struct Store {
+pub struct OwnershipStore {
     api: Api<ConfigMap>,
-    stored: Option<Ledger>,
+    stored: Option<LabelOwnership>,
     last_error: String,
 }
 
-impl Store {
+impl OwnershipStore {
     pub fn new(client: Client, namespace: &str) -> Self {
         Self { api: Api::namespaced(client, namespace), stored: None, last_error: String::new() }
     }
 
-    pub fn ledger(&self) -> Ledger {
+    pub fn ledger(&self) -> LabelOwnership {
         self.stored.clone().unwrap_or_default()
     }
 
     /// Returns whether the ledger changed.
-    pub async fn update(&mut self, change: impl FnOnce(&mut Ledger)) -> Result<bool, String> {
+    pub async fn update(&mut self, change: impl FnOnce(&mut LabelOwnership)) -> Result<bool, String> {
         self.try_update(change).await.map_err(|(_, error)| {
             let error = format!("cannot keep the ConfigMap {NAME}, so no label is written: {error}");
             if std::mem::replace(&mut self.last_error, error.clone()) != error {
@@ -91,7 +91,7 @@ impl Store {
         })
     }
 
-    async fn try_update(&mut self, change: impl FnOnce(&mut Ledger)) -> Result<bool, (u16, String)> {
+    async fn try_update(&mut self, change: impl FnOnce(&mut LabelOwnership)) -> Result<bool, (u16, String)> {
         // After a write that failed, what is stored is not known.
         let old = match self.stored.take() {
             Some(ledger) => ledger,
@@ -107,7 +107,7 @@ impl Store {
         Ok(*self.stored.insert(new) != old)
     }
 
-    async fn load(&self) -> Result<Ledger, (u16, String)> {
+    async fn load(&self) -> Result<LabelOwnership, (u16, String)> {
         let text = promptly(self.api.get_opt(NAME)).await?.and_then(|map| map.data?.remove(KEY));
         let read = text.map(|text| serde_json::from_str(&text)).transpose();
         let read =

@@ -22,16 +22,16 @@ use tokio::{
     time::{Instant, sleep_until, timeout},
 };
 
-use self::{feed::Feed, ledger::Store, writer::Writer};
-use crate::authority::Authority;
+use self::{feed::LabelCache, ledger::OwnershipStore, writer::Writer};
+use crate::authority::Confirmation;
 
 /// Passes are at least this far apart, and further if they would take more than a fifth of a core.
 const MIN_REST: Duration = Duration::from_millis(50);
 const RETRY: Duration = Duration::from_secs(5);
 /// A returning cluster can be deselected for its old taint just after it connects, so pruning waits this long.
-const STEADY: Duration = Duration::from_secs(10);
+const PRUNE_DELAY: Duration = Duration::from_secs(10);
 /// How long reports wait for a list or for writes, so that work in progress does not show as a fault.
-const PATIENCE: Duration = Duration::from_secs(10);
+const REPORT_DELAY: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "labeller")]
@@ -48,7 +48,7 @@ pub struct Context {
     pub namespace: String,
     pub limits: Limits,
     pub leading: watch::Receiver<bool>,
-    pub authority: watch::Receiver<Authority>,
+    pub authority: watch::Receiver<Confirmation>,
     /// One entry for each LabelPropagation in the Assignments.
     pub reports: watch::Sender<Vec<PolicyReport>>,
 }
@@ -68,10 +68,10 @@ pub async fn run(context: Context) {
 
 struct Term<'a> {
     context: &'a Context,
-    feed: Feed,
-    store: Store,
+    feed: LabelCache,
+    store: OwnershipStore,
     writer: Writer,
-    authority: watch::Receiver<Authority>,
+    authority: watch::Receiver<Confirmation>,
     connected_since: Option<Instant>,
     busy_since: Option<Instant>,
     rest_until: Instant,
@@ -81,8 +81,8 @@ impl<'a> Term<'a> {
     fn new(context: &'a Context) -> Self {
         Self {
             context,
-            feed: Feed::new(context.client.clone()),
-            store: Store::new(context.client.clone(), &context.namespace),
+            feed: LabelCache::new(context.client.clone()),
+            store: OwnershipStore::new(context.client.clone(), &context.namespace),
             writer: Writer::new(context.client.clone()),
             authority: context.authority.clone(),
             connected_since: None,
@@ -117,7 +117,7 @@ impl<'a> Term<'a> {
         let (limits, authority) = (&self.context.limits, self.authority.borrow_and_update().clone());
         let held = held::read(self.feed.assignments(), &authority);
         self.connected_since = authority.as_ref().map(|_| self.connected_since.unwrap_or_else(Instant::now));
-        let steady_at = self.connected_since.map(|since| since + STEADY);
+        let steady_at = self.connected_since.map(|since| since + PRUNE_DELAY);
 
         // The ledger goes first, so that no label is written which a restart would forget.
         let stored = self.store.update(|ledger| ledger.enter(&held.policies, limits)).await;
@@ -150,7 +150,7 @@ impl<'a> Term<'a> {
         self.writer.write(batch, || self.authority.has_changed().unwrap_or(true)).await;
         let busy = listing || self.writer.is_waiting();
         self.busy_since = busy.then(|| self.busy_since.unwrap_or_else(Instant::now));
-        let report_at = self.busy_since.map(|since| since + PATIENCE);
+        let report_at = self.busy_since.map(|since| since + REPORT_DELAY);
         if report_at.is_none_or(|at| at <= Instant::now()) {
             reports.extend(held.unusable);
             self.context.reports.send_if_modified(|last| std::mem::replace(last, reports.clone()) != reports);

@@ -18,7 +18,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::settle::{Settler, Specs, Wanted};
+use super::settle::{Desired, Settler, Specs};
 
 const RETRY: Duration = Duration::from_secs(2);
 /// How long writes must fail before the hub is told.
@@ -28,7 +28,7 @@ const MAX_WARNINGS: usize = 30;
 
 pub async fn keep(
     client: &Client,
-    mut wanted: watch::Receiver<Option<Wanted>>,
+    mut wanted: watch::Receiver<Option<Desired>>,
     settle: Duration,
     warnings: &watch::Sender<Vec<v1::Warning>>,
 ) {
@@ -58,7 +58,7 @@ pub async fn keep(
         settler.advance(uncounted_since.take().map(|since| since.elapsed()).unwrap_or_default());
         let specs = {
             let wanted = wanted.borrow_and_update();
-            let Some(Wanted { recovered, entries }) = wanted.as_ref().filter(|_| synced) else { continue };
+            let Some(Desired { recovered, entries }) = wanted.as_ref().filter(|_| synced) else { continue };
             if last_recovery.replace(*recovered) != Some(*recovered) {
                 settler.recover();
             }

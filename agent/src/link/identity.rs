@@ -25,7 +25,7 @@ use super::dial::{HubError, explain};
 const SECRET: &str = "berth-agent-identity";
 const ENTRY: &str = "identity.json";
 /// Longer than the hub holds a request for a certificate.
-const REQUEST: Duration = Duration::from_secs(30);
+const HUB_TIMEOUT: Duration = Duration::from_secs(30);
 /// How often a member tries a new token that did not work.
 const TOKEN_RETRY: Duration = Duration::from_secs(60);
 
@@ -213,7 +213,7 @@ impl Identity {
             membership: self.state.member.as_ref().map(|member| member.present_to(token)).transpose()?,
         };
         let mut hub = super::dial(&token.address, &token.ca_fingerprint, None).await?;
-        let cluster = match timeout(REQUEST, hub.join(request)).await.context("the hub does not answer")? {
+        let cluster = match timeout(HUB_TIMEOUT, hub.join(request)).await.context("the hub does not answer")? {
             Ok(response) => response.into_inner().cluster,
             Err(status) if status.code() == Code::PermissionDenied => bail!(CannotJoin(status.message().into())),
             Err(status) => return Err(explain(status)),
@@ -233,7 +233,7 @@ impl Identity {
             let request =
                 v1::CertifyRequest { cluster: member.cluster.clone(), certificate_request: pki::request(&key)? };
             let mut hub = super::dial(&member.address, &member.ca_fingerprint, None).await?;
-            let answer = timeout(REQUEST, hub.certify(request)).await.context("the hub does not answer")?;
+            let answer = timeout(HUB_TIMEOUT, hub.certify(request)).await.context("the hub does not answer")?;
             let v1::CertifyResponse { certificate, lifetime_seconds, ca_fingerprint } =
                 answer.map_err(explain)?.into_inner();
             if certificate.is_empty() {

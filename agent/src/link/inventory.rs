@@ -13,7 +13,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use crate::lean::Node;
+use crate::trimmed::Node;
 
 /// Every agent lists nodes, and keeps the heap that one page needed, so this is part of the size of an idle one.
 const PAGE_SIZE: u32 = 10;
@@ -25,7 +25,7 @@ const LOCAL_ONLY: &str = "open-cluster-management.io/spoke-only";
 const MAX_CLAIM_BYTES: usize = 256 * 1024;
 
 #[derive(Clone, Default, PartialEq)]
-pub struct Local {
+pub struct ClusterStatus {
     pub health: v1::Health,
     /// `None` until it is known whole.
     pub inventory: Option<v1::Inventory>,
@@ -74,7 +74,7 @@ impl<T: PartialEq> Listed<T> {
     }
 }
 
-pub async fn observe(client: &Client, local: &watch::Sender<Local>) {
+pub async fn observe(client: &Client, local: &watch::Sender<ClusterStatus>) {
     let (version, mut versions) = watch::channel(String::new());
     let follow = async {
         let mut node_changes = pin!(changes::<Node>(Api::all(client.clone()), Config::default().page_size(PAGE_SIZE)));
@@ -97,7 +97,7 @@ pub async fn observe(client: &Client, local: &watch::Sender<Local>) {
     tokio::join!(follow, probe(client, local, &version));
 }
 
-async fn probe(client: &Client, local: &watch::Sender<Local>, version: &watch::Sender<String>) {
+async fn probe(client: &Client, local: &watch::Sender<ClusterStatus>, version: &watch::Sender<String>) {
     let mut last_well = Instant::now();
     loop {
         let ask = async {

@@ -35,7 +35,7 @@ use self::{
     identity::{CannotJoin, Identity},
     redial::{Failure, Redial},
 };
-use crate::authority::Authority;
+use crate::authority::Confirmation;
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "link")]
@@ -70,7 +70,7 @@ pub struct Link {
     options: Options,
     reports: watch::Receiver<Option<Vec<PolicyReport>>>,
     leading: watch::Sender<bool>,
-    authority: watch::Sender<Authority>,
+    authority: watch::Sender<Confirmation>,
     /// They outlast a stream, so that reconnecting does not list every pod again.
     footprints: watch::Sender<Vec<Footprint>>,
     room: watch::Sender<Vec<FootprintReport>>,
@@ -128,7 +128,7 @@ impl Link {
     }
 
     /// Whether this replica leads, and what the hub confirms.
-    pub fn signals(&self) -> (watch::Receiver<bool>, watch::Receiver<Authority>) {
+    pub fn signals(&self) -> (watch::Receiver<bool>, watch::Receiver<Confirmation>) {
         (self.leading.subscribe(), self.authority.subscribe())
     }
 
@@ -147,7 +147,7 @@ impl Link {
         });
         let (local, wanted, warnings) = (watch::Sender::default(), watch::Sender::new(None), watch::Sender::default());
         let ends =
-            stream::Ends { link: self, local: &local, wanted: &wanted, recovered: None.into(), warnings: &warnings };
+            stream::Session { link: self, local: &local, wanted: &wanted, recovered: None.into(), warnings: &warnings };
         tokio::select! {
             () = inventory::observe(&self.client, &local) => Ok(()),
             () = assignments::keep(&self.client, wanted.subscribe(), self.options.settle, &warnings) => Ok(()),
@@ -156,7 +156,7 @@ impl Link {
         }
     }
 
-    async fn stay_connected(&self, ends: stream::Ends<'_>) -> anyhow::Result<Infallible> {
+    async fn stay_connected(&self, ends: stream::Session<'_>) -> anyhow::Result<Infallible> {
         let (mut redial, mut identity) = (Redial::new(self.agent_id.clone()), None);
         loop {
             let (started, mut opened) = (Instant::now(), None);
@@ -167,7 +167,7 @@ impl Link {
                 };
                 identity.enrol(self.token.as_ref(), self.options.cluster_name.as_deref()).await?;
                 self.last_identity.send_replace(Some(identity.clone()));
-                stream::hold(identity, &redial.agent_id, &ends, &mut opened).await
+                stream::run_session(identity, &redial.agent_id, &ends, &mut opened).await
             };
             // Success means that the certificate is due for renewal, or that the cluster is still not accepted.
             let Err(error) = attempt.await else {

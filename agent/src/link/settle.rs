@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 /// Everything that the hub wants of this cluster.
 #[derive(Clone)]
-pub struct Wanted {
+pub struct Desired {
     /// When the last outage ended.
     pub recovered: Instant,
     pub entries: BTreeMap<PlacementName, v1::Entry>,

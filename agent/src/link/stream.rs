@@ -16,16 +16,16 @@ use super::{
     Finally, Link, LinkState,
     dial::explain,
     identity::{Connection, Identity},
-    inventory::Local,
-    settle::Wanted,
+    inventory::ClusterStatus,
+    settle::Desired,
 };
-use crate::authority::Confirmation;
+use crate::authority::ConfirmedGenerations;
 
 /// What a stream reads from and writes to.
-pub struct Ends<'a> {
+pub struct Session<'a> {
     pub link: &'a Link,
-    pub local: &'a watch::Sender<Local>,
-    pub wanted: &'a watch::Sender<Option<Wanted>>,
+    pub local: &'a watch::Sender<ClusterStatus>,
+    pub wanted: &'a watch::Sender<Option<Desired>>,
     /// When the last outage ended. Changing streams to renew the certificate is no outage.
     pub recovered: Cell<Option<Instant>>,
     /// What is amiss with the Assignments.
@@ -33,10 +33,10 @@ pub struct Ends<'a> {
 }
 
 /// Holds a stream until it fails, or until the certificate is due for renewal. It sets `opened` once there is one.
-pub async fn hold(
+pub async fn run_session(
     identity: &mut Identity,
     agent_id: &str,
-    ends: &Ends<'_>,
+    ends: &Session<'_>,
     opened: &mut Option<Instant>,
 ) -> anyhow::Result<()> {
     let Some(mut connection) = identity.connect().await? else {
@@ -103,9 +103,9 @@ pub async fn open(
     }
 }
 
-fn publish(ends: &Ends<'_>, wanted: Option<Wanted>) {
+fn publish(ends: &Session<'_>, wanted: Option<Desired>) {
     let confirmed = wanted.as_ref().map(|wanted| {
-        let mut confirmation = Confirmation::default();
+        let mut confirmation = ConfirmedGenerations::default();
         for (placement, entry) in &wanted.entries {
             for policy in &entry.policies {
                 if !policy.spec_json.is_empty() {
@@ -121,7 +121,7 @@ fn publish(ends: &Ends<'_>, wanted: Option<Wanted>) {
     ends.wanted.send_replace(wanted);
 }
 
-async fn follow(mut updates: Streaming<v1::Update>, ends: &Ends<'_>, pinged: &Notify) -> anyhow::Result<Infallible> {
+async fn follow(mut updates: Streaming<v1::Update>, ends: &Session<'_>, pinged: &Notify) -> anyhow::Result<Infallible> {
     let (mut entries, mut whole) = (BTreeMap::<PlacementName, v1::Entry>::new(), false);
     let mut local = ends.local.subscribe();
     // The Footprints of the batch that is arriving, if it changes them. A stream begins with none.
@@ -153,7 +153,7 @@ async fn follow(mut updates: Streaming<v1::Update>, ends: &Ends<'_>, pinged: &No
         } else if whole && (changed || ends.recovered.get().is_none()) {
             let recovered = ends.recovered.get().unwrap_or_else(Instant::now);
             ends.recovered.set(Some(recovered));
-            publish(ends, Some(Wanted { recovered, entries: entries.clone() }));
+            publish(ends, Some(Desired { recovered, entries: entries.clone() }));
         }
     }
 }
@@ -162,7 +162,7 @@ async fn follow(mut updates: Streaming<v1::Update>, ends: &Ends<'_>, pinged: &No
 async fn report(
     hello: v1::Hello,
     wrong_token: Option<String>,
-    ends: &Ends<'_>,
+    ends: &Session<'_>,
     states: &mpsc::Sender<v1::AgentState>,
 ) -> Infallible {
     fn news<T: Clone + PartialEq>(sent: &mut Option<T>, now: Option<T>) -> Option<T> {
@@ -177,7 +177,7 @@ async fn report(
     // The hub marks the cluster available as soon as it is greeted, and Placements need its claims by then.
     let _ = timeout(Duration::from_secs(5), local.wait_for(|local| local.inventory.is_some())).await;
     while let Ok(slot) = states.reserve().await {
-        let Local { mut health, inventory } = local.borrow_and_update().clone();
+        let ClusterStatus { mut health, inventory } = local.borrow_and_update().clone();
         health.warnings = wrong_token.iter().chain(&*warnings.borrow_and_update()).cloned().collect();
         // Leaving the report out would let the last one stand, although nothing is observed any more.
         let report = berth_proto::write_report(reports.borrow_and_update().as_deref().unwrap_or_default());
