@@ -116,7 +116,7 @@ fn claim(metadata: &Value, mode: &str) -> Value {
 /// The agent's Events about objects of this kind.
 async fn events(cluster: &Objects, namespace: &str, kind: &str) -> Result<Vec<Value>> {
     let mut events = cluster.list("v1/Event", namespace).await?;
-    events.retain(|it| it["source"]["component"] == "berth-agent" && it["involvedObject"]["kind"] == kind);
+    events.retain(|it| it["reportingComponent"] == "berth-agent" && it["involvedObject"]["kind"] == kind);
     Ok(events)
 }
 

@@ -1,102 +1,36 @@
-//! Berth's agent. The link keeps Assignments as the hub wants them, and enforcement and the labeller act on
-//! those alone.
+//! Berth's agent. It stores the hub's policies as Assignments, and everything else in it acts on those alone.
+//!
+//! | Module | Job | Runs on |
+//! |---|---|---|
+//! | `link` | Holds the stream to the hub, writes the Assignments and sends the reports | the leader |
+//! | `policies` | Parses Assignments into policies, and says which the hub confirms | every replica |
+//! | `cache` | Keeps compact copies of the objects that the policies need | every replica |
+//! | `steering` | Patches new pods in a webhook, which the leader registers | every replica |
+//! | `eviction` | Reports on NodePlacements, and moves misplaced pods | the leader |
+//! | `labels` | Carries out LabelPropagations | the leader |
+//! | `capacity` | Counts the free slots for each Footprint | the leader |
+//! | `inventory` | Observes the cluster's health, version, resources and claims | the leader |
+//!
+//! `server` starts them as supervised tasks, which talk through `channels`.
 
-mod apart;
-pub mod authority;
-pub mod enforce;
-mod labeller;
+mod cache;
+mod capacity;
+mod channels;
+mod enforcement;
+mod eviction;
+#[cfg(test)]
+mod fake_cluster;
+mod inventory;
+mod labels;
 mod link;
+mod options;
+mod policies;
 pub mod preflight;
-mod trimmed;
+mod reads;
+mod server;
+mod steering;
 mod uninstall;
 
-use std::process::ExitCode;
-
-use berth_crds::{berth::PolicyReport, manifest};
-use berth_runtime::{
-    install,
-    process::{self, Process},
-    store,
-};
 pub use link::{LinkState, dial, joined_hub};
-use tokio::sync::watch;
-
-/// Enforces a Berth hub's policies in this cluster
-#[derive(Clone, Debug, clap::Parser)]
-#[command(name = "berth-agent", version)]
-pub struct Options {
-    #[command(flatten)]
-    process: process::Options,
-    /// The agent's own namespace
-    #[arg(long, default_value = "berth-agent")]
-    namespace: String,
-    /// Remove the webhook and the Assignments of an agent that has been stopped, and exit. Labels stay
-    #[arg(long)]
-    uninstall: bool,
-    #[command(flatten)]
-    link: link::Options,
-    #[command(flatten)]
-    enforce: enforce::Options,
-    #[command(flatten)]
-    labeller: labeller::Options,
-}
-
-pub async fn run(options: Options) -> ExitCode {
-    process::run(&options.process.clone(), options.uninstall, async |process| serve(options, process).await).await
-}
-
-async fn serve(options: Options, Process { client, health, election, starting, .. }: Process) -> anyhow::Result<()> {
-    if options.uninstall {
-        return uninstall::run(&client).await;
-    }
-    let Options { namespace, link, enforce, labeller, .. } = options;
-    let (merged, reported) = watch::channel(None);
-    let link = link::Link::new(client.clone(), &namespace, link, reported, &health);
-    install::crds(&client, manifest::agent(), false).await?;
-    store::ensure_namespace(&client, store::named(&namespace)).await?;
-
-    let (leading, authority) = link.signals();
-    let (asked, answers) = link.footprints();
-    let lease_namespace = namespace.clone();
-    let ((reports, of_pods), (label_reports, of_labels)) = (watch::channel(None), watch::channel(Vec::new()));
-    let labelling = labeller::run(labeller::Context {
-        client: election.fenced(),
-        namespace: namespace.clone(),
-        limits: berth_labels::Limits {
-            max_mode: enforce.max_mode,
-            allow_labels: labeller.allow_labels,
-            protect_namespaces: enforce.protect_namespaces.iter().chain([&namespace]).cloned().collect(),
-        },
-        leading: leading.clone(),
-        authority: authority.clone(),
-        reports: label_reports,
-    });
-    let fenced = election.fenced();
-    let context =
-        enforce::Context { client, fenced, namespace, options: enforce, health, starting, leading, authority, reports };
-    tokio::select! {
-        // A lost Lease withdraws the authority to evict before enforcement runs again.
-        biased;
-        outcome = election.lead(&lease_namespace, "berth-agent", || link.run()) => outcome,
-        never = link.stand_by(election.failures()) => match never {},
-        outcome = enforce::run_counting(context, asked, answers) => outcome,
-        outcome = apart::run("the labeller", labelling) => outcome,
-        () = merge(of_pods, of_labels, merged) => Ok(()),
-    }
-}
-
-/// Passes on both sets of reports whenever either changes, so that neither waits for the other.
-async fn merge(
-    mut of_pods: watch::Receiver<Option<Vec<PolicyReport>>>,
-    mut of_labels: watch::Receiver<Vec<PolicyReport>>,
-    merged: watch::Sender<Option<Vec<PolicyReport>>>,
-) {
-    loop {
-        tokio::select! {
-            Ok(()) = of_pods.changed() => {}
-            Ok(()) = of_labels.changed() => {}
-            else => std::future::pending().await,
-        }
-        merged.send_replace(Some(of_pods.borrow().iter().flatten().chain(&*of_labels.borrow()).cloned().collect()));
-    }
-}
+pub use options::Options;
+pub use server::run;

@@ -7,14 +7,14 @@ use berth_crds::berth::Assignment;
 use berth_proto::v1::CheckTokenRequest;
 use berth_rules::webhook_scopes;
 use berth_runtime::token::Token;
-use kube::{Api, Client, ResourceExt, api::ListParams};
+use kube::{Api, Client, api::ListParams};
 use tokio::time::timeout;
 use tonic::Code;
 
 use crate::{
-    Options,
-    enforce::assigned::{Assignments, ParsedAssignment},
     link::{dial, explain},
+    options::Options,
+    policies::Assignments,
 };
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
@@ -22,13 +22,11 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 /// Whether the cluster's Assignments have a policy that would make an agent with these flags register its webhook.
 pub async fn needs_webhook(client: &Client, options: &Options) -> anyhow::Result<bool> {
     let assignments = match Api::<Assignment>::all(client.clone()).list(&ListParams::default()).await {
-        Err(kube::Error::Api(status)) if status.code == 404 => return Ok(false),
+        Err(kube::Error::Api(status)) if status.is_not_found() => return Ok(false),
         listed => listed.context("cannot list Assignments")?,
     };
-    let entry =
-        |assignment: Assignment| (assignment.name_any(), ParsedAssignment::new(assignment, options.enforce.max_mode));
-    let policies = Assignments(assignments.into_iter().map(entry).collect()).policies();
-    Ok(!webhook_scopes(&options.enforce.empty_cluster(&options.namespace), &policies).is_empty())
+    let policies = Assignments::parse(assignments, options.max_mode).node_policies();
+    Ok(!webhook_scopes(&options.empty_cluster(), &policies).is_empty())
 }
 
 /// Fails if the token's hub would refuse it. False if that hub is too old to say.

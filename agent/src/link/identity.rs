@@ -9,6 +9,7 @@ use anyhow::{Context, bail};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use berth_proto::v1::{self, hub_client::HubClient};
 use berth_runtime::{
+    api::with_timeout,
     pki::{self, Credential, KeyPair},
     store,
     token::Token,
@@ -20,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout};
 use tonic::{Code, transport::Channel};
 
-use super::dial::{HubError, explain};
+use super::dial::{HubError, dial, explain};
 
 const SECRET: &str = "berth-agent-identity";
 const ENTRY: &str = "identity.json";
@@ -41,7 +42,7 @@ struct State {
     candidate: Option<Candidate>,
 }
 
-/// The key on offer, in PEM.
+/// A key, in PEM, that is being offered to a hub and that no hub has taken yet.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Candidate {
@@ -89,7 +90,7 @@ pub struct Identity {
     version: Option<String>,
     state: State,
     token_tried: Option<Instant>,
-    told_to_wait: bool,
+    has_logged_waiting: bool,
     /// Why the agent ignores its token or its `--cluster-name`.
     wrong_token: Option<String>,
     is_read_only: bool,
@@ -104,21 +105,24 @@ pub async fn joined_hub(client: &Client, namespace: &str) -> anyhow::Result<Opti
 impl Identity {
     pub async fn load(client: &Client, namespace: &str) -> anyhow::Result<Self> {
         let secrets = Api::<Secret>::namespaced(client.clone(), namespace);
-        let secret = secrets.get_opt(SECRET).await.with_context(|| format!("cannot read the Secret {SECRET}"))?;
-        let state = secret.as_ref().map(|secret| serde_json::from_str(store::text(secret, ENTRY).unwrap_or_default()));
-        // The parser's message could quote the key.
-        let damaged =
-            |_| CannotJoin(format!("the Secret {namespace}/{SECRET} is damaged; delete it and use a new token"));
-        let state = state.transpose().map_err(damaged)?.unwrap_or_default();
+        let secret = with_timeout(secrets.get_opt(SECRET)).await;
+        let secret = secret.with_context(|| format!("cannot read the Secret {SECRET}"))?;
+        let state = match &secret {
+            // The parser's message could quote the key, so it is left out.
+            Some(secret) => serde_json::from_str(store::text(secret, ENTRY).unwrap_or_default()).map_err(|_| {
+                CannotJoin(format!("the Secret {namespace}/{SECRET} is damaged; delete it and use a new token"))
+            })?,
+            None => State::default(),
+        };
         let version = secret.and_then(|secret| secret.metadata.resource_version);
-        let kube_system = Api::<Namespace>::all(client.clone()).get_metadata("kube-system").await;
+        let kube_system = with_timeout(Api::<Namespace>::all(client.clone()).get_metadata("kube-system")).await;
         Ok(Self {
             secrets,
             kube_system_uid: kube_system.context("cannot read the namespace kube-system")?.uid().unwrap_or_default(),
             version,
             state,
             token_tried: None,
-            told_to_wait: false,
+            has_logged_waiting: false,
             wrong_token: None,
             is_read_only: false,
         })
@@ -136,16 +140,20 @@ impl Identity {
         let mut secret =
             store::secret(SECRET, "berth.dev/agent-identity", [(ENTRY, serde_json::to_string(&self.state)?)]);
         secret.metadata.resource_version = self.version.clone();
-        let (params, mut saved) = (PostParams::default(), None);
-        if self.version.is_some() {
-            saved = Some(self.secrets.replace(SECRET, &params, &secret).await);
-        }
-        let saved = match saved {
-            Some(saved) if !matches!(&saved, Err(kube::Error::Api(status)) if status.is_not_found()) => saved,
-            _ => self.secrets.create(&params, &Secret { metadata: store::named(SECRET), ..secret }).await,
-        };
+        let saved = with_timeout(self.replace_or_create(secret)).await;
         self.version = saved.with_context(|| format!("cannot write the Secret {SECRET}"))?.metadata.resource_version;
         Ok(())
+    }
+
+    async fn replace_or_create(&self, secret: Secret) -> kube::Result<Secret> {
+        let params = PostParams::default();
+        if self.version.is_some() {
+            match self.secrets.replace(SECRET, &params, &secret).await {
+                Err(kube::Error::Api(status)) if status.is_not_found() => {}
+                replaced => return replaced,
+            }
+        }
+        self.secrets.create(&params, &Secret { metadata: store::named(SECRET), ..secret }).await
     }
 
     /// Joins if `token` is new. An agent that is a member already carries on if that fails.
@@ -166,7 +174,10 @@ impl Identity {
         }
         let no_token = || CannotJoin("there is no token; pass the output of `berth token create` as --token".into());
         let joined = &self.state.member.as_ref().ok_or_else(no_token)?.cluster;
-        if let Some(name) = name.filter(|name| name != joined && self.wrong_token.is_none()) {
+        if let Some(name) = name
+            && name != joined
+            && self.wrong_token.is_none()
+        {
             let message = format!(
                 "--cluster-name is {name}, but this agent has joined as {joined} and keeps that name; correct the flag, \
                  or rename the cluster with `berth token create --cluster {name} --replace`"
@@ -188,7 +199,7 @@ impl Identity {
             None if error.is::<CannotJoin>() => {
                 self.wrong_token = Some(format!("{error}; the agent keeps its old key"))
             }
-            // The hub is out of reach. The token gets its turn before the stream that finds it back.
+            // The hub is unreachable. Try the token again before the next stream is opened.
             None if is_own_hub => self.token_tried = None,
             _ => {}
         }
@@ -212,7 +223,7 @@ impl Identity {
             kube_system_uid: self.kube_system_uid.clone(),
             membership: self.state.member.as_ref().map(|member| member.present_to(token)).transpose()?,
         };
-        let mut hub = super::dial(&token.address, &token.ca_fingerprint, None).await?;
+        let mut hub = dial(&token.address, &token.ca_fingerprint, None).await?;
         let cluster = match timeout(HUB_TIMEOUT, hub.join(request)).await.context("the hub does not answer")? {
             Ok(response) => response.into_inner().cluster,
             Err(status) if status.code() == Code::PermissionDenied => bail!(CannotJoin(status.message().into())),
@@ -232,12 +243,13 @@ impl Identity {
         if member.certificate.as_ref().is_none_or(|certificate| certificate.renew_at <= Timestamp::now()) {
             let request =
                 v1::CertifyRequest { cluster: member.cluster.clone(), certificate_request: pki::request(&key)? };
-            let mut hub = super::dial(&member.address, &member.ca_fingerprint, None).await?;
+            let mut hub = dial(&member.address, &member.ca_fingerprint, None).await?;
             let answer = timeout(HUB_TIMEOUT, hub.certify(request)).await.context("the hub does not answer")?;
             let v1::CertifyResponse { certificate, lifetime_seconds, ca_fingerprint } =
                 answer.map_err(explain)?.into_inner();
             if certificate.is_empty() {
-                if !std::mem::replace(&mut self.told_to_wait, true) {
+                if !self.has_logged_waiting {
+                    self.has_logged_waiting = true;
                     tracing::info!("waiting to be accepted; run `berth accept {}` on the hub", member.cluster);
                 }
                 return Ok(None);
@@ -247,7 +259,7 @@ impl Identity {
             }
             let renew_at = Timestamp::now().checked_add(Duration::from_secs(lifetime_seconds) / 3 * 2)?;
             member.certificate = Some(Certificate { data: BASE64_STANDARD.encode(certificate), renew_at });
-            self.told_to_wait = false;
+            self.has_logged_waiting = false;
             // The agent must be able to report that its own API server is down, so this may fail.
             if !matches!(timeout(Duration::from_secs(5), self.save()).await, Ok(Ok(()))) {
                 tracing::warn!("cannot save the new certificate in the Secret {SECRET}; keeping it in memory");
@@ -256,7 +268,7 @@ impl Identity {
         let Some(member @ Member { certificate: Some(certificate), .. }) = &self.state.member else { return Ok(None) };
         let credential = Credential::new(vec![BASE64_STANDARD.decode(&certificate.data)?.into()], &key);
         Ok(Some(Connection {
-            hub: super::dial(&member.address, &member.ca_fingerprint, Some(credential)).await?,
+            hub: dial(&member.address, &member.ca_fingerprint, Some(credential)).await?,
             cluster: member.cluster.clone(),
             kube_system_uid: self.kube_system_uid.clone(),
             wrong_token: self.wrong_token.clone(),

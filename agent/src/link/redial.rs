@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use berth_crds::names::clip;
-use berth_runtime::{pki, watch::pauses};
+use berth_runtime::{pace::Backoff, pki};
 use tokio::time::Instant;
 use tonic::Code;
 
@@ -42,22 +42,26 @@ impl Redial {
 
     /// Notes a stream that was closed on purpose.
     pub fn succeeded(&mut self) {
-        (self.outage_began, self.was_displaced) = (None, false);
+        self.outage_began = None;
+        self.was_displaced = false;
     }
 
     /// Logs the failure unless it repeats the last, and returns the pause.
     pub fn failed(&mut self, Failure { error, started, opened }: Failure<'_>) -> Duration {
-        let (now, code) = (Instant::now(), error.downcast_ref::<HubError>().map(|error| error.code));
+        let now = Instant::now();
+        let code = error.downcast_ref::<HubError>().map(|error| error.code);
         let good = if code.is_some() { GOOD_DESPITE_HUB } else { GOOD };
         if opened.is_some_and(|opened| now - opened >= good) {
             self.outage_began = None;
             self.last_logged.clear();
         }
-        // A copy of a running VM has this process's ID too. Once the two differ, the hub keeps to one of them.
+        // A clone of a running VM has the same ID, so the two keep displacing each other's stream. Once their IDs
+        // differ, the hub keeps one and refuses the other.
         let is_displaced = code == Some(Code::Aborted);
-        if std::mem::replace(&mut self.was_displaced, is_displaced) && is_displaced {
+        if self.was_displaced && is_displaced {
             self.agent_id = new_agent_id();
         }
+        self.was_displaced = is_displaced;
         let message = clip(&format!("{error:#}"), 600);
         if message != self.last_logged {
             tracing::warn!("{message}; trying again");
@@ -66,7 +70,7 @@ impl Redial {
         let outage = now - *self.outage_began.get_or_insert(now);
         // An attempt that ran into a timeout has waited already.
         let base = (outage / 2).min(LONGEST).saturating_sub(now - started).max(SHORTEST);
-        pauses(base, base).next().unwrap_or(base)
+        Backoff::new(base, base).pause()
     }
 }
 

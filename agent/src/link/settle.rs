@@ -1,8 +1,8 @@
 //! Decides what the Assignments should be, given what they are and what the hub wants.
 //!
-//! What the hub takes back while the agent listens goes at once. What is simply missing after an outage stays for a
-//! while, because the outage itself may have got the cluster tainted and deselected. That while is
-//! connected time, added up over any number of streams. The Assignments record it, so it outlasts a restart too.
+//! What the hub withdraws while the agent is connected goes at once. What is merely missing after an outage stays for
+//! `--settle`, because the outage itself may have got the cluster tainted and deselected. Only connected time counts,
+//! added up over any number of streams. The Assignments record it, so it outlasts a restart too.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,7 +18,7 @@ use tokio::time::Instant;
 #[derive(Clone)]
 pub struct Desired {
     /// When the last outage ended.
-    pub recovered: Instant,
+    pub recovered_at: Instant,
     pub entries: BTreeMap<PlacementName, v1::Entry>,
 }
 
@@ -55,7 +55,8 @@ impl Settler {
 
     /// Notes that an outage has ended.
     pub fn recover(&mut self) {
-        (self.heard, self.connected) = (Heard::default(), Duration::ZERO);
+        self.heard = Heard::default();
+        self.connected = Duration::ZERO;
     }
 
     /// Counts time in which the agent was connected.
@@ -82,7 +83,10 @@ impl Settler {
         let mut specs = Specs::new();
         for (placement, entry) in entries {
             self.heard.placements.insert(placement.clone());
-            let names = entry.policies.iter().map(|it| (placement.namespace.clone(), it.kind.clone(), it.name.clone()));
+            let names = entry
+                .policies
+                .iter()
+                .map(|policy| (placement.namespace.clone(), policy.kind.clone(), policy.name.clone()));
             self.heard.policies.extend(names);
             let spec = AssignmentSpec {
                 placement: placement.clone(),
@@ -96,7 +100,7 @@ impl Settler {
         }
 
         let mut still_waiting = BTreeMap::new();
-        // The time of withdrawal and the settled seconds of an item that stays.
+        // For an item that must stay longer, gives its time of withdrawal and the seconds that it has waited.
         let mut keep = |item: Item, withdrawn_at: &Option<Time>, recorded: Option<u32>| {
             let recorded = Duration::from_secs(recorded.unwrap_or_default().into());
             let waited = self.waited.get(&item).copied().unwrap_or(recorded.max(self.connected));
@@ -133,7 +137,8 @@ impl Settler {
         let mut warnings = Vec::new();
         for spec in specs.values() {
             let namespace = &spec.placement.namespace;
-            for AssignedPolicy { kind, name, .. } in spec.policies.iter().filter(|it| it.withdrawn_at.is_some()) {
+            for AssignedPolicy { kind, name, .. } in spec.policies.iter().filter(|policy| policy.withdrawn_at.is_some())
+            {
                 let message = format!(
                     "the {kind} {namespace}/{name} was withdrawn during an outage, and still applies until the agent \
                      has been connected for {:?} (--settle)",

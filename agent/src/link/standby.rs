@@ -3,7 +3,7 @@
 //! Only the leader holds the real stream. This one carries nothing but the failure: it receives no policy, gives no
 //! authority to evict and writes nothing to the cluster. So any replica may hold it, and the hub drops it for a leader's.
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
 use berth_proto::v1;
@@ -14,13 +14,13 @@ use tokio::{
 };
 
 use super::{
-    Finally, Link,
     dial::explain,
     identity::Identity,
-    inventory::TOLERANCE,
     redial::{Failure, Redial},
-    stream,
+    session,
+    shared::{Link, OnDrop},
 };
+use crate::inventory::FAILURE_TOLERANCE;
 
 /// How long the API server must refuse before the hub is told. A leader has stopped by then.
 const REFUSAL_TOLERANCE: Duration = Duration::from_secs(10);
@@ -33,9 +33,10 @@ type Failures = watch::Receiver<Option<LeaseFailure>>;
 
 /// What to tell the hub, once the failure has lasted.
 fn describe(failure: &LeaseFailure, now: Instant) -> Option<String> {
-    let (tolerance, what) = match failure.refused {
-        true => (REFUSAL_TOLERANCE, "The API server refuses the agent's writes"),
-        false => (TOLERANCE, "The API server does not answer the agent"),
+    let (tolerance, what) = if failure.refused {
+        (REFUSAL_TOLERANCE, "The API server refuses the agent's writes")
+    } else {
+        (FAILURE_TOLERANCE, "The API server does not answer the agent")
     };
     (now - failure.since >= tolerance).then(|| format!("{what}: {}", failure.message))
 }
@@ -44,77 +45,76 @@ fn current(failures: &Failures) -> Option<String> {
     describe(failures.borrow().as_ref()?, Instant::now())
 }
 
-impl Link {
-    /// Holds a stream for as long as the election keeps failing.
-    pub async fn stand_by(&self, failures: Failures) -> Infallible {
-        let mut changes = failures.clone();
-        while changes.wait_for(Option::is_some).await.is_ok() {
-            tokio::select! {
-                _ = async { changes.wait_for(Option::is_none).await.is_ok() } => {}
-                never = self.keep_telling(&failures) => match never {},
-            }
-        }
-        std::future::pending().await
-    }
-
-    async fn keep_telling(&self, failures: &Failures) -> Infallible {
-        let mut redial = Redial::new(self.agent_id.clone());
-        let _over = Finally(|| _ = self.lease_failing.set(0));
-        loop {
-            let Some(failure) = current(failures) else {
-                sleep(POLL).await;
-                continue;
-            };
-            self.lease_failing.set(1);
-            let (started, mut opened) = (Instant::now(), None);
-            match self.tell(failure, failures, &redial.agent_id, &mut opened).await {
-                Ok(()) => redial.succeeded(),
-                Err(error) => sleep(redial.failed(Failure { error: &error, started, opened })).await,
-            }
-        }
-    }
-
-    /// Holds one stream until it fails, or until the certificate is due for renewal.
-    async fn tell(
-        &self,
-        failure: String,
-        failures: &Failures,
-        agent_id: &str,
-        opened: &mut Option<Instant>,
-    ) -> anyhow::Result<()> {
-        let mut identity = match timeout(LOAD_TIMEOUT, Identity::load(&self.client, &self.namespace)).await {
-            Ok(Ok(identity)) => identity,
-            _ => self.last_identity.borrow().clone().context("cannot read the agent's identity to tell the hub")?,
-        }
-        .read_only();
-        let Some(mut connection) = identity.connect().await? else { return Ok(()) };
-        let health = |failure| Some(v1::Health { failure, warnings: Vec::new() });
-        let hello = Some(v1::Hello { standby: true, ..stream::hello(&connection, agent_id) });
-        let (states, outgoing) = mpsc::channel(1);
-        states.send(v1::AgentState { hello, health: health(failure.clone()), ..<_>::default() }).await?;
-        let mut updates = stream::open(&mut identity, &mut connection, outgoing).await?;
-        *opened = Some(Instant::now());
-        tracing::warn!(cluster = connection.cluster, failure, "told the hub why this agent cannot lead");
-        self.connected.set(1);
-        let _open = Finally(|| _ = self.connected.set(0));
-
-        let listen = async {
-            while updates.message().await.map_err(explain)?.is_some() {}
-            bail!("the hub closed the stream")
-        };
-        let refresh = async {
-            loop {
-                sleep(REFRESH).await;
-                // The receiving side reports why the stream has ended.
-                let _ =
-                    states.send(v1::AgentState { health: current(failures).and_then(health), ..<_>::default() }).await;
-            }
-        };
+/// Holds a stream whenever the election keeps failing.
+pub async fn stand_by(link: Arc<Link>, failures: Failures) -> anyhow::Result<()> {
+    let mut changes = failures.clone();
+    loop {
+        changes.wait_for(Option::is_some).await?;
         tokio::select! {
-            ended = listen => ended,
-            never = refresh => never,
-            () = sleep(connection.renew_in) => Ok(()),
+            _ = async { changes.wait_for(Option::is_none).await.is_ok() } => {}
+            never = keep_reporting(&link, &failures) => match never {},
         }
+    }
+}
+
+async fn keep_reporting(link: &Link, failures: &Failures) -> Infallible {
+    let mut redial = Redial::new(link.agent_id.clone());
+    let _over = OnDrop(|| _ = link.lease_failing.set(0));
+    loop {
+        let Some(failure) = current(failures) else {
+            sleep(POLL).await;
+            continue;
+        };
+        link.lease_failing.set(1);
+        let started = Instant::now();
+        let mut opened = None;
+        match report(link, failure, failures, &redial.agent_id, &mut opened).await {
+            Ok(()) => redial.succeeded(),
+            Err(error) => sleep(redial.failed(Failure { error: &error, started, opened })).await,
+        }
+    }
+}
+
+/// Holds one stream until it fails, or until the certificate is due for renewal.
+async fn report(
+    link: &Link,
+    failure: String,
+    failures: &Failures,
+    agent_id: &str,
+    opened: &mut Option<Instant>,
+) -> anyhow::Result<()> {
+    let identity = match timeout(LOAD_TIMEOUT, Identity::load(&link.client, &link.namespace)).await {
+        Ok(Ok(identity)) => identity,
+        _ => link.last_identity.borrow().clone().context("cannot read the agent's identity to tell the hub")?,
+    };
+    let mut identity = identity.read_only();
+    let Some(mut connection) = identity.connect().await? else { return Ok(()) };
+    let health = |failure| Some(v1::Health { failure, warnings: Vec::new() });
+    let hello = Some(v1::Hello { standby: true, ..session::hello(&connection, agent_id) });
+    let (states, outgoing) = mpsc::channel(1);
+    states.send(v1::AgentState { hello, health: health(failure.clone()), ..v1::AgentState::default() }).await?;
+    let mut updates = session::open(&mut identity, &mut connection, outgoing).await?;
+    *opened = Some(Instant::now());
+    tracing::warn!(cluster = connection.cluster, failure, "told the hub why this agent cannot lead");
+    link.connected.set(1);
+    let _open = OnDrop(|| _ = link.connected.set(0));
+
+    let listen = async {
+        while updates.message().await.map_err(explain)?.is_some() {}
+        bail!("the hub closed the stream")
+    };
+    let refresh = async {
+        loop {
+            sleep(REFRESH).await;
+            let state = v1::AgentState { health: current(failures).and_then(health), ..v1::AgentState::default() };
+            // The receiving side reports why the stream has ended.
+            let _ = states.send(state).await;
+        }
+    };
+    tokio::select! {
+        ended = listen => ended,
+        never = refresh => never,
+        () = sleep(connection.renew_in) => Ok(()),
     }
 }
 

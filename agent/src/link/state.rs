@@ -1,23 +1,19 @@
 //! Publishes how the link is doing in a ConfigMap, so that the managed cluster shows it without the hub or a log.
 
-use std::{collections::BTreeMap, convert::Infallible, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Context;
-use berth_runtime::store;
+use berth_runtime::{api::with_timeout, store};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
     Api, Client,
     api::{Patch, PatchParams},
 };
-use tokio::{
-    sync::watch,
-    time::{sleep, timeout},
-};
+use tokio::{sync::watch, time::sleep};
 
 const CONFIG_MAP: &str = "berth-link";
 /// A link that keeps breaking costs one write in this time.
 const WRITE_INTERVAL: Duration = Duration::from_secs(5);
-const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum LinkState {
@@ -53,17 +49,20 @@ impl LinkState {
 }
 
 /// Writes each new state. A write that fails is tried again, and holds up nothing else.
-pub async fn publish(client: &Client, namespace: &str, mut states: watch::Receiver<Option<LinkState>>) -> Infallible {
-    let config_maps = Api::<ConfigMap>::namespaced(client.clone(), namespace);
+pub async fn write_each(
+    client: Client,
+    namespace: String,
+    mut states: watch::Receiver<Option<LinkState>>,
+) -> anyhow::Result<()> {
+    let config_maps = Api::<ConfigMap>::namespaced(client, &namespace);
     let params = PatchParams::apply("berth-agent").force();
     let mut written = None;
     loop {
-        let state = states.wait_for(|state| *state != written).await.map(|state| state.clone());
-        let Ok(Some(state)) = state else { return std::future::pending().await };
-        let patch = Patch::Apply(state.to_config_map());
-        match timeout(WRITE_TIMEOUT, config_maps.patch(CONFIG_MAP, &params, &patch)).await {
-            Ok(Ok(_)) => written = Some(state),
-            failure => tracing::debug!(?failure, "cannot write the ConfigMap {CONFIG_MAP}"),
+        let state = states.wait_for(|state| state.is_some() && *state != written).await?.clone();
+        let Some(state) = state else { continue };
+        match with_timeout(config_maps.patch(CONFIG_MAP, &params, &Patch::Apply(state.to_config_map()))).await {
+            Ok(_) => written = Some(state),
+            Err(error) => tracing::debug!(%error, "cannot write the ConfigMap {CONFIG_MAP}"),
         }
         sleep(WRITE_INTERVAL).await;
     }

@@ -1,7 +1,10 @@
 # What the mode Evict adds: moving running pods.
 cluster:
   - apiGroups: [""]
-    resources: [events, pods/eviction]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
     verbs: [create]
   # For the dry run of a replacement. dry-run-only.yaml keeps the agent from creating a real pod.
   - apiGroups: [""]

@@ -1,0 +1,25 @@
+//! The agent's compact copies of the cluster's objects. They are fed by the process's shared watches.
+//!
+//! | Copy | Read by |
+//! |---|---|
+//! | [`AssignmentCache`] | the two below |
+//! | [`ClusterCache`], which fills the [`View`] | steering, eviction and capacity |
+//! | [`LabelCache`] | the labeller |
+//!
+//! A kind is watched only while a policy or a Footprint needs it. An unreadable object keeps its last readable version.
+
+mod assignments;
+mod cluster;
+mod labels;
+mod sources;
+mod subscription;
+#[cfg(test)]
+mod tests;
+pub mod trimmed;
+mod view;
+
+pub use assignments::{AssignmentCache, follow_assignments};
+pub use cluster::ClusterCache;
+pub use labels::{Effect, LabelCache, label_resource};
+pub use subscription::subscribe;
+pub use view::{View, ViewData};

@@ -1,0 +1,210 @@
+//! The things that enforcement can watch, and which of them a set of policies needs.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use berth_crds::berth::Mode;
+use berth_rules::{EmptyPools, Kind, Labels, Policies, Policy, Storage, Workloads, parse_node_selector};
+use berth_runtime::{
+    api::with_timeout,
+    cache::{Cache, Change, Key, Source, State},
+};
+use futures::stream::{self, BoxStream, StreamExt};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{
+    Api, Client, Resource,
+    api::{ApiResource, DynamicObject, GroupVersionKind},
+};
+use serde::de::DeserializeOwned;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    subscription::subscribe,
+    trimmed::{Node, PAGE_SIZE, Pod},
+};
+use crate::reads::resource;
+
+/// Past this many namespaces, one watch of all pods is cheaper for the API server than one for each.
+const MAX_POD_WATCHES: usize = 16;
+const POLL_PRESENT: Duration = Duration::from_secs(30);
+const POLL_ABSENT: Duration = Duration::from_secs(300);
+const POLL_FAILING: Duration = Duration::from_secs(3);
+/// How long the default node selector may be unreadable before it is Stale. A watch gets as long.
+const STALE_AFTER: Duration = Duration::from_secs(10);
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Watch {
+    Namespaces,
+    Nodes,
+    DefaultSelector,
+    Storage(&'static Kind),
+    /// A kind of HyperShift, OLM or the like, whose CRD may be absent.
+    Owners(&'static Kind),
+    /// A kind that creates pods, or the Events that say why one cannot.
+    Workloads(&'static Kind),
+    EmptyPools,
+    Pods(PodScope),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum PodScope {
+    All,
+    Namespace(String),
+    /// Shares the labeller's watch of all pods, and keeps only those of these namespaces.
+    SharedFor(BTreeSet<String>),
+}
+
+/// What decides the watches, beside the policies.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Demand {
+    pub is_leading: bool,
+    pub has_moves: bool,
+    pub has_footprints: bool,
+    pub labeller_watches_pods: bool,
+}
+
+pub enum Event {
+    State(State),
+    Object(Box<Object>),
+}
+
+/// An object's key, and the object unless it is gone.
+pub type Update<K> = (Key, Option<K>);
+
+#[expect(clippy::large_enum_variant, reason = "it is boxed as a whole")]
+pub enum Object {
+    Namespace(Update<Namespace>),
+    Node(Update<Node>),
+    DefaultSelector(Option<Labels>),
+    Json(&'static Kind, Update<DynamicObject>),
+    Pod(Update<Pod>),
+}
+
+impl Watch {
+    /// What counting slots needs.
+    pub const CAPACITY: [Self; 2] = [Self::Nodes, Self::Pods(PodScope::All)];
+
+    /// No two of the result overlap, with each other or with a watch of the labeller.
+    pub fn needed(policies: &Policies, demand: Demand) -> BTreeSet<Self> {
+        let mut watches = BTreeSet::new();
+        let is_counting = demand.is_leading && demand.has_footprints;
+        if is_counting {
+            watches.extend(Self::CAPACITY);
+        }
+        if policies.is_empty() && !demand.has_moves {
+            return watches;
+        }
+        watches.extend([Self::Namespaces, Self::Nodes, Self::DefaultSelector]);
+        watches.extend(Storage::KINDS.iter().map(Self::Storage));
+        watches.extend(policies.owner_kinds().map(Self::Owners));
+        if demand.is_leading {
+            watches.extend(Workloads::KINDS.iter().map(Self::Workloads));
+            watches.insert(Self::EmptyPools);
+        }
+        // Every replica steers, and for that it must know which pods hold a claim to their node.
+        let needs_pods = demand.is_leading || policies.iter().any(Policy::governs);
+        if needs_pods && !is_counting {
+            watches.extend(pod_scopes(policies, demand).into_iter().map(Self::Pods));
+        }
+        watches
+    }
+
+    /// Whether a new pod must wait for this to be listed. The webhook reads missing pods and owners live.
+    pub fn is_needed_to_steer(&self) -> bool {
+        matches!(self, Self::Namespaces | Self::Nodes | Self::DefaultSelector | Self::Storage(_))
+    }
+
+    pub fn open(&self, client: &Client, cache: &Cache) -> BoxStream<'static, Event> {
+        match self {
+            Self::Namespaces => events(cache, Source::of::<Namespace>(), Object::Namespace),
+            Self::Nodes => events(cache, Source::of::<Node>(), Object::Node),
+            Self::DefaultSelector => poll_default_selector(client.clone()),
+            Self::Storage(kind) | Self::Owners(kind) | Self::Workloads(kind) => json_events(cache, kind),
+            Self::EmptyPools => json_events(cache, &EmptyPools::KIND),
+            Self::Pods(PodScope::All | PodScope::SharedFor(_)) => events(cache, Source::of::<Pod>(), Object::Pod),
+            Self::Pods(PodScope::Namespace(name)) => events(cache, Source::of::<Pod>().in_namespace(name), Object::Pod),
+        }
+    }
+}
+
+impl PodScope {
+    pub fn covers(&self, namespace: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::Namespace(name) => name == namespace,
+            Self::SharedFor(names) => names.contains(namespace),
+        }
+    }
+}
+
+/// Only an eviction needs to see the pods of namespaces that no policy targets.
+fn pod_scopes(policies: &Policies, demand: Demand) -> Vec<PodScope> {
+    let evicts = demand.has_moves || policies.iter().any(|policy| policy.mode == Mode::Evict);
+    match policies.named_namespaces() {
+        Some(names) if !evicts && names.len() <= MAX_POD_WATCHES => {
+            let names = names.into_iter().cloned();
+            if demand.labeller_watches_pods {
+                vec![PodScope::SharedFor(names.collect())]
+            } else {
+                names.map(PodScope::Namespace).collect()
+            }
+        }
+        _ => vec![PodScope::All],
+    }
+}
+
+fn json_events(cache: &Cache, kind: &'static Kind) -> BoxStream<'static, Event> {
+    let source = Source::dynamic(&resource(kind)).labels(kind.labels).fields(kind.fields).if_served();
+    events(cache, source, move |update| Object::Json(kind, update))
+}
+
+fn events<K: Resource + DeserializeOwned + Send + 'static>(
+    cache: &Cache,
+    source: Source,
+    wrap: impl Fn(Update<K>) -> Object + Send + 'static,
+) -> BoxStream<'static, Event> {
+    let events = subscribe::<K>(cache, source.page_size(PAGE_SIZE)).filter_map(move |change| {
+        let object = |update| Some(Event::Object(Box::new(wrap(update))));
+        std::future::ready(match change {
+            Change::State(state) => Some(Event::State(state)),
+            Change::Upsert(new) => object((Key::of(new.meta()), Some(new))),
+            Change::Remove(key) => object((key, None)),
+            Change::Unreadable(_) => None,
+        })
+    });
+    events.boxed()
+}
+
+/// OpenShift's default node selector. It is polled, because other clusters do not serve its kind.
+fn poll_default_selector(client: Client) -> BoxStream<'static, Event> {
+    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("config.openshift.io", "v1", "Scheduler"));
+    let poller = SelectorPoller { api: Api::all_with(client, &kind), pause: Duration::ZERO, failing_since: None };
+    stream::unfold(poller, async |mut poller| Some((stream::iter(poller.poll().await), poller))).flatten().boxed()
+}
+
+struct SelectorPoller {
+    api: Api<DynamicObject>,
+    pause: Duration,
+    failing_since: Option<Instant>,
+}
+
+impl SelectorPoller {
+    async fn poll(&mut self) -> Vec<Event> {
+        sleep(self.pause).await;
+        let asked_at = Instant::now();
+        let selector = match with_timeout(self.api.get("cluster")).await {
+            Ok(scheduler) => {
+                Some(parse_node_selector(scheduler.data["spec"]["defaultNodeSelector"].as_str().unwrap_or_default()))
+            }
+            Err(kube::Error::Api(status)) if status.code == 404 => None,
+            Err(error) => {
+                tracing::warn!(%error, "cannot read schedulers.config.openshift.io; grant get on it, on any cluster");
+                self.pause = POLL_FAILING;
+                let is_stale = self.failing_since.get_or_insert(asked_at).elapsed() >= STALE_AFTER;
+                return Vec::from_iter(is_stale.then_some(Event::State(State::Stale)));
+            }
+        };
+        self.failing_since = None;
+        self.pause = if selector.is_some() { POLL_PRESENT } else { POLL_ABSENT };
+        vec![Event::Object(Box::new(Object::DefaultSelector(selector))), Event::State(State::Fresh)]
+    }
+}

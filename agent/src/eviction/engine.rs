@@ -1,0 +1,332 @@
+//! Surveys the cache whenever it changes, publishes the reports, and starts and follows moves.
+//!
+//! It does one thing in the cluster at a time, and decides nothing more until its own write has come back through
+//! the watch. So it never reports or evicts from a cache that lacks a move which it started.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use berth_crds::berth::{MAX_FINDINGS, Move, MovePhase};
+use berth_rules::{Candidate, Memory, Refusal, Situation, Workload, advance, has_arrived, webhook_scopes, why_failed};
+use berth_runtime::{pace::Throttle, webhook::redact};
+use futures::future::{BoxFuture, FutureExt, OptionFuture};
+use jiff::{SignedDuration, Timestamp};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep_until},
+};
+
+use super::{
+    events::{Events, Step},
+    mover::{MoveRequest, Mover, Outcome},
+};
+use crate::{
+    cache::{ClusterCache, ViewData},
+    channels::{Channels, publish},
+    policies::{Assignments, Confirmation, MoveRecords},
+    steering::{WebhookChannels, WebhookConfig, WebhookProbeResult, policy_digest},
+};
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
+/// Surveys take at most a fifth of a core.
+const PAUSE_FACTOR: u32 = 4;
+const PAUSE_AFTER_CONFLICT: Duration = Duration::from_secs(1);
+const READ_MOVING_OWNERS: Duration = Duration::from_secs(2);
+const READ_FAILED_OWNERS: Duration = Duration::from_secs(30);
+/// How long the last reports may stand while the first list of a new watch holds up surveys.
+const SYNC_TIMEOUT: Duration = Duration::from_secs(30);
+/// A refusal that has not been retried this long after it was due concerns a pod that no longer needs to move.
+const FORGET_REFUSAL: SignedDuration = SignedDuration::from_mins(5);
+
+/// The requests to the API server that a survey has led to.
+type PendingOp = BoxFuture<'static, Outcome>;
+
+pub struct Engine {
+    mover: Mover,
+    events: Events,
+    channels: Channels,
+    webhook: WebhookChannels,
+    leading: watch::Receiver<bool>,
+    confirmation: watch::Receiver<Confirmation>,
+    probed: watch::Receiver<Option<WebhookProbeResult>>,
+
+    needs_survey: bool,
+    throttle: Throttle,
+    /// When time alone next calls for a survey.
+    wake_at: Option<Instant>,
+    pending_op: Option<PendingOp>,
+    /// When the reports are withdrawn, unless every watch is Fresh by then.
+    reports_expire_at: Option<Instant>,
+    /// When time alone may let a pod move, as the last survey saw it.
+    recheck_at: Option<Timestamp>,
+
+    /// The moves seen so far, so that a record which vanishes with its Assignment can be restored.
+    memory: Memory,
+    /// The records that the last write replaced. While the cache still shows them, it is behind that write.
+    replaced: Option<MoveRecords>,
+    /// By the UID of the owner.
+    refusals: BTreeMap<String, Refusal>,
+    /// The owners of the recorded moves, by UID.
+    owners: BTreeMap<String, Workload>,
+    owners_read_at: Option<Instant>,
+    /// See [`WebhookConfig::evicting_by`].
+    evicting_by: Option<String>,
+}
+
+impl Engine {
+    pub fn new(mover: Mover, events: Events, channels: Channels, webhook: WebhookChannels) -> Self {
+        Self {
+            mover,
+            events,
+            leading: channels.leading.subscribe(),
+            confirmation: channels.confirmation.subscribe(),
+            probed: webhook.probed.subscribe(),
+            channels,
+            webhook,
+            needs_survey: true,
+            throttle: Throttle::new(PAUSE_FACTOR, SHORTEST_PAUSE),
+            wake_at: None,
+            pending_op: None,
+            reports_expire_at: None,
+            recheck_at: None,
+            memory: Memory::default(),
+            replaced: None,
+            refusals: BTreeMap::new(),
+            owners: BTreeMap::new(),
+            owners_read_at: None,
+            evicting_by: None,
+        }
+    }
+
+    pub fn cache_changed(&mut self, cache: &ClusterCache) {
+        self.needs_survey = true;
+        // This does not wait for the next survey, which a slow request could hold up.
+        if cache.is_behind() {
+            self.withdraw_reports();
+        }
+    }
+
+    /// Drives the pending operation, and returns when something calls for a survey. It is safe to cancel.
+    pub async fn wait(&mut self) {
+        let wake_at = if self.pending_op.is_some() {
+            None
+        } else if self.needs_survey {
+            Some(self.throttle.not_before())
+        } else {
+            self.wake_at
+        };
+        tokio::select! {
+            _ = self.confirmation.changed() => {}
+            _ = self.probed.changed() => {}
+            // Another leader may end moves meanwhile.
+            _ = self.leading.changed() => self.memory = Memory::default(),
+            Some(outcome) = OptionFuture::from(self.pending_op.as_mut()) => {
+                self.pending_op = None;
+                self.finish_op(outcome);
+            }
+            Some(()) = OptionFuture::from(wake_at.map(sleep_until)) => {}
+        }
+        self.needs_survey = true;
+    }
+
+    pub fn reconcile_if_due(&mut self, cache: &ClusterCache) {
+        let started = Instant::now();
+        if !self.needs_survey || self.pending_op.is_some() || started < self.throttle.not_before() {
+            return;
+        }
+        let _span = tracing::debug_span!("reconcile", controller = "eviction").entered();
+        let now = Timestamp::now();
+        self.pending_op = self.reconcile(cache, now);
+        self.throttle.record(started);
+        self.needs_survey = false;
+        self.wake_at = self.next_deadline(cache.assignments(), started, now);
+    }
+
+    fn reconcile(&mut self, cache: &ClusterCache, now: Timestamp) -> Option<PendingOp> {
+        if cache.is_fresh() {
+            self.reports_expire_at = None;
+        } else if *self.reports_expire_at.get_or_insert(Instant::now() + SYNC_TIMEOUT) <= Instant::now() {
+            self.withdraw_reports();
+        }
+        if !*self.leading.borrow() || !cache.is_leading() || !cache.view().is_ready() {
+            publish(&self.webhook.desired, None);
+            self.withdraw_reports();
+            return None;
+        }
+        self.refusals.retain(|_, refusal| now.duration_since(refusal.retry_at) < FORGET_REFUSAL);
+
+        let probe = self.configure_webhook(cache)?;
+        let assignments = cache.assignments();
+        let lacks_own_write = assignments.iter().any(|assignment| Some(&assignment.records) == self.replaced.as_ref());
+        if !cache.is_fresh() || lacks_own_write {
+            return None;
+        }
+
+        let view = cache.view().read();
+        let confirmation = self.confirmation.borrow().clone();
+        let mut moves: Vec<_> = assignments.moves().cloned().collect();
+        let mut lost = self.memory.lost(&moves, &view.cluster);
+        lost.retain(|record| assignments.iter().any(|assignment| assignment.owns_move(record)));
+        moves.extend(lost.iter().cloned());
+        let candidate = self.survey(&view, assignments, &moves, &confirmation, &probe, now);
+
+        if let Some((records, moves)) = self.advance_moves(&view, assignments, &lost, now) {
+            return Some(self.mover.clone().update(records, moves).boxed());
+        }
+        if self.owners_due(assignments).is_some_and(|due| due <= Instant::now()) {
+            return Some(self.mover.clone().read_owners(moves).boxed());
+        }
+        let candidate = candidate?;
+        let evicting_by = Some(policy_digest(&view.policies));
+        if evicting_by != self.evicting_by {
+            // The result of probing this configuration brings the next survey, which evicts.
+            self.evicting_by.clone_from(&evicting_by);
+            publish(&self.webhook.desired, Some(WebhookConfig { evicting_by, ..probe.config }));
+            return None;
+        }
+        let records = assignments.records_for(&candidate.record)?.clone();
+        let request = MoveRequest { candidate, records, moves, webhook_config: probe.config, confirmation };
+        Some(self.mover.clone().start(request).boxed())
+    }
+
+    fn withdraw_reports(&self) {
+        publish(&self.channels.node_reports, Vec::new());
+    }
+
+    /// Asks for the webhooks that the policies need. Returns the result of probing them, once that has arrived.
+    fn configure_webhook(&mut self, cache: &ClusterCache) -> Option<WebhookProbeResult> {
+        let probe = self.probed.borrow().clone();
+        if let Some(WebhookProbeResult { outcome: Ok(steerable), .. }) = &probe
+            && cache.view().read().cluster.steerable != *steerable
+        {
+            cache.view().write().cluster.steerable = steerable.clone();
+        }
+        let view = cache.view().read();
+        if self.evicting_by.is_none() && cache.assignments().moves().any(|record| record.phase == MovePhase::Moving) {
+            // An earlier leader started this move, and its replacement may be yet to come.
+            self.evicting_by = Some(policy_digest(&view.policies));
+        }
+        let scopes = webhook_scopes(&view.cluster, &view.policies);
+        let config = WebhookConfig { scopes, evicting_by: self.evicting_by.clone() };
+        publish(&self.webhook.desired, Some(config.clone()));
+        probe.filter(|probe| probe.config == config)
+    }
+
+    /// Publishes the reports, and returns the pod to move next.
+    fn survey(
+        &mut self,
+        view: &ViewData,
+        assignments: &Assignments,
+        moves: &[Move],
+        confirmation: &Confirmation,
+        probe: &WebhookProbeResult,
+        now: Timestamp,
+    ) -> Option<Candidate> {
+        let unusable = assignments.first_unusable(confirmation);
+        let situation = Situation {
+            cluster: &view.cluster,
+            policies: &view.policies,
+            moves,
+            confirmed: &assignments.confirmed(confirmation),
+            unusable: unusable.as_deref(),
+            webhook: probe.outcome.as_ref().map(drop).map_err(String::as_str),
+            refusals: &self.refusals,
+            now,
+            listed: (MAX_FINDINGS / view.policies.len().max(1)).max(1),
+        };
+        let mut survey = situation.survey();
+        // The API server quotes the webhook's secret path when it refuses a pod because the call failed.
+        for finding in survey.reports.iter_mut().flat_map(|report| &mut report.findings) {
+            finding.message = redact(&finding.message);
+        }
+        self.recheck_at = survey.recheck_at;
+        self.events.record_refusals(&survey.reports, view);
+        survey.reports.extend(assignments.unusable().cloned());
+        publish(&self.channels.node_reports, survey.reports);
+        survey.next
+    }
+
+    /// Finds an Assignment whose records are out of date, and the moves that it should hold instead. Each `lost` record
+    /// goes back to the Assignment of its policy.
+    fn advance_moves(
+        &mut self,
+        view: &ViewData,
+        assignments: &Assignments,
+        lost: &[Move],
+        now: Timestamp,
+    ) -> Option<(MoveRecords, Vec<Move>)> {
+        for assignment in assignments.iter() {
+            let restored = lost.iter().filter(|record| assignment.owns_move(record));
+            let records = assignment.records.moves.iter().chain(restored);
+            let moves: Vec<_> = records.filter_map(|record| self.advance_move(record, view, now)).collect();
+            if moves != assignment.records.moves {
+                return Some((assignment.records.clone(), moves));
+            }
+        }
+        None
+    }
+
+    /// The record as it should be now, or `None` if the move is over.
+    ///
+    /// A record outlasts its policy until its owner has recovered, since a policy of the same name may come back.
+    fn advance_move(&mut self, record: &Move, view: &ViewData, now: Timestamp) -> Option<Move> {
+        let policy = view.policies.iter().find(|policy| policy.id.answers_for(record));
+        let workload = self.owners.get(&record.owner.uid);
+        let phase = advance(record, &view.cluster, policy, workload, now);
+        if record.phase == MovePhase::Moving && phase != Some(MovePhase::Moving) {
+            let step = if phase.is_some() {
+                let Move { namespace, pod, policy, .. } = record;
+                tracing::warn!(namespace, pod, policy, "a move failed");
+                Step::Failed(why_failed(record, &view.cluster))
+            } else if policy.is_some_and(|policy| has_arrived(record, &view.cluster, policy, workload)) {
+                Step::Arrived
+            } else {
+                Step::Dropped
+            };
+            self.events.record_step(record, step);
+        }
+        if phase.is_none() {
+            self.memory.forget(record);
+        }
+        Some(Move { phase: phase?, ..record.clone() })
+    }
+
+    fn finish_op(&mut self, outcome: Outcome) {
+        match outcome {
+            Outcome::Started { replaced, record } => {
+                self.events.record_step(&record, Step::Started);
+                self.refusals.remove(&record.owner.uid);
+                self.owners.remove(&record.owner.uid);
+                self.replaced = Some(replaced);
+            }
+            Outcome::Updated { replaced } => self.replaced = Some(replaced),
+            Outcome::Refused { owner_uid, denial } => {
+                let refusal = Refusal::new(denial, self.refusals.get(&owner_uid), Timestamp::now());
+                self.refusals.insert(owner_uid, refusal);
+            }
+            Outcome::Conflict => self.throttle.delay(PAUSE_AFTER_CONFLICT),
+            Outcome::Owners(owners) => {
+                self.owners = owners;
+                self.owners_read_at = Some(Instant::now());
+            }
+        }
+    }
+
+    /// When to read the owners of the recorded moves again.
+    fn owners_due(&self, assignments: &Assignments) -> Option<Instant> {
+        let interval =
+            |record: &Move| if record.phase == MovePhase::Moving { READ_MOVING_OWNERS } else { READ_FAILED_OWNERS };
+        let shortest = assignments.moves().map(interval).min()?;
+        Some(match self.owners_read_at {
+            Some(read_at) => read_at + shortest,
+            None => self.throttle.not_before(),
+        })
+    }
+
+    /// When time alone next changes something. The last survey began at `started`, which was `now` by the wall clock.
+    fn next_deadline(&self, assignments: &Assignments, started: Instant, now: Timestamp) -> Option<Instant> {
+        let as_instant = |time: Timestamp| started.checked_add(Duration::try_from(time.duration_since(now)).ok()?);
+        let retries = self.refusals.values().map(|refusal| refusal.retry_at).chain(self.recheck_at);
+        let deadlines = retries.filter_map(as_instant).chain(self.events.due());
+        deadlines.chain(self.owners_due(assignments)).chain(self.reports_expire_at).filter(|due| *due > started).min()
+    }
+}

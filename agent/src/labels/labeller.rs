@@ -1,0 +1,228 @@
+//! The loop that surveys the labels whenever something changes, writes the edits and publishes the reports.
+
+use std::{
+    collections::BTreeSet,
+    pin::pin,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
+
+use berth_crds::berth::{MAX_FINDINGS, PolicyReport};
+use berth_labels::{Kind, Limits, Policy, Situation};
+use berth_runtime::{cache::Cache, pace::Throttle};
+use futures::future::OptionFuture;
+use kube::Client;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep_until},
+};
+
+use super::{
+    ownership::OwnershipStore,
+    writer::{Batch, Writer},
+};
+use crate::{
+    cache::{AssignmentCache, Effect, LabelCache},
+    channels::{Channels, publish},
+    policies::{Confirmation, LabelPolicies},
+};
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
+/// Surveys take at most a fifth of a core.
+const PAUSE_FACTOR: u32 = 4;
+const OWNERSHIP_RETRY: Duration = Duration::from_secs(5);
+/// A returning cluster can be deselected for its old taint just after it connects, so pruning waits this long.
+const PRUNE_DELAY: Duration = Duration::from_secs(10);
+/// How long reports wait for a list or for writes, so that work in progress does not show as a fault.
+const REPORT_DELAY: Duration = Duration::from_secs(10);
+
+pub struct Context {
+    /// Writes only while this replica leads.
+    pub client: Client,
+    pub cache: Cache,
+    /// The agent's own namespace.
+    pub namespace: String,
+    pub limits: Limits,
+    pub assignments: watch::Receiver<AssignmentCache>,
+    pub channels: Channels,
+}
+
+/// Each term of leadership starts from nothing, and a replica that does not lead watches nothing for labels.
+pub async fn run(context: Context) -> anyhow::Result<()> {
+    let mut leading = context.channels.leading.subscribe();
+    loop {
+        leading.wait_for(|leading| *leading).await?;
+        tokio::select! {
+            biased;
+            _ = async { leading.wait_for(|leading| !leading).await.is_ok() } => {}
+            () = Labeller::new(&context).run() => {}
+        }
+        publish(&context.channels.label_reports, Vec::new());
+        publish(&context.channels.labeller_watches_pods, false);
+    }
+}
+
+/// Lasts for one term of leadership.
+struct Labeller<'a> {
+    context: &'a Context,
+    cache: LabelCache,
+    store: OwnershipStore,
+    writer: Writer,
+    confirmation: watch::Receiver<Confirmation>,
+    connected_since: Option<Instant>,
+    /// Since when a list or a write has been under way.
+    busy_since: Option<Instant>,
+    needs_survey: bool,
+    throttle: Throttle,
+}
+
+impl<'a> Labeller<'a> {
+    fn new(context: &'a Context) -> Self {
+        Self {
+            context,
+            cache: LabelCache::new(context.cache.clone(), context.assignments.clone()),
+            store: OwnershipStore::new(context.client.clone(), &context.namespace),
+            writer: Writer::new(context.client.clone()),
+            confirmation: context.channels.confirmation.subscribe(),
+            connected_since: None,
+            busy_since: None,
+            needs_survey: true,
+            throttle: Throttle::new(PAUSE_FACTOR, SHORTEST_PAUSE),
+        }
+    }
+
+    async fn run(mut self) {
+        let mut deadline = None;
+        loop {
+            let wake_at = if self.needs_survey { Some(self.throttle.not_before()) } else { deadline };
+            self.needs_survey |= tokio::select! {
+                effect = self.cache.next() => {
+                    if effect == Effect::FellBehind {
+                        publish(&self.context.channels.label_reports, Vec::new());
+                    }
+                    effect != Effect::None || self.writer.is_waiting()
+                }
+                _ = self.confirmation.changed() => {
+                    if self.confirmation.borrow().is_none() {
+                        self.connected_since = None;
+                    }
+                    true
+                }
+                Some(()) = OptionFuture::from(wake_at.map(sleep_until)) => true,
+            };
+            if self.needs_survey && Instant::now() >= self.throttle.not_before() {
+                self.needs_survey = false;
+                deadline = self.reconcile().await;
+            }
+        }
+    }
+
+    /// Does nothing unless the Assignments are Fresh. Returns when time alone next changes something.
+    #[tracing::instrument(level = "debug", skip_all, fields(controller = "labels"))]
+    async fn reconcile(&mut self) -> Option<Instant> {
+        let began = Instant::now();
+        let limits = &self.context.limits;
+        let confirmation = self.confirmation.borrow_and_update().clone();
+        let assigned = LabelPolicies::of(self.cache.assignments()?, &confirmation);
+        if confirmation.is_some() {
+            self.connected_since.get_or_insert(began);
+        } else {
+            self.connected_since = None;
+        }
+        let prune_at = self.connected_since.map(|since| since + PRUNE_DELAY);
+
+        // The ownership is stored first, so that no label is written which a restart would forget.
+        let stored = self.store.update(|ownership| ownership.record(&assigned.policies, limits)).await;
+        let ownership = self.store.ownership();
+        let may_prune = stored.is_ok() && assigned.is_complete && prune_at.is_some_and(|at| at <= Instant::now());
+        let deleted =
+            BTreeSet::from_iter(ownership.ids().filter(|id| may_prune && !assigned.ids.contains(*id)).cloned());
+        let pruned = deleted.iter().filter(|id| ownership.prunes(id)).cloned().collect();
+
+        let mut kinds = BTreeSet::from_iter(assigned.policies.iter().flat_map(Policy::kinds));
+        kinds.extend(ownership.targets().flat_map(Kind::to_write));
+        publish(&self.context.channels.labeller_watches_pods, kinds.contains(&Kind::POD));
+        self.cache.follow(&kinds);
+        let is_listing = self.cache.snapshot().lacks(kinds).is_some();
+
+        let (mut reports, batch) = self.survey(&assigned.policies, &pruned, stored.as_ref().err());
+        let found_no_edit = batch.idle;
+        if !self.write(batch).await {
+            return None;
+        }
+        let is_busy = is_listing || self.writer.is_waiting();
+        if is_busy {
+            self.busy_since.get_or_insert_with(Instant::now);
+        } else {
+            self.busy_since = None;
+        }
+        let report_at = self.busy_since.map(|since| since + REPORT_DELAY);
+        if report_at.is_none_or(|at| at <= Instant::now()) {
+            reports.extend(assigned.unusable);
+            publish(&self.context.channels.label_reports, reports);
+        }
+
+        let mut is_stored = stored.is_ok();
+        if found_no_edit && !is_busy && is_stored {
+            match self.store.update(|ownership| ownership.forget_finished(&assigned.policies, &deleted, limits)).await {
+                // A watch may no longer be needed.
+                Ok(changed) => self.needs_survey |= changed,
+                Err(_) => is_stored = false,
+            }
+        }
+        let retry_at = (!is_stored).then(|| Instant::now() + OWNERSHIP_RETRY);
+        let ahead = [prune_at, report_at].into_iter().flatten().filter(|at| *at > began);
+        ahead.chain(retry_at).chain(self.writer.due()).min()
+    }
+
+    /// With an `ownership_error`, nothing is written, and each policy that would write reports that error.
+    fn survey(
+        &mut self,
+        policies: &[Policy],
+        pruned: &BTreeSet<String>,
+        ownership_error: Option<&String>,
+    ) -> (Vec<PolicyReport>, Batch) {
+        let started = Instant::now();
+        let limits = &self.context.limits;
+        let snapshot = self.cache.snapshot();
+        let refusals = &self.writer.refusals();
+        let listed = (MAX_FINDINGS / policies.len().max(1)).max(1);
+        let mut batch = self.writer.begin(snapshot);
+        let mut reports = Situation { snapshot, policies, limits, pruned, refusals, listed }.survey_into(|edit| {
+            if ownership_error.is_none() {
+                self.writer.offer(&mut batch, edit);
+            }
+        });
+        if let Some(error) = ownership_error {
+            let writers = policies.iter().filter(|policy| policy.writes(limits));
+            let writers = BTreeSet::from_iter(writers.map(|policy| &policy.report.uid));
+            for report in reports.iter_mut().filter(|report| writers.contains(&report.uid)) {
+                report.compliant = false;
+                report.error.clone_from(error);
+            }
+        }
+        self.throttle.record(started);
+        (reports, batch)
+    }
+
+    /// Writes the batch while the cache keeps following the cluster. It stops early if the hub's confirmation changes
+    /// or the cache falls behind. Returns whether the cache has kept up.
+    async fn write(&mut self, batch: Batch) -> bool {
+        let fell_behind = AtomicBool::new(false);
+        let is_cancelled = || fell_behind.load(Ordering::Relaxed) || self.confirmation.has_changed().unwrap_or(true);
+        let mut writing = pin!(self.writer.write(batch, is_cancelled));
+        loop {
+            tokio::select! {
+                biased;
+                () = &mut writing => return !fell_behind.load(Ordering::Relaxed),
+                effect = self.cache.next() => {
+                    self.needs_survey = true;
+                    if effect == Effect::FellBehind {
+                        fell_behind.store(true, Ordering::Relaxed);
+                        publish(&self.context.channels.label_reports, Vec::new());
+                    }
+                }
+            }
+        }
+    }
+}

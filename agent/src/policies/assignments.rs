@@ -1,0 +1,233 @@
+//! The local Assignments, parsed into policies and move records.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use berth_crds::berth::{Assignment, LABEL_PROPAGATION, Mode, Move, NODE_PLACEMENT, PolicyReport, Rule};
+use berth_rules::{Policies, Policy, PolicyId};
+use kube::ResourceExt;
+
+use super::confirmed::{Confirmation, ConfirmedGenerations};
+
+/// The moves in one Assignment's status, with the `resourceVersion` that a write must still find.
+#[derive(Debug, Clone, PartialEq)]
+pub struct MoveRecords {
+    pub assignment: String,
+    pub version: String,
+    pub moves: Vec<Move>,
+}
+
+pub(super) struct LabelPropagation {
+    /// Names the policy and its generation.
+    pub blank_report: PolicyReport,
+    /// The policy, or why this agent cannot apply it.
+    pub policy: Result<berth_labels::Policy, String>,
+    pub is_withdrawn: bool,
+}
+
+pub struct ParsedAssignment {
+    pub records: MoveRecords,
+    node_policies: Vec<Policy>,
+    /// NodePlacements and policies of unknown kinds that this agent cannot apply, each as the report that says why.
+    unusable: Vec<PolicyReport>,
+    pub(super) label_propagations: Vec<LabelPropagation>,
+    /// The UID and generation of every policy, usable or not.
+    generations: Vec<(String, i64)>,
+}
+
+impl ParsedAssignment {
+    fn new(assignment: &Assignment, max_mode: Mode) -> Self {
+        let mut parsed = Self {
+            records: MoveRecords {
+                assignment: assignment.name_any(),
+                version: assignment.resource_version().unwrap_or_default(),
+                moves: assignment.moves(),
+            },
+            node_policies: Vec::new(),
+            unusable: Vec::new(),
+            label_propagations: Vec::new(),
+            generations: Vec::new(),
+        };
+        for assigned in &assignment.spec.policies {
+            let id = PolicyId {
+                namespace: assignment.spec.placement.namespace.clone(),
+                name: assigned.name.clone(),
+                uid: assigned.uid.clone(),
+                generation: assigned.generation,
+            };
+            parsed.generations.push((id.uid.clone(), id.generation));
+            let blank_report = id.report(&assigned.kind);
+            let is_withdrawn = assigned.withdrawn_at.is_some();
+            match assigned.parse() {
+                Ok(Rule::Node(rule)) => match Policy::new(id, &rule, max_mode) {
+                    Ok(policy) => parsed.node_policies.push(policy),
+                    Err(error) => parsed.unusable.push(PolicyReport { error: error.to_string(), ..blank_report }),
+                },
+                Ok(Rule::Label(rule)) => {
+                    let mut policy =
+                        berth_labels::Policy::new(&id.namespace, &id.name, &rule).map_err(|error| error.to_string());
+                    if let Ok(policy) = &mut policy {
+                        policy.report = blank_report.clone();
+                        policy.cluster_labels = assignment.spec.cluster_labels.clone();
+                    }
+                    parsed.label_propagations.push(LabelPropagation { blank_report, policy, is_withdrawn });
+                }
+                Err(error) if assigned.kind == LABEL_PROPAGATION => {
+                    let policy = Err(error.to_string());
+                    parsed.label_propagations.push(LabelPropagation { blank_report, policy, is_withdrawn });
+                }
+                Err(error) => parsed.unusable.push(PolicyReport { error: error.to_string(), ..blank_report }),
+            }
+        }
+        parsed
+    }
+
+    /// Whether the move counts against one of this Assignment's policies, usable or not.
+    pub fn owns_move(&self, record: &Move) -> bool {
+        let is_named =
+            |report: &PolicyReport| report.namespace == record.policy_namespace && report.name == record.policy;
+        self.node_policies.iter().any(|policy| policy.id.answers_for(record)) || self.unusable.iter().any(is_named)
+    }
+}
+
+/// By name. A clone shares the parsed policies.
+#[derive(Clone, Default)]
+pub struct Assignments(BTreeMap<String, Arc<ParsedAssignment>>);
+
+impl Assignments {
+    pub fn parse(assignments: impl IntoIterator<Item = Assignment>, max_mode: Mode) -> Self {
+        let mut parsed = Self::default();
+        for assignment in assignments {
+            parsed.insert(&assignment, max_mode);
+        }
+        parsed
+    }
+
+    pub fn insert(&mut self, assignment: &Assignment, max_mode: Mode) {
+        self.0.insert(assignment.name_any(), Arc::new(ParsedAssignment::new(assignment, max_mode)));
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.0.remove(name);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &ParsedAssignment> {
+        self.0.values().map(Arc::as_ref)
+    }
+
+    pub fn node_policies(&self) -> Policies {
+        self.iter().flat_map(|assignment| &assignment.node_policies).cloned().collect()
+    }
+
+    pub fn unusable(&self) -> impl Iterator<Item = &PolicyReport> {
+        self.iter().flat_map(|assignment| &assignment.unusable)
+    }
+
+    pub fn moves(&self) -> impl Iterator<Item = &Move> {
+        self.iter().flat_map(|assignment| &assignment.records.moves)
+    }
+
+    /// Where to record a move that this generation of a policy starts.
+    pub fn records_for(&self, record: &Move) -> Option<&MoveRecords> {
+        let generation = (record.policy_uid.clone(), record.generation);
+        let holder = self.iter().find(|assignment| assignment.generations.contains(&generation))?;
+        Some(&holder.records)
+    }
+
+    /// A NodePlacement whose current spec the hub withholds or this agent cannot read, as `namespace/name`.
+    pub fn first_unusable(&self, confirmation: &Confirmation) -> Option<String> {
+        if let Some(withheld) = confirmation.as_ref().and_then(|confirmed| confirmed.withheld.first()) {
+            return Some(withheld.clone());
+        }
+        let unreadable = self.unusable().find(|report| report.kind == NODE_PLACEMENT)?;
+        Some(format!("{}/{}", unreadable.namespace, unreadable.name))
+    }
+
+    /// What the hub confirms, but only once all of it is stored here. A missing policy could outrank the others.
+    pub(super) fn caught_up_with<'a>(&self, confirmation: &'a Confirmation) -> Option<&'a ConfirmedGenerations> {
+        let confirmed = confirmation.as_deref()?;
+        let stored: BTreeSet<_> = self.iter().flat_map(|assignment| &assignment.generations).collect();
+        confirmed.generations.iter().all(|generation| stored.contains(generation)).then_some(confirmed)
+    }
+
+    /// The NodePlacements that may evict.
+    pub fn confirmed(&self, confirmation: &Confirmation) -> BTreeSet<PolicyId> {
+        let Some(confirmed) = self.caught_up_with(confirmation) else { return BTreeSet::new() };
+        let ids = self.iter().flat_map(|assignment| &assignment.node_policies).map(|policy| &policy.id);
+        ids.filter(|id| confirmed.contains(&id.uid, id.generation)).cloned().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_what_the_hub_confirms_may_evict_and_only_from_a_complete_cache() {
+        let spec = json!({"mode": "Evict", "targets": [{"namespaces": {"names": ["a"]}}], "nodeSelector": {"k": "v"}});
+        let policy = |name, kind| json!({"kind": kind, "name": name, "uid": name, "generation": 2, "spec": spec});
+        let policies = [("a", "NodePlacement"), ("b", "NodePlacement"), ("odd", "Unheard"), ("l", LABEL_PROPAGATION)];
+        let policies = policies.map(|(name, kind)| policy(name, kind));
+        let spec = json!({"placement": {"namespace": "n", "name": "p"}, "policies": policies});
+        let assignment = Assignment::new("n.p", serde_json::from_value(spec).unwrap());
+        let assigned = Assignments::parse([assignment], Mode::Evict);
+        assert!(assigned.unusable().all(|report| report.name == "odd" && report.error.contains("Unheard")));
+        assert_eq!(assigned.unusable().count(), 1);
+
+        let cases = [
+            ("no hub", None, vec![]),
+            ("all, one unusable", Some(vec![("a", 2), ("b", 2), ("odd", 2), ("l", 2)]), vec!["a", "b"]),
+            ("one withdrawn", Some(vec![("a", 2)]), vec!["a"]),
+            ("a newer generation is on its way", Some(vec![("a", 2), ("b", 3)]), vec![]),
+            ("another policy is on its way", Some(vec![("a", 2), ("c", 1)]), vec![]),
+        ];
+        for (case, hub, expected) in cases {
+            let hub = hub.map(|hub| {
+                let generations = hub.into_iter().map(|(uid, at)| (uid.to_owned(), at)).collect();
+                Arc::new(ConfirmedGenerations { generations, ..ConfirmedGenerations::default() })
+            });
+            assert_eq!(assigned.confirmed(&hub).into_iter().map(|id| id.name).collect::<Vec<_>>(), expected, "{case}");
+        }
+    }
+
+    fn assigned(spec: serde_json::Value, status: serde_json::Value) -> Assignments {
+        let policy = json!({"kind": "NodePlacement", "name": "p", "uid": "p", "generation": 1, "spec": spec});
+        let spec = json!({"placement": {"namespace": "n", "name": "all"}, "policies": [policy]});
+        let assignment = serde_json::from_value(json!({"metadata": {}, "spec": spec, "status": status})).unwrap();
+        Assignments::parse([assignment], Mode::Evict)
+    }
+
+    #[test]
+    fn a_spec_is_unusable_if_the_hub_withholds_it_or_the_agent_cannot_read_it() {
+        let sound = json!({"targets": [{"namespaces": {"names": ["a"]}}], "nodeSelector": {"k": "v"}});
+        let withholding = Some(Arc::new(ConfirmedGenerations {
+            withheld: ["n/new".into()].into(),
+            ..ConfirmedGenerations::default()
+        }));
+        let cases = [
+            (sound.clone(), Some(Arc::default()), None),
+            (sound, withholding, Some("n/new")),
+            (json!({"fieldOfANewerHub": true}), Some(Arc::default()), Some("n/p")),
+        ];
+        for (spec, hub, expected) in cases {
+            assert_eq!(assigned(spec, json!({})).first_unusable(&hub).as_deref(), expected);
+        }
+    }
+
+    #[test]
+    fn a_move_that_was_stored_without_its_policys_namespace_still_counts_against_it() {
+        let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "web"});
+        let record = json!({
+            "policy": "p", "policyUid": "an-earlier-p", "generation": 1, "namespace": "a", "pod": "web-1", "podUid": "1",
+            "owner": owner, "roomOn": "infra", "requests": {}, "wanted": 1, "startedAt": "2026-01-01T00:00:00Z",
+            "phase": "Moving",
+        });
+        let spec = json!({"targets": [{"namespaces": {"names": ["a"]}}], "nodeSelector": {"k": "v"}});
+        let assigned = assigned(spec, json!({"moves": [record]}));
+        assert!(assigned.node_policies()[0].id.answers_for(assigned.moves().next().unwrap()));
+    }
+}

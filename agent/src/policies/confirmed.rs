@@ -1,0 +1,43 @@
+//! The policies that the hub confirms at this moment. Only those may evict a pod or remove a label.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use berth_crds::berth::{NODE_PLACEMENT, PlacementName};
+use berth_proto::v1;
+
+/// It is `None` without a stream, while the cluster's own API server is failing, and on a replica that does not lead.
+pub type Confirmation = Option<Arc<ConfirmedGenerations>>;
+
+/// What the hub says on an open stream.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct ConfirmedGenerations {
+    /// The policies that the hub confirms, as UID and generation.
+    ///
+    /// This changes before the Assignments do, so a reader whose cache lacks one of these is behind.
+    pub generations: BTreeSet<(String, i64)>,
+    /// The NodePlacements that the hub names without sending their spec, as `namespace/name`.
+    pub withheld: BTreeSet<String>,
+}
+
+impl ConfirmedGenerations {
+    pub fn of(entries: &BTreeMap<PlacementName, v1::Entry>) -> Self {
+        let mut confirmed = Self::default();
+        for (placement, entry) in entries {
+            for policy in &entry.policies {
+                if !policy.spec_json.is_empty() {
+                    confirmed.generations.insert((policy.uid.clone(), policy.generation));
+                } else if policy.kind == NODE_PLACEMENT {
+                    confirmed.withheld.insert(format!("{}/{}", placement.namespace, policy.name));
+                }
+            }
+        }
+        confirmed
+    }
+
+    pub fn contains(&self, uid: &str, generation: i64) -> bool {
+        self.generations.contains(&(uid.to_owned(), generation))
+    }
+}

@@ -1,0 +1,9 @@
+//! Parses Assignments into policies, and decides which of them the hub confirms. Nothing here does I/O.
+
+mod assignments;
+mod confirmed;
+mod label_policies;
+
+pub use assignments::{Assignments, MoveRecords};
+pub use confirmed::{Confirmation, ConfirmedGenerations};
+pub use label_policies::LabelPolicies;
