@@ -18,6 +18,13 @@ use crate::harness::replicas::{Pair, Replicated};
 
 const CLUSTERS: usize = 2;
 const AT_ONCE: usize = 3;
+const HUB_RESOURCES: [&str; 4] = [
+    "nodeplacements.berth.dev",
+    "clusterreports.berth.dev",
+    "managedclusters.cluster.open-cluster-management.io",
+    "placementdecisions.cluster.open-cluster-management.io",
+];
+const AGENT_RESOURCES: [&str; 4] = ["pods", "nodes", "replicasets.apps", "assignments.berth.dev"];
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {
@@ -26,6 +33,9 @@ enum Fault {
     KillHubApiServer,
     KillClusterApiServer,
     Link(Flow),
+    /// The watches of one resource fail, for both replicas.
+    FailHubWatch,
+    FailAgentWatch,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -37,7 +47,7 @@ enum Mishap {
 }
 
 /// Faults are dealt from this, so that even the shortest run has each.
-const DECK: [Fault; 12] = [
+const DECK: [Fault; 14] = [
     Fault::Hubs(Mishap::KillLeader),
     Fault::Hubs(Mishap::PauseLeader),
     Fault::Hubs(Mishap::DrainLeader),
@@ -50,6 +60,8 @@ const DECK: [Fault; 12] = [
     Fault::KillClusterApiServer,
     Fault::Link(Flow::Cut),
     Fault::Link(Flow::Stalled),
+    Fault::FailHubWatch,
+    Fault::FailAgentWatch,
 ];
 
 /// A seed, and how many numbers have been drawn from it.
@@ -74,10 +86,13 @@ fn setting(name: &str, default: u64) -> Result<u64> {
         .map_or(Ok(default), |text| text.parse().with_context(|| format!("{name} must be a whole number")))
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_fleet_survives_faults() -> Result<()> {
     let (seed, seconds) = (setting("BERTH_FAULT_SEED", 1)?, setting("BERTH_FAULT_SECONDS", 60)?);
-    let mut it = Replicated::start(CLUSTERS, wish::NODES, &["--drain=1s"]).await?;
+    let mut it = Replicated::start(CLUSTERS, wish::NODES, &["--drain=1s", "--stale-after=3s"]).await?;
+    for site in 0..=CLUSTERS {
+        pair(&mut it, site).insert_api_proxies().await?;
+    }
     let (mut dice, mut wish) = (Dice(seed, 0), Wish::default());
     wish::populate(&it.fleet).await?;
     wish.insist(&it.fleet).await;
@@ -108,7 +123,7 @@ async fn the_fleet_survives_faults() -> Result<()> {
             // The fault strikes while the change is on its way, so the change may well be refused.
             let _ = timeout(Duration::from_secs(1), wish.tell(&it.fleet)).await;
             dice.wait(100).await;
-            round.inflict(&mut it, fault, cluster, &leaders)?;
+            round.inflict(&mut it, fault, cluster, &leaders, &mut dice)?;
             faults += 1;
         }
         // The longest of these outlast a Lease.
@@ -151,10 +166,26 @@ fn plane(it: &mut Replicated, site: usize) -> &mut berth_sandbox::ControlPlane {
 }
 
 impl Round {
-    fn inflict(&mut self, it: &mut Replicated, fault: Fault, cluster: usize, leaders: &[usize]) -> Result<()> {
-        let site = if matches!(fault, Fault::Hubs(_) | Fault::KillHubApiServer) { 0 } else { cluster + 1 };
+    fn inflict(
+        &mut self,
+        it: &mut Replicated,
+        fault: Fault,
+        cluster: usize,
+        leaders: &[usize],
+        dice: &mut Dice,
+    ) -> Result<()> {
+        let site = if matches!(fault, Fault::Hubs(_) | Fault::KillHubApiServer | Fault::FailHubWatch) {
+            0
+        } else {
+            cluster + 1
+        };
         match fault {
             Fault::Link(flow) => it.links[cluster].set(flow),
+            Fault::FailHubWatch | Fault::FailAgentWatch => {
+                let resources = if site == 0 { HUB_RESOURCES } else { AGENT_RESOURCES };
+                let resource = resources[dice.below(resources.len())];
+                pair(it, site).api_proxies.iter().for_each(|proxy| proxy.fail_watches(Some(resource)));
+            }
             Fault::KillHubApiServer | Fault::KillClusterApiServer => {
                 plane(it, site).apiserver.kill();
                 self.planes.push(site);
@@ -184,6 +215,9 @@ impl Round {
 
     /// Only what was stopped is started again. A server that has exited by itself fails the test.
     async fn mend(self, it: &mut Replicated) -> Result<()> {
+        for site in 0..=CLUSTERS {
+            pair(it, site).api_proxies.iter().for_each(|proxy| proxy.fail_watches(None));
+        }
         for &(site, replica) in self.paused.iter().filter(|paused| !self.stopped.contains(paused)) {
             pair(it, site).servers[replica].resume()?;
         }

@@ -36,6 +36,7 @@ mod registration;
 mod rollout;
 mod safe_defaults;
 mod sandbox;
+mod stale_cache;
 mod status;
 mod v1alpha1;
 mod webhook_paths;

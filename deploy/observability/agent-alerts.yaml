@@ -23,6 +23,13 @@ groups:
         annotations:
           summary: The API server refuses the Berth agent's writes, or does not answer it
           description: It evicts nothing, and the hub will taint this cluster. Its log has the cause, such as a full etcd.
+      - alert: BerthAgentCacheStale
+        expr: berth_cache_stale > 0 and on (job, instance) berth_agent_connected
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: The Berth agent {{ $labels.instance }} cannot watch {{ $labels.resource }}
+          description: It evicts nothing and reports no compliance. Its log has the cause, such as a missing RBAC permission.
       - alert: BerthAgentWebhookSlow
         expr: histogram_quantile(0.99, sum by (le) (rate(berth_webhook_duration_seconds_bucket{path="/pods"}[5m]))) > 1
         for: 10m

@@ -23,6 +23,13 @@ groups:
         annotations:
           summary: The Berth hub {{ $labels.instance }} is not ready
           description: Its /readyz says what it waits for.
+      - alert: BerthHubCacheStale
+        expr: berth_cache_stale > 0 and on (job, instance) berth_hub_mass_loss
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The Berth hub {{ $labels.instance }} cannot watch {{ $labels.resource }}
+          description: It serves no agent and decides nothing from that cache. Its log has the cause, such as a missing RBAC permission.
       - alert: BerthMassLoss
         expr: max(berth_hub_mass_loss) == 1
         for: 1m

@@ -3,7 +3,7 @@
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
 use kube::api::{ApiResource, GroupVersionKind};
 
-pub use crate::{fleet::REVISION_LABEL, gateway::pin::SECRET_TYPE as KEY_SECRET_TYPE};
+pub use crate::fleet::{REVISION_LABEL, pin::SECRET_TYPE as KEY_SECRET_TYPE};
 
 /// The Secret with the CA that agents trust.
 pub const CA_SECRET: &str = "berth-ca";

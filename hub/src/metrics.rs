@@ -12,7 +12,7 @@ use berth_views::{
 };
 use prometheus_client::metrics::gauge::Gauge;
 
-use crate::{fleet::Fleet, registration};
+use crate::{fleet::Fleet, managed_cluster};
 
 const CLUSTER_STATES: [&str; 5] = ["Pending", "Available", "Unavailable", "Unknown", "Tainted"];
 const POLICY_STATES: [&str; 5] = ["Refused", "NoClusters", "Compliant", "NonCompliant", "Unknown"];
@@ -57,6 +57,10 @@ pub fn publish(health: &Health, fleet: Arc<Fleet>) {
         second_agents.set(index.reports.values().filter(|report| report.second_agent.is_some()).count() as i64);
 
         let states = index.policies.values().map(|policy| PolicyState::of(policy.generation, &policy.status));
+        // A stored status proves nothing while this replica cannot tell whether it is still the current one.
+        let is_stale = index.freshness.has_failed();
+        let states =
+            states.map(|state| if is_stale && state == PolicyState::Compliant { PolicyState::Unknown } else { state });
         policies.set(states.map(|state| (policy_label(state), 1)));
         halted.set(index.policies.values().filter(|policy| is_halted(policy.status.rollout.as_ref())).count() as i64);
 
@@ -70,7 +74,7 @@ pub fn publish(health: &Health, fleet: Arc<Fleet>) {
 
 /// An outage counts as Tainted once it has lasted long enough for the hub to taint the cluster.
 fn cluster_label(cluster: &ManagedCluster) -> &'static str {
-    let is_tainted = cluster.spec.taints.iter().any(registration::is_health_taint);
+    let is_tainted = cluster.spec.taints.iter().any(managed_cluster::is_health_taint);
     match ClusterState::of(cluster) {
         ClusterState::NotAccepted | ClusterState::NotJoined => "Pending",
         ClusterState::Available => "Available",
@@ -113,10 +117,10 @@ mod tests {
         for (case, joined, available, tainted, expected) in cases {
             let (mut cluster, now) = (ManagedCluster::default(), Timestamp::UNIX_EPOCH);
             cluster.spec.hub_accepts_client = true;
-            cluster.spec.taints.extend(tainted.then(|| registration::health_taint(UNREACHABLE_TAINT, now)));
+            cluster.spec.taints.extend(tainted.then(|| managed_cluster::health_taint(UNREACHABLE_TAINT, now)));
             let conditions = &mut cluster.status.get_or_insert_default().conditions;
-            conditions.extend(joined.then(|| condition::new(registration::JOINED, Status::True, "", "", now)));
-            conditions.extend(available.map(|status| condition::new(registration::AVAILABLE, status, "", "", now)));
+            conditions.extend(joined.then(|| condition::new(managed_cluster::JOINED, Status::True, "", "", now)));
+            conditions.extend(available.map(|status| condition::new(managed_cluster::AVAILABLE, status, "", "", now)));
             assert_eq!(cluster_label(&cluster), expected, "{case}");
         }
     }

@@ -1,11 +1,11 @@
 //! Notices Open Cluster Management's (OCM's) controllers by their Leases, and leaves to them what they control.
 
-use std::{collections::BTreeMap, pin::Pin, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Context;
 use berth_crds::{manifest, ocm::ManagedCluster};
-use berth_runtime::watch::{Change, Config, Guarded, Key, changes_if_allowed};
-use futures::{Stream, StreamExt, stream};
+use berth_runtime::cache::{Cache, Change, Changes, Key, Source, State};
+use futures::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
@@ -28,7 +28,7 @@ const NAMESPACE: &str = "open-cluster-management-hub";
 const RECHECK: Duration = Duration::from_secs(1);
 
 pub struct Neighbour {
-    changes: Pin<Box<dyn Stream<Item = Change<Lease>> + Send>>,
+    changes: Changes<Lease>,
     locks: BTreeMap<Key, LeaseSpec>,
     /// Whether another product has installed the CRD of ManagedClusters.
     has_crds: bool,
@@ -36,7 +36,7 @@ pub struct Neighbour {
 
 impl Neighbour {
     /// Returns once every Lease has been read.
-    pub async fn find(client: &Client, options: &Options) -> anyhow::Result<Self> {
+    pub async fn find(client: &Client, cache: &Cache, options: &Options) -> anyhow::Result<Self> {
         let name = ManagedCluster::crd_name();
         let crd = Api::<Crd>::all(client.clone())
             .get_opt(name)
@@ -57,9 +57,10 @@ impl Neighbour {
                     )
                 })?;
             }
-            let config = Config::default().fields(&named);
-            let mut changes = changes_if_allowed(Api::<Guarded<Lease>>::all(client.clone()), config).boxed();
-            while let Some(change) = changes.next().await.filter(|change| !matches!(change, Change::Synced)) {
+            let mut changes = cache.subscribe(Source::of::<Lease>().named(name).if_allowed());
+            while let Some(change) =
+                changes.next().await.filter(|change| !matches!(change, Change::State(State::Fresh)))
+            {
                 apply(&mut locks, change);
             }
             watches.push(changes);
@@ -102,7 +103,7 @@ fn apply(locks: &mut BTreeMap<Key, LeaseSpec>, change: Change<Lease>) {
     match change {
         Change::Upsert(lease) => _ = locks.insert(Key::of(&lease.metadata), lease.spec.unwrap_or_default()),
         Change::Remove(key) => _ = locks.remove(&key),
-        Change::Listing | Change::Synced | Change::Unreadable(_) => {}
+        Change::State(_) | Change::Unreadable(_) => {}
     }
 }
 

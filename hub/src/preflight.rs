@@ -1,22 +1,28 @@
 //! What a hub would find at its start, for `berth check`. It only reads.
 
 use berth_crds::manifest;
-use berth_runtime::install;
+use berth_runtime::{cache::Cache, health::Health, install};
 use clap::ValueEnum;
 use kube::Client;
 
 use crate::{Options, advice, neighbour::Neighbour, options::Controller, policies, registration, v1alpha1};
 
+/// `asked`, without the controllers that a hub would leave to Open Cluster Management.
+async fn share(client: &Client, asked: &Options) -> anyhow::Result<Options> {
+    let cache = Cache::new(client.clone(), &Health::default());
+    Ok(Neighbour::find(client, &cache, asked).await?.share(asked))
+}
+
 /// The controllers that `asked` names and that a hub would leave to Open Cluster Management.
 pub async fn left_to_ocm(client: &Client, asked: &Options) -> anyhow::Result<Vec<String>> {
-    let share = Neighbour::find(client, asked).await?.share(asked);
+    let share = share(client, asked).await?;
     let left = asked.controllers().iter().filter(|controller| !share.runs(**controller));
     Ok(left.filter_map(ValueEnum::to_possible_value).map(|value| value.get_name().to_owned()).collect())
 }
 
 /// The names of the webhook configurations that a running hub has.
 pub async fn webhooks(client: &Client, asked: &Options) -> anyhow::Result<Vec<&'static str>> {
-    let options = Neighbour::find(client, asked).await?.share(asked);
+    let options = share(client, asked).await?;
     let all = [
         (registration::admission::NAME, options.runs(Controller::Registration)),
         (policies::admission::NAME, options.runs(Controller::Policies)),
@@ -28,8 +34,8 @@ pub async fn webhooks(client: &Client, asked: &Options) -> anyhow::Result<Vec<&'
 
 /// Fails if the CRDs that are installed would keep a hub from starting.
 pub async fn check_crds(client: &Client, asked: &Options) -> anyhow::Result<()> {
-    let options = Neighbour::find(client, asked).await?.share(asked);
-    let mut crds = crate::crds(client, &options).await?;
+    let options = share(client, asked).await?;
+    let mut crds = crate::install::crds(client, &options).await?;
     if options.runs(Controller::V1alpha1) {
         crds = crds.into_iter().map(|crd| manifest::with_v1alpha1(crd, &Default::default())).collect();
         crds = v1alpha1::needed(client, &options, crds).await?;

@@ -20,9 +20,8 @@ use serde_json::json;
 use crate::{
     Options,
     backup::{CA_SECRET as CA, resource_of},
-    fleet::{Revision, Version},
-    gateway::pin,
-    registration, write,
+    fleet::{Revision, Version, pin},
+    managed_cluster, write,
 };
 
 /// The UID that an object had in the backup.
@@ -30,7 +29,8 @@ const RESTORED_FROM: &str = "berth.dev/restored-from";
 const HOW: &str = "make it with `berth backup`";
 
 pub async fn run(client: &Client, options: &Options, file: &Path) -> Result<()> {
-    let backup = std::fs::read_to_string(file).map_err(anyhow::Error::from).and_then(|text| read(&text));
+    let backup =
+        std::fs::read(file).map_err(anyhow::Error::from).and_then(|bytes| read(&encoding_rs::UTF_8.decode(&bytes).0));
     let backup = backup.with_context(|| format!("cannot read the backup {}; {HOW}", file.display()))?;
     let secrets = Api::<Secret>::namespaced(client.clone(), &options.namespace);
     let saved = of_kind(&backup, "Secret").map(|secret| secret.clone().try_parse::<Secret>());
@@ -110,7 +110,7 @@ fn read(text: &str) -> Result<Vec<DynamicObject>> {
         items: Vec<DynamicObject>,
     }
     let mut objects = Vec::new();
-    for list in serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter::<List>() {
+    for list in serde_json::Deserializer::from_str(text).into_iter::<List>() {
         objects.extend(list?.items.into_iter().filter(|object| object.metadata.deletion_timestamp.is_none()));
     }
     Ok(objects)
@@ -138,7 +138,7 @@ async fn restore(
             if let Some(namespace) = old.namespace() {
                 store::ensure_namespace(client, store::named(&namespace)).await?;
             } else if resource.kind == "ManagedCluster" && names::dns_label(&name).is_ok() {
-                registration::ensure_namespace(client, &name).await?;
+                managed_cluster::ensure_namespace(client, &name).await?;
             }
             api.create(&PostParams::default(), &DynamicObject { metadata: metadata(old, uids), ..old.clone() }).await?
         }

@@ -2,19 +2,20 @@
 
 use std::time::Duration;
 
+use berth_runtime::api;
 use futures::{StreamExt, stream};
 use kube::{
     Api, Client, Resource,
     api::{ApiResource, DynamicObject, Patch, PatchParams},
 };
 use serde_json::Value;
-use tokio::time::timeout;
 
 pub const CONCURRENT: usize = 16;
-pub const DEADLINE: Duration = Duration::from_secs(15);
+pub const FIELD_MANAGER: &str = "berth-hub";
+pub const RETRY_AFTER: Duration = Duration::from_secs(2);
 
 pub fn apply() -> PatchParams {
-    PatchParams::apply("berth-hub").force()
+    PatchParams::apply(FIELD_MANAGER).force()
 }
 
 /// A merge patch of one object. It names the `resourceVersion` that it was planned for; `/status` ignores a `uid`.
@@ -40,7 +41,7 @@ impl Write {
             Some(namespace) => Api::namespaced_with(client.clone(), namespace, &self.resource),
             None => Api::all_with(client.clone(), &self.resource),
         };
-        let params = PatchParams { field_manager: Some("berth-hub".into()), ..PatchParams::default() };
+        let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
         let send = async {
             match self.patch.get("status") {
                 Some(_) => api.patch_status(&self.name, &params, &Patch::Merge(&self.patch)).await,
@@ -53,22 +54,21 @@ impl Write {
 
 /// Whether the request needs no repeating.
 pub async fn attempt<T>(kind: &str, name: &str, request: impl Future<Output = kube::Result<T>>) -> bool {
-    let error = match timeout(DEADLINE, request).await {
-        Ok(Ok(_)) => return true,
-        // The object has changed, and its event starts another pass.
-        Ok(Err(kube::Error::Api(status))) if matches!(status.code, 404 | 409) => return true,
-        Ok(Err(error)) => error.to_string(),
-        Err(elapsed) => elapsed.to_string(),
-    };
-    tracing::warn!(kind, name, error, "cannot write; trying again");
-    false
+    match api::with_timeout(request).await {
+        // If the object has changed, its event starts another pass.
+        Err(error) if !api::is_outdated(&error) => {
+            tracing::warn!(kind, name, error = api::describe(&error), "cannot write; trying again");
+            false
+        }
+        _ => true,
+    }
 }
 
 /// Attempts all, and returns when to try again if any failed.
 pub async fn each<T, F: Future<Output = bool>>(items: Vec<T>, attempt: impl FnMut(T) -> F) -> Option<Duration> {
     let outcomes = stream::iter(items).map(attempt).buffer_unordered(CONCURRENT);
     let failures = outcomes.filter(|sent| std::future::ready(!sent)).count().await;
-    (failures > 0).then_some(Duration::from_secs(2))
+    (failures > 0).then_some(RETRY_AFTER)
 }
 
 pub async fn send_all(client: &Client, writes: Vec<Write>) -> Option<Duration> {

@@ -77,6 +77,10 @@ impl RateLimit {
         Self { interval, burst, full_at: Instant::now() }
     }
 
+    pub fn is_full(&self) -> bool {
+        self.full_at <= Instant::now()
+    }
+
     /// Takes a token, if there is one.
     pub fn allows(&mut self) -> bool {
         let now = Instant::now();

@@ -78,6 +78,13 @@ pub fn requested_key(request: &[u8]) -> anyhow::Result<PublicKey> {
     Ok(CertificateSigningRequestParams::from_der(&request.into())?.public_key)
 }
 
+/// The fingerprint of the key that a request claims to have. It is cheap, because the signature is not checked.
+pub fn unverified_key_fingerprint(request: &[u8]) -> Option<String> {
+    use x509_parser::{certification_request::X509CertificationRequest, prelude::FromDer};
+    let (_, request) = X509CertificationRequest::from_der(request).ok()?;
+    Some(sha256_hex(request.certification_request_info.subject_pki.raw))
+}
+
 /// A certificate chain, leaf first, with the leaf's key.
 pub struct Credential {
     pub chain: Vec<CertificateDer<'static>>,
@@ -326,5 +333,12 @@ mod tests {
         assert!(requested_key(&request).is_ok());
         *request.last_mut().unwrap() ^= 1;
         assert!(requested_key(&request).is_err());
+    }
+
+    #[test]
+    fn a_request_names_the_same_key_before_and_after_its_signature_is_checked() {
+        let request = request(&generate_key().unwrap()).unwrap();
+        assert_eq!(unverified_key_fingerprint(&request), Some(key_fingerprint(&requested_key(&request).unwrap())));
+        assert_eq!(unverified_key_fingerprint(&request[1..]), None);
     }
 }

@@ -36,6 +36,9 @@ pub struct Options {
     pub metrics_listen: Option<SocketAddr>,
     #[command(flatten)]
     pub election: election::Options,
+    /// How long a watch may fail before nothing is evicted, confirmed or reported compliant on its account
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration::parse)]
+    pub stale_after: Duration,
     /// How log lines are written to standard error
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     pub log_format: log::Format,
@@ -107,7 +110,7 @@ async fn supervise(options: &Options, server: impl AsyncFnOnce(Process) -> anyho
     let health = Health::default();
     let election = Election::new(client.clone(), options.election, &health)?;
     let starting = health.pending("start-up");
-    let cache = Cache::new(client.clone(), &health);
+    let cache = Cache::new(client.clone(), &health).stale_after(options.stale_after);
     let process = Process { client, cache, health: health.clone(), election: election.clone(), starting };
     let mut probes = Tasks::default();
     if let Some(address) = options.metrics_listen {

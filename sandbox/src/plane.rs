@@ -3,8 +3,9 @@
 use std::fs;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::future::select_all;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::Api;
@@ -142,6 +143,26 @@ impl ControlPlane {
             outcome = wait_for(&what, PATIENCE, probe) => outcome,
             (exit, ..) = select_all(self.processes().map(|process| Box::pin(process.exit()))) => Err(exit),
         }
+    }
+
+    /// Copies etcd's data, as a backup would.
+    pub fn snapshot_etcd(&mut self) -> Result<()> {
+        self.etcd.pause()?;
+        let copied = Command::new("cp").arg("-R").args(["etcd", "etcd-snapshot"]).current_dir(&self.dir).status();
+        self.etcd.resume()?;
+        ensure!(copied?.success(), "cannot copy etcd's data in {}", self.dir.display());
+        Ok(())
+    }
+
+    /// Stops the control plane, puts the snapshot back and starts it again. A hub or an agent runs on.
+    pub async fn restore_etcd(&mut self) -> Result<()> {
+        self.processes().for_each(Process::kill);
+        fs::remove_dir_all(self.dir.join("etcd"))?;
+        fs::rename(self.dir.join("etcd-snapshot"), self.dir.join("etcd")).context("there is no snapshot")?;
+        self.etcd.start()?;
+        self.apiserver.start()?;
+        self.wait_ready().await?;
+        self.controller_manager.iter_mut().chain(&mut self.scheduler).try_for_each(Process::start)
     }
 
     pub fn processes(&mut self) -> impl Iterator<Item = &mut Process> {

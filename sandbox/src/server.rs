@@ -4,13 +4,11 @@ use std::net::SocketAddr;
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use berth_charts::{Flags, Permissions};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 use crate::credentials::Accounts;
-use crate::{ControlPlane, Port, Process, rights};
+use crate::{ControlPlane, PATIENCE, Port, Process, rights};
 
 /// Dereferences to its [`Process`]. It keeps its ports across restarts.
 pub struct Server {
@@ -108,13 +106,16 @@ fn webhook_flags(port: &Port) -> [String; 2] {
 }
 
 async fn get(address: SocketAddr, path: &str) -> Result<String> {
-    let mut stream = TcpStream::connect(address).await?;
-    stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes()).await?;
-    let mut reply = String::new();
-    stream.read_to_string(&mut reply).await?;
-    let (head, body) = reply.split_once("\r\n\r\n").context("the reply is not HTTP")?;
-    ensure!(head.split(' ').nth(1) == Some("200"), "{}: {body}", head.lines().next().unwrap_or_default());
-    Ok(body.to_owned())
+    let url = format!("http://{address}{path}");
+    let get = move || {
+        let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
+        let client: ureq::Agent = config.timeout_global(Some(PATIENCE)).build().into();
+        let mut response = client.get(url).call()?;
+        let body = response.body_mut().read_to_string()?;
+        ensure!(response.status().is_success(), "{}: {body}", response.status());
+        Ok(body)
+    };
+    tokio::task::spawn_blocking(get).await?
 }
 
 impl Deref for Server {

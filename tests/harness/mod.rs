@@ -12,6 +12,7 @@
 //! A hub or a cluster has the methods of [`Objects`]. Its `server` or `agent` has those of
 //! [`berth_sandbox::Server`] and [`berth_sandbox::Process`].
 
+pub mod api_proxy;
 mod cli;
 pub mod declared;
 mod fixture;

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use berth_sandbox::{Role, Server};
 
+use super::api_proxy::ApiProxy;
 use super::proxy::Proxy;
 use super::{BERTH, Fleet, eventually, wait_condition};
 
@@ -15,6 +16,8 @@ pub const AVAILABLE: &str = "ManagedClusterConditionAvailable";
 pub struct Pair {
     pub servers: [Server; 2],
     pub webhooks: Proxy,
+    /// One for each replica, after [`Self::insert_api_proxies`].
+    pub api_proxies: Vec<ApiProxy>,
 }
 
 /// The fleet's own servers do not run. `agents` and `links` go with its clusters by index.
@@ -60,7 +63,17 @@ impl Pair {
             server.set_flags(&["--leader-elect=true", &url]).set_flags(flags);
             server.restart().await?;
         }
-        Ok(Self { servers, webhooks })
+        Ok(Self { servers, webhooks, api_proxies: Vec::new() })
+    }
+
+    pub async fn insert_api_proxies(&mut self) -> Result<()> {
+        for server in &mut self.servers {
+            self.api_proxies.push(ApiProxy::insert(server).await?);
+            server.terminate()?;
+            eventually("the replica to exit", async || server.check().err().context("it runs")).await;
+            server.restart().await?;
+        }
+        Ok(())
     }
 
     /// Waits until exactly one replica leads, and returns its index. Neither may be paused.

@@ -5,10 +5,11 @@ use std::fmt::Debug;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
-use berth_runtime::watch::{Change, Config, Guarded, Key, changes};
+use berth_runtime::cache::{Cache, Change, Key, Source, State};
+use berth_runtime::health::Health;
 use berth_sandbox::Objects;
 use futures::StreamExt;
-use kube::{Api, Resource};
+use kube::Resource;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
@@ -33,7 +34,7 @@ impl Witness {
     where
         K: Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned + Send + 'static,
     {
-        let mut changes = changes(Api::<Guarded<K>>::all(cluster.client()), Config::default()).boxed();
+        let mut changes = Cache::new(cluster.client(), &Health::default()).subscribe::<K>(Source::of::<K>());
         let (seen, mut task) = (Arc::<Mutex<Seen>>::default(), JoinSet::new());
         let log = seen.clone();
         task.spawn(async move {
@@ -43,8 +44,7 @@ impl Witness {
                     Change::Upsert(object) => drop(objects.insert(Key::of(K::meta(&object)), json!(object))),
                     Change::Remove(key) => drop(objects.remove(&key)),
                     Change::Unreadable(object) => log.lock().unwrap().breach = Some(format!("{object:?}")),
-                    Change::Listing => whole = false,
-                    Change::Synced => whole = true,
+                    Change::State(state) => whole = state == State::Fresh,
                 }
                 if whole {
                     let mut log = log.lock().unwrap();

@@ -126,6 +126,8 @@ impl Warning {
     pub const WITHDRAWN_POLICY: &str = "WithdrawnPolicy";
     /// The cluster has more ClusterClaims than its ManagedCluster lists.
     pub const CLAIMS_OMITTED: &str = "ClaimsOmitted";
+    /// More Placements without a policy select the cluster than it gets Assignments for.
+    pub const ASSIGNMENTS_OMITTED: &str = "AssignmentsOmitted";
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,6 +1,6 @@
 //! Foresees what the brake will hold after one write, by running the hub's own scheduler on a copy of the fleet.
 
-use std::{ops::Deref, sync::Arc, task::Poll};
+use std::{ops::Deref, sync::Arc, task::Poll, time::Instant};
 
 use berth_crds::{
     berth::PlacementName,
@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::recent::Clusters;
-use crate::fleet::Index;
+use crate::fleet::{CapacitySync, Index};
 
 /// A write that can take clusters out of decisions.
 pub enum Edit {
@@ -107,7 +107,9 @@ impl Forecast {
             let sets = index.bindings.get(&name.namespace).into_iter().flat_map(|bindings| bindings.keys());
             sets.for_each(|set| scheduler.put_binding(&Key::new(&name.namespace, set)));
         }
-        crate::placement::put_all_room(&index, &mut scheduler);
+        for change in CapacitySync::default().changes(&index, Instant::now()) {
+            change.apply(&mut scheduler);
+        }
         let decisions = Vec::from_iter(at_risk.iter().flat_map(|name| index.decisions(name)));
         let placements = Vec::from_iter(at_risk.iter().filter_map(|name| index.placement(name)).cloned());
         let clusters = index.clusters.iter().map(|(name, stored)| {

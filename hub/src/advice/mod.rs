@@ -30,7 +30,7 @@ use self::{
 use crate::{
     fleet::Fleet,
     webhooks::{
-        admission::{self, Admitted, Answer, Denial, Request, Review},
+        admission::{self, Admitted, Answer, Denial, Request},
         configuration,
     },
 };
@@ -85,14 +85,14 @@ pub async fn install(client: &Client, endpoint: Option<&Endpoint>) -> Result<()>
     configuration::apply::<ValidatingWebhookConfiguration>(client, NAME, webhook).await
 }
 
-async fn warn(State(adviser): State<Adviser>, Json(review): Json<Review>) -> Answer {
-    let mut warnings = misspelt(&review.request);
-    if let Some(edit) = Edit::read(&review.request.old_object, &review.request.object) {
+async fn warn(State(adviser): State<Adviser>, Json(request): Json<Request>) -> Answer {
+    let mut warnings = misspelt(&request);
+    if let Some(edit) = Edit::read(&request.old_object, &request.object) {
         let deadline = Instant::now() + PATIENCE;
-        let recent = adviser.remember(&edit, review.request.dry_run);
+        let recent = adviser.remember(&edit, request.details.dry_run);
         warnings.extend(timeout_at(deadline.into(), adviser.foresee(edit, recent, deadline)).await.ok().flatten());
     }
-    admission::answer(&review, |request| Ok::<_, Denial>(Admitted { object: request.object.clone(), warnings }))
+    admission::answer(&request, |request| Ok::<_, Denial>(Admitted { object: request.object.clone(), warnings }))
 }
 
 fn misspelt(Request { object, .. }: &Request) -> Vec<String> {

@@ -9,6 +9,7 @@ use std::{
 
 use berth_crds::berth::{Capabilities, NODE_PLACEMENT, PolicyReport};
 use berth_proto::v1;
+use jiff::Timestamp;
 
 use super::Version;
 
@@ -25,7 +26,8 @@ pub struct Bundle {
 
 /// What decides whether an agent may have a spec.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-struct SpecTraits {
+pub(super) struct SpecTraits {
+    created: Option<Timestamp>,
     needs: Capabilities,
     evicts: bool,
 }
@@ -46,12 +48,12 @@ impl Recipient {
 
 impl Bundle {
     /// Adds a policy. Without a `version` it has no spec, and the agent keeps the one that it has.
-    pub(super) fn push(&mut self, mut policy: v1::Policy, version: Option<&Version>) {
-        let mut traits = SpecTraits::default();
+    pub(super) fn push(&mut self, mut policy: v1::Policy, created: Option<Timestamp>, version: Option<&Version>) {
+        let mut traits = SpecTraits { created, ..SpecTraits::default() };
         if let Some(version) = version {
             policy.generation = version.generation;
             policy.spec_json = version.spec.clone();
-            traits = SpecTraits { needs: version.needs, evicts: version.evicts };
+            traits = SpecTraits { created, needs: version.needs, evicts: version.evicts };
             self.reads_cluster_labels |= version.reads_cluster_labels;
         }
         self.policies.push(policy);
@@ -81,17 +83,24 @@ impl Bundle {
             return None;
         }
         let mut reduced = self.reduced.lock().unwrap_or_else(PoisonError::into_inner);
-        let shared = reduced.entry(recipient).or_insert_with(|| {
-            let mut policies = self.policies.clone();
-            for (policy, traits) in policies.iter_mut().zip(&self.traits) {
-                if !recipient.may_have(*traits) {
-                    policy.spec_json = String::new();
-                }
+        let reduce = || self.without_specs(|_, traits| !recipient.may_have(traits)).into();
+        Some(reduced.entry(recipient).or_insert_with(reduce).clone())
+    }
+
+    pub(super) fn without_specs(&self, is_withheld: impl Fn(&v1::Policy, SpecTraits) -> bool) -> Self {
+        let mut policies = self.policies.clone();
+        for (policy, traits) in policies.iter_mut().zip(&self.traits) {
+            if is_withheld(policy, *traits) {
+                policy.spec_json = String::new();
             }
-            let (reads_cluster_labels, traits) = (self.reads_cluster_labels, self.traits.clone());
-            Arc::new(Self { policies, reads_cluster_labels, traits, reduced: Mutex::default() })
-        });
-        Some(shared.clone())
+        }
+        let traits = self.traits.clone();
+        Self { policies, reads_cluster_labels: self.reads_cluster_labels, traits, reduced: Mutex::default() }
+    }
+
+    /// When each policy was created, and its UID.
+    pub(super) fn ages(&self) -> impl Iterator<Item = (Option<Timestamp>, &str)> {
+        self.traits.iter().zip(&self.policies).map(|(traits, policy)| (traits.created, policy.uid.as_str()))
     }
 }
 

@@ -10,12 +10,12 @@ use std::{
 
 use berth_crds::berth::{Admitted, Capabilities, PlacementName};
 use berth_proto::v1;
+use jiff::Timestamp;
 
 use super::{
-    Policy, PolicyKey,
     bundle::Bundle,
-    policy::MAX_PLACEMENT_BYTES,
-    revision::Version,
+    policy::{MAX_PLACEMENT_BYTES, Policy},
+    revision::{PolicyKey, Version},
     roster::{self, Mark, Roster},
 };
 
@@ -34,6 +34,7 @@ enum Serving {
 pub struct Item {
     /// Without a spec.
     policy: v1::Policy,
+    created: Option<Timestamp>,
     admitted: Roster,
     for_admitted: Serving,
     for_others: Serving,
@@ -81,8 +82,8 @@ impl Offer {
             for (item, admitted) in self.items.iter().zip(admits) {
                 match if *admitted { &item.for_admitted } else { &item.for_others } {
                     Serving::Nothing => {}
-                    Serving::Keep => bundle.push(item.policy.clone(), None),
-                    Serving::Spec(version) => bundle.push(item.policy.clone(), Some(version)),
+                    Serving::Keep => bundle.push(item.policy.clone(), item.created, None),
+                    Serving::Spec(version) => bundle.push(item.policy.clone(), item.created, Some(version)),
                 }
             }
             bundle.into()
@@ -113,6 +114,7 @@ impl Item {
         let wire = v1::Policy { kind, name, uid, generation: policy.generation, spec_json: String::new() };
         let alike = |serving: Serving| Self {
             policy: wire.clone(),
+            created: policy.created,
             admitted: Roster::new(),
             for_admitted: serving.clone(),
             for_others: serving,

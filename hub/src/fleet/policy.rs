@@ -21,13 +21,6 @@ pub const POLICY_KINDS: [fn() -> ApiResource; 2] =
 /// All policies of one Placement are stored in one Assignment, which must fit into etcd.
 pub(super) const MAX_PLACEMENT_BYTES: usize = 512 * 1024;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct PolicyKey {
-    pub namespace: String,
-    pub kind: String,
-    pub name: String,
-}
-
 /// Why a policy has `Accepted` False.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refusal {

@@ -11,10 +11,15 @@ use k8s_openapi::{
 use kube::{ResourceExt, api::ObjectMeta};
 use serde_json::{Value, json};
 
-use super::PolicyKey;
-
 /// Marks the hub's ControllerRevisions. Its value is the policy's kind.
 pub const REVISION_LABEL: &str = "berth.dev/released";
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PolicyKey {
+    pub namespace: String,
+    pub kind: String,
+    pub name: String,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Version {

@@ -55,6 +55,11 @@ pub enum Refusal {
     Deleted(String),
     #[error("the hub has not pinned this key for the cluster {0}; get a token with `berth token create --cluster {0}`")]
     WrongKey(String),
+    #[error(
+        "the hub has not pinned this key for the cluster {0}, or {0} has been deleted from the hub; give the agent a new \
+         token from `berth token create --cluster {0}`"
+    )]
+    UnknownKey(String),
     #[error("the cluster {0} is not accepted; run `berth accept {0}`")]
     NotAccepted(String),
     #[error("the certificate is for the cluster {certified}, not {claimed:?}; give this agent a token of its own")]

@@ -4,7 +4,7 @@ use berth_crds::{
     names::clip,
     ocm::{self, ManagedCluster},
 };
-use berth_runtime::{store, token::Record};
+use berth_runtime::{events::Severity, store, token::Record};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::{
@@ -15,14 +15,13 @@ use serde_json::json;
 use tonic::Status;
 
 use super::{
-    Gateway,
     admit::{self, Admitted, Attempt, Membership, Refusal, Succession},
-    pin, unavailable,
+    context::{Gateway, unavailable},
 };
 use crate::{
-    cluster_events::{self, Severity},
+    fleet::pin,
+    managed_cluster::{self, record_event},
     options::Controller,
-    registration,
 };
 
 /// What a joining agent says of itself.
@@ -151,14 +150,14 @@ impl Gateway {
         };
         let uid = if kube_system_uid.is_empty() { "unknown" } else { kube_system_uid };
         let note = format!("{what} (token {token}, kube-system UID {uid})");
-        cluster_events::record(&self.client, cluster, severity, "Join", reason, &note);
+        record_event(&self.recorder, cluster, severity, "Join", reason, &note);
 
         let (index, name) = (self.fleet.read(), cluster.name_any());
         let twins = index.pins.iter().filter(|(other, pin)| pin.kube_system_uid == uid && **other != name);
         if let Some(twin) = twins.map(|(other, _)| other).filter(|other| index.clusters.contains_key(*other)).min() {
             let note =
                 format!("it has the same kube-system UID as {twin}, so the two are one cluster or copies of one");
-            cluster_events::record(&self.client, cluster, Severity::Warning, "Join", "SharedUID", &note);
+            record_event(&self.recorder, cluster, Severity::Warning, "Join", "SharedUID", &note);
         }
     }
 
@@ -177,14 +176,14 @@ impl Gateway {
             let accept = json!({"metadata": {"uid": cluster.metadata.uid}, "spec": {"hubAcceptsClient": true}});
             return Ok(clusters.patch(name, &PatchParams::default(), &Patch::Merge(accept)).await?);
         }
-        registration::ensure_namespace(&self.client, name).await?;
+        managed_cluster::ensure_namespace(&self.client, name).await?;
         let mut cluster = ManagedCluster { metadata: store::named(name), ..ManagedCluster::default() };
         let labels = cluster.metadata.labels.insert(record.labels.clone());
-        labels.entry(ocm::CLUSTER_SET_LABEL.into()).or_insert_with(|| registration::DEFAULT_SET.into());
+        labels.entry(ocm::CLUSTER_SET_LABEL.into()).or_insert_with(|| managed_cluster::DEFAULT_SET.into());
         cluster.metadata.annotations = Some([(admit::CREATED_FOR.into(), key.into())].into());
         cluster.spec.hub_accepts_client = record.auto_accept;
         // Tainted from birth, it is not selected before its agent is there.
-        cluster.spec.taints = vec![registration::health_taint(ocm::UNREACHABLE_TAINT, Timestamp::now())];
+        cluster.spec.taints = vec![managed_cluster::health_taint(ocm::UNREACHABLE_TAINT, Timestamp::now())];
         Ok(clusters.create(&PostParams::default(), &cluster).await?)
     }
 }

@@ -17,8 +17,8 @@ use tokio::{
 use tonic::Status;
 
 use super::{
-    session::Session,
-    up::{self, Arrival},
+    report_api,
+    session::{Arrival, Session},
 };
 use crate::fleet::Index;
 
@@ -130,12 +130,12 @@ async fn challenge(session: &Session, holder: &Holder) -> Result<(), Status> {
     // Whichever stream wins, the cluster has an agent meanwhile.
     let (_arrival, mut changes) = (Arrival::new(session), fleet.subscribe(cluster));
     let challenge = json!(Challenge { session: session.link.session.clone(), answered: false });
-    let turn = up::next_turn(session).await?;
+    let permit = report_api::urgent_permit(session).await?;
     // If the report names another stream by now, that shows when this one tries to write it.
-    if !up::patch(session, &holder.link.session, vec![("/challenge", challenge)]).await? {
+    if !report_api::patch(session, &holder.link.session, vec![("/challenge", challenge)]).await? {
         return Ok(());
     }
-    drop(turn);
+    drop(permit);
     let deadline = Instant::now() + answer_timeout(&holder.link) + RELAY_TIMEOUT;
     while Instant::now() < deadline {
         let now = Holder::of(&fleet.read(), cluster);
@@ -163,9 +163,9 @@ async fn refuse(session: &Session, message: String) -> Status {
     if session.gateway.fleet.read().reports.get(cluster).is_none_or(|report| report.second_agent.is_none()) {
         tracing::warn!(cluster, address = second.address, "refused a second agent with the cluster's key");
     }
-    if let Ok(_turn) = up::next_turn(session).await {
+    if let Ok(_permit) = report_api::urgent_permit(session).await {
         // A failure has been logged, and the agent's next attempt writes again.
-        let _ = up::patch(session, "", vec![("/secondAgent", json!(second))]).await;
+        let _ = report_api::patch(session, "", vec![("/secondAgent", json!(second))]).await;
     }
     Status::already_exists(message)
 }
@@ -192,15 +192,15 @@ pub(super) async fn defend(
                 return Err(Status::aborted("another agent has connected, and this one did not answer"));
             }
             // The newcomer does not wait long, so this does not queue behind the fleet's reports.
-            let _ = Box::pin(up::patch(session, id, vec![("/challenge/answered", true.into())])).await;
+            let _ = Box::pin(report_api::patch(session, id, vec![("/challenge/answered", true.into())])).await;
             handled = challenge;
         }
         tokio::select! {
             _ = changes.changed() => {}
             () = sleep_until(expires.unwrap_or_else(Instant::now)), if expires.is_some() => {
                 expires = Some(Instant::now() + SECOND_AGENT_EXPIRY);
-                let _turn = up::next_turn(session).await?;
-                let _ = Box::pin(up::patch(session, id, vec![("/secondAgent", Value::Null)])).await;
+                let _permit = report_api::urgent_permit(session).await?;
+                let _ = Box::pin(report_api::patch(session, id, vec![("/secondAgent", Value::Null)])).await;
             }
         }
     }

@@ -11,26 +11,30 @@ use berth_crds::{
     ocm::{ManagedCluster, ManagedClusterStatus},
 };
 use berth_proto::v1;
-use berth_runtime::store;
+use berth_runtime::{
+    api::{self, with_timeout},
+    store,
+};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{
     Api, Resource,
-    api::{Patch, PatchParams, PostParams},
+    api::{Patch, PatchParams},
 };
 use serde_json::{Value, json};
-use tokio::{
-    sync::{SemaphorePermit, watch},
-    time::{sleep, timeout},
-};
+use tokio::{sync::watch, time::sleep};
 use tonic::Status;
 
 use super::{
+    context::unavailable,
     inventory::{self, Inventory},
-    pin,
-    session::Session,
-    takeover, unavailable,
+    report_api::{self, create, patch, permit, urgent_permit},
+    session::{Arrival, Session},
+    takeover,
 };
-use crate::{options::Controller, write};
+use crate::{
+    fleet::{Report, pin},
+    options::Controller,
+};
 
 /// The least time between two writes for one cluster.
 const PACE: Duration = Duration::from_millis(500);
@@ -47,7 +51,15 @@ pub(super) async fn store(
     let mut arrival = Some(Arrival::new(session));
     let mut stored = Box::pin(sign_on(session, predecessor, &states)).await?;
     let mut applied = None::<Inventory>;
+    let mut seen_syncs = completed_syncs(session);
     loop {
+        // After a restore of etcd, what this stream has written may be gone.
+        let mut is_lost = false;
+        if seen_syncs != completed_syncs(session) {
+            seen_syncs = completed_syncs(session);
+            is_lost = !is_indexed_as(session, &stored);
+            applied = None;
+        }
         let inventory = read_inventory(session, &states.borrow_and_update(), applied.as_ref());
         if inventory != applied {
             Box::pin(write_inventory(session, inventory.as_ref())).await?;
@@ -57,8 +69,8 @@ pub(super) async fn store(
             }
             applied = inventory;
         }
-        if stored != report(session, &states.borrow(), applied.as_ref()) {
-            let _turn = turn(session).await?;
+        if is_lost || stored != report(session, &states.borrow(), applied.as_ref()) {
+            let _permit = permit(session).await?;
             // The wait is long when a whole fleet reports, and only the newest state is worth a write.
             stored = report(session, &states.borrow(), applied.as_ref());
             if !Box::pin(patch(session, &session.link.session, parts(&stored))).await? {
@@ -81,46 +93,21 @@ pub(super) async fn store(
     }
 }
 
-fn reports(session: &Session) -> Api<ClusterReport> {
-    Api::all(session.gateway.client.clone())
+fn completed_syncs(session: &Session) -> u64 {
+    session.gateway.fleet.read().freshness.completed_syncs()
+}
+
+fn is_indexed_as(session: &Session, report: &ClusterReport) -> bool {
+    let expected = Report::from(report.spec.clone());
+    session.gateway.fleet.read().reports.get(&session.identity.cluster).is_some_and(|indexed| {
+        indexed.link == expected.link
+            && indexed.policies == expected.policies
+            && indexed.footprints == expected.footprints
+    })
 }
 
 fn superseded() -> Status {
     Status::aborted("the ClusterReport was deleted, or another agent with the same key has connected")
-}
-
-/// Tells the index that a stream is open before its report can.
-pub(super) struct Arrival<'a>(&'a Session);
-
-impl<'a> Arrival<'a> {
-    pub fn new(session: &'a Session) -> Self {
-        session.gateway.fleet.update(|index| index.arrive(&session.identity.cluster));
-        Self(session)
-    }
-}
-
-impl Drop for Arrival<'_> {
-    fn drop(&mut self) {
-        self.0.gateway.fleet.update(|index| index.end_arrival(&self.0.identity.cluster));
-    }
-}
-
-/// Every request is made while holding one. Those that tell of a stream's beginning or end need no more.
-pub(super) async fn next_turn(session: &Session) -> Result<SemaphorePermit<'_>, Status> {
-    session.gateway.writes.acquire().await.map_err(unavailable)
-}
-
-/// The first answers to a change also wait until all have been sent it.
-async fn turn(session: &Session) -> Result<SemaphorePermit<'_>, Status> {
-    let turn = next_turn(session).await?;
-    if let Some(left) = session.gateway.fleet.broadcast_left() {
-        sleep(left).await;
-    }
-    Ok(turn)
-}
-
-async fn timely<T>(request: impl Future<Output = T>) -> Result<T, Status> {
-    timeout(write::DEADLINE, request).await.map_err(unavailable)
 }
 
 fn is_ours(session: &Session, link: &Link) -> bool {
@@ -134,45 +121,12 @@ fn is_indexed(session: &Session) -> bool {
 
 /// Ends the stream if the report no longer names it. The index may just be behind, so the API server decides.
 async fn still_owned(session: &Session) -> Result<(), Status> {
-    let _turn = turn(session).await?;
+    let _permit = permit(session).await?;
     if is_indexed(session) {
         return Ok(());
     }
-    let report = timely(reports(session).get_opt(&session.identity.cluster)).await?.map_err(unavailable)?;
+    let report = report_api::get(session).await?;
     if report.is_some_and(|report| is_ours(session, &report.spec.link)) { Ok(()) } else { Err(superseded()) }
-}
-
-/// Sets each path to its value, or removes it for a null. False unless the report exists and names the session
-/// `holder`. Any session will do if that is empty.
-pub(super) async fn patch(session: &Session, holder: &str, parts: Vec<(&str, Value)>) -> Result<bool, Status> {
-    let test = (!holder.is_empty()).then(|| json!({"op": "test", "path": "/link/session", "value": holder}));
-    let mut operations = Vec::from_iter(test);
-    // A report has one writer. With its managedFields cleared, the API server spares the work of tracking them.
-    for (path, value) in parts.into_iter().chain([("/metadata/managedFields", json!([{}]))]) {
-        if value.is_null() {
-            // Only a path that exists can be removed.
-            operations.push(json!({"op": "add", "path": path, "value": {}}));
-            operations.push(json!({"op": "remove", "path": path}));
-        } else {
-            operations.push(json!({"op": "add", "path": path, "value": value}));
-        }
-    }
-    let patch = Patch::<()>::Json(serde_json::from_value(operations.into()).map_err(unavailable)?);
-    let params = PatchParams { field_manager: Some("berth-hub".into()), ..PatchParams::default() }.validation_ignore();
-    match timely(reports(session).patch_metadata(&session.identity.cluster, &params, &patch)).await? {
-        Ok(_) => Ok(true),
-        Err(kube::Error::Api(status)) if status.code == 404 || status.code == 422 && !holder.is_empty() => Ok(false),
-        Err(error) => Err(unavailable(error)),
-    }
-}
-
-/// False if the report exists.
-async fn create(session: &Session, report: &ClusterReport) -> Result<bool, Status> {
-    let params = PostParams { field_manager: Some("berth-hub".into()), ..PostParams::default() };
-    match timely(reports(session).create(&params, report)).await? {
-        Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(false),
-        created => created.map(|_| true).map_err(unavailable),
-    }
 }
 
 /// The parts of a report that its stream writes.
@@ -194,7 +148,7 @@ async fn sign_on(
     states: &watch::Receiver<v1::AgentState>,
 ) -> Result<ClusterReport, Status> {
     for _ in 0..SIGN_ON_ATTEMPTS {
-        let turn = next_turn(session).await?;
+        let permit = urgent_permit(session).await?;
         let inventory = read_inventory(session, &states.borrow(), None);
         let report = report(session, &states.borrow(), inventory.as_ref());
         let is_written = match &predecessor {
@@ -212,7 +166,7 @@ async fn sign_on(
             session.signed_on.store(true, Ordering::Relaxed);
             return Ok(report);
         }
-        drop(turn);
+        drop(permit);
         // Another stream was quicker, and the index needs a moment to show it.
         sleep(PACE).await;
         predecessor = takeover::wait_for_turn(session).await?;
@@ -229,9 +183,9 @@ fn lacks_pinned_uid(session: &Session) -> bool {
 
 async fn pin_uid(session: &Session) -> Result<(), Status> {
     let (secrets, identity) = (session.gateway.secrets(), &session.identity);
-    let _turn = turn(session).await?;
+    let _permit = permit(session).await?;
     let pinned = pin::complete(&secrets, &identity.cluster, &identity.key, &session.link.kube_system_uid);
-    timely(pinned).await?.map_err(unavailable)
+    with_timeout(pinned).await.map_err(unavailable)
 }
 
 /// Records that the stream has ended, unless a newer one has begun.
@@ -239,14 +193,14 @@ pub(super) async fn sign_off(session: &Session) {
     disconnect(session).await;
     // A first write that was never answered may still arrive, and would leave the cluster connected.
     if !session.signed_on.load(Ordering::Relaxed) {
-        sleep(write::DEADLINE).await;
+        sleep(api::TIMEOUT).await;
         disconnect(session).await;
     }
 }
 
 async fn disconnect(session: &Session) {
     let close = || async {
-        let _turn = next_turn(session).await?;
+        let _permit = urgent_permit(session).await?;
         Box::pin(patch(session, &session.link.session, vec![("/link/connected", false.into())])).await
     };
     // Until this is written, the cluster counts as connected for as long as this replica lives.
@@ -282,9 +236,10 @@ async fn write_inventory(session: &Session, inventory: Option<&Inventory>) -> Re
         "metadata": {"name": identity.cluster, "uid": identity.uid},
         "status": status,
     }));
-    let (api, params) = (Api::<ManagedCluster>::all(gateway.client.clone()), PatchParams::apply("berth-agent").force());
-    let _turn = turn(session).await?;
-    match timely(api.patch_status(&identity.cluster, &params, &patch)).await? {
+    let clusters = Api::<ManagedCluster>::all(gateway.client.clone());
+    let params = PatchParams::apply("berth-agent").force();
+    let _permit = permit(session).await?;
+    match with_timeout(clusters.patch_status(&identity.cluster, &params, &patch)).await {
         // Policies must flow all the same.
         Err(kube::Error::Api(refused)) if refused.code == 422 => {
             tracing::warn!(cluster = identity.cluster, error = ?clip(&refused.message, 300), "its inventory is invalid");
@@ -300,6 +255,7 @@ fn report(session: &Session, state: &v1::AgentState, inventory: Option<&Inventor
     let link = Link { failure, ..session.link.clone() };
     let mut warnings = state.health.as_ref().map(berth_proto::read_warnings).unwrap_or_default();
     warnings.extend(inventory.and_then(|inventory| inventory.warning.clone()));
+    warnings.extend(session.gateway.fleet.read().omission_warnings(&session.identity.cluster));
     let mut metadata = store::named(&session.identity.cluster);
     metadata.owner_references = Some(vec![OwnerReference {
         api_version: ManagedCluster::api_version(&()).into(),

@@ -1,74 +1,92 @@
-//! Watches every kind that scheduling reads, and passes the changes to the scheduler.
+//! Subscribes to everything that scheduling reads, and passes the changes to the scheduler.
 
-use std::fmt::Debug;
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
 
 use berth_crds::ocm::{
     AddOnPlacementScore, ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, Placement, PlacementDecision,
 };
-use berth_runtime::watch::{self, Change, Config, Unreadable};
+use berth_runtime::cache::{Cache, Change, Source, State, Unreadable};
 use berth_scheduler::{Key, Scheduler};
-use futures::stream::{BoxStream, select_all};
+use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt};
-use kube::{Api, Client, Resource};
+use kube::Resource;
 use serde::de::DeserializeOwned;
 
+use crate::fleet::{CapacityChange, CapacitySync, Fleet, ThrottledResync};
+
 const KINDS: usize = 6;
-/// A page is held whole while it is read, so this sets the peak of memory at a start.
-const PAGE_SIZE: u32 = 125;
+/// An agent's counts can lapse by time alone, when the replica that has its stream dies.
+const CAPACITY_RECHECK: Duration = Duration::from_secs(2);
 
 pub enum Event {
-    Listing(&'static str),
-    Synced(&'static str),
-    Update(Box<dyn FnOnce(&mut Scheduler) + Send>),
+    /// Of the kind with this type name.
+    State(&'static str, State),
+    Object(Box<dyn FnOnce(&mut Scheduler) + Send>),
+    Capacity(Vec<CapacityChange>),
 }
 
-pub fn events(client: &Client) -> impl Stream<Item = Event> + use<> {
-    let watches: [_; KINDS] = [
-        follow::<ManagedCluster>(client),
-        follow::<ManagedClusterSet>(client),
-        follow::<ManagedClusterSetBinding>(client),
-        follow::<AddOnPlacementScore>(client),
-        follow::<Placement>(client),
-        follow::<PlacementDecision>(client),
+/// `fleet` is absent if the hub serves no agents.
+pub fn subscribe<'a>(cache: &Cache, fleet: Option<&'a Fleet>) -> impl Stream<Item = Event> + use<'a> {
+    let kinds: [_; KINDS] = [
+        objects::<ManagedCluster>(cache),
+        objects::<ManagedClusterSet>(cache),
+        objects::<ManagedClusterSetBinding>(cache),
+        objects::<AddOnPlacementScore>(cache),
+        objects::<Placement>(cache),
+        objects::<PlacementDecision>(cache),
     ];
-    select_all(watches)
+    stream::select_all(kinds.into_iter().chain(fleet.map(capacity)))
 }
 
-fn follow<K: Input>(client: &Client) -> BoxStream<'static, Event> {
-    let kind = std::any::type_name::<K>();
-    let event = move |change: Change<K>| match change {
-        Change::Listing => Event::Listing(kind),
-        Change::Synced => Event::Synced(kind),
-        Change::Upsert(object) => Event::Update(Box::new(move |scheduler| object.put(scheduler))),
-        Change::Unreadable(object) => Event::Update(Box::new(move |scheduler| K::put_unreadable(&object, scheduler))),
+fn objects<'a, K: Input>(cache: &Cache) -> BoxStream<'a, Event> {
+    let to_event = |change: Change<K>| match change {
+        Change::State(state) => Event::State(std::any::type_name::<K>(), state),
+        Change::Upsert(object) => Event::Object(Box::new(move |scheduler| object.put(scheduler))),
+        Change::Unreadable(object) => Event::Object(Box::new(move |scheduler| K::put_unreadable(&object, scheduler))),
         Change::Remove(key) => {
-            Event::Update(Box::new(move |scheduler| K::remove(&Key::new(&key.namespace, &key.name), scheduler)))
+            Event::Object(Box::new(move |scheduler| K::remove(&Key::new(&key.namespace, &key.name), scheduler)))
         }
     };
-    watch::changes(Api::all(client.clone()), Config::default().page_size(PAGE_SIZE)).map(event).boxed()
+    cache.subscribe(Source::of::<K>()).map(to_event).boxed()
 }
 
-/// Knows whether the scheduler has the whole of every kind.
+fn capacity(fleet: &Fleet) -> BoxStream<'_, Event> {
+    let state = (ThrottledResync::new(fleet, "capacity"), CapacitySync::default());
+    let events = stream::unfold(state, |(mut resync, mut sync)| async move {
+        loop {
+            let changes =
+                resync.next_in_any_state(Some(CAPACITY_RECHECK), |index| sync.changes(index, Instant::now())).await;
+            if !changes.is_empty() {
+                return Some((Event::Capacity(changes), (resync, sync)));
+            }
+        }
+    });
+    events.boxed()
+}
+
+/// Knows whether the scheduler has the whole of every kind, as it is now.
 #[derive(Default)]
 pub struct Feed {
-    synced: Vec<&'static str>,
+    fresh_kinds: HashSet<&'static str>,
 }
 
 impl Feed {
     pub fn apply(&mut self, event: Event, scheduler: &mut Scheduler) {
         match event {
-            Event::Listing(kind) => self.synced.retain(|&synced| synced != kind),
-            Event::Synced(kind) => self.synced.push(kind),
-            Event::Update(update) => update(scheduler),
+            Event::State(kind, State::Fresh) => _ = self.fresh_kinds.insert(kind),
+            Event::State(kind, State::Syncing | State::Stale) => _ = self.fresh_kinds.remove(kind),
+            Event::Object(update) => update(scheduler),
+            Event::Capacity(changes) => changes.into_iter().for_each(|change| change.apply(scheduler)),
         }
     }
 
-    pub fn is_complete(&self) -> bool {
-        self.synced.len() == KINDS
+    pub fn is_fresh(&self) -> bool {
+        self.fresh_kinds.len() == KINDS
     }
 }
 
-trait Input: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static {
+trait Input: Resource<DynamicType = ()> + DeserializeOwned + Send + 'static {
     fn put(&self, scheduler: &mut Scheduler);
 
     fn remove(key: &Key, scheduler: &mut Scheduler);

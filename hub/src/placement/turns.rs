@@ -1,47 +1,52 @@
 //! Says when a Placement may have its next run.
 //!
-//! Only the watches feed the scheduler. So a Placement waits while it writes, and then until those writes have come
-//! back: a run before that would see its old decisions and repeat them. After a failure it also backs off.
+//! Only the cache feeds the scheduler. So a Placement waits while it writes, and then until the cache shows those
+//! writes: a run before that would see its old decisions and repeat them. After a failure it also backs off.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
+use berth_runtime::pace::Backoff;
 use berth_scheduler::{Key, Scheduler};
 use tokio::time::Instant;
 
 use super::write::{Outcome, Superseded};
 
-/// How long to wait for a write to come back. A run on old state is refused by its `resourceVersion`s.
-const ECHO_PATIENCE: Duration = Duration::from_secs(5);
+/// How long to wait for the cache to show a write. A run on old state is refused by its `resourceVersion`s.
+const CACHE_TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_BACKOFF: Duration = Duration::from_millis(25);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 
-enum Turn {
+enum Phase {
     Writing,
     Waiting { superseded: Vec<Superseded>, since: Instant, backoff: Duration },
 }
 
 #[derive(Default)]
 pub struct Turns {
-    taken: HashMap<Key, Turn>,
-    /// The last pause of each Placement whose last run failed.
-    backoffs: HashMap<Key, Duration>,
+    in_flight: HashMap<Key, Phase>,
+    /// Of each Placement whose last run failed.
+    backoffs: HashMap<Key, Backoff>,
 }
 
 impl Turns {
     pub fn is_free(&self, placement: &Key) -> bool {
-        !self.taken.contains_key(placement)
+        !self.in_flight.contains_key(placement)
     }
 
     pub fn begin(&mut self, placement: Key) {
-        self.taken.insert(placement, Turn::Writing);
+        self.in_flight.insert(placement, Phase::Writing);
     }
 
     pub fn end(&mut self, Outcome { placement, superseded, failed }: Outcome, now: Instant) {
-        let last = self.backoffs.remove(&placement);
-        let backoff = failed.then(|| last.map_or(FIRST_BACKOFF, |last| LONGEST_BACKOFF.min(2 * last)));
-        self.backoffs.extend(backoff.map(|backoff| (placement.clone(), backoff)));
-        self.taken.insert(placement, Turn::Waiting { superseded, since: now, backoff: backoff.unwrap_or_default() });
+        let backoff = if failed {
+            let new = || Backoff::new(FIRST_BACKOFF, LONGEST_BACKOFF);
+            self.backoffs.entry(placement.clone()).or_insert_with(new).pause()
+        } else {
+            self.forget(&placement);
+            Duration::ZERO
+        };
+        self.in_flight.insert(placement, Phase::Waiting { superseded, since: now, backoff });
     }
 
     /// Drops the failures of a Placement that has nothing left to write.
@@ -53,17 +58,63 @@ impl Turns {
     pub fn advance(&mut self, scheduler: &Scheduler, now: Instant) -> Option<Duration> {
         let mut soonest: Option<Duration> = None;
         self.backoffs.retain(|placement, _| scheduler.placement_version(placement).is_some());
-        self.taken.retain(|placement, turn| {
-            let Turn::Waiting { superseded, since, backoff } = turn else { return true };
-            let is_current = |old: &Superseded| match old {
+        self.in_flight.retain(|placement, phase| {
+            let Phase::Waiting { superseded, since, backoff } = phase else { return true };
+            let is_still_cached = |old: &Superseded| match old {
                 Superseded::Placement(version) => scheduler.placement_version(placement) == Some(version),
                 Superseded::Decision(key, version) => scheduler.decision_version(key) == version.as_deref(),
             };
-            let wait = if superseded.iter().any(is_current) { ECHO_PATIENCE.max(*backoff) } else { *backoff };
+            let wait = if superseded.iter().any(is_still_cached) { CACHE_TIMEOUT.max(*backoff) } else { *backoff };
             let left = wait.saturating_sub(now - *since);
-            soonest = soonest.into_iter().chain(Some(left).filter(|left| !left.is_zero())).min();
-            !left.is_zero()
+            if left.is_zero() {
+                return false;
+            }
+            soonest = Some(soonest.map_or(left, |soonest| soonest.min(left)));
+            true
         });
         soonest
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn cache_shows(scheduler: &mut Scheduler, version: &str) {
+        let metadata = json!({"namespace": "team", "name": "web", "resourceVersion": version});
+        scheduler.put_placement(&serde_json::from_value(json!({"metadata": metadata, "spec": {}})).unwrap());
+    }
+
+    #[test]
+    fn a_placement_waits_until_the_cache_shows_its_write_or_for_five_seconds() {
+        for (cached, waited, is_free) in [("1", 4, false), ("1", 5, true), ("2", 0, true)] {
+            let (key, start) = (Key::new("team", "web"), Instant::now());
+            let (mut scheduler, mut turns) = (Scheduler::default(), Turns::default());
+            cache_shows(&mut scheduler, cached);
+            turns.begin(key.clone());
+            turns.advance(&scheduler, start + Duration::from_hours(1));
+            assert!(!turns.is_free(&key), "it is still writing");
+
+            let superseded = vec![Superseded::Placement("1".into())];
+            turns.end(Outcome { placement: key.clone(), superseded, failed: false }, start);
+            turns.advance(&scheduler, start + Duration::from_secs(waited));
+            assert_eq!(turns.is_free(&key), is_free, "version {cached} after {waited} s");
+        }
+    }
+
+    #[test]
+    fn failures_back_off_up_to_a_limit_and_a_success_ends_that() {
+        let (mut scheduler, mut turns, now) = (Scheduler::default(), Turns::default(), Instant::now());
+        cache_shows(&mut scheduler, "1");
+        let mut pause_after = |failed| {
+            turns.end(Outcome { placement: Key::new("team", "web"), superseded: Vec::new(), failed }, now);
+            turns.advance(&scheduler, now).unwrap_or_default()
+        };
+        let twentieth = (0..20).map(|_| pause_after(true)).max().unwrap();
+        assert!((LONGEST_BACKOFF..=LONGEST_BACKOFF * 2).contains(&twentieth));
+        assert_eq!(pause_after(false), Duration::ZERO);
+        assert!((FIRST_BACKOFF..=FIRST_BACKOFF * 2).contains(&pause_after(true)));
     }
 }

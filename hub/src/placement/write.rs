@@ -4,9 +4,9 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use berth_crds::ocm::{Placement, PlacementDecision, PlacementStatus};
+use berth_runtime::{api, events::Recorder};
 use berth_scheduler::{APPROVAL_ANNOTATION, Action, Edit, HOLDS_ANNOTATION, Key, Recount, Run};
 use futures::{StreamExt, stream};
 use http::header::{ACCEPT, HeaderValue};
@@ -19,14 +19,13 @@ use prometheus_client::metrics::counter::Counter;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Context;
-use super::events::Recorder;
+use super::context::Context;
+use super::events;
 use super::precedence::{Editing, Precedence};
+use crate::write::FIELD_MANAGER;
 
-const FIELD_MANAGER: &str = "berth-hub";
 /// How many of one Placement's decisions are written at once.
 const CONCURRENT_EDITS: usize = 4;
-const REQUEST_DEADLINE: Duration = Duration::from_secs(15);
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 /// A `resourceVersion`, or none for an object that does not exist.
@@ -50,8 +49,6 @@ enum WriteError {
     Outdated,
     #[error("{0}")]
     Refused(String),
-    #[error("the API server did not answer within {REQUEST_DEADLINE:?}")]
-    TimedOut,
     #[error(transparent)]
     Transport(kube::Error),
 }
@@ -100,20 +97,7 @@ impl Writer {
         let mut superseded = Vec::new();
         let edited = self.write_waves(&mut superseded).await;
         self.editing = None;
-        let status = match &edited {
-            Ok(()) => self.run.status.as_ref().map(|status| restated(status, &self.run.version)).or(self
-                .run
-                .recount
-                .as_ref()
-                .map(|recount| recounted(recount, &self.run.version))),
-            Err((name, WriteError::Refused(why))) => {
-                let refusal = format!("The PlacementDecision {name} cannot be written: {why}");
-                self.run
-                    .status_after_refusal(&refusal, Timestamp::now())
-                    .map(|status| restated(&status, &self.run.version))
-            }
-            Err(_) => None,
-        };
+        let status = self.status_patch(&edited);
         let mut version = self.run.version.clone();
         let mut reported = match status {
             Some(status) => {
@@ -123,8 +107,7 @@ impl Writer {
             None => Ok(()),
         };
         if edited.is_ok() && reported.is_ok() {
-            let events = self.run.events.iter().filter(|event| event.decision.is_empty());
-            events.for_each(|event| self.recorder.record(&self.run, event));
+            events::record(&self.recorder, &self.run, "");
             if self.run.spends_approval {
                 reported = self.write_placement(None, &mut version, &mut superseded).await;
             }
@@ -140,6 +123,22 @@ impl Writer {
         Outcome { placement, superseded, failed: result.is_err() }
     }
 
+    /// What to write into the Placement's status, once the edits of its decisions have ended like this.
+    fn status_patch(&self, edited: &Result<(), (Arc<str>, WriteError)>) -> Option<Patch<Value>> {
+        let version = &self.run.version;
+        match edited {
+            Ok(()) => match &self.run.status {
+                Some(status) => Some(restated(status, version)),
+                None => self.run.recount.as_ref().map(|recount| recounted(recount, version)),
+            },
+            Err((name, WriteError::Refused(cause))) => {
+                let refusal = format!("The PlacementDecision {name} cannot be written: {cause}");
+                self.run.status_after_refusal(&refusal, Timestamp::now()).map(|status| restated(&status, version))
+            }
+            Err(_) => None,
+        }
+    }
+
     /// Finishes the wave in which an edit fails, and begins no other.
     async fn write_waves(&self, superseded: &mut Vec<Superseded>) -> Result<(), (Arc<str>, WriteError)> {
         let mut latest = HashMap::<Arc<str>, Version>::new();
@@ -151,8 +150,7 @@ impl Writer {
             for (edit, (mut versions, result)) in wave.iter().zip(done) {
                 let key = self.run.placement.sibling(edit.name.clone());
                 if result.is_ok() && !latest.contains_key(&edit.name) {
-                    let events = self.run.events.iter().filter(|event| event.decision == edit.name);
-                    events.for_each(|event| self.recorder.record(&self.run, event));
+                    events::record(&self.recorder, &self.run, &edit.name);
                 }
                 versions.dedup();
                 latest.extend(versions.pop().map(|version| (edit.name.clone(), version)));
@@ -225,13 +223,11 @@ impl Writer {
 
     async fn request<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, WriteError> {
         self.writes.inc();
-        let request = async { tokio::time::timeout(REQUEST_DEADLINE, request).await };
-        let error = match self.precedence.in_turn(request).await {
-            Ok(Ok(reply)) => return Ok(reply),
-            Ok(Err(kube::Error::Api(status))) if matches!(status.code, 404 | 409) => WriteError::Outdated,
-            Ok(Err(kube::Error::Api(status))) => WriteError::Refused(status.message),
-            Ok(Err(error)) => WriteError::Transport(error),
-            Err(_) => WriteError::TimedOut,
+        let error = match self.precedence.in_turn(api::with_timeout(request)).await {
+            Ok(reply) => return Ok(reply),
+            Err(error) if api::is_outdated(&error) => WriteError::Outdated,
+            Err(kube::Error::Api(status)) => WriteError::Refused(status.message),
+            Err(error) => WriteError::Transport(error),
         };
         self.failures.inc();
         Err(error)

@@ -11,7 +11,7 @@ use kube::Client;
 use serde_json::json;
 
 use crate::webhooks::{
-    admission::{self, Admitted, Answer, Denial, Request, Review},
+    admission::{self, Admitted, Answer, Denial, Request},
     configuration,
 };
 
@@ -20,7 +20,8 @@ const PATH: &str = "/admission/policies";
 const MOST_FAULTS: usize = 30;
 
 pub fn routes() -> Router {
-    Router::new().route(PATH, post(async |Json(review): Json<Review>| -> Answer { admission::answer(&review, judge) }))
+    Router::new()
+        .route(PATH, post(async |Json(request): Json<Request>| -> Answer { admission::answer(&request, judge) }))
 }
 
 /// Registers the webhook, or removes it if there is no `endpoint`.

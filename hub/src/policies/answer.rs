@@ -3,6 +3,7 @@
 //! Only a report on this very generation, over a stream that is open now, counts as an answer.
 
 use berth_crds::berth::{AgentTooOld, PolicyReport};
+use berth_proto::MAX_POLICIES;
 
 use crate::fleet::{Policy, Report, Suspension, Suspensions};
 
@@ -11,15 +12,21 @@ pub enum Answer<'a> {
     Reported(&'a PolicyReport),
     /// The agent is never sent this generation, whatever it reports.
     TooOld(AgentTooOld),
+    /// The cluster has too many older policies, so it is not sent this one's spec.
+    PastLimit,
     /// Says why there is no answer.
     Missing(&'static str),
 }
 
 impl<'a> Answer<'a> {
-    pub fn of(live: Option<&'a Report>, policy: &Policy) -> Self {
+    /// `live` is the cluster's report, if its stream is open.
+    pub fn of(cluster: &str, live: Option<&'a Report>, policy: &Policy, suspensions: &Suspensions) -> Self {
         let Some(report) = live else {
             return Self::Missing("the agent is not connected");
         };
+        if suspensions.past_limit.get(cluster).is_some_and(|uids| uids.contains(&policy.uid)) {
+            return Self::PastLimit;
+        }
         let needs = policy.accepted().map(|version| version.needs).unwrap_or_default();
         if let Err(too_old) = report.capabilities.check(needs) {
             return Self::TooOld(too_old);
@@ -37,6 +44,10 @@ impl<'a> Answer<'a> {
     pub fn describe(self, suspension: Option<&Suspension>) -> String {
         match (self, suspension) {
             (Self::TooOld(too_old), _) => too_old.to_string(),
+            (Self::PastLimit, _) => format!(
+                "the cluster has {MAX_POLICIES} older policies, which is the limit, so this one is not applied; delete \
+                 or merge policies"
+            ),
             (Self::Reported(report), None) => describe_report(report),
             (Self::Reported(report), Some(suspension)) => format!("{}; {suspension}", describe_report(report)),
             (Self::Missing(why), None) => why.into(),

@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     fleet::Index,
-    registration::{AVAILABLE, JOINED, is_health_taint},
+    managed_cluster::{AVAILABLE, JOINED, is_health_taint},
 };
 
 /// How long a cluster that is well again may take to be back in its decisions.

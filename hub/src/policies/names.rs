@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+/// The most clusters that a list in a status names.
+pub const LISTED: usize = 20;
+/// The most that a message names.
 const NAMED: usize = 3;
 
 /// Shows as `a, b, c and 7 more`.

@@ -38,7 +38,7 @@ pub fn advance(
         let group = groups.get(name).copied();
         // A change can cut a cluster off until a taint deselects it, so leaving is no success.
         let shortfall = if group.is_some() {
-            let answer = Answer::of(index.live_report(name, now), policy);
+            let answer = Answer::of(name, index.live_report(name, now), policy, suspensions);
             shortfall(answer, suspension_of(suspensions, name, policy), policy.mode)
         } else {
             Some("the Placement no longer selects it".into())

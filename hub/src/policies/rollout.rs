@@ -7,7 +7,7 @@ use berth_crds::berth::{Admitted, Pace, RolloutFailure, RolloutPhase, RolloutSta
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 
-use super::LISTED;
+use super::names::LISTED;
 use crate::fleet::roster::{self, Mark, Roster};
 
 /// One ManagedCluster, selected or not.

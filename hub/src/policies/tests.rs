@@ -1,17 +1,23 @@
 //! Rollouts from end to end without I/O: stored objects feed an index, and the leader's plans change those objects.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::{Duration, Instant},
+};
 
 use berth_crds::{
-    berth::{Capabilities, PolicyStatus},
+    berth::{Capabilities, PolicyStatus, RolloutPhase},
     condition, ocm,
 };
+use berth_runtime::cache::Key;
+use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::ControllerRevision;
 use proptest::{prelude::*, test_runner::RngSeed};
-use serde_json::from_value;
+use serde_json::{Value, from_value, json};
 
-use super::*;
+use super::controller::{Plan, plan};
 use crate::fleet::{
-    Policy,
+    Index, Policy,
     fixtures::{decide, fleet, place, policy_key},
 };
 

@@ -16,12 +16,12 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{
-    DEFAULT_SET,
     health::{self, Reach},
     outage,
 };
 use crate::{
     fleet::{HEARTBEAT, Index},
+    managed_cluster::{ACCEPTED, DEFAULT_SET, JOINED, is_health_taint},
     write::Write,
 };
 
@@ -58,7 +58,7 @@ pub struct Plan {
 
 impl Clusters {
     pub fn plan(&mut self, index: &Index, now: Instant, date: Timestamp) -> Plan {
-        let awake = index.presence.awake_since(now).unwrap_or(now);
+        let awake = index.observing_since(now).unwrap_or(now);
         let age = |since: Instant| now.duration_since(since.max(awake));
         let (old, mut tainted) = (std::mem::take(&mut self.troubles), Vec::new());
         let live = index.clusters.iter().filter(|(_, cluster)| cluster.metadata.deletion_timestamp.is_none());
@@ -69,19 +69,19 @@ impl Clusters {
                 return (cluster, Reach::Healthy, Duration::ZERO);
             }
             let uid = cluster.uid().unwrap_or_default();
-            let is_tainted = cluster.spec.taints.iter().any(health::is_health_taint);
+            let is_tainted = cluster.spec.taints.iter().any(is_health_taint);
             let old = old.get(&uid).copied().unwrap_or(Trouble { since: now, lost: None, is_tainted });
-            if is_tainted && !old.is_tainted && has(cluster, health::JOINED) {
+            if is_tainted && !old.is_tainted && has(cluster, JOINED) {
                 tainted.push(cluster.clone());
             }
             let lost = old.lost.unwrap_or(now);
             // A cluster that waits to be accepted is in no trouble yet.
-            if cluster.spec.hub_accepts_client || has(cluster, health::JOINED) {
+            if cluster.spec.hub_accepts_client || has(cluster, JOINED) {
                 let lost = failure.is_none().then_some(lost);
                 self.troubles.insert(uid, Trouble { since: old.since, lost, is_tainted });
             }
             // It has a stream, and only the hub is behind. The timers go on, in case that stream comes to nothing.
-            if failure.is_none() && index.arriving.contains_key(name) {
+            if failure.is_none() && index.arrivals.contains(name) {
                 return (cluster, Reach::Lost(Duration::ZERO), Duration::ZERO);
             }
             (cluster, failure.map_or(Reach::Lost(age(lost)), Reach::Failing), age(old.since))
@@ -96,7 +96,7 @@ impl Clusters {
         let hold_back = many_lost_for(Duration::ZERO);
         let mut plan = Plan { mass_loss: many_lost_for(self.grace), tainted, ..Plan::default() };
         // A fleet whose streams wait for their reports raises no alarm, but the time is the hub's own all the same.
-        if plan.mass_loss || hold_back && !index.arriving.is_empty() {
+        if plan.mass_loss || hold_back && !index.arrivals.is_empty() {
             plan.due = Some(HEARTBEAT);
             // Agents return one by one, and the last of them must not be overdue once most are back.
             self.troubles.values_mut().filter(|trouble| trouble.lost.is_some()).for_each(|trouble| trouble.since = now);
@@ -117,7 +117,7 @@ impl Clusters {
             let left = timers.into_iter().flatten().filter_map(|(limit, time)| limit.checked_sub(time));
             plan.due = left.chain(plan.due).min();
             let overdue = troubled >= self.taint_after && !(hold_back && lost.is_some());
-            if cluster.spec.hub_accepts_client && !has(cluster, health::ACCEPTED) {
+            if cluster.spec.hub_accepts_client && !has(cluster, ACCEPTED) {
                 plan.accepted.push(cluster.name_any());
             }
             match self.write(cluster, reach, overdue, date) {
@@ -197,13 +197,14 @@ mod tests {
     fn a_cluster_whose_report_only_waits_to_be_written_is_not_unknown() {
         let (start, (mut clusters, mut index)) = (Instant::now(), twelve());
         run(&mut clusters, &mut index, start, (0, 9), 12);
-        let _ = (index.arrive("11"), index.arrive("11"));
+        index.arrivals.begin("11");
+        index.arrivals.begin("11");
         for (phase, span, available) in
             [("two streams wait", (10, 400), true), ("one is left", (401, 402), true), ("none is", (403, 403), false)]
         {
             let tainted = run(&mut clusters, &mut index, start, span, 11);
-            assert_eq!((has(&index.clusters["11"], health::AVAILABLE), tainted), (available, 0), "{phase}");
-            let _ = index.end_arrival("11");
+            assert_eq!((has(&index.clusters["11"], berth_crds::ocm::AVAILABLE), tainted), (available, 0), "{phase}");
+            index.arrivals.end("11");
         }
     }
 
@@ -212,9 +213,9 @@ mod tests {
         let (start, (mut clusters, mut index)) = (Instant::now(), twelve());
         run(&mut clusters, &mut index, start, (0, 9), 12);
         let waiting = Vec::from_iter((0..11).map(|number| number.to_string()));
-        waiting.iter().for_each(|name| _ = index.arrive(name));
+        waiting.iter().for_each(|name| index.arrivals.begin(name));
         assert_eq!(run(&mut clusters, &mut index, start, (10, 400), 0), 0, "the reports wait");
-        waiting.iter().for_each(|name| _ = index.end_arrival(name));
+        waiting.iter().for_each(|name| index.arrivals.end(name));
         assert_eq!(run(&mut clusters, &mut index, start, (401, 699), 11), 0, "one cluster is still away");
         assert_eq!(run(&mut clusters, &mut index, start, (700, 701), 11), 1, "it has been for long enough");
     }
@@ -225,7 +226,7 @@ mod tests {
         for (name, age) in [("0", 0), ("10", 600), ("11", 601)] {
             let renewed = Timestamp::UNIX_EPOCH - Duration::from_secs(age);
             let lease = json!({"metadata": {"namespace": name}, "spec": {"renewTime": format!("{renewed:.6}")}});
-            let key = berth_runtime::watch::Key { namespace: name.into(), name: Index::KLUSTERLET_LEASE.into() };
+            let key = berth_runtime::cache::Key { namespace: name.into(), name: Index::KLUSTERLET_LEASE.into() };
             let _ = index.put_klusterlet(key, Some(serde_json::from_value(lease).unwrap()));
         }
         run(&mut clusters, &mut index, start, (0, 400), 10);

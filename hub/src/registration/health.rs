@@ -4,14 +4,12 @@ use std::time::Duration;
 
 use berth_crds::{
     condition::{self, Condition, Status},
-    ocm::{ManagedCluster, Taint, TaintEffect, UNAVAILABLE_TAINT, UNREACHABLE_TAINT},
+    ocm::{ManagedCluster, Taint, UNAVAILABLE_TAINT, UNREACHABLE_TAINT},
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-pub const ACCEPTED: &str = "HubAcceptedManagedCluster";
-pub const JOINED: &str = "ManagedClusterJoined";
-pub use berth_crds::ocm::AVAILABLE;
+use crate::managed_cluster::{ACCEPTED, AVAILABLE, JOINED, health_taint, is_health_taint};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach<'a> {
@@ -48,14 +46,6 @@ pub fn conditions(cluster: &ManagedCluster, reach: Reach<'_>, grace: Duration, n
         Reach::Lost(_) => {}
     }
     conditions
-}
-
-pub fn health_taint(key: &str, now: Timestamp) -> Taint {
-    Taint { key: key.into(), value: String::new(), effect: TaintEffect::NoSelect, time_added: Some(Time(now)) }
-}
-
-pub fn is_health_taint(taint: &Taint) -> bool {
-    [UNREACHABLE_TAINT, UNAVAILABLE_TAINT].contains(&&*taint.key)
 }
 
 /// Says which health taint the cluster has and why, for an Event.

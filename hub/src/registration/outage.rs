@@ -9,7 +9,7 @@ use berth_crds::{
 use jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::health::{AVAILABLE, JOINED, is_health_taint};
+use crate::managed_cluster::{AVAILABLE, JOINED, is_health_taint};
 
 /// The name of the hub's own cluster, and the label by which ACM marks it under any name.
 const LOCAL_CLUSTER: &str = "local-cluster";

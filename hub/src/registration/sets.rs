@@ -1,16 +1,17 @@
 //! Plans the sets `default` and `global`, and the status of all sets and bindings.
 
+use anyhow::Context;
 use berth_crds::{
     condition::{self, Condition},
     ocm::{ManagedClusterSelector, ManagedClusterSet, ManagedClusterSetSpec, SelectorType},
 };
+use berth_runtime::store;
 use jiff::Timestamp;
-use kube::{Resource, ResourceExt};
+use kube::{Api, Client, Resource, ResourceExt, api::PostParams};
 use serde_json::json;
 
-use crate::{fleet::Index, write::Write};
+use crate::{fleet::Index, managed_cluster::DEFAULT_SET, write::Write};
 
-pub const DEFAULT_SET: &str = "default";
 /// With the value `false` on `default` or `global`, its selector is the user's.
 const AUTOUPDATE: &str = "cluster.open-cluster-management.io/autoupdate";
 
@@ -20,6 +21,19 @@ pub fn built_in() -> [ManagedClusterSet; 2] {
     [(DEFAULT_SET, ManagedClusterSelector::default()), ("global", all)].map(|(name, cluster_selector)| {
         ManagedClusterSet::new(name, ManagedClusterSetSpec { cluster_selector, ..ManagedClusterSetSpec::default() })
     })
+}
+
+/// Creates the built-in sets that are missing.
+pub async fn ensure_sets(client: &Client) -> anyhow::Result<()> {
+    let sets = Api::<ManagedClusterSet>::all(client.clone());
+    for set in built_in() {
+        let name = set.name_any();
+        if sets.get_metadata_opt(&name).await?.is_none() {
+            let created = store::created(sets.create(&PostParams::default(), &set).await);
+            created.with_context(|| format!("cannot create the ManagedClusterSet {name}"))?;
+        }
+    }
+    Ok(())
 }
 
 pub fn plan(index: &Index, now: Timestamp) -> Vec<Write> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use berth_crds::{manifest, ocm, v1alpha1::VERSION};
+use berth_runtime::{api, pace::Backoff};
 use futures::{StreamExt, stream};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
 use kube::api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams};
@@ -20,19 +21,17 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 const PAGE: u32 = 200;
 const WRITERS: usize = 8;
 
-/// Never returns, so that a hub with no other controller goes on leading.
 pub async fn migrate(client: &Client) -> Result<()> {
     let kinds = [ApiResource::erase::<ocm::Placement>(&()), ApiResource::erase::<ocm::PlacementDecision>(&())];
     let migrations = kinds.iter().map(|kind| async move {
-        let mut pause = Duration::from_secs(1);
+        let mut backoff = Backoff::new(Duration::from_secs(1), LONGEST_PAUSE);
         while let Err(error) = attempt(client, kind).await {
             tracing::warn!(kind = kind.kind, "objects may still be stored as {VERSION}: {error:#}");
-            sleep(pause).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
+            sleep(backoff.pause()).await;
         }
     });
     futures::future::join_all(migrations).await;
-    std::future::pending().await
+    Ok(())
 }
 
 async fn attempt(client: &Client, kind: &ApiResource) -> Result<()> {
@@ -75,9 +74,7 @@ async fn rewrite_all(client: &Client, kind: &ApiResource) -> Result<()> {
 
 /// An empty patch changes no field, but the API server stores its result in the storage version.
 async fn rewrite(client: &Client, kind: &ApiResource, namespace: String, name: String) -> Result<()> {
-    let api = Api::<DynamicObject>::namespaced_with(client.clone(), &namespace, kind);
-    match api.patch(&name, &PatchParams::default(), &Patch::Merge(json!({}))).await {
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
-        outcome => outcome.map(drop).map_err(|error| anyhow!("cannot rewrite {namespace}/{name}: {error}")),
-    }
+    let objects = Api::<DynamicObject>::namespaced_with(client.clone(), &namespace, kind);
+    let rewritten = api::with_timeout(objects.patch(&name, &PatchParams::default(), &Patch::Merge(json!({})))).await;
+    api::ignore_not_found(rewritten).map_err(|error| anyhow!("cannot rewrite {namespace}/{name}: {error}"))
 }

@@ -2,6 +2,7 @@
 //!
 //! The guard is registered before the version is served, and removed only after it no longer is.
 
+mod convert;
 mod migrate;
 mod routes;
 

@@ -1,31 +1,31 @@
 //! Turns an admission rule, which is a plain function on JSON, into the answer that the API server expects.
 
 use axum::{Json, http::StatusCode};
+use kube::core::{
+    DynamicObject,
+    admission::{AdmissionRequest, AdmissionResponse, AdmissionReview},
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+/// A request with its objects as JSON, so that a patch touches only what a rule changes.
 #[derive(Deserialize)]
-pub struct Review {
-    pub request: Request,
+#[serde(try_from = "AdmissionReview<DynamicObject>")]
+pub struct Request {
+    pub details: AdmissionRequest<DynamicObject>,
+    /// Null on deletion.
+    pub object: Value,
+    /// Null on creation.
+    pub old_object: Value,
 }
 
-/// The objects stay JSON, so a patch touches only what a rule changes.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Request {
-    uid: String,
-    #[serde(default)]
-    pub dry_run: bool,
-    #[serde(default)]
-    pub sub_resource: Option<String>,
-    #[serde(default)]
-    pub object: Value,
-    #[serde(default)]
-    pub old_object: Value,
-    #[serde(default)]
-    pub options: Value,
-    #[serde(default)]
-    pub user_info: Value,
+impl TryFrom<AdmissionReview<DynamicObject>> for Request {
+    type Error = kube::core::admission::ConvertAdmissionReviewError;
+
+    fn try_from(review: AdmissionReview<DynamicObject>) -> Result<Self, Self::Error> {
+        let mut details: AdmissionRequest<DynamicObject> = review.try_into()?;
+        Ok(Self { object: json!(details.object.take()), old_object: json!(details.old_object.take()), details })
+    }
 }
 
 /// The object to store, and what to tell the client.
@@ -46,24 +46,23 @@ impl<E: std::error::Error> From<E> for Denial {
     }
 }
 
-pub type Answer = Result<Json<Value>, StatusCode>;
+pub type Answer = Result<Json<AdmissionReview<DynamicObject>>, StatusCode>;
 
 /// An error from `rule` refuses the write with that message.
-pub fn answer<E: Into<Denial>>(review: &Review, rule: impl FnOnce(&Request) -> Result<Admitted, E>) -> Answer {
-    use base64::{Engine, engine::general_purpose::STANDARD};
-    let request = &review.request;
-    let mut response = match rule(request).map_err(E::into) {
+pub fn answer<E: Into<Denial>>(request: &Request, rule: impl FnOnce(&Request) -> Result<Admitted, E>) -> Answer {
+    let mut response = AdmissionResponse::from(&request.details);
+    match rule(request).map_err(E::into) {
         Ok(Admitted { object, warnings }) => {
-            let mut response = json!({"allowed": true, "warnings": warnings});
+            response.warnings = Some(warnings);
             if object != request.object {
-                let patch = serde_json::to_vec(&json_patch::diff(&request.object, &object));
-                response["patch"] = STANDARD.encode(patch.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?).into();
-                response["patchType"] = "JSONPatch".into();
+                let patch = json_patch::diff(&request.object, &object);
+                response = response.with_patch(patch).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
             }
-            response
         }
-        Err(Denial { code, message }) => json!({"allowed": false, "status": {"code": code, "message": message}}),
-    };
-    response["uid"] = request.uid.as_str().into();
-    Ok(Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})))
+        Err(Denial { code, message }) => {
+            response = response.deny(message);
+            response.result.code = code;
+        }
+    }
+    Ok(Json(response.into_review()))
 }

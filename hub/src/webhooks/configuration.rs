@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 
 use anyhow::{Context, Result};
+use berth_runtime::api::ignore_not_found;
 use kube::{
     Api, Client, Resource,
     api::{DeleteParams, Patch},
@@ -26,10 +27,8 @@ pub async fn apply<K: Kind>(client: &Client, name: &str, webhook: Value) -> Resu
 }
 
 pub async fn delete<K: Kind>(client: &Client, name: &str) -> Result<()> {
-    match Api::<K>::all(client.clone()).delete(name, &DeleteParams::default()).await {
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
-        outcome => outcome.map(drop).with_context(|| format!("cannot delete the {} {name}", K::kind(&()))),
-    }
+    let deleted = Api::<K>::all(client.clone()).delete(name, &DeleteParams::default()).await;
+    ignore_not_found(deleted).with_context(|| format!("cannot delete the {} {name}", K::kind(&())))
 }
 
 /// Like [`delete`], but a hub that has never had this webhook needs no right to it.

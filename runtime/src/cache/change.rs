@@ -41,7 +41,7 @@ pub enum State {
     /// A list is under way, so objects may be missing, and deleted ones may still be there.
     #[default]
     Syncing,
-    /// Its watch or its list has failed for 10 s or more.
+    /// Its watch or its list has failed for `--stale-after` or longer.
     Stale,
 }
 

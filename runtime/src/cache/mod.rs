@@ -20,6 +20,7 @@ mod watch;
 use std::{
     collections::HashMap,
     sync::{Arc, Mutex, PoisonError, Weak},
+    time::Duration,
 };
 
 pub use change::{Change, Key, State, Unreadable};
@@ -36,6 +37,9 @@ use self::{
 };
 use crate::health::{Health, Labelled};
 
+/// An API server that restarts behind a load balancer is gone for less than this.
+const STALE_AFTER: Duration = Duration::from_secs(10);
+
 /// A subscriber's stream. It never ends, and it is safe to stop waiting for its next item.
 pub type Changes<K> = BoxStream<'static, Change<K>>;
 
@@ -44,6 +48,7 @@ pub struct Cache {
     client: Client,
     health: Health,
     stale: Labelled<Gauge>,
+    stale_after: Duration,
     watches: Arc<Mutex<HashMap<Collection, Weak<WatchHandle>>>>,
 }
 
@@ -51,7 +56,12 @@ impl Cache {
     pub fn new(client: Client, health: &Health) -> Self {
         let help = "Above 0 while this replica cannot follow a resource";
         let stale = health.metric("cache_stale", help, Labelled::default());
-        Self { client, health: health.clone(), stale, watches: Arc::default() }
+        Self { client, health: health.clone(), stale, stale_after: STALE_AFTER, watches: Arc::default() }
+    }
+
+    /// Sets for how long a watch may fail before its subscribers are Stale.
+    pub fn stale_after(self, stale_after: Duration) -> Self {
+        Self { stale_after, ..self }
     }
 
     /// Every change to the objects of `source`, without their `managedFields`. The subscriber starts as Syncing.
@@ -67,7 +77,7 @@ impl Cache {
         let resource = source.collection.resource();
         let gauge = self.stale.get_or_create(&[("resource", resource.clone())]).clone();
         let signal = StaleSignal::new(gauge, source.affects_readiness.then(|| self.health.clone()), resource);
-        let subscription = Subscription::new(self.client.clone(), source, detail, watch, signal);
+        let subscription = Subscription::new(self.client.clone(), source, detail, watch, signal, self.stale_after);
         stream::unfold(subscription, |mut subscription| async move { Some((subscription.next().await, subscription)) })
             .boxed()
     }

@@ -27,9 +27,6 @@ use crate::{
     pace::Backoff,
 };
 
-/// An API server that restarts behind a load balancer is gone for less than this.
-pub const STALE_AFTER: Duration = Duration::from_secs(10);
-
 /// Shows that a subscriber is Stale, in a metric and in the process's readiness.
 pub struct StaleSignal {
     gauge: Gauge,
@@ -100,13 +97,21 @@ pub struct Subscription {
     /// The state after all of `steps`.
     state: State,
     signal: StaleSignal,
+    stale_after: Duration,
     /// The objects passed on so far, each with the number of the last list that had it.
     known: HashMap<Box<str>, u32>,
     list_number: u32,
 }
 
 impl Subscription {
-    pub fn new(client: Client, source: Source, detail: Detail, watch: Arc<WatchHandle>, signal: StaleSignal) -> Self {
+    pub fn new(
+        client: Client,
+        source: Source,
+        detail: Detail,
+        watch: Arc<WatchHandle>,
+        signal: StaleSignal,
+        stale_after: Duration,
+    ) -> Self {
         Self {
             client,
             source,
@@ -121,6 +126,7 @@ impl Subscription {
             steps: VecDeque::new(),
             state: State::Syncing,
             signal,
+            stale_after,
             known: HashMap::new(),
             list_number: 0,
         }
@@ -247,7 +253,7 @@ impl Subscription {
                 self.steps.push_back(Step::Sweep);
             }
             self.enter(State::Fresh);
-        } else if since.elapsed() >= STALE_AFTER || cause == Cause::NotServed {
+        } else if since.elapsed() >= self.stale_after || cause == Cause::NotServed {
             self.enter(State::Stale);
         }
     }

@@ -8,7 +8,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{subscription::STALE_AFTER, *};
+use super::*;
 use crate::fake::{FakeApi, Reply, Request};
 
 struct World {

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use berth_runtime::watch::Key;
+use berth_runtime::cache::Key;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
 
-use super::{Index, Touched};
+use super::state::{Index, Touched};
 
 /// Twice the time after which Open Cluster Management gives up on a klusterlet by default.
 const GONE_AFTER: SignedDuration = SignedDuration::from_mins(10);

@@ -5,17 +5,15 @@
 
 use std::time::{Duration, Instant};
 
-use berth_crds::{berth::AssignedGroup, ocm::PlacementDecision};
-use berth_runtime::watch::Key;
+use berth_crds::ocm::PlacementDecision;
+use berth_runtime::cache::Key;
 
-use super::{Entries, Index, Touched};
+use super::{
+    entries::Entries,
+    state::{Departure, Index, Touched},
+};
 
 const LINGER: Duration = Duration::from_secs(10);
-
-pub(super) struct Departure {
-    group: AssignedGroup,
-    until: Instant,
-}
 
 impl Index {
     pub fn put_foreign_decision(&mut self, key: Key, decision: Option<PlacementDecision>, now: Instant) -> Touched {

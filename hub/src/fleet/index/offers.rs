@@ -1,19 +1,17 @@
 //! Keeps each Placement's offer in step with the policies and their ControllerRevisions.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::{Duration, Instant},
-};
+use std::collections::BTreeSet;
 
 use berth_crds::berth::PlacementName;
-use berth_runtime::watch::Key;
+use berth_runtime::cache::Key;
 use k8s_openapi::api::apps::v1::ControllerRevision;
 
-use super::{Index, Touched, put};
-use crate::fleet::{Policy, PolicyKey, offer::Offer, revision::Revision};
-
-/// A scheduler writes a Placement's slices one by one. They are taken as whole once they have stood still this long.
-const SETTLE: Duration = Duration::from_secs(2);
+use super::state::{Index, Touched, put};
+use crate::fleet::{
+    offer::Offer,
+    policy::Policy,
+    revision::{PolicyKey, Revision},
+};
 
 impl Index {
     pub fn put_policy(&mut self, key: PolicyKey, policy: Option<Policy>) -> Touched {
@@ -25,6 +23,8 @@ impl Index {
             let own = own.filter(|it| it.version.generation <= policy.generation);
             policy.released = own.map(|it| &it.version).max_by_key(|version| version.generation).cloned();
             policy.former = old.filter(|old| old.uid == policy.uid).and_then(|old| old.last_for_all().cloned());
+            // After a restore of etcd, the policy may be older than what this process has seen of it.
+            policy.former.take_if(|former| former.generation > policy.generation);
             policy.has_placement = self.has_placement(&policy.placement);
             // Its own Placement comes first, since whether it fits there decides what a former one gets.
             placements.retain(|old| policy.placements().all(|new| new != *old));
@@ -63,22 +63,5 @@ impl Index {
             self.put_policy(key, policy).add_to(&mut touched);
         }
         Touched::Clusters(touched)
-    }
-
-    /// The decision group of each cluster that gets a Placement's policies. Of two groups, the later counts.
-    pub fn groups(&self, placement: &PlacementName) -> BTreeMap<&String, u32> {
-        let mut groups = BTreeMap::new();
-        for slice in self.slices_of_placement.get(placement).into_iter().flatten().map(|key| &self.slices[key]) {
-            for cluster in slice.clusters.iter().filter(|cluster| self.is_bound(cluster, &placement.namespace)) {
-                let group = groups.entry(cluster).or_default();
-                *group = slice.group.index.max(*group);
-            }
-        }
-        groups
-    }
-
-    /// Whether the Placement's groups are not in the middle of a change.
-    pub fn is_settled(&self, placement: &PlacementName, now: Instant) -> bool {
-        self.regrouped.get(placement).is_none_or(|at| now.duration_since(*at) >= SETTLE)
     }
 }

@@ -1,24 +1,15 @@
-//! The Placements, and what their decisions list.
-
-use std::sync::OnceLock;
+//! The Placements themselves: whether each exists, has been scheduled, and would select a cluster.
 
 use berth_crds::{
     berth::PlacementName,
     condition::{self, Condition},
-    ocm::{ClusterDecision, PLACEMENT_LABEL, Placement, PlacementDecision, PlacementDecisionStatus},
+    ocm::Placement,
 };
-use berth_runtime::watch::Key;
+use berth_runtime::cache::Key;
 use berth_scheduler::Eligibility;
-use kube::api::{DynamicObject, ObjectMeta};
+use kube::api::DynamicObject;
 
-use super::{Index, Touched, drop_last_applied};
-
-pub struct KnownPlacement {
-    /// Absent if it does not fit its type.
-    object: Option<Placement>,
-    /// Compiled on first use, since few Placements have policies.
-    eligibility: OnceLock<Option<Eligibility>>,
-}
+use super::state::{Index, KnownPlacement, Touched, drop_last_applied};
 
 /// Whether the status says that the current spec selects no cluster, as against having yet to be scheduled.
 fn selects_none(placement: &Placement) -> bool {
@@ -63,30 +54,5 @@ impl Index {
     /// Whether there is such a Placement, or at least a decision under its name.
     pub(super) fn has_placement(&self, name: &PlacementName) -> bool {
         self.placements.contains_key(name) || self.slices_of_placement.contains_key(name)
-    }
-
-    /// The clusters that a Placement's decisions list. One that is changing slices comes twice.
-    pub fn decided(&self, placement: &PlacementName) -> impl Iterator<Item = &String> {
-        self.slices_of_placement.get(placement).into_iter().flatten().flat_map(|key| &self.slices[key].clusters)
-    }
-
-    /// The Placement of each slice that lists the cluster.
-    pub fn placements_of<'a>(&'a self, cluster: &str) -> impl Iterator<Item = &'a PlacementName> + use<'a> {
-        self.slices_of_cluster.get(cluster).into_iter().flatten().map(|key| &self.slices[key].placement)
-    }
-
-    /// A Placement's decisions, with nothing but their clusters.
-    pub fn decisions(&self, placement: &PlacementName) -> impl Iterator<Item = PlacementDecision> {
-        self.slices_of_placement.get(placement).into_iter().flatten().map(|key| {
-            let entry = |name: &String| ClusterDecision { cluster_name: name.clone(), ..Default::default() };
-            let metadata = ObjectMeta {
-                namespace: Some(key.namespace.clone()),
-                name: Some(key.name.clone()),
-                labels: Some([(PLACEMENT_LABEL.into(), placement.name.clone())].into()),
-                ..Default::default()
-            };
-            let decisions = self.slices[key].clusters.iter().map(entry).collect();
-            PlacementDecision { metadata, status: Some(PlacementDecisionStatus { decisions }), ..Default::default() }
-        })
     }
 }

@@ -4,47 +4,43 @@ use std::{sync::Arc, time::Instant};
 
 use berth_crds::berth::{FootprintReport, FootprintSpec, MAX_FOOTPRINTS};
 use berth_proto::v1;
-use berth_runtime::watch::Key;
+use berth_runtime::cache::Key;
 use kube::{ResourceExt, api::DynamicObject};
+use prost::Message;
 
-use super::{Index, Touched};
+use super::state::{Index, KnownFootprint, Touched, ValidFootprint};
 
 /// The most bytes of Footprints that one cluster is sent. They travel in one message.
 const MAX_BYTES: usize = 1024 * 1024;
 
-pub struct Footprint {
-    pub uid: String,
-    pub generation: i64,
-    pub spec: Result<FootprintSpec, String>,
-}
-
 /// The Footprints that one cluster is asked about.
 pub type Questions = Vec<Arc<v1::Footprint>>;
 
-pub(super) type Dated = (Option<jiff::Timestamp>, Arc<v1::Footprint>);
-
 impl Index {
     pub fn put_footprint(&mut self, key: Key, object: Option<DynamicObject>) -> Touched {
-        let object = object.filter(|object| object.metadata.deletion_timestamp.is_none());
-        let asked = self.questions.entry(key.namespace.clone()).or_default();
-        let old = asked.iter().position(|(_, it)| it.name == key.name).map(|at| asked.remove(at).1);
+        let valid = self.valid_footprints.entry(key.namespace.clone()).or_default();
+        let position = valid.iter().position(|footprint| footprint.message.name == key.name);
+        let old = position.map(|position| valid.remove(position).message);
         let mut new = None;
         self.footprints.remove(&key);
-        if let Some(object) = object {
-            let (uid, generation) = (object.uid().unwrap_or_default(), object.metadata.generation.unwrap_or_default());
+        if let Some(object) = object.filter(|object| object.metadata.deletion_timestamp.is_none()) {
+            let uid = object.uid().unwrap_or_default();
+            let generation = object.metadata.generation.unwrap_or_default();
             let spec = FootprintSpec::parse(&object.data["spec"]).map_err(|error| error.to_string());
             if spec.is_ok() {
-                let (Key { namespace, name }, spec_json) = (key.clone(), object.data["spec"].to_string());
-                let question = Arc::new(v1::Footprint { namespace, name, uid: uid.clone(), generation, spec_json });
+                let Key { namespace, name } = key.clone();
+                let spec_json = object.data["spec"].to_string();
+                let message = Arc::new(v1::Footprint { namespace, name, uid: uid.clone(), generation, spec_json });
                 let created = object.metadata.creation_timestamp.map(|time| time.0);
-                let at = asked.partition_point(|(since, it)| (since, &it.name) < (&created, &key.name));
-                asked.insert(at, (created, question.clone()));
-                new = Some(question);
+                let position =
+                    valid.partition_point(|other| (other.created, &other.message.name) < (created, &key.name));
+                valid.insert(position, ValidFootprint { created, message: message.clone() });
+                new = Some(message);
             }
-            self.footprints.insert(key.clone(), Footprint { uid, generation, spec });
+            self.footprints.insert(key.clone(), KnownFootprint { uid, generation, spec });
         }
-        if asked.is_empty() {
-            self.questions.remove(&key.namespace);
+        if valid.is_empty() {
+            self.valid_footprints.remove(&key.namespace);
         }
         if old == new || !self.bindings.contains_key(&key.namespace) { Touched::NONE } else { Touched::All }
     }
@@ -52,24 +48,27 @@ impl Index {
     /// The valid Footprints of the namespaces that are bound to the cluster's sets. If there are too many, the
     /// namespaces take turns, each with its oldest first.
     pub fn questions(&self, cluster: &str) -> Questions {
-        let bound = self.questions.iter().filter(|(namespace, _)| self.is_bound(cluster, namespace));
-        let mut queues: Vec<_> = bound.map(|(_, asked)| (asked.iter(), 0)).collect();
-        let (mut questions, mut size) = (Questions::new(), 0);
+        let bound = self.valid_footprints.iter().filter(|(namespace, _)| self.is_bound(cluster, namespace));
+        // Each namespace's remaining Footprints, with the bytes that it has used.
+        let mut queues: Vec<_> = bound.map(|(_, footprints)| (footprints.iter(), 0)).collect();
+        let mut chosen = Questions::new();
+        let mut total_bytes = 0;
         // The namespace that has used the least goes next, so large specs take no more than their share either.
-        while let Some(next) = (0..queues.len()).min_by_key(|at| queues[*at].1) {
-            let (queue, used) = &mut queues[next];
-            let sized = queue.next().map(|(_, question)| (question, prost::Message::encoded_len(&**question)));
-            match sized.filter(|(_, bytes)| size + bytes <= MAX_BYTES) {
-                Some(_) if questions.len() == MAX_FOOTPRINTS => break,
-                Some((question, bytes)) => {
-                    questions.push(question.clone());
-                    size += bytes;
-                    *used += bytes.max(MAX_BYTES / MAX_FOOTPRINTS);
+        while chosen.len() < MAX_FOOTPRINTS
+            && let Some(next) = (0..queues.len()).min_by_key(|position| queues[*position].1)
+        {
+            let (queue, used_bytes) = &mut queues[next];
+            let sized = queue.next().map(|footprint| (&footprint.message, footprint.message.encoded_len()));
+            match sized {
+                Some((message, bytes)) if total_bytes + bytes <= MAX_BYTES => {
+                    chosen.push(message.clone());
+                    total_bytes += bytes;
+                    *used_bytes += bytes.max(MAX_BYTES / MAX_FOOTPRINTS);
                 }
-                None => drop(queues.remove(next)),
+                _ => drop(queues.remove(next)),
             }
         }
-        questions
+        chosen
     }
 
     /// What the cluster's agent has counted, if its stream is open and its API server is well.

@@ -1,8 +1,14 @@
+use std::time::Instant;
+
+use berth_crds::{berth::Capabilities, ocm};
 use berth_proto::v1;
+use berth_runtime::cache::Key;
+use kube::ResourceExt;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::fleet::{Policy, PolicyKey};
 
 fn object<K: DeserializeOwned>(value: Value) -> Option<K> {
     Some(serde_json::from_value(value).unwrap())
@@ -169,4 +175,13 @@ fn another_schedulers_removal_lingers_but_a_lost_binding_does_not() {
     }
     let _ = index.put_binding(key("ours"), None);
     assert_eq!(index.offer("a", start), (Entries::new(), None));
+}
+
+#[test]
+fn a_generation_from_before_a_restore_of_etcd_gets_no_revision() {
+    let mut index = fleet(Instant::now());
+    let _ = decide(&mut index, "prod-1", 0, &["a"]);
+    node_placement(&mut index, "p", 5, json!({}));
+    node_placement(&mut index, "p", 2, json!({"rollout": {"type": "ProgressivePerGroup"}}));
+    assert_eq!(index.policies[&policy_key("p")].unkept(), None);
 }

@@ -9,14 +9,16 @@ use berth_crds::{
 use jiff::Timestamp;
 
 use super::{
-    LISTED,
     answer::{Answer, suspension_of},
     matched::Matches,
     missing::Unhealthy,
-    names::Names,
+    names::{LISTED, Names},
     progress,
 };
 use crate::fleet::{Index, Policy, Refusal, Report, Suspension, Suspensions};
+
+/// The reason for a policy that a cluster does not get, because it has too many older ones.
+const TOO_MANY_POLICIES: &str = "TooManyPolicies";
 
 /// The clusters that should have a Placement's policies, by name. Its policies share one.
 pub struct Audience<'a> {
@@ -51,6 +53,7 @@ impl<'a> Audience<'a> {
 struct Tally<'a> {
     compliant: u32,
     too_old: Shortfalls<'a>,
+    past_limit: Shortfalls<'a>,
     failing: Shortfalls<'a>,
     unknown: Shortfalls<'a>,
     /// How many of the unknown ones are not sent the policy, because they have left the decisions.
@@ -72,6 +75,8 @@ impl<'a> Tally<'a> {
         let mut reason = "";
         if matches!(answer, Answer::TooOld(_)) {
             reason = AgentTooOld::REASON;
+        } else if matches!(answer, Answer::PastLimit) {
+            reason = TOO_MANY_POLICIES;
         } else if suspension.is_some() {
             reason = EVICTIONS_SUSPENDED;
             self.suspended.push(cluster);
@@ -87,6 +92,7 @@ impl<'a> Tally<'a> {
             }
             Answer::Reported(_) => (&mut self.failing, "NonCompliant"),
             Answer::TooOld(_) => (&mut self.too_old, "NonCompliant"),
+            Answer::PastLimit => (&mut self.past_limit, "NonCompliant"),
             Answer::Missing(_) => (&mut self.unknown, "Unknown"),
         };
         shortfalls.names.push(cluster);
@@ -109,14 +115,15 @@ pub fn sum_up(
         if refusal.is_none() { (&audience.served[..], &audience.missing[..]) } else { (&[][..], &[][..]) };
     let mut tally = Tally { missing: missing.len() as u32, ..Tally::default() };
     for &(name, live) in served {
-        tally.add(name, Answer::of(live, policy), suspension_of(suspensions, name, policy));
+        tally.add(name, Answer::of(name, live, policy, suspensions), suspension_of(suspensions, name, policy));
     }
     for name in missing {
         let why = "it has left the Placement's decisions only because it is unreachable or unavailable";
         tally.add(name, Answer::Missing(why), None);
     }
-    // Agents that are too old come first, because no ClusterReport has a finding that points to them.
-    let listed = [&tally.too_old, &tally.failing, &tally.unknown].into_iter().flat_map(|group| &group.listed);
+    // The clusters that do not get the spec come first, because no ClusterReport has a finding that points to them.
+    let listed =
+        [&tally.too_old, &tally.past_limit, &tally.failing, &tally.unknown].into_iter().flat_map(|group| &group.listed);
     let mut status = PolicyStatus {
         observed_generation: policy.generation,
         placement: policy
@@ -126,7 +133,7 @@ pub fn sum_up(
             .clone(),
         selected: (served.len() + missing.len()) as u32,
         compliant: tally.compliant,
-        non_compliant: tally.too_old.names.count() + tally.failing.names.count(),
+        non_compliant: tally.too_old.names.count() + tally.past_limit.names.count() + tally.failing.names.count(),
         unknown: tally.unknown.names.count(),
         clusters: listed.take(LISTED).cloned().collect(),
         rollout,
@@ -138,6 +145,19 @@ pub fn sum_up(
     for (kind, (state, reason, message)) in kinds.into_iter().zip(verdicts.into_iter().chain(summary)) {
         let new = condition::new(kind, state, reason, message, date);
         condition::set(&mut status.conditions, Condition { observed_generation: Some(policy.generation), ..new });
+    }
+    status
+}
+
+/// The stored status, with every cluster that was compliant now unknown.
+pub fn while_stale(policy: &Policy, date: Timestamp) -> PolicyStatus {
+    let mut status = policy.status.clone();
+    status.unknown += std::mem::take(&mut status.compliant);
+    if condition::is_true(&status.conditions, "Compliant") {
+        let message = "The hub cannot follow its own objects; see its log, and its /readyz for the watch that fails";
+        let unknown = condition::new("Compliant", Status::Unknown, "HubCacheStale", message, date);
+        let observed_generation = Some(status.observed_generation);
+        condition::set(&mut status.conditions, Condition { observed_generation, ..unknown });
     }
     status
 }
@@ -177,11 +197,15 @@ fn verdicts(status: &PolicyStatus, tally: &Tally, refusal: Option<Refusal>) -> [
 
 fn rolled_out(status: &PolicyStatus, tally: &Tally) -> Verdict {
     let (selected, too_old) = (status.selected - tally.missing, &tally.too_old.names);
-    let confirmed = status.selected - status.unknown - too_old.count();
+    let past_limit = &tally.past_limit.names;
+    let confirmed = status.selected - status.unknown - too_old.count() - past_limit.count();
     let message = format!("{confirmed} of {selected} clusters have confirmed this generation");
     if too_old.count() > 0 {
         let message = format!("{message}; the agent is too old for it in {too_old}; see status.clusters");
         (Status::False, AgentTooOld::REASON, message)
+    } else if past_limit.count() > 0 {
+        let message = format!("{message}; there are too many older policies in {past_limit}; see status.clusters");
+        (Status::False, TOO_MANY_POLICIES, message)
     } else if status.unknown > tally.missing {
         (Status::False, "Waiting", message)
     } else {

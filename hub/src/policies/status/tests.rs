@@ -2,8 +2,8 @@ use berth_crds::berth::Capabilities;
 use serde_json::json;
 
 use super::*;
-use crate::fleet::fixtures::{apply, connect, decide, fleet, node_placement, place, policy_key};
-use crate::registration::{AVAILABLE, JOINED};
+use crate::fleet::fixtures::{apply, connect, decide, decide_for, fleet, node_placement, place, policy_key};
+use crate::managed_cluster::{AVAILABLE, JOINED};
 
 fn status_of(index: &Index, name: &str, now: Instant) -> PolicyStatus {
     let policy = &index.policies[&policy_key(name)];
@@ -164,7 +164,7 @@ fn a_policy_without_clusters_is_ready_once_its_placement_has_selected_none() {
         });
         let status = json!({"numberOfSelectedClusters": selected, "conditions": Vec::from_iter(satisfied)});
         let placement = json!({"metadata": {"generation": 2}, "spec": {}, "status": status});
-        let key = berth_runtime::watch::Key { namespace: "team".into(), name: "prod".into() };
+        let key = berth_runtime::cache::Key { namespace: "team".into(), name: "prod".into() };
         let _ = index.put_placement(key, Some(serde_json::from_value(placement).unwrap()));
         let _ = apply(&mut index, "p", 2, json!(["shop"]), "team");
         let policy = index.policies.values().next().unwrap();
@@ -172,4 +172,54 @@ fn a_policy_without_clusters_is_ready_once_its_placement_has_selected_none() {
         let status = sum_up(policy, None, &audience, &index.suspensions(now), Timestamp::UNIX_EPOCH);
         assert_eq!(condition::is_true(&status.conditions, "Ready"), expected, "{case}");
     }
+}
+
+#[test]
+fn a_clusters_newest_policies_past_its_limit_get_no_spec_and_say_so() {
+    let now = Instant::now();
+    let mut index = fleet(now);
+    let _ = (decide(&mut index, "prod-1", 0, &["a"]), decide_for(&mut index, "other", "other-1", 0, &["a", "b"]));
+    for number in 0..500 {
+        node_placement(&mut index, &format!("p{number:03}"), 1, json!({}));
+    }
+    node_placement(&mut index, "young", 1, json!({"placementRef": {"name": "other"}}));
+    for cluster in ["a", "b"] {
+        connect(
+            &mut index,
+            cluster,
+            Capabilities::all(),
+            json!([{"uid": "young", "generation": 1, "compliant": true}]),
+        );
+    }
+
+    for (cluster, expected) in [("a", &["young"][..]), ("b", &[])] {
+        let entries = index.offer_to(cluster, Capabilities::all(), now).0;
+        let withheld =
+            entries.values().flat_map(|entry| &entry.bundle.policies).filter(|policy| policy.spec_json.is_empty());
+        assert_eq!(Vec::from_iter(withheld.map(|policy| &policy.name)), expected);
+    }
+    assert_eq!(
+        summary(&status_of(&index, "young", now)),
+        "TooManyPolicies NonCompliant, a NonCompliant TooManyPolicies"
+    );
+}
+
+#[test]
+fn a_stale_hub_calls_no_cluster_compliant() {
+    let now = Instant::now();
+    let mut index = fleet(now);
+    let _ = decide(&mut index, "prod-1", 0, &["a"]);
+    node_placement(&mut index, "p", 1, json!({}));
+    connect(&mut index, "a", Capabilities::all(), json!([{"uid": "p", "generation": 1, "compliant": true}]));
+    let mut policy = index.policies[&policy_key("p")].clone();
+    policy.status = status_of(&index, "p", now);
+    assert_eq!(summary(&policy.status), "RolledOut Compliant");
+
+    policy.status = while_stale(&policy, Timestamp::UNIX_EPOCH);
+
+    assert_eq!(
+        (summary(&policy.status), policy.status.compliant, policy.status.unknown),
+        ("RolledOut HubCacheStale".into(), 0, 1)
+    );
+    assert_eq!(while_stale(&policy, Timestamp::now()), policy.status, "one write is enough");
 }

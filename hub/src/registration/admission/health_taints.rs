@@ -7,10 +7,10 @@ use berth_crds::ocm::{UNAVAILABLE_TAINT, UNREACHABLE_TAINT};
 use serde_json::{Value, json};
 
 use super::rules::items;
-use crate::registration::AVAILABLE;
+use crate::managed_cluster::{AVAILABLE, is_health_taint_key};
 
 fn is_health_taint(taint: &Value) -> bool {
-    taint["key"] == UNREACHABLE_TAINT || taint["key"] == UNAVAILABLE_TAINT
+    taint["key"].as_str().is_some_and(is_health_taint_key)
 }
 
 /// Mends the taints of `new`, and returns a warning if that overrules the writer. `old` is null on creation.

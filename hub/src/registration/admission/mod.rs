@@ -14,15 +14,16 @@ use berth_runtime::webhook::Endpoint;
 use jiff::Timestamp;
 use k8s_openapi::api::{
     admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
+    authentication::v1::UserInfo,
     authorization::v1::SubjectAccessReview,
     core::v1::Namespace,
 };
 use kube::{Api, Client, api::PostParams};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use self::rules::{Need, Right};
 use crate::webhooks::{
-    admission::{self, Admitted, Answer, Denial, Request, Review},
+    admission::{self, Admitted, Answer, Denial, Request},
     configuration,
 };
 
@@ -57,17 +58,17 @@ pub async fn install(client: &Client, endpoint: Option<&Endpoint>) -> Result<()>
     configuration::apply::<ValidatingWebhookConfiguration>(client, NAME, rights).await
 }
 
-async fn default(Json(review): Json<Review>) -> Answer {
-    admission::answer(&review, |request| {
+async fn default(Json(request): Json<Request>) -> Answer {
+    admission::answer(&request, |request| {
         let mut object = request.object.clone();
         let warnings = Vec::from_iter(health_taints::keep(&request.old_object, &mut object));
         rules::complete(&request.old_object, &object, Timestamp::now()).map(|object| Admitted { object, warnings })
     })
 }
 
-async fn validate(State(client): State<Client>, Json(review): Json<Review>) -> Answer {
-    let verdict = check(&client, &review.request).await;
-    admission::answer(&review, |request| {
+async fn validate(State(client): State<Client>, Json(request): Json<Request>) -> Answer {
+    let verdict = check(&client, &request).await;
+    admission::answer(&request, |request| {
         verdict.map(|()| Admitted { object: request.object.clone(), warnings: Vec::new() })
     })
 }
@@ -77,25 +78,27 @@ async fn check(client: &Client, request: &Request) -> Result<(), Denial> {
         |error: kube::Error| Denial { code: 500, message: format!("the hub cannot check this write: {error}") };
     for need in rules::needs(&request.old_object, &request.object)? {
         let met = match &need {
-            Need::Right(right, name) => holds(client, &request.user_info, *right, name).await.map_err(unknown)?,
+            Need::Right(right, name) => {
+                holds(client, &request.details.user_info, *right, name).await.map_err(unknown)?
+            }
             Need::Namespace(name) => {
                 let namespace = Api::<Namespace>::all(client.clone()).get_metadata_opt(name).await.map_err(unknown)?;
                 namespace.is_none_or(|namespace| namespace.metadata.deletion_timestamp.is_none())
             }
         };
         if !met {
-            return Err(Denial { code: 403, message: need.refusal(&request.user_info["username"]) });
+            return Err(Denial { code: 403, message: need.refusal(&json!(request.details.user_info.username)) });
         }
     }
     Ok(())
 }
 
-async fn holds(client: &Client, user: &Value, right: Right, name: &str) -> kube::Result<bool> {
+async fn holds(client: &Client, user: &UserInfo, right: Right, name: &str) -> kube::Result<bool> {
     let [verb, group, resource, subresource] = right.attributes();
     let attributes =
         json!({"verb": verb, "group": group, "resource": resource, "subresource": subresource, "name": name});
     let spec = json!({
-        "user": user["username"], "uid": user["uid"], "groups": user["groups"], "extra": user["extra"],
+        "user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra,
         "resourceAttributes": attributes,
     });
     let spec = serde_json::from_value(spec).map_err(kube::Error::SerdeError)?;

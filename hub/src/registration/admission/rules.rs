@@ -10,7 +10,7 @@ use berth_crds::{
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::registration::DEFAULT_SET;
+use crate::managed_cluster::DEFAULT_SET;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Right {

@@ -14,7 +14,8 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use berth_crds::{berth::ClusterReport, condition, ocm::ManagedCluster};
-use berth_runtime::watch::{Change, Config, changes};
+use berth_runtime::cache::{Cache, Change, Source, State};
+use berth_runtime::health::Health;
 use berth_sandbox::{ControlPlane, Layout, Role, Server, wait_for};
 use futures::StreamExt;
 use kube::{
@@ -230,8 +231,9 @@ impl Fleet {
     async fn restart(&mut self, figures: &mut Figures) -> Result<()> {
         let reports = Api::<ClusterReport>::all(self.plane.client());
         let killed_replica = reports.get(&agent::name(0)).await?.spec.link.replica;
-        let mut events = pin!(changes::<ManagedCluster>(Api::all(self.plane.client()), Config::default()));
-        while !matches!(events.next().await, Some(Change::Synced)) {}
+        let cache = Cache::new(self.plane.client(), &Health::default());
+        let mut events = cache.subscribe::<ManagedCluster>(Source::of::<ManagedCluster>());
+        while !matches!(events.next().await, Some(Change::State(State::Fresh))) {}
         let (mut unknown, mut tainted) = (BTreeSet::new(), BTreeSet::new());
         let observe = async {
             while let Some(change) = events.next().await {

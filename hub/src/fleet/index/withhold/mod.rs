@@ -1,18 +1,19 @@
-//! Withholds from an older agent the specs that it cannot read, and keeps it from evicting meanwhile.
+//! Withholds what a cluster may not have: whatever is past a limit, and the specs that an older agent cannot read.
 //!
 //! A NodePlacement without a usable spec could outrank a cluster's others, so nothing may be evicted there. An agent
 //! that announces `SuspendEvictions` sees to that itself. Any other is stopped by withholding every spec in the mode
 //! Evict too, since no agent evicts under a policy whose spec the hub does not send.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fmt,
     time::{Duration, Instant},
 };
 
-use berth_crds::berth::{Capabilities, Capability, PolicyReport};
+use berth_crds::berth::{Capabilities, Capability, PolicyReport, Warning};
+use berth_proto::MAX_POLICIES;
 
-use super::{Entries, Index};
+use super::{entries::Entries, limits, state::Index};
 use crate::fleet::{bundle::Recipient, offer::Offer};
 
 /// The hub has stopped an agent's evictions, because the agent has no usable spec for this NodePlacement.
@@ -34,18 +35,30 @@ impl fmt::Display for Suspension {
     }
 }
 
-/// The connected clusters whose evictions the hub has stopped.
+/// What the hub withholds from connected clusters.
 #[derive(Default)]
 pub struct Suspensions<'a> {
+    /// By cluster, the UIDs of the policies that are past its limit.
+    pub past_limit: HashMap<&'a str, HashSet<String>>,
+    /// The clusters whose evictions the hub has stopped.
     pub by_cluster: HashMap<&'a str, Suspension>,
     /// How long until time alone may end one, as a lingering entry goes.
     pub due: Option<Duration>,
 }
 
 impl Index {
-    /// Like [`Self::offer`], without the specs that an agent with these capabilities may not have.
+    /// Names the namespaces whose Placements are too many for this cluster.
+    pub fn omission_warnings(&self, cluster: &str) -> Vec<Warning> {
+        if self.placements_of(cluster).nth(limits::MAX_BARE_PER_NAMESPACE).is_none() {
+            return Vec::new();
+        }
+        limits::enforce(&mut self.entries(cluster)).warnings().collect()
+    }
+
+    /// Like [`Self::offer`], within the limits, and without the specs that an agent with these capabilities may not have.
     pub fn offer_to(&self, cluster: &str, agent: Capabilities, now: Instant) -> (Entries, Option<Duration>) {
         let (mut entries, due) = self.offer(cluster, now);
+        limits::enforce(&mut entries);
         if agent == Capabilities::all() {
             return (entries, due);
         }
@@ -63,18 +76,21 @@ impl Index {
     pub fn suspensions(&self, now: Instant) -> Suspensions<'_> {
         let mut suspensions = Suspensions::default();
         // Working out every cluster's entries is costly, and usually no offer has anything to withhold.
+        let may_exceed_limit = self.policies.len() > MAX_POLICIES;
         let any_offer_is_unusable = self.offers.values().any(Offer::may_be_unusable);
-        for (cluster, report) in &self.reports {
-            if report.capabilities.contains(Capability::SuspendEvictions) || !self.presence.is_open(&report.link, now) {
+        for (cluster, report) in self.reports.iter().filter(|(_, report)| self.presence.is_open(&report.link, now)) {
+            let may_be_suspended = !report.capabilities.contains(Capability::SuspendEvictions)
+                && (any_offer_is_unusable || report.policies.iter().any(|policy| !policy.error.is_empty()));
+            if !may_exceed_limit && !may_be_suspended {
                 continue;
             }
-            if !any_offer_is_unusable && report.policies.iter().all(|policy| policy.error.is_empty()) {
-                continue;
-            }
-            let (entries, due) = self.offer(cluster, now);
-            if let Some(suspension) = suspension(&entries, report.capabilities, &report.policies) {
-                suspensions.by_cluster.insert(cluster, suspension);
+            let (mut entries, due) = self.offer(cluster, now);
+            let past_limit = limits::enforce(&mut entries).policies;
+            let suspension = suspension(&entries, report.capabilities, &report.policies);
+            if suspension.is_some() || !past_limit.is_empty() {
                 suspensions.due = suspensions.due.into_iter().chain(due).min();
+                suspensions.past_limit.insert(cluster, past_limit);
+                suspensions.by_cluster.extend(suspension.map(|suspension| (cluster.as_str(), suspension)));
             }
         }
         suspensions

@@ -5,7 +5,15 @@ use berth_runtime::store;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{Api, Resource, ResourceExt, api::PostParams};
 
-use crate::fleet::Pin;
+/// The one key that may speak for a cluster.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pin {
+    /// The UID of the ManagedCluster that was joined.
+    pub uid: String,
+    pub key: String,
+    /// The UID of the cluster's `kube-system`. Empty until an agent has sent it.
+    pub kube_system_uid: String,
+}
 
 pub const SECRET_TYPE: &str = "berth.dev/agent-key";
 const PREFIX: &str = "berth-agent-key-";
@@ -38,7 +46,7 @@ pub fn write(cluster: &ManagedCluster, key: &str, kube_system_uid: &str) -> Secr
 }
 
 /// Saves `secret` in place of the version that was read. False if another wrote first.
-pub(super) async fn save(secrets: &Api<Secret>, mut secret: Secret, read: Option<&Secret>) -> kube::Result<bool> {
+pub async fn save(secrets: &Api<Secret>, mut secret: Secret, read: Option<&Secret>) -> kube::Result<bool> {
     let saved = match read {
         Some(read) => {
             secret.metadata.resource_version = read.resource_version();
@@ -47,18 +55,13 @@ pub(super) async fn save(secrets: &Api<Secret>, mut secret: Secret, read: Option
         None => secrets.create(&PostParams::default(), &secret).await,
     };
     match saved {
-        Err(kube::Error::Api(status)) if status.code == 409 => Ok(false),
+        Err(kube::Error::Api(status)) if status.is_conflict() || status.is_already_exists() => Ok(false),
         saved => saved.map(|_| true),
     }
 }
 
 /// Adds the UID of `kube-system` to a pin that has none, if it is still the pin of `key`.
-pub(super) async fn complete(
-    secrets: &Api<Secret>,
-    cluster: &str,
-    key: &str,
-    kube_system_uid: &str,
-) -> kube::Result<()> {
+pub async fn complete(secrets: &Api<Secret>, cluster: &str, key: &str, kube_system_uid: &str) -> kube::Result<()> {
     let Some(stored) = secrets.get_opt(&secret_name(cluster)).await? else { return Ok(()) };
     if read(&stored).is_some_and(|pin| pin.key == key && pin.kube_system_uid.is_empty()) {
         let mut secret = stored.clone();
@@ -72,7 +75,7 @@ pub(super) async fn complete(
 
 impl Pin {
     /// Whether an agent with this `kube-system` is known to run in another cluster than the pinned one.
-    pub(super) fn excludes(&self, kube_system_uid: &str) -> bool {
+    pub fn excludes(&self, kube_system_uid: &str) -> bool {
         !self.kube_system_uid.is_empty() && !kube_system_uid.is_empty() && self.kube_system_uid != kube_system_uid
     }
 }

@@ -1,0 +1,51 @@
+//! What one cluster gets: an entry for each Placement that selects it. Its agent stores each as an Assignment.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use berth_crds::berth::{AssignedGroup, PlacementName};
+use kube::ResourceExt;
+
+use super::state::Index;
+use crate::fleet::{bundle::Bundle, roster};
+
+/// A cluster's labels are stored in its Assignments beside the policies, and those must fit into etcd.
+const MAX_LABEL_BYTES: usize = 64 * 1024;
+
+pub type Entries = BTreeMap<PlacementName, Entry>;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Entry {
+    pub group: AssignedGroup,
+    pub bundle: Arc<Bundle>,
+    pub cluster_labels: Option<BTreeMap<String, String>>,
+}
+
+impl Index {
+    /// By the decisions as they are now, and before any limit.
+    pub fn entries(&self, cluster: &str) -> Entries {
+        let slices = self.slices_of_cluster.get(cluster).into_iter().flatten().map(|key| &self.slices[key]);
+        let mut entries = Entries::new();
+        for slice in slices.filter(|slice| self.is_bound(cluster, &slice.placement.namespace)) {
+            // A cluster that changes groups is briefly in two. The later one gets changes last, so it is the safer.
+            if entries.get(&slice.placement).is_none_or(|entry| entry.group.index < slice.group.index) {
+                entries.insert(slice.placement.clone(), self.entry(cluster, &slice.placement, &slice.group));
+            }
+        }
+        entries
+    }
+
+    pub(super) fn entry(&self, cluster: &str, placement: &PlacementName, group: &AssignedGroup) -> Entry {
+        let bundle = match (self.offers.get(placement), self.clusters.get(cluster)) {
+            (Some(offer), Some(cluster)) => offer.bundle(roster::mark(cluster)),
+            _ => Arc::default(),
+        };
+        let cluster_labels = if bundle.reads_cluster_labels { self.labels_to_send(cluster) } else { None };
+        Entry { group: group.clone(), bundle, cluster_labels }
+    }
+
+    fn labels_to_send(&self, cluster: &str) -> Option<BTreeMap<String, String>> {
+        let labels = self.clusters.get(cluster)?.labels();
+        let size: usize = labels.iter().map(|(key, value)| key.len() + value.len()).sum();
+        (size <= MAX_LABEL_BYTES).then(|| labels.clone())
+    }
+}

@@ -1,0 +1,225 @@
+//! The index's data, and the objects that it stores as they come: clusters, pins and reports.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    hash::Hash,
+    sync::{Arc, OnceLock},
+    time::Instant,
+};
+
+use berth_crds::{
+    berth::{
+        AssignedGroup, Capabilities, Challenge, ClusterReport, ClusterReportBody, FootprintReport, FootprintSpec, Link,
+        PlacementName, PolicyReport, SecondAgent,
+    },
+    ocm::{ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, Placement},
+    selector::Selector,
+};
+use berth_proto::v1;
+use berth_runtime::cache::{Key, State};
+use berth_scheduler::Eligibility;
+use jiff::Timestamp;
+use kube::api::ObjectMeta;
+
+use super::arrivals::Arrivals;
+use crate::fleet::{
+    freshness::Freshness,
+    offer::Offer,
+    pin::Pin,
+    policy::Policy,
+    presence::Presence,
+    revision::{PolicyKey, Revision},
+};
+
+pub struct Index {
+    pub freshness: Freshness,
+    pub presence: Presence,
+    pub arrivals: Arrivals,
+    pub clusters: HashMap<String, ManagedCluster>,
+    pub pins: HashMap<String, Pin>,
+    pub reports: HashMap<String, Report>,
+    /// By cluster, when a klusterlet last renewed its Lease.
+    pub(super) klusterlets: HashMap<String, Timestamp>,
+    /// A set whose selector is invalid has no members.
+    pub sets: BTreeMap<String, (ManagedClusterSet, Option<Selector>)>,
+    /// By namespace, then by name.
+    pub bindings: HashMap<String, BTreeMap<String, ManagedClusterSetBinding>>,
+    pub placements: HashMap<PlacementName, KnownPlacement>,
+    pub policies: BTreeMap<PolicyKey, Policy>,
+    pub footprints: HashMap<Key, KnownFootprint>,
+    /// By namespace, the oldest first.
+    pub(super) valid_footprints: BTreeMap<String, Vec<ValidFootprint>>,
+    pub revisions: HashMap<Key, Revision>,
+    pub(super) offers: HashMap<PlacementName, Offer>,
+    /// When the clusters in each Placement's groups last changed.
+    pub(super) regrouped: HashMap<PlacementName, Instant>,
+    pub(super) slices: HashMap<Arc<Key>, Slice>,
+    pub(super) slices_of_cluster: HashMap<String, BTreeSet<Arc<Key>>>,
+    pub(super) slices_of_placement: HashMap<PlacementName, BTreeSet<Arc<Key>>>,
+    /// By cluster.
+    pub(super) departures: HashMap<String, BTreeMap<PlacementName, Departure>>,
+}
+
+/// Who must look at the index again after a change.
+#[must_use]
+#[derive(Debug, PartialEq)]
+pub enum Touched {
+    /// The controllers, and the streams of these clusters.
+    Clusters(Vec<String>),
+    All,
+    Unchanged,
+}
+
+impl Touched {
+    pub const NONE: Self = Self::Clusters(Vec::new());
+
+    pub(super) fn add_to(self, touched: &mut Vec<String>) {
+        if let Self::Clusters(clusters) = self {
+            touched.extend(clusters);
+        }
+    }
+}
+
+/// A ClusterReport without its lists of findings.
+pub struct Report {
+    pub link: Link,
+    /// Those in `link` that this version knows.
+    pub capabilities: Capabilities,
+    pub policies: Vec<PolicyReport>,
+    pub footprints: Vec<FootprintReport>,
+    pub challenge: Option<Challenge>,
+    pub second_agent: Option<SecondAgent>,
+}
+
+impl From<ClusterReportBody> for Report {
+    fn from(body: ClusterReportBody) -> Self {
+        let ClusterReportBody { link, mut policies, footprints, challenge, second_agent, .. } = body;
+        for policy in &mut policies {
+            policy.findings = Vec::new();
+        }
+        let capabilities = Capabilities::from_names(&link.capabilities);
+        Self { link, capabilities, policies, footprints, challenge, second_agent }
+    }
+}
+
+/// One PlacementDecision.
+#[derive(Clone)]
+pub(super) struct Slice {
+    pub placement: PlacementName,
+    pub group: AssignedGroup,
+    pub clusters: BTreeSet<String>,
+}
+
+/// A cluster has just left a Placement's decisions, and keeps its entry for a moment.
+pub(super) struct Departure {
+    pub group: AssignedGroup,
+    pub until: Instant,
+}
+
+pub struct KnownPlacement {
+    /// Absent if it does not fit its type.
+    pub(super) object: Option<Placement>,
+    /// Compiled on first use, since few Placements have policies.
+    pub(super) eligibility: OnceLock<Option<Eligibility>>,
+}
+
+pub struct KnownFootprint {
+    pub uid: String,
+    pub generation: i64,
+    pub spec: Result<FootprintSpec, String>,
+}
+
+pub(super) struct ValidFootprint {
+    pub created: Option<Timestamp>,
+    /// As agents get it.
+    pub message: Arc<v1::Footprint>,
+}
+
+/// Inserts the value, or removes the key if there is none.
+pub(super) fn put<K: Hash + Eq, V>(map: &mut HashMap<K, V>, key: K, value: Option<V>) {
+    match value {
+        Some(value) => map.insert(key, value),
+        None => map.remove(&key),
+    };
+}
+
+/// That annotation repeats the whole object. The others stay, because a Placement's CEL can read them.
+pub(super) fn drop_last_applied(metadata: &mut ObjectMeta) {
+    if let Some(annotations) = &mut metadata.annotations {
+        annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+    }
+}
+
+impl Index {
+    /// `replica` is the name of this process's Lease.
+    pub fn new(replica: String) -> Self {
+        Self {
+            freshness: Freshness::default(),
+            presence: Presence::new(replica),
+            arrivals: Arrivals::default(),
+            clusters: HashMap::new(),
+            pins: HashMap::new(),
+            reports: HashMap::new(),
+            klusterlets: HashMap::new(),
+            sets: BTreeMap::new(),
+            bindings: HashMap::new(),
+            placements: HashMap::new(),
+            policies: BTreeMap::new(),
+            footprints: HashMap::new(),
+            valid_footprints: BTreeMap::new(),
+            revisions: HashMap::new(),
+            offers: HashMap::new(),
+            regrouped: HashMap::new(),
+            slices: HashMap::new(),
+            slices_of_cluster: HashMap::new(),
+            slices_of_placement: HashMap::new(),
+            departures: HashMap::new(),
+        }
+    }
+
+    /// Whether every source is Fresh and this replica's heartbeats come back. Nothing is sent or decided otherwise.
+    pub fn is_current(&self, now: Instant) -> bool {
+        self.freshness.is_fresh() && self.presence.awake_since(now).is_some()
+    }
+
+    /// Since when this replica has followed the fleet with no gap longer than a short list. Time before that counts
+    /// against no cluster. While it is `None`, the replica holds no stream.
+    pub fn observing_since(&self, now: Instant) -> Option<Instant> {
+        if self.freshness.is_stale(now) {
+            return None;
+        }
+        let heartbeats_since = self.presence.awake_since(now)?;
+        Some(self.freshness.recovered_at().map_or(heartbeats_since, |recovered| recovered.max(heartbeats_since)))
+    }
+
+    pub fn set_state(&mut self, source: &str, state: State, now: Instant) -> Touched {
+        self.freshness.set(source, state, now);
+        if state == State::Syncing { Touched::NONE } else { Touched::All }
+    }
+
+    pub fn put_cluster(&mut self, name: String, mut cluster: Option<ManagedCluster>) -> Touched {
+        if let Some(cluster) = &mut cluster {
+            drop_last_applied(&mut cluster.metadata);
+            cluster.spec.managed_cluster_client_configs = Vec::new();
+        } else {
+            self.departures.remove(&name);
+        }
+        put(&mut self.clusters, name.clone(), cluster);
+        Touched::Clusters(vec![name])
+    }
+
+    pub fn put_pin(&mut self, cluster: String, pin: Option<Pin>) -> Touched {
+        put(&mut self.pins, cluster.clone(), pin);
+        Touched::Clusters(vec![cluster])
+    }
+
+    pub fn put_report(&mut self, cluster: String, report: Option<ClusterReport>) -> Touched {
+        put(&mut self.reports, cluster.clone(), report.map(|report| report.spec.into()));
+        Touched::Clusters(vec![cluster])
+    }
+
+    /// The cluster's report, if its agent's stream is open now.
+    pub fn live_report(&self, cluster: &str, now: Instant) -> Option<&Report> {
+        self.reports.get(cluster).filter(|report| self.presence.is_open(&report.link, now))
+    }
+}

@@ -1,0 +1,92 @@
+//! Shares the index among tasks, and tells each of the changes that concern it.
+
+use std::{
+    collections::HashMap,
+    sync::{Mutex, PoisonError, RwLock, RwLockReadGuard},
+    time::{Duration, Instant},
+};
+
+use tokio::sync::watch;
+
+use super::{Index, Touched, broadcast::Broadcast};
+
+pub struct Fleet {
+    index: RwLock<Index>,
+    /// An update waits here for the readers of the whole fleet. If it waited for the index's own lock, it would block
+    /// its thread, and every stream's read behind it.
+    scans: tokio::sync::RwLock<()>,
+    any_change: watch::Sender<()>,
+    cluster_changes: Mutex<HashMap<String, watch::Sender<()>>>,
+    broadcast: Mutex<Broadcast>,
+}
+
+impl Fleet {
+    pub fn new(index: Index) -> Self {
+        Self {
+            index: RwLock::new(index),
+            scans: tokio::sync::RwLock::default(),
+            any_change: watch::Sender::new(()),
+            cluster_changes: Mutex::default(),
+            broadcast: Mutex::default(),
+        }
+    }
+
+    /// For a short look. Use [`Self::scan`] for work that grows with the fleet.
+    pub fn read(&self) -> RwLockReadGuard<'_, Index> {
+        self.index.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub async fn scan<T>(&self, read: impl FnOnce(&Index) -> T) -> T {
+        let _scanning = self.scans.read().await;
+        read(&self.read())
+    }
+
+    pub async fn update(&self, change: impl FnOnce(&mut Index) -> Touched) {
+        let _no_scan = self.scans.write().await;
+        let touched = change(&mut self.index.write().unwrap_or_else(PoisonError::into_inner));
+        self.notify(touched);
+    }
+
+    /// Wakes the controllers, and the streams of these clusters.
+    pub fn notify(&self, touched: Touched) {
+        let mut subscribers = self.cluster_changes.lock().unwrap_or_else(PoisonError::into_inner);
+        match touched {
+            Touched::Unchanged => return,
+            Touched::All => subscribers.retain(|_, subscriber| subscriber.send(()).is_ok()),
+            Touched::Clusters(names) => {
+                let streams = names.len().min(subscribers.len());
+                self.broadcast.lock().unwrap_or_else(PoisonError::into_inner).begin(streams, Instant::now());
+                for name in names {
+                    if subscribers.get(&name).is_some_and(|subscriber| subscriber.send(()).is_err()) {
+                        subscribers.remove(&name);
+                    }
+                }
+            }
+        }
+        self.any_change.send_replace(());
+    }
+
+    /// How much longer a change to many clusters is likely to take to send.
+    pub fn broadcast_left(&self) -> Option<Duration> {
+        self.broadcast.lock().unwrap_or_else(PoisonError::into_inner).left(Instant::now())
+    }
+
+    /// Signals each change that may matter to one cluster's stream.
+    pub fn subscribe(&self, cluster: &str) -> watch::Receiver<()> {
+        let mut subscribers = self.cluster_changes.lock().unwrap_or_else(PoisonError::into_inner);
+        subscribers.entry(cluster.into()).or_insert_with(|| watch::Sender::new(())).subscribe()
+    }
+
+    pub(super) fn subscribe_to_all(&self) -> watch::Receiver<()> {
+        self.any_change.subscribe()
+    }
+
+    /// Waits until the index is complete and current.
+    pub async fn current(&self) {
+        let mut changes = self.subscribe_to_all();
+        while !self.read().is_current(Instant::now()) {
+            // The sender is `self`'s, so this cannot fail.
+            let _ = changes.changed().await;
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Answers the gRPC calls: checks each request and its rate, and hands it on.
+
+use std::{sync::Arc, time::Duration};
+
+use berth_crds::names;
+use berth_proto::v1::{self, hub_server};
+use berth_runtime::{api, pki};
+use tokio::time::timeout;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{
+    Request, Response, Status, Streaming,
+    transport::server::{TcpConnectInfo, TlsConnectInfo},
+};
+
+use super::{
+    admit::{Membership, Refusal},
+    context::{Gateway, MAX_ID, unavailable},
+    join::Applicant,
+    silence::Peer,
+    stream::{self, Caller},
+};
+
+const MAX_CERTIFICATE_REQUEST: usize = 4096;
+/// How long a request for a certificate waits for its cluster to be accepted.
+const ACCEPTANCE_TIMEOUT: Duration = Duration::from_secs(20);
+
+pub struct Service(pub Arc<Gateway>);
+
+fn requested_key(request: &[u8]) -> Result<pki::PublicKey, Status> {
+    let key = (request.len() <= MAX_CERTIFICATE_REQUEST).then(|| pki::requested_key(request));
+    let problem = "the certificate request must be PKCS #10 in DER, signed by its own key, of at most 4096 bytes";
+    key.and_then(Result::ok).ok_or_else(|| Status::invalid_argument(problem))
+}
+
+fn read_membership(membership: v1::Membership) -> Result<Membership, Status> {
+    let v1::Membership { cluster, certificate_request, same_hub } = membership;
+    names::dns_label(&cluster).map_err(Refusal::BadName)?;
+    Ok(Membership { cluster, key: pki::key_fingerprint(&requested_key(&certificate_request)?), same_hub })
+}
+
+#[tonic::async_trait]
+impl hub_server::Hub for Service {
+    type OpenStream = ReceiverStream<Result<v1::Update, Status>>;
+
+    async fn join(&self, request: Request<v1::JoinRequest>) -> Result<Response<v1::JoinResponse>, Status> {
+        let gateway = &self.0;
+        gateway.limits.join()?;
+        let request = request.into_inner();
+        let applicant = Applicant {
+            name: request.cluster,
+            key: pki::key_fingerprint(&requested_key(&request.certificate_request)?),
+            kube_system_uid: names::clip(&request.kube_system_uid, MAX_ID),
+            membership: request.membership.map(read_membership).transpose()?,
+        };
+        let join = gateway.register((&request.token_id, &request.token_secret), &applicant);
+        let joined = timeout(api::TIMEOUT, join).await.map_err(unavailable)?;
+        if joined.is_err() {
+            gateway.joins_refused.inc();
+        }
+        Ok(Response::new(v1::JoinResponse { cluster: joined? }))
+    }
+
+    async fn check_token(
+        &self,
+        request: Request<v1::CheckTokenRequest>,
+    ) -> Result<Response<v1::CheckTokenResponse>, Status> {
+        self.0.limits.join()?;
+        let v1::CheckTokenRequest { token_id, token_secret } = request.into_inner();
+        timeout(api::TIMEOUT, self.0.check_token(&token_id, &token_secret)).await.map_err(unavailable)??;
+        Ok(Response::new(v1::CheckTokenResponse {}))
+    }
+
+    async fn certify(&self, request: Request<v1::CertifyRequest>) -> Result<Response<v1::CertifyResponse>, Status> {
+        let gateway = &self.0;
+        let v1::CertifyRequest { cluster, certificate_request } = request.into_inner();
+        // Checking the signature is the costly part, so the limit goes by the key that the request claims to have.
+        let claimed_key = pki::unverified_key_fingerprint(&certificate_request);
+        let is_pinned =
+            gateway.fleet.read().pins.get(&cluster).is_some_and(|pin| Some(&pin.key) == claimed_key.as_ref());
+        if is_pinned { gateway.limits.cluster(&cluster) } else { gateway.limits.stranger() }?;
+        let key = requested_key(&certificate_request)?;
+        gateway.ensure_observing()?;
+        let uid = match gateway.authorize(&cluster, &pki::key_fingerprint(&key), ACCEPTANCE_TIMEOUT).await {
+            Ok(uid) => uid,
+            Err(Refusal::NotAccepted(_)) => return Ok(Response::new(v1::CertifyResponse::default())),
+            // Anyone can ask, and must not learn which clusters there are.
+            Err(_) => return Err(Refusal::UnknownKey(names::clip(&cluster, 63)).into()),
+        };
+        let lifetime = gateway.options.certificate_lifetime;
+        let authority = gateway.authority.borrow().clone();
+        let issued = authority.issue_agent(&key, (&cluster, &uid), gateway.authority.now(), lifetime);
+        let certificate = issued.map_err(|error| Status::internal(format!("cannot sign: {error:#}")))?.to_vec();
+        Ok(Response::new(v1::CertifyResponse {
+            certificate,
+            lifetime_seconds: lifetime.as_secs(),
+            ca_fingerprint: authority.fingerprint(),
+        }))
+    }
+
+    async fn open(&self, request: Request<Streaming<v1::AgentState>>) -> Result<Response<Self::OpenStream>, Status> {
+        let stranger = || Status::unauthenticated("a stream needs a client certificate; join first");
+        let peer = request.extensions().get::<Peer<TlsConnectInfo<TcpConnectInfo>>>().ok_or_else(stranger)?;
+        let identity = peer.info.peer_certs().and_then(|chain| pki::AgentIdentity::read(chain.first()?));
+        let identity = identity.ok_or_else(stranger)?;
+        // A replaced key has a valid certificate for some hours, and must not use up its successor's allowance.
+        let is_pinned = self.0.fleet.read().pins.get(&identity.cluster).is_some_and(|pin| pin.key == identity.key);
+        if is_pinned { self.0.limits.cluster(&identity.cluster) } else { self.0.limits.stranger() }?;
+        let address = peer.info.get_ref().remote_addr().map(|address| address.ip());
+        let caller = Caller { identity, address, heard: peer.heard.clone() };
+        Ok(Response::new(ReceiverStream::new(stream::open(self.0.clone(), caller, request.into_inner()).await?)))
+    }
+}

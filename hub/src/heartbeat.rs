@@ -1,0 +1,50 @@
+//! Renews this replica's own Lease. That one Lease shows that all the streams which the replica serves are alive.
+
+use std::{sync::Arc, time::Instant};
+
+use berth_runtime::api;
+use jiff::Timestamp;
+use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
+use kube::{
+    Api,
+    api::{DeleteParams, Patch},
+};
+use serde_json::json;
+use tokio::time::{MissedTickBehavior, interval};
+
+use crate::{
+    fleet::{Fleet, HEARTBEAT, REPLICA_LABEL, Touched},
+    write,
+};
+
+pub async fn run(leases: Api<Lease>, replica: String, fleet: Arc<Fleet>) -> anyhow::Result<()> {
+    let mut ticks = interval(HEARTBEAT);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        ticks.tick().await;
+        if let Err(error) = api::with_timeout_of(HEARTBEAT, renew(&leases, &replica, &fleet)).await {
+            tracing::warn!(error = api::describe(&error), "cannot renew this replica's Lease");
+        }
+        // Neither a missing heartbeat nor a list that never ends causes an event, so the streams are told to look.
+        if fleet.read().observing_since(Instant::now()).is_none() {
+            fleet.notify(Touched::All);
+        }
+    }
+}
+
+/// Also deletes the Lease of one replica that is long gone.
+async fn renew(leases: &Api<Lease>, replica: &str, fleet: &Fleet) -> kube::Result<()> {
+    let lease = json!({
+        "apiVersion": "coordination.k8s.io/v1",
+        "kind": "Lease",
+        "metadata": {"name": replica, "labels": {REPLICA_LABEL: ""}},
+        "spec": {"holderIdentity": replica, "renewTime": MicroTime(Timestamp::now())},
+    });
+    leases.patch(replica, &write::apply(), &Patch::Apply(lease)).await?;
+    let abandoned = fleet.read().presence.abandoned(Instant::now()).next().cloned();
+    if let Some(abandoned) = abandoned {
+        // Every replica tidies up, so another may have been first.
+        let _ = leases.delete(&abandoned, &DeleteParams::default()).await;
+    }
+    Ok(())
+}
