@@ -71,6 +71,7 @@ async fn a_hub_whose_watch_fails_is_unready_and_confirms_nothing() -> Result<()>
         proxy.fail_watches(Some(&resource));
         wait_stale(&hub.server, &resource, true).await;
         assert!(hub.server.page("/readyz").await.unwrap_err().to_string().contains(&resource));
+        assert!(hub.server.page("/readyz?exclude=stale-cache").await.is_err());
         // Only the scheduler reads scores, so agents are still served.
         if resource != scores {
             eventually_eq("the agent's streams", 0.0, async || metric(agent, "berth_agent_connected").await).await;
@@ -105,6 +106,8 @@ async fn an_agent_whose_watch_fails_reports_no_compliance() -> Result<()> {
         wait_compliant(hub).await;
         proxy.fail_watches(Some(&resource));
         wait_stale(&cluster.agent, &resource, true).await;
+        assert!(cluster.agent.page("/readyz").await.unwrap_err().to_string().contains(&resource));
+        cluster.agent.page("/readyz?exclude=stale-cache").await?;
         // Claims only go into the ManagedCluster's status.
         if !resource.starts_with("clusterclaims.") {
             eventually("a policy not to be compliant", async || {

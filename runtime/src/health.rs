@@ -1,6 +1,10 @@
 //! Serves `/healthz`, `/readyz` and `/metrics`. A process is ready when no part of it waits for anything.
+//!
+//! `/readyz?exclude=stale-cache` leaves out the stale caches without which the webhooks can still answer. The charts probe
+//! that, since a watch usually fails for all replicas at once, and a Service without endpoints steers no pod.
 
 use std::{
+    collections::BTreeSet,
     net::SocketAddr,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
@@ -9,7 +13,7 @@ use std::{
 use anyhow::Context;
 use axum::{
     Router,
-    extract::{RawPathParams, Request, State},
+    extract::{RawPathParams, RawQuery, Request, State},
     http::{StatusCode, header},
     middleware::{Next, from_fn},
     response::IntoResponse,
@@ -38,17 +42,23 @@ pub type Labelled<M> = Family<[(&'static str, String); 1], M>;
 pub struct Health(Arc<Mutex<Shared>>);
 
 struct Shared {
-    pending: Vec<String>,
+    pending: Vec<Wait>,
     registry: Registry,
     ready: Gauge,
     refreshers: Vec<Arc<dyn Fn() + Send + Sync>>,
+}
+
+#[derive(Clone, PartialEq)]
+struct Wait {
+    task: String,
+    is_excludable: bool,
 }
 
 /// Keeps the process unready until it is dropped.
 #[must_use]
 pub struct Pending {
     health: Health,
-    task: String,
+    wait: Wait,
 }
 
 impl Default for Health {
@@ -66,9 +76,17 @@ impl Health {
 
     /// `task` completes "waiting for" in the answer of `/readyz`.
     pub fn pending(&self, task: impl Into<String>) -> Pending {
-        let task = task.into();
-        self.lock().pending.push(task.clone());
-        Pending { health: self.clone(), task }
+        self.add(Wait { task: task.into(), is_excludable: false })
+    }
+
+    /// Like [`Self::pending`], for a stale cache that `/readyz?exclude=stale-cache` leaves out.
+    pub(crate) fn pending_excludable(&self, task: String) -> Pending {
+        self.add(Wait { task, is_excludable: true })
+    }
+
+    fn add(&self, wait: Wait) -> Pending {
+        self.lock().pending.push(wait.clone());
+        Pending { health: self.clone(), wait }
     }
 
     pub fn is_ready(&self) -> bool {
@@ -144,17 +162,21 @@ impl Health {
 impl Drop for Pending {
     fn drop(&mut self) {
         let pending = &mut self.health.lock().pending;
-        if let Some(index) = pending.iter().position(|task| *task == self.task) {
+        if let Some(index) = pending.iter().position(|wait| *wait == self.wait) {
             pending.remove(index);
         }
     }
 }
 
-async fn ready(State(health): State<Health>) -> (StatusCode, String) {
-    match &health.lock().pending[..] {
-        [] => (StatusCode::OK, "ok\n".into()),
-        pending => (StatusCode::SERVICE_UNAVAILABLE, format!("waiting for: {}\n", pending.join(", "))),
+async fn ready(State(health): State<Health>, RawQuery(query): RawQuery) -> (StatusCode, String) {
+    let excludes = query.as_deref() == Some("exclude=stale-cache");
+    let shared = health.lock();
+    let waits = shared.pending.iter().filter(|wait| !(excludes && wait.is_excludable));
+    let tasks = BTreeSet::from_iter(waits.map(|wait| wait.task.as_str()));
+    if tasks.is_empty() {
+        return (StatusCode::OK, "ok\n".into());
     }
+    (StatusCode::SERVICE_UNAVAILABLE, format!("waiting for: {}\n", Vec::from_iter(tasks).join(", ")))
 }
 
 async fn metrics(State(health): State<Health>) -> Result<impl IntoResponse, StatusCode> {

@@ -22,7 +22,7 @@ use crate::{
     election::{self, Election},
     health::{Health, Pending},
     log,
-    tasks::Tasks,
+    tasks::{self, Tasks},
 };
 
 #[derive(Clone, Debug, clap::Args)]
@@ -131,6 +131,8 @@ async fn supervise(options: &Options, server: impl AsyncFnOnce(Process) -> anyho
         _ = interrupt.recv() => Ok(()),
     };
     // The server has been dropped, so the next leader cannot overlap with it.
+    election.retire();
+    tasks::wait_for_threads().await;
     election.resign().await;
     outcome
 }

@@ -1,14 +1,22 @@
 //! Runs the parts of a process as tasks of their own, so that a busy one holds up no other, and none fails unnoticed.
 
-use std::{collections::HashMap, thread};
+use std::{collections::HashMap, sync::LazyLock, thread, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use tokio::{
     runtime::Handle,
-    sync::oneshot,
+    sync::{oneshot, watch},
     task::{Id, JoinSet},
 };
 use tracing::Instrument;
+
+/// Each thread of a task holds a receiver.
+static THREADS: LazyLock<watch::Sender<()>> = LazyLock::new(watch::Sender::default);
+
+/// Gives the threads of dropped tasks time to finish their step, since they cannot outlive the runtime.
+pub(crate) async fn wait_for_threads() {
+    let _ = tokio::time::timeout(Duration::from_secs(2), THREADS.closed()).await;
+}
 
 /// Named tasks, which end when this is dropped.
 #[derive(Default)]
@@ -27,7 +35,9 @@ impl Tasks {
     pub fn spawn_thread(&mut self, name: &'static str, task: impl Future<Output = Result<()>> + Send + 'static) {
         let (runtime, task) = (Handle::current(), Box::pin(task.instrument(tracing::debug_span!("task", name))));
         let (mut outcome, received) = oneshot::channel();
+        let running = THREADS.subscribe();
         let started = thread::Builder::new().name(name.into()).spawn(move || {
+            let _running = running;
             runtime.block_on(async {
                 tokio::select! {
                     biased;

@@ -175,7 +175,7 @@ spec:
             - {name: {{ $name }}, containerPort: {{ $port }}}
             {{- end }}
           readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
+            httpGet: {path: "/readyz?exclude=stale-cache", port: metrics}
             periodSeconds: 2
             timeoutSeconds: 2
           livenessProbe:

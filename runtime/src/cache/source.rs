@@ -67,8 +67,8 @@ impl Source {
         Self { tolerated: Some(Cause::Forbidden), ..self }
     }
 
-    /// Keeps the process ready while this subscriber is Stale. An unready process gets no webhook calls, so this is for
-    /// objects that its webhooks do not depend on.
+    /// Keeps the pod in its Service while this subscriber is Stale: `/readyz` fails, and the chart's probe does not. It is for
+    /// objects without which answering webhooks is still better than not answering.
     pub fn apart_from_readiness(self) -> Self {
         Self { affects_readiness: false, ..self }
     }

@@ -30,15 +30,16 @@ use crate::{
 /// Shows that a subscriber is Stale, in a metric and in the process's readiness.
 pub struct StaleSignal {
     gauge: Gauge,
-    health: Option<Health>,
+    health: Health,
+    affects_readiness: bool,
     resource: String,
     is_stale: bool,
     unready: Option<Pending>,
 }
 
 impl StaleSignal {
-    pub fn new(gauge: Gauge, health: Option<Health>, resource: String) -> Self {
-        Self { gauge, health, resource, is_stale: false, unready: None }
+    pub fn new(gauge: Gauge, health: Health, affects_readiness: bool, resource: String) -> Self {
+        Self { gauge, health, affects_readiness, resource, is_stale: false, unready: None }
     }
 
     fn set(&mut self, is_stale: bool) {
@@ -49,7 +50,10 @@ impl StaleSignal {
         if is_stale {
             tracing::error!(resource = self.resource, "the cache is stale, so nothing that depends on it is acted on");
             self.gauge.inc();
-            self.unready = self.health.as_ref().map(|health| health.pending(format!("the watch of {}", self.resource)));
+            let task = format!("the watch of {}", self.resource);
+            let pending =
+                if self.affects_readiness { self.health.pending(task) } else { self.health.pending_excludable(task) };
+            self.unready = Some(pending);
         } else {
             self.gauge.dec();
             self.unready = None;

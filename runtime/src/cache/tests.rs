@@ -221,7 +221,7 @@ async fn only_the_failure_that_a_source_expects_leaves_it_fresh() {
         (pods().if_allowed(), 403, "", true),
         (pods().if_allowed(), 500, "Stale", false),
         (pods(), 404, "Stale", false),
-        (pods().apart_from_readiness(), 403, "Stale", true),
+        (pods().apart_from_readiness(), 403, "Stale", false),
     ];
     for (source, code, expected, is_ready) in cases {
         let (mut world, case) = (World::new(), format!("{source:?} {code}"));
