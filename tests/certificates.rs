@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use berth_runtime::{pki::Authority, store, token::Token};
+use berth_runtime::{pki::Ca, store, token::Token};
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 use tokio::{
@@ -133,15 +133,15 @@ async fn everything_rotates_and_an_agent_comes_back_by_itself() -> Result<()> {
     Ok(())
 }
 
-async fn stored_ca(cluster: &Objects, secret: &str) -> Result<Authority> {
+async fn stored_ca(cluster: &Objects, secret: &str) -> Result<Ca> {
     let secret = serde_json::from_value(cluster.get("Secret", secret).await?)?;
     let [certificate, key] = ["tls.crt", "tls.key"].map(|entry| store::text(&secret, entry).unwrap_or_default());
-    Authority::from_pem(certificate, key)
+    Ca::from_pem(certificate, key)
 }
 
-pub async fn store_ca(cluster: &Objects, secret: &str, authority: &Authority) -> Result<()> {
+pub async fn store_ca(cluster: &Objects, secret: &str, ca: &Ca) -> Result<()> {
     let [certificate, key, lineage] =
-        [authority.certificate_pem(), &authority.key_pem(), authority.lineage_pem()].map(|pem| ByteString(pem.into()));
+        [ca.certificate_pem(), &ca.key_pem(), ca.lineage_pem()].map(|pem| ByteString(pem.into()));
     let data = json!({"tls.crt": certificate, "tls.key": key, "lineage.crt": lineage});
     cluster.patch("Secret", secret, json!({"data": data})).await.map(drop)
 }
@@ -190,9 +190,9 @@ async fn a_wrong_clock_rotates_nothing_and_a_ca_from_the_future_is_repaired() ->
     // This is what is left if the API server's clock was as wrong.
     hub.server.set_env("LD_PRELOAD", "").kill();
     east.agent.set_env("LD_PRELOAD", "").kill();
-    for ((cluster, secret), authority) in secrets.iter().zip(&before) {
+    for ((cluster, secret), ca) in secrets.iter().zip(&before) {
         let (name, future) = (secret.split_once('/').unwrap().1, jiff::Timestamp::now() + THREE_YEARS);
-        store_ca(cluster, secret, &authority.successor(name, future, THREE_YEARS)?).await?;
+        store_ca(cluster, secret, &ca.successor(name, future, THREE_YEARS)?).await?;
     }
     hub.server.restart().await?;
     east.agent.restart().await?;
@@ -201,6 +201,6 @@ async fn a_wrong_clock_rotates_nothing_and_a_ca_from_the_future_is_repaired() ->
     let label = json!({"metadata": {"labels": {"edited": "true"}}});
     eventually("an edit through the hub's webhooks", async || hub.patch("ManagedCluster", "east", label.clone()).await)
         .await;
-    assert!(stored().await?.iter().all(|authority| authority.is_valid_at(jiff::Timestamp::now())));
+    assert!(stored().await?.iter().all(|ca| ca.is_valid_at(jiff::Timestamp::now())));
     Ok(())
 }

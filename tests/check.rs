@@ -1,7 +1,7 @@
 //! `berth check` passes a sound installation, and names the fix for each fault that is put into it.
 
 use anyhow::Result;
-use berth_runtime::pki::{Authority, Credential};
+use berth_runtime::pki::{Ca, Credential};
 use berth_sandbox::Port;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
@@ -78,12 +78,12 @@ async fn before_an_install_it_finds_what_would_stand_in_the_way() -> Result<()> 
 #[tokio::test(flavor = "multi_thread")]
 async fn after_an_install_it_finds_what_has_broken() -> Result<()> {
     let mounted = tempfile::tempdir()?;
-    let authority = Authority::generate("company", Timestamp::now())?;
-    let Credential { chain, key } = authority.issue_server(&["127.0.0.1".into()], Timestamp::now())?;
+    let ca = Ca::generate("company", Timestamp::now())?;
+    let Credential { chain, key } = ca.issue_server(&["127.0.0.1".into()], Timestamp::now())?;
     for (name, label, der) in [("tls.crt", "CERTIFICATE", &*chain[0]), ("tls.key", "PRIVATE KEY", key.secret_der())] {
         std::fs::write(mounted.path().join(name), pem::encode(&pem::Pem::new(label, der)))?;
     }
-    std::fs::write(mounted.path().join("ca.crt"), authority.certificate_pem())?;
+    std::fs::write(mounted.path().join("ca.crt"), ca.certificate_pem())?;
     let flag = format!("--webhook-cert-dir={}", mounted.path().display());
     let mut fleet = Fleet::with(0).hub_flags(&[&flag]).agent_flags(&[&flag]).start().await;
     fleet.add_cluster("east", Role::Bare).await?;
@@ -107,7 +107,7 @@ async fn after_an_install_it_finds_what_has_broken() -> Result<()> {
         );
     }
     let mut config = kube::Config::new(format!("https://{}", east.agent.port).parse()?);
-    config.root_cert = Some(vec![authority.certificate().to_vec()]);
+    config.root_cert = Some(vec![ca.certificate().to_vec()]);
     eventually("the agent to serve the mounted certificate", async || {
         let answer = kube::Client::try_from(config.clone())?.apiserver_version().await;
         anyhow::ensure!(matches!(answer, Err(kube::Error::Api(_))), "{answer:?}");
@@ -149,7 +149,7 @@ async fn after_an_install_it_finds_what_has_broken() -> Result<()> {
     wait_faults(east, &[], &["Failed webhooks", "Failed gateway", "Failed link"]).await;
 
     east.agent.kill();
-    let expired = Authority::generate("old", Timestamp::now() - SignedDuration::from_hours(4 * 365 * 24))?;
+    let expired = Ca::generate("old", Timestamp::now() - SignedDuration::from_hours(4 * 365 * 24))?;
     crate::certificates::store_ca(east, "berth-agent/berth-agent-webhook-ca", &expired).await?;
     let said = wait_faults(east, &["--skip=webhooks,gateway,link"], &["Failed certificates"]).await;
     assert!(said.contains("berth-agent-webhook-ca expired"), "{said}");

@@ -2,8 +2,8 @@
 //!
 //! `BERTH_FAULT_SEED` chooses the faults and the changes, and `BERTH_FAULT_SECONDS` how long they go on.
 
-mod promises;
-mod wish;
+mod desired;
+mod invariants;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use tokio::time::{sleep, timeout};
 
-use self::{promises::Promises, wish::Wish};
+use self::{desired::Desired, invariants::Invariants};
 use crate::harness::proxy::Flow;
 use crate::harness::replicas::{Pair, Replicated};
 
@@ -28,8 +28,8 @@ const AGENT_RESOURCES: [&str; 4] = ["pods", "nodes", "replicasets.apps", "assign
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {
-    Hubs(Mishap),
-    Agents(Mishap),
+    Hubs(ProcessFault),
+    Agents(ProcessFault),
     KillHubApiServer,
     KillClusterApiServer,
     Link(Flow),
@@ -39,7 +39,7 @@ enum Fault {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Mishap {
+enum ProcessFault {
     KillLeader,
     PauseLeader,
     DrainLeader,
@@ -48,14 +48,14 @@ enum Mishap {
 
 /// Faults are dealt from this, so that even the shortest run has each.
 const DECK: [Fault; 14] = [
-    Fault::Hubs(Mishap::KillLeader),
-    Fault::Hubs(Mishap::PauseLeader),
-    Fault::Hubs(Mishap::DrainLeader),
-    Fault::Hubs(Mishap::KillAll),
-    Fault::Agents(Mishap::KillLeader),
-    Fault::Agents(Mishap::PauseLeader),
-    Fault::Agents(Mishap::DrainLeader),
-    Fault::Agents(Mishap::KillAll),
+    Fault::Hubs(ProcessFault::KillLeader),
+    Fault::Hubs(ProcessFault::PauseLeader),
+    Fault::Hubs(ProcessFault::DrainLeader),
+    Fault::Hubs(ProcessFault::KillAll),
+    Fault::Agents(ProcessFault::KillLeader),
+    Fault::Agents(ProcessFault::PauseLeader),
+    Fault::Agents(ProcessFault::DrainLeader),
+    Fault::Agents(ProcessFault::KillAll),
     Fault::KillHubApiServer,
     Fault::KillClusterApiServer,
     Fault::Link(Flow::Cut),
@@ -66,9 +66,9 @@ const DECK: [Fault; 14] = [
 
 /// A seed, and how many numbers have been drawn from it.
 #[derive(Hash)]
-struct Dice(u64, u64);
+struct Rng(u64, u64);
 
-impl Dice {
+impl Rng {
     fn below(&mut self, limit: usize) -> usize {
         let mut hasher = DefaultHasher::new();
         self.1 += 1;
@@ -89,58 +89,58 @@ fn setting(name: &str, default: u64) -> Result<u64> {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_fleet_survives_faults() -> Result<()> {
     let (seed, seconds) = (setting("BERTH_FAULT_SEED", 1)?, setting("BERTH_FAULT_SECONDS", 60)?);
-    let mut it = Replicated::start(CLUSTERS, wish::NODES, &["--drain=1s", "--stale-after=3s"]).await?;
+    let mut replicated = Replicated::start(CLUSTERS, desired::NODES, &["--drain=1s", "--stale-after=3s"]).await?;
     for site in 0..=CLUSTERS {
-        pair(&mut it, site).insert_api_proxies().await?;
+        pair(&mut replicated, site).insert_api_proxies().await?;
     }
-    let (mut dice, mut wish) = (Dice(seed, 0), Wish::default());
-    wish::populate(&it.fleet).await?;
-    wish.insist(&it.fleet).await;
-    wish.wait_granted(&it.fleet).await;
-    let promises = Promises::watch(&it.fleet).await?;
+    let (mut rng, mut desired) = (Rng(seed, 0), Desired::default());
+    desired::populate(&replicated.fleet).await?;
+    desired.apply_until_accepted(&replicated.fleet).await;
+    desired.wait_converged(&replicated.fleet).await;
+    let invariants = Invariants::watch(&replicated.fleet).await?;
 
     let (started, mut deck, mut faults) = (Instant::now(), Vec::new(), 0);
     while faults < DECK.len() || started.elapsed().as_secs() < seconds {
-        let mut leaders = vec![it.hubs.leader().await];
-        for agents in &it.agents {
+        let mut leaders = vec![replicated.hubs.leader().await];
+        for agents in &replicated.agents {
             leaders.push(agents.leader().await);
         }
         // Replacements stop becoming Ready at some point, so that moves stay under way through the faults.
-        wish.change(&mut dice);
-        wish.insist(&it.fleet).await;
-        wish::let_pods_start(&it.fleet, true).await;
-        dice.wait(1500).await;
-        wish::let_pods_start(&it.fleet, false).await;
+        desired.change(&mut rng);
+        desired.apply_until_accepted(&replicated.fleet).await;
+        desired::let_pods_start(&replicated.fleet, true).await;
+        rng.wait(1500).await;
+        desired::let_pods_start(&replicated.fleet, false).await;
 
         let mut round = Round::default();
         for _ in 0..AT_ONCE {
             if deck.is_empty() {
                 deck = DECK.to_vec();
             }
-            let (fault, cluster) = (deck.swap_remove(dice.below(deck.len())), dice.below(CLUSTERS));
+            let (fault, cluster) = (deck.swap_remove(rng.below(deck.len())), rng.below(CLUSTERS));
             println!("{}: {fault:?}, for cluster-{}", jiff::Timestamp::now(), cluster + 1);
-            wish.change(&mut dice);
+            desired.change(&mut rng);
             // The fault strikes while the change is on its way, so the change may well be refused.
-            let _ = timeout(Duration::from_secs(1), wish.tell(&it.fleet)).await;
-            dice.wait(100).await;
-            round.inflict(&mut it, fault, cluster, &leaders, &mut dice)?;
+            let _ = timeout(Duration::from_secs(1), desired.apply(&replicated.fleet)).await;
+            rng.wait(100).await;
+            round.inflict(&mut replicated, fault, cluster, &leaders, &mut rng)?;
             faults += 1;
         }
         // The longest of these outlast a Lease.
-        dice.wait(13_000).await;
-        round.mend(&mut it).await?;
-        wish.insist(&it.fleet).await;
-        wish::wait_heard(&it.fleet).await;
-        promises.verdict().with_context(|| format!("with BERTH_FAULT_SEED={seed}, after {faults} faults"))?;
+        rng.wait(13_000).await;
+        round.repair(&mut replicated).await?;
+        desired.apply_until_accepted(&replicated.fleet).await;
+        desired::wait_rolled_out(&replicated.fleet).await;
+        invariants.verdict().with_context(|| format!("with BERTH_FAULT_SEED={seed}, after {faults} faults"))?;
     }
     let lasted = started.elapsed().as_secs();
 
     // A replacement that was created while no agent answered is unsteered, and halts its owner until the policy changes.
-    wish.change(&mut dice);
-    wish.insist(&it.fleet).await;
-    wish::let_pods_start(&it.fleet, true).await;
-    wish.wait_granted(&it.fleet).await;
-    let states = promises.verdict().with_context(|| format!("with BERTH_FAULT_SEED={seed}"))?;
+    desired.change(&mut rng);
+    desired.apply_until_accepted(&replicated.fleet).await;
+    desired::let_pods_start(&replicated.fleet, true).await;
+    desired.wait_converged(&replicated.fleet).await;
+    let states = invariants.verdict().with_context(|| format!("with BERTH_FAULT_SEED={seed}"))?;
     // Unlike `println!`, this is not hidden when the test passes.
     writeln!(
         std::io::stderr(),
@@ -157,22 +157,22 @@ struct Round {
     paused: Vec<(usize, usize)>,
 }
 
-fn pair(it: &mut Replicated, site: usize) -> &mut Pair {
-    if site == 0 { &mut it.hubs } else { &mut it.agents[site - 1] }
+fn pair(replicated: &mut Replicated, site: usize) -> &mut Pair {
+    if site == 0 { &mut replicated.hubs } else { &mut replicated.agents[site - 1] }
 }
 
-fn plane(it: &mut Replicated, site: usize) -> &mut berth_sandbox::ControlPlane {
-    if site == 0 { &mut it.fleet.hub.plane } else { &mut it.fleet.clusters[site - 1].plane }
+fn plane(replicated: &mut Replicated, site: usize) -> &mut berth_sandbox::ControlPlane {
+    if site == 0 { &mut replicated.fleet.hub.plane } else { &mut replicated.fleet.clusters[site - 1].plane }
 }
 
 impl Round {
     fn inflict(
         &mut self,
-        it: &mut Replicated,
+        replicated: &mut Replicated,
         fault: Fault,
         cluster: usize,
         leaders: &[usize],
-        dice: &mut Dice,
+        rng: &mut Rng,
     ) -> Result<()> {
         let site = if matches!(fault, Fault::Hubs(_) | Fault::KillHubApiServer | Fault::FailHubWatch) {
             0
@@ -180,32 +180,37 @@ impl Round {
             cluster + 1
         };
         match fault {
-            Fault::Link(flow) => it.links[cluster].set(flow),
+            Fault::Link(flow) => replicated.links[cluster].set(flow),
             Fault::FailHubWatch | Fault::FailAgentWatch => {
                 let resources = if site == 0 { HUB_RESOURCES } else { AGENT_RESOURCES };
-                let resource = resources[dice.below(resources.len())];
-                pair(it, site).api_proxies.iter().for_each(|proxy| proxy.fail_watches(Some(resource)));
+                let resource = resources[rng.below(resources.len())];
+                pair(replicated, site).api_proxies.iter().for_each(|proxy| proxy.fail_watches(Some(resource)));
             }
             Fault::KillHubApiServer | Fault::KillClusterApiServer => {
-                plane(it, site).apiserver.kill();
+                plane(replicated, site).apiserver.kill();
                 self.planes.push(site);
             }
-            Fault::Hubs(mishap) | Fault::Agents(mishap) => {
+            Fault::Hubs(process_fault) | Fault::Agents(process_fault) => {
                 // If the leader has had its turn, the fault goes to its successor.
-                let struck = |replica| self.stopped.iter().chain(&self.paused).any(|it| *it == (site, replica));
+                let struck =
+                    |replica| self.stopped.iter().chain(&self.paused).any(|replicated| *replicated == (site, replica));
                 let spared = [leaders[site], 1 - leaders[site]].into_iter().find(|replica| !struck(*replica));
-                let (mishap, replicas) = match (mishap, spared) {
-                    (Mishap::KillAll, _) | (_, None) => (Mishap::KillAll, vec![0, 1]),
-                    (_, Some(replica)) => (mishap, vec![replica]),
+                let (process_fault, replicas) = match (process_fault, spared) {
+                    (ProcessFault::KillAll, _) | (_, None) => (ProcessFault::KillAll, vec![0, 1]),
+                    (_, Some(replica)) => (process_fault, vec![replica]),
                 };
                 for replica in replicas {
-                    let server = &mut pair(it, site).servers[replica];
-                    match mishap {
-                        Mishap::KillLeader | Mishap::KillAll => server.kill(),
-                        Mishap::DrainLeader => server.terminate()?,
-                        Mishap::PauseLeader => server.pause()?,
+                    let server = &mut pair(replicated, site).servers[replica];
+                    match process_fault {
+                        ProcessFault::KillLeader | ProcessFault::KillAll => server.kill(),
+                        ProcessFault::DrainLeader => server.terminate()?,
+                        ProcessFault::PauseLeader => server.pause()?,
                     }
-                    let list = if matches!(mishap, Mishap::PauseLeader) { &mut self.paused } else { &mut self.stopped };
+                    let list = if matches!(process_fault, ProcessFault::PauseLeader) {
+                        &mut self.paused
+                    } else {
+                        &mut self.stopped
+                    };
                     list.push((site, replica));
                 }
             }
@@ -214,25 +219,25 @@ impl Round {
     }
 
     /// Only what was stopped is started again. A server that has exited by itself fails the test.
-    async fn mend(self, it: &mut Replicated) -> Result<()> {
+    async fn repair(self, replicated: &mut Replicated) -> Result<()> {
         for site in 0..=CLUSTERS {
-            pair(it, site).api_proxies.iter().for_each(|proxy| proxy.fail_watches(None));
+            pair(replicated, site).api_proxies.iter().for_each(|proxy| proxy.fail_watches(None));
         }
         for &(site, replica) in self.paused.iter().filter(|paused| !self.stopped.contains(paused)) {
-            pair(it, site).servers[replica].resume()?;
+            pair(replicated, site).servers[replica].resume()?;
         }
         for &site in &self.planes {
-            plane(it, site).apiserver.start()?;
+            plane(replicated, site).apiserver.start()?;
         }
         for &site in &self.planes {
-            plane(it, site).wait_ready().await?;
+            plane(replicated, site).wait_ready().await?;
         }
         for &(site, replica) in &self.stopped {
-            pair(it, site).servers[replica].start()?;
+            pair(replicated, site).servers[replica].start()?;
         }
-        it.links.iter().for_each(|link| link.set(Flow::Open));
+        replicated.links.iter().for_each(|link| link.set(Flow::Open));
         for site in 0..=CLUSTERS {
-            for server in &mut pair(it, site).servers {
+            for server in &mut pair(replicated, site).servers {
                 server.check()?;
                 server.wait_ready().await?;
             }

@@ -5,7 +5,7 @@ mod streams;
 
 use berth_proto::v1::{self, hub_client::HubClient};
 use berth_runtime::{
-    pki::{self, Authority, Credential, KeyPair},
+    pki::{self, Ca, Credential, KeyPair},
     token::Token,
 };
 use jiff::Timestamp;
@@ -215,7 +215,7 @@ async fn an_agent_cannot_become_another(a: &Agent) {
     refused(stranger.open("b").await, Code::Unauthenticated, "needs a client certificate");
 
     let now = Timestamp::now();
-    let foreign = Authority::generate("berth-ca", now).unwrap();
+    let foreign = Ca::generate("berth-ca", now).unwrap();
     let certificate = foreign.issue_agent(&stranger.key, ("b", "uid"), now, std::time::Duration::from_hours(1));
     stranger.certificate = Some(certificate.unwrap().to_vec());
     // With TLS 1.3, the refusal reaches the client either while it connects or with its first call.

@@ -4,7 +4,7 @@ use std::{net::SocketAddr, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use berth_crds::ocm::GROUP;
-use berth_runtime::{pki::Authority, webhook::redact};
+use berth_runtime::{pki::Ca, webhook::redact};
 use berth_sandbox::{Port, Server};
 use kube::{Client, Config, api::PostParams, core::Request};
 use serde_json::{Value, json};
@@ -96,7 +96,7 @@ async fn only_these_are_served(server: &Server, address: SocketAddr, paths: &[St
 async fn an_upgrade_begins_with_the_plain_paths(hub: &mut berth_sandbox::Hub, address: SocketAddr) -> Result<()> {
     hub.server.kill();
     let (secret, yesterday) = ("berth-system/berth-hub-webhook-ca", jiff::Timestamp::now() - Duration::from_hours(24));
-    store_ca(hub, secret, &Authority::generate("released", yesterday)?).await?;
+    store_ca(hub, secret, &Ca::generate("released", yesterday)?).await?;
     hub.patch("Secret", secret, json!({"data": {"paths.json": null}})).await?;
     hub.server.restart().await?;
     assert_eq!(

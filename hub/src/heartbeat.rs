@@ -13,7 +13,7 @@ use serde_json::json;
 use tokio::time::{MissedTickBehavior, interval};
 
 use crate::{
-    fleet::{Fleet, HEARTBEAT, REPLICA_LABEL, Touched},
+    fleet::{Affected, Fleet, HEARTBEAT, REPLICA_LABEL},
     write,
 };
 
@@ -27,7 +27,7 @@ pub async fn run(leases: Api<Lease>, replica: String, fleet: Arc<Fleet>) -> anyh
         }
         // Neither a missing heartbeat nor a list that never ends causes an event, so the streams are told to look.
         if fleet.read().observing_since(Instant::now()).is_none() {
-            fleet.notify(Touched::All);
+            fleet.notify(Affected::All);
         }
     }
 }
@@ -41,7 +41,7 @@ async fn renew(leases: &Api<Lease>, replica: &str, fleet: &Fleet) -> kube::Resul
         "spec": {"holderIdentity": replica, "renewTime": MicroTime(Timestamp::now())},
     });
     leases.patch(replica, &write::apply(), &Patch::Apply(lease)).await?;
-    let abandoned = fleet.read().presence.abandoned(Instant::now()).next().cloned();
+    let abandoned = fleet.read().liveness.abandoned(Instant::now()).next().cloned();
     if let Some(abandoned) = abandoned {
         // Every replica tidies up, so another may have been first.
         let _ = leases.delete(&abandoned, &DeleteParams::default()).await;

@@ -10,9 +10,9 @@ use kube::{Api, Client, ResourceExt};
 use tokio::time::sleep;
 
 use crate::{
-    advice,
+    controllers::registration,
     options::{Controller, Options},
-    policies, registration, v1alpha1,
+    webhooks::{clusters, policies, v1alpha1, warnings},
 };
 
 /// `endpoint` is absent if none of the controllers has a webhook.
@@ -55,9 +55,9 @@ pub async fn keep_registered(client: Client, options: Options, health: Health, m
 async fn register(client: &Client, options: &Options, endpoint: Option<&Endpoint>) -> Result<()> {
     let endpoint_of = |controller| endpoint.filter(|_| options.runs(controller));
     v1alpha1::install(client, options, crds(client, options).await?, endpoint_of(Controller::V1alpha1)).await?;
-    advice::install(client, endpoint.filter(|_| options.warns())).await?;
-    policies::admission::install(client, endpoint_of(Controller::Policies)).await?;
-    registration::admission::install(client, endpoint_of(Controller::Registration)).await
+    warnings::install(client, endpoint.filter(|_| options.warns())).await?;
+    policies::install(client, endpoint_of(Controller::Policies)).await?;
+    clusters::install(client, endpoint_of(Controller::Registration)).await
 }
 
 pub async fn crds(client: &Client, options: &Options) -> Result<Vec<Crd>> {

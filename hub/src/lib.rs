@@ -1,25 +1,20 @@
 //! Berth's hub. Every replica answers webhooks, follows the fleet and serves agents. The leader also schedules
 //! and keeps status. `server` starts all of those parts.
 
-mod advice;
 pub mod backup;
+mod controllers;
 mod fleet;
 mod gateway;
 mod heartbeat;
 mod install;
 mod managed_cluster;
 mod metrics;
-mod neighbour;
+mod ocm_detector;
 mod options;
-mod orphan_reports;
-mod placement;
-mod policies;
 pub mod preflight;
-mod registration;
 mod restore;
 mod server;
 mod uninstall;
-mod v1alpha1;
 mod webhooks;
 mod write;
 
@@ -29,7 +24,7 @@ use berth_runtime::process::{self, Process};
 pub use fleet::{HEARTBEAT, REPLICA_LABEL};
 pub use options::Options;
 
-use crate::neighbour::Neighbour;
+use crate::ocm_detector::OcmDetector;
 
 pub async fn run(options: Options) -> ExitCode {
     let is_one_shot = options.uninstall || options.restore.is_some();
@@ -41,11 +36,11 @@ pub async fn run(options: Options) -> ExitCode {
         if let Some(backup) = &options.restore {
             return restore::run(&process.client, &options, backup).await;
         }
-        let mut neighbour = Neighbour::find(&process.client, &process.cache, &options).await?;
-        let share = neighbour.share(&options);
+        let mut ocm = OcmDetector::find(&process.client, &process.cache, &options).await?;
+        let share = ocm.without_ocms_controllers(&options);
         tokio::select! {
             biased;
-            () = neighbour.changed(&options, &share) => must_restart = true,
+            () = ocm.changed(&options, &share) => must_restart = true,
             outcome = server::serve(&share, process) => outcome?,
         }
         Ok(())

@@ -16,11 +16,11 @@ use kube::{Api, Client};
 use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
 
 use crate::{
+    controllers::{orphan_reports, placement, policies, registration, v1alpha1_migration},
     fleet::{self, Fleet, Index},
     gateway::{self, Gateway},
     heartbeat, install, metrics,
     options::{Controller, Options},
-    orphan_reports, placement, policies, registration, v1alpha1,
     webhooks::Webhooks,
 };
 
@@ -117,7 +117,7 @@ impl Leader {
         }
         if self.options.runs(Controller::V1alpha1) {
             let client = self.client.clone();
-            tasks.spawn("v1alpha1 migration", async move { v1alpha1::migrate(&client).await });
+            tasks.spawn("v1alpha1 migration", async move { v1alpha1_migration::run(&client).await });
         }
         if self.options.runs(Controller::Registration) {
             let Self { client, options, fleet, recorder, mass_loss, .. } = self.clone();

@@ -7,13 +7,13 @@ use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
 use kube::{Api, Client, ResourceExt};
 
-use crate::{advice, policies, registration::admission, v1alpha1, webhooks::configuration};
+use crate::webhooks::{clusters, configuration, policies, v1alpha1, warnings};
 
 pub async fn run(client: &Client) -> Result<()> {
-    configuration::delete::<ValidatingWebhookConfiguration>(client, advice::NAME).await?;
-    configuration::delete::<ValidatingWebhookConfiguration>(client, policies::admission::NAME).await?;
-    configuration::delete::<ValidatingWebhookConfiguration>(client, admission::NAME).await?;
-    configuration::delete::<MutatingWebhookConfiguration>(client, admission::NAME).await?;
+    configuration::delete::<ValidatingWebhookConfiguration>(client, warnings::NAME).await?;
+    configuration::delete::<ValidatingWebhookConfiguration>(client, policies::NAME).await?;
+    configuration::delete::<ValidatingWebhookConfiguration>(client, clusters::NAME).await?;
+    configuration::delete::<MutatingWebhookConfiguration>(client, clusters::NAME).await?;
     let mut converted = Vec::new();
     for crd in manifest::hub_ocm().into_iter().filter(manifest::has_v1alpha1) {
         let found = Api::<Crd>::all(client.clone()).get_opt(&crd.name_any()).await?;

@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep};
 /// Raise this in every release that changes a schema.
 const REVISION: u32 = 6;
 const REVISION_ANNOTATION: &str = "berth.dev/schema-revision";
-const PATIENCE: Duration = Duration::from_secs(60);
+const ESTABLISH_TIMEOUT: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(100);
 
 /// Returns once the API server serves every one of `definitions`.
@@ -43,7 +43,7 @@ pub async fn check(client: &Client, definitions: &[Crd], adopt: bool) -> Result<
 }
 
 async fn install(api: &Api<Crd>, wanted: &Crd, adopt: bool) -> Result<()> {
-    let (name, params, deadline) = (wanted.name_any(), PostParams::default(), Instant::now() + PATIENCE);
+    let (name, params, deadline) = (wanted.name_any(), PostParams::default(), Instant::now() + ESTABLISH_TIMEOUT);
     let mut written = false;
     loop {
         let found = api.get_opt(&name).await?;
@@ -68,7 +68,7 @@ async fn install(api: &Api<Crd>, wanted: &Crd, adopt: bool) -> Result<()> {
         }
         ensure!(
             Instant::now() < deadline,
-            "it is not established after {PATIENCE:?}; `kubectl describe crd {name}` shows why"
+            "it is not established after {ESTABLISH_TIMEOUT:?}; `kubectl describe crd {name}` shows why"
         );
         sleep(POLL).await;
     }

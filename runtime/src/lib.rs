@@ -1,7 +1,7 @@
 //! What the hub and the agent both need in order to run: the cache, tasks, certificates, TLS, election and health.
 
 pub mod api;
-pub mod authority;
+pub mod ca;
 pub mod cache;
 pub mod clock;
 pub mod election;

@@ -122,7 +122,7 @@ impl AgentIdentity {
 }
 
 /// A CA. Each signs its successor, and servers show that lineage, so a peer that trusts an earlier one trusts this.
-pub struct Authority {
+pub struct Ca {
     pem: String,
     /// In PEM, newest first: this CA as its predecessor signed it, then that one likewise. Empty for the first.
     lineage_pem: String,
@@ -134,7 +134,7 @@ pub struct Authority {
     issuer: Issuer<'static, KeyPair>,
 }
 
-impl Authority {
+impl Ca {
     pub fn generate(name: &str, now: Timestamp) -> anyhow::Result<Self> {
         Self::generate_for(name, now, AUTHORITY_LIFETIME)
     }
@@ -289,12 +289,12 @@ mod tests {
     #[test]
     fn a_request_gets_the_identity_that_the_hub_chooses_and_nothing_that_it_asks_for() {
         let now = Timestamp::from_second(1_800_000_000).unwrap();
-        let (authority, key) = (Authority::generate("test", now).unwrap(), KeyPair::generate().unwrap());
+        let (ca, key) = (Ca::generate("test", now).unwrap(), KeyPair::generate().unwrap());
         let mut greedy = CertificateParams::new(["hub.berth.internal".into()]).unwrap();
         greedy.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         let requested = requested_key(greedy.serialize_request(&key).unwrap().der()).unwrap();
 
-        let issued = authority.issue_agent(&requested, ("east", "uid-1"), now, Duration::from_secs(60)).unwrap();
+        let issued = ca.issue_agent(&requested, ("east", "uid-1"), now, Duration::from_secs(60)).unwrap();
 
         let (cluster, uid, expires) = ("east".into(), "uid-1".into(), now + Duration::from_secs(60));
         assert_eq!(
@@ -308,17 +308,17 @@ mod tests {
     #[test]
     fn a_ca_is_due_after_two_thirds_of_the_shorter_lifetime() {
         let (made, secs) = (Timestamp::from_second(1_800_000_000).unwrap(), Duration::from_secs);
-        let authority = Authority::generate_for("test", made, secs(90)).unwrap();
+        let ca = Ca::generate_for("test", made, secs(90)).unwrap();
         for (age, setting, due) in [(59, 90, false), (60, 90, true), (60, 9000, true), (19, 30, false), (20, 30, true)]
         {
-            assert_eq!(authority.is_due(made + secs(age), secs(setting)), due, "{age} s of {setting} s");
+            assert_eq!(ca.is_due(made + secs(age), secs(setting)), due, "{age} s of {setting} s");
         }
     }
 
     #[test]
     fn a_ca_from_a_wrong_clock_gets_new_dates_and_keeps_its_key_and_lineage() {
         let (now, year) = (Timestamp::from_second(1_800_000_000).unwrap(), Duration::from_hours(365 * 24));
-        let first = Authority::generate("test", now).unwrap();
+        let first = Ca::generate("test", now).unwrap();
         for wrong in [now + 3 * year, now - 3 * year] {
             let stored = first.successor("test", wrong, year).unwrap();
             let redated = stored.redated("test", now, year).unwrap();

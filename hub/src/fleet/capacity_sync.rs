@@ -90,12 +90,12 @@ impl CapacitySync {
     }
 
     fn add_count_changes(&mut self, index: &Index, now: Instant, changes: &mut Vec<CapacityChange>) {
-        let lapsed = self.counts.extract_if(|cluster, _| index.room(cluster, now).is_empty());
+        let lapsed = self.counts.extract_if(|cluster, _| index.footprint_reports(cluster, now).is_empty());
         changes.extend(lapsed.map(|(cluster, _)| withdraw(cluster)));
         if self.footprints.is_empty() {
             return;
         }
-        for (cluster, counts) in index.rooms(now) {
+        for (cluster, counts) in index.all_footprint_reports(now) {
             if self.counts.get(cluster).is_none_or(|told| told != counts) {
                 self.counts.insert(cluster.clone(), counts.to_vec());
                 changes.push(CapacityChange::PutCounts { cluster: cluster.clone(), counts: counts.to_vec() });

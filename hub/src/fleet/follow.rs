@@ -18,12 +18,12 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 
-use super::{Fleet, Index, POLICY_KINDS, Policy, REPLICA_LABEL, REVISION_LABEL, Touched, pin, revision::PolicyKey};
+use super::{Affected, Fleet, Index, POLICY_KINDS, Policy, PolicyKey, REPLICA_LABEL, REVISION_LABEL, pin};
 use crate::options::{Controller, Options};
 
 const REPLICA_LEASES: &str = "replica leases";
 
-type Update = Box<dyn FnOnce(&mut Index) -> Touched + Send>;
+type Update = Box<dyn FnOnce(&mut Index) -> Affected + Send>;
 
 /// Marks the index as Syncing, and returns the task that completes it and keeps it current.
 pub async fn follow(
@@ -105,7 +105,7 @@ impl Subscriptions<'_> {
         &mut self,
         name: &str,
         source: Source,
-        put: impl Fn(&mut Index, Key, Option<K>) -> Touched + Send + Sync + 'static,
+        put: impl Fn(&mut Index, Key, Option<K>) -> Affected + Send + Sync + 'static,
     ) where
         K: Resource + DeserializeOwned + Send + 'static,
     {
@@ -114,7 +114,7 @@ impl Subscriptions<'_> {
         let apply = Arc::new(move |index: &mut Index, change: Change<K>| match change {
             Change::Upsert(object) => put(index, Key::of(object.meta()), Some(object)),
             Change::Remove(key) => put(index, key, None),
-            Change::Unreadable(_) => Touched::Unchanged,
+            Change::Unreadable(_) => Affected::NoChange,
             Change::State(state) => index.set_state(&name, state, Instant::now()),
         });
         let to_update = move |change| -> Update {
@@ -125,29 +125,29 @@ impl Subscriptions<'_> {
     }
 }
 
-fn put_pin(index: &mut Index, key: Key, secret: Option<Secret>) -> Touched {
+fn put_pin(index: &mut Index, key: Key, secret: Option<Secret>) -> Affected {
     match pin::cluster_of(&key.name) {
         Some(cluster) => index.put_pin(cluster.into(), secret.as_ref().and_then(pin::read)),
-        None => Touched::NONE,
+        None => Affected::CONTROLLERS_ONLY,
     }
 }
 
-fn put_replica(index: &mut Index, key: Key, lease: Option<PartialObjectMeta<Lease>>) -> Touched {
+fn put_replica(index: &mut Index, key: Key, lease: Option<PartialObjectMeta<Lease>>) -> Affected {
     let now = Instant::now();
     let was_current = index.is_current(now);
     // A replica may have been silent for long enough to count as dead, and be back with this very heartbeat.
-    let one_had_lapsed = index.presence.roll_call(now);
+    let one_had_lapsed = index.liveness.refresh(now);
     match lease {
-        Some(_) if index.freshness.is_source_fresh(REPLICA_LEASES) => index.presence.hear(key.name, now),
-        Some(_) => index.presence.find(key.name, now),
-        None => index.presence.forget(&key.name),
+        Some(_) if index.freshness.is_source_fresh(REPLICA_LEASES) => index.liveness.record_heartbeat(key.name, now),
+        Some(_) => index.liveness.record_listed(key.name, now),
+        None => index.liveness.forget(&key.name),
     }
-    let have_replicas_changed = index.presence.roll_call(now) || one_had_lapsed;
+    let have_replicas_changed = index.liveness.refresh(now) || one_had_lapsed;
     if was_current != index.is_current(now) {
-        Touched::All
+        Affected::All
     } else if have_replicas_changed {
-        Touched::NONE
+        Affected::CONTROLLERS_ONLY
     } else {
-        Touched::Unchanged
+        Affected::NoChange
     }
 }

@@ -5,28 +5,25 @@
 //! clusters that a change affects.
 
 mod broadcast;
-mod bundle;
 mod capacity_sync;
+pub mod cluster_hash;
 mod follow;
 mod freshness;
 mod index;
-mod offer;
+mod liveness;
 pub mod pin;
-mod policy;
-mod presence;
+mod policies;
 mod resync;
-mod revision;
-pub mod roster;
 mod shared;
 
 pub use capacity_sync::{CapacityChange, CapacitySync};
 pub use follow::follow;
 #[cfg(test)]
 pub use index::tests as fixtures;
-pub use index::{Entries, Entry, Index, Questions, Report, Suspension, Suspensions, Touched};
+pub use index::{Affected, Entries, Entry, FootprintSpecs, Index, Report, Suspension, Withheld};
+pub use liveness::{HEARTBEAT, REPLICA_LABEL};
 pub use pin::Pin;
-pub use policy::{POLICY_KINDS, Policy, Refusal};
-pub use presence::{HEARTBEAT, REPLICA_LABEL};
+pub use policies::policy::{NotAccepted, POLICY_KINDS, Policy};
+pub use policies::revision::{PolicyKey, REVISION_LABEL, Revision, Version};
 pub use resync::ThrottledResync;
-pub use revision::{PolicyKey, REVISION_LABEL, Revision, Version};
 pub use shared::Fleet;

@@ -65,7 +65,7 @@ mod tests {
     use futures::FutureExt;
 
     use super::*;
-    use crate::fleet::{Touched, fixtures};
+    use crate::fleet::{Affected, fixtures};
 
     const HOUR: Duration = Duration::from_hours(1);
 
@@ -74,7 +74,7 @@ mod tests {
         let fleet = Fleet::new(fixtures::fleet(std::time::Instant::now()));
         let mut resync = ThrottledResync::new(&fleet, "test");
         resync.next(None, |_| tokio::time::advance(Duration::from_secs(3)).now_or_never()).await;
-        fleet.notify(Touched::NONE);
+        fleet.notify(Affected::CONTROLLERS_ONLY);
         let ended = Instant::now();
         while timeout(Duration::from_secs(1), resync.next(None, |_| ())).await.is_err() {}
         assert_eq!(ended.elapsed(), Throttle::LONGEST_PAUSE);

@@ -8,7 +8,7 @@ use std::{
 
 use tokio::sync::watch;
 
-use super::{Index, Touched, broadcast::Broadcast};
+use super::{Affected, Index, broadcast::Broadcast};
 
 pub struct Fleet {
     index: RwLock<Index>,
@@ -41,19 +41,19 @@ impl Fleet {
         read(&self.read())
     }
 
-    pub async fn update(&self, change: impl FnOnce(&mut Index) -> Touched) {
+    pub async fn update(&self, change: impl FnOnce(&mut Index) -> Affected) {
         let _no_scan = self.scans.write().await;
-        let touched = change(&mut self.index.write().unwrap_or_else(PoisonError::into_inner));
-        self.notify(touched);
+        let affected = change(&mut self.index.write().unwrap_or_else(PoisonError::into_inner));
+        self.notify(affected);
     }
 
     /// Wakes the controllers, and the streams of these clusters.
-    pub fn notify(&self, touched: Touched) {
+    pub fn notify(&self, affected: Affected) {
         let mut subscribers = self.cluster_changes.lock().unwrap_or_else(PoisonError::into_inner);
-        match touched {
-            Touched::Unchanged => return,
-            Touched::All => subscribers.retain(|_, subscriber| subscriber.send(()).is_ok()),
-            Touched::Clusters(names) => {
+        match affected {
+            Affected::NoChange => return,
+            Affected::All => subscribers.retain(|_, subscriber| subscriber.send(()).is_ok()),
+            Affected::Clusters(names) => {
                 let streams = names.len().min(subscribers.len());
                 self.broadcast.lock().unwrap_or_else(PoisonError::into_inner).begin(streams, Instant::now());
                 for name in names {

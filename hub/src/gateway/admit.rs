@@ -13,7 +13,7 @@ use crate::fleet::{Index, Pin};
 pub const CREATED_FOR: &str = "berth.dev/created-for-key";
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
+pub enum AccessError {
     #[error(
         "the hub does not know this join token; it is wrong or revoked, so get a new one with `berth token create`"
     )]
@@ -66,24 +66,24 @@ pub enum Refusal {
     OtherCluster { certified: String, claimed: String },
 }
 
-impl From<Refusal> for Status {
-    fn from(refusal: Refusal) -> Self {
+impl From<AccessError> for Status {
+    fn from(refusal: AccessError) -> Self {
         match refusal {
-            Refusal::Joined { .. } => Self::failed_precondition(refusal.to_string()),
+            AccessError::Joined { .. } => Self::failed_precondition(refusal.to_string()),
             _ => Self::permission_denied(refusal.to_string()),
         }
     }
 }
 
 /// The name under which a token joins.
-pub fn name(record: &Record, asked: &str) -> Result<String, Refusal> {
+pub fn name(record: &Record, asked: &str) -> Result<String, AccessError> {
     let name = match record.cluster.as_deref() {
-        Some(fixed) if !asked.is_empty() && asked != fixed => return Err(Refusal::OtherName(fixed.into())),
+        Some(fixed) if !asked.is_empty() && asked != fixed => return Err(AccessError::OtherName(fixed.into())),
         Some(fixed) => fixed,
-        None if asked.is_empty() => return Err(Refusal::Nameless),
+        None if asked.is_empty() => return Err(AccessError::Nameless),
         None => asked,
     };
-    names::dns_label(name).map(|()| name.into()).map_err(Refusal::BadName)
+    names::dns_label(name).map(|()| name.into()).map_err(AccessError::BadName)
 }
 
 /// The cluster that a joining agent is already.
@@ -152,7 +152,7 @@ impl Attempt<'_> {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Admitted {
+pub enum JoinProgress {
     /// The key is pinned already; the agent missed the answer.
     Already,
     /// The join has taken its use of the token, and was interrupted.
@@ -161,36 +161,36 @@ pub enum Admitted {
 }
 
 /// Whether a token has time and uses left. A join that is `resumed` has taken its use already.
-pub fn usable(record: &Record, resumed: bool, now: Timestamp) -> Result<(), Refusal> {
+pub fn usable(record: &Record, resumed: bool, now: Timestamp) -> Result<(), AccessError> {
     if now >= record.expires {
-        return Err(Refusal::Expired(record.expires));
+        return Err(AccessError::Expired(record.expires));
     }
     if !resumed && record.used >= record.uses {
-        return Err(Refusal::UsedUp);
+        return Err(AccessError::UsedUp);
     }
     Ok(())
 }
 
-pub fn join(attempt: &Attempt<'_>) -> Result<Admitted, Refusal> {
+pub fn join(attempt: &Attempt<'_>) -> Result<JoinProgress, AccessError> {
     let &Attempt { record, name, key, cluster, pin, namespace, registers, now, .. } = attempt;
     if cluster.is_some_and(|cluster| cluster.metadata.deletion_timestamp.is_some()) {
-        return Err(Refusal::Deleted(name.into()));
+        return Err(AccessError::Deleted(name.into()));
     }
     if cluster.zip(pin).is_some_and(|(cluster, pin)| holds(cluster, pin, key)) {
-        return Ok(Admitted::Already);
+        return Ok(JoinProgress::Already);
     }
     let resumed = record.unfinished.get(key).is_some_and(|unfinished| unfinished == name);
     usable(record, resumed, now)?;
     let ours = |cluster: &ManagedCluster| resumed && cluster.annotations().get(CREATED_FOR).is_some_and(|it| it == key);
     let unrelated = |namespace: &Namespace| namespace.labels().get(ocm::CLUSTER_NAME_LABEL).is_none_or(|it| it != name);
     match cluster {
-        Some(cluster) if record.cluster.is_none() && !ours(cluster) => Err(Refusal::Taken(name.into())),
-        None if !registers => Err(Refusal::NotImported(name.into())),
-        None if namespace.is_some_and(unrelated) => Err(Refusal::Namespace(name.into())),
+        Some(cluster) if record.cluster.is_none() && !ours(cluster) => Err(AccessError::Taken(name.into())),
+        None if !registers => Err(AccessError::NotImported(name.into())),
+        None if namespace.is_some_and(unrelated) => Err(AccessError::Namespace(name.into())),
         _ => match attempt.succession() {
-            Succession::OtherCluster if !record.replace => Err(Refusal::Pinned(name.into())),
-            Succession::Unproven if !record.replace => Err(Refusal::Unproven(name.into())),
-            _ => Ok(if resumed { Admitted::Resume } else { Admitted::Begin }),
+            Succession::OtherCluster if !record.replace => Err(AccessError::Pinned(name.into())),
+            Succession::Unproven if !record.replace => Err(AccessError::Unproven(name.into())),
+            _ => Ok(if resumed { JoinProgress::Resume } else { JoinProgress::Begin }),
         },
     }
 }
@@ -200,27 +200,28 @@ fn holds(cluster: &ManagedCluster, pin: &Pin, key: &str) -> bool {
 }
 
 /// The UID of the cluster `name`, if `key` may speak for it now.
-pub fn key(index: &Index, name: &str, key: &str) -> Result<String, Refusal> {
+pub fn key(index: &Index, name: &str, key: &str) -> Result<String, AccessError> {
     let shown = || names::clip(name, 63);
     let cluster = index.clusters.get(name).filter(|cluster| cluster.metadata.deletion_timestamp.is_none());
-    let cluster = cluster.ok_or_else(|| Refusal::Deleted(shown()))?;
-    let pin = index.pins.get(name).filter(|pin| holds(cluster, pin, key)).ok_or_else(|| Refusal::WrongKey(shown()))?;
-    if cluster.spec.hub_accepts_client { Ok(pin.uid.clone()) } else { Err(Refusal::NotAccepted(shown())) }
+    let cluster = cluster.ok_or_else(|| AccessError::Deleted(shown()))?;
+    let pin =
+        index.pins.get(name).filter(|pin| holds(cluster, pin, key)).ok_or_else(|| AccessError::WrongKey(shown()))?;
+    if cluster.spec.hub_accepts_client { Ok(pin.uid.clone()) } else { Err(AccessError::NotAccepted(shown())) }
 }
 
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
-    use super::{Admitted::*, *};
+    use super::{JoinProgress::*, *};
 
     #[test]
     fn the_token_or_else_the_agent_names_the_cluster() {
         let (open, fixed) = (Record::default(), Record { cluster: Some("east".into()), ..Record::default() });
         assert_eq!([name(&fixed, ""), name(&fixed, "east"), name(&open, "east")], [(); 3].map(|()| Ok("east".into())));
-        assert_eq!(name(&fixed, "west"), Err(Refusal::OtherName("east".into())));
-        assert_eq!(name(&open, ""), Err(Refusal::Nameless));
-        assert!(matches!(name(&open, "../east"), Err(Refusal::BadName(_))));
+        assert_eq!(name(&fixed, "west"), Err(AccessError::OtherName("east".into())));
+        assert_eq!(name(&open, ""), Err(AccessError::Nameless));
+        assert!(matches!(name(&open, "../east"), Err(AccessError::BadName(_))));
     }
 
     #[test]
@@ -253,22 +254,26 @@ mod tests {
             now,
         };
         let joined = Attempt { record: &spent, cluster: Some(&ours), ..new };
-        let taken = || Err(Refusal::Taken("east".into()));
+        let taken = || Err(AccessError::Taken("east".into()));
 
         let cases = [
             ("a new cluster", Attempt { ..new }, Ok(Begin)),
-            ("at expiry", Attempt { now: at(100), ..new }, Err(Refusal::Expired(at(100)))),
-            ("used up", Attempt { record: &spent, ..new }, Err(Refusal::UsedUp)),
+            ("at expiry", Attempt { now: at(100), ..new }, Err(AccessError::Expired(at(100)))),
+            ("used up", Attempt { record: &spent, ..new }, Err(AccessError::UsedUp)),
             ("a lost answer", Attempt { pin: Some(&pin), now: at(500), ..joined }, Ok(Already)),
-            ("a pin of a former cluster", Attempt { pin: Some(&old_pin), ..joined }, Err(Refusal::UsedUp)),
+            ("a pin of a former cluster", Attempt { pin: Some(&old_pin), ..joined }, Err(AccessError::UsedUp)),
             ("a crash after the use", Attempt { record: &begun, ..new }, Ok(Resume)),
             ("a crash after the creation", Attempt { record: &begun, ..joined }, Ok(Resume)),
             ("a race lost", Attempt { record: &begun, cluster: Some(&theirs), ..new }, taken()),
             ("a revoked key", Attempt { record: &open, ..joined }, taken()),
             ("a token for the name", Attempt { record: &named, cluster: Some(&theirs), ..new }, Ok(Begin)),
             ("a former cluster's namespace", Attempt { namespace: Some(&left), ..new }, Ok(Begin)),
-            ("another namespace", Attempt { namespace: Some(&unrelated), ..new }, Err(Refusal::Namespace(name.into()))),
-            ("beside another hub", Attempt { registers: false, ..new }, Err(Refusal::NotImported(name.into()))),
+            (
+                "another namespace",
+                Attempt { namespace: Some(&unrelated), ..new },
+                Err(AccessError::Namespace(name.into())),
+            ),
+            ("beside another hub", Attempt { registers: false, ..new }, Err(AccessError::NotImported(name.into()))),
         ];
         for (case, attempt, expected) in cases {
             assert_eq!(join(&attempt), expected, "{case}");

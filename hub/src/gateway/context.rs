@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, sync::Arc, time::Duration};
 
-use berth_runtime::{authority, events::Recorder, health::Health};
+use berth_runtime::{ca, events::Recorder, health::Health};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
 use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
@@ -13,7 +13,7 @@ use tokio::{
 use tonic::Status;
 
 use super::{
-    admit::{self, Refusal},
+    admit::{self, AccessError},
     limits::Limits,
 };
 use crate::{fleet::Fleet, options::Options};
@@ -29,7 +29,7 @@ pub struct Gateway {
     pub(super) client: Client,
     pub(super) options: Options,
     pub(super) fleet: Arc<Fleet>,
-    pub(super) authority: authority::Current,
+    pub(super) ca: ca::Current,
     pub(super) recorder: Recorder,
     pub(super) limits: Limits,
     /// The name of this replica's Lease.
@@ -56,7 +56,7 @@ impl Gateway {
         health: &Health,
     ) -> anyhow::Result<Self> {
         Ok(Self {
-            authority: authority::keep(client, &options.namespace, "berth-ca", options.webhook.ca_lifetime).await?,
+            ca: ca::keep(client, &options.namespace, "berth-ca", options.webhook.ca_lifetime).await?,
             client: client.clone(),
             options: options.clone(),
             fleet,
@@ -89,19 +89,19 @@ impl Gateway {
         cluster: &str,
         key: &str,
         acceptance_timeout: Duration,
-    ) -> Result<String, Refusal> {
+    ) -> Result<String, AccessError> {
         let verdict = || admit::key(&self.fleet.read(), cluster, key);
         let started = Instant::now();
         loop {
             match verdict() {
-                Err(Refusal::NotAccepted(_)) if started.elapsed() < acceptance_timeout => {
+                Err(AccessError::NotAccepted(_)) if started.elapsed() < acceptance_timeout => {
                     // Only a known key gets a subscription, so that strangers leave nothing behind.
                     let mut changes = self.fleet.subscribe(cluster);
                     if verdict().is_err() {
                         let _ = timeout(acceptance_timeout.saturating_sub(started.elapsed()), changes.changed()).await;
                     }
                 }
-                Err(Refusal::Deleted(_) | Refusal::WrongKey(_)) if started.elapsed() < CACHE_LAG => {
+                Err(AccessError::Deleted(_) | AccessError::WrongKey(_)) if started.elapsed() < CACHE_LAG => {
                     sleep(Duration::from_millis(100)).await;
                 }
                 verdict => return verdict,

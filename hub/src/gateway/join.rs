@@ -15,7 +15,7 @@ use serde_json::json;
 use tonic::Status;
 
 use super::{
-    admit::{self, Admitted, Attempt, Membership, Refusal, Succession},
+    admit::{self, AccessError, Attempt, JoinProgress, Membership, Succession},
     context::{Gateway, unavailable},
 };
 use crate::{
@@ -43,10 +43,10 @@ struct Stored {
 
 impl Stored {
     async fn open(secrets: Api<Secret>, id: &str, password: &str) -> Result<Self, Status> {
-        let name = Record::secret_name(id).ok_or(Refusal::WrongToken)?;
-        let secret = secrets.get_opt(&name).await.map_err(unavailable)?.ok_or(Refusal::WrongToken)?;
+        let name = Record::secret_name(id).ok_or(AccessError::WrongToken)?;
+        let secret = secrets.get_opt(&name).await.map_err(unavailable)?.ok_or(AccessError::WrongToken)?;
         let record = Record::from_secret(&secret).ok().filter(|record| record.matches(password));
-        Ok(Self { secrets, name, secret, record: record.ok_or(Refusal::WrongToken)? })
+        Ok(Self { secrets, name, secret, record: record.ok_or(AccessError::WrongToken)? })
     }
 
     /// Saves a change to the record. False if another join wrote first.
@@ -105,10 +105,10 @@ impl Gateway {
                 record.used += 1;
                 record.unfinished.insert(key.into(), name.clone());
             };
-            if admitted == Admitted::Begin && !token.change(take_use).await? {
+            if admitted == JoinProgress::Begin && !token.change(take_use).await? {
                 continue;
             }
-            if admitted != Admitted::Already {
+            if admitted != JoinProgress::Already {
                 let cluster = self.cluster(cluster, &name, &token.record, key).await.map_err(unavailable)?;
                 // Of two clusters that join under one name at once, the second must be judged against the first.
                 let secret = pin::write(&cluster, key, kube_system_uid);
@@ -135,7 +135,7 @@ impl Gateway {
             tokio::try_join!(clusters.get_opt(&member.cluster), secrets.get_opt(&pin_name)).map_err(unavailable)?;
         let pin = pinned.as_ref().and_then(pin::read);
         if member.stands(cluster.as_ref(), pin.as_ref(), &applicant.kube_system_uid) {
-            return Err(Refusal::Joined { joined: member.cluster.clone(), offered: clip(offered, 63) }.into());
+            return Err(AccessError::Joined { joined: member.cluster.clone(), offered: clip(offered, 63) }.into());
         }
         Ok(())
     }

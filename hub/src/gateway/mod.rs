@@ -6,23 +6,23 @@
 //! | `admit`, `join` | Decides who may join, and carries that out |
 //! | `stream` | Runs one agent's stream, with the parts below |
 //! | `takeover` | Decides which of two agents with one key keeps the cluster |
-//! | `down` | Sends the cluster its entries and Footprints |
-//! | `up`, `inventory` | Stores what the agent reports |
+//! | `config_sender` | Sends the cluster its entries and Footprints |
+//! | `report_writer`, `inventory` | Stores what the agent reports |
 
 mod admit;
+mod config_sender;
 mod context;
-mod down;
+mod idle_timeout;
 mod inventory;
 mod join;
 mod limits;
 mod report_api;
+mod report_writer;
 mod server;
 mod service;
 mod session;
-mod silence;
 mod stream;
 mod takeover;
-mod up;
 
 pub use context::Gateway;
 pub use server::{publish, serve};

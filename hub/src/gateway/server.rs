@@ -12,8 +12,8 @@ use tower::ServiceExt;
 
 use super::{
     context::Gateway,
+    idle_timeout::{self, IdleTimeout},
     service::Service,
-    silence::{self, Watched},
 };
 use crate::write;
 
@@ -23,7 +23,7 @@ const OPEN_PATH: &str = "/berth.v1.Hub/Open";
 
 /// Writes the hub's address and its CA's fingerprint into a ConfigMap, for `berth token create`.
 pub async fn publish(gateway: &Gateway) -> anyhow::Result<()> {
-    let mut data = BTreeMap::from([(token::FINGERPRINT_KEY.into(), gateway.authority.borrow().fingerprint())]);
+    let mut data = BTreeMap::from([(token::FINGERPRINT_KEY.into(), gateway.ca.borrow().fingerprint())]);
     data.extend(gateway.options.gateway_address.clone().map(|address| (token::ADDRESS_KEY.into(), address)));
     let name = token::GATEWAY_CONFIG_MAP;
     let published = ConfigMap { metadata: store::named(name), data: Some(data), ..ConfigMap::default() };
@@ -34,8 +34,8 @@ pub async fn publish(gateway: &Gateway) -> anyhow::Result<()> {
 
 /// Publishes each new CA. Tokens that name an earlier one work too, so a failure only needs to be logged.
 async fn republish(gateway: &Gateway) -> Infallible {
-    let mut authority = gateway.authority.clone();
-    while authority.changed().await.is_ok() {
+    let mut ca = gateway.ca.clone();
+    while ca.changed().await.is_ok() {
         if let Err(error) = publish(gateway).await {
             tracing::warn!("{error:#}");
         }
@@ -47,7 +47,7 @@ async fn republish(gateway: &Gateway) -> Infallible {
 pub async fn serve(gateway: Gateway, starting: Pending) -> anyhow::Result<()> {
     gateway.fleet.current().await;
     let tls = tls::Server {
-        authority: gateway.authority.clone(),
+        ca: gateway.ca.clone(),
         hosts: vec![tls::HUB_NAME.into()],
         protocol: tls::Protocol::Gateway,
         mounted: None,
@@ -65,7 +65,7 @@ pub async fn serve(gateway: Gateway, starting: Pending) -> anyhow::Result<()> {
         server.clone().oneshot(request)
     });
     let connections = ReceiverStream::new(listener.connections)
-        .map(|connection| Ok::<_, Infallible>(Watched::new(connection, silence::LIMIT)));
+        .map(|connection| Ok::<_, Infallible>(IdleTimeout::new(connection, idle_timeout::LIMIT)));
     let served = tonic::transport::Server::builder()
         .http2_keepalive_interval(Some(Duration::from_secs(90)))
         .http2_keepalive_timeout(Some(Duration::from_secs(10)))

@@ -13,10 +13,10 @@ use tonic::{
 };
 
 use super::{
-    admit::{Membership, Refusal},
+    admit::{AccessError, Membership},
     context::{Gateway, MAX_ID, unavailable},
+    idle_timeout::Peer,
     join::Applicant,
-    silence::Peer,
     stream::{self, Caller},
 };
 
@@ -34,7 +34,7 @@ fn requested_key(request: &[u8]) -> Result<pki::PublicKey, Status> {
 
 fn read_membership(membership: v1::Membership) -> Result<Membership, Status> {
     let v1::Membership { cluster, certificate_request, same_hub } = membership;
-    names::dns_label(&cluster).map_err(Refusal::BadName)?;
+    names::dns_label(&cluster).map_err(AccessError::BadName)?;
     Ok(Membership { cluster, key: pki::key_fingerprint(&requested_key(&certificate_request)?), same_hub })
 }
 
@@ -82,18 +82,18 @@ impl hub_server::Hub for Service {
         gateway.ensure_observing()?;
         let uid = match gateway.authorize(&cluster, &pki::key_fingerprint(&key), ACCEPTANCE_TIMEOUT).await {
             Ok(uid) => uid,
-            Err(Refusal::NotAccepted(_)) => return Ok(Response::new(v1::CertifyResponse::default())),
+            Err(AccessError::NotAccepted(_)) => return Ok(Response::new(v1::CertifyResponse::default())),
             // Anyone can ask, and must not learn which clusters there are.
-            Err(_) => return Err(Refusal::UnknownKey(names::clip(&cluster, 63)).into()),
+            Err(_) => return Err(AccessError::UnknownKey(names::clip(&cluster, 63)).into()),
         };
         let lifetime = gateway.options.certificate_lifetime;
-        let authority = gateway.authority.borrow().clone();
-        let issued = authority.issue_agent(&key, (&cluster, &uid), gateway.authority.now(), lifetime);
+        let ca = gateway.ca.borrow().clone();
+        let issued = ca.issue_agent(&key, (&cluster, &uid), gateway.ca.now(), lifetime);
         let certificate = issued.map_err(|error| Status::internal(format!("cannot sign: {error:#}")))?.to_vec();
         Ok(Response::new(v1::CertifyResponse {
             certificate,
             lifetime_seconds: lifetime.as_secs(),
-            ca_fingerprint: authority.fingerprint(),
+            ca_fingerprint: ca.fingerprint(),
         }))
     }
 

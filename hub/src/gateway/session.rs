@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tonic::Status;
 
 use super::{admit, context::Gateway};
-use crate::fleet::Touched;
+use crate::fleet::Affected;
 
 pub struct Session {
     pub gateway: Arc<Gateway>,
@@ -23,7 +23,7 @@ pub struct Session {
     /// The stream as its ClusterReport describes it, without any failure. It does not change.
     pub link: Link,
     /// Whether the ClusterReport is known to have named this stream.
-    pub signed_on: AtomicBool,
+    pub has_claimed_report: AtomicBool,
 }
 
 impl Session {
@@ -49,7 +49,7 @@ pub struct Arrival<'a>(&'a Session);
 impl<'a> Arrival<'a> {
     pub fn new(session: &'a Session) -> Self {
         session.gateway.fleet.read().arrivals.begin(&session.identity.cluster);
-        session.gateway.fleet.notify(Touched::NONE);
+        session.gateway.fleet.notify(Affected::CONTROLLERS_ONLY);
         Self(session)
     }
 }
@@ -58,6 +58,6 @@ impl Drop for Arrival<'_> {
     fn drop(&mut self) {
         let fleet = &self.0.gateway.fleet;
         fleet.read().arrivals.end(&self.0.identity.cluster);
-        fleet.notify(Touched::NONE);
+        fleet.notify(Affected::CONTROLLERS_ONLY);
     }
 }

@@ -18,11 +18,12 @@ use tonic::{Code, Status, Streaming};
 use tracing::Instrument;
 
 use super::{
-    admit::Refusal,
+    admit::AccessError,
+    config_sender,
     context::{CACHE_LAG, Gateway, MAX_ID},
-    down,
+    report_writer,
     session::Session,
-    takeover, up,
+    takeover,
 };
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
@@ -47,7 +48,7 @@ pub(super) async fn open(
         timeout(HELLO_TIMEOUT, receive(&mut incoming)).await.unwrap_or_else(|_| Ok(v1::AgentState::default()))?;
     let hello = first.hello.as_ref().ok_or_else(|| Status::invalid_argument("the first message must have a hello"))?;
     if hello.cluster != identity.cluster {
-        return Err(Refusal::OtherCluster { certified: identity.cluster, claimed: clip(&hello.cluster, 63) }.into());
+        return Err(AccessError::OtherCluster { certified: identity.cluster, claimed: clip(&hello.cluster, 63) }.into());
     }
     let link = Link {
         connected: true,
@@ -60,9 +61,9 @@ pub(super) async fn open(
         kube_system_uid: clip(&hello.kube_system_uid, MAX_ID),
         standby: hello.standby,
     };
-    let session = Session { gateway, identity, address, heard, link, signed_on: false.into() };
+    let session = Session { gateway, identity, address, heard, link, has_claimed_report: false.into() };
     session.check()?;
-    let predecessor = takeover::wait_for_turn(&session).await?;
+    let predecessor = takeover::wait_to_take_over(&session).await?;
     let (updates, stream) = mpsc::channel(1);
     let span = tracing::debug_span!("stream", cluster = session.identity.cluster);
     tokio::spawn(run(session, predecessor, first, incoming, updates).instrument(span));
@@ -101,7 +102,7 @@ async fn run(
     // A peer that does not read is not waited for.
     let _ = timeout(Duration::from_secs(1), updates.send(Err(end))).await;
     drop(updates);
-    up::sign_off(&session).await;
+    report_writer::release_report(&session).await;
 }
 
 /// Runs all parts of the stream, until one of them ends it.
@@ -136,7 +137,7 @@ async fn exchange(
         std::future::pending().await
     };
     let capabilities = Capabilities::from_names(&session.link.capabilities);
-    let send_config = down::send(&session.gateway.fleet, &session.identity.cluster, capabilities, &proposed);
+    let send_config = config_sender::send(&session.gateway.fleet, &session.identity.cluster, capabilities, &proposed);
     tokio::select! {
         // A revoked key is noticed before anything more is sent or stored.
         biased;
@@ -145,7 +146,7 @@ async fn exchange(
         end = listen => end,
         end = send_config, if !session.link.standby => end,
         end = deliver => end,
-        end = up::store(session, predecessor, states) => end,
+        end = report_writer::store(session, predecessor, states) => end,
         end = takeover::defend(session, &proposed) => end,
     }
 }

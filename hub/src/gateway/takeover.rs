@@ -33,25 +33,25 @@ const HEAD_START: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(250);
 /// How long a second agent stays in the report after its last attempt. It tries at least every 35 s.
 const SECOND_AGENT_EXPIRY: Duration = Duration::from_secs(60);
-const EARLIER_RIVALS: usize = 7;
+const EARLIER_SECOND_AGENTS: usize = 7;
 
 #[derive(Debug, PartialEq, Eq)]
-enum Verdict {
+enum TakeoverStep {
     Take,
     Challenge,
     Yield,
 }
 
 /// What a newcomer does about a stream that may be open.
-fn verdict(holder: &Link, newcomer: &Link) -> Verdict {
+fn next_step(holder: &Link, newcomer: &Link) -> TakeoverStep {
     if !newcomer.agent_id.is_empty() && newcomer.agent_id == holder.agent_id {
-        Verdict::Take
+        TakeoverStep::Take
     } else if newcomer.standby {
-        Verdict::Yield
+        TakeoverStep::Yield
     } else if holder.standby {
-        Verdict::Take
+        TakeoverStep::Take
     } else {
-        Verdict::Challenge
+        TakeoverStep::Challenge
     }
 }
 
@@ -69,22 +69,22 @@ struct Holder {
     may_be_open: bool,
     challenge: Option<Challenge>,
     /// The IDs of the agents that were refused, the latest first.
-    rivals: Vec<String>,
+    second_agent_ids: Vec<String>,
 }
 
 impl Holder {
     fn of(index: &Index, cluster: &str) -> Option<Self> {
         let report = index.reports.get(cluster)?;
-        let may_be_open = index.presence.may_be_open(&report.link, std::time::Instant::now());
-        let rivals =
+        let may_be_open = index.liveness.may_be_open(&report.link, std::time::Instant::now());
+        let second_agent_ids =
             report.second_agent.iter().flat_map(|second| once(&second.agent_id).chain(&second.earlier_agent_ids));
-        let rivals = rivals.filter(|id| !id.is_empty()).cloned().collect();
-        Some(Self { link: report.link.clone(), may_be_open, challenge: report.challenge.clone(), rivals })
+        let second_agent_ids = second_agent_ids.filter(|id| !id.is_empty()).cloned().collect();
+        Some(Self { link: report.link.clone(), may_be_open, challenge: report.challenge.clone(), second_agent_ids })
     }
 }
 
 /// Returns once `session` may hold the cluster, with the session that the ClusterReport names, if there is a report.
-pub(super) async fn wait_for_turn(session: &Session) -> Result<Option<String>, Status> {
+pub(super) async fn wait_to_take_over(session: &Session) -> Result<Option<String>, Status> {
     let (fleet, cluster) = (&session.gateway.fleet, &session.identity.cluster);
     if fleet.read().pins.get(cluster).is_some_and(|pin| pin.excludes(&session.link.kube_system_uid)) {
         let message = format!(
@@ -95,20 +95,20 @@ pub(super) async fn wait_for_turn(session: &Session) -> Result<Option<String>, S
     }
     let Some(holder) = Holder::of(&fleet.read(), cluster) else { return Ok(None) };
     let deadline = Instant::now() + HEAD_START;
-    let is_rival = holder.rivals.contains(&session.link.agent_id);
-    match verdict(&holder.link, &session.link) {
+    let was_refused = holder.second_agent_ids.contains(&session.link.agent_id);
+    match next_step(&holder.link, &session.link) {
         // The holder's cluster cannot elect a leader for now, which is no reason to hand its name to a copy.
-        Verdict::Take if is_rival && holder.link.standby && holder.may_be_open => {
+        TakeoverStep::Take if was_refused && holder.link.standby && holder.may_be_open => {
             return Err(Box::pin(refuse(session, same_key(cluster))).await);
         }
-        Verdict::Challenge if holder.may_be_open => Box::pin(challenge(session, &holder)).await?,
-        Verdict::Yield if holder.may_be_open => {
+        TakeoverStep::Challenge if holder.may_be_open => Box::pin(challenge(session, &holder)).await?,
+        TakeoverStep::Yield if holder.may_be_open => {
             return Err(Status::already_exists("another replica of this agent is connected"));
         }
         _ => {}
     }
     // Otherwise each restart of the holder would be a chance for a clone to take the cluster for good.
-    while is_rival && Instant::now() < deadline {
+    while was_refused && Instant::now() < deadline {
         if Holder::of(&fleet.read(), cluster).is_some_and(|now| now.link.session != holder.link.session) {
             return Err(Box::pin(refuse(session, same_key(cluster))).await);
         }
@@ -152,9 +152,13 @@ async fn challenge(session: &Session, holder: &Holder) -> Result<(), Status> {
 /// Records the second agent in the ClusterReport, and returns what to tell it.
 async fn refuse(session: &Session, message: String) -> Status {
     let cluster = &session.identity.cluster;
-    let rivals = Holder::of(&session.gateway.fleet.read(), cluster).into_iter().flat_map(|holder| holder.rivals);
+    let second_agent_ids =
+        Holder::of(&session.gateway.fleet.read(), cluster).into_iter().flat_map(|holder| holder.second_agent_ids);
     let second = SecondAgent {
-        earlier_agent_ids: rivals.filter(|id| *id != session.link.agent_id).take(EARLIER_RIVALS).collect(),
+        earlier_agent_ids: second_agent_ids
+            .filter(|id| *id != session.link.agent_id)
+            .take(EARLIER_SECOND_AGENTS)
+            .collect(),
         address: session.address.map(|address| address.to_string()).unwrap_or_default(),
         agent_id: session.link.agent_id.clone(),
         kube_system_uid: session.link.kube_system_uid.clone(),
@@ -236,16 +240,16 @@ mod tests {
     #[test]
     fn only_its_own_process_or_a_leader_displaces_a_stream_unasked() {
         let cases = [
-            ("the same process dials again", link("a", false), link("a", false), Verdict::Take),
-            ("a restart, a new leader or a clone", link("a", false), link("b", false), Verdict::Challenge),
-            ("two older agents", link("", false), link("", false), Verdict::Challenge),
-            ("a leader loses its Lease", link("a", false), link("a", true), Verdict::Take),
-            ("a replica that is cut off from its API server", link("a", false), link("b", true), Verdict::Yield),
-            ("two replicas report one failure", link("a", true), link("b", true), Verdict::Yield),
-            ("a replica leads again", link("a", true), link("b", false), Verdict::Take),
+            ("the same process dials again", link("a", false), link("a", false), TakeoverStep::Take),
+            ("a restart, a new leader or a clone", link("a", false), link("b", false), TakeoverStep::Challenge),
+            ("two older agents", link("", false), link("", false), TakeoverStep::Challenge),
+            ("a leader loses its Lease", link("a", false), link("a", true), TakeoverStep::Take),
+            ("a replica that is cut off from its API server", link("a", false), link("b", true), TakeoverStep::Yield),
+            ("two replicas report one failure", link("a", true), link("b", true), TakeoverStep::Yield),
+            ("a replica leads again", link("a", true), link("b", false), TakeoverStep::Take),
         ];
         for (case, holder, newcomer, expected) in cases {
-            assert_eq!(verdict(&holder, &newcomer), expected, "{case}");
+            assert_eq!(next_step(&holder, &newcomer), expected, "{case}");
         }
     }
 

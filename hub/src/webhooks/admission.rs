@@ -1,4 +1,4 @@
-//! Turns an admission rule, which is a plain function on JSON, into the answer that the API server expects.
+//! Expectations an admission rule, which is a plain function on JSON, into the answer that the API server expects.
 
 use axum::{Json, http::StatusCode};
 use kube::core::{
@@ -29,7 +29,7 @@ impl TryFrom<AdmissionReview<DynamicObject>> for Request {
 }
 
 /// The object to store, and what to tell the client.
-pub struct Admitted {
+pub struct Allowed {
     pub object: Value,
     pub warnings: Vec<String>,
 }
@@ -49,10 +49,10 @@ impl<E: std::error::Error> From<E> for Denial {
 pub type Answer = Result<Json<AdmissionReview<DynamicObject>>, StatusCode>;
 
 /// An error from `rule` refuses the write with that message.
-pub fn answer<E: Into<Denial>>(request: &Request, rule: impl FnOnce(&Request) -> Result<Admitted, E>) -> Answer {
+pub fn answer<E: Into<Denial>>(request: &Request, rule: impl FnOnce(&Request) -> Result<Allowed, E>) -> Answer {
     let mut response = AdmissionResponse::from(&request.details);
     match rule(request).map_err(E::into) {
-        Ok(Admitted { object, warnings }) => {
+        Ok(Allowed { object, warnings }) => {
             response.warnings = Some(warnings);
             if object != request.object {
                 let patch = json_patch::diff(&request.object, &object);

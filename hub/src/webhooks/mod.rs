@@ -1,45 +1,14 @@
-//! The hub's webhook server, which every replica runs.
+//! The hub's webhooks, which every replica serves.
 //!
-//! It starts before any cache and refuses nothing for want of one, because the API server may need it in order to list.
-//! An admission rule is a route that answers through [`admission`], and a registration made from the [`Endpoint`].
+//! Each of `clusters`, `policies`, `v1alpha1` and `warnings` has routes, which answer through `admission`, and writes its
+//! own webhook configuration through `configuration`.
 
-pub mod admission;
+mod admission;
+pub mod clusters;
 pub mod configuration;
+pub mod policies;
+mod server;
+pub mod v1alpha1;
+pub mod warnings;
 
-use std::sync::Arc;
-
-use axum::Router;
-use berth_runtime::{
-    health::Health,
-    store,
-    webhook::{Endpoint, Server},
-};
-use kube::Client;
-
-use crate::{Options, advice, fleet::Fleet, options::Controller, policies, registration, v1alpha1};
-
-/// Listens only if one of the chosen controllers has a webhook.
-pub struct Webhooks(Option<(Server, Router)>);
-
-impl Webhooks {
-    pub async fn bind(client: &Client, options: &Options, fleet: &Arc<Fleet>) -> anyhow::Result<Self> {
-        let routes = [
-            options.runs(Controller::V1alpha1).then(v1alpha1::routes),
-            options.runs(Controller::Registration).then(|| registration::admission::routes(client)),
-            options.runs(Controller::Policies).then(policies::admission::routes),
-            options.warns().then(|| advice::routes(client, fleet.clone(), options.strict_ocm)),
-        ];
-        let Some(routes) = routes.into_iter().flatten().reduce(Router::merge) else { return Ok(Self(None)) };
-        store::ensure_namespace(client, store::named(&options.namespace)).await?;
-        Ok(Self(Some((Server::bind(client, &options.namespace, "berth-hub", &options.webhook).await?, routes))))
-    }
-
-    pub fn endpoint(&self) -> Option<Endpoint> {
-        self.0.as_ref().map(|(server, _)| server.endpoint.clone())
-    }
-
-    pub async fn serve(self, health: Health) -> anyhow::Result<()> {
-        let Some((server, routes)) = self.0 else { return Ok(()) };
-        server.serve(health.timed(routes)).await
-    }
-}
+pub use server::Webhooks;

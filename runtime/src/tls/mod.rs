@@ -23,7 +23,7 @@ use tokio::{
 };
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
-use crate::{authority, pki};
+use crate::{ca, pki};
 
 const HANDSHAKE: Duration = Duration::from_secs(10);
 /// Further connections wait in the kernel's queue.
@@ -34,7 +34,7 @@ const RENEWAL_CHECK: Duration = Duration::from_secs(10);
 
 /// What a server is and whom it talks to.
 pub struct Server {
-    pub authority: authority::Current,
+    pub ca: ca::Current,
     /// The names and addresses in its certificate.
     pub hosts: Vec<String>,
     pub protocol: Protocol,
@@ -52,21 +52,21 @@ pub enum Protocol {
 
 impl Server {
     fn config(&self, now: Timestamp) -> anyhow::Result<Arc<ServerConfig>> {
-        let authority = self.authority.borrow().clone();
+        let ca = self.ca.borrow().clone();
         let clients = match self.protocol {
             Protocol::Webhook => WebPkiClientVerifier::no_client_auth(),
             Protocol::Gateway => {
                 let mut roots = RootCertStore::empty();
-                authority.trusted().iter().try_for_each(|trusted| roots.add(trusted.clone()))?;
+                ca.trusted().iter().try_for_each(|trusted| roots.add(trusted.clone()))?;
                 WebPkiClientVerifier::builder_with_provider(roots.into(), provider()).allow_unauthenticated().build()?
             }
         };
-        server_config(self.protocol, clients, authority.issue_server(&self.hosts, now)?)
+        server_config(self.protocol, clients, ca.issue_server(&self.hosts, now)?)
     }
 
     /// Listens on `address` and yields each connection once its handshake is done, until the receiver is dropped.
     pub async fn listen(mut self, address: SocketAddr) -> anyhow::Result<Listener> {
-        let issued_at = self.authority.now();
+        let issued_at = self.ca.now();
         let config = Arc::new(ArcSwap::new(self.config(issued_at)?));
         let (own, mounted) = (config.clone(), self.mounted.take());
         let current = move || mounted.as_deref().and_then(Mounted::config).unwrap_or_else(|| own.load_full());
@@ -78,9 +78,9 @@ impl Server {
         loop {
             let has_new_ca = tokio::select! {
                 () = sleep(RENEWAL_CHECK) => false,
-                Ok(()) = self.authority.changed() => true,
+                Ok(()) = self.ca.changed() => true,
             };
-            let now = self.authority.now();
+            let now = self.ca.now();
             if !has_new_ca && now.duration_since(issued_at).unsigned_abs() < pki::SERVER_RENEWAL {
                 continue;
             }

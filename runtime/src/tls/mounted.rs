@@ -25,38 +25,38 @@ use crate::pki::{self, Credential};
 pub struct MountedCertificate {
     config: Arc<ServerConfig>,
     /// In PEM.
-    authorities: String,
+    cas: String,
 }
 
 impl MountedCertificate {
     /// `read` gives a file by its name. `host` is the name or address that the API server dials.
     pub fn load(read: impl Fn(&str) -> anyhow::Result<String>, host: &str) -> anyhow::Result<Self> {
         let chain = certificates(&read("tls.crt")?, "tls.crt")?;
-        let authorities = certificates(&read("ca.crt")?, "ca.crt")?;
+        let cas = certificates(&read("ca.crt")?, "ca.crt")?;
         let key = PrivateKeyDer::from_pem_slice(read("tls.key")?.as_bytes());
         let key = key.ok().context("tls.key holds no private key in unencrypted PEM")?;
-        verify(&chain, &authorities, host)
+        verify(&chain, &cas, host)
             .with_context(|| format!("tls.crt must be valid now, name {host} and be issued by a CA in ca.crt"))?;
         let config =
             server_config(Protocol::Webhook, WebPkiClientVerifier::no_client_auth(), Credential { chain, key });
         Ok(Self {
             config: config.context("tls.key must be the key of tls.crt")?,
             // Written anew, so that a key which is in the same file is not published.
-            authorities: authorities.iter().map(to_pem).collect(),
+            cas: cas.iter().map(to_pem).collect(),
         })
     }
 }
 
-fn verify(chain: &[CertificateDer], authorities: &[CertificateDer], host: &str) -> anyhow::Result<()> {
+fn verify(chain: &[CertificateDer], cas: &[CertificateDer], host: &str) -> anyhow::Result<()> {
     let (leaf, host) = (&chain[0], ServerName::try_from(host)?);
     // The API server takes a self-signed certificate as its own CA, as `openssl req -x509` makes one. webpki does not.
-    if authorities.contains(leaf) {
+    if cas.contains(leaf) {
         let [start, end] = pki::validity(&to_pem(leaf)).context("it has no dates")?;
         ensure!((start..=end).contains(&Timestamp::now()), "it is valid from {start} to {end}");
         return Ok(verify_server_name(&ParsedCertificate::try_from(leaf)?, &host)?);
     }
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(authorities.iter().cloned());
+    roots.add_parsable_certificates(cas.iter().cloned());
     let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build()?;
     verifier.verify_server_cert(leaf, &chain[1..], &host, &[], UnixTime::now())?;
     Ok(())
@@ -96,7 +96,7 @@ impl Mounted {
     /// `None` while the API server would not trust it.
     pub(super) fn config(&self) -> Option<Arc<ServerConfig>> {
         let current = self.current.load();
-        let is_trusted = self.registered.load().as_ref().is_none_or(|bundle| bundle.contains(&current.authorities));
+        let is_trusted = self.registered.load().as_ref().is_none_or(|bundle| bundle.contains(&current.cas));
         is_trusted.then(|| current.config.clone())
     }
 }
@@ -106,7 +106,7 @@ impl MountedFolder {
     /// change of CA that has the previous one too, since other replicas get the new files up to two minutes later.
     pub fn follow(self) -> anyhow::Result<(Arc<Mounted>, watch::Receiver<String>)> {
         let first = self.load()?;
-        let (sender, bundle) = watch::channel(first.authorities.clone());
+        let (sender, bundle) = watch::channel(first.cas.clone());
         let mounted = Arc::new(Mounted { current: ArcSwap::from_pointee(first), registered: ArcSwapOption::empty() });
         tokio::spawn(self.renew(Arc::downgrade(&mounted), sender));
         Ok((mounted, bundle))
@@ -118,9 +118,9 @@ impl MountedFolder {
             let Some(mounted) = mounted.upgrade() else { return };
             match self.load() {
                 Ok(renewed) => {
-                    let previous = &mounted.current.load().authorities;
-                    if renewed.authorities != *previous {
-                        bundle.send_replace(format!("{}{previous}", renewed.authorities));
+                    let previous = &mounted.current.load().cas;
+                    if renewed.cas != *previous {
+                        bundle.send_replace(format!("{}{previous}", renewed.cas));
                     }
                     mounted.current.store(renewed.into());
                 }
@@ -144,19 +144,19 @@ mod tests {
     use std::{path::Path, time::Duration};
 
     use super::*;
-    use crate::pki::Authority;
+    use crate::pki::Ca;
 
     const HOST: &str = "berth-hub.berth-system.svc";
 
-    fn issue(dir: &Path, host: &str, at: Timestamp) -> Authority {
-        let authority = Authority::generate("company", at).unwrap();
-        let Credential { chain, key } = authority.issue_server(&[host.into()], at).unwrap();
+    fn issue(dir: &Path, host: &str, at: Timestamp) -> Ca {
+        let ca = Ca::generate("company", at).unwrap();
+        let Credential { chain, key } = ca.issue_server(&[host.into()], at).unwrap();
         for (name, label, der) in [("tls.crt", "CERTIFICATE", &*chain[0]), ("tls.key", "PRIVATE KEY", key.secret_der())]
         {
             std::fs::write(dir.join(name), pem::encode(&pem::Pem::new(label, der))).unwrap();
         }
-        std::fs::write(dir.join("ca.crt"), [authority.certificate_pem(), &authority.key_pem()].concat()).unwrap();
-        authority
+        std::fs::write(dir.join("ca.crt"), [ca.certificate_pem(), &ca.key_pem()].concat()).unwrap();
+        ca
     }
 
     #[test]

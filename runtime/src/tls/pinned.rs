@@ -119,18 +119,18 @@ mod tests {
     use jiff::Timestamp;
 
     use super::*;
-    use crate::pki::{Authority, KeyPair};
+    use crate::pki::{Ca, KeyPair};
 
     #[test]
     fn a_pin_outlives_five_rotations_and_every_expiry() {
         let (hour, now) = (Duration::from_hours(1), Timestamp::now());
-        let mut authority = Authority::generate_for("berth", now - 100 * hour, hour).unwrap();
-        let mut pins = vec![authority.fingerprint()];
+        let mut ca = Ca::generate_for("berth", now - 100 * hour, hour).unwrap();
+        let mut pins = vec![ca.fingerprint()];
         for _ in 0..7 {
-            authority = authority.successor("berth", now - 50 * hour, hour).unwrap();
-            pins.push(authority.fingerprint());
+            ca = ca.successor("berth", now - 50 * hour, hour).unwrap();
+            pins.push(ca.fingerprint());
         }
-        let chain = authority.issue_server(&[HUB_NAME.into()], now).unwrap().chain;
+        let chain = ca.issue_server(&[HUB_NAME.into()], now).unwrap().chain;
         let algorithms = rustls::crypto::aws_lc_rs::default_provider().signature_verification_algorithms;
         let trusts = |fingerprint| {
             let (verifier, dialled) = (Pinned { fingerprint, algorithms }, "localhost".try_into().unwrap());
@@ -142,10 +142,10 @@ mod tests {
     #[test]
     fn a_successor_is_trusted_at_any_date_but_only_as_a_ca_that_the_pinned_one_signed() {
         let now = Timestamp::now();
-        let [ours, theirs] = [(); 2].map(|()| Authority::generate("berth", now).unwrap());
-        let successor = Authority::generate("berth", now).unwrap();
+        let [ours, theirs] = [(); 2].map(|()| Ca::generate("berth", now).unwrap());
+        let successor = Ca::generate("berth", now).unwrap();
         let (leaf, key) = (successor.issue_server(&[HUB_NAME.into()], now).unwrap(), successor.key_pem());
-        let endorse = |issuer: &Authority, is_ca, year| {
+        let endorse = |issuer: &Ca, is_ca, year| {
             let issuer_key = KeyPair::from_pem(&issuer.key_pem()).unwrap();
             let issuer = rcgen::Issuer::from_ca_cert_der(issuer.certificate(), issuer_key).unwrap();
             let mut params = rcgen::CertificateParams::default();
@@ -175,13 +175,13 @@ mod tests {
     #[test]
     fn a_rotation_by_a_wrong_clock_leaves_a_chain_whose_dates_are_valid() {
         let (now, year) = (Timestamp::now(), Duration::from_hours(365 * 24));
-        let first = Authority::generate("berth", now).unwrap();
+        let first = Ca::generate("berth", now).unwrap();
         let mut roots = RootCertStore::empty();
         roots.add(first.certificate().clone()).unwrap();
         let algorithms = rustls::crypto::aws_lc_rs::default_provider().signature_verification_algorithms;
         for wrong in [now + 3 * year, now - 40 * year] {
-            let authority = first.successor("berth", wrong, year).unwrap().redated("berth", now, year).unwrap();
-            let chain = authority.issue_server(&[HUB_NAME.into()], now).unwrap().chain;
+            let ca = first.successor("berth", wrong, year).unwrap().redated("berth", now, year).unwrap();
+            let chain = ca.issue_server(&[HUB_NAME.into()], now).unwrap().chain;
             let leaf = ParsedCertificate::try_from(&chain[0]).unwrap();
             verify_server_cert_signed_by_trust_anchor(&leaf, &roots, &chain[1..], UnixTime::now(), algorithms.all)
                 .unwrap();
@@ -193,11 +193,11 @@ mod tests {
         let (key, now) = (KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384).unwrap(), Timestamp::now());
         let mut params = rcgen::CertificateParams::default();
         params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
-        let stored = Authority::from_pem(&params.self_signed(&key).unwrap().pem(), &key.serialize_pem()).unwrap();
+        let stored = Ca::from_pem(&params.self_signed(&key).unwrap().pem(), &key.serialize_pem()).unwrap();
         let algorithms = rustls::crypto::aws_lc_rs::default_provider().signature_verification_algorithms;
         let verifier = Pinned { fingerprint: stored.fingerprint(), algorithms };
-        for authority in [&stored, &stored.successor("berth", now, Duration::from_hours(1)).unwrap()] {
-            let chain = authority.issue_server(&[HUB_NAME.into()], now).unwrap().chain;
+        for ca in [&stored, &stored.successor("berth", now, Duration::from_hours(1)).unwrap()] {
+            let chain = ca.issue_server(&[HUB_NAME.into()], now).unwrap().chain;
             let dialled = "localhost".try_into().unwrap();
             verifier.verify_server_cert(&chain[0], &chain[1..], &dialled, &[], UnixTime::now()).unwrap();
         }
@@ -206,9 +206,8 @@ mod tests {
     #[test]
     fn only_a_gateway_certificate_signed_by_the_pinned_authority_passes() {
         let now = Timestamp::now();
-        let [ours, theirs] = [(); 2].map(|()| Authority::generate("berth", now).unwrap());
-        let server =
-            |authority: &Authority, host: &str| authority.issue_server(&[host.into()], now).unwrap().chain.remove(0);
+        let [ours, theirs] = [(); 2].map(|()| Ca::generate("berth", now).unwrap());
+        let server = |ca: &Ca, host: &str| ca.issue_server(&[host.into()], now).unwrap().chain.remove(0);
         let agent = ours.issue_agent(&KeyPair::generate().unwrap(), (HUB_NAME, "uid"), now, Duration::from_hours(1));
         let algorithms = rustls::crypto::aws_lc_rs::default_provider().signature_verification_algorithms;
         let verifier = Pinned { fingerprint: ours.fingerprint(), algorithms };

@@ -29,7 +29,7 @@ use self::{
     rotation::{Feedback, Rotation},
 };
 use crate::{
-    authority,
+    ca,
     tls::{self, Protocol},
 };
 
@@ -67,7 +67,7 @@ fn ca_lifetime(text: &str) -> anyhow::Result<Duration> {
 /// How the API server reaches and trusts this process.
 #[derive(Clone)]
 pub struct Endpoint {
-    authority: authority::Current,
+    ca: ca::Current,
     mounted: Option<Arc<tls::Mounted>>,
     /// The CAs of a mounted certificate, in PEM. Replicas that have none yet still serve under `authority`.
     mounted_cas: watch::Receiver<String>,
@@ -89,7 +89,7 @@ impl Endpoint {
     /// anew, and confirmed.
     pub async fn changed(&mut self) {
         tokio::select! {
-            Ok(()) = self.authority.changed() => {}
+            Ok(()) = self.ca.changed() => {}
             Ok(()) = self.mounted_cas.changed() => {}
             Ok(()) = self.paths.changed() => {}
             else => std::future::pending().await,
@@ -125,7 +125,7 @@ impl Endpoint {
     }
 
     fn client_config_at(&self, path: &str) -> WebhookClientConfig {
-        let ca_bundle = Some(ByteString((self.authority.borrow().bundle_pem() + &self.mounted_cas.borrow()).into()));
+        let ca_bundle = Some(ByteString((self.ca.borrow().bundle_pem() + &self.mounted_cas.borrow()).into()));
         match self.route.clone() {
             Route::Url(base) => WebhookClientConfig { ca_bundle, service: None, url: Some(base + path) },
             Route::Service { namespace, name } => {
@@ -157,8 +157,8 @@ impl Server {
             }
         };
         let secret = format!("{component}-webhook-ca");
-        let authority = authority::keep(client, namespace, &secret, options.ca_lifetime).await?;
-        let is_upgrade = authority.borrow().made_at() + INSTALLATION_TIME < authority.now();
+        let ca = ca::keep(client, namespace, &secret, options.ca_lifetime).await?;
+        let is_upgrade = ca.borrow().made_at() + INSTALLATION_TIME < ca.now();
         let (secrets, feedback) = (Api::namespaced(client.clone(), namespace), Arc::<Feedback>::default());
         let rotation = Rotation { secrets, name: secret.clone(), feedback: feedback.clone() };
         let paths = rotation.start(Paths::generate(is_upgrade)).await;
@@ -168,14 +168,10 @@ impl Server {
         let folder = options.webhook_cert_dir.clone().map(|dir| tls::MountedFolder { dir, host: host.clone() });
         let (mounted, mounted_cas) = folder.map(tls::MountedFolder::follow).transpose()?.unzip();
         let mounted_cas = mounted_cas.unwrap_or_else(|| watch::channel(String::new()).1);
-        let server = tls::Server {
-            authority: authority.clone(),
-            hosts: vec![host],
-            protocol: Protocol::Webhook,
-            mounted: mounted.clone(),
-        };
+        let server =
+            tls::Server { ca: ca.clone(), hosts: vec![host], protocol: Protocol::Webhook, mounted: mounted.clone() };
         let listener = server.listen(options.webhook_listen).await.context("check --webhook-listen")?;
-        let endpoint = Endpoint { authority, mounted, mounted_cas, paths, seen_generation, feedback, route };
+        let endpoint = Endpoint { ca, mounted, mounted_cas, paths, seen_generation, feedback, route };
         Ok(Self { endpoint, listener })
     }
 

@@ -15,7 +15,7 @@ use berth_crds::{
 use berth_runtime::cache::Key;
 use kube::{ResourceExt, api::ObjectMeta};
 
-use super::state::{Index, Slice, Touched, put};
+use super::state::{Affected, Index, Slice, put};
 
 /// A scheduler writes a Placement's slices one by one. They count as complete once none has changed for this long.
 const QUIET_PERIOD: Duration = Duration::from_secs(2);
@@ -41,7 +41,7 @@ fn unlist<K: Hash + Eq>(lists: &mut HashMap<K, BTreeSet<Arc<Key>>>, owner: &K, s
 }
 
 impl Index {
-    pub fn put_decision(&mut self, key: Key, decision: Option<PlacementDecision>) -> Touched {
+    pub fn put_decision(&mut self, key: Key, decision: Option<PlacementDecision>) -> Affected {
         let old = self.slices.remove(&key);
         let new = decision.as_ref().and_then(read_slice);
         let key = Arc::new(key);
@@ -57,13 +57,13 @@ impl Index {
 
         let [old_group, new_group] =
             [&old, &new].map(|slice| slice.as_ref().map(|slice| (&slice.placement, &slice.group)));
-        let mut touched: Vec<_> = if old_group == new_group {
+        let mut affected: Vec<_> = if old_group == new_group {
             before.symmetric_difference(after).cloned().collect()
         } else {
             before.union(after).cloned().collect()
         };
         let mut changed_placements = Vec::new();
-        if !touched.is_empty() || old_group != new_group {
+        if !affected.is_empty() || old_group != new_group {
             changed_placements.extend(old.iter().chain(&new).map(|slice| slice.placement.clone()));
         }
 
@@ -77,11 +77,11 @@ impl Index {
         for placement in changed_placements {
             let has_slices = self.slices_of_placement.contains_key(&placement);
             if self.regrouped.contains_key(&placement) != has_slices {
-                self.review_policies(&placement).add_to(&mut touched);
+                self.review_policies(&placement).add_to(&mut affected);
             }
             put(&mut self.regrouped, placement, has_slices.then(Instant::now));
         }
-        Touched::Clusters(touched)
+        Affected::Clusters(affected)
     }
 
     fn slices_of(&self, placement: &PlacementName) -> impl Iterator<Item = (&Key, &Slice)> {
@@ -112,7 +112,7 @@ impl Index {
     }
 
     /// False while a scheduler may be in the middle of changing the Placement's groups.
-    pub fn is_settled(&self, placement: &PlacementName, now: Instant) -> bool {
+    pub fn has_stable_groups(&self, placement: &PlacementName, now: Instant) -> bool {
         self.regrouped.get(placement).is_none_or(|changed_at| now.duration_since(*changed_at) >= QUIET_PERIOD)
     }
 

@@ -6,7 +6,7 @@ use berth_crds::berth::{AssignedGroup, PlacementName};
 use kube::ResourceExt;
 
 use super::state::Index;
-use crate::fleet::{bundle::Bundle, roster};
+use crate::fleet::{cluster_hash, policies::desired::DesiredPolicies};
 
 /// A cluster's labels are stored in its Assignments beside the policies, and those must fit into etcd.
 const MAX_LABEL_BYTES: usize = 64 * 1024;
@@ -16,7 +16,7 @@ pub type Entries = BTreeMap<PlacementName, Entry>;
 #[derive(Debug, Default, PartialEq)]
 pub struct Entry {
     pub group: AssignedGroup,
-    pub bundle: Arc<Bundle>,
+    pub desired: Arc<DesiredPolicies>,
     pub cluster_labels: Option<BTreeMap<String, String>>,
 }
 
@@ -35,12 +35,12 @@ impl Index {
     }
 
     pub(super) fn entry(&self, cluster: &str, placement: &PlacementName, group: &AssignedGroup) -> Entry {
-        let bundle = match (self.offers.get(placement), self.clusters.get(cluster)) {
-            (Some(offer), Some(cluster)) => offer.bundle(roster::mark(cluster)),
+        let desired = match (self.policy_targets.get(placement), self.clusters.get(cluster)) {
+            (Some(targets), Some(cluster)) => targets.desired(cluster_hash::of(cluster)),
             _ => Arc::default(),
         };
-        let cluster_labels = if bundle.reads_cluster_labels { self.labels_to_send(cluster) } else { None };
-        Entry { group: group.clone(), bundle, cluster_labels }
+        let cluster_labels = if desired.reads_cluster_labels { self.labels_to_send(cluster) } else { None };
+        Entry { group: group.clone(), desired, cluster_labels }
     }
 
     fn labels_to_send(&self, cluster: &str) -> Option<BTreeMap<String, String>> {

@@ -6,7 +6,7 @@ use berth_runtime::cache::Key;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
 
-use super::state::{Index, Touched};
+use super::state::{Affected, Index};
 
 /// Twice the time after which Open Cluster Management gives up on a klusterlet by default.
 const GONE_AFTER: SignedDuration = SignedDuration::from_mins(10);
@@ -15,16 +15,16 @@ impl Index {
     /// The Lease that a klusterlet renews, in its cluster's namespace.
     pub const KLUSTERLET_LEASE: &str = "managed-cluster-lease";
 
-    pub fn put_klusterlet(&mut self, key: Key, lease: Option<Lease>) -> Touched {
+    pub fn put_klusterlet(&mut self, key: Key, lease: Option<Lease>) -> Affected {
         let was_known = match lease.and_then(|lease| lease.spec?.renew_time) {
             Some(renewed) => self.klusterlets.insert(key.namespace, renewed.0).is_some(),
             None => self.klusterlets.remove(&key.namespace).is_none(),
         };
-        if was_known { Touched::Unchanged } else { Touched::NONE }
+        if was_known { Affected::NoChange } else { Affected::CONTROLLERS_ONLY }
     }
 
     /// For how much longer the cluster counts as a klusterlet's, if it does.
-    pub fn klusterlet_has(&self, cluster: &str, now: Timestamp) -> Option<Duration> {
+    pub fn klusterlet_time_left(&self, cluster: &str, now: Timestamp) -> Option<Duration> {
         GONE_AFTER.checked_sub(now.duration_since(*self.klusterlets.get(cluster)?))?.try_into().ok()
     }
 }

@@ -47,7 +47,7 @@ fn limit_bare_entries(entries: &mut Entries) -> BTreeMap<String, usize> {
     }
     let mut counts = BTreeMap::<&str, usize>::new();
     let mut ranked = Vec::new();
-    for (placement, _) in entries.iter().filter(|(_, entry)| entry.bundle.policies.is_empty()) {
+    for (placement, _) in entries.iter().filter(|(_, entry)| entry.desired.policies.is_empty()) {
         let count = counts.entry(&placement.namespace).or_default();
         ranked.push((*count, placement.clone()));
         *count += 1;
@@ -66,17 +66,17 @@ fn limit_bare_entries(entries: &mut Entries) -> BTreeMap<String, usize> {
 ///
 /// The others are not dropped: that would remove their labels, and let the policies that they outrank evict their pods.
 fn limit_policies(entries: &mut Entries) -> HashSet<String> {
-    if entries.values().map(|entry| entry.bundle.policies.len()).sum::<usize>() <= MAX_POLICIES {
+    if entries.values().map(|entry| entry.desired.policies.len()).sum::<usize>() <= MAX_POLICIES {
         return HashSet::new();
     }
-    let mut by_age = Vec::from_iter(entries.values().flat_map(|entry| entry.bundle.ages()));
+    let mut by_age = Vec::from_iter(entries.values().flat_map(|entry| entry.desired.ages()));
     by_age.sort_unstable();
     // A policy that is changing its Placement is in two entries.
     by_age.dedup();
     let past_limit: HashSet<_> = by_age.into_iter().skip(MAX_POLICIES).map(|(_, uid)| uid.to_owned()).collect();
     for entry in entries.values_mut() {
-        if entry.bundle.policies.iter().any(|policy| past_limit.contains(&policy.uid)) {
-            entry.bundle = entry.bundle.without_specs(|policy, _| past_limit.contains(&policy.uid)).into();
+        if entry.desired.policies.iter().any(|policy| past_limit.contains(&policy.uid)) {
+            entry.desired = entry.desired.without_specs(|policy, _| past_limit.contains(&policy.uid)).into();
         }
     }
     past_limit
@@ -107,7 +107,7 @@ mod tests {
                 entries.extend((0..*count).map(|number| (name(namespace, number.to_string()), Entry::default())));
             }
             let mut with_policy = Entry::default();
-            Arc::get_mut(&mut with_policy.bundle).unwrap().policies.push(v1::Policy::default());
+            Arc::get_mut(&mut with_policy.desired).unwrap().policies.push(v1::Policy::default());
             entries.insert(name(0, "zzz".into()), with_policy);
 
             let omitted = enforce(&mut entries);

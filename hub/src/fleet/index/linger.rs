@@ -10,16 +10,16 @@ use berth_runtime::cache::Key;
 
 use super::{
     entries::Entries,
-    state::{Departure, Index, Touched},
+    state::{Affected, Departure, Index},
 };
 
 const LINGER: Duration = Duration::from_secs(10);
 
 impl Index {
-    pub fn put_foreign_decision(&mut self, key: Key, decision: Option<PlacementDecision>, now: Instant) -> Touched {
+    pub fn put_foreign_decision(&mut self, key: Key, decision: Option<PlacementDecision>, now: Instant) -> Affected {
         let old = self.slices.get(&key).cloned();
-        let touched = self.put_decision(key.clone(), decision);
-        let Some(old) = old else { return touched };
+        let affected = self.put_decision(key.clone(), decision);
+        let Some(old) = old else { return affected };
         let kept = self.slices.get(&key).filter(|new| new.placement == old.placement);
         let left = old.clusters.iter().filter(|cluster| kept.is_none_or(|new| !new.clusters.contains(*cluster)));
         for cluster in left.filter(|cluster| self.clusters.contains_key(*cluster)) {
@@ -27,11 +27,11 @@ impl Index {
             departures.retain(|_, departure| departure.until > now);
             departures.insert(old.placement.clone(), Departure { group: old.group.clone(), until: now + LINGER });
         }
-        touched
+        affected
     }
 
     /// The cluster's entries with those that linger, and how long until the first of those goes.
-    pub fn offer(&self, cluster: &str, now: Instant) -> (Entries, Option<Duration>) {
+    pub fn entries_with_lingering(&self, cluster: &str, now: Instant) -> (Entries, Option<Duration>) {
         let (mut entries, mut due) = (self.entries(cluster), None);
         for (placement, Departure { group, until }) in self.departures.get(cluster).into_iter().flatten() {
             if *until > now && !entries.contains_key(placement) && self.is_bound(cluster, &placement.namespace) {

@@ -5,12 +5,12 @@
 mod arrivals;
 mod decisions;
 mod entries;
+mod footprints;
 mod klusterlets;
 mod limits;
 mod linger;
-mod offers;
 mod placements;
-mod room;
+mod policies;
 mod sets;
 mod state;
 #[cfg(test)]
@@ -18,6 +18,6 @@ pub mod tests;
 mod withhold;
 
 pub use entries::{Entries, Entry};
-pub use room::Questions;
-pub use state::{Index, Report, Touched};
-pub use withhold::{Suspension, Suspensions};
+pub use footprints::FootprintSpecs;
+pub use state::{Affected, Index, Report};
+pub use withhold::{Suspension, Withheld};

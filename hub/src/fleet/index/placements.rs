@@ -9,7 +9,7 @@ use berth_runtime::cache::Key;
 use berth_scheduler::Eligibility;
 use kube::api::DynamicObject;
 
-use super::state::{Index, KnownPlacement, Touched, drop_last_applied};
+use super::state::{Affected, Index, KnownPlacement, drop_last_applied};
 
 /// Whether the status says that the current spec selects no cluster, as against having yet to be scheduled.
 fn selects_none(placement: &Placement) -> bool {
@@ -21,7 +21,7 @@ fn selects_none(placement: &Placement) -> bool {
 }
 
 impl Index {
-    pub fn put_placement(&mut self, key: Key, object: Option<DynamicObject>) -> Touched {
+    pub fn put_placement(&mut self, key: Key, object: Option<DynamicObject>) -> Affected {
         let name = PlacementName { namespace: key.namespace, name: key.name };
         let old = self.placements.remove(&name);
         let Some(mut object) = object else { return self.review_policies(&name) };
@@ -34,7 +34,7 @@ impl Index {
         let kept = old.filter(|_| is_same).map(|old| old.eligibility);
         let is_news = kept.is_none();
         self.placements.insert(name.clone(), KnownPlacement { object, eligibility: kept.unwrap_or_default() });
-        if is_news { self.review_policies(&name) } else { Touched::Unchanged }
+        if is_news { self.review_policies(&name) } else { Affected::NoChange }
     }
 
     pub fn placement(&self, name: &PlacementName) -> Option<&Placement> {

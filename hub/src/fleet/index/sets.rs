@@ -9,19 +9,19 @@ use berth_crds::{
 use berth_runtime::cache::Key;
 use kube::ResourceExt;
 
-use super::state::{Index, Touched};
+use super::state::{Affected, Index};
 
 impl Index {
-    pub fn put_set(&mut self, name: String, set: Option<ManagedClusterSet>) -> Touched {
+    pub fn put_set(&mut self, name: String, set: Option<ManagedClusterSet>) -> Affected {
         let selector = set.as_ref().and_then(|set| set.selector().ok());
         let old = match set {
             Some(set) => self.sets.insert(name, (set, selector.clone())),
             None => self.sets.remove(&name),
         };
-        if old.and_then(|(_, selector)| selector) == selector { Touched::NONE } else { Touched::All }
+        if old.and_then(|(_, selector)| selector) == selector { Affected::CONTROLLERS_ONLY } else { Affected::All }
     }
 
-    pub fn put_binding(&mut self, key: Key, binding: Option<ManagedClusterSetBinding>) -> Touched {
+    pub fn put_binding(&mut self, key: Key, binding: Option<ManagedClusterSetBinding>) -> Affected {
         let bound = self.bindings.entry(key.namespace.clone()).or_default();
         let has_come_or_gone = match binding {
             Some(binding) => bound.insert(key.name, binding).is_none(),
@@ -30,7 +30,7 @@ impl Index {
         if bound.is_empty() {
             self.bindings.remove(&key.namespace);
         }
-        if has_come_or_gone { Touched::All } else { Touched::NONE }
+        if has_come_or_gone { Affected::All } else { Affected::CONTROLLERS_ONLY }
     }
 
     /// Anyone who may write a PlacementDecision can name any cluster in it, so the binding is checked here too.

@@ -24,16 +24,18 @@ use kube::api::ObjectMeta;
 use super::arrivals::Arrivals;
 use crate::fleet::{
     freshness::Freshness,
-    offer::Offer,
+    liveness::ReplicaLiveness,
     pin::Pin,
-    policy::Policy,
-    presence::Presence,
-    revision::{PolicyKey, Revision},
+    policies::{
+        policy::Policy,
+        revision::{PolicyKey, Revision},
+        targets::PolicyTargets,
+    },
 };
 
 pub struct Index {
     pub freshness: Freshness,
-    pub presence: Presence,
+    pub liveness: ReplicaLiveness,
     pub arrivals: Arrivals,
     pub clusters: HashMap<String, ManagedCluster>,
     pub pins: HashMap<String, Pin>,
@@ -50,7 +52,7 @@ pub struct Index {
     /// By namespace, the oldest first.
     pub(super) valid_footprints: BTreeMap<String, Vec<ValidFootprint>>,
     pub revisions: HashMap<Key, Revision>,
-    pub(super) offers: HashMap<PlacementName, Offer>,
+    pub(super) policy_targets: HashMap<PlacementName, PolicyTargets>,
     /// When the clusters in each Placement's groups last changed.
     pub(super) regrouped: HashMap<PlacementName, Instant>,
     pub(super) slices: HashMap<Arc<Key>, Slice>,
@@ -63,19 +65,19 @@ pub struct Index {
 /// Who must look at the index again after a change.
 #[must_use]
 #[derive(Debug, PartialEq)]
-pub enum Touched {
+pub enum Affected {
     /// The controllers, and the streams of these clusters.
     Clusters(Vec<String>),
     All,
-    Unchanged,
+    NoChange,
 }
 
-impl Touched {
-    pub const NONE: Self = Self::Clusters(Vec::new());
+impl Affected {
+    pub const CONTROLLERS_ONLY: Self = Self::Clusters(Vec::new());
 
-    pub(super) fn add_to(self, touched: &mut Vec<String>) {
+    pub(super) fn add_to(self, affected: &mut Vec<String>) {
         if let Self::Clusters(clusters) = self {
-            touched.extend(clusters);
+            affected.extend(clusters);
         }
     }
 }
@@ -155,7 +157,7 @@ impl Index {
     pub fn new(replica: String) -> Self {
         Self {
             freshness: Freshness::default(),
-            presence: Presence::new(replica),
+            liveness: ReplicaLiveness::new(replica),
             arrivals: Arrivals::default(),
             clusters: HashMap::new(),
             pins: HashMap::new(),
@@ -168,7 +170,7 @@ impl Index {
             footprints: HashMap::new(),
             valid_footprints: BTreeMap::new(),
             revisions: HashMap::new(),
-            offers: HashMap::new(),
+            policy_targets: HashMap::new(),
             regrouped: HashMap::new(),
             slices: HashMap::new(),
             slices_of_cluster: HashMap::new(),
@@ -179,7 +181,7 @@ impl Index {
 
     /// Whether every source is Fresh and this replica's heartbeats come back. Nothing is sent or decided otherwise.
     pub fn is_current(&self, now: Instant) -> bool {
-        self.freshness.is_fresh() && self.presence.awake_since(now).is_some()
+        self.freshness.is_fresh() && self.liveness.healthy_since(now).is_some()
     }
 
     /// Since when this replica has followed the fleet with no gap longer than a short list. Time before that counts
@@ -188,16 +190,16 @@ impl Index {
         if self.freshness.is_stale(now) {
             return None;
         }
-        let heartbeats_since = self.presence.awake_since(now)?;
+        let heartbeats_since = self.liveness.healthy_since(now)?;
         Some(self.freshness.recovered_at().map_or(heartbeats_since, |recovered| recovered.max(heartbeats_since)))
     }
 
-    pub fn set_state(&mut self, source: &str, state: State, now: Instant) -> Touched {
+    pub fn set_state(&mut self, source: &str, state: State, now: Instant) -> Affected {
         self.freshness.set(source, state, now);
-        if state == State::Syncing { Touched::NONE } else { Touched::All }
+        if state == State::Syncing { Affected::CONTROLLERS_ONLY } else { Affected::All }
     }
 
-    pub fn put_cluster(&mut self, name: String, mut cluster: Option<ManagedCluster>) -> Touched {
+    pub fn put_cluster(&mut self, name: String, mut cluster: Option<ManagedCluster>) -> Affected {
         if let Some(cluster) = &mut cluster {
             drop_last_applied(&mut cluster.metadata);
             cluster.spec.managed_cluster_client_configs = Vec::new();
@@ -205,21 +207,21 @@ impl Index {
             self.departures.remove(&name);
         }
         put(&mut self.clusters, name.clone(), cluster);
-        Touched::Clusters(vec![name])
+        Affected::Clusters(vec![name])
     }
 
-    pub fn put_pin(&mut self, cluster: String, pin: Option<Pin>) -> Touched {
+    pub fn put_pin(&mut self, cluster: String, pin: Option<Pin>) -> Affected {
         put(&mut self.pins, cluster.clone(), pin);
-        Touched::Clusters(vec![cluster])
+        Affected::Clusters(vec![cluster])
     }
 
-    pub fn put_report(&mut self, cluster: String, report: Option<ClusterReport>) -> Touched {
+    pub fn put_report(&mut self, cluster: String, report: Option<ClusterReport>) -> Affected {
         put(&mut self.reports, cluster.clone(), report.map(|report| report.spec.into()));
-        Touched::Clusters(vec![cluster])
+        Affected::Clusters(vec![cluster])
     }
 
     /// The cluster's report, if its agent's stream is open now.
     pub fn live_report(&self, cluster: &str, now: Instant) -> Option<&Report> {
-        self.reports.get(cluster).filter(|report| self.presence.is_open(&report.link, now))
+        self.reports.get(cluster).filter(|report| self.liveness.is_open(&report.link, now))
     }
 }

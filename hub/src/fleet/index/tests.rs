@@ -25,7 +25,7 @@ pub fn policy_key(name: &str) -> PolicyKey {
 /// The clusters a, b and c in the set bound to `team`, and x outside it.
 pub fn fleet(now: Instant) -> Index {
     let mut index = Index::new("own".into());
-    index.presence.hear("own".into(), now);
+    index.liveness.record_heartbeat("own".into(), now);
     for (name, set) in [("a", "ours"), ("b", "ours"), ("c", "ours"), ("x", "theirs")] {
         let cluster = json!({"metadata": {"name": name, "labels": {ocm::CLUSTER_SET_LABEL: set}}, "spec": {}});
         let _ = index.put_cluster(name.into(), object(cluster));
@@ -35,11 +35,11 @@ pub fn fleet(now: Instant) -> Index {
     index
 }
 
-pub fn decide(index: &mut Index, slice: &str, group: u32, clusters: &[&str]) -> Touched {
+pub fn decide(index: &mut Index, slice: &str, group: u32, clusters: &[&str]) -> Affected {
     decide_for(index, "prod", slice, group, clusters)
 }
 
-pub fn decide_for(index: &mut Index, placement: &str, slice: &str, group: u32, clusters: &[&str]) -> Touched {
+pub fn decide_for(index: &mut Index, placement: &str, slice: &str, group: u32, clusters: &[&str]) -> Affected {
     let labels = json!({ocm::PLACEMENT_LABEL: placement, ocm::GROUP_INDEX_LABEL: group.to_string()});
     let decisions: Vec<_> = clusters.iter().map(|name| json!({"clusterName": name, "reason": ""})).collect();
     let decision = json!({"metadata": {"namespace": "team", "labels": labels}, "status": {"decisions": decisions}});
@@ -47,14 +47,14 @@ pub fn decide_for(index: &mut Index, placement: &str, slice: &str, group: u32, c
 }
 
 /// Stores a Placement of every cluster, with `patch` merged into it.
-pub fn place(index: &mut Index, name: &str, patch: Value) -> Touched {
+pub fn place(index: &mut Index, name: &str, patch: Value) -> Affected {
     let mut placement = json!({"apiVersion": format!("{}/v1beta1", ocm::GROUP), "kind": "Placement",
         "metadata": {"namespace": "team", "name": name}, "spec": {}});
     json_patch::merge(&mut placement, &patch);
     index.put_placement(key(name), object(placement))
 }
 
-pub fn apply(index: &mut Index, name: &str, generation: i64, namespaces: Value, trusted: &str) -> Touched {
+pub fn apply(index: &mut Index, name: &str, generation: i64, namespaces: Value, trusted: &str) -> Affected {
     let targets = json!([{"namespaces": {"names": namespaces}}]);
     let spec = json!({"placementRef": {"name": "prod"}, "targets": targets, "nodeSelector": {"infra": ""}});
     let policy = json!({"metadata": {"namespace": "team", "uid": name, "generation": generation}, "spec": spec});
@@ -81,8 +81,8 @@ pub fn connect(index: &mut Index, cluster: &str, agent: Capabilities, policies: 
     let _ = index.put_report(cluster.into(), object(json!({"metadata": {}, "link": link, "policies": policies})));
 }
 
-fn touched(names: &[&str]) -> Touched {
-    Touched::Clusters(names.iter().map(|name| name.to_string()).collect())
+fn affected(names: &[&str]) -> Affected {
+    Affected::Clusters(names.iter().map(|name| name.to_string()).collect())
 }
 
 fn groups(index: &Index, cluster: &str) -> Vec<u32> {
@@ -90,19 +90,19 @@ fn groups(index: &Index, cluster: &str) -> Vec<u32> {
 }
 
 fn policies(index: &Index) -> Vec<v1::Policy> {
-    index.entries("a").values().flat_map(|entry| entry.bundle.policies.clone()).collect()
+    index.entries("a").values().flat_map(|entry| entry.desired.policies.clone()).collect()
 }
 
 #[test]
 fn a_decision_touches_only_the_clusters_that_it_changes() {
     let mut index = fleet(Instant::now());
-    assert_eq!(decide(&mut index, "prod-1", 0, &["a", "b"]), touched(&["a", "b"]));
-    assert_eq!(decide(&mut index, "prod-1", 0, &["b", "c"]), touched(&["a", "c"]));
-    assert_eq!(decide(&mut index, "prod-2", 1, &["c"]), touched(&["c"]));
+    assert_eq!(decide(&mut index, "prod-1", 0, &["a", "b"]), affected(&["a", "b"]));
+    assert_eq!(decide(&mut index, "prod-1", 0, &["b", "c"]), affected(&["a", "c"]));
+    assert_eq!(decide(&mut index, "prod-2", 1, &["c"]), affected(&["c"]));
     assert_eq!(["a", "b", "c"].map(|name| groups(&index, name)), [vec![], vec![0], vec![1]]);
 
-    assert_eq!(index.put_decision(key("prod-1"), None), touched(&["b", "c"]));
-    assert_eq!(index.put_decision(key("prod-2"), None), touched(&["c"]));
+    assert_eq!(index.put_decision(key("prod-1"), None), affected(&["b", "c"]));
+    assert_eq!(index.put_decision(key("prod-2"), None), affected(&["c"]));
     assert!(index.slices_of_cluster.is_empty() && index.slices_of_placement.is_empty());
 }
 
@@ -112,7 +112,7 @@ fn a_decision_reaches_no_cluster_outside_the_bound_sets() {
     let _ = decide(&mut index, "prod-1", 0, &["a", "x", "ghost"]);
     assert_eq!(["a", "x", "ghost"].map(|name| index.entries(name).len()), [1, 0, 0]);
 
-    assert_eq!(index.put_binding(key("ours"), None), Touched::All);
+    assert_eq!(index.put_binding(key("ours"), None), Affected::All);
     assert!(index.entries("a").is_empty());
 }
 
@@ -120,8 +120,8 @@ fn a_decision_reaches_no_cluster_outside_the_bound_sets() {
 fn an_invalid_edit_is_sent_without_a_spec_and_an_untrusted_policy_not_at_all() {
     let mut index = fleet(Instant::now());
     let _ = decide(&mut index, "prod-1", 0, &["a"]);
-    assert_eq!(apply(&mut index, "p", 1, json!(["shop"]), "team"), touched(&["a"]));
-    assert_eq!(apply(&mut index, "p", 1, json!(["shop"]), "team"), Touched::NONE);
+    assert_eq!(apply(&mut index, "p", 1, json!(["shop"]), "team"), affected(&["a"]));
+    assert_eq!(apply(&mut index, "p", 1, json!(["shop"]), "team"), Affected::CONTROLLERS_ONLY);
     assert!(policies(&index)[0].spec_json.contains("shop") && !policies(&index)[0].spec_json.contains("placementRef"));
 
     let _ = apply(&mut index, "p", 2, json!(["Not A Name"]), "team");
@@ -129,7 +129,7 @@ fn an_invalid_edit_is_sent_without_a_spec_and_an_untrusted_policy_not_at_all() {
 
     let _ = apply(&mut index, "p", 3, json!(["shop"]), "elsewhere");
     assert_eq!(policies(&index), []);
-    assert_eq!(index.policies[&policy_key("p")].refusal().unwrap().reason, "NamespaceNotAllowed");
+    assert_eq!(index.policies[&policy_key("p")].not_accepted().unwrap().reason, "NamespaceNotAllowed");
 }
 
 #[test]
@@ -154,7 +154,7 @@ fn policies_past_the_room_of_one_placement_are_refused_until_others_go() {
     for number in 10..45 {
         let _ = apply(&mut index, &format!("p{number}"), 1, json!(vec!["n".repeat(63); 256]), "team");
     }
-    let refusal = |index: &Index| index.policies[&policy_key("p44")].refusal().map(|refusal| refusal.reason);
+    let refusal = |index: &Index| index.policies[&policy_key("p44")].not_accepted().map(|refusal| refusal.reason);
     assert_eq!(refusal(&index), Some("TooLarge"));
     assert!(policies(&index).iter().map(|policy| policy.spec_json.len()).sum::<usize>() <= 512 * 1024);
 
@@ -168,13 +168,13 @@ fn another_schedulers_removal_lingers_but_a_lost_binding_does_not() {
     let mut index = fleet(start);
     let _ = decide(&mut index, "prod-1", 3, &["a", "x"]);
     let before = index.entries("a");
-    assert_eq!(index.put_foreign_decision(key("prod-1"), None, start), touched(&["a", "x"]));
-    assert_eq!(index.offer("a", start + secs(9)), (before, Some(secs(1))));
+    assert_eq!(index.put_foreign_decision(key("prod-1"), None, start), affected(&["a", "x"]));
+    assert_eq!(index.entries_with_lingering("a", start + secs(9)), (before, Some(secs(1))));
     for (cluster, now) in [("a", start + secs(10)), ("x", start)] {
-        assert_eq!(index.offer(cluster, now), (Entries::new(), None), "{cluster}");
+        assert_eq!(index.entries_with_lingering(cluster, now), (Entries::new(), None), "{cluster}");
     }
     let _ = index.put_binding(key("ours"), None);
-    assert_eq!(index.offer("a", start), (Entries::new(), None));
+    assert_eq!(index.entries_with_lingering("a", start), (Entries::new(), None));
 }
 
 #[test]
@@ -183,5 +183,5 @@ fn a_generation_from_before_a_restore_of_etcd_gets_no_revision() {
     let _ = decide(&mut index, "prod-1", 0, &["a"]);
     node_placement(&mut index, "p", 5, json!({}));
     node_placement(&mut index, "p", 2, json!({"rollout": {"type": "ProgressivePerGroup"}}));
-    assert_eq!(index.policies[&policy_key("p")].unkept(), None);
+    assert_eq!(index.policies[&policy_key("p")].needing_revision(), None);
 }

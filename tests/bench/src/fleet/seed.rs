@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use berth_crds::{manifest, ocm::ManagedCluster};
-use berth_runtime::{authority, pki, store};
+use berth_runtime::{ca, pki, store};
 use berth_sandbox::{ControlPlane, PATIENCE, wait_for};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
@@ -22,8 +22,8 @@ pub const POLICIES: [&str; 3] = ["console", "ingress", "monitoring"];
 pub async fn fleet(plane: &ControlPlane, clusters: usize, selected: usize) -> Result<(String, Vec<Agent>)> {
     let client = plane.client();
     store::ensure_namespace(&client, store::named(HUB_NAMESPACE)).await?;
-    let authority = authority::keep(&client, HUB_NAMESPACE, "berth-ca", Duration::from_hours(3 * 365 * 24)).await?;
-    let authority = authority.borrow().clone();
+    let ca = ca::keep(&client, HUB_NAMESPACE, "berth-ca", Duration::from_hours(3 * 365 * 24)).await?;
+    let ca = ca.borrow().clone();
     let crd = manifest::hub().into_iter().find(|crd| crd.spec.names.kind == "ManagedCluster").context("no CRD")?;
     // Without its status subresource, a cluster takes one write and not two.
     let mut plain = crd.clone();
@@ -39,12 +39,12 @@ pub async fn fleet(plane: &ControlPlane, clusters: usize, selected: usize) -> Re
         let mut pin = store::secret(&format!("berth-agent-key-{name}"), "berth.dev/agent-key", entries);
         pin.metadata.owner_references = cluster.owner_ref(&()).map(|owner| vec![owner]);
         secrets.create(&PostParams::default(), &pin).await?;
-        let certificate = authority.issue_agent(&key, (&name, &uid), Timestamp::now(), Duration::from_hours(24))?;
+        let certificate = ca.issue_agent(&key, (&name, &uid), Timestamp::now(), Duration::from_hours(24))?;
         anyhow::Ok(Agent { number, key, certificate: Some(certificate), policies: Vec::new() })
     };
     let agents = stream::iter(0..clusters).map(join).buffer_unordered(32).try_collect().await?;
     plane.apply_object(&json!(crd)).await?;
-    Ok((authority.fingerprint(), agents))
+    Ok((ca.fingerprint(), agents))
 }
 
 fn cluster(number: usize, selected: bool) -> Value {

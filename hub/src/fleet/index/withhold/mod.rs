@@ -14,7 +14,7 @@ use berth_crds::berth::{Capabilities, Capability, PolicyReport, Warning};
 use berth_proto::MAX_POLICIES;
 
 use super::{entries::Entries, limits, state::Index};
-use crate::fleet::{bundle::Recipient, offer::Offer};
+use crate::fleet::policies::{desired::Recipient, targets::PolicyTargets};
 
 /// The hub has stopped an agent's evictions, because the agent has no usable spec for this NodePlacement.
 #[derive(Debug, PartialEq, Eq)]
@@ -37,7 +37,7 @@ impl fmt::Display for Suspension {
 
 /// What the hub withholds from connected clusters.
 #[derive(Default)]
-pub struct Suspensions<'a> {
+pub struct Withheld<'a> {
     /// By cluster, the UIDs of the policies that are past its limit.
     pub past_limit: HashMap<&'a str, HashSet<String>>,
     /// The clusters whose evictions the hub has stopped.
@@ -55,9 +55,9 @@ impl Index {
         limits::enforce(&mut self.entries(cluster)).warnings().collect()
     }
 
-    /// Like [`Self::offer`], within the limits, and without the specs that an agent with these capabilities may not have.
-    pub fn offer_to(&self, cluster: &str, agent: Capabilities, now: Instant) -> (Entries, Option<Duration>) {
-        let (mut entries, due) = self.offer(cluster, now);
+    /// Like [`Self::entries_with_lingering`], within the limits, and without the specs that an agent with these capabilities may not have.
+    pub fn entries_for_agent(&self, cluster: &str, agent: Capabilities, now: Instant) -> (Entries, Option<Duration>) {
+        let (mut entries, due) = self.entries_with_lingering(cluster, now);
         limits::enforce(&mut entries);
         if agent == Capabilities::all() {
             return (entries, due);
@@ -65,35 +65,35 @@ impl Index {
         let reports = self.reports.get(cluster).map_or(&[][..], |report| &report.policies);
         let recipient = Recipient { capabilities: agent, may_evict: suspension(&entries, agent, reports).is_none() };
         for entry in entries.values_mut() {
-            if let Some(reduced) = entry.bundle.reduced_for(recipient) {
-                entry.bundle = reduced;
+            if let Some(reduced) = entry.desired.reduced_for(recipient) {
+                entry.desired = reduced;
             }
         }
         (entries, due)
     }
 
     /// This follows from the stored ClusterReports, so the leader knows it whichever replica serves a stream.
-    pub fn suspensions(&self, now: Instant) -> Suspensions<'_> {
-        let mut suspensions = Suspensions::default();
+    pub fn withheld(&self, now: Instant) -> Withheld<'_> {
+        let mut withheld = Withheld::default();
         // Working out every cluster's entries is costly, and usually no offer has anything to withhold.
         let may_exceed_limit = self.policies.len() > MAX_POLICIES;
-        let any_offer_is_unusable = self.offers.values().any(Offer::may_be_unusable);
-        for (cluster, report) in self.reports.iter().filter(|(_, report)| self.presence.is_open(&report.link, now)) {
+        let any_target_is_unusable = self.policy_targets.values().any(PolicyTargets::may_be_unusable);
+        for (cluster, report) in self.reports.iter().filter(|(_, report)| self.liveness.is_open(&report.link, now)) {
             let may_be_suspended = !report.capabilities.contains(Capability::SuspendEvictions)
-                && (any_offer_is_unusable || report.policies.iter().any(|policy| !policy.error.is_empty()));
+                && (any_target_is_unusable || report.policies.iter().any(|policy| !policy.error.is_empty()));
             if !may_exceed_limit && !may_be_suspended {
                 continue;
             }
-            let (mut entries, due) = self.offer(cluster, now);
+            let (mut entries, due) = self.entries_with_lingering(cluster, now);
             let past_limit = limits::enforce(&mut entries).policies;
             let suspension = suspension(&entries, report.capabilities, &report.policies);
             if suspension.is_some() || !past_limit.is_empty() {
-                suspensions.due = suspensions.due.into_iter().chain(due).min();
-                suspensions.past_limit.insert(cluster, past_limit);
-                suspensions.by_cluster.extend(suspension.map(|suspension| (cluster.as_str(), suspension)));
+                withheld.due = withheld.due.into_iter().chain(due).min();
+                withheld.past_limit.insert(cluster, past_limit);
+                withheld.by_cluster.extend(suspension.map(|suspension| (cluster.as_str(), suspension)));
             }
         }
-        suspensions
+        withheld
     }
 }
 
@@ -103,7 +103,7 @@ fn suspension(entries: &Entries, agent: Capabilities, reports: &[PolicyReport]) 
         return None;
     }
     entries.iter().find_map(|(placement, entry)| {
-        let policy = entry.bundle.unusable_node_placement(agent, reports)?;
+        let policy = entry.desired.unusable_node_placement(agent, reports)?;
         Some(Suspension { namespace: placement.namespace.clone(), name: policy.name.clone(), uid: policy.uid.clone() })
     })
 }

@@ -1,0 +1,168 @@
+//! Subscribes to everything that scheduling reads, and passes the changes to the scheduler.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use berth_crds::ocm::{
+    AddOnPlacementScore, ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, Placement, PlacementDecision,
+};
+use berth_runtime::cache::{Cache, Change, Source, State, Unreadable};
+use berth_scheduler::{Key, Scheduler};
+use futures::stream::{self, BoxStream};
+use futures::{Stream, StreamExt};
+use kube::Resource;
+use serde::de::DeserializeOwned;
+
+use crate::fleet::{CapacityChange, CapacitySync, Fleet, ThrottledResync};
+
+const KINDS: usize = 6;
+/// An agent's counts can lapse by time alone, when the replica that has its stream dies.
+const CAPACITY_RECHECK: Duration = Duration::from_secs(2);
+
+pub enum Event {
+    /// Of the kind with this type name.
+    State(&'static str, State),
+    Object(Box<dyn FnOnce(&mut Scheduler) + Send>),
+    Capacity(Vec<CapacityChange>),
+}
+
+/// `fleet` is absent if the hub serves no agents.
+pub fn subscribe<'a>(cache: &Cache, fleet: Option<&'a Fleet>) -> impl Stream<Item = Event> + use<'a> {
+    let kinds: [_; KINDS] = [
+        objects::<ManagedCluster>(cache),
+        objects::<ManagedClusterSet>(cache),
+        objects::<ManagedClusterSetBinding>(cache),
+        objects::<AddOnPlacementScore>(cache),
+        objects::<Placement>(cache),
+        objects::<PlacementDecision>(cache),
+    ];
+    stream::select_all(kinds.into_iter().chain(fleet.map(capacity)))
+}
+
+fn objects<'a, K: Input>(cache: &Cache) -> BoxStream<'a, Event> {
+    let to_event = |change: Change<K>| match change {
+        Change::State(state) => Event::State(std::any::type_name::<K>(), state),
+        Change::Upsert(object) => Event::Object(Box::new(move |scheduler| object.put(scheduler))),
+        Change::Unreadable(object) => Event::Object(Box::new(move |scheduler| K::put_unreadable(&object, scheduler))),
+        Change::Remove(key) => {
+            Event::Object(Box::new(move |scheduler| K::remove(&Key::new(&key.namespace, &key.name), scheduler)))
+        }
+    };
+    cache.subscribe(Source::of::<K>()).map(to_event).boxed()
+}
+
+fn capacity(fleet: &Fleet) -> BoxStream<'_, Event> {
+    let state = (ThrottledResync::new(fleet, "capacity"), CapacitySync::default());
+    let events = stream::unfold(state, |(mut resync, mut sync)| async move {
+        loop {
+            let changes =
+                resync.next_in_any_state(Some(CAPACITY_RECHECK), |index| sync.changes(index, Instant::now())).await;
+            if !changes.is_empty() {
+                return Some((Event::Capacity(changes), (resync, sync)));
+            }
+        }
+    });
+    events.boxed()
+}
+
+/// Knows whether the scheduler has the whole of every kind, as it is now.
+#[derive(Default)]
+pub struct Informers {
+    fresh_kinds: HashSet<&'static str>,
+}
+
+impl Informers {
+    pub fn apply(&mut self, event: Event, scheduler: &mut Scheduler) {
+        match event {
+            Event::State(kind, State::Fresh) => _ = self.fresh_kinds.insert(kind),
+            Event::State(kind, State::Syncing | State::Stale) => _ = self.fresh_kinds.remove(kind),
+            Event::Object(update) => update(scheduler),
+            Event::Capacity(changes) => changes.into_iter().for_each(|change| change.apply(scheduler)),
+        }
+    }
+
+    pub fn is_fresh(&self) -> bool {
+        self.fresh_kinds.len() == KINDS
+    }
+}
+
+trait Input: Resource<DynamicType = ()> + DeserializeOwned + Send + 'static {
+    fn put(&self, scheduler: &mut Scheduler);
+
+    fn remove(key: &Key, scheduler: &mut Scheduler);
+
+    /// By default the scheduler keeps the last readable state.
+    fn put_unreadable(_: &Unreadable, _: &mut Scheduler) {}
+}
+
+impl Input for ManagedCluster {
+    fn put(&self, scheduler: &mut Scheduler) {
+        scheduler.put_cluster(self);
+    }
+
+    fn remove(key: &Key, scheduler: &mut Scheduler) {
+        scheduler.remove_cluster(&key.name);
+    }
+
+    fn put_unreadable(object: &Unreadable, scheduler: &mut Scheduler) {
+        scheduler.put_unreadable_cluster(&object.metadata);
+    }
+}
+
+impl Input for ManagedClusterSet {
+    fn put(&self, scheduler: &mut Scheduler) {
+        scheduler.put_set(self);
+    }
+
+    fn remove(key: &Key, scheduler: &mut Scheduler) {
+        scheduler.remove_set(&key.name);
+    }
+}
+
+impl Input for ManagedClusterSetBinding {
+    fn put(&self, scheduler: &mut Scheduler) {
+        scheduler.put_binding(&Key::of(&self.metadata));
+    }
+
+    fn remove(key: &Key, scheduler: &mut Scheduler) {
+        scheduler.remove_binding(key);
+    }
+
+    fn put_unreadable(object: &Unreadable, scheduler: &mut Scheduler) {
+        scheduler.put_binding(&Key::of(&object.metadata));
+    }
+}
+
+impl Input for AddOnPlacementScore {
+    fn put(&self, scheduler: &mut Scheduler) {
+        scheduler.put_scores(self);
+    }
+
+    fn remove(key: &Key, scheduler: &mut Scheduler) {
+        scheduler.remove_scores(key);
+    }
+}
+
+impl Input for Placement {
+    fn put(&self, scheduler: &mut Scheduler) {
+        scheduler.put_placement(self);
+    }
+
+    fn remove(key: &Key, scheduler: &mut Scheduler) {
+        scheduler.remove_placement(key);
+    }
+
+    fn put_unreadable(object: &Unreadable, scheduler: &mut Scheduler) {
+        scheduler.put_unreadable_placement(&object.metadata, &object.error);
+    }
+}
+
+impl Input for PlacementDecision {
+    fn put(&self, scheduler: &mut Scheduler) {
+        scheduler.put_decision(self);
+    }
+
+    fn remove(key: &Key, scheduler: &mut Scheduler) {
+        scheduler.remove_decision(key);
+    }
+}

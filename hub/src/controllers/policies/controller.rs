@@ -1,0 +1,150 @@
+//! The controller's loop: plan each policy's writes on the index, and then make them.
+
+use std::{
+    cell::OnceCell,
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
+use berth_crds::berth::{PolicyStatus, RolloutPhase, RolloutStatus};
+use berth_runtime::cache::Key;
+use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::ControllerRevision;
+use kube::{
+    Api, Client, ResourceExt,
+    api::{DeleteParams, PostParams},
+};
+use serde_json::{Value, json};
+
+use super::{
+    missing::{self, Unhealthy},
+    progress,
+    status::{self, SelectedClusters},
+};
+use crate::{
+    fleet::{Fleet, Index, POLICY_KINDS, Policy, PolicyKey, ThrottledResync},
+    write::{self, Write},
+};
+
+/// How often a rollout under way looks at the clock.
+const TICK: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub(super) struct Plan {
+    pub statuses: Vec<Write>,
+    /// The ControllerRevisions to create, and those to delete.
+    pub keep: Vec<ControllerRevision>,
+    pub prune: Vec<Key>,
+    /// When time alone calls for another pass.
+    pub due: Option<Duration>,
+}
+
+pub async fn run(client: &Client, fleet: &Fleet) -> anyhow::Result<()> {
+    let elected_at = Instant::now();
+    let revisions = |namespace: &str| Api::<ControllerRevision>::namespaced(client.clone(), namespace);
+    let mut resync = ThrottledResync::new(fleet, "policies");
+    let mut requeue_after = None;
+    loop {
+        let pass = |index: &Index| {
+            let now = Instant::now();
+            if index.is_current(now) {
+                plan(index, elected_at, now, Timestamp::now())
+            } else if index.freshness.has_failed() {
+                plan_while_stale(index, Timestamp::now())
+            } else {
+                Plan::default()
+            }
+        };
+        let Plan { statuses, keep, prune, due } = resync.next_in_any_state(requeue_after, pass).await;
+        let retry_creation = write::each(keep, |revision| async move {
+            let revisions = revisions(&revision.namespace().unwrap_or_default());
+            let params = PostParams::default();
+            write::attempt("ControllerRevision", &revision.name_any(), revisions.create(&params, &revision)).await
+        })
+        .await;
+        let retry_statuses = write::send_all(client, statuses).await;
+        let retry_deletion = write::each(prune, |Key { namespace, name }| async move {
+            write::attempt("ControllerRevision", &name, revisions(&namespace).delete(&name, &DeleteParams::default()))
+                .await
+        })
+        .await;
+        requeue_after = [retry_creation, retry_statuses, retry_deletion, due].into_iter().flatten().min();
+    }
+}
+
+pub(super) fn plan(index: &Index, elected_at: Instant, now: Instant, date: Timestamp) -> Plan {
+    let mut plan = Plan::default();
+    let observed_for = now.duration_since(index.observing_since(now).unwrap_or(now).max(elected_at));
+    let withheld_specs = index.withheld(now);
+    let unhealthy = OnceCell::new();
+    let mut selected_by_placement = HashMap::new();
+    for (key, policy) in &index.policies {
+        plan.keep.extend(policy.needing_revision().map(|version| version.to_revision(key, &policy.uid)));
+        let selected = selected_by_placement.entry(&policy.placement).or_insert_with(|| {
+            SelectedClusters::of(
+                index,
+                unhealthy.get_or_init(|| Unhealthy::of(index, date)),
+                &policy.placement,
+                now,
+                date,
+            )
+        });
+        let rollout = progress::advance(index, policy, &withheld_specs, selected.served.len(), now, date, observed_for);
+        let is_under_way = |rollout: &RolloutStatus| {
+            rollout.phase == RolloutPhase::Progressing || rollout.generation != policy.generation
+        };
+        if policy.accepted().is_some() && rollout.as_ref().is_some_and(is_under_way) {
+            plan.due = Some(TICK);
+        }
+        plan.statuses.extend(status_write(
+            key,
+            policy,
+            &status::sum_up(policy, rollout, selected, &withheld_specs, date),
+        ));
+    }
+    // A cluster that has just come back stops counting as missing by time alone.
+    let returning =
+        selected_by_placement.values().any(|selected| !selected.missing.is_empty()).then_some(missing::RECHECK);
+    plan.due = plan.due.into_iter().chain(withheld_specs.due).chain(returning).min();
+    // The revisions of a deleted policy are left to the garbage collector.
+    for (key, revision) in &index.revisions {
+        let policy = index.policies.get(&revision.policy).filter(|policy| policy.uid == revision.uid);
+        let released = policy.and_then(|policy| policy.released.as_ref());
+        if released.is_some_and(|released| released.generation > revision.version.generation) {
+            plan.prune.push(key.clone());
+        }
+    }
+    plan
+}
+
+/// A hub that cannot follow its objects takes back what it said of compliance, and changes nothing else.
+fn plan_while_stale(index: &Index, date: Timestamp) -> Plan {
+    let writes =
+        index.policies.iter().filter_map(|(key, policy)| status_write(key, policy, &status::while_stale(policy, date)));
+    Plan { statuses: writes.collect(), ..Plan::default() }
+}
+
+/// `None` if the policy has that status already.
+fn status_write(key: &PolicyKey, policy: &Policy, status: &PolicyStatus) -> Option<Write> {
+    if *status == policy.status {
+        return None;
+    }
+    let status = replacing(&json!(policy.status), json!(status));
+    Some(Write {
+        resource: POLICY_KINDS.iter().map(|resource| resource()).find(|resource| resource.kind == key.kind)?,
+        namespace: Some(key.namespace.clone()),
+        name: key.name.clone(),
+        patch: json!({"metadata": {"resourceVersion": policy.resource_version}, "status": status}),
+    })
+}
+
+/// `new` as a merge patch that also removes what only `old` has.
+fn replacing(old: &Value, mut new: Value) -> Value {
+    if let (Some(old), Some(new)) = (old.as_object(), new.as_object_mut()) {
+        for (field, was) in old {
+            let is = new.entry(field).or_insert(Value::Null);
+            *is = replacing(was, is.take());
+        }
+    }
+    new
+}

@@ -1,0 +1,173 @@
+//! Decides the next state of one progressive rollout. Pure: the stored record, the clusters and the time go in.
+//!
+//! A cluster is admitted by identity and stays so, whatever becomes of its group. A failure is never taken back and a
+//! halt never lifted within one generation.
+
+use berth_crds::berth::{Admitted, Pace, RolloutFailure, RolloutPhase, RolloutStatus};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+
+use super::names::LISTED;
+use crate::fleet::cluster_hash::{self, ClusterHash, ClusterHashSet};
+
+/// One ManagedCluster, selected or not.
+#[derive(Clone, Debug, Default)]
+pub struct Member<'a> {
+    pub name: &'a str,
+    pub hash: ClusterHash,
+    /// Absent if the Placement does not select it.
+    pub group: Option<u32>,
+    /// Why it does not count as a success now.
+    pub shortfall: Option<String>,
+    /// Whether its last report, be it live or not, is on this generation.
+    pub confirmed: bool,
+    /// What that report says. An agent counts the moves of earlier generations too.
+    pub moving: bool,
+    pub failed_moves: bool,
+}
+
+pub struct RolloutInput<'a> {
+    pub generation: i64,
+    pub digest: &'a str,
+    pub placement: &'a str,
+    pub released_generation: Option<i64>,
+    pub pace: Pace,
+    pub members: &'a [Member<'a>],
+    /// Whether the groups are whole. No step begins otherwise.
+    pub has_stable_groups: bool,
+    /// Since when this leader has seen the fleet without a gap. No time before that counts.
+    pub watching_since: Timestamp,
+    pub now: Timestamp,
+}
+
+#[derive(Default)]
+struct AdmittedSets {
+    passed: ClusterHashSet,
+    trying: ClusterHashSet,
+    failed: ClusterHashSet,
+    prior_moves: ClusterHashSet,
+}
+
+impl AdmittedSets {
+    fn admits(&self, member: &Member) -> bool {
+        [&self.passed, &self.trying, &self.failed].iter().any(|cluster_hash| cluster_hash.contains(&member.hash))
+    }
+}
+
+/// The record of a generation that every cluster may have.
+pub fn complete(stored: Option<&RolloutStatus>, generation: i64, selected: usize) -> RolloutStatus {
+    let done = stored.filter(|stored| stored.generation == generation).cloned().unwrap_or_default();
+    let RolloutStatus { step, failed, failures, .. } = done;
+    let (phase, released_generation, updated) = (RolloutPhase::Complete, Some(generation), selected as u32);
+    RolloutStatus { phase, generation, released_generation, updated, step, failed, failures, ..<_>::default() }
+}
+
+pub fn decide(stored: Option<&RolloutStatus>, input: &RolloutInput) -> RolloutStatus {
+    let &RolloutInput { generation, digest, placement, members, has_stable_groups, .. } = input;
+    let record = stored.and_then(|stored| Some((stored, stored.admitted.as_ref()?)));
+    let (mut status, mut sets) = match record {
+        Some((stored, admitted)) if admitted.spec == digest => resume(stored, admitted, input),
+        // Its clusters keep what they have until the first step can begin.
+        Some((stored, _)) if !has_stable_groups => return stored.clone(),
+        _ => (RolloutStatus { generation, ..RolloutStatus::default() }, AdmittedSets::default()),
+    };
+    let selected = members.iter().filter(|member| member.group.is_some());
+    if status.phase == RolloutPhase::Progressing {
+        note_failures(&mut status, &mut sets, input);
+        if sets.failed.len() > input.pace.max_failures.of(selected.clone().count()) {
+            (status.phase, status.compliant_since) = (RolloutPhase::Halted, None);
+        } else if has_passed(&mut status, &sets, input)
+            && has_stable_groups
+            && selected.clone().next().is_some()
+            && !begin_step(&mut status, &mut sets, input)
+        {
+            return complete(Some(&status), generation, selected.count());
+        }
+    }
+    let updated = selected.filter(|member| sets.admits(member)).count() as u32;
+    let [passed, trying, failed, mending] =
+        [sets.passed, sets.trying, sets.failed, sets.prior_moves].map(|it| cluster_hash::write(&it));
+    let admitted = Some(Admitted { spec: digest.into(), placement: placement.into(), passed, trying, failed, mending });
+    RolloutStatus { released_generation: input.released_generation, updated, admitted, ..status }
+}
+
+/// A new generation with the same spec carries on from the same step, and gives the clusters that failed another try.
+fn resume(stored: &RolloutStatus, admitted: &Admitted, input: &RolloutInput) -> (RolloutStatus, AdmittedSets) {
+    let [passed, trying, failed, mending] =
+        [&admitted.passed, &admitted.trying, &admitted.failed, &admitted.mending].map(|it| cluster_hash::read(it));
+    let old = AdmittedSets { passed, trying, failed, prior_moves: mending };
+    if stored.generation == input.generation {
+        return (stored.clone(), old);
+    }
+    // The change itself may have got the canaries deselected. Forgetting them all would pass their step untried.
+    let admitted = input.members.iter().filter(|member| old.admits(member));
+    let deserted = admitted.clone().all(|member| member.group.is_none() || old.passed.contains(&member.hash));
+    let kept = admitted.filter(|member| deserted || member.group.is_some());
+    let prior_moves = kept.clone().filter(|it| it.moving || it.failed_moves).map(|it| it.hash).collect();
+    let (passed, trying) = kept.map(|member| member.hash).partition(|hash| old.passed.contains(hash));
+    let status = RolloutStatus {
+        generation: input.generation,
+        step: stored.step,
+        group: stored.group,
+        step_started_at: Some(MicroTime(input.now)),
+        ..RolloutStatus::default()
+    };
+    (status, AdmittedSets { passed, trying, failed: ClusterHashSet::new(), prior_moves })
+}
+
+fn has_lasted(since: Option<&MicroTime>, period: std::time::Duration, input: &RolloutInput) -> bool {
+    let elapsed = |since: &MicroTime| input.now.duration_since(since.0.max(input.watching_since));
+    since.is_some_and(|since| elapsed(since).try_into().is_ok_and(|it: std::time::Duration| it >= period))
+}
+
+fn note_failures(status: &mut RolloutStatus, sets: &mut AdmittedSets, input: &RolloutInput) {
+    let overdue = has_lasted(status.step_started_at.as_ref(), input.pace.progress_deadline, input);
+    for member in input.members {
+        let hash = &member.hash;
+        if member.confirmed && !member.moving && !member.failed_moves {
+            sets.prior_moves.remove(hash);
+        }
+        let trying = sets.trying.contains(hash);
+        let move_failed = member.confirmed && member.failed_moves && !sets.prior_moves.contains(hash);
+        let message = match &member.shortfall {
+            _ if move_failed && (trying || sets.passed.contains(hash)) => "a move failed".to_owned(),
+            Some(why) if trying && overdue => format!("not compliant by the deadline: {why}"),
+            _ => continue,
+        };
+        sets.trying.remove(hash);
+        sets.passed.remove(hash);
+        sets.failed.insert(*hash);
+        if status.failures.len() < LISTED {
+            status.failures.push(RolloutFailure { name: member.name.into(), message });
+        }
+    }
+    status.failed = sets.failed.len() as u32;
+}
+
+fn has_passed(status: &mut RolloutStatus, sets: &AdmittedSets, input: &RolloutInput) -> bool {
+    let mut trying = input.members.iter().filter(|member| sets.trying.contains(&member.hash)).peekable();
+    if trying.peek().is_none() {
+        return true;
+    }
+    let since = status.compliant_since.take().unwrap_or(MicroTime(input.now));
+    status.compliant_since = trying.all(|member| member.shortfall.is_none()).then_some(since);
+    has_lasted(status.compliant_since.as_ref(), input.pace.min_success_time, input)
+}
+
+/// Admits the next group or, after the last, all who missed their turn. False if nobody is left to admit.
+fn begin_step(status: &mut RolloutStatus, sets: &mut AdmittedSets, input: &RolloutInput) -> bool {
+    let waiting = Vec::from_iter(input.members.iter().filter(|it| it.group.is_some() && !sets.admits(it)));
+    let was_last = status.step > 0 && status.group.is_none();
+    if was_last || waiting.is_empty() {
+        return false;
+    }
+    status.group = waiting.iter().map(|it| it.group).filter(|group| *group > status.group).min().flatten();
+    sets.passed.append(&mut sets.trying);
+    for member in waiting.into_iter().filter(|member| status.group.is_none() || member.group == status.group) {
+        sets.trying.insert(member.hash);
+        sets.prior_moves.extend((member.moving || member.failed_moves).then_some(member.hash));
+    }
+    status.step += 1;
+    (status.step_started_at, status.compliant_since) = (Some(MicroTime(input.now)), None);
+    true
+}

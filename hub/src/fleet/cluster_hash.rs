@@ -1,0 +1,40 @@
+//! A set of clusters in a form small enough for a policy's status: under 11 bytes each.
+
+use std::collections::BTreeSet;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use berth_crds::ocm::ManagedCluster;
+
+/// Stands for one ManagedCluster. One that is made anew under the same name has another mark.
+pub type ClusterHash = u64;
+pub type ClusterHashSet = BTreeSet<ClusterHash>;
+
+/// FNV-1a. Marks are stored, so this must never change.
+pub fn of(cluster: &ManagedCluster) -> ClusterHash {
+    let bytes = [&cluster.metadata.name, &cluster.metadata.uid].into_iter().flatten().flat_map(|text| text.bytes());
+    bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3))
+}
+
+/// A damaged list names nobody.
+pub fn read(text: &str) -> ClusterHashSet {
+    let bytes = STANDARD.decode(text).unwrap_or_default();
+    bytes.as_chunks().0.iter().copied().map(ClusterHash::from_be_bytes).collect()
+}
+
+pub fn write(cluster_hash: &ClusterHashSet) -> String {
+    STANDARD.encode(Vec::from_iter(cluster_hash.iter().flat_map(|hash| hash.to_be_bytes())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ten_thousand_clusters_fit_in_a_status_and_marks_are_stable() {
+        let named = |name: &str| of(&ManagedCluster::new(name, <_>::default()));
+        let cluster_hash = ClusterHashSet::from_iter((0..10_000).map(|number| named(&format!("cluster-{number}"))));
+        let text = write(&cluster_hash);
+        assert_eq!((cluster_hash.len(), text.len(), named("a")), (10_000, 106_668, 0xaf63_dc4c_8601_ec8c));
+        assert_eq!((read(&text), read("not base64")), (cluster_hash, ClusterHashSet::new()));
+    }
+}

@@ -1,0 +1,67 @@
+//! Keeps each Placement's offer in step with the policies and their ControllerRevisions.
+
+use std::collections::BTreeSet;
+
+use berth_crds::berth::PlacementName;
+use berth_runtime::cache::Key;
+use k8s_openapi::api::apps::v1::ControllerRevision;
+
+use super::state::{Affected, Index, put};
+use crate::fleet::policies::{
+    policy::Policy,
+    revision::{PolicyKey, Revision},
+    targets::PolicyTargets,
+};
+
+impl Index {
+    pub fn put_policy(&mut self, key: PolicyKey, policy: Option<Policy>) -> Affected {
+        let old = self.policies.remove(&key);
+        let mut placements = Vec::from_iter(old.iter().flat_map(Policy::placements));
+        if let Some(mut policy) = policy {
+            let own = self.revisions.values().filter(|it| it.policy == key && it.uid == policy.uid);
+            // One from a generation that the policy has not reached would outrank every real one.
+            let own = own.filter(|it| it.version.generation <= policy.generation);
+            policy.released = own.map(|it| &it.version).max_by_key(|version| version.generation).cloned();
+            policy.former = old.filter(|old| old.uid == policy.uid).and_then(|old| old.last_for_all().cloned());
+            // After a restore of etcd, the policy may be older than what this process has seen of it.
+            policy.former.take_if(|former| former.generation > policy.generation);
+            policy.has_placement = self.has_placement(&policy.placement);
+            // Its own Placement comes first, since whether it fits there decides what a former one gets.
+            placements.retain(|old| policy.placements().all(|new| new != *old));
+            placements.extend(policy.placements());
+            self.policies.insert(key, policy);
+        }
+        let mut affected = Vec::new();
+        for placement in placements {
+            let targets = PolicyTargets::new(&placement, self.policies.iter_mut());
+            if self.policy_targets.get(&placement).map_or(&[][..], |old| &old.items) != targets.items {
+                affected.extend(self.decided(&placement).cloned());
+                put(&mut self.policy_targets, placement, (!targets.items.is_empty()).then_some(targets));
+            }
+        }
+        Affected::Clusters(affected)
+    }
+
+    pub fn put_revision(&mut self, key: Key, stored: Option<ControllerRevision>) -> Affected {
+        let new = stored.as_ref().and_then(Revision::read);
+        let owners = BTreeSet::from_iter(self.revisions.get(&key).into_iter().chain(&new).map(|it| it.policy.clone()));
+        put(&mut self.revisions, key, new);
+        self.put_again(owners)
+    }
+
+    /// For a Placement that may have come or gone.
+    pub(super) fn review_policies(&mut self, placement: &PlacementName) -> Affected {
+        let exists = self.has_placement(placement);
+        let outdated = self.policies.iter().filter(|(_, it)| it.placement == *placement && it.has_placement != exists);
+        self.put_again(outdated.map(|(key, _)| key.clone()).collect())
+    }
+
+    fn put_again(&mut self, policies: BTreeSet<PolicyKey>) -> Affected {
+        let mut affected = Vec::new();
+        for key in policies {
+            let policy = self.policies.get(&key).cloned();
+            self.put_policy(key, policy).add_to(&mut affected);
+        }
+        Affected::Clusters(affected)
+    }
+}

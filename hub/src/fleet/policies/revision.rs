@@ -1,0 +1,95 @@
+//! One valid generation of a policy, and the ControllerRevision that keeps it once every cluster may have it.
+
+use std::sync::Arc;
+
+use berth_crds::berth::{Capabilities, Mode, Rule, RuleError, agent_spec};
+use berth_runtime::pki::sha256_hex;
+use k8s_openapi::{
+    api::apps::v1::ControllerRevision,
+    apimachinery::pkg::{apis::meta::v1::OwnerReference, runtime::RawExtension},
+};
+use kube::{ResourceExt, api::ObjectMeta};
+use serde_json::{Value, json};
+
+/// Marks the hub's ControllerRevisions. Its value is the policy's kind.
+pub const REVISION_LABEL: &str = "berth.dev/released";
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PolicyKey {
+    pub namespace: String,
+    pub kind: String,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Version {
+    pub generation: i64,
+    /// The Placement's name.
+    pub placement: String,
+    /// What agents get.
+    pub spec: String,
+    /// Covers the Placement and the spec. Generations that differ only in their `rollout` share it.
+    pub digest: String,
+    pub reads_cluster_labels: bool,
+    /// What an agent must announce to be sent the spec.
+    pub needs: Capabilities,
+    /// Whether it is a NodePlacement in the mode Evict.
+    pub evicts: bool,
+}
+
+impl Version {
+    /// The spec is kept as the API server gave it, so nothing that this version does not know is dropped unseen.
+    pub fn read(kind: &str, generation: i64, whole: &Value) -> Result<Self, RuleError> {
+        let mut spec = agent_spec(whole);
+        let (reads_cluster_labels, evicts) = match Rule::parse(kind, &spec)? {
+            Rule::Node(rule) => (false, rule.mode == Mode::Evict),
+            Rule::Label(rule) => (rule.reads_cluster_labels(), false),
+        };
+        let needs = Capabilities::needed_by(kind, &spec);
+        spec.sort_all_objects();
+        let (placement, spec) = (placement_of(whole), spec.to_string());
+        let digest = sha256_hex(format!("{placement} {spec}").as_bytes());
+        Ok(Self { generation, placement, spec, digest, reads_cluster_labels, needs, evicts })
+    }
+
+    pub fn to_revision(&self, policy: &PolicyKey, uid: &str) -> ControllerRevision {
+        let mut spec: Value = serde_json::from_str(&self.spec).unwrap_or_default();
+        spec["placementRef"] = json!({"name": self.placement});
+        let owner = OwnerReference {
+            api_version: "berth.dev/v1alpha1".into(),
+            kind: policy.kind.clone(),
+            name: policy.name.clone(),
+            uid: uid.into(),
+            controller: Some(true),
+            block_owner_deletion: None,
+        };
+        let metadata = ObjectMeta {
+            namespace: Some(policy.namespace.clone()),
+            name: Some(format!("{}-{uid}-{}", policy.kind.to_lowercase(), self.generation)),
+            labels: Some([(REVISION_LABEL.into(), policy.kind.clone())].into()),
+            owner_references: Some(vec![owner]),
+            ..ObjectMeta::default()
+        };
+        ControllerRevision { metadata, revision: self.generation, data: Some(RawExtension(json!({"spec": spec}))) }
+    }
+}
+
+pub(in crate::fleet) fn placement_of(whole: &Value) -> String {
+    whole["placementRef"]["name"].as_str().unwrap_or_default().into()
+}
+
+pub struct Revision {
+    pub policy: PolicyKey,
+    /// The policy's UID. A policy that is made anew under the same name inherits nothing.
+    pub uid: String,
+    pub version: Arc<Version>,
+}
+
+impl Revision {
+    pub fn read(stored: &ControllerRevision) -> Option<Self> {
+        let owner = stored.owner_references().iter().find(|owner| owner.controller == Some(true))?;
+        let version = Version::read(&owner.kind, stored.revision, &stored.data.as_ref()?.0["spec"]).ok()?;
+        let policy = PolicyKey { namespace: stored.namespace()?, kind: owner.kind.clone(), name: owner.name.clone() };
+        Some(Self { policy, uid: owner.uid.clone(), version: version.into() })
+    }
+}

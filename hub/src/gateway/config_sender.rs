@@ -1,0 +1,117 @@
+//! Sends a cluster its entries and Footprints: all of them first, then what changes. A slow agent skips the states that it missed.
+
+use std::{
+    convert::Infallible,
+    time::{Duration, Instant},
+};
+
+use berth_crds::berth::Capabilities;
+use berth_proto::v1;
+use tokio::{sync::mpsc, time::timeout};
+use tonic::Status;
+
+use crate::fleet::{Entries, Entry, Fleet, FootprintSpecs};
+
+/// A message takes no further entry once it has this many bytes.
+const FULL: usize = 256 * 1024;
+
+pub(super) async fn send(
+    fleet: &Fleet,
+    cluster: &str,
+    capabilities: Capabilities,
+    updates: &mpsc::Sender<Result<v1::Update, Status>>,
+) -> Result<Infallible, Status> {
+    let (mut changes, mut sent) = (fleet.subscribe(cluster), None);
+    loop {
+        let now = Instant::now();
+        let (wanted, due) = Some(fleet.read())
+            .filter(|index| index.is_current(now))
+            .map(|index| {
+                let (entries, due) = index.entries_for_agent(cluster, capabilities, now);
+                ((entries, index.footprints_for(cluster)), due)
+            })
+            .unzip();
+        if let Some(wanted) = wanted.filter(|wanted| sent.as_ref() != Some(wanted)) {
+            for update in batch(&sent.unwrap_or_default(), &wanted) {
+                updates.send(Ok(update)).await.map_err(|_| Status::cancelled("the agent is gone"))?;
+            }
+            sent = Some(wanted);
+        }
+        let changed = timeout(due.flatten().unwrap_or(Duration::MAX), changes.changed()).await;
+        changed.unwrap_or(Ok(())).map_err(|_| Status::unavailable("the hub is stopping"))?;
+    }
+}
+
+fn batch(
+    (sent, asked): &(Entries, FootprintSpecs),
+    (wanted, questions): &(Entries, FootprintSpecs),
+) -> Vec<v1::Update> {
+    let (mut batch, mut entries, mut size) = (Vec::new(), Vec::new(), 0);
+    let changed = wanted.iter().filter(|(name, entry)| sent.get(name) != Some(entry));
+    for (placement, Entry { group, desired, cluster_labels }) in changed {
+        if size >= FULL {
+            batch.push(v1::Update { entries: std::mem::take(&mut entries), ..v1::Update::default() });
+            size = 0;
+        }
+        let entry = v1::Entry {
+            placement: Some(placement.clone().into()),
+            group_index: group.index,
+            group_name: group.name.clone(),
+            policies: desired.policies.clone(),
+            cluster_labels: cluster_labels.clone().map(|labels| v1::Labels { labels }),
+        };
+        size += prost::Message::encoded_len(&entry);
+        entries.push(entry);
+    }
+    let removed = sent.keys().filter(|name| !wanted.contains_key(name)).map(|name| name.clone().into()).collect();
+    let footprints = (asked != questions)
+        .then(|| v1::Footprints { footprints: questions.iter().map(|question| (**question).clone()).collect() });
+    batch.push(v1::Update { entries, removed, complete: true, footprints, ping: false });
+    batch
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use berth_crds::berth::PlacementName;
+
+    use super::*;
+
+    fn entries(specs: &[(&str, usize)]) -> Entries {
+        let entry = |&(name, bytes): &(&str, usize)| {
+            let mut entry = Entry::default();
+            let policy = v1::Policy { spec_json: "x".repeat(bytes), ..v1::Policy::default() };
+            Arc::get_mut(&mut entry.desired).unwrap().policies.push(policy);
+            (PlacementName { namespace: "team".into(), name: name.into() }, entry)
+        };
+        specs.iter().map(entry).collect()
+    }
+
+    #[test]
+    fn a_batch_holds_only_changes_in_messages_of_bounded_size() {
+        let cases = [
+            (vec![], vec![], "."),
+            (vec![("a", 1), ("b", 1), ("c", 1)], vec![("a", 1), ("b", 2), ("d", 1)], "+b+d-c."),
+            (vec![], vec![("a", 200_000), ("b", 200_000), ("c", 1)], "+a+b,+c."),
+        ];
+        for (sent, wanted, expected) in cases {
+            let mut shown = String::new();
+            for update in batch(&(entries(&sent), vec![]), &(entries(&wanted), vec![])) {
+                shown.extend(update.entries.into_iter().map(|entry| format!("+{}", entry.placement.unwrap().name)));
+                shown.extend(update.removed.into_iter().map(|placement| format!("-{}", placement.name)));
+                shown.push(if update.complete { '.' } else { ',' });
+            }
+            assert_eq!(shown, expected);
+        }
+    }
+
+    #[test]
+    fn footprints_are_sent_only_when_they_change() {
+        let state = |count| (Entries::new(), vec![Arc::default(); count]);
+        for (sent, wanted, expected) in [(0, 0, None), (0, 2, Some(2)), (2, 2, None), (2, 0, Some(0))] {
+            let update = batch(&state(sent), &state(wanted)).remove(0);
+            assert_eq!(update.footprints.map(|it| it.footprints.len()), expected);
+        }
+    }
+}
