@@ -89,7 +89,7 @@ impl OcmDetector {
         allowed_controllers(asked, &trusted(&self.locks, self.has_crds), Timestamp::now())
     }
 
-    /// Returns when Berth's share is another than `running`.
+    /// Returns when Berth may run other controllers than those of `running`.
     pub async fn changed(&mut self, asked: &Options, running: &Options) {
         while self.controllers(asked) == running.controllers() {
             if let Ok(Some(change)) = timeout(RECHECK, self.changes.next()).await {
@@ -116,7 +116,8 @@ fn trusted(locks: &BTreeMap<Key, LeaseSpec>, has_crds: bool) -> BTreeMap<Key, Le
 
 /// The controllers that Berth may run.
 fn allowed_controllers(asked: &Options, locks: &BTreeMap<Key, LeaseSpec>, now: Timestamp) -> Vec<Controller> {
-    // Flags that name a takeover yield only to a leader. Others also sit out OCM's restarts, upgrades and outages.
+    // With flags that ask for a takeover, Berth yields only while OCM leads. Otherwise it also yields through OCM's
+    // restarts, upgrades and outages.
     let is_deliberate = asked.adopt_crds || !asked.runs(Controller::Registration);
     let is_ocms = |lock: &LeaseSpec| {
         let within = |time| lock.renew_time.as_ref().is_some_and(|renewed| now.duration_since(renewed.0) < time);

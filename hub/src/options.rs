@@ -91,7 +91,8 @@ impl Options {
         Self { controllers, ..self.clone() }
     }
 
-    /// Whether it warns of holds. That takes the fleet's index, and a webhook server that it needs anyway.
+    /// Whether it warns of edits that the brake will hold. That needs the fleet's index and a webhook server, which
+    /// `registration` brings.
     pub(crate) fn warns(&self) -> bool {
         self.runs(Controller::Placement) && self.runs(Controller::Registration)
     }

@@ -62,7 +62,7 @@ pub async fn run(client: &Client, options: &Options, file: &Path) -> Result<()> 
     restore_revisions(client, &backup, &uids).await?;
 
     let (clusters, mut pinned) = (Api::<ManagedCluster>::all(client.clone()), 0);
-    let pins: HashMap<_, _> = saved.iter().filter_map(|it| Some((it.name_any(), pin::read(it)?))).collect();
+    let pins: HashMap<_, _> = saved.iter().filter_map(|secret| Some((secret.name_any(), pin::read(secret)?))).collect();
     for old in of_kind(&backup, "ManagedCluster") {
         let (name, secret) = (old.name_any(), pin::secret_name(&old.name_any()));
         let Some(key) = pins.get(&secret).filter(|pin| old.metadata.uid.as_ref() == Some(&pin.uid)) else { continue };
@@ -89,7 +89,8 @@ pub async fn run(client: &Client, options: &Options, file: &Path) -> Result<()> 
 
 /// A restored policy starts again at generation 1, so its released spec becomes generation 0.
 async fn restore_revisions(client: &Client, backup: &[DynamicObject], uids: &HashMap<String, String>) -> Result<()> {
-    let saved = of_kind(backup, "ControllerRevision").filter_map(|it| Revision::read(&it.clone().try_parse().ok()?));
+    let saved =
+        of_kind(backup, "ControllerRevision").filter_map(|object| Revision::read(&object.clone().try_parse().ok()?));
     let mut saved = Vec::from_iter(saved);
     // Of two for one policy, the first takes the name.
     saved.sort_by_key(|revision| std::cmp::Reverse(revision.version.generation));

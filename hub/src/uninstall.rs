@@ -17,7 +17,7 @@ pub async fn run(client: &Client) -> Result<()> {
     let mut converted = Vec::new();
     for crd in manifest::hub_ocm().into_iter().filter(manifest::has_v1alpha1) {
         let found = Api::<Crd>::all(client.clone()).get_opt(&crd.name_any()).await?;
-        if found.is_some_and(|it| manifest::is_owned(&it) && it.spec.conversion != crd.spec.conversion) {
+        if found.is_some_and(|found| manifest::is_owned(&found) && found.spec.conversion != crd.spec.conversion) {
             converted.push(crd);
         }
     }

@@ -64,7 +64,9 @@ impl Clock {
     }
 
     fn correct(&self, own: Timestamp, at: Instant) -> Timestamp {
-        let expected = self.reference().and_then(|it| it.time.checked_add(at.duration_since(it.read_at)).ok());
+        let expected = self
+            .reference()
+            .and_then(|reference| reference.time.checked_add(at.duration_since(reference.read_at)).ok());
         expected.filter(|expected| !agree(own, *expected)).unwrap_or(own)
     }
 

@@ -5,17 +5,17 @@ use std::collections::BTreeSet;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use berth_crds::ocm::ManagedCluster;
 
-/// Stands for one ManagedCluster. One that is made anew under the same name has another mark.
+/// Stands for one ManagedCluster. One that is made anew under the same name has another hash.
 pub type ClusterHash = u64;
 pub type ClusterHashSet = BTreeSet<ClusterHash>;
 
-/// FNV-1a. Marks are stored, so this must never change.
+/// FNV-1a. The hashes are stored, so this must never change.
 pub fn of(cluster: &ManagedCluster) -> ClusterHash {
     let bytes = [&cluster.metadata.name, &cluster.metadata.uid].into_iter().flatten().flat_map(|text| text.bytes());
     bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3))
 }
 
-/// A damaged list names nobody.
+/// A damaged list names no cluster.
 pub fn read(text: &str) -> ClusterHashSet {
     let bytes = STANDARD.decode(text).unwrap_or_default();
     bytes.as_chunks().0.iter().copied().map(ClusterHash::from_be_bytes).collect()

@@ -13,20 +13,21 @@ pub const REPLICA_LABEL: &str = "berth.dev/hub-replica";
 pub const HEARTBEAT: Duration = Duration::from_secs(4);
 /// How long a replica's Lease may stand still before its streams count as lost.
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(15);
-/// How long since a replica's last heartbeat, or since its Lease was found, a new stream still waits for its word.
+/// A new stream asks the replica of the cluster's old stream whether that is still open. It does so only this long after
+/// that replica's last heartbeat, or after its Lease was first listed.
 const RECENT_HEARTBEAT: Duration = Duration::from_secs(8);
 const RECENT_LIST: Duration = Duration::from_secs(5);
-/// How long until its Lease is deleted.
+/// How long a Lease must stand still before it is deleted.
 const ABANDONED_AFTER: Duration = Duration::from_secs(120);
 
 pub struct ReplicaLiveness {
     own: String,
     /// When each replica's Lease was last seen to change.
     heard: HashMap<String, Instant>,
-    /// When each of the other Leases was found.
+    /// When each Lease that has not been seen to change was first listed.
     found: HashMap<String, Instant>,
     healthy_since: Option<Instant>,
-    /// The replicas that were alive at the last roll call.
+    /// The replicas that were alive at the last [`Self::refresh`].
     present: BTreeSet<String>,
 }
 
@@ -57,7 +58,7 @@ impl ReplicaLiveness {
         self.found.remove(replica);
     }
 
-    /// Whether any replica has come or fallen silent since the last call.
+    /// Works out anew which replicas are alive, and returns whether that differs from the last call.
     pub fn refresh(&mut self, now: Instant) -> bool {
         let present = self.heard.keys().filter(|replica| self.is_alive(replica, now)).cloned().collect();
         std::mem::replace(&mut self.present, present) != self.present
@@ -67,7 +68,7 @@ impl ReplicaLiveness {
         self.heard.get(replica).is_some_and(|heard| now.duration_since(*heard) < HEARTBEAT_TIMEOUT)
     }
 
-    /// Since when this replica has seen its own heartbeats come back. Without them it cannot judge anyone.
+    /// Since when this replica has seen its own heartbeats on the watch. Without them, another's silence means nothing.
     pub fn healthy_since(&self, now: Instant) -> Option<Instant> {
         self.healthy_since.filter(|_| self.is_alive(&self.own, now))
     }
@@ -76,14 +77,15 @@ impl ReplicaLiveness {
         link.connected && self.is_alive(&link.replica, now)
     }
 
-    /// Whether the stream's replica is worth asking about it. That includes one that has had no time to be heard yet,
-    /// and leaves out one that has missed a heartbeat, so that its agents need not wait until it counts as dead.
+    /// Whether to ask the stream's replica about it before a new stream takes over. A replica that was only just listed is
+    /// asked. One that has missed a heartbeat is not, so that its agents need not wait until it counts as dead.
     pub fn may_be_open(&self, link: &Link, now: Instant) -> bool {
         let within = |seen: Option<&Instant>, limit| seen.is_some_and(|seen| now.duration_since(*seen) < limit);
         let (heard, found) = (self.heard.get(&link.replica), self.found.get(&link.replica));
         link.connected && (within(heard, RECENT_HEARTBEAT) || within(found, RECENT_LIST))
     }
 
+    /// The Leases that can be deleted.
     pub fn abandoned(&self, now: Instant) -> impl Iterator<Item = &String> {
         let watched_long = self.healthy_since(now).is_some_and(|since| now.duration_since(since) >= HEARTBEAT_TIMEOUT);
         let silent = move |heard: Instant| watched_long && now.duration_since(heard) >= ABANDONED_AFTER;

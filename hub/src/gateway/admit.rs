@@ -86,7 +86,7 @@ pub fn name(record: &Record, asked: &str) -> Result<String, AccessError> {
     names::dns_label(name).map(|()| name.into()).map_err(AccessError::BadName)
 }
 
-/// The cluster that a joining agent is already.
+/// The cluster as which a joining agent has joined before.
 pub struct Membership {
     pub cluster: String,
     /// The key that it has for that cluster.
@@ -126,7 +126,7 @@ pub struct Attempt<'a> {
     pub now: Timestamp,
 }
 
-/// Who gets the name, compared with who has it.
+/// How the joining cluster relates to the one that has the name now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Succession {
     First,
@@ -181,8 +181,11 @@ pub fn join(attempt: &Attempt<'_>) -> Result<JoinProgress, AccessError> {
     }
     let resumed = record.unfinished.get(key).is_some_and(|unfinished| unfinished == name);
     usable(record, resumed, now)?;
-    let ours = |cluster: &ManagedCluster| resumed && cluster.annotations().get(CREATED_FOR).is_some_and(|it| it == key);
-    let unrelated = |namespace: &Namespace| namespace.labels().get(ocm::CLUSTER_NAME_LABEL).is_none_or(|it| it != name);
+    let ours = |cluster: &ManagedCluster| {
+        resumed && cluster.annotations().get(CREATED_FOR).is_some_and(|creator| creator == key)
+    };
+    let unrelated =
+        |namespace: &Namespace| namespace.labels().get(ocm::CLUSTER_NAME_LABEL).is_none_or(|cluster| cluster != name);
     match cluster {
         Some(cluster) if record.cluster.is_none() && !ours(cluster) => Err(AccessError::Taken(name.into())),
         None if !registers => Err(AccessError::NotImported(name.into())),

@@ -21,32 +21,43 @@ pub(super) async fn send(
     capabilities: Capabilities,
     updates: &mpsc::Sender<Result<v1::Update, Status>>,
 ) -> Result<Infallible, Status> {
-    let (mut changes, mut sent) = (fleet.subscribe(cluster), None);
+    let mut changes = fleet.subscribe(cluster);
+    let mut sent = None;
     loop {
-        let now = Instant::now();
-        let (wanted, due) = Some(fleet.read())
-            .filter(|index| index.is_current(now))
-            .map(|index| {
-                let (entries, due) = index.entries_for_agent(cluster, capabilities, now);
-                ((entries, index.footprints_for(cluster)), due)
-            })
-            .unzip();
-        if let Some(wanted) = wanted.filter(|wanted| sent.as_ref() != Some(wanted)) {
-            for update in batch(&sent.unwrap_or_default(), &wanted) {
-                updates.send(Ok(update)).await.map_err(|_| Status::cancelled("the agent is gone"))?;
+        let mut recheck_after = Duration::MAX;
+        if let Some((wanted, due)) = wanted(fleet, cluster, capabilities) {
+            recheck_after = due.unwrap_or(Duration::MAX);
+            if sent.as_ref() != Some(&wanted) {
+                for update in batch(&sent.unwrap_or_default(), &wanted) {
+                    updates.send(Ok(update)).await.map_err(|_| Status::cancelled("the agent is gone"))?;
+                }
+                sent = Some(wanted);
             }
-            sent = Some(wanted);
         }
-        let changed = timeout(due.flatten().unwrap_or(Duration::MAX), changes.changed()).await;
-        changed.unwrap_or(Ok(())).map_err(|_| Status::unavailable("the hub is stopping"))?;
+        if let Ok(Err(_)) = timeout(recheck_after, changes.changed()).await {
+            return Err(Status::unavailable("the hub is stopping"));
+        }
     }
 }
 
-fn batch(
-    (sent, asked): &(Entries, FootprintSpecs),
-    (wanted, questions): &(Entries, FootprintSpecs),
-) -> Vec<v1::Update> {
-    let (mut batch, mut entries, mut size) = (Vec::new(), Vec::new(), 0);
+/// All that a cluster is sent.
+type Config = (Entries, FootprintSpecs);
+
+/// What the cluster should have, and when time alone changes that. `None` while the index is not current.
+fn wanted(fleet: &Fleet, cluster: &str, capabilities: Capabilities) -> Option<(Config, Option<Duration>)> {
+    let index = fleet.read();
+    let now = Instant::now();
+    if !index.is_current(now) {
+        return None;
+    }
+    let (entries, due) = index.entries_for_agent(cluster, capabilities, now);
+    Some(((entries, index.footprints_for(cluster)), due))
+}
+
+fn batch((sent, sent_footprints): &Config, (wanted, wanted_footprints): &Config) -> Vec<v1::Update> {
+    let mut batch = Vec::new();
+    let mut entries = Vec::new();
+    let mut size = 0;
     let changed = wanted.iter().filter(|(name, entry)| sent.get(name) != Some(entry));
     for (placement, Entry { group, desired, cluster_labels }) in changed {
         if size >= FULL {
@@ -64,8 +75,9 @@ fn batch(
         entries.push(entry);
     }
     let removed = sent.keys().filter(|name| !wanted.contains_key(name)).map(|name| name.clone().into()).collect();
-    let footprints = (asked != questions)
-        .then(|| v1::Footprints { footprints: questions.iter().map(|question| (**question).clone()).collect() });
+    let footprints = (sent_footprints != wanted_footprints).then(|| v1::Footprints {
+        footprints: wanted_footprints.iter().map(|footprint| (**footprint).clone()).collect(),
+    });
     batch.push(v1::Update { entries, removed, complete: true, footprints, ping: false });
     batch
 }

@@ -1,6 +1,6 @@
 //! Ends a connection that has gone silent, and tells its streams whenever the peer is heard.
 //!
-//! An agent pings after 15 s without news, so the hub can tell a live one by listening. Its own pings would double
+//! An agent pings after 15 s without a message, so the hub can tell a live one by listening. Its own pings would double
 //! what an idle fleet costs. They are rare, and only catch a dead peer to which the hub keeps writing.
 
 use std::{

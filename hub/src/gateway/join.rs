@@ -117,7 +117,7 @@ impl Gateway {
                 }
                 self.announce(&cluster, succession, id, kube_system_uid);
             }
-            // While the mark stands, this key could pin itself again after it has been replaced.
+            // While the join is recorded as unfinished, this key could pin itself again after it has been replaced.
             let unfinished = token.record.unfinished.contains_key(key);
             if !unfinished || token.change(|record| drop(record.unfinished.remove(key))).await? {
                 return Ok(name);

@@ -37,7 +37,7 @@ use crate::{
 };
 
 /// The least time between two writes for one cluster.
-const PACE: Duration = Duration::from_millis(500);
+const WRITE_INTERVAL: Duration = Duration::from_millis(500);
 /// How often a new stream tries to put its name into a report that others keep changing.
 const CLAIM_ATTEMPTS: usize = 5;
 
@@ -71,7 +71,7 @@ pub(super) async fn store(
         }
         if is_lost || stored != report(session, &states.borrow(), applied.as_ref()) {
             let _permit = permit(session).await?;
-            // The wait is long when a whole fleet reports, and only the newest state is worth a write.
+            // The permit can take long when a whole fleet reports, so the newest state is read again.
             stored = report(session, &states.borrow(), applied.as_ref());
             if !Box::pin(patch(session, &session.link.session, parts(&stored))).await? {
                 return Err(superseded());
@@ -80,7 +80,7 @@ pub(super) async fn store(
         if lacks_pinned_uid(session) {
             Box::pin(pin_uid(session)).await?;
         }
-        sleep(PACE).await;
+        sleep(WRITE_INTERVAL).await;
         tokio::select! {
             _ = states.changed() => {}
             _ = changes.changed() => {}
@@ -168,7 +168,7 @@ async fn claim_report(
         }
         drop(permit);
         // Another stream was quicker, and the index needs a moment to show it.
-        sleep(PACE).await;
+        sleep(WRITE_INTERVAL).await;
         predecessor = takeover::wait_to_take_over(session).await?;
     }
     Err(superseded())
@@ -226,7 +226,8 @@ async fn write_inventory(session: &Session, inventory: Option<&Inventory>) -> Re
     let status = inventory.map(|inventory| &inventory.status);
     let (gateway, identity) = (&session.gateway, &session.identity);
     let stored = gateway.fleet.read().clusters.get(&identity.cluster).and_then(|cluster| cluster.status.clone());
-    let stored = stored.map(|it| ManagedClusterStatus { conditions: Vec::new(), managed_namespaces: Vec::new(), ..it });
+    let stored =
+        stored.map(|status| ManagedClusterStatus { conditions: Vec::new(), managed_namespaces: Vec::new(), ..status });
     if stored.as_ref() == status {
         return Ok(());
     }

@@ -107,7 +107,8 @@ pub(super) async fn wait_to_take_over(session: &Session) -> Result<Option<String
         }
         _ => {}
     }
-    // Otherwise each restart of the holder would be a chance for a clone to take the cluster for good.
+    // An agent that was refused before waits for the holder to come back. Otherwise each restart of the holder would be
+    // a chance for a clone to take the cluster for good.
     while was_refused && Instant::now() < deadline {
         if Holder::of(&fleet.read(), cluster).is_some_and(|now| now.link.session != holder.link.session) {
             return Err(Box::pin(refuse(session, same_key(cluster))).await);
@@ -181,10 +182,14 @@ pub(super) async fn defend(
 ) -> Result<Infallible, Status> {
     let (fleet, cluster, id) = (&session.gateway.fleet, &session.identity.cluster, &session.link.session);
     let mut changes = fleet.subscribe(cluster);
-    let (mut handled, mut second_agent, mut expires) = (None, None, None);
+    let mut handled = None;
+    let mut second_agent = None;
+    let mut expires = None;
     loop {
-        let (challenge, refused) = match fleet.read().reports.get(cluster).filter(|it| it.link.session == *id) {
-            Some(report) => (report.challenge.clone().filter(|it| !it.answered), report.second_agent.clone()),
+        let (challenge, refused) = match fleet.read().reports.get(cluster).filter(|report| report.link.session == *id) {
+            Some(report) => {
+                (report.challenge.clone().filter(|challenge| !challenge.answered), report.second_agent.clone())
+            }
             None => (None, None),
         };
         if refused != second_agent {

@@ -31,7 +31,7 @@ pub async fn delete<K: Kind>(client: &Client, name: &str) -> Result<()> {
     ignore_not_found(deleted).with_context(|| format!("cannot delete the {} {name}", K::kind(&())))
 }
 
-/// Like [`delete`], but a hub that has never had this webhook needs no right to it.
+/// Like [`delete`], but a hub that has never had this webhook needs no permission for it.
 pub async fn withdraw<K: Kind>(client: &Client, name: &str) -> Result<()> {
     match delete::<K>(client, name).await {
         Err(error) if matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 403) => Ok(()),

@@ -1,6 +1,6 @@
 //! A webhook that refuses an invalid policy or Footprint before it is stored.
 //!
-//! It fails open: the hub checks each spec again before it serves it, and a policy can be mended while no hub runs.
+//! It fails open: the hub checks each spec again before it serves it, and a policy can be fixed while no hub runs.
 
 use anyhow::Result;
 use axum::{Json, Router, routing::post};

@@ -1,5 +1,5 @@
 //! Shares the API server among the writers: a few requests at a time, and decisions before the statuses and Events
-//! that only tell of them.
+//! that only describe them.
 //!
 //! Each wait is bounded, so a write that hangs delays the others only a little.
 
@@ -17,7 +17,7 @@ const LONGEST_WAIT: Duration = Duration::from_millis(200);
 #[derive(Clone)]
 pub struct WriteLimiter {
     editing: watch::Sender<()>,
-    places: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
 }
 
 /// Held while a Placement's decisions are being written.
@@ -25,7 +25,7 @@ pub type Editing = watch::Receiver<()>;
 
 impl Default for WriteLimiter {
     fn default() -> Self {
-        Self { editing: watch::Sender::default(), places: Arc::new(Semaphore::new(CONCURRENT_REQUESTS)) }
+        Self { editing: watch::Sender::default(), permits: Arc::new(Semaphore::new(CONCURRENT_REQUESTS)) }
     }
 }
 
@@ -38,14 +38,38 @@ impl WriteLimiter {
         let _ = timeout(LONGEST_WAIT, self.editing.closed()).await;
     }
 
-    /// Begins `request` once it has a place. A slow one gives its place up and carries on.
+    /// Begins `request` once it has a permit. A slow one gives its permit up and carries on.
     pub async fn limit<T>(&self, request: impl Future<Output = T>) -> T {
-        let place = self.places.acquire().await;
+        let permit = self.permits.acquire().await;
         let mut request = pin!(request);
         if let Ok(reply) = timeout(LONGEST_WAIT, &mut request).await {
             return reply;
         }
-        drop(place);
+        drop(permit);
         request.await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::future::join_all;
+    use tokio::time::{Instant, sleep};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn requests_go_eight_at_a_time_and_one_that_hangs_delays_the_others_only_briefly() {
+        for (takes, last_begins) in
+            [(Duration::from_millis(10), Duration::from_millis(10)), (Duration::from_hours(1), LONGEST_WAIT)]
+        {
+            let (limiter, start) = (WriteLimiter::default(), Instant::now());
+            let request = async || {
+                let began = start.elapsed();
+                sleep(takes).await;
+                began
+            };
+            let began = join_all((0..9).map(|_| limiter.limit(request()))).await;
+            assert_eq!(began, [[Duration::ZERO; 8].as_slice(), &[last_begins]].concat());
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! What one cluster says about the current generation of one policy.
+//! What one cluster reports about the current generation of one policy.
 //!
 //! Only a report on this very generation, over a stream that is open now, counts as an answer.
 

@@ -35,7 +35,9 @@ fn unhealthy_since(cluster: &ManagedCluster, now: Timestamp) -> Option<Timestamp
 
 impl<'a> Unhealthy<'a> {
     pub fn of(index: &'a Index, now: Timestamp) -> Self {
-        let mut found = Vec::from_iter(index.clusters.values().filter_map(|it| Some((unhealthy_since(it, now)?, it))));
+        let mut found = Vec::from_iter(
+            index.clusters.values().filter_map(|cluster| Some((unhealthy_since(cluster, now)?, cluster))),
+        );
         found.sort_by_key(|&(since, cluster)| (Reverse(since), &cluster.metadata.name));
         Self(Applicant::all(found.into_iter().map(|(_, cluster)| cluster)))
     }

@@ -1,4 +1,4 @@
-//! Reads a rollout's situation off the index, and puts its state into words.
+//! Reads a rollout's input off the index, and puts its state into words.
 
 use std::time::{Duration, Instant};
 
@@ -96,11 +96,14 @@ pub fn verdict(record: &RolloutStatus, generation: i64, selected: u32) -> Option
         }
         RolloutPhase::Complete => return None,
         RolloutPhase::Progressing => {
-            let turn = record.group.map_or("the clusters that joined late".into(), |it| format!("decision group {it}"));
+            let turn =
+                record.group.map_or("the clusters that joined late".into(), |group| format!("decision group {group}"));
             ("Progressing", format!("{reach}; it is the turn of {turn}"))
         }
         RolloutPhase::Halted => {
-            let named = Vec::from_iter(failures.iter().take(3).map(|it| format!("{} ({})", it.name, it.message)));
+            let named = Vec::from_iter(
+                failures.iter().take(3).map(|failure| format!("{} ({})", failure.name, failure.message)),
+            );
             let (named, more) = (named.join(", "), if *failed > 3 { " and more" } else { "" });
             let remedy = "Fix or revert the policy, or change spec.rollout to try the same spec again";
             ("Halted", format!("{reach}, and {failed} failed, which is past maxFailures: {named}{more}. {remedy}"))

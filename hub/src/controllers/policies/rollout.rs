@@ -19,7 +19,7 @@ pub struct Member<'a> {
     pub group: Option<u32>,
     /// Why it does not count as a success now.
     pub shortfall: Option<String>,
-    /// Whether its last report, be it live or not, is on this generation.
+    /// Whether its last report is on this generation, even if its stream has closed since.
     pub confirmed: bool,
     /// What that report says. An agent counts the moves of earlier generations too.
     pub moving: bool,
@@ -33,7 +33,7 @@ pub struct RolloutInput<'a> {
     pub released_generation: Option<i64>,
     pub pace: Pace,
     pub members: &'a [Member<'a>],
-    /// Whether the groups are whole. No step begins otherwise.
+    /// False while the scheduler may be changing the groups. No step begins then.
     pub has_stable_groups: bool,
     /// Since when this leader has seen the fleet without a gap. No time before that counts.
     pub watching_since: Timestamp,
@@ -45,6 +45,7 @@ struct AdmittedSets {
     passed: ClusterHashSet,
     trying: ClusterHashSet,
     failed: ClusterHashSet,
+    /// Those with moves left over from an earlier generation, whose failure is not this one's. Stored as `mending`.
     prior_moves: ClusterHashSet,
 }
 
@@ -86,24 +87,26 @@ pub fn decide(stored: Option<&RolloutStatus>, input: &RolloutInput) -> RolloutSt
     }
     let updated = selected.filter(|member| sets.admits(member)).count() as u32;
     let [passed, trying, failed, mending] =
-        [sets.passed, sets.trying, sets.failed, sets.prior_moves].map(|it| cluster_hash::write(&it));
+        [sets.passed, sets.trying, sets.failed, sets.prior_moves].map(|set| cluster_hash::write(&set));
     let admitted = Some(Admitted { spec: digest.into(), placement: placement.into(), passed, trying, failed, mending });
     RolloutStatus { released_generation: input.released_generation, updated, admitted, ..status }
 }
 
 /// A new generation with the same spec carries on from the same step, and gives the clusters that failed another try.
 fn resume(stored: &RolloutStatus, admitted: &Admitted, input: &RolloutInput) -> (RolloutStatus, AdmittedSets) {
-    let [passed, trying, failed, mending] =
-        [&admitted.passed, &admitted.trying, &admitted.failed, &admitted.mending].map(|it| cluster_hash::read(it));
+    let [passed, trying, failed, mending] = [&admitted.passed, &admitted.trying, &admitted.failed, &admitted.mending]
+        .map(|stored| cluster_hash::read(stored));
     let old = AdmittedSets { passed, trying, failed, prior_moves: mending };
     if stored.generation == input.generation {
         return (stored.clone(), old);
     }
     // The change itself may have got the canaries deselected. Forgetting them all would pass their step untried.
     let admitted = input.members.iter().filter(|member| old.admits(member));
-    let deserted = admitted.clone().all(|member| member.group.is_none() || old.passed.contains(&member.hash));
-    let kept = admitted.filter(|member| deserted || member.group.is_some());
-    let prior_moves = kept.clone().filter(|it| it.moving || it.failed_moves).map(|it| it.hash).collect();
+    let have_all_canaries_left =
+        admitted.clone().all(|member| member.group.is_none() || old.passed.contains(&member.hash));
+    let kept = admitted.filter(|member| have_all_canaries_left || member.group.is_some());
+    let prior_moves =
+        kept.clone().filter(|member| member.moving || member.failed_moves).map(|member| member.hash).collect();
     let (passed, trying) = kept.map(|member| member.hash).partition(|hash| old.passed.contains(hash));
     let status = RolloutStatus {
         generation: input.generation,
@@ -117,7 +120,7 @@ fn resume(stored: &RolloutStatus, admitted: &Admitted, input: &RolloutInput) -> 
 
 fn has_lasted(since: Option<&MicroTime>, period: std::time::Duration, input: &RolloutInput) -> bool {
     let elapsed = |since: &MicroTime| input.now.duration_since(since.0.max(input.watching_since));
-    since.is_some_and(|since| elapsed(since).try_into().is_ok_and(|it: std::time::Duration| it >= period))
+    since.is_some_and(|since| elapsed(since).try_into().is_ok_and(|elapsed: std::time::Duration| elapsed >= period))
 }
 
 fn note_failures(status: &mut RolloutStatus, sets: &mut AdmittedSets, input: &RolloutInput) {
@@ -154,14 +157,14 @@ fn has_passed(status: &mut RolloutStatus, sets: &AdmittedSets, input: &RolloutIn
     has_lasted(status.compliant_since.as_ref(), input.pace.min_success_time, input)
 }
 
-/// Admits the next group or, after the last, all who missed their turn. False if nobody is left to admit.
+/// Admits the next group or, after the last, the clusters that joined a group after its step. False if none is left to admit.
 fn begin_step(status: &mut RolloutStatus, sets: &mut AdmittedSets, input: &RolloutInput) -> bool {
-    let waiting = Vec::from_iter(input.members.iter().filter(|it| it.group.is_some() && !sets.admits(it)));
+    let waiting = Vec::from_iter(input.members.iter().filter(|member| member.group.is_some() && !sets.admits(member)));
     let was_last = status.step > 0 && status.group.is_none();
     if was_last || waiting.is_empty() {
         return false;
     }
-    status.group = waiting.iter().map(|it| it.group).filter(|group| *group > status.group).min().flatten();
+    status.group = waiting.iter().map(|member| member.group).filter(|group| *group > status.group).min().flatten();
     sets.passed.append(&mut sets.trying);
     for member in waiting.into_iter().filter(|member| status.group.is_none() || member.group == status.group) {
         sets.trying.insert(member.hash);

@@ -1,6 +1,6 @@
-//! Times how long each cluster has been in trouble, and plans the writes to ManagedClusters.
+//! Times how long each cluster has been unhealthy, and plans the writes to ManagedClusters.
 //!
-//! The timers run only while this replica leads and hears its API server, so the hub's own downtime never counts.
+//! The timers run only while this replica leads and follows the fleet, so the hub's own downtime never counts.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -49,7 +49,7 @@ pub struct Plan {
     /// Newly accepted clusters, which need their namespace.
     pub accepted: Vec<String>,
     pub writes: Vec<Write>,
-    /// The clusters whose trouble has led to a health taint since the last plan.
+    /// The clusters whose outage has led to a health taint since the last plan.
     pub tainted: Vec<ManagedCluster>,
     /// When the next timer runs out.
     pub due: Option<Duration>,
@@ -58,9 +58,10 @@ pub struct Plan {
 
 impl Clusters {
     pub fn plan(&mut self, index: &Index, now: Instant, date: Timestamp) -> Plan {
-        let awake = index.observing_since(now).unwrap_or(now);
-        let age = |since: Instant| now.duration_since(since.max(awake));
-        let (old, mut tainted) = (std::mem::take(&mut self.outages), Vec::new());
+        let observing_since = index.observing_since(now).unwrap_or(now);
+        let age = |since: Instant| now.duration_since(since.max(observing_since));
+        let old = std::mem::take(&mut self.outages);
+        let mut tainted = Vec::new();
         let live = index.clusters.iter().filter(|(_, cluster)| cluster.metadata.deletion_timestamp.is_none());
         let live = live.filter(|(name, _)| index.klusterlet_time_left(name, date).is_none());
         let observed = Vec::from_iter(live.map(|(name, cluster)| {
@@ -75,12 +76,12 @@ impl Clusters {
                 tainted.push(cluster.clone());
             }
             let lost = old.lost.unwrap_or(now);
-            // A cluster that waits to be accepted is in no trouble yet.
+            // A cluster that waits to be accepted has no outage yet.
             if cluster.spec.hub_accepts_client || has(cluster, JOINED) {
                 let lost = failure.is_none().then_some(lost);
                 self.outages.insert(uid, Outage { since: old.since, lost, is_tainted });
             }
-            // It has a stream, and only the hub is behind. The timers go on, in case that stream comes to nothing.
+            // It has a stream whose report is not stored yet. The timers go on, in case that stream ends before it is.
             if failure.is_none() && index.arrivals.contains(name) {
                 return (cluster, Connectivity::Lost(Duration::ZERO), Duration::ZERO);
             }
@@ -95,7 +96,8 @@ impl Clusters {
         // Every restart of a hub loses the fleet for a moment. That holds taints back, but is no cause for alarm.
         let hold_back = many_lost_for(Duration::ZERO);
         let mut plan = Plan { mass_loss: many_lost_for(self.grace), tainted, ..Plan::default() };
-        // A fleet whose streams wait for their reports raises no alarm, but the time is the hub's own all the same.
+        // While many reports wait to be stored, the delay is the hub's fault. That raises no alarm, but it restarts the
+        // timers as a mass loss does.
         if plan.mass_loss || hold_back && !index.arrivals.is_empty() {
             plan.due = Some(HEARTBEAT);
             // Agents return one by one, and the last of them must not be overdue once most are back.
@@ -103,21 +105,21 @@ impl Clusters {
         }
         plan.due =
             index.clusters.keys().filter_map(|name| index.klusterlet_time_left(name, date)).chain(plan.due).min();
-        let mut rested = std::mem::replace(&mut self.up_to_date, HashSet::with_capacity(observed.len()));
-        for &(cluster, connectivity, troubled) in &observed {
+        let mut were_up_to_date = std::mem::replace(&mut self.up_to_date, HashSet::with_capacity(observed.len()));
+        for &(cluster, connectivity, unhealthy_for) in &observed {
             let version = cluster.metadata.resource_version.as_ref().filter(|_| connectivity == Connectivity::Healthy);
-            if let Some(version) = version.and_then(|version| rested.take(version)) {
+            if let Some(version) = version.and_then(|version| were_up_to_date.take(version)) {
                 self.up_to_date.insert(version);
                 continue;
             }
             let lost = if let Connectivity::Lost(time) = connectivity { Some(time) } else { None };
             let timers = [
                 lost.map(|time| (self.grace, time)),
-                (connectivity != Connectivity::Healthy).then_some((self.taint_after, troubled)),
+                (connectivity != Connectivity::Healthy).then_some((self.taint_after, unhealthy_for)),
             ];
             let left = timers.into_iter().flatten().filter_map(|(limit, time)| limit.checked_sub(time));
             plan.due = left.chain(plan.due).min();
-            let overdue = troubled >= self.taint_after && !(hold_back && lost.is_some());
+            let overdue = unhealthy_for >= self.taint_after && !(hold_back && lost.is_some());
             if cluster.spec.hub_accepts_client && !has(cluster, ACCEPTED) {
                 plan.accepted.push(cluster.name_any());
             }

@@ -1,4 +1,4 @@
-//! Decides a ManagedCluster's conditions and health taints from how its agent has been heard.
+//! Decides a ManagedCluster's conditions and health taints from its agent's connection.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ pub enum Connectivity<'a> {
     Healthy,
     /// The agent is connected and says why its API server fails.
     Failing(&'a str),
-    /// There is no stream, and has been none for so long.
+    /// There is no stream, and there has been none for this long.
     Lost(Duration),
 }
 

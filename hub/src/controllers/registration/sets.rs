@@ -48,7 +48,8 @@ pub fn plan(index: &Index, now: Timestamp) -> Vec<Write> {
         })
     });
     let sets = index.sets.values().filter_map(|(set, _)| {
-        let members = set.selector().map(|it| index.clusters.values().filter(|one| it.matches(one.labels())).count());
+        let members =
+            set.selector().map(|selector| index.clusters.values().filter(|one| selector.matches(one.labels())).count());
         let (empty, reason, message) = match members {
             Ok(0) => (true, "NoClusterMatched", "No ManagedCluster selected".into()),
             Ok(count) => (false, "ClustersSelected", format!("{count} ManagedClusters selected")),

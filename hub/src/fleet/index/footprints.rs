@@ -1,4 +1,4 @@
-//! Footprints: which ones a cluster is asked about, and which of its answers count.
+//! Footprints: which ones a cluster counts slots for, and which of its counts are trusted.
 
 use std::{sync::Arc, time::Instant};
 
@@ -13,7 +13,7 @@ use super::state::{Affected, Index, KnownFootprint, ValidFootprint};
 /// The most bytes of Footprints that one cluster is sent. They travel in one message.
 const MAX_BYTES: usize = 1024 * 1024;
 
-/// The Footprints that one cluster is asked about.
+/// The Footprints that one cluster counts slots for.
 pub type FootprintSpecs = Vec<Arc<v1::Footprint>>;
 
 impl Index {
@@ -75,19 +75,21 @@ impl Index {
         chosen
     }
 
-    /// What the cluster's agent has counted, if its stream is open and its API server is well.
+    /// What the cluster's agent has counted, if its stream is open and its API server is healthy.
     ///
-    /// An agent may name any Footprint. So match an answer by UID and generation, and only for a bound cluster.
+    /// An agent may name any Footprint. So match a report by UID and generation, and only for a bound cluster.
     pub fn footprint_reports(&self, cluster: &str, now: Instant) -> &[FootprintReport] {
         let report = self.live_report(cluster, now).filter(|report| report.link.failure.is_empty());
         report.map_or(&[], |report| &report.footprints)
     }
 
-    /// Each cluster that has a [`Self::footprint_reports`].
+    /// Each cluster that has [`Self::footprint_reports`], with them.
     pub fn all_footprint_reports(&self, now: Instant) -> impl Iterator<Item = (&String, &[FootprintReport])> {
         let counted = self.reports.iter().filter(|(_, report)| !report.footprints.is_empty());
         let known = counted.map(|(cluster, _)| cluster).filter(|cluster| self.clusters.contains_key(*cluster));
-        known.map(move |cluster| (cluster, self.footprint_reports(cluster, now))).filter(|(_, room)| !room.is_empty())
+        known
+            .map(move |cluster| (cluster, self.footprint_reports(cluster, now)))
+            .filter(|(_, reports)| !reports.is_empty())
     }
 }
 

@@ -16,11 +16,11 @@ impl Index {
     pub const KLUSTERLET_LEASE: &str = "managed-cluster-lease";
 
     pub fn put_klusterlet(&mut self, key: Key, lease: Option<Lease>) -> Affected {
-        let was_known = match lease.and_then(|lease| lease.spec?.renew_time) {
-            Some(renewed) => self.klusterlets.insert(key.namespace, renewed.0).is_some(),
-            None => self.klusterlets.remove(&key.namespace).is_none(),
+        let has_come_or_gone = match lease.and_then(|lease| lease.spec?.renew_time) {
+            Some(renewed) => self.klusterlets.insert(key.namespace, renewed.0).is_none(),
+            None => self.klusterlets.remove(&key.namespace).is_some(),
         };
-        if was_known { Affected::NoChange } else { Affected::CONTROLLERS_ONLY }
+        if has_come_or_gone { Affected::CONTROLLERS_ONLY } else { Affected::NoChange }
     }
 
     /// For how much longer the cluster counts as a klusterlet's, if it does.

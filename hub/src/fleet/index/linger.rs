@@ -1,7 +1,7 @@
 //! Keeps a cluster's entry for a moment after another scheduler has taken it out of a Placement's decisions.
 //!
 //! Open Cluster Management writes slices one by one, so a cluster that moves between two can briefly be in neither.
-//! Only the decision lingers: a lost binding or a deleted policy counts at once.
+//! Only the decision lingers, and a lost binding or a deleted policy counts at once.
 
 use std::time::{Duration, Instant};
 
@@ -32,7 +32,8 @@ impl Index {
 
     /// The cluster's entries with those that linger, and how long until the first of those goes.
     pub fn entries_with_lingering(&self, cluster: &str, now: Instant) -> (Entries, Option<Duration>) {
-        let (mut entries, mut due) = (self.entries(cluster), None);
+        let mut entries = self.entries(cluster);
+        let mut due = None;
         for (placement, Departure { group, until }) in self.departures.get(cluster).into_iter().flatten() {
             if *until > now && !entries.contains_key(placement) && self.is_bound(cluster, &placement.namespace) {
                 entries.insert(placement.clone(), self.entry(cluster, placement, group));

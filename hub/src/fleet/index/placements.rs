@@ -1,5 +1,7 @@
 //! The Placements themselves: whether each exists, has been scheduled, and would select a cluster.
 
+use std::sync::OnceLock;
+
 use berth_crds::{
     berth::PlacementName,
     condition::{self, Condition},
@@ -14,10 +16,17 @@ use super::state::{Affected, Index, KnownPlacement, drop_last_applied};
 /// Whether the status says that the current spec selects no cluster, as against having yet to be scheduled.
 fn selects_none(placement: &Placement) -> bool {
     let Some(status) = &placement.status else { return false };
-    let is_current =
-        |it: &Condition| it.observed_generation.is_none_or(|seen| Some(seen) == placement.metadata.generation);
+    let is_current = |condition: &Condition| {
+        condition.observed_generation.is_none_or(|observed| Some(observed) == placement.metadata.generation)
+    };
     status.number_of_selected_clusters == 0
         && condition::find(&status.conditions, "PlacementSatisfied").is_some_and(is_current)
+}
+
+/// All of a Placement that its policies' statuses depend on.
+fn relevant_parts(placement: &Placement) -> impl PartialEq {
+    let metadata = &placement.metadata;
+    (&metadata.uid, metadata.generation, &metadata.annotations, selects_none(placement))
 }
 
 impl Index {
@@ -27,14 +36,18 @@ impl Index {
         let Some(mut object) = object else { return self.review_policies(&name) };
         drop_last_applied(&mut object.metadata);
         let object = object.try_parse::<Placement>().ok();
-        let [was, is] = [old.as_ref().and_then(|old| old.object.as_ref()), object.as_ref()].map(|it| {
-            it.map(|it| (&it.metadata.uid, it.metadata.generation, &it.metadata.annotations, selects_none(it)))
-        });
-        let is_same = was == is;
-        let kept = old.filter(|_| is_same).map(|old| old.eligibility);
-        let is_news = kept.is_none();
-        self.placements.insert(name.clone(), KnownPlacement { object, eligibility: kept.unwrap_or_default() });
-        if is_news { self.review_policies(&name) } else { Affected::NoChange }
+        let old_object = old.as_ref().and_then(|old| old.object.as_ref());
+        let is_same = old_object.map(relevant_parts) == object.as_ref().map(relevant_parts);
+        match old {
+            Some(old) if is_same => {
+                self.placements.insert(name, KnownPlacement { object, eligibility: old.eligibility });
+                Affected::NoChange
+            }
+            _ => {
+                self.placements.insert(name.clone(), KnownPlacement { object, eligibility: OnceLock::new() });
+                self.review_policies(&name)
+            }
+        }
     }
 
     pub fn placement(&self, name: &PlacementName) -> Option<&Placement> {

@@ -1,6 +1,6 @@
-//! Keeps each Placement's offer in step with the policies and their ControllerRevisions.
+//! Keeps each Placement's targets in step with the policies and their ControllerRevisions.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use berth_crds::berth::PlacementName;
 use berth_runtime::cache::Key;
@@ -9,7 +9,7 @@ use k8s_openapi::api::apps::v1::ControllerRevision;
 use super::state::{Affected, Index, put};
 use crate::fleet::policies::{
     policy::Policy,
-    revision::{PolicyKey, Revision},
+    revision::{PolicyKey, Revision, Version},
     targets::PolicyTargets,
 };
 
@@ -18,15 +18,12 @@ impl Index {
         let old = self.policies.remove(&key);
         let mut placements = Vec::from_iter(old.iter().flat_map(Policy::placements));
         if let Some(mut policy) = policy {
-            let own = self.revisions.values().filter(|it| it.policy == key && it.uid == policy.uid);
-            // One from a generation that the policy has not reached would outrank every real one.
-            let own = own.filter(|it| it.version.generation <= policy.generation);
-            policy.released = own.map(|it| &it.version).max_by_key(|version| version.generation).cloned();
+            policy.released = self.newest_revision(&key, &policy);
             policy.former = old.filter(|old| old.uid == policy.uid).and_then(|old| old.last_for_all().cloned());
             // After a restore of etcd, the policy may be older than what this process has seen of it.
             policy.former.take_if(|former| former.generation > policy.generation);
             policy.has_placement = self.has_placement(&policy.placement);
-            // Its own Placement comes first, since whether it fits there decides what a former one gets.
+            // Its own Placement goes before the former ones, since whether it fits there decides what those get.
             placements.retain(|old| policy.placements().all(|new| new != *old));
             placements.extend(policy.placements());
             self.policies.insert(key, policy);
@@ -42,17 +39,25 @@ impl Index {
         Affected::Clusters(affected)
     }
 
+    fn newest_revision(&self, key: &PolicyKey, policy: &Policy) -> Option<Arc<Version>> {
+        let own = self.revisions.values().filter(|revision| revision.policy == *key && revision.uid == policy.uid);
+        // One from a generation that the policy has not reached would outrank every real one.
+        let reached = own.map(|revision| &revision.version).filter(|version| version.generation <= policy.generation);
+        reached.max_by_key(|version| version.generation).cloned()
+    }
+
     pub fn put_revision(&mut self, key: Key, stored: Option<ControllerRevision>) -> Affected {
         let new = stored.as_ref().and_then(Revision::read);
-        let owners = BTreeSet::from_iter(self.revisions.get(&key).into_iter().chain(&new).map(|it| it.policy.clone()));
+        let owners = self.revisions.get(&key).into_iter().chain(&new).map(|revision| revision.policy.clone()).collect();
         put(&mut self.revisions, key, new);
         self.put_again(owners)
     }
 
-    /// For a Placement that may have come or gone.
+    /// Updates the policies of a Placement that may have been created or deleted.
     pub(super) fn review_policies(&mut self, placement: &PlacementName) -> Affected {
         let exists = self.has_placement(placement);
-        let outdated = self.policies.iter().filter(|(_, it)| it.placement == *placement && it.has_placement != exists);
+        let is_outdated = |policy: &Policy| policy.placement == *placement && policy.has_placement != exists;
+        let outdated = self.policies.iter().filter(|(_, policy)| is_outdated(policy));
         self.put_again(outdated.map(|(key, _)| key.clone()).collect())
     }
 

@@ -73,6 +73,7 @@ pub enum Affected {
 }
 
 impl Affected {
+    /// No stream is affected.
     pub const CONTROLLERS_ONLY: Self = Self::Clusters(Vec::new());
 
     pub(super) fn add_to(self, affected: &mut Vec<String>) {

@@ -1,6 +1,6 @@
 //! The policies of one Placement in the form in which agents get them.
 //!
-//! All clusters that get the same share one bundle. So do all older agents from which the same specs are withheld.
+//! All clusters that get the same share one copy. So do all older agents from which the same specs are withheld.
 
 use std::{
     collections::HashMap,
@@ -20,7 +20,7 @@ pub struct DesiredPolicies {
     pub reads_cluster_labels: bool,
     /// One for each of `policies`.
     traits: Vec<SpecTraits>,
-    /// The copies of this bundle that lack some specs, by the agents that they are for.
+    /// The copies that lack some specs, by the agents that they are for.
     reduced: Mutex<HashMap<Recipient, Arc<DesiredPolicies>>>,
 }
 
@@ -86,7 +86,7 @@ impl DesiredPolicies {
         None
     }
 
-    /// This bundle without the specs that `recipient` may not have, or `None` if it may have them all.
+    /// A copy without the specs that `recipient` may not have, or `None` if it may have them all.
     pub(in crate::fleet) fn reduced_for(&self, recipient: Recipient) -> Option<Arc<Self>> {
         if self.traits.iter().all(|traits| recipient.may_have(*traits)) {
             return None;
@@ -113,7 +113,7 @@ impl DesiredPolicies {
     }
 }
 
-/// Two bundles are equal if an agent could not tell them apart.
+/// Two are equal if an agent could not tell them apart.
 impl PartialEq for DesiredPolicies {
     fn eq(&self, other: &Self) -> bool {
         self.policies == other.policies && self.reads_cluster_labels == other.reads_cluster_labels

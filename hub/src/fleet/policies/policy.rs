@@ -35,7 +35,7 @@ pub struct Policy {
     pub generation: i64,
     pub placement: PlacementName,
     pub mode: Mode,
-    /// Whether it asks for ProgressivePerGroup, be it valid or not.
+    /// Whether it asks for ProgressivePerGroup, even if it is invalid.
     pub progressive: bool,
     pub pace: Option<Pace>,
     pub status: PolicyStatus,
@@ -47,6 +47,7 @@ pub struct Policy {
     /// Whether its namespace may hold policies.
     pub(in crate::fleet) trusted: bool,
     pub(in crate::fleet) version: Result<Arc<Version>, NotAccepted>,
+    /// Whether older policies of its Placement already fill the Assignment.
     pub(in crate::fleet) crowded_out: bool,
     pub(in crate::fleet) has_placement: bool,
 }
@@ -120,7 +121,7 @@ impl Policy {
         (observed < self.generation && condition::is_true(&self.status.conditions, "Accepted")).then_some(observed)
     }
 
-    /// Whether clusters must wait their turn for this generation.
+    /// Whether this generation goes to clusters group by group, as against to all at once.
     pub fn is_staged(&self) -> bool {
         let reverted = self.version.iter().zip(&self.released).any(|(new, old)| {
             new.digest == old.digest && self.recorded_release() <= Some(old.generation) && !self.may_have_skipped()
@@ -130,7 +131,8 @@ impl Policy {
 
     /// Whether a generation that no leader has seen lies between the released one and this. It may have gone to all.
     pub(in crate::fleet) fn may_have_skipped(&self) -> bool {
-        let known = self.released.as_ref().map_or(0, |it| it.generation).max(self.status.observed_generation);
+        let known =
+            self.released.as_ref().map_or(0, |released| released.generation).max(self.status.observed_generation);
         known < self.generation - 1
     }
 
@@ -139,14 +141,18 @@ impl Policy {
         self.accepted().filter(|_| !self.is_staged()).or(self.former.as_ref())
     }
 
-    /// What still needs a ControllerRevision.
+    /// The generation that has gone to every cluster, if it has no ControllerRevision yet.
     pub fn needing_revision(&self) -> Option<&Arc<Version>> {
-        self.last_for_all().filter(|it| self.released.as_ref().is_none_or(|kept| kept.generation < it.generation))
+        self.last_for_all()
+            .filter(|version| self.released.as_ref().is_none_or(|kept| kept.generation < version.generation))
     }
 
     /// The newest generation that is known to have gone to every cluster.
     pub fn released_generation(&self) -> Option<i64> {
-        self.needing_revision().or(self.released.as_ref()).map(|it| it.generation).max(self.recorded_release())
+        self.needing_revision()
+            .or(self.released.as_ref())
+            .map(|version| version.generation)
+            .max(self.recorded_release())
     }
 
     /// The clusters that a rollout has admitted, and to what.

@@ -30,6 +30,7 @@ enum Serving {
     Spec(Arc<Version>),
 }
 
+/// What the clusters get of one policy.
 #[derive(PartialEq)]
 pub struct PolicyTarget {
     /// Without a spec.
@@ -48,13 +49,15 @@ pub struct PolicyTargets {
 }
 
 impl PolicyTargets {
-    /// When there is no room for all, the oldest are served.
+    /// If the policies exceed the size of one Assignment, the oldest are served.
     pub fn new<'a>(placement: &PlacementName, policies: impl Iterator<Item = (&'a PolicyKey, &'a mut Policy)>) -> Self {
-        let here = |policy: &Policy| policy.trusted && policy.placements().any(|it| it == *placement);
-        let mut policies: Vec<_> =
-            policies.filter(|(key, it)| key.namespace == placement.namespace && here(it)).collect();
+        let is_served_here = |key: &PolicyKey, policy: &Policy| {
+            key.namespace == placement.namespace && policy.trusted && policy.placements().any(|name| name == *placement)
+        };
+        let mut policies: Vec<_> = policies.filter(|(key, policy)| is_served_here(key, policy)).collect();
         policies.sort_by_key(|(_, policy)| policy.created);
-        let (mut items, mut size) = (Vec::new(), 0);
+        let mut items = Vec::new();
+        let mut size = 0;
         for (key, policy) in policies {
             let mut item = PolicyTarget::new(key, policy, placement);
             let coming = policy.version.as_ref().ok().filter(|_| policy.placement == *placement);
@@ -112,7 +115,7 @@ impl PolicyTarget {
     fn new(key: &PolicyKey, policy: &Policy, placement: &PlacementName) -> Self {
         let (kind, name, uid) = (key.kind.clone(), key.name.clone(), policy.uid.clone());
         let wire = v1::Policy { kind, name, uid, generation: policy.generation, spec_json: String::new() };
-        let alike = |serving: Serving| Self {
+        let same_for_all = |serving: Serving| Self {
             policy: wire.clone(),
             created: policy.created,
             admitted: ClusterHashSet::new(),
@@ -120,13 +123,13 @@ impl PolicyTarget {
             for_others: serving,
         };
         if !policy.is_staged() {
-            return alike(match (policy.placement == *placement, policy.accepted()) {
+            return same_for_all(match (policy.placement == *placement, policy.accepted()) {
                 (true, _) => policy.version.clone().map_or(Serving::KeepLastGood, Serving::Spec),
                 (false, None) => Serving::KeepLastGood,
                 (false, Some(_)) => Serving::Nothing,
             });
         }
-        let outdated = policy.released_generation() > policy.released.as_ref().map(|it| it.generation);
+        let outdated = policy.released_generation() > policy.released.as_ref().map(|version| version.generation);
         let released = match &policy.released {
             _ if outdated || policy.may_have_skipped() => Serving::KeepLastGood,
             Some(released) if released.placement == placement.name => Serving::Spec(released.clone()),
@@ -135,14 +138,14 @@ impl PolicyTarget {
         let is_here = |record: &&Admitted| {
             policy.placement == *placement || record.placement == placement.name && policy.accepted().is_none()
         };
-        let Some(record) = policy.admitted().filter(is_here) else { return alike(released) };
+        let Some(record) = policy.admitted().filter(is_here) else { return same_for_all(released) };
         let for_admitted = match &policy.version {
             Ok(version) if version.digest == record.spec => Serving::Spec(version.clone()),
             // Going back to the released spec would move pods for a refused edit, or twice for an accepted one.
             _ => Serving::KeepLastGood,
         };
         let admitted =
-            [&record.passed, &record.trying, &record.failed].into_iter().flat_map(|it| cluster_hash::read(it));
-        Self { admitted: admitted.collect(), for_admitted, ..alike(released) }
+            [&record.passed, &record.trying, &record.failed].into_iter().flat_map(|stored| cluster_hash::read(stored));
+        Self { admitted: admitted.collect(), for_admitted, ..same_for_all(released) }
     }
 }

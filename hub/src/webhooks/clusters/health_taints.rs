@@ -13,7 +13,7 @@ fn is_health_taint(taint: &Value) -> bool {
     taint["key"].as_str().is_some_and(is_health_taint_key)
 }
 
-/// Mends the taints of `new`, and returns a warning if that overrules the writer. `old` is null on creation.
+/// Corrects the taints of `new`, and returns a warning if that overrules the writer. `old` is null on creation.
 pub fn keep(old: &Value, new: &mut Value) -> Option<String> {
     // The schema is checked only after this, and refuses other shapes.
     if !new["spec"].is_object() || !(new["spec"]["taints"].is_null() || new["spec"]["taints"].is_array()) {
@@ -30,7 +30,7 @@ pub fn keep(old: &Value, new: &mut Value) -> Option<String> {
         taints.retain(|taint| !is_health_taint(taint));
         taints.push(json!({"key": UNREACHABLE_TAINT, "effect": "NoSelect"}));
     } else if available == Some("True") {
-        let is_new = |taint: &mut Value| is_health_taint(taint) && !stored.iter().any(|it| it["key"] == taint["key"]);
+        let is_new = |taint: &mut Value| is_health_taint(taint) && !stored.iter().any(|old| old["key"] == taint["key"]);
         let dropped = taints.extract_if(.., is_new).last();
         warning = dropped.map(|taint| format!("left out the taint {}, since the cluster is available", taint["key"]));
     } else if let Some(position) = stored.iter().position(is_health_taint)

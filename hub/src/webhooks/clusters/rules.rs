@@ -1,6 +1,6 @@
 //! Decides what a write of a ManagedCluster or a binding is given, and what it needs. `old` is null on creation.
 //!
-//! Only what a write changes is judged, so an object from before the rules can still be tainted, mended and deleted.
+//! Only what a write changes is judged, so an object from before the rules can still be tainted, fixed and deleted.
 
 use axum::http::Uri;
 use berth_crds::{
@@ -21,7 +21,7 @@ pub enum Permission {
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Need {
-    /// The user holds this right to the cluster or set of this name.
+    /// The user has this RBAC permission for the cluster or set of this name.
     Permission(Permission, String),
     /// This namespace is not terminating.
     Namespace(String),
@@ -91,9 +91,10 @@ pub fn complete(old: &Value, new: &Value, now: Timestamp) -> Result<Value, Inval
     let taints = cluster.pointer_mut("/spec/taints").and_then(Value::as_array_mut);
     // The schema is checked only after this, and refuses a taint that is no object.
     for taint in taints.into_iter().flatten().filter(|taint| taint.is_object()) {
-        let same = |other: &&Value| ["key", "value", "effect"].iter().all(|it| text(&other[it]) == text(&taint[it]));
+        let same =
+            |other: &&Value| ["key", "value", "effect"].iter().all(|field| text(&other[field]) == text(&taint[field]));
         let given = &taint["timeAdded"];
-        taint["timeAdded"] = match items(&old["spec"]["taints"]).iter().find(same).map(|it| &it["timeAdded"]) {
+        taint["timeAdded"] = match items(&old["spec"]["taints"]).iter().find(same).map(|stored| &stored["timeAdded"]) {
             None if old.is_null() || given.is_null() => now.clone(),
             Some(Value::Null) => now.clone(),
             Some(stored) if given.is_null() || instant(given) == instant(stored) => stored.clone(),

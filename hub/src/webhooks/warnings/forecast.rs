@@ -1,4 +1,4 @@
-//! Foresees what the brake will hold after one write, by running the hub's own scheduler on a copy of the fleet.
+//! Predicts what the brake will hold after one write, by running the hub's own scheduler on a copy of the fleet.
 
 use std::{ops::Deref, sync::Arc, task::Poll, time::Instant};
 
@@ -57,17 +57,21 @@ impl Edit {
             Self::Cluster(cluster) => {
                 let edited = cluster.name_any();
                 let is_at_limit = |name: &&PlacementName| {
-                    let left = index.decided(name).filter(|it| **it != edited && !recent.contains_key(*it)).count();
-                    index.placement(name).is_some_and(|it| may_hold_removals(it, left, strict_ocm, now))
+                    let left =
+                        index.decided(name).filter(|other| **other != edited && !recent.contains_key(*other)).count();
+                    index.placement(name).is_some_and(|placement| may_hold_removals(placement, left, strict_ocm, now))
                 };
                 index.placements_of(&edited).filter(is_at_limit).cloned().collect()
             }
             Self::Set(set, _) => {
-                let is_bound =
-                    |it: &&PlacementName| index.bindings.get(&it.namespace).is_some_and(|all| all.contains_key(set));
+                let is_bound = |placement: &&PlacementName| {
+                    index.bindings.get(&placement.namespace).is_some_and(|all| all.contains_key(set))
+                };
                 all().filter(is_bound).cloned().collect()
             }
-            Self::DeletedBinding(binding) => all().filter(|it| it.namespace == *binding.namespace).cloned().collect(),
+            Self::DeletedBinding(binding) => {
+                all().filter(|placement| placement.namespace == *binding.namespace).cloned().collect()
+            }
         };
         found.retain(|name| index.decided(name).next().is_some());
         found.sort();
@@ -115,7 +119,7 @@ impl Forecast {
         let clusters = index.clusters.iter().map(|(name, stored)| {
             // An admitted edit has the version that it replaces, so this is one that the index has yet to see.
             let pending =
-                recent.get(name).filter(|it| it.metadata.resource_version == stored.metadata.resource_version);
+                recent.get(name).filter(|edited| edited.metadata.resource_version == stored.metadata.resource_version);
             pending.map_or(stored, Arc::as_ref).clone()
         });
         let clusters = Vec::from_iter(clusters);
@@ -128,7 +132,11 @@ impl Forecast {
         if let Edit::Placement(_) = edit {
             edit.apply(&mut scheduler);
         }
-        Self { scheduler, edit, placements: at_risk.iter().map(|it| Key::new(&it.namespace, &it.name)).collect() }
+        Self {
+            scheduler,
+            edit,
+            placements: at_risk.iter().map(|placement| Key::new(&placement.namespace, &placement.name)).collect(),
+        }
     }
 
     /// None if the edit leads to no hold, or time runs out before that is known.
@@ -140,10 +148,11 @@ impl Forecast {
         self.edit.apply(&mut self.scheduler);
         let after = self.count_held(now, &has_time)?;
         let counts = self.placements.iter().zip(before.into_iter().zip(after));
-        let held = Vec::from_iter(counts.filter(|(_, (before, after))| after > before).map(|(key, it)| (key, it.1)));
+        let held =
+            Vec::from_iter(counts.filter(|(_, (before, after))| after > before).map(|(key, (_, after))| (key, after)));
         let ((Key { namespace, name }, _), removals) = (held.first()?, held.iter().map(|(_, count)| count).sum());
         let (from, command) = match (&self.edit, held.len()) {
-            // Whoever edits a cluster or a set may have no right to know other namespaces' Placements.
+            // Whoever edits a cluster or a set may have no permission to know other namespaces' Placements.
             (Edit::Cluster(_) | Edit::Set(..), placements) => (count(placements, "Placement"), "--all -A".into()),
             (_, 1) => (format!("the Placement {name}"), format!("{name} -n {namespace}")),
             (_, placements) => (count(placements, "Placement"), format!("--all -n {namespace}")),

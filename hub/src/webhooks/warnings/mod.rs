@@ -90,7 +90,7 @@ async fn warn(State(forecaster): State<Forecaster>, Json(request): Json<Request>
     if let Some(edit) = Edit::read(&request.old_object, &request.object) {
         let deadline = Instant::now() + FORECAST_TIMEOUT;
         let recent = forecaster.remember(&edit, request.details.dry_run);
-        warnings.extend(timeout_at(deadline.into(), forecaster.foresee(edit, recent, deadline)).await.ok().flatten());
+        warnings.extend(timeout_at(deadline.into(), forecaster.forecast(edit, recent, deadline)).await.ok().flatten());
     }
     admission::answer(&request, |request| Ok::<_, Denial>(Allowed { object: request.object.clone(), warnings }))
 }
@@ -111,7 +111,7 @@ impl Forecaster {
         earlier
     }
 
-    async fn foresee(self, edit: Edit, recent: Clusters, deadline: Instant) -> Option<String> {
+    async fn forecast(self, edit: Edit, recent: Clusters, deadline: Instant) -> Option<String> {
         let Self { client, fleet, strict_ocm, permit, .. } = self;
         let at_risk = {
             let index = fleet.read();
@@ -120,7 +120,7 @@ impl Forecaster {
         if at_risk.is_empty() {
             return None;
         }
-        // The turn goes with the work, which outlives this request if that times out.
+        // The permit goes with the work, which outlives this request if that times out.
         let permit = permit.acquire_owned().await.ok()?;
         let prepare = move || (Forecast::new(fleet.read(), &recent, edit, at_risk, strict_ocm), permit);
         let (mut forecast, permit) = spawn_blocking(prepare).await.ok()?;

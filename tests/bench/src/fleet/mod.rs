@@ -7,7 +7,6 @@ mod usage;
 use std::{
     collections::BTreeSet,
     ops::Range,
-    pin::pin,
     sync::Arc,
     time::{Duration, Instant},
 };

@@ -129,7 +129,7 @@ pub fn sum_up(
         placement: policy
             .accepted()
             .filter(|_| !policy.is_staged())
-            .map_or(&policy.status.placement, |it| &it.placement)
+            .map_or(&policy.status.placement, |version| &version.placement)
             .clone(),
         selected: (served.len() + missing.len()) as u32,
         compliant: tally.compliant,
@@ -183,7 +183,8 @@ fn verdicts(status: &PolicyStatus, tally: &Tally, refusal: Option<NotAccepted>) 
     let accepted = (Status::True, "Accepted", "The policy is valid and served".into());
     // A rollout waits only for the clusters that are sent the policy.
     let served = status.selected - tally.missing;
-    let staged = status.rollout.as_ref().and_then(|it| progress::verdict(it, status.observed_generation, served));
+    let staged =
+        status.rollout.as_ref().and_then(|rollout| progress::verdict(rollout, status.observed_generation, served));
     let staged = staged.map(|(reason, message)| (Status::False, reason, message));
     if served == 0 {
         let none = |state| (state, "NoClusters", "The Placement selects no cluster; its conditions say why".into());

@@ -75,7 +75,7 @@ impl Index {
     /// This follows from the stored ClusterReports, so the leader knows it whichever replica serves a stream.
     pub fn withheld(&self, now: Instant) -> Withheld<'_> {
         let mut withheld = Withheld::default();
-        // Working out every cluster's entries is costly, and usually no offer has anything to withhold.
+        // Working out every cluster's entries is costly, and usually no Placement has anything to withhold.
         let may_exceed_limit = self.policies.len() > MAX_POLICIES;
         let any_target_is_unusable = self.policy_targets.values().any(PolicyTargets::may_be_unusable);
         for (cluster, report) in self.reports.iter().filter(|(_, report)| self.liveness.is_open(&report.link, now)) {
@@ -97,7 +97,7 @@ impl Index {
     }
 }
 
-/// Why the hub must stop the evictions of an agent that is offered `entries` and last sent `reports`, if it must.
+/// Why the hub must stop the evictions of an agent that gets `entries` and last sent `reports`, if it must.
 fn suspension(entries: &Entries, agent: Capabilities, reports: &[PolicyReport]) -> Option<Suspension> {
     if agent.contains(Capability::SuspendEvictions) {
         return None;
