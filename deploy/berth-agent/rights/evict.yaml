@@ -3,7 +3,8 @@ cluster:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
-  - apiGroups: [events.k8s.io]
+  # An agent of the last release uses the core group, and still leads during an upgrade.
+  - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create]
   # For the dry run of a replacement. dry-run-only.yaml keeps the agent from creating a real pod.
