@@ -14,7 +14,7 @@ use crate::harness::*;
 
 const HUB: &str = "examples/status/hub.yaml";
 const EAST: &str = "examples/status/east-1.yaml";
-const PATIENCE: Duration = Duration::from_secs(60);
+const WATCH_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A running `berth status --watch`.
 pub struct Watch {
@@ -32,7 +32,7 @@ impl Watch {
 
     pub async fn until(&mut self, wanted: impl Fn(&str) -> bool) -> String {
         let mut seen = String::new();
-        while let Ok(Ok(Some(line))) = timeout(PATIENCE, self.lines.next_line()).await {
+        while let Ok(Ok(Some(line))) = timeout(WATCH_TIMEOUT, self.lines.next_line()).await {
             if wanted(&line) {
                 return line;
             }
@@ -54,7 +54,7 @@ impl Watch {
 }
 
 async fn ends_quietly(child: Child) {
-    let output = timeout(PATIENCE, child.wait_with_output()).await.unwrap().unwrap();
+    let output = timeout(WATCH_TIMEOUT, child.wait_with_output()).await.unwrap().unwrap();
     let stderr = String::from_utf8_lossy(&output.stderr);
     // A starved API server may miss a probe.
     assert!(output.status.success() && stderr.lines().all(|line| line.contains("the API server")), "{output:?}");

@@ -19,9 +19,9 @@ mod invocation;
 mod lint;
 mod output;
 mod plan;
-mod preview;
 mod progress;
 mod sandbox;
+mod simulation;
 mod status;
 mod token;
 mod validate;
@@ -154,7 +154,7 @@ mod tests {
             let parsed = Command::try_parse_from(["berth"].into_iter().chain(words));
             assert!(parsed.is_ok(), "berth {example}: {}", parsed.err().unwrap());
         }
-        command.get_subcommands().filter(|it| !it.is_hide_set()).for_each(check);
+        command.get_subcommands().filter(|subcommand| !subcommand.is_hide_set()).for_each(check);
     }
 
     #[test]

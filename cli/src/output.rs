@@ -13,8 +13,8 @@ use clap::builder::styling::{AnsiColor, Style};
 use comfy_table::{Table, presets::NOTHING};
 use serde::Serialize;
 
-use crate::progress::aside;
 pub use crate::progress::progress;
+use crate::progress::without_spinners;
 
 const LONGEST_LINE: usize = 2000;
 
@@ -58,7 +58,7 @@ pub fn escape_json(json: &str) -> String {
 
 /// Writes `text` to standard output as it is. Returns `false` if the reader has closed the pipe, which is no error.
 pub fn write(text: &str) -> io::Result<bool> {
-    match aside(|| stdout().write_all(text.as_bytes()).and_then(|()| stdout().flush())) {
+    match without_spinners(|| stdout().write_all(text.as_bytes()).and_then(|()| stdout().flush())) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
         written => written.map(|()| true),
     }
@@ -108,7 +108,7 @@ pub fn table<Row: IntoIterator<Item = String>>(
 }
 
 /// `a, b, c and 7 more`, or `-` for none.
-pub fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>, shown: usize) -> String {
+pub fn join_first<T: AsRef<str>>(names: impl IntoIterator<Item = T>, shown: usize) -> String {
     let mut names = names.into_iter();
     let first: Vec<_> = names.by_ref().take(shown).map(|name| name.as_ref().to_owned()).collect();
     match (first.is_empty(), names.count()) {
@@ -125,7 +125,7 @@ pub fn count(number: usize, one: &str, many: &str) -> String {
 
 /// Prints `warning: …` or `error: …`.
 pub fn complain(level: &str, message: &str) {
-    let _ = aside(|| writeln!(stderr(), "{level}: {}", clip(message, LONGEST_LINE)));
+    let _ = without_spinners(|| writeln!(stderr(), "{level}: {}", clip(message, LONGEST_LINE)));
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use berth_crds::names::clip;
 use indicatif::{MultiProgress, ProgressBar};
 
 /// Quick work shows nothing.
-const PATIENCE: Duration = Duration::from_millis(500);
+const SPINNER_DELAY: Duration = Duration::from_millis(500);
 const TICK: Duration = Duration::from_millis(100);
 
 static SPINNERS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -23,11 +23,11 @@ pub struct Progress(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
 pub fn progress(message: impl AsRef<str>) -> Progress {
     Progress(stderr().is_terminal().then(|| {
         let (message, (done, ended)) = (clip(message.as_ref(), 70), mpsc::channel());
-        let goes_on = move |wait| ended.recv_timeout(wait) == Err(mpsc::RecvTimeoutError::Timeout);
+        let is_running_after = move |wait| ended.recv_timeout(wait) == Err(mpsc::RecvTimeoutError::Timeout);
         let spin = move || {
-            if goes_on(PATIENCE) {
+            if is_running_after(SPINNER_DELAY) {
                 let spinner = SPINNERS.add(ProgressBar::new_spinner()).with_message(message);
-                while goes_on(TICK) {
+                while is_running_after(TICK) {
                     spinner.tick();
                 }
                 spinner.finish_and_clear();
@@ -47,6 +47,6 @@ impl Drop for Progress {
 }
 
 /// Hides the spinners while `print` runs.
-pub fn aside<T>(print: impl FnOnce() -> T) -> T {
+pub fn without_spinners<T>(print: impl FnOnce() -> T) -> T {
     SPINNERS.suspend(print)
 }

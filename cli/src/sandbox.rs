@@ -19,7 +19,7 @@ pub const EXAMPLES: &str = "Examples:
 pub enum Command {
     /// Start a hub and managed clusters, and return when all are available
     #[command(after_help = EXAMPLES)]
-    Up(Plan),
+    Up(SandboxArgs),
     /// Stop a sandbox and delete its files
     #[command(after_help = EXAMPLES)]
     Down {
@@ -28,11 +28,11 @@ pub enum Command {
         dir: PathBuf,
     },
     #[command(hide = true)]
-    Supervise(Plan),
+    Supervise(SandboxArgs),
 }
 
 #[derive(Debug, clap::Args)]
-pub struct Plan {
+pub struct SandboxArgs {
     /// The folder for kubeconfigs, data and logs
     #[arg(long)]
     pub dir: PathBuf,
@@ -44,7 +44,7 @@ pub struct Plan {
     pub nodes: usize,
 }
 
-impl Plan {
+impl SandboxArgs {
     pub fn layout(&self) -> Result<Layout> {
         Ok(Layout(path::absolute(&self.dir)?))
     }
@@ -68,7 +68,7 @@ pub async fn run(command: Command) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn up(plan: &Plan) -> Result<ExitCode> {
+async fn up(plan: &SandboxArgs) -> Result<ExitCode> {
     let Some(sandbox) = start(plan, async || Ok(())).await? else { return Ok(INTERRUPTED.into()) };
     sandbox.keep().await?;
     let layout = plan.layout()?;
@@ -83,7 +83,7 @@ async fn up(plan: &Plan) -> Result<ExitCode> {
 /// Starts a sandbox, does `work`, and returns the sandbox still running, or `None` after Ctrl-C.
 ///
 /// After Ctrl-C or an error, the sandbox's processes are gone by the time this returns.
-pub async fn start(plan: &Plan, work: impl AsyncFnOnce() -> Result<()>) -> Result<Option<Background>> {
+pub async fn start(plan: &SandboxArgs, work: impl AsyncFnOnce() -> Result<()>) -> Result<Option<Background>> {
     // Downloading here, not in the supervisor, shows the user its progress.
     Binaries::locate().await?;
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);

@@ -42,8 +42,9 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     }
     ensure!(checked > 0 || !faults.is_empty(), "the files hold none of Berth's kinds; check -f, or add -R");
     args.output.print(&json!({"checked": checked, "faults": faults}), || {
-        let lines =
-            faults.iter().map(|it| Tone::Bad.paint(&format!("{}: {} {}: {}", it.place, it.kind, it.name, it.message)));
+        let lines = faults.iter().map(|fault| {
+            Tone::Bad.paint(&format!("{}: {} {}: {}", fault.place, fault.kind, fault.name, fault.message))
+        });
         lines.chain([format!("Checked {}. Faults: {}.", count(checked, "object", "objects"), faults.len())]).collect()
     })?;
     Ok(ExitCode::from(u8::from(!faults.is_empty())))

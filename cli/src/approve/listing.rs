@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{
     output::{Tone, complain, table},
-    preview::{Loss, Preview},
+    simulation::{Removal, Simulation},
 };
 
 #[derive(Serialize)]
@@ -19,7 +19,7 @@ pub struct Listing {
     pub name: String,
     /// How many clusters the decisions list, the held ones too.
     selected: usize,
-    pub removals: Vec<Loss>,
+    pub removals: Vec<Removal>,
     digest: Option<String>,
     pub approved: bool,
     /// The merge patch that releases them.
@@ -36,9 +36,9 @@ pub struct Review {
 }
 
 impl Listing {
-    pub fn of(preview: &mut Preview, key: &Key, selected: usize) -> anyhow::Result<Self> {
-        let placement: Placement = preview.placements[key].read()?;
-        let held = preview.scheduler.held_removals(key, Timestamp::now());
+    pub fn of(simulation: &mut Simulation, key: &Key, selected: usize) -> anyhow::Result<Self> {
+        let placement: Placement = simulation.placements[key].read()?;
+        let held = simulation.scheduler.held_removals(key, Timestamp::now());
         if held.is_empty() && placement.status.as_ref().is_some_and(holds_removals) {
             let causes = "it has yet to act on a change or an approval, or it runs with another --strict-ocm";
             complain("warning", &format!("the hub still says {REMOVALS_HELD} of {key}: {causes}"));
@@ -50,7 +50,7 @@ impl Listing {
             namespace: key.namespace.to_string(),
             name: key.name.to_string(),
             selected,
-            removals: held.into_iter().map(Loss::from).collect(),
+            removals: held.into_iter().map(Removal::from).collect(),
             digest: release.as_deref().map(digest),
             approved: false,
             patch: json!({"metadata": {"uid": placement.metadata.uid, "annotations": {APPROVAL_ANNOTATION: release}}}),
@@ -62,7 +62,7 @@ impl Listing {
         let Self { namespace, name, selected, removals, .. } = self;
         let title =
             format!("Placement {namespace}/{name} holds the removal of {} of {selected} clusters", removals.len());
-        let rows = removals.iter().map(|it| (Tone::Plain, [it.name.clone(), it.reason.clone()]));
+        let rows = removals.iter().map(|removal| (Tone::Plain, [removal.name.clone(), removal.reason.clone()]));
         [Tone::Bold.paint(&title), String::new()]
             .into_iter()
             .chain(table(&["CLUSTER", "WHY"], rows))

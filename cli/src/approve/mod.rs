@@ -21,7 +21,7 @@ use crate::{
     input::{Document, Warnings},
     lint,
     output::{Output, Tone, complain, count, progress},
-    preview::{self, Preview},
+    simulation::{self, Simulation},
 };
 
 #[derive(clap::Args)]
@@ -119,12 +119,12 @@ impl Args {
 /// The named Placement whatever it holds, or all that hold something.
 async fn read(client: &Client, args: &Args, namespace: &str) -> anyhow::Result<Review> {
     let _progress = progress("Reading the hub");
-    let mut preview = Preview::of_hub(&preview::snapshot(client, &[]).await?, args.strict_ocm);
+    let mut simulation = Simulation::of_hub(&simulation::snapshot(client, &[]).await?, args.strict_ocm);
     let keys = match &args.placement {
-        Some(name) => vec![preview.find(name, Some(namespace))?],
+        Some(name) => vec![simulation.find(name, Some(namespace))?],
         None => {
             let in_scope =
-                preview.placements.iter().filter(|(key, _)| args.all_namespaces || *key.namespace == *namespace);
+                simulation.placements.iter().filter(|(key, _)| args.all_namespaces || *key.namespace == *namespace);
             ensure!(
                 args.all_namespaces || in_scope.clone().next().is_some(),
                 "the namespace {namespace:?} has no Placement; check -n, or use -A"
@@ -132,10 +132,10 @@ async fn read(client: &Client, args: &Args, namespace: &str) -> anyhow::Result<R
             in_scope.filter(|(_, placement)| says_held(placement)).map(|(key, _)| key.clone()).collect()
         }
     };
-    let (selections, mut listings, mut warnings) = (preview.selected(), Vec::new(), Warnings::default());
+    let (selections, mut listings, mut warnings) = (simulation.selected(), Vec::new(), Warnings::default());
     for key in keys {
-        lint::warn(&lint::annotations(&preview.placements[&key]), &mut warnings);
-        match Listing::of(&mut preview, &key, selections.get(&key).map_or(0, |clusters| clusters.len())) {
+        lint::warn(&lint::annotations(&simulation.placements[&key]), &mut warnings);
+        match Listing::of(&mut simulation, &key, selections.get(&key).map_or(0, |clusters| clusters.len())) {
             Ok(listing) if args.all && listing.removals.is_empty() => {}
             Ok(listing) => listings.push(listing),
             Err(error) if args.all => complain("warning", &format!("{key} is left out: {error:#}")),

@@ -22,7 +22,8 @@ pub fn describe_some(
     wanted: impl Fn(&PolicyReport, &Finding) -> bool,
 ) -> Vec<String> {
     let all = || reports.iter().flat_map(|report| report.findings.iter().map(move |finding| (report, finding)));
-    let mut findings = Vec::from_iter(all().filter(|(report, it)| wanted(report, it)).map(|(_, it)| it));
+    let mut findings =
+        Vec::from_iter(all().filter(|(report, finding)| wanted(report, finding)).map(|(_, finding)| finding));
     findings.sort_by_cached_key(|finding| !is_fault(finding));
     let mut causes = Causes::default();
     let header = ["FINDING", "NAMESPACE", "OBJECT", "OWNER", "NODE", "CAUSE"];
@@ -35,8 +36,10 @@ pub fn describe_some(
     lines.extend(causes.lines());
     let errors = reports.iter().filter(|report| !report.error.is_empty());
     lines.extend(errors.map(|report| Tone::Bad.paint(&format!("{} {}: {}", report.kind, report.name, report.error))));
-    let (checked, faults) =
-        (reports.iter().map(|it| it.checked).sum::<u32>(), all().filter(|(_, it)| is_fault(it)).count());
+    let (checked, faults) = (
+        reports.iter().map(|report| report.checked).sum::<u32>(),
+        all().filter(|(_, finding)| is_fault(finding)).count(),
+    );
     lines.push(Tone::Bold.paint(&format!("Objects checked: {checked}. Faults: {faults}.")));
     lines
 }

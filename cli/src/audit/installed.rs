@@ -72,9 +72,9 @@ impl Installed {
     }
 
     /// The installed policies but for those of the same name as one that is `given`.
-    pub fn beside<'a>(&'a self, given: &'a [Policy]) -> impl Iterator<Item = &'a Policy> {
+    pub fn not_replaced_by<'a>(&'a self, given: &'a [Policy]) -> impl Iterator<Item = &'a Policy> {
         let same = |a: &PolicyId, b: &PolicyId| a.namespace == b.namespace && a.name == b.name;
-        self.policies.iter().filter(move |policy| !given.iter().any(|it| same(&it.id, &policy.id)))
+        self.policies.iter().filter(move |policy| !given.iter().any(|other| same(&other.id, &policy.id)))
     }
 
     pub fn max_mode(&self) -> Option<Mode> {

@@ -4,7 +4,7 @@ mod findings;
 mod installed;
 mod policies;
 mod preview;
-mod scene;
+mod snapshot;
 mod unchecked;
 
 use std::process::ExitCode;
@@ -13,9 +13,9 @@ use berth_crds::berth::PolicyReport;
 pub use findings::{describe, is_fault};
 pub use installed::node_policies;
 pub use policies::Policies;
-use preview::Preview;
-pub use scene::Scene;
+use preview::PolicyPreview;
 use serde_json::json;
+pub use snapshot::ClusterSnapshot;
 
 use crate::{
     connection::Connection,
@@ -54,23 +54,23 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (given, scene) = Scene::load(&args.files, &args.connection, false).await?;
+    let (given, audited) = ClusterSnapshot::load(&args.files, &args.connection, false).await?;
     let checking = progress("Checking the cluster");
     let previews = given.is_some();
     let policies = given.unwrap_or_else(Policies::declared_intent);
-    let (of_labels, coverage, changes) = scene.survey_labels(&policies.labels)?;
-    let mut reports = policies.reports(&scene, of_labels);
-    let mut preview = previews.then(|| Preview::new(&policies, &scene, changes));
+    let (of_labels, coverage, changes) = audited.audit_labels(&policies.labels)?;
+    let mut reports = policies.reports(&audited, of_labels);
+    let mut preview = previews.then(|| PolicyPreview::new(&policies, &audited, changes));
     drop(checking);
     if previews {
-        unchecked::fail_idle_policies(&mut reports, &coverage, &policies, &scene);
-    } else if let Some(warning) = unchecked::explain_declared_intent(&mut reports, &scene) {
+        unchecked::fail_idle_policies(&mut reports, &coverage, &policies, &audited);
+    } else if let Some(warning) = unchecked::explain_declared_intent(&mut reports, &audited) {
         complain("warning", &warning);
     }
     if let Some(namespace) = &args.namespace {
-        unchecked::fail_unknown_namespace(&mut reports, namespace, &scene);
-        reports.iter_mut().for_each(|report| narrow(report, namespace));
-        preview.iter_mut().for_each(|preview| preview.narrow(namespace));
+        unchecked::fail_unknown_namespace(&mut reports, namespace, &audited);
+        reports.iter_mut().for_each(|report| retain_namespace(report, namespace));
+        preview.iter_mut().for_each(|preview| preview.retain_namespace(namespace));
     }
     let compliant = reports.iter().all(|report| report.compliant);
     let mut result = json!({"compliant": compliant, "policies": reports});
@@ -85,8 +85,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::from(u8::from(!compliant)))
 }
 
-fn narrow(report: &mut PolicyReport, namespace: &str) {
-    report.findings.retain(|it| it.namespace == namespace || (it.kind == "Namespace" && it.name == namespace));
+fn retain_namespace(report: &mut PolicyReport, namespace: &str) {
+    report
+        .findings
+        .retain(|finding| finding.namespace == namespace || (finding.kind == "Namespace" && finding.name == namespace));
     report.counts.clear();
     report.findings.iter().for_each(|finding| *report.counts.entry(finding.type_.clone()).or_default() += 1);
     report.compliant = report.error.is_empty() && !report.findings.iter().any(is_fault);

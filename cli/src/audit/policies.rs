@@ -7,7 +7,7 @@ use berth_crds::berth::{LABEL_PROPAGATION, Mode, NODE_PLACEMENT, PolicyReport, R
 use berth_rules::{Kind, PolicyId};
 use kube::{Client, api::DynamicObject};
 
-use super::scene::{Scene, list};
+use super::snapshot::{ClusterSnapshot, list};
 use crate::input::Document;
 
 pub struct Policies {
@@ -28,16 +28,20 @@ impl Policies {
     /// Of two with one name the later counts, as with `kubectl apply`.
     pub fn read(documents: &[Document]) -> anyhow::Result<Option<Self>> {
         let mut policies = Self { nodes: Vec::new(), labels: Vec::new() };
-        let is_astray =
-            |it: &&Document| [NODE_PLACEMENT, LABEL_PROPAGATION].contains(&it.kind()) && it.api().0 != "berth.dev";
-        if let Some(document) = documents.iter().find(is_astray) {
+        let has_wrong_group = |document: &&Document| {
+            [NODE_PLACEMENT, LABEL_PROPAGATION].contains(&document.kind()) && document.api().0 != "berth.dev"
+        };
+        if let Some(document) = documents.iter().find(has_wrong_group) {
             let place = document.origin.at(&["apiVersion".into()]);
             bail!("{place}: this {} would not be checked; use apiVersion: berth.dev/v1alpha1", document.kind());
         }
-        let is_policy = |it: &&Document| it.api().0 == "berth.dev" && it.object["spec"]["placementRef"].is_object();
+        let is_policy = |document: &&Document| {
+            document.api().0 == "berth.dev" && document.object["spec"]["placementRef"].is_object()
+        };
         let given = documents.iter().filter(is_policy).enumerate();
-        let latest = BTreeMap::from_iter(given.clone().map(|(index, it)| ((it.kind(), it.key()), index)));
-        for (_, document) in given.filter(|(index, it)| latest[&(it.kind(), it.key())] == *index) {
+        let latest =
+            BTreeMap::from_iter(given.clone().map(|(index, document)| ((document.kind(), document.key()), index)));
+        for (_, document) in given.filter(|(index, document)| latest[&(document.kind(), document.key())] == *index) {
             policies.add(document).with_context(|| document.origin.at(&["spec".into()]))?;
         }
         let mut clusters = documents.iter().filter(|document| document.kind() == "ManagedCluster");
@@ -77,12 +81,12 @@ impl Policies {
     }
 
     pub fn check(self, cluster: Vec<Document>) -> anyhow::Result<Vec<PolicyReport>> {
-        let scene = Scene::new(cluster);
-        Ok(self.reports(&scene, scene.survey_labels(&self.labels)?.0))
+        let audited = ClusterSnapshot::new(cluster);
+        Ok(self.reports(&audited, audited.audit_labels(&self.labels)?.0))
     }
 
-    pub(super) fn reports(&self, scene: &Scene, of_labels: Vec<PolicyReport>) -> Vec<PolicyReport> {
-        [berth_rules::audit(&scene.cluster, &self.nodes.iter().cloned().collect()), of_labels].concat()
+    pub(super) fn reports(&self, audited: &ClusterSnapshot, of_labels: Vec<PolicyReport>) -> Vec<PolicyReport> {
+        [berth_rules::audit(&audited.cluster, &self.nodes.iter().cloned().collect()), of_labels].concat()
     }
 }
 
@@ -95,7 +99,7 @@ mod tests {
     fn of_two_policies_with_one_name_the_later_counts() {
         let files = [policy("a", "p", "Audit"), policy("b", "p", "Enforce"), policy("a", "p", "Evict")];
         let read = Policies::read(&files).unwrap().unwrap().nodes;
-        let read = Vec::from_iter(read.iter().map(|it| (&*it.id.name, it.mode)));
+        let read = Vec::from_iter(read.iter().map(|policy| (&*policy.id.name, policy.mode)));
         assert_eq!(read, [("b", Mode::Enforce), ("a", Mode::Evict)]);
     }
 }

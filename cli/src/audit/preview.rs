@@ -8,21 +8,21 @@ use berth_rules::{Fate, Forecast, Policy, rehearse};
 use serde::Serialize;
 
 use super::{
-    Policies, Scene,
+    ClusterSnapshot, Policies,
     findings::{Causes, bounded, describe_some},
 };
 use crate::output::Tone;
 
 #[derive(Serialize)]
-pub struct Preview {
+pub struct PolicyPreview {
     /// Where a policy may do less than the preview shows.
     notes: Vec<String>,
     pods: Vec<Forecast>,
     labels: Vec<LabelChange>,
     #[serde(skip)]
-    places: bool,
+    has_node_placements: bool,
     #[serde(skip)]
-    propagates: bool,
+    has_label_propagations: bool,
 }
 
 #[derive(Serialize)]
@@ -57,39 +57,39 @@ impl LabelChange {
 
     fn row(&self) -> (Tone, Vec<String>) {
         let Self { change, target: Target { kind, namespace, name }, key, old, new } = self;
-        let [old, new] = [old, new].map(|value| value.as_ref().map(|it| format!("{it:?}")).unwrap_or_default());
+        let [old, new] = [old, new].map(|value| value.as_ref().map(|text| format!("{text:?}")).unwrap_or_default());
         let tone = if *change == Change::Add { Tone::Good } else { Tone::Plain };
         (tone, vec![format!("{change:?}"), namespace.clone(), format!("{kind}/{name}"), key.clone(), old, new])
     }
 }
 
-impl Preview {
+impl PolicyPreview {
     /// The cluster's installed policies take part, since they may outrank the given ones or use up room.
-    pub fn new(given: &Policies, scene: &Scene, mut labels: Vec<LabelChange>) -> Self {
-        let (places, propagates) = (!given.nodes.is_empty(), !given.labels.is_empty());
-        let installed = scene.installed.beside(&given.nodes).filter(|_| places).cloned();
+    pub fn new(given: &Policies, audited: &ClusterSnapshot, mut labels: Vec<LabelChange>) -> Self {
+        let (has_node_placements, has_label_propagations) = (!given.nodes.is_empty(), !given.labels.is_empty());
+        let installed = audited.installed.not_replaced_by(&given.nodes).filter(|_| has_node_placements).cloned();
         let policies = given.nodes.iter().map(Policy::evicting).chain(installed).collect();
-        let mut pods = rehearse(&scene.cluster, &policies, scene.gates.clone(), jiff::Timestamp::now());
+        let mut pods = rehearse(&audited.cluster, &policies, audited.gates.clone(), jiff::Timestamp::now());
         let names = BTreeSet::from_iter(given.nodes.iter().map(|policy| policy.id.to_string()));
         pods.retain(|forecast| names.contains(&forecast.policy));
         labels.sort_by_key(|label| label.change);
-        let mut notes = notes(given, scene.installed.max_mode());
+        let mut notes = notes(given, audited.installed.max_mode());
         if pods.iter().any(|forecast| forecast.outcome == Fate::Move) {
             notes.push("This is a prediction. The agent also dry-runs each replacement before it evicts.".into());
         }
-        if scene.is_dump && given.labels.iter().any(berth_labels::Policy::has_glob_for_namespaces) {
+        if audited.is_dump && given.labels.iter().any(berth_labels::Policy::has_glob_for_namespaces) {
             let kinds = Vec::from_iter(Kind::all().into_iter().filter(|kind| kind.selects_namespaces()));
-            if !scene.holds(|object| kinds.iter().any(|kind| kind.describes(object))) {
+            if !audited.holds(|object| kinds.iter().any(|kind| kind.describes(object))) {
                 notes.push(
                     "The files hold no NetworkPolicy or webhook. A glob skips each key that one selects namespaces by."
                         .into(),
                 );
             }
         }
-        Self { notes, pods, labels, places, propagates }
+        Self { notes, pods, labels, has_node_placements, has_label_propagations }
     }
 
-    pub fn narrow(&mut self, namespace: &str) {
+    pub fn retain_namespace(&mut self, namespace: &str) {
         self.pods.retain(|pod| pod.namespace == namespace);
         self.labels.retain(|LabelChange { target, .. }| {
             target.namespace == namespace || (target.kind.to_string() == "Namespace" && target.name == namespace)
@@ -100,16 +100,17 @@ impl Preview {
     pub fn describe(&self, reports: &[PolicyReport], listed: usize) -> Vec<String> {
         let mut lines = self.describe_pods(listed);
         let header = ["CHANGE", "NAMESPACE", "OBJECT", "LABEL", "OLD", "NEW"];
-        lines.extend(bounded(&header, &self.labels, listed, |it| format!("{:?}", it.change), LabelChange::row));
+        lines.extend(bounded(&header, &self.labels, listed, |label| format!("{:?}", label.change), LabelChange::row));
 
-        let pods = BTreeSet::from_iter(self.pods.iter().map(|it| (it.policy.clone(), &it.namespace, &it.name)));
-        let labelled = self.labels.iter().map(|it| &it.target);
-        let labelled = BTreeSet::from_iter(labelled.map(|it| (it.kind.to_string(), &it.namespace, &it.name)));
+        let pods = BTreeSet::from_iter(self.pods.iter().map(|pod| (pod.policy.clone(), &pod.namespace, &pod.name)));
+        let labelled = self.labels.iter().map(|label| &label.target);
+        let labelled =
+            BTreeSet::from_iter(labelled.map(|target| (target.kind.to_string(), &target.namespace, &target.name)));
         let is_shown = |report: &PolicyReport, Finding { type_, reason, kind, namespace, name, .. }: &Finding| {
             if report.kind == LABEL_PROPAGATION {
-                let is_mended = type_ == "Mislabelled"
+                let is_fixed = type_ == "Mislabelled"
                     && !matches!(&**reason, "InvalidLabel" | "NotAllowed" | "OpensAccess" | "Unlinked");
-                is_mended && labelled.contains(&(kind.clone(), namespace, name))
+                is_fixed && labelled.contains(&(kind.clone(), namespace, name))
             } else {
                 kind == "Pod" && pods.contains(&(format!("{}/{}", report.namespace, report.name), namespace, name))
             }
@@ -124,7 +125,8 @@ impl Preview {
         let mut causes = Causes::default();
         let row = |pod: &Forecast| {
             let Forecast { outcome, namespace, name, node, room_on, obstacle, .. } = pod.clone();
-            let cause = obstacle.map(|it| format!("{} {}", it.reason, causes.number(&it.message, &it.remedy)));
+            let cause = obstacle
+                .map(|obstacle| format!("{} {}", obstacle.reason, causes.number(&obstacle.message, &obstacle.remedy)));
             let [node, room_on, cause] = [node, room_on, cause].map(Option::unwrap_or_default);
             let tone = if outcome == Fate::Move { Tone::Good } else { Tone::Bad };
             (tone, vec![format!("{outcome:?}"), namespace, name, node, room_on, cause])
@@ -143,13 +145,14 @@ impl Preview {
         let pods = format!("Pods in the mode Evict: {moved} would move, {blocked} stay blocked, {pending} go Pending.");
         let labels =
             format!("Labels in the mode Enforce: {added} would be added, {updated} updated, {removed} removed.");
-        self.places.then_some(pods).into_iter().chain(self.propagates.then_some(labels))
+        self.has_node_placements.then_some(pods).into_iter().chain(self.has_label_propagations.then_some(labels))
     }
 }
 
 fn notes(given: &Policies, max_mode: Option<Mode>) -> Vec<String> {
-    let of_nodes = given.nodes.iter().map(|it| (format!("NodePlacement {}", it.id), it.mode, Mode::Evict));
-    let of_labels = given.labels.iter().map(|it| (format!("LabelPropagation {}", it.id), it.mode(), Mode::Enforce));
+    let of_nodes = given.nodes.iter().map(|policy| (format!("NodePlacement {}", policy.id), policy.mode, Mode::Evict));
+    let of_labels =
+        given.labels.iter().map(|policy| (format!("LabelPropagation {}", policy.id), policy.mode(), Mode::Enforce));
     let effect = |mode| if mode == Mode::Audit { "changes nothing" } else { "steers new pods and moves none" };
     let notes = of_nodes.chain(of_labels).filter_map(|(name, own, shown)| match max_mode {
         Some(cap) if cap < own => Some(format!("The agent here has --max-mode={cap}, so {name} {}.", effect(cap))),

@@ -3,21 +3,26 @@
 use berth_crds::berth::{FindingType, LABEL_PROPAGATION, PolicyReport};
 use berth_labels::Coverage;
 
-use super::{Policies, Scene};
+use super::{ClusterSnapshot, Policies};
 
-const DECLARERS: [&str; 3] = ["HostedCluster", "Subscription", "MachineSet"];
+const OWNER_KINDS: [&str; 3] = ["HostedCluster", "Subscription", "MachineSet"];
 
 /// Fails the report of each given policy that checked nothing. `coverage` is in the order of the label reports.
-pub fn fail_idle_policies(reports: &mut [PolicyReport], coverage: &[Coverage], policies: &Policies, scene: &Scene) {
+pub fn fail_idle_policies(
+    reports: &mut [PolicyReport],
+    coverage: &[Coverage],
+    policies: &Policies,
+    audited: &ClusterSnapshot,
+) {
     let mut coverage = coverage.iter();
     for report in reports {
         let cause = match report.kind.as_str() {
             LABEL_PROPAGATION => coverage.next().and_then(|coverage| of_labels(*coverage)),
-            _ => of_pods(report, policies, scene),
+            _ => of_pods(report, policies, audited),
         };
         // A policy that fails anyway has said why.
         if let Some(cause) = cause.filter(|_| report.compliant) {
-            let source = if scene.is_dump { "and that the files hold those objects" } else { "and --context" };
+            let source = if audited.is_dump { "and that the files hold those objects" } else { "and --context" };
             fail(report, &format!("{cause}, {source}"));
         }
     }
@@ -38,9 +43,12 @@ fn of_labels(coverage: Coverage) -> Option<&'static str> {
     })
 }
 
-fn of_pods(report: &PolicyReport, policies: &Policies, scene: &Scene) -> Option<&'static str> {
-    let policy = policies.nodes.iter().find(|it| it.id.namespace == report.namespace && it.id.name == report.name)?;
-    let cluster = &scene.cluster;
+fn of_pods(report: &PolicyReport, policies: &Policies, audited: &ClusterSnapshot) -> Option<&'static str> {
+    let policy = policies
+        .nodes
+        .iter()
+        .find(|policy| policy.id.namespace == report.namespace && policy.id.name == report.name)?;
+    let cluster = &audited.cluster;
     Some(if report.checked > report.exempt {
         return None;
     } else if report.counts.contains_key(&FindingType::Overridden.to_string()) {
@@ -56,11 +64,12 @@ fn of_pods(report: &PolicyReport, policies: &Policies, scene: &Scene) -> Option<
 
 /// For an audit of declared intent that checked nothing. Where nothing is declared, nothing is broken, so that only
 /// gets the warning that this returns. A dump that holds a declaration without its objects fails.
-pub fn explain_declared_intent(reports: &mut [PolicyReport], scene: &Scene) -> Option<String> {
+pub fn explain_declared_intent(reports: &mut [PolicyReport], audited: &ClusterSnapshot) -> Option<String> {
     if reports.iter().any(|report| report.checked > 0 || !report.findings.is_empty() || !report.error.is_empty()) {
         return None;
     }
-    let cause = match (scene.holds(|object| DECLARERS.iter().any(|kind| object["kind"] == *kind)), scene.is_dump) {
+    let cause = match (audited.holds(|object| OWNER_KINDS.iter().any(|kind| object["kind"] == *kind)), audited.is_dump)
+    {
         (false, false) => {
             "this cluster has no HostedCluster, Subscription or MachineSet to declare intent; give a policy with -f"
         }
@@ -84,11 +93,11 @@ pub fn explain_declared_intent(reports: &mut [PolicyReport], scene: &Scene) -> O
 }
 
 /// Fails the reports if `-n` names no namespace, since that would hide every finding.
-pub fn fail_unknown_namespace(reports: &mut [PolicyReport], namespace: &str, scene: &Scene) {
+pub fn fail_unknown_namespace(reports: &mut [PolicyReport], namespace: &str, audited: &ClusterSnapshot) {
     let is_there = |object: &serde_json::Value| {
         object["metadata"][if object["kind"] == "Namespace" { "name" } else { "namespace" }] == namespace
     };
-    if !scene.holds(is_there) {
+    if !audited.holds(is_there) {
         let cause = format!("no object that was read is in the namespace {namespace:?}; check -n");
         reports.iter_mut().filter(|report| report.error.is_empty()).for_each(|report| fail(report, &cause));
     }

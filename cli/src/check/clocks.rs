@@ -9,16 +9,16 @@ use jiff::Timestamp;
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Node};
 use kube::{Api, Client, ResourceExt, api::ListParams};
 
-use super::Verdict;
+use super::CheckResult;
 use crate::{
     connection::failed,
-    output::{count, some_of},
+    output::{count, join_first},
 };
 
 /// A Ready node's Lease is younger than this.
-const NOTICEABLE: Duration = Duration::from_mins(2);
+const WARNING_SKEW: Duration = Duration::from_mins(2);
 
-pub async fn check(client: &Client) -> anyhow::Result<Vec<Verdict>> {
+pub async fn check(client: &Client) -> anyhow::Result<Vec<CheckResult>> {
     let all = ListParams::default();
     let nodes = Api::<Node>::all(client.clone()).list(&all).await.map_err(|error| failed("list nodes", error))?;
     let ready = BTreeSet::from_iter(nodes.iter().filter(|node| is_ready(node)).map(ResourceExt::name_any));
@@ -36,19 +36,19 @@ fn is_ready(node: &Node) -> bool {
     conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }
 
-fn judge(clocks: &[(String, Timestamp)], api_server: Timestamp) -> Verdict {
+fn judge(clocks: &[(String, Timestamp)], api_server: Timestamp) -> CheckResult {
     let off_by_over = |limit: Duration| {
         let off = clocks.iter().filter(|(_, time)| time.duration_since(api_server).unsigned_abs() > limit);
         let off = Vec::from_iter(off.map(|(name, time)| format!("{name} says {time:.0}")));
-        (!off.is_empty()).then(|| format!("the API server says {api_server:.0}, but {}", some_of(off, 3)))
+        (!off.is_empty()).then(|| format!("the API server says {api_server:.0}, but {}", join_first(off, 3)))
     };
     let fix = "synchronise the clocks, as with NTP; tokens, taints and certificates go by them";
-    match (off_by_over(TOLERANCE), off_by_over(NOTICEABLE)) {
-        (Some(message), _) => Verdict::failed(message, fix),
-        (None, Some(message)) => Verdict::warning(message, fix),
+    match (off_by_over(TOLERANCE), off_by_over(WARNING_SKEW)) {
+        (Some(message), _) => CheckResult::failed(message, fix),
+        (None, Some(message)) => CheckResult::warning(message, fix),
         (None, None) => {
             let nodes = count(clocks.len() - 1, "node", "nodes");
-            Verdict::passed(format!("this machine and {nodes} agree with the API server"))
+            CheckResult::passed(format!("this machine and {nodes} agree with the API server"))
         }
     }
 }
@@ -63,9 +63,9 @@ mod tests {
         for (offset, expected) in
             [(-120, Passed), (-121, Warning), (121, Warning), (43_200, Warning), (-43_201, Failed)]
         {
-            let verdict = judge(&[("this machine".into(), at(0)), ("node-1".into(), at(offset))], at(0));
+            let outcome = judge(&[("this machine".into(), at(0)), ("node-1".into(), at(offset))], at(0));
             assert_eq!(
-                (verdict.result, verdict.message.contains("node-1")),
+                (outcome.result, outcome.message.contains("node-1")),
                 (expected, expected != Passed),
                 "{offset}"
             );

@@ -3,27 +3,32 @@
 use berth_agent::LinkState;
 
 use super::{
-    Verdict,
-    site::{Component, Site},
+    CheckResult,
+    installation::{Component, Installation},
 };
 
 /// `None` for a hub.
-pub async fn check(site: &Site) -> anyhow::Result<Option<Verdict>> {
-    if site.component != Component::Agent {
+pub async fn check(installation: &Installation) -> anyhow::Result<Option<CheckResult>> {
+    if installation.component != Component::Agent {
         return Ok(None);
     }
     // An uninstalled agent leaves its last state behind.
-    let state = if site.is_installed() { LinkState::read(&site.client, site.namespace()).await? } else { None };
+    let state = if installation.is_installed() {
+        LinkState::read(&installation.client, installation.namespace()).await?
+    } else {
+        None
+    };
     Ok(Some(match state {
-        None => Verdict::skipped("no agent has reported on its link"),
-        Some(LinkState::Connected) => Verdict::passed("the agent reports a stream to its hub"),
-        Some(LinkState::NotAccepted) => {
-            Verdict::warning("the hub has not accepted this cluster yet", "run `berth accept` with its name on the hub")
-        }
+        None => CheckResult::skipped("no agent has reported on its link"),
+        Some(LinkState::Connected) => CheckResult::passed("the agent reports a stream to its hub"),
+        Some(LinkState::NotAccepted) => CheckResult::warning(
+            "the hub has not accepted this cluster yet",
+            "run `berth accept` with its name on the hub",
+        ),
         Some(LinkState::Failing(error)) => {
             let route = "check the route from this cluster to the hub's gateway, and the Helm value httpsProxy";
             let (cause, fix) = error.split_once("; ").unwrap_or((&error, route));
-            Verdict::failed(format!("the agent has no stream to its hub: {cause}"), fix)
+            CheckResult::failed(format!("the agent has no stream to its hub: {cause}"), fix)
         }
     }))
 }

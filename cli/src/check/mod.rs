@@ -3,9 +3,9 @@
 mod certificates;
 mod clocks;
 mod gateway;
+mod installation;
 mod link;
 mod permissions;
-mod site;
 mod versions;
 mod webhooks;
 
@@ -17,7 +17,7 @@ use clap::ValueEnum;
 use serde::Serialize;
 use serde_json::json;
 
-use self::site::{Component, Site};
+use self::installation::{Component, Installation};
 use crate::{
     connection::{Connection, failed},
     output::{Output, Tone, count, progress},
@@ -77,14 +77,14 @@ enum Outcome {
 }
 
 #[derive(Debug, Serialize)]
-struct Verdict {
+struct CheckResult {
     result: Outcome,
     message: String,
     /// Empty unless the result is a warning or a failure.
     fix: String,
 }
 
-impl Verdict {
+impl CheckResult {
     fn passed(message: impl Into<String>) -> Self {
         Self { result: Outcome::Passed, message: message.into(), fix: String::new() }
     }
@@ -114,7 +114,7 @@ struct Row {
     component: String,
     check: String,
     #[serde(flatten)]
-    verdict: Verdict,
+    outcome: CheckResult,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -123,43 +123,47 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let client = args.connection.client().await?;
     client.apiserver_version().await.map_err(|error| failed("ask for the version", error))?;
     let mut sites = Vec::new();
-    for component in Component::value_variants().iter().filter(|it| args.component.is_none_or(|named| named == **it)) {
-        sites.push(Site::find(&client, *component, args.namespace.as_deref(), &args.flags).await?);
+    for component in
+        Component::value_variants().iter().filter(|component| args.component.is_none_or(|named| named == **component))
+    {
+        sites.push(Installation::find(&client, *component, args.namespace.as_deref(), &args.flags).await?);
     }
-    if sites.iter().any(Site::is_installed) {
-        sites.retain(|site| site.is_installed() || (site.component == Component::Agent && token.is_some()));
+    if sites.iter().any(Installation::is_installed) {
+        sites.retain(|installation| {
+            installation.is_installed() || (installation.component == Component::Agent && token.is_some())
+        });
     }
 
     let mut rows = Vec::new();
-    for site in &sites {
+    for installation in &sites {
         for check in Check::value_variants() {
             let _progress = progress(format!("Checking {}", name(check)));
-            let verdicts = if args.skip.contains(check) {
-                vec![Verdict::skipped("--skip names it")]
+            let results = if args.skip.contains(check) {
+                vec![CheckResult::skipped("--skip names it")]
             } else {
-                let outcome = tokio::time::timeout(CHECK_TIMEOUT, perform(*check, site, token.as_ref())).await;
-                outcome.context("no answer").flatten().unwrap_or_else(|error| vec![Verdict::of_error(&error)])
+                let outcome = tokio::time::timeout(CHECK_TIMEOUT, perform(*check, installation, token.as_ref())).await;
+                outcome.context("no answer").flatten().unwrap_or_else(|error| vec![CheckResult::of_error(&error)])
             };
-            let row = |verdict| Row { component: name(&site.component), check: name(check), verdict };
-            rows.extend(verdicts.into_iter().map(row));
+            let row = |outcome| Row { component: name(&installation.component), check: name(check), outcome };
+            rows.extend(results.into_iter().map(row));
         }
     }
     args.output.print(&json!({"checks": rows}), || describe(&rows))?;
-    Ok(ExitCode::from(u8::from(rows.iter().any(|row| row.verdict.result == Outcome::Failed))))
+    Ok(ExitCode::from(u8::from(rows.iter().any(|row| row.outcome.result == Outcome::Failed))))
 }
 
-async fn perform(check: Check, site: &Site, token: Option<&Token>) -> anyhow::Result<Vec<Verdict>> {
+async fn perform(check: Check, installation: &Installation, token: Option<&Token>) -> anyhow::Result<Vec<CheckResult>> {
     Ok(match check {
-        Check::Versions => versions::check(site).await?,
-        Check::Crds => vec![site.check_crds().await?],
-        Check::Ocm => Vec::from_iter(site.check_ocm().await?),
-        Check::Permissions => vec![permissions::check(site).await?],
-        Check::Replicas => vec![site.check_replicas()],
-        Check::Webhooks => webhooks::check(site).await?,
-        Check::Gateway => vec![gateway::check(site, token).await?],
-        Check::Link => Vec::from_iter(link::check(site).await?),
-        Check::Certificates => certificates::check(site).await?,
-        Check::Clocks => clocks::check(&site.client).await?,
+        Check::Versions => versions::check(installation).await?,
+        Check::Crds => vec![installation.check_crds().await?],
+        Check::Ocm => Vec::from_iter(installation.check_ocm().await?),
+        Check::Permissions => vec![permissions::check(installation).await?],
+        Check::Replicas => vec![installation.check_replicas()],
+        Check::Webhooks => webhooks::check(installation).await?,
+        Check::Gateway => vec![gateway::check(installation, token).await?],
+        Check::Link => Vec::from_iter(link::check(installation).await?),
+        Check::Certificates => certificates::check(installation).await?,
+        Check::Clocks => clocks::check(&installation.client).await?,
     })
 }
 
@@ -171,7 +175,7 @@ fn describe(rows: &[Row]) -> Vec<String> {
     let mut lines = Vec::new();
     for rows in rows.chunk_by(|a, b| a.component == b.component) {
         lines.push(Tone::Bold.paint(&rows[0].component));
-        for Row { check, verdict: Verdict { result, message, fix }, .. } in rows {
+        for Row { check, outcome: CheckResult { result, message, fix }, .. } in rows {
             let tone = match result {
                 Outcome::Passed => Tone::Plain,
                 Outcome::Skipped => Tone::Faint,
@@ -184,7 +188,7 @@ fn describe(rows: &[Row]) -> Vec<String> {
             }
         }
     }
-    let with = |result| rows.iter().filter(|row| row.verdict.result == result).count();
+    let with = |result| rows.iter().filter(|row| row.outcome.result == result).count();
     let (failures, warnings) = (with(Outcome::Failed), with(Outcome::Warning));
     lines.push(format!("{} and {}.", count(failures, "failure", "failures"), count(warnings, "warning", "warnings")));
     lines

@@ -6,37 +6,40 @@ use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessR
 use kube::{Api, Client, api::PostParams};
 use serde_json::json;
 
-use super::{Verdict, site::Site};
-use crate::{connection::failed, output::some_of};
+use super::{CheckResult, installation::Installation};
+use crate::{connection::failed, output::join_first};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const CONCURRENT_REVIEWS: usize = 8;
 
-pub async fn check(site: &Site) -> anyhow::Result<Verdict> {
-    let (permissions, chart) = (&site.permissions, site.component.chart());
+pub async fn check(installation: &Installation) -> anyhow::Result<CheckResult> {
+    let (permissions, chart) = (&installation.permissions, installation.component.chart());
     let granted = Vec::from_iter(permissions.roles.iter().flat_map(Role::requests));
-    if site.is_installed() {
-        let missing = denied(&site.client, Some(site), &granted).await?;
+    if installation.is_installed() {
+        let missing = denied(&installation.client, Some(installation), &granted).await?;
         return Ok(if missing.is_empty() {
-            Verdict::passed(format!("the ServiceAccount has all {} permissions of its chart", granted.len()))
+            CheckResult::passed(format!("the ServiceAccount has all {} permissions of its chart", granted.len()))
         } else {
-            Verdict::failed(
-                format!("{} may not {}", permissions.user(), some_of(missing, 8)),
+            CheckResult::failed(
+                format!("{} may not {}", permissions.user(), join_first(missing, 8)),
                 format!("run `helm upgrade` with this version's chart, or copy the rules in deploy/{chart}/rights"),
             )
         });
     }
-    let mut missing = denied(&site.client, None, &to_install(site)).await?;
+    let mut missing = denied(&installation.client, None, &to_install(installation)).await?;
     // Kubernetes lets a user grant only permissions that the user has, unless the user may escalate and bind.
     let roles = ["clusterroles", "roles"].into_iter();
     let to_escalate = roles.flat_map(|kind| ["escalate", "bind"].map(|verb| request(verb, RBAC, kind, None)));
-    if !denied(&site.client, None, &Vec::from_iter(to_escalate)).await?.is_empty() {
-        missing.extend(denied(&site.client, None, &granted).await?);
+    if !denied(&installation.client, None, &Vec::from_iter(to_escalate)).await?.is_empty() {
+        missing.extend(denied(&installation.client, None, &granted).await?);
     }
     Ok(if missing.is_empty() {
-        Verdict::passed("you may install the chart")
+        CheckResult::passed("you may install the chart")
     } else {
-        Verdict::failed(format!("you may not {}", some_of(missing, 8)), "let a cluster administrator install the chart")
+        CheckResult::failed(
+            format!("you may not {}", join_first(missing, 8)),
+            "let a cluster administrator install the chart",
+        )
     })
 }
 
@@ -46,8 +49,8 @@ fn request(verb: &str, group: &str, resource: &str, namespace: Option<&str>) -> 
 }
 
 /// What Helm creates with the default values.
-fn to_install(site: &Site) -> Vec<ResourceAttributes> {
-    let own = Some(site.namespace());
+fn to_install(installation: &Installation) -> Vec<ResourceAttributes> {
+    let own = Some(installation.namespace());
     let mut kinds = vec![
         ("", "namespaces", None),
         ("", "secrets", own),
@@ -58,10 +61,10 @@ fn to_install(site: &Site) -> Vec<ResourceAttributes> {
         (RBAC, "clusterroles", None),
         (RBAC, "clusterrolebindings", None),
     ];
-    for namespace in site.permissions.roles.iter().filter_map(|role| role.namespace.as_deref()) {
+    for namespace in installation.permissions.roles.iter().filter_map(|role| role.namespace.as_deref()) {
         kinds.extend([(RBAC, "roles", Some(namespace)), (RBAC, "rolebindings", Some(namespace))]);
     }
-    if site.permissions.dry_run_only.is_some() {
+    if installation.permissions.dry_run_only.is_some() {
         let policies = ["validatingadmissionpolicies", "validatingadmissionpolicybindings"];
         kinds.extend(policies.map(|resource| ("admissionregistration.k8s.io", resource, None)));
     }
@@ -71,7 +74,7 @@ fn to_install(site: &Site) -> Vec<ResourceAttributes> {
 /// The requests that the ServiceAccount of `server`, or else the user, may not make, each in words.
 async fn denied(
     client: &Client,
-    server: Option<&Site>,
+    server: Option<&Installation>,
     requests: &[ResourceAttributes],
 ) -> anyhow::Result<Vec<String>> {
     let reviews = requests.iter().map(async |request| {
@@ -82,14 +85,18 @@ async fn denied(
     Ok(answers.into_iter().flatten().collect())
 }
 
-async fn is_allowed(client: &Client, server: Option<&Site>, request: &ResourceAttributes) -> anyhow::Result<bool> {
+async fn is_allowed(
+    client: &Client,
+    server: Option<&Installation>,
+    request: &ResourceAttributes,
+) -> anyhow::Result<bool> {
     let (mut review, params) =
         (json!({"metadata": {}, "spec": {"resourceAttributes": request}}), PostParams::default());
-    let status = if let Some(site) = server {
+    let status = if let Some(installation) = server {
         let accounts = "system:serviceaccounts";
-        review["spec"]["user"] = site.permissions.user().into();
+        review["spec"]["user"] = installation.permissions.user().into();
         review["spec"]["groups"] =
-            json!(["system:authenticated", accounts, format!("{accounts}:{}", site.namespace())]);
+            json!(["system:authenticated", accounts, format!("{accounts}:{}", installation.namespace())]);
         let reviews = Api::<SubjectAccessReview>::all(client.clone());
         reviews.create(&params, &serde_json::from_value(review)?).await.map(|answer| answer.status)
     } else {
@@ -104,6 +111,6 @@ fn describe(request: &ResourceAttributes) -> String {
     let ResourceAttributes { verb, resource, group, subresource, name, namespace, .. } = request;
     let parts = [("", verb), (" ", resource), (".", group), ("/", subresource), (" ", name), (" in ", namespace)];
     let given =
-        parts.into_iter().filter_map(|(joint, part)| Some((joint, part.as_deref().filter(|it| !it.is_empty())?)));
+        parts.into_iter().filter_map(|(joint, part)| Some((joint, part.as_deref().filter(|text| !text.is_empty())?)));
     given.flat_map(|(joint, part)| [joint, part]).collect()
 }

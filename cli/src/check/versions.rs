@@ -3,30 +3,32 @@
 use berth_crds::berth::ClusterReport;
 use kube::{ResourceExt, api::ApiResource};
 
-use super::{Verdict, site::Site};
+use super::{CheckResult, installation::Installation};
 use crate::{
     connection::{failed, list_if_served},
-    output::some_of,
+    output::join_first,
 };
 
 const OLDEST_KUBERNETES: &str = "1.28";
 const OWN_VERSION: &str = env!("CARGO_PKG_VERSION");
 
-pub async fn check(site: &Site) -> anyhow::Result<Vec<Verdict>> {
-    let server = site.client.apiserver_version().await.map_err(|error| failed("ask for the version", error))?;
-    let mut verdicts = vec![kubernetes(&server.git_version)];
-    let Some(installed) = site.deployment.as_ref().and_then(|it| it.labels().get("app.kubernetes.io/version")) else {
-        return Ok(verdicts);
+pub async fn check(installation: &Installation) -> anyhow::Result<Vec<CheckResult>> {
+    let server = installation.client.apiserver_version().await.map_err(|error| failed("ask for the version", error))?;
+    let mut results = vec![kubernetes(&server.git_version)];
+    let Some(installed) =
+        installation.deployment.as_ref().and_then(|deployment| deployment.labels().get("app.kubernetes.io/version"))
+    else {
+        return Ok(results);
     };
-    verdicts.push(chart(site.component.chart(), installed));
-    if site.has_gateway() {
-        let reports = list_if_served(&site.client, &ApiResource::erase::<ClusterReport>(&()), "").await?;
+    results.push(chart(installation.component.chart(), installed));
+    if installation.has_gateway() {
+        let reports = list_if_served(&installation.client, &ApiResource::erase::<ClusterReport>(&()), "").await?;
         let agents = reports.iter().flatten().filter_map(|report| {
             Some((report.object["metadata"]["name"].as_str()?, report.object["link"]["agentVersion"].as_str()?))
         });
-        verdicts.extend(newer_agents(installed, agents));
+        results.extend(newer_agents(installed, agents));
     }
-    Ok(verdicts)
+    Ok(results)
 }
 
 /// The numbers of a version such as `v1.30.2-gke.7`, which compare as versions do.
@@ -35,28 +37,28 @@ fn numbers(version: &str) -> Vec<u32> {
     release.split('.').map_while(|part| part.parse().ok()).collect()
 }
 
-fn kubernetes(version: &str) -> Verdict {
+fn kubernetes(version: &str) -> CheckResult {
     if numbers(version) < numbers(OLDEST_KUBERNETES) {
         let fix = format!("upgrade the cluster to {OLDEST_KUBERNETES} or later");
-        return Verdict::failed(format!("Kubernetes {version} is too old"), fix);
+        return CheckResult::failed(format!("Kubernetes {version} is too old"), fix);
     }
-    Verdict::passed(format!("Kubernetes {version}"))
+    CheckResult::passed(format!("Kubernetes {version}"))
 }
 
-fn chart(name: &str, installed: &str) -> Verdict {
+fn chart(name: &str, installed: &str) -> CheckResult {
     if installed == OWN_VERSION {
-        return Verdict::passed(format!("{name} {installed}"));
+        return CheckResult::passed(format!("{name} {installed}"));
     }
-    Verdict::warning(
+    CheckResult::warning(
         format!("{name} is {installed}, but these checks are those of {OWN_VERSION}"),
         "upgrade the older of the two, after reading CHANGELOG.md",
     )
 }
 
-fn newer_agents<'a>(hub: &str, agents: impl Iterator<Item = (&'a str, &'a str)>) -> Option<Verdict> {
+fn newer_agents<'a>(hub: &str, agents: impl Iterator<Item = (&'a str, &'a str)>) -> Option<CheckResult> {
     let newer = Vec::from_iter(agents.filter(|(_, version)| numbers(version) > numbers(hub)).map(|(name, _)| name));
-    let message = format!("the agents of {} are newer than the hub", some_of(&newer, 5));
-    (!newer.is_empty()).then(|| Verdict::failed(message, "upgrade the hub; it always goes first"))
+    let message = format!("the agents of {} are newer than the hub", join_first(&newer, 5));
+    (!newer.is_empty()).then(|| CheckResult::failed(message, "upgrade the hub; it always goes first"))
 }
 
 #[cfg(test)]

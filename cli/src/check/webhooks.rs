@@ -15,7 +15,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::{Verdict, site::Site};
+use super::{CheckResult, installation::Installation};
 use crate::connection::failed;
 
 /// A registration that has just been written takes a moment to reach the API server's admission.
@@ -24,7 +24,7 @@ const DRY_RUN: PostParams = PostParams { dry_run: true, field_manager: None };
 const BERTH: (&str, &str) = ("berth.dev", "v1alpha1");
 
 /// What a test call shows.
-enum Reach {
+enum ProbeResult {
     Reached,
     /// The conversion webhook answers. The guard only sees updates, and there is no Placement to update.
     OnlyConversionTested,
@@ -33,7 +33,7 @@ enum Reach {
     Intercepted(String),
 }
 
-impl Reach {
+impl ProbeResult {
     fn answered(has_answered: bool) -> Self {
         if has_answered { Self::Reached } else { Self::Unreached("a test call got no answer".into()) }
     }
@@ -50,42 +50,42 @@ impl Reach {
     }
 }
 
-pub async fn check(site: &Site) -> anyhow::Result<Vec<Verdict>> {
-    let calls = site.webhooks.iter().map(|name| check_reach(site, name));
-    let mut verdicts = futures::future::try_join_all(calls).await?;
-    for name in site.needed_webhooks().await?.into_iter().filter(|name| !site.webhooks.contains(name)) {
+pub async fn check(installation: &Installation) -> anyhow::Result<Vec<CheckResult>> {
+    let calls = installation.webhooks.iter().map(|name| check_reach(installation, name));
+    let mut results = futures::future::try_join_all(calls).await?;
+    for name in installation.needed_webhooks().await?.into_iter().filter(|name| !installation.webhooks.contains(name)) {
         let fix = "restart the server, which registers it, and see its log if it does not";
-        verdicts.push(Verdict::failed(format!("the webhook configuration {name} is missing"), fix));
+        results.push(CheckResult::failed(format!("the webhook configuration {name} is missing"), fix));
     }
-    if verdicts.is_empty() {
-        verdicts.push(Verdict::skipped("none is registered; an agent has one only while a policy steers pods"));
+    if results.is_empty() {
+        results.push(CheckResult::skipped("none is registered; an agent has one only while a policy steers pods"));
     }
-    Ok(verdicts)
+    Ok(results)
 }
 
-async fn check_reach(site: &Site, name: &str) -> anyhow::Result<Verdict> {
-    let mut reach = call(site, name).await?;
-    if matches!(reach, Reach::Unreached(_)) {
+async fn check_reach(installation: &Installation, name: &str) -> anyhow::Result<CheckResult> {
+    let mut probed = call(installation, name).await?;
+    if matches!(probed, ProbeResult::Unreached(_)) {
         tokio::time::sleep(RETRY_AFTER).await;
-        reach = call(site, name).await?;
+        probed = call(installation, name).await?;
     }
-    Ok(match reach {
-        Reach::Reached => Verdict::passed(format!("the API server reaches {name}")),
-        Reach::OnlyConversionTested => {
-            Verdict::passed(format!("the API server reaches the conversion webhook; testing {name} needs a Placement"))
+    Ok(match probed {
+        ProbeResult::Reached => CheckResult::passed(format!("the API server reaches {name}")),
+        ProbeResult::OnlyConversionTested => CheckResult::passed(format!(
+            "the API server reaches the conversion webhook; testing {name} needs a Placement"
+        )),
+        ProbeResult::Unreached(cause) => {
+            CheckResult::failed(format!("the API server does not reach {name}: {}", redact(&cause)), fix(installation))
         }
-        Reach::Unreached(cause) => {
-            Verdict::failed(format!("the API server does not reach {name}: {}", redact(&cause)), fix(site))
-        }
-        Reach::Intercepted(cause) => Verdict::warning(
+        ProbeResult::Intercepted(cause) => CheckResult::warning(
             format!("another product's webhook stopped the test of {name}: {cause}"),
             "repair that webhook, or let it pass objects whose name begins with berth-check-",
         ),
     })
 }
 
-fn fix(site: &Site) -> &'static str {
-    match site.deployment {
+fn fix(installation: &Installation) -> &'static str {
+    match installation.deployment {
         None => "start the server, or finish its uninstall as docs/installation.md says",
         Some(_) => {
             "get a replica ready, and open ports.webhook (9443) to the API server in firewalls and NetworkPolicies; if \
@@ -94,84 +94,87 @@ fn fix(site: &Site) -> &'static str {
     }
 }
 
-async fn call(site: &Site, configuration: &str) -> anyhow::Result<Reach> {
+async fn call(installation: &Installation, configuration: &str) -> anyhow::Result<ProbeResult> {
     match configuration {
-        "berth-agent" => call_agent(site).await,
-        "berth-policies" => call_policies(site).await,
-        "berth-warnings" => call_warnings(site).await,
-        "berth-v1alpha1" => call_v1alpha1(site).await,
+        "berth-agent" => call_agent(installation).await,
+        "berth-policies" => call_policies(installation).await,
+        "berth-warnings" => call_warnings(installation).await,
+        "berth-v1alpha1" => call_v1alpha1(installation).await,
         _ => {
-            let cluster = Sample::new((ocm::GROUP, "v1"), "ManagedCluster", None, json!({"spec": {}}))?;
-            cluster.create(site).await.map_or_else(Reach::of_failure, |_| Ok(Reach::Reached))
+            let cluster = DryRunObject::new((ocm::GROUP, "v1"), "ManagedCluster", None, json!({"spec": {}}))?;
+            cluster.create(installation).await.map_or_else(ProbeResult::of_failure, |_| Ok(ProbeResult::Reached))
         }
     }
 }
 
 /// The agent takes off the label that its probe webhook selects.
-async fn call_agent(site: &Site) -> anyhow::Result<Reach> {
-    let stored = Api::<MutatingWebhookConfiguration>::all(site.client.clone()).get("berth-agent").await;
+async fn call_agent(installation: &Installation) -> anyhow::Result<ProbeResult> {
+    let stored = Api::<MutatingWebhookConfiguration>::all(installation.client.clone()).get("berth-agent").await;
     let webhooks = stored.map_err(|error| failed("read the webhook configuration", error))?.webhooks;
     let probe = webhooks.into_iter().flatten().find(|webhook| webhook.name == PROBE_WEBHOOK);
     let labels = probe.and_then(|probe| probe.object_selector?.match_labels);
     let labels = labels.context("berth-agent lacks its probe webhook; restart the agent")?;
     let fields = json!({"metadata": {"labels": labels}, "spec": berth::AssignmentSpec::default()});
-    let admitted = Sample::new(BERTH, "Assignment", None, fields)?.create(site).await;
-    admitted.map_or_else(Reach::of_failure, |admitted| Ok(Reach::answered(admitted.labels() != &labels)))
+    let admitted = DryRunObject::new(BERTH, "Assignment", None, fields)?.create(installation).await;
+    admitted.map_or_else(ProbeResult::of_failure, |admitted| Ok(ProbeResult::answered(admitted.labels() != &labels)))
 }
 
 /// It fails open, so only its refusal of a policy without a node selector shows that it was asked.
-async fn call_policies(site: &Site) -> anyhow::Result<Reach> {
+async fn call_policies(installation: &Installation) -> anyhow::Result<ProbeResult> {
     let spec = json!({"placementRef": {"name": "none"}, "targets": [{"namespaces": {"names": ["none"]}}]});
-    let policy = Sample::new(BERTH, berth::NODE_PLACEMENT, Some(site.namespace()), json!({"spec": spec}))?;
-    match policy.create(site).await {
-        Ok(_) => Ok(Reach::answered(false)),
+    let policy =
+        DryRunObject::new(BERTH, berth::NODE_PLACEMENT, Some(installation.namespace()), json!({"spec": spec}))?;
+    match policy.create(installation).await {
+        Ok(_) => Ok(ProbeResult::answered(false)),
         Err(kube::Error::Api(status)) if status.message.contains("policies.hub.berth.dev\" denied") => {
-            Ok(Reach::Reached)
+            Ok(ProbeResult::Reached)
         }
-        Err(error) => Reach::of_failure(error),
+        Err(error) => ProbeResult::of_failure(error),
     }
 }
 
 /// It refuses nothing, so only its warning of a misspelt annotation shows that it was asked.
-async fn call_warnings(site: &Site) -> anyhow::Result<Reach> {
+async fn call_warnings(installation: &Installation) -> anyhow::Result<ProbeResult> {
     let misspelt = "berth.dev/max-removal";
     let fields = json!({"metadata": {"annotations": {misspelt: "1"}}, "spec": {}});
-    let placement = Sample::new((ocm::GROUP, "v1beta1"), "Placement", Some(site.namespace()), fields)?;
-    if let Err(error) = placement.create(site).await {
-        return Reach::of_failure(error);
+    let placement = DryRunObject::new((ocm::GROUP, "v1beta1"), "Placement", Some(installation.namespace()), fields)?;
+    if let Err(error) = placement.create(installation).await {
+        return ProbeResult::of_failure(error);
     }
     // `Api` drops a response's headers.
-    let url = DynamicObject::url_path(&placement.resource, Some(site.namespace()));
+    let url = DynamicObject::url_path(&placement.resource, Some(installation.namespace()));
     let request = Request::new(url).create(&DRY_RUN, serde_json::to_vec(&placement.object)?)?;
-    let response = site.client.send(request.map(Into::into)).await.map_err(|error| failed("make a dry run", error))?;
+    let response =
+        installation.client.send(request.map(Into::into)).await.map_err(|error| failed("make a dry run", error))?;
     let mut warnings = response.headers().get_all("warning").iter().filter_map(|warning| warning.to_str().ok());
-    Ok(Reach::answered(warnings.any(|warning| warning.contains(misspelt))))
+    Ok(ProbeResult::answered(warnings.any(|warning| warning.contains(misspelt))))
 }
 
 /// Both of its webhooks fail closed, so a write that passes has reached them.
-async fn call_v1alpha1(site: &Site) -> anyhow::Result<Reach> {
-    let sample = Sample::new((ocm::GROUP, "v1alpha1"), "Placement", Some(site.namespace()), json!({"spec": {}}))?;
-    if let Err(error) = sample.create(site).await {
-        return Reach::of_failure(error);
+async fn call_v1alpha1(installation: &Installation) -> anyhow::Result<ProbeResult> {
+    let sample =
+        DryRunObject::new((ocm::GROUP, "v1alpha1"), "Placement", Some(installation.namespace()), json!({"spec": {}}))?;
+    if let Err(error) = sample.create(installation).await {
+        return ProbeResult::of_failure(error);
     }
     let first = ListParams::default().limit(1);
-    let placements = Api::<ocm::Placement>::all(site.client.clone()).list_metadata(&first).await;
+    let placements = Api::<ocm::Placement>::all(installation.client.clone()).list_metadata(&first).await;
     let Some(placement) = placements.map_err(|error| failed("list Placements", error))?.items.pop() else {
-        return Ok(Reach::OnlyConversionTested);
+        return Ok(ProbeResult::OnlyConversionTested);
     };
     let namespace = placement.namespace().unwrap_or_default();
-    let api = Api::<DynamicObject>::namespaced_with(site.client.clone(), &namespace, &sample.resource);
+    let api = Api::<DynamicObject>::namespaced_with(installation.client.clone(), &namespace, &sample.resource);
     let updated = api.patch(&placement.name_any(), &PatchParams::default().dry_run(), &Patch::Merge(json!({}))).await;
-    updated.map_or_else(Reach::of_failure, |_| Ok(Reach::Reached))
+    updated.map_or_else(ProbeResult::of_failure, |_| Ok(ProbeResult::Reached))
 }
 
 /// An object to create in a dry run.
-struct Sample {
+struct DryRunObject {
     resource: ApiResource,
     object: DynamicObject,
 }
 
-impl Sample {
+impl DryRunObject {
     fn new(
         (group, version): (&str, &str),
         kind: &str,
@@ -186,10 +189,12 @@ impl Sample {
         Ok(Self { resource, object: serde_json::from_value(fields)? })
     }
 
-    async fn create(&self, site: &Site) -> kube::Result<DynamicObject> {
+    async fn create(&self, installation: &Installation) -> kube::Result<DynamicObject> {
         let api = match &self.object.metadata.namespace {
-            Some(namespace) => Api::<DynamicObject>::namespaced_with(site.client.clone(), namespace, &self.resource),
-            None => Api::all_with(site.client.clone(), &self.resource),
+            Some(namespace) => {
+                Api::<DynamicObject>::namespaced_with(installation.client.clone(), namespace, &self.resource)
+            }
+            None => Api::all_with(installation.client.clone(), &self.resource),
         };
         api.create(&DRY_RUN, &self.object).await
     }

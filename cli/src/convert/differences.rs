@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use super::rule::{self, items};
 use crate::{
     input::{self, Document, Warnings},
-    output::some_of,
-    preview::{Preview, State, state},
+    output::join_first,
+    simulation::{Simulation, State, state},
 };
 
 /// The rule's controller lets these see every cluster. It compares only what follows a name's last colon.
@@ -25,7 +25,7 @@ pub struct Difference(pub &'static [&'static str], pub String);
 
 /// What the other objects of the input show of the hub.
 #[derive(Default)]
-pub struct Surroundings {
+pub struct OtherObjects {
     has_bindings: bool,
     /// The namespaces that are bound to a set of all clusters.
     bound_to_all: BTreeSet<String>,
@@ -33,9 +33,10 @@ pub struct Surroundings {
     clusters: Vec<Document>,
 }
 
-impl Surroundings {
+impl OtherObjects {
     pub fn of<'a>(documents: impl Iterator<Item = &'a Document> + Clone) -> Self {
-        let of_kind = |kind| documents.clone().filter(move |it| it.api().0 == ocm::GROUP && it.kind() == kind);
+        let of_kind =
+            |kind| documents.clone().filter(move |document| document.api().0 == ocm::GROUP && document.kind() == kind);
         let has_all = |set: &&Document| {
             let selector = &set.object["spec"]["clusterSelector"];
             selector["selectorType"] == "LabelSelector"
@@ -45,8 +46,8 @@ impl Surroundings {
         let mut whole = BTreeSet::from_iter(of_kind("ManagedClusterSet").filter(has_all).map(|set| place(set).1));
         whole.insert("global".into());
         let bindings = || of_kind("ManagedClusterSetBinding");
-        let to_all =
-            bindings().filter(|it| it.object["spec"]["clusterSet"].as_str().is_some_and(|set| whole.contains(set)));
+        let to_all = bindings()
+            .filter(|binding| binding.object["spec"]["clusterSet"].as_str().is_some_and(|set| whole.contains(set)));
         Self {
             has_bindings: bindings().next().is_some(),
             bound_to_all: to_all.map(|binding| place(binding).0).collect(),
@@ -67,7 +68,7 @@ fn place(document: &Document) -> (String, String) {
 }
 
 /// `rule` has been checked against its schema, and `placement` is what it became.
-pub fn find(rule: &Value, placement: &Document, surroundings: &Surroundings) -> Vec<Difference> {
+pub fn find(rule: &Value, placement: &Document, other_objects: &OtherObjects) -> Vec<Difference> {
     let mut found = Vec::from_iter(scheduling(rule));
     let (namespace, name) = place(placement);
     if name.len() > 63 {
@@ -76,14 +77,14 @@ pub fn find(rule: &Value, placement: &Document, surroundings: &Surroundings) -> 
     } else if let Some(fault) = misconfiguration(placement) {
         found.push(Difference(&["spec"], format!("the hub would not accept it: {fault}")));
     }
-    if surroundings.placements.contains(&(namespace.clone(), name)) {
+    if other_objects.placements.contains(&(namespace.clone(), name)) {
         let message = "the input has another Placement of this name, and one would replace the other; rename one";
         found.push(Difference(&["metadata", "name"], message.into()));
     }
     if rule["spec"]["clusterReplicas"] == 0 {
         return found;
     }
-    if surroundings.has_bindings && !surroundings.bound_to_all.contains(&namespace) {
+    if other_objects.has_bindings && !other_objects.bound_to_all.contains(&namespace) {
         let message = "a rule sees every cluster, but no ManagedClusterSetBinding in the input gives this namespace a \
                        set of all clusters; bind the set global";
         found.push(Difference(&["kind"], message.into()));
@@ -95,7 +96,7 @@ pub fn find(rule: &Value, placement: &Document, surroundings: &Surroundings) -> 
                        too; add tolerations for those";
         found.push(Difference(&["spec", "clusterConditions"], message.into()));
     }
-    found.extend(choice(rule).or_else(|| listed_clusters(rule)).or_else(|| outcome(rule, placement, surroundings)));
+    found.extend(choice(rule).or_else(|| listed_clusters(rule)).or_else(|| outcome(rule, placement, other_objects)));
     found
 }
 
@@ -115,26 +116,27 @@ fn scheduling(rule: &Value) -> Option<Difference> {
 }
 
 /// What the hub's own scheduler makes of the Placement and these other objects.
-fn preview(placement: &Document, others: Vec<Document>) -> anyhow::Result<Preview> {
+fn simulate(placement: &Document, others: Vec<Document>) -> anyhow::Result<Simulation> {
     let (mut stored, mut warnings) = (placement.clone(), Warnings::default());
     let admitted = input::admit(&mut stored, "default", &mut warnings);
     // The conversion has given these already.
     warnings.take();
     admitted?;
-    let mut preview = Preview::new(others.into_iter().chain([stored]), false)?;
-    preview.settle(Timestamp::now())?;
-    Ok(preview)
+    let mut simulation = Simulation::new(others.into_iter().chain([stored]), false)?;
+    simulation.schedule_all(Timestamp::now())?;
+    Ok(simulation)
 }
 
 fn misconfiguration(placement: &Document) -> Option<String> {
-    let fault = preview(placement, Vec::new())
-        .map(|preview| preview.placements.values().map(state).find(|(state, _)| *state == State::Misconfigured)?.1);
+    let fault = simulate(placement, Vec::new()).map(|simulation| {
+        simulation.placements.values().map(state).find(|(state, _)| *state == State::Misconfigured)?.1
+    });
     fault.unwrap_or_else(|error| Some(format!("{error:#}")))
 }
 
 /// Where the input has both clusters and the rule's decisions, the two selections can be compared outright.
-fn outcome(rule: &Value, placement: &Document, surroundings: &Surroundings) -> Option<Difference> {
-    if surroundings.clusters.is_empty() || !rule["status"].is_object() {
+fn outcome(rule: &Value, placement: &Document, other_objects: &OtherObjects) -> Option<Difference> {
+    if other_objects.clusters.is_empty() || !rule["status"].is_object() {
         return None;
     }
     let of_all = |kind: &str, mut metadata: Value, spec: Value| {
@@ -148,18 +150,19 @@ fn outcome(rule: &Value, placement: &Document, surroundings: &Surroundings) -> O
     let namespace = placement.object["metadata"]["namespace"].as_str().unwrap_or("default");
     let set = of_all("ManagedClusterSet", json!({}), everything);
     let binding = of_all("ManagedClusterSetBinding", json!({"namespace": namespace}), json!({"clusterSet": "global"}));
-    let message = match preview(placement, [&surroundings.clusters[..], &[set, binding]].concat()) {
+    let message = match simulate(placement, [&other_objects.clusters[..], &[set, binding]].concat()) {
         Err(error) => format!("it cannot be tried on the clusters of the input: {error:#}"),
-        Ok(preview) => {
-            let selections = preview.selected();
-            let selected = BTreeSet::from_iter(selections.values().flat_map(|it| it.keys()).map(String::as_str));
+        Ok(simulation) => {
+            let selections = simulation.selected();
+            let selected =
+                BTreeSet::from_iter(selections.values().flat_map(|selection| selection.keys()).map(String::as_str));
             let decided = decided(rule);
             if selected == decided {
                 return None;
             }
             format!(
                 "on the clusters of the input, it and status.decisions disagree about {}; check their labels",
-                some_of(selected.symmetric_difference(&decided), 10)
+                join_first(selected.symmetric_difference(&decided), 10)
             )
         }
     };
@@ -191,7 +194,7 @@ fn choice(rule: &Value) -> Option<Difference> {
         _ => "the rule keeps the clusters that it happened to pick, and a Placement chooses afresh",
     };
     let decided = decided(rule);
-    let has = if decided.is_empty() { "its clusters".into() } else { some_of(decided, 10) };
+    let has = if decided.is_empty() { "its clusters".into() } else { join_first(decided, 10) };
     let message = format!("{cause}; to keep {has}, list them in spec.clusters, or compare with berth plan");
     Some(Difference(&["spec", "clusterReplicas"], message))
 }
@@ -207,7 +210,7 @@ fn listed_clusters(rule: &Value) -> Option<Difference> {
         format!(
             "spec.clusters and status.decisions disagree about {}, which may be absent or lack the right label name; \
              list only the clusters that the rule has",
-            some_of(listed.symmetric_difference(&decided), 10)
+            join_first(listed.symmetric_difference(&decided), 10)
         )
     };
     Some(Difference(&["spec", "clusters"], message))

@@ -13,7 +13,7 @@ use anyhow::ensure;
 use berth_crds::v1alpha1;
 use serde_json::{Value, json};
 
-use self::differences::Surroundings;
+use self::differences::OtherObjects;
 use crate::{
     input::{self, Document, Files, Source, Warnings},
     output::{self, Format, Output},
@@ -55,7 +55,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let converted = convert(sources, &mut warnings)?;
     drop(warnings);
     if args.format == Format::Json {
-        let documents = converted.iter().flat_map(|it| &it.source.documents);
+        let documents = converted.iter().flat_map(|converted| &converted.source.documents);
         let items = Vec::from_iter(documents.map(|document| &document.object));
         let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
         Output { format: Some(Format::Json) }.print(&list, Vec::new)?;
@@ -65,7 +65,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         drop(warnings);
         output::write(&text)?;
     }
-    Ok(ExitCode::from(u8::from(converted.iter().any(|it| !it.is_equivalent))))
+    Ok(ExitCode::from(u8::from(converted.iter().any(|converted| !converted.is_equivalent))))
 }
 
 struct Converted {
@@ -78,15 +78,15 @@ struct Converted {
 
 fn convert(sources: Vec<Source>, warnings: &mut Warnings) -> anyhow::Result<Vec<Converted>> {
     let (mut converted, mut namespaces) = (Vec::new(), BTreeSet::new());
-    let surroundings = Surroundings::of(sources.iter().flat_map(|source| &source.documents));
+    let other_objects = OtherObjects::of(sources.iter().flat_map(|source| &source.documents));
     for mut source in sources {
         let (mut changed, mut is_equivalent) = (false, true);
         for document in &mut source.documents {
             if document.object["apiVersion"] == rule::API_VERSION && document.kind() == rule::KIND {
-                if !surroundings.has_bindings() && namespaces.insert(document.key().namespace) {
+                if !other_objects.has_bindings() && namespaces.insert(document.key().namespace) {
                     leftovers::binding(document, warnings);
                 }
-                is_equivalent &= rule::convert(document, &surroundings, warnings)?;
+                is_equivalent &= rule::convert(document, &other_objects, warnings)?;
             } else if document.object["apiVersion"] == v1alpha1::API_VERSION
                 && v1alpha1::KINDS.contains(&document.kind())
             {
@@ -97,7 +97,7 @@ fn convert(sources: Vec<Source>, warnings: &mut Warnings) -> anyhow::Result<Vec<
                 is_equivalent &= !leftovers::passed_through(document, warnings);
                 continue;
             }
-            forget_the_server(document);
+            remove_server_fields(document);
             changed = true;
         }
         converted.push(Converted { source, changed, is_equivalent });
@@ -105,7 +105,7 @@ fn convert(sources: Vec<Source>, warnings: &mut Warnings) -> anyhow::Result<Vec<
     Ok(converted)
 }
 
-fn forget_the_server(document: &mut Document) {
+fn remove_server_fields(document: &mut Document) {
     // A PlacementDecision is nothing but its status.
     if document.kind() == "Placement" {
         remove(&mut document.object, "status");

@@ -10,7 +10,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::JSONSche
 use serde_json::{Value, json};
 
 use super::{
-    differences::{self, Difference, Surroundings},
+    differences::{self, Difference, OtherObjects},
     remove, remove_annotation,
 };
 use crate::input::{self, Document, Step, Warnings};
@@ -47,7 +47,7 @@ static SPEC: LazyLock<JSONSchemaProps> = LazyLock::new(|| {
 type Warn<'a> = &'a mut dyn FnMut(&[&str], &str);
 
 /// Returns whether the Placement selects the same clusters. If it may not, warnings say why.
-pub fn convert(document: &mut Document, surroundings: &Surroundings, warnings: &mut Warnings) -> anyhow::Result<bool> {
+pub fn convert(document: &mut Document, other_objects: &OtherObjects, warnings: &mut Warnings) -> anyhow::Result<bool> {
     let written = document.object["spec"].clone();
     input::conform(document, &SPEC, warnings)?;
     let rule = document.object.clone();
@@ -65,7 +65,7 @@ pub fn convert(document: &mut Document, surroundings: &Surroundings, warnings: &
     metadata(&mut document.object["metadata"], &rule["spec"], warn);
     document.object["spec"] = spec(&rule["spec"], warn);
 
-    let mut differences = differences::find(&rule, document, surroundings);
+    let mut differences = differences::find(&rule, document, other_objects);
     if has_lost_a_value(&written, &rule["spec"]) {
         differences
             .push(Difference(&["spec"], "an unknown field may have narrowed the rule; correct or remove it".into()));
@@ -93,7 +93,7 @@ fn metadata(metadata: &mut Value, rule: &Value, warn: Warn) {
     }
     remove_annotation(metadata, USER_GROUP);
     remove_annotation(metadata, USER);
-    if remove_annotation(metadata, DISABLED).is_some_and(|it| it == "true") || has_other_scheduler(rule) {
+    if remove_annotation(metadata, DISABLED).is_some_and(|value| value == "true") || has_other_scheduler(rule) {
         metadata["annotations"][ocm::SCHEDULING_DISABLED_ANNOTATION] = "true".into();
     }
 }
@@ -133,7 +133,7 @@ fn spec(rule: &Value, warn: Warn) -> Value {
 /// By type, the status that `clusterConditions` asks for. Of two entries for one type, the last counts.
 fn conditions(rule: &Value) -> BTreeMap<&str, &str> {
     let entries = items(&rule["clusterConditions"]).iter();
-    let entries = entries.map(|it| ["type", "status"].map(|key| it[key].as_str().unwrap_or_default()));
+    let entries = entries.map(|entry| ["type", "status"].map(|key| entry[key].as_str().unwrap_or_default()));
     entries.map(|[kind, status]| (kind, status)).collect()
 }
 

@@ -9,7 +9,8 @@ fn once(text: &str) -> anyhow::Result<(String, Vec<Value>, Vec<String>)> {
     let mut warnings = Warnings::unlimited();
     let converted = convert(input::sources("f", text.into(), &mut warnings)?, &mut warnings)?;
     let text = text::yaml(&converted, &mut warnings)?;
-    let objects = converted.into_iter().flat_map(|it| it.source.documents).map(|it| it.object);
+    let objects =
+        converted.into_iter().flat_map(|converted| converted.source.documents).map(|document| document.object);
     Ok((text, objects.collect(), warnings.take()))
 }
 
@@ -79,7 +80,10 @@ fn what_is_left_to_do_gets_a_warning_with_its_line() {
     ];
     for (text, start, words) in cases {
         let (.., warnings) = converted(&text);
-        assert!(warnings.iter().any(|it| it.starts_with(start) && it.contains(words)), "{words}: {warnings:#?}");
+        assert!(
+            warnings.iter().any(|warning| warning.starts_with(start) && warning.contains(words)),
+            "{words}: {warnings:#?}"
+        );
     }
 }
 
@@ -156,7 +160,7 @@ fn a_rule_is_equivalent_only_if_nothing_can_make_its_placement_differ() {
         let converted =
             convert(input::sources("f", text.clone().into(), &mut warnings).unwrap(), &mut warnings).unwrap();
         let warnings = warnings.take().join("\n");
-        assert_eq!(converted.iter().all(|it| it.is_equivalent), words.is_none(), "{text}{warnings}");
+        assert_eq!(converted.iter().all(|converted| converted.is_equivalent), words.is_none(), "{text}{warnings}");
         assert!(words.is_none_or(|words| warnings.contains(words)), "{text}{warnings}");
     }
 }

@@ -69,7 +69,9 @@ fn rewrite(source: &Source, warnings: &mut Warnings) -> anyhow::Result<String> {
     }
     let mut options = SerializerOptions::default();
     options.folded_wrap_chars = usize::MAX / 2;
-    let items = Vec::from_iter(source.documents.iter().map(|it| Ordered(&it.object, Some(it.origin.outline(&[])))));
+    let items = Vec::from_iter(
+        source.documents.iter().map(|document| Ordered(&document.object, Some(document.origin.outline(&[])))),
+    );
     let body = match &items[..] {
         [object] if !source.is_list => serde_saphyr::to_string_with_options(object, options)?,
         _ => serde_saphyr::to_string_with_options(&List { api_version: "v1", kind: "List", items }, options)?,
@@ -82,7 +84,8 @@ fn rewrite(source: &Source, warnings: &mut Warnings) -> anyhow::Result<String> {
     let in_values = BTreeSet::from_iter(body.lines().filter_map(after_hash));
     let mut rest = old.lines().enumerate().skip(header.clone().count());
     let lost = rest.find(|(_, line)| {
-        (line.starts_with('#') || line.contains(" #")) && after_hash(line).is_some_and(|it| !in_values.contains(&it))
+        (line.starts_with('#') || line.contains(" #"))
+            && after_hash(line).is_some_and(|comment| !in_values.contains(&comment))
     });
     if let Some((index, _)) = lost.filter(|_| serde_json::from_str::<serde::de::IgnoredAny>(old).is_err()) {
         let place = input::Origin::named(&source.origin.at_line(index + 1));
@@ -106,7 +109,8 @@ impl Serialize for Ordered<'_> {
                 serializer.collect_seq(items.iter().enumerate().map(|(index, item)| Ordered(item, children.get(index))))
             }
             Value::Object(fields) => {
-                let places = BTreeMap::from_iter(children.iter().enumerate().map(|(place, it)| (&*it.key, place)));
+                let places =
+                    BTreeMap::from_iter(children.iter().enumerate().map(|(place, child)| (&*child.key, place)));
                 let place = |key: &str| places.get(key).copied().unwrap_or(usize::MAX);
                 let mut fields = Vec::from_iter(fields.iter().map(|(key, value)| (place(key), key, value)));
                 fields.sort_by_key(|(place, ..)| *place);

@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 use berth_crds::berth::PolicyReport;
 use berth_sandbox::{Objects, condition, wait_for};
 
-use super::screen::{say, text};
-use super::{LIMIT, Stage};
+use super::screen::{print_line, text};
+use super::{Demo, WAIT_TIMEOUT};
 use crate::audit::{self, Policies};
 use crate::output::Tone;
 
@@ -22,24 +22,24 @@ const POLICIES: [&str; 3] = [
 /// The namespaces of those objects, and the number of pods in each.
 const PODS: [(&str, usize); 2] = [("clusters-demo", 3), ("openshift-operators", 1)];
 
-pub async fn play(stage: &Stage) -> Result<()> {
-    let (screen, (name, cluster)) = (&stage.screen, &stage.clusters[0]);
+pub async fn play(demo: &Demo) -> Result<()> {
+    let (screen, (name, cluster)) = (&demo.screen, &demo.clusters[0]);
     screen.step(&format!("In {name}, a hosted control plane, an operator and a MachineSet are not as declared"));
     for objects in OBJECTS {
         cluster.load(berth_sandbox::documents(objects)?).await?;
     }
     pods(cluster).await?;
     let before = inspect(cluster).await?;
-    audit::describe(&before).iter().for_each(|line| say(format!("   {line}").trim_end()));
-    say("");
+    audit::describe(&before).iter().for_each(|line| print_line(format!("   {line}").trim_end()));
+    print_line("");
     screen.check(faults(&before) == 5, &format!("`berth audit` finds {} faults", faults(&before)))?;
 
     screen.step("Three policies pass on what was declared");
     for manifests in POLICIES {
-        let policy = stage.hub.apply(manifests).await?.pop().unwrap_or_default();
+        let policy = demo.hub.apply(manifests).await?.pop().unwrap_or_default();
         let (kind, name) = berth_sandbox::identify(&policy)?;
-        wait_for(&format!("{name} to be Compliant"), LIMIT, async || {
-            let policy = stage.hub.get(&kind, &name).await?;
+        wait_for(&format!("{name} to be Compliant"), WAIT_TIMEOUT, async || {
+            let policy = demo.hub.get(&kind, &name).await?;
             ensure!(condition(&policy, "Compliant")["status"] == "True", "{:#}", policy["status"]);
             Ok(())
         })
@@ -49,9 +49,9 @@ pub async fn play(stage: &Stage) -> Result<()> {
     let rows = pods(cluster).await?.into_iter().map(|[namespace, pod, node]| [name.clone(), namespace, pod, node]);
     let rows: Vec<_> = rows.map(|row| (Tone::Good, row)).collect();
     let on_infra = rows.iter().all(|(_, [.., node])| node.starts_with("infra-"));
-    say("");
+    print_line("");
     screen.table(["CLUSTER", "NAMESPACE", "POD", "NODE"], rows);
-    say("");
+    print_line("");
     screen.check(on_infra, "The control plane and the operator run on infra nodes")?;
     let labelled = cluster.select("Node", "", "example.com/team=payments").await?;
     let labelled: Vec<_> = labelled.iter().map(|node| text(&node["metadata"]["name"])).collect();
@@ -72,7 +72,7 @@ fn faults(reports: &[PolicyReport]) -> usize {
 
 /// Each pod's namespace, name and node, once all are Ready.
 async fn pods(cluster: &Objects) -> Result<Vec<[String; 3]>> {
-    wait_for("the pods to be Ready", LIMIT, async || {
+    wait_for("the pods to be Ready", WAIT_TIMEOUT, async || {
         let mut rows = Vec::new();
         for (namespace, wanted) in PODS {
             let pods = cluster.list("Pod", namespace).await?;

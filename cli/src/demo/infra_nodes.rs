@@ -5,8 +5,8 @@ use berth_sandbox::{Objects, condition, documents, wait_for};
 use futures::future::try_join_all;
 use serde_json::Value;
 
-use super::screen::{say, text};
-use super::{LIMIT, Stage};
+use super::screen::{print_line, text};
+use super::{Demo, WAIT_TIMEOUT};
 use crate::output::Tone;
 
 const NODES: &str = include_str!("../../../examples/infra-nodes/nodes.yaml");
@@ -32,17 +32,17 @@ struct Pod {
     on_infra: bool,
 }
 
-pub async fn play(stage: &Stage, selected: &[String]) -> Result<()> {
-    let screen = &stage.screen;
+pub async fn play(demo: &Demo, selected: &[String]) -> Result<()> {
+    let screen = &demo.screen;
     screen.step("The console and a part of monitoring belong on infra nodes, but run elsewhere");
     let mut workloads = documents(WORKLOADS)?;
     workloads.retain(|object| SHOWN.iter().any(|name| object["metadata"]["name"] == *name));
-    try_join_all(stage.clusters.iter().map(async |(_, cluster)| {
+    try_join_all(demo.clusters.iter().map(async |(_, cluster)| {
         cluster.apply(NODES).await?;
         cluster.load(workloads.clone()).await
     }))
     .await?;
-    let before = show(stage, selected).await?;
+    let before = show(demo, selected).await?;
     screen.check(
         !before.iter().flat_map(|cluster| &cluster.pods).any(|pod| pod.on_infra),
         "No pod is on an infra node",
@@ -50,9 +50,9 @@ pub async fn play(stage: &Stage, selected: &[String]) -> Result<()> {
 
     screen.step("A NodePlacement moves them, one pod at a time in each selected cluster");
     screen.manifest(POLICY);
-    stage.hub.apply(POLICY).await?;
-    let status = wait_for("the NodePlacement to be Compliant", LIMIT, async || {
-        let policy = stage.hub.get("NodePlacement", "berth-policies/infra").await?;
+    demo.hub.apply(POLICY).await?;
+    let status = wait_for("the NodePlacement to be Compliant", WAIT_TIMEOUT, async || {
+        let policy = demo.hub.get("NodePlacement", "berth-policies/infra").await?;
         ensure!(condition(&policy, "Compliant")["status"] == "True", "{:#}", policy["status"]);
         Ok(policy["status"].clone())
     })
@@ -61,7 +61,7 @@ pub async fn play(stage: &Stage, selected: &[String]) -> Result<()> {
     screen.check(status["compliant"] == selected.len() && status["selected"] == selected.len(), &claim)?;
 
     screen.step("Where the pods run now");
-    let after = show(stage, selected).await?;
+    let after = show(demo, selected).await?;
     for (before, after) in before.iter().zip(&after) {
         let (cluster, count) = (&after.cluster, after.pods.len());
         if selected.contains(cluster) {
@@ -75,9 +75,9 @@ pub async fn play(stage: &Stage, selected: &[String]) -> Result<()> {
     Ok(())
 }
 
-async fn show(stage: &Stage, selected: &[String]) -> Result<Vec<Snapshot>> {
-    let snapshots = try_join_all(stage.clusters.iter().map(async |(name, cluster)| {
-        wait_for(&format!("the pods of {name} to be Ready"), LIMIT, async || snapshot(name, cluster).await).await
+async fn show(demo: &Demo, selected: &[String]) -> Result<Vec<Snapshot>> {
+    let snapshots = try_join_all(demo.clusters.iter().map(async |(name, cluster)| {
+        wait_for(&format!("the pods of {name} to be Ready"), WAIT_TIMEOUT, async || snapshot(name, cluster).await).await
     }))
     .await?;
     let mut rows = Vec::new();
@@ -91,8 +91,8 @@ async fn show(stage: &Stage, selected: &[String]) -> Result<Vec<Snapshot>> {
             rows.push((tone, [cluster, &pod.namespace, &pod.name, &pod.node].map(String::clone)));
         }
     }
-    stage.screen.table(["CLUSTER", "NAMESPACE", "POD", "NODE"], rows);
-    say("");
+    demo.screen.table(["CLUSTER", "NAMESPACE", "POD", "NODE"], rows);
+    print_line("");
     Ok(snapshots)
 }
 

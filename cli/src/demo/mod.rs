@@ -14,11 +14,11 @@ use anyhow::{Context, Result};
 use berth_sandbox::{Binaries, Layout, Objects};
 use tempfile::TempDir;
 
-use crate::sandbox::{self, INTERRUPTED, Plan, quoted};
+use crate::sandbox::{self, INTERRUPTED, SandboxArgs, quoted};
 use screen::Screen;
 
 /// How long an act waits for any one result.
-const LIMIT: Duration = Duration::from_secs(120);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -28,7 +28,7 @@ pub struct Args {
 }
 
 /// The sandbox, as the acts see it.
-struct Stage {
+struct Demo {
     hub: Objects,
     clusters: Vec<(String, Objects)>,
     screen: Screen,
@@ -38,7 +38,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     // First, because Ctrl-C during a download would leave the folder behind.
     let binaries = Binaries::locate().await?;
     let mut dir = TempDir::with_prefix("berth-demo-").context("cannot create a temporary folder; check TMPDIR")?;
-    let plan = Plan { dir: dir.path().to_owned(), clusters: 3, nodes: 0 };
+    let plan = SandboxArgs { dir: dir.path().to_owned(), clusters: 3, nodes: 0 };
     let layout = plan.layout()?;
     let sandbox = match sandbox::start(&plan, async || play(&plan).await).await {
         Ok(Some(sandbox)) => sandbox,
@@ -52,26 +52,26 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     if args.keep {
         sandbox.keep().await?;
         dir.disable_cleanup(true);
-        screen::say(&next_steps(&layout, &binaries)?);
+        screen::print_line(&next_steps(&layout, &binaries)?);
     } else {
         sandbox.stop().await?;
-        screen::say("\nThe sandbox is gone. Run `berth demo --keep` to explore it yourself.");
+        screen::print_line("\nThe sandbox is gone. Run `berth demo --keep` to explore it yourself.");
     }
     Ok(ExitCode::SUCCESS)
 }
 
-async fn play(plan: &Plan) -> Result<()> {
+async fn play(plan: &SandboxArgs) -> Result<()> {
     let layout = plan.layout()?;
     let mut clusters = Vec::new();
     for name in plan.options().cluster_names() {
         let objects = Objects::connect(&layout.kubeconfig(&name)).await?;
         clusters.push((name, objects));
     }
-    let stage = Stage { hub: Objects::connect(&layout.kubeconfig("hub")).await?, clusters, screen: Screen::new() };
+    let demo = Demo { hub: Objects::connect(&layout.kubeconfig("hub")).await?, clusters, screen: Screen::new() };
 
-    let selected = placement::play(&stage).await?;
-    infra_nodes::play(&stage, &selected).await?;
-    declared::play(&stage).await
+    let selected = placement::play(&demo).await?;
+    infra_nodes::play(&demo, &selected).await?;
+    declared::play(&demo).await
 }
 
 fn next_steps(layout: &Layout, binaries: &Binaries) -> Result<String> {

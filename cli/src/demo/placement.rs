@@ -6,15 +6,15 @@ use berth_sandbox::{condition, documents, wait_for};
 use serde_json::{Value, json};
 
 use super::screen::text;
-use super::{LIMIT, Stage};
+use super::{Demo, WAIT_TIMEOUT};
 use crate::output::Tone;
 
 const BINDING: &str = include_str!("../../../examples/infra-nodes/binding.yaml");
 const PLACEMENT: &str = include_str!("../../../examples/infra-nodes/placement.yaml");
 
 /// Returns the clusters that the Placement selects.
-pub async fn play(stage: &Stage) -> Result<Vec<String>> {
-    let Stage { hub, screen, .. } = stage;
+pub async fn play(demo: &Demo) -> Result<Vec<String>> {
+    let Demo { hub, screen, .. } = demo;
     screen.step("Three clusters have joined the hub");
     for (name, env) in [("cluster-1", "production"), ("cluster-2", "production"), ("cluster-3", "staging")] {
         hub.patch("ManagedCluster", name, json!({"metadata": {"labels": {"env": env}}})).await?;
@@ -30,35 +30,35 @@ pub async fn play(stage: &Stage) -> Result<Vec<String>> {
     let mut intolerant = documents(PLACEMENT)?.remove(0);
     intolerant["spec"].as_object_mut().context("the Placement has no spec")?.remove("tolerations");
     hub.apply_object(&intolerant).await?;
-    let without = decision(stage, &["cluster-1"]).await?;
+    let without = decision(demo, &["cluster-1"]).await?;
     screen.confirmed(&format!("Without its toleration, it selects {}", without.join(" and ")));
 
     hub.apply(PLACEMENT).await?;
-    let selected = decision(stage, &["cluster-1", "cluster-2"]).await?;
+    let selected = decision(demo, &["cluster-1", "cluster-2"]).await?;
     screen.confirmed(&format!("With it, it selects {}", selected.join(" and ")));
-    mistype(stage, &selected).await?;
+    mistype(demo, &selected).await?;
     Ok(selected)
 }
 
-async fn mistype(stage: &Stage, selected: &[String]) -> Result<()> {
-    let Stage { hub, screen, .. } = stage;
+async fn mistype(demo: &Demo, selected: &[String]) -> Result<()> {
+    let Demo { hub, screen, .. } = demo;
     screen.step("Somebody mistypes its selector");
     screen.manifest("labelSelector: {matchLabels: {env: prodcution}}");
     hub.apply(&PLACEMENT.replace("env: production", "env: prodcution")).await?;
-    screen.line(Tone::Bad, &brake(stage, "True").await?);
+    screen.line(Tone::Bad, &brake(demo, "True").await?);
     screen.check(
-        listed(stage).await? == selected,
+        listed(demo).await? == selected,
         &format!("No cluster left: it still lists {}", selected.join(" and ")),
     )?;
     hub.apply(PLACEMENT).await?;
-    brake(stage, "False").await?;
-    screen.check(listed(stage).await? == selected, "Undoing the typo ends the hold")
+    brake(demo, "False").await?;
+    screen.check(listed(demo).await? == selected, "Undoing the typo ends the hold")
 }
 
 /// Waits until the condition RemovalsHeld has this status, and returns its message.
-async fn brake(stage: &Stage, status: &str) -> Result<String> {
-    wait_for(&format!("RemovalsHeld to be {status}"), LIMIT, async || {
-        let placement = stage.hub.get("Placement", "berth-policies/production").await?;
+async fn brake(demo: &Demo, status: &str) -> Result<String> {
+    wait_for(&format!("RemovalsHeld to be {status}"), WAIT_TIMEOUT, async || {
+        let placement = demo.hub.get("Placement", "berth-policies/production").await?;
         let held = condition(&placement, "RemovalsHeld");
         ensure!(held["status"] == status, "{held}");
         Ok(text(&held["message"]))
@@ -81,9 +81,9 @@ fn row(cluster: &Value) -> [String; 5] {
 }
 
 /// Waits until the PlacementDecisions name exactly these clusters.
-async fn decision(stage: &Stage, expected: &[&str]) -> Result<Vec<String>> {
-    wait_for(&format!("the Placement to select {expected:?}"), LIMIT, async || {
-        let selected = listed(stage).await?;
+async fn decision(demo: &Demo, expected: &[&str]) -> Result<Vec<String>> {
+    wait_for(&format!("the Placement to select {expected:?}"), WAIT_TIMEOUT, async || {
+        let selected = listed(demo).await?;
         ensure!(selected == expected, "{selected:?}");
         Ok(selected)
     })
@@ -91,9 +91,9 @@ async fn decision(stage: &Stage, expected: &[&str]) -> Result<Vec<String>> {
 }
 
 /// The clusters in the PlacementDecisions, by name.
-async fn listed(stage: &Stage) -> Result<Vec<String>> {
+async fn listed(demo: &Demo) -> Result<Vec<String>> {
     let label = "cluster.open-cluster-management.io/placement=production";
-    let slices = stage.hub.select("PlacementDecision", "berth-policies", label).await?;
+    let slices = demo.hub.select("PlacementDecision", "berth-policies", label).await?;
     let entries = slices.iter().filter_map(|slice| slice["status"]["decisions"].as_array()).flatten();
     let mut selected: Vec<_> = entries.map(|entry| text(&entry["clusterName"])).collect();
     selected.sort();

@@ -19,11 +19,11 @@ impl Screen {
 
     pub fn step(&self, title: &str) {
         self.steps.update(|steps| steps + 1);
-        say(&format!("\n{}\n", Tone::Bold.paint(&format!("{}. {title}", self.steps.get()))));
+        print_line(&format!("\n{}\n", Tone::Bold.paint(&format!("{}. {title}", self.steps.get()))));
     }
 
     pub fn line(&self, tone: Tone, text: &str) {
-        say(&format!("   {}", tone.paint(text)));
+        print_line(&format!("   {}", tone.paint(text)));
     }
 
     /// Shows a manifest without its comment lines.
@@ -31,16 +31,16 @@ impl Screen {
         for line in yaml.lines().filter(|line| !line.starts_with('#')) {
             self.line(Tone::Faint, &format!("│ {line}"));
         }
-        say("");
+        print_line("");
     }
 
     pub fn table<const N: usize>(&self, header: [&str; N], rows: Vec<(Tone, [String; N])>) {
-        output::table(&header, rows).iter().for_each(|line| say(&format!("   {line}")));
+        output::table(&header, rows).iter().for_each(|line| print_line(&format!("   {line}")));
     }
 
     /// Prints a result that the demo has waited for and seen.
     pub fn confirmed(&self, claim: &str) {
-        say(&format!("   {} {}", Tone::Good.paint("✓"), Tone::Plain.paint(claim)));
+        print_line(&format!("   {} {}", Tone::Good.paint("✓"), Tone::Plain.paint(claim)));
     }
 
     /// Prints a claim if it holds, and otherwise ends the demo.
@@ -52,7 +52,7 @@ impl Screen {
 }
 
 /// Prints a line. A closed pipe must not keep the demo from cleaning up.
-pub fn say(text: &str) {
+pub fn print_line(text: &str) {
     let _ = writeln!(stdout(), "{text}");
 }
 

@@ -12,7 +12,7 @@ use crate::{
     input::{Files, Warnings},
     lint,
     output::{Output, Tone, progress, table},
-    preview::{self, Preview, room_cells},
+    simulation::{self, Simulation, slot_cells},
 };
 
 /// How many clusters of one verdict are listed without `--all`.
@@ -48,11 +48,13 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (mut preview, key) = if args.files.is_empty() { from_hub(&args).await? } else { from_files(&args)? };
+    let (mut simulation, key) = if args.files.is_empty() { from_hub(&args).await? } else { from_files(&args)? };
     let skipped = || format!("{key} is not scheduled: it is being deleted, or has {SCHEDULING_DISABLED_ANNOTATION}");
-    let mut explanation = preview.scheduler.explain(&key, Timestamp::now()).with_context(skipped)?;
+    let mut explanation = simulation.scheduler.explain(&key, Timestamp::now()).with_context(skipped)?;
     let summary = summary(&key, &explanation);
-    if let Some(unknown) = args.clusters.iter().find(|name| explanation.clusters.iter().all(|it| it.name != **name)) {
+    if let Some(unknown) =
+        args.clusters.iter().find(|name| explanation.clusters.iter().all(|cluster| cluster.name != **name))
+    {
         bail!("there is no cluster {unknown}; leave out --cluster to see all");
     }
     explanation.clusters.retain(|cluster| args.clusters.is_empty() || args.clusters.contains(&cluster.name));
@@ -61,26 +63,26 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::from(u8::from(explanation.obstacle.is_some())))
 }
 
-async fn from_hub(args: &Args) -> anyhow::Result<(Preview, Key)> {
+async fn from_hub(args: &Args) -> anyhow::Result<(Simulation, Key)> {
     let mut warnings = Warnings::default();
     let _progress = progress("Reading the hub");
     let client = args.connection.client().await?;
-    let preview = Preview::of_hub(&preview::snapshot(&client, &[]).await?, args.strict_ocm);
-    let key = preview.find(&args.name, Some(args.namespace.as_deref().unwrap_or(client.default_namespace())))?;
-    lint::warn(&lint::annotations(&preview.placements[&key]), &mut warnings);
-    Ok((preview, key))
+    let simulation = Simulation::of_hub(&simulation::snapshot(&client, &[]).await?, args.strict_ocm);
+    let key = simulation.find(&args.name, Some(args.namespace.as_deref().unwrap_or(client.default_namespace())))?;
+    lint::warn(&lint::annotations(&simulation.placements[&key]), &mut warnings);
+    Ok((simulation, key))
 }
 
-fn from_files(args: &Args) -> anyhow::Result<(Preview, Key)> {
+fn from_files(args: &Args) -> anyhow::Result<(Simulation, Key)> {
     let mut warnings = Warnings::default();
     let _progress = progress("Reading the files");
     let documents = args.files.read_as_stored(args.namespace.as_deref().unwrap_or("default"), &mut warnings)?;
     let mut mistakes = lint::check(&documents, &documents);
-    let preview = Preview::new(documents, args.strict_ocm)?;
-    let key = preview.find(&args.name, args.namespace.as_deref())?;
-    mistakes.retain(|mistake| mistake.bears_on(&key));
+    let simulation = Simulation::new(documents, args.strict_ocm)?;
+    let key = simulation.find(&args.name, args.namespace.as_deref())?;
+    mistakes.retain(|mistake| mistake.concerns(&key));
     lint::warn(&mistakes, &mut warnings);
-    Ok((preview, key))
+    Ok((simulation, key))
 }
 
 fn summary(key: &Key, Explanation { obstacle, footprint, clusters, .. }: &Explanation) -> Vec<String> {
@@ -97,7 +99,8 @@ fn summary(key: &Key, Explanation { obstacle, footprint, clusters, .. }: &Explan
 }
 
 fn describe(Explanation { prioritizers, footprint, clusters, .. }: &Explanation, listed: usize) -> Vec<String> {
-    let scores = Vec::from_iter(prioritizers.iter().map(|it| format!("{} ×{}", it.name, it.weight)));
+    let scores =
+        Vec::from_iter(prioritizers.iter().map(|prioritizer| format!("{} ×{}", prioritizer.name, prioritizer.weight)));
     let room = footprint.iter().flat_map(|_| ["SLOTS", "HELD", "FREE"]);
     let header = ["CLUSTER", "VERDICT", "GROUP", "TOTAL"].into_iter().chain(scores.iter().map(String::as_str));
     let header = header.chain(room).chain(["WHY"]);
@@ -119,7 +122,7 @@ fn row(cluster: &ClusterExplanation, prioritizers: usize, has_room: bool) -> (To
     let group = cluster.group.as_ref().map_or("-".into(), |group| format!("{} {}", group.index, group.name));
     let start = [cluster.name.clone(), format!("{:?}", cluster.verdict), group, number(cluster.total.as_ref())];
     let scores = (0..prioritizers).map(|index| number(cluster.scores.get(index)));
-    let room = has_room.then(|| room_cells(cluster.room.as_ref())).into_iter().flatten();
+    let room = has_room.then(|| slot_cells(cluster.room.as_ref())).into_iter().flatten();
     let tone = match cluster.verdict {
         Verdict::Selected => Tone::Good,
         Verdict::RemovalHeld => Tone::Bad,

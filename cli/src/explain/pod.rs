@@ -9,10 +9,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{
-    audit::Scene,
+    audit::ClusterSnapshot,
     connection::Connection,
     input::Files,
-    output::{Output, Tone, some_of, table},
+    output::{Output, Tone, join_first, table},
 };
 
 #[derive(clap::Args)]
@@ -37,7 +37,7 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Answer {
+struct PodExplanation {
     #[serde(flatten)]
     explanation: Explanation,
     /// What the cluster does not show, and has been taken for granted.
@@ -45,23 +45,27 @@ struct Answer {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (given, scene) = Scene::load(&args.files, &args.connection, true).await?;
-    let (given, installed) = (given.map(|it| it.nodes).unwrap_or_default(), &scene.installed);
+    let (given, audited) = ClusterSnapshot::load(&args.files, &args.connection, true).await?;
+    let (given, installed) = (given.map(|policies| policies.nodes).unwrap_or_default(), &audited.installed);
     let max_mode = installed.max_mode();
     let capped = |policy: &Policy| policy.clone().capped_at(max_mode.unwrap_or(Mode::Evict));
-    let mut policies: Policies = given.iter().chain(installed.beside(&given)).map(capped).collect();
+    let mut policies: Policies = given.iter().chain(installed.not_replaced_by(&given)).map(capped).collect();
     let mut notes = Vec::new();
     if policies.is_empty() {
         policies = [Policy::declared_intent()].into_iter().collect();
         notes.push("No NodePlacement is here, so the pod is held to what its HostedCluster or Subscription declares.");
     }
     // A policy from a file has not had the chance to get a webhook.
-    let unregistered = scene.is_complete && given.is_empty() && installed.webhook.is_none();
+    let unregistered = audited.is_complete && given.is_empty() && installed.webhook.is_none();
     let situation = Situation {
-        cluster: &scene.cluster,
+        cluster: &audited.cluster,
         policies: &policies,
         moves: &installed.moves,
-        confirmed: &policies.iter().map(|it| it.id.clone()).filter(|id| !installed.withdrawn.contains(id)).collect(),
+        confirmed: &policies
+            .iter()
+            .map(|policy| policy.id.clone())
+            .filter(|id| !installed.withdrawn.contains(id))
+            .collect(),
         unusable: installed.unusable.as_deref(),
         webhook: if unregistered && policies.iter().any(Policy::governs) {
             Err("no webhook is registered")
@@ -73,15 +77,16 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         listed: 0,
     };
     let name = args.name.strip_prefix("pod/").unwrap_or(&args.name);
-    let namespace = match (&args.namespace, &homes(&scene.cluster, name)[..]) {
+    let namespace = match (&args.namespace, &namespaces_with_pod(&audited.cluster, name)[..]) {
         (Some(namespace), _) => namespace.clone(),
         (None, [only]) => only.to_string(),
         (None, [_, ..]) if args.files.is_empty() => args.connection.client().await?.default_namespace().into(),
         (None, _) => String::new(),
     };
-    let explanation = situation.explain(&namespace, name, &scene.gates).ok_or_else(|| unknown(&scene.cluster, name))?;
+    let explanation =
+        situation.explain(&namespace, name, &audited.gates).ok_or_else(|| unknown(&audited.cluster, name))?;
     let is_fault = matches!(explanation.verdict, Verdict::Misplaced | Verdict::Pending);
-    if is_fault && max_mode.is_none() && explanation.policies.iter().any(|it| it.role == Role::Governs) {
+    if is_fault && max_mode.is_none() && explanation.policies.iter().any(|policy| policy.role == Role::Governs) {
         notes.push("No pod of the agent is to be seen, so its --max-mode may be lower than the mode shown.");
     }
     if explanation.room_on.is_some() {
@@ -89,20 +94,23 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             .push("A move also needs the agent to reach the hub and be reached by the API server; see `berth status`.");
         notes.push("This is a prediction. The agent also dry-runs the replacement before it evicts.");
     }
-    let answer = Answer { explanation, notes };
-    args.output.print(&answer, || describe(&answer, is_fault))?;
+    let explained = PodExplanation { explanation, notes };
+    args.output.print(&explained, || describe(&explained, is_fault))?;
     Ok(ExitCode::from(u8::from(is_fault)))
 }
 
 /// The namespaces that have a pod of this name.
-fn homes<'a>(cluster: &'a Cluster, name: &str) -> Vec<&'a String> {
+fn namespaces_with_pod<'a>(cluster: &'a Cluster, name: &str) -> Vec<&'a String> {
     cluster.pods.iter().filter(|(_, pods)| pods.contains_key(name)).map(|(namespace, _)| namespace).collect()
 }
 
 fn unknown(cluster: &Cluster, name: &str) -> anyhow::Error {
-    let homes = homes(cluster, name);
-    if !homes.is_empty() {
-        return anyhow!("choose its namespace with -n; there is a pod {name} in {}", some_of(homes, 5));
+    let namespaces_with_pod = namespaces_with_pod(cluster, name);
+    if !namespaces_with_pod.is_empty() {
+        return anyhow!(
+            "choose its namespace with -n; there is a pod {name} in {}",
+            join_first(namespaces_with_pod, 5)
+        );
     }
     let pods = cluster.pods.values().flat_map(|pods| pods.values());
     let similar =
@@ -110,18 +118,21 @@ fn unknown(cluster: &Cluster, name: &str) -> anyhow::Error {
     let similar = Vec::from_iter(similar.map(|pod| format!("{} in {}", pod.name, pod.namespace)));
     match similar.is_empty() {
         true => anyhow!("there is no pod {name}, or it has finished; check the name, and --context or -f"),
-        false => anyhow!("there is no pod {name}, or it has finished; similar ones are {}", some_of(similar, 5)),
+        false => anyhow!("there is no pod {name}, or it has finished; similar ones are {}", join_first(similar, 5)),
     }
 }
 
-fn describe(Answer { explanation, notes }: &Answer, is_fault: bool) -> Vec<String> {
+fn describe(PodExplanation { explanation, notes }: &PodExplanation, is_fault: bool) -> Vec<String> {
     let Explanation { namespace, name, owner, node, verdict, obstacles, room_on, .. } = explanation;
     let title = format!("Pod {namespace}/{name} is {verdict:?}: {}", meaning(*verdict, node.is_some()));
-    let [owner, node] = [owner, node].map(|it| it.as_deref().unwrap_or("none"));
+    let [owner, node] = [owner, node].map(|name| name.as_deref().unwrap_or("none"));
     let tone = if is_fault { Tone::Bad } else { Tone::Bold };
     let head = vec![tone.paint(&title), Tone::Plain.paint(&format!("Node: {node}. Owner: {owner}."))];
-    let obstacles = obstacles.iter().flat_map(|it| {
-        [Tone::Plain.paint(&format!("{}: {}", it.reason, it.message)), Tone::Faint.paint(&format!("    {}", it.remedy))]
+    let obstacles = obstacles.iter().flat_map(|obstacle| {
+        [
+            Tone::Plain.paint(&format!("{}: {}", obstacle.reason, obstacle.message)),
+            Tone::Faint.paint(&format!("    {}", obstacle.remedy)),
+        ]
     });
     let clear = room_on.iter().map(|node| format!("Nothing here stands in the way of a move. {node} has room."));
     let outlook = clear.map(|line| Tone::Good.paint(&line)).chain(obstacles).collect();
@@ -145,20 +156,30 @@ fn meaning(verdict: Verdict, has_node: bool) -> &'static str {
 }
 
 fn policies(explanation: &Explanation) -> Vec<String> {
-    let rows = explanation.policies.iter().map(|it| {
-        let name = format!("{}/{}", it.namespace, it.name).trim_start_matches('/').to_owned();
-        let mode = format!("{}{}", it.mode, if it.capped { " (capped by the agent)" } else { "" });
-        let tone = if it.role == Role::Governs { Tone::Bold } else { Tone::Plain };
-        (tone, [name, format!("{:?}", it.role), it.priority.to_string(), mode])
+    let rows = explanation.policies.iter().map(|policy| {
+        let name = format!("{}/{}", policy.namespace, policy.name).trim_start_matches('/').to_owned();
+        let mode = format!("{}{}", policy.mode, if policy.capped { " (capped by the agent)" } else { "" });
+        let tone = if policy.role == Role::Governs { Tone::Bold } else { Tone::Plain };
+        (tone, [name, format!("{:?}", policy.role), policy.priority.to_string(), mode])
     });
     if rows.len() == 0 { Vec::new() } else { table(&["POLICY", "ROLE", "PRIORITY", "MODE"], rows) }
 }
 
 fn constraints(explanation: &Explanation) -> Vec<String> {
-    let rows = explanation.constraints.iter().map(|it| {
-        let tone = if matches!(it.state, Presence::Missing | Presence::Conflict) { Tone::Bad } else { Tone::Plain };
-        let meets = it.node_meets.map_or("-", |meets| if meets { "yes" } else { "no" });
-        (tone, [it.field.into(), it.value.clone(), it.from.clone(), format!("{:?}", it.state), meets.into()])
+    let rows = explanation.constraints.iter().map(|constraint| {
+        let tone =
+            if matches!(constraint.state, Presence::Missing | Presence::Conflict) { Tone::Bad } else { Tone::Plain };
+        let meets = constraint.node_meets.map_or("-", |meets| if meets { "yes" } else { "no" });
+        (
+            tone,
+            [
+                constraint.field.into(),
+                constraint.value.clone(),
+                constraint.from.clone(),
+                format!("{:?}", constraint.state),
+                meets.into(),
+            ],
+        )
     });
     if rows.len() == 0 {
         Vec::new()

@@ -18,7 +18,7 @@ use super::{
     schema::admit,
     warnings::Warnings,
 };
-use crate::output::{count, progress, some_of};
+use crate::output::{count, join_first, progress};
 
 const MAX_FILE_BYTES: u64 = 512 << 20;
 /// A smaller file is read before anyone would wonder.
@@ -101,7 +101,7 @@ impl Files {
         }
         if !skipped.is_empty() {
             let files = count(skipped.len(), "file", "files");
-            let message = format!("skipped {files} with no Kubernetes object: {}", some_of(skipped, 3));
+            let message = format!("skipped {files} with no Kubernetes object: {}", join_first(skipped, 3));
             warnings.add(&Origin::named("-R"), &[], &message);
         }
         for folder in &self.kustomize {
@@ -113,7 +113,9 @@ impl Files {
     /// The files to read for `path`. `named` is true for a path that the user gave, and false for one inside a folder.
     fn expand(&self, path: &Path, named: bool) -> std::io::Result<Vec<PathBuf>> {
         if !path.is_dir() {
-            let manifest = path.extension().is_some_and(|it| ["yaml", "yml", "json"].iter().any(|known| it == *known));
+            let manifest = path
+                .extension()
+                .is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension == *known));
             return Ok(Vec::from_iter((named || manifest || is_kustomization(path)).then(|| path.to_owned())));
         }
         // A link to a folder could lead in a circle.
@@ -132,8 +134,8 @@ fn read_file(file: &Path) -> anyhow::Result<(String, Vec<u8>)> {
     refuse_kustomization(file)?;
     refuse_packed(file)?;
     let (name, bytes) = match file.to_str() {
-        Some("-") => ("standard input".into(), slurp(stdin())),
-        _ => (file.display().to_string(), open(file).and_then(slurp)),
+        Some("-") => ("standard input".into(), read_limited(stdin())),
+        _ => (file.display().to_string(), open(file).and_then(read_limited)),
     };
     let bytes = bytes.with_context(|| format!("cannot read {name}"))?;
     Ok((name, bytes))
@@ -157,7 +159,8 @@ fn refuse_kustomization(file: &Path) -> anyhow::Result<()> {
 }
 
 fn refuse_packed(file: &Path) -> anyhow::Result<()> {
-    let is_packed = file.extension().is_some_and(|it| ["gz", "tgz", "tar", "zip"].iter().any(|known| it == *known));
+    let is_packed =
+        file.extension().is_some_and(|extension| ["gz", "tgz", "tar", "zip"].iter().any(|known| extension == *known));
     ensure!(!is_packed, "{} is a packed archive; unpack it, and name its folder with -R -f", file.display());
     Ok(())
 }
@@ -184,7 +187,7 @@ fn check_size(bytes: u64) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn slurp(source: impl Read) -> anyhow::Result<Vec<u8>> {
+fn read_limited(source: impl Read) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     check_size(bytes.len() as u64)?;

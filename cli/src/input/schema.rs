@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::{
     document::Document,
     step::{Step, path},
-    walk::{MAX_FAULTS, Walk, nearest},
+    walk::{MAX_FAULTS, SchemaWalker, nearest},
     warnings::Warnings,
 };
 
@@ -33,11 +33,11 @@ pub fn mistyped(document: &Document) -> Option<String> {
     }
     // Nobody else has a kind with the name of one of Berth's policies.
     let is_policy = [NODE_PLACEMENT, LABEL_PROPAGATION].contains(&kind);
-    let is_near = |it: &&Definition| is_policy || nearest(group, [&*it.group].into_iter(), 0.9).is_some();
+    let is_near = |crd: &&Definition| is_policy || nearest(group, [&*crd.group].into_iter(), 0.9).is_some();
     // In Berth's own group, any other kind is a mistake.
     let least = if group == "berth.dev" { 0.0 } else { 0.85 };
-    let meant = nearest(kind, DEFINITIONS.iter().filter(is_near).map(|it| &*it.names.kind), least)?;
-    let meant_group = &DEFINITIONS.iter().find(|it| it.names.kind == meant)?.group;
+    let meant = nearest(kind, DEFINITIONS.iter().filter(is_near).map(|crd| &*crd.names.kind), least)?;
+    let meant_group = &DEFINITIONS.iter().find(|crd| crd.names.kind == meant)?.group;
     Some(if meant_group == group {
         format!("the kind {kind} is unknown, and is skipped; did you mean {meant}?")
     } else {
@@ -46,7 +46,7 @@ pub fn mistyped(document: &Document) -> Option<String> {
 }
 
 pub fn definition(document: &Document) -> Option<&'static Definition> {
-    DEFINITIONS.iter().find(|it| it.group == document.api().0 && it.names.kind == document.kind())
+    DEFINITIONS.iter().find(|crd| crd.group == document.api().0 && crd.names.kind == document.kind())
 }
 
 /// Brings an object of one of Berth's kinds to the version that a hub stores, and returns its definition.
@@ -61,7 +61,7 @@ pub fn resolve(document: &mut Document, warnings: &mut Warnings) -> anyhow::Resu
         mistyped(document).inspect(|message| warnings.add(&document.origin, &["kind".into()], message));
         return Ok(None);
     };
-    let wanted = definition.versions.iter().find(|version| version.storage).map_or(version, |it| &it.name);
+    let wanted = definition.versions.iter().find(|version| version.storage).map_or(version, |stored| &stored.name);
     if version != wanted {
         let former = group == ocm::GROUP && FORMER_VERSIONS.contains(&version);
         let place = ["apiVersion".into()];
@@ -92,7 +92,7 @@ pub fn admit(document: &mut Document, namespace: &str, warnings: &mut Warnings) 
     if let Err(error) = names::dns_subdomain(name) {
         warnings.add(origin, &["metadata".into(), "name".into()], &error.to_string());
     }
-    let mut walk = Walk::new(origin, warnings);
+    let mut walk = SchemaWalker::new(origin, warnings);
     let mut metadata = object.as_object_mut().and_then(|fields| fields.remove("metadata")).unwrap_or_default();
     walk.metadata(&mut metadata, (definition.scope == "Namespaced").then_some(namespace));
     if let Some(schema) = stored.schema.as_ref().and_then(|schema| schema.open_api_v3_schema.as_ref()) {
@@ -130,16 +130,16 @@ pub fn fill_defaults(document: &mut Document) {
             fields.get_mut(name).into_iter().for_each(|value| fill(value, property));
         }
     }
-    let stored = definition(document).and_then(|it| it.versions.iter().find(|version| version.storage));
-    if let Some(schema) = stored.and_then(|it| it.schema.as_ref()?.open_api_v3_schema.as_ref()) {
+    let stored = definition(document).and_then(|crd| crd.versions.iter().find(|version| version.storage));
+    if let Some(schema) = stored.and_then(|version| version.schema.as_ref()?.open_api_v3_schema.as_ref()) {
         fill(&mut document.object, schema);
     }
 }
 
 /// Prunes and checks the `spec` of an object whose kind is not one of Berth's.
 pub fn conform(document: &mut Document, spec: &Schema, warnings: &mut Warnings) -> anyhow::Result<()> {
-    let mut walk = Walk::new(&document.origin, warnings);
-    if let Some(value) = document.object.get_mut("spec").filter(|it| !it.is_null()) {
+    let mut walk = SchemaWalker::new(&document.origin, warnings);
+    if let Some(value) = document.object.get_mut("spec").filter(|value| !value.is_null()) {
         walk.inside("spec".into(), value, spec);
     }
     walk.finish()
@@ -150,7 +150,7 @@ fn upgrade(object: &mut Value) {
         v1alpha1::up(object);
     }
     let selector_type = object.pointer_mut("/spec/clusterSelector/selectorType");
-    if let Some(legacy) = selector_type.filter(|it| **it == "LegacyClusterSetLabel") {
+    if let Some(legacy) = selector_type.filter(|value| **value == "LegacyClusterSetLabel") {
         *legacy = "ExclusiveClusterSetLabel".into();
     }
 }

@@ -53,7 +53,7 @@ pub fn nearest<'a>(word: &str, known: impl Iterator<Item = &'a str>, least: f64)
     scored.filter(|(score, _)| *score >= least).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
 }
 
-pub struct Walk<'a> {
+pub struct SchemaWalker<'a> {
     origin: &'a Origin,
     warnings: &'a mut Warnings,
     path: Vec<Step>,
@@ -61,7 +61,7 @@ pub struct Walk<'a> {
     pub faults: Vec<(Vec<Step>, String)>,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> SchemaWalker<'a> {
     pub fn new(origin: &'a Origin, warnings: &'a mut Warnings) -> Self {
         Self { origin, warnings, path: Vec::new(), faults: Vec::new() }
     }
@@ -168,7 +168,8 @@ impl<'a> Walk<'a> {
             let names = || allowed.iter().filter_map(|one| one.0.as_str()).collect::<Vec<_>>().join(", ");
             self.require(allowed.iter().any(|one| one.0 == *value), || format!("is {value}; use one of {}", names()))?;
         }
-        let bounds = |least: Option<i64>, most: Option<i64>| (least.map(|it| it as f64), most.map(|it| it as f64));
+        let bounds =
+            |least: Option<i64>, most: Option<i64>| (least.map(|bound| bound as f64), most.map(|bound| bound as f64));
         let (size, unit, (least, most)) = match &*value {
             Value::Number(number) => (number.as_f64().unwrap_or_default(), "", (schema.minimum, schema.maximum)),
             Value::String(text) => {

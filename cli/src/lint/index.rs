@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use berth_crds::selector::{Requirement, Selector, Test};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-use crate::output::some_of;
+use crate::output::join_first;
 
 /// The labels, or the claims, of every cluster.
 pub struct Index<'a> {
@@ -46,7 +46,7 @@ impl<'a> Index<'a> {
                     let lists = Vec::from_iter(wanted.iter().filter_map(|value| values.get(value.as_str())));
                     let size = lists.iter().map(|list| list.len()).sum();
                     if size == 0 {
-                        let (wanted, known) = (some_of(wanted, 3), some_of(values.keys().take(3), 3));
+                        let (wanted, known) = (join_first(wanted, 3), join_first(values.keys().take(3), 3));
                         let others = if values.len() > 3 { " and others" } else { "" };
                         return Some(format!("none has {key}={wanted}, only {known}{others}"));
                     }

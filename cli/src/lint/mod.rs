@@ -61,7 +61,7 @@ impl Mistake {
     }
 
     /// Whether it can help to explain what this Placement selects.
-    pub fn bears_on(&self, placement: &Key) -> bool {
+    pub fn concerns(&self, placement: &Key) -> bool {
         match self.topic {
             Topic::EmptySet => true,
             Topic::NoSet => self.key.namespace == placement.namespace,
@@ -84,8 +84,12 @@ pub fn warn(mistakes: &[Mistake], warnings: &mut Warnings) {
             let more =
                 if more > 0 && position == SHOWN - 1 { format!(" (and {more} more like it)") } else { "".into() };
             // An object from a hub has its name as its origin.
-            let subject = Some(format!("{kind} {name}")).filter(|it| *it != origin.at(path));
-            warnings.add(origin, path, &format!("{}{message}{more}", subject.map_or("".into(), |it| it + ": ")));
+            let subject = Some(format!("{kind} {name}")).filter(|subject| *subject != origin.at(path));
+            warnings.add(
+                origin,
+                path,
+                &format!("{}{message}{more}", subject.map_or("".into(), |subject| subject + ": ")),
+            );
         }
     }
 }
@@ -93,9 +97,12 @@ pub fn warn(mistakes: &[Mistake], warnings: &mut Warnings) {
 /// Checks `files` against `world`, which includes them. Of two objects with one name, the later counts.
 pub fn check<'a>(files: &[Document], world: impl IntoIterator<Item = &'a Document>) -> Vec<Mistake> {
     let mut checker = Checker::new(world);
-    let checked = || files.iter().enumerate().filter(|(_, it)| it.kind() != "ManagedCluster");
-    let latest: HashMap<_, _> = checked().map(|(position, it)| ((it.kind(), it.key()), position)).collect();
-    for (_, document) in checked().filter(|(position, it)| latest[&(it.kind(), it.key())] == *position) {
+    let checked = || files.iter().enumerate().filter(|(_, document)| document.kind() != "ManagedCluster");
+    let latest: HashMap<_, _> =
+        checked().map(|(position, document)| ((document.kind(), document.key()), position)).collect();
+    for (_, document) in
+        checked().filter(|(position, document)| latest[&(document.kind(), document.key())] == *position)
+    {
         match document.kind() {
             _ if is_policy(document) => checker.policy(document),
             _ if document.api().0 != ocm::GROUP => {}
@@ -122,7 +129,7 @@ struct Checker<'a> {
 impl<'a> Checker<'a> {
     fn new(world: impl IntoIterator<Item = &'a Document>) -> Self {
         let (mut clusters, mut keys) = (HashMap::new(), HashMap::<_, HashSet<_>>::new());
-        for document in world.into_iter().filter(|it| it.api().0 == ocm::GROUP) {
+        for document in world.into_iter().filter(|document| document.api().0 == ocm::GROUP) {
             match document.kind() {
                 "ManagedCluster" => _ = clusters.insert(document.key(), &document.object),
                 kind => _ = keys.entry(kind).or_default().insert(document.key()),
@@ -134,7 +141,9 @@ impl<'a> Checker<'a> {
         });
         let claims = clusters.values().map(|cluster| {
             let claims = cluster["status"]["clusterClaims"].as_array().into_iter().flatten();
-            claims.filter_map(|it| Some((it["name"].as_str()?, it["value"].as_str().unwrap_or_default()))).collect()
+            claims
+                .filter_map(|claim| Some((claim["name"].as_str()?, claim["value"].as_str().unwrap_or_default())))
+                .collect()
         });
         let [sets, bindings, placements] = ["ManagedClusterSet", "ManagedClusterSetBinding", "Placement"]
             .map(|kind| keys.remove(kind).unwrap_or_default());
@@ -171,14 +180,16 @@ impl<'a> Checker<'a> {
             let message = "its namespace is bound to no set, so it selects nothing; add a ManagedClusterSetBinding";
             self.add(Topic::NoBinding, document, "metadata.namespace", message);
         }
-        for (index, it) in spec.predicates.iter().map(|it| &it.required_cluster_selector).enumerate() {
+        for (index, selector) in
+            spec.predicates.iter().map(|predicate| &predicate.required_cluster_selector).enumerate()
+        {
             let field = format!("spec.predicates.{index}.requiredClusterSelector");
-            self.selectors(document, &field, &it.label_selector, &it.claim_selector);
+            self.selectors(document, &field, &selector.label_selector, &selector.claim_selector);
         }
         let groups = spec.decision_strategy.group_strategy.decision_groups.iter();
-        for (index, it) in groups.map(|it| &it.group_cluster_selector).enumerate() {
+        for (index, selector) in groups.map(|group| &group.group_cluster_selector).enumerate() {
             let field = format!("spec.decisionStrategy.groupStrategy.decisionGroups.{index}.groupClusterSelector");
-            self.selectors(document, &field, &it.label_selector, &it.claim_selector);
+            self.selectors(document, &field, &selector.label_selector, &selector.claim_selector);
         }
         let unreachable = Taint { key: UNREACHABLE_TAINT.into(), ..Taint::default() };
         if !spec.tolerations.iter().any(|toleration| covers(toleration, &unreachable)) {

@@ -96,6 +96,6 @@ fn an_annotation_that_nothing_reads_is_named_with_the_one_that_was_meant() {
         let mut web = placement("web", json!({}));
         web.object["metadata"][field] = json!({key: "1"});
         let found = check(&[web], &fleet());
-        assert_eq!(found.first().and_then(|it| it.message.rsplit("; ").next()), expected, "{key}");
+        assert_eq!(found.first().and_then(|mistake| mistake.message.rsplit("; ").next()), expected, "{key}");
     }
 }

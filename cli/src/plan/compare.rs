@@ -15,7 +15,7 @@ use serde_json::Value;
 use crate::{
     input::Document,
     lint::is_policy,
-    preview::{self, Loss, Preview, Reasons, State},
+    simulation::{self, Reasons, Removal, Simulation, State},
 };
 
 pub struct Settings<'a> {
@@ -59,11 +59,11 @@ pub struct PlacementChange {
     pub before: usize,
     pub after: usize,
     pub gained: Vec<String>,
-    pub lost: Vec<Loss>,
+    pub lost: Vec<Removal>,
     pub regrouped: Vec<Regrouping>,
     /// The removals that the brake would hold.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub held: Vec<Loss>,
+    pub held: Vec<Removal>,
     /// The clusters whose removal is held now, and that would be selected again.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub spared: Vec<String>,
@@ -71,7 +71,7 @@ pub struct PlacementChange {
 
 /// One step of a rollout.
 #[derive(Debug, Serialize)]
-pub struct Turn {
+pub struct RolloutStep {
     pub group: GroupId,
     pub clusters: Vec<String>,
 }
@@ -105,7 +105,7 @@ pub struct PolicyChange {
     pub updated: Vec<String>,
     /// The order in which the spec reaches the clusters, if it goes out by rollout.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub rollout: Vec<Turn>,
+    pub rollout: Vec<RolloutStep>,
 }
 
 impl Differences {
@@ -119,19 +119,19 @@ pub fn compare(hub: &[Document], applied: Option<&[Document]>, settings: &Settin
     let &Settings { strict_ocm, namespace, now, .. } = settings;
     let in_scope = |of: &str| namespace.is_none_or(|only| only == of);
     let served = served_namespaces(hub, settings.policy_namespaces);
-    let written = World::written(hub);
-    let baseline = World::decided(hub.iter(), &written, strict_ocm, now)?;
+    let written = HubState::written(hub);
+    let baseline = HubState::decided(hub.iter(), &written, strict_ocm, now)?;
 
     let mut drift = written.differences(&baseline, &served);
-    drift.placements.retain(|it| in_scope(&it.namespace) && it.moves());
-    drift.policies.retain(|it| in_scope(&it.namespace));
+    drift.placements.retain(|change| in_scope(&change.namespace) && change.moves());
+    drift.policies.retain(|change| in_scope(&change.namespace));
     let mut avoided_by_strict_ocm = 0;
     if !strict_ocm && !drift.is_empty() {
-        let strict = World::decided(hub.iter(), &written, true, now)?;
-        let keys = drift.placements.iter().map(|it| Key::new(&it.namespace, &it.name));
+        let strict = HubState::decided(hub.iter(), &written, true, now)?;
+        let keys = drift.placements.iter().map(|change| Key::new(&change.namespace, &change.name));
         avoided_by_strict_ocm = keys.filter(|key| strict.selection(key) == written.selection(key)).count();
     }
-    let planned = applied.map(|files| World::decided(hub.iter().chain(files), &baseline, strict_ocm, now));
+    let planned = applied.map(|files| HubState::decided(hub.iter().chain(files), &baseline, strict_ocm, now));
     let changes = planned.transpose()?.map(|planned| baseline.differences(&planned, &served));
     Ok(Report {
         differs: !changes.as_ref().unwrap_or(&drift).is_empty(),
@@ -145,38 +145,44 @@ pub fn compare(hub: &[Document], applied: Option<&[Document]>, settings: &Settin
 
 /// A hub does not publish its `--policy-namespaces`, but the status of its policies gives some away.
 fn served_namespaces(hub: &[Document], given: &[String]) -> BTreeSet<String> {
-    let accepted = hub.iter().filter(|it| is_policy(it)).filter(|policy| {
+    let accepted = hub.iter().filter(|document| is_policy(document)).filter(|policy| {
         let mut conditions = policy.object["status"]["conditions"].as_array().into_iter().flatten();
-        conditions.any(|it| it["type"] == "Accepted" && it["reason"] != "NamespaceNotAllowed")
+        conditions.any(|document| document["type"] == "Accepted" && document["reason"] != "NamespaceNotAllowed")
     });
     accepted.map(|policy| policy.key().namespace.to_string()).chain(given.iter().cloned()).collect()
 }
 
-struct World<'a> {
+struct HubState<'a> {
     states: BTreeMap<Key, (State, Option<String>)>,
     selections: Selections,
     /// Why it lacks clusters of the world that it follows.
     reasons: Reasons,
-    held: BTreeMap<Key, Vec<Loss>>,
+    held: BTreeMap<Key, Vec<Removal>>,
     /// Each spec, by key and kind.
     policies: BTreeMap<(Key, &'a str), &'a Value>,
 }
 
-impl<'a> World<'a> {
-    fn new(preview: &Preview, reasons: Reasons, documents: impl Iterator<Item = &'a Document>) -> Self {
-        let policies = documents.filter(|it| is_policy(it)).map(|it| ((it.key(), it.kind()), &it.object["spec"]));
+impl<'a> HubState<'a> {
+    fn new(simulation: &Simulation, reasons: Reasons, documents: impl Iterator<Item = &'a Document>) -> Self {
+        let policies = documents
+            .filter(|document| is_policy(document))
+            .map(|policy| ((policy.key(), policy.kind()), &policy.object["spec"]));
         Self {
-            states: preview.placements.iter().map(|(key, it)| (key.clone(), preview::state(it))).collect(),
-            selections: preview.selected(),
+            states: simulation
+                .placements
+                .iter()
+                .map(|(key, placement)| (key.clone(), simulation::state(placement)))
+                .collect(),
+            selections: simulation.selected(),
             reasons,
-            held: preview.held.clone(),
+            held: simulation.held.clone(),
             policies: policies.collect(),
         }
     }
 
     fn written(hub: &'a [Document]) -> Self {
-        let answers = hub.iter().filter(|it| matches!(it.kind(), "Placement" | "PlacementDecision"));
-        Self::new(&Preview::of_hub(answers, false), Reasons::new(), hub.iter())
+        let answers = hub.iter().filter(|document| matches!(document.kind(), "Placement" | "PlacementDecision"));
+        Self::new(&Simulation::of_hub(answers, false), Reasons::new(), hub.iter())
     }
 
     fn decided(
@@ -185,9 +191,9 @@ impl<'a> World<'a> {
         strict_ocm: bool,
         now: Timestamp,
     ) -> anyhow::Result<Self> {
-        let mut preview = Preview::of_hub(documents.clone(), strict_ocm);
-        let reasons = preview.settle_against(&earlier.selections, now)?;
-        Ok(Self::new(&preview, reasons, documents))
+        let mut simulation = Simulation::of_hub(documents.clone(), strict_ocm);
+        let reasons = simulation.schedule_all_against(&earlier.selections, now)?;
+        Ok(Self::new(&simulation, reasons, documents))
     }
 
     fn selection(&self, placement: &Key) -> &Selection {
@@ -205,13 +211,15 @@ impl<'a> World<'a> {
     fn placement_change(&self, next: &Self, key: &Key) -> Option<PlacementChange> {
         let (old, new) = (self.selection(key), next.selection(key));
         let (earlier, (state, message)) = (self.states.get(key), next.states.get(key)?);
-        let reason = |name: &String| next.reasons.get(key).and_then(|it| it.get(name)).cloned().unwrap_or_default();
+        let reason =
+            |name: &String| next.reasons.get(key).and_then(|reasons| reasons.get(name)).cloned().unwrap_or_default();
         let regrouped = old.iter().filter_map(|(name, from)| {
             let to = new.get(name).filter(|to| *to != from)?;
             Some(Regrouping { name: name.clone(), from: from.clone(), to: to.clone() })
         });
-        let [was_held, held] = [self, next].map(|it| it.held.get(key).map_or(&[][..], |held| held));
-        let [was_braked, braked] = [was_held, held].map(|it| BTreeSet::from_iter(it.iter().map(|it| &it.name)));
+        let [was_held, held] = [self, next].map(|state| state.held.get(key).map_or(&[][..], |held| held));
+        let [was_braked, braked] =
+            [was_held, held].map(|removals| BTreeSet::from_iter(removals.iter().map(|removal| &removal.name)));
         let spared = was_braked.difference(&braked).filter(|name| new.contains_key(**name));
         let change = PlacementChange {
             namespace: key.namespace.to_string(),
@@ -222,27 +230,31 @@ impl<'a> World<'a> {
             before: old.len(),
             after: new.len(),
             gained: only_in(new, old).collect(),
-            lost: only_in(old, new).map(|name| Loss { reason: reason(&name), name }).collect(),
+            lost: only_in(old, new).map(|name| Removal { reason: reason(&name), name }).collect(),
             regrouped: regrouped.collect(),
             held: held.into(),
             spared: spared.map(|name| name.to_string()).collect(),
         };
         // A fault keeps the decisions, so it shows in no cluster.
-        let is_news =
+        let has_new_state =
             earlier.is_none_or(|(was, said)| was != state || (*state == State::Misconfigured && said != message));
-        (change.moves() || is_news || was_braked != braked).then_some(change)
+        (change.moves() || has_new_state || was_braked != braked).then_some(change)
     }
 
     fn policy_change(&self, next: &Self, id: &(Key, &'a str), served: &BTreeSet<String>) -> Option<PolicyChange> {
-        let ((key, kind), nowhere) = (id, Selection::new());
+        let ((key, kind), no_clusters) = (id, Selection::new());
         let (former, (placement, rule)) =
             (self.policies.get(id).map(|spec| split(spec)), split(next.policies.get(id)?));
         let is_served = served.contains(&*key.namespace);
-        let old = former.as_ref().filter(|_| is_served).map_or(&nowhere, |(it, _)| self.selection(&key.sibling(*it)));
-        let new = if is_served { next.selection(&key.sibling(placement)) } else { &nowhere };
+        let old = former
+            .as_ref()
+            .filter(|_| is_served)
+            .map_or(&no_clusters, |(placement, _)| self.selection(&key.sibling(*placement)));
+        let new = if is_served { next.selection(&key.sibling(placement)) } else { &no_clusters };
         let (spec, rule_changed) = (next.policies[id], former.as_ref().is_some_and(|(_, was)| *was != rule));
         let changed = rule_changed || self.policies.get(id).is_some_and(|was| was["rollout"] != spec["rollout"]);
-        let former_placement = former.as_ref().map(|(it, _)| *it).filter(|it| *it != placement).map(String::from);
+        let former_placement =
+            former.as_ref().map(|(name, _)| *name).filter(|name| *name != placement).map(String::from);
         if former.is_some() && !changed && former_placement.is_none() && old.keys().eq(new.keys()) {
             return None;
         }
@@ -250,11 +262,11 @@ impl<'a> World<'a> {
             let remedy = "move it, or give --policy-namespaces as the hub has it";
             format!("policies are not served from the namespace {}; {remedy}", key.namespace)
         };
-        let pace = Rule::parse(kind, &rule).and_then(|_| Rollout::parse(spec));
-        let rolls_out = matches!(pace, Ok(Some(_))) && (former.is_none() || rule_changed);
+        let parsed_rollout = Rule::parse(kind, &rule).and_then(|_| Rollout::parse(spec));
+        let rolls_out = matches!(parsed_rollout, Ok(Some(_))) && (former.is_none() || rule_changed);
         let is_placed = next.states.contains_key(&key.sibling(placement)) || !new.is_empty();
         let unplaced = || format!("this namespace has no Placement {placement}; create it, or correct the name");
-        let problem = (!is_served).then(unserved).or_else(|| pace.err().map(|it| it.to_string()));
+        let problem = (!is_served).then(unserved).or_else(|| parsed_rollout.err().map(|error| error.to_string()));
         let problem = problem.or_else(|| (!is_placed).then(unplaced));
         // A refused edit keeps the last good generation where it is.
         let stays = problem.is_some() && former_placement.is_some();
@@ -271,7 +283,7 @@ impl<'a> World<'a> {
             gained: only_in(new, old).collect(),
             lost: only_in(old, new).filter(|_| !stays).collect(),
             updated: new.keys().filter(|name| rule_changed && old.contains_key(*name)).cloned().collect(),
-            rollout: if rolls_out { turns(new) } else { Vec::new() },
+            rollout: if rolls_out { rollout_steps(new) } else { Vec::new() },
         })
     }
 }
@@ -291,9 +303,14 @@ fn split(spec: &Value) -> (&str, Value) {
     (spec["placementRef"]["name"].as_str().unwrap_or_default(), agent_spec(spec))
 }
 
-fn turns(selection: &Selection) -> Vec<Turn> {
+fn rollout_steps(selection: &Selection) -> Vec<RolloutStep> {
     let mut clusters = Vec::from_iter(selection);
     clusters.sort_by_key(|(_, group)| group.index);
     let groups = clusters.chunk_by(|a, b| a.1.index == b.1.index);
-    groups.map(|it| Turn { group: it[0].1.clone(), clusters: it.iter().map(|it| it.0.clone()).collect() }).collect()
+    groups
+        .map(|entries| RolloutStep {
+            group: entries[0].1.clone(),
+            clusters: entries.iter().map(|entry| entry.0.clone()).collect(),
+        })
+        .collect()
 }

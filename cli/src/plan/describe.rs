@@ -6,8 +6,8 @@ use berth_scheduler::GroupId;
 
 use super::compare::{Differences, PlacementChange, PolicyChange, Report};
 use crate::{
-    output::{Tone, count, some_of},
-    preview::State,
+    output::{Tone, count, join_first},
+    simulation::State,
 };
 
 /// How many Placements, policies, and clusters of each sort of change are listed without `--all`.
@@ -15,7 +15,7 @@ const LISTED: usize = 10;
 
 pub fn describe(report: &Report, all: bool) -> Vec<String> {
     let mut page = Page { lines: Vec::new(), listed: if all { usize::MAX } else { LISTED }, is_cut: false };
-    let scope = report.namespace.as_ref().map(|it| format!(" in the namespace {it}")).unwrap_or_default();
+    let scope = report.namespace.as_ref().map(|namespace| format!(" in the namespace {namespace}")).unwrap_or_default();
     let (checked, drifting) = (count(report.checked, "Placement", "Placements"), report.drift.placements.len());
     match &report.changes {
         Some(changes) if changes.is_empty() => {
@@ -77,14 +77,16 @@ impl Page {
 
     fn differences(&mut self, differences: &Differences) {
         let mut placements = Vec::from_iter(&differences.placements);
-        placements.sort_by_key(|it| Reverse((it.state == State::Misconfigured, it.lost.len(), it.held.len())));
-        placements.iter().take(self.listed).for_each(|it| self.placement(it));
+        placements.sort_by_key(|change| {
+            Reverse((change.state == State::Misconfigured, change.lost.len(), change.held.len()))
+        });
+        placements.iter().take(self.listed).for_each(|change| self.placement(change));
         if let Some(more) = self.cut(placements.len()) {
             self.paragraph(Tone::Faint, &format!("and {}", count(more, "more Placement", "more Placements")));
         }
         let mut policies = Vec::from_iter(&differences.policies);
-        policies.sort_by_key(|it| Reverse((it.problem.is_some(), it.lost.len())));
-        policies.iter().take(self.listed).for_each(|it| self.policy(it));
+        policies.sort_by_key(|change| Reverse((change.problem.is_some(), change.lost.len())));
+        policies.iter().take(self.listed).for_each(|change| self.policy(change));
         if let Some(more) = self.cut(policies.len()) {
             self.paragraph(Tone::Faint, &format!("and {}", count(more, "more policy", "more policies")));
         }
@@ -98,14 +100,24 @@ impl Page {
         if let Some(message) = &change.message {
             self.item(Tone::Bad, &format!("{state:?}: {message}"));
         }
-        let moves =
-            change.regrouped.iter().map(|it| format!("{}: group {} → {}", it.name, group(&it.from), group(&it.to)));
-        self.clusters(Tone::Bad, '-', change.lost.iter().map(|it| format!("{}: {}", it.name, it.reason)));
+        let moves = change
+            .regrouped
+            .iter()
+            .map(|cluster| format!("{}: group {} → {}", cluster.name, group(&cluster.from), group(&cluster.to)));
+        self.clusters(
+            Tone::Bad,
+            '-',
+            change.lost.iter().map(|removal| format!("{}: {}", removal.name, removal.reason)),
+        );
         if !change.held.is_empty() {
             let held = count(change.held.len(), "removal", "removals");
             self.item(Tone::Bad, &format!("The brake holds {held} until `berth approve {name} -n {namespace}`:"));
         }
-        self.clusters(Tone::Bad, '!', change.held.iter().map(|it| format!("{}: {}", it.name, it.reason)));
+        self.clusters(
+            Tone::Bad,
+            '!',
+            change.held.iter().map(|removal| format!("{}: {}", removal.name, removal.reason)),
+        );
         self.clusters(Tone::Good, '=', change.spared.iter().map(|name| format!("{name}: stays, no longer held")));
         self.clusters(Tone::Good, '+', change.gained.iter().cloned());
         self.clusters(Tone::Plain, '~', moves);
@@ -125,7 +137,7 @@ impl Page {
         } else {
             ""
         };
-        let former = change.former_placement.as_ref().map(|it| format!("{it} → ")).unwrap_or_default();
+        let former = change.former_placement.as_ref().map(|name| format!("{name} → ")).unwrap_or_default();
         self.paragraph(Tone::Bold, &format!("{kind} {namespace}/{name}: {news}{mode}, Placement {former}{placement}"));
         if let Some(problem) = &change.problem {
             self.item(Tone::Bad, &format!("Not accepted: {problem}"));
@@ -137,12 +149,15 @@ impl Page {
         ];
         for (tone, verb, clusters) in sorts {
             let rows = if self.cut(clusters.len()).is_some() { clusters.len() } else { LISTED };
-            clusters.chunks(rows).for_each(|row| self.item(tone, &format!("{verb} {}", some_of(row, LISTED))));
+            clusters.chunks(rows).for_each(|row| self.item(tone, &format!("{verb} {}", join_first(row, LISTED))));
         }
         if !change.rollout.is_empty() {
             self.item(Tone::Plain, "It goes out by rollout, to one decision group at a time:");
         }
-        let turns = change.rollout.iter().map(|it| format!("group {}: {}", group(&it.group), some_of(&it.clusters, 3)));
-        self.clusters(Tone::Plain, '>', turns);
+        let rollout_steps = change
+            .rollout
+            .iter()
+            .map(|step| format!("group {}: {}", group(&step.group), join_first(&step.clusters, 3)));
+        self.clusters(Tone::Plain, '>', rollout_steps);
     }
 }

@@ -17,7 +17,7 @@ use crate::{
     input::{self, Document, Warnings},
     lint,
     output::progress,
-    preview::{self, Preview},
+    simulation::{self, Simulation},
 };
 
 pub async fn run(args: &Args) -> anyhow::Result<ExitCode> {
@@ -35,10 +35,10 @@ async fn plan(args: &Args) -> anyhow::Result<Report> {
     let mut files = written.clone();
     files.iter_mut().try_for_each(|file| input::admit(file, namespace, &mut warnings))?;
     // What cannot be read is passed over on a hub, but in a file it is an error.
-    Preview::new(files.iter().cloned(), args.strict_ocm)?;
+    Simulation::new(files.iter().cloned(), args.strict_ocm)?;
     files.iter_mut().zip(written).for_each(|(file, written)| drop_defaults(&mut file.object, &written.object));
 
-    let (mut hub, policies) = tokio::try_join!(preview::snapshot(&client, &files), policies(&client))?;
+    let (mut hub, policies) = tokio::try_join!(simulation::snapshot(&client, &files), policies(&client))?;
     if let (None, Some(policy)) = (&policies, files.iter().find(|file| lint::is_policy(file))) {
         let message = "this hub serves no policies; run it with policies among its --controllers";
         warnings.add(&policy.origin, &["kind".into()], message);
@@ -50,9 +50,10 @@ async fn plan(args: &Args) -> anyhow::Result<Report> {
     applied.iter_mut().for_each(input::fill_defaults);
     mistakes.extend(lint::check(&applied, hub.iter().chain(&applied)));
     let namespace = args.namespace.as_deref().filter(|_| !args.all_namespaces);
-    let given = HashSet::<_>::from_iter(applied.iter().filter(|it| it.kind() == "Placement").map(Document::key));
-    let others = hub.iter().filter(|it| it.kind() == "Placement" && !given.contains(&it.key()));
-    let others = others.filter(|it| namespace.is_none_or(|only| *only == *it.key().namespace));
+    let given =
+        HashSet::<_>::from_iter(applied.iter().filter(|document| document.kind() == "Placement").map(Document::key));
+    let others = hub.iter().filter(|document| document.kind() == "Placement" && !given.contains(&document.key()));
+    let others = others.filter(|placement| namespace.is_none_or(|only| *only == *placement.key().namespace));
     mistakes.extend(others.flat_map(lint::annotations));
     lint::warn(&mistakes, &mut warnings);
     let settings = Settings { strict_ocm: args.strict_ocm, namespace, policy_namespaces: &args.policy_namespaces, now };

@@ -10,38 +10,38 @@ use super::Args;
 use crate::{
     input::Warnings,
     lint,
-    output::{Tone, progress, some_of, table},
-    preview::{Preview, State, state},
+    output::{Tone, join_first, progress, table},
+    simulation::{Simulation, State, state},
 };
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     ensure!(!args.files.is_empty(), "there is nothing to plan; name manifests with -f, or check a hub with --live");
-    let preview = plan(args)?;
-    let placements = preview.placements.values().map(|placement| placement.object.clone());
-    let items = Vec::from_iter(placements.chain(preview.decisions.values().map(|decision| json!(decision))));
+    let simulation = plan(args)?;
+    let placements = simulation.placements.values().map(|placement| placement.object.clone());
+    let items = Vec::from_iter(placements.chain(simulation.decisions.values().map(|decision| json!(decision))));
     args.output.print(&json!({"apiVersion": "v1", "kind": "List", "items": items}), || {
-        describe(&preview, if args.all { usize::MAX } else { 5 })
+        describe(&simulation, if args.all { usize::MAX } else { 5 })
     })?;
-    let misconfigured = preview.placements.values().any(|placement| state(placement).0 == State::Misconfigured);
+    let misconfigured = simulation.placements.values().any(|placement| state(placement).0 == State::Misconfigured);
     Ok(ExitCode::from(u8::from(misconfigured)))
 }
 
-fn plan(args: &Args) -> anyhow::Result<Preview> {
+fn plan(args: &Args) -> anyhow::Result<Simulation> {
     let mut warnings = Warnings::default();
     let _progress = progress("Planning");
     let documents = args.files.read_as_stored(args.namespace.as_deref().unwrap_or("default"), &mut warnings)?;
     lint::warn(&lint::check(&documents, &documents), &mut warnings);
-    let mut preview = Preview::new(documents, args.strict_ocm)?;
-    preview.settle(Timestamp::now())?;
-    Ok(preview)
+    let mut simulation = Simulation::new(documents, args.strict_ocm)?;
+    simulation.schedule_all(Timestamp::now())?;
+    Ok(simulation)
 }
 
-fn describe(preview: &Preview, listed: usize) -> Vec<String> {
-    if preview.placements.is_empty() {
+fn describe(simulation: &Simulation, listed: usize) -> Vec<String> {
+    if simulation.placements.is_empty() {
         return vec!["The files hold no Placement.".into()];
     }
-    let (mut selected, mut notes) = (preview.selected(), Vec::new());
-    let rows = preview.placements.iter().map(|(key, placement)| {
+    let (mut selected, mut notes) = (simulation.selected(), Vec::new());
+    let rows = simulation.placements.iter().map(|(key, placement)| {
         let ((state, note), clusters) = (state(placement), selected.remove(key).unwrap_or_default());
         let tone = match state {
             State::Satisfied => Tone::Plain,
@@ -49,8 +49,8 @@ fn describe(preview: &Preview, listed: usize) -> Vec<String> {
             State::Unsatisfied | State::Misconfigured => Tone::Bad,
         };
         notes.extend(note.map(|note| Tone::Plain.paint(&format!("{key}: {note}"))));
-        if let Some(held) = preview.held.get(key).filter(|held| !held.is_empty()) {
-            let held = some_of(held.iter().map(|it| &it.name), listed);
+        if let Some(held) = simulation.held.get(key).filter(|held| !held.is_empty()) {
+            let held = join_first(held.iter().map(|removal| &removal.name), listed);
             notes.push(Tone::Bad.paint(&format!("{key}: The brake holds the removal of {held}")));
         }
         (
@@ -60,7 +60,7 @@ fn describe(preview: &Preview, listed: usize) -> Vec<String> {
                 key.name.to_string(),
                 format!("{state:?}"),
                 clusters.len().to_string(),
-                some_of(clusters.keys(), listed),
+                join_first(clusters.keys(), listed),
             ],
         )
     });

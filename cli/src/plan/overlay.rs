@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use crate::{
     input::{Document, Step, fill_defaults},
     lint::{self, Mistake, Topic},
-    output::some_of,
-    preview::is_footprint,
+    output::join_first,
+    simulation::is_footprint,
 };
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -30,26 +30,31 @@ pub fn drop_defaults(admitted: &mut Value, written: &Value) {
 /// The files' objects as they would be stored but for defaults, each with its file's origin. Of two with one name, the
 /// later counts.
 pub fn overlay(hub: &[Document], files: Vec<Document>, now: Timestamp) -> (Vec<Document>, Vec<Mistake>) {
-    let stored: HashMap<_, _> = hub.iter().map(|it| ((it.kind(), it.key()), &it.object)).collect();
+    let stored: HashMap<_, _> =
+        hub.iter().map(|document| ((document.kind(), document.key()), &document.object)).collect();
     // The controller that keeps this set also puts clusters into it.
-    let has_default_set = hub.iter().any(|it| it.kind() == "ManagedClusterSet" && *it.key().name == *DEFAULT_SET);
-    let counts = |it: &Document| {
-        lint::is_policy(it) || is_footprint(it) || (it.api().0 == ocm::GROUP && it.kind() != "PlacementDecision")
+    let has_default_set =
+        hub.iter().any(|document| document.kind() == "ManagedClusterSet" && *document.key().name == *DEFAULT_SET);
+    let counts = |document: &Document| {
+        lint::is_policy(document)
+            || is_footprint(document)
+            || (document.api().0 == ocm::GROUP && document.kind() != "PlacementDecision")
     };
     let files: BTreeMap<_, _> =
-        files.into_iter().filter(counts).map(|it| ((it.kind().to_owned(), it.key()), it)).collect();
+        files.into_iter().filter(counts).map(|file| ((file.kind().to_owned(), file.key()), file)).collect();
 
     let mut mistakes = Vec::new();
     let applied = files.into_iter().map(|((kind, key), mut file)| {
         let live = stored.get(&(&*kind, key)).copied().unwrap_or(&Value::Null);
-        let last = live["metadata"]["annotations"][LAST_APPLIED].as_str().and_then(|it| serde_json::from_str(it).ok());
+        let last =
+            live["metadata"]["annotations"][LAST_APPLIED].as_str().and_then(|text| serde_json::from_str(text).ok());
         let last = last.unwrap_or_default();
         let mut object = apply(live, &last, &file.object);
         if kind == "ManagedCluster" {
             admit_cluster(&mut object, live, has_default_set, now);
-            mistakes.extend(collateral(&file, live, &last, &object));
+            mistakes.extend(removed_labels_and_taints(&file, live, &last, &object));
         } else {
-            mistakes.extend(leftovers(&file, &object));
+            mistakes.extend(remaining_fields(&file, &object));
         }
         let (given, is_read) = (&file.object["status"], matches!(&*kind, "ManagedCluster" | "AddOnPlacementScore"));
         let mut fields = given.as_object().into_iter().flatten();
@@ -59,7 +64,7 @@ pub fn overlay(hub: &[Document], files: Vec<Document>, now: Timestamp) -> (Vec<D
         }
         file.object = object;
         if is_footprint(&file) {
-            mistakes.extend(recount(&mut file, live));
+            mistakes.extend(advance_generation(&mut file, live));
         }
         file
     });
@@ -85,7 +90,7 @@ fn apply(live: &Value, last: &Value, file: &Value) -> Value {
 }
 
 /// Gives a new or changed Footprint its next generation, which no agent has answered for.
-fn recount(footprint: &mut Document, live: &Value) -> Option<Mistake> {
+fn advance_generation(footprint: &mut Document, live: &Value) -> Option<Mistake> {
     fill_defaults(footprint);
     (footprint.object["spec"] != live["spec"]).then(|| {
         footprint.object["metadata"]["generation"] = (live["metadata"]["generation"].as_i64().unwrap_or(0) + 1).into();
@@ -101,7 +106,8 @@ fn merge(live: &mut Value, last: &Value, file: &Value, field: &str) {
         (_, Value::Null, Value::Null) => {}
         (_, _, Value::Null) => _ = live.remove(field),
         (Some(inner @ Value::Object(_)), last, file @ Value::Object(given)) => {
-            let dropped = last.as_object().into_iter().flat_map(|it| it.keys()).filter(|it| !given.contains_key(*it));
+            let dropped =
+                last.as_object().into_iter().flat_map(|fields| fields.keys()).filter(|name| !given.contains_key(*name));
             given.keys().chain(dropped).for_each(|field| merge(inner, last, file, field));
         }
         (_, _, value) => _ = live.insert(field.into(), value.clone()),
@@ -121,26 +127,26 @@ fn admit_cluster(cluster: &mut Value, live: &Value, has_default_set: bool, now: 
         let same = |other: &&Value| {
             ["key", "value", "effect"]
                 .iter()
-                .all(|it| other[it].as_str().unwrap_or("") == taint[it].as_str().unwrap_or(""))
+                .all(|field| other[field].as_str().unwrap_or("") == taint[field].as_str().unwrap_or(""))
         };
-        let added = taints(live).find(same).map_or_else(|| json!(format!("{now:.0}")), |it| it["timeAdded"].clone());
+        let added = taints(live).find(same).map_or_else(|| json!(format!("{now:.0}")), |old| old["timeAdded"].clone());
         taint["timeAdded"] = added;
     }
 }
 
 /// The labels and taints that go although no applied file set them.
-fn collateral(file: &Document, live: &Value, last: &Value, after: &Value) -> Vec<Mistake> {
+fn removed_labels_and_taints(file: &Document, live: &Value, last: &Value, after: &Value) -> Vec<Mistake> {
     let labels = live["metadata"]["labels"].as_object().into_iter().flatten();
     let labels = labels.filter(|(key, value)| {
-        let [last, file, after] = [last, &file.object, after].map(|it| &it["metadata"]["labels"][key]);
+        let [last, file, after] = [last, &file.object, after].map(|object| &object["metadata"]["labels"][key]);
         last.is_null() && file.is_null() && after != *value
     });
     let labels = Vec::from_iter(labels.map(|(key, _)| key.as_str()));
-    let lost = taints(live).filter(|taint| taints(last).chain(taints(after)).all(|it| it["key"] != taint["key"]));
+    let lost = taints(live).filter(|taint| taints(last).chain(taints(after)).all(|other| other["key"] != taint["key"]));
     let lost = Vec::from_iter(lost.filter_map(|taint| taint["key"].as_str()));
     let cases = [(["metadata", "labels"], labels, "write labels: {}"), (["spec", "taints"], lost, "list them here")];
     let found = cases.into_iter().filter(|(_, names, _)| !names.is_empty()).map(|(path, names, remedy)| {
-        let (what, names) = (path[1], some_of(names, 5));
+        let (what, names) = (path[1], join_first(names, 5));
         let message = format!("kubectl apply also removes {what} that others set ({names}); {remedy} to keep them");
         Mistake::new(Topic::Collateral, file, path.map(Step::from).into(), &message)
     });
@@ -148,10 +154,10 @@ fn collateral(file: &Document, live: &Value, last: &Value, after: &Value) -> Vec
 }
 
 /// The fields of a spec that stay although the file does not have them.
-fn leftovers(file: &Document, after: &Value) -> Option<Mistake> {
+fn remaining_fields(file: &Document, after: &Value) -> Option<Mistake> {
     fn extra(path: &str, after: &Value, file: &Value) -> Vec<String> {
         let fields = after.as_object().into_iter().flatten().flat_map(|(name, value)| match &file[name] {
-            Value::Null if value.as_object().is_none_or(|it| !it.is_empty()) => vec![format!("{path}.{name}")],
+            Value::Null if value.as_object().is_none_or(|fields| !fields.is_empty()) => vec![format!("{path}.{name}")],
             // The file has only the default here.
             given if !value.is_object() && given != value => vec![format!("{path}.{name}")],
             given => extra(&format!("{path}.{name}"), value, given),
@@ -163,7 +169,7 @@ fn leftovers(file: &Document, after: &Value) -> Option<Mistake> {
     let kept = Some(extra("spec", &after["spec"], &alone.object["spec"])).filter(|kept| !kept.is_empty())?;
     let message = format!(
         "the hub's {} would stay, as kubectl apply removes only what it set; remove that on the hub if it should go",
-        some_of(kept, 5)
+        join_first(kept, 5)
     );
     Some(Mistake::new(Topic::Leftover, file, vec!["spec".into()], &message))
 }

@@ -124,7 +124,10 @@ fn drift_is_kept_apart_from_what_the_files_cause() {
         "drift": {"placements": placement("dev", [2, 1], json!({"name": "gone", "reason": "deleted"})), "policies": []},
     });
     assert_eq!(json!(report(&hub, vec![cluster("b", json!({"env": "old"}))])), expected);
-    assert_eq!([vec![], vec![cluster("b", json!({"team": "x"}))]].map(|it| report(&hub, it).differs), [true, false]);
+    assert_eq!(
+        [vec![], vec![cluster("b", json!({"team": "x"}))]].map(|files| report(&hub, files).differs),
+        [true, false]
+    );
 }
 
 #[test]
@@ -141,7 +144,10 @@ fn long_lists_are_cut_unless_all_is_asked_for() {
     let report = report(&fleet(), clusters.chain(placements).collect());
     let [short, full] = [false, true].map(|all| describe(&report, all).join("\n"));
     assert!(short.lines().count() < 150 && short.ends_with("Use --all to list everything."), "{short}");
-    assert!(["+ and 43 more", "and 41 more Placements", "and 40 more"].iter().all(|it| short.contains(it)), "{short}");
+    assert!(
+        ["+ and 43 more", "and 41 more Placements", "and 40 more"].iter().all(|text| short.contains(text)),
+        "{short}"
+    );
     assert_eq!((full.matches("new-49").count(), full.contains("more")), (53, false));
 }
 
@@ -159,7 +165,7 @@ fn a_file_is_merged_as_kubectl_apply_does() {
     let hub = [live.clone(), object("ManagedClusterSet", "default", json!({})), placement("p", of_env("dev"))];
     let lay = |file: Document| {
         let (mut applied, mistakes) = overlay(&hub, vec![file], NOW);
-        (applied.remove(0).object, Vec::from_iter(mistakes.iter().map(|it| it.topic)))
+        (applied.remove(0).object, Vec::from_iter(mistakes.iter().map(|mistake| mistake.topic)))
     };
 
     let mut expected = live.object;

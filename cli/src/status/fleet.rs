@@ -36,8 +36,8 @@ pub fn sections(fleet: &FleetSummary, limit: Limit) -> Vec<Section> {
 fn clusters(clusters: &[ClusterRow], limit: Limit) -> Section {
     let states = state_counts(clusters.iter().map(|cluster| cluster.state));
     let mut lines = vec![headline("Clusters", clusters.len(), states)];
-    let groups = clusters.chunk_by(|a, b| a.state == b.state && !limit.lifted);
-    let shown = groups.filter(|group| limit.lifted || group[0].state != ClusterState::Available);
+    let groups = clusters.chunk_by(|a, b| a.state == b.state && !limit.shows_all);
+    let shown = groups.filter(|group| limit.shows_all || group[0].state != ClusterState::Available);
     lines.extend(limit.table(["STATE", "CLUSTERS", "WHY"], shown, |group| {
         let state = group[0].state;
         let messages = by_frequency(group.iter().map(|cluster| &cluster.message));
@@ -62,7 +62,7 @@ fn taints(clusters: &[ClusterRow], limit: Limit) -> Section {
 fn placements(placements: &[PlacementRow], limit: Limit) -> Section {
     let states = state_counts(placements.iter().map(|placement| placement.state));
     let mut lines = vec![headline("Placements", placements.len(), states)];
-    let shown = placements.iter().filter(|placement| limit.lifted || placement.state != PlacementState::Satisfied);
+    let shown = placements.iter().filter(|placement| limit.shows_all || placement.state != PlacementState::Satisfied);
     lines.extend(limit.table(["PLACEMENT", "STATE", "SELECTED", "WHY"], shown, |placement| {
         let PlacementRow { namespace, name, state, message, selected, wanted, .. } = placement;
         let selected = match wanted {
@@ -104,7 +104,8 @@ fn policies(policies: &[PolicyRow], limit: Limit) -> Section {
 
 fn rollouts(policies: &[PolicyRow], limit: Limit) -> Section {
     let rollouts = policies.iter().filter_map(|policy| Some((policy, policy.rollout.as_ref()?)));
-    let shown = Vec::from_iter(rollouts.filter(|(_, rollout)| limit.lifted || rollout.phase != RolloutPhase::Complete));
+    let shown =
+        Vec::from_iter(rollouts.filter(|(_, rollout)| limit.shows_all || rollout.phase != RolloutPhase::Complete));
     let header = ["POLICY", "KIND", "PHASE", "GENERATION", "GROUP", "UPDATED", "FAILED", "WHY"];
     let table = limit.table(header, &shown, |(policy, rollout)| rollout_row(policy, rollout));
     titled(headline("Rollouts", shown.len(), []), table)

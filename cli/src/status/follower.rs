@@ -10,29 +10,29 @@ use jiff::Timestamp;
 use kube::api::DynamicObject;
 
 use super::{
-    view::{Picture, View},
-    world::{ObjectId, World},
+    objects::{ObjectId, Objects},
+    view::{Report, View},
 };
-use crate::output::{complain, some_of};
+use crate::output::{complain, join_first};
 
 pub struct Follower {
-    pub world: World,
+    pub objects: Objects,
     /// Whether the API server answered the last probe. The cache takes longer to notice a dead connection.
     pub is_api_server_up: bool,
     /// The kinds whose list has not ended.
     incomplete: BTreeSet<Kind>,
     stale: BTreeSet<Kind>,
-    picture: Option<Picture>,
+    report: Option<Report>,
 }
 
 impl Follower {
     pub fn new(kinds: BTreeSet<Kind>) -> Self {
         Self {
-            world: World::default(),
+            objects: Objects::default(),
             is_api_server_up: true,
             incomplete: kinds,
             stale: BTreeSet::new(),
-            picture: None,
+            report: None,
         }
     }
 
@@ -44,15 +44,15 @@ impl Follower {
                 // The items of a list come without their type.
                 object["apiVersion"] = kind.api_version().into();
                 object["kind"] = kind.kind.into();
-                if let Err(error) = self.world.set(object_id(kind, &key), Some(object)) {
+                if let Err(error) = self.objects.set(object_id(kind, &key), Some(object)) {
                     complain("warning", &format!("{} {key} is left out: {error}", kind.kind));
                 }
             }
-            Change::Remove(key) => self.world.set(object_id(kind, &key), None)?,
+            Change::Remove(key) => self.objects.set(object_id(kind, &key), None)?,
             Change::Unreadable(object) => {
                 let key = cache::Key::of(&object.metadata);
                 complain("warning", &format!("{} {key} cannot be read: {}", kind.kind, object.error));
-                self.world.mark_unreadable(object_id(kind, &key));
+                self.objects.mark_unreadable(object_id(kind, &key));
             }
             Change::State(State::Fresh) => {
                 self.incomplete.remove(&kind);
@@ -70,7 +70,7 @@ impl Follower {
         let cause = if !self.is_api_server_up {
             "the API server does not answer".into()
         } else if !self.stale.is_empty() {
-            format!("cannot list or watch {}", some_of(self.stale.iter().map(|kind| kind.plural), 5))
+            format!("cannot list or watch {}", join_first(self.stale.iter().map(|kind| kind.plural), 5))
         } else {
             return None;
         };
@@ -78,16 +78,16 @@ impl Follower {
     }
 
     /// The report to show now. Half a list would show objects as missing, so during a list it is the previous one.
-    pub fn picture(&mut self, view: &View, now: Timestamp) -> Result<Option<&Picture>> {
+    pub fn report(&mut self, view: &View, now: Timestamp) -> Result<Option<&Report>> {
         if self.incomplete.is_empty() {
-            self.picture = Some(view.picture(&self.world, now)?);
+            self.report = Some(view.report(&self.objects, now)?);
         }
         if self.stale_warning().is_some()
-            && let Some(picture) = &mut self.picture
+            && let Some(report) = &mut self.report
         {
-            picture.mark_unhealthy();
+            report.mark_unhealthy();
         }
-        Ok(self.picture.as_ref())
+        Ok(self.report.as_ref())
     }
 }
 
@@ -114,9 +114,9 @@ mod tests {
 
     /// The number of clusters that are shown, and whether the fleet counts as healthy.
     fn shown(follower: &mut Follower) -> Option<(usize, bool)> {
-        let view = View { subject: Subject::Fleet, namespace: None, limit: Limit { lifted: false } };
-        let picture = json!(follower.picture(&view, Timestamp::UNIX_EPOCH).unwrap()?);
-        Some((picture["clusters"].as_array().unwrap().len(), picture["healthy"] == true))
+        let view = View { subject: Subject::Fleet, namespace: None, limit: Limit { shows_all: false } };
+        let report = json!(follower.report(&view, Timestamp::UNIX_EPOCH).unwrap()?);
+        Some((report["clusters"].as_array().unwrap().len(), report["healthy"] == true))
     }
 
     #[test]

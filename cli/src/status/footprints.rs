@@ -3,7 +3,7 @@
 use berth_views::{footprint::FootprintRow, qualified_name};
 
 use super::text::{Limit, Section, bad_if, headline, or_dash, titled};
-use crate::preview::room_cells;
+use crate::simulation::slot_cells;
 
 /// A row for each Footprint, with its sums over all clusters.
 pub fn totals(footprints: &[FootprintRow], limit: Limit) -> Section {
@@ -29,7 +29,7 @@ pub fn by_cluster(footprints: &[FootprintRow], limit: Limit) -> Section {
     let rows = footprints.iter().flat_map(|footprint| footprint.clusters.iter().map(move |slots| (footprint, slots)));
     limit.table(["FOOTPRINT", "CLUSTER", "SLOTS", "HELD", "FREE", "WHY"], rows, |(footprint, cluster)| {
         let name = qualified_name(&footprint.namespace, &footprint.name);
-        let [slots, held, free] = room_cells(Some(&cluster.counts));
+        let [slots, held, free] = slot_cells(Some(&cluster.counts));
         let cells = [name, cluster.name.clone(), slots, held, free, or_dash(&cluster.reason)];
         (bad_if(cluster.counts.free == 0 && !footprint.waiting.is_empty()), cells)
     })

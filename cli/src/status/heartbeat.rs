@@ -8,7 +8,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, Client, api::ListParams};
 
 /// A heartbeat that is further than this from this machine's time is waited for, since either clock may be wrong.
-const RECENT: Duration = Duration::from_secs(20);
+const MAX_HEARTBEAT_AGE: Duration = Duration::from_secs(20);
 
 /// What to tell the user if the hub is silent. None also if its Leases cannot be listed.
 pub async fn silence(client: &Client) -> Option<String> {
@@ -18,7 +18,7 @@ pub async fn silence(client: &Client) -> Option<String> {
     };
     let first = newest().await?;
     if let Some(renewed) = first {
-        if Timestamp::now().duration_since(renewed).unsigned_abs() < RECENT {
+        if Timestamp::now().duration_since(renewed).unsigned_abs() < MAX_HEARTBEAT_AGE {
             return None;
         }
         tokio::time::sleep(HEARTBEAT + Duration::from_secs(1)).await;

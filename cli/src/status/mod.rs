@@ -10,12 +10,12 @@ mod footprints;
 mod heartbeat;
 mod nodes;
 mod notes;
+mod objects;
 mod screen;
 mod source;
 mod text;
 mod view;
 mod watch;
-mod world;
 
 use std::process::ExitCode;
 
@@ -23,9 +23,9 @@ use jiff::Timestamp;
 use kube::Client;
 
 use self::{
+    objects::Objects,
     text::Limit,
     view::{Subject, View},
-    world::World,
 };
 use crate::{
     connection::Connection,
@@ -94,32 +94,32 @@ async fn show_once(
     output: Output,
 ) -> anyhow::Result<ExitCode> {
     let has_mistyped_kind = documents.iter().any(|document| input::mistyped(document).is_some());
-    let mut world = load(documents)?;
+    let mut objects = load(documents)?;
     if let Some(client) = client
-        && world.hub.serves_agents()
+        && objects.hub.serves_agents()
     {
-        world.hub_silence = heartbeat::silence(client).await;
+        objects.hub_silence = heartbeat::silence(client).await;
     }
-    let mut picture = view.picture(&world, Timestamp::now())?;
+    let mut report = view.report(&objects, Timestamp::now())?;
     if has_mistyped_kind {
-        picture.mark_unhealthy();
+        report.mark_unhealthy();
     }
-    output.print(&picture, || picture.lines(view.limit))?;
-    Ok(ExitCode::from(u8::from(!picture.is_healthy())))
+    output.print(&report, || report.lines(view.limit))?;
+    Ok(ExitCode::from(u8::from(!report.is_healthy())))
 }
 
-fn load(documents: Vec<Document>) -> anyhow::Result<World> {
-    let mut world = World::default();
+fn load(documents: Vec<Document>) -> anyhow::Result<Objects> {
+    let mut objects = Objects::default();
     let mut warnings = Warnings::default();
     for mut document in documents {
         input::resolve(&mut document, &mut warnings)?;
         let origin = document.origin.clone();
         let kind = document.kind().to_owned();
-        if let Err(error) = world.add(document) {
+        if let Err(error) = objects.add(document) {
             warnings.add(&origin, &[], &format!("this {kind} is left out: {error}"));
         }
     }
-    Ok(world)
+    Ok(objects)
 }
 
 impl Args {
@@ -135,6 +135,6 @@ impl Args {
                 Subject::Nodes
             }
         };
-        View { subject, namespace: self.namespace.clone(), limit: Limit { lifted: self.all } }
+        View { subject, namespace: self.namespace.clone(), limit: Limit { shows_all: self.all } }
     }
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{
     text::{Limit, tally},
-    view::Picture,
+    view::Report,
 };
 use crate::output::{self, Format, Tone, complain};
 
@@ -25,9 +25,9 @@ impl Screen {
     }
 
     /// There is no report until the first lists have ended. Returns false if the reader has closed the pipe.
-    pub fn show(&mut self, picture: Option<&Picture>, warning: Option<String>) -> Result<bool> {
-        let lines = match picture {
-            Some(picture) => self.lines(picture)?,
+    pub fn show(&mut self, report: Option<&Report>, warning: Option<String>) -> Result<bool> {
+        let lines = match report {
+            Some(report) => self.lines(report)?,
             None => Vec::new(),
         };
         if !self.draws_in_place && warning != self.shown_warning {
@@ -56,11 +56,11 @@ impl Screen {
         Ok(())
     }
 
-    fn lines(&self, picture: &Picture) -> Result<Vec<String>> {
+    fn lines(&self, report: &Report) -> Result<Vec<String>> {
         Ok(match self.format {
-            None => picture.lines(self.limit),
-            Some(Format::Json) => vec![output::escape_json(&serde_json::to_string(picture)?)],
-            Some(Format::Yaml) => vec![format!("---\n{}", serde_saphyr::to_string(picture)?.trim_end())],
+            None => report.lines(self.limit),
+            Some(Format::Json) => vec![output::escape_json(&serde_json::to_string(report)?)],
+            Some(Format::Yaml) => vec![format!("---\n{}", serde_saphyr::to_string(report)?.trim_end())],
         })
     }
 }

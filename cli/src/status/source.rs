@@ -21,7 +21,7 @@ use crate::{
 const CLUSTER: Kind = Kind::new(ocm::GROUP, "v1", "ManagedCluster", "managedclusters");
 const DECISION: Kind = Kind::new(ocm::GROUP, "v1beta1", "PlacementDecision", "placementdecisions");
 const ASSIGNMENT: Kind = Kind::new("berth.dev", "v1alpha1", "Assignment", "assignments");
-const FLEET: [Kind; 5] = [
+const FLEET_KINDS: [Kind; 5] = [
     CLUSTER,
     Kind::new(ocm::GROUP, "v1beta1", "Placement", "placements"),
     Kind::new("berth.dev", "v1alpha1", "NodePlacement", "nodeplacements"),
@@ -30,7 +30,7 @@ const FLEET: [Kind; 5] = [
 ];
 
 /// What else it takes to count the slots of Footprints.
-const ROOM: [Kind; 4] = [
+const CAPACITY_KINDS: [Kind; 4] = [
     Kind::new("berth.dev", "v1alpha1", "Footprint", "footprints"),
     Kind::new(ocm::GROUP, "v1beta2", "ManagedClusterSet", "managedclustersets"),
     Kind::new(ocm::GROUP, "v1beta2", "ManagedClusterSetBinding", "managedclustersetbindings"),
@@ -40,12 +40,12 @@ const ROOM: [Kind; 4] = [
 /// The kinds for slots are left out if one may not be listed, or if no Footprint exists and nothing `follows` changes.
 pub async fn kinds(client: &Client, subject: &Subject, follows: bool) -> BTreeSet<Kind> {
     let mut kinds = match subject {
-        Subject::Fleet => BTreeSet::from(FLEET),
-        Subject::Cluster(_) => FLEET.into_iter().chain([DECISION]).collect(),
+        Subject::Fleet => BTreeSet::from(FLEET_KINDS),
+        Subject::Cluster(_) => FLEET_KINDS.into_iter().chain([DECISION]).collect(),
         Subject::Nodes => return berth_rules::snapshot_kinds().copied().chain([ASSIGNMENT]).collect(),
     };
-    match try_join_all(ROOM.iter().map(|kind| has_objects(client, kind))).await {
-        Ok(found) if follows || found[0] == Some(true) => kinds.extend(ROOM),
+    match try_join_all(CAPACITY_KINDS.iter().map(|kind| has_objects(client, kind))).await {
+        Ok(found) if follows || found[0] == Some(true) => kinds.extend(CAPACITY_KINDS),
         Ok(_) => {}
         Err(error) => complain("warning", &format!("Footprints are left out: {error:#}")),
     }
@@ -85,7 +85,10 @@ pub fn is_dump_of_hub(documents: &[Document], wants_nodes: bool) -> Result<bool>
         ensure!(has_nodes, "the files hold no Node; add `kubectl get nodes -o yaml` to the dump");
         return Ok(false);
     }
-    ensure!(FLEET.iter().any(holds), "the files hold no ManagedCluster, Placement, policy or Node; dump one of these");
+    ensure!(
+        FLEET_KINDS.iter().any(holds),
+        "the files hold no ManagedCluster, Placement, policy or Node; dump one of these"
+    );
     Ok(true)
 }
 

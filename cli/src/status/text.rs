@@ -10,23 +10,23 @@ use crate::output::{self, Tone};
 /// Lines that belong together. An empty section is left out.
 pub type Section = Vec<String>;
 
-const ROWS: usize = 10;
-const NAMES: usize = 3;
-const CELL: usize = 160;
+const MAX_ROWS: usize = 10;
+const MAX_NAMES: usize = 3;
+const MAX_CELL_LENGTH: usize = 160;
 
 #[derive(Clone, Copy)]
 pub struct Limit {
-    pub lifted: bool,
+    pub shows_all: bool,
 }
 
 impl Limit {
     pub fn of(self, most: usize) -> usize {
-        if self.lifted { usize::MAX } else { most }
+        if self.shows_all { usize::MAX } else { most }
     }
 
     /// `a, b, c and 7 more`.
     pub fn names<T: AsRef<str>>(self, names: impl IntoIterator<Item = T>) -> String {
-        output::some_of(names, self.of(NAMES))
+        output::join_first(names, self.of(MAX_NAMES))
     }
 
     /// A table of the first items, and a line that counts the rest.
@@ -47,8 +47,9 @@ impl Limit {
         rows: impl FnMut(T) -> Vec<(Tone, [String; N])>,
     ) -> Section {
         let mut items = items.into_iter();
-        let rows = items.by_ref().take(self.of(ROWS)).flat_map(rows);
-        let rows = Vec::from_iter(rows.map(|(tone, cells)| (tone, cells.map(|cell| clip(&cell, self.of(CELL))))));
+        let rows = items.by_ref().take(self.of(MAX_ROWS)).flat_map(rows);
+        let rows =
+            Vec::from_iter(rows.map(|(tone, cells)| (tone, cells.map(|cell| clip(&cell, self.of(MAX_CELL_LENGTH))))));
         let mut lines = if rows.is_empty() { Vec::new() } else { output::table(&header, rows) };
         lines.extend(more(items.count()));
         lines
@@ -57,7 +58,7 @@ impl Limit {
     /// The first items, each as a sentence with an optional faint one below it.
     pub fn notes(self, notes: impl IntoIterator<Item = (String, String)>) -> Section {
         let (mut notes, mut lines) = (notes.into_iter(), Vec::new());
-        for (note, remedy) in notes.by_ref().take(self.of(ROWS)) {
+        for (note, remedy) in notes.by_ref().take(self.of(MAX_ROWS)) {
             lines.push(Tone::Plain.paint(&note));
             lines.extend((!remedy.is_empty()).then(|| Tone::Faint.paint(&format!("    {remedy}"))));
         }

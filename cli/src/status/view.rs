@@ -5,7 +5,7 @@ use berth_views::{NamespaceFilter, cluster_detail::ClusterDetail, fleet::FleetSu
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{cluster, fleet, nodes, text::Limit, world::World};
+use super::{cluster, fleet, nodes, objects::Objects, text::Limit};
 use crate::output::Tone;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,33 +25,33 @@ pub struct View {
 /// The result of `berth status`. It is either serialised whole, or printed as sections of bounded length.
 #[derive(Serialize)]
 #[serde(tag = "view", rename_all = "camelCase")]
-pub enum Picture {
+pub enum Report {
     Fleet(FleetSummary),
     Cluster(Box<ClusterDetail>),
     Nodes(nodes::Map),
 }
 
 impl View {
-    pub fn picture(&self, world: &World, now: Timestamp) -> anyhow::Result<Picture> {
+    pub fn report(&self, objects: &Objects, now: Timestamp) -> anyhow::Result<Report> {
         let namespaces = NamespaceFilter(self.namespace.as_deref());
-        let hub_silence = world.hub_silence.as_deref();
-        let mut picture = match &self.subject {
-            Subject::Fleet => Picture::Fleet(FleetSummary::new(&world.hub, namespaces, hub_silence, now)),
+        let hub_silence = objects.hub_silence.as_deref();
+        let mut report = match &self.subject {
+            Subject::Fleet => Report::Fleet(FleetSummary::new(&objects.hub, namespaces, hub_silence, now)),
             Subject::Cluster(name) => {
-                let detail = ClusterDetail::new(&world.hub, name, namespaces, hub_silence, now);
+                let detail = ClusterDetail::new(&objects.hub, name, namespaces, hub_silence, now);
                 let missing = || format!("this hub has no cluster {name}; `berth status --all` lists those it has");
-                Picture::Cluster(Box::new(detail.with_context(missing)?))
+                Report::Cluster(Box::new(detail.with_context(missing)?))
             }
-            Subject::Nodes => Picture::Nodes(nodes::Map::of(world, namespaces)),
+            Subject::Nodes => Report::Nodes(nodes::Map::of(objects, namespaces)),
         };
-        if world.has_unreadable_objects() {
-            picture.mark_unhealthy();
+        if objects.has_unreadable_objects() {
+            report.mark_unhealthy();
         }
-        Ok(picture)
+        Ok(report)
     }
 }
 
-impl Picture {
+impl Report {
     /// For a report whose data is incomplete or out of date, which must not say that all is well.
     pub fn mark_unhealthy(&mut self) {
         match self {

@@ -63,12 +63,12 @@ async fn follow(client: &Client, view: &View, screen: &mut Screen) -> Result<()>
             }
             Some(is_up) = api_server_probes.next() => update(&mut follower.is_api_server_up, is_up),
             Some(silence) = hub_probes.next(), if view.subject != Subject::Nodes => {
-                update(&mut follower.world.hub_silence, silence)
+                update(&mut follower.objects.hub_silence, silence)
             }
             () = throttle.ready(), if needs_redraw => {
                 let started = Instant::now();
                 let warning = follower.stale_warning();
-                if !screen.show(follower.picture(view, Timestamp::now())?, warning)? {
+                if !screen.show(follower.report(view, Timestamp::now())?, warning)? {
                     return Ok(());
                 }
                 throttle.record(started);

@@ -21,7 +21,9 @@ const WORKLOADS_PER_NODE: usize = 4;
 
 impl Map {
     pub fn sections(&self, limit: Limit) -> Vec<Section> {
-        [Self::summary, Self::nodes, Self::workloads, Self::others, Self::reasons].map(|it| it(self, limit)).into()
+        [Self::summary, Self::nodes, Self::workloads, Self::others, Self::reasons]
+            .map(|section| section(self, limit))
+            .into()
     }
 
     fn summary(&self, limit: Limit) -> Section {
@@ -61,8 +63,9 @@ impl Map {
         for (node, pod) in self.nodes.iter().flat_map(|node| node.pods.iter().map(move |pod| (node, pod))) {
             workloads.entry((&pod.namespace, &pod.workload)).or_default().push((node, pod));
         }
-        let workloads =
-            workloads.into_iter().map(|(key, pods)| (key, pods.len(), pods.into_iter().filter(|it| it.1.is_faulty())));
+        let workloads = workloads
+            .into_iter()
+            .map(|(key, pods)| (key, pods.len(), pods.into_iter().filter(|entry| entry.1.is_faulty())));
         let workloads = workloads.map(|(key, total, faulty)| (key, total, Vec::from_iter(faulty)));
         let mut workloads = Vec::from_iter(workloads.filter(|(.., faulty)| !faulty.is_empty()));
         workloads.sort_by_key(|(.., faulty)| Reverse(faulty.len()));
@@ -75,14 +78,14 @@ impl Map {
 
     /// Faults of objects that are not on the map.
     fn others(&self, limit: Limit) -> Section {
-        let others = self.findings.iter().filter(|it| it.kind != "Pod" && is_fault(&it.type_));
-        limit.table(["FINDING", "OBJECT", "REASON"], others, |it| {
+        let others = self.findings.iter().filter(|finding| finding.kind != "Pod" && is_fault(&finding.type_));
+        limit.table(["FINDING", "OBJECT", "REASON"], others, |finding| {
             (
                 Tone::Bad,
                 [
-                    it.type_.clone(),
-                    format!("{} {}", it.kind, qualified_name(&it.namespace, &it.name)),
-                    it.reason.clone(),
+                    finding.type_.clone(),
+                    format!("{} {}", finding.kind, qualified_name(&finding.namespace, &finding.name)),
+                    finding.reason.clone(),
                 ],
             )
         })
@@ -99,13 +102,14 @@ fn name(node: &Node) -> &str {
 
 /// A line for each workload on the node, faults first. Pods that are never moved are only counted.
 fn contents(node: &Node, limit: Limit) -> Vec<(Tone, String)> {
-    let shown = node.pods.iter().filter(|pod| limit.lifted || !pod.exempt);
+    let shown = node.pods.iter().filter(|pod| limit.shows_all || !pod.exempt);
     let groups = tally(shown.map(|pod: &Pod| {
         (!pod.is_faulty(), pod.finding.is_none(), qualified_name(&pod.namespace, &pod.workload), pod.finding.as_deref())
     }));
     let (mut lines, mut rest) = (Vec::new(), node.pods.len());
     for ((is_fine, _, workload, finding), count) in groups.into_iter().take(limit.of(WORKLOADS_PER_NODE)) {
-        let (mark, finding) = (if is_fine { ' ' } else { '✗' }, finding.map(|it| format!(" {it}")).unwrap_or_default());
+        let (mark, finding) =
+            (if is_fine { ' ' } else { '✗' }, finding.map(|type_| format!(" {type_}")).unwrap_or_default());
         lines.push((bad_if(!is_fine), format!("{mark} {workload} ×{count}{finding}")));
         rest -= count;
     }

@@ -13,7 +13,7 @@ use berth_views::{
 };
 use serde::Serialize;
 
-use super::world::World;
+use super::objects::Objects;
 use crate::audit::node_policies;
 
 #[derive(Serialize)]
@@ -57,9 +57,9 @@ impl Pod {
 }
 
 impl Map {
-    pub fn of(world: &World, namespaces: NamespaceFilter) -> Self {
+    pub fn of(objects: &Objects, namespaces: NamespaceFilter) -> Self {
         let (mut snapshot, mut errors) = (Snapshot::default(), Vec::new());
-        for (id, object) in &world.objects {
+        for (id, object) in &objects.objects {
             if let Err(error) = snapshot.add(object) {
                 errors.push(format!(
                     "{} {} is left out: {error}",
@@ -68,13 +68,15 @@ impl Map {
                 ));
             }
         }
-        let (cluster, policies) = (snapshot.finish(), policies(world, &mut errors));
+        let (cluster, policies) = (snapshot.finish(), policies(objects, &mut errors));
         let findings = berth_rules::audit(&cluster, &policies).into_iter().flat_map(|report| report.findings);
-        let in_view = |it: &Finding| namespaces.includes(if it.kind == "Namespace" { &it.name } else { &it.namespace });
+        let in_view = |finding: &Finding| {
+            namespaces.includes(if finding.kind == "Namespace" { &finding.name } else { &finding.namespace })
+        };
         let mut findings = Vec::from_iter(findings.filter(in_view));
         findings.sort_by_cached_key(|finding| Severity::of(&finding.type_));
         let mut worst = BTreeMap::new();
-        for finding in findings.iter().filter(|it| it.kind == "Pod" && it.type_ != "Overridden") {
+        for finding in findings.iter().filter(|finding| finding.kind == "Pod" && finding.type_ != "Overridden") {
             worst.entry((&*finding.namespace, &*finding.name)).or_insert(finding);
         }
 
@@ -83,18 +85,21 @@ impl Map {
             let (name, roles) = (node.name.clone(), roles.map(String::from).collect());
             (&*node.name, Node { name, roles, schedulable: node.open, pods: Vec::new() })
         }));
-        let pods =
-            cluster.pods.keys().filter(|it| namespaces.includes(it)).flat_map(|namespace| cluster.pods_in(namespace));
+        let pods = cluster
+            .pods
+            .keys()
+            .filter(|namespace| namespaces.includes(namespace))
+            .flat_map(|namespace| cluster.pods_in(namespace));
         for pod in pods.filter(|pod| !pod.terminating) {
             let (node, finding) =
-                (pod.node.as_deref().map_or("", |it| it), worst.get(&(pod.namespace.as_str(), &*pod.name)));
+                (pod.node.as_deref().map_or("", |name| name), worst.get(&(pod.namespace.as_str(), &*pod.name)));
             nodes.entry(node).or_insert_with(|| Node { name: node.into(), ..Node::default() }).pods.push(Pod {
                 namespace: pod.namespace.to_string(),
                 name: pod.name.to_string(),
                 workload: workload(pod).into(),
                 exempt: pod.exempt,
-                finding: finding.map(|it| it.type_.clone()),
-                reason: finding.map(|it| it.reason.clone()),
+                finding: finding.map(|finding| finding.type_.clone()),
+                reason: finding.map(|finding| finding.reason.clone()),
             });
         }
         let mut nodes = Vec::from_iter(nodes.into_values());
@@ -103,7 +108,7 @@ impl Map {
             (Reverse(count(|pod| pod.is_faulty())), count(|pod| !pod.exempt) == 0)
         });
 
-        let withdrawn = withdrawn(world);
+        let withdrawn = withdrawn(objects);
         let healthy =
             errors.is_empty() && withdrawn.is_empty() && !findings.iter().any(|finding| is_fault(&finding.type_));
         let policies = policies.iter().map(|policy| qualified_name(&policy.id.namespace, &policy.id.name)).collect();
@@ -112,9 +117,9 @@ impl Map {
 }
 
 /// The NodePlacements in the Assignments, or declared intent if there is none.
-fn policies(world: &World, errors: &mut Vec<String>) -> Policies {
+fn policies(objects: &Objects, errors: &mut Vec<String>) -> Policies {
     let mut policies = Vec::new();
-    for (_, policy) in world.assignments.values().flat_map(node_policies) {
+    for (_, policy) in objects.assignments.values().flat_map(node_policies) {
         match policy {
             Ok(policy) => policies.push(policy),
             Err(error) => errors.push(format!("{error:#}")),
@@ -126,9 +131,9 @@ fn policies(world: &World, errors: &mut Vec<String>) -> Policies {
     policies.into_iter().collect()
 }
 
-fn withdrawn(world: &World) -> Vec<String> {
+fn withdrawn(objects: &Objects) -> Vec<String> {
     let mut withdrawn = Vec::new();
-    for spec in world.assignments.values() {
+    for spec in objects.assignments.values() {
         let policies = spec.policies.iter().filter(|policy| policy.withdrawn_at.is_some());
         withdrawn.extend(policies.map(|policy| qualified_name(&spec.placement.namespace, &policy.name)));
     }

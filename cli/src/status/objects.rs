@@ -18,7 +18,7 @@ pub struct ObjectId {
 }
 
 #[derive(Default)]
-pub struct World {
+pub struct Objects {
     pub hub: HubSnapshot,
     /// The warning to give if the hub has stopped writing.
     pub hub_silence: Option<String>,
@@ -28,7 +28,7 @@ pub struct World {
     unreadable: BTreeSet<ObjectId>,
 }
 
-impl World {
+impl Objects {
     pub fn add(&mut self, document: Document) -> Result<(), Error> {
         let id = ObjectId { group: document.api().0.into(), kind: document.kind().into(), key: document.key() };
         self.set(id, Some(document.object))

@@ -14,7 +14,7 @@ use crate::{
     output::complain,
 };
 
-pub struct Scene {
+pub struct ClusterSnapshot {
     pub cluster: Cluster,
     pub gates: Gates,
     pub installed: Installed,
@@ -24,7 +24,7 @@ pub struct Scene {
     documents: Vec<Document>,
 }
 
-impl Scene {
+impl ClusterSnapshot {
     /// The policies in the files, and the cluster: that of the files if they hold Nodes, or else the live one.
     ///
     /// With `for_pods` it reads all that bears on pods, whatever the files hold.
@@ -63,9 +63,9 @@ impl Scene {
                 Err(error) => complain("warning", &format!("the result may be incomplete: {error:#}")),
             }
         }
-        let mut scene = Self { is_complete, ..Self::new(objects) };
-        scene.cluster.storage.complete = has_storage;
-        Ok((given, scene))
+        let mut audited = Self { is_complete, ..Self::new(objects) };
+        audited.cluster.storage.complete = has_storage;
+        Ok((given, audited))
     }
 
     pub(super) fn new(documents: Vec<Document>) -> Self {
@@ -98,7 +98,7 @@ impl Scene {
     }
 
     /// The reports of these policies, how far each got, and what they would change if all were enforced.
-    pub(super) fn survey_labels(
+    pub(super) fn audit_labels(
         &self,
         policies: &[berth_labels::Policy],
     ) -> anyhow::Result<(Vec<PolicyReport>, Vec<Coverage>, Vec<LabelChange>)> {

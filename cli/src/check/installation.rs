@@ -18,8 +18,8 @@ use k8s_openapi::{
 use kube::{Api, Client, Resource, ResourceExt, api::ListParams};
 use serde::de::DeserializeOwned;
 
-use super::Verdict;
-use crate::{connection::failed, output::some_of};
+use super::CheckResult;
+use crate::{connection::failed, output::join_first};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Component {
@@ -44,7 +44,7 @@ impl Component {
     }
 }
 
-pub struct Site {
+pub struct Installation {
     pub client: Client,
     pub component: Component,
     pub deployment: Option<Deployment>,
@@ -61,7 +61,7 @@ enum Options {
     Agent(Box<berth_agent::Options>),
 }
 
-impl Site {
+impl Installation {
     pub async fn find(
         client: &Client,
         component: Component,
@@ -147,32 +147,32 @@ impl Site {
         found.map_err(|error| failed(&format!("read the {} {name}", K::kind(&())), error))
     }
 
-    pub async fn check_crds(&self) -> anyhow::Result<Verdict> {
+    pub async fn check_crds(&self) -> anyhow::Result<CheckResult> {
         match &self.options {
             Options::Hub(options) => preflight::check_crds(&self.client, options).await?,
             Options::Agent(_) => berth_runtime::install::check(&self.client, &manifest::agent(), false).await?,
         }
-        Ok(Verdict::passed("no installed CRD stands in the way"))
+        Ok(CheckResult::passed("no installed CRD stands in the way"))
     }
 
     /// `None` for an agent, which a klusterlet does not concern.
-    pub async fn check_ocm(&self) -> anyhow::Result<Option<Verdict>> {
+    pub async fn check_ocm(&self) -> anyhow::Result<Option<CheckResult>> {
         let Options::Hub(options) = &self.options else { return Ok(None) };
         let left = preflight::left_to_ocm(&self.client, options).await?;
         Ok(Some(if left.is_empty() {
-            Verdict::passed("Open Cluster Management runs none of the hub's controllers")
+            CheckResult::passed("Open Cluster Management runs none of the hub's controllers")
         } else {
-            Verdict::warning(
+            CheckResult::warning(
                 format!("Open Cluster Management or ACM is here, so the hub does not run {}", left.join(", ")),
                 "take those out of the Helm value controllers (--controllers), or take over as docs/ocm.md says",
             )
         }))
     }
 
-    pub fn check_replicas(&self) -> Verdict {
+    pub fn check_replicas(&self) -> CheckResult {
         let (chart, namespace) = (self.component.chart(), self.namespace());
         let Some(deployment) = &self.deployment else {
-            return Verdict::skipped(format!("there is no Deployment {chart}"));
+            return CheckResult::skipped(format!("there is no Deployment {chart}"));
         };
         let wanted = deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1);
         let status = deployment.status.clone().unwrap_or_default();
@@ -181,10 +181,12 @@ impl Site {
         let look =
             format!("see `kubectl -n {namespace} describe pods -l app.kubernetes.io/name={chart}` and their logs");
         match ready {
-            _ if wanted == 0 => Verdict::failed("the Deployment is scaled to zero", "set the Helm value replicas to 2"),
-            0 => Verdict::failed(message, look),
-            _ if ready < all => Verdict::warning(message, look),
-            _ => Verdict::passed(message),
+            _ if wanted == 0 => {
+                CheckResult::failed("the Deployment is scaled to zero", "set the Helm value replicas to 2")
+            }
+            0 => CheckResult::failed(message, look),
+            _ if ready < all => CheckResult::warning(message, look),
+            _ => CheckResult::passed(message),
         }
     }
 }
@@ -202,7 +204,7 @@ async fn find_deployment(
     let api = namespace.map_or_else(|| Api::all(client.clone()), |name| Api::namespaced(client.clone(), name));
     let named = ListParams::default().fields(&format!("metadata.name={chart}"));
     let mut found: Vec<Deployment> = api.list(&named).await.map_err(|error| failed("list Deployments", error))?.items;
-    let namespaces = some_of(found.iter().filter_map(ResourceExt::namespace), 5);
+    let namespaces = join_first(found.iter().filter_map(ResourceExt::namespace), 5);
     ensure!(
         found.len() < 2,
         "there is a Deployment {chart} in each of {namespaces}; name the component, and choose with -n"

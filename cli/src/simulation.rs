@@ -20,7 +20,7 @@ use kube::{Client, api::ApiResource};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{connection, input::Document, output::some_of};
+use crate::{connection, input::Document, output::join_first};
 
 /// Everything on a hub that scheduling reads, for its own Placements and those in `files`.
 pub async fn snapshot(client: &Client, files: &[Document]) -> anyhow::Result<Vec<Document>> {
@@ -35,7 +35,7 @@ pub async fn snapshot(client: &Client, files: &[Document]) -> anyhow::Result<Vec
     let lists = futures::future::try_join_all(kinds.iter().map(|kind| connection::list(client, kind))).await?;
     let mut documents = Vec::from_iter(lists.into_iter().flatten());
     // Where nothing names a Footprint, the right to list these is not demanded.
-    if documents.iter().chain(files).any(|it| needs_room(it) || is_footprint(it)) {
+    if documents.iter().chain(files).any(|document| needs_capacity(document) || is_footprint(document)) {
         let kinds = [ApiResource::erase::<Footprint>(&()), ApiResource::erase::<ClusterReport>(&())];
         let lists = kinds.iter().map(|kind| connection::list_if_served(client, kind, ""));
         documents.extend(futures::future::try_join_all(lists).await?.into_iter().flatten().flatten());
@@ -47,35 +47,35 @@ pub fn is_footprint(document: &Document) -> bool {
     document.api().0 == "berth.dev" && document.kind() == "Footprint"
 }
 
-fn needs_room(document: &Document) -> bool {
+fn needs_capacity(document: &Document) -> bool {
     document.kind() == "Placement" && document.object["metadata"]["annotations"].get(FOOTPRINT_ANNOTATION).is_some()
 }
 
 /// The slots, the held and the free ones, for a table.
-pub fn room_cells(room: Option<&RoomExplanation>) -> [String; 3] {
+pub fn slot_cells(room: Option<&RoomExplanation>) -> [String; 3] {
     let counts = room.map_or([None; 3], |room| [room.slots, Some(room.held), Some(room.free)]);
     counts.map(|count| count.map_or("-".into(), |count| count.to_string()))
 }
 
 /// A cluster that leaves, or would but for the brake.
 #[derive(Clone, Debug, Serialize)]
-pub struct Loss {
+pub struct Removal {
     pub name: String,
     pub reason: String,
 }
 
-impl From<HeldRemoval> for Loss {
+impl From<HeldRemoval> for Removal {
     fn from(HeldRemoval { cluster, reason }: HeldRemoval) -> Self {
         Self { name: cluster, reason }
     }
 }
 
-pub struct Preview {
+pub struct Simulation {
     pub scheduler: Scheduler,
     pub placements: BTreeMap<Key, Document>,
     pub decisions: BTreeMap<Key, PlacementDecision>,
     /// The removals that the brake held in each Placement's run.
-    pub held: BTreeMap<Key, Vec<Loss>>,
+    pub held: BTreeMap<Key, Vec<Removal>>,
     /// By cluster. Its slots count only once both its report and its state are known, and either may come first.
     reports: BTreeMap<String, ClusterReportBody>,
     cluster_states: BTreeMap<String, ClusterState>,
@@ -104,17 +104,17 @@ pub fn state(placement: &Document) -> (State, Option<String>) {
     }
 }
 
-impl Preview {
+impl Simulation {
     /// Of two objects with one name, the later counts. Other kinds are passed over.
     pub fn new(documents: impl IntoIterator<Item = Document>, strict_ocm: bool) -> anyhow::Result<Self> {
-        let mut preview = Self::of_hub([], strict_ocm);
-        documents.into_iter().try_for_each(|document| preview.put(&document))?;
-        Ok(preview)
+        let mut simulation = Self::of_hub([], strict_ocm);
+        documents.into_iter().try_for_each(|document| simulation.put(&document))?;
+        Ok(simulation)
     }
 
     /// As on a hub, an object that cannot be read stops nothing, and such a cluster stays where it is selected.
     pub fn of_hub<'a>(documents: impl IntoIterator<Item = &'a Document>, strict_ocm: bool) -> Self {
-        let mut preview = Self {
+        let mut simulation = Self {
             scheduler: Scheduler::new(strict_ocm),
             placements: BTreeMap::new(),
             decisions: BTreeMap::new(),
@@ -123,14 +123,14 @@ impl Preview {
             cluster_states: BTreeMap::new(),
         };
         for document in documents {
-            if preview.put(document).is_err()
+            if simulation.put(document).is_err()
                 && document.kind() == "ManagedCluster"
                 && let Ok(metadata) = Deserialize::deserialize(&document.object["metadata"])
             {
-                preview.scheduler.put_unreadable_cluster(&metadata);
+                simulation.scheduler.put_unreadable_cluster(&metadata);
             }
         }
-        preview
+        simulation
     }
 
     fn put(&mut self, document: &Document) -> anyhow::Result<()> {
@@ -171,7 +171,8 @@ impl Preview {
             Ok(placement) => self.scheduler.put_placement(&placement),
             Err(error) => {
                 let metadata = serde_json::from_value(document.object["metadata"].clone());
-                let metadata = metadata.or_else(|_| document.read::<Placement>().map(|it| it.metadata))?;
+                let metadata =
+                    metadata.or_else(|_| document.read::<Placement>().map(|placement| placement.metadata))?;
                 self.scheduler.put_unreadable_placement(&metadata, &error.to_string());
             }
         }
@@ -192,16 +193,16 @@ impl Preview {
 
     /// Runs each Placement once, by namespace and name, but those that need room last and the oldest of them first.
     /// Each sees the decisions of those before it.
-    pub fn settle(&mut self, now: Timestamp) -> anyhow::Result<()> {
-        self.settle_against(&Selections::new(), now).map(drop)
+    pub fn schedule_all(&mut self, now: Timestamp) -> anyhow::Result<()> {
+        self.schedule_all_against(&Selections::new(), now).map(drop)
     }
 
-    /// Like [`Self::settle`], and says why each cluster of `earlier` that is no longer selected is not.
-    pub fn settle_against(&mut self, earlier: &Selections, now: Timestamp) -> anyhow::Result<Reasons> {
+    /// Like [`Self::schedule_all`], and says why each cluster of `earlier` that is no longer selected is not.
+    pub fn schedule_all_against(&mut self, earlier: &Selections, now: Timestamp) -> anyhow::Result<Reasons> {
         let mut reasons = Reasons::new();
         let mut keys = Vec::from_iter(self.placements.keys().cloned());
         keys.sort_by_cached_key(|key| {
-            let placement = Some(&self.placements[key]).filter(|it| needs_room(it))?;
+            let placement = Some(&self.placements[key]).filter(|placement| needs_capacity(placement))?;
             let created = Timestamp::deserialize(&placement.object["metadata"]["creationTimestamp"]);
             Some(created.unwrap_or(Timestamp::MAX))
         });
@@ -213,14 +214,16 @@ impl Preview {
             let Some(run) = self.scheduler.run(&key, now) else { continue };
             if run.holds_removals {
                 let held = self.scheduler.held_removals(&key, now);
-                self.held.insert(key.clone(), held.into_iter().map(Loss::from).collect());
+                self.held.insert(key.clone(), held.into_iter().map(Removal::from).collect());
             }
             for edit in run.waves.iter().flatten() {
                 let key = key.sibling(edit.name.clone());
                 let after = run.apply(edit, self.decisions.remove(&key));
                 self.put_decision(key, after);
             }
-            if let Some((status, mut placement)) = run.status.and_then(|it| Some((it, self.placements.remove(&key)?))) {
+            if let Some((status, mut placement)) =
+                run.status.and_then(|status| Some((status, self.placements.remove(&key)?)))
+            {
                 placement.object["status"] = json!(status);
                 self.put_placement(placement)?;
             }
@@ -236,12 +239,12 @@ impl Preview {
         match (&here[..], &named[..]) {
             ([key], _) => Ok(Key::clone(key)),
             (_, []) => {
-                let known = some_of(self.placements.keys().map(Key::to_string), 5);
+                let known = join_first(self.placements.keys().map(Key::to_string), 5);
                 bail!("there is no Placement {name}; the Placements are: {known}")
             }
             _ => bail!(
                 "choose its namespace with -n; there is a Placement {name} in {}",
-                some_of(named.iter().map(|key| &key.namespace), 5)
+                join_first(named.iter().map(|key| &key.namespace), 5)
             ),
         }
     }
