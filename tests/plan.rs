@@ -54,7 +54,7 @@ async fn a_preview_equals_what_the_hub_decides() {
     kubectl(hub, &["create", "serviceaccount", "nobody", "-n", "shop"]).await.success();
     let nobody = hub.kubeconfig_for("shop", "nobody").await.unwrap();
     for command in ONLINE {
-        fails_in_one_sentence(&nobody, command, "; ask for that right").await;
+        fails_in_one_sentence(&nobody, command, "; ask for that permission").await;
     }
     let crd = "managedclusters.cluster.open-cluster-management.io";
     kubectl(hub, &["delete", "crd", crd, "--timeout=60s"]).await.success();
@@ -120,7 +120,7 @@ async fn a_live_plan_foretells_what_apply_does_and_only_lists(hub: &ControlPlane
     };
 
     // A hub as OCM has it, without Berth's own CRDs.
-    plan("").await.error("ask for that right");
+    plan("").await.error("ask for that permission");
     let kinds = "managedclusters,managedclustersets,managedclustersetbindings,placements,placementdecisions";
     allow("placements", &format!("{kinds},addonplacementscores")).await;
     wait_for_code("", 0).await;

@@ -1,4 +1,4 @@
-//! `berth accept`.
+//! `berth accept`: lets clusters that have joined connect to the hub.
 
 use std::process::ExitCode;
 
@@ -24,7 +24,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let api = Api::<ManagedCluster>::all(args.connection.client().await?);
-    // A mistyped name accepts none, so the command can simply be corrected and repeated.
+    // Check every name first, so that a mistyped one accepts no cluster and the command can be run again.
     for name in &args.clusters {
         names::dns_label(name)?;
         if api.get_metadata_opt(name).await.map_err(|error| failed("read ManagedClusters", error))?.is_none() {

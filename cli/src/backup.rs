@@ -73,12 +73,13 @@ async fn collect(client: &Client, namespace: &str) -> Result<Vec<Value>> {
     let ca = ca.with_context(|| {
         format!("no hub serves agents from {namespace}, which has no Secret {CA_SECRET}; check -n and --context")
     })?;
-    let (mut objects, mut policy_namespaces) = (vec![json!(ca)], BTreeSet::new());
+    let mut objects = vec![json!(ca)];
+    let mut policy_namespaces = BTreeSet::new();
 
     for resource in manifest::hub().iter().filter_map(resource_of) {
         let Some(documents) = list_if_served(client, &resource, "").await? else {
             let ApiResource { plural, api_version, .. } = &resource;
-            output::complain("warning", &format!("the backup has no {plural}: the hub has none in {api_version}"));
+            output::print_warning(&format!("the backup has no {plural}: the hub has none in {api_version}"));
             continue;
         };
         for object in documents.into_iter().map(|document| document.object) {
@@ -88,7 +89,7 @@ async fn collect(client: &Client, namespace: &str) -> Result<Vec<Value>> {
             objects.push(object);
         }
     }
-    // Asking in every namespace would take the permission to read all workloads' templates.
+    // Listing them in all namespaces would need the permission to read every workload's pod template.
     for namespace in policy_namespaces {
         let revisions = Api::<ControllerRevision>::namespaced(client.clone(), &namespace);
         let revisions = revisions.list(&ListParams::default().labels(REVISION_LABEL)).await;
@@ -102,7 +103,7 @@ async fn collect(client: &Client, namespace: &str) -> Result<Vec<Value>> {
     Ok(objects)
 }
 
-/// Renaming onto a link or a device, such as `/dev/stdout`, would replace that and not what it leads to.
+/// Renaming onto a link or a device, such as `/dev/stdout`, would replace the link or the device itself.
 fn check_destination(file: &Path) -> Result<()> {
     ensure!(file != Path::new("-"), "a shell would store the CA's key under its umask; name a file");
     let is_replaceable = fs::symlink_metadata(file).ok().is_none_or(|found| found.is_file());
@@ -114,14 +115,14 @@ fn check_destination(file: &Path) -> Result<()> {
 fn write_privately(file: &Path, content: &Value) -> Result<()> {
     let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let partial = tempfile::Builder::new().prefix(".berth-backup-").tempfile_in(folder)?;
-    // The umask may have taken even the owner's permissions.
+    // The umask may have removed even the owner's permissions.
     partial.as_file().set_permissions(Permissions::from_mode(0o600))?;
     let mut writer = BufWriter::new(partial.as_file());
     serde_json::to_writer(&mut writer, content)?;
     writeln!(writer)?;
     writer.into_inner().map_err(|error| error.into_error())?.sync_all()?;
     partial.persist(file).map_err(|error| error.error)?;
-    // This makes the new name outlast a power cut. Not every file system can do it, and the backup is whole without.
+    // This makes the rename survive a power cut. Some file systems cannot do it, and the backup is complete anyway.
     let _ = File::open(folder).and_then(|folder| folder.sync_all());
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Finds a cluster as kubectl does, and turns its errors into one sentence with the remedy.
+//! Finds a cluster as kubectl does, and turns its errors into one sentence with the fix.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -45,8 +45,8 @@ pub fn failed(action: &str, error: kube::Error) -> anyhow::Error {
     };
     match status.code {
         401 => anyhow!("cannot {action}: the API server does not accept your credentials; log in again"),
-        403 => anyhow!("cannot {action}: {}; ask for that right, or use another --context", status.message),
-        404 => anyhow!("cannot {action}: this cluster has no such thing; choose a hub with --context"),
+        403 => anyhow!("cannot {action}: {}; ask for that permission, or use another --context", status.message),
+        404 => anyhow!("cannot {action}: this cluster has no such resource; choose a hub with --context"),
         _ => anyhow!("cannot {action}: {}", status.message),
     }
 }
@@ -64,15 +64,20 @@ pub async fn list_if_served(
     list_matching(client, resource, ListParams::default().labels(labels)).await
 }
 
-/// Like [`list_if_served`], with any selectors.
-pub async fn list_matching(
+/// The objects of one kind that match the kind's own selectors. `None` if the cluster does not serve the kind.
+pub async fn list_kind(client: &Client, kind: &Kind) -> anyhow::Result<Option<Vec<Document>>> {
+    list_matching(client, &resource(kind), ListParams::default().labels(kind.labels).fields(kind.fields)).await
+}
+
+async fn list_matching(
     client: &Client,
     resource: &ApiResource,
     selectors: ListParams,
 ) -> anyhow::Result<Option<Vec<Document>>> {
     let _progress = progress(format!("Listing {}", resource.plural));
     let api = Api::<DynamicObject>::all_with(client.clone(), resource);
-    let (mut documents, mut params) = (Vec::new(), selectors.limit(500));
+    let mut documents = Vec::new();
+    let mut params = selectors.limit(500);
     loop {
         let page = match api.list(&params).await {
             Err(kube::Error::Api(status)) if status.is_not_found() => return Ok(None),
@@ -82,8 +87,9 @@ pub async fn list_matching(
             item.metadata.managed_fields = None;
             let origin = Origin::named(&format!("{} {}", resource.kind, Key::of(&item.metadata)));
             let mut object = serde_json::to_value(item)?;
-            (object["apiVersion"], object["kind"]) =
-                (resource.api_version.clone().into(), resource.kind.clone().into());
+            // The items of a list come without their type.
+            object["apiVersion"] = resource.api_version.clone().into();
+            object["kind"] = resource.kind.clone().into();
             documents.push(Document { object, origin });
         }
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());

@@ -107,13 +107,13 @@ async fn main() -> ExitCode {
         // clap prints a wrong argument unescaped, and a script may have taken that argument from a cluster.
         Err(error) if error.use_stderr() && has_control_characters => {
             let text = error.to_string();
-            output::complain("error", text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default());
+            output::print_error(text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default());
             return ExitCode::from(2);
         }
         Err(error) => error.exit(),
     };
     run(command).await.unwrap_or_else(|error| {
-        format!("{error:#}").lines().for_each(|line| output::complain("error", line));
+        format!("{error:#}").lines().for_each(output::print_error);
         ExitCode::from(2)
     })
 }

@@ -97,7 +97,8 @@ pub fn table<Row: IntoIterator<Item = String>>(
     header: &[&str],
     rows: impl IntoIterator<Item = (Tone, Row)>,
 ) -> Vec<String> {
-    let (mut table, mut tones) = (Table::new(), vec![Tone::Faint]);
+    let mut table = Table::new();
+    let mut tones = vec![Tone::Faint];
     table.load_style(NOTHING).set_header(header.iter().map(|cell| clip(cell, LONGEST_LINE)));
     for (tone, row) in rows {
         table.add_row(row.into_iter().map(|cell| clip(&cell, LONGEST_LINE)));
@@ -123,8 +124,15 @@ pub fn count(number: usize, one: &str, many: &str) -> String {
     format!("{number} {}", if number == 1 { one } else { many })
 }
 
-/// Prints `warning: …` or `error: …`.
-pub fn complain(level: &str, message: &str) {
+pub fn print_warning(message: &str) {
+    print_to_stderr("warning", message);
+}
+
+pub fn print_error(message: &str) {
+    print_to_stderr("error", message);
+}
+
+fn print_to_stderr(level: &str, message: &str) {
     let _ = without_spinners(|| writeln!(stderr(), "{level}: {}", clip(message, LONGEST_LINE)));
 }
 
@@ -137,9 +145,11 @@ mod tests {
     #[test]
     fn output_for_programs_has_no_control_characters_and_loses_none() {
         for control in ('\0'..='\u{9f}').filter(|c| c.is_control()) {
-            let (short, long) = (format!("a{control}b"), format!("{}\n{control}b", "word ".repeat(40)));
+            let short = format!("a{control}b");
+            let long = format!("{}\n{control}b", "word ".repeat(40));
             let value = json!({&short: [&short, long]});
-            let (json, yaml) = (escape_json(&value.to_string()), serde_saphyr::to_string(&value).unwrap());
+            let json = escape_json(&value.to_string());
+            let yaml = serde_saphyr::to_string(&value).unwrap();
             assert_eq!(serde_json::from_str::<Value>(&json).unwrap(), value);
             for text in [json, yaml] {
                 assert!(!text.contains(|c: char| c.is_control() && !matches!(c, '\n' | '\t')), "{text:?}");

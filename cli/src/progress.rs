@@ -10,7 +10,7 @@ use std::{
 use berth_crds::names::clip;
 use indicatif::{MultiProgress, ProgressBar};
 
-/// Quick work shows nothing.
+/// Work that ends sooner shows no spinner.
 const SPINNER_DELAY: Duration = Duration::from_millis(500);
 const TICK: Duration = Duration::from_millis(100);
 
@@ -21,20 +21,23 @@ static SPINNERS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 pub struct Progress(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
 
 pub fn progress(message: impl AsRef<str>) -> Progress {
-    Progress(stderr().is_terminal().then(|| {
-        let (message, (done, ended)) = (clip(message.as_ref(), 70), mpsc::channel());
-        let is_running_after = move |wait| ended.recv_timeout(wait) == Err(mpsc::RecvTimeoutError::Timeout);
-        let spin = move || {
-            if is_running_after(SPINNER_DELAY) {
-                let spinner = SPINNERS.add(ProgressBar::new_spinner()).with_message(message);
-                while is_running_after(TICK) {
-                    spinner.tick();
-                }
-                spinner.finish_and_clear();
+    if !stderr().is_terminal() {
+        return Progress(None);
+    }
+    let message = clip(message.as_ref(), 70);
+    // Dropping the sender ends the thread.
+    let (sender, receiver) = mpsc::channel();
+    let is_running_after = move |wait| receiver.recv_timeout(wait) == Err(mpsc::RecvTimeoutError::Timeout);
+    let thread = std::thread::spawn(move || {
+        if is_running_after(SPINNER_DELAY) {
+            let spinner = SPINNERS.add(ProgressBar::new_spinner()).with_message(message);
+            while is_running_after(TICK) {
+                spinner.tick();
             }
-        };
-        (done, std::thread::spawn(spin))
-    }))
+            spinner.finish_and_clear();
+        }
+    });
+    Progress(Some((sender, thread)))
 }
 
 impl Drop for Progress {

@@ -86,7 +86,8 @@ async fn up(plan: &SandboxArgs) -> Result<ExitCode> {
 pub async fn start(plan: &SandboxArgs, work: impl AsyncFnOnce() -> Result<()>) -> Result<Option<Background>> {
     // Downloading here, not in the supervisor, shows the user its progress.
     Binaries::locate().await?;
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
 
     eprintln!("Starting a hub and {} managed cluster{}", plan.clusters, if plan.clusters == 1 { "" } else { "s" });
     let mut command = tokio::process::Command::new(std::env::current_exe()?);

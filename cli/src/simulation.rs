@@ -34,7 +34,7 @@ pub async fn snapshot(client: &Client, files: &[Document]) -> anyhow::Result<Vec
     ];
     let lists = futures::future::try_join_all(kinds.iter().map(|kind| connection::list(client, kind))).await?;
     let mut documents = Vec::from_iter(lists.into_iter().flatten());
-    // Where nothing names a Footprint, the right to list these is not demanded.
+    // The permission to list these is needed only if something names a Footprint.
     if documents.iter().chain(files).any(|document| needs_capacity(document) || is_footprint(document)) {
         let kinds = [ApiResource::erase::<Footprint>(&()), ApiResource::erase::<ClusterReport>(&())];
         let lists = kinds.iter().map(|kind| connection::list_if_served(client, kind, ""));
@@ -51,13 +51,13 @@ fn needs_capacity(document: &Document) -> bool {
     document.kind() == "Placement" && document.object["metadata"]["annotations"].get(FOOTPRINT_ANNOTATION).is_some()
 }
 
-/// The slots, the held and the free ones, for a table.
+/// The table cells SLOTS, HELD and FREE.
 pub fn slot_cells(room: Option<&RoomExplanation>) -> [String; 3] {
     let counts = room.map_or([None; 3], |room| [room.slots, Some(room.held), Some(room.free)]);
     counts.map(|count| count.map_or("-".into(), |count| count.to_string()))
 }
 
-/// A cluster that leaves, or would but for the brake.
+/// A cluster that a Placement no longer selects, whether or not the brake holds its removal.
 #[derive(Clone, Debug, Serialize)]
 pub struct Removal {
     pub name: String,
@@ -92,27 +92,27 @@ pub enum State {
     Disabled,
 }
 
-/// A Placement's state, and what more there is to say.
+/// A Placement's state, with the message of the condition that says so.
 pub fn state(placement: &Document) -> (State, Option<String>) {
     let status = read::placement_status(&placement.object).unwrap_or_default();
     match Scheduling::of(&status) {
         Scheduling::Misconfigured(message) => (State::Misconfigured, Some(message.into())),
         Scheduling::Unsatisfied(message) => (State::Unsatisfied, Some(message.into())),
         Scheduling::Satisfied => (State::Satisfied, None),
-        // A preview runs every Placement, so one that is still unscheduled has opted out.
+        // A simulation runs every Placement, so one that is still unscheduled has opted out.
         Scheduling::Unscheduled => (State::Disabled, None),
     }
 }
 
 impl Simulation {
-    /// Of two objects with one name, the later counts. Other kinds are passed over.
+    /// Fails on an unreadable object. A later object replaces one of the same name, and other kinds are ignored.
     pub fn new(documents: impl IntoIterator<Item = Document>, strict_ocm: bool) -> anyhow::Result<Self> {
         let mut simulation = Self::of_hub([], strict_ocm);
         documents.into_iter().try_for_each(|document| simulation.put(&document))?;
         Ok(simulation)
     }
 
-    /// As on a hub, an object that cannot be read stops nothing, and such a cluster stays where it is selected.
+    /// Skips unreadable objects, as a hub does. An unreadable cluster stays in the decisions that list it.
     pub fn of_hub<'a>(documents: impl IntoIterator<Item = &'a Document>, strict_ocm: bool) -> Self {
         let mut simulation = Self {
             scheduler: Scheduler::new(strict_ocm),
@@ -191,8 +191,9 @@ impl Simulation {
         self.decisions.insert(key, decision);
     }
 
-    /// Runs each Placement once, by namespace and name, but those that need room last and the oldest of them first.
-    /// Each sees the decisions of those before it.
+    /// Runs each Placement once, and each sees the decisions of those before it.
+    ///
+    /// They run by namespace and name. Those that name a Footprint run last, the oldest first.
     pub fn schedule_all(&mut self, now: Timestamp) -> anyhow::Result<()> {
         self.schedule_all_against(&Selections::new(), now).map(drop)
     }
@@ -202,7 +203,10 @@ impl Simulation {
         let mut reasons = Reasons::new();
         let mut keys = Vec::from_iter(self.placements.keys().cloned());
         keys.sort_by_cached_key(|key| {
-            let placement = Some(&self.placements[key]).filter(|placement| needs_capacity(placement))?;
+            let placement = &self.placements[key];
+            if !needs_capacity(placement) {
+                return None;
+            }
             let created = Timestamp::deserialize(&placement.object["metadata"]["creationTimestamp"]);
             Some(created.unwrap_or(Timestamp::MAX))
         });
@@ -221,8 +225,8 @@ impl Simulation {
                 let after = run.apply(edit, self.decisions.remove(&key));
                 self.put_decision(key, after);
             }
-            if let Some((status, mut placement)) =
-                run.status.and_then(|status| Some((status, self.placements.remove(&key)?)))
+            if let Some(status) = run.status
+                && let Some(mut placement) = self.placements.remove(&key)
             {
                 placement.object["status"] = json!(status);
                 self.put_placement(placement)?;

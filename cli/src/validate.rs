@@ -35,7 +35,8 @@ struct Fault {
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     ensure!(!args.files.is_empty(), "there is nothing to validate; name manifests with -f or -k");
-    let (mut checked, mut faults) = (0, Vec::new());
+    let mut checked = 0;
+    let mut faults = Vec::new();
     for document in args.files.read(&mut Warnings::default())? {
         checked += usize::from(input::definition(&document).is_some());
         faults.extend(faults_of(document));
@@ -51,7 +52,9 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 }
 
 fn faults_of(mut document: Document) -> Vec<Fault> {
-    let (mut warnings, kind, name) = (Warnings::unlimited(), document.kind().to_owned(), document.key().name);
+    let mut warnings = Warnings::unlimited();
+    let kind = document.kind().to_owned();
+    let name = document.key().name;
     let error = input::admit(&mut document, "default", &mut warnings).err();
     let errors = error.map(|error| format!("{error:#}")).unwrap_or_default();
     let warnings = warnings.take();

@@ -47,7 +47,7 @@ impl HubKind {
 pub struct HubSnapshot {
     pub(crate) clusters: BTreeMap<String, ClusterRow>,
     pub(crate) sets: BTreeMap<String, ManagedClusterSet>,
-    /// A binding goes by its name, so its key is all there is to keep.
+    /// The scheduler reads only the name of a binding, so its key is all there is to keep.
     pub(crate) bindings: BTreeMap<Key, ()>,
     pub(crate) placements: BTreeMap<Key, PlacementRow>,
     pub(crate) decisions: BTreeMap<Key, PlacementDecision>,

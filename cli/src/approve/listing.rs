@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    output::{Tone, complain, table},
+    output::{Tone, print_warning, table},
     simulation::{Removal, Simulation},
 };
 
@@ -41,11 +41,15 @@ impl Listing {
         let held = simulation.scheduler.held_removals(key, Timestamp::now());
         if held.is_empty() && placement.status.as_ref().is_some_and(holds_removals) {
             let causes = "it has yet to act on a change or an approval, or it runs with another --strict-ocm";
-            complain("warning", &format!("the hub still says {REMOVALS_HELD} of {key}: {causes}"));
+            print_warning(&format!("the hub still says {REMOVALS_HELD} of {key}: {causes}"));
         }
-        let unseen =
-            || format!("the hub has not said yet that it holds removals of {key}; check that it runs, and try again");
-        let release = (!held.is_empty()).then(|| approval(&placement, &held).with_context(unseen)).transpose()?;
+        let release = if held.is_empty() {
+            None
+        } else {
+            Some(approval(&placement, &held).with_context(|| {
+                format!("the hub has not said yet that it holds removals of {key}; check that it runs, and try again")
+            })?)
+        };
         Ok(Self {
             namespace: key.namespace.to_string(),
             name: key.name.to_string(),
@@ -81,7 +85,7 @@ impl Review {
         self.placements.iter().map(|listing| listing.removals.len()).sum()
     }
 
-    /// For a review that has a digest.
+    /// Each listing, and then the digest.
     pub fn describe(&self) -> Vec<String> {
         let digest = self.digest.iter().map(|digest| format!("Digest: {digest}"));
         self.placements.iter().flat_map(Listing::describe).chain(digest).collect()

@@ -20,7 +20,7 @@ use crate::{
     connection::{Connection, failed},
     input::{Document, Warnings},
     lint,
-    output::{Output, Tone, complain, count, progress},
+    output::{Output, Tone, count, print_error, print_warning, progress},
     simulation::{self, Simulation},
 };
 
@@ -93,14 +93,14 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             eprintln!("None is released.");
             return Ok(ExitCode::from(1));
         }
-        // An answer can take any time.
+        // The held removals may have changed while the user was being asked.
         ensure!(read(&client, &args, namespace).await?.digest == review.digest, "{}; run this again", changed());
     }
     let mut lines = if args.yes { review.describe() } else { Vec::new() };
     for listing in &mut review.placements {
         match release(&client, listing).await {
             Ok(done) => lines.push(Tone::Good.paint(&done)),
-            Err(error) => complain("error", &format!("{error:#}")),
+            Err(error) => print_error(&format!("{error:#}")),
         }
     }
     args.print(&review, lines)?;
@@ -116,7 +116,7 @@ impl Args {
     }
 }
 
-/// The named Placement whatever it holds, or all that hold something.
+/// Reviews the named Placement, even if it holds no removal, or with `--all` each Placement that holds one.
 async fn read(client: &Client, args: &Args, namespace: &str) -> anyhow::Result<Review> {
     let _progress = progress("Reading the hub");
     let mut simulation = Simulation::of_hub(&simulation::snapshot(client, &[]).await?, args.strict_ocm);
@@ -132,13 +132,15 @@ async fn read(client: &Client, args: &Args, namespace: &str) -> anyhow::Result<R
             in_scope.filter(|(_, placement)| says_held(placement)).map(|(key, _)| key.clone()).collect()
         }
     };
-    let (selections, mut listings, mut warnings) = (simulation.selected(), Vec::new(), Warnings::default());
+    let selections = simulation.selected();
+    let mut listings = Vec::new();
+    let mut warnings = Warnings::default();
     for key in keys {
         lint::warn(&lint::annotations(&simulation.placements[&key]), &mut warnings);
         match Listing::of(&mut simulation, &key, selections.get(&key).map_or(0, |clusters| clusters.len())) {
             Ok(listing) if args.all && listing.removals.is_empty() => {}
             Ok(listing) => listings.push(listing),
-            Err(error) if args.all => complain("warning", &format!("{key} is left out: {error:#}")),
+            Err(error) if args.all => print_warning(&format!("{key} is left out: {error:#}")),
             Err(error) => return Err(error),
         }
     }
@@ -158,7 +160,7 @@ fn confirm(review: &Review) -> anyhow::Result<bool> {
     Ok(matches!(&*answer.trim().to_lowercase(), "y" | "yes"))
 }
 
-/// Returns what to tell the user.
+/// Writes the approval, and returns the line to print.
 async fn release(client: &Client, listing: &mut Listing) -> anyhow::Result<String> {
     let Listing { namespace, name, removals, patch, approved, .. } = listing;
     Api::<Placement>::namespaced(client.clone(), namespace)

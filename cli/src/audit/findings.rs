@@ -15,7 +15,7 @@ pub fn describe(reports: &[PolicyReport]) -> Vec<String> {
     describe_some(reports, usize::MAX, |_, _| true)
 }
 
-/// Of the findings that are `wanted`, the first `listed` of each type. The last line counts all.
+/// Lists the first `listed` findings of each type among those that are `wanted`. The last line counts all findings.
 pub fn describe_some(
     reports: &[PolicyReport],
     listed: usize,
@@ -36,10 +36,8 @@ pub fn describe_some(
     lines.extend(causes.lines());
     let errors = reports.iter().filter(|report| !report.error.is_empty());
     lines.extend(errors.map(|report| Tone::Bad.paint(&format!("{} {}: {}", report.kind, report.name, report.error))));
-    let (checked, faults) = (
-        reports.iter().map(|report| report.checked).sum::<u32>(),
-        all().filter(|(_, finding)| is_fault(finding)).count(),
-    );
+    let checked: u32 = reports.iter().map(|report| report.checked).sum();
+    let faults = all().filter(|(_, finding)| is_fault(finding)).count();
     lines.push(Tone::Bold.paint(&format!("Objects checked: {checked}. Faults: {faults}.")));
     lines
 }
@@ -65,12 +63,14 @@ pub fn bounded<T>(
     let mut lines = table(header, shown.map(row).map(|(tone, cells)| (tone, cells.into_iter().map(filled))));
     let rest = counts.iter().filter(|(_, count)| **count > listed);
     let rest = Vec::from_iter(rest.map(|(kind, count)| format!("{} {kind}", count - listed)));
-    lines.extend((!rest.is_empty()).then(|| Tone::Faint.paint(&format!("Left out: {}. Use --all.", rest.join(", ")))));
+    if !rest.is_empty() {
+        lines.push(Tone::Faint.paint(&format!("Left out: {}. Use --all.", rest.join(", "))));
+    }
     lines.push(String::new());
     lines
 }
 
-/// Numbers the causes of a table's rows.
+/// Footnotes: each different cause in a table gets a number, and is printed once below it.
 #[derive(Default)]
 pub struct Causes {
     numbers: BTreeMap<(String, String), usize>,

@@ -25,10 +25,10 @@ pub struct Installed {
     pub moves: Vec<Move>,
     /// The policies that went missing during an outage. They evict nothing.
     pub withdrawn: BTreeSet<PolicyId>,
-    /// A NodePlacement that cannot be read, as `namespace/name`. No other evicts meanwhile.
+    /// A NodePlacement that cannot be read, as `namespace/name`. While there is one, no policy evicts.
     pub unusable: Option<String>,
     pub cluster_labels: Option<Labels>,
-    /// `None` if no pod of the agent is to be seen.
+    /// `None` if no running pod of the agent was found.
     pub limits: Option<Limits>,
     /// Matches the namespaces that no cloud has excluded from the webhook. `None` if none is registered.
     pub webhook: Option<Selector>,
@@ -37,7 +37,7 @@ pub struct Installed {
 impl Installed {
     pub const KINDS: [Kind; 2] = [ASSIGNMENTS, WEBHOOKS];
 
-    /// Takes in any object. An error leaves out only what it names.
+    /// Reads what an object says about the agent, if anything. After an error, the rest of the object still counts.
     pub fn add(&mut self, document: &Document) -> anyhow::Result<()> {
         if WEBHOOKS.describes(&document.object) && document.object["metadata"]["name"] == AGENT {
             self.webhook = Some(exclusions::steerable(&document.read()?, &[]));
@@ -71,7 +71,7 @@ impl Installed {
         outcome
     }
 
-    /// The installed policies but for those of the same name as one that is `given`.
+    /// The installed policies, except those that a `given` policy of the same name replaces.
     pub fn not_replaced_by<'a>(&'a self, given: &'a [Policy]) -> impl Iterator<Item = &'a Policy> {
         let same = |a: &PolicyId, b: &PolicyId| a.namespace == b.namespace && a.name == b.name;
         self.policies.iter().filter(move |policy| !given.iter().any(|other| same(&other.id, &policy.id)))
@@ -82,10 +82,11 @@ impl Installed {
     }
 }
 
-/// Each policy of an Assignment that is not about labels, in its own mode, or why it is left out.
+/// Each NodePlacement of an Assignment, without the agent's cap on its mode, or the reason why it cannot be read.
 pub fn node_policies(spec: &AssignmentSpec) -> impl Iterator<Item = (&AssignedPolicy, anyhow::Result<Policy>)> {
     spec.policies.iter().filter(|assigned| assigned.kind != LABEL_PROPAGATION).map(|assigned| {
-        let (namespace, name) = (spec.placement.namespace.clone(), assigned.name.clone());
+        let namespace = spec.placement.namespace.clone();
+        let name = assigned.name.clone();
         let id = PolicyId { namespace, name, uid: assigned.uid.clone(), generation: assigned.generation };
         let read = || match assigned.parse()? {
             Rule::Node(rule) => Ok(Policy::new(id.clone(), &rule, Mode::Evict)?),

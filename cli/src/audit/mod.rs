@@ -2,6 +2,7 @@
 
 mod findings;
 mod installed;
+mod label_change;
 mod policies;
 mod preview;
 mod snapshot;
@@ -20,7 +21,7 @@ pub use snapshot::ClusterSnapshot;
 use crate::{
     connection::Connection,
     input::Files,
-    output::{Output, complain, progress},
+    output::{Output, print_warning, progress},
 };
 
 /// How many rows of one kind are listed without `--all`.
@@ -59,13 +60,13 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let previews = given.is_some();
     let policies = given.unwrap_or_else(Policies::declared_intent);
     let (of_labels, coverage, changes) = audited.audit_labels(&policies.labels)?;
-    let mut reports = policies.reports(&audited, of_labels);
+    let mut reports = [audited.audit_pods(&policies), of_labels].concat();
     let mut preview = previews.then(|| PolicyPreview::new(&policies, &audited, changes));
     drop(checking);
     if previews {
         unchecked::fail_idle_policies(&mut reports, &coverage, &policies, &audited);
     } else if let Some(warning) = unchecked::explain_declared_intent(&mut reports, &audited) {
-        complain("warning", &warning);
+        print_warning(&warning);
     }
     if let Some(namespace) = &args.namespace {
         unchecked::fail_unknown_namespace(&mut reports, namespace, &audited);
@@ -85,6 +86,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::from(u8::from(!compliant)))
 }
 
+/// Keeps only the findings of one namespace, and counts them again.
 fn retain_namespace(report: &mut PolicyReport, namespace: &str) {
     report
         .findings

@@ -1,14 +1,13 @@
-//! The policies that a cluster is held to, and what must be read of it for them.
+//! The policies that a cluster is checked against, and the kinds that must be listed for them.
 
 use std::collections::BTreeMap;
 
 use anyhow::{Context, bail};
-use berth_crds::berth::{LABEL_PROPAGATION, Mode, NODE_PLACEMENT, PolicyReport, Rollout, Rule, agent_spec};
+use berth_crds::berth::{LABEL_PROPAGATION, Mode, NODE_PLACEMENT, Rollout, Rule, agent_spec};
 use berth_rules::{Kind, PolicyId};
 use kube::{Client, api::DynamicObject};
 
-use super::snapshot::{ClusterSnapshot, list};
-use crate::input::Document;
+use crate::{connection::list_kind, input::Document};
 
 pub struct Policies {
     pub nodes: Vec<berth_rules::Policy>,
@@ -23,9 +22,9 @@ impl Policies {
         }
     }
 
-    /// The policies among `documents`, if there are any. A lone ManagedCluster there stands for the cluster.
+    /// The policies among `documents`, if there are any. If they include exactly one ManagedCluster, its labels count.
     ///
-    /// Of two with one name the later counts, as with `kubectl apply`.
+    /// If two policies have the same name the later one counts, as with `kubectl apply`.
     pub fn read(documents: &[Document]) -> anyhow::Result<Option<Self>> {
         let mut policies = Self { nodes: Vec::new(), labels: Vec::new() };
         let has_wrong_group = |document: &&Document| {
@@ -53,9 +52,11 @@ impl Policies {
     }
 
     fn add(&mut self, document: &Document) -> anyhow::Result<()> {
-        let (key, spec) = (document.key(), &document.object["spec"]);
+        let key = document.key();
+        let spec = &document.object["spec"];
         Rollout::parse(spec)?;
-        let (namespace, name) = (key.namespace.to_string(), key.name.to_string());
+        let namespace = key.namespace.to_string();
+        let name = key.name.to_string();
         match Rule::parse(document.kind(), &agent_spec(spec))? {
             Rule::Label(rule) => self.labels.push(berth_labels::Policy::new(&namespace, &name, &rule)?),
             Rule::Node(rule) => {
@@ -66,7 +67,7 @@ impl Policies {
         Ok(())
     }
 
-    /// Every kind that these policies cannot do without, by its group, version and name.
+    /// Every kind that these policies require, by its group, version and name.
     pub(super) fn kinds(&self) -> BTreeMap<(&'static str, &'static str, &'static str), Kind> {
         let of_labels = self.labels.iter().flat_map(|policy| policy.kinds());
         let of_labels = of_labels.map(|kind| Kind::new(kind.group, kind.version, kind.kind, kind.plural));
@@ -76,17 +77,8 @@ impl Policies {
 
     pub async fn fetch(&self, client: &Client) -> anyhow::Result<Vec<Document>> {
         let kinds = self.kinds();
-        let lists = kinds.values().map(|kind| list(client, kind));
+        let lists = kinds.values().map(|kind| list_kind(client, kind));
         Ok(futures::future::try_join_all(lists).await?.into_iter().flatten().flatten().collect())
-    }
-
-    pub fn check(self, cluster: Vec<Document>) -> anyhow::Result<Vec<PolicyReport>> {
-        let audited = ClusterSnapshot::new(cluster);
-        Ok(self.reports(&audited, audited.audit_labels(&self.labels)?.0))
-    }
-
-    pub(super) fn reports(&self, audited: &ClusterSnapshot, of_labels: Vec<PolicyReport>) -> Vec<PolicyReport> {
-        [berth_rules::audit(&audited.cluster, &self.nodes.iter().cloned().collect()), of_labels].concat()
     }
 }
 

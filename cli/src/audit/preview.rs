@@ -1,15 +1,17 @@
-//! What the given policies would do in their strongest mode, and how much less they do as written.
+//! What the given policies would do in their strongest mode, with notes on where they do less as they are written.
 
 use std::collections::BTreeSet;
 
 use berth_crds::berth::{Finding, LABEL_PROPAGATION, Mode, PolicyReport};
-use berth_labels::{Edit, Kind, Snapshot, Target};
+use berth_labels::Kind;
 use berth_rules::{Fate, Forecast, Policy, rehearse};
 use serde::Serialize;
 
 use super::{
-    ClusterSnapshot, Policies,
     findings::{Causes, bounded, describe_some},
+    label_change::{Change, LabelChange},
+    policies::Policies,
+    snapshot::ClusterSnapshot,
 };
 use crate::output::Tone;
 
@@ -25,48 +27,11 @@ pub struct PolicyPreview {
     has_label_propagations: bool,
 }
 
-#[derive(Serialize)]
-pub struct LabelChange {
-    change: Change,
-    #[serde(flatten)]
-    target: Target,
-    key: String,
-    old: Option<String>,
-    new: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-enum Change {
-    Remove,
-    Update,
-    Add,
-}
-
-impl LabelChange {
-    pub fn all_of<'a>(edit: &'a Edit, snapshot: &'a Snapshot) -> impl Iterator<Item = Self> {
-        edit.labels.iter().map(|(key, new)| {
-            let old = snapshot.label(&edit.target, key).map(str::to_owned);
-            let change = match (&old, new) {
-                (_, None) => Change::Remove,
-                (Some(_), _) => Change::Update,
-                (None, _) => Change::Add,
-            };
-            Self { change, target: edit.target.clone(), key: key.clone(), old, new: new.clone() }
-        })
-    }
-
-    fn row(&self) -> (Tone, Vec<String>) {
-        let Self { change, target: Target { kind, namespace, name }, key, old, new } = self;
-        let [old, new] = [old, new].map(|value| value.as_ref().map(|text| format!("{text:?}")).unwrap_or_default());
-        let tone = if *change == Change::Add { Tone::Good } else { Tone::Plain };
-        (tone, vec![format!("{change:?}"), namespace.clone(), format!("{kind}/{name}"), key.clone(), old, new])
-    }
-}
-
 impl PolicyPreview {
-    /// The cluster's installed policies take part, since they may outrank the given ones or use up room.
+    /// The cluster's installed policies take part, since they may outrank the given ones or use up capacity.
     pub fn new(given: &Policies, audited: &ClusterSnapshot, mut labels: Vec<LabelChange>) -> Self {
-        let (has_node_placements, has_label_propagations) = (!given.nodes.is_empty(), !given.labels.is_empty());
+        let has_node_placements = !given.nodes.is_empty();
+        let has_label_propagations = !given.labels.is_empty();
         let installed = audited.installed.not_replaced_by(&given.nodes).filter(|_| has_node_placements).cloned();
         let policies = given.nodes.iter().map(Policy::evicting).chain(installed).collect();
         let mut pods = rehearse(&audited.cluster, &policies, audited.gates.clone(), jiff::Timestamp::now());
@@ -142,13 +107,22 @@ impl PolicyPreview {
             .map(|fate| self.pods.iter().filter(|pod| pod.outcome == fate).count());
         let [added, updated, removed] = [Change::Add, Change::Update, Change::Remove]
             .map(|change| self.labels.iter().filter(|label| label.change == change).count());
-        let pods = format!("Pods in the mode Evict: {moved} would move, {blocked} stay blocked, {pending} go Pending.");
-        let labels =
-            format!("Labels in the mode Enforce: {added} would be added, {updated} updated, {removed} removed.");
-        self.has_node_placements.then_some(pods).into_iter().chain(self.has_label_propagations.then_some(labels))
+        let mut lines = Vec::new();
+        if self.has_node_placements {
+            lines.push(format!(
+                "Pods in the mode Evict: {moved} would move, {blocked} stay blocked, {pending} go Pending."
+            ));
+        }
+        if self.has_label_propagations {
+            lines.push(format!(
+                "Labels in the mode Enforce: {added} would be added, {updated} updated, {removed} removed."
+            ));
+        }
+        lines.into_iter()
     }
 }
 
+/// A note for each policy that does less than the preview shows, because of its own mode or the agent's `--max-mode`.
 fn notes(given: &Policies, max_mode: Option<Mode>) -> Vec<String> {
     let of_nodes = given.nodes.iter().map(|policy| (format!("NodePlacement {}", policy.id), policy.mode, Mode::Evict));
     let of_labels =

@@ -4,14 +4,14 @@ use anyhow::{anyhow, ensure};
 use berth_crds::berth::{Mode, PolicyReport};
 use berth_labels::{Coverage, Limits};
 use berth_rules::{Cluster, Gates, Kind, Storage};
-use kube::{Client, api::ListParams};
+use kube::Client;
 use serde_json::Value;
 
-use super::{Policies, installed::Installed, preview::LabelChange};
+use super::{installed::Installed, label_change::LabelChange, policies::Policies};
 use crate::{
-    connection::{self, Connection},
+    connection::{Connection, list_kind},
     input::{Document, Files, Warnings},
-    output::complain,
+    output::print_warning,
 };
 
 pub struct ClusterSnapshot {
@@ -25,9 +25,10 @@ pub struct ClusterSnapshot {
 }
 
 impl ClusterSnapshot {
-    /// The policies in the files, and the cluster: that of the files if they hold Nodes, or else the live one.
+    /// Returns the policies in the files, if any, and the cluster. That is the dump in the files if they hold Nodes, and
+    /// otherwise the live cluster.
     ///
-    /// With `for_pods` it reads all that bears on pods, whatever the files hold.
+    /// With `for_pods`, it reads everything that affects pods, whichever policies the files hold.
     pub async fn load(
         files: &Files,
         connection: &Connection,
@@ -40,37 +41,62 @@ impl ClusterSnapshot {
             return Ok((given, Self { is_dump: true, ..Self::new(documents) }));
         }
         ensure!(!holds("Pod"), "the files hold Pods but no Nodes; add `kubectl get nodes -o yaml` to the dump");
-        let useless = !documents.is_empty() && given.is_none();
-        ensure!(!useless, "the files hold no policy and no Node; add a policy, or the cluster's Nodes");
+        ensure!(
+            documents.is_empty() || given.is_some(),
+            "the files hold no policy and no Node; add a policy, or the cluster's Nodes"
+        );
 
-        let mut intent = Policies::declared_intent();
-        intent.labels.retain(|_| !for_pods);
-        let (policies, client) = (given.as_ref().filter(|_| !for_pods).unwrap_or(&intent), connection.client().await?);
-        let mut objects = policies.fetch(&client).await?;
-        let of_agent = Installed::KINDS.iter().filter(|_| for_pods || given.is_some());
-        let budgets = [&Gates::KIND].into_iter().filter(|_| for_pods || given.is_some());
-        let of_pods = berth_rules::detail_kinds().chain(budgets).filter(|_| !policies.nodes.is_empty());
-        let is_missing = |kind: &&Kind| !policies.kinds().contains_key(&(kind.group, kind.version, kind.kind));
-        let further: Vec<&Kind> = of_agent.chain(of_pods).filter(is_missing).collect();
-        let (mut is_complete, mut has_storage) = (true, true);
-        // These only sharpen the result, so the permission to list them is not demanded.
-        let lists = futures::future::join_all(further.iter().map(|kind| list(&client, kind))).await;
-        for (kind, listed) in further.into_iter().zip(lists) {
-            is_complete &= listed.is_ok() || !Installed::KINDS.contains(kind);
-            has_storage &= listed.is_ok() || !Storage::KINDS.contains(kind);
-            match listed {
-                Ok(documents) => objects.extend(documents.into_iter().flatten()),
-                Err(error) => complain("warning", &format!("the result may be incomplete: {error:#}")),
-            }
+        let mut declared = Policies::declared_intent();
+        if for_pods {
+            declared.labels.clear();
         }
-        let mut audited = Self { is_complete, ..Self::new(objects) };
-        audited.cluster.storage.complete = has_storage;
-        Ok((given, audited))
+        let policies = match &given {
+            Some(given) if !for_pods => given,
+            _ => &declared,
+        };
+        let predicts_moves = for_pods || given.is_some();
+        let snapshot = Self::fetch(&connection.client().await?, policies, predicts_moves).await?;
+        Ok((given, snapshot))
     }
 
-    pub(super) fn new(documents: Vec<Document>) -> Self {
-        let (mut snapshot, mut gates, mut installed) =
-            (berth_rules::Snapshot::default(), Gates::default(), Installed::default());
+    async fn fetch(client: &Client, policies: &Policies, predicts_moves: bool) -> anyhow::Result<Self> {
+        let mut objects = policies.fetch(client).await?;
+
+        // These kinds only make the result more exact, so a missing permission to list one is just a warning.
+        let mut optional = Vec::<&Kind>::new();
+        if predicts_moves {
+            optional.extend(&Installed::KINDS);
+        }
+        if !policies.nodes.is_empty() {
+            optional.extend(berth_rules::detail_kinds());
+            if predicts_moves {
+                optional.push(&Gates::KIND);
+            }
+        }
+        let required = policies.kinds();
+        optional.retain(|kind| !required.contains_key(&(kind.group, kind.version, kind.kind)));
+
+        let mut unlisted = Vec::new();
+        let lists = futures::future::join_all(optional.iter().map(|kind| list_kind(client, kind))).await;
+        for (kind, listed) in optional.into_iter().zip(lists) {
+            match listed {
+                Ok(documents) => objects.extend(documents.into_iter().flatten()),
+                Err(error) => {
+                    print_warning(&format!("the result may be incomplete: {error:#}"));
+                    unlisted.push(kind);
+                }
+            }
+        }
+        let mut snapshot = Self::new(objects);
+        snapshot.is_complete = !unlisted.iter().any(|kind| Installed::KINDS.contains(kind));
+        snapshot.cluster.storage.complete = !unlisted.iter().any(|kind| Storage::KINDS.contains(kind));
+        Ok(snapshot)
+    }
+
+    pub fn new(documents: Vec<Document>) -> Self {
+        let mut snapshot = berth_rules::Snapshot::default();
+        let mut gates = Gates::default();
+        let mut installed = Installed::default();
         let mut warnings = Warnings::default();
         let left_out = |document: &Document, error| format!("this {} is left out: {error}", document.kind());
         for document in &documents {
@@ -92,17 +118,27 @@ impl ClusterSnapshot {
         Self { cluster, gates, installed, is_complete: false, is_dump: false, documents }
     }
 
+    /// The reports of the NodePlacements, and then those of the LabelPropagations.
+    pub fn audit(&self, policies: &Policies) -> anyhow::Result<Vec<PolicyReport>> {
+        let (label_reports, ..) = self.audit_labels(&policies.labels)?;
+        Ok([self.audit_pods(policies), label_reports].concat())
+    }
+
+    pub(super) fn audit_pods(&self, policies: &Policies) -> Vec<PolicyReport> {
+        berth_rules::audit(&self.cluster, &policies.nodes.iter().cloned().collect())
+    }
+
     /// Whether any object that was read passes this test.
     pub(super) fn holds(&self, test: impl Fn(&Value) -> bool) -> bool {
         self.documents.iter().any(|document| test(&document.object))
     }
 
-    /// The reports of these policies, how far each got, and what they would change if all were enforced.
+    /// The reports of these policies, how much each found to compare, and what they would change in the mode Enforce.
     pub(super) fn audit_labels(
         &self,
         policies: &[berth_labels::Policy],
     ) -> anyhow::Result<(Vec<PolicyReport>, Vec<Coverage>, Vec<LabelChange>)> {
-        // The snapshot stops at the object that it cannot read.
+        // The snapshot stops at the first object that it cannot read, so the last one seen is the one to name.
         let mut last = None;
         let objects = self.documents.iter().inspect(|document| last = Some(*document)).map(|document| &document.object);
         let snapshot = berth_labels::Snapshot::of(objects).map_err(|error| {
@@ -117,9 +153,4 @@ impl ClusterSnapshot {
         let changes = survey.edits.iter().flat_map(|edit| LabelChange::all_of(edit, &snapshot)).collect();
         Ok((survey.reports, survey.coverage, changes))
     }
-}
-
-pub async fn list(client: &Client, kind: &Kind) -> anyhow::Result<Option<Vec<Document>>> {
-    let selectors = ListParams::default().labels(kind.labels).fields(kind.fields);
-    connection::list_matching(client, &connection::resource(kind), selectors).await
 }

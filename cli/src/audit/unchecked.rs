@@ -3,7 +3,7 @@
 use berth_crds::berth::{FindingType, LABEL_PROPAGATION, PolicyReport};
 use berth_labels::Coverage;
 
-use super::{ClusterSnapshot, Policies};
+use super::{policies::Policies, snapshot::ClusterSnapshot};
 
 const OWNER_KINDS: [&str; 3] = ["HostedCluster", "Subscription", "MachineSet"];
 
@@ -20,7 +20,7 @@ pub fn fail_idle_policies(
             LABEL_PROPAGATION => coverage.next().and_then(|coverage| of_labels(*coverage)),
             _ => of_pods(report, policies, audited),
         };
-        // A policy that fails anyway has said why.
+        // A policy that is not compliant has findings or an error already.
         if let Some(cause) = cause.filter(|_| report.compliant) {
             let source = if audited.is_dump { "and that the files hold those objects" } else { "and --context" };
             fail(report, &format!("{cause}, {source}"));
@@ -49,9 +49,10 @@ fn of_pods(report: &PolicyReport, policies: &Policies, audited: &ClusterSnapshot
         .iter()
         .find(|policy| policy.id.namespace == report.namespace && policy.id.name == report.name)?;
     let cluster = &audited.cluster;
-    Some(if report.checked > report.exempt {
+    if report.checked > report.exempt {
         return None;
-    } else if report.counts.contains_key(&FindingType::Overridden.to_string()) {
+    }
+    Some(if report.counts.contains_key(&FindingType::Overridden.to_string()) {
         "another policy governs every pod that it could steer; check its priority and its targets"
     } else if report.exempt > 0 {
         "all its pods are exempt, as a DaemonSet's or a protected namespace's are; check its targets"
@@ -62,8 +63,10 @@ fn of_pods(report: &PolicyReport, policies: &Policies, audited: &ClusterSnapshot
     })
 }
 
-/// For an audit of declared intent that checked nothing. Where nothing is declared, nothing is broken, so that only
-/// gets the warning that this returns. A dump that holds a declaration without its objects fails.
+/// Explains an audit of declared intent that checked nothing.
+///
+/// Where nothing is declared, nothing is broken, so this only returns a warning. But a dump that holds an owner
+/// without its pods or nodes is incomplete, so there the first report fails.
 pub fn explain_declared_intent(reports: &mut [PolicyReport], audited: &ClusterSnapshot) -> Option<String> {
     if reports.iter().any(|report| report.checked > 0 || !report.findings.is_empty() || !report.error.is_empty()) {
         return None;

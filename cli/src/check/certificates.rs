@@ -5,19 +5,21 @@ use berth_runtime::{clock::Clock, pki, store, tls};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 
-use super::{CheckResult, Outcome, installation::Installation};
+use super::{
+    installation::Installation,
+    result::{CheckResult, Outcome},
+};
 
 pub async fn check(installation: &Installation) -> anyhow::Result<Vec<CheckResult>> {
-    let by_server = "start the server, which renews it, and see its log; restore a damaged Secret from a backup";
-    let mut secrets = vec![(format!("{}-webhook-ca", installation.component.chart()), by_server)];
-    secrets.extend(installation.has_gateway().then(|| ("berth-ca".into(), by_server)));
-    let mut volumes = installation.pod_spec().into_iter().flat_map(|pod| pod.volumes.iter().flatten());
-    let mounted = volumes
-        .find(|volume| volume.name == "webhook-certificate")
-        .and_then(|volume| volume.secret.clone()?.secret_name);
-    secrets.extend(
-        mounted.clone().map(|name| (name, "put a current certificate into that Secret, with tls.key and ca.crt")),
-    );
+    let fix_ca = "start the server, which renews it, and see its log; restore a damaged Secret from a backup";
+    let mut secrets = vec![(format!("{}-webhook-ca", installation.component.chart()), fix_ca)];
+    if installation.has_gateway() {
+        secrets.push(("berth-ca".into(), fix_ca));
+    }
+    let mounted = mounted_secret(installation);
+    if let Some(name) = &mounted {
+        secrets.push((name.clone(), "put a current certificate into that Secret, with tls.key and ca.crt"));
+    }
 
     let (now, mut results) = (Clock::default().compare(&installation.client).await?.api_server, Vec::new());
     for (name, fix) in secrets {
@@ -42,6 +44,13 @@ pub async fn check(installation: &Installation) -> anyhow::Result<Vec<CheckResul
         results.push(CheckResult::skipped("there are none yet"));
     }
     Ok(results)
+}
+
+/// The Secret from which the server's pod mounts its webhook certificate, if it does.
+fn mounted_secret(installation: &Installation) -> Option<String> {
+    let volumes = installation.pod_spec()?.volumes.as_ref()?;
+    let volume = volumes.iter().find(|volume| volume.name == "webhook-certificate")?;
+    volume.secret.as_ref()?.secret_name.clone()
 }
 
 fn verify(installation: &Installation, secret: &Secret) -> anyhow::Result<()> {
@@ -69,7 +78,7 @@ fn judge(secret: &str, validity: Option<[Timestamp; 2]>, now: Timestamp, fix: &s
 
 #[cfg(test)]
 mod tests {
-    use super::{super::Outcome::*, *};
+    use super::{super::result::Outcome::*, *};
 
     #[test]
     fn a_certificate_fails_outside_its_dates_and_is_overdue_in_its_last_fifth() {

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Node};
 use kube::{Api, Client, ResourceExt, api::ListParams};
 
-use super::CheckResult;
+use super::result::CheckResult;
 use crate::{
     connection::failed,
     output::{count, join_first},
@@ -55,7 +55,7 @@ fn judge(clocks: &[(String, Timestamp)], api_server: Timestamp) -> CheckResult {
 
 #[cfg(test)]
 mod tests {
-    use super::{super::Outcome::*, *};
+    use super::{super::result::Outcome::*, *};
 
     #[test]
     fn a_clock_that_is_minutes_off_is_a_warning_and_one_that_stops_a_hub_is_a_failure() {

@@ -7,8 +7,8 @@ use berth_runtime::{
 use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::{
-    CheckResult, Outcome,
     installation::{Component, Installation},
+    result::{CheckResult, Outcome},
 };
 
 pub async fn check(installation: &Installation, token: Option<&Token>) -> anyhow::Result<CheckResult> {

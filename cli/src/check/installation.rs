@@ -18,7 +18,7 @@ use k8s_openapi::{
 use kube::{Api, Client, Resource, ResourceExt, api::ListParams};
 use serde::de::DeserializeOwned;
 
-use super::CheckResult;
+use super::result::CheckResult;
 use crate::{connection::failed, output::join_first};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -69,13 +69,9 @@ impl Installation {
         flags: &[String],
     ) -> anyhow::Result<Self> {
         let deployment = find_deployment(client, component, namespace).await?;
-        let mut flags = flags.to_vec();
         let are_given = !flags.is_empty();
-        if !are_given {
-            flags.extend(
-                pod_spec(deployment.as_ref()).and_then(|pod| pod.containers.first()?.args.clone()).unwrap_or_default(),
-            );
-        }
+        let mut flags =
+            if are_given { flags.to_vec() } else { container_args(deployment.as_ref()).unwrap_or_default() };
         let namespace = namespace.map(String::from).or_else(|| deployment.as_ref()?.namespace());
         if Flags(&flags).value("--namespace").is_none() {
             flags.extend(namespace.map(|namespace| format!("--namespace={namespace}")));
@@ -109,7 +105,7 @@ impl Installation {
         Ok(Self { client: client.clone(), component, deployment, webhooks, permissions, options })
     }
 
-    /// A server that runs outside the cluster has no Deployment. Its Secrets say nothing, since an uninstall leaves them.
+    /// A server that runs outside the cluster has no Deployment. Secrets do not count: an uninstall leaves them.
     pub fn is_installed(&self) -> bool {
         self.deployment.is_some() || !self.webhooks.is_empty()
     }
@@ -155,7 +151,7 @@ impl Installation {
         Ok(CheckResult::passed("no installed CRD stands in the way"))
     }
 
-    /// `None` for an agent, which a klusterlet does not concern.
+    /// `None` for an agent, which does not conflict with OCM's own agent.
     pub async fn check_ocm(&self) -> anyhow::Result<Option<CheckResult>> {
         let Options::Hub(options) = &self.options else { return Ok(None) };
         let left = preflight::left_to_ocm(&self.client, options).await?;
@@ -170,13 +166,15 @@ impl Installation {
     }
 
     pub fn check_replicas(&self) -> CheckResult {
-        let (chart, namespace) = (self.component.chart(), self.namespace());
+        let chart = self.component.chart();
+        let namespace = self.namespace();
         let Some(deployment) = &self.deployment else {
             return CheckResult::skipped(format!("there is no Deployment {chart}"));
         };
         let wanted = deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1);
         let status = deployment.status.clone().unwrap_or_default();
-        let (ready, all) = (status.ready_replicas.unwrap_or_default(), status.replicas.unwrap_or_default().max(wanted));
+        let ready = status.ready_replicas.unwrap_or_default();
+        let all = status.replicas.unwrap_or_default().max(wanted);
         let message = format!("{ready} of {all} replicas are ready");
         let look =
             format!("see `kubectl -n {namespace} describe pods -l app.kubernetes.io/name={chart}` and their logs");
@@ -193,6 +191,10 @@ impl Installation {
 
 fn pod_spec(deployment: Option<&Deployment>) -> Option<&PodSpec> {
     deployment?.spec.as_ref()?.template.spec.as_ref()
+}
+
+fn container_args(deployment: Option<&Deployment>) -> Option<Vec<String>> {
+    pod_spec(deployment)?.containers.first()?.args.clone()
 }
 
 async fn find_deployment(

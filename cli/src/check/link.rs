@@ -3,8 +3,8 @@
 use berth_agent::LinkState;
 
 use super::{
-    CheckResult,
     installation::{Component, Installation},
+    result::CheckResult,
 };
 
 /// `None` for a hub.

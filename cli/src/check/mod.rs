@@ -6,18 +6,22 @@ mod gateway;
 mod installation;
 mod link;
 mod permissions;
+mod result;
 mod versions;
 mod webhooks;
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::Context;
-use berth_runtime::{token::Token, webhook::redact};
+use berth_runtime::token::Token;
 use clap::ValueEnum;
 use serde::Serialize;
 use serde_json::json;
 
-use self::installation::{Component, Installation};
+use self::{
+    installation::{Component, Installation},
+    result::{CheckResult, Outcome},
+};
 use crate::{
     connection::{Connection, failed},
     output::{Output, Tone, count, progress},
@@ -66,47 +70,6 @@ enum Check {
     Link,
     Certificates,
     Clocks,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-enum Outcome {
-    Passed,
-    Skipped,
-    Warning,
-    Failed,
-}
-
-#[derive(Debug, Serialize)]
-struct CheckResult {
-    result: Outcome,
-    message: String,
-    /// Empty unless the result is a warning or a failure.
-    fix: String,
-}
-
-impl CheckResult {
-    fn passed(message: impl Into<String>) -> Self {
-        Self { result: Outcome::Passed, message: message.into(), fix: String::new() }
-    }
-
-    fn skipped(message: impl Into<String>) -> Self {
-        Self { result: Outcome::Skipped, ..Self::passed(message) }
-    }
-
-    fn warning(message: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { result: Outcome::Warning, message: message.into(), fix: fix.into() }
-    }
-
-    fn failed(message: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { result: Outcome::Failed, ..Self::warning(message, fix) }
-    }
-
-    /// Berth's errors end in their fix, after a semicolon.
-    fn of_error(error: &anyhow::Error) -> Self {
-        let text = redact(&format!("{error:#}"));
-        let (message, fix) = text.split_once("; ").unwrap_or((&text, "check the API server, and run this again"));
-        Self::failed(message, fix)
-    }
 }
 
 #[derive(Serialize)]
@@ -189,7 +152,8 @@ fn describe(rows: &[Row]) -> Vec<String> {
         }
     }
     let with = |result| rows.iter().filter(|row| row.outcome.result == result).count();
-    let (failures, warnings) = (with(Outcome::Failed), with(Outcome::Warning));
+    let failures = with(Outcome::Failed);
+    let warnings = with(Outcome::Warning);
     lines.push(format!("{} and {}.", count(failures, "failure", "failures"), count(warnings, "warning", "warnings")));
     lines
 }

@@ -6,14 +6,15 @@ use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessR
 use kube::{Api, Client, api::PostParams};
 use serde_json::json;
 
-use super::{CheckResult, installation::Installation};
+use super::{installation::Installation, result::CheckResult};
 use crate::{connection::failed, output::join_first};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const CONCURRENT_REVIEWS: usize = 8;
 
 pub async fn check(installation: &Installation) -> anyhow::Result<CheckResult> {
-    let (permissions, chart) = (&installation.permissions, installation.component.chart());
+    let permissions = &installation.permissions;
+    let chart = installation.component.chart();
     let granted = Vec::from_iter(permissions.roles.iter().flat_map(Role::requests));
     if installation.is_installed() {
         let missing = denied(&installation.client, Some(installation), &granted).await?;
@@ -90,8 +91,8 @@ async fn is_allowed(
     server: Option<&Installation>,
     request: &ResourceAttributes,
 ) -> anyhow::Result<bool> {
-    let (mut review, params) =
-        (json!({"metadata": {}, "spec": {"resourceAttributes": request}}), PostParams::default());
+    let mut review = json!({"metadata": {}, "spec": {"resourceAttributes": request}});
+    let params = PostParams::default();
     let status = if let Some(installation) = server {
         let accounts = "system:serviceaccounts";
         review["spec"]["user"] = installation.permissions.user().into();
@@ -110,7 +111,13 @@ async fn is_allowed(
 fn describe(request: &ResourceAttributes) -> String {
     let ResourceAttributes { verb, resource, group, subresource, name, namespace, .. } = request;
     let parts = [("", verb), (" ", resource), (".", group), ("/", subresource), (" ", name), (" in ", namespace)];
-    let given =
-        parts.into_iter().filter_map(|(joint, part)| Some((joint, part.as_deref().filter(|text| !text.is_empty())?)));
-    given.flat_map(|(joint, part)| [joint, part]).collect()
+    let mut text = String::new();
+    for (separator, part) in parts {
+        if let Some(part) = part
+            && !part.is_empty()
+        {
+            text += &format!("{separator}{part}");
+        }
+    }
+    text
 }

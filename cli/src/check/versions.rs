@@ -3,7 +3,7 @@
 use berth_crds::berth::ClusterReport;
 use kube::{ResourceExt, api::ApiResource};
 
-use super::{CheckResult, installation::Installation};
+use super::{installation::Installation, result::CheckResult};
 use crate::{
     connection::{failed, list_if_served},
     output::join_first,
@@ -63,7 +63,7 @@ fn newer_agents<'a>(hub: &str, agents: impl Iterator<Item = (&'a str, &'a str)>)
 
 #[cfg(test)]
 mod tests {
-    use super::{super::Outcome::*, *};
+    use super::{super::result::Outcome::*, *};
 
     #[test]
     fn versions_compare_by_their_numbers() {

@@ -1,5 +1,6 @@
-//! Checks that each webhook is registered, and that the API server reaches it: by a dry run whose result only that
-//! webhook can have caused.
+//! Checks that each webhook is registered, and that the API server reaches it.
+//!
+//! The test for each is a dry run whose result only that webhook can have caused.
 
 use std::time::Duration;
 
@@ -15,10 +16,10 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::{CheckResult, installation::Installation};
+use super::{installation::Installation, result::CheckResult};
 use crate::connection::failed;
 
-/// A registration that has just been written takes a moment to reach the API server's admission.
+/// A webhook configuration that has just been written takes a moment to take effect.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 const DRY_RUN: PostParams = PostParams { dry_run: true, field_manager: None };
 const BERTH: (&str, &str) = ("berth.dev", "v1alpha1");
@@ -107,7 +108,7 @@ async fn call(installation: &Installation, configuration: &str) -> anyhow::Resul
     }
 }
 
-/// The agent takes off the label that its probe webhook selects.
+/// The agent's probe webhook removes the label that it selects, which shows that it was called.
 async fn call_agent(installation: &Installation) -> anyhow::Result<ProbeResult> {
     let stored = Api::<MutatingWebhookConfiguration>::all(installation.client.clone()).get("berth-agent").await;
     let webhooks = stored.map_err(|error| failed("read the webhook configuration", error))?.webhooks;
@@ -119,7 +120,7 @@ async fn call_agent(installation: &Installation) -> anyhow::Result<ProbeResult> 
     admitted.map_or_else(ProbeResult::of_failure, |admitted| Ok(ProbeResult::answered(admitted.labels() != &labels)))
 }
 
-/// It fails open, so only its refusal of a policy without a node selector shows that it was asked.
+/// This webhook fails open. Only its refusal of an invalid policy shows that it was called.
 async fn call_policies(installation: &Installation) -> anyhow::Result<ProbeResult> {
     let spec = json!({"placementRef": {"name": "none"}, "targets": [{"namespaces": {"names": ["none"]}}]});
     let policy =
@@ -133,7 +134,7 @@ async fn call_policies(installation: &Installation) -> anyhow::Result<ProbeResul
     }
 }
 
-/// It refuses nothing, so only its warning of a misspelt annotation shows that it was asked.
+/// This webhook refuses nothing. Only its warning about a misspelt annotation shows that it was called.
 async fn call_warnings(installation: &Installation) -> anyhow::Result<ProbeResult> {
     let misspelt = "berth.dev/max-removal";
     let fields = json!({"metadata": {"annotations": {misspelt: "1"}}, "spec": {}});

@@ -8,19 +8,19 @@ use k8s_openapi::ByteString;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::rule::{self, items};
+use super::{json::items, rule};
 use crate::{
     input::{self, Document, Warnings},
     output::join_first,
     simulation::{Simulation, State, state},
 };
 
-/// The rule's controller lets these see every cluster. It compares only what follows a name's last colon.
+/// A rule made by one of these users or groups sees every cluster. Only the part after the last colon is compared.
 const ADMIN_USERS: [&str; 3] =
     ["admin", "multicluster-observability-operator", "openshift-gitops-argocd-application-controller"];
 const ADMIN_GROUPS: [&str; 2] = ["masters", "cluster-admins"];
 
-/// The path of a field of the rule, and the cause with its fix.
+/// The path of the field that causes a difference, and a message with the cause and the fix.
 pub struct Difference(pub &'static [&'static str], pub String);
 
 /// What the other objects of the input show of the hub.
@@ -62,6 +62,7 @@ impl OtherObjects {
     }
 }
 
+/// The namespace and the name.
 fn place(document: &Document) -> (String, String) {
     let key = document.key();
     (key.namespace.to_string(), key.name.to_string())
@@ -92,7 +93,7 @@ pub fn find(rule: &Value, placement: &Document, other_objects: &OtherObjects) ->
     found.extend(author(&rule["metadata"]["annotations"]));
     if rule::wants_available(&rule["spec"]) {
         let message = "the rule drops a cluster as soon as it is not Available, and ignores taints; the Placement waits \
-                       for the hub's health taint, so that a short outage removes nothing, and heeds every other taint \
+                       for the hub's health taint, so that a short outage removes nothing, and respects every other taint \
                        too; add tolerations for those";
         found.push(Difference(&["spec", "clusterConditions"], message.into()));
     }
@@ -117,9 +118,10 @@ fn scheduling(rule: &Value) -> Option<Difference> {
 
 /// What the hub's own scheduler makes of the Placement and these other objects.
 fn simulate(placement: &Document, others: Vec<Document>) -> anyhow::Result<Simulation> {
-    let (mut stored, mut warnings) = (placement.clone(), Warnings::default());
+    let mut stored = placement.clone();
+    let mut warnings = Warnings::default();
     let admitted = input::admit(&mut stored, "default", &mut warnings);
-    // The conversion has given these already.
+    // The conversion has reported these warnings already.
     warnings.take();
     admitted?;
     let mut simulation = Simulation::new(others.into_iter().chain([stored]), false)?;
@@ -128,10 +130,12 @@ fn simulate(placement: &Document, others: Vec<Document>) -> anyhow::Result<Simul
 }
 
 fn misconfiguration(placement: &Document) -> Option<String> {
-    let fault = simulate(placement, Vec::new()).map(|simulation| {
-        simulation.placements.values().map(state).find(|(state, _)| *state == State::Misconfigured)?.1
-    });
-    fault.unwrap_or_else(|error| Some(format!("{error:#}")))
+    let simulation = match simulate(placement, Vec::new()) {
+        Ok(simulation) => simulation,
+        Err(error) => return Some(format!("{error:#}")),
+    };
+    let (_, message) = simulation.placements.values().map(state).find(|(state, _)| *state == State::Misconfigured)?;
+    message
 }
 
 /// Where the input has both clusters and the rule's decisions, the two selections can be compared outright.
@@ -169,6 +173,7 @@ fn outcome(rule: &Value, placement: &Document, other_objects: &OtherObjects) -> 
     Some(Difference(&["status"], message))
 }
 
+/// A rule sees only the clusters that its author has the permission to get.
 fn author(annotations: &Value) -> Option<Difference> {
     annotations.get(rule::USER)?;
     let decoded = |key: &str| {
@@ -183,7 +188,7 @@ fn author(annotations: &Value) -> Option<Difference> {
     (!is_admin).then(|| Difference(&["metadata", "annotations", rule::USER], message.into()))
 }
 
-/// `clusterReplicas` makes a choice, unless the rule lists no more clusters than that.
+/// With `clusterReplicas` the two may choose different clusters, unless the rule lists no more than that number.
 fn choice(rule: &Value) -> Option<Difference> {
     let replicas = usize::try_from(rule["spec"]["clusterReplicas"].as_u64()?).ok()?;
     if (1..=replicas).contains(&rule::listed_names(&rule["spec"]).len()) {
@@ -201,7 +206,8 @@ fn choice(rule: &Value) -> Option<Difference> {
 
 /// A rule finds listed clusters by their label `name`. Its decisions show if that is not the same as their names.
 fn listed_clusters(rule: &Value) -> Option<Difference> {
-    let (listed, decided) = (rule::listed_names(&rule["spec"]), decided(rule));
+    let listed = rule::listed_names(&rule["spec"]);
+    let decided = decided(rule);
     let message = if let Some(error) = listed.iter().find_map(|name| names::label_value(name).err()) {
         format!("the rule's controller cannot use this list: {error}")
     } else if listed.is_empty() || listed == decided || !rule["status"].is_object() {

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::rule;
 use crate::input::{Document, Dotted, Origin, Step, Warnings};
 
-/// A PlacementRule sees every cluster.
+/// Asks for a ManagedClusterSetBinding, which a Placement needs and a PlacementRule did not.
 pub fn binding(rule: &Document, warnings: &mut Warnings) {
     let key = rule.key();
     let namespace = if key.namespace.is_empty() { "its namespace" } else { &*key.namespace };
@@ -24,7 +24,8 @@ fn holds_rule(value: &Value) -> bool {
         || fields.chain(value.as_array().into_iter().flatten()).any(holds_rule)
 }
 
-/// Returns whether the document leaves a PlacementRule unconverted, be it misspelt or inside another object.
+/// Warns about a document that is not converted. Returns whether it leaves a PlacementRule behind, because that is
+/// misspelt or inside another object.
 pub fn passed_through(document: &Document, warnings: &mut Warnings) -> bool {
     let advice = match (document.kind(), document.api()) {
         (rule::KIND, _) => Some(format!("only a PlacementRule of {} is converted", rule::API_VERSION)),
@@ -39,7 +40,8 @@ pub fn passed_through(document: &Document, warnings: &mut Warnings) -> bool {
         }
         (kind, (group, _)) if group.ends_with(".open-cluster-management.io") => {
             let is_near = |meant: &&str| {
-                let (typed, lower) = (clip(kind, 30).to_lowercase(), meant.to_lowercase());
+                let typed = clip(kind, 30).to_lowercase();
+                let lower = meant.to_lowercase();
                 kind != *meant && strsim::damerau_levenshtein(&typed, &lower) <= 2
             };
             ["Placement", rule::KIND].into_iter().find(is_near).map(|meant| format!("did you mean {meant}?"))
@@ -82,12 +84,14 @@ fn search(value: &Value, path: &mut Vec<Step>, origin: &Origin, warnings: &mut W
     }
 }
 
+/// Says how to point a reference to a PlacementRule at the Placement instead.
 fn repoint(reference: &Value, path: &[Step]) -> String {
     let group = match ["apiGroup", "apiVersion"].map(|field| reference.get(field)) {
         [Some(_), _] => format!(" and apiGroup: {}", ocm::GROUP),
         [_, Some(_)] => format!(" and apiVersion: {}", v1alpha1::STORAGE_API_VERSION),
         _ => String::new(),
     };
-    let (field, name) = (Dotted(path), &reference["name"]);
+    let field = Dotted(path);
+    let name = &reference["name"];
     format!("{field} names the PlacementRule {name}; to use its Placement, set kind: Placement{group}")
 }

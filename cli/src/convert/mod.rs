@@ -1,19 +1,26 @@
-//! `berth convert`. It prints nothing unless every object can be converted, and its output converts to itself.
+//! `berth convert`. It prints nothing unless every object can be converted, and converting its output changes nothing.
 
+mod converted;
 mod differences;
+mod json;
 mod leftovers;
 mod rule;
 #[cfg(test)]
 mod tests;
 mod text;
+mod translate;
 
 use std::{collections::BTreeSet, process::ExitCode};
 
 use anyhow::ensure;
 use berth_crds::v1alpha1;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use self::differences::OtherObjects;
+use self::{
+    converted::Converted,
+    differences::OtherObjects,
+    json::{remove, remove_annotation},
+};
 use crate::{
     input::{self, Document, Files, Source, Warnings},
     output::{self, Format, Output},
@@ -30,7 +37,7 @@ const SERVER_SET: [&str; 8] = [
     "selfLink",
     "uid",
 ];
-/// It describes the object in its old form.
+/// This annotation would describe the object as it was before the conversion.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(clap::Args)]
@@ -68,25 +75,19 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::from(u8::from(converted.iter().any(|converted| !converted.is_equivalent))))
 }
 
-struct Converted {
-    /// Its objects are the new ones, and its text is the old.
-    source: Source,
-    changed: bool,
-    /// Whether each of its PlacementRules has become a Placement that selects the same clusters.
-    is_equivalent: bool,
-}
-
 fn convert(sources: Vec<Source>, warnings: &mut Warnings) -> anyhow::Result<Vec<Converted>> {
-    let (mut converted, mut namespaces) = (Vec::new(), BTreeSet::new());
+    let mut converted = Vec::new();
+    let mut namespaces = BTreeSet::new();
     let other_objects = OtherObjects::of(sources.iter().flat_map(|source| &source.documents));
     for mut source in sources {
-        let (mut changed, mut is_equivalent) = (false, true);
+        let mut changed = false;
+        let mut is_equivalent = true;
         for document in &mut source.documents {
             if document.object["apiVersion"] == rule::API_VERSION && document.kind() == rule::KIND {
                 if !other_objects.has_bindings() && namespaces.insert(document.key().namespace) {
                     leftovers::binding(document, warnings);
                 }
-                is_equivalent &= rule::convert(document, &other_objects, warnings)?;
+                is_equivalent &= translate::convert(document, &other_objects, warnings)?;
             } else if document.object["apiVersion"] == v1alpha1::API_VERSION
                 && v1alpha1::KINDS.contains(&document.kind())
             {
@@ -106,23 +107,11 @@ fn convert(sources: Vec<Source>, warnings: &mut Warnings) -> anyhow::Result<Vec<
 }
 
 fn remove_server_fields(document: &mut Document) {
-    // A PlacementDecision is nothing but its status.
+    // A PlacementDecision keeps its status, which is all that it holds.
     if document.kind() == "Placement" {
         remove(&mut document.object, "status");
     }
     let metadata = &mut document.object["metadata"];
     SERVER_SET.iter().for_each(|field| _ = remove(metadata, field));
     remove_annotation(metadata, LAST_APPLIED);
-}
-
-fn remove(map: &mut Value, key: &str) -> Option<Value> {
-    map.as_object_mut()?.remove(key)
-}
-
-fn remove_annotation(metadata: &mut Value, key: &str) -> Option<Value> {
-    let removed = remove(metadata.get_mut("annotations")?, key)?;
-    if metadata["annotations"] == json!({}) {
-        remove(metadata, "annotations");
-    }
-    Some(removed)
 }

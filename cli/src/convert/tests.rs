@@ -1,5 +1,7 @@
 use proptest::{prelude::*, test_runner::RngSeed};
 
+use serde_json::Value;
+
 use super::*;
 
 const OLD: &str = "apiVersion: cluster.open-cluster-management.io/v1alpha1\nkind: Placement\nmetadata:\n  name: web\n";

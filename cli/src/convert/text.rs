@@ -1,6 +1,7 @@
 //! Writes YAML that differs from its source as little as it can.
 //!
-//! A document is copied, or else edited line by line, or else written anew with its fields in their old order.
+//! An unchanged document is copied. A changed one is edited line by line if that is possible, and is otherwise
+//! serialised again with its fields in their old order.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,7 +10,7 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 use serde_saphyr::{DoubleQuoted, SerializerOptions};
 
-use super::Converted;
+use super::converted::Converted;
 use crate::input::{self, Document, Outline, Source, Step, Warnings};
 
 pub fn yaml(converted: &[Converted], warnings: &mut Warnings) -> anyhow::Result<String> {
@@ -40,7 +41,7 @@ fn comments<'a>(lines: impl Iterator<Item = &'a str>) -> String {
     comments.map(|line| line.replace(is_unprintable, " ") + "\n").collect()
 }
 
-/// Changes the version and the prioritizers' names in the text. It counts only if it reads back as the new object.
+/// Changes the version and the prioritizers' names in the text. `None` unless the result parses as the new object.
 fn edit(document: &Document) -> Option<String> {
     let mut lines = Vec::from_iter(document.origin.text().split_inclusive('\n').map(String::from));
     let line = lines.get_mut(document.origin.outline(&["apiVersion".into()]).line.checked_sub(1)?)?;
@@ -53,7 +54,8 @@ fn edit(document: &Document) -> Option<String> {
         let indent = " ".repeat(before.len() + 2);
         *line = format!("{before}scoreCoordinate:\n{indent}type: BuiltIn\n{indent}builtIn:{after}");
     }
-    let (text, mut warnings) = (lines.concat(), Warnings::default());
+    let text = lines.concat();
+    let mut warnings = Warnings::default();
     let read = input::sources("", text.clone().into(), &mut warnings);
     warnings.take();
     (read.ok()?.first()?.documents.first()?.object == document.object).then_some(text)
@@ -77,28 +79,34 @@ fn rewrite(source: &Source, warnings: &mut Warnings) -> anyhow::Result<String> {
         _ => serde_saphyr::to_string_with_options(&List { api_version: "v1", kind: "List", items }, options)?,
     };
 
-    let (old, header) =
-        (source.origin.text(), source.origin.text().lines().take_while(|line| is_comment_or_blank(line)));
-    let after_hash =
-        |line: &'_ str| line.split_once('#').map(|(_, rest)| rest.trim_end_matches(['"', '\'', ',']).to_owned());
-    let in_values = BTreeSet::from_iter(body.lines().filter_map(after_hash));
-    let mut rest = old.lines().enumerate().skip(header.clone().count());
-    let lost = rest.find(|(_, line)| {
-        (line.starts_with('#') || line.contains(" #"))
-            && after_hash(line).is_some_and(|comment| !in_values.contains(&comment))
-    });
-    if let Some((index, _)) = lost.filter(|_| serde_json::from_str::<serde::de::IgnoredAny>(old).is_err()) {
-        let place = input::Origin::named(&source.origin.at_line(index + 1));
-        warnings.add(&place, &[], "this document is written anew, without the comments inside it");
+    let old = source.origin.text();
+    if let Some(line) = first_lost_comment(old, &body) {
+        let place = input::Origin::named(&source.origin.at_line(line));
+        warnings.add(&place, &[], "this document is rewritten, without the comments inside it");
     }
-    Ok(comments(header) + &body)
+    Ok(comments(old.lines().take_while(|line| is_comment_or_blank(line))) + &body)
+}
+
+/// The line number of the first comment below the top of `old`. A `#` that `new` still has is part of a value.
+fn first_lost_comment(old: &str, new: &str) -> Option<usize> {
+    fn after_hash(line: &str) -> Option<&str> {
+        line.split_once('#').map(|(_, rest)| rest.trim_end_matches(['"', '\'', ',']))
+    }
+    let in_values = BTreeSet::from_iter(new.lines().filter_map(after_hash));
+    let mut body = (1..).zip(old.lines()).skip_while(|(_, line)| is_comment_or_blank(line));
+    let (number, _) = body.find(|(_, line)| {
+        let has_comment = line.starts_with('#') || line.contains(" #");
+        has_comment && after_hash(line).is_some_and(|comment| !in_values.contains(comment))
+    })?;
+    let is_json = serde_json::from_str::<serde::de::IgnoredAny>(old).is_ok();
+    (!is_json).then_some(number)
 }
 
 fn is_comment_or_blank(line: &str) -> bool {
     line.trim_start().chars().next().is_none_or(|first| first == '#')
 }
 
-/// A value with its fields in the outline's order. New ones follow by name.
+/// A value with its fields in the outline's order. Fields that the outline lacks come last, sorted by name.
 struct Ordered<'a>(&'a Value, Option<&'a Outline>);
 
 impl Serialize for Ordered<'_> {

@@ -1,12 +1,12 @@
-//! The third act: what a HostedCluster, a Subscription and a MachineSet declare reaches every pod and node.
+//! The third scenario: what a HostedCluster, a Subscription and a MachineSet declare reaches every pod and node.
 
 use anyhow::{Result, ensure};
 use berth_crds::berth::PolicyReport;
 use berth_sandbox::{Objects, condition, wait_for};
 
+use super::context::{Demo, WAIT_TIMEOUT};
 use super::screen::{print_line, text};
-use super::{Demo, WAIT_TIMEOUT};
-use crate::audit::{self, Policies};
+use crate::audit::{self, ClusterSnapshot, Policies};
 use crate::output::Tone;
 
 const OBJECTS: [&str; 3] = [
@@ -23,7 +23,8 @@ const POLICIES: [&str; 3] = [
 const PODS: [(&str, usize); 2] = [("clusters-demo", 3), ("openshift-operators", 1)];
 
 pub async fn play(demo: &Demo) -> Result<()> {
-    let (screen, (name, cluster)) = (&demo.screen, &demo.clusters[0]);
+    let screen = &demo.screen;
+    let (name, cluster) = &demo.clusters[0];
     screen.step(&format!("In {name}, a hosted control plane, an operator and a MachineSet are not as declared"));
     for objects in OBJECTS {
         cluster.load(berth_sandbox::documents(objects)?).await?;
@@ -63,7 +64,7 @@ pub async fn play(demo: &Demo) -> Result<()> {
 async fn inspect(cluster: &Objects) -> Result<Vec<PolicyReport>> {
     let policies = Policies::declared_intent();
     let objects = policies.fetch(&cluster.client()).await?;
-    policies.check(objects)
+    ClusterSnapshot::new(objects).audit(&policies)
 }
 
 fn faults(reports: &[PolicyReport]) -> usize {

@@ -1,12 +1,12 @@
-//! The second act: a NodePlacement moves the console and monitoring to infra nodes, in the selected clusters only.
+//! The second scenario: a NodePlacement moves the console and monitoring to infra nodes, in the selected clusters only.
 
 use anyhow::{Result, ensure};
 use berth_sandbox::{Objects, condition, documents, wait_for};
 use futures::future::try_join_all;
 use serde_json::Value;
 
+use super::context::{Demo, WAIT_TIMEOUT};
 use super::screen::{print_line, text};
-use super::{Demo, WAIT_TIMEOUT};
 use crate::output::Tone;
 
 const NODES: &str = include_str!("../../../examples/infra-nodes/nodes.yaml");
@@ -63,7 +63,8 @@ pub async fn play(demo: &Demo, selected: &[String]) -> Result<()> {
     screen.step("Where the pods run now");
     let after = show(demo, selected).await?;
     for (before, after) in before.iter().zip(&after) {
-        let (cluster, count) = (&after.cluster, after.pods.len());
+        let cluster = &after.cluster;
+        let count = after.pods.len();
         if selected.contains(cluster) {
             let holds = after.pods.iter().all(|pod| pod.on_infra) && after.deployment_specs == before.deployment_specs;
             screen
@@ -103,7 +104,8 @@ async fn snapshot(name: &str, cluster: &Objects) -> Result<Snapshot> {
     let infra = cluster.select("Node", "", "node-role.kubernetes.io/infra").await?;
     let mut pods = Vec::new();
     for pod in cluster.list("Pod", "").await? {
-        let (metadata, node) = (&pod["metadata"], &pod["spec"]["nodeName"]);
+        let metadata = &pod["metadata"];
+        let node = &pod["spec"]["nodeName"];
         let running = condition(&pod, "Ready")["status"] == "True" && metadata["deletionTimestamp"].is_null();
         ensure!(running, "pod {} has the status {}", metadata["name"], pod["status"]);
         pods.push(Pod {

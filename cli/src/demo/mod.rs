@@ -1,24 +1,22 @@
-//! `berth demo`: plays a few acts on a sandbox.
+//! `berth demo`: runs three scenarios on a sandbox.
 //!
-//! Each act applies manifests from `examples/`, reads the result back from the API servers, prints it and checks it.
+//! Each scenario applies manifests from `examples/`, reads the result back from the API servers, prints it and checks it.
 
+mod context;
 mod declared;
 mod infra_nodes;
 mod placement;
 mod screen;
 
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use berth_sandbox::{Binaries, Layout, Objects};
 use tempfile::TempDir;
 
 use crate::sandbox::{self, INTERRUPTED, SandboxArgs, quoted};
+use context::Demo;
 use screen::Screen;
-
-/// How long an act waits for any one result.
-const WAIT_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -27,15 +25,8 @@ pub struct Args {
     keep: bool,
 }
 
-/// The sandbox, as the acts see it.
-struct Demo {
-    hub: Objects,
-    clusters: Vec<(String, Objects)>,
-    screen: Screen,
-}
-
 pub async fn run(args: Args) -> Result<ExitCode> {
-    // First, because Ctrl-C during a download would leave the folder behind.
+    // This comes before the folder is made, because Ctrl-C during a download would leave that behind.
     let binaries = Binaries::locate().await?;
     let mut dir = TempDir::with_prefix("berth-demo-").context("cannot create a temporary folder; check TMPDIR")?;
     let plan = SandboxArgs { dir: dir.path().to_owned(), clusters: 3, nodes: 0 };
@@ -75,8 +66,10 @@ async fn play(plan: &SandboxArgs) -> Result<()> {
 }
 
 fn next_steps(layout: &Layout, binaries: &Binaries) -> Result<String> {
-    let (kubectl, berth) = (quoted(&binaries.path("kubectl")), quoted(&std::env::current_exe()?));
-    let (hub, staging) = (quoted(&layout.kubeconfig("hub")), quoted(&layout.kubeconfig("cluster-3")));
+    let kubectl = quoted(&binaries.path("kubectl"));
+    let berth = quoted(&std::env::current_exe()?);
+    let hub = quoted(&layout.kubeconfig("hub"));
+    let staging = quoted(&layout.kubeconfig("cluster-3"));
     Ok(format!(
         "
 The sandbox is still up. Try this:

@@ -1,12 +1,12 @@
-//! The first act: a Placement picks clusters by label, and a tainted one only if it tolerates the taint.
+//! The first scenario: a Placement picks clusters by label, and a tainted one only if it tolerates the taint.
 //! A mistyped selector then costs it none of them.
 
 use anyhow::{Context, Result, ensure};
 use berth_sandbox::{condition, documents, wait_for};
 use serde_json::{Value, json};
 
+use super::context::{Demo, WAIT_TIMEOUT};
 use super::screen::text;
-use super::{Demo, WAIT_TIMEOUT};
 use crate::output::Tone;
 
 const BINDING: &str = include_str!("../../../examples/infra-nodes/binding.yaml");

@@ -1,4 +1,4 @@
-//! `berth explain placement`.
+//! `berth explain placement`: why each cluster is or is not selected, by the hub's own scheduler.
 
 use std::{collections::HashMap, process::ExitCode};
 
@@ -86,16 +86,24 @@ fn from_files(args: &Args) -> anyhow::Result<(Simulation, Key)> {
 }
 
 fn summary(key: &Key, Explanation { obstacle, footprint, clusters, .. }: &Explanation) -> Vec<String> {
-    let with = |verdict| clusters.iter().filter(|cluster| cluster.verdict == verdict).count();
-    let (selected, held) = (with(Verdict::Selected), with(Verdict::RemovalHeld));
-    let approve = format!("berth approve {} -n {}", key.name, key.namespace);
-    let held = (held > 0).then(|| Tone::Bad.paint(&format!("The brake keeps {held} more, until `{approve}`")));
-    let free: u64 = clusters.iter().filter_map(|cluster| Some(u64::from(cluster.room?.free))).sum();
-    let room = footprint.iter().map(|name| Tone::Plain.paint(&format!("Footprint {name}; free slots: {free}")));
-    let title = Tone::Bold.paint(&format!("Placement {key} selects {selected} of {} clusters", clusters.len()));
-    let obstacle =
-        obstacle.iter().map(|obstacle| Tone::Bad.paint(&format!("Earlier decisions are kept, because {obstacle}")));
-    [title].into_iter().chain(obstacle).chain(held).chain(room).chain([String::new()]).collect()
+    let count = |verdict| clusters.iter().filter(|cluster| cluster.verdict == verdict).count();
+    let selected = count(Verdict::Selected);
+    let mut lines =
+        vec![Tone::Bold.paint(&format!("Placement {key} selects {selected} of {} clusters", clusters.len()))];
+    if let Some(obstacle) = obstacle {
+        lines.push(Tone::Bad.paint(&format!("Earlier decisions are kept, because {obstacle}")));
+    }
+    let held = count(Verdict::RemovalHeld);
+    if held > 0 {
+        let approve = format!("berth approve {} -n {}", key.name, key.namespace);
+        lines.push(Tone::Bad.paint(&format!("The brake keeps {held} more, until `{approve}`")));
+    }
+    if let Some(name) = footprint {
+        let free: u64 = clusters.iter().filter_map(|cluster| cluster.room).map(|slots| u64::from(slots.free)).sum();
+        lines.push(Tone::Plain.paint(&format!("Footprint {name}; free slots: {free}")));
+    }
+    lines.push(String::new());
+    lines
 }
 
 fn describe(Explanation { prioritizers, footprint, clusters, .. }: &Explanation, listed: usize) -> Vec<String> {
@@ -113,16 +121,18 @@ fn describe(Explanation { prioritizers, footprint, clusters, .. }: &Explanation,
     let rows = Vec::from_iter(shown.map(|cluster| row(cluster, scores.len(), footprint.is_some())));
     let left_out = clusters.len() - rows.len();
     let mut lines = table(&Vec::from_iter(header), rows);
-    lines.extend((left_out > 0).then(|| format!("\n{left_out} more are left out; use --all or --cluster NAME.")));
+    if left_out > 0 {
+        lines.push(format!("\n{left_out} more are left out; use --all or --cluster NAME."));
+    }
     lines
 }
 
-fn row(cluster: &ClusterExplanation, prioritizers: usize, has_room: bool) -> (Tone, Vec<String>) {
+fn row(cluster: &ClusterExplanation, prioritizers: usize, has_footprint: bool) -> (Tone, Vec<String>) {
     let number = |number: Option<&i64>| number.map_or("-".into(), i64::to_string);
     let group = cluster.group.as_ref().map_or("-".into(), |group| format!("{} {}", group.index, group.name));
     let start = [cluster.name.clone(), format!("{:?}", cluster.verdict), group, number(cluster.total.as_ref())];
     let scores = (0..prioritizers).map(|index| number(cluster.scores.get(index)));
-    let room = has_room.then(|| slot_cells(cluster.room.as_ref())).into_iter().flatten();
+    let room = has_footprint.then(|| slot_cells(cluster.room.as_ref())).into_iter().flatten();
     let tone = match cluster.verdict {
         Verdict::Selected => Tone::Good,
         Verdict::RemovalHeld => Tone::Bad,

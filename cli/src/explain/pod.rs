@@ -1,10 +1,11 @@
-//! `berth explain pod`.
+//! `berth explain pod`: which policy governs a pod and what keeps it from moving, by the agent's own rules.
 
 use std::process::ExitCode;
 
 use anyhow::anyhow;
 use berth_crds::berth::Mode;
 use berth_rules::{Cluster, Explanation, Policies, Policy, Presence, Role, Situation, Verdict};
+use berth_views::qualified_name;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -20,7 +21,7 @@ use crate::{
   berth explain pod console-7d4b9-x2kqp -n openshift-console --context prod-east
   berth explain pod web-1 -f dump.yaml policy.yaml -o json
 
-It reads a managed cluster, not the hub. Policies in the files are laid over the cluster's own, and files that hold
+It reads a managed cluster, not the hub. Policies in the files are added to the cluster's own, and files that hold
 Nodes replace the cluster. The exit code is 1 if the pod is Misplaced or Pending.")]
 pub struct Args {
     /// The pod's name
@@ -40,22 +41,25 @@ pub struct Args {
 struct PodExplanation {
     #[serde(flatten)]
     explanation: Explanation,
-    /// What the cluster does not show, and has been taken for granted.
+    /// What had to be assumed, because the cluster does not show it.
     notes: Vec<&'static str>,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (given, audited) = ClusterSnapshot::load(&args.files, &args.connection, true).await?;
-    let (given, installed) = (given.map(|policies| policies.nodes).unwrap_or_default(), &audited.installed);
+    let given = given.map(|policies| policies.nodes).unwrap_or_default();
+    let installed = &audited.installed;
     let max_mode = installed.max_mode();
     let capped = |policy: &Policy| policy.clone().capped_at(max_mode.unwrap_or(Mode::Evict));
     let mut policies: Policies = given.iter().chain(installed.not_replaced_by(&given)).map(capped).collect();
     let mut notes = Vec::new();
     if policies.is_empty() {
         policies = [Policy::declared_intent()].into_iter().collect();
-        notes.push("No NodePlacement is here, so the pod is held to what its HostedCluster or Subscription declares.");
+        notes.push(
+            "No NodePlacement is here, so the pod is checked against what its HostedCluster or Subscription declares.",
+        );
     }
-    // A policy from a file has not had the chance to get a webhook.
+    // A missing webhook is no fault if the policy comes from a file, since no agent has seen that policy.
     let unregistered = audited.is_complete && given.is_empty() && installed.webhook.is_none();
     let situation = Situation {
         cluster: &audited.cluster,
@@ -87,7 +91,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         situation.explain(&namespace, name, &audited.gates).ok_or_else(|| unknown(&audited.cluster, name))?;
     let is_fault = matches!(explanation.verdict, Verdict::Misplaced | Verdict::Pending);
     if is_fault && max_mode.is_none() && explanation.policies.iter().any(|policy| policy.role == Role::Governs) {
-        notes.push("No pod of the agent is to be seen, so its --max-mode may be lower than the mode shown.");
+        notes.push("No running pod of the agent was found, so its --max-mode may be lower than the mode shown.");
     }
     if explanation.room_on.is_some() {
         notes
@@ -105,20 +109,18 @@ fn namespaces_with_pod<'a>(cluster: &'a Cluster, name: &str) -> Vec<&'a String> 
 }
 
 fn unknown(cluster: &Cluster, name: &str) -> anyhow::Error {
-    let namespaces_with_pod = namespaces_with_pod(cluster, name);
-    if !namespaces_with_pod.is_empty() {
-        return anyhow!(
-            "choose its namespace with -n; there is a pod {name} in {}",
-            join_first(namespaces_with_pod, 5)
-        );
+    let namespaces = namespaces_with_pod(cluster, name);
+    if !namespaces.is_empty() {
+        return anyhow!("choose its namespace with -n; there is a pod {name} in {}", join_first(namespaces, 5));
     }
     let pods = cluster.pods.values().flat_map(|pods| pods.values());
     let similar =
         pods.filter(|pod| pod.name.starts_with(name) || strsim::normalized_levenshtein(&pod.name, name) > 0.7);
     let similar = Vec::from_iter(similar.map(|pod| format!("{} in {}", pod.name, pod.namespace)));
-    match similar.is_empty() {
-        true => anyhow!("there is no pod {name}, or it has finished; check the name, and --context or -f"),
-        false => anyhow!("there is no pod {name}, or it has finished; similar ones are {}", join_first(similar, 5)),
+    if similar.is_empty() {
+        anyhow!("there is no pod {name}, or it has finished; check the name, and --context or -f")
+    } else {
+        anyhow!("there is no pod {name}, or it has finished; similar ones are {}", join_first(similar, 5))
     }
 }
 
@@ -146,18 +148,18 @@ fn meaning(verdict: Verdict, has_node: bool) -> &'static str {
         Verdict::Placed => "it carries the rule, and its node meets it",
         Verdict::Unscheduled => "it waits for a node, but not because of the rule",
         Verdict::Misplaced if has_node => "its node breaks the rule",
-        Verdict::Misplaced => "it has no node for want of the rule",
+        Verdict::Misplaced => "it has no node because it lacks the rule",
         Verdict::Unpinned => "its node meets the rule, but the pod lacks part of it",
         Verdict::Pending => "it carries the rule, and no node can take it",
-        Verdict::Untargeted => "no policy asks anything of it",
+        Verdict::Untargeted => "no policy applies to it",
         Verdict::Exempt => "no policy may touch it",
-        Verdict::Terminating => "it is on its way out",
+        Verdict::Terminating => "it is being deleted",
     }
 }
 
 fn policies(explanation: &Explanation) -> Vec<String> {
     let rows = explanation.policies.iter().map(|policy| {
-        let name = format!("{}/{}", policy.namespace, policy.name).trim_start_matches('/').to_owned();
+        let name = qualified_name(&policy.namespace, &policy.name);
         let mode = format!("{}{}", policy.mode, if policy.capped { " (capped by the agent)" } else { "" });
         let tone = if policy.role == Role::Governs { Tone::Bold } else { Tone::Plain };
         (tone, [name, format!("{:?}", policy.role), policy.priority.to_string(), mode])

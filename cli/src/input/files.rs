@@ -21,7 +21,7 @@ use super::{
 use crate::output::{count, join_first, progress};
 
 const MAX_FILE_BYTES: u64 = 512 << 20;
-/// A smaller file is read before anyone would wonder.
+/// A larger file gets a progress spinner.
 const LONG_READ_BYTES: usize = 1 << 20;
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 const NO_OBJECT: &str = "-f names no object; a folder's files must end in .yaml, .yml or .json";
@@ -118,12 +118,12 @@ impl Files {
                 .is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension == *known));
             return Ok(Vec::from_iter((named || manifest || is_kustomization(path)).then(|| path.to_owned())));
         }
-        // A link to a folder could lead in a circle.
+        // A symbolic link to a folder could make a loop.
         if !named && (!self.recursive || path.is_symlink()) {
             return Ok(Vec::new());
         }
         let mut entries = path.read_dir()?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
-        // A kustomization comes first, since the patches beside it need not read as objects.
+        // A kustomization comes first, so that its error is shown and not that of a patch beside it.
         entries.sort_by_key(|entry| (!is_kustomization(entry), entry.clone()));
         Ok(entries.iter().map(|entry| self.expand(entry, false)).collect::<Result<Vec<_>, _>>()?.concat())
     }
@@ -151,7 +151,7 @@ fn is_kustomization(path: &Path) -> bool {
     path.file_name().is_some_and(|name| KUSTOMIZATIONS.iter().any(|known| name == *known))
 }
 
-/// The files beside one are patches and parts, which would give another answer than the rendered whole.
+/// The files beside a kustomization are patches and parts, which would give another result than its rendered output.
 fn refuse_kustomization(file: &Path) -> anyhow::Result<()> {
     let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new(".")).display();
     ensure!(!is_kustomization(file), "{folder} is a kustomize folder, and must be rendered first; use -k {folder}");
@@ -166,7 +166,7 @@ fn refuse_packed(file: &Path) -> anyhow::Result<()> {
 }
 
 fn render(folder: &Path) -> anyhow::Result<Vec<u8>> {
-    // To kubectl, anything else may be a flag or the URL of a repository.
+    // kubectl could take a relative path for a flag, or for the URL of a repository.
     let local = folder.canonicalize().with_context(|| format!("cannot read the folder {}", folder.display()))?;
     let output = Command::new("kubectl").arg("kustomize").arg(local).stdin(Stdio::null()).output();
     let output = output.context("-k needs kubectl; install it, or pipe the output of `kustomize build` into -f -")?;

@@ -25,8 +25,9 @@ pub fn locate(file: &Path) -> Option<PathBuf> {
     file.strip_prefix(archive).ok().map(Path::to_owned)
 }
 
-/// The JSON of the file at `path` in an archive, with the type that its folder stands for. Its lines keep their numbers,
-/// and a type that it has wins, because it comes later.
+/// Inserts the `apiVersion` and `kind` that the file's folder stands for at the start of its JSON.
+///
+/// Line numbers do not change. If the file has its own type, that comes later and so wins.
 pub fn with_type(path: &Path, json: Vec<u8>) -> Vec<u8> {
     match (FOLDERS.iter().find(|(folder, ..)| path.starts_with(folder)), json.strip_prefix(b"{")) {
         (Some((_, api, kind)), Some(rest)) => {

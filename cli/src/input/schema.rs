@@ -25,9 +25,10 @@ static DEFINITIONS: LazyLock<Vec<Definition>> =
 /// Versions that OCM once served. Apart from what `upgrade` changes, they have the fields of the present one.
 const FORMER_VERSIONS: [&str; 2] = ["v1alpha1", "v1beta1"];
 
-/// Says so if the document's group and kind come close to one of Berth's without being it.
+/// A warning if the document's group or kind looks like a misspelling of one of Berth's.
 pub fn mistyped(document: &Document) -> Option<String> {
-    let (group, kind) = (document.api().0, document.kind());
+    let group = document.api().0;
+    let kind = document.kind();
     if definition(document).is_some() {
         return None;
     }
@@ -51,14 +52,17 @@ pub fn definition(document: &Document) -> Option<&'static Definition> {
 
 /// Brings an object of one of Berth's kinds to the version that a hub stores, and returns its definition.
 pub fn resolve(document: &mut Document, warnings: &mut Warnings) -> anyhow::Result<Option<&'static Definition>> {
-    let ((group, version), kind) = (document.api(), document.kind());
+    let (group, version) = document.api();
+    let kind = document.kind();
     ensure!(
         kind.is_ascii() && group.is_ascii(),
         "{}: apiVersion or kind has a character that is not ASCII; type them again",
         document.origin.at(&[])
     );
     let Some(definition) = definition(document) else {
-        mistyped(document).inspect(|message| warnings.add(&document.origin, &["kind".into()], message));
+        if let Some(message) = mistyped(document) {
+            warnings.add(&document.origin, &["kind".into()], &message);
+        }
         return Ok(None);
     };
     let wanted = definition.versions.iter().find(|version| version.storage).map_or(version, |stored| &stored.name);
@@ -77,15 +81,14 @@ pub fn resolve(document: &mut Document, warnings: &mut Warnings) -> anyhow::Resu
     Ok(Some(definition))
 }
 
-/// Its error has one line for each fault.
+/// Converts, prunes, defaults and validates an object. The error has one line for each fault.
 pub fn admit(document: &mut Document, namespace: &str, warnings: &mut Warnings) -> anyhow::Result<()> {
     let Some(definition) = resolve(document, warnings)? else { return Ok(()) };
     let Some(stored) = definition.versions.iter().find(|version| version.storage) else { return Ok(()) };
     let Document { object, origin } = document;
     let name = object["metadata"]["name"].as_str().unwrap_or_default();
-    let named = !name.is_empty();
     ensure!(
-        named,
+        !name.is_empty(),
         "{}: metadata.name is missing or is not text; give the object a name",
         origin.at(&["metadata".into()])
     );
@@ -100,11 +103,11 @@ pub fn admit(document: &mut Document, namespace: &str, warnings: &mut Warnings) 
     }
     object["metadata"] = metadata;
 
-    // The hub's webhook adds these checks to the schema's. One may fail only because the schema refused a field.
-    let follows =
+    // The hub's webhook makes these further checks. Skip those on a field that the schema has already refused.
+    let is_refused =
         |field: &[Step]| walk.faults.iter().any(|(other, _)| other.starts_with(field) || field.starts_with(other));
     let faults = validate::faults(&definition.names.kind, &object["spec"]).into_iter();
-    let faults = faults.map(|fault| (path(&fault.field), fault)).filter(|(field, _)| !follows(field));
+    let faults = faults.map(|fault| (path(&fault.field), fault)).filter(|(field, _)| !is_refused(field));
     let faults = Vec::from_iter(faults.take(MAX_FAULTS));
     if object["metadata"]["uid"].is_string() {
         // One invalid policy that a hub has stored must not make its whole dump unreadable.

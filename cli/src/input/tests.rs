@@ -80,7 +80,8 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
 fn a_broken_file_gets_its_line_and_cause() {
     let second = |from: &str, to: &str| format!("{CLEAN}---\n{}", CLEAN.replace(from, to)).into_bytes();
     let bomb: String = (1..30).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}, *a{0}]\n", level - 1)).collect();
-    let (long, aliases) = ("x".repeat(64_000), "*a,".repeat(200));
+    let long = "x".repeat(64_000);
+    let aliases = "*a,".repeat(200);
     let wide = format!("---\napiVersion: v1\nkind: Pod\na: &a {long}\nb: [{aliases}]\n");
     let cases = [
         (second("  tolerations", "\ttolerations"), "f:16: ", "correct the YAML"),

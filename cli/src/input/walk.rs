@@ -5,7 +5,7 @@ use std::{
     sync::{LazyLock, Mutex, PoisonError},
 };
 
-use anyhow::{anyhow, ensure};
+use anyhow::{bail, ensure};
 use berth_crds::names::{self, clip};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     JSONSchemaProps as Schema, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
@@ -19,7 +19,7 @@ use super::{
     warnings::Warnings,
 };
 
-/// The most that are reported of one object.
+/// At most this many faults are reported for one object.
 pub const MAX_FAULTS: usize = 30;
 const METADATA_FIELDS: [&str; 15] = [
     "annotations",
@@ -47,6 +47,7 @@ fn matches(pattern: &str, text: &str) -> bool {
     regex.as_ref().is_none_or(|regex| regex.is_match(&mut regex.create_cache(), text))
 }
 
+/// The known name that is most like `word`, if their similarity, from 0 to 1, is at least `least`.
 pub fn nearest<'a>(word: &str, known: impl Iterator<Item = &'a str>, least: f64) -> Option<&'a str> {
     let word = clip(word, 100).to_lowercase();
     let scored = known.map(|name| (strsim::normalized_damerau_levenshtein(&word, &name.to_lowercase()), name));
@@ -57,7 +58,7 @@ pub struct SchemaWalker<'a> {
     origin: &'a Origin,
     warnings: &'a mut Warnings,
     path: Vec<Step>,
-    /// Each with the path of its field.
+    /// The path of each faulty field, and a message that begins with its file and line.
     pub faults: Vec<(Vec<Step>, String)>,
 }
 
@@ -74,19 +75,21 @@ impl<'a> SchemaWalker<'a> {
     }
 
     fn require(&self, holds: bool, problem: impl FnOnce() -> String) -> anyhow::Result<()> {
-        holds.then_some(()).ok_or_else(|| {
-            let field = if self.path.is_empty() { "the object".into() } else { Dotted(&self.path).to_string() };
-            anyhow!("{}: {field} {}", self.origin.at(&self.path), problem())
-        })
+        if holds {
+            return Ok(());
+        }
+        let field = if self.path.is_empty() { "the object".into() } else { Dotted(&self.path).to_string() };
+        bail!("{}: {field} {}", self.origin.at(&self.path), problem())
     }
 
-    /// Walks a value, and says whether it can stay. If it cannot, the fault is noted.
+    /// Checks a value against its schema. Returns false, and records the fault, if the value itself is invalid.
     pub fn check(&mut self, value: &mut Value, schema: &Schema) -> bool {
-        let outcome = self.value(value, schema);
-        outcome.map_err(|fault| self.faults.push((self.path.clone(), fault.to_string()))).is_ok()
+        let Err(fault) = self.value(value, schema) else { return true };
+        self.faults.push((self.path.clone(), fault.to_string()));
+        false
     }
 
-    /// Like [`Self::check`], one step further in.
+    /// Like [`Self::check`], for a field or an item of the current value.
     pub fn inside(&mut self, step: Step, value: &mut Value, schema: &Schema) -> bool {
         if self.faults.len() >= MAX_FAULTS {
             return true;
@@ -103,7 +106,7 @@ impl<'a> SchemaWalker<'a> {
         self.warnings.add(self.origin, &path, &format!("the field {} is unknown, and is ignored{hint}", Dotted(&path)));
     }
 
-    /// `namespace` is the one for an object that names none, and `None` for a kind that has none.
+    /// `namespace` is the default for an object without one. It is `None` for a cluster-scoped kind.
     pub fn metadata(&mut self, metadata: &mut Value, namespace: Option<&str>) {
         self.path.push("metadata".into());
         let text = Schema { type_: Some("string".into()), ..Schema::default() };
@@ -125,7 +128,9 @@ impl<'a> SchemaWalker<'a> {
         let Some(fields) = metadata.as_object_mut() else { return };
         fields.remove("managedFields");
         let own = fields.remove("namespace").filter(|own| own.as_str().is_some_and(|own| !own.is_empty()));
-        fields.extend(namespace.map(|namespace| ("namespace".into(), own.unwrap_or_else(|| namespace.into()))));
+        if let Some(default) = namespace {
+            fields.insert("namespace".into(), own.unwrap_or_else(|| default.into()));
+        }
     }
 
     fn warn_of_bad_names(&mut self, metadata: &Value) {
@@ -178,13 +183,13 @@ impl<'a> SchemaWalker<'a> {
             Value::Array(items) => (items.len() as f64, " items long", bounds(schema.min_items, schema.max_items)),
             _ => (0.0, "", (None, None)),
         };
-        self.require(least.is_none_or(|least| size >= least), || {
-            format!("is {size}{unit}; the least is {}", least.unwrap_or(size))
-        })?;
-        self.require(most.is_none_or(|most| size <= most), || {
-            format!("is {size}{unit}; the most is {}", most.unwrap_or(size))
-        })?;
-        // Servers write the status, and a dump has too much of it for patterns.
+        if let Some(least) = least {
+            self.require(size >= least, || format!("is {size}{unit}; the minimum is {least}"))?;
+        }
+        if let Some(most) = most {
+            self.require(size <= most, || format!("is {size}{unit}; the maximum is {most}"))?;
+        }
+        // Patterns are slow, and a dump has a lot of status, which a server has validated already.
         if let (Some(pattern), Some(text)) = (&schema.pattern, value.as_str())
             && self.path.first() != Some(&"status".into())
         {

@@ -1,7 +1,7 @@
 //! Warnings about the input, each with its file and line.
 
 use super::{origin::Origin, step::Step};
-use crate::output::complain;
+use crate::output::print_warning;
 
 /// More would bury the result.
 const MAX_WARNINGS: usize = 30;
@@ -15,7 +15,7 @@ pub struct Warnings {
 
 impl Drop for Warnings {
     fn drop(&mut self) {
-        self.lines.iter().for_each(|line| complain("warning", line));
+        self.lines.iter().for_each(|line| print_warning(line));
     }
 }
 

@@ -1,9 +1,9 @@
-//! Points to the annotations and labels of a Placement that were meant for Berth and do nothing.
+//! Points to the annotations and labels of a Placement that were meant for Berth but have no effect, such as a misspelt one.
 
 use berth_scheduler::{IdleKey, idle_keys};
 use serde::Deserialize;
 
-use super::{Mistake, Topic};
+use super::mistake::{Mistake, Topic};
 use crate::input::Document;
 
 pub fn annotations(placement: &Document) -> Vec<Mistake> {

@@ -26,7 +26,9 @@ impl<'a> Index<'a> {
         Self { clusters, holders, answers: HashMap::new() }
     }
 
-    /// Why no cluster matches, if none does. An invalid selector is reported elsewhere, and an empty fleet tells nothing.
+    /// Why no cluster matches, if none does. `noun` is "label" or "claim".
+    ///
+    /// It is also `None` for an invalid selector, which the scheduler reports, and when there are no clusters at all.
     pub fn miss(&mut self, selector: &LabelSelector, noun: &str) -> Option<String> {
         let selector = Selector::compile(selector).ok().filter(|_| !self.clusters.is_empty())?;
         if let Some(answer) = self.answers.get(&selector) {
@@ -38,6 +40,7 @@ impl<'a> Index<'a> {
     }
 
     fn search(&self, selector: &Selector, noun: &str) -> Option<String> {
+        // Only the clusters that pass the most selective `In` test need to be tried.
         let mut narrowest = None::<(usize, Vec<_>)>;
         for Requirement { key, test } in selector.requirements() {
             match (test, self.holders.get(key.as_str())) {
@@ -46,11 +49,14 @@ impl<'a> Index<'a> {
                     let lists = Vec::from_iter(wanted.iter().filter_map(|value| values.get(value.as_str())));
                     let size = lists.iter().map(|list| list.len()).sum();
                     if size == 0 {
-                        let (wanted, known) = (join_first(wanted, 3), join_first(values.keys().take(3), 3));
+                        let wanted = join_first(wanted, 3);
+                        let known = join_first(values.keys().take(3), 3);
                         let others = if values.len() > 3 { " and others" } else { "" };
                         return Some(format!("none has {key}={wanted}, only {known}{others}"));
                     }
-                    narrowest = narrowest.filter(|(least, _)| *least <= size).or(Some((size, lists)));
+                    if narrowest.as_ref().is_none_or(|(least, _)| size < *least) {
+                        narrowest = Some((size, lists));
+                    }
                 }
                 _ => {}
             }

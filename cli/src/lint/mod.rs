@@ -4,6 +4,7 @@
 
 mod annotations;
 mod index;
+mod mistake;
 #[cfg(test)]
 mod tests;
 
@@ -18,83 +19,42 @@ use berth_crds::{
     },
 };
 use berth_scheduler::{Key, covers};
+use berth_views::qualified_name;
 use index::Index;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+pub use mistake::{Mistake, Topic};
 use serde::Deserialize;
 
-use crate::input::{Document, Origin, Step, Warnings, path};
+use crate::input::{Document, Warnings, path};
 
 /// How many mistakes of one topic are printed.
 const SHOWN: usize = 3;
-
-/// In the order in which they are printed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Topic {
-    Annotation,
-    Collateral,
-    Leftover,
-    NoBinding,
-    NoSet,
-    UnboundSet,
-    EmptySet,
-    NoMatch,
-    NoPlacement,
-    Unreachable,
-    Uncounted,
-    IgnoredStatus,
-}
-
-#[derive(Debug)]
-pub struct Mistake {
-    pub topic: Topic,
-    kind: String,
-    key: Key,
-    origin: Origin,
-    path: Vec<Step>,
-    message: String,
-}
-
-impl Mistake {
-    pub fn new(topic: Topic, document: &Document, path: Vec<Step>, message: &str) -> Self {
-        let (kind, key, origin) = (document.kind().into(), document.key(), document.origin.clone());
-        Self { topic, kind, key, origin, path, message: message.into() }
-    }
-
-    /// Whether it can help to explain what this Placement selects.
-    pub fn concerns(&self, placement: &Key) -> bool {
-        match self.topic {
-            Topic::EmptySet => true,
-            Topic::NoSet => self.key.namespace == placement.namespace,
-            _ => self.kind == "Placement" && self.key == *placement,
-        }
-    }
-}
 
 pub fn is_policy(document: &Document) -> bool {
     document.api().0 == "berth.dev" && matches!(document.kind(), "NodePlacement" | LABEL_PROPAGATION)
 }
 
+/// Adds the first few mistakes of each topic to `warnings`, and counts the rest.
 pub fn warn(mistakes: &[Mistake], warnings: &mut Warnings) {
     let mut topics = BTreeMap::<_, Vec<_>>::new();
     mistakes.iter().for_each(|mistake| topics.entry(mistake.topic).or_default().push(mistake));
     for alike in topics.values() {
         for (position, Mistake { kind, key, origin, path, message, .. }) in alike.iter().take(SHOWN).enumerate() {
-            let name = if key.namespace.is_empty() { key.name.to_string() } else { key.to_string() };
-            let more = alike.len().saturating_sub(SHOWN);
-            let more =
-                if more > 0 && position == SHOWN - 1 { format!(" (and {more} more like it)") } else { "".into() };
-            // An object from a hub has its name as its origin.
-            let subject = Some(format!("{kind} {name}")).filter(|subject| *subject != origin.at(path));
-            warnings.add(
-                origin,
-                path,
-                &format!("{}{message}{more}", subject.map_or("".into(), |subject| subject + ": ")),
-            );
+            let mut message = message.clone();
+            let subject = format!("{kind} {}", qualified_name(&key.namespace, &key.name));
+            // An object from a hub has its name as its origin, and needs it only once.
+            if subject != origin.at(path) {
+                message = format!("{subject}: {message}");
+            }
+            if position == SHOWN - 1 && alike.len() > SHOWN {
+                message += &format!(" (and {} more like it)", alike.len() - SHOWN);
+            }
+            warnings.add(origin, path, &message);
         }
     }
 }
 
-/// Checks `files` against `world`, which includes them. Of two objects with one name, the later counts.
+/// Checks `files` against `world`, which is all objects, those in `files` too. A later object replaces an earlier one.
 pub fn check<'a>(files: &[Document], world: impl IntoIterator<Item = &'a Document>) -> Vec<Mistake> {
     let mut checker = Checker::new(world);
     let checked = || files.iter().enumerate().filter(|(_, document)| document.kind() != "ManagedCluster");
@@ -115,7 +75,7 @@ pub fn check<'a>(files: &[Document], world: impl IntoIterator<Item = &'a Documen
     checker.mistakes
 }
 
-/// Reads `spec.predicates.0` as a path.
+/// Knows which clusters, sets, bindings and Placements exist, and collects the mistakes found.
 struct Checker<'a> {
     labels: Index<'a>,
     claims: Index<'a>,
@@ -128,7 +88,8 @@ struct Checker<'a> {
 
 impl<'a> Checker<'a> {
     fn new(world: impl IntoIterator<Item = &'a Document>) -> Self {
-        let (mut clusters, mut keys) = (HashMap::new(), HashMap::<_, HashSet<_>>::new());
+        let mut clusters = HashMap::new();
+        let mut keys = HashMap::<_, HashSet<_>>::new();
         for document in world.into_iter().filter(|document| document.api().0 == ocm::GROUP) {
             match document.kind() {
                 "ManagedCluster" => _ = clusters.insert(document.key(), &document.object),
@@ -158,6 +119,7 @@ impl<'a> Checker<'a> {
         }
     }
 
+    /// `field` is a path such as `spec.predicates.0`.
     fn add(&mut self, topic: Topic, document: &Document, field: &str, message: &str) {
         self.mistakes.push(Mistake::new(topic, document, path(field), message));
     }
@@ -165,8 +127,11 @@ impl<'a> Checker<'a> {
     fn placement(&mut self, document: &Document) {
         self.mistakes.extend(annotations(document));
         let is_disabled = document.object["metadata"]["annotations"][SCHEDULING_DISABLED_ANNOTATION] == "true";
-        // A spec that cannot be read is no silent mistake: the Placement is misconfigured.
-        let (Ok(spec), false) = (PlacementSpec::deserialize(&document.object["spec"]), is_disabled) else { return };
+        if is_disabled {
+            return;
+        }
+        // The scheduler itself reports a spec that cannot be read, as Misconfigured.
+        let Ok(spec) = PlacementSpec::deserialize(&document.object["spec"]) else { return };
         let key = document.key();
         if self.bound_namespaces.contains(&*key.namespace) {
             for (index, set) in spec.cluster_sets.iter().enumerate() {
@@ -211,7 +176,8 @@ impl<'a> Checker<'a> {
 
     fn set(&mut self, document: &Document) {
         let Ok(set) = document.read::<ManagedClusterSet>() else { return };
-        let (name, selector) = (document.key().name.to_string(), set.spec.cluster_selector);
+        let name = document.key().name.to_string();
+        let selector = set.spec.cluster_selector;
         let cause = match (selector.selector_type, selector.label_selector) {
             (SelectorType::LabelSelector, Some(labels)) => self.labels.miss(&labels, "label"),
             (SelectorType::LabelSelector, None) => Some("add a labelSelector, or {} for every cluster".into()),
@@ -228,7 +194,8 @@ impl<'a> Checker<'a> {
     }
 
     fn binding(&mut self, document: &Document) {
-        let (name, named) = (document.key().name, document.object["spec"]["clusterSet"].as_str());
+        let name = document.key().name;
+        let named = document.object["spec"]["clusterSet"].as_str();
         if let Some(set) = named.filter(|set| **set != *name) {
             let message = format!("a binding goes by its name, so this does not bind {set}; name it after its set");
             self.add(Topic::NoSet, document, "spec.clusterSet", &message);

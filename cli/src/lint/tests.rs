@@ -18,10 +18,8 @@ fn each_mistake_is_found_at_its_field() {
     let binding = |name, set: &str| object("ManagedClusterSetBinding", name, json!({"clusterSet": set}));
     let group = json!({"groupName": "canary", "groupClusterSelector": {"labelSelector": {"matchLabels": {"a": "b"}}}});
     let grouped = placement("web", json!({"decisionStrategy": {"groupStrategy": {"decisionGroups": [group]}}}));
-    let (label, claim) = (
-        "spec.predicates.1.requiredClusterSelector.labelSelector",
-        "spec.predicates.1.requiredClusterSelector.claimSelector",
-    );
+    let label = "spec.predicates.1.requiredClusterSelector.labelSelector";
+    let claim = "spec.predicates.1.requiredClusterSelector.claimSelector";
     let in_group = "spec.decisionStrategy.groupStrategy.decisionGroups.0.groupClusterSelector.labelSelector";
     let unreachable = Some((Unreachable, "spec.tolerations", UNREACHABLE_TAINT));
     let cases = [
@@ -78,7 +76,8 @@ fn only_the_later_of_two_objects_is_checked() {
 
 #[test]
 fn an_annotation_that_nothing_reads_is_named_with_the_one_that_was_meant() {
-    let (brake, room) = (Some("did you mean berth.dev/max-removals?"), Some("did you mean berth.dev/footprint?"));
+    let brake = Some("did you mean berth.dev/max-removals?");
+    let room = Some("did you mean berth.dev/footprint?");
     let cases = [
         ("annotations", "berth.dev/max-removals", None),
         ("annotations", "berth.dev/approved-removals", None),

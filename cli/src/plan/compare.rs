@@ -29,7 +29,7 @@ pub struct Settings<'a> {
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
-    /// Whether the files cause anything or, with no files, whether there is drift.
+    /// Whether the files change anything. With no files, whether there is drift.
     pub differs: bool,
     /// How many of the hub's Placements were checked for drift.
     pub checked: usize,
@@ -143,19 +143,20 @@ pub fn compare(hub: &[Document], applied: Option<&[Document]>, settings: &Settin
     })
 }
 
-/// A hub does not publish its `--policy-namespaces`, but the status of its policies gives some away.
+/// A hub does not publish its `--policy-namespaces`, but the status of its policies shows some of them.
 fn served_namespaces(hub: &[Document], given: &[String]) -> BTreeSet<String> {
     let accepted = hub.iter().filter(|document| is_policy(document)).filter(|policy| {
         let mut conditions = policy.object["status"]["conditions"].as_array().into_iter().flatten();
-        conditions.any(|document| document["type"] == "Accepted" && document["reason"] != "NamespaceNotAllowed")
+        conditions.any(|condition| condition["type"] == "Accepted" && condition["reason"] != "NamespaceNotAllowed")
     });
     accepted.map(|policy| policy.key().namespace.to_string()).chain(given.iter().cloned()).collect()
 }
 
+/// The decisions and the policies of a hub, at one of the three stages that are compared.
 struct HubState<'a> {
     states: BTreeMap<Key, (State, Option<String>)>,
     selections: Selections,
-    /// Why it lacks clusters of the world that it follows.
+    /// Why each cluster that the previous stage selected is no longer selected.
     reasons: Reasons,
     held: BTreeMap<Key, Vec<Removal>>,
     /// Each spec, by key and kind.
@@ -180,11 +181,13 @@ impl<'a> HubState<'a> {
         }
     }
 
+    /// The hub as it is.
     fn written(hub: &'a [Document]) -> Self {
         let answers = hub.iter().filter(|document| matches!(document.kind(), "Placement" | "PlacementDecision"));
         Self::new(&Simulation::of_hub(answers, false), Reasons::new(), hub.iter())
     }
 
+    /// The hub after Berth's scheduler has run every Placement once.
     fn decided(
         documents: impl Iterator<Item = &'a Document> + Clone,
         earlier: &Self,
@@ -209,8 +212,10 @@ impl<'a> HubState<'a> {
     }
 
     fn placement_change(&self, next: &Self, key: &Key) -> Option<PlacementChange> {
-        let (old, new) = (self.selection(key), next.selection(key));
-        let (earlier, (state, message)) = (self.states.get(key), next.states.get(key)?);
+        let old = self.selection(key);
+        let new = next.selection(key);
+        let earlier = self.states.get(key);
+        let (state, message) = next.states.get(key)?;
         let reason =
             |name: &String| next.reasons.get(key).and_then(|reasons| reasons.get(name)).cloned().unwrap_or_default();
         let regrouped = old.iter().filter_map(|(name, from)| {
@@ -235,53 +240,65 @@ impl<'a> HubState<'a> {
             held: held.into(),
             spared: spared.map(|name| name.to_string()).collect(),
         };
-        // A fault keeps the decisions, so it shows in no cluster.
-        let has_new_state =
-            earlier.is_none_or(|(was, said)| was != state || (*state == State::Misconfigured && said != message));
+        // A misconfigured Placement keeps its decisions, so only its message shows a change.
+        let has_new_state = match earlier {
+            None => true,
+            Some((old_state, old_message)) => {
+                old_state != state || (*state == State::Misconfigured && old_message != message)
+            }
+        };
         (change.moves() || has_new_state || was_braked != braked).then_some(change)
     }
 
     fn policy_change(&self, next: &Self, id: &(Key, &'a str), served: &BTreeSet<String>) -> Option<PolicyChange> {
-        let ((key, kind), no_clusters) = (id, Selection::new());
-        let (former, (placement, rule)) =
-            (self.policies.get(id).map(|spec| split(spec)), split(next.policies.get(id)?));
+        let (key, kind) = id;
+        let old_spec = self.policies.get(id);
+        let spec = next.policies.get(id)?;
+        let placement = placement_name(spec);
+        let rule = agent_spec(spec);
+
         let is_served = served.contains(&*key.namespace);
-        let old = former
-            .as_ref()
-            .filter(|_| is_served)
-            .map_or(&no_clusters, |(placement, _)| self.selection(&key.sibling(*placement)));
+        let no_clusters = Selection::new();
+        let old = match old_spec {
+            Some(old_spec) if is_served => self.selection(&key.sibling(placement_name(old_spec))),
+            _ => &no_clusters,
+        };
         let new = if is_served { next.selection(&key.sibling(placement)) } else { &no_clusters };
-        let (spec, rule_changed) = (next.policies[id], former.as_ref().is_some_and(|(_, was)| *was != rule));
-        let changed = rule_changed || self.policies.get(id).is_some_and(|was| was["rollout"] != spec["rollout"]);
-        let former_placement =
-            former.as_ref().map(|(name, _)| *name).filter(|name| *name != placement).map(String::from);
-        if former.is_some() && !changed && former_placement.is_none() && old.keys().eq(new.keys()) {
+
+        let is_new = old_spec.is_none();
+        let rule_changed = old_spec.is_some_and(|old_spec| agent_spec(old_spec) != rule);
+        let changed = rule_changed || old_spec.is_some_and(|old_spec| old_spec["rollout"] != spec["rollout"]);
+        let former_placement = old_spec.map(|old_spec| placement_name(old_spec)).filter(|name| *name != placement);
+        if !is_new && !changed && former_placement.is_none() && old.keys().eq(new.keys()) {
             return None;
         }
-        let unserved = || {
-            let remedy = "move it, or give --policy-namespaces as the hub has it";
-            format!("policies are not served from the namespace {}; {remedy}", key.namespace)
+
+        let rollout = Rule::parse(kind, &rule).and_then(|_| Rollout::parse(spec));
+        let rolls_out = matches!(rollout, Ok(Some(_))) && (is_new || rule_changed);
+        let problem = if !is_served {
+            let fix = "move it, or give --policy-namespaces as the hub has it";
+            Some(format!("policies are not served from the namespace {}; {fix}", key.namespace))
+        } else if let Err(error) = rollout {
+            Some(error.to_string())
+        } else if new.is_empty() && !next.states.contains_key(&key.sibling(placement)) {
+            Some(format!("this namespace has no Placement {placement}; create it, or correct the name"))
+        } else {
+            None
         };
-        let parsed_rollout = Rule::parse(kind, &rule).and_then(|_| Rollout::parse(spec));
-        let rolls_out = matches!(parsed_rollout, Ok(Some(_))) && (former.is_none() || rule_changed);
-        let is_placed = next.states.contains_key(&key.sibling(placement)) || !new.is_empty();
-        let unplaced = || format!("this namespace has no Placement {placement}; create it, or correct the name");
-        let problem = (!is_served).then(unserved).or_else(|| parsed_rollout.err().map(|error| error.to_string()));
-        let problem = problem.or_else(|| (!is_placed).then(unplaced));
-        // A refused edit keeps the last good generation where it is.
-        let stays = problem.is_some() && former_placement.is_some();
+        // When the hub refuses an edit, the clusters keep the last generation that it accepted.
+        let keeps_clusters = problem.is_some() && former_placement.is_some();
         Some(PolicyChange {
             kind: (*kind).into(),
             namespace: key.namespace.to_string(),
             name: key.name.to_string(),
-            new: former.is_none(),
+            new: is_new,
             mode: rule["mode"].as_str().unwrap_or("Audit").into(),
             placement: placement.into(),
-            former_placement,
+            former_placement: former_placement.map(String::from),
             changed,
             problem,
             gained: only_in(new, old).collect(),
-            lost: only_in(old, new).filter(|_| !stays).collect(),
+            lost: if keeps_clusters { Vec::new() } else { only_in(old, new).collect() },
             updated: new.keys().filter(|name| rule_changed && old.contains_key(*name)).cloned().collect(),
             rollout: if rolls_out { rollout_steps(new) } else { Vec::new() },
         })
@@ -298,19 +315,17 @@ fn only_in(one: &Selection, other: &Selection) -> impl Iterator<Item = String> {
     one.keys().filter(|name| !other.contains_key(*name)).cloned()
 }
 
-/// A policy's Placement, and its spec as agents get it.
-fn split(spec: &Value) -> (&str, Value) {
-    (spec["placementRef"]["name"].as_str().unwrap_or_default(), agent_spec(spec))
+fn placement_name(policy_spec: &Value) -> &str {
+    policy_spec["placementRef"]["name"].as_str().unwrap_or_default()
 }
 
+/// One step for each decision group, in the order of their indexes.
 fn rollout_steps(selection: &Selection) -> Vec<RolloutStep> {
-    let mut clusters = Vec::from_iter(selection);
-    clusters.sort_by_key(|(_, group)| group.index);
-    let groups = clusters.chunk_by(|a, b| a.1.index == b.1.index);
-    groups
-        .map(|entries| RolloutStep {
-            group: entries[0].1.clone(),
-            clusters: entries.iter().map(|entry| entry.0.clone()).collect(),
-        })
-        .collect()
+    let mut steps = BTreeMap::new();
+    for (cluster, group) in selection {
+        let step =
+            steps.entry(group.index).or_insert_with(|| RolloutStep { group: group.clone(), clusters: Vec::new() });
+        step.clusters.push(cluster.clone());
+    }
+    steps.into_values().collect()
 }

@@ -1,4 +1,4 @@
-//! Words the comparison with a hub. Faults and losses come first, so a bounded list shows the worst.
+//! The comparison with a hub, as text. Faults and losses come first, so a bounded list shows the worst.
 
 use std::cmp::Reverse;
 
@@ -16,7 +16,8 @@ const LISTED: usize = 10;
 pub fn describe(report: &Report, all: bool) -> Vec<String> {
     let mut page = Page { lines: Vec::new(), listed: if all { usize::MAX } else { LISTED }, is_cut: false };
     let scope = report.namespace.as_ref().map(|namespace| format!(" in the namespace {namespace}")).unwrap_or_default();
-    let (checked, drifting) = (count(report.checked, "Placement", "Placements"), report.drift.placements.len());
+    let checked = count(report.checked, "Placement", "Placements");
+    let drifting = report.drift.placements.len();
     match &report.changes {
         Some(changes) if changes.is_empty() => {
             page.paragraph(Tone::Good, "The files change no decision and no policy.")
@@ -61,7 +62,9 @@ struct Page {
 
 impl Page {
     fn paragraph(&mut self, tone: Tone, text: &str) {
-        self.lines.extend((!self.lines.is_empty()).then(String::new));
+        if !self.lines.is_empty() {
+            self.lines.push(String::new());
+        }
         self.lines.push(tone.paint(text));
     }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use kube::{Client, api::ApiResource};
 
 use super::{
-    Args,
+    args::Args,
     compare::{Report, Settings, compare},
     describe::describe,
     overlay::{drop_defaults, overlay},
@@ -34,7 +34,7 @@ async fn plan(args: &Args) -> anyhow::Result<Report> {
     let written = args.files.read(&mut warnings)?;
     let mut files = written.clone();
     files.iter_mut().try_for_each(|file| input::admit(file, namespace, &mut warnings))?;
-    // What cannot be read is passed over on a hub, but in a file it is an error.
+    // This only checks the files: an unreadable object is skipped on a hub, but in a file it is an error.
     Simulation::new(files.iter().cloned(), args.strict_ocm)?;
     files.iter_mut().zip(written).for_each(|(file, written)| drop_defaults(&mut file.object, &written.object));
 
@@ -63,7 +63,7 @@ async fn plan(args: &Args) -> anyhow::Result<Report> {
 /// `None` on a hub without Berth's own CRDs.
 async fn policies(client: &Client) -> anyhow::Result<Option<Vec<Document>>> {
     let kinds = [ApiResource::erase::<NodePlacement>(&()), ApiResource::erase::<LabelPropagation>(&())];
-    // Rights are checked before existence, so a list would be forbidden even where there is nothing to list.
+    // The API server checks permissions first, so it may forbid a list of a kind that it does not even serve.
     let served = client.list_api_groups().await.map_err(|error| connection::failed("list the API groups", error))?;
     if served.groups.iter().all(|group| group.name != kinds[0].group) {
         return Ok(None);

@@ -1,4 +1,4 @@
-//! `berth plan` on files alone, which are then the whole world.
+//! `berth plan` without a hub. The files must hold every object that scheduling reads.
 
 use std::process::ExitCode;
 
@@ -6,7 +6,7 @@ use anyhow::ensure;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::Args;
+use super::args::Args;
 use crate::{
     input::Warnings,
     lint,
@@ -40,9 +40,11 @@ fn describe(simulation: &Simulation, listed: usize) -> Vec<String> {
     if simulation.placements.is_empty() {
         return vec!["The files hold no Placement.".into()];
     }
-    let (mut selected, mut notes) = (simulation.selected(), Vec::new());
+    let mut selected = simulation.selected();
+    let mut notes = Vec::new();
     let rows = simulation.placements.iter().map(|(key, placement)| {
-        let ((state, note), clusters) = (state(placement), selected.remove(key).unwrap_or_default());
+        let (state, note) = state(placement);
+        let clusters = selected.remove(key).unwrap_or_default();
         let tone = match state {
             State::Satisfied => Tone::Plain,
             State::Disabled => Tone::Faint,
@@ -65,6 +67,9 @@ fn describe(simulation: &Simulation, listed: usize) -> Vec<String> {
         )
     });
     let mut lines = table(&["NAMESPACE", "PLACEMENT", "STATE", "SELECTED", "CLUSTERS"], rows);
-    lines.extend((!notes.is_empty()).then(String::new).into_iter().chain(notes));
+    if !notes.is_empty() {
+        lines.push(String::new());
+        lines.extend(notes);
+    }
     lines
 }

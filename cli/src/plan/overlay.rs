@@ -1,7 +1,7 @@
-//! Works out what `kubectl apply` would leave of each file's object, given the hub's.
+//! Works out what each object would be after `kubectl apply`, from the file and from the object on the hub.
 //!
 //! It is kubectl's three-way merge: a field that the file has is set, one that was last applied and that the file no
-//! longer has is removed, and any other stays. A list is one field. What this does unasked is reported.
+//! longer has is removed, and any other stays. A list counts as one field. Side effects get a warning.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -19,7 +19,7 @@ use crate::{
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const DEFAULT_SET: &str = "default";
 
-/// Takes from an admitted object the defaults that its file does not spell out, as kubectl does not send those.
+/// Removes the defaults that admission has added to an object, since kubectl does not send those.
 pub fn drop_defaults(admitted: &mut Value, written: &Value) {
     let Some(fields) = admitted.as_object_mut() else { return };
     fields.retain(|name, _| written.get(name).is_some());
@@ -27,21 +27,22 @@ pub fn drop_defaults(admitted: &mut Value, written: &Value) {
     inner.for_each(|(name, value)| drop_defaults(value, &written[name.as_str()]));
 }
 
-/// The files' objects as they would be stored but for defaults, each with its file's origin. Of two with one name, the
-/// later counts.
+/// The files' objects as they would be stored, but without defaults. Each keeps its file's origin.
+///
+/// If two objects have the same name, the later one counts.
 pub fn overlay(hub: &[Document], files: Vec<Document>, now: Timestamp) -> (Vec<Document>, Vec<Mistake>) {
     let stored: HashMap<_, _> =
         hub.iter().map(|document| ((document.kind(), document.key()), &document.object)).collect();
     // The controller that keeps this set also puts clusters into it.
     let has_default_set =
         hub.iter().any(|document| document.kind() == "ManagedClusterSet" && *document.key().name == *DEFAULT_SET);
-    let counts = |document: &Document| {
+    let affects_plan = |document: &Document| {
         lint::is_policy(document)
             || is_footprint(document)
             || (document.api().0 == ocm::GROUP && document.kind() != "PlacementDecision")
     };
     let files: BTreeMap<_, _> =
-        files.into_iter().filter(counts).map(|file| ((file.kind().to_owned(), file.key()), file)).collect();
+        files.into_iter().filter(affects_plan).map(|file| ((file.kind().to_owned(), file.key()), file)).collect();
 
     let mut mistakes = Vec::new();
     let applied = files.into_iter().map(|((kind, key), mut file)| {
@@ -56,9 +57,9 @@ pub fn overlay(hub: &[Document], files: Vec<Document>, now: Timestamp) -> (Vec<D
         } else {
             mistakes.extend(remaining_fields(&file, &object));
         }
-        let (given, is_read) = (&file.object["status"], matches!(&*kind, "ManagedCluster" | "AddOnPlacementScore"));
-        let mut fields = given.as_object().into_iter().flatten();
-        if is_read && fields.any(|(name, value)| *value != object["status"][name]) {
+        let status_affects_scheduling = matches!(&*kind, "ManagedCluster" | "AddOnPlacementScore");
+        let mut given_status = file.object["status"].as_object().into_iter().flatten();
+        if status_affects_scheduling && given_status.any(|(name, value)| *value != object["status"][name]) {
             let message = "kubectl apply writes no status, so the hub's counts and this one is ignored";
             mistakes.push(Mistake::new(Topic::IgnoredStatus, &file, vec!["status".into()], message));
         }
@@ -89,7 +90,7 @@ fn apply(live: &Value, last: &Value, file: &Value) -> Value {
     object
 }
 
-/// Gives a new or changed Footprint its next generation, which no agent has answered for.
+/// Gives a new or changed Footprint its next generation, for which no agent has counted slots yet.
 fn advance_generation(footprint: &mut Document, live: &Value) -> Option<Mistake> {
     fill_defaults(footprint);
     (footprint.object["spec"] != live["spec"]).then(|| {
@@ -99,7 +100,7 @@ fn advance_generation(footprint: &mut Document, live: &Value) -> Option<Mistake>
     })
 }
 
-/// Merges one field of three maps.
+/// Merges one field into `live`, from the last applied configuration and the file.
 fn merge(live: &mut Value, last: &Value, file: &Value, field: &str) {
     let Some(live) = live.as_object_mut() else { return };
     match (live.get_mut(field), &last[field], &file[field]) {
@@ -118,7 +119,7 @@ fn taints(cluster: &Value) -> impl Iterator<Item = &Value> {
     cluster["spec"]["taints"].as_array().into_iter().flatten()
 }
 
-/// Does what a hub's webhook does: it dates new taints, and gives a cluster without a set the default one.
+/// Does what a hub's webhook does: it sets `timeAdded` on new taints, and gives a cluster without a set the default one.
 fn admit_cluster(cluster: &mut Value, live: &Value, has_default_set: bool, now: Timestamp) {
     if has_default_set && cluster["metadata"]["labels"][CLUSTER_SET_LABEL].as_str().is_none_or(str::is_empty) {
         cluster["metadata"]["labels"][CLUSTER_SET_LABEL] = DEFAULT_SET.into();
@@ -134,7 +135,7 @@ fn admit_cluster(cluster: &mut Value, live: &Value, has_default_set: bool, now: 
     }
 }
 
-/// The labels and taints that go although no applied file set them.
+/// Warns of labels and taints that somebody else has set, and that applying the file would remove.
 fn removed_labels_and_taints(file: &Document, live: &Value, last: &Value, after: &Value) -> Vec<Mistake> {
     let labels = live["metadata"]["labels"].as_object().into_iter().flatten();
     let labels = labels.filter(|(key, value)| {
@@ -146,14 +147,15 @@ fn removed_labels_and_taints(file: &Document, live: &Value, last: &Value, after:
     let lost = Vec::from_iter(lost.filter_map(|taint| taint["key"].as_str()));
     let cases = [(["metadata", "labels"], labels, "write labels: {}"), (["spec", "taints"], lost, "list them here")];
     let found = cases.into_iter().filter(|(_, names, _)| !names.is_empty()).map(|(path, names, remedy)| {
-        let (what, names) = (path[1], join_first(names, 5));
+        let what = path[1];
+        let names = join_first(names, 5);
         let message = format!("kubectl apply also removes {what} that others set ({names}); {remedy} to keep them");
         Mistake::new(Topic::Collateral, file, path.map(Step::from).into(), &message)
     });
     found.collect()
 }
 
-/// The fields of a spec that stay although the file does not have them.
+/// Warns of the fields of a spec that stay on the hub although the file does not have them.
 fn remaining_fields(file: &Document, after: &Value) -> Option<Mistake> {
     fn extra(path: &str, after: &Value, file: &Value) -> Vec<String> {
         let fields = after.as_object().into_iter().flatten().flat_map(|(name, value)| match &file[name] {

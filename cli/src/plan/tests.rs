@@ -15,7 +15,8 @@ use crate::{
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
 pub fn object(kind: &str, name: &str, spec: Value) -> Document {
-    let (api, metadata) = (format!("{GROUP}/v1"), json!({"name": name}));
+    let api = format!("{GROUP}/v1");
+    let metadata = json!({"name": name});
     let metadata = name.split_once('/').map_or(metadata, |(space, name)| json!({"namespace": space, "name": name}));
     let object = json!({"apiVersion": api, "kind": kind, "metadata": metadata, "spec": spec});
     Document { object, origin: Origin::named(name) }
@@ -82,7 +83,8 @@ fn report(hub: &[Document], files: Vec<Document>) -> Report {
 #[test]
 fn each_sort_of_change_is_told() {
     let halves = json!({"decisionStrategy": {"groupStrategy": {"clustersPerDecisionGroup": 1}}});
-    let (mut stray, mut invalid) = (policy("new", "prod", "Audit"), policy("pin", "prod", "Enforce"));
+    let mut stray = policy("new", "prod", "Audit");
+    let mut invalid = policy("pin", "prod", "Enforce");
     stray.object["metadata"]["namespace"] = "team".into();
     invalid.object["spec"]["targets"] = json!([{}]);
     let cases = [

@@ -13,7 +13,7 @@ use super::{
     objects::{ObjectId, Objects},
     view::{Report, View},
 };
-use crate::output::{complain, join_first};
+use crate::output::{join_first, print_warning};
 
 pub struct Follower {
     pub objects: Objects,
@@ -45,13 +45,13 @@ impl Follower {
                 object["apiVersion"] = kind.api_version().into();
                 object["kind"] = kind.kind.into();
                 if let Err(error) = self.objects.set(object_id(kind, &key), Some(object)) {
-                    complain("warning", &format!("{} {key} is left out: {error}", kind.kind));
+                    print_warning(&format!("{} {key} is left out: {error}", kind.kind));
                 }
             }
             Change::Remove(key) => self.objects.set(object_id(kind, &key), None)?,
             Change::Unreadable(object) => {
                 let key = cache::Key::of(&object.metadata);
-                complain("warning", &format!("{} {key} cannot be read: {}", kind.kind, object.error));
+                print_warning(&format!("{} {key} cannot be read: {}", kind.kind, object.error));
                 self.objects.mark_unreadable(object_id(kind, &key));
             }
             Change::State(State::Fresh) => {

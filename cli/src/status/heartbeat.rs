@@ -1,4 +1,4 @@
-//! Tells whether any hub replica still writes. If none does, every status on the hub stands still, however it reads.
+//! Tells whether any hub replica still writes. If none does, every status on the hub may be out of date.
 
 use std::time::Duration;
 
@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, Client, api::ListParams};
 
-/// A heartbeat that is further than this from this machine's time is waited for, since either clock may be wrong.
+/// An older heartbeat may only mean that a clock is wrong, so then the next heartbeat is waited for.
 const MAX_HEARTBEAT_AGE: Duration = Duration::from_secs(20);
 
-/// What to tell the user if the hub is silent. None also if its Leases cannot be listed.
+/// The warning to give if the hub has stopped writing. `None` if it writes, or if its Leases cannot be listed.
 pub async fn silence(client: &Client) -> Option<String> {
     let newest = async || {
         let leases = Api::<Lease>::all(client.clone()).list(&ListParams::default().labels(REPLICA_LABEL)).await.ok()?;
@@ -22,7 +22,9 @@ pub async fn silence(client: &Client) -> Option<String> {
             return None;
         }
         tokio::time::sleep(HEARTBEAT + Duration::from_secs(1)).await;
-        newest().await?.filter(|again| *again == renewed)?;
+        if newest().await? != Some(renewed) {
+            return None;
+        }
     }
     let since = first.map(|renewed| format!(" since {renewed:.0}")).unwrap_or_default();
     Some(format!(

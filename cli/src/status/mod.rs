@@ -30,7 +30,7 @@ use self::{
 use crate::{
     connection::Connection,
     input::{self, Document, Files, Warnings},
-    output::{Output, complain},
+    output::{Output, print_warning},
 };
 
 #[derive(clap::Args)]
@@ -53,7 +53,7 @@ pub struct Args {
     /// Keep showing changes until Ctrl-C
     #[arg(long, short, conflicts_with_all = ["paths", "kustomize"])]
     watch: bool,
-    /// Shorten no list
+    /// Show every row of every table, and healthy objects too
     #[arg(long)]
     all: bool,
     /// Show only the Placements and policies in this namespace, or on a map only its pods
@@ -130,8 +130,8 @@ impl Args {
             (false, None) => Subject::Nodes,
             (false, Some(name)) => {
                 let message =
-                    format!("this is no hub, so this map is of the cluster at hand, whether or not it is {name}");
-                complain("warning", &message);
+                    format!("this is not a hub, so the name {name} is ignored and the map shows this cluster");
+                print_warning(&message);
                 Subject::Nodes
             }
         };

@@ -8,7 +8,7 @@ use super::{
     text::{Limit, tally},
     view::Report,
 };
-use crate::output::{self, Format, Tone, complain};
+use crate::output::{self, Format, Tone, print_warning};
 
 pub struct Screen {
     format: Option<Format>,
@@ -31,7 +31,7 @@ impl Screen {
             None => Vec::new(),
         };
         if !self.draws_in_place && warning != self.shown_warning {
-            complain("warning", warning.as_deref().unwrap_or("the API server answers again"));
+            print_warning(warning.as_deref().unwrap_or("the API server answers again"));
         }
         let text = if self.draws_in_place {
             let banner = warning.as_ref().map(|warning| Tone::Bad.paint(&format!("warning: {warning}")));

@@ -15,7 +15,7 @@ use super::view::Subject;
 use crate::{
     connection::{failed, list_if_served, resource},
     input::Document,
-    output::complain,
+    output::print_warning,
 };
 
 const CLUSTER: Kind = Kind::new(ocm::GROUP, "v1", "ManagedCluster", "managedclusters");
@@ -29,7 +29,7 @@ const FLEET_KINDS: [Kind; 5] = [
     Kind::new("berth.dev", "v1alpha1", "ClusterReport", "clusterreports"),
 ];
 
-/// What else it takes to count the slots of Footprints.
+/// The further kinds that are needed to count the slots of Footprints. Footprint itself comes first.
 const CAPACITY_KINDS: [Kind; 4] = [
     Kind::new("berth.dev", "v1alpha1", "Footprint", "footprints"),
     Kind::new(ocm::GROUP, "v1beta2", "ManagedClusterSet", "managedclustersets"),
@@ -37,7 +37,10 @@ const CAPACITY_KINDS: [Kind; 4] = [
     DECISION,
 ];
 
-/// The kinds for slots are left out if one may not be listed, or if no Footprint exists and nothing `follows` changes.
+/// The kinds that a view reads.
+///
+/// Those for slots are left out if one of them is forbidden. Unless `follows` asks for later changes too, they are also
+/// left out while no Footprint exists.
 pub async fn kinds(client: &Client, subject: &Subject, follows: bool) -> BTreeSet<Kind> {
     let mut kinds = match subject {
         Subject::Fleet => BTreeSet::from(FLEET_KINDS),
@@ -47,7 +50,7 @@ pub async fn kinds(client: &Client, subject: &Subject, follows: bool) -> BTreeSe
     match try_join_all(CAPACITY_KINDS.iter().map(|kind| has_objects(client, kind))).await {
         Ok(found) if follows || found[0] == Some(true) => kinds.extend(CAPACITY_KINDS),
         Ok(_) => {}
-        Err(error) => complain("warning", &format!("Footprints are left out: {error:#}")),
+        Err(error) => print_warning(&format!("Footprints are left out: {error:#}")),
     }
     kinds
 }
@@ -71,10 +74,10 @@ async fn has_objects(client: &Client, kind: &Kind) -> Result<Option<bool>> {
 pub async fn is_hub(client: &Client) -> Result<bool> {
     match is_served(client, &CLUSTER).await {
         Ok(true) => Ok(true),
-        // Rights are checked before kinds, so a managed cluster may refuse to list what it does not even serve.
+        // The API server checks permissions first, so a managed cluster may forbid a kind that it does not even serve.
         Err(error) if client.list_api_group_resources(&resource(&CLUSTER).api_version).await.is_ok() => Err(error),
         _ if is_served(client, &ASSIGNMENT).await? => Ok(false),
-        _ => bail!("this cluster is no hub and has no agent; choose another with --context, or map it with --nodes"),
+        _ => bail!("this cluster is not a hub and has no agent; choose another with --context, or map it with --nodes"),
     }
 }
 

@@ -1,4 +1,4 @@
-//! The pieces that every view is drawn from. None grows with the fleet, unless the user lifts the limit.
+//! The tables, lists and headlines that every view is made of. Without `--all`, none grows with the fleet.
 
 use std::fmt::Debug;
 
@@ -14,6 +14,7 @@ const MAX_ROWS: usize = 10;
 const MAX_NAMES: usize = 3;
 const MAX_CELL_LENGTH: usize = 160;
 
+/// Shortens tables and lists, unless the user has given `--all`.
 #[derive(Clone, Copy)]
 pub struct Limit {
     pub shows_all: bool,
@@ -55,12 +56,15 @@ impl Limit {
         lines
     }
 
-    /// The first items, each as a sentence with an optional faint one below it.
+    /// The first notes, each with its fix below it unless that is empty, and a line that counts the rest.
     pub fn notes(self, notes: impl IntoIterator<Item = (String, String)>) -> Section {
-        let (mut notes, mut lines) = (notes.into_iter(), Vec::new());
+        let mut notes = notes.into_iter();
+        let mut lines = Vec::new();
         for (note, remedy) in notes.by_ref().take(self.of(MAX_ROWS)) {
             lines.push(Tone::Plain.paint(&note));
-            lines.extend((!remedy.is_empty()).then(|| Tone::Faint.paint(&format!("    {remedy}"))));
+            if !remedy.is_empty() {
+                lines.push(Tone::Faint.paint(&format!("    {remedy}")));
+            }
         }
         lines.extend(more(notes.count()));
         lines

@@ -4,16 +4,16 @@ use berth_crds::ocm::{CLUSTER_SET_LABEL, ManagedCluster};
 use berth_runtime::token::Record;
 use kube::{Api, Client, ResourceExt};
 
-use crate::{connection::failed, output::complain};
+use crate::{connection::failed, output::print_warning};
 
 pub async fn warn(client: &Client, record: &Record) {
     let Some(name) = &record.cluster else { return };
     let warnings = match Api::<ManagedCluster>::all(client.clone()).get_opt(name).await {
         Ok(cluster) => cluster.map(|cluster| warnings(record, &cluster)).unwrap_or_default(),
-        // Making a token takes no permission to read clusters.
+        // A user may create tokens without the permission to read clusters, so this is only a warning.
         Err(error) => vec![failed(&format!("tell whether the cluster {name} exists"), error).to_string()],
     };
-    warnings.iter().for_each(|warning| complain("warning", warning));
+    warnings.iter().for_each(|warning| print_warning(warning));
 }
 
 fn warnings(record: &Record, cluster: &ManagedCluster) -> Vec<String> {
@@ -29,9 +29,14 @@ fn warnings(record: &Record, cluster: &ManagedCluster) -> Vec<String> {
              the name to another cluster, or to give a new key to an agent that has not been upgraded, add --replace"
         )
     }];
-    let (set, labels): (Vec<_>, Vec<_>) = record.labels.keys().partition(|key| *key == CLUSTER_SET_LABEL);
-    let ignored = [("--set", set), ("--label", labels)].into_iter().filter(|(_, keys)| !keys.is_empty());
-    let ignored = Vec::from_iter(ignored.map(|(flag, _)| flag)).join(" and ");
+    let mut ignored = Vec::new();
+    if record.labels.contains_key(CLUSTER_SET_LABEL) {
+        ignored.push("--set");
+    }
+    if record.labels.keys().any(|key| key != CLUSTER_SET_LABEL) {
+        ignored.push("--label");
+    }
+    let ignored = ignored.join(" and ");
     if !ignored.is_empty() {
         warnings.push(format!(
             "{ignored} will not apply to a cluster that exists; use `kubectl label managedcluster {name} --overwrite`"

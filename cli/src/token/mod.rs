@@ -30,7 +30,7 @@ pub enum Command {
   berth token list
   berth token list -o json")]
     List(stored::List),
-    /// Make tokens useless. Clusters that have joined stay connected
+    /// Revoke tokens. Clusters that have joined stay connected
     #[command(after_help = "Examples:
   berth token revoke 3f9a1c0b77de
   berth token revoke 3f9a1c0b77de 81c2d4e6f0a3 -o json")]
@@ -95,8 +95,8 @@ async fn create(args: Create) -> anyhow::Result<ExitCode> {
     names::dns_label(&namespace).context("--namespace")?;
     let client = connection.client().await?;
     let gateway = Api::<ConfigMap>::namespaced(client.clone(), &namespace).get_opt(token::GATEWAY_CONFIG_MAP).await;
-    let mut gateway =
-        gateway.map_err(|error| failed("read the hub's address", error))?.and_then(|map| map.data).unwrap_or_default();
+    let gateway = gateway.map_err(|error| failed("read the hub's address", error))?;
+    let mut gateway = gateway.and_then(|map| map.data).unwrap_or_default();
     let fingerprint = gateway.remove(token::FINGERPRINT_KEY);
     let fingerprint =
         fingerprint.with_context(|| format!("no hub serves agents from {namespace}; start one, or set -n"))?;
@@ -112,7 +112,7 @@ async fn create(args: Create) -> anyhow::Result<ExitCode> {
     secrets.create(&PostParams::default(), &secret).await.map_err(|error| failed("store the token", error))?;
     println!("{}", token.reveal());
     existing::warn(&client, &record).await;
-    // A script captures the token but logs the advice, so there the advice must not repeat the secret.
+    // A script captures standard output but logs standard error, so without a terminal the advice omits the secret.
     let shown = if std::io::stdout().is_terminal() { format!("'{}'", token.reveal()) } else { "\"$TOKEN\"".into() };
     eprintln!("Token {} expires at {expires}. In the cluster that is to join, install the agent.", token.id);
     eprintln!("The first time, add --set image.repository=REGISTRY/berth-agent for the image that you pushed.\n");

@@ -1,4 +1,4 @@
-//! `berth token list` and `revoke`. Neither prints a secret or its hash, not even one given by mistake.
+//! `berth token list` and `revoke`. Neither prints a secret or its hash, even if an argument holds a secret.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -16,7 +16,7 @@ use serde_json::json;
 
 use crate::{
     connection::{Connection, failed},
-    output::{Output, Tone, complain, table},
+    output::{Output, Tone, print_warning, table},
 };
 
 #[derive(clap::Args)]
@@ -97,14 +97,16 @@ impl List {
 }
 
 pub async fn list(args: List) -> Result<ExitCode> {
-    let (client, namespace) = (args.client().await?, &args.namespace);
+    let client = args.client().await?;
+    let namespace = &args.namespace;
     let params = ListParams::default().fields(&format!("type={}", token::SECRET_TYPE));
     let secrets = Api::<Secret>::namespaced(client.clone(), namespace).list(&params).await;
-    let (mut tokens, now) = (Vec::new(), Timestamp::now());
+    let mut tokens = Vec::new();
+    let now = Timestamp::now();
     for secret in secrets.map_err(|error| failed("list tokens", error))? {
         match Listed::read(&secret, now) {
             Ok(token) => tokens.push(token),
-            Err(error) => complain("warning", &format!("Secret {} is left out: {error}", secret.name_any())),
+            Err(error) => print_warning(&format!("Secret {} is left out: {error}", secret.name_any())),
         }
     }
     if tokens.is_empty() {
@@ -124,7 +126,7 @@ pub async fn list(args: List) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// One token that cannot be revoked does not spare the others.
+/// If one token cannot be revoked, the others still are.
 pub async fn revoke(Revoke { ids, hub }: Revoke) -> Result<ExitCode> {
     let mut targets = BTreeSet::new();
     for (position, text) in (1..).zip(ids) {
@@ -134,7 +136,8 @@ pub async fn revoke(Revoke { ids, hub }: Revoke) -> Result<ExitCode> {
         targets.insert((Record::secret_name(&id).with_context(wrong)?, id));
     }
     let secrets = Api::<Secret>::namespaced(hub.client().await?, &hub.namespace);
-    let (mut revoked, mut errors) = (Vec::new(), Vec::new());
+    let mut revoked = Vec::new();
+    let mut errors = Vec::new();
     for (name, id) in targets {
         match secrets.delete(&name, &Default::default()).await {
             Ok(_) => revoked.push(id),

@@ -1,6 +1,9 @@
 //! The map as text: the worst nodes with their workloads, then the worst workloads with their nodes.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use berth_views::{
     count::{by_frequency, tally},
@@ -8,7 +11,7 @@ use berth_views::{
     qualified_name,
 };
 
-use super::{Map, Node, Pod};
+use super::map::{Map, Node, Pod};
 use crate::{
     output::Tone,
     status::{
@@ -21,9 +24,13 @@ const WORKLOADS_PER_NODE: usize = 4;
 
 impl Map {
     pub fn sections(&self, limit: Limit) -> Vec<Section> {
-        [Self::summary, Self::nodes, Self::workloads, Self::others, Self::reasons]
-            .map(|section| section(self, limit))
-            .into()
+        vec![
+            self.summary(limit),
+            self.nodes(limit),
+            self.workloads(limit),
+            self.others(limit),
+            notes::reasons(&self.findings, limit),
+        ]
     }
 
     fn summary(&self, limit: Limit) -> Section {
@@ -48,6 +55,7 @@ impl Map {
     fn nodes(&self, limit: Limit) -> Section {
         limit.grouped_table(["NODE", "ROLES", "PODS", "  WORKLOADS"], &self.nodes, |node| {
             let closed = if node.schedulable || node.name.is_empty() { "" } else { " (closed)" };
+            // Only the first row of a node has these cells.
             let mut lead =
                 [format!("{}{closed}", name(node)), or_dash(&node.roles.join("+")), node.pods.len().to_string()];
             let rows = contents(node, limit).into_iter().map(|(tone, content)| {
@@ -58,41 +66,41 @@ impl Map {
         })
     }
 
+    /// The workloads that have faulty pods, the one with the most first.
     fn workloads(&self, limit: Limit) -> Section {
-        let mut workloads = BTreeMap::<_, Vec<_>>::new();
-        for (node, pod) in self.nodes.iter().flat_map(|node| node.pods.iter().map(move |pod| (node, pod))) {
-            workloads.entry((&pod.namespace, &pod.workload)).or_default().push((node, pod));
+        #[derive(Default)]
+        struct Workload<'a> {
+            pods: usize,
+            faulty: Vec<(&'a Node, &'a Pod)>,
         }
-        let workloads = workloads
-            .into_iter()
-            .map(|(key, pods)| (key, pods.len(), pods.into_iter().filter(|entry| entry.1.is_faulty())));
-        let workloads = workloads.map(|(key, total, faulty)| (key, total, Vec::from_iter(faulty)));
-        let mut workloads = Vec::from_iter(workloads.filter(|(.., faulty)| !faulty.is_empty()));
-        workloads.sort_by_key(|(.., faulty)| Reverse(faulty.len()));
-        limit.table(["WORKLOAD", "AT FAULT", "REASON", "ON"], workloads, |((namespace, workload), total, faulty)| {
-            let reasons = limit.names(tally(faulty.iter().filter_map(|(_, pod)| pod.reason.as_ref())).into_keys());
-            let nodes = limit.names(tally(faulty.iter().map(|(node, _)| name(node))).into_keys());
-            (Tone::Bad, [qualified_name(namespace, workload), format!("{} of {total}", faulty.len()), reasons, nodes])
+        let mut workloads = BTreeMap::<_, Workload>::new();
+        for node in &self.nodes {
+            for pod in &node.pods {
+                let workload = workloads.entry((&pod.namespace, &pod.workload)).or_default();
+                workload.pods += 1;
+                if pod.is_faulty() {
+                    workload.faulty.push((node, pod));
+                }
+            }
+        }
+        let mut workloads = Vec::from_iter(workloads.into_iter().filter(|(_, workload)| !workload.faulty.is_empty()));
+        workloads.sort_by_key(|(_, workload)| Reverse(workload.faulty.len()));
+        limit.table(["WORKLOAD", "AT FAULT", "REASON", "ON"], workloads, |((namespace, workload_name), workload)| {
+            let Workload { pods, faulty } = workload;
+            let reasons = limit.names(BTreeSet::from_iter(faulty.iter().filter_map(|(_, pod)| pod.reason.as_ref())));
+            let nodes = limit.names(BTreeSet::from_iter(faulty.iter().map(|(node, _)| name(node))));
+            let at_fault = format!("{} of {pods}", faulty.len());
+            (Tone::Bad, [qualified_name(namespace, workload_name), at_fault, reasons, nodes])
         })
     }
 
-    /// Faults of objects that are not on the map.
+    /// Faults of objects other than pods.
     fn others(&self, limit: Limit) -> Section {
         let others = self.findings.iter().filter(|finding| finding.kind != "Pod" && is_fault(&finding.type_));
         limit.table(["FINDING", "OBJECT", "REASON"], others, |finding| {
-            (
-                Tone::Bad,
-                [
-                    finding.type_.clone(),
-                    format!("{} {}", finding.kind, qualified_name(&finding.namespace, &finding.name)),
-                    finding.reason.clone(),
-                ],
-            )
+            let object = format!("{} {}", finding.kind, qualified_name(&finding.namespace, &finding.name));
+            (Tone::Bad, [finding.type_.clone(), object, finding.reason.clone()])
         })
-    }
-
-    fn reasons(&self, limit: Limit) -> Section {
-        notes::reasons(&self.findings, limit)
     }
 }
 
@@ -103,13 +111,15 @@ fn name(node: &Node) -> &str {
 /// A line for each workload on the node, faults first. Pods that are never moved are only counted.
 fn contents(node: &Node, limit: Limit) -> Vec<(Tone, String)> {
     let shown = node.pods.iter().filter(|pod| limit.shows_all || !pod.exempt);
+    // This key sorts faults first, then other findings, then by name.
     let groups = tally(shown.map(|pod: &Pod| {
         (!pod.is_faulty(), pod.finding.is_none(), qualified_name(&pod.namespace, &pod.workload), pod.finding.as_deref())
     }));
-    let (mut lines, mut rest) = (Vec::new(), node.pods.len());
+    let mut lines = Vec::new();
+    let mut rest = node.pods.len();
     for ((is_fine, _, workload, finding), count) in groups.into_iter().take(limit.of(WORKLOADS_PER_NODE)) {
-        let (mark, finding) =
-            (if is_fine { ' ' } else { '✗' }, finding.map(|type_| format!(" {type_}")).unwrap_or_default());
+        let mark = if is_fine { ' ' } else { '✗' };
+        let finding = finding.map(|type_| format!(" {type_}")).unwrap_or_default();
         lines.push((bad_if(!is_fine), format!("{mark} {workload} ×{count}{finding}")));
         rest -= count;
     }
