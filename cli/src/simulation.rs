@@ -10,7 +10,7 @@ use berth_crds::ocm::{
 };
 use berth_scheduler::{HeldRemoval, Key, RoomExplanation, Scheduler};
 use berth_views::{
-    cluster::ClusterState,
+    cluster::is_down,
     footprint::{self, live_slot_counts},
     placement::{Scheduling, Selections, selections},
     read,
@@ -76,9 +76,9 @@ pub struct Simulation {
     pub decisions: BTreeMap<Key, PlacementDecision>,
     /// The removals that the brake held in each Placement's run.
     pub held: BTreeMap<Key, Vec<Removal>>,
-    /// By cluster. Its slots count only once both its report and its state are known, and either may come first.
+    /// By cluster. Its slots count only once both its report and its condition are known, and either may come first.
     reports: BTreeMap<String, ClusterReportBody>,
-    cluster_states: BTreeMap<String, ClusterState>,
+    is_down: BTreeMap<String, bool>,
 }
 
 /// By Placement and then by cluster, why the cluster is not selected.
@@ -120,7 +120,7 @@ impl Simulation {
             decisions: BTreeMap::new(),
             held: BTreeMap::new(),
             reports: BTreeMap::new(),
-            cluster_states: BTreeMap::new(),
+            is_down: BTreeMap::new(),
         };
         for document in documents {
             if simulation.put(document).is_err()
@@ -147,7 +147,7 @@ impl Simulation {
                 let cluster = document.read()?;
                 self.scheduler.put_cluster(&cluster);
                 let name = document.key().name;
-                self.cluster_states.insert(name.to_string(), ClusterState::of(&cluster));
+                self.is_down.insert(name.to_string(), is_down(&cluster));
                 self.update_slots(&name);
             }
             "ManagedClusterSet" => self.scheduler.put_set(&document.read()?),
@@ -161,8 +161,8 @@ impl Simulation {
     }
 
     fn update_slots(&mut self, cluster: &str) {
-        if let (Some(report), Some(state)) = (self.reports.get(cluster), self.cluster_states.get(cluster)) {
-            self.scheduler.put_room(cluster, live_slot_counts(report, *state));
+        if let (Some(report), Some(is_down)) = (self.reports.get(cluster), self.is_down.get(cluster)) {
+            self.scheduler.put_room(cluster, live_slot_counts(report, *is_down));
         }
     }
 

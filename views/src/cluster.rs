@@ -31,6 +31,11 @@ impl ClusterState {
     }
 }
 
+/// Whether the cluster's condition says that it is not available. A cluster in a handwritten file may have no condition.
+pub fn is_down(cluster: &ManagedCluster) -> bool {
+    condition::find(conditions(cluster), AVAILABLE).is_some_and(|(status, _)| status != Status::True)
+}
+
 /// The state, and a message that explains any state but Available.
 fn classify(cluster: &ManagedCluster) -> (ClusterState, &str) {
     if !cluster.spec.hub_accepts_client {
@@ -60,6 +65,8 @@ pub struct ClusterRow {
     pub taints: Vec<String>,
     #[serde(skip)]
     pub labels: BTreeMap<String, String>,
+    #[serde(skip)]
+    pub is_down: bool,
     pub conditions: Vec<ConditionRow>,
 }
 
@@ -75,6 +82,7 @@ impl ClusterRow {
             kubernetes: cluster.status.as_ref().map(|status| status.version.kubernetes.clone()).unwrap_or_default(),
             taints: cluster.spec.taints.iter().map(describe_taint).collect(),
             labels,
+            is_down: is_down(cluster),
             conditions: condition::rows(conditions(cluster)),
         }
     }

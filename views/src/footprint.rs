@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{NamespaceFilter, cluster::ClusterState, hub::HubSnapshot};
+use crate::{NamespaceFilter, hub::HubSnapshot};
 
 #[derive(Serialize)]
 pub struct FootprintRow {
@@ -46,9 +46,9 @@ impl FootprintRow {
 
 /// The slot counts of a ClusterReport that the hub relies on.
 ///
-/// A hub replica that is killed leaves its links `connected`, so the cluster's own state has to agree.
-pub fn live_slot_counts(report: &ClusterReportBody, cluster: ClusterState) -> &[FootprintReport] {
-    let is_live = cluster == ClusterState::Available && report.link.connected && report.link.failure.is_empty();
+/// A hub replica that is killed leaves its links `connected`, so the cluster's own condition has to agree.
+pub fn live_slot_counts(report: &ClusterReportBody, is_cluster_down: bool) -> &[FootprintReport] {
+    let is_live = !is_cluster_down && report.link.connected && report.link.failure.is_empty();
     if is_live { &report.footprints } else { &[] }
 }
 
@@ -104,7 +104,7 @@ fn scheduler_for(hub: &HubSnapshot) -> Scheduler {
         cluster.metadata.labels = Some(row.labels.clone());
         scheduler.put_cluster(&cluster);
         if let Some(report) = hub.reports.get(&row.name) {
-            scheduler.put_room(&row.name, live_slot_counts(report, row.state));
+            scheduler.put_room(&row.name, live_slot_counts(report, row.is_down));
         }
     }
     hub.decisions.values().for_each(|decision| scheduler.put_decision(decision));

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     NamespaceFilter,
-    cluster::{ClusterState, JOINED},
+    cluster::{ClusterState, JOINED, is_down},
     findings::{Severity, is_fault},
     fleet::FleetSummary,
     hub::{HubKind, HubSnapshot},
@@ -43,6 +43,19 @@ fn a_cluster_is_in_an_outage_only_once_its_agent_has_connected() {
     ];
     for (case, accepted, pairs, expected) in cases {
         assert_eq!(ClusterState::of(&read::cluster(&cluster(accepted, pairs)).unwrap()), expected, "{case}");
+    }
+}
+
+#[test]
+fn a_cluster_without_conditions_is_not_down() {
+    let cases: [(&[_], _); 4] = [
+        (&[], false),
+        (&[(AVAILABLE, "True")], false),
+        (&[(AVAILABLE, "False")], true),
+        (&[(AVAILABLE, "Unknown")], true),
+    ];
+    for (pairs, expected) in cases {
+        assert_eq!(is_down(&read::cluster(&cluster(false, pairs)).unwrap()), expected, "{pairs:?}");
     }
 }
 
