@@ -22,15 +22,25 @@ use super::{
 static DEFINITIONS: LazyLock<Vec<Definition>> =
     LazyLock::new(|| [manifest::hub(), manifest::agent()].concat().into_iter().map(|crd| crd.spec).collect());
 
+/// The core kinds without which an audit would check too little.
+const CORE_KINDS: [&str; 3] = ["Namespace", "Node", "Pod"];
+
 /// Versions that OCM once served. Apart from what `upgrade` changes, they have the fields of the present one.
 const FORMER_VERSIONS: [&str; 2] = ["v1alpha1", "v1beta1"];
 
-/// A warning if the document's group or kind looks like a misspelling of one of Berth's.
+/// A warning if the document's group or kind looks like a misspelling of one that Berth reads.
 pub fn mistyped(document: &Document) -> Option<String> {
     let group = document.api().0;
     let kind = document.kind();
     if definition(document).is_some() {
         return None;
+    }
+    if document.object["apiVersion"] == "v1" {
+        let letters = kind.trim_matches(|character: char| !character.is_alphanumeric());
+        let meant = CORE_KINDS.into_iter().find(|known| *known != kind && known.eq_ignore_ascii_case(letters));
+        if let Some(meant) = meant {
+            return Some(format!("the kind {kind} is unknown, and is skipped; did you mean {meant}?"));
+        }
     }
     // Nobody else has a kind with the name of one of Berth's policies.
     let is_policy = [NODE_PLACEMENT, LABEL_PROPAGATION].contains(&kind);

@@ -106,6 +106,8 @@ fn a_broken_file_gets_its_line_and_cause() {
         (format!("{}1{}", "{a: ".repeat(200), "}".repeat(200)).into_bytes(), "f:1: ", "may nest 96 deep"),
         (b"{\"kind\": \"Pod\",\n\"a\": 1\n\"b\": 2}".to_vec(), "f:3: ", "correct the JSON"),
         (format!("{CLEAN}---\n{{\"kind\": \"Pod\",\n\"a\": 1\n\"b\": 2}}").into_bytes(), "f:12: ", "correct the YAML"),
+        (format!("```yaml\n{CLEAN}```\n").into_bytes(), "f:1: ", "code fence"),
+        (b"// ours\n{\n  \"kind\": \"Pod\"\n}".to_vec(), "f:3: ", "remove the // comment"),
         (second("name: web", "name: *web"), "f:13: ", "alias"),
         (CLEAN.encode_utf16().flat_map(u16::to_le_bytes).collect(), "f:1: ", "byte order mark"),
         (format!("{CLEAN}---\n- a\n").into_bytes(), "f:10: this is not a Kubernetes object", "kind"),
@@ -128,6 +130,11 @@ fn what_would_be_dropped_in_silence_gets_a_warning() {
     };
     let cases = [
         (String::new(), "f:1: the file is empty; check what wrote it"),
+        (
+            CLEAN.replace("Placement", "' Placement '"),
+            "f:2: the kind  Placement  is unknown, and is skipped; did you mean Placement?",
+        ),
+        ("apiVersion: v1\nkind: NODE".into(), "f:2: the kind NODE is unknown, and is skipped; did you mean Node?"),
         (
             CLEAN.replace("tolerations", "toleratoins"),
             "f:7: the field spec.toleratoins is unknown, and is ignored; did you mean tolerations?",

@@ -49,7 +49,7 @@ fn matches(pattern: &str, text: &str) -> bool {
 
 /// The known name that is most like `word`, if their similarity, from 0 to 1, is at least `least`.
 pub fn nearest<'a>(word: &str, known: impl Iterator<Item = &'a str>, least: f64) -> Option<&'a str> {
-    let word = clip(word, 100).to_lowercase();
+    let word = clip(word.trim(), 100).to_lowercase();
     let scored = known.map(|name| (strsim::normalized_damerau_levenshtein(&word, &name.to_lowercase()), name));
     scored.filter(|(score, _)| *score >= least).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
 }

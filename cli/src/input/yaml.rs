@@ -144,6 +144,10 @@ fn advice(text: &str, line: usize) -> &'static str {
     let nearby = || text.lines().take(line + LINES_AROUND).skip(line.saturating_sub(LINES_AROUND + 1));
     if nearby().any(|line| line.contains('\u{a0}')) {
         "replace the non-breaking spaces in this document with plain ones"
+    } else if nearby().any(|line| line.starts_with("```")) {
+        "remove the Markdown code fence"
+    } else if nearby().any(|line| line.trim_start().starts_with("//")) {
+        "remove the // comment, which neither YAML nor JSON allows"
     } else if nearby().any(|line| line.contains("{{")) {
         "if this is a template, render it first"
     } else {
