@@ -31,7 +31,7 @@ impl Screen {
             None => Vec::new(),
         };
         if !self.draws_in_place && warning != self.shown_warning {
-            print_warning(warning.as_deref().unwrap_or("the API server answers again"));
+            print_warning(warning.as_deref().unwrap_or("the data is up to date again"));
         }
         let text = if self.draws_in_place {
             let banner = warning.as_ref().map(|warning| Tone::Bad.paint(&format!("warning: {warning}")));
