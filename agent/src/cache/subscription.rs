@@ -4,10 +4,10 @@ use berth_runtime::cache::{Cache, Changes, Source, State};
 use kube::Resource;
 use serde::de::DeserializeOwned;
 
-/// No watch of the agent affects its readiness.
+/// A Stale watch fails `/readyz`, but does not take the replica out of the webhook's Service.
 ///
 /// What breaks a watch, such as a missing permission or a restart of the API server, breaks it on every replica. With
-/// none of them ready, new pods would be unsteered or refused, which is worse than steering by what was last read.
+/// none of them in the Service, new pods would be unsteered or refused, which is worse than steering by old data.
 pub fn subscribe<K: Resource + DeserializeOwned + Send + 'static>(cache: &Cache, source: Source) -> Changes<K> {
     cache.subscribe(source.apart_from_readiness())
 }

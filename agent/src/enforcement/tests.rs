@@ -140,7 +140,7 @@ async fn each_watch_that_fails_withdraws_the_report_while_steering_goes_on() {
         assert_eq!(agent.is_compliant(), Some(true), "{resource}");
         agent.break_watch(&resource).await;
         assert_eq!(agent.is_compliant(), None, "{resource}");
-        assert!(agent.view.is_ready() && agent.cluster.health.is_ready(), "{resource}");
+        assert!(agent.view.is_ready() && !agent.cluster.health.is_ready(), "{resource}");
         assert_eq!((agent.view.read().policies.len(), agent.view.read().cluster.nodes.len()), (1, 2), "{resource}");
         agent.cluster.server().broken.clear();
         eventually(&format!("{resource} to recover"), || agent.is_compliant().is_some()).await;

@@ -193,8 +193,10 @@ mod tests {
     fn show(specs: &Specs) -> String {
         let mark = |time: &Option<Time>| if time.is_some() { "?" } else { "" };
         let specs = specs.values().map(|spec| {
-            let policies =
-                spec.policies.iter().map(|it| format!("{}{}{}", it.name, it.generation, mark(&it.withdrawn_at)));
+            let policies = spec
+                .policies
+                .iter()
+                .map(|policy| format!("{}{}{}", policy.name, policy.generation, mark(&policy.withdrawn_at)));
             format!("{}{}:{}", spec.placement.name, mark(&spec.withdrawn_at), policies.collect::<Vec<_>>().join(","))
         });
         specs.collect::<Vec<_>>().join(" ")
