@@ -36,7 +36,10 @@ impl Budget {
     }
 
     /// Runs one evaluation on its share of this budget.
-    pub(crate) fn lend<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, EvalError>) -> Result<T, EvalError> {
+    pub(crate) fn run_limited<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<T, EvalError>,
+    ) -> Result<T, EvalError> {
         let left = self.limit - self.spent;
         let mut share = Self::new(left.min(Self::PER_EVALUATION));
         let result = work(&mut share);

@@ -3,7 +3,7 @@
 use berth_crds::names::clip;
 
 use crate::library::Overload;
-use crate::tree::{Access, Item, Loop, Macro, Node};
+use crate::tree::{Access, Comprehension, Item, Macro, Node};
 use crate::value::{Key, Outcome, Value, find};
 use crate::{Budget, EvalError, Facts, Scores};
 
@@ -11,39 +11,41 @@ use crate::{Budget, EvalError, Facts, Scores};
 const MAX_VALUE_DEPTH: usize = 160;
 
 pub fn eval(root: &Node, facts: &Facts, scores: &Scores<'_>, budget: &mut Budget) -> Outcome {
-    Run { facts, scores, budget, locals: Vec::new() }.eval(root)
+    Evaluator { facts, scores, budget, locals: Vec::new() }.eval(root)
 }
 
-struct Run<'a> {
+struct Evaluator<'a> {
     facts: &'a Facts,
     scores: &'a Scores<'a>,
     budget: &'a mut Budget,
     locals: Vec<Value>,
 }
 
-impl Run<'_> {
+impl Evaluator<'_> {
     fn eval(&mut self, node: &Node) -> Outcome {
         self.budget.charge(1)?;
         let value = match node {
             Node::Constant(value) => Ok(value.clone()),
             Node::Cluster => Ok(self.facts.value()),
-            Node::Local(slot) => Ok(self.locals[*slot].clone()),
+            Node::Local(index) => Ok(self.locals[*index].clone()),
             Node::Access(mode, parts) => self.access(*mode, parts),
             Node::Call(overloads, arguments) => self.call(overloads, arguments),
             Node::Scores(parts) => self.scores(parts),
-            Node::Logic { decisive, terms } => decide(*decisive, terms.iter().map(|term| self.test(term))),
-            Node::Conditional(parts) => self.test(&parts[0]).and_then(|yes| self.eval(&parts[if yes { 1 } else { 2 }])),
+            Node::Logic { decisive, terms } => short_circuit(*decisive, terms.iter().map(|term| self.eval_bool(term))),
+            Node::Conditional(parts) => {
+                self.eval_bool(&parts[0]).and_then(|yes| self.eval(&parts[if yes { 1 } else { 2 }]))
+            }
             Node::Fallback { unwrap, parts } => self.fallback(*unwrap, parts),
             Node::List(items) => self.list(items),
             Node::Map(entries) => self.map(entries),
-            Node::Loop(each) => self.repeat(each),
+            Node::Comprehension(comprehension) => self.comprehension(comprehension),
         }?;
         if value.depth() > MAX_VALUE_DEPTH { Err(EvalError::Other("value nested too deeply")) } else { Ok(value) }
     }
 
-    fn test(&mut self, node: &Node) -> Outcome<bool> {
+    fn eval_bool(&mut self, node: &Node) -> Outcome<bool> {
         match self.eval(node)? {
-            Value::Bool(holds) => Ok(holds),
+            Value::Bool(is_true) => Ok(is_true),
             other => Err(EvalError::NotBool(other.type_name())),
         }
     }
@@ -52,8 +54,8 @@ impl Run<'_> {
         let (mut container, key) = (self.eval(container)?, self.eval(key)?);
         self.budget.charge(key.weight() - 1)?;
         let mut optional = mode == Access::Optional;
-        if let Value::Optional(held) = container {
-            (optional, container) = (true, held.map_or(Value::Null, |held| (*held).clone()));
+        if let Value::Optional(inner) = container {
+            (optional, container) = (true, inner.map_or(Value::Null, |inner| (*inner).clone()));
         }
         let found = match &container {
             Value::Map(map) => find(map, &key),
@@ -102,24 +104,24 @@ impl Run<'_> {
         Ok(list)
     }
 
-    fn held(&mut self, node: &Node) -> Outcome<Option<Value>> {
+    fn eval_optional(&mut self, node: &Node) -> Outcome<Option<Value>> {
         match self.eval(node)? {
-            Value::Optional(held) => Ok(held.as_deref().cloned()),
+            Value::Optional(inner) => Ok(inner.as_deref().cloned()),
             _ => Err(EvalError::Other("not an optional")),
         }
     }
 
     fn fallback(&mut self, unwrap: bool, [first, second]: &[Node; 2]) -> Outcome {
-        match (self.held(first)?, unwrap) {
+        match (self.eval_optional(first)?, unwrap) {
             (Some(value), true) => Ok(value),
             (None, true) => self.eval(second),
-            (None, false) => self.held(second).map(Value::optional),
-            (held, false) => Ok(Value::optional(held)),
+            (None, false) => self.eval_optional(second).map(Value::optional),
+            (inner, false) => Ok(Value::optional(inner)),
         }
     }
 
     fn item(&mut self, item: &Item) -> Outcome<Option<Value>> {
-        if item.optional { self.held(&item.value) } else { self.eval(&item.value).map(Some) }
+        if item.optional { self.eval_optional(&item.value) } else { self.eval(&item.value).map(Some) }
     }
 
     fn list(&mut self, items: &[Item]) -> Outcome {
@@ -143,47 +145,50 @@ impl Run<'_> {
         Ok(Value::map(pairs))
     }
 
-    fn with<T>(&mut self, local: Value, work: impl FnOnce(&mut Self) -> T) -> T {
+    fn with_local<T>(&mut self, local: Value, work: impl FnOnce(&mut Self) -> T) -> T {
         self.locals.push(local);
         let result = work(self);
         self.locals.pop();
         result
     }
 
-    fn repeat(&mut self, each: &Loop) -> Outcome {
-        if matches!(each.kind, Macro::OptMap | Macro::OptFlatMap) {
-            let Some(held) = self.held(&each.range)? else { return Ok(Value::Optional(None)) };
-            let value = self.with(held, |run| run.eval(&each.body))?;
-            return Ok(if each.kind == Macro::OptMap { Value::optional(Some(value)) } else { value });
+    fn comprehension(&mut self, comprehension: &Comprehension) -> Outcome {
+        if matches!(comprehension.kind, Macro::OptMap | Macro::OptFlatMap) {
+            let Some(inner) = self.eval_optional(&comprehension.range)? else { return Ok(Value::Optional(None)) };
+            let value = self.with_local(inner, |evaluator| evaluator.eval(&comprehension.body))?;
+            return Ok(if comprehension.kind == Macro::OptMap { Value::optional(Some(value)) } else { value });
         }
-        match self.eval(&each.range)? {
-            Value::List(list) => self.iterate(each, &mut list.iter().cloned()),
-            Value::Map(map) => self.iterate(each, &mut map.keys().map(Key::value)),
+        match self.eval(&comprehension.range)? {
+            Value::List(list) => self.iterate(comprehension, &mut list.iter().cloned()),
+            Value::Map(map) => self.iterate(comprehension, &mut map.keys().map(Key::value)),
             _ => Err(EvalError::Other("not a list or a map")),
         }
     }
 
-    fn iterate(&mut self, each: &Loop, items: &mut dyn Iterator<Item = Value>) -> Outcome {
-        if matches!(each.kind, Macro::All | Macro::Exists) {
-            return decide(each.kind == Macro::Exists, items.map(|item| self.with(item, |run| run.test(&each.body))));
+    fn iterate(&mut self, comprehension: &Comprehension, items: &mut dyn Iterator<Item = Value>) -> Outcome {
+        if matches!(comprehension.kind, Macro::All | Macro::Exists) {
+            return short_circuit(
+                comprehension.kind == Macro::Exists,
+                items.map(|item| self.with_local(item, |evaluator| evaluator.eval_bool(&comprehension.body))),
+            );
         }
         let mut kept = Vec::new();
         for item in items {
-            kept.extend(self.with(item, |run| match &each.filter {
-                Some(filter) if !run.test(filter)? => Ok(None),
-                _ => run.eval(&each.body).map(Some),
+            kept.extend(self.with_local(item, |evaluator| match &comprehension.filter {
+                Some(filter) if !evaluator.eval_bool(filter)? => Ok(None),
+                _ => evaluator.eval(&comprehension.body).map(Some),
             })?);
         }
-        Ok(if each.kind == Macro::ExistsOne { Value::Bool(kept.len() == 1) } else { Value::list(kept) })
+        Ok(if comprehension.kind == Macro::ExistsOne { Value::Bool(kept.len() == 1) } else { Value::list(kept) })
     }
 }
 
 /// A decisive term settles the result even after another has failed. Only running out of budget stops at once.
-fn decide(decisive: bool, terms: impl Iterator<Item = Outcome<bool>>) -> Outcome {
+fn short_circuit(decisive: bool, terms: impl Iterator<Item = Outcome<bool>>) -> Outcome {
     let mut result = Ok(Value::Bool(!decisive));
     for term in terms {
         match term {
-            Ok(holds) if holds == decisive => return Ok(Value::Bool(decisive)),
+            Ok(is_true) if is_true == decisive => return Ok(Value::Bool(decisive)),
             Err(error) if error.is_exhausted() => return Err(error),
             Err(error) if result.is_ok() => result = Err(error),
             _ => {}

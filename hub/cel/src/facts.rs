@@ -45,10 +45,10 @@ impl Fields {
         }
     }
 
-    fn keep(&self, json: &Json) -> Value {
+    fn extract(&self, json: &Json) -> Value {
         match json {
             Json::Object(fields) if !self.all => Value::object(
-                self.some.iter().filter_map(|(name, inner)| Some((&**name, inner.keep(fields.get(&**name)?)))),
+                self.some.iter().filter_map(|(name, inner)| Some((&**name, inner.extract(fields.get(&**name)?)))),
             ),
             _ => Value::from_json(json, true),
         }
@@ -123,7 +123,7 @@ impl Facts {
         }
         let wanted = |part: &&str| fields.all || fields.some.contains_key(*part);
         let parts = ["metadata", "spec", "status"].into_iter().filter(wanted);
-        Self(Some(fields.keep(&parts.map(|name| (name, part(cluster, name))).collect())))
+        Self(Some(fields.extract(&parts.map(|name| (name, encode_part(cluster, name))).collect())))
     }
 
     pub(crate) fn value(&self) -> Value {
@@ -132,7 +132,7 @@ impl Facts {
 }
 
 /// One part of the cluster as Go encodes it: empty collections are absent, and empty structs are present.
-fn part(cluster: &ManagedCluster, name: &str) -> Json {
+fn encode_part(cluster: &ManagedCluster, name: &str) -> Json {
     let encoded = match name {
         "metadata" => serde_json::to_value(&cluster.metadata),
         "spec" => serde_json::to_value(&cluster.spec),

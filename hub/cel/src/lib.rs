@@ -59,7 +59,7 @@ impl Program {
 
     /// Whether the cluster matches. `facts` must have been made with at least this program's [`Self::reads`].
     pub fn eval(&self, facts: &Facts, scores: &Scores<'_>, budget: &mut Budget) -> Result<bool, EvalError> {
-        match budget.lend(|budget| eval::eval(&self.0.root, facts, scores, budget))? {
+        match budget.run_limited(|budget| eval::eval(&self.0.root, facts, scores, budget))? {
             value::Value::Bool(matches) => Ok(matches),
             other => Err(EvalError::NotBool(other.type_name())),
         }

@@ -28,7 +28,7 @@ pub enum Node {
     },
     List(Vec<Item>),
     Map(Vec<(Node, Item)>),
-    Loop(Box<Loop>),
+    Comprehension(Box<Comprehension>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -44,7 +44,7 @@ pub struct Item {
     pub optional: bool,
 }
 
-pub struct Loop {
+pub struct Comprehension {
     pub kind: Macro,
     pub range: Node,
     pub filter: Option<Node>,
@@ -71,7 +71,9 @@ impl Node {
             Self::Conditional(parts) => parts.iter().collect(),
             Self::List(items) => items.iter().map(|item| &item.value).collect(),
             Self::Map(entries) => entries.iter().flat_map(|(key, item)| [key, &item.value]).collect(),
-            Self::Loop(each) => [&each.range, &each.body].into_iter().chain(&each.filter).collect(),
+            Self::Comprehension(comprehension) => {
+                [&comprehension.range, &comprehension.body].into_iter().chain(&comprehension.filter).collect()
+            }
         }
     }
 }

@@ -35,7 +35,7 @@ impl Type {
     }
 
     /// The type of what an optional holds, if this can be one.
-    pub fn held(&self) -> Option<Type> {
+    pub fn inner(&self) -> Option<Type> {
         match self.0 {
             "optional" => self.1.first().cloned(),
             "dyn" => Some(DYN),
@@ -64,18 +64,20 @@ impl Type {
 
     fn accepts(&self, given: &Self, bound: &mut [Option<Type>; 2]) -> bool {
         match self.variable() {
-            Some(slot) => {
-                bound[slot] = bound[slot].as_ref().unwrap_or(given).unify(given);
-                bound[slot].is_some()
+            Some(index) => {
+                bound[index] = bound[index].as_ref().unwrap_or(given).unify(given);
+                bound[index].is_some()
             }
-            None if self.0 == given.0 => self.1.iter().zip(&given.1).all(|(want, given)| want.accepts(given, bound)),
+            None if self.0 == given.0 => {
+                self.1.iter().zip(&given.1).all(|(parameter, given)| parameter.accepts(given, bound))
+            }
             None => self.unify(given).is_some(),
         }
     }
 
     fn substitute(&self, bound: &[Option<Type>; 2]) -> Self {
         match self.variable() {
-            Some(slot) => bound[slot].clone().filter(|found| found.parts() <= MAX_PARTS).unwrap_or(DYN),
+            Some(index) => bound[index].clone().filter(|found| found.parts() <= MAX_PARTS).unwrap_or(DYN),
             None => Self(self.0, self.1.iter().map(|inner| inner.substitute(bound)).collect()),
         }
     }
@@ -83,19 +85,19 @@ impl Type {
 
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.1.is_empty() { f.write_str(self.0) } else { write!(f, "{}({})", self.0, listed(&self.1)) }
+        if self.1.is_empty() { f.write_str(self.0) } else { write!(f, "{}({})", self.0, join_types(&self.1)) }
     }
 }
 
-fn listed(types: &[Type]) -> String {
+fn join_types(types: &[Type]) -> String {
     types.iter().map(Type::to_string).collect::<Vec<_>>().join(", ")
 }
 
 /// Shows a call as it is written, with types in place of values.
 pub fn show_call(name: &str, method: bool, types: &[Type]) -> String {
     match types {
-        [receiver, rest @ ..] if method => format!("{receiver}.{name}({})", listed(rest)),
-        _ => format!("{name}({})", listed(types)),
+        [receiver, rest @ ..] if method => format!("{receiver}.{name}({})", join_types(rest)),
+        _ => format!("{name}({})", join_types(types)),
     }
 }
 
@@ -127,7 +129,7 @@ impl Signature {
     pub fn apply(&self, arguments: &[Type]) -> Option<Type> {
         let mut bound = [None, None];
         let fits = self.parameters.len() == arguments.len()
-            && self.parameters.iter().zip(arguments).all(|(want, given)| want.accepts(given, &mut bound));
+            && self.parameters.iter().zip(arguments).all(|(parameter, given)| parameter.accepts(given, &mut bound));
         fits.then(|| self.result.substitute(&bound))
     }
 }

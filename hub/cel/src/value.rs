@@ -120,8 +120,8 @@ impl Value {
         Self::map(fields.into_iter().map(|(name, value)| (Key::Str(name.into()), value)))
     }
 
-    pub fn optional(held: Option<Value>) -> Self {
-        Self::Optional(held.map(Arc::new))
+    pub fn optional(inner: Option<Value>) -> Self {
+        Self::Optional(inner.map(Arc::new))
     }
 
     /// Converts JSON. Whole numbers become ints if `integers` is set, and all others doubles.
@@ -149,7 +149,7 @@ impl Value {
             Self::Bytes(bytes) => 1 + text_steps(bytes.len()),
             Self::List(list) => list.weight,
             Self::Map(map) => map.weight,
-            Self::Optional(Some(held)) => held.weight().saturating_add(1),
+            Self::Optional(Some(inner)) => inner.weight().saturating_add(1),
             Self::Semver(version) => version.weight(),
             Self::Url(url) => url.weight(),
             _ => 1,
@@ -160,7 +160,7 @@ impl Value {
         match self {
             Self::List(list) => list.depth,
             Self::Map(map) => map.depth,
-            Self::Optional(Some(held)) => held.depth() + 1,
+            Self::Optional(Some(inner)) => inner.depth() + 1,
             _ => 0,
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, Expr, operators};
 
-use super::{Checked, Checker, access, dotted, refuse};
+use super::{Checked, Checker, access, dotted_name, refuse};
 use crate::library::{self, Pattern};
 use crate::tree::{Access, Macro, Node};
 use crate::types::{BOOL, DYN, Type, show_call};
@@ -50,7 +50,7 @@ impl Checker {
 
     fn function(&mut self, name: &str, target: Option<&IdedExpr>, arguments: &[IdedExpr]) -> Checked {
         // In `optional.of(x)` the receiver is part of the name. Operators lose the marks where their operands go.
-        let qualified = target.and_then(dotted).map(|prefix| format!("{prefix}.{name}"));
+        let qualified = target.and_then(dotted_name).map(|prefix| format!("{prefix}.{name}"));
         let (name, target) = match &qualified {
             Some(qualified) if !library::named(qualified).is_empty() => (qualified.as_str(), None),
             _ if name.contains(char::is_alphabetic) => (name.trim_start_matches(['.', '@']), target),
@@ -61,16 +61,18 @@ impl Checker {
         }
         let (mut nodes, mut types, mut items) = (Vec::new(), Vec::new(), None);
         for syntax in target.into_iter().chain(arguments) {
-            let (node, found);
-            (node, found, items) = match &syntax.expr {
-                Expr::List(list) => self.list(list).map(|(node, found, items)| (node, found, Some(items)))?,
-                _ => self.check(syntax).map(|(node, found)| (node, found, None))?,
+            let (node, checked_type);
+            (node, checked_type, items) = match &syntax.expr {
+                Expr::List(list) => {
+                    self.list(list).map(|(node, checked_type, items)| (node, checked_type, Some(items)))?
+                }
+                _ => self.check(syntax).map(|(node, checked_type)| (node, checked_type, None))?,
             };
             nodes.push(node);
-            types.push(found);
+            types.push(checked_type);
         }
         let (overloads, result) = resolve(name, target.is_some(), &types)?;
-        self.prepare(name, &mut nodes, items)?;
+        self.precompile_constant(name, &mut nodes, items)?;
         let pair = |nodes: Vec<Node>| Box::<[Node; 2]>::try_from(nodes).or_else(|_| refuse("expected one argument"));
         let node = match name {
             "scores" => Node::Scores(pair(nodes)?),
@@ -81,7 +83,7 @@ impl Checker {
     }
 
     /// Compiles a constant pattern or checks a constant format. `items` are the types in a last, literal list.
-    fn prepare(&mut self, name: &str, arguments: &mut [Node], items: Option<Vec<Type>>) -> Checked<()> {
+    fn precompile_constant(&mut self, name: &str, arguments: &mut [Node], items: Option<Vec<Type>>) -> Checked<()> {
         match (name, arguments, items) {
             ("matches" | "find" | "findAll", [_, Node::Constant(constant), ..], _) => {
                 let Value::Str(text) = &*constant else { return Ok(()) };
@@ -106,8 +108,8 @@ impl Checker {
 fn resolve(name: &str, method: bool, types: &[Type]) -> Checked<(Vec<&'static library::Overload>, Type)> {
     let (mut overloads, mut result) = (Vec::<&library::Overload>::new(), None);
     for overload in library::named(name).iter().filter(|overload| overload.signature.method == method) {
-        let Some(found) = overload.signature.apply(types) else { continue };
-        result = Some(if result.is_none_or(|earlier| earlier == found) { found } else { DYN });
+        let Some(checked_type) = overload.signature.apply(types) else { continue };
+        result = Some(if result.is_none_or(|earlier| earlier == checked_type) { checked_type } else { DYN });
         if overloads.last().is_none_or(|last| last.body != overload.body) {
             overloads.push(overload);
         }

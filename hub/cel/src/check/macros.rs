@@ -4,7 +4,7 @@ use cel::IdedExpr;
 use cel::common::ast::{ComprehensionExpr, Expr, LiteralValue};
 
 use super::{Checked, Checker, refuse};
-use crate::tree::{Loop, Macro, Node};
+use crate::tree::{Comprehension, Macro, Node};
 use crate::types::{BOOL, DYN, Type};
 use crate::value::Value;
 
@@ -19,11 +19,11 @@ fn parts(syntax: &IdedExpr) -> &[IdedExpr] {
 
 impl Checker {
     pub(super) fn comprehension(&mut self, expansion: &ComprehensionExpr) -> Checked {
-        let (range, found) = self.check(&expansion.iter_range)?;
-        let item = match found.0 {
-            "list" | "map" => found.1[0].clone(),
+        let (range, checked_type) = self.check(&expansion.iter_range)?;
+        let item = match checked_type.0 {
+            "list" | "map" => checked_type.1[0].clone(),
             "dyn" => DYN,
-            _ => return refuse(format!("a macro needs a list or a map, not {found}")),
+            _ => return refuse(format!("a macro needs a list or a map, not {checked_type}")),
         };
         self.locals.push((expansion.iter_var.clone(), item));
         let (kind, filter, (body, result)) = match (&expansion.accu_init.expr, parts(&expansion.loop_step)) {
@@ -36,14 +36,14 @@ impl Checker {
         };
         let filter = filter.map(|test| self.condition(test)).transpose()?;
         self.locals.pop();
-        Ok((Node::Loop(Box::new(Loop { kind, range, filter, body })), result))
+        Ok((Node::Comprehension(Box::new(Comprehension { kind, range, filter, body })), result))
     }
 
     /// Checks the `item` of `result + [item]`, and gives the type of a list of them.
     fn appended(&mut self, step: &IdedExpr) -> Checked {
         let Some([item]) = parts(step).last().map(parts) else { return refuse("unknown macro") };
-        let (node, found) = self.check(item)?;
-        Ok((node, Type::of("list", [found])))
+        let (node, checked_type) = self.check(item)?;
+        Ok((node, Type::of("list", [checked_type])))
     }
 
     pub(super) fn optional_macro(
@@ -53,18 +53,18 @@ impl Checker {
         name: &IdedExpr,
         body: &IdedExpr,
     ) -> Checked {
-        let (range, found) = self.check(range)?;
-        let (Expr::Ident(name), Some(held)) = (&name.expr, found.held()) else {
+        let (range, checked_type) = self.check(range)?;
+        let (Expr::Ident(name), Some(inner)) = (&name.expr, checked_type.inner()) else {
             return refuse("optMap and optFlatMap need an optional, a variable's name and an expression");
         };
-        self.locals.push((name.clone(), held));
-        let (body, found) = self.check(body)?;
+        self.locals.push((name.clone(), inner));
+        let (body, checked_type) = self.check(body)?;
         self.locals.pop();
         let result = match kind {
-            Macro::OptMap => Type::of("optional", [found]),
-            _ if found.held().is_some() => found,
-            _ => return refuse(format!("optFlatMap must give an optional, not {found}")),
+            Macro::OptMap => Type::of("optional", [checked_type]),
+            _ if checked_type.inner().is_some() => checked_type,
+            _ => return refuse(format!("optFlatMap must give an optional, not {checked_type}")),
         };
-        Ok((Node::Loop(Box::new(Loop { kind, range, filter: None, body })), result))
+        Ok((Node::Comprehension(Box::new(Comprehension { kind, range, filter: None, body })), result))
     }
 }

@@ -34,10 +34,10 @@ fn refuse<T>(message: impl AsRef<str>) -> Checked<T> {
 }
 
 /// The name that `syntax` spells, such as `a.b.c`.
-fn dotted(syntax: &IdedExpr) -> Option<String> {
+fn dotted_name(syntax: &IdedExpr) -> Option<String> {
     match &syntax.expr {
         Expr::Ident(name) => Some(name.trim_start_matches('.').to_owned()),
-        Expr::Select(select) if !select.test => Some(dotted(&select.operand)? + "." + &select.field),
+        Expr::Select(select) if !select.test => Some(dotted_name(&select.operand)? + "." + &select.field),
         _ => None,
     }
 }
@@ -62,21 +62,21 @@ fn literal(literal: &LiteralValue) -> (Node, Type) {
         LiteralValue::String(text) => Value::text(text.inner()),
         LiteralValue::Bytes(bytes) => Value::Bytes(bytes.inner().into()),
     };
-    let found = Type::named(value.type_name());
-    (Node::Constant(value), found)
+    let checked_type = Type::named(value.type_name());
+    (Node::Constant(value), checked_type)
 }
 
 /// Checks `container.field`, or `container[key]` when there is the type of a key.
-fn access(mode: Access, (container, found): (Node, Type), key: Node, key_type: Option<Type>) -> Checked {
-    let optional = found.0 == "optional";
-    let inner = if optional { &found.1[0] } else { &found };
+fn access(mode: Access, (container, checked_type): (Node, Type), key: Node, key_type: Option<Type>) -> Checked {
+    let optional = checked_type.0 == "optional";
+    let inner = if optional { &checked_type.1[0] } else { &checked_type };
     let result = match (inner.0, &inner.1[..], &key_type) {
         ("dyn", ..) => DYN,
         ("map", [_, value], None) => value.clone(),
         ("map", [keys, value], Some(key)) if keys.unify(key).is_some() => value.clone(),
         ("list", [item], Some(Type("int" | "dyn", _))) => item.clone(),
-        (_, _, Some(key)) => return refuse(format!("{found} cannot be indexed by {key}")),
-        (_, _, None) => return refuse(format!("{found} has no fields")),
+        (_, _, Some(key)) => return refuse(format!("{checked_type} cannot be indexed by {key}")),
+        (_, _, None) => return refuse(format!("{checked_type} has no fields")),
     };
     let result = match mode {
         Access::Presence => BOOL,
@@ -93,7 +93,7 @@ impl Checker {
             Expr::Ident(name) => self.variable(name),
             Expr::Select(select) => self.select(syntax, select),
             Expr::Call(call) => self.call(call),
-            Expr::List(list) => self.list(list).map(|(node, found, _)| (node, found)),
+            Expr::List(list) => self.list(list).map(|(node, checked_type, _)| (node, checked_type)),
             Expr::Map(map) => self.map(map),
             Expr::Comprehension(expansion) => self.comprehension(expansion),
             Expr::Struct(message) => refuse(format!("unknown message type {:?}", message.type_name)),
@@ -104,13 +104,13 @@ impl Checker {
     fn condition(&mut self, syntax: &IdedExpr) -> Checked<Node> {
         match self.check(syntax)? {
             (node, Type("bool" | "dyn", _)) => Ok(node),
-            (_, found) => refuse(format!("a condition must be bool, not {found}")),
+            (_, checked_type) => refuse(format!("a condition must be bool, not {checked_type}")),
         }
     }
 
     fn variable(&self, name: &str) -> Checked {
-        if let Some(slot) = self.locals.iter().rposition(|(local, _)| local == name) {
-            return Ok((Node::Local(slot), self.locals[slot].1.clone()));
+        if let Some(index) = self.locals.iter().rposition(|(local, _)| local == name) {
+            return Ok((Node::Local(index), self.locals[index].1.clone()));
         }
         match name.trim_start_matches('.') {
             "managedCluster" => Ok((Node::Cluster, Type::of("map", [STRING, DYN]))),
@@ -121,7 +121,7 @@ impl Checker {
     }
 
     fn select(&mut self, syntax: &IdedExpr, select: &SelectExpr) -> Checked {
-        if let Some(named) = dotted(syntax).and_then(|name| type_named(&name)) {
+        if let Some(named) = dotted_name(syntax).and_then(|name| type_named(&name)) {
             return Ok(named);
         }
         let mode = if select.test { Access::Presence } else { Access::Required };
@@ -129,10 +129,10 @@ impl Checker {
     }
 
     fn item(&mut self, syntax: &IdedExpr, optional: bool) -> Checked<(Item, Type)> {
-        let (value, found) = self.check(syntax)?;
-        match if optional { found.held() } else { Some(found.clone()) } {
-            Some(found) => Ok((Item { value, optional }, found)),
-            None => refuse(format!("an item marked with ? must be optional, not {found}")),
+        let (value, checked_type) = self.check(syntax)?;
+        match if optional { checked_type.inner() } else { Some(checked_type.clone()) } {
+            Some(checked_type) => Ok((Item { value, optional }, checked_type)),
+            None => refuse(format!("an item marked with ? must be optional, not {checked_type}")),
         }
     }
 
@@ -140,9 +140,9 @@ impl Checker {
     fn list(&mut self, list: &ListExpr) -> Checked<(Node, Type, Vec<Type>)> {
         let (mut items, mut types) = (Vec::new(), Vec::new());
         for (index, syntax) in list.elements.iter().enumerate() {
-            let (item, found) = self.item(syntax, list.optional_indices.binary_search(&index).is_ok())?;
+            let (item, checked_type) = self.item(syntax, list.optional_indices.binary_search(&index).is_ok())?;
             items.push(item);
-            types.push(found);
+            types.push(checked_type);
         }
         let common = types.iter().cloned().fold(None, widen).unwrap_or(DYN);
         Ok((Node::List(items), Type::of("list", [common]), types))

@@ -25,8 +25,8 @@ functions! { budget =>
     "optional.of A optional<A>", [value] => Value::optional(Some(value.clone()));
     "optional.ofNonZeroValue A optional<A>", [value] => Value::optional((!is_zero(value)).then(|| value.clone()));
     "optional.none optional<A>", [] => Optional(None);
-    ".hasValue optional<A> bool", [Optional(held)] => Bool(held.is_some());
-    ".value optional<A> A", [Optional(held)] => held.as_deref().ok_or(Other("empty optional"))?.clone();
+    ".hasValue optional<A> bool", [Optional(inner)] => Bool(inner.is_some());
+    ".value optional<A> A", [Optional(inner)] => inner.as_deref().ok_or(Other("empty optional"))?.clone();
     ".first list<A> optional<A>", [List(list)] => Value::optional(list.first().cloned());
     ".last list<A> optional<A>", [List(list)] => Value::optional(list.last().cloned());
     "optional.unwrap list<optional<A>> list<A> | .unwrapOpt list<optional<A>> list<A>", [List(list)] => unwrap(list)?;
@@ -52,11 +52,11 @@ fn sum(list: &[Value], zero: Value) -> Outcome {
 }
 
 fn unwrap(list: &[Value]) -> Outcome {
-    let held = list.iter().filter_map(|item| match item {
-        Optional(held) => held.as_deref().cloned().map(Ok),
+    let inner = list.iter().filter_map(|item| match item {
+        Optional(inner) => inner.as_deref().cloned().map(Ok),
         _ => Some(Err(WrongTypes("unwrap"))),
     });
-    held.collect::<Outcome<Vec<_>>>().map(Value::list)
+    inner.collect::<Outcome<Vec<_>>>().map(Value::list)
 }
 
 fn is_zero(value: &Value) -> bool {

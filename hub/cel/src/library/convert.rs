@@ -1,7 +1,7 @@
 //! Conversions between the basic types, and from JSON. Text is read and written as Go does it.
 
 use super::digits;
-use super::operators::fits;
+use super::operators::in_range;
 use crate::EvalError::Invalid;
 use crate::value::Value::{self, *};
 
@@ -16,17 +16,17 @@ functions! { budget =>
         _ => return Err(Invalid("bool")),
     };
 
-    "int int int | int uint int", [number @ (Int(_) | Uint(_))] => Int(fits(number.whole().and_then(narrow))?);
-    "int double int", [Double(number)] => Int(fits((number.abs() < i64::MAX as f64).then_some(*number as i64))?);
+    "int int int | int uint int", [number @ (Int(_) | Uint(_))] => Int(in_range(number.whole().and_then(narrow))?);
+    "int double int", [Double(number)] => Int(in_range((number.abs() < i64::MAX as f64).then_some(*number as i64))?);
     "int string int", [Str(text)] => Int(text.parse().or(Err(Invalid("int")))?);
 
-    "uint uint uint | uint int uint", [number @ (Int(_) | Uint(_))] => Uint(fits(number.whole().and_then(narrow))?);
+    "uint uint uint | uint int uint", [number @ (Int(_) | Uint(_))] => Uint(in_range(number.whole().and_then(narrow))?);
     "uint double uint", [Double(number)]
-        => Uint(fits((0.0..u64::MAX as f64).contains(number).then_some(*number as u64))?);
+        => Uint(in_range((0.0..u64::MAX as f64).contains(number).then_some(*number as u64))?);
     "uint string uint", [Str(text)] => Uint(digits(text).ok_or(Invalid("uint"))?);
 
     "double double double | double int double | double uint double", [number @ (Int(_) | Uint(_) | Double(_))]
-        => Double(fits(number.number())?);
+        => Double(in_range(number.number())?);
     "double string double", [Str(text)] => {
         let overflowed = |number: &f64| number.is_infinite() && text.contains(|c: char| c.is_ascii_digit());
         Double(text.parse().ok().filter(|number| !overflowed(number)).ok_or(Invalid("double"))?)

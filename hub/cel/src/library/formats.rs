@@ -25,8 +25,8 @@ functions! { budget =>
     "format.datetime Format", [] => Named(&FORMATS[12]);
     ".validate Format string optional<list<string>>", [Named(format), Str(text)] => {
         budget.charge(5 + text.len() as u64)?;
-        let complaint = || Value::list([Value::text(format!("not a valid {}", format.name))]);
-        Value::optional((!(format.accepts)(text)).then(complaint))
+        let errors = || Value::list([Value::text(format!("not a valid {}", format.name))]);
+        Value::optional((!(format.accepts)(text)).then(errors))
     };
 }
 
@@ -40,9 +40,9 @@ static FORMATS: [Format; 13] = [
     Format { name: "dns1123Label", accepts: |text| names::dns_label(text).is_ok() },
     Format { name: "dns1123Subdomain", accepts: |text| names::dns_subdomain(text).is_ok() },
     Format { name: "dns1035Label", accepts: is_dns1035_label },
-    Format { name: "dns1123LabelPrefix", accepts: |text| names::dns_label(&completed(text)).is_ok() },
-    Format { name: "dns1123SubdomainPrefix", accepts: |text| names::dns_subdomain(&completed(text)).is_ok() },
-    Format { name: "dns1035LabelPrefix", accepts: |text| is_dns1035_label(&completed(text)) },
+    Format { name: "dns1123LabelPrefix", accepts: |text| names::dns_label(&complete_prefix(text)).is_ok() },
+    Format { name: "dns1123SubdomainPrefix", accepts: |text| names::dns_subdomain(&complete_prefix(text)).is_ok() },
+    Format { name: "dns1035LabelPrefix", accepts: |text| is_dns1035_label(&complete_prefix(text)) },
     Format { name: "qualifiedName", accepts: |text| names::label_key(text).is_ok() },
     Format { name: "labelValue", accepts: |text| names::label_value(text).is_ok() },
     Format { name: "uri", accepts: |text| Url::parse(text).is_some() },
@@ -60,7 +60,7 @@ fn is_dns1035_label(text: &str) -> bool {
 }
 
 /// A prefix may end in a hyphen. Kubernetes puts a letter in place of that and of the character before it.
-fn completed(prefix: &str) -> String {
+fn complete_prefix(prefix: &str) -> String {
     let stem = prefix.strip_suffix('-').and_then(|stem| stem.get(..stem.len().checked_sub(1)?));
     stem.map_or_else(|| prefix.to_owned(), |stem| format!("{stem}a"))
 }

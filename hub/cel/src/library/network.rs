@@ -28,10 +28,10 @@ functions! { budget =>
     "cidr string CIDR", [Str(text)] => Range(Cidr::parse(text)?);
     "isCIDR string bool", [Str(text)] => Bool(Cidr::parse(text).is_ok());
     "string CIDR string", [Range(range)] => Value::text(format!("{}/{}", range.ip, range.prefix));
-    ".containsIP CIDR IP bool", [Range(range), Ip(ip)] => Bool(range.holds(*ip));
-    ".containsIP CIDR string bool", [Range(range), Str(text)] => Bool(range.holds(address(text)?));
-    ".containsCIDR CIDR CIDR bool", [Range(range), Range(other)] => Bool(range.covers(*other));
-    ".containsCIDR CIDR string bool", [Range(range), Str(text)] => Bool(range.covers(Cidr::parse(text)?));
+    ".containsIP CIDR IP bool", [Range(range), Ip(ip)] => Bool(range.contains_ip(*ip));
+    ".containsIP CIDR string bool", [Range(range), Str(text)] => Bool(range.contains_ip(address(text)?));
+    ".containsCIDR CIDR CIDR bool", [Range(range), Range(other)] => Bool(range.contains_cidr(*other));
+    ".containsCIDR CIDR string bool", [Range(range), Str(text)] => Bool(range.contains_cidr(Cidr::parse(text)?));
     ".ip CIDR IP", [Range(range)] => Ip(range.ip);
     ".masked CIDR CIDR", [Range(range)] => Range(range.masked());
     ".prefixLength CIDR int", [Range(range)] => Int(range.prefix.into());
@@ -70,11 +70,11 @@ impl Cidr {
         Self { ip, ..self }
     }
 
-    fn holds(self, ip: IpAddr) -> bool {
+    fn contains_ip(self, ip: IpAddr) -> bool {
         Self { ip, ..self }.masked() == self.masked()
     }
 
-    fn covers(self, other: Self) -> bool {
-        self.prefix <= other.prefix && self.holds(other.ip)
+    fn contains_cidr(self, other: Self) -> bool {
+        self.prefix <= other.prefix && self.contains_ip(other.ip)
     }
 }

@@ -26,18 +26,18 @@ functions! { budget =>
     "+ timestamp duration timestamp | + duration timestamp timestamp",
         [Timestamp(at), Duration(by)] | [Duration(by), Timestamp(at)] => time::shift(*at, i128::from(*by))?;
 
-    "- int int", [Int(a)] => Int(fits(a.checked_neg())?);
+    "- int int", [Int(a)] => Int(in_range(a.checked_neg())?);
     "- double double", [Double(a)] => Double(-a);
-    "- int int int", [Int(a), Int(b)] => Int(fits(a.checked_sub(*b))?);
-    "- uint uint uint", [Uint(a), Uint(b)] => Uint(fits(a.checked_sub(*b))?);
+    "- int int int", [Int(a), Int(b)] => Int(in_range(a.checked_sub(*b))?);
+    "- uint uint uint", [Uint(a), Uint(b)] => Uint(in_range(a.checked_sub(*b))?);
     "- double double double", [Double(a), Double(b)] => Double(a - b);
-    "- duration duration duration", [Duration(a), Duration(b)] => Duration(fits(a.checked_sub(*b))?);
+    "- duration duration duration", [Duration(a), Duration(b)] => Duration(in_range(a.checked_sub(*b))?);
     "- timestamp duration timestamp", [Timestamp(at), Duration(by)] => time::shift(*at, -i128::from(*by))?;
     "- timestamp timestamp duration", [Timestamp(a), Timestamp(b)]
-        => Duration(fits(a.duration_since(*b).as_nanos().try_into().ok())?);
+        => Duration(in_range(a.duration_since(*b).as_nanos().try_into().ok())?);
 
-    "* int int int", [Int(a), Int(b)] => Int(fits(a.checked_mul(*b))?);
-    "* uint uint uint", [Uint(a), Uint(b)] => Uint(fits(a.checked_mul(*b))?);
+    "* int int int", [Int(a), Int(b)] => Int(in_range(a.checked_mul(*b))?);
+    "* uint uint uint", [Uint(a), Uint(b)] => Uint(in_range(a.checked_mul(*b))?);
     "* double double double", [Double(a), Double(b)] => Double(a * b);
     "/ int int int", [Int(a), Int(b)] => Int(divided(a.checked_div(*b), *b == 0)?);
     "/ uint uint uint", [Uint(a), Uint(b)] => Uint(divided(a.checked_div(*b), *b == 0)?);
@@ -52,18 +52,18 @@ pub fn order(a: &Value, b: &Value) -> Outcome<Ordering> {
 
 pub fn add(a: &Value, b: &Value) -> Outcome {
     match (a, b) {
-        (Int(a), Int(b)) => fits(a.checked_add(*b)).map(Int),
-        (Uint(a), Uint(b)) => fits(a.checked_add(*b)).map(Uint),
+        (Int(a), Int(b)) => in_range(a.checked_add(*b)).map(Int),
+        (Uint(a), Uint(b)) => in_range(a.checked_add(*b)).map(Uint),
         (Double(a), Double(b)) => Ok(Double(a + b)),
-        (Duration(a), Duration(b)) => fits(a.checked_add(*b)).map(Duration),
+        (Duration(a), Duration(b)) => in_range(a.checked_add(*b)).map(Duration),
         _ => Err(EvalError::WrongTypes("+")),
     }
 }
 
-pub fn fits<T>(result: Option<T>) -> Outcome<T> {
+pub fn in_range<T>(result: Option<T>) -> Outcome<T> {
     result.ok_or(EvalError::OutOfRange("number"))
 }
 
 fn divided<T>(result: Option<T>, by_zero: bool) -> Outcome<T> {
-    if by_zero { Err(EvalError::Other("division by zero")) } else { fits(result) }
+    if by_zero { Err(EvalError::Other("division by zero")) } else { in_range(result) }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use berth_crds::quantity;
 
-use super::operators::fits;
+use super::operators::in_range;
 use crate::EvalError::{Invalid, Other};
 use crate::value::Outcome;
 use crate::value::Value::{self, Bool, Double, Int, Quantity as Amount, Str};
@@ -62,7 +62,7 @@ impl Quantity {
     }
 
     fn plus(self, sign: i128, other: Self) -> Outcome {
-        let nanos = fits(other.nanos.checked_mul(sign).and_then(|other| self.nanos.checked_add(other)))?;
+        let nanos = in_range(other.nanos.checked_mul(sign).and_then(|other| self.nanos.checked_add(other)))?;
         let scale = match (self.nanos, other.nanos) {
             (_, 0) => self.scale,
             (0, _) => other.scale,

@@ -7,7 +7,7 @@ use regex_automata::nfa::thompson::{self, WhichCaptures, pikevm::PikeVM};
 use regex_automata::util::syntax;
 
 use super::digits;
-use super::strings::at_most;
+use super::strings::count_limit;
 use crate::value::Outcome;
 use crate::value::Value::{self, Bool, Int, Str};
 use crate::{Budget, EvalError};
@@ -23,8 +23,8 @@ functions! { budget =>
     ".find string string string", [Str(text), pattern]
         => find(text, pattern, 1, budget)?.pop().unwrap_or_else(|| Value::text(""));
     ".findAll string string list<string>", [Str(text), pattern] => Value::list(find(text, pattern, -1, budget)?);
-    ".findAll string string int list<string>", [Str(text), pattern, Int(most)]
-        => Value::list(find(text, pattern, *most, budget)?);
+    ".findAll string string int list<string>", [Str(text), pattern, Int(limit)]
+        => Value::list(find(text, pattern, *limit, budget)?);
 }
 
 #[derive(Debug)]
@@ -58,7 +58,7 @@ impl Pattern {
 }
 
 /// The first `most` matches.
-fn find(text: &str, pattern: &Value, most: i64, budget: &mut Budget) -> Outcome<Vec<Value>> {
+fn find(text: &str, pattern: &Value, limit: i64, budget: &mut Budget) -> Outcome<Vec<Value>> {
     let pattern = match pattern {
         Value::Pattern(pattern) => pattern.clone(),
         Str(source) => Arc::new(Pattern::compile(source, budget)?),
@@ -68,7 +68,7 @@ fn find(text: &str, pattern: &Value, most: i64, budget: &mut Budget) -> Outcome<
     let mut cache = pattern.0.create_cache();
     let (mut found, mut start, mut last_end) = (Vec::new(), 0, None);
     budget.charge(5 + states / 8)?;
-    while start <= text.len() && found.len() < at_most(most) {
+    while start <= text.len() && found.len() < count_limit(limit) {
         budget.charge(2 + states * (text.len() - start + 1) as u64 / 8)?;
         let Some(hit) = pattern.0.find(&mut cache, Input::new(text).range(start..)) else { break };
         // An empty match right after another match does not count.

@@ -31,11 +31,11 @@ functions! { budget =>
         => search(text, part, *from, |start| text[..text.floor_char_boundary(start + part.len())].rfind(&**part))?;
 
     ".replace string string string string", [Str(text), Str(old), Str(new)] => replace(text, old, new, -1, budget)?;
-    ".replace string string string int string", [Str(text), Str(old), Str(new), Int(most)]
-        => replace(text, old, new, *most, budget)?;
+    ".replace string string string int string", [Str(text), Str(old), Str(new), Int(limit)]
+        => replace(text, old, new, *limit, budget)?;
     ".split string string list<string>", [Str(text), Str(separator)] => split(text, separator, -1, budget)?;
-    ".split string string int list<string>", [Str(text), Str(separator), Int(most)]
-        => split(text, separator, *most, budget)?;
+    ".split string string int list<string>", [Str(text), Str(separator), Int(limit)]
+        => split(text, separator, *limit, budget)?;
     ".join list<string> string", [List(items)] => join(items, "", budget)?;
     ".join list<string> string string", [List(items), Str(separator)] => join(items, separator, budget)?;
 }
@@ -63,25 +63,25 @@ fn search(text: &str, part: &str, from: i64, find: impl Fn(usize) -> Option<usiz
 }
 
 /// A negative count means no limit.
-pub fn at_most(count: i64) -> usize {
+pub fn count_limit(count: i64) -> usize {
     usize::try_from(count).unwrap_or(usize::MAX)
 }
 
-fn replace(text: &str, old: &str, new: &str, most: i64, budget: &mut Budget) -> Outcome {
-    let count = text.matches(old).take(at_most(most)).count();
+fn replace(text: &str, old: &str, new: &str, limit: i64, budget: &mut Budget) -> Outcome {
+    let count = text.matches(old).take(count_limit(limit)).count();
     budget.charge_bytes(count.saturating_mul(new.len() + 8))?;
     Ok(Value::text(text.replacen(old, new, count)))
 }
 
-fn split(text: &str, separator: &str, most: i64, budget: &mut Budget) -> Outcome {
-    budget.charge(2 * text.matches(separator).take(at_most(most)).count() as u64)?;
+fn split(text: &str, separator: &str, limit: i64, budget: &mut Budget) -> Outcome {
+    budget.charge(2 * text.matches(separator).take(count_limit(limit)).count() as u64)?;
     Ok(match separator {
         // An empty separator also matches before the first character and after the last.
         "" => {
-            let count = at_most(most).min(text.chars().count());
+            let count = count_limit(limit).min(text.chars().count());
             Value::list(text.splitn(count + 1, "").skip(1).map(Value::text))
         }
-        _ => Value::list(text.splitn(at_most(most), separator).map(Value::text)),
+        _ => Value::list(text.splitn(count_limit(limit), separator).map(Value::text)),
     })
 }
 

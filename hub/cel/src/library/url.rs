@@ -54,7 +54,7 @@ impl Url {
         if text.contains(|c: char| c.is_ascii_control()) {
             return None;
         }
-        let is_scheme = |name: &str| name.starts_with(|c: char| c.is_ascii_alphabetic()) && only(name, "+-.");
+        let is_scheme = |name: &str| name.starts_with(|c: char| c.is_ascii_alphabetic()) && has_only(name, "+-.");
         let (scheme, rest) = text.split_once(':').filter(|(name, _)| is_scheme(name)).unwrap_or(("", text));
         let (mut path, query) = rest.split_once('?').unwrap_or((rest, ""));
         let mut url = Self { scheme: scheme.to_ascii_lowercase(), query: query.to_owned(), ..Self::default() };
@@ -65,7 +65,7 @@ impl Url {
             let authority;
             (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
             let (user, host) = authority.rsplit_once('@').unwrap_or(("", authority));
-            unescape(user).filter(|_| only(user, "-._:~!$&'()*+,;=%@"))?;
+            unescape(user).filter(|_| has_only(user, "-._:~!$&'()*+,;=%@"))?;
             (url.user, url.host) = (user.to_owned(), parse_host(host)?);
         }
         let bytes = unescape(path)?;
@@ -73,7 +73,7 @@ impl Url {
             true => char::from(*byte).to_string(),
             false => format!("%{byte:02X}"),
         };
-        let escaped = only(path, "-_.~$&+,/:;=@!'()*[]%");
+        let escaped = has_only(path, "-_.~$&+,/:;=@!'()*[]%");
         url.escaped_path = if escaped { path.to_owned() } else { bytes.iter().map(escape).collect() };
         Some(url)
     }
@@ -86,7 +86,7 @@ impl Url {
 }
 
 /// Whether `text` has only ASCII letters, digits and `marks`.
-fn only(text: &str, marks: &str) -> bool {
+fn has_only(text: &str, marks: &str) -> bool {
     text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
 }
 
@@ -100,7 +100,7 @@ fn parse_host(host: &str) -> Option<String> {
         Some(literal) => literal.strip_suffix(']')?.split("%25").next()?.parse::<std::net::Ipv6Addr>().is_ok(),
         None => name.len() < host.len() || !host.contains(':'),
     };
-    let legal = host.split(|c: char| !c.is_ascii()).all(|part| only(part, "-_.~!$&'()*+,;=:[]<>\"%"));
+    let legal = host.split(|c: char| !c.is_ascii()).all(|part| has_only(part, "-_.~!$&'()*+,;=:[]<>\"%"));
     let escapes_ascii = |after: &str| after.starts_with(|c: char| c.is_digit(8)) && !after.starts_with("25");
     let bytes = unescape(host).filter(|_| well_formed && legal && !host.split('%').skip(1).any(escapes_ascii))?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
