@@ -35,7 +35,7 @@ impl Budget {
         self.charge(text_steps(bytes))
     }
 
-    /// Runs one evaluation on its share of this budget.
+    /// Runs one evaluation, which may spend what is left of this budget, up to [`Self::PER_EVALUATION`].
     pub(crate) fn run_limited<T>(
         &mut self,
         work: impl FnOnce(&mut Self) -> Result<T, EvalError>,

@@ -1,4 +1,4 @@
-//! Why an expression is refused, and why it gives no answer for a cluster. Users' text in either is clipped.
+//! Why an expression does not compile, and why it gives no result for a cluster. Text from users is truncated in both.
 
 use berth_crds::names::clip;
 

@@ -1,4 +1,4 @@
-//! Evaluates a checked expression. Every node and every value that is read or built is paid for from the budget.
+//! Evaluates a checked expression. Every node, and every value that is read or built, is charged to the budget.
 
 use berth_crds::names::clip;
 
@@ -7,7 +7,7 @@ use crate::tree::{Access, Comprehension, Item, Macro, Node};
 use crate::value::{Key, Outcome, Value, find};
 use crate::{Budget, EvalError, Facts, Scores};
 
-/// Comparing and dropping a value recurse this far at most. It is above the depth of any parsed JSON.
+/// Bounds the recursion of comparing and dropping a value. No parsed JSON is this deep.
 const MAX_VALUE_DEPTH: usize = 160;
 
 pub fn eval(root: &Node, facts: &Facts, scores: &Scores<'_>, budget: &mut Budget) -> Outcome {
@@ -51,11 +51,13 @@ impl Evaluator<'_> {
     }
 
     fn access(&mut self, mode: Access, [container, key]: &[Node; 2]) -> Outcome {
-        let (mut container, key) = (self.eval(container)?, self.eval(key)?);
+        let mut container = self.eval(container)?;
+        let key = self.eval(key)?;
         self.budget.charge(key.weight() - 1)?;
         let mut optional = mode == Access::Optional;
         if let Value::Optional(inner) = container {
-            (optional, container) = (true, inner.map_or(Value::Null, |inner| (*inner).clone()));
+            optional = true;
+            container = inner.map_or(Value::Null, |inner| (*inner).clone());
         }
         let found = match &container {
             Value::Map(map) => find(map, &key),
@@ -80,8 +82,12 @@ impl Evaluator<'_> {
         for argument in arguments {
             values.push(self.eval(argument)?);
         }
-        (overloads.iter().find_map(|overload| overload.call(&values, self.budget).transpose()))
-            .unwrap_or_else(|| Err(EvalError::WrongTypes(overloads[0].signature.name)))
+        for overload in overloads {
+            if let Some(result) = overload.call(&values, self.budget)? {
+                return Ok(result);
+            }
+        }
+        Err(EvalError::WrongTypes(overloads[0].signature.name))
     }
 
     fn scores(&mut self, [cluster, name]: &[Node; 2]) -> Outcome {
@@ -183,7 +189,10 @@ impl Evaluator<'_> {
     }
 }
 
-/// A decisive term settles the result even after another has failed. Only running out of budget stops at once.
+/// Evaluates `||` if `decisive` is true, and `&&` if it is false.
+///
+/// As CEL requires, a term with that value decides the result even after another term has failed. Only running out of
+/// budget stops the evaluation at once.
 fn short_circuit(decisive: bool, terms: impl Iterator<Item = Outcome<bool>>) -> Outcome {
     let mut result = Ok(Value::Bool(!decisive));
     for term in terms {

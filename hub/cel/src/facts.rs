@@ -12,6 +12,9 @@ use serde_json::{Value as Json, json};
 use crate::tree::Node;
 use crate::value::Value;
 
+/// Finds the names and values in the cluster's AddOnPlacementScore of a given name.
+pub type Scores<'a> = dyn Fn(&str) -> Option<Vec<(String, i64)>> + 'a;
+
 /// The fields of `managedCluster` and the score resources that expressions can read. The default is nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Reads {

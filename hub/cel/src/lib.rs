@@ -5,6 +5,7 @@
 
 mod budget;
 mod check;
+mod digits;
 mod error;
 mod eval;
 mod facts;
@@ -21,10 +22,7 @@ use std::sync::Arc;
 
 pub use budget::Budget;
 pub use error::{CompileError, EvalError};
-pub use facts::{Facts, Reads};
-
-/// Finds the names and values in the cluster's AddOnPlacementScore of a given name.
-pub type Scores<'a> = dyn Fn(&str) -> Option<Vec<(String, i64)>> + 'a;
+pub use facts::{Facts, Reads, Scores};
 
 /// A compiled expression. Clones share it, and two are equal when their source is.
 #[derive(Clone)]
@@ -47,7 +45,7 @@ impl Program {
         &self.0.source
     }
 
-    /// The work that compiling its constant regular expressions took. A step stands for at most four bytes of them.
+    /// The steps that compiling its constant regular expressions took. They occupy at most four bytes for each step.
     pub fn pattern_steps(&self) -> u64 {
         self.0.pattern_steps
     }

@@ -1,4 +1,4 @@
-//! Turns text into syntax, after making sure that it is short and shallow enough for every recursive pass.
+//! Parses an expression, after making sure that it is short and shallow enough not to overflow the stack later.
 
 use cel::IdedExpr;
 use cel::parser::PrattParser;
@@ -40,9 +40,9 @@ fn syntax_error(line: isize, column: isize, message: &str) -> CompileError {
 #[derive(Default)]
 struct Level {
     conditionals: usize,
-    /// Operators since the last comma, `&&` or `||`, whose operands sit side by side.
+    /// The operators since the last comma, `&&` or `||`. Those three do not nest their operands, and the others do.
     chain: usize,
-    /// The deepest brackets among those operators.
+    /// The depth of the deepest bracketed operand of those operators.
     inner: usize,
     deepest: usize,
 }
@@ -50,7 +50,9 @@ struct Level {
 /// How deep the syntax tree can get, within a small factor. The parser's own limit misses chains such as `a + b + c`.
 fn depth(source: &str) -> Result<usize, CompileError> {
     let mut lexer = Lexer::new(source);
-    let (mut level, mut outer, mut deepest) = (Level::default(), Vec::new(), 0);
+    let mut level = Level::default();
+    let mut outer = Vec::new();
+    let mut deepest = 0;
     loop {
         let token = lexer.lex();
         match (token.kind, source.get(token.start..token.end).unwrap_or_default()) {

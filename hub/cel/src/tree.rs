@@ -15,7 +15,7 @@ pub enum Node {
     Call(Vec<&'static Overload>, Vec<Node>),
     /// A cluster and the name of a score resource.
     Scores(Box<[Node; 2]>),
-    /// `||` when one true term decides, `&&` when one false term does.
+    /// `||` if `decisive` is true, and `&&` if it is false: one term with that value decides the result.
     Logic {
         decisive: bool,
         terms: Vec<Node>,

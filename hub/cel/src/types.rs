@@ -1,4 +1,4 @@
-//! Static types, and the signatures that functions are declared with. What fits is what cel-go's checker accepts.
+//! Static types, and the signatures that functions are declared with. The rules are those of cel-go's checker.
 
 use std::fmt;
 
@@ -10,7 +10,7 @@ pub const DYN: Type = Type::named("dyn");
 pub const BOOL: Type = Type::named("bool");
 pub const STRING: Type = Type::named("string");
 
-/// Larger types are taken as `dyn`: a chain of macros could double one at every link.
+/// A type with more parts counts as `dyn`. Otherwise each macro in a chain could double its size.
 const MAX_PARTS: usize = 32;
 
 impl Type {
@@ -26,7 +26,7 @@ impl Type {
         1 + self.1.iter().map(Self::parts).sum::<usize>()
     }
 
-    /// Reads the notation of signatures, such as `map<string,list<string>>`, where only a last parameter nests.
+    /// Parses a type in a signature, such as `map<string,list<string>>`. Only the last parameter may have parameters.
     fn parse(text: &'static str) -> Self {
         match text.strip_suffix('>').and_then(|text| text.split_once('<')) {
             Some((name, inner)) => Self(name, inner.splitn(2, ',').map(Self::parse).collect()),
@@ -34,7 +34,7 @@ impl Type {
         }
     }
 
-    /// The type of what an optional holds, if this can be one.
+    /// The type inside this one, if it can be an optional.
     pub fn inner(&self) -> Option<Type> {
         match self.0 {
             "optional" => self.1.first().cloned(),
@@ -62,6 +62,7 @@ impl Type {
         ["A", "B"].iter().position(|name| *name == self.0)
     }
 
+    /// Whether an argument of type `given` fits this parameter. `bound` has the types that `A` and `B` stand for so far.
     fn accepts(&self, given: &Self, bound: &mut [Option<Type>; 2]) -> bool {
         match self.variable() {
             Some(index) => {
@@ -109,7 +110,8 @@ pub struct Signature {
 }
 
 impl Signature {
-    /// Reads `name parameter… result`. A method's name starts with a dot. A `T` gives one signature per ordered type.
+    /// Parses `name parameter… result`. A method's name starts with a dot. If a type contains `T`, the result has one
+    /// signature for each type that has an order.
     pub fn parse(text: &'static str) -> Vec<Self> {
         const ORDERED: [&str; 8] = ["int", "uint", "double", "bool", "duration", "timestamp", "string", "bytes"];
         fn fill(Type(name, inner): Type, with: &'static str) -> Type {

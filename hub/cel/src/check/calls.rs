@@ -5,11 +5,11 @@ use std::sync::Arc;
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, Expr, operators};
 
-use super::{Checked, Checker, access, dotted_name, refuse};
-use crate::library::{self, Pattern};
+use super::checker::{Checked, Checker, access, dotted_name, refuse};
+use crate::library;
 use crate::tree::{Access, Macro, Node};
 use crate::types::{BOOL, DYN, Type, show_call};
-use crate::value::Value;
+use crate::value::{Pattern, Value};
 
 impl Checker {
     pub(super) fn call(&mut self, call: &CallExpr) -> Checked {
@@ -35,7 +35,9 @@ impl Checker {
     }
 
     fn conditional(&mut self, test: &IdedExpr, yes: &IdedExpr, no: &IdedExpr) -> Checked {
-        let (test, (yes, yes_type), (no, no_type)) = (self.condition(test)?, self.check(yes)?, self.check(no)?);
+        let test = self.condition(test)?;
+        let (yes, yes_type) = self.check(yes)?;
+        let (no, no_type) = self.check(no)?;
         match yes_type.unify(&no_type) {
             Some(result) => Ok((Node::Conditional(Box::new([test, yes, no])), result)),
             None => refuse(format!("the branches of ?: must have one type, not {yes_type} and {no_type}")),
@@ -43,13 +45,15 @@ impl Checker {
     }
 
     fn index(&mut self, operator: &str, container: &IdedExpr, key: &IdedExpr) -> Checked {
-        let (container, (key, key_type)) = (self.check(container)?, self.check(key)?);
+        let container = self.check(container)?;
+        let (key, key_type) = self.check(key)?;
         let mode = if operator == operators::INDEX { Access::Required } else { Access::Optional };
         access(mode, container, key, (operator != operators::OPT_SELECT).then_some(key_type))
     }
 
     fn function(&mut self, name: &str, target: Option<&IdedExpr>, arguments: &[IdedExpr]) -> Checked {
-        // In `optional.of(x)` the receiver is part of the name. Operators lose the marks where their operands go.
+        // In `optional.of(x)`, what looks like a receiver is part of the name. The parser calls an operator `_+_` or
+        // `@in`, and the library calls it `+` or `in`.
         let qualified = target.and_then(dotted_name).map(|prefix| format!("{prefix}.{name}"));
         let (name, target) = match &qualified {
             Some(qualified) if !library::named(qualified).is_empty() => (qualified.as_str(), None),
@@ -59,14 +63,17 @@ impl Checker {
         if library::named(name).is_empty() {
             return refuse(format!("unknown function {name:?}"));
         }
-        let (mut nodes, mut types, mut items) = (Vec::new(), Vec::new(), None);
+        let mut nodes = Vec::new();
+        let mut types = Vec::new();
+        let mut items = None;
         for syntax in target.into_iter().chain(arguments) {
-            let (node, checked_type);
-            (node, checked_type, items) = match &syntax.expr {
-                Expr::List(list) => {
-                    self.list(list).map(|(node, checked_type, items)| (node, checked_type, Some(items)))?
-                }
-                _ => self.check(syntax).map(|(node, checked_type)| (node, checked_type, None))?,
+            let (node, checked_type) = if let Expr::List(list) = &syntax.expr {
+                let (node, list_type, item_types) = self.list(list)?;
+                items = Some(item_types);
+                (node, list_type)
+            } else {
+                items = None;
+                self.check(syntax)?
             };
             nodes.push(node);
             types.push(checked_type);
@@ -82,7 +89,8 @@ impl Checker {
         Ok((node, result))
     }
 
-    /// Compiles a constant pattern or checks a constant format. `items` are the types in a last, literal list.
+    /// Compiles a constant regular expression, or checks a constant format string. If the last argument is a list
+    /// literal, `items` are the types of its items.
     fn precompile_constant(&mut self, name: &str, arguments: &mut [Node], items: Option<Vec<Type>>) -> Checked<()> {
         match (name, arguments, items) {
             ("matches" | "find" | "findAll", [_, Node::Constant(constant), ..], _) => {
@@ -90,7 +98,7 @@ impl Checker {
                 match Pattern::compile(text, &mut self.budget) {
                     Ok(pattern) => *constant = Value::Pattern(Arc::new(pattern)),
                     Err(error) if error.is_exhausted() => return refuse("the regular expressions are too large"),
-                    // Open Cluster Management meets a bad pattern in `matches` only when it evaluates it.
+                    // For `matches`, Open Cluster Management reports a bad pattern only during evaluation.
                     Err(_) if name == "matches" => {}
                     Err(error) => return refuse(format!("{error} {text:?}")),
                 }
@@ -106,7 +114,8 @@ impl Checker {
 
 /// The overloads that accept `types`, and the type of their result.
 fn resolve(name: &str, method: bool, types: &[Type]) -> Checked<(Vec<&'static library::Overload>, Type)> {
-    let (mut overloads, mut result) = (Vec::<&library::Overload>::new(), None);
+    let mut overloads = Vec::<&library::Overload>::new();
+    let mut result = None;
     for overload in library::named(name).iter().filter(|overload| overload.signature.method == method) {
         let Some(checked_type) = overload.signature.apply(types) else { continue };
         result = Some(if result.is_none_or(|earlier| earlier == checked_type) { checked_type } else { DYN });

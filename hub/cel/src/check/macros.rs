@@ -1,9 +1,11 @@
-//! Checks the macros that bind a variable. The parser has expanded the standard ones, so they are known by shape.
+//! Checks the macros that bind a variable, such as `all` and `map`.
+//!
+//! The parser has already expanded the standard ones into folds, so each is recognized by its initial value and step.
 
 use cel::IdedExpr;
 use cel::common::ast::{ComprehensionExpr, Expr, LiteralValue};
 
-use super::{Checked, Checker, refuse};
+use super::checker::{Checked, Checker, refuse};
 use crate::tree::{Comprehension, Macro, Node};
 use crate::types::{BOOL, DYN, Type};
 use crate::value::Value;

@@ -1,45 +1,26 @@
 //! Resolves names and checks types, refusing what cel-go's checker refuses.
 
 mod calls;
+mod checker;
 mod macros;
 
 use cel::IdedExpr;
 use cel::common::ast::{EntryExpr, Expr, ListExpr, LiteralValue, MapExpr, SelectExpr};
 
+use self::checker::{Checked, Checker, access, dotted_name, refuse};
 use crate::tree::{Access, Item, Node};
-use crate::types::{BOOL, DYN, STRING, Type};
+use crate::types::{DYN, STRING, Type};
 use crate::value::Value;
 use crate::{Budget, CompileError};
-
-type Checked<T = (Node, Type)> = Result<T, CompileError>;
 
 /// The types that an expression can name.
 const TYPES: &str = "bool int uint double string bytes list map null_type type optional_type \
     google.protobuf.Duration google.protobuf.Timestamp net.IP net.CIDR";
 
-/// Also gives the steps spent on regular expressions.
+/// Returns the checked expression, and the steps spent on compiling its regular expressions.
 pub fn check(syntax: &IdedExpr) -> Checked<(Node, u64)> {
     let mut checker = Checker { locals: Vec::new(), budget: Budget::new(Budget::PER_EVALUATION) };
     Ok((checker.check(syntax)?.0, checker.budget.spent()))
-}
-
-struct Checker {
-    locals: Vec<(String, Type)>,
-    /// Pays for compiling constant regular expressions.
-    budget: Budget,
-}
-
-fn refuse<T>(message: impl AsRef<str>) -> Checked<T> {
-    Err(CompileError::new(message))
-}
-
-/// The name that `syntax` spells, such as `a.b.c`.
-fn dotted_name(syntax: &IdedExpr) -> Option<String> {
-    match &syntax.expr {
-        Expr::Ident(name) => Some(name.trim_start_matches('.').to_owned()),
-        Expr::Select(select) if !select.test => Some(dotted_name(&select.operand)? + "." + &select.field),
-        _ => None,
-    }
 }
 
 fn type_named(name: &str) -> Option<(Node, Type)> {
@@ -47,9 +28,12 @@ fn type_named(name: &str) -> Option<(Node, Type)> {
     Some((Node::Constant(Value::Type(name)), Type::named("type")))
 }
 
-/// The type of a literal's items, after one more.
+/// The common type of a literal's items, given that of the items so far and that of the next.
 fn widen(so_far: Option<Type>, next: Type) -> Option<Type> {
-    Some(so_far.map_or(Some(next.clone()), |so_far| so_far.unify(&next)).unwrap_or(DYN))
+    match so_far {
+        Some(so_far) => Some(so_far.unify(&next).unwrap_or(DYN)),
+        None => Some(next),
+    }
 }
 
 fn literal(literal: &LiteralValue) -> (Node, Type) {
@@ -64,26 +48,6 @@ fn literal(literal: &LiteralValue) -> (Node, Type) {
     };
     let checked_type = Type::named(value.type_name());
     (Node::Constant(value), checked_type)
-}
-
-/// Checks `container.field`, or `container[key]` when there is the type of a key.
-fn access(mode: Access, (container, checked_type): (Node, Type), key: Node, key_type: Option<Type>) -> Checked {
-    let optional = checked_type.0 == "optional";
-    let inner = if optional { &checked_type.1[0] } else { &checked_type };
-    let result = match (inner.0, &inner.1[..], &key_type) {
-        ("dyn", ..) => DYN,
-        ("map", [_, value], None) => value.clone(),
-        ("map", [keys, value], Some(key)) if keys.unify(key).is_some() => value.clone(),
-        ("list", [item], Some(Type("int" | "dyn", _))) => item.clone(),
-        (_, _, Some(key)) => return refuse(format!("{checked_type} cannot be indexed by {key}")),
-        (_, _, None) => return refuse(format!("{checked_type} has no fields")),
-    };
-    let result = match mode {
-        Access::Presence => BOOL,
-        Access::Required if !optional => result,
-        _ => Type::of("optional", [result]),
-    };
-    Ok((Node::Access(mode, Box::new([container, key])), result))
 }
 
 impl Checker {
@@ -138,7 +102,8 @@ impl Checker {
 
     /// Also gives the type of each item.
     fn list(&mut self, list: &ListExpr) -> Checked<(Node, Type, Vec<Type>)> {
-        let (mut items, mut types) = (Vec::new(), Vec::new());
+        let mut items = Vec::new();
+        let mut types = Vec::new();
         for (index, syntax) in list.elements.iter().enumerate() {
             let (item, checked_type) = self.item(syntax, list.optional_indices.binary_search(&index).is_ok())?;
             items.push(item);
@@ -149,12 +114,15 @@ impl Checker {
     }
 
     fn map(&mut self, map: &MapExpr) -> Checked {
-        let (mut entries, mut keys, mut values) = (Vec::new(), None, None);
+        let mut entries = Vec::new();
+        let mut keys = None;
+        let mut values = None;
         for entry in &map.entries {
             let EntryExpr::MapEntry(entry) = &entry.expr else { return refuse("a map holds keys, not fields") };
             let (key, key_type) = self.check(&entry.key)?;
             let (item, value_type) = self.item(&entry.value, entry.optional)?;
-            (keys, values) = (widen(keys, key_type), widen(values, value_type));
+            keys = widen(keys, key_type);
+            values = widen(values, value_type);
             entries.push((key, item));
         }
         Ok((Node::Map(entries), Type::of("map", [keys.unwrap_or(DYN), values.unwrap_or(DYN)])))

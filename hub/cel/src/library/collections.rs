@@ -41,7 +41,7 @@ fn ordered(list: &[Value]) -> bool {
     list.iter().all(|item| matches!(item, Double(_)) || order(item, item).is_ok())
 }
 
-/// Keeps the first item until it stands in the order `beaten` to a later one.
+/// The minimum or the maximum. The best item so far is replaced if comparing it with a later one gives `beaten`.
 fn extreme(list: &[Value], beaten: Ordering) -> Outcome {
     let best = list.iter().reduce(|best, item| if best.order(item) == Some(beaten) { item } else { best });
     best.cloned().ok_or(Other("empty list"))

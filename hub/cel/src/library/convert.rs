@@ -1,8 +1,8 @@
 //! Conversions between the basic types, and from JSON. Text is read and written as Go does it.
 
-use super::digits;
 use super::operators::in_range;
 use crate::EvalError::Invalid;
+use crate::digits::digits;
 use crate::value::Value::{self, *};
 
 functions! { budget =>
@@ -43,6 +43,7 @@ functions! { budget =>
     "bytes string bytes", [Str(text)] => Bytes(text.as_bytes().into());
 
     ".parseJSON string dyn", [Str(text)] => {
+        // Charge for the values that the text can hold before parsing it.
         let parts = text.bytes().map(|byte| match byte { b'{' => 20, b'[' | b',' | b':' => 3, _ => 0 });
         budget.charge(parts.sum())?;
         Value::from_json(&serde_json::from_str(text).or(Err(Invalid("JSON")))?, false)

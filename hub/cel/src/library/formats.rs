@@ -4,8 +4,9 @@ use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use berth_crds::names;
 
-use super::{Url, time};
+use super::time;
 use crate::value::Value::{self, Format as Named, Str};
+use crate::value::{Format, Url};
 
 functions! { budget =>
     "format.named string optional<Format>", [Str(name)]
@@ -28,12 +29,6 @@ functions! { budget =>
         let errors = || Value::list([Value::text(format!("not a valid {}", format.name))]);
         Value::optional((!(format.accepts)(text)).then(errors))
     };
-}
-
-#[derive(Debug)]
-pub struct Format {
-    pub name: &'static str,
-    accepts: fn(&str) -> bool,
 }
 
 static FORMATS: [Format; 13] = [
@@ -59,10 +54,12 @@ fn is_dns1035_label(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_lowercase()) && names::dns_label(text).is_ok()
 }
 
-/// A prefix may end in a hyphen. Kubernetes puts a letter in place of that and of the character before it.
+/// A prefix may end in a hyphen. Before it validates one, Kubernetes replaces its last two characters with a letter.
 fn complete_prefix(prefix: &str) -> String {
-    let stem = prefix.strip_suffix('-').and_then(|stem| stem.get(..stem.len().checked_sub(1)?));
-    stem.map_or_else(|| prefix.to_owned(), |stem| format!("{stem}a"))
+    match prefix.strip_suffix('-').and_then(|stem| stem.get(..stem.len().checked_sub(1)?)) {
+        Some(stem) => format!("{stem}a"),
+        None => prefix.to_owned(),
+    }
 }
 
 /// Each hyphen is optional.

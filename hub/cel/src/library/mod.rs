@@ -1,19 +1,10 @@
 //! Every function and operator that an expression can call: its signatures for the checker, and its body.
 //!
-//! A call pays for reading its arguments before it runs. A body that does more than that pays for the rest itself.
+//! Before a call runs, the size of its arguments is charged to the budget. A body that does more work than reading
+//! them once charges the rest itself.
 
-/// Lists functions as `"signatures", [patterns for the arguments] => result;`. See [`Signature::parse`].
-macro_rules! functions {
-    ($budget:ident => $($signatures:literal, $arguments:pat $(if $guard:expr)? => $result:expr;)*) => {
-        pub const FUNCTIONS: &[super::Function] = &[$(($signatures, |arguments, $budget| {
-            let _ = &$budget;
-            Ok(match arguments {
-                $arguments $(if $guard)? => Some($result),
-                _ => None,
-            })
-        })),*];
-    };
-}
+#[macro_use]
+mod function;
 
 mod collections;
 mod convert;
@@ -31,37 +22,30 @@ mod url;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-pub use self::formats::Format;
-pub use self::network::Cidr;
-pub use self::quantity::Quantity;
-pub use self::regex::Pattern;
-pub use self::semver::Semver;
+use self::function::{Body, Function};
 pub use self::template::check_template;
-pub use self::url::Url;
 use crate::Budget;
 use crate::types::Signature;
 use crate::value::{Outcome, Value};
 
-/// Gives nothing if the arguments are not of its types.
-type Body = fn(&[Value], &mut Budget) -> Outcome<Option<Value>>;
-/// Signatures, separated by `|`, and the body that serves them.
-type Function = (&'static str, Body);
-
 pub struct Overload {
     pub signature: Signature,
-    /// The same for the overloads that share a body.
+    /// Identifies the body. Overloads that share one have the same number.
     pub body: usize,
     run: Body,
 }
 
 impl Overload {
     pub fn call(&self, arguments: &[Value], budget: &mut Budget) -> Outcome<Option<Value>> {
-        let read = match (self.signature.name, arguments) {
+        // These functions take the same time however large some arguments are, so those are not charged.
+        let charged = match (self.signature.name, arguments) {
             ("size", [Value::List(_) | Value::Map(_)]) | ("hasValue" | "value" | "first" | "last" | "dyn", _) => &[],
             ("in", [_, Value::Map(_)]) => &arguments[..1],
             _ => arguments,
         };
-        read.iter().try_for_each(|argument| budget.charge(argument.weight()))?;
+        for argument in charged {
+            budget.charge(argument.weight())?;
+        }
         (self.run)(arguments, budget)
     }
 }
@@ -96,16 +80,7 @@ static OVERLOADS: LazyLock<BTreeMap<&str, Vec<Overload>>> = LazyLock::new(|| {
     overloads
 });
 
+/// The overloads of the function or operator `name`.
 pub fn named(name: &str) -> &'static [Overload] {
     OVERLOADS.get(name).map_or(&[], Vec::as_slice)
-}
-
-/// Parses digits alone, without the sign that Rust's own parsers allow.
-fn digits<T: std::str::FromStr>(text: &str) -> Option<T> {
-    text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?
-}
-
-/// Like [`digits`], but refuses leading zeros.
-fn plain_number<T: std::str::FromStr>(text: &str) -> Option<T> {
-    digits(text).filter(|_| text == "0" || !text.starts_with('0'))
 }

@@ -1,11 +1,9 @@
-//! Kubernetes' IP and CIDR libraries. Zones and IPv4 addresses mapped into IPv6 are invalid. Nothing is resolved.
+//! Kubernetes' IP and CIDR libraries. No name is ever resolved.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr};
 
-use super::plain_number;
-use crate::EvalError::Invalid;
-use crate::value::Outcome;
 use crate::value::Value::{self, Bool, Cidr as Range, Int, Ip, Str};
+use crate::value::{Cidr, address};
 
 functions! { budget =>
     "ip string IP", [Str(text)] => Ip(address(text)?);
@@ -37,44 +35,9 @@ functions! { budget =>
     ".prefixLength CIDR int", [Range(range)] => Int(range.prefix.into());
 }
 
-fn address(text: &str) -> Outcome<IpAddr> {
-    text.parse().ok().filter(|ip: &IpAddr| ip.to_canonical() == *ip).ok_or(Invalid("IP address"))
-}
-
 fn is_link_local(ip: &IpAddr) -> bool {
     match ip {
         IpAddr::V4(ip) => ip.is_link_local(),
         IpAddr::V6(ip) => ip.is_unicast_link_local(),
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Cidr {
-    ip: IpAddr,
-    prefix: u8,
-}
-
-impl Cidr {
-    fn parse(text: &str) -> Outcome<Self> {
-        let parts = text.split_once('/').and_then(|(ip, prefix)| address(ip).ok().zip(plain_number(prefix)));
-        let fitting = parts.filter(|(ip, prefix)| *prefix <= if ip.is_ipv4() { 32 } else { 128 });
-        fitting.map(|(ip, prefix)| Self { ip, prefix }).ok_or(Invalid("CIDR"))
-    }
-
-    fn masked(self) -> Self {
-        let prefix = self.prefix.into();
-        let ip = match self.ip {
-            IpAddr::V4(ip) => Ipv4Addr::from(ip.to_bits() & !u32::MAX.unbounded_shr(prefix)).into(),
-            IpAddr::V6(ip) => Ipv6Addr::from(ip.to_bits() & !u128::MAX.unbounded_shr(prefix)).into(),
-        };
-        Self { ip, ..self }
-    }
-
-    fn contains_ip(self, ip: IpAddr) -> bool {
-        Self { ip, ..self }.masked() == self.masked()
-    }
-
-    fn contains_cidr(self, other: Self) -> bool {
-        self.prefix <= other.prefix && self.contains_ip(other.ip)
     }
 }

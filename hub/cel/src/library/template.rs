@@ -1,8 +1,9 @@
 //! `string.format`, with the clauses `%s`, `%d`, `%f`, `%e`, `%b`, `%o`, `%x` and `%X`.
 
 use super::convert::signed_exponent;
-use super::{digits, time};
+use super::time;
 use crate::EvalError::{Invalid, Other, WrongTypes};
+use crate::digits::digits;
 use crate::value::Outcome;
 use crate::value::Value::{self, *};
 use crate::{Budget, types};
@@ -32,7 +33,8 @@ pub fn check_template(template: &str, types: &[types::Type]) -> Outcome<()> {
 }
 
 fn fill(template: &str, values: &mut std::slice::Iter<Value>, budget: &mut Budget) -> Outcome<String> {
-    let (mut out, mut rest) = (String::new(), template);
+    let mut out = String::new();
+    let mut rest = template;
     while let Some((before, clause)) = rest.split_once('%') {
         out += before;
         if let Some(after) = clause.strip_prefix('%') {
@@ -58,7 +60,8 @@ fn fill(template: &str, values: &mut std::slice::Iter<Value>, budget: &mut Budge
 fn write(verb: u8, precision: usize, value: &Value, budget: &mut Budget) -> Outcome<String> {
     let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect();
     let whole = value.whole().unwrap_or_default();
-    let (sign, size) = (if whole < 0 { "-" } else { "" }, whole.unsigned_abs());
+    let sign = if whole < 0 { "-" } else { "" };
+    let size = whole.unsigned_abs();
     Ok(match (verb, value, value.number()) {
         (b's', ..) | (b'd', _, Some(_)) => show(value, budget)?,
         (b'f' | b'e', _, Some(number)) if !number.is_finite() => show(value, budget)?,

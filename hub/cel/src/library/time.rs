@@ -3,8 +3,8 @@
 use jiff::SignedDuration;
 use jiff::civil::{DateTime, datetime};
 
-use super::digits;
 use crate::EvalError::{Invalid, Other, OutOfRange};
+use crate::digits::digits;
 use crate::value::Outcome;
 use crate::value::Value::{self, *};
 
@@ -72,7 +72,7 @@ fn local(at: DateTime, zone: &[Value]) -> Outcome<DateTime> {
     at.checked_add(SignedDuration::from_secs(offset)).or(Err(OutOfRange("timestamp")))
 }
 
-/// The seconds in `+02:00`.
+/// The seconds in an offset such as `+02:00`.
 fn parse_offset(text: &str) -> Option<i64> {
     let (hours, minutes) = text.strip_prefix(['+', '-']).unwrap_or(text).split_once(':')?;
     let (hours, minutes): (i64, i64) = (digits(hours)?, digits(minutes)?);
@@ -105,9 +105,12 @@ pub fn parse_timestamp(text: &str) -> Option<Value> {
     shift(clock.parse().ok()?, nanos - i128::from(offset * SECOND)).ok()
 }
 
-/// That many units, where `fraction` is the digits after a decimal point.
+/// The nanoseconds in a fraction of `unit`. `fraction` is the digits after a decimal point.
 fn scaled(fraction: &str, unit: i64) -> Option<i128> {
-    let kept = fraction.bytes().all(|byte| byte.is_ascii_digit()).then(|| &fraction[..fraction.len().min(18)])?;
+    if !fraction.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let kept = &fraction[..fraction.len().min(18)];
     Some(kept.parse::<i128>().unwrap_or_default() * i128::from(unit) / 10i128.pow(kept.len() as u32))
 }
 

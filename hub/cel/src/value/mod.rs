@@ -1,6 +1,12 @@
 //! The values that expressions compute with, and their equality and order.
 //!
-//! Every value knows its size and depth at once, so work on it can be paid for before it is done.
+//! A value's size and depth are known without walking it, so work on it can be charged before it is done.
+
+mod cidr;
+mod pattern;
+mod quantity;
+mod semver;
+mod url;
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -8,9 +14,13 @@ use std::net::IpAddr;
 use std::ops::Deref;
 use std::sync::Arc;
 
+pub use self::cidr::{Cidr, address};
+pub use self::pattern::Pattern;
+pub use self::quantity::Quantity;
+pub use self::semver::Semver;
+pub use self::url::{Url, unescape};
 use crate::EvalError;
 use crate::budget::text_steps;
-use crate::library::{Cidr, Format, Pattern, Quantity, Semver, Url};
 
 pub type Outcome<T = Value> = Result<T, EvalError>;
 
@@ -37,10 +47,18 @@ pub enum Value {
     Ip(IpAddr),
     Cidr(Cidr),
     Format(&'static Format),
-    /// A constant regular expression, compiled ahead.
+    /// A constant regular expression, which was compiled with the expression.
     Pattern(Arc<Pattern>),
 }
 
+/// A named rule that a string can be validated against.
+#[derive(Debug)]
+pub struct Format {
+    pub name: &'static str,
+    pub accepts: fn(&str) -> bool,
+}
+
+/// A collection, with its weight and depth computed once.
 #[derive(Debug)]
 pub struct Measured<T> {
     items: T,
@@ -56,6 +74,7 @@ impl<T> Deref for Measured<T> {
     }
 }
 
+/// The weight and the depth of a collection of these values.
 fn measure<'a>(values: impl Iterator<Item = &'a Value>) -> (u64, usize) {
     values.fold((1, 1), |(weight, depth), value| (weight.saturating_add(value.weight()), depth.max(value.depth() + 1)))
 }
@@ -124,7 +143,7 @@ impl Value {
         Self::Optional(inner.map(Arc::new))
     }
 
-    /// Converts JSON. Whole numbers become ints if `integers` is set, and all others doubles.
+    /// Converts JSON. Numbers become doubles, except that whole ones become ints if `integers` is set.
     pub fn from_json(json: &serde_json::Value, integers: bool) -> Self {
         use serde_json::Value as Json;
         match json {
@@ -142,7 +161,7 @@ impl Value {
         }
     }
 
-    /// The steps that reading all of it takes.
+    /// The steps that it takes to read the whole value.
     pub fn weight(&self) -> u64 {
         match self {
             Self::Str(text) => 1 + text_steps(text.len()),
