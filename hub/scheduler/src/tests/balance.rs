@@ -63,7 +63,7 @@ fn a_neighbour_moves_a_pick_only_where_that_is_asked_for() {
         crowd(&mut world, "neighbour", "a");
         assert_eq!(world.selected("p"), after, "{spec}");
         let explanation = world.scheduler.explain(&key("p"), world.now).unwrap();
-        let passed_over = explanation.clusters.iter().find(|it| it.name == "b").unwrap();
+        let passed_over = explanation.clusters.iter().find(|cluster| cluster.name == "b").unwrap();
         assert_eq!(passed_over.reason.starts_with("only Balance"), before == after, "{}", passed_over.reason);
     }
 }
@@ -95,7 +95,7 @@ proptest! {
         let (mut world, names) = (three(false), ["a", "b", "c"]);
         world.place("p", by_score());
         world.settle();
-        crowded.iter().enumerate().for_each(|(number, &it)| crowd(&mut world, &format!("n{number}"), names[it]));
+        crowded.iter().enumerate().for_each(|(number, &cluster)| crowd(&mut world, &format!("n{number}"), names[cluster]));
         prop_assert_eq!(world.selected("p"), "a");
         for (cluster, score) in changes {
             world.put(scores(names[cluster], score, FOR_EVER));

@@ -96,7 +96,7 @@ fn by_load(count: u32) -> Value {
 fn entries(world: &mut World) -> String {
     world.settle();
     let decision = world.get("PlacementDecision", &key("p-decision-1")).unwrap();
-    let entry = |it: &Value| format!("{}:{}", it["clusterName"].as_str().unwrap(), it["score"]);
+    let entry = |entry: &Value| format!("{}:{}", entry["clusterName"].as_str().unwrap(), entry["score"]);
     decision["status"]["decisions"].as_array().unwrap().iter().map(entry).collect::<Vec<_>>().join(" ")
 }
 
@@ -143,7 +143,7 @@ fn every_cluster_gets_a_verdict() {
     spec["predicates"] = json!([{"requiredClusterSelector": {"labelSelector": not_c}}]);
     world.place("p", spec);
     let explanation = world.scheduler.explain(&key("p"), world.now).unwrap();
-    let seen = |name: &str| explanation.clusters.iter().find(|it| it.name == name).unwrap();
+    let seen = |name: &str| explanation.clusters.iter().find(|cluster| cluster.name == name).unwrap();
     let cases = [
         ("bx1", Verdict::Selected, "newly selected"),
         ("bx2", Verdict::Outranked, "not among the best 3, by total and then by name"),

@@ -13,7 +13,7 @@ fn spec(env: &str) -> Value {
 }
 
 fn label(world: &mut World, clusters: std::ops::Range<usize>, env: &str) {
-    clusters.for_each(|it| world.put(cluster(&format!("c{it:02}"), json!({"env": env}), json!([]))));
+    clusters.for_each(|number| world.put(cluster(&format!("c{number:02}"), json!({"env": env}), json!([]))));
 }
 
 /// The Placement `p`, with 20 clusters selected.
@@ -53,7 +53,9 @@ fn every_cause_is_held_but_deletion() {
         (
             |world| {
                 let taints = json!([{"key": "gpu", "effect": "NoSelect"}]);
-                (17..20).for_each(|it| world.put(cluster(&format!("c{it}"), json!({"env": "prod"}), taints.clone())));
+                (17..20).for_each(|number| {
+                    world.put(cluster(&format!("c{number}"), json!({"env": "prod"}), taints.clone()))
+                });
             },
             3,
         ),
@@ -70,7 +72,7 @@ fn every_cause_is_held_but_deletion() {
 }
 
 #[test]
-fn a_hold_lasts_until_the_last_label_is_mended_and_keeps_groups() {
+fn a_hold_lasts_until_the_last_label_is_fixed_and_keeps_groups() {
     let (mut world, mut grouped) = (braked("10%"), spec("prod"));
     let canary =
         json!({"groupName": "canary", "groupClusterSelector": {"labelSelector": {"matchLabels": {"env": "prod"}}}});
@@ -78,9 +80,9 @@ fn a_hold_lasts_until_the_last_label_is_mended_and_keeps_groups() {
     world.place("p", grouped);
     let before = world.selected("p");
     label(&mut world, 0..5, "test");
-    for mended in 0..=5 {
-        label(&mut world, 0..mended, "prod");
-        assert_eq!(world.listed_and_held("p"), (20, 5 - mended));
+    for fixed in 0..=5 {
+        label(&mut world, 0..fixed, "prod");
+        assert_eq!(world.listed_and_held("p"), (20, 5 - fixed));
         assert_eq!(world.selected("p"), before);
         world.scheduler = world.fresh_scheduler();
     }
@@ -138,27 +140,36 @@ fn removals_that_come_one_at_a_time_count_together() {
     }
 }
 
+#[derive(Clone, Copy, Debug)]
+enum Step {
+    Label(&'static str),
+    SetNumberOfClusters,
+    Approve,
+}
+
+const STEPS: &[Step] =
+    &[Step::Label("test"), Step::Label("test"), Step::Label("prod"), Step::SetNumberOfClusters, Step::Approve];
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn no_more_than_the_limit_leave_unapproved(steps in vec((0..5, 0..20usize, 1..6usize), 1..16)) {
+    fn no_more_than_the_limit_leave_unapproved(steps in vec((prop::sample::select(STEPS), 0..20usize, 1..6usize), 1..16)) {
         let mut world = braked("2");
-        for (kind, first, length) in steps {
+        for (step, first, length) in steps {
             let before = world.selected("p");
             let mut allowed = if world.condition("p", REMOVALS_HELD)[0] == "True" { 0 } else { 2 };
-            match kind {
-                0 | 1 => label(&mut world, first..first + length, "test"),
-                2 => label(&mut world, first..first + length, "prod"),
-                3 => world.place("p", json!({"numberOfClusters": first, "predicates": spec("prod")["predicates"]})),
-                _ => {
+            match step {
+                Step::Label(env) => label(&mut world, first..first + length, env),
+                Step::SetNumberOfClusters => world.place("p", json!({"numberOfClusters": first, "predicates": spec("prod")["predicates"]})),
+                Step::Approve => {
                     allowed = world.scheduler.removals_held();
                     let shown = world.approval("p");
                     world.annotate("p", APPROVAL_ANNOTATION, shown.as_deref());
                 }
             }
             let after = world.selected("p");
-            prop_assert!(before.split_whitespace().filter(|it| !after.contains(it)).count() <= allowed);
+            prop_assert!(before.split_whitespace().filter(|cluster| !after.contains(cluster)).count() <= allowed);
             let again = world.fresh_scheduler().run(&key("p"), world.now).unwrap();
             prop_assert!(again.writes_nothing(), "{again:#?}");
         }

@@ -139,6 +139,22 @@ fn younger_placements_neither_wait_for_costly_cel_nor_keep_paying_for_it() {
 }
 
 #[test]
+fn many_costly_older_placements_share_one_budget() {
+    let mut world = hosting(&[("a", 9), ("b", 0)]);
+    let older = ["costly-1", "costly-2", "costly-3"];
+    for name in older {
+        request(&mut world, name, "hcp", 9);
+        world.place(name, matching(&endless()));
+    }
+    request(&mut world, "young", "hcp", 1);
+    step(&mut world, "young");
+    assert_eq!(world.groups("young")[0].1, ["a"]);
+    // Each step evaluates one of the two clusters. The younger Placement's step has done one for the first of these.
+    let own_steps = older.map(|name| (1..10).find(|_| world.scheduler.step(&key(name), world.now).is_some()));
+    assert_eq!(own_steps, [Some(1), Some(2), Some(2)]);
+}
+
+#[test]
 fn only_predicates_and_other_taints_move_a_pick() {
     for (taint, expected) in [(UNREACHABLE_TAINT, "a"), ("maintenance", "b")] {
         let mut world = hosting(&[("a", 2), ("b", 1)]);
@@ -229,12 +245,15 @@ fn assert_sound(world: &World, slots: &[u32]) {
     for name in PLACEMENTS {
         for (slice, clusters) in world.slices(&key(name)) {
             let holds = Reservation::read(&from_value(world.get("PlacementDecision", &key(&slice)).unwrap()).unwrap());
-            assert!(clusters.iter().all(|it| holds.iter().any(|hold| hold.cluster == *it)), "{slice}: {holds:?}");
+            assert!(
+                clusters.iter().all(|cluster| holds.iter().any(|hold| hold.cluster == *cluster)),
+                "{slice}: {holds:?}"
+            );
             picks.extend(clusters.into_iter().map(|cluster| (cluster, name)));
         }
     }
     for (cluster, &slots) in CLUSTERS.iter().zip(slots) {
-        assert!(picks.iter().filter(|(it, _)| it == cluster).count() <= slots as usize, "{picks:?}");
+        assert!(picks.iter().filter(|(picked, _)| picked == cluster).count() <= slots as usize, "{picks:?}");
     }
 }
 
@@ -243,31 +262,46 @@ fn spec(variant: usize) -> Value {
     json!({"numberOfClusters": variant % 3 + 1, "decisionStrategy": groups})
 }
 
+#[derive(Clone, Copy, Debug)]
+enum Step {
+    /// Runs a Placement, or makes some of the writes of its last run if those are still to be made.
+    RunOrWrite,
+    Restart,
+    AddSlot,
+    EditSpec,
+    SetTaint,
+}
+
+fn any_step() -> impl Strategy<Value = Step> {
+    let others = prop::sample::select(&[Step::Restart, Step::AddSlot, Step::EditSpec, Step::SetTaint][..]);
+    prop_oneof![6 => Just(Step::RunOrWrite), 4 => others]
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn picks_never_exceed_slots_whatever_fails_or_overlaps(steps in vec((0..10, 0..6usize, 0..7usize), 1..60)) {
+    fn picks_never_exceed_slots_whatever_fails_or_overlaps(steps in vec((any_step(), 0..6usize, 0..7usize), 1..60)) {
         let (mut world, mut slots) = (hosting(&[("a", 1), ("b", 2), ("c", 0)]), [1, 2, 0]);
         PLACEMENTS.iter().zip([3, 1, 4, 1, 5, 9]).for_each(|(name, age)| request(&mut world, name, "hcp", age));
         let mut writing = std::collections::BTreeMap::new();
-        for (kind, which, amount) in steps {
+        for (step, which, amount) in steps {
             let (name, host) = (PLACEMENTS[which], CLUSTERS[which % 3]);
-            match kind {
-                0..=5 => match writing.remove(name) {
+            match step {
+                Step::RunOrWrite => match writing.remove(name) {
                     Some(run) => world.write(&run, amount),
                     None => drop(writing.insert(name, world.scheduler.run(&key(name), world.now).unwrap())),
                 },
-                6 => {
+                Step::Restart => {
                     writing.clear();
                     world.scheduler = world.fresh_scheduler();
                 }
-                7 => {
+                Step::AddSlot => {
                     slots[which % 3] += 1;
                     answer(&mut world, host, slots[which % 3]);
                 }
-                8 => world.place(name, spec(amount)),
-                _ => world.put(cluster(host, json!({}), json!(vec![json!({"key": "x", "effect": "NoSelect"}); amount % 2]))),
+                Step::EditSpec => world.place(name, spec(amount)),
+                Step::SetTaint => world.put(cluster(host, json!({}), json!(vec![json!({"key": "x", "effect": "NoSelect"}); amount % 2]))),
             }
             assert_sound(&world, &slots);
         }

@@ -1,3 +1,5 @@
+//! What Placements select and write, as in Open Cluster Management, and the builders that other tests share.
+
 use serde_json::{Value, json};
 
 use super::world::{World, cluster, key, object};
@@ -192,13 +194,13 @@ fn a_negative_steady_weight_keeps_its_pick() {
 }
 
 #[test]
-fn a_change_puts_only_the_placements_that_it_affects_on_the_agenda() {
+fn a_change_queues_only_the_placements_that_it_affects() {
     let mut heartbeat = sized("a", "prod", "4");
     heartbeat["status"]["version"] = json!({"kubernetes": "v1.34.3"});
     let cases = [
         ("nothing that is read", heartbeat, ""),
-        ("stays below the bar", sized("a", "prod", "5"), ""),
-        ("passes the bar", sized("a", "prod", "17"), "biggest"),
+        ("stays below the cutoff", sized("a", "prod", "5"), ""),
+        ("passes the cutoff", sized("a", "prod", "17"), "biggest"),
         ("moves the scale", sized("a", "prod", "1"), "biggest"),
         ("changes sides", sized("a", "dev", "4"), "dev prod"),
         ("matches nothing", sized("new", "test", "3"), ""),

@@ -1,5 +1,7 @@
 //! How expressions take part in scheduling. The language itself is tested in its own crate.
 
+use std::task::Poll;
+
 use berth_crds::ocm::ManagedCluster;
 use jiff::Timestamp;
 use serde_json::{Value, from_value, json};
@@ -28,7 +30,10 @@ fn errors_are_counted_by_cause_even_when_the_placement_is_met() {
     let message = r#"All cluster decisions scheduled; left out: 1 CEL error: no key "allocatable""#;
     assert_eq!(world.condition("some", SATISFIED)[2], message);
     let explanation = world.scheduler.explain(&key("some"), world.now).unwrap();
-    assert_eq!(explanation.clusters.last().map(|it| (&*it.name, it.verdict)), Some(("gpu", Verdict::CelError)));
+    assert_eq!(
+        explanation.clusters.last().map(|cluster| (&*cluster.name, cluster.verdict)),
+        Some(("gpu", Verdict::CelError))
+    );
 
     world.remove("ManagedCluster", &key("gpu"));
     world.settle();
@@ -91,7 +96,10 @@ fn an_expensive_expression_takes_turns_and_drops_no_cluster_meanwhile() {
     assert_eq!(world.selected("costly"), "");
     assert!(world.condition("costly", SATISFIED)[2].ends_with("4 CEL errors: too much work for one cluster"));
     assert!(
-        world.events.iter().any(|it| it.ends_with("a left: predicates[0]: CEL error: too much work for one cluster"))
+        world
+            .events
+            .iter()
+            .any(|event| event.ends_with("a left: predicates[0]: CEL error: too much work for one cluster"))
     );
 }
 
@@ -112,6 +120,30 @@ fn an_explanation_stops_at_its_budget_and_says_so() {
     world.place("costly", matching(&endless()));
     let explanation = world.scheduler.explain_within(&key("costly"), world.now, 1).unwrap();
     assert_eq!(explanation.obstacle.as_deref(), Some("its CEL expressions are still being evaluated"));
+}
+
+#[test]
+fn a_forecast_of_held_removals_returns_after_each_costly_cluster() {
+    let mut world = small_fleet();
+    world.place("costly", json!({}));
+    world.settle();
+    world.place("costly", matching(&endless()));
+    let answers = [(); 5].map(|()| world.scheduler.count_held(&key("costly"), world.now));
+    assert_eq!(answers, [Poll::Pending, Poll::Pending, Poll::Pending, Poll::Pending, Poll::Ready(4)]);
+}
+
+#[test]
+fn the_expressions_of_a_placement_share_one_budget_for_each_cluster() {
+    let predicate = |expression: &str| matching(expression)["predicates"][0].take();
+    // Each costly predicate spends half of the budget, and a cheap one after them would match.
+    for (costly_predicates, expected) in [(1, "a"), (2, "")] {
+        let mut predicates = vec![predicate(&endless()); costly_predicates];
+        predicates.push(predicate("true"));
+        let mut world = World::bound(false);
+        world.put(sized("a", "prod", "4"));
+        world.place("p", json!({"predicates": predicates}));
+        assert_eq!(world.selected("p"), expected, "after {costly_predicates} costly predicates");
+    }
 }
 
 #[test]

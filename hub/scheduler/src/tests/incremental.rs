@@ -1,4 +1,4 @@
-//! Random histories on Placements of several slices that take every cluster that they may. Each run, short or full,
+//! Random histories on Placements of several slices that take every cluster that they may. Each run, incremental or full,
 //! must be the one that a new scheduler makes, however changes, failed writes and others' edits interleave.
 
 use berth_crds::ocm::GROUP_INDEX_LABEL;
@@ -21,13 +21,34 @@ enum Step {
     Remove(String),
     Wait(i64),
     /// Someone else changes a slice of `all`.
-    Tamper(usize, usize, String),
+    Tamper(usize, Tampering, String),
     /// Someone else changes a field of its status.
     Restate(&'static str, Value),
     Brake(Option<&'static str>),
     /// Runs what is due, once. Each run fails after this many writes.
     Run(usize),
 }
+
+#[derive(Clone, Copy, Debug)]
+enum Tampering {
+    Delete,
+    ChangeGroup,
+    Reverse,
+    AddScore,
+    DropLast,
+    /// Keeps at most this many entries, and adds another.
+    AddAfter(usize),
+}
+
+const TAMPERINGS: &[Tampering] = &[
+    Tampering::Delete,
+    Tampering::ChangeGroup,
+    Tampering::Reverse,
+    Tampering::AddScore,
+    Tampering::DropLast,
+    Tampering::AddAfter(99),
+    Tampering::AddAfter(100),
+];
 
 fn name(number: usize) -> String {
     format!("c{number:03}")
@@ -56,25 +77,25 @@ fn step() -> impl Strategy<Value = Step> {
         12 => put,
         2 => any_name().prop_map(Step::Remove),
         2 => (-20..60_i64).prop_map(Step::Wait),
-        3 => (1..4_usize, 0..7_usize, any_name()).prop_map(|(slice, how, name)| Step::Tamper(slice, how, name)),
+        3 => (1..4_usize, select(TAMPERINGS), any_name()).prop_map(|(slice, how, name)| Step::Tamper(slice, how, name)),
         1 => select(restatements),
         1 => select(&[Some("50%"), None, None][..]).prop_map(Step::Brake),
         14 => select(&[0, 1, usize::MAX, usize::MAX, usize::MAX][..]).prop_map(Step::Run),
     ]
 }
 
-fn tamper(world: &mut World, slice: usize, how: usize, name: &str) {
+fn tamper(world: &mut World, slice: usize, how: Tampering, name: &str) {
     let key = key(&format!("all-decision-{slice}"));
     let Some(mut decision) = world.get("PlacementDecision", &key) else { return };
     let mut entries = decision["status"]["decisions"].as_array().cloned().unwrap_or_default();
     match how {
-        0 => return world.remove("PlacementDecision", &key),
-        1 => decision["metadata"]["labels"][GROUP_INDEX_LABEL] = json!("1"),
-        2 => entries.reverse(),
-        3 => entries.iter_mut().take(1).for_each(|entry| entry["score"] = json!(1)),
-        4 => drop(entries.pop()),
-        _ => {
-            entries.truncate(94 + how);
+        Tampering::Delete => return world.remove("PlacementDecision", &key),
+        Tampering::ChangeGroup => decision["metadata"]["labels"][GROUP_INDEX_LABEL] = json!("1"),
+        Tampering::Reverse => entries.reverse(),
+        Tampering::AddScore => entries.iter_mut().take(1).for_each(|entry| entry["score"] = json!(1)),
+        Tampering::DropLast => drop(entries.pop()),
+        Tampering::AddAfter(kept) => {
+            entries.truncate(kept);
             entries.push(json!({"clusterName": name, "reason": ""}));
             entries.sort_by_key(|entry| entry["clusterName"].to_string());
         }
@@ -83,7 +104,7 @@ fn tamper(world: &mut World, slice: usize, how: usize, name: &str) {
     world.put(decision);
 }
 
-/// A Placement that is not due must have nothing to write. Returns how many runs gave a count, as only short ones do.
+/// A Placement that is not due must have nothing to write. Returns how many runs gave a count, as only incremental ones do.
 fn run_and_compare(world: &mut World, budget: usize) -> usize {
     let (mut fresh, mut recounts) = (world.fresh_scheduler(), 0);
     for key in PLACEMENTS.map(key) {
@@ -105,7 +126,7 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 12, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn short_runs_equal_full_ones(steps in vec(step(), 60..80)) {
+    fn incremental_runs_equal_full_ones(steps in vec(step(), 60..80)) {
         let mut world = World::bound(false);
         (0..FLEET).for_each(|number| world.put(cluster(&name(number), json!({"env": "prod"}), json!([]))));
         world.place("all", json!({}));

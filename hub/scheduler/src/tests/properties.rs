@@ -1,4 +1,4 @@
-//! Random histories, through which three promises must hold: the incremental index never differs from a scheduler that
+//! Random histories, through which three invariants must hold: the incremental index never differs from a scheduler that
 //! starts from scratch, a second run changes nothing, and no write or failure leaves a retained cluster in no slice.
 //! [`World::write`] checks the last after every single write.
 
@@ -153,7 +153,7 @@ fn settle_and_compare(world: &mut World, mut budget: Option<usize>) {
     panic!("the runs never end");
 }
 
-/// Checks that no Placement off the agenda has anything to write. Balance alone may lag behind other Placements.
+/// Checks that no Placement outside the queue has anything to write. Balance alone may lag behind other Placements.
 fn assert_nothing_is_missed(world: &World) {
     let mut fresh = world.fresh_scheduler();
     for name in PLACEMENTS {

@@ -54,8 +54,12 @@ fn compare(lines: &str) -> usize {
             let cause = [Brake, Balance].into_iter().find(|&cause| holds(&case, false, Some(cause)));
             found.push((name.to_owned(), cause));
         }
-        listed
-            .extend(DIFFERENCES.iter().filter(|it| it.0 == name).map(|&(name, cause)| (name.to_owned(), Some(cause))));
+        listed.extend(
+            DIFFERENCES
+                .iter()
+                .filter(|(listed, _)| *listed == name)
+                .map(|&(name, cause)| (name.to_owned(), Some(cause))),
+        );
     }
     assert_eq!(found, listed);
     lines.lines().count()

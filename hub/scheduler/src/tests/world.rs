@@ -1,4 +1,4 @@
-//! A store of objects around a scheduler, which makes each run's writes and checks the promises that they keep.
+//! A store of objects around a scheduler, which makes each run's writes and checks their invariants.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -177,7 +177,7 @@ impl World {
         for &(name, action) in &actions {
             match action {
                 Action::List(clusters) => {
-                    slices.insert(name.to_string(), clusters.iter().map(|it| it.cluster_name.clone()).collect())
+                    slices.insert(name.to_string(), clusters.iter().map(|entry| entry.cluster_name.clone()).collect())
                 }
                 Action::Delete => slices.remove(&**name),
                 _ => None,
@@ -226,14 +226,15 @@ impl World {
             .iter()
             .filter(|((kind, key), _)| kind == "PlacementDecision" && key.namespace == placement.namespace);
         all.map(|(_, object)| read::<PlacementDecision>(object))
-            .filter(|it| it.placement() == Some(&placement.name))
+            .filter(|decision| decision.placement() == Some(&placement.name))
             .collect()
     }
 
     /// The name and the clusters of each of a Placement's decisions.
     pub fn slices(&self, placement: &Key) -> Vec<(String, Vec<String>)> {
-        let slice =
-            |it: &PlacementDecision| (it.metadata.name.clone().unwrap(), it.clusters().map(Into::into).collect());
+        let slice = |decision: &PlacementDecision| {
+            (decision.metadata.name.clone().unwrap(), decision.clusters().map(Into::into).collect())
+        };
         self.decisions(placement).iter().map(slice).collect()
     }
 
@@ -254,12 +255,13 @@ impl World {
         for group in status.decision_groups {
             let mut clusters = Vec::<String>::new();
             for slice in &group.decisions {
-                let decision = decisions.extract_if(.., |it| it.metadata.name.as_ref() == Some(slice)).next().unwrap();
+                let decision =
+                    decisions.extract_if(.., |decision| decision.metadata.name.as_ref() == Some(slice)).next().unwrap();
                 let labels = decision.metadata.labels.as_ref().unwrap();
                 assert_eq!(labels[GROUP_INDEX_LABEL], group.decision_group_index.to_string());
                 assert_eq!(labels[GROUP_NAME_LABEL], group.decision_group_name);
                 let entries = decision.status.iter().flat_map(|status| &status.decisions);
-                let is_sorted = entries.is_sorted_by_key(|it| (-it.score.unwrap_or(0), &it.cluster_name));
+                let is_sorted = entries.is_sorted_by_key(|entry| (-entry.score.unwrap_or(0), &entry.cluster_name));
                 assert!(is_sorted && decision.clusters().count() <= 100, "{decision:?}");
                 clusters.extend(decision.clusters().map(Into::into));
             }

@@ -82,7 +82,7 @@ impl Desired {
         }
     }
 
-    /// For `Best`, whether it may.
+    /// Whether the Placement selects the cluster. For `Best`, whether the cluster is a candidate.
     pub fn takes(self, cluster: Cluster) -> bool {
         !cluster.is_tainted
             && match self {
@@ -115,7 +115,7 @@ pub fn placement(number: usize) -> Result<Placement> {
             Some(json!({"labelSelector": {"matchLabels": {"env": "prod"}}}))
         }
     };
-    spec["predicates"] = selector.into_iter().map(|it| json!({"requiredClusterSelector": it})).collect();
+    spec["predicates"] = selector.into_iter().map(|selector| json!({"requiredClusterSelector": selector})).collect();
     let metadata = json!({"namespace": format!("team-{}", number / 20 % NAMESPACES), "name": format!("p-{number}")});
     Ok(from_value(json!({"metadata": metadata, "spec": spec}))?)
 }

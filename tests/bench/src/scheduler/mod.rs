@@ -107,7 +107,7 @@ struct Stored {
     decisions: HashMap<Arc<str>, (PlacementDecision, Digest)>,
     listed: Digest,
     expected: Digest,
-    /// The clusters of the slice that was written last. For `Wish::Best` there is no other.
+    /// The clusters of the slice that was written last. For `Desired::Best` there is no other.
     last: Vec<usize>,
 }
 
@@ -140,7 +140,8 @@ impl Hub {
         for number in 0..placements {
             let (placement, desired) = (fleet::placement(number)?, Desired::of(number));
             timed(&mut self.spent, || self.scheduler.put_placement(&placement));
-            let expected = Digest::of(clusters.iter().filter(|&&it| desired.takes(it)).map(|it| it.number));
+            let expected =
+                Digest::of(clusters.iter().filter(|&&cluster| desired.takes(cluster)).map(|cluster| cluster.number));
             let (decisions, listed, last) = Default::default();
             let key = Key::of(&placement.metadata);
             self.stored.insert(key, Stored { placement, desired, decisions, listed, expected, last });
@@ -171,7 +172,9 @@ impl Hub {
     fn settle(&mut self) -> Result<()> {
         let (scheduler, spent) = (&mut self.scheduler, &mut self.spent);
         let now = Timestamp::from_second(1_900_000_000)?;
-        let due = |scheduler: &Scheduler| scheduler.agenda().next().filter(|it| it.0 <= now).map(|it| it.1.clone());
+        let due = |scheduler: &Scheduler| {
+            scheduler.agenda().next().filter(|(time, _)| *time <= now).map(|(_, key)| key.clone())
+        };
         while let Some(key) = timed(spent, || due(scheduler)) {
             let Some(run) = timed(spent, || scheduler.step(&key, now)) else { continue };
             self.runs += 1;
