@@ -122,7 +122,8 @@ async fn values(hub: &Objects) -> Result<()> {
     refused(400, "the hub sets timeAdded", async || taint(Some("2020-01-01T00:00:00Z")).await).await;
     let taints = taint(None).await?["spec"]["taints"].take();
     assert!(taints[0] == health && taints[1]["timeAdded"].is_string(), "{taints}");
-    tokio::time::sleep(Duration::from_secs(1)).await;
+    let added: jiff::Timestamp = serde_json::from_value(taints[1]["timeAdded"].clone())?;
+    eventually_eq("a later second", true, async || Ok(jiff::Timestamp::now() > added + Duration::from_secs(2))).await;
     assert_eq!(taint(None).await?["spec"]["taints"], taints);
 
     let at = async |url| edit(json!({"managedClusterClientConfigs": [{"url": url}]})).await;

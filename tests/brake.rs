@@ -14,9 +14,9 @@ use crate::harness::*;
 
 const PRODUCTION: &str = "berth-policies/production";
 
-#[tokio::test(flavor = "multi_thread")]
-async fn one_wrong_edit_removes_no_cluster() -> Result<()> {
-    let mut fleet = Fleet::hub_only(&["--controllers=placement"]).await;
+/// A hub whose Placement `production` selects twenty clusters.
+async fn start() -> Result<Fleet> {
+    let fleet = Fleet::hub_only(&["--controllers=placement"]).await;
     let hub = &fleet.hub;
     hub.apply("{apiVersion: v1, kind: Namespace, metadata: {name: berth-policies}}").await?;
     let selector = json!({"selectorType": "LabelSelector", "labelSelector": {}});
@@ -28,17 +28,14 @@ async fn one_wrong_edit_removes_no_cluster() -> Result<()> {
     }
     apply(hub, "placement.yaml").await;
     wait_selected(hub, 1..=20).await;
-
-    let witness = keeps(hub, 1..=20).await?;
-    a_mistyped_selector_is_foretold_and_held(hub).await?;
-    a_deleted_binding_is_held(hub).await?;
-    clusters_mislabelled_one_by_one_are_held(&mut fleet).await?;
-    assert!(witness.verdict()? > 1);
-
-    an_approval_covers_only_what_was_shown_and_only_once(&mut fleet).await
+    Ok(fleet)
 }
 
-async fn a_mistyped_selector_is_foretold_and_held(hub: &Hub) -> Result<()> {
+#[tokio::test(flavor = "multi_thread")]
+async fn a_mistyped_selector_is_foretold_and_held() -> Result<()> {
+    let fleet = start().await?;
+    let hub = &fleet.hub;
+    let witness = keeps(hub, 1..=20).await?;
     let plan = berth(hub, &["plan", "--live", "-f", &example("mistyped.yaml"), "-o", "json"]).await;
     let change = &parse(&plan.stdout)["changes"]["placements"][0];
     assert_eq!((plan.code, &change["lost"], listed(&change["held"])), (Some(1), &json!([]), names(1..=20)));
@@ -53,23 +50,31 @@ async fn a_mistyped_selector_is_foretold_and_held(hub: &Hub) -> Result<()> {
 
     add_cluster(hub, "c-21", "prdo").await?;
     wait_selected(hub, 1..=21).await;
+    eventually_eq("the witness to see a change", true, async || Ok(witness.verdict()? > 1)).await;
     hub.delete("ManagedCluster", "c-21").await?;
     wait_selected(hub, 1..=20).await;
     wait_held(hub, 1..=20).await;
     apply(hub, "placement.yaml").await;
     wait_nothing_held(hub).await;
-    Ok(())
+    witness.verdict().map(drop)
 }
 
-async fn a_deleted_binding_is_held(hub: &Hub) -> Result<()> {
+#[tokio::test(flavor = "multi_thread")]
+async fn a_deleted_binding_is_held() -> Result<()> {
+    let fleet = start().await?;
+    let hub = &fleet.hub;
+    let witness = keeps(hub, 1..=20).await?;
     hub.delete("ManagedClusterSetBinding", "berth-policies/global").await?;
     wait_held(hub, 1..=20).await;
     apply(hub, "placement.yaml").await;
     wait_nothing_held(hub).await;
-    Ok(())
+    witness.verdict().map(drop)
 }
 
-async fn clusters_mislabelled_one_by_one_are_held(fleet: &mut Fleet) -> Result<()> {
+#[tokio::test(flavor = "multi_thread")]
+async fn clusters_mislabelled_one_by_one_are_held() -> Result<()> {
+    let mut fleet = start().await?;
+    let witness = keeps(&fleet.hub, 1..=20).await?;
     label(&fleet.hub, 1..=20, "prdo").await?;
     wait_held(&fleet.hub, 1..=20).await;
     fleet.hub.server.kill();
@@ -77,10 +82,12 @@ async fn clusters_mislabelled_one_by_one_are_held(fleet: &mut Fleet) -> Result<(
     wait_held(&fleet.hub, 1..=20).await;
     label(&fleet.hub, 1..=20, "prod").await?;
     wait_nothing_held(&fleet.hub).await;
-    Ok(())
+    witness.verdict().map(drop)
 }
 
-async fn an_approval_covers_only_what_was_shown_and_only_once(fleet: &mut Fleet) -> Result<()> {
+#[tokio::test(flavor = "multi_thread")]
+async fn an_approval_covers_only_what_was_shown_and_only_once() -> Result<()> {
+    let mut fleet = start().await?;
     let (hub, witness) = (&fleet.hub, keeps(&fleet.hub, 6..=20).await?);
     label(hub, 1..=4, "retired").await?;
     let stale = wait_held(hub, 1..=4).await;

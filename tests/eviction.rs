@@ -25,30 +25,15 @@ const HOST: &str = "kubernetes.io/hostname";
 /// The only node that takes a pod which is not steered.
 const WORKER: &str = "node-1";
 
-/// Each topic has namespaces and policies of its own.
-#[tokio::test]
-async fn only_safe_moves_happen() -> Result<()> {
-    let mut fleet = Fleet::with(1).nodes(4).start().await;
-    let berth_sandbox::Sandbox { hub, clusters, .. } = &mut *fleet;
-    let cluster = &mut clusters[0];
+/// One cluster with the worker and three small infra nodes, and the Placement `all`.
+async fn with_infra_nodes() -> Result<Fleet> {
+    let fleet = Fleet::with(1).nodes(4).start().await;
     for node in ["node-2", "node-3", "node-4"] {
-        make_infra(cluster, node).await?;
-        cluster.patch_status("Node", node, json!({"allocatable": {"cpu": "1"}})).await?;
+        make_infra(&fleet.clusters[0], node).await?;
+        fleet.clusters[0].patch_status("Node", node, json!({"allocatable": {"cpu": "1"}})).await?;
     }
-    let (refused, ..) = tokio::try_join!(
-        fit::nothing_moves_if_no_node_fits(hub, cluster),
-        members::move_one_at_a_time(hub, cluster),
-        members::stay_with_their_local_volumes(hub, cluster),
-        untouched::machines_daemons_and_old_pods_are_left_alone(hub, cluster),
-        untouched::a_preference_evicts_nothing(hub, cluster),
-        wrong::a_refused_eviction_leaves_no_record(hub, cluster),
-        priority::the_highest_policy_governs(hub, cluster),
-    )?;
-    let settled = uids(&cluster.list("Pod", "").await?);
-    wrong::a_replacement_that_lands_wrong_ends_the_moves(hub, cluster).await?;
-    assert!(uids(&cluster.list("Pod", "").await?).is_superset(&settled), "no other pod goes, also after restarts");
-    assert_eq!(uids(&events(cluster, "fit", "Deployment").await?), refused, "no refusal is told twice");
-    hung::delays_only_targeted_pods_and_only_once(hub, cluster).await
+    place_all(&fleet.hub).await?;
+    Ok(fleet)
 }
 
 /// Creates a namespace with these objects, and waits until it has `pods` Ready pods.
@@ -66,7 +51,7 @@ async fn evict_from(hub: &Objects, namespace: &str, more: &str) -> Result<()> {
     place_on_infra(hub, namespace, &spec).await
 }
 
-/// Applies a policy with just these fields. Its Placement comes with [`place_on_infra`].
+/// Applies a policy with just these fields. Its Placement comes with [`place_all`].
 async fn place(hub: &Objects, name: &str, namespace: &str, mut spec: Value) -> Result<()> {
     spec["placementRef"] = json!({"name": "all"});
     spec["targets"] = json!([{"namespaces": {"names": [namespace]}}]);

@@ -11,7 +11,7 @@ use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use crate::harness::policy::ready_pods;
-use crate::harness::replicas::leads;
+use crate::harness::replicas::{SHORT_LEASE, leads};
 use crate::harness::witness::Witness;
 use crate::harness::*;
 
@@ -26,24 +26,53 @@ const A_WHILE: Duration = Duration::from_secs(2);
 /// Each placed Placement, with its cluster.
 type Picks = BTreeMap<String, String>;
 
-#[tokio::test]
-async fn control_planes_go_only_where_they_fit() -> Result<()> {
+async fn start() -> Fleet {
     let fleet = Fleet::with(2).nodes(1).hub_flags(&["--grace=4s", "--taint-after=5s"]);
-    let mut fleet = fleet.agent_flags(&["--max-mode=Audit"]).start().await;
-    let leader = add_leader(&mut fleet).await?;
-    agents_count_their_room(&fleet).await?;
-    let first = three_of_twenty_are_placed(&fleet, leader).await?;
-    commands_show_slots_and_holds(&fleet.hub, &first).await?;
-    let all = new_nodes_go_to_the_oldest(&fleet, &first).await?;
+    fleet.agent_flags(&["--max-mode=Audit"]).start().await
+}
 
-    let expected = all.clone();
-    let unmoved = witness(&fleet.hub, move |picks| *picks == expected).await?;
-    every_control_plane_is_scheduled(&fleet, &all).await?;
-    scores_change(&fleet.hub, &all).await?;
+/// Both clusters are full with three control planes, and `latecomer` waits.
+async fn start_full() -> Result<(Fleet, Picks)> {
+    let fleet = start().await;
+    add_capacity(&fleet).await?;
+    try_join_all(["tenant-1", "tenant-2", "tenant-3"].map(|name| place(&fleet.hub, name))).await?;
+    let picks = wait_spread(&fleet.hub, [1, 2]).await;
+    place(&fleet.hub, "latecomer").await?;
+    wait_condition(&fleet.hub, "Placement", "hosting/latecomer", "PlacementSatisfied", "False").await;
+    Ok((fleet, picks))
+}
+
+#[tokio::test]
+async fn no_cluster_is_overbooked_through_a_change_of_leader_and_the_oldest_go_first() -> Result<()> {
+    let mut fleet = start().await;
+    let leader = add_leader(&mut fleet).await?;
+    add_capacity(&fleet).await?;
+    let first = three_of_twenty_are_placed(&fleet, leader).await?;
+    new_nodes_go_to_the_oldest(&fleet, first).await
+}
+
+#[tokio::test]
+async fn each_pick_is_shown_and_its_control_plane_fits() -> Result<()> {
+    let (fleet, picks) = start_full().await?;
+    let unmoved = witness_unmoved(&fleet.hub, &picks).await?;
+    commands_show_slots_and_holds(&fleet.hub, &picks).await?;
+    every_control_plane_is_scheduled(&fleet, &picks).await?;
+    unmoved.verdict().map(drop)
+}
+
+#[tokio::test]
+async fn neither_scores_nor_a_lost_agent_move_a_pick() -> Result<()> {
+    let (mut fleet, picks) = start_full().await?;
+    let unmoved = witness_unmoved(&fleet.hub, &picks).await?;
+    scores_change(&fleet.hub, &picks).await?;
     an_agent_is_lost(&mut fleet).await?;
-    a_missing_footprint_is_a_misconfiguration(&fleet.hub, &all).await?;
     consistently("no pick moves", A_WHILE, async || unmoved.verdict().map(drop)).await;
     Ok(())
+}
+
+async fn witness_unmoved(hub: &Objects, picks: &Picks) -> Result<Witness> {
+    let expected = picks.clone();
+    witness(hub, move |picks| *picks == expected).await
 }
 
 /// Starts a second hub that leads. The fleet's own stands by, and serves the agents and the webhooks.
@@ -51,7 +80,7 @@ async fn add_leader(fleet: &mut Fleet) -> Result<Server> {
     let mut leader = Server::hub(Path::new(BERTH), &fleet.hub)?;
     let webhooks = format!("--webhook-url={}", fleet.hub.server.flags().value("--webhook-url").unwrap());
     fleet.hub.server.kill();
-    leader.set_flags(&["--leader-elect=true", &webhooks]);
+    leader.set_flags(&["--leader-elect=true", &webhooks]).set_flags(&SHORT_LEASE);
     leader.restart().await?;
     eventually_eq("the second hub's lead", true, async || Ok(leads(&leader).await)).await;
     fleet.hub.server.set_flags(&["--leader-elect=true"]);
@@ -59,7 +88,8 @@ async fn add_leader(fleet: &mut Fleet) -> Result<Server> {
     Ok(leader)
 }
 
-async fn agents_count_their_room(fleet: &Fleet) -> Result<()> {
+/// Gives the clusters one slot and two.
+async fn add_capacity(fleet: &Fleet) -> Result<()> {
     fleet.hub.apply(FOOTPRINT).await?;
     wait_slots(&fleet.hub, [0, 0]).await;
     assert_eq!(answer(&fleet.hub, "cluster-1").await?["reason"], "no node matches the nodeSelector");
@@ -111,12 +141,12 @@ async fn commands_show_slots_and_holds(hub: &ControlPlane, placed: &Picks) -> Re
     Ok(())
 }
 
-async fn new_nodes_go_to_the_oldest(fleet: &Fleet, first: &Picks) -> Result<Picks> {
-    let (hub, mut expected) = (&fleet.hub, first.clone());
+async fn new_nodes_go_to_the_oldest(fleet: &Fleet, mut expected: Picks) -> Result<()> {
+    let hub = &fleet.hub;
     let text = |placement: &Value, field: &str| placement["metadata"][field].as_str().unwrap().to_owned();
     let placements = hub.list("Placement", "hosting").await?;
     let mut queue = Vec::from_iter(placements.iter().map(|it| (text(it, "creationTimestamp"), text(it, "name"))));
-    queue.retain(|(_, name)| !first.contains_key(name));
+    queue.retain(|(_, name)| !expected.contains_key(name));
     queue.sort();
     let additions = [(MORE_NODES.to_owned(), [2, 2]), (MORE_NODES.replace("hosting-b", "hosting-c"), [2, 3])];
     for (index, (nodes, room)) in additions.into_iter().enumerate() {
@@ -124,7 +154,7 @@ async fn new_nodes_go_to_the_oldest(fleet: &Fleet, first: &Picks) -> Result<Pick
         expected.insert(queue[index].1.clone(), CLUSTERS[index].into());
         assert_eq!(wait_spread(hub, room).await, expected);
     }
-    Ok(expected)
+    Ok(())
 }
 
 async fn every_control_plane_is_scheduled(fleet: &Fleet, picks: &Picks) -> Result<()> {
@@ -191,7 +221,11 @@ async fn an_agent_is_lost(fleet: &mut Fleet) -> Result<()> {
     Ok(())
 }
 
-async fn a_missing_footprint_is_a_misconfiguration(hub: &Objects, picks: &Picks) -> Result<()> {
+#[tokio::test]
+async fn a_missing_footprint_is_a_misconfiguration() -> Result<()> {
+    let (fleet, picks) = start_full().await?;
+    let hub = &fleet.hub;
+    let unmoved = witness_unmoved(hub, &picks).await?;
     hub.delete("Footprint", "hosting/control-plane").await?;
     for name in [picks.keys().next().unwrap(), "latecomer"] {
         let placement =
@@ -200,7 +234,7 @@ async fn a_missing_footprint_is_a_misconfiguration(hub: &Objects, picks: &Picks)
         assert!(message.as_str().unwrap().contains("control-plane"), "{message}");
     }
     eventually_eq("the answer", Value::Null, async || answer(hub, "cluster-2").await).await;
-    Ok(())
+    unmoved.verdict().map(drop)
 }
 
 async fn place(hub: &Objects, name: &str) -> Result<Value> {

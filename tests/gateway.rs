@@ -143,13 +143,19 @@ async fn decide(fleet: &Fleet, namespace: &str, placement: &str, clusters: &[&st
     fleet.hub.patch_status("PlacementDecision", &name, json!({"decisions": decisions})).await.unwrap();
 }
 
+async fn start() -> Fleet {
+    Fleet::hub_only(&["--controllers=registration,policies", "--grace=2s"]).await
+}
+
+async fn start_with_two_agents() -> (Fleet, Agent, Agent) {
+    let fleet = start().await;
+    let (a, b) = (Agent::joined(&fleet, "a").await, Agent::joined(&fleet, "b").await);
+    (fleet, a, b)
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn each_agent_gets_and_writes_only_its_own_cluster() {
-    let fleet = Fleet::hub_only(&["--controllers=registration,policies", "--grace=2s"]).await;
-    let (a, b) = (Agent::joined(&fleet, "a").await, Agent::joined(&fleet, "b").await);
-    joins_take_nothing_that_is_taken(&fleet, &a).await;
-    an_agent_cannot_become_another(&a).await;
-
+    let (fleet, a, b) = start_with_two_agents().await;
     let (mut of_a, mut of_b) = (a.open("a").await.unwrap(), b.open("b").await.unwrap());
     assert_eq!([of_a.placements().await, of_b.placements().await], [[""; 0]; 2]);
     decide(&fleet, "b", "for-b", &["a", "b"]).await;
@@ -180,20 +186,63 @@ async fn each_agent_gets_and_writes_only_its_own_cluster() {
     of_b.report("still heard".into()).await;
     eventually_eq("b's report", "still heard", async || reported("b").await).await;
 
-    names::check(&fleet).await;
-    let stranger = Agent::with(a.token.clone()).hub().await;
-    streams_end_with_their_right(&fleet, a, of_b).await;
+    // The failure that a stream reported goes with that stream.
+    let _again = a.open("a").await.unwrap();
+    wait_condition(&fleet.hub, "ManagedCluster", "a", AVAILABLE, "True").await;
+}
 
-    eventually("a flood of joins to be refused", async || {
-        let flood = (0..200).map(async |_| stranger.clone().join(v1::JoinRequest::default()).await);
-        let codes = Vec::from_iter(futures::future::join_all(flood).await.into_iter().map(|it| it.unwrap_err().code()));
-        anyhow::ensure!(codes.contains(&Code::ResourceExhausted), "{codes:?}");
+#[tokio::test(flavor = "multi_thread")]
+async fn a_stranger_is_limited_in_size_and_rate_and_learns_no_name() {
+    let (_fleet, a, b) = start_with_two_agents().await;
+    let stranger = Agent::with(a.token.clone());
+    let (known, unknown) = tokio::join!(stranger.certify("b"), stranger.certify("z"));
+    assert_eq!(known.unwrap_err().message().replace(" b", " z"), unknown.unwrap_err().message().replace(" b", " z"));
+    refused(stranger.join(&"x".repeat(20_000)).await, Code::OutOfRange, "16384");
+
+    let hub = stranger.hub().await;
+    wait_throttled("joins", async || hub.clone().join(v1::JoinRequest::default()).await.map(drop)).await;
+    wait_throttled("requests for a certificate", async || {
+        hub.clone().certify(v1::CertifyRequest::default()).await.map(drop)
+    })
+    .await;
+    wait_throttled("one agent's requests", async || a.certify("a").await.map(drop)).await;
+    b.certify("b").await.unwrap();
+    b.open("b").await.unwrap();
+}
+
+async fn wait_throttled(what: &str, call: impl AsyncFn() -> Result<(), Status>) {
+    eventually(&format!("a flood of {what} to be refused"), async || {
+        let outcomes = futures::future::join_all((0..120).map(|_| call())).await;
+        let is_throttled = |outcome: &Result<(), Status>| {
+            outcome.as_ref().is_err_and(|status| status.code() == Code::ResourceExhausted)
+        };
+        anyhow::ensure!(outcomes.iter().any(is_throttled), "{:?}", outcomes[0]);
         Ok(())
     })
     .await;
 }
 
-async fn joins_take_nothing_that_is_taken(fleet: &Fleet, a: &Agent) {
+#[tokio::test(flavor = "multi_thread")]
+async fn a_tenants_placements_without_a_policy_are_capped_and_the_report_says_so() {
+    let (fleet, a, _) = start_with_two_agents().await;
+    for number in 0..103 {
+        decide(&fleet, "a", &format!("app-{number:03}"), &["a"]).await;
+    }
+    let mut first = a.open("a").await.unwrap();
+    first.next().await.unwrap();
+    eventually("a warning", async || {
+        let warning = fleet.hub.get("ClusterReport", "a").await?["warnings"][0].take();
+        anyhow::ensure!(warning["message"].as_str().is_some_and(|text| text.starts_with("3 Placements")), "{warning}");
+        Ok(())
+    })
+    .await;
+    drop(first);
+    assert_eq!(a.open("a").await.unwrap().placements().await.len(), 100);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn joins_take_nothing_that_is_taken() {
+    let (fleet, a, _) = &start_with_two_agents().await;
     assert_eq!(a.join("").await.unwrap(), "a", "the same key may repeat its join");
     refused(Agent::with(a.token.clone()).join("").await, Code::PermissionDenied, "used up");
     refused(a.join("b").await, Code::PermissionDenied, "is for the cluster a");
@@ -208,7 +257,9 @@ async fn joins_take_nothing_that_is_taken(fleet: &Fleet, a: &Agent) {
     assert_eq!(outcomes.iter().flatten().count(), 2, "{outcomes:?}");
 }
 
-async fn an_agent_cannot_become_another(a: &Agent) {
+#[tokio::test(flavor = "multi_thread")]
+async fn an_agent_cannot_become_another() {
+    let (_fleet, a, _) = start_with_two_agents().await;
     refused(a.certify("b").await, Code::PermissionDenied, "has not pinned this key for the cluster b");
     refused(a.open("b").await, Code::PermissionDenied, "the certificate is for the cluster a");
     let mut stranger = Agent::with(a.token.clone());
@@ -226,14 +277,19 @@ async fn an_agent_cannot_become_another(a: &Agent) {
     }
 }
 
-async fn streams_end_with_their_right(fleet: &Fleet, a: Agent, mut of_b: Stream) {
+#[tokio::test(flavor = "multi_thread")]
+async fn a_stream_ends_when_its_cluster_is_denied_replaced_or_deleted() {
+    let (fleet, a, b) = &start_with_two_agents().await;
+    let mut of_b = b.open("b").await.unwrap();
+    of_b.placements().await;
     fleet.hub.patch("ManagedCluster", "b", json!({"spec": {"hubAcceptsClient": false}})).await.unwrap();
     refused(of_b.next().await, Code::PermissionDenied, "berth accept b");
     wait_condition(&fleet.hub, "ManagedCluster", "b", "HubAcceptedManagedCluster", "False").await;
 
     let mut old = a.open("a").await.unwrap();
+    old.placements().await;
+    decide(fleet, "a", "for-a", &["a"]).await;
     assert_eq!(old.placements().await, ["for-a"]);
-    // The failure that the earlier stream reported went with it.
     wait_condition(&fleet.hub, "ManagedCluster", "a", AVAILABLE, "True").await;
     let successor = Agent::joined(fleet, "a").await;
     refused(old.next().await, Code::PermissionDenied, "has not pinned this key");

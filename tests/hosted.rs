@@ -14,16 +14,15 @@ const ZONE: &str = "topology.kubernetes.io/zone";
 const MANAGER: &str = "kubevirt-cloud-controller-manager";
 
 #[tokio::test]
-async fn every_pod_of_a_control_plane_follows_its_hosted_cluster() -> Result<()> {
+async fn a_new_control_planes_pods_follow_its_hosted_cluster_through_edits() -> Result<()> {
     let fleet = Fleet::with(1).start().await;
     let (hub, cluster) = (&fleet.hub, &fleet.clusters[0]);
     load_nodes(cluster, FIXTURE).await?;
     enforce(hub, POLICY).await?;
     install_owner_crds(cluster).await?;
     first_pods_land_right(cluster).await?;
-    withdraw(hub, cluster, NAME).await?;
-    the_fixture_is_mended(hub, cluster).await?;
-    edits_are_followed(hub, cluster).await
+    edits_are_followed(hub, cluster).await?;
+    withdraw(hub, cluster, NAME).await
 }
 
 async fn first_pods_land_right(cluster: &Cluster) -> Result<()> {
@@ -51,13 +50,18 @@ async fn first_pods_land_right(cluster: &Cluster) -> Result<()> {
     Ok(())
 }
 
-async fn the_fixture_is_mended(hub: &Objects, cluster: &Cluster) -> Result<()> {
+#[tokio::test]
+async fn misplaced_pods_are_found_and_moved() -> Result<()> {
+    let fleet = Fleet::with(1).start().await;
+    let (hub, cluster) = (&fleet.hub, &fleet.clusters[0]);
+    install_owner_crds(cluster).await?;
+    load_nodes(cluster, FIXTURE).await?;
     load_fixture(cluster, FIXTURE).await?;
     let before = eventually("all pods but one to be Ready", async || {
         let pods = cluster.list("Pod", "").await?;
         let ready = pods.iter().filter(|pod| is_serving(pod)).count();
         let stuck = pods.iter().filter(|pod| condition(pod, "PodScheduled")["status"] == "False").count();
-        ensure!((pods.len(), ready, stuck) == (18, 17, 1), "{ready} of {} are Ready", pods.len());
+        ensure!((pods.len(), ready, stuck) == (16, 15, 1), "{ready} of {} are Ready", pods.len());
         Ok(pods)
     })
     .await;

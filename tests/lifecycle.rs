@@ -1,4 +1,4 @@
-//! One fleet is upgraded, restored onto another hub, loses its cluster, and is uninstalled.
+//! A fleet is restarted, restored onto another hub, loses a cluster, and is uninstalled.
 
 use std::{collections::BTreeSet, fs, os::unix::fs::PermissionsExt, path::Path, time::Duration};
 
@@ -14,8 +14,32 @@ const DECISION: &str = "berth-policies/all-decision-1";
 const PIN: &str = "berth-system/berth-agent-key-east";
 const A_WHILE: Duration = Duration::from_secs(3);
 
+/// A hub that is also its own managed cluster `east`, with a policy that steers. The server is its agent.
+async fn start_self_managed() -> Result<(Fleet, Server)> {
+    let fleet = Fleet::hub_only(&[]).await;
+    let mut agent = Server::agent(Path::new(BERTH), &fleet.hub)?;
+    agent.set_env("BERTH_TOKEN", &fleet.hub.token(&["--cluster", "east", "--auto-accept"]).await?);
+    agent.restart().await?;
+    steer_shop(&fleet.hub, &fleet.hub).await?;
+    Ok((fleet, agent))
+}
+
 #[tokio::test(flavor = "multi_thread")]
-async fn a_fleet_is_upgraded_restored_and_uninstalled() -> Result<()> {
+async fn restarting_the_hub_and_the_agent_writes_no_decision_and_drops_no_assignment() -> Result<()> {
+    let (mut fleet, mut agent) = start_self_managed().await?;
+    let hub = &mut fleet.hub;
+    let assignments = uids(&hub.list("Assignment", "").await?);
+    let decisions = hub.list("PlacementDecision", "").await?;
+    hub.server.restart().await?;
+    agent.set_env("BERTH_TOKEN", "");
+    agent.restart().await?;
+    connected(&agent).await;
+    unchanged(hub, &decisions, hub, &assignments).await;
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_backup_fills_an_empty_hub_whose_agents_notice_nothing() -> Result<()> {
     let mut fleet = Fleet::hub_only(&[]).await;
     fleet.add_cluster("east", Role::Bare).await?;
     let berth_sandbox::Sandbox { hub, clusters, .. } = &mut *fleet;
@@ -25,15 +49,9 @@ async fn a_fleet_is_upgraded_restored_and_uninstalled() -> Result<()> {
     let assignments = uids(&east.list("Assignment", "").await?);
 
     let decisions = hub.list("PlacementDecision", "").await?;
-    hub.server.restart().await?;
-    east.agent.set_env("BERTH_TOKEN", "");
-    east.agent.restart().await?;
-    connected(&east.agent).await;
-    unchanged(hub, &decisions, east, &assignments).await;
 
     // The managed cluster's control plane doubles as the empty hub.
     let (backup, by_kubectl) = (back_up(hub).await?, back_up_as_the_first_release_said(hub).await?);
-    a_failed_backup_leaves_the_last_one(hub, &backup).await?;
     hub.server.kill();
     let (new, restore) = (&east.plane, ["hub", "--restore", &backup]);
     berth(new, &["hub", "--restore", &new.kubeconfig.with_extension("absent").to_string_lossy()])
@@ -57,12 +75,7 @@ async fn a_fleet_is_upgraded_restored_and_uninstalled() -> Result<()> {
     eventually("a report on the new hub", async || new.get("ClusterReport", "east").await).await;
     connected(&east.agent).await;
     unchanged(new, &[decision], new, &assignments).await;
-
-    a_late_report_brings_nothing_back(new, &mut server).await?;
-    an_old_key_stays_out(new, &mut east.agent, &by_kubectl).await?;
-    server.kill();
-    east.agent.kill();
-    uninstall(&east.plane, &mut server).await
+    Ok(())
 }
 
 pub async fn connected(agent: &Server) {
@@ -117,7 +130,11 @@ async fn back_up_as_the_first_release_said(hub: &ControlPlane) -> Result<String>
     Ok(file.to_string_lossy().into())
 }
 
-async fn a_failed_backup_leaves_the_last_one(hub: &ControlPlane, backup: &str) -> Result<()> {
+#[tokio::test(flavor = "multi_thread")]
+async fn a_failed_backup_leaves_the_last_one() -> Result<()> {
+    let (fleet, _agent) = start_self_managed().await?;
+    let hub = &fleet.hub;
+    let backup = &back_up(hub).await?;
     let (before, link) = (fs::metadata(backup)?.modified()?, hub.dir().join("link.json"));
     std::os::unix::fs::symlink(backup, &link)?;
     berth(hub, &["backup", backup, "-n", "default"]).await.error("no Secret berth-ca; check -n");
@@ -130,13 +147,26 @@ async fn a_failed_backup_leaves_the_last_one(hub: &ControlPlane, backup: &str) -
     Ok(())
 }
 
-async fn a_late_report_brings_nothing_back(both: &Objects, hub: &mut Server) -> Result<()> {
+/// Whether a connection to this local port has received bytes that its process has not read.
+fn has_unread_bytes(port: u16) -> Result<bool> {
+    let sockets = fs::read_to_string("/proc/net/tcp")?;
+    Ok(sockets.lines().any(|line| {
+        let fields = Vec::from_iter(line.split_whitespace());
+        fields[1].ends_with(&format!(":{port:04X}")) && !fields[4].ends_with(":00000000")
+    }))
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_late_report_brings_nothing_back() -> Result<()> {
+    let (mut fleet, _agent) = start_self_managed().await?;
+    let berth_sandbox::Hub { server: hub, plane: both, .. } = &mut fleet.hub;
     let mut report = both.get("ClusterReport", "east").await?;
     hub.pause()?;
     let claim = json!({"apiVersion": format!("{GROUP}/v1alpha1"), "kind": "ClusterClaim", "metadata": {"name": "late"}, "spec": {"value": "news"}});
     both.apply_object(&claim).await?;
     bare_pod(both, "shop", "late").await?;
-    tokio::time::sleep(Duration::from_secs(1)).await;
+    eventually_eq("a report to wait in the hub's socket", true, async || has_unread_bytes(hub.port.address().port()))
+        .await;
     both.delete(CLUSTER, "east").await?;
     both.delete("ClusterReport", "east").await?;
     hub.resume()?;
@@ -154,7 +184,13 @@ async fn a_late_report_brings_nothing_back(both: &Objects, hub: &mut Server) -> 
     Ok(())
 }
 
-async fn an_old_key_stays_out(hub: &ControlPlane, agent: &mut Server, backup: &str) -> Result<()> {
+#[tokio::test(flavor = "multi_thread")]
+async fn an_old_key_stays_out() -> Result<()> {
+    let (fleet, mut agent) = start_self_managed().await?;
+    let hub = &fleet.hub;
+    let backup = &back_up(hub).await?;
+    hub.delete(CLUSTER, "east").await?;
+    wait_gone(hub, "ClusterReport", "east").await;
     let (metadata, spec) = (json!({"name": "east"}), json!({"hubAcceptsClient": true}));
     hub.create(&json!({"apiVersion": format!("{GROUP}/v1"), "kind": CLUSTER, "metadata": metadata, "spec": spec}))
         .await?;
@@ -170,17 +206,19 @@ async fn an_old_key_stays_out(hub: &ControlPlane, agent: &mut Server, backup: &s
     berth(hub, &["hub", "--restore", backup, "--adopt-clusters"]).await.success();
     agent.restart().await?;
     eventually("a report", async || hub.get("ClusterReport", "east").await).await;
-    eventually("the agent's webhook", async || hub.get("MutatingWebhookConfiguration", "berth-agent").await).await;
     Ok(())
 }
 
-async fn uninstall(both: &ControlPlane, hub: &mut Server) -> Result<()> {
+#[tokio::test(flavor = "multi_thread")]
+async fn an_uninstall_leaves_no_webhook_and_every_object() -> Result<()> {
+    let (mut fleet, mut agent) = start_self_managed().await?;
+    agent.kill();
+    let berth_sandbox::Hub { server: hub, plane: both, .. } = &mut fleet.hub;
     let placement = |version: &str, clusters: u32| {
         let (metadata, spec) = (json!({"name": "old"}), json!({"numberOfClusters": clusters}));
         json!({"apiVersion": format!("{GROUP}/{version}"), "kind": "Placement", "metadata": metadata, "spec": spec})
     };
-    hub.restart().await?;
-    both.apply_object(&placement("v1alpha1", 1)).await?;
+    eventually("an old client's write", async || both.apply_object(&placement("v1alpha1", 1)).await).await;
     hub.kill();
     let kinds = ["Placement", "PlacementDecision", CLUSTER, "NodePlacement", "Node", "Pod"];
     let state = async || futures::future::try_join_all(kinds.map(|kind| both.list(kind, ""))).await;

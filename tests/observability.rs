@@ -1,9 +1,9 @@
-//! The alerts, the dashboard and the manual name only series that the servers have. This shares another test's fleet.
+//! The alerts, the dashboard and the manual name only series that the servers have.
 
 use anyhow::Result;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::harness::policy::{bare_pod, wait_findings};
+use crate::harness::policy::*;
 use crate::harness::replicas::{Replicated, metric};
 use crate::harness::*;
 
@@ -12,8 +12,15 @@ const AGENT_ALERTS: &str = include_str!("../deploy/observability/agent-alerts.ya
 const DASHBOARD: &str = include_str!("../deploy/observability/dashboard.json");
 const MANUAL: &str = include_str!("../docs/operations.md");
 
-/// The fleet has one cluster, which complies with the one policy `infra` for the namespace `shop`.
-pub async fn check(it: &Replicated) -> Result<()> {
+#[tokio::test(flavor = "multi_thread")]
+async fn the_alerts_the_dashboard_and_the_manual_name_only_real_series() -> Result<()> {
+    let it = &crate::availability::start().await?;
+    let cluster = &it.fleet.clusters[0];
+    make_infra(cluster, "node-2").await?;
+    cluster.apply("{apiVersion: v1, kind: Namespace, metadata: {name: shop}}").await?;
+    cluster.apply_object(&deployment("shop", "web", 2, json!({}))).await?;
+    ready_pods(cluster, "shop", 2).await;
+    place_on_infra(&it.fleet.hub, "infra", "{mode: Evict, targets: [{namespaces: {names: [shop]}}]}").await?;
     gauges_follow_the_fleet(it).await?;
     let (mut hub, mut agent) = (String::new(), String::new());
     for replica in 0..2 {

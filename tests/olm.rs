@@ -13,16 +13,15 @@ const NAME: &str = "operators";
 const SUBSCRIPTION: &str = "vault/vault";
 
 #[tokio::test]
-async fn an_operators_pods_follow_its_subscription() -> Result<()> {
+async fn a_new_operators_pods_follow_its_subscription_through_upgrades_and_edits() -> Result<()> {
     let fleet = Fleet::with(1).start().await;
     let (hub, cluster) = (&fleet.hub, &fleet.clusters[0]);
     load_nodes(cluster, FIXTURE).await?;
     enforce(hub, POLICY).await?;
     install_owner_crds(cluster).await?;
     first_pods_land_right(cluster).await?;
-    withdraw(hub, cluster, NAME).await?;
-    the_fixture_is_mended(hub, cluster).await?;
-    upgrades_and_edits_are_followed(hub, cluster).await
+    upgrades_and_edits_are_followed(hub, cluster).await?;
+    withdraw(hub, cluster, NAME).await
 }
 
 async fn first_pods_land_right(cluster: &Cluster) -> Result<()> {
@@ -34,9 +33,14 @@ async fn first_pods_land_right(cluster: &Cluster) -> Result<()> {
     cluster.patch_status("Subscription", SUBSCRIPTION, json!({"installedCSV": "vault.v1"})).await.map(drop)
 }
 
-async fn the_fixture_is_mended(hub: &Objects, cluster: &Cluster) -> Result<()> {
+#[tokio::test]
+async fn misplaced_pods_are_found_and_moved() -> Result<()> {
+    let fleet = Fleet::with(1).start().await;
+    let (hub, cluster) = (&fleet.hub, &fleet.clusters[0]);
+    install_owner_crds(cluster).await?;
+    load_nodes(cluster, FIXTURE).await?;
     load_fixture(cluster, FIXTURE).await?;
-    let (before, versions) = (ready_pods(cluster, "", 6).await, cluster.list("ClusterServiceVersion", "").await?);
+    let (before, versions) = (ready_pods(cluster, "", 5).await, cluster.list("ClusterServiceVersion", "").await?);
     let faults =
         ["etcd-backup-operator", "etcd-operator"].map(|it| format!("Misplaced openshift-operators Deployment/{it}"));
     assert_eq!(audited(cluster).await?, faults);
@@ -70,7 +74,7 @@ async fn upgrades_and_edits_are_followed(hub: &Objects, cluster: &Cluster) -> Re
         json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}});
     cluster.patch("Subscription", SUBSCRIPTION, json!({"spec": {"config": {"affinity": affinity}}})).await?;
     assert_eq!(settled(cluster, "vault", "vault-manager", node).await["spec"]["affinity"], affinity);
-    eventually_eq("the pods checked", 3, async || Ok(wait_findings(hub, NAME, &[]).await["checked"].clone())).await;
+    eventually_eq("the pods checked", 1, async || Ok(wait_findings(hub, NAME, &[]).await["checked"].clone())).await;
     assert_eq!(disturbed(cluster, &before).await?, ["vault/vault-operator"]);
     Ok(())
 }

@@ -45,19 +45,38 @@ metadata: {name: refuse}
 spec: {policyName: refuse, validationActions: [Deny]}
 "#;
 
-#[tokio::test]
-async fn placements_follow_the_fleet() -> Result<()> {
-    let mut fleet = Fleet::hub_only(&["--controllers=placement"]).await;
-    selects_by_set_label_claim_and_toleration(&fleet.hub).await?;
-    keeps_decisions_through_a_fault(&fleet.hub).await?;
-    ranks_by_a_score_until_it_expires(&fleet.hub).await?;
-    filters_by_cel_and_sorts_by_score(&fleet.hub).await?;
-    one_refused_placement_stalls_no_other(&fleet.hub).await?;
-    regroups_without_a_flicker(&fleet.hub).await?;
-    takes_over_without_a_write(&mut fleet).await
+/// A hub with the set `fleet`, which is bound in `default`, and these clusters with their labels `env`.
+async fn hub_with(clusters: &[(&str, &str)]) -> Result<Fleet> {
+    let fleet = Fleet::hub_only(&["--controllers=placement"]).await;
+    fleet.hub.apply(SETS).await?;
+    for (name, env) in clusters {
+        add_cluster(&fleet.hub, name, env).await?;
+    }
+    Ok(fleet)
 }
 
-async fn selects_by_set_label_claim_and_toleration(hub: &Objects) -> Result<()> {
+/// Gives the cluster `c` the AddOnPlacementScore `load`, with no scores yet.
+async fn add_scores(hub: &Objects) -> Result<()> {
+    hub.apply("{apiVersion: v1, kind: Namespace, metadata: {name: c}}").await?;
+    let metadata = json!({"namespace": "c", "name": "load"});
+    let scores =
+        json!({"apiVersion": format!("{GROUP}/v1alpha1"), "kind": "AddOnPlacementScore", "metadata": metadata});
+    hub.create(&scores).await.map(drop)
+}
+
+/// Adds 120 clusters and the Placement `edge`, which selects them. Returns their names.
+async fn add_edge_clusters(hub: &Objects) -> Result<Vec<String>> {
+    let names: Vec<_> = (0..120).map(|number| format!("edge-{number:03}")).collect();
+    stream::iter(&names).map(|name| add_cluster(hub, name, "edge")).buffer_unordered(8).try_collect::<()>().await?;
+    place(hub, "edge", json!({"predicates": in_env("edge")})).await?;
+    wait_selected(hub, "edge", &names.join(" ")).await;
+    Ok(names)
+}
+
+#[tokio::test]
+async fn selects_by_set_label_claim_and_toleration() -> Result<()> {
+    let fleet = Fleet::hub_only(&["--controllers=placement"]).await;
+    let hub: &Objects = &fleet.hub;
     for (name, env) in [("a", "prod"), ("b", "prod"), ("c", "dev")] {
         add_cluster(hub, name, env).await?;
     }
@@ -89,7 +108,12 @@ async fn selects_by_set_label_claim_and_toleration(hub: &Objects) -> Result<()> 
     Ok(())
 }
 
-async fn keeps_decisions_through_a_fault(hub: &Objects) -> Result<()> {
+#[tokio::test]
+async fn keeps_decisions_through_a_fault() -> Result<()> {
+    let fleet = hub_with(&[("a", "prod"), ("b", "prod"), ("c", "dev")]).await?;
+    let hub: &Objects = &fleet.hub;
+    place(hub, "prod", json!({"predicates": in_env("prod")})).await?;
+    wait_selected(hub, "prod", "a b").await;
     let faults = [
         (json!({"prioritizerPolicy": {"configurations": [{"scoreCoordinate": {"builtIn": "Stedy"}}]}}), "\"Stedy\""),
         (json!({"decisionStrategy": {"groupStrategy": {"clustersPerDecisionGroup": 1_u64 << 40}}}), "cannot be read"),
@@ -106,13 +130,11 @@ async fn keeps_decisions_through_a_fault(hub: &Objects) -> Result<()> {
     Ok(())
 }
 
-async fn ranks_by_a_score_until_it_expires(hub: &Objects) -> Result<()> {
-    hub.apply("{apiVersion: v1, kind: Namespace, metadata: {name: c}}").await?;
-    let metadata = json!({"namespace": "c", "name": "load"});
-    hub.create(
-        &json!({"apiVersion": format!("{GROUP}/v1alpha1"), "kind": "AddOnPlacementScore", "metadata": metadata}),
-    )
-    .await?;
+#[tokio::test]
+async fn ranks_by_a_score_until_it_expires() -> Result<()> {
+    let fleet = hub_with(&[("b", "prod"), ("c", "dev")]).await?;
+    let hub: &Objects = &fleet.hub;
+    add_scores(hub).await?;
     let score = json!({"type": "AddOn", "addOn": {"resourceName": "load", "scoreName": "free"}});
     let policy = json!({"mode": "Exact", "configurations": [{"scoreCoordinate": score}]});
     place(hub, "best", json!({"numberOfClusters": 1, "prioritizerPolicy": policy})).await?;
@@ -125,7 +147,12 @@ async fn ranks_by_a_score_until_it_expires(hub: &Objects) -> Result<()> {
     Ok(())
 }
 
-async fn filters_by_cel_and_sorts_by_score(hub: &Objects) -> Result<()> {
+#[tokio::test]
+async fn filters_by_cel_and_sorts_by_score() -> Result<()> {
+    let fleet = hub_with(&[("b", "prod"), ("c", "dev")]).await?;
+    let hub: &Objects = &fleet.hub;
+    add_scores(hub).await?;
+    hub.patch_status("AddOnPlacementScore", "c/load", json!({"scores": [{"name": "free", "value": 80}]})).await?;
     let cel = json!({"celExpressions": ["managedCluster.scores('load').exists(s, s.value > 90)"]});
     place(hub, "idle", json!({"predicates": [{"requiredClusterSelector": {"celSelector": cel}}], "sortBy": "Score"}))
         .await?;
@@ -135,10 +162,13 @@ async fn filters_by_cel_and_sorts_by_score(hub: &Objects) -> Result<()> {
     assert!(placement["status"]["lastScoreUpdateTime"].is_string());
     let entries = &hub.get("PlacementDecision", "idle-decision-1").await?["status"]["decisions"];
     assert_eq!(*entries, json!([{"clusterName": "c", "reason": "", "score": 200}]));
-    hub.delete("Placement", "idle").await
+    Ok(())
 }
 
-async fn one_refused_placement_stalls_no_other(hub: &Objects) -> Result<()> {
+#[tokio::test]
+async fn one_refused_placement_stalls_no_other() -> Result<()> {
+    let fleet = hub_with(&[("b", "prod"), ("c", "dev")]).await?;
+    let hub: &Objects = &fleet.hub;
     hub.apply(REFUSE_DECISIONS).await?;
     let probe = json!({"apiVersion": format!("{GROUP}/v1beta1"), "kind": "PlacementDecision",
         "metadata": {"generateName": "refused-"}});
@@ -157,11 +187,11 @@ async fn one_refused_placement_stalls_no_other(hub: &Objects) -> Result<()> {
     Ok(())
 }
 
-async fn regroups_without_a_flicker(hub: &Objects) -> Result<()> {
-    let names: Vec<_> = (0..120).map(|number| format!("edge-{number:03}")).collect();
-    stream::iter(&names).map(|name| add_cluster(hub, name, "edge")).buffer_unordered(8).try_collect::<()>().await?;
-    place(hub, "edge", json!({"predicates": in_env("edge")})).await?;
-    wait_selected(hub, "edge", &names.join(" ")).await;
+#[tokio::test]
+async fn regroups_without_a_flicker() -> Result<()> {
+    let fleet = hub_with(&[]).await?;
+    let hub: &Objects = &fleet.hub;
+    let names = add_edge_clusters(hub).await?;
 
     let decisions = Api::<PlacementDecision>::namespaced(hub.client(), "default");
     let label = format!("{PLACEMENT_LABEL}=edge");
@@ -238,7 +268,14 @@ async fn place_as_ocm(hub: &Objects) -> Result<()> {
 }
 
 /// From an earlier process. Open Cluster Management's status only gains `observedGeneration`. A heartbeat causes no run.
-async fn takes_over_without_a_write(fleet: &mut Fleet) -> Result<()> {
+#[tokio::test]
+async fn takes_over_without_a_write() -> Result<()> {
+    let mut fleet = hub_with(&[("b", "prod"), ("c", "dev")]).await?;
+    add_edge_clusters(&fleet.hub).await?;
+    place(&fleet.hub, "allowed", json!({"predicates": in_env("dev")})).await?;
+    for name in ["edge", "allowed"] {
+        wait_condition(&fleet.hub, "Placement", name, "PlacementSatisfied", "True").await;
+    }
     let elsewhere =
         json!({"metadata": {"annotations": {SCHEDULING_DISABLED_ANNOTATION: "true"}}, "spec": {"numberOfClusters": 0}});
     fleet.hub.patch("Placement", "allowed", elsewhere).await?;

@@ -63,24 +63,30 @@ async fn assigned(fleet: &Fleet) -> anyhow::Result<Value> {
     Ok(fleet.clusters[0].get("Assignment", ASSIGNMENT).await?["spec"].take())
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn an_agent_joins_and_follows_its_placement() {
+/// A hub, and the cluster `east-1`, which has not joined.
+async fn start() -> Fleet {
     let hub_flags = ["--grace=2s", "--taint-after=12s", "--certificate-lifetime=9s"];
-    let mut fleet = Fleet::with(0).nodes(2).hub_flags(&hub_flags).start().await;
+    let mut fleet = Fleet::with(0).nodes(2).hub_flags(&hub_flags).agent_flags(&["--settle=15s"]).start().await;
     fleet.add_cluster("east-1", Role::Bare).await.unwrap();
-    bad_tokens_are_refused(&mut fleet).await;
-    it_joins_and_is_accepted(&mut fleet).await;
-    fleet.hub.apply(MANIFESTS).await.unwrap();
-    a_toleration_decides(&fleet).await;
-    status_follows_the_hub(&fleet).await;
-    an_invalid_policy_harms_nothing(&fleet).await;
-    an_outage_withdraws_nothing_at_once(&mut fleet).await;
-    a_published_claim_is_never_displaced(&mut fleet).await;
-    another_clusters_token_changes_no_name(&mut fleet).await;
-    a_deleted_cluster_stays_deleted(&mut fleet).await;
+    fleet
 }
 
-async fn bad_tokens_are_refused(fleet: &mut Fleet) {
+/// The cluster has joined, has the taint `gpu`, and complies with the policy of [`MANIFESTS`].
+async fn start_joined() -> Fleet {
+    let mut fleet = start().await;
+    let berth_sandbox::Sandbox { hub, clusters, .. } = &mut *fleet;
+    clusters[0].join(hub, &["--set", "production"]).await.unwrap();
+    clusters[0].apply(CLUSTER).await.unwrap();
+    let tainted = json!({"spec": {"taints": [{"key": "gpu", "effect": "NoSelect"}]}});
+    hub.patch("ManagedCluster", "east-1", tainted).await.unwrap();
+    hub.apply(MANIFESTS).await.unwrap();
+    wait_condition(hub, "NodePlacement", POLICY, "Compliant", "True").await;
+    fleet
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn bad_tokens_are_refused() {
+    let fleet = &mut start().await;
     let good: Token = fleet.hub.token(&["--cluster", "east-1"]).await.unwrap().parse().unwrap();
     let expired = fleet.hub.token(&["--cluster", "east-1", "--expires", "0s"]).await.unwrap();
     let revoked = tokens_are_listed_and_revoked(fleet, &good).await;
@@ -133,7 +139,9 @@ async fn tokens_are_listed_and_revoked(fleet: &Fleet, good: &Token) -> String {
     whole
 }
 
-async fn it_joins_and_is_accepted(fleet: &mut Fleet) {
+#[tokio::test(flavor = "multi_thread")]
+async fn it_joins_and_is_accepted() {
+    let fleet = &mut start().await;
     berth(&fleet.hub, &["accept", "east-1"]).await.error("no cluster east-1 has joined");
     let token = fleet.hub.token(&["--set", "production", "--label", "tier=gold"]).await.unwrap();
     let stored = fleet.hub.list("Secret", "berth-system").await.unwrap().into_iter();
@@ -143,7 +151,7 @@ async fn it_joins_and_is_accepted(fleet: &mut Fleet) {
     assert!(stored.flatten().all(|(_, bytes)| !String::from_utf8_lossy(&bytes.0).contains(&secret)));
 
     let cluster = &mut fleet.clusters[0];
-    cluster.agent.set_env("BERTH_TOKEN", &token).set_flags(&["--cluster-name=east-1", "--settle=15s"]);
+    cluster.agent.set_env("BERTH_TOKEN", &token).set_flags(&["--cluster-name=east-1"]);
     cluster.agent.restart().await.unwrap();
     cluster.apply(CLUSTER).await.unwrap();
     let waiting = eventually("the cluster to appear", async || fleet.hub.get("ManagedCluster", "east-1").await).await;
@@ -178,7 +186,9 @@ async fn it_joins_and_is_accepted(fleet: &mut Fleet) {
     .await;
 }
 
-async fn a_toleration_decides(fleet: &Fleet) {
+#[tokio::test(flavor = "multi_thread")]
+async fn a_toleration_decides() {
+    let fleet = &start_joined().await;
     let (hub, cluster) = (&fleet.hub, &fleet.clusters[0]);
     let decided = async || {
         let decision = hub.get("PlacementDecision", "berth-policies/east-decision-1").await?;
@@ -187,9 +197,6 @@ async fn a_toleration_decides(fleet: &Fleet) {
     let tolerate = async |tolerations| {
         hub.patch("Placement", "berth-policies/east", json!({"spec": {"tolerations": tolerations}})).await.unwrap();
     };
-    hub.patch("ManagedCluster", "east-1", json!({"spec": {"taints": [{"key": "gpu", "effect": "NoSelect"}]}}))
-        .await
-        .unwrap();
     let status = wait_condition(hub, "NodePlacement", POLICY, "Compliant", "True").await["status"].take();
     assert_eq!(json!([status["selected"], status["compliant"], decided().await.unwrap()]), json!([1, 1, 1]));
     wait_condition(hub, "ManagedClusterSetBinding", "berth-policies/global", "Bound", "True").await;
@@ -208,7 +215,9 @@ async fn a_toleration_decides(fleet: &Fleet) {
     assert_eq!(spec["policies"][0]["spec"]["nodeSelector"], json!({"infra": ""}));
 }
 
-async fn status_follows_the_hub(fleet: &Fleet) {
+#[tokio::test(flavor = "multi_thread")]
+async fn status_follows_the_hub() {
+    let fleet = &start_joined().await;
     let hub = &fleet.hub;
     let mut watch = Watch::start(hub, &["east-1", "-o", "json"]);
     let detail = parse(&watch.until(|line| parse(line)["healthy"] == true).await);
@@ -223,7 +232,9 @@ async fn status_follows_the_hub(fleet: &Fleet) {
     berth(hub, &["status", "west-1"]).await.error("this hub has no cluster west-1");
 }
 
-async fn an_invalid_policy_harms_nothing(fleet: &Fleet) {
+#[tokio::test(flavor = "multi_thread")]
+async fn an_invalid_policy_harms_nothing() {
+    let fleet = &start_joined().await;
     let hub = &fleet.hub;
     let edit = async |spec| hub.patch("NodePlacement", POLICY, json!({"spec": spec})).await;
     assert!(format!("{:#}", edit(json!({"mode": "Delete"})).await.unwrap_err()).contains("spec.mode"));
@@ -253,7 +264,9 @@ async fn an_invalid_policy_harms_nothing(fleet: &Fleet) {
     wait_condition(hub, "NodePlacement", POLICY, "Compliant", "True").await;
 }
 
-async fn an_outage_withdraws_nothing_at_once(fleet: &mut Fleet) {
+#[tokio::test(flavor = "multi_thread")]
+async fn an_outage_withdraws_nothing_at_once() {
+    let fleet = &mut start_joined().await;
     let uid = fleet.clusters[0].get("Assignment", ASSIGNMENT).await.unwrap()["metadata"]["uid"].take();
     fleet.clusters[0].agent.kill();
     wait_condition(&fleet.hub, "ManagedCluster", "east-1", AVAILABLE, "Unknown").await;
@@ -310,7 +323,9 @@ async fn wait_warning(fleet: &Fleet, words: &str) {
     .await;
 }
 
-async fn a_published_claim_is_never_displaced(fleet: &mut Fleet) {
+#[tokio::test(flavor = "multi_thread")]
+async fn a_published_claim_is_never_displaced() {
+    let fleet = &mut start_joined().await;
     // They sort before `region`, and arrive while the agent is down.
     fleet.clusters[0].agent.kill();
     for number in 10..31 {
@@ -327,7 +342,9 @@ async fn a_published_claim_is_never_displaced(fleet: &mut Fleet) {
     .await;
 }
 
-async fn another_clusters_token_changes_no_name(fleet: &mut Fleet) {
+#[tokio::test(flavor = "multi_thread")]
+async fn another_clusters_token_changes_no_name() {
+    let fleet = &mut start_joined().await;
     let token = fleet.hub.token(&["--cluster", "west-1", "--auto-accept"]).await.unwrap();
     fleet.clusters[0].agent.set_env("BERTH_TOKEN", &token).set_flags(&["--cluster-name=west-1"]).start().unwrap();
     wait_warning(fleet, "WrongToken, for east-1: the join token is for the cluster west-1").await;
@@ -342,10 +359,14 @@ async fn another_clusters_token_changes_no_name(fleet: &mut Fleet) {
 
     // Without a ManagedCluster, the agent has no name to keep.
     fleet.hub.delete("ManagedCluster", "west-1").await.unwrap();
-    fleet.clusters[0].agent.set_flags(&["--cluster-name=east-1"]);
+    let token = fleet.hub.token(&["--cluster", "north-1", "--auto-accept"]).await.unwrap();
+    fleet.clusters[0].agent.set_env("BERTH_TOKEN", &token).set_flags(&["--cluster-name=north-1"]).start().unwrap();
+    wait_condition(&fleet.hub, "ManagedCluster", "north-1", AVAILABLE, "True").await;
 }
 
-async fn a_deleted_cluster_stays_deleted(fleet: &mut Fleet) {
+#[tokio::test(flavor = "multi_thread")]
+async fn a_deleted_cluster_stays_deleted() {
+    let fleet = &mut start_joined().await;
     let token = fleet.hub.token(&["--cluster", "east-1", "--uses", "5", "--auto-accept"]).await.unwrap();
     let pin =
         async |fleet: &Fleet| Ok(fleet.hub.get("Secret", "berth-system/berth-agent-key-east-1").await?["data"].take());

@@ -2,8 +2,11 @@
 
 use super::*;
 
-/// Returns the UIDs of the Events that tell the refusals.
-pub async fn nothing_moves_if_no_node_fits(hub: &Objects, cluster: &Objects) -> Result<BTreeSet<String>> {
+#[tokio::test]
+async fn nothing_moves_if_no_node_fits() -> Result<()> {
+    let mut fleet = with_infra_nodes().await?;
+    let berth_sandbox::Sandbox { hub, clusters, .. } = &mut *fleet;
+    let cluster = &mut clusters[0];
     // Beside the worker, one infra node has each of these labels.
     let labels = json!({INFRA_ROLE: "", HOST: "gpu", "disk": "fast"});
     let taints = json!([{"key": "gpu", "effect": "NoSchedule"}]);
@@ -49,5 +52,13 @@ pub async fn nothing_moves_if_no_node_fits(hub: &Objects, cluster: &Objects) -> 
     assert_eq!(evicted(cluster, "fit", &before).await?, 0);
     let told = events(cluster, "fit", "Deployment").await?;
     assert!(told.iter().any(|it| it["type"] == "Warning" && says(it, "tainted gpu") && says(it, "add a toleration")));
-    Ok(uids(&told))
+
+    // Events are written in order, so once that of a later move is there, a repeated refusal would be too.
+    cluster.agent.restart().await?;
+    populate(cluster, "later", &[deployment("later", "web", 2, json!({}))], 2).await?;
+    evict_from(hub, "later", "").await?;
+    wait_events(cluster, "Deployment", "later/web", &["MoveStarted", "MoveStarted", "Moved", "Moved"]).await;
+    assert_eq!(uids(&events(cluster, "fit", "Deployment").await?), uids(&told), "a refusal is recorded twice");
+    assert_eq!(evicted(cluster, "fit", &before).await?, 0);
+    Ok(())
 }

@@ -15,7 +15,10 @@ fn etcd(namespace: &str) -> Value {
     set
 }
 
-pub async fn move_one_at_a_time(hub: &Objects, cluster: &Objects) -> Result<()> {
+#[tokio::test]
+async fn move_one_at_a_time() -> Result<()> {
+    let fleet = with_infra_nodes().await?;
+    let (hub, cluster) = (&fleet.hub, &fleet.clusters[0]);
     let mut serving = uids(&populate(cluster, "quorum", &[etcd("quorum")], 3).await?);
     let api = Api::<Pod>::namespaced(cluster.client(), "quorum");
     let version = api.list(&ListParams::default()).await?.metadata.resource_version.context("no version")?;
@@ -40,7 +43,10 @@ pub async fn move_one_at_a_time(hub: &Objects, cluster: &Objects) -> Result<()> 
     Ok(())
 }
 
-pub async fn stay_with_their_local_volumes(hub: &Objects, cluster: &Objects) -> Result<()> {
+#[tokio::test]
+async fn stay_with_their_local_volumes() -> Result<()> {
+    let fleet = with_infra_nodes().await?;
+    let (hub, cluster) = (&fleet.hub, &fleet.clusters[0]);
     let mut set = etcd("local");
     set["spec"]["volumeClaimTemplates"] = json!([claim(&json!({"name": "data"}), "ReadWriteOnce")]);
     let volumes = (0..3).map(|index| local_volume("local", &format!("data-etcd-{index}"), "ReadWriteOnce"));

@@ -20,21 +20,11 @@ metadata: {name: ban}
 spec: {policyName: ban, validationActions: [Deny]}
 "#;
 
-/// Each topic has namespaces and policies of its own.
-#[tokio::test]
-async fn a_policy_is_compliant_only_while_the_pods_that_it_steers_run() -> Result<()> {
+async fn with_one_infra_node() -> Result<Fleet> {
     let fleet = Fleet::with(1).nodes(2).start().await;
-    let (hub, cluster) = (&fleet.hub, &fleet.clusters[0]);
-    make_infra(cluster, "node-2").await?;
-    tokio::try_join!(
-        a_steered_pod_stays_unschedulable(hub, cluster),
-        admission_refuses_steered_pods(hub, cluster),
-        pods_that_are_tied_to_a_node_stay_there(hub, cluster),
-        an_opt_out_holds_until_it_lapses(hub, cluster),
-    )?;
-    a_cordoned_node_gets_new_pods_but_no_move(hub, cluster).await?;
-    an_unusable_policy_stops_the_others_evictions(hub, cluster).await?;
-    a_policy_that_is_made_again_still_counts_its_move(hub, cluster).await
+    make_infra(&fleet.clusters[0], "node-2").await?;
+    place_all(&fleet.hub).await?;
+    Ok(fleet)
 }
 
 /// Creates the namespace, and returns once a policy of its name steers new pods there.
@@ -50,7 +40,10 @@ async fn steer(hub: &Objects, cluster: &Objects, namespace: &str, more: &str) ->
     Ok(())
 }
 
-async fn a_steered_pod_stays_unschedulable(hub: &Objects, cluster: &Objects) -> Result<()> {
+#[tokio::test]
+async fn a_steered_pod_stays_unschedulable() -> Result<()> {
+    let fleet = with_one_infra_node().await?;
+    let (hub, cluster) = (&fleet.hub, &fleet.clusters[0]);
     steer(hub, cluster, "apart", "").await?;
     let term = json!({"topologyKey": HOST, "labelSelector": {"matchLabels": {"app": "web"}}});
     let apart = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
@@ -61,7 +54,10 @@ async fn a_steered_pod_stays_unschedulable(hub: &Objects, cluster: &Objects) -> 
     Ok(())
 }
 
-async fn admission_refuses_steered_pods(hub: &Objects, cluster: &ControlPlane) -> Result<()> {
+#[tokio::test]
+async fn admission_refuses_steered_pods() -> Result<()> {
+    let fleet = with_one_infra_node().await?;
+    let (hub, cluster) = (&fleet.hub, &fleet.clusters[0]);
     cluster.apply(BAN).await?;
     steer(hub, cluster, "banned", "").await?;
     eventually("the ban to be in force", async || {
@@ -90,7 +86,10 @@ async fn admission_refuses_steered_pods(hub: &Objects, cluster: &ControlPlane) -
     Ok(())
 }
 
-async fn pods_that_are_tied_to_a_node_stay_there(hub: &Objects, cluster: &Objects) -> Result<()> {
+#[tokio::test]
+async fn pods_that_are_tied_to_a_node_stay_there() -> Result<()> {
+    let fleet = with_one_infra_node().await?;
+    let (hub, cluster) = (&fleet.hub, &fleet.clusters[0]);
     steer(hub, cluster, "tied", "strategy: Replace").await?;
     let disk = claim(&json!({"name": "disk", "namespace": "tied"}), "ReadWriteOnce");
     let holder = pod("tied", "db", json!({"nodeName": WORKER, "volumes": claim_volume("disk")}));
@@ -105,7 +104,10 @@ async fn pods_that_are_tied_to_a_node_stay_there(hub: &Objects, cluster: &Object
     Ok(())
 }
 
-async fn an_opt_out_holds_until_it_lapses(hub: &Objects, cluster: &Objects) -> Result<()> {
+#[tokio::test]
+async fn an_opt_out_holds_until_it_lapses() -> Result<()> {
+    let fleet = with_one_infra_node().await?;
+    let (hub, cluster) = (&fleet.hub, &fleet.clusters[0]);
     let before = uids(&populate(cluster, "busy", &[deployment("busy", "web", 2, json!({}))], 2).await?);
     let opt_out = |value: String| json!({"metadata": {"annotations": {"berth.dev/do-not-evict": value}}});
     cluster.patch("Namespace", "busy", opt_out("true".into())).await?;
@@ -120,7 +122,10 @@ async fn an_opt_out_holds_until_it_lapses(hub: &Objects, cluster: &Objects) -> R
     Ok(())
 }
 
-async fn a_cordoned_node_gets_new_pods_but_no_move(hub: &Objects, cluster: &Objects) -> Result<()> {
+#[tokio::test]
+async fn a_cordoned_node_gets_new_pods_but_no_move() -> Result<()> {
+    let fleet = with_one_infra_node().await?;
+    let (hub, cluster) = (&fleet.hub, &fleet.clusters[0]);
     let before = uids(&populate(cluster, "upgrade", &[deployment("upgrade", "web", 2, json!({}))], 2).await?);
     cluster.patch("Node", "node-2", json!({"spec": {"unschedulable": true}})).await?;
     eventually_eq("the cordon's taint", true, async || {
@@ -140,7 +145,10 @@ async fn a_cordoned_node_gets_new_pods_but_no_move(hub: &Objects, cluster: &Obje
     Ok(())
 }
 
-async fn an_unusable_policy_stops_the_others_evictions(hub: &Objects, cluster: &Objects) -> Result<()> {
+#[tokio::test]
+async fn an_unusable_policy_stops_the_others_evictions() -> Result<()> {
+    let fleet = with_one_infra_node().await?;
+    let (hub, cluster) = (&fleet.hub, &fleet.clusters[0]);
     let before = uids(&populate(cluster, "lower", &[deployment("lower", "web", 2, json!({}))], 2).await?);
     let broken = json!({"mode": "Enforce", "priority": 9, "nodeSelector": {"not a key": ""}});
     unchecked(hub, async || place(hub, "broken", "lower", broken.clone()).await).await?;
@@ -155,7 +163,10 @@ async fn an_unusable_policy_stops_the_others_evictions(hub: &Objects, cluster: &
     Ok(())
 }
 
-async fn a_policy_that_is_made_again_still_counts_its_move(hub: &Objects, cluster: &Objects) -> Result<()> {
+#[tokio::test]
+async fn a_policy_that_is_made_again_still_counts_its_move() -> Result<()> {
+    let fleet = with_one_infra_node().await?;
+    let (hub, cluster) = (&fleet.hub, &fleet.clusters[0]);
     let singles = ["one", "two"].map(|name| deployment("again", name, 1, json!({})));
     let before = uids(&populate(cluster, "again", &singles, 2).await?);
     cluster.patch("Node", "node-2", json!({"metadata": {"annotations": {READY_ANNOTATION: "false"}}})).await?;

@@ -2,7 +2,10 @@
 
 use super::*;
 
-pub async fn the_highest_policy_governs(hub: &Objects, cluster: &Objects) -> Result<()> {
+#[tokio::test]
+async fn the_highest_policy_governs() -> Result<()> {
+    let fleet = with_infra_nodes().await?;
+    let (hub, cluster) = (&fleet.hub, &fleet.clusters[0]);
     let before = uids(&populate(cluster, "ranked", &[deployment("ranked", "web", 2, json!({}))], 2).await?);
     let on_worker = json!({"mode": "Enforce", "priority": 10, "nodeSelector": {HOST: WORKER}});
     place(hub, "senior", "ranked", on_worker).await?;

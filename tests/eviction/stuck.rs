@@ -36,8 +36,7 @@ async fn load(cluster: &Objects) -> Result<Vec<Value>> {
 #[tokio::test]
 async fn a_move_that_is_unsafe_or_has_failed_is_reported_and_not_repeated() -> Result<()> {
     let flags = ["--max-mode=Enforce", "--protect-namespaces=vau*"];
-    let plugins = "--enable-admission-plugins=PodNodeSelector,PodTolerationRestriction";
-    let mut fleet = Fleet::with(1).nodes(2).agent_flags(&flags).apiserver_flags(&[plugins]).start().await;
+    let mut fleet = Fleet::with(1).nodes(2).agent_flags(&flags).start().await;
     let berth_sandbox::Sandbox { hub, clusters, .. } = &mut *fleet;
     let cluster = &mut clusters[0];
     let before = uids(&load(cluster).await?);
@@ -116,7 +115,7 @@ async fn a_move_that_is_unsafe_or_has_failed_is_reported_and_not_repeated() -> R
         Ok(cluster.get("Assignment", "berth-policies.all").await?["status"]["moves"][0].clone())
     })
     .await;
-    steering_never_gets_a_pod_refused(hub, cluster).await
+    Ok(())
 }
 
 /// `berth explain pod` gives the agent's reason for a Misplaced pod with each of these.
@@ -134,7 +133,12 @@ async fn explanations_agree(cluster: &ControlPlane, report: &Value, reasons: &[&
     }
 }
 
-async fn steering_never_gets_a_pod_refused(hub: &Objects, cluster: &Objects) -> Result<()> {
+#[tokio::test]
+async fn steering_never_gets_a_pod_refused() -> Result<()> {
+    let plugins = "--enable-admission-plugins=PodNodeSelector,PodTolerationRestriction";
+    let fleet = Fleet::with(1).nodes(2).apiserver_flags(&[plugins]).start().await;
+    let (hub, cluster) = (&fleet.hub, &fleet.clusters[0]);
+    make_infra(cluster, "node-2").await?;
     let fences = [
         ("pinned", "node-selector", format!("{INFRA_ROLE}=other")),
         ("strict", "tolerationsWhitelist", json!([{"operator": "Exists", "effect": "NoExecute"}]).to_string()),

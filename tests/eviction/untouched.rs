@@ -2,7 +2,10 @@
 
 use super::*;
 
-pub async fn machines_daemons_and_old_pods_are_left_alone(hub: &Objects, cluster: &Objects) -> Result<()> {
+#[tokio::test]
+async fn machines_daemons_and_old_pods_are_left_alone() -> Result<()> {
+    let fleet = with_infra_nodes().await?;
+    let (hub, cluster) = (&fleet.hub, &fleet.clusters[0]);
     // The garbage collector leaves a pod alone whose owner is of a kind that the cluster does not serve.
     let machine = |name| {
         let mut machine = pod("quiet", name, json!({}));
@@ -49,7 +52,10 @@ pub async fn machines_daemons_and_old_pods_are_left_alone(hub: &Objects, cluster
     Ok(())
 }
 
-pub async fn a_preference_evicts_nothing(hub: &Objects, cluster: &Objects) -> Result<()> {
+#[tokio::test]
+async fn a_preference_evicts_nothing() -> Result<()> {
+    let fleet = with_infra_nodes().await?;
+    let (hub, cluster) = (&fleet.hub, &fleet.clusters[0]);
     let before = uids(&populate(cluster, "wish", &[deployment("wish", "web", 2, json!({}))], 2).await?);
     let term = json!({"matchExpressions": [{"key": INFRA_ROLE, "operator": "Exists"}]});
     let affinity = json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": term}]});

@@ -21,7 +21,10 @@ spec: {policyName: late, validationActions: [Deny]}
 "#;
 const ASSIGNMENT: &str = "berth-policies.all";
 
-pub async fn a_refused_eviction_leaves_no_record(hub: &Objects, cluster: &Cluster) -> Result<()> {
+#[tokio::test]
+async fn a_refused_eviction_leaves_no_record() -> Result<()> {
+    let fleet = with_infra_nodes().await?;
+    let (hub, cluster) = (&fleet.hub, &fleet.clusters[0]);
     cluster.apply(LATE_REFUSAL).await?;
     let before = uids(&populate(cluster, "late", &[deployment("late", "web", 2, json!({}))], 2).await?);
     let pods = kube::Api::<k8s_openapi::api::core::v1::Pod>::namespaced(cluster.client(), "late");
@@ -40,7 +43,11 @@ pub async fn a_refused_eviction_leaves_no_record(hub: &Objects, cluster: &Cluste
 }
 
 /// The replacement is created while the agent is down, and so lands where the evicted pod was.
-pub async fn a_replacement_that_lands_wrong_ends_the_moves(hub: &Objects, cluster: &mut Cluster) -> Result<()> {
+#[tokio::test]
+async fn a_replacement_that_lands_wrong_ends_the_moves() -> Result<()> {
+    let mut fleet = with_infra_nodes().await?;
+    let berth_sandbox::Sandbox { hub, clusters, .. } = &mut *fleet;
+    let cluster = &mut clusters[0];
     let before = uids(&populate(cluster, "wrong", &[deployment("wrong", "web", 2, json!({}))], 2).await?);
     wait_condition(cluster, "Deployment", "wrong/web", "Available", "True").await;
     cluster.plane.controller_manager.as_mut().unwrap().pause()?;

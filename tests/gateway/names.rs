@@ -2,13 +2,6 @@
 
 use super::*;
 
-pub async fn check(fleet: &Fleet) {
-    only_replace_hands_a_name_over(fleet).await;
-    a_pin_of_the_first_release_is_protected_and_completed(fleet).await;
-    one_of_several_racing_clusters_gets_the_name(fleet).await;
-    an_awaited_cluster_is_in_no_outage(fleet).await;
-}
-
 async fn invited_from(fleet: &Fleet, kube_system_uid: &str, flags: &[&str]) -> Agent {
     Agent { kube_system_uid: kube_system_uid.into(), ..Agent::invited(fleet, flags).await }
 }
@@ -28,7 +21,9 @@ async fn wait_events(fleet: &Fleet, cluster: &str, expected: &[&str]) {
     }
 }
 
-async fn only_replace_hands_a_name_over(fleet: &Fleet) {
+#[tokio::test(flavor = "multi_thread")]
+async fn only_replace_hands_a_name_over() {
+    let fleet = &start().await;
     let mut first = Agent::joined(fleet, "east").await.open("east").await.unwrap();
     first.placements().await;
     let advice = berth(&fleet.hub, &["token", "create", "--cluster", "east", "--label", "a=b"]).await.stderr;
@@ -52,7 +47,9 @@ async fn only_replace_hands_a_name_over(fleet: &Fleet) {
     wait_events(fleet, "twin", &["ClusterJoined", "SharedUID"]).await;
 }
 
-async fn a_pin_of_the_first_release_is_protected_and_completed(fleet: &Fleet) {
+#[tokio::test(flavor = "multi_thread")]
+async fn a_pin_of_the_first_release_is_protected_and_completed() {
+    let fleet = &start().await;
     let join_without_uid = async |name: &str| {
         let mut agent = Agent::invited(fleet, &["--cluster", name]).await;
         agent.enrol(name).await;
@@ -77,7 +74,9 @@ async fn a_pin_of_the_first_release_is_protected_and_completed(fleet: &Fleet) {
     new.join_as_member("", Some(membership)).await.unwrap();
 }
 
-async fn one_of_several_racing_clusters_gets_the_name(fleet: &Fleet) {
+#[tokio::test(flavor = "multi_thread")]
+async fn one_of_several_racing_clusters_gets_the_name() {
+    let fleet = &start().await;
     let declared = "{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster,
         metadata: {name: declared}, spec: {hubAcceptsClient: true}}";
     fleet.hub.apply(declared).await.unwrap();
@@ -86,9 +85,8 @@ async fn one_of_several_racing_clusters_gets_the_name(fleet: &Fleet) {
         .map(async |uid| Agent { kube_system_uid: uid.into(), ..Agent::with(token.clone()) }.join("").await);
     let outcomes = futures::future::join_all(racers).await;
     assert_eq!(outcomes.iter().flatten().count(), 1, "{outcomes:?}");
-}
 
-async fn an_awaited_cluster_is_in_no_outage(fleet: &Fleet) {
+    // None of them has connected, so the cluster is in no outage.
     wait_condition(&fleet.hub, "ManagedCluster", "declared", AVAILABLE, "Unknown").await;
     let status = parse(&berth(&fleet.hub, &["status", "declared", "-o", "json"]).await.stdout);
     assert_eq!(status["cluster"]["state"], "NotJoined");

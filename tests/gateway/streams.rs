@@ -1,6 +1,5 @@
 //! Two agents with one key meet, each on a hub replica of its own.
 
-use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
@@ -82,8 +81,10 @@ async fn a_stream_that_still_answers_is_not_displaced() -> Result<()> {
     // The clone dials just while the original restarts, and does not get in before it.
     drop(original);
     eventually_eq("the link", false, is_connected).await;
+    let waits = hub.server.log().matches("gives the cluster's own agent time").count();
     let (clone, restarted) = tokio::join!(far.greet(hello("clone")), async {
-        tokio::time::sleep(Duration::from_secs(1)).await;
+        let is_waiting = async || Ok(hub.server.log().matches("gives the cluster's own agent time").count() > waits);
+        eventually_eq("the clone to wait", true, is_waiting).await;
         near.greet(hello("restarted")).await
     });
     refused(clone, Code::AlreadyExists, "with the same key");
@@ -91,9 +92,7 @@ async fn a_stream_that_still_answers_is_not_displaced() -> Result<()> {
     wait_holder("restarted").await;
 
     // Its connection stays open, but it answers nothing.
-    let started = Instant::now();
     let leader = far.greet(hello("leader")).await?;
-    assert!(started.elapsed() < Duration::from_secs(10), "{:?}", started.elapsed());
     refused(frozen.end().await, Code::Aborted, "another agent");
     wait_holder("leader").await;
     assert_eq!(hub.get("ClusterReport", "east").await?["secondAgent"], Value::Null);

@@ -54,6 +54,7 @@ struct Shared {
     upstream: kube::Client,
     failing: watch::Sender<Option<String>>,
     watches: Mutex<Vec<Weak<Watch>>>,
+    writes: Mutex<Vec<String>>,
 }
 
 pub struct ApiProxy {
@@ -68,7 +69,12 @@ impl ApiProxy {
         server.authorize().await?;
         let direct = Path::new(server.flags().value("--kubeconfig").unwrap()).to_owned();
         let upstream = Objects::connect(&direct).await?.client();
-        let shared = Arc::new(Shared { upstream, failing: watch::Sender::default(), watches: Mutex::default() });
+        let shared = Arc::new(Shared {
+            upstream,
+            failing: watch::Sender::default(),
+            watches: Mutex::default(),
+            writes: Mutex::default(),
+        });
 
         let port = Port::reserve()?;
         let listener = TcpListener::bind(port.address()).await?;
@@ -93,6 +99,11 @@ impl ApiProxy {
         self.shared.failing.send_replace(resource.map(String::from));
     }
 
+    /// The paths that have been written to since the last call.
+    pub fn take_writes(&self) -> Vec<String> {
+        std::mem::take(&mut self.shared.writes.lock().unwrap())
+    }
+
     pub fn open_watches(&self) -> Vec<Watch> {
         let mut watches = self.shared.watches.lock().unwrap();
         watches.retain(|watch| watch.strong_count() > 0);
@@ -106,6 +117,9 @@ async fn forward(State(shared): State<Arc<Shared>>, request: Request) -> Respons
     let mut failing = shared.failing.subscribe();
     if watch.as_ref().is_some_and(|watch| failing.borrow().as_ref() == Some(&watch.resource)) {
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
+    }
+    if !head.method.is_safe() {
+        shared.writes.lock().unwrap().push(head.uri.path().into());
     }
     head.headers.remove(HOST);
     let Ok(body) = axum::body::to_bytes(body, usize::MAX).await else { return StatusCode::BAD_REQUEST.into_response() };

@@ -14,10 +14,10 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::BERTH;
 
-/// Waits for the right to run one sandbox. There is one for every two cores, so a test must never ask for a second.
+/// Waits for the right to run one sandbox. There is one for each core, so a test must never ask for a second.
 pub async fn turn() -> SemaphorePermit<'static> {
     static TURNS: LazyLock<Semaphore> =
-        LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get).div_ceil(2)));
+        LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get)));
     TURNS.acquire().await.unwrap()
 }
 

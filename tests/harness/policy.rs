@@ -10,14 +10,21 @@ use super::eventually;
 
 pub const INFRA_ROLE: &str = "node-role.kubernetes.io/infra";
 
+fn metadata(name: &str) -> Value {
+    json!({"name": name, "namespace": "berth-policies"})
+}
+
+/// Applies the Placement `all`, which selects every cluster.
+pub async fn place_all(hub: &Objects) -> Result<()> {
+    hub.apply(include_str!("../../examples/infra-nodes/binding.yaml")).await?;
+    let version = "cluster.open-cluster-management.io/v1beta1";
+    let placement = json!({"apiVersion": version, "kind": "Placement", "metadata": metadata("all"), "spec": {}});
+    hub.apply_object(&placement).await.map(drop)
+}
+
 /// Applies the NodePlacement `name`, which sends pods to infra nodes in every cluster. `spec` is the rest, in YAML.
 pub async fn place_on_infra(hub: &Objects, name: &str, spec: &str) -> Result<()> {
-    hub.apply(include_str!("../../examples/infra-nodes/binding.yaml")).await?;
-    let metadata = |name| json!({"name": name, "namespace": "berth-policies"});
-    let version = "cluster.open-cluster-management.io/v1beta1";
-    hub.apply_object(&json!({"apiVersion": version, "kind": "Placement", "metadata": metadata("all"), "spec": {}}))
-        .await?;
-
+    place_all(hub).await?;
     let mut spec = documents(spec)?.remove(0);
     spec["placementRef"] = json!({"name": "all"});
     spec["nodeSelector"] = json!({INFRA_ROLE: ""});

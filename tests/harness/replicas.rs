@@ -11,6 +11,8 @@ use super::proxy::Proxy;
 use super::{BERTH, Fleet, eventually, wait_condition};
 
 pub const AVAILABLE: &str = "ManagedClusterConditionAvailable";
+/// Shorter than the defaults, so that tests wait less for a new leader.
+pub const SHORT_LEASE: [&str; 2] = ["--leader-elect-lease-duration=10s", "--leader-elect-renew-deadline=7s"];
 
 /// Two replicas, whose webhooks share one address.
 pub struct Pair {
@@ -60,7 +62,7 @@ impl Pair {
         let webhooks = Proxy::start(servers.iter().map(webhook_address)).await?;
         let url = format!("--webhook-url=https://{}", webhooks.port);
         for server in &mut servers {
-            server.set_flags(&["--leader-elect=true", &url]).set_flags(flags);
+            server.set_flags(&["--leader-elect=true", &url]).set_flags(&SHORT_LEASE).set_flags(flags);
             server.restart().await?;
         }
         Ok(Self { servers, webhooks, api_proxies: Vec::new() })

@@ -1,7 +1,7 @@
 //! Assertions about things that take time. A failure shows what was last seen.
 
 use std::fmt::Debug;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use berth_sandbox::{Objects, PATIENCE, condition, wait_for};
@@ -25,11 +25,12 @@ where
     .await;
 }
 
-/// Asserts that `probe` keeps succeeding for a while.
+/// Asserts that `probe` keeps succeeding for at least `period`. First wait for a sign that the process has seen whatever it
+/// must not act on. The probes are counted and not timed, so a busy machine gets longer.
 pub async fn consistently(what: &str, period: Duration, mut probe: impl AsyncFnMut() -> Result<()>) {
-    let end = Instant::now() + period;
-    while Instant::now() < end {
-        tokio::time::sleep(Duration::from_millis(200)).await;
+    const INTERVAL: Duration = Duration::from_millis(200);
+    for _ in 0..period.as_millis().div_ceil(INTERVAL.as_millis()) {
+        tokio::time::sleep(INTERVAL).await;
         probe().await.unwrap_or_else(|error| panic!("it did not hold that {what}: {error:#}"));
     }
 }

@@ -9,16 +9,6 @@ use serde_json::{Value, json};
 use crate::harness::*;
 
 #[tokio::test]
-async fn a_managed_cluster_has_the_controllers_that_decide_whether_a_pod_runs() -> Result<()> {
-    let cluster = Standalone::start(Role::Managed, 2).await;
-    a_cordon_and_a_ready_condition_become_taints(&cluster).await?;
-    a_no_execute_taint_evicts(&cluster).await?;
-    a_full_quota_refuses_a_pod(&cluster).await?;
-    an_ephemeral_volume_gets_its_claim(&cluster).await?;
-    an_annotated_pod_takes_time_to_end(&cluster).await
-}
-
-#[tokio::test]
 async fn a_node_stays_ready_without_heartbeats() -> Result<()> {
     let cluster = Standalone::start(Role::Managed, 1).await;
     wait_condition(&cluster, "Node", "node-1", "Ready", "True").await;
@@ -58,7 +48,10 @@ async fn wait_taints(cluster: &Objects, expected: &[&str]) {
     .await;
 }
 
-async fn a_cordon_and_a_ready_condition_become_taints(cluster: &Objects) -> Result<()> {
+#[tokio::test]
+async fn a_cordon_and_a_ready_condition_become_taints() -> Result<()> {
+    let cluster = &Standalone::start(Role::Managed, 2).await;
+    wait_condition(cluster, "Node", "node-1", "Ready", "True").await;
     cluster.patch("Node", "node-1", json!({"spec": {"unschedulable": true}})).await?;
     wait_taints(cluster, &["unschedulable:NoSchedule"]).await;
     cluster.patch("Node", "node-1", json!({"spec": {"unschedulable": false}})).await?;
@@ -76,7 +69,11 @@ async fn a_cordon_and_a_ready_condition_become_taints(cluster: &Objects) -> Resu
     Ok(())
 }
 
-async fn a_no_execute_taint_evicts(cluster: &Objects) -> Result<()> {
+#[tokio::test]
+async fn a_no_execute_taint_evicts() -> Result<()> {
+    let cluster = &Standalone::start(Role::Managed, 2).await;
+    wait_condition(cluster, "Node", "node-1", "Ready", "True").await;
+    wait_taints(cluster, &[]).await;
     let mut tolerant = pod("default", "tolerant", "node-1");
     tolerant["spec"]["tolerations"] = json!([{"key": "dedicated", "operator": "Exists"}]);
     cluster.apply_object(&tolerant).await?;
@@ -90,7 +87,9 @@ async fn a_no_execute_taint_evicts(cluster: &Objects) -> Result<()> {
     Ok(())
 }
 
-async fn a_full_quota_refuses_a_pod(cluster: &Objects) -> Result<()> {
+#[tokio::test]
+async fn a_full_quota_refuses_a_pod() -> Result<()> {
+    let cluster = &Standalone::start(Role::Managed, 2).await;
     let objects = "
 {apiVersion: v1, kind: Namespace, metadata: {name: limited}}
 ---
@@ -109,7 +108,9 @@ async fn a_full_quota_refuses_a_pod(cluster: &Objects) -> Result<()> {
     Ok(())
 }
 
-async fn an_ephemeral_volume_gets_its_claim(cluster: &Objects) -> Result<()> {
+#[tokio::test]
+async fn an_ephemeral_volume_gets_its_claim() -> Result<()> {
+    let cluster = &Standalone::start(Role::Managed, 2).await;
     let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
     let mut owner = pod("default", "cache", "node-2");
     owner["spec"]["volumes"] = json!([{"name": "data", "ephemeral": {"volumeClaimTemplate": {"spec": claim}}}]);
@@ -120,7 +121,9 @@ async fn an_ephemeral_volume_gets_its_claim(cluster: &Objects) -> Result<()> {
     Ok(())
 }
 
-async fn an_annotated_pod_takes_time_to_end(cluster: &Objects) -> Result<()> {
+#[tokio::test]
+async fn an_annotated_pod_takes_time_to_end() -> Result<()> {
+    let cluster = &Standalone::start(Role::Managed, 2).await;
     let mut slow = pod("default", "slow", "node-2");
     slow["metadata"]["annotations"] = json!({TERMINATION_ANNOTATION: "4"});
     cluster.apply_object(&slow).await?;

@@ -109,6 +109,12 @@ pub(super) async fn wait_to_take_over(session: &Session) -> Result<Option<String
     }
     // An agent that was refused before waits for the holder to come back. Otherwise each restart of the holder would be
     // a chance for a clone to take the cluster for good.
+    if was_refused {
+        tracing::info!(
+            cluster,
+            "a second agent has dialled again; the hub gives the cluster's own agent time to return"
+        );
+    }
     while was_refused && Instant::now() < deadline {
         if Holder::of(&fleet.read(), cluster).is_some_and(|now| now.link.session != holder.link.session) {
             return Err(Box::pin(refuse(session, same_key(cluster))).await);
