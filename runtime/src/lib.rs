@@ -18,5 +18,4 @@ pub mod store;
 pub mod tasks;
 pub mod tls;
 pub mod token;
-pub mod watch;
 pub mod webhook;

@@ -1,6 +1,5 @@
 //! Two agents with one key meet, each on a hub replica of its own.
 
-
 use anyhow::Result;
 
 use super::*;

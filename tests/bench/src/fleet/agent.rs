@@ -10,8 +10,8 @@ use anyhow::{Context, Result};
 use berth_crds::berth::Capabilities;
 use berth_proto::v1;
 use berth_runtime::{
+    pace::Backoff,
     pki::{self, CertificateDer, Credential, KeyPair},
-    watch::pauses,
 };
 use tokio::{
     sync::mpsc,
@@ -103,15 +103,14 @@ fn report(policies: &[v1::Policy]) -> v1::Report {
 
 impl Agent {
     pub async fn run(mut self, hub: Arc<Hub>) {
-        let fresh_pauses = || pauses(Duration::from_millis(500), Duration::from_secs(8));
-        let mut pauses = fresh_pauses();
+        let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(8));
         loop {
             let started = Instant::now();
             let Err(_) = self.hold(&hub).await;
             if started.elapsed() >= STABLE {
-                pauses = fresh_pauses();
+                backoff.reset();
             }
-            sleep(pauses.next().unwrap_or(STABLE)).await;
+            sleep(backoff.pause()).await;
         }
     }
 
