@@ -1,7 +1,8 @@
 //! Reads single objects from the API server, for decisions that must not rest on a cache.
 
 use berth_crds::berth::Owner;
-use berth_rules::{Kind, recreating_kind};
+use berth_crds::kind::Kind;
+use berth_rules::recreating_kind;
 use berth_runtime::api::with_timeout;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{

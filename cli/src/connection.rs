@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, anyhow};
-use berth_rules::Kind;
+use berth_crds::kind::Kind;
 use berth_runtime::{cache::Key, process};
 use kube::{
     Api, Client,

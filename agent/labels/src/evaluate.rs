@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use berth_crds::berth::{Finding, FindingType, LabelSource, LabelTarget, Mode, PolicyReport};
+use berth_crds::kind::Kind;
 
 use crate::decide::{ActivePolicy, Coverage, LabelDecision, TargetContext};
 use crate::finding::{Problem, WriteBlocker};
 use crate::input::Situation;
-use crate::kind::Kind;
 use crate::kinds;
 use crate::namespace_selectors::NamespaceSelectors;
 use crate::object::ObjectSummary;

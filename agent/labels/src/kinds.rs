@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use berth_crds::berth::{LabelSource, LabelTarget};
+use berth_crds::kind::Kind;
+use berth_rules::control_plane::{HOSTED_CLUSTERS, HOSTED_CONTROL_PLANES};
 use serde_json::Value;
-
-use crate::kind::Kind;
 
 /// The kinds that own pods by a selector. Deployments are left out, because their ReplicaSets select by the same keys.
 pub(crate) const CONTROLLERS: [Kind; 5] = [
@@ -15,11 +15,6 @@ pub(crate) const CONTROLLERS: [Kind; 5] = [
     Kind::new("batch", "v1", "Job", "jobs"),
     Kind::new("", "v1", "ReplicationController", "replicationcontrollers"),
 ];
-
-pub(crate) const HOSTED_CLUSTERS: Kind =
-    Kind::new("hypershift.openshift.io", "v1beta1", "HostedCluster", "hostedclusters");
-pub(crate) const HOSTED_CONTROL_PLANES: Kind =
-    Kind { kind: "HostedControlPlane", plural: "hostedcontrolplanes", ..HOSTED_CLUSTERS };
 
 pub(crate) const MACHINE_API_SETS: Kind = Kind::new("machine.openshift.io", "v1beta1", "MachineSet", "machinesets");
 pub(crate) const CLUSTER_API_SETS: Kind = Kind::new("cluster.x-k8s.io", "v1beta2", "MachineSet", "machinesets");

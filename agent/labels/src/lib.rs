@@ -16,7 +16,6 @@ mod finding;
 mod glob;
 mod input;
 mod keys;
-mod kind;
 pub mod kinds;
 mod namespace_selectors;
 mod object;
@@ -28,11 +27,9 @@ mod sources;
 #[cfg(test)]
 mod tests;
 
-pub use berth_rules::Labels;
 pub use decide::Coverage;
 pub use evaluate::{Survey, audit};
 pub use input::Situation;
-pub use kind::Kind;
 pub use object::Object;
 pub use policy::{Limits, Policy};
 pub use record::{Edit, KEYS_ANNOTATION, ORIGINS_ANNOTATION, Target};

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use berth_crds::kind::Kind;
 use berth_rules::control_plane::CLUSTER_KEY;
 use berth_rules::{Interner, Labels, lean_metadata};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -9,7 +10,6 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::annotations::{MACHINE, MACHINE_NAMESPACE, MACHINE_OWNER, SYNCED_KEYS};
-use crate::kind::Kind;
 use crate::record::OwnedLabels;
 use crate::selector_terms::Terms;
 

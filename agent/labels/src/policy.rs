@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 
 use berth_crds::berth::validate::FieldError;
 use berth_crds::berth::{self, LABEL_PROPAGATION, LabelRule, LabelSource, LabelTarget, Mode, PolicyReport};
+use berth_crds::kind::Kind;
 use berth_crds::selector::Selector;
 use berth_rules::Labels;
 use berth_rules::exempt::{self, RUN_LEVEL};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-use crate::kind::Kind;
 use crate::object::ObjectSummary;
 use crate::sources::source::Purpose;
 use crate::{glob, keys, kinds};

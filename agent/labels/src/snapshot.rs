@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use berth_crds::kind::Kind;
 use berth_rules::Interner;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::kind::Kind;
 use crate::kinds;
 use crate::object::{Object, ObjectSummary};
 use crate::record::{OwnedLabels, Target};

@@ -39,7 +39,6 @@ mod steering;
 #[cfg(test)]
 mod tests;
 
-pub use berth_crds::kind::Kind;
 pub use evaluation::evaluate::{Survey, audit};
 pub use eviction::backoff::Refusal;
 pub use eviction::candidate::Candidate;

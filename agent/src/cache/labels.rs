@@ -6,7 +6,8 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use berth_labels::{Kind, Object, Snapshot};
+use berth_crds::kind::Kind;
+use berth_labels::{Object, Snapshot, kinds};
 use berth_runtime::cache::{Cache, Change, Changes, Key, Source, State};
 use futures::StreamExt;
 use kube::{
@@ -87,7 +88,7 @@ impl LabelCache {
         }
         self.kinds.clone_from(kinds);
         for &kind in kinds {
-            let is_metadata_only = kind.is_metadata_enough(kinds);
+            let is_metadata_only = kinds::is_metadata_enough(kind, kinds);
             if self.has_newer_version(kind) {
                 if self.watched.contains_key(&kind) {
                     self.close(kind);

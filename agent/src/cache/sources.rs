@@ -3,7 +3,8 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use berth_crds::berth::Mode;
-use berth_rules::{EmptyPools, Kind, Labels, Policies, Policy, Storage, Workloads, parse_node_selector};
+use berth_crds::kind::Kind;
+use berth_rules::{EmptyPools, Labels, Policies, Policy, Storage, Workloads, parse_node_selector};
 use berth_runtime::{
     api::with_timeout,
     cache::{Cache, Change, Key, Source, State},

@@ -3,7 +3,8 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use berth_crds::berth::{LabelTarget, NODE_PLACEMENT};
-use berth_labels::{Kind, Target};
+use berth_crds::kind::Kind;
+use berth_labels::{Target, kinds};
 use berth_rules::Cluster;
 use serde_json::json;
 use tokio::time::timeout;
@@ -57,7 +58,7 @@ impl Caches {
 async fn enforcement_shares_the_labellers_watch_of_pods_and_keeps_only_its_own_namespaces() {
     let mut caches = Caches::start();
     let one_namespace = (BTreeSet::new(), "/api/v1/namespaces/a/pods");
-    let all = (BTreeSet::from_iter(Kind::to_write(LabelTarget::Pod).into_iter().chain([Kind::NODE])), "/api/v1/pods");
+    let all = (BTreeSet::from_iter(kinds::to_write(LabelTarget::Pod).into_iter().chain([Kind::NODE])), "/api/v1/pods");
     for (kinds, expected) in [one_namespace.clone(), all, one_namespace] {
         caches.cluster.channels.labeller_watches_pods.send_replace(kinds.contains(&Kind::POD));
         caches.labels.follow(&kinds);
@@ -94,7 +95,7 @@ async fn an_older_version_of_a_kind_is_not_watched_while_a_newer_one_has_objects
     const MACHINES: &str = "machines.cluster.x-k8s.io";
     let mut caches = Caches::start();
     let is_machine = |kind: &Kind| kind.group == "cluster.x-k8s.io" && kind.plural == "machines";
-    let kinds = BTreeSet::from_iter(Kind::all().into_iter().filter(is_machine));
+    let kinds = BTreeSet::from_iter(kinds::all().into_iter().filter(is_machine));
     caches.cluster.server().put(MACHINES, json!({"metadata": {"namespace": "a", "name": "m"}}));
     for _ in 0..2 {
         caches.labels.follow(&kinds);

@@ -1,8 +1,9 @@
 //! Asks the API server what would become of a pod's replacement, by creating it with `dryRun=All`.
 
 use berth_crds::berth::Move;
+use berth_crds::kind::Kind;
 use berth_crds::names::clip;
-use berth_rules::{Denial, Kind, QuotaExceeded, Resources, replacement_manifest};
+use berth_rules::{Denial, QuotaExceeded, Resources, replacement_manifest};
 use berth_runtime::api::{describe, with_timeout};
 use k8s_openapi::api::core::v1::{Pod, ResourceQuota};
 use kube::api::{DynamicObject, ListParams, PostParams};

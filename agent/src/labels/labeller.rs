@@ -8,7 +8,8 @@ use std::{
 };
 
 use berth_crds::berth::{MAX_FINDINGS, PolicyReport};
-use berth_labels::{Kind, Limits, Policy, Situation};
+use berth_crds::kind::Kind;
+use berth_labels::{Limits, Policy, Situation, kinds};
 use berth_runtime::{cache::Cache, pace::Throttle};
 use futures::future::OptionFuture;
 use kube::Client;
@@ -140,7 +141,7 @@ impl<'a> Labeller<'a> {
         let pruned = deleted.iter().filter(|id| ownership.prunes(id)).cloned().collect();
 
         let mut kinds = BTreeSet::from_iter(assigned.policies.iter().flat_map(Policy::kinds));
-        kinds.extend(ownership.targets().flat_map(Kind::to_write));
+        kinds.extend(ownership.targets().flat_map(kinds::to_write));
         publish(&self.context.channels.labeller_watches_pods, kinds.contains(&Kind::POD));
         self.cache.follow(&kinds);
         let is_listing = self.cache.snapshot().lacks(kinds).is_some();

@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use berth_labels::{Edit, Kind, Snapshot, Target};
+use berth_labels::{Edit, Snapshot, Target, kinds};
 use berth_runtime::{
     api::{describe, is_outdated, with_timeout},
     pace::Backoff,
@@ -170,7 +170,7 @@ impl Writer {
 }
 
 async fn patch(client: Client, edit: Edit) -> (Edit, kube::Result<()>) {
-    let resource = label_resource(Kind::of(edit.target.kind));
+    let resource = label_resource(kinds::of(edit.target.kind));
     let api: Api<DynamicObject> = match &*edit.target.namespace {
         "" => Api::all_with(client, &resource),
         namespace => Api::namespaced_with(client, namespace, &resource),

@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, anyhow, bail};
 use berth_crds::berth::{AssignedPolicy, Assignment, AssignmentSpec, LABEL_PROPAGATION, Mode, Move, Rule};
+use berth_crds::kind::Kind;
 use berth_crds::selector::Selector;
-use berth_labels::{Labels, Limits};
-use berth_rules::{Kind, Policy, PolicyId, exclusions};
+use berth_labels::Limits;
+use berth_rules::Labels;
+use berth_rules::{Policy, PolicyId, exclusions};
 use clap::CommandFactory;
 use serde::Deserialize;
 use serde_json::Value;

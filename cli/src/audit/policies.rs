@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, bail};
 use berth_crds::berth::{LABEL_PROPAGATION, Mode, NODE_PLACEMENT, Rollout, Rule, agent_spec};
-use berth_rules::{Kind, PolicyId};
+use berth_crds::kind::Kind;
+use berth_rules::PolicyId;
 use kube::{Client, api::DynamicObject};
 
 use crate::{connection::list_kind, input::Document};
@@ -70,7 +71,6 @@ impl Policies {
     /// Every kind that these policies require, by its group, version and name.
     pub(super) fn kinds(&self) -> BTreeMap<(&'static str, &'static str, &'static str), Kind> {
         let of_labels = self.labels.iter().flat_map(|policy| policy.kinds());
-        let of_labels = of_labels.map(|kind| Kind::new(kind.group, kind.version, kind.kind, kind.plural));
         let of_nodes = berth_rules::snapshot_kinds().filter(|_| !self.nodes.is_empty()).copied();
         of_nodes.chain(of_labels).map(|kind| ((kind.group, kind.version, kind.kind), kind)).collect()
     }

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use berth_crds::berth::{Finding, LABEL_PROPAGATION, Mode, PolicyReport};
-use berth_labels::Kind;
 use berth_rules::{Fate, Forecast, Policy, rehearse};
 use serde::Serialize;
 
@@ -43,7 +42,9 @@ impl PolicyPreview {
             notes.push("This is a prediction. The agent also dry-runs each replacement before it evicts.".into());
         }
         if audited.is_dump && given.labels.iter().any(berth_labels::Policy::has_glob_for_namespaces) {
-            let kinds = Vec::from_iter(Kind::all().into_iter().filter(|kind| kind.selects_namespaces()));
+            let kinds = Vec::from_iter(
+                berth_labels::kinds::all().into_iter().filter(|kind| berth_labels::kinds::selects_namespaces(*kind)),
+            );
             if !audited.holds(|object| kinds.iter().any(|kind| kind.describes(object))) {
                 notes.push(
                     "The files hold no NetworkPolicy or webhook. A glob skips each key that one selects namespaces by."

@@ -2,8 +2,9 @@
 
 use anyhow::{anyhow, ensure};
 use berth_crds::berth::{Mode, PolicyReport};
+use berth_crds::kind::Kind;
 use berth_labels::{Coverage, Limits};
-use berth_rules::{Cluster, Gates, Kind, Storage};
+use berth_rules::{Cluster, Gates, Storage};
 use kube::Client;
 use serde_json::Value;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use berth_rules::Kind;
+use berth_crds::kind::Kind;
 use berth_runtime::cache::{self, Change, State};
 use berth_scheduler::Key;
 use jiff::Timestamp;

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
+use berth_crds::kind::Kind;
 use berth_crds::ocm;
-use berth_rules::Kind;
 use futures::future::try_join_all;
 use kube::{
     Api, Client,

@@ -3,9 +3,10 @@
 
 use std::collections::BTreeMap;
 
+use berth_crds::kind::Kind;
+
 use crate::annotations::{MACHINE_NAMESPACE, MACHINE_OWNER, SYNCED_KEYS};
 use crate::glob;
-use crate::kind::Kind;
 use crate::object::ObjectSummary;
 use crate::snapshot::Snapshot;
 use crate::sources::machines::{Link, MachineIndex, MachineKey, MachineProvider};

@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 
-use berth_rules::control_plane::{self, CLUSTER_KEY};
+use berth_crds::kind::Kind;
+use berth_rules::control_plane::{self, CLUSTER_KEY, HOSTED_CLUSTERS, HOSTED_CONTROL_PLANES};
 
-use crate::kind::Kind;
-use crate::kinds::{HOSTED_CLUSTERS, HOSTED_CONTROL_PLANES};
 use crate::snapshot::Snapshot;
 use crate::sources::source::{Source, offered_labels};
 

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::kind::Kind;
+use berth_crds::kind::Kind;
+
 use crate::kinds;
 use crate::object::ObjectSummary;
 use crate::snapshot::Snapshot;

@@ -3,8 +3,9 @@
 
 use std::collections::BTreeMap;
 
+use berth_crds::kind::Kind;
+
 use crate::annotations::MACHINE;
-use crate::kind::Kind;
 use crate::kinds;
 use crate::object::ObjectSummary;
 use crate::snapshot::Snapshot;

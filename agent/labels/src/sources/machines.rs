@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::kind::Kind;
+use berth_crds::kind::Kind;
+
 use crate::kinds;
 use crate::object::ObjectSummary;
 use crate::snapshot::{ObjectKey, Snapshot};
