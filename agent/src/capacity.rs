@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use berth_crds::berth::{FootprintReport, FootprintSpec};
 use berth_proto::v1::Footprint;
-use berth_rules::{Room, Slots};
+use berth_rules::{FreeCapacity, Slots};
 use berth_runtime::pace::Throttle;
 use tokio::{sync::watch, time::Instant};
 
@@ -86,7 +86,7 @@ impl SlotCounter {
 
     fn count(&self, cache: &ClusterCache) -> Vec<FootprintReport> {
         let view = cache.view().read();
-        let room = cache.has_all_nodes_and_pods().then(|| Room::of(&view.cluster));
+        let room = cache.has_all_nodes_and_pods().then(|| FreeCapacity::of(&view.cluster));
         let mut reports = Vec::new();
         for ParsedFootprint { blank_report, spec } in &self.footprints {
             let Slots { count, reason } = match (spec, &room) {

@@ -1,6 +1,6 @@
 //! The loop that keeps the cluster's cache current, and runs the eviction engine and the slot counter on it.
 //!
-//! They share one task, so the cache never changes in the middle of a survey or a count.
+//! They share one task, so the cache never changes in the middle of an evaluation or a count.
 
 #[cfg(test)]
 mod tests;

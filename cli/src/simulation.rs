@@ -8,7 +8,7 @@ use berth_crds::ocm::{
     self, AddOnPlacementScore, ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, Placement,
     PlacementDecision,
 };
-use berth_scheduler::{HeldRemoval, Key, RoomExplanation, Scheduler};
+use berth_scheduler::{CapacityExplanation, HeldRemoval, Key, Scheduler};
 use berth_views::{
     cluster::is_down,
     footprint::{self, live_slot_counts},
@@ -52,7 +52,7 @@ fn needs_capacity(document: &Document) -> bool {
 }
 
 /// The table cells SLOTS, HELD and FREE.
-pub fn slot_cells(room: Option<&RoomExplanation>) -> [String; 3] {
+pub fn slot_cells(room: Option<&CapacityExplanation>) -> [String; 3] {
     let counts = room.map_or([None; 3], |room| [room.slots, Some(room.held), Some(room.free)]);
     counts.map(|count| count.map_or("-".into(), |count| count.to_string()))
 }
@@ -162,7 +162,7 @@ impl Simulation {
 
     fn update_slots(&mut self, cluster: &str) {
         if let (Some(report), Some(is_down)) = (self.reports.get(cluster), self.is_down.get(cluster)) {
-            self.scheduler.put_room(cluster, live_slot_counts(report, *is_down));
+            self.scheduler.put_capacity(cluster, live_slot_counts(report, *is_down));
         }
     }
 

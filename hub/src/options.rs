@@ -62,7 +62,7 @@ pub struct Options {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Controller {
-    /// Expectations Placements into PlacementDecisions
+    /// Turns Placements into PlacementDecisions
     Placement,
     /// Serves Placements and PlacementDecisions to old clients, through two webhooks
     V1alpha1,

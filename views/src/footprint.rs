@@ -8,7 +8,7 @@ use berth_crds::{
     berth::{ClusterReportBody, FOOTPRINT_ANNOTATION, FootprintReport, FootprintSpec},
     ocm::{ManagedCluster, Placement},
 };
-use berth_scheduler::{Key, RoomExplanation, Scheduler};
+use berth_scheduler::{CapacityExplanation, Key, Scheduler};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
@@ -32,14 +32,14 @@ pub struct FootprintRow {
 pub struct ClusterSlots {
     pub name: String,
     #[serde(flatten)]
-    pub counts: RoomExplanation,
+    pub counts: CapacityExplanation,
     /// Why the cluster has no free slot. Empty if it has one.
     pub reason: String,
 }
 
 impl FootprintRow {
     /// The sum of one count over all clusters.
-    pub fn total(&self, count: impl Fn(&RoomExplanation) -> u32) -> u64 {
+    pub fn total(&self, count: impl Fn(&CapacityExplanation) -> u32) -> u64 {
         self.clusters.iter().map(|cluster| u64::from(count(&cluster.counts))).sum()
     }
 }
@@ -104,7 +104,7 @@ fn scheduler_for(hub: &HubSnapshot) -> Scheduler {
         cluster.metadata.labels = Some(row.labels.clone());
         scheduler.put_cluster(&cluster);
         if let Some(report) = hub.reports.get(&row.name) {
-            scheduler.put_room(&row.name, live_slot_counts(report, row.is_down));
+            scheduler.put_capacity(&row.name, live_slot_counts(report, row.is_down));
         }
     }
     hub.decisions.values().for_each(|decision| scheduler.put_decision(decision));

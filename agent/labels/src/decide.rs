@@ -9,7 +9,7 @@ use berth_crds::berth::{LabelSource, LabelTarget};
 use berth_crds::names;
 
 use crate::finding::{LabelRequest, Problem};
-use crate::input::Situation;
+use crate::input::EvalInput;
 use crate::keys;
 use crate::namespace_selectors::{Consequences, NamespaceSelectors, SelectingObject};
 use crate::object::ObjectSummary;
@@ -31,7 +31,7 @@ pub struct ActivePolicy<'a> {
 
 /// One target, with everything that its labels depend on.
 pub struct TargetContext<'a> {
-    pub situation: &'a Situation<'a>,
+    pub input: &'a EvalInput<'a>,
     /// The policies in order of precedence. A policy's index here is its rank.
     pub active_policies: &'a [ActivePolicy<'a>],
     pub kind: LabelTarget,
@@ -191,7 +191,7 @@ impl<'a> TargetContext<'a> {
         match names::label_key(key).and_then(|()| names::label_value(request.source_label.value)) {
             Err(error) => Some(Problem::Invalid(request, error.to_string())),
             Ok(()) if only_by_glob => Some(Problem::NotNamed),
-            Ok(()) if !self.situation.limits.allows(key) => Some(Problem::NotAllowed),
+            Ok(()) if !self.input.limits.allows(key) => Some(Problem::NotAllowed),
             Ok(()) => self.selected_by(key).map(Problem::SelectorKey),
         }
     }
@@ -264,7 +264,7 @@ impl<'a> TargetContext<'a> {
         requests: &[LabelRequest<'a>],
         decision: &mut LabelDecision<'a>,
     ) {
-        if !self.situation.limits.allows(key) || self.selected_by(key).is_some() {
+        if !self.input.limits.allows(key) || self.selected_by(key).is_some() {
             return;
         }
         let removable = self.summary.is_ours(key) && self.competing_writer(key).is_none();
@@ -303,7 +303,7 @@ impl<'a> TargetContext<'a> {
                 }
                 active.writes && active.policy.confirmed
             }
-            None => self.situation.pruned.contains(&origin.policy),
+            None => self.input.pruned.contains(&origin.policy),
         };
         // A policy that cannot be evaluated yet may want the label.
         let undecided =

@@ -7,7 +7,7 @@ use berth_crds::kind::Kind;
 
 use crate::decide::{ActivePolicy, Coverage, LabelDecision, TargetContext};
 use crate::finding::{Problem, WriteBlocker};
-use crate::input::Situation;
+use crate::input::EvalInput;
 use crate::kinds;
 use crate::namespace_selectors::NamespaceSelectors;
 use crate::object::ObjectSummary;
@@ -20,7 +20,7 @@ use crate::sources::source::Source;
 
 /// The result of an evaluation.
 #[derive(Debug, Default)]
-pub struct Survey {
+pub struct Evaluation {
     /// One report for each policy, in order of precedence.
     pub reports: Vec<PolicyReport>,
     /// How far each of those policies got.
@@ -29,15 +29,15 @@ pub struct Survey {
 }
 
 /// Every finding of these policies, and the changes of labels that they would make if all were enforced.
-pub fn audit(snapshot: &Snapshot, policies: &[Policy], limits: &Limits) -> Survey {
+pub fn audit(snapshot: &Snapshot, policies: &[Policy], limits: &Limits) -> Evaluation {
     let pruned = &BTreeSet::new();
-    let refusals = &BTreeMap::new();
-    let survey = |mode| {
+    let write_errors = &BTreeMap::new();
+    let evaluate_in = |mode| {
         let policies = Vec::from_iter(policies.iter().cloned().map(|policy| policy.simulated_in(mode)));
-        Situation { snapshot, policies: &policies, limits, pruned, refusals, listed: usize::MAX }.survey()
+        EvalInput { snapshot, policies: &policies, limits, pruned, write_errors, max_findings: usize::MAX }.evaluate()
     };
-    let edits = survey(Mode::Enforce).edits.into_iter().filter(|edit| !edit.labels.is_empty()).collect();
-    Survey { edits, ..survey(Mode::Audit) }
+    let edits = evaluate_in(Mode::Enforce).edits.into_iter().filter(|edit| !edit.labels.is_empty()).collect();
+    Evaluation { edits, ..evaluate_in(Mode::Audit) }
 }
 
 #[derive(Default)]
@@ -48,15 +48,15 @@ struct Tally {
     protected: BTreeSet<String>,
 }
 
-impl Situation<'_> {
-    pub fn survey(&self) -> Survey {
+impl EvalInput<'_> {
+    pub fn evaluate(&self) -> Evaluation {
         let mut edits = Vec::new();
         let (reports, coverage) = self.evaluate_targets(|edit| edits.push(edit));
-        Survey { reports, coverage, edits }
+        Evaluation { reports, coverage, edits }
     }
 
-    /// Like [`Self::survey`], but hands each edit to `take`, for a caller that need not keep them all.
-    pub fn survey_into(&self, take: impl FnMut(Edit)) -> Vec<PolicyReport> {
+    /// Like [`Self::evaluate`], but hands each edit to `take`, for a caller that need not keep them all.
+    pub fn evaluate_into(&self, take: impl FnMut(Edit)) -> Vec<PolicyReport> {
         self.evaluate_targets(take).0
     }
 
@@ -92,7 +92,7 @@ impl Situation<'_> {
                     continue;
                 }
                 let context = TargetContext {
-                    situation: self,
+                    input: self,
                     active_policies: &active_policies,
                     kind,
                     summary,
@@ -160,9 +160,9 @@ impl Situation<'_> {
         key: &str,
         problem: &Problem<'_>,
     ) {
-        let (count, listed) = tally.findings.entry(problem.type_()).or_default();
+        let (count, findings) = tally.findings.entry(problem.type_()).or_default();
         *count += 1;
-        if listed.len() < self.listed {
+        if findings.len() < self.max_findings {
             let is_removal = matches!(problem, Problem::Leftover | Problem::OpensAccess(_));
             let blocker = if active.policy.mode == Mode::Audit {
                 WriteBlocker::Audit
@@ -170,12 +170,12 @@ impl Situation<'_> {
                 WriteBlocker::Capped
             } else if is_removal && !active.policy.confirmed {
                 WriteBlocker::Unconfirmed
-            } else if let Some(error) = self.refusals.get(target) {
+            } else if let Some(error) = self.write_errors.get(target) {
                 WriteBlocker::Refused(error)
             } else {
                 WriteBlocker::None
             };
-            listed.push(problem.finding(target, key, &blocker));
+            findings.push(problem.finding(target, key, &blocker));
         }
     }
 
@@ -197,7 +197,7 @@ impl Situation<'_> {
             error,
             checked: tally.checked,
             counts: tally.findings.iter().map(|(type_, (count, _))| (type_.to_string(), *count)).collect(),
-            findings: tally.findings.into_values().flat_map(|(_, listed)| listed).take(self.listed).collect(),
+            findings: tally.findings.into_values().flat_map(|(_, findings)| findings).take(self.max_findings).collect(),
             ..policy.report.clone()
         }
     }

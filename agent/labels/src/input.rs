@@ -8,14 +8,14 @@ use crate::snapshot::Snapshot;
 
 /// Everything that an evaluation depends on.
 #[derive(Clone, Copy)]
-pub struct Situation<'a> {
+pub struct EvalInput<'a> {
     pub snapshot: &'a Snapshot,
     pub policies: &'a [Policy],
     pub limits: &'a Limits,
     /// The ids of the policies that are gone, and whose labels are to be removed now.
     pub pruned: &'a BTreeSet<String>,
     /// Why the last write to a target failed.
-    pub refusals: &'a BTreeMap<Target, String>,
+    pub write_errors: &'a BTreeMap<Target, String>,
     /// The most findings to list for one policy. Counts are exact.
-    pub listed: usize,
+    pub max_findings: usize,
 }

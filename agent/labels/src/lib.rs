@@ -6,7 +6,7 @@
 //! | Question | Entry point |
 //! |---|---|
 //! | What must be read? | [`Policy::kinds`], or [`kinds::all`] |
-//! | What is wrong, and what may be written now? | [`Situation::survey`] |
+//! | What is wrong, and what may be written now? | [`EvalInput::evaluate`] |
 //! | What is wrong, and what would these policies change? | [`audit`] |
 
 mod annotations;
@@ -28,8 +28,8 @@ mod sources;
 mod tests;
 
 pub use decide::Coverage;
-pub use evaluate::{Survey, audit};
-pub use input::Situation;
+pub use evaluate::{Evaluation, audit};
+pub use input::EvalInput;
 pub use object::Object;
 pub use policy::{Limits, Policy};
 pub use record::{Edit, KEYS_ANNOTATION, ORIGINS_ANNOTATION, Target};

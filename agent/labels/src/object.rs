@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use berth_crds::kind::Kind;
 use berth_rules::control_plane::CLUSTER_KEY;
-use berth_rules::{Interner, Labels, lean_metadata};
+use berth_rules::{Interner, Labels, trimmed_metadata};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
@@ -16,7 +16,7 @@ use crate::selector_terms::Terms;
 /// An object as the API server sends it. All other fields are skipped as it is parsed.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Object {
-    #[serde(deserialize_with = "lean_metadata")]
+    #[serde(deserialize_with = "trimmed_metadata")]
     pub metadata: ObjectMeta,
     spec: Option<Spec>,
     status: Option<Status>,

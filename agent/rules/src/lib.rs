@@ -7,13 +7,13 @@
 //! |---|---|
 //! | How should this new pod be changed? | [`Admission::patch`] |
 //! | Which namespaces must the webhook see? | [`webhook_scopes`] |
-//! | What is wrong, and which pod moves next? | [`Situation::survey`] |
+//! | What is wrong, and which pod moves next? | [`EvalInput::evaluate`] |
 //! | May it really be evicted? | [`replacement_manifest`], [`Candidate::approve`] |
 //! | What is wrong in a cluster that has no agent? | [`Snapshot`], [`audit`] |
-//! | What would these policies do to the pods? | [`rehearse`] |
-//! | Why is this pod where it is? | [`Situation::explain`] |
+//! | What would these policies do to the pods? | [`simulate`] |
+//! | Why is this pod where it is? | [`EvalInput::explain`] |
 //! | How is this move going? | [`advance`] |
-//! | How many more copies of a Footprint fit? | [`Room::slots`] |
+//! | How many more copies of a Footprint fit? | [`FreeCapacity::slots`] |
 //!
 //! The folders are listed here in the order that data flows. Each one imports only from those above it.
 //!
@@ -39,26 +39,26 @@ mod steering;
 #[cfg(test)]
 mod tests;
 
-pub use evaluation::evaluate::{Survey, audit};
-pub use eviction::backoff::Refusal;
+pub use evaluation::evaluate::{Evaluation, audit};
+pub use eviction::backoff::EvictionBackoff;
 pub use eviction::candidate::Candidate;
-pub use eviction::input::Situation;
-pub use eviction::moves::{Memory, advance, has_arrived};
+pub use eviction::input::EvalInput;
+pub use eviction::moves::{RememberedMoves, advance, has_arrived};
 pub use eviction::quota::QuotaExceeded;
 pub use eviction::replacement::{REPLACES, replacement_manifest};
 pub use findings::denial::Denial;
 pub use findings::failed_move::why_failed;
 pub use findings::wording::Wording;
-pub use fit::slots::{Room, Slots};
+pub use fit::slots::{FreeCapacity, Slots};
 pub use model::cluster::Cluster;
 pub use model::constraints::Constraints;
 pub use model::interner::Interner;
-pub use model::machine_sets::EmptyPools;
+pub use model::machine_sets::EmptyMachineSets;
 pub use model::maps::{Labels, Namespaced, set_entry, set_namespaced};
-pub use model::metadata::lean_metadata;
+pub use model::metadata::trimmed_metadata;
 pub use model::namespace::{Namespace, parse_node_selector};
 pub use model::node::Node;
-pub use model::owners::integration::Read;
+pub use model::owners::integration::OwnerLookup;
 pub use model::owners::store::Owners;
 pub use model::pod::{PLACED_BY, Pod, Summariser, UNSTEERED};
 pub use model::resources::Resources;
@@ -67,10 +67,10 @@ pub use model::storage::store::Storage;
 pub use model::workload::{Workload, Workloads, recreating_kind};
 pub use model::{control_plane, exempt};
 pub use policy::policies::{Policies, Policy, PolicyId};
-pub use preview::api_answers::Gates;
-pub use preview::explain::{Explanation, Role, TargetingPolicy, Verdict};
-pub use preview::origins::{ConstraintOrigin, Presence};
-pub use preview::simulate::{Fate, Forecast, rehearse};
+pub use preview::api_answers::PredictedApiAnswers;
+pub use preview::explain::{Explanation, PodVerdict, Role, TargetingPolicy};
+pub use preview::origins::{ConstraintOrigin, ConstraintState};
+pub use preview::simulate::{MoveOutcome, SimulatedMove, simulate};
 pub use steering::admission::{Admission, claim_holders};
 pub use steering::exclusions;
 pub use steering::scope::{FailClosed, Scope};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use berth_rules::{EmptyPools, Storage, Summariser, Workloads, set_entry};
+use berth_rules::{EmptyMachineSets, Storage, Summariser, Workloads, set_entry};
 use berth_runtime::cache::{Cache, State};
 use futures::{StreamExt, stream::BoxStream};
 use kube::Client;
@@ -196,7 +196,7 @@ impl ClusterCache {
             // The kinds of storage open and close together, and so do those of workloads.
             Watch::Storage(_) => cluster.storage = Storage::default(),
             Watch::Workloads(_) => cluster.workloads = Workloads::default(),
-            Watch::EmptyPools => cluster.empty_pools = EmptyPools::default(),
+            Watch::EmptyMachineSets => cluster.empty_machine_sets = EmptyMachineSets::default(),
             Watch::Owners(kind) => cluster.owners.forget(kind),
             Watch::Pods(scope) => cluster.pods.retain(|namespace, _| !scope.covers(namespace)),
         }

@@ -30,12 +30,12 @@ use super::{
 };
 use crate::policies::Assignments;
 
-/// What one change means for the last survey.
+/// What one change means for the last evaluation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
     None,
     Changed,
-    /// A watch has missed changes, so the survey's edits and reports may be wrong.
+    /// A watch has missed changes, so the evaluation's edits and reports may be wrong.
     FellBehind,
 }
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use berth_crds::berth::Mode;
 use berth_crds::kind::Kind;
-use berth_rules::{EmptyPools, Labels, Policies, Policy, Storage, Workloads, parse_node_selector};
+use berth_rules::{EmptyMachineSets, Labels, Policies, Policy, Storage, Workloads, parse_node_selector};
 use berth_runtime::{
     api::with_timeout,
     cache::{Cache, Change, Key, Source, State},
@@ -42,7 +42,7 @@ pub enum Watch {
     Owners(&'static Kind),
     /// A kind that creates pods, or the Events that say why one cannot.
     Workloads(&'static Kind),
-    EmptyPools,
+    EmptyMachineSets,
     Pods(PodScope),
 }
 
@@ -99,7 +99,7 @@ impl Watch {
         watches.extend(policies.owner_kinds().map(Self::Owners));
         if demand.is_leading {
             watches.extend(Workloads::KINDS.iter().map(Self::Workloads));
-            watches.insert(Self::EmptyPools);
+            watches.insert(Self::EmptyMachineSets);
         }
         // Every replica steers, and for that it must know which pods hold a claim to their node.
         let needs_pods = demand.is_leading || policies.iter().any(Policy::governs);
@@ -120,7 +120,7 @@ impl Watch {
             Self::Nodes => events(cache, Source::of::<Node>(), Object::Node),
             Self::DefaultSelector => poll_default_selector(client.clone()),
             Self::Storage(kind) | Self::Owners(kind) | Self::Workloads(kind) => json_events(cache, kind),
-            Self::EmptyPools => json_events(cache, &EmptyPools::KIND),
+            Self::EmptyMachineSets => json_events(cache, &EmptyMachineSets::KIND),
             Self::Pods(PodScope::All | PodScope::SharedFor(_)) => events(cache, Source::of::<Pod>(), Object::Pod),
             Self::Pods(PodScope::Namespace(name)) => events(cache, Source::of::<Pod>().in_namespace(name), Object::Pod),
         }

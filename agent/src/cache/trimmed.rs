@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use berth_rules::lean_metadata;
+use berth_rules::trimmed_metadata;
 use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::api::resource::Quantity};
 use kube::{Resource, api::ObjectMeta};
 use serde::Deserialize;
@@ -13,7 +13,7 @@ pub const PAGE_SIZE: u32 = 50;
 #[derive(Clone, Debug, Deserialize, Resource)]
 #[resource(inherit = core::Pod)]
 pub struct Pod {
-    #[serde(deserialize_with = "lean_metadata")]
+    #[serde(deserialize_with = "trimmed_metadata")]
     metadata: ObjectMeta,
     spec: Option<core::PodSpec>,
     status: Option<core::PodStatus>,
@@ -22,7 +22,7 @@ pub struct Pod {
 #[derive(Clone, Debug, Deserialize, Resource)]
 #[resource(inherit = core::Node)]
 pub struct Node {
-    #[serde(default, deserialize_with = "lean_metadata")]
+    #[serde(default, deserialize_with = "trimmed_metadata")]
     metadata: ObjectMeta,
     pub spec: Option<core::NodeSpec>,
     pub status: Option<NodeStatus>,

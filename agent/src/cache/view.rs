@@ -1,6 +1,7 @@
 //! What the webhook and the engine know of the cluster and its policies.
 //!
-//! Only the enforcement task writes, one object at a time and never during a survey, so the webhook never waits long.
+//! Only the enforcement task writes, one object at a time and never during an evaluation, so the webhook never waits
+//! long.
 
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 

@@ -1,4 +1,4 @@
-//! Surveys the cache whenever it changes, publishes the reports, and starts and follows moves.
+//! Evaluates the cache whenever it changes, publishes the reports, and starts and follows moves.
 //!
 //! It does one thing in the cluster at a time, and decides nothing more until its own write has come back through
 //! the watch. So it never reports or evicts from a cache that lacks a move which it started.
@@ -6,7 +6,9 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use berth_crds::berth::{MAX_FINDINGS, Move, MovePhase};
-use berth_rules::{Candidate, Memory, Refusal, Situation, Workload, advance, has_arrived, webhook_scopes, why_failed};
+use berth_rules::{
+    Candidate, EvalInput, EvictionBackoff, RememberedMoves, Workload, advance, has_arrived, webhook_scopes, why_failed,
+};
 use berth_runtime::{pace::Throttle, webhook::redact};
 use futures::future::{BoxFuture, FutureExt, OptionFuture};
 use jiff::{SignedDuration, Timestamp};
@@ -27,17 +29,17 @@ use crate::{
 };
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
-/// Surveys take at most a fifth of a core.
+/// Evaluations take at most a fifth of a core.
 const PAUSE_FACTOR: u32 = 4;
 const PAUSE_AFTER_CONFLICT: Duration = Duration::from_secs(1);
 const READ_MOVING_OWNERS: Duration = Duration::from_secs(2);
 const READ_FAILED_OWNERS: Duration = Duration::from_secs(30);
-/// How long the last reports may stand while the first list of a new watch holds up surveys.
+/// How long the last reports may stand while the first list of a new watch holds up evaluations.
 const SYNC_TIMEOUT: Duration = Duration::from_secs(30);
 /// A refusal that has not been retried this long after it was due concerns a pod that no longer needs to move.
 const FORGET_REFUSAL: SignedDuration = SignedDuration::from_mins(5);
 
-/// The requests to the API server that a survey has led to.
+/// The requests to the API server that an evaluation has led to.
 type PendingOp = BoxFuture<'static, Outcome>;
 
 pub struct Engine {
@@ -49,22 +51,22 @@ pub struct Engine {
     confirmation: watch::Receiver<Confirmation>,
     probed: watch::Receiver<Option<WebhookProbeResult>>,
 
-    needs_survey: bool,
+    needs_evaluation: bool,
     throttle: Throttle,
-    /// When time alone next calls for a survey.
+    /// When time alone next calls for an evaluation.
     wake_at: Option<Instant>,
     pending_op: Option<PendingOp>,
     /// When the reports are withdrawn, unless every watch is Fresh by then.
     reports_expire_at: Option<Instant>,
-    /// When time alone may let a pod move, as the last survey saw it.
+    /// When time alone may let a pod move, as the last evaluation saw it.
     recheck_at: Option<Timestamp>,
 
     /// The moves seen so far, so that a record which vanishes with its Assignment can be restored.
-    memory: Memory,
+    memory: RememberedMoves,
     /// The records that the last write replaced. While the cache still shows them, it is behind that write.
     replaced: Option<MoveRecords>,
     /// By the UID of the owner.
-    refusals: BTreeMap<String, Refusal>,
+    refusals: BTreeMap<String, EvictionBackoff>,
     /// The owners of the recorded moves, by UID.
     owners: BTreeMap<String, Workload>,
     owners_read_at: Option<Instant>,
@@ -82,13 +84,13 @@ impl Engine {
             probed: webhook.probed.subscribe(),
             channels,
             webhook,
-            needs_survey: true,
+            needs_evaluation: true,
             throttle: Throttle::new(PAUSE_FACTOR, SHORTEST_PAUSE),
             wake_at: None,
             pending_op: None,
             reports_expire_at: None,
             recheck_at: None,
-            memory: Memory::default(),
+            memory: RememberedMoves::default(),
             replaced: None,
             refusals: BTreeMap::new(),
             owners: BTreeMap::new(),
@@ -98,18 +100,18 @@ impl Engine {
     }
 
     pub fn cache_changed(&mut self, cache: &ClusterCache) {
-        self.needs_survey = true;
-        // This does not wait for the next survey, which a slow request could hold up.
+        self.needs_evaluation = true;
+        // This does not wait for the next evaluation, which a slow request could hold up.
         if cache.is_behind() {
             self.withdraw_reports();
         }
     }
 
-    /// Drives the pending operation, and returns when something calls for a survey. It is safe to cancel.
+    /// Drives the pending operation, and returns when something calls for an evaluation. It is safe to cancel.
     pub async fn wait(&mut self) {
         let wake_at = if self.pending_op.is_some() {
             None
-        } else if self.needs_survey {
+        } else if self.needs_evaluation {
             Some(self.throttle.not_before())
         } else {
             self.wake_at
@@ -118,26 +120,26 @@ impl Engine {
             _ = self.confirmation.changed() => {}
             _ = self.probed.changed() => {}
             // Another leader may end moves meanwhile.
-            _ = self.leading.changed() => self.memory = Memory::default(),
+            _ = self.leading.changed() => self.memory = RememberedMoves::default(),
             Some(outcome) = OptionFuture::from(self.pending_op.as_mut()) => {
                 self.pending_op = None;
                 self.finish_op(outcome);
             }
             Some(()) = OptionFuture::from(wake_at.map(sleep_until)) => {}
         }
-        self.needs_survey = true;
+        self.needs_evaluation = true;
     }
 
     pub fn reconcile_if_due(&mut self, cache: &ClusterCache) {
         let started = Instant::now();
-        if !self.needs_survey || self.pending_op.is_some() || started < self.throttle.not_before() {
+        if !self.needs_evaluation || self.pending_op.is_some() || started < self.throttle.not_before() {
             return;
         }
         let _span = tracing::debug_span!("reconcile", controller = "eviction").entered();
         let now = Timestamp::now();
         self.pending_op = self.reconcile(cache, now);
         self.throttle.record(started);
-        self.needs_survey = false;
+        self.needs_evaluation = false;
         self.wake_at = self.next_deadline(cache.assignments(), started, now);
     }
 
@@ -167,7 +169,7 @@ impl Engine {
         let mut lost = self.memory.lost(&moves, &view.cluster);
         lost.retain(|record| assignments.iter().any(|assignment| assignment.owns_move(record)));
         moves.extend(lost.iter().cloned());
-        let candidate = self.survey(&view, assignments, &moves, &confirmation, &probe, now);
+        let candidate = self.evaluate(&view, assignments, &moves, &confirmation, &probe, now);
 
         if let Some((records, moves)) = self.advance_moves(&view, assignments, &lost, now) {
             return Some(self.mover.clone().update(records, moves).boxed());
@@ -178,7 +180,7 @@ impl Engine {
         let candidate = candidate?;
         let evicting_by = Some(policy_digest(&view.policies));
         if evicting_by != self.evicting_by {
-            // The result of probing this configuration brings the next survey, which evicts.
+            // The result of probing this configuration brings the next evaluation, which evicts.
             self.evicting_by.clone_from(&evicting_by);
             publish(&self.webhook.desired, Some(WebhookConfig { evicting_by, ..probe.config }));
             return None;
@@ -212,7 +214,7 @@ impl Engine {
     }
 
     /// Publishes the reports, and returns the pod to move next.
-    fn survey(
+    fn evaluate(
         &mut self,
         view: &ViewData,
         assignments: &Assignments,
@@ -222,27 +224,27 @@ impl Engine {
         now: Timestamp,
     ) -> Option<Candidate> {
         let unusable = assignments.first_unusable(confirmation);
-        let situation = Situation {
+        let eval_input = EvalInput {
             cluster: &view.cluster,
             policies: &view.policies,
             moves,
             confirmed: &assignments.confirmed(confirmation),
-            unusable: unusable.as_deref(),
+            unusable_policy: unusable.as_deref(),
             webhook: probe.outcome.as_ref().map(drop).map_err(String::as_str),
-            refusals: &self.refusals,
+            backoffs: &self.refusals,
             now,
-            listed: (MAX_FINDINGS / view.policies.len().max(1)).max(1),
+            max_findings: (MAX_FINDINGS / view.policies.len().max(1)).max(1),
         };
-        let mut survey = situation.survey();
+        let mut evaluation = eval_input.evaluate();
         // The API server quotes the webhook's secret path when it refuses a pod because the call failed.
-        for finding in survey.reports.iter_mut().flat_map(|report| &mut report.findings) {
+        for finding in evaluation.reports.iter_mut().flat_map(|report| &mut report.findings) {
             finding.message = redact(&finding.message);
         }
-        self.recheck_at = survey.recheck_at;
-        self.events.record_refusals(&survey.reports, view);
-        survey.reports.extend(assignments.unusable().cloned());
-        publish(&self.channels.node_reports, survey.reports);
-        survey.next
+        self.recheck_at = evaluation.recheck_at;
+        self.events.record_refusals(&evaluation.reports, view);
+        evaluation.reports.extend(assignments.unusable().cloned());
+        publish(&self.channels.node_reports, evaluation.reports);
+        evaluation.next
     }
 
     /// Finds an Assignment whose records are out of date, and the moves that it should hold instead. Each `lost` record
@@ -269,7 +271,7 @@ impl Engine {
     ///
     /// A record outlasts its policy until its owner has recovered, since a policy of the same name may come back.
     fn advance_move(&mut self, record: &Move, view: &ViewData, now: Timestamp) -> Option<Move> {
-        let policy = view.policies.iter().find(|policy| policy.id.answers_for(record));
+        let policy = view.policies.iter().find(|policy| policy.id.owns_move(record));
         let workload = self.owners.get(&record.owner.uid);
         let phase = advance(record, &view.cluster, policy, workload, now);
         if record.phase == MovePhase::Moving && phase != Some(MovePhase::Moving) {
@@ -300,7 +302,7 @@ impl Engine {
             }
             Outcome::Updated { replaced } => self.replaced = Some(replaced),
             Outcome::Refused { owner_uid, denial } => {
-                let refusal = Refusal::new(denial, self.refusals.get(&owner_uid), Timestamp::now());
+                let refusal = EvictionBackoff::new(denial, self.refusals.get(&owner_uid), Timestamp::now());
                 self.refusals.insert(owner_uid, refusal);
             }
             Outcome::Conflict => self.throttle.delay(PAUSE_AFTER_CONFLICT),
@@ -322,7 +324,8 @@ impl Engine {
         })
     }
 
-    /// When time alone next changes something. The last survey began at `started`, which was `now` by the wall clock.
+    /// When time alone next changes something. The last evaluation began at `started`, which was `now` by the wall
+    /// clock.
     fn next_deadline(&self, assignments: &Assignments, started: Instant, now: Timestamp) -> Option<Instant> {
         let as_instant = |time: Timestamp| started.checked_add(Duration::try_from(time.duration_since(now)).ok()?);
         let retries = self.refusals.values().map(|refusal| refusal.retry_at).chain(self.recheck_at);

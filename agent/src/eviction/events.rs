@@ -28,7 +28,7 @@ use crate::{cache::ViewData, reads::get_owner};
 
 const CONTROLLER: &str = "berth-agent";
 const QUEUE: usize = 512;
-/// Refusals leave this much of the queue to moves. One that does not fit is offered again after the next survey.
+/// Refusals leave this much of the queue to moves. One that does not fit is offered again after the next evaluation.
 const KEPT_FOR_MOVES: usize = 256;
 const NOTICE_INTERVAL: Duration = Duration::from_millis(200);
 const OWNER_READ_ATTEMPTS: usize = 3;
@@ -91,7 +91,7 @@ pub struct Events {
     queue: mpsc::Sender<Notice>,
     /// When each notice that has been queued was last true.
     queued: HashMap<u64, Instant>,
-    /// When each refusal of the last survey is due for its Event.
+    /// When each refusal of the last evaluation is due for its Event.
     due: HashMap<u64, Instant>,
 }
 
@@ -174,7 +174,7 @@ impl Events {
         self.queued.retain(|_, last_true| now - *last_true < FORGET);
     }
 
-    /// When each refusal needs a survey, to see whether it has lasted.
+    /// When each refusal needs an evaluation, to see whether it has lasted.
     pub fn due(&self) -> impl Iterator<Item = Instant> {
         self.due.values().copied()
     }

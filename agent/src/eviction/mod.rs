@@ -1,6 +1,6 @@
 //! Reports on the NodePlacements and moves misplaced pods, on the leader.
 //!
-//! The `engine` surveys the cache and picks a pod. The `mover` evicts it once a `dry_run` has shown that its
+//! The `engine` evaluates the cache and picks a pod. The `mover` evicts it once a `dry_run` has shown that its
 //! replacement would run. `events` records what happened on the pod's owner.
 
 mod dry_run;

@@ -1,4 +1,4 @@
-//! The loop that surveys the labels whenever something changes, writes the edits and publishes the reports.
+//! The loop that evaluates the labels whenever something changes, writes the edits and publishes the reports.
 
 use std::{
     collections::BTreeSet,
@@ -9,7 +9,7 @@ use std::{
 
 use berth_crds::berth::{MAX_FINDINGS, PolicyReport};
 use berth_crds::kind::Kind;
-use berth_labels::{Limits, Policy, Situation, kinds};
+use berth_labels::{EvalInput, Limits, Policy, kinds};
 use berth_runtime::{cache::Cache, pace::Throttle};
 use futures::future::OptionFuture;
 use kube::Client;
@@ -29,7 +29,7 @@ use crate::{
 };
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
-/// Surveys take at most a fifth of a core.
+/// Evaluations take at most a fifth of a core.
 const PAUSE_FACTOR: u32 = 4;
 const OWNERSHIP_RETRY: Duration = Duration::from_secs(5);
 /// A returning cluster can be deselected for its old taint just after it connects, so pruning waits this long.
@@ -73,7 +73,7 @@ struct Labeller<'a> {
     connected_since: Option<Instant>,
     /// Since when a list or a write has been under way.
     busy_since: Option<Instant>,
-    needs_survey: bool,
+    needs_evaluation: bool,
     throttle: Throttle,
 }
 
@@ -87,7 +87,7 @@ impl<'a> Labeller<'a> {
             confirmation: context.channels.confirmation.subscribe(),
             connected_since: None,
             busy_since: None,
-            needs_survey: true,
+            needs_evaluation: true,
             throttle: Throttle::new(PAUSE_FACTOR, SHORTEST_PAUSE),
         }
     }
@@ -95,8 +95,8 @@ impl<'a> Labeller<'a> {
     async fn run(mut self) {
         let mut deadline = None;
         loop {
-            let wake_at = if self.needs_survey { Some(self.throttle.not_before()) } else { deadline };
-            self.needs_survey |= tokio::select! {
+            let wake_at = if self.needs_evaluation { Some(self.throttle.not_before()) } else { deadline };
+            self.needs_evaluation |= tokio::select! {
                 effect = self.cache.next() => {
                     if effect == Effect::FellBehind {
                         publish(&self.context.channels.label_reports, Vec::new());
@@ -111,8 +111,8 @@ impl<'a> Labeller<'a> {
                 }
                 Some(()) = OptionFuture::from(wake_at.map(sleep_until)) => true,
             };
-            if self.needs_survey && Instant::now() >= self.throttle.not_before() {
-                self.needs_survey = false;
+            if self.needs_evaluation && Instant::now() >= self.throttle.not_before() {
+                self.needs_evaluation = false;
                 deadline = self.reconcile().await;
             }
         }
@@ -146,7 +146,7 @@ impl<'a> Labeller<'a> {
         self.cache.follow(&kinds);
         let is_listing = self.cache.snapshot().lacks(kinds).is_some();
 
-        let (mut reports, batch) = self.survey(&assigned.policies, &pruned, stored.as_ref().err());
+        let (mut reports, batch) = self.evaluate(&assigned.policies, &pruned, stored.as_ref().err());
         let found_no_edit = batch.idle;
         if !self.write(batch).await {
             return None;
@@ -167,7 +167,7 @@ impl<'a> Labeller<'a> {
         if found_no_edit && !is_busy && is_stored {
             match self.store.update(|ownership| ownership.forget_finished(&assigned.policies, &deleted, limits)).await {
                 // A watch may no longer be needed.
-                Ok(changed) => self.needs_survey |= changed,
+                Ok(changed) => self.needs_evaluation |= changed,
                 Err(_) => is_stored = false,
             }
         }
@@ -177,7 +177,7 @@ impl<'a> Labeller<'a> {
     }
 
     /// With an `ownership_error`, nothing is written, and each policy that would write reports that error.
-    fn survey(
+    fn evaluate(
         &mut self,
         policies: &[Policy],
         pruned: &BTreeSet<String>,
@@ -189,11 +189,13 @@ impl<'a> Labeller<'a> {
         let refusals = &self.writer.refusals();
         let listed = (MAX_FINDINGS / policies.len().max(1)).max(1);
         let mut batch = self.writer.begin(snapshot);
-        let mut reports = Situation { snapshot, policies, limits, pruned, refusals, listed }.survey_into(|edit| {
-            if ownership_error.is_none() {
-                self.writer.offer(&mut batch, edit);
-            }
-        });
+        let mut reports =
+            EvalInput { snapshot, policies, limits, pruned, write_errors: refusals, max_findings: listed }
+                .evaluate_into(|edit| {
+                    if ownership_error.is_none() {
+                        self.writer.offer(&mut batch, edit);
+                    }
+                });
         if let Some(error) = ownership_error {
             let writers = policies.iter().filter(|policy| policy.writes(limits));
             let writers = BTreeSet::from_iter(writers.map(|policy| &policy.report.uid));
@@ -217,7 +219,7 @@ impl<'a> Labeller<'a> {
                 biased;
                 () = &mut writing => return !fell_behind.load(Ordering::Relaxed),
                 effect = self.cache.next() => {
-                    self.needs_survey = true;
+                    self.needs_evaluation = true;
                     if effect == Effect::FellBehind {
                         fell_behind.store(true, Ordering::Relaxed);
                         publish(&self.context.channels.label_reports, Vec::new());

@@ -1,6 +1,6 @@
 //! Carries out the LabelPropagations in this cluster's Assignments, on the leader.
 //!
-//! The `labeller` surveys a snapshot of just the kinds that the policies need, brings the record of `ownership` up to
+//! The `labeller` evaluates a snapshot of just the kinds that the policies need, brings the record of `ownership` up to
 //! date, and hands the edits to the `writer`. Without the hub, labels are still added and changed but never removed.
 
 mod labeller;

@@ -54,7 +54,8 @@ impl LabelOwnership {
         }
     }
 
-    /// Forgets deleted policies and kinds no longer targeted. Call it once a complete survey finds nothing to write.
+    /// Forgets deleted policies and kinds no longer targeted. Call it once a complete evaluation finds nothing to
+    /// write.
     pub fn forget_finished(&mut self, policies: &[Policy], gone: &BTreeSet<String>, limits: &Limits) {
         self.0.retain(|id, _| !gone.contains(id));
         for policy in policies.iter().filter(|policy| policy.confirmed && policy.writes(limits)) {

@@ -20,7 +20,7 @@ use tokio::time::Instant;
 use crate::cache::label_resource;
 
 const IN_FLIGHT: usize = 8;
-/// The most edits between two surveys.
+/// The most edits between two evaluations.
 const BATCH: usize = 256;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 /// The backoff stretches it to a minute at most.
@@ -73,7 +73,7 @@ impl Attempt {
     }
 }
 
-/// The edits of one survey that are made before the next.
+/// The edits of one evaluation that are made before the next.
 pub struct Batch {
     edits: Vec<Edit>,
     /// When the others can be made.
@@ -109,7 +109,7 @@ impl Writer {
         self.attempts.iter().filter_map(|(target, attempt)| Some((target.clone(), attempt.refusal.clone()?))).collect()
     }
 
-    /// Catches up with the snapshot, before the edits of a survey of it are offered.
+    /// Catches up with the snapshot, before the edits of an evaluation of it are offered.
     pub fn begin(&mut self, snapshot: &Snapshot) -> Batch {
         let now = Instant::now();
         self.attempts.retain(|target, attempt| {
@@ -119,7 +119,7 @@ impl Writer {
         Batch { edits: Vec::new(), due: Vec::new(), now, idle: true }
     }
 
-    /// Keeps the edit if it can be made now. One that cannot comes up again in a later survey.
+    /// Keeps the edit if it can be made now. One that cannot comes up again in a later evaluation.
     pub fn offer(&self, batch: &mut Batch, edit: Edit) {
         batch.idle = false;
         match self.attempts.get(&edit.target) {
@@ -132,7 +132,7 @@ impl Writer {
         }
     }
 
-    /// Starts no further edit once `is_cancelled` says that the survey is out of date.
+    /// Starts no further edit once `is_cancelled` says that the evaluation is out of date.
     pub async fn write(&mut self, Batch { edits, mut due, now, .. }: Batch, is_cancelled: impl Fn() -> bool) {
         let client = self.client.clone();
         let edits = stream::iter(edits).take_while(|_| std::future::ready(!is_cancelled()));
@@ -160,7 +160,7 @@ impl Writer {
                     attempt.pause = attempt.backoff.pause();
                     attempt.replaced = None;
                     attempt.refusal = Some(error);
-                    // Another survey follows at once, so that the refusal is reported.
+                    // Another evaluation follows at once, so that the refusal is reported.
                     due.push(now);
                 }
             }

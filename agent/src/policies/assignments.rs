@@ -88,7 +88,7 @@ impl ParsedAssignment {
     pub fn owns_move(&self, record: &Move) -> bool {
         let is_named =
             |report: &PolicyReport| report.namespace == record.policy_namespace && report.name == record.policy;
-        self.node_policies.iter().any(|policy| policy.id.answers_for(record)) || self.unusable.iter().any(is_named)
+        self.node_policies.iter().any(|policy| policy.id.owns_move(record)) || self.unusable.iter().any(is_named)
     }
 }
 
@@ -228,6 +228,6 @@ mod tests {
         });
         let spec = json!({"targets": [{"namespaces": {"names": ["a"]}}], "nodeSelector": {"k": "v"}});
         let assigned = assigned(spec, json!({"moves": [record]}));
-        assert!(assigned.node_policies()[0].id.answers_for(assigned.moves().next().unwrap()));
+        assert!(assigned.node_policies()[0].id.owns_move(assigned.moves().next().unwrap()));
     }
 }

@@ -9,7 +9,7 @@ use axum::extract::{Path, State};
 use axum::{Json, Router, http::StatusCode, routing::post};
 use berth_crds::berth::{Assignment, Mode};
 use berth_crds::names::clip;
-use berth_rules::{Admission, Namespace, Owners, PLACED_BY, Pod, Policies, REPLACES, Read, Summariser};
+use berth_rules::{Admission, Namespace, OwnerLookup, Owners, PLACED_BY, Pod, Policies, REPLACES, Summariser};
 use berth_runtime::{api::describe, api::with_timeout_of, health::Health};
 use futures::future::join_all;
 use json_patch::{Patch, PatchOperation, RemoveOperation, jsonptr::PointerBuf};
@@ -221,7 +221,7 @@ impl Steering {
     ) -> Option<Owners> {
         let (reads, mut owners) = {
             let view = self.view.read();
-            let reads = view.cluster.owners.doubts(policies.unwrap_or(&view.policies), namespace, pod);
+            let reads = view.cluster.owners.stale_reads(policies.unwrap_or(&view.policies), namespace, pod);
             if reads.is_empty() {
                 return None;
             }
@@ -238,7 +238,7 @@ impl Steering {
     }
 
     /// Empty if the kind is not served, or cannot be read in time.
-    async fn list(&self, Read { kind, namespace, name }: &Read) -> Vec<DynamicObject> {
+    async fn list(&self, OwnerLookup { kind, namespace, name }: &OwnerLookup) -> Vec<DynamicObject> {
         let api = match namespace {
             Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &resource(kind)),
             None => Api::all_with(self.client.clone(), &resource(kind)),

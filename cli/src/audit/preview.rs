@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use berth_crds::berth::{Finding, LABEL_PROPAGATION, Mode, PolicyReport};
-use berth_rules::{Fate, Forecast, Policy, rehearse};
+use berth_rules::{MoveOutcome, Policy, SimulatedMove, simulate};
 use serde::Serialize;
 
 use super::{
@@ -18,7 +18,7 @@ use crate::output::Tone;
 pub struct PolicyPreview {
     /// Where a policy may do less than the preview shows.
     notes: Vec<String>,
-    pods: Vec<Forecast>,
+    pods: Vec<SimulatedMove>,
     labels: Vec<LabelChange>,
     #[serde(skip)]
     has_node_placements: bool,
@@ -33,12 +33,12 @@ impl PolicyPreview {
         let has_label_propagations = !given.labels.is_empty();
         let installed = audited.installed.not_replaced_by(&given.nodes).filter(|_| has_node_placements).cloned();
         let policies = given.nodes.iter().map(Policy::evicting).chain(installed).collect();
-        let mut pods = rehearse(&audited.cluster, &policies, audited.gates.clone(), jiff::Timestamp::now());
+        let mut pods = simulate(&audited.cluster, &policies, audited.gates.clone(), jiff::Timestamp::now());
         let names = BTreeSet::from_iter(given.nodes.iter().map(|policy| policy.id.to_string()));
         pods.retain(|forecast| names.contains(&forecast.policy));
         labels.sort_by_key(|label| label.change);
         let mut notes = notes(given, audited.installed.max_mode());
-        if pods.iter().any(|forecast| forecast.outcome == Fate::Move) {
+        if pods.iter().any(|forecast| forecast.outcome == MoveOutcome::Move) {
             notes.push("This is a prediction. The agent also dry-runs each replacement before it evicts.".into());
         }
         if audited.is_dump && given.labels.iter().any(berth_labels::Policy::has_glob_for_namespaces) {
@@ -89,12 +89,12 @@ impl PolicyPreview {
 
     fn describe_pods(&self, listed: usize) -> Vec<String> {
         let mut causes = Causes::default();
-        let row = |pod: &Forecast| {
-            let Forecast { outcome, namespace, name, node, room_on, obstacle, .. } = pod.clone();
+        let row = |pod: &SimulatedMove| {
+            let SimulatedMove { outcome, namespace, name, node, room_on, obstacle, .. } = pod.clone();
             let cause = obstacle
                 .map(|obstacle| format!("{} {}", obstacle.reason, causes.number(&obstacle.message, &obstacle.remedy)));
             let [node, room_on, cause] = [node, room_on, cause].map(Option::unwrap_or_default);
-            let tone = if outcome == Fate::Move { Tone::Good } else { Tone::Bad };
+            let tone = if outcome == MoveOutcome::Move { Tone::Good } else { Tone::Bad };
             (tone, vec![format!("{outcome:?}"), namespace, name, node, room_on, cause])
         };
         let header = ["OUTCOME", "NAMESPACE", "POD", "NODE", "ROOM ON", "CAUSE"];
@@ -104,7 +104,7 @@ impl PolicyPreview {
     }
 
     fn totals(&self) -> impl Iterator<Item = String> {
-        let [moved, blocked, pending] = [Fate::Move, Fate::Blocked, Fate::Pending]
+        let [moved, blocked, pending] = [MoveOutcome::Move, MoveOutcome::Blocked, MoveOutcome::Pending]
             .map(|fate| self.pods.iter().filter(|pod| pod.outcome == fate).count());
         let [added, updated, removed] = [Change::Add, Change::Update, Change::Remove]
             .map(|change| self.labels.iter().filter(|label| label.change == change).count());

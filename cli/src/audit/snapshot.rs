@@ -4,7 +4,7 @@ use anyhow::{anyhow, ensure};
 use berth_crds::berth::{Mode, PolicyReport};
 use berth_crds::kind::Kind;
 use berth_labels::{Coverage, Limits};
-use berth_rules::{Cluster, Gates, Storage};
+use berth_rules::{Cluster, PredictedApiAnswers, Storage};
 use kube::Client;
 use serde_json::Value;
 
@@ -17,7 +17,7 @@ use crate::{
 
 pub struct ClusterSnapshot {
     pub cluster: Cluster,
-    pub gates: Gates,
+    pub gates: PredictedApiAnswers,
     pub installed: Installed,
     /// Whether an object that is not here is known not to exist.
     pub is_complete: bool,
@@ -71,7 +71,7 @@ impl ClusterSnapshot {
         if !policies.nodes.is_empty() {
             optional.extend(berth_rules::detail_kinds());
             if predicts_moves {
-                optional.push(&Gates::KIND);
+                optional.push(&PredictedApiAnswers::KIND);
             }
         }
         let required = policies.kinds();
@@ -96,7 +96,7 @@ impl ClusterSnapshot {
 
     pub fn new(documents: Vec<Document>) -> Self {
         let mut snapshot = berth_rules::Snapshot::default();
-        let mut gates = Gates::default();
+        let mut gates = PredictedApiAnswers::default();
         let mut installed = Installed::default();
         let mut warnings = Warnings::default();
         let left_out = |document: &Document, error| format!("this {} is left out: {error}", document.kind());
@@ -150,8 +150,8 @@ impl ClusterSnapshot {
         for policy in policies.iter_mut().filter(|policy| policy.cluster_labels.is_none()) {
             policy.cluster_labels.clone_from(&self.installed.cluster_labels);
         }
-        let survey = berth_labels::audit(&snapshot, &policies, &limits);
-        let changes = survey.edits.iter().flat_map(|edit| LabelChange::all_of(edit, &snapshot)).collect();
-        Ok((survey.reports, survey.coverage, changes))
+        let evaluation = berth_labels::audit(&snapshot, &policies, &limits);
+        let changes = evaluation.edits.iter().flat_map(|edit| LabelChange::all_of(edit, &snapshot)).collect();
+        Ok((evaluation.reports, evaluation.coverage, changes))
     }
 }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::anyhow;
 use berth_crds::berth::Mode;
-use berth_rules::{Cluster, Explanation, Policies, Policy, Presence, Role, Situation, Verdict};
+use berth_rules::{Cluster, ConstraintState, EvalInput, Explanation, PodVerdict, Policies, Policy, Role};
 use berth_views::qualified_name;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -61,7 +61,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     // A missing webhook is no fault if the policy comes from a file, since no agent has seen that policy.
     let unregistered = audited.is_complete && given.is_empty() && installed.webhook.is_none();
-    let situation = Situation {
+    let eval_input = EvalInput {
         cluster: &audited.cluster,
         policies: &policies,
         moves: &installed.moves,
@@ -70,15 +70,15 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             .map(|policy| policy.id.clone())
             .filter(|id| !installed.withdrawn.contains(id))
             .collect(),
-        unusable: installed.unusable.as_deref(),
+        unusable_policy: installed.unusable.as_deref(),
         webhook: if unregistered && policies.iter().any(Policy::governs) {
             Err("no webhook is registered")
         } else {
             Ok(())
         },
-        refusals: &Default::default(),
+        backoffs: &Default::default(),
         now: Timestamp::now(),
-        listed: 0,
+        max_findings: 0,
     };
     let name = args.name.strip_prefix("pod/").unwrap_or(&args.name);
     let namespace = match (&args.namespace, &namespaces_with_pod(&audited.cluster, name)[..]) {
@@ -88,8 +88,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         (None, _) => String::new(),
     };
     let explanation =
-        situation.explain(&namespace, name, &audited.gates).ok_or_else(|| unknown(&audited.cluster, name))?;
-    let is_fault = matches!(explanation.verdict, Verdict::Misplaced | Verdict::Pending);
+        eval_input.explain(&namespace, name, &audited.gates).ok_or_else(|| unknown(&audited.cluster, name))?;
+    let is_fault = matches!(explanation.verdict, PodVerdict::Misplaced | PodVerdict::Pending);
     if is_fault && max_mode.is_none() && explanation.policies.iter().any(|policy| policy.role == Role::Governs) {
         notes.push("No running pod of the agent was found, so its --max-mode may be lower than the mode shown.");
     }
@@ -143,17 +143,17 @@ fn describe(PodExplanation { explanation, notes }: &PodExplanation, is_fault: bo
     Vec::from_iter(parts.into_iter().filter(|lines| !lines.is_empty())).join(&String::new())
 }
 
-fn meaning(verdict: Verdict, has_node: bool) -> &'static str {
+fn meaning(verdict: PodVerdict, has_node: bool) -> &'static str {
     match verdict {
-        Verdict::Placed => "it carries the rule, and its node meets it",
-        Verdict::Unscheduled => "it waits for a node, but not because of the rule",
-        Verdict::Misplaced if has_node => "its node breaks the rule",
-        Verdict::Misplaced => "it has no node because it lacks the rule",
-        Verdict::Unpinned => "its node meets the rule, but the pod lacks part of it",
-        Verdict::Pending => "it carries the rule, and no node can take it",
-        Verdict::Untargeted => "no policy applies to it",
-        Verdict::Exempt => "no policy may touch it",
-        Verdict::Terminating => "it is being deleted",
+        PodVerdict::Placed => "it carries the rule, and its node meets it",
+        PodVerdict::Unscheduled => "it waits for a node, but not because of the rule",
+        PodVerdict::Misplaced if has_node => "its node breaks the rule",
+        PodVerdict::Misplaced => "it has no node because it lacks the rule",
+        PodVerdict::Unpinned => "its node meets the rule, but the pod lacks part of it",
+        PodVerdict::Pending => "it carries the rule, and no node can take it",
+        PodVerdict::Untargeted => "no policy applies to it",
+        PodVerdict::Exempt => "no policy may touch it",
+        PodVerdict::Terminating => "it is being deleted",
     }
 }
 
@@ -169,8 +169,11 @@ fn policies(explanation: &Explanation) -> Vec<String> {
 
 fn constraints(explanation: &Explanation) -> Vec<String> {
     let rows = explanation.constraints.iter().map(|constraint| {
-        let tone =
-            if matches!(constraint.state, Presence::Missing | Presence::Conflict) { Tone::Bad } else { Tone::Plain };
+        let tone = if matches!(constraint.state, ConstraintState::Missing | ConstraintState::Conflict) {
+            Tone::Bad
+        } else {
+            Tone::Plain
+        };
         let meets = constraint.node_meets.map_or("-", |meets| if meets { "yes" } else { "no" });
         (
             tone,

@@ -1,6 +1,6 @@
 //! Points to the annotations and labels of a Placement that were meant for Berth but have no effect, such as a misspelt one.
 
-use berth_scheduler::{IdleKey, idle_keys};
+use berth_scheduler::{IneffectiveKey, ineffective_keys};
 use serde::Deserialize;
 
 use super::mistake::{Mistake, Topic};
@@ -8,8 +8,8 @@ use crate::input::Document;
 
 pub fn annotations(placement: &Document) -> Vec<Mistake> {
     let metadata = Deserialize::deserialize(&placement.object["metadata"]).unwrap_or_default();
-    let mistake = |IdleKey { field, key, message }| {
+    let mistake = |IneffectiveKey { field, key, message }| {
         Mistake::new(Topic::Annotation, placement, vec!["metadata".into(), field.into(), key.into()], &message)
     };
-    idle_keys(&metadata).map(mistake).collect()
+    ineffective_keys(&metadata).map(mistake).collect()
 }

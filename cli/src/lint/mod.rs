@@ -18,7 +18,7 @@ use berth_crds::{
         SelectorType, Taint, UNREACHABLE_TAINT,
     },
 };
-use berth_scheduler::{Key, covers};
+use berth_scheduler::{Key, tolerates};
 use berth_views::qualified_name;
 use index::Index;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -157,7 +157,7 @@ impl<'a> Checker<'a> {
             self.selectors(document, &field, &selector.label_selector, &selector.claim_selector);
         }
         let unreachable = Taint { key: UNREACHABLE_TAINT.into(), ..Taint::default() };
-        if !spec.tolerations.iter().any(|toleration| covers(toleration, &unreachable)) {
+        if !spec.tolerations.iter().any(|toleration| tolerates(toleration, &unreachable)) {
             let message = format!("it drops a cluster that the hub cannot reach; tolerate {UNREACHABLE_TAINT}");
             self.add(Topic::Unreachable, document, "spec.tolerations", &message);
         }

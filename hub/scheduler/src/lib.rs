@@ -39,12 +39,12 @@ mod tests;
 mod util;
 
 pub use brake::{HeldRemoval, REMOVALS_HELD, approval, may_hold_removals};
-pub use capacity::Footprints;
+pub use capacity::FootprintSync;
 pub use decisions::{Action, Edit};
-pub use explain::{ClusterExplanation, Event, Explanation, RoomExplanation, Verdict, WeightedPrioritizer};
-pub use filter::{Applicant, Eligibility, covers};
+pub use explain::{CapacityExplanation, ClusterExplanation, Event, Explanation, Verdict, WeightedPrioritizer};
+pub use filter::{Eligibility, UnhealthyCluster, tolerates};
 pub use index::{GroupId, HOLDS_ANNOTATION, Reservation};
 pub use key::Key;
-pub use run::{Recount, Run};
+pub use run::{Run, StatusCounts};
 pub use scheduler::Scheduler;
-pub use spec::{APPROVAL_ANNOTATION, IdleKey, MAX_REMOVALS_ANNOTATION, idle_keys};
+pub use spec::{APPROVAL_ANNOTATION, IneffectiveKey, MAX_REMOVALS_ANNOTATION, ineffective_keys};

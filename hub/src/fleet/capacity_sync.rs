@@ -8,7 +8,7 @@ use std::{
 };
 
 use berth_crds::berth::{FootprintReport, FootprintSpec};
-use berth_scheduler::{Footprints, Key, Scheduler};
+use berth_scheduler::{FootprintSync, Key, Scheduler};
 
 use super::Index;
 
@@ -36,10 +36,10 @@ pub enum CapacityChange {
 impl CapacityChange {
     pub fn apply(self, scheduler: &mut Scheduler) {
         match self {
-            Self::FootprintsListed => scheduler.set_footprints(Footprints::Known),
+            Self::FootprintsListed => scheduler.set_footprint_sync(FootprintSync::Synced),
             Self::PutFootprint { key, uid, generation, spec } => scheduler.put_footprint(&key, &uid, generation, spec),
             Self::RemoveFootprint(key) => scheduler.remove_footprint(&key),
-            Self::PutCounts { cluster, counts } => scheduler.put_room(&cluster, &counts),
+            Self::PutCounts { cluster, counts } => scheduler.put_capacity(&cluster, &counts),
         }
     }
 }

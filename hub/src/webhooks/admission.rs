@@ -1,4 +1,4 @@
-//! Expectations an admission rule, which is a plain function on JSON, into the answer that the API server expects.
+//! Turns an admission rule, which is a plain function on JSON, into the answer that the API server expects.
 
 use axum::{Json, http::StatusCode};
 use kube::core::{

@@ -33,11 +33,12 @@ fn node(value: Option<&str>, written: Option<&str>) -> Value {
 /// The findings' reasons, then `+key=value` and `-key` for each change, and `~` for a change of the record alone.
 fn outcome(snapshot: &Snapshot, policies: &[Policy], limits: &Limits) -> String {
     let pruned = &BTreeSet::from_iter(policies.is_empty().then(|| "n/p".into()));
-    let refusals = &BTreeMap::new();
-    let survey = Situation { snapshot, policies, limits, pruned, refusals, listed: 9 }.survey();
-    let mut words =
-        Vec::from_iter(survey.reports.iter().flat_map(|report| &report.findings).map(|finding| finding.reason.clone()));
-    for edit in survey.edits {
+    let write_errors = &BTreeMap::new();
+    let evaluation = EvalInput { snapshot, policies, limits, pruned, write_errors, max_findings: 9 }.evaluate();
+    let mut words = Vec::from_iter(
+        evaluation.reports.iter().flat_map(|report| &report.findings).map(|finding| finding.reason.clone()),
+    );
+    for edit in evaluation.edits {
         words.extend(edit.labels.is_empty().then(|| "~".into()));
         words.extend(
             edit.labels.iter().map(|(key, to)| to.as_ref().map_or(format!("-{key}"), |to| format!("+{key}={to}"))),
@@ -134,14 +135,14 @@ fn machine_sets_reach_their_own_nodes_and_never_fight_their_controllers() {
         let object =
             objects.iter_mut().find(|object| object["kind"] == kind && object["metadata"]["name"] == name).unwrap();
         *object.pointer_mut(path).unwrap() = value;
-        let survey = audit(&Snapshot::of(&objects).unwrap(), &[Policy::declared_intent()], &Limits::default());
-        let mut reasons = Vec::from_iter(survey.reports[0].findings.iter().map(|finding| finding.reason.as_str()));
+        let evaluation = audit(&Snapshot::of(&objects).unwrap(), &[Policy::declared_intent()], &Limits::default());
+        let mut reasons = Vec::from_iter(evaluation.reports[0].findings.iter().map(|finding| finding.reason.as_str()));
         let mut expected = Vec::from_iter(expected.split(' '));
         reasons.sort_unstable();
         expected.sort_unstable();
         assert_eq!(reasons, expected, "{name}{path}");
         assert_eq!(
-            survey.edits.len(),
+            evaluation.edits.len(),
             expected.iter().filter(|reason| !["MachineController", "Unlinked"].contains(reason)).count(),
             "{name}{path}"
         );

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use crate::evaluation::matches::{Match, Matches};
 use crate::eviction::candidate::Candidate;
 use crate::eviction::checks::EvictionChecks;
-use crate::eviction::input::Situation;
+use crate::eviction::input::EvalInput;
 use crate::eviction::targeted_pod::{TargetedPod, Violation};
 use crate::findings::cause::Cause;
 use crate::findings::wording::Wording;
@@ -20,7 +20,7 @@ use crate::policy::policies::{Policies, Policy, PolicyId};
 
 /// The result of an evaluation.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Survey {
+pub struct Evaluation {
     /// One report for each policy, in order of precedence.
     pub reports: Vec<PolicyReport>,
     /// The pod to evict next, if any may be evicted now.
@@ -38,37 +38,37 @@ struct Tally<'a> {
     unpinned: Vec<TargetedPod<'a>>,
     counts: BTreeMap<FindingType, u32>,
     findings: BTreeMap<FindingType, Vec<Finding>>,
-    listed: usize,
+    max_findings: usize,
 }
 
 /// Every finding of each policy, for a cluster that has no agent. No remedy assumes that an agent is running.
 pub fn audit(cluster: &Cluster, policies: &Policies) -> Vec<PolicyReport> {
-    let situation = Situation {
+    let input = EvalInput {
         cluster,
         policies,
         moves: &[],
         confirmed: &BTreeSet::new(),
-        unusable: None,
+        unusable_policy: None,
         webhook: Ok(()),
-        refusals: &BTreeMap::new(),
+        backoffs: &BTreeMap::new(),
         now: Timestamp::UNIX_EPOCH,
-        listed: usize::MAX,
+        max_findings: usize::MAX,
     };
-    situation.evaluate_all_namespaces(false).reports
+    input.evaluate_all_namespaces(false).reports
 }
 
-impl Situation<'_> {
-    pub fn survey(&self) -> Survey {
+impl EvalInput<'_> {
+    pub fn evaluate(&self) -> Evaluation {
         self.evaluate_all_namespaces(true)
     }
 
-    fn evaluate_all_namespaces(&self, has_agent: bool) -> Survey {
+    fn evaluate_all_namespaces(&self, has_agent: bool) -> Evaluation {
         self.evaluate_matches(&self.matches(self.cluster.namespaces.values()), has_agent)
     }
 }
 
-impl<'a> Situation<'a> {
-    fn evaluate_matches(&'a self, matches: &'a [Matches<'a>], has_agent: bool) -> Survey {
+impl<'a> EvalInput<'a> {
+    fn evaluate_matches(&'a self, matches: &'a [Matches<'a>], has_agent: bool) -> Evaluation {
         let tallies: Vec<_> =
             self.policies.iter().zip(matches).map(|(policy, matches)| self.tally(policy, matches)).collect();
         let checks = EvictionChecks::new(self);
@@ -78,7 +78,7 @@ impl<'a> Situation<'a> {
             .iter()
             .zip(tallies)
             .map(|(policy, tally)| self.report(policy, tally, has_agent.then_some(&checks)));
-        Survey { reports: reports.collect(), next, recheck_at: checks.next_opt_out_expiry.get() }
+        Evaluation { reports: reports.collect(), next, recheck_at: checks.next_opt_out_expiry.get() }
     }
 
     /// The first Misplaced pod that passes every eviction check.
@@ -104,7 +104,7 @@ impl<'a> Situation<'a> {
     fn tally(&self, policy: &Policy, matches: &'a Matches<'a>) -> Tally<'a> {
         let cluster = self.cluster;
         let exempt = matches.exempt;
-        let mut tally = Tally { checked: exempt, exempt, listed: self.listed, ..Tally::default() };
+        let mut tally = Tally { checked: exempt, exempt, max_findings: self.max_findings, ..Tally::default() };
         for (template, reason) in &matches.refused {
             // A full quota refuses a replacement until the evicted pod has ended. That is no finding, because the
             // move's timeout covers it.
@@ -159,7 +159,7 @@ impl<'a> Situation<'a> {
         if checks.is_some() && policy.governs() && policy.fails_closed && !self.cluster.allows_fail_closed {
             tally.add_finding(FindingType::FailsOpen, webhook_finding, || Cause::FailsOpen.wording());
         }
-        let records = || self.moves.iter().filter(|record| policy.id.answers_for(record));
+        let records = || self.moves.iter().filter(|record| policy.id.owns_move(record));
         for record in records().filter(|record| record.phase == MovePhase::Failed) {
             let object = || owner_finding(&record.namespace, &record.owner);
             tally.add_finding(FindingType::MoveFailed, object, || Cause::MoveFailed(record, self.cluster).wording());
@@ -185,7 +185,7 @@ impl<'a> Situation<'a> {
             moving,
             failed_moves: records().count() as u32 - moving,
             counts: tally.counts.iter().map(|(found, count)| (found.to_string(), *count)).collect(),
-            findings: tally.findings.into_values().flatten().take(self.listed).collect(),
+            findings: tally.findings.into_values().flatten().take(self.max_findings).collect(),
             ..policy.id.report("NodePlacement")
         }
     }
@@ -216,7 +216,7 @@ impl<'a> Tally<'a> {
     fn add_finding(&mut self, found: FindingType, object: impl FnOnce() -> Finding, wording: impl FnOnce() -> Wording) {
         *self.counts.entry(found).or_default() += 1;
         let findings = self.findings.entry(found).or_default();
-        if findings.len() < self.listed {
+        if findings.len() < self.max_findings {
             let Wording { reason, message, remedy } = wording();
             findings.push(Finding { type_: found.to_string(), reason: reason.to_owned(), message, remedy, ..object() });
         }

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use crate::eviction::input::Situation;
+use crate::eviction::input::EvalInput;
 use crate::eviction::targeted_pod::TargetedPod;
 use crate::model::cluster::Cluster;
 use crate::model::namespace::Namespace;
@@ -43,7 +43,7 @@ pub(crate) struct Matches<'a> {
     pub refused: Vec<(&'a Pod, &'a str)>,
 }
 
-impl<'a> Situation<'a> {
+impl<'a> EvalInput<'a> {
     /// For each policy, the pods that it targets in these namespaces.
     pub(crate) fn matches(&self, namespaces: impl IntoIterator<Item = &'a Namespace>) -> Vec<Matches<'a>> {
         let mut matches: Vec<_> = self.policies.iter().map(|_| Matches::default()).collect();

@@ -11,7 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use crate::eviction::candidate::Candidate;
 use crate::eviction::destination::{find_destination, occupancy};
-use crate::eviction::input::Situation;
+use crate::eviction::input::EvalInput;
 use crate::eviction::moves;
 use crate::eviction::targeted_pod::TargetedPod;
 use crate::findings::cause::Cause;
@@ -75,7 +75,7 @@ struct Siblings<'a> {
 /// Checks pods against one snapshot of the cluster. Each index is built only when a pod reaches the check that needs
 /// it.
 pub(crate) struct EvictionChecks<'a> {
-    situation: &'a Situation<'a>,
+    input: &'a EvalInput<'a>,
     siblings_by_workload: OnceCell<HashMap<WorkloadKey<'a>, Siblings<'a>>>,
     occupancy: OnceCell<Occupancy<'a>>,
     /// When the first of the opt-outs that have blocked an eviction expires.
@@ -83,9 +83,9 @@ pub(crate) struct EvictionChecks<'a> {
 }
 
 impl<'a> EvictionChecks<'a> {
-    pub fn new(situation: &'a Situation<'a>) -> Self {
+    pub fn new(input: &'a EvalInput<'a>) -> Self {
         Self {
-            situation,
+            input,
             siblings_by_workload: OnceCell::new(),
             occupancy: OnceCell::new(),
             next_opt_out_expiry: Cell::new(None),
@@ -94,13 +94,13 @@ impl<'a> EvictionChecks<'a> {
 
     /// Runs every check, and returns the first cause that blocks the eviction.
     pub fn check(&self, policy: &'a Policy, targeted: TargetedPod<'a>) -> Result<EvictionApproval<'a>, Cause<'a>> {
-        let situation = self.situation;
+        let input = self.input;
         let pod = targeted.pod;
         let steered = targeted.replacement_constraints()?;
         if policy.mode < Mode::Evict {
             return Err(Cause::Mode(policy));
         }
-        if situation.cluster.excludes(targeted.namespace) {
+        if input.cluster.excludes(targeted.namespace) {
             return Err(Cause::NamespaceExcluded);
         }
         let owner = pod.owner.as_deref().filter(|owner| recreating_kind(owner).is_some());
@@ -110,30 +110,25 @@ impl<'a> EvictionChecks<'a> {
         if pod.node.is_some() {
             self.check_siblings(pod, owner)?;
         }
-        let room_on = find_destination(
-            situation.cluster,
-            self.occupancy(),
-            targeted.intent,
-            targeted.replacement_pod(),
-            &steered,
-        )?;
+        let room_on =
+            find_destination(input.cluster, self.occupancy(), targeted.intent, targeted.replacement_pod(), &steered)?;
 
-        situation.webhook.map_err(Cause::WebhookUnreachable)?;
-        if situation.cluster.agent_is_rolling_out() {
+        input.webhook.map_err(Cause::WebhookUnreachable)?;
+        if input.cluster.agent_is_rolling_out() {
             return Err(Cause::AgentRollingOut);
         }
-        if let Some(other) = situation.unusable {
+        if let Some(other) = input.unusable_policy {
             return Err(Cause::PolicyUnusable(other));
         }
-        if !situation.confirmed.contains(&policy.id) {
+        if !input.confirmed.contains(&policy.id) {
             return Err(Cause::HubUnconfirmed);
         }
-        let refusal = situation.refusals.get(&owner.uid);
-        let retrying = refusal.map(|refusal| &refusal.denial);
+        let backoff = input.backoffs.get(&owner.uid);
+        let retrying = backoff.map(|backoff| &backoff.denial);
         // The owner's own record, from an older generation, does not count. A corrected policy can therefore move a
         // workload again that an earlier generation broke.
         let others = self.unfinished_moves(policy).filter(|record| record.owner.uid != owner.uid).count();
-        let is_backing_off = refusal.is_some_and(|refusal| situation.now < refusal.retry_at);
+        let is_backing_off = backoff.is_some_and(|backoff| input.now < backoff.retry_at);
         if others >= policy.max_unavailable as usize || is_backing_off {
             return Err(retrying.map_or(Cause::Queued, Cause::Denied));
         }
@@ -144,9 +139,9 @@ impl<'a> EvictionChecks<'a> {
     pub fn may_approve_any(&self, policy: &Policy) -> bool {
         let current = self.unfinished_moves(policy).filter(|record| policy.id.started(record)).count();
         policy.mode == Mode::Evict
-            && self.situation.webhook.is_ok()
-            && self.situation.unusable.is_none()
-            && self.situation.confirmed.contains(&policy.id)
+            && self.input.webhook.is_ok()
+            && self.input.unusable_policy.is_none()
+            && self.input.confirmed.contains(&policy.id)
             && current < policy.max_unavailable as usize
     }
 
@@ -165,12 +160,12 @@ impl<'a> EvictionChecks<'a> {
             room_on: approval.room_on.name.clone(),
             requests: targeted.replacement_pod().requests.quantities(),
             wanted: moves::ready_and_compliant(cluster, policy, &pod.namespace, approval.owner) + 1,
-            started_at: Time(self.situation.now),
+            started_at: Time(self.input.now),
             phase: MovePhase::Moving,
         };
         // `berth explain` may ask about the policy in a stronger mode than the one in force.
         let policies =
-            self.situation.policies.iter().map(|known| if known.id == policy.id { policy } else { known }.clone());
+            self.input.policies.iter().map(|known| if known.id == policy.id { policy } else { known }.clone());
         Candidate {
             record,
             pod: pod.clone(),
@@ -200,21 +195,21 @@ impl<'a> EvictionChecks<'a> {
 
     /// The policy's moves that count against `maxUnavailable`.
     fn unfinished_moves(&self, policy: &Policy) -> impl Iterator<Item = &'a Move> {
-        let records = self.situation.moves.iter();
-        records.filter(|record| policy.id.answers_for(record) && record.phase != MovePhase::Recovered)
+        let records = self.input.moves.iter();
+        records.filter(|record| policy.id.owns_move(record) && record.phase != MovePhase::Recovered)
     }
 
     fn check_earlier_moves(&self, policy: &Policy, pod: &Pod, owner: &Owner) -> Result<(), Cause<'a>> {
-        for record in self.situation.moves.iter().filter(|record| record.owner.uid == owner.uid) {
+        for record in self.input.moves.iter().filter(|record| record.owner.uid == owner.uid) {
             let current = policy.id.started(record);
             match record.phase {
                 // During a move that an older generation of this policy started, only a pod without a node may be
                 // evicted.
-                MovePhase::Moving if current || !policy.id.answers_for(record) || pod.node.is_some() => {
+                MovePhase::Moving if current || !policy.id.owns_move(record) || pod.node.is_some() => {
                     return Err(Cause::Moving(record));
                 }
                 MovePhase::Failed | MovePhase::Recovered if current => {
-                    return Err(Cause::MoveFailed(record, self.situation.cluster));
+                    return Err(Cause::MoveFailed(record, self.input.cluster));
                 }
                 _ => {}
             }
@@ -225,7 +220,7 @@ impl<'a> EvictionChecks<'a> {
     fn check_risks(&self, policy: &Policy, targeted: TargetedPod<'a>, owner: &'a Owner) -> Result<(), Cause<'a>> {
         let TargetedPod { cluster, namespace, pod, .. } = targeted;
         let opt_outs = pod.disruption.opt_out.into_iter().chain(namespace.opt_out);
-        let opt_out = opt_outs.max_by_key(|opt_out| opt_out.until).filter(|opt_out| self.situation.now < opt_out.until);
+        let opt_out = opt_outs.max_by_key(|opt_out| opt_out.until).filter(|opt_out| self.input.now < opt_out.until);
         let volume = pod.disruption.local_volumes.iter().find(|name| !policy.scratch_volumes.contains(name));
         // A pod without a node serves nobody and holds no data.
         let runs = pod.node.is_some();
@@ -249,7 +244,7 @@ impl<'a> EvictionChecks<'a> {
     }
 
     fn check_siblings(&self, pod: &'a Pod, owner: &'a Owner) -> Result<(), Cause<'a>> {
-        let siblings = &self.siblings_by_workload()[&WorkloadKey::of(self.situation.cluster, pod, owner)];
+        let siblings = &self.siblings_by_workload()[&WorkloadKey::of(self.input.cluster, pod, owner)];
         let others = siblings.not_serving.iter().filter(|sibling| sibling.uid != pod.uid);
         match others.min_by_key(|sibling| sibling.terminating) {
             Some(sibling) if sibling.terminating => Err(Cause::SiblingTerminating(sibling)),
@@ -260,7 +255,7 @@ impl<'a> EvictionChecks<'a> {
 
     fn siblings_by_workload(&self) -> &HashMap<WorkloadKey<'a>, Siblings<'a>> {
         self.siblings_by_workload.get_or_init(|| {
-            let cluster = self.situation.cluster;
+            let cluster = self.input.cluster;
             let mut siblings_by_workload = HashMap::<_, Siblings>::new();
             for pod in cluster.pods.values().flat_map(BTreeMap::values) {
                 let Some(owner) = &pod.owner else { continue };
@@ -275,6 +270,6 @@ impl<'a> EvictionChecks<'a> {
     }
 
     pub fn occupancy(&self) -> &Occupancy<'a> {
-        self.occupancy.get_or_init(|| occupancy(self.situation.cluster, self.situation.moves))
+        self.occupancy.get_or_init(|| occupancy(self.input.cluster, self.input.moves))
     }
 }

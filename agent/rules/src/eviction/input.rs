@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use berth_crds::berth::Move;
 use jiff::Timestamp;
 
-use crate::eviction::backoff::Refusal;
+use crate::eviction::backoff::EvictionBackoff;
 use crate::model::cluster::Cluster;
 use crate::policy::policies::{Policies, PolicyId};
 
 /// Everything that an evaluation depends on.
 #[derive(Clone, Copy)]
-pub struct Situation<'a> {
+pub struct EvalInput<'a> {
     /// To evict safely, this must hold the pods of every namespace.
     pub cluster: &'a Cluster,
     pub policies: &'a Policies,
@@ -21,12 +21,12 @@ pub struct Situation<'a> {
     pub confirmed: &'a BTreeSet<PolicyId>,
     /// The name of a NodePlacement whose spec the agent lacks or cannot read. That policy could outrank the others, so
     /// nothing is evicted while this is set.
-    pub unusable: Option<&'a str>,
+    pub unusable_policy: Option<&'a str>,
     /// Whether the API server is known to reach the webhook, or why not.
     pub webhook: Result<(), &'a str>,
     /// The owners whose last eviction was denied, by their UID.
-    pub refusals: &'a BTreeMap<String, Refusal>,
+    pub backoffs: &'a BTreeMap<String, EvictionBackoff>,
     pub now: Timestamp,
     /// The most findings to list for each policy.
-    pub listed: usize,
+    pub max_findings: usize,
 }

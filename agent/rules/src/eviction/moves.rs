@@ -75,9 +75,9 @@ fn awaits_eviction(record: &Move, cluster: &Cluster) -> bool {
 /// A copy of the move records that outlives their Assignment. If a policy leaves the cluster and returns, its failed
 /// moves still count.
 #[derive(Debug, Default)]
-pub struct Memory(BTreeMap<[String; 3], Move>);
+pub struct RememberedMoves(BTreeMap<[String; 3], Move>);
 
-impl Memory {
+impl RememberedMoves {
     /// How many records are kept that no Assignment stores any more. Beyond that, the oldest are forgotten.
     const MAX_LOST: usize = 1000;
 

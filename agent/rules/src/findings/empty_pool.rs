@@ -18,7 +18,7 @@ pub(crate) fn remedy(cluster: &Cluster, intent: &Intent) -> Option<String> {
         WhenUnsatisfiable::Skip => "set whenUnsatisfiable: Pend, so that new pods wait for a node",
         WhenUnsatisfiable::Pend => "add or restart a pod, since Berth evicts none until a node exists",
     };
-    Some(match cluster.empty_pools.0.iter().find(|(_, pool)| matches(&pool.all)) {
+    Some(match cluster.empty_machine_sets.0.iter().find(|(_, pool)| matches(&pool.all)) {
         Some((name, pool)) if matches(&pool.autoscaler_labels) => {
             format!("scale the MachineSet {name} up from zero; for the autoscaler to do that, {ask}")
         }

@@ -8,7 +8,7 @@
 //! | Could any node ever take this pod? | The webhook | [`eventual_fit`] |
 //! | Which node has room for this pod's replacement now? | An eviction | [`Occupancy::fit`] |
 //! | What are all the obstacles of each node? | An eviction, and the oracle | [`Occupancy::obstacles`] |
-//! | How many more copies of a Footprint fit? | The capacity report | [`crate::Room::slots`] |
+//! | How many more copies of a Footprint fit? | The capacity report | [`crate::FreeCapacity::slots`] |
 
 pub(crate) mod affinity;
 pub(crate) mod eventual;

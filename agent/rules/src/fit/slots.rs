@@ -16,7 +16,7 @@ use crate::model::pod::Pod;
 use crate::model::resources::Resources;
 
 /// The free capacity of a cluster, summed once for all Footprints. It needs only the nodes and the pods.
-pub struct Room<'a> {
+pub struct FreeCapacity<'a> {
     nodes: Vec<NodeCapacity<'a>>,
     /// The Pending pods that some node could take.
     pending: Vec<PendingGroup<'a>>,
@@ -52,7 +52,7 @@ struct Domain {
     contested: u64,
 }
 
-impl<'a> Room<'a> {
+impl<'a> FreeCapacity<'a> {
     pub fn of(cluster: &'a Cluster) -> Self {
         let mut used = HashMap::<&str, Resources>::new();
         let mut groups = HashMap::new();

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1 as core;
 use serde_json::Value;
 
 use crate::model::constraints::Constraints;
-use crate::model::machine_sets::EmptyPools;
+use crate::model::machine_sets::EmptyMachineSets;
 use crate::model::maps::{Labels, Namespaced, set_namespaced};
 use crate::model::namespace::Namespace;
 use crate::model::node::Node;
@@ -32,7 +32,7 @@ pub struct Cluster {
     pub pods: Namespaced<Box<Pod>>,
     pub workloads: Workloads,
     pub owners: Owners,
-    pub empty_pools: EmptyPools,
+    pub empty_machine_sets: EmptyMachineSets,
     /// OpenShift's cluster-wide default node selector, possibly empty. `None` on any other Kubernetes.
     pub default_node_selector: Option<Labels>,
     /// Namespaces that no policy may touch, besides the built-in ones: names, or prefixes that end in `*`.
@@ -142,8 +142,8 @@ impl Cluster {
         if Workloads::KINDS.contains(kind) {
             return Ok(self.workloads.set(kind, namespace, name, object, &mut self.summariser));
         }
-        if *kind == EmptyPools::KIND {
-            return Ok(self.empty_pools.set(namespace, name, object));
+        if *kind == EmptyMachineSets::KIND {
+            return Ok(self.empty_machine_sets.set(namespace, name, object));
         }
         Ok(self.owners.set(kind, namespace, name, object))
     }

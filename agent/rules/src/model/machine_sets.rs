@@ -15,7 +15,7 @@ pub(crate) const AUTOSCALER_LABELS: &str = "capacity.cluster-autoscaler.kubernet
 
 /// The MachineSets that have no replicas, by `namespace/name`.
 #[derive(Debug, Clone, Default)]
-pub struct EmptyPools(pub(crate) BTreeMap<String, EmptyMachineSet>);
+pub struct EmptyMachineSets(pub(crate) BTreeMap<String, EmptyMachineSet>);
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct EmptyMachineSet {
@@ -25,7 +25,7 @@ pub(crate) struct EmptyMachineSet {
     pub all: Labels,
 }
 
-impl EmptyPools {
+impl EmptyMachineSets {
     pub const KIND: Kind = Kind::new("machine.openshift.io", "v1beta1", "MachineSet", "machinesets");
 
     /// Stores a MachineSet, or removes it if `machine_set` is `None`. Returns whether anything changed.

@@ -21,7 +21,7 @@ struct Metadata {
 }
 
 /// Deserializes an object's metadata without the other fields. Use it with `#[serde(deserialize_with)]`.
-pub fn lean_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
+pub fn trimmed_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
     let read = Metadata::deserialize(deserializer)?;
     Ok(ObjectMeta {
         name: read.name,

@@ -7,7 +7,7 @@ use serde::de::{DeserializeOwned, Error};
 use serde_json::Value;
 
 use crate::model::cluster::Cluster;
-use crate::model::machine_sets::EmptyPools;
+use crate::model::machine_sets::EmptyMachineSets;
 use crate::model::namespace::{Namespace, parse_node_selector};
 use crate::model::node::Node;
 use crate::model::owners::registry::INTEGRATIONS;
@@ -26,7 +26,7 @@ pub fn snapshot_kinds() -> impl Iterator<Item = &'static Kind> {
 /// The other kinds that a [`Snapshot`] reads. They make the results more precise.
 pub fn detail_kinds() -> impl Iterator<Item = &'static Kind> {
     let drivers = Storage::KINDS.iter().filter(|kind| !kind.group.is_empty());
-    drivers.chain(Workloads::KINDS).chain([&EmptyPools::KIND])
+    drivers.chain(Workloads::KINDS).chain([&EmptyMachineSets::KIND])
 }
 
 /// Builds a [`Cluster`]. Objects may come in any order, and only their summaries are kept.

@@ -30,7 +30,7 @@ pub struct PolicyId {
 impl PolicyId {
     /// Whether the move counts against this policy. They are matched by name, so a policy that is deleted and created
     /// again keeps its moves.
-    pub fn answers_for(&self, record: &Move) -> bool {
+    pub fn owns_move(&self, record: &Move) -> bool {
         record.policy == self.name && record.policy_namespace == self.namespace
     }
 

@@ -18,7 +18,7 @@ use crate::model::pod::Pod;
 /// The PodDisruptionBudgets of a cluster, and the effects of the moves that were simulated so far. A budget that was
 /// not added blocks nothing, and neither does an owner that the cluster lacks.
 #[derive(Debug, Clone, Default)]
-pub struct Gates {
+pub struct PredictedApiAnswers {
     /// For each owner's UID, how many pods that were not Ready have been replaced by Ready ones.
     became_ready: HashMap<String, u64>,
     /// The budgets of each namespace.
@@ -35,7 +35,7 @@ struct Budget {
     always_evicts_unhealthy: bool,
 }
 
-impl Gates {
+impl PredictedApiAnswers {
     pub const KIND: Kind = Kind::new("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets");
 
     /// Adds an object of `cluster` if it is a PodDisruptionBudget.

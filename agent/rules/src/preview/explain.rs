@@ -4,14 +4,14 @@ use berth_crds::berth::{Mode, MovePhase, Risk};
 use serde::Serialize;
 
 use crate::eviction::checks::EvictionChecks;
-use crate::eviction::input::Situation;
+use crate::eviction::input::EvalInput;
 use crate::eviction::targeted_pod::{TargetedPod, Violation};
 use crate::findings::cause::Cause;
 use crate::findings::wording::Wording;
 use crate::model::namespace::Namespace;
 use crate::model::pod::Pod;
 use crate::policy::policies::Policy;
-use crate::preview::api_answers::Gates;
+use crate::preview::api_answers::PredictedApiAnswers;
 use crate::preview::origins::{ConstraintOrigin, origins};
 use crate::preview::simulate::try_move;
 
@@ -22,7 +22,7 @@ pub struct Explanation {
     pub name: String,
     pub owner: Option<String>,
     pub node: Option<String>,
-    pub verdict: Verdict,
+    pub verdict: PodVerdict,
     /// The policies that target the pod. The verdict is that of the first one.
     pub policies: Vec<TargetingPolicy>,
     pub constraints: Vec<ConstraintOrigin>,
@@ -32,7 +32,7 @@ pub struct Explanation {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-pub enum Verdict {
+pub enum PodVerdict {
     Placed,
     /// The pod has no node yet, and the policy is not known to be the reason.
     Unscheduled,
@@ -64,9 +64,9 @@ pub enum Role {
     Reports,
 }
 
-impl Situation<'_> {
+impl EvalInput<'_> {
     /// Returns `None` if the cluster has no such pod, or the pod has finished.
-    pub fn explain(&self, namespace: &str, name: &str, gates: &Gates) -> Option<Explanation> {
+    pub fn explain(&self, namespace: &str, name: &str, api_answers: &PredictedApiAnswers) -> Option<Explanation> {
         let pod = self.cluster.pods.get(namespace)?.get(name)?;
         let namespace = self.cluster.namespaces.get(namespace)?;
         let matches = self.matches([namespace]);
@@ -89,14 +89,14 @@ impl Situation<'_> {
             name: name.into(),
             owner: pod.owner.as_ref().map(ToString::to_string),
             node: pod.node.as_deref().cloned(),
-            verdict: Verdict::Untargeted,
+            verdict: PodVerdict::Untargeted,
             policies: targeting.iter().map(|(role, policy, _)| targeting_policy(*role, policy)).collect(),
             constraints: origins(pod, self.cluster.node_of(pod), deciding),
             obstacles: Vec::new(),
             room_on: None,
         };
         match deciding {
-            Some((policy, targeted)) => self.explain_targeted(&mut explanation, policy, targeted, gates),
+            Some((policy, targeted)) => self.explain_targeted(&mut explanation, policy, targeted, api_answers),
             None => self.explain_untargeted(&mut explanation, pod, namespace),
         }
         Some(explanation)
@@ -110,21 +110,27 @@ impl Situation<'_> {
             explanation.obstacles.push(Cause::Protected.wording());
         }
         if pod.terminating {
-            explanation.verdict = Verdict::Terminating;
+            explanation.verdict = PodVerdict::Terminating;
         } else if !explanation.obstacles.is_empty() {
-            explanation.verdict = Verdict::Exempt;
+            explanation.verdict = PodVerdict::Exempt;
         }
     }
 
-    fn explain_targeted(&self, explanation: &mut Explanation, policy: &Policy, targeted: TargetedPod, gates: &Gates) {
+    fn explain_targeted(
+        &self,
+        explanation: &mut Explanation,
+        policy: &Policy,
+        targeted: TargetedPod,
+        api_answers: &PredictedApiAnswers,
+    ) {
         let Explanation { verdict, obstacles, room_on, .. } = explanation;
         let violation = targeted.violation();
         *verdict = match violation {
-            None if targeted.pod.node.is_none() => Verdict::Unscheduled,
-            None => Verdict::Placed,
-            Some(Violation::Misplaced) => Verdict::Misplaced,
-            Some(Violation::Unpinned) => Verdict::Unpinned,
-            Some(Violation::Pending(_)) => Verdict::Pending,
+            None if targeted.pod.node.is_none() => PodVerdict::Unscheduled,
+            None => PodVerdict::Placed,
+            Some(Violation::Misplaced) => PodVerdict::Misplaced,
+            Some(Violation::Unpinned) => PodVerdict::Unpinned,
+            Some(Violation::Pending(_)) => PodVerdict::Pending,
         };
         let mut add_obstacle = |obstacle: Wording| {
             if obstacles.iter().all(|known| known.reason != obstacle.reason) {
@@ -148,14 +154,13 @@ impl Situation<'_> {
                 let evicting = policy.evicting();
                 let checks = EvictionChecks::new(self);
                 let outcomes =
-                    [policy, &evicting, &allowing_all].map(|policy| try_move(&checks, gates, policy, targeted));
+                    [policy, &evicting, &allowing_all].map(|policy| try_move(&checks, api_answers, policy, targeted));
                 *room_on = outcomes[0].as_ref().ok().map(|node| node.name.clone());
                 outcomes.into_iter().filter_map(Result::err).for_each(&mut add_obstacle);
             }
         }
         let owner = targeted.pod.owner.as_ref().map(|owner| &owner.uid);
-        for record in
-            self.moves.iter().filter(|record| policy.id.answers_for(record) && Some(&record.owner.uid) == owner)
+        for record in self.moves.iter().filter(|record| policy.id.owns_move(record) && Some(&record.owner.uid) == owner)
         {
             match record.phase {
                 MovePhase::Moving => add_obstacle(Cause::Moving(record).wording()),

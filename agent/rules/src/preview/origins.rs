@@ -18,7 +18,7 @@ pub struct ConstraintOrigin {
     pub value: String,
     /// `Pod`, or the kind and name of another object.
     pub from: String,
-    pub state: Presence,
+    pub state: ConstraintState,
     /// Whether the pod's node satisfies the constraint. It is set only for a node selector or required node affinity,
     /// and only if the pod has a node.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -26,7 +26,7 @@ pub struct ConstraintOrigin {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-pub enum Presence {
+pub enum ConstraintState {
     Present,
     Missing,
     /// The constraint is the pod's own, and steering removes it.
@@ -59,15 +59,15 @@ pub(super) fn origins(
     if let Some((policy, targeted)) = deciding {
         let wanted = &targeted.intent.constraints;
         if let Some(owner) = &targeted.intent.owner {
-            list(&owner.to_string(), &owner.facts.declaration.constraints(), wanted, Presence::Conflict);
+            list(&owner.to_string(), &owner.facts.declaration.constraints(), wanted, ConstraintState::Conflict);
         }
-        list(&format!("NodePlacement {}", policy.id), &policy.intent.constraints, wanted, Presence::Conflict);
+        list(&format!("NodePlacement {}", policy.id), &policy.intent.constraints, wanted, ConstraintState::Conflict);
         let forced = Constraints { node_selector: targeted.forced(), ..Constraints::default() };
-        list(&format!("Namespace {}", pod.namespace), &forced, &forced, Presence::Conflict);
-        list("Pod", &pod.unsteered, &targeted.new_pod().merged(&pod.unsteered), Presence::Dropped);
+        list(&format!("Namespace {}", pod.namespace), &forced, &forced, ConstraintState::Conflict);
+        list("Pod", &pod.unsteered, &targeted.new_pod().merged(&pod.unsteered), ConstraintState::Dropped);
         origins.extend(declared_extras(pod, targeted));
     } else {
-        list("Pod", &pod.unsteered, &pod.unsteered, Presence::Dropped);
+        list("Pod", &pod.unsteered, &pod.unsteered, ConstraintState::Dropped);
     }
     origins.sort_by_key(|origin| FIELDS.iter().position(|field| *field == origin.field));
     origins
@@ -89,7 +89,7 @@ fn declared_extras(pod: &Pod, targeted: TargetedPod) -> Vec<ConstraintOrigin> {
         .map(|(field, present)| origin(field, affinity[field].to_string(), presence(present)));
     let labels = owner.facts.declaration.labels.iter().map(|(key, value)| {
         let state = match pod.labels.get(key) {
-            Some(own) if own != value => Presence::Conflict,
+            Some(own) if own != value => ConstraintState::Conflict,
             own => presence(own.is_some()),
         };
         origin("label", format!("{key}={value}"), state)
@@ -97,8 +97,8 @@ fn declared_extras(pod: &Pod, targeted: TargetedPod) -> Vec<ConstraintOrigin> {
     affinities.chain(labels).collect()
 }
 
-fn presence(present: bool) -> Presence {
-    if present { Presence::Present } else { Presence::Missing }
+fn presence(present: bool) -> ConstraintState {
+    if present { ConstraintState::Present } else { ConstraintState::Missing }
 }
 
 fn holds(all: &Constraints, part: &Constraints) -> bool {

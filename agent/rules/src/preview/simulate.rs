@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::eviction::checks::EvictionChecks;
-use crate::eviction::input::Situation;
+use crate::eviction::input::EvalInput;
 use crate::eviction::targeted_pod::{TargetedPod, Violation};
 use crate::findings::cause::Cause;
 use crate::findings::wording::Wording;
@@ -16,10 +16,10 @@ use crate::model::cluster::Cluster;
 use crate::model::node::Node;
 use crate::model::pod::Pod;
 use crate::policy::policies::{Policies, Policy};
-use crate::preview::api_answers::Gates;
+use crate::preview::api_answers::PredictedApiAnswers;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub enum Fate {
+pub enum MoveOutcome {
     /// The pod is not evicted, and its owner's next pod would be steered and find no node.
     Pending,
     /// The pod stays on a node that does not satisfy the policy.
@@ -30,8 +30,8 @@ pub enum Fate {
 /// What becomes of one pod under one policy.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Forecast {
-    pub outcome: Fate,
+pub struct SimulatedMove {
+    pub outcome: MoveOutcome,
     /// The policy, as `namespace/name`.
     pub policy: String,
     pub namespace: String,
@@ -47,56 +47,62 @@ pub struct Forecast {
 
 /// The pods that the policies, each in its own mode, would move, leave on a node that does not satisfy them, or leave
 /// without a node.
-pub fn rehearse(cluster: &Cluster, policies: &Policies, mut gates: Gates, now: Timestamp) -> Vec<Forecast> {
+pub fn simulate(
+    cluster: &Cluster,
+    policies: &Policies,
+    mut api_answers: PredictedApiAnswers,
+    now: Timestamp,
+) -> Vec<SimulatedMove> {
     let confirmed = &policies.iter().map(|policy| policy.id.clone()).collect();
-    let refusals = &Default::default();
-    let situation = Situation {
+    let backoffs = &Default::default();
+    let input = EvalInput {
         cluster,
         policies,
         moves: &[],
         confirmed,
-        unusable: None,
+        unusable_policy: None,
         webhook: Ok(()),
-        refusals,
+        backoffs,
         now,
-        listed: 0,
+        max_findings: 0,
     };
-    let matches = situation.matches(cluster.namespaces.values());
-    let mut forecasts = Vec::new();
+    let matches = input.matches(cluster.namespaces.values());
+    let mut simulated_moves = Vec::new();
     let mut misplaced = Vec::new();
     for (policy, matches) in policies.iter().zip(&matches).filter(|(policy, _)| policy.governs()) {
         for found in &matches.pods {
             let targeted = found.targeted(cluster);
-            let (fate, cause) = match (targeted.violation(), found.overridden_by) {
-                (Some(Violation::Misplaced), Some(winner)) => (Fate::Blocked, Cause::Overridden(winner)),
+            let (outcome, cause) = match (targeted.violation(), found.overridden_by) {
+                (Some(Violation::Misplaced), Some(winner)) => (MoveOutcome::Blocked, Cause::Overridden(winner)),
                 (None, _) | (_, Some(_)) => continue,
                 (Some(Violation::Misplaced), None) => {
                     misplaced.push((policy, targeted));
                     continue;
                 }
-                (Some(Violation::Pending(cause)), None) => (Fate::Pending, cause),
+                (Some(Violation::Pending(cause)), None) => (MoveOutcome::Pending, cause),
                 // The pod's own capacity would be freed for its successor, so only a permanent obstacle counts.
                 (Some(Violation::Unpinned), None) => {
                     let Ok(steered) = targeted.replacement_constraints() else { continue };
                     let Err(no_fit) = eventual_fit(cluster, targeted.replacement_pod(), &steered) else { continue };
-                    (Fate::Pending, Cause::Unsatisfiable(targeted.with_context(no_fit)))
+                    (MoveOutcome::Pending, Cause::Unsatisfiable(targeted.with_context(no_fit)))
                 }
             };
-            forecasts.push(Forecast::new(fate, policy, targeted.pod, Some(cause.wording())));
+            simulated_moves.push(SimulatedMove::new(outcome, policy, targeted.pod, Some(cause.wording())));
         }
     }
 
     // One move can free capacity for a pod that was checked before it, or make that pod's sibling Ready. So the pods
     // are checked again until none moves.
-    let mut checks = EvictionChecks::new(&situation);
+    let mut checks = EvictionChecks::new(&input);
     loop {
         let before = misplaced.len();
         misplaced.retain(|(policy, targeted)| {
-            let Ok(node) = try_move(&checks, &gates, policy, *targeted) else { return true };
+            let Ok(node) = try_move(&checks, &api_answers, policy, *targeted) else { return true };
             checks.assume_moved(*targeted, node);
-            gates.assume_moved(targeted.pod);
+            api_answers.assume_moved(targeted.pod);
             let room_on = Some(node.name.clone());
-            forecasts.push(Forecast { room_on, ..Forecast::new(Fate::Move, policy, targeted.pod, None) });
+            simulated_moves
+                .push(SimulatedMove { room_on, ..SimulatedMove::new(MoveOutcome::Move, policy, targeted.pod, None) });
             false
         });
         if misplaced.len() == before {
@@ -104,30 +110,30 @@ pub fn rehearse(cluster: &Cluster, policies: &Policies, mut gates: Gates, now: T
         }
     }
     for (policy, targeted) in misplaced {
-        let Err(mut obstacle) = try_move(&checks, &gates, policy, targeted) else { continue };
+        let Err(mut obstacle) = try_move(&checks, &api_answers, policy, targeted) else { continue };
         let unschedulable = why_unschedulable(&checks, targeted)
             .map(|no_fit| Cause::NoNodeFits(targeted.with_context(no_fit)).wording());
         if let Some(also) = unschedulable.as_ref().filter(|also| also.reason != obstacle.reason) {
             obstacle.message += &format!("; also, {}", also.message);
             obstacle.remedy += &format!("; also, {}", also.remedy);
         }
-        let fate = if unschedulable.is_some() { Fate::Pending } else { Fate::Blocked };
-        forecasts.push(Forecast::new(fate, policy, targeted.pod, Some(obstacle)));
+        let outcome = if unschedulable.is_some() { MoveOutcome::Pending } else { MoveOutcome::Blocked };
+        simulated_moves.push(SimulatedMove::new(outcome, policy, targeted.pod, Some(obstacle)));
     }
-    forecasts.sort_by_key(|forecast| forecast.outcome);
-    forecasts
+    simulated_moves.sort_by_key(|simulated| simulated.outcome);
+    simulated_moves
 }
 
 /// The node that has room for the pod's replacement, if the agent would evict the pod now.
 pub(super) fn try_move<'a>(
     checks: &EvictionChecks<'a>,
-    gates: &Gates,
+    api_answers: &PredictedApiAnswers,
     policy: &'a Policy,
     targeted: TargetedPod<'a>,
 ) -> Result<&'a Node, Wording> {
     let approval = checks.check(policy, targeted).map_err(|cause| cause.wording())?;
     let candidate = checks.candidate(policy, targeted, &approval);
-    gates.check(targeted.cluster, targeted.pod, &candidate).map_err(|denial| Cause::Denied(&denial).wording())?;
+    api_answers.check(targeted.cluster, targeted.pod, &candidate).map_err(|denial| Cause::Denied(&denial).wording())?;
     Ok(approval.room_on)
 }
 
@@ -140,8 +146,8 @@ fn why_unschedulable<'a>(checks: &EvictionChecks<'a>, targeted: TargetedPod<'a>)
     checks.occupancy().fit(replacement_pod, &targeted.replacement_constraints().ok()?).err().filter(NoFit::is_certain)
 }
 
-impl Forecast {
-    fn new(outcome: Fate, policy: &Policy, pod: &Pod, obstacle: Option<Wording>) -> Self {
+impl SimulatedMove {
+    fn new(outcome: MoveOutcome, policy: &Policy, pod: &Pod, obstacle: Option<Wording>) -> Self {
         Self {
             outcome,
             policy: policy.id.to_string(),

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1 as core;
 
 use crate::model::namespace::Namespace;
-use crate::model::owners::integration::Read;
+use crate::model::owners::integration::OwnerLookup;
 use crate::model::owners::store::Owners;
 use crate::model::pod::Summariser;
 use crate::policy::policies::Policies;
@@ -13,7 +13,7 @@ impl Owners {
     ///
     /// They may be out of date if they hold no owner for the pod. They may also be if the pod arrives with another node
     /// selector than its owner declares, because the pod's controller may have seen an edit first.
-    pub fn doubts(&self, policies: &Policies, namespace: &Namespace, new: &core::Pod) -> Vec<Read> {
+    pub fn stale_reads(&self, policies: &Policies, namespace: &Namespace, new: &core::Pod) -> Vec<OwnerLookup> {
         let Some(pod) = Summariser::default().summarise(new) else { return Vec::new() };
         if pod.exempt || pod.node.is_some() {
             return Vec::new();
@@ -28,7 +28,11 @@ impl Owners {
             let declared = owner.facts.declaration.node_selector.as_ref();
             if !own.is_empty() && declared.is_some_and(|declared| declared != own) {
                 for kind in integration.kinds.iter().filter(|kind| kind.kind == owner.kind) {
-                    reads.push(Read { kind, namespace: Some(owner.namespace.clone()), name: Some(owner.name.clone()) });
+                    reads.push(OwnerLookup {
+                        kind,
+                        namespace: Some(owner.namespace.clone()),
+                        name: Some(owner.name.clone()),
+                    });
                 }
             }
         }

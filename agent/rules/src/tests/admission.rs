@@ -102,7 +102,7 @@ fn the_policys_toleration_is_the_first_that_matches_its_taint() {
         let seconds: Vec<_> = tolerations.map(|toleration| toleration.toleration_seconds).collect();
         assert_eq!(json!(seconds), yaml::<Value>(expected), "{own} under {wanted}");
         assert_eq!(world.admit(&steered), None, "{own} under {wanted}, a second time");
-        let unpinned = world.pod("p", "infra-a", &[&own]).survey().reports[0].counts.contains_key("Unpinned");
+        let unpinned = world.pod("p", "infra-a", &[&own]).evaluate().reports[0].counts.contains_key("Unpinned");
         assert_eq!(unpinned, expected != "[300]", "{own} under {wanted}");
     }
 }
@@ -175,7 +175,7 @@ fn only_targeted_pods_fail_closed_and_only_where_the_agent_allows_it() {
     assert_eq!((closed(&world), &*world.finding("pods").type_), (vec![], "FailsOpen"));
 
     world.cluster.allows_fail_closed = true;
-    assert!(!world.survey().reports[0].counts.contains_key("FailsOpen"));
+    assert!(!world.evaluate().reports[0].counts.contains_key("FailsOpen"));
     let [(namespaces, FailClosed { pods, condition })] = &closed(&world)[..] else { panic!("not one scope") };
     let matches = |selector, labels: &Labels| Selector::compile(selector).unwrap().matches(labels);
     let covered = world.cluster.namespaces.values().filter(|namespace| matches(namespaces, &namespace.labels));

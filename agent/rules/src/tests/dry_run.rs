@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::ResourceQuota;
 use super::*;
 
 fn record(owner: &str) -> Move {
-    World::new().policy("eviction: {allow: [StatefulSet]}").pair(&[owner]).survey().next.unwrap().record
+    World::new().policy("eviction: {allow: [StatefulSet]}").pair(&[owner]).evaluate().next.unwrap().record
 }
 
 fn reason(outcome: Result<Move, Denial>) -> String {
@@ -75,7 +75,7 @@ fn only_a_replacement_that_comes_back_steered_and_fits_is_approved() {
         (scc("restricted-but-privileged", "user"), "AdmissionRefused"),
     ];
     let world = World::new().pair(&[]);
-    let candidate = world.survey().next.unwrap();
+    let candidate = world.evaluate().next.unwrap();
     for (admission, expected) in cases {
         let admitted = pod("generated", "", &[STEERED, &admission]);
         assert_eq!(reason(candidate.approve(&world.cluster, &[], &admitted)), expected, "{admission}");
@@ -95,7 +95,7 @@ fn without_an_answer_the_replacement_is_taken_to_get_all_that_admission_gave_the
     ];
     for (running, template, expected) in cases {
         let world = World::new().policy("strategy: Replace").pair(running).template(template);
-        let candidate = world.survey().next.unwrap();
+        let candidate = world.evaluate().next.unwrap();
         let workload = Workload::read("app", &candidate.record.owner, Some(&replica_set(template)));
         let requests = Resources::clone(&world.cluster.pods["app"]["web-1"].requests);
         assert_eq!(
@@ -117,7 +117,7 @@ fn without_an_answer_the_replacement_is_taken_to_get_all_that_admission_gave_the
         let rival: Value = patched(replica_set("{}"), &[&metadata, &failure]);
         let world = World::new().namespace("other", "{}").pair(&[]);
         let world = world.object("ReplicaSet", &format!("{namespace}/rival"), &rival.to_string());
-        let candidate = world.survey().next.unwrap();
+        let candidate = world.evaluate().next.unwrap();
         let workload = Workload::read("app", &candidate.record.owner, Some(&replica_set("{}")));
         let outcome =
             candidate.approve_prediction(&world.cluster, &[], &workload, Resources::default(), &["team".into()]);
@@ -189,9 +189,9 @@ fn a_move_waits_while_its_replacement_and_an_earlier_ones_may_need_the_same_room
     let whole_node = requesting("2");
     let world = World::new().policy("eviction: {maxUnavailable: 2, allow: [SingleReplica]}");
     let mut world = world.pod("first", "worker", &[&whole_node]);
-    world.moves.push(world.survey().next.unwrap().record);
+    world.moves.push(world.evaluate().next.unwrap().record);
     let world = world.pod("second", "worker", &[&whole_node, &owned_by("v1", "ReplicationController")]);
-    let candidate = world.survey().next.unwrap();
+    let candidate = world.evaluate().next.unwrap();
     let created = world.clone().pod("third", "infra-a", &["metadata: {creationTimestamp: '1970-01-01T00:16:41Z'}"]);
     let only_b = "spec: {nodeSelector: {zone: b}}";
     let no_requests = requesting("0");

@@ -36,7 +36,7 @@ fn each_pod_gets_one_verdict() {
         ("no webhook", World { webhook: Err("down"), ..world() }, Some("NotSteering"), false),
     ];
     for (case, world, found, compliant) in cases {
-        let report = &world.survey().reports[0];
+        let report = &world.evaluate().reports[0];
         assert_eq!(report.counts, found.map(|found| (found.to_owned(), 1)).into_iter().collect(), "{case}");
         assert_eq!(report.compliant, compliant, "{case}");
     }
@@ -47,24 +47,24 @@ fn an_outranked_policy_does_nothing_while_an_audit_reports_on_its_own() {
     let stay = "{priority: 1, nodeSelector: {role: worker}}";
     let world =
         World::new().pair(&[]).policies([policy("low", "{}"), policy("trial", "mode: Audit"), policy("high", stay)]);
-    let survey = world.survey();
-    let counts: BTreeMap<_, _> = survey.reports.iter().map(|report| (&report.name, &report.counts)).collect();
+    let evaluation = world.evaluate();
+    let counts: BTreeMap<_, _> = evaluation.reports.iter().map(|report| (&report.name, &report.counts)).collect();
     assert_eq!(json!(counts), json!({"high": {"Unpinned": 2}, "low": {"Overridden": 2}, "trial": {"Misplaced": 2}}));
-    assert_eq!(survey.next, None);
+    assert_eq!(evaluation.next, None);
 }
 
 #[test]
 fn counts_are_exact_while_the_list_keeps_the_most_serious() {
-    let world = World { listed: 1, ..World::new().pair(&[]).pod("lucky", "infra-a", &[]) };
-    let report = &world.survey().reports[0];
+    let world = World { max_findings: 1, ..World::new().pair(&[]).pod("lucky", "infra-a", &[]) };
+    let report = &world.evaluate().reports[0];
     assert_eq!((report.checked, json!(report.counts)), (3, json!({"Misplaced": 2, "Unpinned": 1})));
     assert_eq!(report.findings.iter().map(|finding| &*finding.name).collect::<Vec<_>>(), ["web-1"]);
 }
 
 #[test]
 fn a_policy_is_not_compliant_until_its_last_replacement_is_ready() {
-    let record = World::new().pair(&[]).survey().next.unwrap().record;
-    let report = &World { moves: vec![record], ..World::new() }.survey().reports[0];
+    let record = World::new().pair(&[]).evaluate().next.unwrap().record;
+    let report = &World { moves: vec![record], ..World::new() }.evaluate().reports[0];
     assert_eq!((report.compliant, report.moving), (false, 1));
 }
 
@@ -100,10 +100,10 @@ fn every_targeted_pod_is_counted_and_a_label_alone_exempts_none() {
         ("{}".into(), owned_by("apps/v1", "DaemonSet"), 1),
     ];
     for (metadata, owner, exempt) in cases {
-        let report = World::new().pod("p", "worker", &[&metadata, &owner]).survey().reports.remove(0);
+        let report = World::new().pod("p", "worker", &[&metadata, &owner]).evaluate().reports.remove(0);
         assert_eq!((report.checked, report.exempt, report.compliant), (1, exempt, exempt == 1), "{metadata} {owner}");
     }
-    let protected = World::new().namespace("app", "labels: {openshift.io/run-level: '0'}").pair(&[]).survey();
+    let protected = World::new().namespace("app", "labels: {openshift.io/run-level: '0'}").pair(&[]).evaluate();
     assert_eq!((protected.reports[0].checked, protected.reports[0].exempt), (2, 2));
 }
 
@@ -151,7 +151,7 @@ fn an_owner_whose_pods_are_refused_breaks_compliance_until_it_has_them() {
         ),
     ];
     for (case, world, refused) in cases {
-        assert_eq!(world.survey().reports[0].compliant, !refused, "{case}");
+        assert_eq!(world.evaluate().reports[0].compliant, !refused, "{case}");
         if refused {
             let Finding { type_, reason, message, .. } = world.finding("web");
             assert_eq!(

@@ -11,7 +11,7 @@ fn disposable(names: &str) -> String {
 /// The pair, and a record of an earlier move of this owner's.
 fn after(owner: &str, phase: MovePhase, generation: i64) -> World {
     let world = World::new().pair(&[]);
-    let mut record = Move { phase, generation, ..world.survey().next.unwrap().record };
+    let mut record = Move { phase, generation, ..world.evaluate().next.unwrap().record };
     record.owner.uid = owner.into();
     World { moves: vec![record], ..world }
 }
@@ -30,8 +30,8 @@ fn recreated(mut world: World) -> World {
 }
 
 fn refused(second: i64) -> World {
-    let refusal = Refusal::new(Denial::SeveralBudgets, None, at(second));
-    World { refusals: [("web".to_owned(), refusal)].into(), ..World::new().pair(&[]) }
+    let refusal = EvictionBackoff::new(Denial::SeveralBudgets, None, at(second));
+    World { backoffs: [("web".to_owned(), refusal)].into(), ..World::new().pair(&[]) }
 }
 
 #[test]
@@ -98,7 +98,12 @@ fn a_pod_moves_only_if_every_rule_allows_it_and_else_the_finding_says_why() {
             "NamespaceSelector",
             false,
         ),
-        ("another policy is unusable", World { unusable: Some("hub/q"), ..world().pair(&[]) }, "PolicyUnusable", false),
+        (
+            "another policy is unusable",
+            World { unusable_policy: Some("hub/q"), ..world().pair(&[]) },
+            "PolicyUnusable",
+            false,
+        ),
         ("another scheduler", world().pair(&["spec: {schedulerName: fargate-scheduler}"]), "OtherScheduler", false),
         ("the usual scheduler", world().pair(&["spec: {schedulerName: default-scheduler}"]), "Queued", true),
         ("a gate", world().pair(&[]).template("spec: {schedulingGates: [{name: a}]}"), "SchedulingGated", false),
@@ -159,11 +164,11 @@ fn a_pod_moves_only_if_every_rule_allows_it_and_else_the_finding_says_why() {
         ("due for another try", refused(999), "SeveralBudgets", true),
     ];
     for (case, world, reason, moves) in cases {
-        let survey = world.survey();
-        let finding = survey.reports[0].findings.iter().find(|finding| finding.name == "web-1").unwrap();
+        let evaluation = world.evaluate();
+        let finding = evaluation.reports[0].findings.iter().find(|finding| finding.name == "web-1").unwrap();
         assert_eq!((&*finding.type_, &*finding.reason), ("Misplaced", reason), "{case}");
         assert_eq!(world.next().as_deref(), moves.then_some("web-1"), "{case}");
-        assert!(!finding.remedy.is_empty() && !survey.reports[0].compliant, "{case}");
+        assert!(!finding.remedy.is_empty() && !evaluation.reports[0].compliant, "{case}");
     }
 }
 
@@ -206,7 +211,7 @@ fn a_pod_moves_only_if_the_same_policy_governs_the_labels_of_its_template() {
     for (case, policies, expected) in cases {
         let labels = "metadata: {labels: {leader: me, apps.kubernetes.io/pod-index: '0'}}";
         let world = World::new().policies(policies);
-        let candidate = world.pair(&[labels, &owned_by("apps/v1", "StatefulSet")]).survey().next.unwrap();
+        let candidate = world.pair(&[labels, &owned_by("apps/v1", "StatefulSet")]).evaluate().next.unwrap();
         assert_eq!(
             candidate.confirm(&Workload::read("app", &candidate.record.owner, Some(&owner))),
             expected,
@@ -217,7 +222,7 @@ fn a_pod_moves_only_if_the_same_policy_governs_the_labels_of_its_template() {
 
 #[test]
 fn a_fresh_read_of_the_owner_can_deny_the_eviction() {
-    let candidate = World::new().pair(&["metadata: {labels: {controller-revision-hash: r1}}"]).survey().next.unwrap();
+    let candidate = World::new().pair(&["metadata: {labels: {controller-revision-hash: r1}}"]).evaluate().next.unwrap();
     let cases = [
         ("{}", Ok(())),
         ("status: {updateRevision: r1}", Ok(())),
@@ -259,7 +264,7 @@ fn a_pod_that_opts_out_stays_until_that_expires() {
     ];
     for (annotations, moves, lapses) in cases {
         let world = World::new().pair(&[started, &annotated(annotations)]);
-        assert_eq!((world.next().is_some(), world.survey().recheck_at), (moves, lapses.map(at)), "{annotations}");
+        assert_eq!((world.next().is_some(), world.evaluate().recheck_at), (moves, lapses.map(at)), "{annotations}");
         assert_eq!(world.finding("web-1").reason == "DoNotEvict", !moves, "{annotations}");
         assert!(world.policy("eviction: {allow: [DoNotEvict]}").next().is_some(), "{annotations}");
     }

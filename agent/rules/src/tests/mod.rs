@@ -91,10 +91,10 @@ struct World {
     policies: Policies,
     moves: Vec<Move>,
     hub_confirms: bool,
-    unusable: Option<&'static str>,
+    unusable_policy: Option<&'static str>,
     webhook: Result<(), &'static str>,
-    refusals: BTreeMap<String, Refusal>,
-    listed: usize,
+    backoffs: BTreeMap<String, EvictionBackoff>,
+    max_findings: usize,
 }
 
 impl World {
@@ -103,11 +103,11 @@ impl World {
             cluster: Cluster::default(),
             policies: Policies::default(),
             moves: Vec::new(),
-            refusals: BTreeMap::new(),
+            backoffs: BTreeMap::new(),
             hub_confirms: true,
-            unusable: None,
+            unusable_policy: None,
             webhook: Ok(()),
-            listed: usize::MAX,
+            max_findings: usize::MAX,
         };
         world.policy("{}").namespace("app", "{}").infra("{}").node("worker", &["spec: null"])
     }
@@ -180,21 +180,32 @@ impl World {
         Self { policies: policies.into_iter().collect(), ..self }
     }
 
-    fn survey(&self) -> Survey {
+    fn evaluate(&self) -> Evaluation {
         let confirmed = &self.policies.iter().filter(|_| self.hub_confirms).map(|policy| policy.id.clone()).collect();
-        let Self { cluster, policies, moves, refusals, .. } = self;
-        let Self { unusable, webhook, listed, .. } = *self;
-        Situation { cluster, policies, moves, confirmed, unusable, refusals, webhook, now: at(1000), listed }.survey()
+        let Self { cluster, policies, moves, backoffs, .. } = self;
+        let Self { unusable_policy, webhook, max_findings, .. } = *self;
+        EvalInput {
+            cluster,
+            policies,
+            moves,
+            confirmed,
+            unusable_policy,
+            backoffs,
+            webhook,
+            now: at(1000),
+            max_findings,
+        }
+        .evaluate()
     }
 
     /// The first finding about the object of this name.
     fn finding(&self, name: &str) -> Finding {
-        let findings = self.survey().reports.remove(0).findings;
+        let findings = self.evaluate().reports.remove(0).findings;
         findings.iter().find(|finding| finding.name == name).unwrap_or_else(|| panic!("{findings:?}")).clone()
     }
 
     fn next(&self) -> Option<String> {
-        self.survey().next.map(|candidate| candidate.record.pod)
+        self.evaluate().next.map(|candidate| candidate.record.pod)
     }
 
     /// The pod as it leaves the webhook, if that changes it.

@@ -7,7 +7,7 @@ fn a_move_ends_when_the_replacement_is_ready_on_a_node_that_satisfies_the_policy
     let sibling = || World::new().pod("web-2", "infra-b", &[]);
     let untouched = || sibling().pod("web-1", "worker", &[]);
     let replaced = |node, patches| sibling().pod("web-1", "worker", &[TERMINATING]).pod("web-3", node, patches);
-    let record = untouched().survey().next.unwrap().record;
+    let record = untouched().evaluate().next.unwrap().record;
     let two = Some(Some(2));
     let one = Some(Some(1));
     let gone = Some(None);
@@ -46,8 +46,8 @@ fn a_move_ends_when_the_replacement_is_ready_on_a_node_that_satisfies_the_policy
 fn a_record_that_vanishes_is_remembered_unless_it_ended_or_evicted_nothing() {
     let before = World::new().pair(&[]);
     let after = World::new().pod("web-2", "worker", &[]);
-    let records = [before.survey().next.unwrap().record];
-    let mut memory = Memory::default();
+    let records = [before.evaluate().next.unwrap().record];
+    let mut memory = RememberedMoves::default();
     assert_eq!(memory.lost(&records, &before.cluster), []);
     assert_eq!(memory.lost(&[], &before.cluster), [], "taken back");
     assert_eq!(memory.lost(&records, &after.cluster), []);
@@ -59,7 +59,7 @@ fn a_record_that_vanishes_is_remembered_unless_it_ended_or_evicted_nothing() {
 
 #[test]
 fn a_move_outlasts_its_policy_until_the_owner_has_recovered() {
-    let record = World::new().pair(&[]).survey().next.unwrap().record;
+    let record = World::new().pair(&[]).evaluate().next.unwrap().record;
     let workload = Workload::read("app", &record.owner, Some(&replica_set("{}")));
     let replaced = |patches| World::new().pod("web-2", "worker", &[]).pod("web-3", "infra-a", patches);
     let cases: [(&[&str], _, _); 3] =
@@ -71,7 +71,7 @@ fn a_move_outlasts_its_policy_until_the_owner_has_recovered() {
 
 #[test]
 fn a_failed_move_names_the_replacement_and_what_it_waits_for() {
-    let record = Move { phase: Failed, ..World::new().pair(&[]).survey().next.unwrap().record };
+    let record = Move { phase: Failed, ..World::new().pair(&[]).evaluate().next.unwrap().record };
     let sibling = || World { moves: vec![record.clone()], ..World::new().pod("web-2", "worker", &[NOT_READY]) };
     let replaced =
         |node, status| sibling().pod("web-3", node, &["metadata: {creationTimestamp: '1970-01-01T00:16:41Z'}", status]);

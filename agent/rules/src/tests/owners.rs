@@ -110,7 +110,7 @@ fn a_contradiction_is_one_conflict_for_the_owner() {
     ];
     for (config, rule, conflict) in cases {
         let world = subscribed(config).by_owner(&format!("{{{rule}}}")).pair(&[OPERATOR]);
-        assert_eq!(world.survey().reports[0].counts.get("Conflict"), conflict.then_some(&1), "{config} and {rule}");
+        assert_eq!(world.evaluate().reports[0].counts.get("Conflict"), conflict.then_some(&1), "{config} and {rule}");
     }
 }
 
@@ -165,7 +165,7 @@ fn a_pod_is_traced_to_its_owner_or_to_a_live_read() {
     for (case, world, patches, role, reads) in cases {
         let new = pod("new", "", &patches);
         let namespace = &world.cluster.namespaces[new.metadata.namespace.as_ref().unwrap()];
-        assert_eq!(world.cluster.owners.doubts(&world.policies, namespace, &new).len(), reads, "{case}");
+        assert_eq!(world.cluster.owners.stale_reads(&world.policies, namespace, &new).len(), reads, "{case}");
         assert_eq!(json!(world.admit(&new))["spec"]["nodeSelector"]["role"].as_str(), role, "{case}");
     }
 }
@@ -219,7 +219,7 @@ fn outside_an_owners_namespace_the_webhook_sees_only_operator_pods() {
 #[test]
 fn a_declaration_that_cannot_be_read_is_not_complied_with_and_moves_nothing() {
     for spec in ["{nodeSelector: {role: infra}, labels: 7}", "{nodeSelector: {role: 7}}"] {
-        let Survey { reports, next, .. } = hosted(spec).pair(&[HOSTED]).survey();
+        let Evaluation { reports, next, .. } = hosted(spec).pair(&[HOSTED]).evaluate();
         let found = (reports[0].compliant, &*reports[0].findings[0].reason, next);
         assert_eq!(found, (false, "InvalidDeclaration", None), "{spec}");
     }

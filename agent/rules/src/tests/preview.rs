@@ -20,25 +20,25 @@ fn owner(replicas: u32, ready: u32) -> String {
 }
 
 /// Each pod's outcome, with its new node or its reason, in the order of their names.
-fn fates(world: &World, objects: &[String]) -> String {
+fn outcomes(world: &World, objects: &[String]) -> String {
     let mut world = world.clone();
-    let mut gates = Gates::default();
+    let mut api_answers = PredictedApiAnswers::default();
     for object in objects {
-        gates.add(&yaml(object), &world.cluster).unwrap();
+        api_answers.add(&yaml(object), &world.cluster).unwrap();
         if object.contains("ReplicaSet") {
             world = world.object("ReplicaSet", "app/web", object);
         }
     }
-    let mut forecasts = rehearse(&world.cluster, &world.policies, gates, at(0));
-    forecasts.sort_by(|a, b| a.name.cmp(&b.name));
-    let fate = |forecast: Forecast| {
+    let mut simulated_moves = simulate(&world.cluster, &world.policies, api_answers, at(0));
+    simulated_moves.sort_by(|a, b| a.name.cmp(&b.name));
+    let outcome = |simulated: SimulatedMove| {
         format!(
             "{:?} {}",
-            forecast.outcome,
-            forecast.room_on.or(forecast.obstacle.map(|obstacle| obstacle.reason.into())).unwrap()
+            simulated.outcome,
+            simulated.room_on.or(simulated.obstacle.map(|obstacle| obstacle.reason.into())).unwrap()
         )
     };
-    Vec::from_iter(forecasts.into_iter().map(fate)).join(", ")
+    Vec::from_iter(simulated_moves.into_iter().map(outcome)).join(", ")
 }
 
 #[test]
@@ -78,7 +78,7 @@ fn each_move_changes_what_the_next_finds() {
         ("outranked", world().pod("a", "worker", &[]).policies([policy("p", "{}"), stay]), "Blocked Overridden"),
     ];
     for (case, world, expected) in cases {
-        assert_eq!(fates(&world, &[]), expected, "{case}");
+        assert_eq!(outcomes(&world, &[]), expected, "{case}");
     }
 }
 
@@ -101,55 +101,59 @@ fn owners_and_budgets_refuse_as_the_api_server_would() {
         ("a replica is missing", &[], vec![owner(3, 2)], "Blocked SiblingNotReady"),
     ];
     for (case, patches, objects, expected) in cases {
-        assert_eq!(fates(&world(patches), &objects), expected, "{case}");
+        assert_eq!(outcomes(&world(patches), &objects), expected, "{case}");
     }
     let healing = World::new().pod("a", "worker", &[]).pod("b", "", &[UNSCHEDULABLE]);
-    assert_eq!(fates(&healing, &[owner(2, 1), budget("minAvailable: 1", "")]), "Move infra-a, Move infra-a");
+    assert_eq!(outcomes(&healing, &[owner(2, 1), budget("minAvailable: 1", "")]), "Move infra-a, Move infra-a");
 }
 
 fn explain(world: &World) -> Explanation {
-    let World { cluster, policies, moves, refusals, webhook, .. } = world;
+    let World { cluster, policies, moves, backoffs, webhook, .. } = world;
     let confirmed = &policies.iter().map(|policy| policy.id.clone()).collect();
-    let situation = Situation {
+    let input = EvalInput {
         cluster,
         policies,
         moves,
         confirmed,
-        unusable: None,
-        refusals,
+        unusable_policy: None,
+        backoffs,
         webhook: *webhook,
         now: at(0),
-        listed: 0,
+        max_findings: 0,
     };
-    situation.explain("app", "web-1", &Gates::default()).unwrap()
+    input.explain("app", "web-1", &PredictedApiAnswers::default()).unwrap()
 }
 
 #[test]
 fn an_explanation_starts_with_the_agents_own_finding() {
     let one = |node, patches: &[&str]| World::new().pod("web-1", node, patches);
-    let failed = Move { phase: MovePhase::Failed, ..World::new().pair(&[]).survey().next.unwrap().record };
+    let failed = Move { phase: MovePhase::Failed, ..World::new().pair(&[]).evaluate().next.unwrap().record };
     let cramped = one("worker", &[BIG]).infra("status: {allocatable: {cpu: '1'}}").policy("mode: Enforce");
     let cases = [
-        (one("infra-a", &[STEERED]), Verdict::Placed, ""),
-        (one("infra-a", &[]), Verdict::Unpinned, "NotSteered"),
-        (one("", &[NOT_READY]), Verdict::Unscheduled, ""),
-        (one("", &[UNSCHEDULABLE, STEERED, NOWHERE]), Verdict::Pending, "Unsatisfiable"),
-        (one("worker", &[TERMINATING]), Verdict::Terminating, ""),
-        (one("worker", &[]).policies([]), Verdict::Untargeted, ""),
-        (one("worker", &[&owned_by("apps/v1", "DaemonSet")]), Verdict::Exempt, "Exempt"),
-        (one("worker", &[]).namespace("app", "labels: {openshift.io/run-level: '0'}"), Verdict::Exempt, "Protected"),
-        (World::new().pair(&[]), Verdict::Misplaced, ""),
-        (cramped, Verdict::Misplaced, "EnforceOnly SingleReplica NoNodeFits"),
-        (World { moves: vec![failed], ..World::new().pair(&[]) }, Verdict::Misplaced, "MoveFailed"),
+        (one("infra-a", &[STEERED]), PodVerdict::Placed, ""),
+        (one("infra-a", &[]), PodVerdict::Unpinned, "NotSteered"),
+        (one("", &[NOT_READY]), PodVerdict::Unscheduled, ""),
+        (one("", &[UNSCHEDULABLE, STEERED, NOWHERE]), PodVerdict::Pending, "Unsatisfiable"),
+        (one("worker", &[TERMINATING]), PodVerdict::Terminating, ""),
+        (one("worker", &[]).policies([]), PodVerdict::Untargeted, ""),
+        (one("worker", &[&owned_by("apps/v1", "DaemonSet")]), PodVerdict::Exempt, "Exempt"),
+        (one("worker", &[]).namespace("app", "labels: {openshift.io/run-level: '0'}"), PodVerdict::Exempt, "Protected"),
+        (World::new().pair(&[]), PodVerdict::Misplaced, ""),
+        (cramped, PodVerdict::Misplaced, "EnforceOnly SingleReplica NoNodeFits"),
+        (World { moves: vec![failed], ..World::new().pair(&[]) }, PodVerdict::Misplaced, "MoveFailed"),
     ];
     for (world, verdict, reasons) in cases {
         let explanation = explain(&world);
-        let survey = world.survey();
+        let evaluation = world.evaluate();
         let found = Vec::from_iter(explanation.obstacles.iter().map(|obstacle| obstacle.reason));
         assert_eq!((explanation.verdict, &*found.join(" ")), (verdict, reasons));
-        assert_eq!(explanation.room_on, survey.next.map(|candidate| candidate.record.room_on), "{verdict:?} {reasons}");
+        assert_eq!(
+            explanation.room_on,
+            evaluation.next.map(|candidate| candidate.record.room_on),
+            "{verdict:?} {reasons}"
+        );
         if let Some(finding) =
-            survey.reports.iter().flat_map(|report| &report.findings).find(|finding| finding.name == "web-1")
+            evaluation.reports.iter().flat_map(|report| &report.findings).find(|finding| finding.name == "web-1")
         {
             assert_eq!(finding.type_, format!("{verdict:?}"));
             assert_eq!(finding.reason, *found.first().unwrap_or(&"Queued"));

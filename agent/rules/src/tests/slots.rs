@@ -12,7 +12,7 @@ use super::*;
 fn slots(world: &World, patch: &str) -> Slots {
     let base = "{replicas: 2, topologyKey: host, requests: {cpu: 1}, nodeSelector: {role: infra},
                  tolerations: [{key: infra, operator: Exists}]}";
-    Room::of(&world.cluster).slots(&FootprintSpec::parse(&patched(yaml(base), &[patch])).unwrap())
+    FreeCapacity::of(&world.cluster).slots(&FootprintSpec::parse(&patched(yaml(base), &[patch])).unwrap())
 }
 
 fn cpu(amount: &str) -> String {

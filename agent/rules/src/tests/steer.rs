@@ -68,8 +68,8 @@ fn a_pod_with_a_runtime_class_keeps_its_keys_or_is_left_alone() {
         let spec = format!("spec: {{runtimeClassName: kata, nodeSelector: {own}}}");
         let steered = world.admit(&pod("new", "", &[&spec]));
         assert_eq!(steered.and_then(|pod| pod.spec?.node_selector), expected.map(yaml), "{strategy} {own}");
-        let survey = world.pair(&[&spec]).survey();
-        assert_eq!(survey.reports[0].findings[0].reason == "RuntimeClass", expected.is_none(), "{strategy} {own}");
+        let evaluation = world.pair(&[&spec]).evaluate();
+        assert_eq!(evaluation.reports[0].findings[0].reason == "RuntimeClass", expected.is_none(), "{strategy} {own}");
     }
 }
 

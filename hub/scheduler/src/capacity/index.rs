@@ -67,19 +67,19 @@ impl ClusterCapacity<'_> {
 
 /// Whether the scheduler has been given all Footprints.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Footprints {
+pub enum FootprintSync {
     /// It has, so a Footprint that it lacks does not exist.
     #[default]
-    Known,
+    Synced,
     /// They are still being listed, so [`crate::Scheduler::step`] skips each Placement that names one.
-    Awaited,
+    Syncing,
     /// The hub serves no agents, so naming a Footprint is a misconfiguration.
-    Unserved,
+    Disabled,
 }
 
 #[derive(Default)]
 pub struct CapacityIndex {
-    pub sync_state: Footprints,
+    pub sync_state: FootprintSync,
     pub footprints: HashMap<Key, Result<Footprint, String>>,
     /// By cluster name.
     reports: HashMap<String, Vec<FootprintReport>>,
@@ -93,7 +93,7 @@ impl CapacityIndex {
     pub fn footprint(&self, key: &Key) -> Result<&Footprint, Misconfiguration> {
         let name = || clip(&key.name, 253);
         let problem = match (self.sync_state, self.footprints.get(key)) {
-            (Footprints::Unserved, _) => {
+            (FootprintSync::Disabled, _) => {
                 "this hub serves no agents to count slots; add registration or policies to its --controllers, or \
                  remove the annotation"
                     .into()

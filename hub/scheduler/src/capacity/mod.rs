@@ -9,4 +9,4 @@ mod index;
 
 pub use filter::{CapacityView, FreeSlots};
 pub use footprint::Footprint;
-pub use index::{CapacityIndex, ClusterCapacity, Footprints, NoCapacity, Source};
+pub use index::{CapacityIndex, ClusterCapacity, FootprintSync, NoCapacity, Source};

@@ -33,7 +33,7 @@ pub enum Action {
     List(Vec<ClusterDecision>),
     Delete,
     /// Replaces the recorded reservations. An empty list removes the annotation.
-    Hold(Vec<Reservation>),
+    Reserve(Vec<Reservation>),
 }
 
 pub fn waves(
@@ -121,14 +121,14 @@ impl<'a> SliceDiff<'a> {
         }
         let is_deleted = actions.first() == Some(&Action::Delete);
         if !self.is_begun {
-            actions.extend(self.reservations.before.clone().map(Action::Hold));
+            actions.extend(self.reservations.before.clone().map(Action::Reserve));
         }
         if self.entries_differ && !is_deleted {
             let clusters = clusters.iter().chain(not_yet_removed).copied();
             actions.push(Action::List(self.scores.entries(clusters, *current, fleet)));
         }
         if not_yet_removed.is_empty() {
-            actions.extend(self.reservations.after.clone().map(Action::Hold));
+            actions.extend(self.reservations.after.clone().map(Action::Reserve));
         }
         Edit { name: name.clone(), version: current.map(|slice| slice.version.clone()), actions }
     }

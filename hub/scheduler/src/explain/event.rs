@@ -81,7 +81,7 @@ pub fn for_edits(
                     first_updated.get_or_insert(name);
                     events.push(update_event(name, note("updated"), &expired));
                 }
-                Action::Label(_) | Action::Hold(_) => {}
+                Action::Label(_) | Action::Reserve(_) => {}
             }
         }
     }

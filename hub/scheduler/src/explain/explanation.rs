@@ -50,12 +50,12 @@ pub struct ClusterExplanation {
     pub group: Option<GroupId>,
     /// Absent unless the Placement names a valid Footprint and the cluster is in its sets.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub room: Option<RoomExplanation>,
+    pub room: Option<CapacityExplanation>,
 }
 
 /// A cluster's capacity, in copies of the Placement's Footprint.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct RoomExplanation {
+pub struct CapacityExplanation {
     /// The slots that the cluster's agent reports. Absent if it has no fresh report.
     pub slots: Option<u32>,
     /// The reserved slots, including this Placement's own.
@@ -64,7 +64,7 @@ pub struct RoomExplanation {
     pub free: u32,
 }
 
-impl RoomExplanation {
+impl CapacityExplanation {
     fn of(capacity: &ClusterCapacity) -> Self {
         let slots = capacity.report.map(|report| report.slots);
         let held = capacity.reserved_by_others.saturating_add(capacity.reserved_by_self);
@@ -118,7 +118,7 @@ fn explain_clusters(state: &CycleState, selection: &Selection) -> Vec<ClusterExp
             scores: table.map(|table| table.scores(id).collect()).unwrap_or_default(),
             total: table.map(|table| table.total(id)),
             group: group_of.get(&id).copied().cloned(),
-            room: capacity.map(|capacity| RoomExplanation::of(&capacity.of_cluster(id))),
+            room: capacity.map(|capacity| CapacityExplanation::of(&capacity.of_cluster(id))),
         });
     }
     let rank = |cluster: &ClusterExplanation| Reverse((cluster.group.is_some(), cluster.total));

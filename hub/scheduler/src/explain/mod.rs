@@ -11,6 +11,6 @@ mod tally;
 mod verdict;
 
 pub use event::Event;
-pub use explanation::{ClusterExplanation, Explanation, RoomExplanation, WeightedPrioritizer};
+pub use explanation::{CapacityExplanation, ClusterExplanation, Explanation, WeightedPrioritizer};
 pub use satisfaction::Satisfaction;
 pub use verdict::Verdict;

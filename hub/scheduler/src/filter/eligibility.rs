@@ -13,20 +13,20 @@ use crate::index::{Cluster, Interner};
 use crate::spec::{Predicates, is_scheduled};
 use crate::util::annotation;
 
-/// The CEL steps that one Placement may spend on all the clusters of one [`Applicant::all`]: a few milliseconds.
+/// The CEL steps that one Placement may spend on all the clusters of one [`UnhealthyCluster::all`]: a few milliseconds.
 const STEPS_PER_PLACEMENT: u64 = 100_000;
 /// The smallest share of those that a cluster gets. An ordinary expression needs a few hundred at most.
 const MIN_STEPS_PER_CLUSTER: u64 = 1_000;
 
 /// A cluster, prepared to be tested against many Placements.
-pub struct Applicant<'a> {
+pub struct UnhealthyCluster<'a> {
     pub object: &'a ManagedCluster,
     cluster: Cluster,
     /// The CEL steps that each Placement may spend on this cluster.
     steps: u64,
 }
 
-impl<'a> Applicant<'a> {
+impl<'a> UnhealthyCluster<'a> {
     pub fn all(objects: impl Iterator<Item = &'a ManagedCluster>) -> Vec<Self> {
         let objects = Vec::from_iter(objects);
         let steps = (STEPS_PER_PLACEMENT / objects.len().max(1) as u64).max(MIN_STEPS_PER_CLUSTER);
@@ -72,7 +72,7 @@ impl Eligibility {
     /// Whether the cluster passes the predicates and all taints except the health taints. The caller checks the sets.
     ///
     /// The cluster may have been selected before it became unhealthy, so only `NoSelect` taints count.
-    pub fn but_for_health(&self, applicant: &Applicant, now: Timestamp) -> bool {
+    pub fn is_eligible_if_healthy(&self, applicant: &UnhealthyCluster, now: Timestamp) -> bool {
         let taints = taint::check_cluster(&applicant.cluster, &self.tolerations, true, now);
         matches!(taints, TaintResult::Tolerated { .. })
             && self.predicates.as_ref().is_none_or(|predicates| applicant.may_match(predicates))

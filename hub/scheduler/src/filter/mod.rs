@@ -4,6 +4,6 @@ mod eligibility;
 mod matches;
 pub mod taint;
 
-pub use eligibility::{Applicant, Eligibility};
+pub use eligibility::{Eligibility, UnhealthyCluster};
 pub use matches::ClusterMatches;
-pub use taint::covers;
+pub use taint::tolerates;

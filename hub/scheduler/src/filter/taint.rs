@@ -103,7 +103,7 @@ fn check_taints<'a>(
         if is_selected && taint.effect != TaintEffect::NoSelect {
             continue;
         }
-        let matching = tolerations.iter().filter(|toleration| covers(toleration, taint));
+        let matching = tolerations.iter().filter(|toleration| tolerates(toleration, taint));
         let mut expiries = matching.map(|toleration| expiry(toleration, taint));
         match expiries.find(|expiry| expiry.is_none_or(|expiry| now < expiry)) {
             Some(expiry) => until = earlier(until, expiry),
@@ -128,7 +128,7 @@ pub fn describe(taint: &Taint) -> String {
 }
 
 /// Whether `toleration` matches `taint`, ignoring `tolerationSeconds`.
-pub fn covers(toleration: &Toleration, taint: &Taint) -> bool {
+pub fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
     let value_matches = match toleration.operator.as_str() {
         "Exists" => true,
         "Equal" | "" => toleration.value == taint.value,

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use berth_crds::ocm::{DecisionGroupStatus, PlacementStatus};
 use jiff::Timestamp;
 
-use super::writes::{Recount, Run};
+use super::writes::{Run, StatusCounts};
 use crate::brake;
 use crate::cycle_state::CycleState;
 use crate::decisions::layout::slices_for;
@@ -162,7 +162,7 @@ pub fn run(state: &CycleState, mut dirty: DirtyClusters, selected: ClusterIds) -
         || placement.status.conditions != conditions;
     let events = event::for_edits(state, &selection, &waves, removed);
     let mut run = Run::new(state, waves, events);
-    run.recount = is_outdated.then_some(Recount { count, conditions });
+    run.status_counts = is_outdated.then_some(StatusCounts { count, conditions });
     Some(Outcome { run, selected: selection.selected, added, dirty })
 }
 

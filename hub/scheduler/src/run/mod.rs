@@ -5,4 +5,4 @@ pub mod incremental;
 mod writes;
 
 pub use incremental::DirtyClusters;
-pub use writes::{Recount, Run};
+pub use writes::{Run, StatusCounts};

@@ -23,13 +23,13 @@ pub struct Run {
     pub version: Arc<str>,
     /// The edits of a wave are independent. A wave may begin only once the one before has fully succeeded.
     pub waves: Vec<Vec<Edit>>,
-    /// Absent if the status is already right, or if `recount` is given.
+    /// Absent if the status is already right, or if `status_counts` is given.
     pub status: Option<PlacementStatus>,
     /// A smaller form of `status`. Only a scheduler built with [`crate::Scheduler::recounting`] gives it.
-    pub recount: Option<Recount>,
+    pub status_counts: Option<StatusCounts>,
     pub events: Vec<Event>,
     /// Whether [`crate::APPROVAL_ANNOTATION`] is to be removed once the rest is written.
-    pub spends_approval: bool,
+    pub consumes_approval: bool,
     pub holds_removals: bool,
     previous_status: Arc<PlacementStatus>,
     generation: Option<i64>,
@@ -37,13 +37,13 @@ pub struct Run {
 
 /// An update to the status of a Placement that has one decision group, where the list of its slices is unchanged.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Recount {
+pub struct StatusCounts {
     /// The number of selected clusters, which is also that of the group.
     pub count: i32,
     pub conditions: Vec<Condition>,
 }
 
-impl Recount {
+impl StatusCounts {
     fn apply(self, status: &mut PlacementStatus) {
         status.number_of_selected_clusters = self.count;
         for group in &mut status.decision_groups {
@@ -63,9 +63,9 @@ impl Run {
             version: placement.version.clone(),
             waves,
             status: None,
-            recount: None,
+            status_counts: None,
             events,
-            spends_approval: state.acts_on_approval(),
+            consumes_approval: state.acts_on_approval(),
             holds_removals: false,
             previous_status: placement.status.clone(),
             generation: placement.generation,
@@ -73,24 +73,24 @@ impl Run {
     }
 
     pub fn writes_nothing(&self) -> bool {
-        self.waves.is_empty() && self.status.is_none() && self.recount.is_none() && !self.spends_approval
+        self.waves.is_empty() && self.status.is_none() && self.status_counts.is_none() && !self.consumes_approval
     }
 
     /// Gives `placement` its new status, and returns whether there was one.
-    pub fn restate(self, placement: &mut Placement) -> bool {
-        match (self.status, self.recount) {
+    pub fn apply_status(self, placement: &mut Placement) -> bool {
+        match (self.status, self.status_counts) {
             (Some(status), _) => placement.status = Some(status),
-            (None, Some(recount)) => recount.apply(placement.status.get_or_insert_default()),
+            (None, Some(status_counts)) => status_counts.apply(placement.status.get_or_insert_default()),
             (None, None) => return false,
         }
         true
     }
 
-    /// Replaces `recount` with the whole `status` that it stands for.
+    /// Replaces `status_counts` with the whole `status` that it stands for.
     pub(crate) fn expand_recount(&mut self) {
-        if let Some(recount) = self.recount.take() {
+        if let Some(status_counts) = self.status_counts.take() {
             let mut status = PlacementStatus::clone(&self.previous_status);
-            recount.apply(&mut status);
+            status_counts.apply(&mut status);
             self.status = Some(status);
         }
     }
@@ -101,7 +101,12 @@ impl Run {
     }
 
     /// One step of [`Self::apply`]. Without `before`, the result has only what the action sets, as a patch does.
-    pub fn act(&self, name: &str, action: &Action, before: Option<PlacementDecision>) -> Option<PlacementDecision> {
+    pub fn apply_action(
+        &self,
+        name: &str,
+        action: &Action,
+        before: Option<PlacementDecision>,
+    ) -> Option<PlacementDecision> {
         let mut decision = before.unwrap_or_default();
         let metadata = &mut decision.metadata;
         metadata.namespace = Some(self.placement.namespace.to_string());
@@ -114,7 +119,7 @@ impl Run {
                 metadata.labels.get_or_insert_default().extend(group.labels(&self.placement.name));
             }
             Action::List(entries) => decision.status = Some(PlacementDecisionStatus { decisions: entries.clone() }),
-            Action::Hold(reservations) => {
+            Action::Reserve(reservations) => {
                 let annotations = metadata.annotations.get_or_insert_default();
                 match serde_json::to_string(reservations) {
                     Ok(text) if !reservations.is_empty() => annotations.insert(HOLDS_ANNOTATION.into(), text),

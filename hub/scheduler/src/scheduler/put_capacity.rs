@@ -3,7 +3,7 @@
 use berth_crds::berth::{FootprintReport, FootprintSpec};
 
 use super::state::Scheduler;
-use crate::capacity::{Footprint, Footprints};
+use crate::capacity::{Footprint, FootprintSync};
 use crate::key::Key;
 
 impl Scheduler {
@@ -22,7 +22,7 @@ impl Scheduler {
         }
     }
 
-    pub fn set_footprints(&mut self, sync_state: Footprints) {
+    pub fn set_footprint_sync(&mut self, sync_state: FootprintSync) {
         if self.capacity.sync_state != sync_state {
             self.capacity.sync_state = sync_state;
             self.enqueue_footprint_users(|_| true);
@@ -30,7 +30,7 @@ impl Scheduler {
     }
 
     /// Replaces all of a cluster's reports. Pass none if the cluster has no fresh report.
-    pub fn put_room(&mut self, cluster: &str, reports: &[FootprintReport]) {
+    pub fn put_capacity(&mut self, cluster: &str, reports: &[FootprintReport]) {
         self.capacity.set_reports(cluster, reports);
         self.enqueue_capacity_watchers();
     }

@@ -19,7 +19,7 @@ use crate::util::FastMap;
 #[derive(Default)]
 pub struct Scheduler {
     pub(super) strict_ocm: bool,
-    /// Whether runs may give a [`crate::Recount`] in place of a whole status.
+    /// Whether runs may give a [`crate::StatusCounts`] in place of a whole status.
     pub(super) recounts: bool,
     pub(super) interner: Interner,
     pub(super) fleet: Fleet,
@@ -58,13 +58,13 @@ impl Scheduler {
         Self { strict_ocm, ..Default::default() }
     }
 
-    /// Lets runs give [`crate::Run::recount`] in place of a status, which saves copying the name of every decision.
-    pub fn recounting(self) -> Self {
+    /// Lets runs give [`crate::Run::status_counts`] in place of a status, which saves copying the name of every decision.
+    pub fn with_status_counts(self) -> Self {
         Self { recounts: true, ..self }
     }
 
     /// The queued Placements, each with the time at which it needs a run, the earliest first.
-    pub fn agenda(&self) -> impl Iterator<Item = (Timestamp, &Key)> {
+    pub fn queued(&self) -> impl Iterator<Item = (Timestamp, &Key)> {
         self.queue.iter()
     }
 
@@ -91,7 +91,7 @@ impl Scheduler {
     }
 
     /// How many Placements had too few clusters for lack of capacity in their last run.
-    pub fn waiting_for_room(&self) -> usize {
+    pub fn waiting_for_capacity(&self) -> usize {
         self.waiting_for_capacity.len()
     }
 

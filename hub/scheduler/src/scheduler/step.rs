@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::cel_budget::{STEPS_FOR_OLDER, STEPS_PER_QUANTUM, UNTIL_COMPLETE};
 use super::last_run::SelectionSummary;
 use super::state::Scheduler;
-use crate::capacity::{Footprints, Source};
+use crate::capacity::{FootprintSync, Source};
 use crate::key::Key;
 use crate::run::{DirtyClusters, Run, full, incremental};
 use crate::score::Selection;
@@ -56,7 +56,7 @@ impl Scheduler {
     ///
     /// Under a limit on removals, they wait a few seconds in case more follow.
     pub fn step(&mut self, placement: &Key, now: Timestamp) -> Option<Run> {
-        if self.capacity.sync_state == Footprints::Awaited && self.has_footprint(placement) {
+        if self.capacity.sync_state == FootprintSync::Syncing && self.has_footprint(placement) {
             // It is queued again once the Footprints are known.
             self.queue.remove(placement);
             return None;

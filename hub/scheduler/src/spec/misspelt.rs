@@ -13,7 +13,7 @@ const KNOWN: [&str; 2] = [MAX_REMOVALS_ANNOTATION, FOOTPRINT_ANNOTATION];
 const MIN_SIMILARITY: f64 = 0.8;
 
 /// A key that was meant for Berth and has no effect.
-pub struct IdleKey<'a> {
+pub struct IneffectiveKey<'a> {
     /// `annotations` or `labels`.
     pub field: &'static str,
     pub key: &'a str,
@@ -21,16 +21,20 @@ pub struct IdleKey<'a> {
     pub message: String,
 }
 
-pub fn idle_keys(placement: &ObjectMeta) -> impl Iterator<Item = IdleKey<'_>> {
+pub fn ineffective_keys(placement: &ObjectMeta) -> impl Iterator<Item = IneffectiveKey<'_>> {
     let annotations = placement.annotations.iter().flatten().filter_map(|(key, _)| {
         if KNOWN.contains(&key.as_str()) || key == APPROVAL_ANNOTATION {
             return None;
         }
         let message = format!("the annotation {} does nothing; {}", clip(key, 100), suggestion(key)?);
-        Some(IdleKey { field: "annotations", key, message })
+        Some(IneffectiveKey { field: "annotations", key, message })
     });
     let labels = placement.labels.iter().flatten().filter(|(key, _)| KNOWN.contains(&key.as_str())).map(|(key, _)| {
-        IdleKey { field: "labels", key, message: format!("{key} does nothing as a label; make it an annotation") }
+        IneffectiveKey {
+            field: "labels",
+            key,
+            message: format!("{key} does nothing as a label; make it an annotation"),
+        }
     });
     annotations.chain(labels)
 }

@@ -10,7 +10,7 @@ mod rules;
 
 pub use annotations::{APPROVAL_ANNOTATION, Brake, Limit, MAX_REMOVALS_ANNOTATION};
 pub use misconfiguration::Misconfiguration;
-pub use misspelt::{IdleKey, idle_keys};
+pub use misspelt::{IneffectiveKey, ineffective_keys};
 pub use placement::{PlacementInfo, is_scheduled};
 pub use predicate::{CelFailure, Predicates};
 pub use prioritizer::Prioritizer;

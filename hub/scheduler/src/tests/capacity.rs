@@ -12,7 +12,7 @@ use serde_json::{Value, from_value, json};
 
 use super::cel::{endless, matching};
 use super::world::{World, cluster, key, object};
-use crate::{Footprints, HOLDS_ANNOTATION, Key, Reservation};
+use crate::{FootprintSync, HOLDS_ANNOTATION, Key, Reservation};
 
 fn footprint(world: &mut World, name: &str, cpu: &str) {
     world.put(object("Footprint", name, json!({"replicas": 3, "requests": {"cpu": cpu}})));
@@ -52,7 +52,7 @@ fn the_oldest_get_the_slots_and_the_rest_wait_for_more() {
     world.put(cluster("silent", json!({}), json!([])));
     (0..).zip(names).for_each(|(position, name)| request(&mut world, name, "hcp", 100 - position));
     assert_eq!(picks(&mut world, &names), ["b", "a", "b", "", "", ""]);
-    assert_eq!(world.scheduler.waiting_for_room(), 3);
+    assert_eq!(world.scheduler.waiting_for_capacity(), 3);
     let message = &world.condition("p", "PlacementSatisfied")[2];
     assert!(message.ends_with("2 with every slot held, 1 with no slot, 1 with no fresh answer"), "{message}");
 
@@ -206,15 +206,15 @@ fn a_hold_ends_after_a_day_whatever_its_footprint_says() {
 #[test]
 fn a_hub_decides_nothing_by_footprints_that_it_has_not_read() {
     let mut world = hosting(&[("a", 1)]);
-    world.scheduler.set_footprints(Footprints::Awaited);
+    world.scheduler.set_footprint_sync(FootprintSync::Syncing);
     request(&mut world, "p", "hcp", 0);
     world.place("plain", json!({}));
     assert_eq!(world.scheduler.step(&key("p"), world.now), None);
     assert_eq!(world.selected("plain"), "a");
-    world.scheduler.set_footprints(Footprints::Unserved);
+    world.scheduler.set_footprint_sync(FootprintSync::Disabled);
     assert_eq!(world.selected("p"), "");
     assert!(world.condition("p", "PlacementMisconfigured")[2].contains("serves no agents"));
-    world.scheduler.set_footprints(Footprints::Known);
+    world.scheduler.set_footprint_sync(FootprintSync::Synced);
     assert_eq!(world.selected("p"), "a");
 }
 

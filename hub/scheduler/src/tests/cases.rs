@@ -213,7 +213,7 @@ fn a_change_queues_only_the_placements_that_it_affects() {
         }
         world.settle();
         world.put(changed);
-        let due: Vec<_> = world.scheduler.agenda().map(|(_, key)| &*key.name).collect();
+        let due: Vec<_> = world.scheduler.queued().map(|(_, key)| &*key.name).collect();
         assert_eq!(due.join(" "), expected, "{case}");
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, from_value, json};
 
 use super::cases::{SATISFIED, scores, sized, small_fleet};
 use super::world::{World, key, object};
-use crate::{Applicant, Eligibility, Verdict};
+use crate::{Eligibility, UnhealthyCluster, Verdict};
 
 pub fn matching(expression: &str) -> Value {
     json!({"predicates": [{"requiredClusterSelector": {"celSelector": {"celExpressions": [expression]}}}]})
@@ -69,7 +69,7 @@ fn only_what_an_expression_reads_starts_a_run() {
         world.place("score", matching("managedCluster.scores('load').size() > 0"));
         world.settle();
         world.put(changed);
-        let due: Vec<_> = world.scheduler.agenda().map(|(_, key)| &*key.name).collect();
+        let due: Vec<_> = world.scheduler.queued().map(|(_, key)| &*key.name).collect();
         assert_eq!(due.join(" "), expected);
     }
 }
@@ -160,8 +160,9 @@ fn eligibility_shares_one_budget_among_the_clusters_and_says_yes_when_it_runs_ou
     ];
     for (case, expression, clusters, expected) in cases {
         let placement = from_value(object("Placement", "p", matching(expression))).unwrap();
-        let applicants = Applicant::all(std::iter::repeat_n(&cluster, clusters));
-        let is_eligible = Eligibility::of(&placement).unwrap().but_for_health(&applicants[0], Timestamp::UNIX_EPOCH);
+        let applicants = UnhealthyCluster::all(std::iter::repeat_n(&cluster, clusters));
+        let is_eligible =
+            Eligibility::of(&placement).unwrap().is_eligible_if_healthy(&applicants[0], Timestamp::UNIX_EPOCH);
         assert_eq!(is_eligible, expected, "{case}");
     }
 }

@@ -109,9 +109,9 @@ fn run_and_compare(world: &mut World, budget: usize) -> usize {
     let (mut fresh, mut recounts) = (world.fresh_scheduler(), 0);
     for key in PLACEMENTS.map(key) {
         let expected = fresh.run(&key, world.now).unwrap();
-        if world.scheduler.agenda().any(|(time, due)| *due == key && time <= world.now) {
+        if world.scheduler.queued().any(|(time, due)| *due == key && time <= world.now) {
             let mut run = world.scheduler.run(&key, world.now).unwrap();
-            recounts += usize::from(run.recount.is_some());
+            recounts += usize::from(run.status_counts.is_some());
             run.expand_recount();
             assert_eq!(run, expected);
             world.write(&expected, budget);
@@ -134,7 +134,7 @@ proptest! {
         let tolerations = json!([{"operator": "Exists", "tolerationSeconds": 60}]);
         world.place("prod", json!({"predicates": [{"requiredClusterSelector": selector}], "tolerations": tolerations}));
         world.settle();
-        world.scheduler = std::mem::take(&mut world.scheduler).recounting();
+        world.scheduler = std::mem::take(&mut world.scheduler).with_status_counts();
         world.remove("ManagedCluster", &key(&name(1)));
         assert_eq!(run_and_compare(&mut world, usize::MAX), PLACEMENTS.len());
         for step in steps {

@@ -64,8 +64,8 @@ fn feed(scheduler: &mut Scheduler, kind: &str, key: &Key, object: Option<&Value>
         ("PlacementDecision", None) => scheduler.remove_decision(key),
         ("Footprint", Some(object)) => scheduler.put_footprint(key, "", 1, Ok(read(&object["spec"]))),
         ("Footprint", None) => scheduler.remove_footprint(key),
-        ("ClusterReport", Some(object)) => scheduler.put_room(&key.name, &read::<Vec<_>>(&object["spec"])),
-        ("ClusterReport", None) => scheduler.put_room(&key.name, &[]),
+        ("ClusterReport", Some(object)) => scheduler.put_capacity(&key.name, &read::<Vec<_>>(&object["spec"])),
+        ("ClusterReport", None) => scheduler.put_capacity(&key.name, &[]),
         _ => panic!("no such kind: {kind}"),
     }
 }
@@ -152,7 +152,7 @@ impl World {
     }
 
     pub fn next_due(&self) -> Option<Key> {
-        self.scheduler.agenda().next().filter(|(time, _)| *time <= self.now).map(|(_, key)| key.clone())
+        self.scheduler.queued().next().filter(|(time, _)| *time <= self.now).map(|(_, key)| key.clone())
     }
 
     /// Runs until nothing is due.
@@ -197,7 +197,7 @@ impl World {
             object["status"] = json!(status);
             self.put(object);
         }
-        if run.spends_approval {
+        if run.consumes_approval {
             self.annotate(&placement.name, APPROVAL_ANNOTATION, None);
         }
     }
@@ -211,10 +211,10 @@ impl World {
             Action::Label(_) => "label",
             Action::List(_) => "list",
             Action::Delete => "delete",
-            Action::Hold(_) => "hold",
+            Action::Reserve(_) => "hold",
         };
         self.writes.push(format!("{verb} {name}"));
-        match run.act(name, action, existing.as_ref().map(read)) {
+        match run.apply_action(name, action, existing.as_ref().map(read)) {
             Some(decision) => self.put(json!(decision)),
             None => self.remove("PlacementDecision", &key),
         }

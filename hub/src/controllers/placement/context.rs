@@ -24,7 +24,7 @@ pub struct Context {
     pub(super) failures: Counter,
     pub(super) dropped_events: Counter,
     pub(super) removals_held: Gauge,
-    pub(super) waiting_for_room: Gauge,
+    pub(super) waiting_for_capacity: Gauge,
 }
 
 impl Context {
@@ -37,7 +37,7 @@ impl Context {
             failures: counter("placement_write_failures", "Those of the write requests that failed"),
             dropped_events: counter("placement_dropped_events", "Events that were not recorded"),
             removals_held: gauge("placement_removals_held", "Clusters whose removal waits for approval"),
-            waiting_for_room: gauge(
+            waiting_for_capacity: gauge(
                 "placement_waiting_for_room",
                 "Placements that wait for a slot for their Footprint",
             ),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use berth_runtime::{events::Recorder, tasks::Tasks};
-use berth_scheduler::{Footprints, Key, Scheduler};
+use berth_scheduler::{FootprintSync, Key, Scheduler};
 use futures::StreamExt;
 use jiff::Timestamp;
 use tokio::task::JoinSet;
@@ -46,14 +46,18 @@ struct Controller {
 impl Drop for Controller {
     fn drop(&mut self) {
         self.context.removals_held.set(0);
-        self.context.waiting_for_room.set(0);
+        self.context.waiting_for_capacity.set(0);
     }
 }
 
 impl Controller {
     fn new(context: Context, recorder: Recorder) -> Self {
-        let mut scheduler = Scheduler::new(context.strict_ocm).recounting();
-        scheduler.set_footprints(if context.fleet.is_some() { Footprints::Awaited } else { Footprints::Unserved });
+        let mut scheduler = Scheduler::new(context.strict_ocm).with_status_counts();
+        scheduler.set_footprint_sync(if context.fleet.is_some() {
+            FootprintSync::Syncing
+        } else {
+            FootprintSync::Disabled
+        });
         Self { context, recorder, scheduler, expectations: Expectations::default(), writing: JoinSet::new() }
     }
 
@@ -80,7 +84,7 @@ impl Controller {
     fn run_due_placements(&mut self) {
         let now = Timestamp::now();
         let limit = RUN_BATCH.min(MAX_WRITING - self.writing.len());
-        let due = self.scheduler.agenda().take_while(|(time, _)| *time <= now).map(|(_, key)| key);
+        let due = self.scheduler.queued().take_while(|(time, _)| *time <= now).map(|(_, key)| key);
         let due: Vec<Key> = due.filter(|key| self.expectations.is_free(key)).take(limit).cloned().collect();
         for key in due {
             let span = tracing::debug_span!("reconcile", controller = "placement", placement = %key);
@@ -95,14 +99,14 @@ impl Controller {
             }
         }
         self.context.removals_held.set(self.scheduler.removals_held() as i64);
-        self.context.waiting_for_room.set(self.scheduler.waiting_for_room() as i64);
+        self.context.waiting_for_capacity.set(self.scheduler.waiting_for_capacity() as i64);
     }
 
     fn time_to_next_run(&self) -> Option<Duration> {
         if self.writing.len() >= MAX_WRITING {
             return None;
         }
-        let (due_at, _) = self.scheduler.agenda().find(|(_, key)| self.expectations.is_free(key))?;
+        let (due_at, _) = self.scheduler.queued().find(|(_, key)| self.expectations.is_free(key))?;
         Some(due_at.duration_since(Timestamp::now()).try_into().unwrap_or_default())
     }
 

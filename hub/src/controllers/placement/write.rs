@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use berth_crds::ocm::{Placement, PlacementDecision, PlacementStatus};
 use berth_runtime::{api, events::Recorder};
-use berth_scheduler::{APPROVAL_ANNOTATION, Action, Edit, HOLDS_ANNOTATION, Key, Recount, Run};
+use berth_scheduler::{APPROVAL_ANNOTATION, Action, Edit, HOLDS_ANNOTATION, Key, Run, StatusCounts};
 use futures::{StreamExt, stream};
 use http::header::{ACCEPT, HeaderValue};
 use jiff::Timestamp;
@@ -108,7 +108,7 @@ impl Writer {
         };
         if edited.is_ok() && reported.is_ok() {
             events::record(&self.recorder, &self.run, "");
-            if self.run.spends_approval {
+            if self.run.consumes_approval {
                 reported = self.write_placement(None, &mut version, &mut superseded).await;
             }
         }
@@ -129,7 +129,7 @@ impl Writer {
         match edited {
             Ok(()) => match &self.run.status {
                 Some(status) => Some(restated(status, version)),
-                None => self.run.recount.as_ref().map(|recount| recounted(recount, version)),
+                None => self.run.status_counts.as_ref().map(|status_counts| recounted(status_counts, version)),
             },
             Err((name, WriteError::Refused(cause))) => {
                 let refusal = format!("The PlacementDecision {name} cannot be written: {cause}");
@@ -176,7 +176,7 @@ impl Writer {
     }
 
     async fn act(&self, name: &str, action: &Action, version: Option<&str>) -> kube::Result<Version> {
-        let Some(mut change) = self.run.act(name, action, None) else {
+        let Some(mut change) = self.run.apply_action(name, action, None) else {
             let unchanged = Preconditions { resource_version: version.map(Into::into), uid: None };
             self.send(self.decisions.delete(name, &DeleteParams::default().preconditions(unchanged))).await?;
             return Ok(None);
@@ -188,7 +188,7 @@ impl Writer {
                 self.decisions.create(&params, serde_json::to_vec(&change).map_err(kube::Error::SerdeError)?)
             }
             Action::List(_) => self.decisions.patch_subresource("status", name, &patch_params(), &Patch::Merge(change)),
-            Action::Hold(holds) if holds.is_empty() => {
+            Action::Reserve(holds) if holds.is_empty() => {
                 self.decisions.patch(name, &patch_params(), &without(HOLDS_ANNOTATION, version))
             }
             _ => self.decisions.patch(name, &patch_params(), &Patch::Merge(change)),
@@ -239,7 +239,7 @@ fn restated(status: &PlacementStatus, version: &str) -> Patch<Value> {
 }
 
 /// A merge patch would have to repeat the name of every decision.
-fn recounted(Recount { count, conditions }: &Recount, version: &str) -> Patch<Value> {
+fn recounted(StatusCounts { count, conditions }: &StatusCounts, version: &str) -> Patch<Value> {
     let set = |path: Vec<&str>, value| PatchOperation::Add(AddOperation { path: PointerBuf::from_tokens(path), value });
     Patch::Json(json_patch::Patch(vec![
         set(vec!["metadata", "resourceVersion"], json!(version)),

@@ -5,7 +5,7 @@
 use std::{cmp::Reverse, time::Duration};
 
 use berth_crds::{berth::PlacementName, condition, ocm::ManagedCluster};
-use berth_scheduler::Applicant;
+use berth_scheduler::UnhealthyCluster;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
@@ -18,7 +18,7 @@ const RETURN: SignedDuration = SignedDuration::from_secs(10);
 pub const RECHECK: Duration = RETURN.unsigned_abs();
 
 /// The joined clusters that are unhealthy or just were, the latest to change first.
-pub struct Unhealthy<'a>(Vec<Applicant<'a>>);
+pub struct Unhealthy<'a>(Vec<UnhealthyCluster<'a>>);
 
 /// When the cluster's availability last changed, if it is unhealthy or just was.
 ///
@@ -39,7 +39,7 @@ impl<'a> Unhealthy<'a> {
             index.clusters.values().filter_map(|cluster| Some((unhealthy_since(cluster, now)?, cluster))),
         );
         found.sort_by_key(|&(since, cluster)| (Reverse(since), &cluster.metadata.name));
-        Self(Applicant::all(found.into_iter().map(|(_, cluster)| cluster)))
+        Self(UnhealthyCluster::all(found.into_iter().map(|(_, cluster)| cluster)))
     }
 
     /// By name. Under `numberOfClusters`, only as many as no other pick has replaced.
@@ -56,7 +56,7 @@ impl<'a> Unhealthy<'a> {
             let name = cluster.object.metadata.name.as_deref()?;
             let belongs = index.placements_of(name).all(|listed| listed != placement)
                 && index.is_in_bound_set(name, &placement.namespace, &spec.cluster_sets)
-                && index.eligibility(placement)?.but_for_health(cluster, now);
+                && index.eligibility(placement)?.is_eligible_if_healthy(cluster, now);
             belongs.then_some(name)
         });
         let mut missing =

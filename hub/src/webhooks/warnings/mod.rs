@@ -97,7 +97,7 @@ async fn warn(State(forecaster): State<Forecaster>, Json(request): Json<Request>
 
 fn misspelt(Request { object, .. }: &Request) -> Vec<String> {
     let metadata = Deserialize::deserialize(&object["metadata"]).ok().filter(|_| object["kind"] == "Placement");
-    metadata.iter().flat_map(berth_scheduler::idle_keys).take(MAX_MISSPELT).map(|key| key.message).collect()
+    metadata.iter().flat_map(berth_scheduler::ineffective_keys).take(MAX_MISSPELT).map(|key| key.message).collect()
 }
 
 impl Forecaster {

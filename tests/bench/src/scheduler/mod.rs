@@ -49,7 +49,7 @@ pub fn run(options: &Options, figures: &mut Figures) -> Result<()> {
 fn measure(size: usize, options: &Options, baseline: f64, figures: &Figures) -> Result<Vec<f64>> {
     println!("{size} clusters, {} Placements", options.placements);
     let mut clusters: Vec<_> = (0..size).map(Cluster::new).collect();
-    let mut hub = Hub { scheduler: Scheduler::new(false).recounting(), ..Default::default() };
+    let mut hub = Hub { scheduler: Scheduler::new(false).with_status_counts(), ..Default::default() };
     hub.start(&clusters, options.placements)?;
     hub.check(&clusters)?;
     figures.note("cold start", hub.spent.as_secs_f64(), "s");
@@ -173,7 +173,7 @@ impl Hub {
         let (scheduler, spent) = (&mut self.scheduler, &mut self.spent);
         let now = Timestamp::from_second(1_900_000_000)?;
         let due = |scheduler: &Scheduler| {
-            scheduler.agenda().next().filter(|(time, _)| *time <= now).map(|(_, key)| key.clone())
+            scheduler.queued().next().filter(|(time, _)| *time <= now).map(|(_, key)| key.clone())
         };
         while let Some(key) = timed(spent, || due(scheduler)) {
             let Some(run) = timed(spent, || scheduler.step(&key, now)) else { continue };
@@ -198,7 +198,7 @@ impl Hub {
                 stored.decisions.extend(trimmed.map(|decision| (edit.name.clone(), (decision, digest))));
             }
             timed(spent, || {
-                if run.restate(&mut stored.placement) {
+                if run.apply_status(&mut stored.placement) {
                     scheduler.put_placement(&stored.placement);
                 }
             });

@@ -14,7 +14,7 @@ use crate::model::control_plane::{self, CLUSTER_KEY, HOSTED_CLUSTERS, HOSTED_CON
 use crate::model::maps::Labels;
 use crate::model::namespace::Namespace;
 use crate::model::owners::declaration::Declaration;
-use crate::model::owners::integration::{OwnerIntegration, PodLocation, Read, non_empty_text};
+use crate::model::owners::integration::{OwnerIntegration, OwnerLookup, PodLocation, non_empty_text};
 use crate::model::owners::store::{OwnerFacts, OwnerObject, Owners};
 use crate::model::pod::Pod;
 
@@ -84,14 +84,18 @@ fn hosted_cluster<'a>(owners: &'a Owners, namespace: &Namespace) -> Option<&'a A
     control_plane::owner(&namespace.name, &namespace.labels, named(owners, namespace), clusters_in)
 }
 
-fn lookups(owners: &Owners, _: &core::Pod, namespace: &Namespace) -> Vec<Read> {
+fn lookups(owners: &Owners, _: &core::Pod, namespace: &Namespace) -> Vec<OwnerLookup> {
     match named(owners, namespace) {
         Some((owner_namespace, name)) => {
-            vec![Read { kind: &HOSTED_CLUSTERS, namespace: Some(owner_namespace.into()), name: Some(name.into()) }]
+            vec![OwnerLookup {
+                kind: &HOSTED_CLUSTERS,
+                namespace: Some(owner_namespace.into()),
+                name: Some(name.into()),
+            }]
         }
         None if may_have_pods_in(owners, namespace) => vec![
-            Read { kind: &HOSTED_CONTROL_PLANES, namespace: Some(namespace.name.clone()), name: None },
-            Read { kind: &HOSTED_CLUSTERS, namespace: None, name: None },
+            OwnerLookup { kind: &HOSTED_CONTROL_PLANES, namespace: Some(namespace.name.clone()), name: None },
+            OwnerLookup { kind: &HOSTED_CLUSTERS, namespace: None, name: None },
         ],
         None => Vec::new(),
     }

@@ -27,7 +27,7 @@ pub(crate) struct OwnerIntegration {
     /// The owner of a pod, if it has one.
     pub owner_of: for<'a> fn(&'a Owners, &Pod, &Namespace) -> Option<&'a Arc<OwnerObject>>,
     /// What to read from the API server to find the owner of a new pod. The list is empty if the pod cannot have one.
-    pub lookups: fn(&Owners, &core::Pod, &Namespace) -> Vec<Read>,
+    pub lookups: fn(&Owners, &core::Pod, &Namespace) -> Vec<OwnerLookup>,
 }
 
 impl PartialEq for OwnerIntegration {
@@ -47,7 +47,7 @@ pub(crate) enum PodLocation {
 
 /// A list request to the API server. It is limited to one namespace and one name, where those are given.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Read {
+pub struct OwnerLookup {
     pub kind: &'static Kind,
     pub namespace: Option<String>,
     pub name: Option<String>,

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::model::namespace::Namespace;
 use crate::model::owners::declaration::Declaration;
-use crate::model::owners::integration::{OwnerIntegration, PodLocation, Read, non_empty_text};
+use crate::model::owners::integration::{OwnerIntegration, OwnerLookup, PodLocation, non_empty_text};
 use crate::model::owners::store::{OwnerFacts, OwnerObject, Owners};
 use crate::model::pod::Pod;
 
@@ -93,7 +93,7 @@ fn owner_of<'a>(owners: &'a Owners, pod: &Pod, namespace: &Namespace) -> Option<
     ranked.min_by_key(|(rank, _)| *rank).map(|(_, subscription)| subscription)
 }
 
-fn lookups(owners: &Owners, new: &core::Pod, namespace: &Namespace) -> Vec<Read> {
+fn lookups(owners: &Owners, new: &core::Pod, namespace: &Namespace) -> Vec<OwnerLookup> {
     let metadata = &new.metadata;
     let marked = metadata.annotations.as_ref().is_some_and(|annotations| annotations.contains_key(POD_ANNOTATION));
     let installed = |subscription: &Arc<OwnerObject>| {
@@ -102,5 +102,5 @@ fn lookups(owners: &Owners, new: &core::Pod, namespace: &Namespace) -> Vec<Read>
     let installing = !owners.within(&SUBSCRIPTIONS, &namespace.name).all(installed);
     let deployed = metadata.owner_references.iter().flatten().any(|owner| owner.kind == "ReplicaSet");
     let kinds = INTEGRATION.kinds.iter().filter(|_| deployed && (marked || installing));
-    kinds.map(|kind| Read { kind, namespace: Some(namespace.name.clone()), name: None }).collect()
+    kinds.map(|kind| OwnerLookup { kind, namespace: Some(namespace.name.clone()), name: None }).collect()
 }

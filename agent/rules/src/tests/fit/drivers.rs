@@ -62,9 +62,9 @@ fn a_move_under_way_keeps_its_attach_slot_and_its_volume() {
     for (case, world) in [("a slot", provisioned), ("a volume", local)] {
         let world = world.policy("eviction: {maxUnavailable: 2, allow: [SingleReplica, LocalData]}");
         let mut world = world.pod("first", "worker", &[&volumes]);
-        world.moves.push(world.survey().next.unwrap().record);
+        world.moves.push(world.evaluate().next.unwrap().record);
         let world = world.pod("second", "worker", &[&volumes, &owned_by("v1", "ReplicationController")]);
-        let rooms = [&world.moves[0].room_on, &world.survey().next.unwrap().record.room_on];
+        let rooms = [&world.moves[0].room_on, &world.evaluate().next.unwrap().record.room_on];
         assert_eq!(rooms, ["infra-a", "infra-b"], "{case}");
     }
 }

@@ -98,9 +98,10 @@ fn a_replacement_needs_a_node_that_passes_every_filter() {
         ("devices", world(), "spec: {resourceClaims: [{name: gpu}]}".into(), Err("devices")),
     ];
     for (case, world, patch, expected) in cases {
-        let survey = world.policy("eviction: {allow: [SingleReplica]}").pod("mover", "worker", &[&patch]).survey();
-        let finding = survey.reports[0].findings.iter().find(|finding| finding.name == "mover").unwrap();
-        assert_eq!(survey.next.as_ref().map(|next| &*next.record.room_on), expected.ok(), "{case}: {finding:?}");
+        let evaluation =
+            world.policy("eviction: {allow: [SingleReplica]}").pod("mover", "worker", &[&patch]).evaluate();
+        let finding = evaluation.reports[0].findings.iter().find(|finding| finding.name == "mover").unwrap();
+        assert_eq!(evaluation.next.as_ref().map(|next| &*next.record.room_on), expected.ok(), "{case}: {finding:?}");
         assert!(expected.err().is_none_or(|words| finding.message.contains(words)), "{case}: {finding:?}");
     }
 }
@@ -115,8 +116,8 @@ fn a_runtime_class_keeps_the_keys_that_steering_would_drop_or_change() {
         ("runtimeClassName: kata, nodeSelector: {role: worker}", None),
     ];
     for (spec, expected) in cases {
-        let survey = World::new().policy("strategy: Replace").pair(&[&format!("spec: {{{spec}}}")]).survey();
-        assert_eq!(survey.next.as_ref().map(|next| &*next.record.room_on), expected, "{spec}");
+        let evaluation = World::new().policy("strategy: Replace").pair(&[&format!("spec: {{{spec}}}")]).evaluate();
+        assert_eq!(evaluation.next.as_ref().map(|next| &*next.record.room_on), expected, "{spec}");
     }
 }
 

@@ -19,9 +19,9 @@ fn a_move_under_way_keeps_its_room() {
     for (case, first, second, expected) in cases {
         let world = World::new().policy("eviction: {maxUnavailable: 2, allow: [SingleReplica]}");
         let mut world = world.pod("first", "worker", &[first]);
-        world.moves.push(world.survey().next.unwrap().record);
+        world.moves.push(world.evaluate().next.unwrap().record);
         let world = world.pod("second", "worker", &[second, &owned_by("v1", "ReplicationController")]);
-        let rooms = [&world.moves[0].room_on, &world.survey().next.unwrap().record.room_on];
+        let rooms = [&world.moves[0].room_on, &world.evaluate().next.unwrap().record.room_on];
         assert_eq!(rooms, ["infra-a", expected], "{case}");
     }
 }
