@@ -222,7 +222,9 @@ spec:
                       format: date-time
                       type: string
                     wanted:
-                      description: The move is done when this many of the owner's pods are Ready on right nodes.
+                      description: >-
+                        The move is done when this many of the owner's pods are Ready on nodes that
+                        satisfy the policy.
                       format: uint32
                       minimum: 0.0
                       type: integer

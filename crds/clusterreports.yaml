@@ -62,7 +62,7 @@ spec:
                 type: string
             type: object
           footprints:
-            description: The room for each Footprint that the cluster is asked about.
+            description: The free slots for each Footprint that the cluster is sent.
             items:
               description: How many more copies of one generation of a Footprint fit in the cluster.
               properties:
@@ -212,7 +212,7 @@ spec:
                         description: Why it is still so, in one word.
                         type: string
                       remedy:
-                        description: What would mend it.
+                        description: What would fix it.
                         type: string
                       type:
                         default: ""

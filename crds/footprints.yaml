@@ -40,8 +40,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          A Footprint is the room that one workload needs. A Placement that names it
-          picks only clusters with room.
+          A Footprint is the capacity that one workload needs. A Placement that names it
+          selects only clusters that have it.
         properties:
           spec:
             description: The room that one workload needs, such as one hosted control plane.
@@ -49,8 +49,8 @@ spec:
               holdFor:
                 default: 10m
                 description: >-
-                  How long a pick holds its slot, at most 24h. Make it longer than the workload
-                  takes to have all its pods scheduled.
+                  How long a newly selected cluster reserves a slot, at most 24h. Make it longer
+                  than the workload takes to have all its pods scheduled.
                 maxLength: 32
                 type: string
               nodeSelector:

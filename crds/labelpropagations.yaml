@@ -225,7 +225,7 @@ spec:
             properties:
               clusters:
                 default: []
-                description: The first 20 clusters that fall short, the non-compliant ones first.
+                description: The first 20 clusters that are non-compliant or unknown, in that order.
                 items:
                   description: Why one cluster is not compliant.
                   properties:
@@ -374,8 +374,8 @@ spec:
                     type: integer
                   group:
                     description: >-
-                      The index of the decision group that has its turn. Absent in a last step for
-                      clusters that missed theirs.
+                      The index of the decision group of the current step. Absent in a last step for
+                      clusters that joined a group after its step.
                     format: uint32
                     minimum: 0.0
                     nullable: true

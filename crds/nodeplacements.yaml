@@ -90,7 +90,9 @@ spec:
                     type: array
                   timeout:
                     default: 10m
-                    description: How long a replacement has to become Ready on a right node, such as 10m.
+                    description: >-
+                      How long a replacement has to become Ready on a node that satisfies the policy,
+                      such as 10m.
                     maxLength: 32
                     type: string
                 type: object
@@ -580,7 +582,7 @@ spec:
             properties:
               clusters:
                 default: []
-                description: The first 20 clusters that fall short, the non-compliant ones first.
+                description: The first 20 clusters that are non-compliant or unknown, in that order.
                 items:
                   description: Why one cluster is not compliant.
                   properties:
@@ -729,8 +731,8 @@ spec:
                     type: integer
                   group:
                     description: >-
-                      The index of the decision group that has its turn. Absent in a last step for
-                      clusters that missed theirs.
+                      The index of the decision group of the current step. Absent in a last step for
+                      clusters that joined a group after its step.
                     format: uint32
                     minimum: 0.0
                     nullable: true

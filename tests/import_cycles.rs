@@ -13,7 +13,8 @@ use syn::visit::{self, Visit};
 use syn::{Attribute, ImplItem, Item, ItemMod, ItemUse, UseTree};
 
 /// The source folders to check, from the root of the repository.
-const CRATES: &[&str] = &["hub/scheduler/src", "hub/src", "agent/src"];
+const CRATES: &[&str] =
+    &["hub/scheduler/src", "hub/cel/src", "hub/src", "agent/rules/src", "agent/labels/src", "agent/src"];
 
 /// The names in a path such as `crate::index::Fleet`.
 type Segments = Vec<String>;

@@ -71,7 +71,10 @@ async fn a_hub_whose_watch_fails_is_unready_and_confirms_nothing() -> Result<()>
         proxy.fail_watches(Some(&resource));
         wait_stale(&hub.server, &resource, true).await;
         assert!(hub.server.page("/readyz").await.unwrap_err().to_string().contains(&resource));
-        assert!(hub.server.page("/readyz?exclude=stale-cache").await.is_err());
+        // Without its own heartbeats, a replica takes its API server for lost after 15 s.
+        if !resource.starts_with("leases.") {
+            hub.server.page("/readyz?exclude=stale-cache").await?;
+        }
         // Only the scheduler reads scores, so agents are still served.
         if resource != scores {
             eventually_eq("the agent's streams", 0.0, async || metric(agent, "berth_agent_connected").await).await;

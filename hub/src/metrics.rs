@@ -52,13 +52,13 @@ pub fn publish(health: &Health, fleet: Arc<Fleet>) {
     let second_agents =
         health.metric("hub_second_agents", "Clusters for which a second agent is refused", Gauge::<i64>::default());
     health.before_scrape(move || {
-        let index = fleet.read();
+        let index = fleet.blocking_scan();
         clusters.set(index.clusters.values().map(|cluster| (cluster_label(cluster), 1)));
         second_agents.set(index.reports.values().filter(|report| report.second_agent.is_some()).count() as i64);
 
         let states = index.policies.values().map(|policy| PolicyState::of(policy.generation, &policy.status));
         // A stored status proves nothing while this replica cannot tell whether it is still the current one.
-        let is_stale = index.freshness.has_failed();
+        let is_stale = index.freshness.is_stale(Instant::now());
         let states =
             states.map(|state| if is_stale && state == PolicyState::Compliant { PolicyState::Unknown } else { state });
         policies.set(states.map(|state| (policy_label(state), 1)));

@@ -91,8 +91,9 @@ async fn keep_readiness(
         fleet.current().await;
     }
     drop(starting);
-    let is_observing = || fleet.as_ref().is_none_or(|fleet| fleet.read().observing_since(Instant::now()).is_some());
-    health.require("the API server", || async { is_observing() && client.apiserver_version().await.is_ok() }).await;
+    let sees_heartbeats =
+        || fleet.as_ref().is_none_or(|fleet| fleet.read().liveness.healthy_since(Instant::now()).is_some());
+    health.require("the API server", || async { sees_heartbeats() && client.apiserver_version().await.is_ok() }).await;
     Ok(())
 }
 

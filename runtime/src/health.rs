@@ -1,7 +1,7 @@
 //! Serves `/healthz`, `/readyz` and `/metrics`. A process is ready when no part of it waits for anything.
 //!
-//! `/readyz?exclude=stale-cache` leaves out the stale caches without which the webhooks can still answer. The charts probe
-//! that, since a watch usually fails for all replicas at once, and a Service without endpoints steers no pod.
+//! `/readyz?exclude=stale-cache` leaves out stale caches. The charts probe that, since a watch usually fails for all
+//! replicas at once, and a Service without endpoints steers no pod and refuses every write of a ManagedCluster.
 
 use std::{
     collections::BTreeSet,
@@ -120,7 +120,7 @@ impl Health {
         metric
     }
 
-    /// Runs `refresh` before each scrape, for gauges that are read off other state.
+    /// Runs `refresh` before each scrape, for gauges that are read off other state. It may block.
     pub fn before_scrape(&self, refresh: impl Fn() + Send + Sync + 'static) {
         self.lock().refreshers.push(Arc::new(refresh));
     }
@@ -180,6 +180,7 @@ async fn ready(State(health): State<Health>, RawQuery(query): RawQuery) -> (Stat
 }
 
 async fn metrics(State(health): State<Health>) -> Result<impl IntoResponse, StatusCode> {
-    let text = health.metrics().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    let text = tokio::task::spawn_blocking(move || health.metrics()).await;
+    let text = text.ok().and_then(Result::ok).ok_or(StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
 }

@@ -5,10 +5,7 @@ use berth_runtime::cache::{Cache, Change, Source};
 use futures::StreamExt;
 use tokio::sync::watch;
 
-use super::{
-    subscription::{Progress, subscribe},
-    trimmed::PAGE_SIZE,
-};
+use super::{progress::Progress, trimmed::PAGE_SIZE};
 use crate::policies::Assignments;
 
 #[derive(Clone, Default)]
@@ -22,7 +19,7 @@ pub async fn follow_assignments(
     max_mode: Mode,
     parsed: watch::Sender<AssignmentCache>,
 ) -> anyhow::Result<()> {
-    let mut changes = subscribe::<Assignment>(&cache, Source::of::<Assignment>().page_size(PAGE_SIZE));
+    let mut changes = cache.subscribe::<Assignment>(Source::of::<Assignment>().page_size(PAGE_SIZE));
     let mut latest = AssignmentCache::default();
     while let Some(change) = changes.next().await {
         let is_new_state = matches!(change, Change::State(_));

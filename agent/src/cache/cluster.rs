@@ -11,8 +11,8 @@ use tokio_stream::StreamMap;
 
 use super::{
     assignments::AssignmentCache,
+    progress::Progress,
     sources::{Demand, Event, Object, Update, Watch},
-    subscription::Progress,
     view::{View, ViewData},
 };
 use crate::{channels::Channels, policies::Assignments};

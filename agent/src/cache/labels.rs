@@ -23,11 +23,7 @@ use serde_json::value::RawValue;
 use tokio::sync::watch;
 use tokio_stream::StreamMap;
 
-use super::{
-    assignments::AssignmentCache,
-    subscription::{Progress, subscribe},
-    trimmed::PAGE_SIZE,
-};
+use super::{assignments::AssignmentCache, progress::Progress, trimmed::PAGE_SIZE};
 use crate::policies::Assignments;
 
 /// What one change means for the last evaluation.
@@ -174,7 +170,7 @@ pub fn label_resource(kind: Kind) -> ApiResource {
 
 fn open<const METADATA_ONLY: bool>(cache: &Cache, kind: Kind) -> Changes<Object> {
     let source = Source::dynamic(&label_resource(kind)).page_size(PAGE_SIZE).if_served();
-    let changes = subscribe::<AnyObject<METADATA_ONLY>>(cache, source).map(|change| match change {
+    let changes = cache.subscribe::<AnyObject<METADATA_ONLY>>(source).map(|change| match change {
         Change::Upsert(AnyObject(object)) => Change::Upsert(object),
         Change::Remove(key) => Change::Remove(key),
         Change::Unreadable(unreadable) => Change::Unreadable(unreadable),

@@ -11,8 +11,8 @@
 mod assignments;
 mod cluster;
 mod labels;
+mod progress;
 mod sources;
-mod subscription;
 #[cfg(test)]
 mod tests;
 pub mod trimmed;
@@ -21,5 +21,4 @@ mod view;
 pub use assignments::{AssignmentCache, follow_assignments};
 pub use cluster::ClusterCache;
 pub use labels::{Effect, LabelCache, label_resource};
-pub use subscription::subscribe;
 pub use view::{View, ViewData};

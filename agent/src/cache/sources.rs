@@ -18,10 +18,7 @@ use kube::{
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
 
-use super::{
-    subscription::subscribe,
-    trimmed::{Node, PAGE_SIZE, Pod},
-};
+use super::trimmed::{Node, PAGE_SIZE, Pod};
 use crate::reads::resource;
 
 /// Past this many namespaces, one watch of all pods is cheaper for the API server than one for each.
@@ -163,7 +160,7 @@ fn events<K: Resource + DeserializeOwned + Send + 'static>(
     source: Source,
     wrap: impl Fn(Update<K>) -> Object + Send + 'static,
 ) -> BoxStream<'static, Event> {
-    let events = subscribe::<K>(cache, source.page_size(PAGE_SIZE)).filter_map(move |change| {
+    let events = cache.subscribe::<K>(source.page_size(PAGE_SIZE)).filter_map(move |change| {
         let object = |update| Some(Event::Object(Box::new(wrap(update))));
         std::future::ready(match change {
             Change::State(state) => Some(Event::State(state)),

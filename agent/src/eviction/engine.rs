@@ -104,6 +104,8 @@ impl Engine {
         // This does not wait for the next evaluation, which a slow request could hold up.
         if cache.is_behind() {
             self.withdraw_reports();
+            // A restore of etcd may have undone the last write, which the cache would then never show.
+            self.replaced = None;
         }
     }
 
@@ -162,6 +164,7 @@ impl Engine {
         if !cache.is_fresh() || lacks_own_write {
             return None;
         }
+        self.replaced = None;
 
         let view = cache.view().read();
         let confirmation = self.confirmation.borrow().clone();

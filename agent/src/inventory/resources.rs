@@ -11,10 +11,7 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::ResourceExt;
 use tokio::sync::watch;
 
-use crate::{
-    cache::{subscribe, trimmed::Node},
-    channels::publish,
-};
+use crate::{cache::trimmed::Node, channels::publish};
 
 /// Every agent lists nodes, and its heap keeps the size that one page needed. Small pages keep an idle agent small.
 const PAGE_SIZE: u32 = 10;
@@ -73,8 +70,8 @@ pub async fn follow_inventory(
     mut version: watch::Receiver<String>,
     inventory: watch::Sender<Option<v1::Inventory>>,
 ) -> anyhow::Result<()> {
-    let mut node_changes = subscribe::<Node>(&cache, Source::of::<Node>().page_size(PAGE_SIZE));
-    let mut claim_changes = subscribe::<ClusterClaim>(&cache, Source::of::<ClusterClaim>());
+    let mut node_changes = cache.subscribe::<Node>(Source::of::<Node>().page_size(PAGE_SIZE));
+    let mut claim_changes = cache.subscribe::<ClusterClaim>(Source::of::<ClusterClaim>());
     let mut nodes = Projection::new();
     let mut claims = Projection::new();
     let shared_value = |claim: ClusterClaim| (!claim.labels().contains_key(LOCAL_ONLY)).then_some(claim.spec.value);

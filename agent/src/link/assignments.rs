@@ -35,7 +35,7 @@ use super::{
     settle::{Desired, Settler, Specs},
     writes,
 };
-use crate::{cache::subscribe, channels::publish};
+use crate::channels::publish;
 
 /// How long to write before the cache and the hub's wishes are looked at again.
 const BATCH_TIME: Duration = Duration::from_millis(500);
@@ -99,7 +99,7 @@ impl AssignmentWriter {
     }
 
     pub async fn run(mut self, cache: Cache, mut desired: watch::Receiver<Option<Desired>>) -> anyhow::Result<()> {
-        let mut changes = subscribe::<Assignment>(&cache, Source::of::<Assignment>());
+        let mut changes = cache.subscribe::<Assignment>(Source::of::<Assignment>());
         let mut wake_at = None;
         loop {
             tokio::select! {

@@ -109,7 +109,11 @@ impl WebhookRegistrar {
                 let bundle = webhooks.find_map(|webhook| webhook.client_config.ca_bundle);
                 self.endpoint.set_registered_bundle(bundle.map(|bundle| bundle.0).unwrap_or_default());
             }
-            Err(error) => tracing::debug!(%error, "cannot read the webhook's CA bundle"),
+            Err(error) => {
+                tracing::debug!(%error, "cannot read the webhook's CA bundle");
+                // The server's own certificate is always trusted.
+                self.endpoint.set_registered_bundle(Vec::new());
+            }
         }
     }
 

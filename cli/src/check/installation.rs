@@ -110,6 +110,12 @@ impl Installation {
         self.deployment.is_some() || !self.webhooks.is_empty()
     }
 
+    /// False for a server without a Deployment.
+    pub fn has_no_ready_replica(&self) -> bool {
+        let ready = |deployment: &Deployment| deployment.status.as_ref()?.ready_replicas;
+        self.deployment.as_ref().is_some_and(|deployment| ready(deployment).unwrap_or(0) == 0)
+    }
+
     pub fn namespace(&self) -> &str {
         &self.permissions.namespace
     }

@@ -12,7 +12,10 @@ pub async fn check(installation: &Installation) -> anyhow::Result<Option<CheckRe
     if installation.component != Component::Agent {
         return Ok(None);
     }
-    // An uninstalled agent leaves its last state behind.
+    // An agent that is uninstalled or down leaves its last state behind.
+    if installation.has_no_ready_replica() {
+        return Ok(Some(CheckResult::skipped("no replica of the agent is ready")));
+    }
     let state = if installation.is_installed() {
         LinkState::read(&installation.client, installation.namespace()).await?
     } else {

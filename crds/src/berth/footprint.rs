@@ -26,7 +26,7 @@ pub const MAX_HOLD_FOR: Duration = Duration::from_hours(24);
 #[kube(group = "berth.dev", version = "v1alpha1", kind = "Footprint", namespaced, category = "berth")]
 #[kube(derive = "PartialEq")]
 #[kube(
-    doc = "A Footprint is the room that one workload needs. A Placement that names it picks only clusters with room."
+    doc = "A Footprint is the capacity that one workload needs. A Placement that names it selects only clusters that have it."
 )]
 #[kube(shortname = "fprint")]
 #[kube(printcolumn(name = "Replicas", type_ = "integer", json_path = ".spec.replicas"))]
@@ -55,7 +55,7 @@ pub struct FootprintSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub tolerations: Vec<Toleration>,
-    /// How long a pick holds its slot, at most 24h. Make it longer than the workload takes to have all its pods scheduled.
+    /// How long a newly selected cluster reserves a slot, at most 24h. Make it longer than the workload takes to have all its pods scheduled.
     #[serde(default = "ten_minutes")]
     #[schemars(length(max = 32))]
     pub hold_for: String,

@@ -43,7 +43,7 @@ pub struct Move {
     /// What the replacement requests. Other moves leave this much free on that node.
     #[schemars(with = "BTreeMap<String, String>")]
     pub requests: BTreeMap<String, Quantity>,
-    /// The move is done when this many of the owner's pods are Ready on right nodes.
+    /// The move is done when this many of the owner's pods are Ready on nodes that satisfy the policy.
     pub wanted: u32,
     /// When the move was recorded.
     pub started_at: Time,

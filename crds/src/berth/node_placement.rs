@@ -160,7 +160,7 @@ pub struct EvictionLimits {
     /// How many of this policy's moves may be under way in one cluster.
     #[schemars(range(min = 1, max = 100))]
     pub max_unavailable: u32,
-    /// How long a replacement has to become Ready on a right node, such as 10m.
+    /// How long a replacement has to become Ready on a node that satisfies the policy, such as 10m.
     #[schemars(length(max = 32))]
     pub timeout: String,
     /// Risks that you accept. A pod that carries any other is reported and stays.

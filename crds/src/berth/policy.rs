@@ -127,7 +127,7 @@ pub struct PolicyStatus {
     pub non_compliant: u32,
     /// The clusters that are out of reach or have not confirmed this generation.
     pub unknown: u32,
-    /// The first 20 clusters that fall short, the non-compliant ones first.
+    /// The first 20 clusters that are non-compliant or unknown, in that order.
     pub clusters: Vec<Shortfall>,
     /// The progress of a rollout of the type ProgressivePerGroup.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -35,7 +35,7 @@ pub struct ClusterReportBody {
     /// One entry for each policy that the cluster holds.
     #[serde(default)]
     pub policies: Vec<PolicyReport>,
-    /// The room for each Footprint that the cluster is asked about.
+    /// The free slots for each Footprint that the cluster is sent.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub footprints: Vec<FootprintReport>,
     /// What needs attention in the cluster, apart from its policies' findings.
@@ -222,7 +222,7 @@ pub struct Finding {
     pub node: String,
     /// The cause, in a sentence.
     pub message: String,
-    /// What would mend it.
+    /// What would fix it.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub remedy: String,
 }
@@ -246,7 +246,7 @@ pub enum FindingType {
     Mislabelled,
     /// The policy asks to fail closed, and this cluster's agent does not allow that.
     FailsOpen,
-    /// The pod sits on a right node by luck.
+    /// The pod is on a node that satisfies the policy, but only by chance.
     Unpinned,
     /// Another policy governs the pod or the label.
     Overridden,

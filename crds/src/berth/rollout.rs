@@ -150,7 +150,7 @@ pub struct RolloutStatus {
     pub released_generation: Option<i64>,
     /// The number of steps that have begun.
     pub step: u32,
-    /// The index of the decision group that has its turn. Absent in a last step for clusters that missed theirs.
+    /// The index of the decision group of the current step. Absent in a last step for clusters that joined a group after its step.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<u32>,
     /// The number of selected clusters that get this generation.

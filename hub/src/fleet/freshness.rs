@@ -46,11 +46,6 @@ impl Freshness {
         self.behind.values().any(|(state, since)| *state == State::Stale || now.duration_since(*since) >= SYNC_TIMEOUT)
     }
 
-    /// Whether a watch is failing, as against a list being slow.
-    pub fn has_failed(&self) -> bool {
-        self.behind.values().any(|(state, _)| *state == State::Stale)
-    }
-
     pub fn recovered_at(&self) -> Option<Instant> {
         self.recovered_at
     }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    ops::Deref,
     sync::{Mutex, PoisonError, RwLock, RwLockReadGuard},
     time::{Duration, Instant},
 };
@@ -18,6 +19,19 @@ pub struct Fleet {
     any_change: watch::Sender<()>,
     cluster_changes: Mutex<HashMap<String, watch::Sender<()>>>,
     broadcast: Mutex<Broadcast>,
+}
+
+pub struct Scan<'a> {
+    index: RwLockReadGuard<'a, Index>,
+    _scanning: tokio::sync::RwLockReadGuard<'a, ()>,
+}
+
+impl Deref for Scan<'_> {
+    type Target = Index;
+
+    fn deref(&self) -> &Index {
+        &self.index
+    }
 }
 
 impl Fleet {
@@ -39,6 +53,12 @@ impl Fleet {
     pub async fn scan<T>(&self, read: impl FnOnce(&Index) -> T) -> T {
         let _scanning = self.scans.read().await;
         read(&self.read())
+    }
+
+    /// Like [`Self::scan`], for a thread that may block.
+    pub fn blocking_scan(&self) -> Scan<'_> {
+        let _scanning = self.scans.blocking_read();
+        Scan { index: self.read(), _scanning }
     }
 
     pub async fn update(&self, change: impl FnOnce(&mut Index) -> Affected) {

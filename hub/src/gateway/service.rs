@@ -73,12 +73,18 @@ impl hub_server::Hub for Service {
     async fn certify(&self, request: Request<v1::CertifyRequest>) -> Result<Response<v1::CertifyResponse>, Status> {
         let gateway = &self.0;
         let v1::CertifyRequest { cluster, certificate_request } = request.into_inner();
-        // Checking the signature is the costly part, so the limit goes by the key that the request claims to have.
+        // Checking a signature is the costly part, so a key that is not pinned is limited before that.
         let claimed_key = pki::unverified_key_fingerprint(&certificate_request);
         let is_pinned =
             gateway.fleet.read().pins.get(&cluster).is_some_and(|pin| Some(&pin.key) == claimed_key.as_ref());
-        if is_pinned { gateway.limits.cluster(&cluster) } else { gateway.limits.stranger() }?;
+        if !is_pinned {
+            gateway.limits.stranger()?;
+        }
         let key = requested_key(&certificate_request)?;
+        // Only a caller that has shown the private key may use up the cluster's allowance.
+        if is_pinned {
+            gateway.limits.cluster(&cluster)?;
+        }
         gateway.ensure_observing()?;
         let uid = match gateway.authorize(&cluster, &pki::key_fingerprint(&key), ACCEPTANCE_TIMEOUT).await {
             Ok(uid) => uid,

@@ -76,7 +76,7 @@ impl Cache {
         let watch = self.watch(&source.collection);
         let resource = source.collection.resource();
         let gauge = self.stale.get_or_create(&[("resource", resource.clone())]).clone();
-        let signal = StaleSignal::new(gauge, self.health.clone(), source.affects_readiness, resource);
+        let signal = StaleSignal::new(gauge, self.health.clone(), resource);
         let subscription = Subscription::new(self.client.clone(), source, detail, watch, signal, self.stale_after);
         stream::unfold(subscription, |mut subscription| async move { Some((subscription.next().await, subscription)) })
             .boxed()

@@ -18,7 +18,6 @@ pub struct Source {
     pub(super) page_size: u32,
     /// The one failure that does not make the subscriber Stale.
     pub(super) tolerated: Option<Cause>,
-    pub(super) affects_readiness: bool,
 }
 
 impl Source {
@@ -30,7 +29,7 @@ impl Source {
     pub fn dynamic(resource: &ApiResource) -> Self {
         let ApiResource { group, version, plural, .. } = resource.clone();
         let collection = Collection { group, version, plural, ..Collection::default() };
-        Self { collection, page_size: DEFAULT_PAGE_SIZE, tolerated: None, affects_readiness: true }
+        Self { collection, page_size: DEFAULT_PAGE_SIZE, tolerated: None }
     }
 
     pub fn in_namespace(mut self, namespace: &str) -> Self {
@@ -65,12 +64,6 @@ impl Source {
     /// For objects whose Role may be missing. While they are forbidden, what was last read counts as Fresh.
     pub fn if_allowed(self) -> Self {
         Self { tolerated: Some(Cause::Forbidden), ..self }
-    }
-
-    /// Keeps the pod in its Service while this subscriber is Stale: `/readyz` fails, and the chart's probe does not. It is for
-    /// objects without which answering webhooks is still better than not answering.
-    pub fn apart_from_readiness(self) -> Self {
-        Self { affects_readiness: false, ..self }
     }
 }
 

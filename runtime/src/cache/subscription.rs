@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use futures::future::OptionFuture;
 use kube::{Client, Resource};
 use prometheus_client::metrics::gauge::Gauge;
 use serde::de::DeserializeOwned;
@@ -31,15 +32,14 @@ use crate::{
 pub struct StaleSignal {
     gauge: Gauge,
     health: Health,
-    affects_readiness: bool,
     resource: String,
     is_stale: bool,
     unready: Option<Pending>,
 }
 
 impl StaleSignal {
-    pub fn new(gauge: Gauge, health: Health, affects_readiness: bool, resource: String) -> Self {
-        Self { gauge, health, affects_readiness, resource, is_stale: false, unready: None }
+    pub fn new(gauge: Gauge, health: Health, resource: String) -> Self {
+        Self { gauge, health, resource, is_stale: false, unready: None }
     }
 
     fn set(&mut self, is_stale: bool) {
@@ -50,10 +50,7 @@ impl StaleSignal {
         if is_stale {
             tracing::error!(resource = self.resource, "the cache is stale, so nothing that depends on it is acted on");
             self.gauge.inc();
-            let task = format!("the watch of {}", self.resource);
-            let pending =
-                if self.affects_readiness { self.health.pending(task) } else { self.health.pending_excludable(task) };
-            self.unready = Some(pending);
+            self.unready = Some(self.health.pending_excludable(format!("the watch of {}", self.resource)));
         } else {
             self.gauge.dec();
             self.unready = None;
@@ -93,6 +90,8 @@ pub struct Subscription {
     inbox: Arc<Inbox>,
     _watch: Arc<WatchHandle>,
     is_connected: bool,
+    /// When the subscriber becomes Stale, unless the watch connects first.
+    stale_at: Option<Instant>,
     listing: Listing,
     list_failing_since: Option<Instant>,
     backoff: Backoff,
@@ -123,6 +122,7 @@ impl Subscription {
             inbox: watch.subscribe(detail),
             _watch: watch,
             is_connected: false,
+            stale_at: None,
             listing: Listing::Needed,
             list_failing_since: None,
             backoff: failure::backoff(),
@@ -170,10 +170,14 @@ impl Subscription {
                 Some(message) => self.receive(message),
                 None => self.list(None).await,
             },
-            Listing::Needed | Listing::Done { .. } => {
-                let message = self.inbox.pop().await;
-                self.receive(message);
-            }
+            Listing::Needed | Listing::Done { .. } => tokio::select! {
+                biased;
+                message = self.inbox.pop() => self.receive(message),
+                Some(()) = OptionFuture::from(self.stale_at.map(sleep_until)) => {
+                    self.stale_at = None;
+                    self.enter(State::Stale);
+                }
+            },
         }
     }
 
@@ -186,6 +190,7 @@ impl Subscription {
             }
             Message::Connected { has_gap } => {
                 self.is_connected = true;
+                self.stale_at = None;
                 if has_gap {
                     self.listing = Listing::Needed;
                 }
@@ -197,6 +202,7 @@ impl Subscription {
             }
             Message::Failing { cause, since } => {
                 self.is_connected = false;
+                self.stale_at = (self.source.tolerated != Some(cause)).then(|| since + self.stale_after);
                 if cause == Cause::Expired {
                     self.enter(self.state.max(State::Syncing));
                 }

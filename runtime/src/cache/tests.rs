@@ -188,12 +188,33 @@ async fn an_api_server_that_was_away_is_listed_again_even_at_a_later_version() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_silent_connection_is_replaced_within_a_minute() {
+async fn a_silent_connection_is_replaced_and_is_stale_within_35_seconds_if_that_hangs_too() {
     let mut world = World::new();
-    let (_seen, silent) = world.synced(Source::of::<Pod>()).await;
     let started = Instant::now();
-    let _watch = world.connect(10, 10).await;
-    assert!(silent.is_closed() && started.elapsed() < Duration::from_mins(1));
+    let (mut seen, silent) = world.synced(Source::of::<Pod>()).await;
+    let probe = world.expect("limit=1").await;
+    assert!(silent.is_closed());
+    assert_eq!(seen.take().await, "");
+    tokio::time::sleep_until(started + Duration::from_secs(35)).await;
+    assert_eq!(seen.take().await, "Stale");
+
+    probe.reply(page(10, &[], ""));
+    let _watch = world.expect("resourceVersion=10").await.stream();
+    sleep(Duration::from_secs(2)).await;
+    assert_eq!(seen.take().await, "Fresh");
+}
+
+#[tokio::test(start_paused = true)]
+async fn watches_that_are_accepted_and_deliver_nothing_are_made_up_for_by_lists() {
+    let mut world = World::new();
+    let (mut seen, watch) = world.synced(Source::of::<Pod>()).await;
+    drop(watch);
+    let watch = world.connect(20, 10).await;
+    sleep(Duration::from_secs(2)).await;
+    drop(watch);
+    let _watch = world.connect(20, 20).await;
+    world.list(20, &[]).await;
+    assert_eq!(seen.take().await, "Syncing -a Fresh");
 }
 
 #[tokio::test(start_paused = true)]
@@ -221,7 +242,6 @@ async fn only_the_failure_that_a_source_expects_leaves_it_fresh() {
         (pods().if_allowed(), 403, "", true),
         (pods().if_allowed(), 500, "Stale", false),
         (pods(), 404, "Stale", false),
-        (pods().apart_from_readiness(), 403, "Stale", false),
     ];
     for (source, code, expected, is_ready) in cases {
         let (mut world, case) = (World::new(), format!("{source:?} {code}"));

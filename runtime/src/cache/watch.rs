@@ -4,6 +4,7 @@
 //! nothing. So a watch is resumed only if the API server has not been away, and its version has not gone back.
 
 use std::{
+    convert::Infallible,
     pin::Pin,
     sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
     time::Duration,
@@ -34,8 +35,10 @@ use super::{
 };
 
 /// The API server ends each watch after this long. One that goes on for `OVERDUE` more has a dead connection.
-const WATCH_SECONDS: u32 = 50;
+const WATCH_SECONDS: u32 = 25;
 const OVERDUE: Duration = Duration::from_secs(5);
+/// The subscribers are told that the watch is failing once it has taken this long to open.
+const SLOW_OPEN: Duration = Duration::from_secs(5);
 /// A watch that ends sooner than this has not worked.
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 
@@ -82,7 +85,14 @@ impl Drop for WatchHandle {
 impl WatchHandle {
     pub fn start(client: Client, collection: Collection) -> Self {
         let subscribers = Arc::<Subscribers>::default();
-        let watch = SharedWatch { client, collection, subscribers: subscribers.clone(), version: None, has_gap: true };
+        let watch = SharedWatch {
+            client,
+            collection,
+            subscribers: subscribers.clone(),
+            version: None,
+            has_gap: true,
+            fruitless: 0,
+        };
         Self { subscribers, task: tokio::spawn(watch.run()).abort_handle() }
     }
 
@@ -135,6 +145,13 @@ impl Subscribers {
         state.inboxes.iter().map(|(_, detail)| *detail).max().unwrap_or(Detail::Metadata)
     }
 
+    async fn report_slow_open(&self, since: Instant) -> Infallible {
+        sleep(SLOW_OPEN).await;
+        let cause = Cause::Other;
+        self.send(Connection::Failing { cause, since }, &Message::Failing { cause, since });
+        std::future::pending().await
+    }
+
     /// Skips a subscriber that needs more detail than an open connection has. It begins with the next one.
     fn send(&self, connection: Connection, message: &Message) {
         let mut state = self.lock();
@@ -163,21 +180,31 @@ struct SharedWatch {
     version: Option<u64>,
     /// Whether the subscribers must list when the next connection opens.
     has_gap: bool,
+    /// How many connections in a row have broken off without an event or a bookmark.
+    fruitless: u32,
 }
 
 impl SharedWatch {
     async fn run(mut self) {
         let mut backoff = failure::backoff();
-        let (mut failing_since, mut is_in_doubt) = (None, false);
+        let mut failing_since = None;
+        let mut is_in_doubt = false;
         loop {
             let mut attempted_at = Instant::now();
             let detail = self.subscribers.detail_needed();
-            let outcome = match self.open(detail, is_in_doubt, failing_since.is_some()).await {
+            let subscribers = self.subscribers.clone();
+            let opened = tokio::select! {
+                opened = self.open(detail, is_in_doubt, failing_since.is_some()) => opened,
+                never = subscribers.report_slow_open(failing_since.unwrap_or(attempted_at)) => match never {},
+            };
+            let outcome = match opened {
                 Ok(events) => {
                     let opened_at = Instant::now();
                     let outcome = self.pass_on(events, detail).await;
                     if opened_at.elapsed() >= SHORTEST_WATCH || failing_since.is_some() {
-                        (failing_since, attempted_at) = (None, Instant::now());
+                        failing_since = None;
+                        // A dead connection has been failing since it should have ended.
+                        attempted_at = Instant::now().min(opened_at + Duration::from_secs(WATCH_SECONDS.into()));
                         backoff.reset();
                     }
                     outcome
@@ -191,9 +218,20 @@ impl SharedWatch {
                 }
             };
             is_in_doubt = !matches!(outcome, Ok(End::Planned));
+            if !is_in_doubt {
+                self.fruitless = 0;
+            } else if self.fruitless >= 2 && outcome.as_ref().err().is_none_or(|failure| failure.cause == Cause::Other)
+            {
+                // A proxy may accept each watch and pass nothing on. Then only a list shows what has changed.
+                self.version = None;
+            }
             if let Err(failure) = outcome {
                 let since = *failing_since.get_or_insert(attempted_at);
                 self.back_off(&failure, since, backoff.pause()).await;
+                if failure.cause == Cause::NotServed {
+                    // That the CRD is absent is an answer, so a later failure is timed from its own start.
+                    failing_since = None;
+                }
             }
         }
     }
@@ -245,6 +283,7 @@ impl SharedWatch {
         let planned_end = opened_at + Duration::from_secs(WATCH_SECONDS.into());
         self.subscribers.send(open, &Message::Connected { has_gap: std::mem::take(&mut self.has_gap) });
         self.subscribers.joined.notify_one();
+        self.fruitless = self.fruitless.saturating_add(1);
         loop {
             let event = tokio::select! {
                 biased;
@@ -268,6 +307,7 @@ impl SharedWatch {
             let Header { metadata } = serde_json::from_str(object.get()).map_err(Failure::other)?;
             let version = failure::parse_version(&metadata.resource_version)?;
             self.version = Some(version);
+            self.fruitless = 0;
             if kind != EventKind::Bookmark {
                 let key = Key { namespace: metadata.namespace, name: metadata.name };
                 let object = (kind != EventKind::Deleted).then_some(object);

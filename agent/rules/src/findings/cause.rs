@@ -138,7 +138,7 @@ impl Cause<'_> {
             ),
             Self::NotSteered => say(
                 "NotSteered",
-                "the pod is on a right node, but lacks part of what would keep it there",
+                "the pod is on a node that satisfies the policy, but lacks part of what would keep it there",
                 "none is needed in the modes Enforce and Evict, where its next pod is steered",
             ),
             Self::Mode(policy) if policy.capped => say(

@@ -97,7 +97,7 @@ impl Run {
 
     /// The PlacementDecision after `edit`. It is `None` before a creation and after a deletion.
     pub fn apply(&self, edit: &Edit, before: Option<PlacementDecision>) -> Option<PlacementDecision> {
-        edit.actions.iter().fold(before, |decision, action| self.act(&edit.name, action, decision))
+        edit.actions.iter().fold(before, |decision, action| self.apply_action(&edit.name, action, decision))
     }
 
     /// One step of [`Self::apply`]. Without `before`, the result has only what the action sets, as a patch does.

@@ -34,7 +34,10 @@ impl Context {
         Self {
             runs: counter("placement_runs", "Times that a Placement was decided"),
             writes: counter("placement_writes", "Write requests for Placements and PlacementDecisions"),
-            failures: counter("placement_write_failures", "Those of the write requests that failed"),
+            failures: counter(
+                "placement_write_failures",
+                "Write requests for Placements and PlacementDecisions that failed",
+            ),
             dropped_events: counter("placement_dropped_events", "Events that were not recorded"),
             removals_held: gauge("placement_removals_held", "Clusters whose removal waits for approval"),
             waiting_for_capacity: gauge(

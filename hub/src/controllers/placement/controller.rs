@@ -4,15 +4,16 @@ use std::time::Duration;
 
 use berth_runtime::{events::Recorder, tasks::Tasks};
 use berth_scheduler::{FootprintSync, Key, Scheduler};
-use futures::StreamExt;
+use futures::{Stream, StreamExt};
 use jiff::Timestamp;
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 use tracing::Instrument;
 
 use super::context::Context;
 use super::expectations::Expectations;
-use super::informers::{self, Informers};
+use super::informers::{self, Event, Informers};
 use super::write::{Outcome, Writer};
 
 /// How many Placements may be writing at once.
@@ -30,7 +31,12 @@ pub async fn run(context: Context) -> anyhow::Result<()> {
         Recorder::new(context.client.clone(), "berth-hub", EVENT_INTERVAL, context.dropped_events.clone());
     let mut tasks = Tasks::default();
     tasks.spawn("placement events", recording);
-    tasks.spawn_thread("scheduler", Controller::new(context, recorder).run());
+    let (capacity_sender, capacity) = mpsc::channel(1);
+    if let Some(fleet) = &context.fleet {
+        tasks.spawn_thread("capacity", informers::follow_capacity(fleet.clone(), capacity_sender));
+    }
+    let inputs = informers::subscribe(&context.cache, capacity);
+    tasks.spawn_thread("scheduler", Controller::new(context, recorder).run(inputs));
     tasks.join().await
 }
 
@@ -61,10 +67,9 @@ impl Controller {
         Self { context, recorder, scheduler, expectations: Expectations::default(), writing: JoinSet::new() }
     }
 
-    async fn run(mut self) -> anyhow::Result<()> {
+    async fn run(mut self, inputs: impl Stream<Item = Event> + Unpin) -> anyhow::Result<()> {
         let mut starting = Some(self.context.health.pending("placements"));
-        let fleet = self.context.fleet.clone();
-        let mut inputs = informers::subscribe(&self.context.cache, fleet.as_deref()).ready_chunks(CHANGE_BATCH);
+        let mut inputs = inputs.ready_chunks(CHANGE_BATCH);
         let mut informers = Informers::default();
         loop {
             let mut pause = self.expectations.advance(&self.scheduler, Instant::now()).unwrap_or(LONGEST_SLEEP);

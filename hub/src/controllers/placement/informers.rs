@@ -1,6 +1,7 @@
 //! Subscribes to everything that scheduling reads, and passes the changes to the scheduler.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use berth_crds::ocm::{
@@ -12,6 +13,8 @@ use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt};
 use kube::Resource;
 use serde::de::DeserializeOwned;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
 
 use crate::fleet::{CapacityChange, CapacitySync, Fleet, ThrottledResync};
 
@@ -26,8 +29,7 @@ pub enum Event {
     Capacity(Vec<CapacityChange>),
 }
 
-/// `fleet` is absent if the hub serves no agents.
-pub fn subscribe<'a>(cache: &Cache, fleet: Option<&'a Fleet>) -> impl Stream<Item = Event> + use<'a> {
+pub fn subscribe(cache: &Cache, capacity: mpsc::Receiver<Vec<CapacityChange>>) -> impl Stream<Item = Event> + use<> {
     let kinds: [_; KINDS] = [
         objects::<ManagedCluster>(cache),
         objects::<ManagedClusterSet>(cache),
@@ -36,10 +38,10 @@ pub fn subscribe<'a>(cache: &Cache, fleet: Option<&'a Fleet>) -> impl Stream<Ite
         objects::<Placement>(cache),
         objects::<PlacementDecision>(cache),
     ];
-    stream::select_all(kinds.into_iter().chain(fleet.map(capacity)))
+    stream::select_all(kinds.into_iter().chain([ReceiverStream::new(capacity).map(Event::Capacity).boxed()]))
 }
 
-fn objects<'a, K: Input>(cache: &Cache) -> BoxStream<'a, Event> {
+fn objects<K: Input>(cache: &Cache) -> BoxStream<'static, Event> {
     let to_event = |change: Change<K>| match change {
         Change::State(state) => Event::State(std::any::type_name::<K>(), state),
         Change::Upsert(object) => Event::Object(Box::new(move |scheduler| object.put(scheduler))),
@@ -51,18 +53,17 @@ fn objects<'a, K: Input>(cache: &Cache) -> BoxStream<'a, Event> {
     cache.subscribe(Source::of::<K>()).map(to_event).boxed()
 }
 
-fn capacity(fleet: &Fleet) -> BoxStream<'_, Event> {
-    let state = (ThrottledResync::new(fleet, "capacity"), CapacitySync::default());
-    let events = stream::unfold(state, |(mut resync, mut sync)| async move {
-        loop {
-            let changes =
-                resync.next_in_any_state(Some(CAPACITY_RECHECK), |index| sync.changes(index, Instant::now())).await;
-            if !changes.is_empty() {
-                return Some((Event::Capacity(changes), (resync, sync)));
-            }
+/// This is a task of its own. In the scheduler's loop, it could hold up the index for as long as a batch of runs takes.
+pub async fn follow_capacity(fleet: Arc<Fleet>, scheduler: mpsc::Sender<Vec<CapacityChange>>) -> anyhow::Result<()> {
+    let mut resync = ThrottledResync::new(&fleet, "capacity");
+    let mut sync = CapacitySync::default();
+    loop {
+        let changes =
+            resync.next_in_any_state(Some(CAPACITY_RECHECK), |index| sync.changes(index, Instant::now())).await;
+        if !changes.is_empty() && scheduler.send(changes).await.is_err() {
+            return Ok(());
         }
-    });
-    events.boxed()
+    }
 }
 
 /// Knows whether the scheduler has the whole of every kind, as it is now.

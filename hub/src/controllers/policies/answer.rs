@@ -45,8 +45,8 @@ impl<'a> Answer<'a> {
         match (self, suspension) {
             (Self::TooOld(too_old), _) => too_old.to_string(),
             (Self::PastLimit, _) => format!(
-                "the cluster has {MAX_POLICIES} older policies, which is the limit, so this one is not applied; delete \
-                 or merge policies"
+                "the cluster has {MAX_POLICIES} older policies, which is the limit, so this spec is not sent; an \
+                 agent that has an earlier one only steers by it; delete or merge policies"
             ),
             (Self::Reported(report), None) => describe_report(report),
             (Self::Reported(report), Some(suspension)) => format!("{}; {suspension}", describe_report(report)),

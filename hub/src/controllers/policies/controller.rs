@@ -2,7 +2,7 @@
 
 use std::{
     cell::OnceCell,
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     time::{Duration, Instant},
 };
 
@@ -19,10 +19,11 @@ use serde_json::{Value, json};
 use super::{
     missing::{self, Unhealthy},
     progress,
+    stale::Retraction,
     status::{self, SelectedClusters},
 };
 use crate::{
-    fleet::{Fleet, Index, POLICY_KINDS, Policy, PolicyKey, ThrottledResync},
+    fleet::{Fleet, Index, Policy, PolicyKey, ThrottledResync},
     write::{self, Write},
 };
 
@@ -44,18 +45,30 @@ pub async fn run(client: &Client, fleet: &Fleet) -> anyhow::Result<()> {
     let revisions = |namespace: &str| Api::<ControllerRevision>::namespaced(client.clone(), namespace);
     let mut resync = ThrottledResync::new(fleet, "policies");
     let mut requeue_after = None;
+    let mut retracted = BTreeSet::new();
     loop {
         let pass = |index: &Index| {
             let now = Instant::now();
             if index.is_current(now) {
-                plan(index, elected_at, now, Timestamp::now())
-            } else if index.freshness.has_failed() {
-                plan_while_stale(index, Timestamp::now())
-            } else {
-                Plan::default()
+                retracted.clear();
+                return (plan(index, elected_at, now, Timestamp::now()), Vec::new());
             }
+            let mut retractions = Vec::new();
+            if index.freshness.is_stale(now) {
+                let left = index.policies.iter().filter(|(key, _)| !retracted.contains(*key));
+                retractions.extend(left.map(|(key, policy)| Retraction::of(key, policy, Timestamp::now())));
+            }
+            (Plan::default(), retractions)
         };
-        let Plan { statuses, keep, prune, due } = resync.next_in_any_state(requeue_after, pass).await;
+        let (Plan { statuses, keep, prune, due }, retractions) = resync.next_in_any_state(requeue_after, pass).await;
+        let mut retry_retraction = None;
+        for retraction in retractions {
+            if !retraction.send(client).await {
+                retry_retraction = Some(write::RETRY_AFTER);
+                break;
+            }
+            retracted.insert(retraction.policy);
+        }
         let retry_creation = write::each(keep, |revision| async move {
             let revisions = revisions(&revision.namespace().unwrap_or_default());
             let params = PostParams::default();
@@ -68,7 +81,8 @@ pub async fn run(client: &Client, fleet: &Fleet) -> anyhow::Result<()> {
                 .await
         })
         .await;
-        requeue_after = [retry_creation, retry_statuses, retry_deletion, due].into_iter().flatten().min();
+        requeue_after =
+            [retry_retraction, retry_creation, retry_statuses, retry_deletion, due].into_iter().flatten().min();
     }
 }
 
@@ -117,13 +131,6 @@ pub(super) fn plan(index: &Index, elected_at: Instant, now: Instant, date: Times
     plan
 }
 
-/// A hub that cannot follow its objects takes back what it said of compliance, and changes nothing else.
-fn plan_while_stale(index: &Index, date: Timestamp) -> Plan {
-    let writes =
-        index.policies.iter().filter_map(|(key, policy)| status_write(key, policy, &status::while_stale(policy, date)));
-    Plan { statuses: writes.collect(), ..Plan::default() }
-}
-
 /// `None` if the policy has that status already.
 fn status_write(key: &PolicyKey, policy: &Policy, status: &PolicyStatus) -> Option<Write> {
     if *status == policy.status {
@@ -131,7 +138,7 @@ fn status_write(key: &PolicyKey, policy: &Policy, status: &PolicyStatus) -> Opti
     }
     let status = replacing(&json!(policy.status), json!(status));
     Some(Write {
-        resource: POLICY_KINDS.iter().map(|resource| resource()).find(|resource| resource.kind == key.kind)?,
+        resource: key.resource()?,
         namespace: Some(key.namespace.clone()),
         name: key.name.clone(),
         patch: json!({"metadata": {"resourceVersion": policy.resource_version}, "status": status}),

@@ -13,13 +13,19 @@ use kube::{
 };
 use serde::Deserialize;
 
-use super::revision::{Version, placement_of};
+use super::revision::{PolicyKey, Version, placement_of};
 
 pub const POLICY_KINDS: [fn() -> ApiResource; 2] =
     [|| ApiResource::erase::<NodePlacement>(&()), || ApiResource::erase::<LabelPropagation>(&())];
 
 /// All policies of one Placement are stored in one Assignment, which must fit into etcd.
 pub(in crate::fleet) const MAX_PLACEMENT_BYTES: usize = 512 * 1024;
+
+impl PolicyKey {
+    pub fn resource(&self) -> Option<ApiResource> {
+        POLICY_KINDS.iter().map(|resource| resource()).find(|resource| resource.kind == self.kind)
+    }
+}
 
 /// Why a policy has `Accepted` False.
 #[derive(Clone, Debug, PartialEq, Eq)]

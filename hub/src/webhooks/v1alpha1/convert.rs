@@ -1,6 +1,6 @@
 //! The conversion webhook. Anyone who can read a CRD knows its path, so it bounds the memory that callers can take.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{convert::Infallible, fmt, sync::Arc, time::Duration};
 
 use axum::{
     body::Body,
@@ -20,10 +20,11 @@ use serde_json::{
     value::{RawValue, to_raw_value},
 };
 use tokio::{
-    sync::{Mutex, OwnedSemaphorePermit, Semaphore},
+    sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc},
     task::spawn_blocking,
     time::timeout,
 };
+use tokio_stream::wrappers::ReceiverStream;
 
 /// The API server sends a whole list in one request. All requests together may hold this much.
 const MAX_BYTES: usize = 128 << 20;
@@ -32,7 +33,7 @@ const SMALL_REQUEST: usize = 64 << 10;
 /// The API server stores no larger object.
 const MAX_OBJECT: usize = 3 << 20;
 /// The API server waits no longer for a conversion.
-const READ_TIMEOUT: Duration = Duration::from_secs(30);
+const TRANSFER_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Budget {
@@ -51,17 +52,35 @@ type Refusal = (StatusCode, &'static str);
 
 pub async fn answer(State(budget): State<Budget>, body: Body) -> Result<Response, Refusal> {
     let late = (StatusCode::REQUEST_TIMEOUT, "the request did not arrive within 30 s");
-    let (request, reserved) = timeout(READ_TIMEOUT, read(body, &budget)).await.map_err(|_| late)??;
+    let (request, reserved) = timeout(TRANSFER_TIMEOUT, read(body, &budget)).await.map_err(|_| late)??;
+    let malformed = (StatusCode::BAD_REQUEST, "the request is not a ConversionReview");
     let response = if request.len() <= SMALL_REQUEST {
-        convert_review(&request)
+        Body::from(convert_review(&request).ok_or(malformed)?)
     } else {
         // The work outlives a caller that hangs up, and so must its share of the budget.
-        let held = (budget.converting.lock_owned().await, reserved);
-        let converted = spawn_blocking(move || (convert_review(&request), held)).await;
-        converted.ok().and_then(|(response, _)| response)
+        let converting = budget.converting.lock_owned().await;
+        let convert = move || {
+            let _converting = converting;
+            Some((convert_review(&request)?, reserved))
+        };
+        let (response, reserved) = spawn_blocking(convert).await.ok().flatten().ok_or(malformed)?;
+        send_in_time(response, reserved)
     };
-    let response = response.ok_or((StatusCode::BAD_REQUEST, "the request is not a ConversionReview"))?;
     Ok(([(CONTENT_TYPE, "application/json")], response).into_response())
+}
+
+/// Keeps the response's share of the budget until the caller has read it, or has failed to in time.
+fn send_in_time(response: String, reserved: OwnedSemaphorePermit) -> Body {
+    let (sender, chunks) = mpsc::channel::<Result<Vec<u8>, Infallible>>(1);
+    tokio::spawn(timeout(TRANSFER_TIMEOUT, async move {
+        let _reserved = reserved;
+        for chunk in response.as_bytes().chunks(SMALL_REQUEST) {
+            if sender.send(Ok(chunk.to_vec())).await.is_err() {
+                break;
+            }
+        }
+    }));
+    Body::from_stream(ReceiverStream::new(chunks))
 }
 
 /// Takes from the budget only as bytes arrive, so a caller cannot hold it by announcing them.
@@ -190,5 +209,15 @@ mod tests {
         assert!(one.is_ok());
         assert_eq!((list, holder), (Err(StatusCode::TOO_MANY_REQUESTS), Err(StatusCode::REQUEST_TIMEOUT)));
         assert!(call(&budget, review("Placement", 2000)).await.is_ok());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_response_that_is_never_read_counts_against_the_budget_until_its_timeout() {
+        let budget = Budget::default();
+        let _unread = answer(State(budget.clone()), review("Placement", 5000).into()).await.unwrap();
+        tokio::time::sleep(TRANSFER_TIMEOUT / 2).await;
+        assert!(budget.bytes.available_permits() < MAX_BYTES);
+        tokio::time::sleep(TRANSFER_TIMEOUT).await;
+        assert_eq!(budget.bytes.available_permits(), MAX_BYTES);
     }
 }

@@ -122,7 +122,7 @@ impl Forecaster {
         }
         // The permit goes with the work, which outlives this request if that times out.
         let permit = permit.acquire_owned().await.ok()?;
-        let prepare = move || (Forecast::new(fleet.read(), &recent, edit, at_risk, strict_ocm), permit);
+        let prepare = move || (Forecast::new(fleet.blocking_scan(), &recent, edit, at_risk, strict_ocm), permit);
         let (mut forecast, permit) = spawn_blocking(prepare).await.ok()?;
         if forecast.scheduler.selects_by_scores() {
             let scores = Api::<AddOnPlacementScore>::all(client).list(&ListParams::default().match_any()).await.ok()?;

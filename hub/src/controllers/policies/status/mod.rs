@@ -149,19 +149,6 @@ pub fn sum_up(
     status
 }
 
-/// The stored status, with every cluster that was compliant now unknown.
-pub fn while_stale(policy: &Policy, date: Timestamp) -> PolicyStatus {
-    let mut status = policy.status.clone();
-    status.unknown += std::mem::take(&mut status.compliant);
-    if condition::is_true(&status.conditions, "Compliant") {
-        let message = "The hub cannot follow its own objects; see its log, and its /readyz for the watch that fails";
-        let unknown = condition::new("Compliant", Status::Unknown, "HubCacheStale", message, date);
-        let observed_generation = Some(status.observed_generation);
-        condition::set(&mut status.conditions, Condition { observed_generation, ..unknown });
-    }
-    status
-}
-
 /// Ready and Stalled, as kstatus reads them. Findings play no part, since an Audit policy is there to have some.
 fn for_gitops([accepted, rolled_out, compliant, _]: &[ConditionValue; 4], is_known_empty: bool) -> [ConditionValue; 2] {
     let (state, reason, message) = if accepted.0 == Status::True { rolled_out } else { accepted };

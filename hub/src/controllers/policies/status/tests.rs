@@ -204,23 +204,3 @@ fn a_clusters_newest_policies_past_its_limit_get_no_spec_and_say_so() {
         "TooManyPolicies NonCompliant, a NonCompliant TooManyPolicies"
     );
 }
-
-#[test]
-fn a_stale_hub_calls_no_cluster_compliant() {
-    let now = Instant::now();
-    let mut index = fleet(now);
-    let _ = decide(&mut index, "prod-1", 0, &["a"]);
-    node_placement(&mut index, "p", 1, json!({}));
-    connect(&mut index, "a", Capabilities::all(), json!([{"uid": "p", "generation": 1, "compliant": true}]));
-    let mut policy = index.policies[&policy_key("p")].clone();
-    policy.status = status_of(&index, "p", now);
-    assert_eq!(summary(&policy.status), "RolledOut Compliant");
-
-    policy.status = while_stale(&policy, Timestamp::UNIX_EPOCH);
-
-    assert_eq!(
-        (summary(&policy.status), policy.status.compliant, policy.status.unknown),
-        ("RolledOut HubCacheStale".into(), 0, 1)
-    );
-    assert_eq!(while_stale(&policy, Timestamp::now()), policy.status, "one write is enough");
-}

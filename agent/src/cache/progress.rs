@@ -1,16 +1,6 @@
-//! How the agent subscribes to a shared watch, and what it remembers of that watch's state.
+//! What the agent remembers of the state of a shared watch.
 
-use berth_runtime::cache::{Cache, Changes, Source, State};
-use kube::Resource;
-use serde::de::DeserializeOwned;
-
-/// A Stale watch fails `/readyz`, but does not take the replica out of the webhook's Service.
-///
-/// What breaks a watch, such as a missing permission or a restart of the API server, breaks it on every replica. With
-/// none of them in the Service, new pods would be unsteered or refused, which is worse than steering by old data.
-pub fn subscribe<K: Resource + DeserializeOwned + Send + 'static>(cache: &Cache, source: Source) -> Changes<K> {
-    cache.subscribe(source.apart_from_readiness())
-}
+use berth_runtime::cache::State;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Progress {
