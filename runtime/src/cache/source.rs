@@ -1,5 +1,7 @@
 //! Says which objects a subscriber wants, and builds the requests for them.
 
+use std::time::Duration;
+
 use http::Request as HttpRequest;
 use kube::{
     Resource,
@@ -127,10 +129,10 @@ impl Collection {
         self.request().list_metadata(&ListParams { field_selector, limit: Some(1), ..ListParams::default() })
     }
 
-    pub fn watch(&self, detail: Detail, after: u64, timeout_seconds: u32) -> Built {
+    pub fn watch(&self, detail: Detail, after: u64, timeout: Duration) -> Built {
         let (label_selector, field_selector) = self.selectors();
-        let params =
-            WatchParams { label_selector, field_selector, timeout: Some(timeout_seconds), ..WatchParams::default() };
+        let timeout = timeout.as_secs().try_into().ok();
+        let params = WatchParams { label_selector, field_selector, timeout, ..WatchParams::default() };
         match detail {
             Detail::Metadata => self.request().watch_metadata(&params, &after.to_string()),
             Detail::Whole => self.request().watch(&params, &after.to_string()),

@@ -8,7 +8,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::*;
+use super::{watch::WATCH_TIMEOUT, *};
 use crate::fake::{FakeApi, Reply, Request};
 
 struct World {
@@ -107,7 +107,7 @@ async fn subscribers_share_a_watch_and_a_late_one_misses_and_repeats_nothing() {
     assert_eq!(first.take().await, "+b -a ?c");
     list.reply(page(11, &[pod("a", 5), pod("b", 11)], ""));
     assert_eq!(late.take().await, "+a +b Fresh -a +c");
-    assert!(world.api.next_within(Duration::from_secs(30)).await.is_none());
+    assert!(world.api.next_within(WATCH_TIMEOUT).await.is_none());
 }
 
 #[tokio::test(start_paused = true)]
@@ -221,12 +221,16 @@ async fn watches_that_are_accepted_and_deliver_nothing_are_made_up_for_by_lists(
 async fn a_list_goes_on_from_its_page_after_a_429_and_after_a_dead_connection() {
     let mut world = World::new();
     let mut seen = world.subscribe::<Pod>(Source::of::<Pod>().page_size(2));
-    let _watch = world.connect(10, 10).await;
+    let watch = world.connect(10, 10).await;
+    let watch_ends_at = Instant::now() + WATCH_TIMEOUT;
     world.expect("limit=2").await.reply(page(10, &[pod("a", 1)], "second"));
     world.expect("continue=second").await.reply(Reply { code: 429, body: "Too many".into(), retry_after: Some(7) });
     let refused_at = Instant::now();
     let _hangs = world.expect("continue=second").await;
     assert_eq!(refused_at.elapsed().as_secs(), 7);
+    tokio::time::sleep_until(watch_ends_at).await;
+    drop(watch);
+    let _watch = world.expect("resourceVersion=10").await.stream();
     world.expect("continue=second").await.reply(page(10, &[pod("b", 2)], "third"));
     world.expect("continue=third").await.reply(Reply::status(410, "Expired"));
     world.expect("limit=4").await.reply(page(11, &[pod("b", 2)], ""));

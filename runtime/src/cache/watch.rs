@@ -35,7 +35,7 @@ use super::{
 };
 
 /// The API server ends each watch after this long. One that goes on for `OVERDUE` more has a dead connection.
-const WATCH_SECONDS: u32 = 25;
+pub(super) const WATCH_TIMEOUT: Duration = Duration::from_secs(25);
 const OVERDUE: Duration = Duration::from_secs(5);
 /// The subscribers are told that the watch is failing once it has taken this long to open.
 const SLOW_OPEN: Duration = Duration::from_secs(5);
@@ -204,7 +204,7 @@ impl SharedWatch {
                     if opened_at.elapsed() >= SHORTEST_WATCH || failing_since.is_some() {
                         failing_since = None;
                         // A dead connection has been failing since it should have ended.
-                        attempted_at = Instant::now().min(opened_at + Duration::from_secs(WATCH_SECONDS.into()));
+                        attempted_at = Instant::now().min(opened_at + WATCH_TIMEOUT);
                         backoff.reset();
                     }
                     outcome
@@ -264,7 +264,7 @@ impl SharedWatch {
             }
         };
         self.version = Some(version);
-        let request = self.collection.watch(detail, version, WATCH_SECONDS).map_err(Failure::other)?;
+        let request = self.collection.watch(detail, version, WATCH_TIMEOUT).map_err(Failure::other)?;
         let opened = timeout(REQUEST_TIMEOUT, self.client.request_stream(request)).await;
         let opened = opened.map_err(|_| Failure::other("the API server did not answer a watch"))??;
         let mut events: Events = opened.lines().map(read_event).boxed().peekable();
@@ -280,7 +280,7 @@ impl SharedWatch {
 
     async fn pass_on(&mut self, mut events: Events, detail: Detail) -> Result<End, Failure> {
         let (open, opened_at) = (Connection::Open(detail), Instant::now());
-        let planned_end = opened_at + Duration::from_secs(WATCH_SECONDS.into());
+        let planned_end = opened_at + WATCH_TIMEOUT;
         self.subscribers.send(open, &Message::Connected { has_gap: std::mem::take(&mut self.has_gap) });
         self.subscribers.joined.notify_one();
         self.fruitless = self.fruitless.saturating_add(1);
