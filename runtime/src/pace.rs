@@ -81,13 +81,16 @@ impl RateLimit {
         self.full_at <= Instant::now()
     }
 
+    pub fn is_empty(&self) -> bool {
+        let now = Instant::now();
+        self.full_at.max(now) + self.interval > now + self.interval * self.burst
+    }
+
     /// Takes a token, if there is one.
     pub fn allows(&mut self) -> bool {
-        let now = Instant::now();
-        let full_at = self.full_at.max(now) + self.interval;
-        let has_token = full_at <= now + self.interval * self.burst;
+        let has_token = !self.is_empty();
         if has_token {
-            self.full_at = full_at;
+            self.full_at = self.full_at.max(Instant::now()) + self.interval;
         }
         has_token
     }

@@ -15,13 +15,33 @@ pub struct Limits {
     /// Requests for a certificate with a key that is not pinned.
     strangers: Mutex<RateLimit>,
     /// By cluster: requests for a certificate with its pinned key, and new streams.
-    clusters: Mutex<HashMap<String, RateLimit>>,
+    clusters: Mutex<ClusterLimits>,
+    /// By cluster: requests for a certificate that name its pinned key, but are not signed with it.
+    forgeries: Mutex<ClusterLimits>,
+}
+
+/// Only clusters with a pinned key are in it, so strangers cannot fill it.
+#[derive(Default)]
+struct ClusterLimits(HashMap<String, RateLimit>);
+
+impl ClusterLimits {
+    fn of(&mut self, cluster: &str) -> &mut RateLimit {
+        if self.0.len() == self.0.capacity() {
+            self.0.retain(|_, limit| !limit.is_full());
+        }
+        self.0.entry(cluster.into()).or_insert_with(|| RateLimit::new(Duration::from_millis(500), 40))
+    }
 }
 
 impl Default for Limits {
     fn default() -> Self {
         let twenty_a_second = || Mutex::new(RateLimit::new(Duration::from_millis(50), 100));
-        Self { joins: twenty_a_second(), strangers: twenty_a_second(), clusters: Mutex::default() }
+        Self {
+            joins: twenty_a_second(),
+            strangers: twenty_a_second(),
+            clusters: Mutex::default(),
+            forgeries: Mutex::default(),
+        }
     }
 }
 
@@ -42,14 +62,22 @@ impl Limits {
         take(&mut lock(&self.strangers), "more than 20 unknown keys a second ask for a certificate; try again")
     }
 
-    /// The caller has shown the cluster's key, so strangers cannot fill the map.
     pub fn cluster(&self, name: &str) -> Result<(), Status> {
-        let mut clusters = lock(&self.clusters);
-        if clusters.len() == clusters.capacity() {
-            clusters.retain(|_, limit| !limit.is_full());
+        let refusal =
+            "this cluster's agent connects more than twice a second; see its log, and look for a second agent";
+        take(lock(&self.clusters).of(name), refusal)
+    }
+
+    /// Runs `verify` on a request that names the cluster's pinned key, unless too many have failed it. Only a request that
+    /// passes counts against the cluster's own allowance, so a forger cannot keep its agent from opening a stream.
+    pub fn verify_pinned<T>(&self, cluster: &str, verify: impl FnOnce() -> Result<T, Status>) -> Result<T, Status> {
+        if lock(&self.forgeries).0.get(cluster).is_some_and(RateLimit::is_empty) {
+            let refusal = "more than two requests a second for this cluster have a wrong signature; try again";
+            return Err(Status::resource_exhausted(refusal));
         }
-        let limit = clusters.entry(name.into()).or_insert_with(|| RateLimit::new(Duration::from_millis(500), 40));
-        take(limit, "this cluster's agent connects more than twice a second; see its log, and look for a second agent")
+        let verified = verify().inspect_err(|_| _ = lock(&self.forgeries).of(cluster).allows())?;
+        self.cluster(cluster)?;
+        Ok(verified)
     }
 }
 
@@ -67,5 +95,21 @@ mod tests {
         assert_eq!(allowed(&|| limits.join()), 100);
         tokio::time::advance(Duration::from_secs(1)).await;
         assert_eq!((allowed(&|| limits.stranger()), allowed(&|| limits.cluster("east"))), (20, 2));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn forged_requests_cost_few_signature_checks_and_no_stream() {
+        let (limits, mut checks) = (Limits::default(), 0);
+        for _ in 0..1000 {
+            let forged = limits.verify_pinned::<()>("east", || {
+                checks += 1;
+                Err(Status::invalid_argument("a wrong signature"))
+            });
+            assert!(forged.is_err());
+        }
+        assert_eq!(checks, 40);
+        assert!(limits.cluster("east").is_ok() && limits.verify_pinned("west", || Ok(())).is_ok());
+        tokio::time::advance(Duration::from_secs(1)).await;
+        assert!(limits.verify_pinned("east", || Ok(())).is_ok());
     }
 }

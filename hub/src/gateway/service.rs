@@ -77,14 +77,12 @@ impl hub_server::Hub for Service {
         let claimed_key = pki::unverified_key_fingerprint(&certificate_request);
         let is_pinned =
             gateway.fleet.read().pins.get(&cluster).is_some_and(|pin| Some(&pin.key) == claimed_key.as_ref());
-        if !is_pinned {
+        let key = if is_pinned {
+            gateway.limits.verify_pinned(&cluster, || requested_key(&certificate_request))?
+        } else {
             gateway.limits.stranger()?;
-        }
-        let key = requested_key(&certificate_request)?;
-        // Only a caller that has shown the private key may use up the cluster's allowance.
-        if is_pinned {
-            gateway.limits.cluster(&cluster)?;
-        }
+            requested_key(&certificate_request)?
+        };
         gateway.ensure_observing()?;
         let uid = match gateway.authorize(&cluster, &pki::key_fingerprint(&key), ACCEPTANCE_TIMEOUT).await {
             Ok(uid) => uid,
