@@ -18,8 +18,7 @@ use serde_json::{Value, json};
 
 use super::{
     missing::{self, Unhealthy},
-    progress,
-    stale::Retraction,
+    progress, stale,
     status::{self, SelectedClusters},
 };
 use crate::{
@@ -53,21 +52,15 @@ pub async fn run(client: &Client, fleet: &Fleet) -> anyhow::Result<()> {
                 retracted.clear();
                 return (plan(index, elected_at, now, Timestamp::now()), Vec::new());
             }
-            let mut retractions = Vec::new();
-            if index.freshness.is_stale(now) {
-                let left = index.policies.iter().filter(|(key, _)| !retracted.contains(*key));
-                retractions.extend(left.map(|(key, policy)| Retraction::of(key, policy, Timestamp::now())));
-            }
+            let left = index.policies.keys().filter(|key| index.freshness.is_stale(now) && !retracted.contains(*key));
+            let retractions = Vec::from_iter(left.cloned());
             (Plan::default(), retractions)
         };
         let (Plan { statuses, keep, prune, due }, retractions) = resync.next_in_any_state(requeue_after, pass).await;
-        let mut retry_retraction = None;
-        for retraction in retractions {
-            if !retraction.send(client).await {
-                retry_retraction = Some(write::RETRY_AFTER);
-                break;
-            }
-            retracted.insert(retraction.policy);
+        let retry_retraction =
+            write::each(retractions.clone(), |policy| async move { stale::retract(client, &policy).await }).await;
+        if retry_retraction.is_none() {
+            retracted.extend(retractions);
         }
         let retry_creation = write::each(keep, |revision| async move {
             let revisions = revisions(&revision.namespace().unwrap_or_default());

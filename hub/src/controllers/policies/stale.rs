@@ -1,88 +1,77 @@
-//! Takes back the condition `Compliant` of every policy while the hub's cache is stale.
-//!
-//! The cached policy may be the outdated object, so the patch does not name its version. It tests the stored condition
-//! instead, and changes nothing unless that is True.
+//! Takes back what each policy's status says of compliance, while the hub's cache is stale.
 
-use berth_crds::condition::{self, Status};
-use berth_runtime::api;
+use berth_crds::{
+    berth::PolicyStatus,
+    condition::{self, Condition, Status},
+};
 use jiff::Timestamp;
 use kube::{
     Api, Client,
     api::{DynamicObject, Patch, PatchParams},
 };
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::json;
 
 use crate::{
-    fleet::{Policy, PolicyKey},
-    write::FIELD_MANAGER,
+    fleet::PolicyKey,
+    write::{self, FIELD_MANAGER},
 };
 
-/// Where the hub puts `Compliant` in a status that has no conditions yet.
-const USUAL_POSITION: usize = 2;
-
-pub struct Retraction {
-    pub policy: PolicyKey,
-    patch: Value,
+/// Returns whether it needs no repeating.
+///
+/// The cached policy may be outdated, so this starts from the stored status. It reads that with an empty patch, which
+/// works even if a lost permission to read policies is why the cache is stale.
+pub async fn retract(client: &Client, policy: &PolicyKey) -> bool {
+    let Some(resource) = policy.resource() else { return true };
+    let policies = Api::<DynamicObject>::namespaced_with(client.clone(), &policy.namespace, &resource);
+    let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
+    let requests = async {
+        let stored = policies.patch_status(&policy.name, &params, &Patch::Merge(json!({}))).await?;
+        let stored = PolicyStatus::deserialize(&stored.data["status"]).unwrap_or_default();
+        let status = without_compliance(stored.clone(), Timestamp::now());
+        if status != stored {
+            policies.patch_status(&policy.name, &params, &Patch::Merge(json!({"status": status}))).await?;
+        }
+        Ok(())
+    };
+    write::attempt(&resource.kind, &policy.name, requests).await
 }
 
-impl Retraction {
-    pub fn of(key: &PolicyKey, policy: &Policy, date: Timestamp) -> Self {
-        let position = policy.status.conditions.iter().position(|condition| condition.type_ == "Compliant");
-        let path = |field: &str| format!("/status/conditions/{}/{field}", position.unwrap_or(USUAL_POSITION));
+/// Every cluster that was compliant becomes unknown. What was found wrong stays.
+fn without_compliance(mut status: PolicyStatus, date: Timestamp) -> PolicyStatus {
+    status.unknown += std::mem::take(&mut status.compliant);
+    if condition::is_true(&status.conditions, "Compliant") {
         let message = "The hub cannot follow its own objects; see its log, and its /readyz for the watch that fails";
-        let unknown = json!(condition::new("Compliant", Status::Unknown, "HubCacheStale", message, date));
-        let mut patch = vec![
-            json!({"op": "test", "path": path("type"), "value": "Compliant"}),
-            json!({"op": "test", "path": path("status"), "value": "True"}),
-            json!({"op": "copy", "from": "/status/selected", "path": "/status/unknown"}),
-            json!({"op": "add", "path": "/status/compliant", "value": 0}),
-        ];
-        for field in ["status", "reason", "message", "lastTransitionTime"] {
-            patch.push(json!({"op": "add", "path": path(field), "value": unknown[field]}));
-        }
-        Self { policy: key.clone(), patch: patch.into() }
+        let unknown = condition::new("Compliant", Status::Unknown, "HubCacheStale", message, date);
+        let observed_generation = Some(status.observed_generation);
+        condition::set(&mut status.conditions, Condition { observed_generation, ..unknown });
     }
-
-    /// Whether the request needs no repeating.
-    pub async fn send(&self, client: &Client) -> bool {
-        let (Some(resource), Ok(patch)) = (self.policy.resource(), serde_json::from_value(self.patch.clone())) else {
-            return true;
-        };
-        let policies = Api::<DynamicObject>::namespaced_with(client.clone(), &self.policy.namespace, &resource);
-        let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-        match api::with_timeout(policies.patch_status(&self.policy.name, &params, &Patch::<()>::Json(patch))).await {
-            Ok(_) => true,
-            // 422 is the answer to a test that fails.
-            Err(error) => matches!(error, kube::Error::Api(status) if matches!(status.code, 404 | 422)),
-        }
-    }
+    status
 }
 
 #[cfg(test)]
 mod tests {
-    use std::time::Instant;
+    use berth_runtime::fake::{FakeApi, Reply};
 
     use super::*;
-    use crate::fleet::fixtures::{fleet, node_placement, policy_key};
+    use crate::fleet::fixtures::policy_key;
 
-    #[test]
-    fn a_stored_compliant_is_taken_back_even_if_the_cache_has_never_seen_it() {
-        let mut index = fleet(Instant::now());
-        node_placement(&mut index, "p", 1, json!({}));
-        let retraction = Retraction::of(&policy_key("p"), &index.policies[&policy_key("p")], Timestamp::UNIX_EPOCH);
-        let patch: json_patch::Patch = serde_json::from_value(retraction.patch).unwrap();
-        for (stored, expected) in
-            [("True", json!(["Unknown", "HubCacheStale", 0, 3])), ("False", json!(["False", null, 3, 0]))]
+    #[tokio::test(start_paused = true)]
+    async fn no_cluster_stays_compliant_in_the_stored_status() {
+        for (was, compliant, expected) in
+            [(Status::True, 10, json!(["Unknown", 0, 10])), (Status::False, 9, json!(["False", 0, 9]))]
         {
-            let conditions =
-                json!([{"type": "Accepted"}, {"type": "RolledOut"}, {"type": "Compliant", "status": stored}]);
-            let mut policy = json!({"status": {"selected": 3, "compliant": 3, "unknown": 0, "conditions": conditions}});
-            let _ = json_patch::patch(&mut policy, &patch);
-            let (status, compliant) = (&policy["status"], &policy["status"]["conditions"][USUAL_POSITION]);
-            assert_eq!(
-                json!([compliant["status"], compliant["reason"], status["compliant"], status["unknown"]]),
-                expected
-            );
+            let conditions = vec![condition::new("Compliant", was, "Reason", "", Timestamp::UNIX_EPOCH)];
+            let status = PolicyStatus { selected: 10, compliant, conditions, ..PolicyStatus::default() };
+            let (mut api, client) = FakeApi::start();
+            let retraction = tokio::spawn(async move { retract(&client, &policy_key("p")).await });
+
+            api.next().await.reply(Reply::ok(json!({"metadata": {}, "status": status})));
+            let write = api.next().await;
+            let status = &write.body["status"];
+            assert_eq!(json!([status["conditions"][0]["status"], status["compliant"], status["unknown"]]), expected);
+            write.reply(Reply::status(500, "InternalError"));
+            assert!(!retraction.await.unwrap(), "a failed write must be repeated");
         }
     }
 }
