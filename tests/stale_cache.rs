@@ -71,10 +71,15 @@ async fn a_hub_whose_watch_fails_is_unready_and_confirms_nothing() -> Result<()>
         proxy.fail_watches(Some(&resource));
         wait_stale(&hub.server, &resource, true).await;
         assert!(hub.server.page("/readyz").await.unwrap_err().to_string().contains(&resource));
-        // Without its own heartbeats, a replica takes its API server for lost after 15 s.
-        if !resource.starts_with("leases.") {
-            hub.server.page("/readyz?exclude=stale-cache").await?;
+        if resource.starts_with("leases.") {
+            eventually("the replica to miss its heartbeats", async || {
+                let waits = hub.server.page("/readyz").await.err().map(|error| error.to_string());
+                ensure!(waits.as_ref().is_some_and(|waits| waits.contains("heartbeats")), "{waits:?}");
+                Ok(())
+            })
+            .await;
         }
+        hub.server.page("/readyz?exclude=stale-cache").await?;
         // Only the scheduler reads scores, so agents are still served.
         if resource != scores {
             eventually_eq("the agent's streams", 0.0, async || metric(agent, "berth_agent_connected").await).await;

@@ -8,7 +8,7 @@ use std::{
 use berth_runtime::{
     clock::Clock,
     events::Recorder,
-    health::{Health, Pending},
+    health::{Health, Pending, require},
     process::Process,
     tasks::Tasks,
 };
@@ -93,7 +93,10 @@ async fn keep_readiness(
     drop(starting);
     let sees_heartbeats =
         || fleet.as_ref().is_none_or(|fleet| fleet.read().liveness.healthy_since(Instant::now()).is_some());
-    health.require("the API server", || async { sees_heartbeats() && client.apiserver_version().await.is_ok() }).await;
+    tokio::join!(
+        require(|| health.pending("the API server"), || async { client.apiserver_version().await.is_ok() }),
+        require(|| health.pending_excludable("this replica's heartbeats"), || async { sees_heartbeats() }),
+    );
     Ok(())
 }
 

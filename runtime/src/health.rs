@@ -61,6 +61,20 @@ pub struct Pending {
     wait: Wait,
 }
 
+/// Holds the `Pending` that `wait` makes whenever `check` fails or hangs. It never returns.
+pub async fn require<F: Future<Output = bool>>(wait: impl Fn() -> Pending, check: impl Fn() -> F) {
+    let mut pending = None;
+    loop {
+        let passes = timeout(CHECK_DEADLINE, check()).await.unwrap_or(false);
+        if passes {
+            pending = None;
+        } else {
+            pending.get_or_insert_with(&wait);
+        }
+        sleep(if passes { RECHECK_PASSING } else { RECHECK_FAILING }).await;
+    }
+}
+
 impl Default for Health {
     fn default() -> Self {
         let (mut registry, ready) = (Registry::with_prefix("berth"), Gauge::default());
@@ -79,9 +93,9 @@ impl Health {
         self.add(Wait { task: task.into(), is_excludable: false })
     }
 
-    /// Like [`Self::pending`], for a stale cache that `/readyz?exclude=stale-cache` leaves out.
-    pub(crate) fn pending_excludable(&self, task: String) -> Pending {
-        self.add(Wait { task, is_excludable: true })
+    /// Like [`Self::pending`], for a wait that a failing watch prolongs. `/readyz?exclude=stale-cache` leaves it out.
+    pub fn pending_excludable(&self, task: impl Into<String>) -> Pending {
+        self.add(Wait { task: task.into(), is_excludable: true })
     }
 
     fn add(&self, wait: Wait) -> Pending {
@@ -97,20 +111,6 @@ impl Health {
     pub async fn wait_ready(&self) {
         while !self.is_ready() {
             sleep(RECHECK_FAILING).await;
-        }
-    }
-
-    /// Keeps the process unready whenever `check` fails or hangs. It never returns.
-    pub async fn require<F: Future<Output = bool>>(&self, task: &'static str, check: impl Fn() -> F) {
-        let mut pending = None;
-        loop {
-            let passes = timeout(CHECK_DEADLINE, check()).await.unwrap_or(false);
-            if passes {
-                pending = None;
-            } else {
-                pending.get_or_insert_with(|| self.pending(task));
-            }
-            sleep(if passes { RECHECK_PASSING } else { RECHECK_FAILING }).await;
         }
     }
 

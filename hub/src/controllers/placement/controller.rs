@@ -68,7 +68,7 @@ impl Controller {
     }
 
     async fn run(mut self, inputs: impl Stream<Item = Event> + Unpin) -> anyhow::Result<()> {
-        let mut starting = Some(self.context.health.pending("placements"));
+        let mut starting = Some(self.context.health.pending_excludable("placements"));
         let mut inputs = inputs.ready_chunks(CHANGE_BATCH);
         let mut informers = Informers::default();
         loop {
