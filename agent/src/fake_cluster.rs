@@ -69,9 +69,12 @@ struct OpenWatch {
     lines: mpsc::UnboundedSender<Value>,
 }
 
+/// By resource, namespace and name.
+type Objects = BTreeMap<[String; 3], Value>;
+
 #[derive(Default)]
 pub struct Server {
-    objects: BTreeMap<[String; 3], Value>,
+    objects: Objects,
     /// An event's `resourceVersion` is its index plus one.
     history: Vec<(Target, Value)>,
     watches: Vec<OpenWatch>,
@@ -98,6 +101,15 @@ impl Server {
 
     pub fn get(&self, resource: &str, namespace: &str, name: &str) -> Value {
         self.objects.get(&[resource.into(), namespace.into(), name.into()]).cloned().unwrap_or_default()
+    }
+
+    pub fn back_up(&self) -> Objects {
+        self.objects.clone()
+    }
+
+    /// As after a restore of etcd, no event tells of it.
+    pub fn restore(&mut self, backup: Objects) {
+        self.objects = backup;
     }
 
     pub fn is_holding_a_write(&self) -> bool {

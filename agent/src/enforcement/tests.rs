@@ -186,6 +186,23 @@ async fn a_record_is_taken_back_if_the_grounds_for_evicting_are_lost_while_it_is
 }
 
 #[tokio::test(start_paused = true)]
+async fn reports_come_back_after_a_restore_has_undone_the_last_write() {
+    let agent = Agent::with_pod_on("worker").await;
+    agent.cluster.server().is_lagging = true;
+    let backup = agent.cluster.server().back_up();
+    agent.cluster.confirm(&["p"]);
+    eventually("the eviction", || agent.writes_but_events() == [RECORD, EVICTION]).await;
+
+    agent.break_watch(ASSIGNMENTS).await;
+    assert_eq!(agent.is_compliant(), None);
+    agent.cluster.server().restore(backup);
+    agent.cluster.server().is_lagging = false;
+    agent.cluster.server().broken.clear();
+
+    eventually("a report", || agent.is_compliant().is_some()).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn slots_are_counted_only_while_nodes_and_pods_are_fresh() {
     let agent = Agent::with_pod_on("infra").await;
     let channels = &agent.cluster.channels;

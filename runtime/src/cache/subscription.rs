@@ -92,6 +92,9 @@ pub struct Subscription {
     is_connected: bool,
     /// When the subscriber becomes Stale, unless the watch connects first.
     stale_at: Option<Instant>,
+    /// Whether the last failure was the tolerated one, and when another last followed that.
+    was_tolerated: bool,
+    tolerated_until: Option<Instant>,
     listing: Listing,
     list_failing_since: Option<Instant>,
     backoff: Backoff,
@@ -123,6 +126,8 @@ impl Subscription {
             _watch: watch,
             is_connected: false,
             stale_at: None,
+            was_tolerated: false,
+            tolerated_until: None,
             listing: Listing::Needed,
             list_failing_since: None,
             backoff: failure::backoff(),
@@ -202,6 +207,7 @@ impl Subscription {
             }
             Message::Failing { cause, since } => {
                 self.is_connected = false;
+                let since = self.start_of_failure(cause, since);
                 self.stale_at = (self.source.tolerated != Some(cause)).then(|| since + self.stale_after);
                 if cause == Cause::Expired {
                     self.enter(self.state.max(State::Syncing));
@@ -241,6 +247,7 @@ impl Subscription {
         let resource = self.source.collection.resource();
         tracing::warn!(resource, error = failure.message, "the list failed; trying again");
         let since = *self.list_failing_since.get_or_insert(asked_at);
+        let since = self.start_of_failure(failure.cause, since);
         match failure.cause {
             Cause::Expired => {
                 // The list took longer than etcd keeps its history, and fewer pages are quicker.
@@ -254,6 +261,15 @@ impl Subscription {
         }
         self.retry_at = Some(Instant::now() + self.backoff.pause().max(failure.retry_after));
         self.fail(failure.cause, since);
+    }
+
+    /// A tolerated failure is an answer, and may last for days. So one that follows it is timed from its own start.
+    fn start_of_failure(&mut self, cause: Cause, failing_since: Instant) -> Instant {
+        let is_tolerated = self.source.tolerated == Some(cause);
+        if std::mem::replace(&mut self.was_tolerated, is_tolerated) && !is_tolerated {
+            self.tolerated_until = Some(Instant::now());
+        }
+        self.tolerated_until.map_or(failing_since, |until| until.max(failing_since))
     }
 
     fn fail(&mut self, cause: Cause, since: Instant) {

@@ -257,6 +257,22 @@ async fn only_the_failure_that_a_source_expects_leaves_it_fresh() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_failure_that_follows_a_tolerated_one_is_timed_from_its_own_start() {
+    for (source, code) in [(Source::of::<Pod>().if_allowed(), 403), (Source::of::<Pod>().if_served(), 404)] {
+        let mut world = World::new();
+        let (mut seen, watch) = world.synced(source).await;
+        drop(watch);
+        world.refuse_for(Duration::from_mins(1), code).await;
+        seen.take().await;
+        world.expect("limit=1").await.reply(Reply::status(500, "Refused"));
+        world.refuse_for(STALE_AFTER - Duration::from_secs(1), 500).await;
+        assert_eq!(seen.take().await, "", "{code}");
+        world.refuse_for(Duration::from_secs(2), 500).await;
+        assert_eq!(seen.take().await, "Stale", "{code}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_subscriber_that_falls_too_far_behind_lists_again_and_holds_up_no_other() {
     let mut world = World::new();
     let (mut quick, watch) = world.synced(Source::of::<Pod>()).await;

@@ -228,10 +228,6 @@ impl SharedWatch {
             if let Err(failure) = outcome {
                 let since = *failing_since.get_or_insert(attempted_at);
                 self.back_off(&failure, since, backoff.pause()).await;
-                if failure.cause == Cause::NotServed {
-                    // That the CRD is absent is an answer, so a later failure is timed from its own start.
-                    failing_since = None;
-                }
             }
         }
     }
