@@ -21,7 +21,7 @@ pub const MAX_FOOTPRINTS: usize = 200;
 /// The longest that a pick reserves its slot, so that one tenant's Footprint cannot keep capacity from others for good.
 pub const MAX_HOLD_FOR: Duration = Duration::from_hours(24);
 
-/// The room that one workload needs, such as one hosted control plane.
+/// The capacity that one workload needs, such as one hosted control plane.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "berth.dev", version = "v1alpha1", kind = "Footprint", namespaced, category = "berth")]
 #[kube(derive = "PartialEq")]

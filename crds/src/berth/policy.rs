@@ -143,7 +143,7 @@ pub struct Shortfall {
     pub name: String,
     /// NonCompliant or Unknown.
     pub state: String,
-    /// AgentTooOld or EvictionsSuspended, if the hub withholds the policy's spec from the cluster.
+    /// AgentTooOld, EvictionsSuspended or TooManyPolicies, if the hub withholds the policy's spec from the cluster.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub reason: String,
     /// What is wrong there.

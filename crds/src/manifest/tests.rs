@@ -1,5 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::io::Write;
 use std::path::Path;
 
 use serde_json::Value;
@@ -75,7 +76,8 @@ fn leaves(crd: &CustomResourceDefinition) -> BTreeMap<String, Value> {
 fn ocm_kinds_have_the_upstream_schemas() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/upstream/ocm");
     if !folder.is_dir() {
-        eprintln!("skipped: Open Cluster Management's CRDs are not in {}", folder.display());
+        // Unlike `eprintln!`, this is not hidden when the test passes.
+        writeln!(std::io::stderr(), "SKIPPED the comparison with OCM's CRDs: no {}", folder.display()).unwrap();
         return;
     }
     let ours: BTreeMap<_, _> =
