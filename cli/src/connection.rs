@@ -3,8 +3,8 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, anyhow};
-use berth_crds::kind::Kind;
-use berth_runtime::{cache::Key, process};
+use berth_crds::{key::ObjectKey, kind::Kind};
+use berth_runtime::process;
 use kube::{
     Api, Client,
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
@@ -85,7 +85,7 @@ async fn list_matching(
         };
         for mut item in page.items {
             item.metadata.managed_fields = None;
-            let origin = Origin::named(&format!("{} {}", resource.kind, Key::of(&item.metadata)));
+            let origin = Origin::named(&format!("{} {}", resource.kind, ObjectKey::of(&item.metadata)));
             let mut object = serde_json::to_value(item)?;
             // The items of a list come without their type.
             object["apiVersion"] = resource.api_version.clone().into();

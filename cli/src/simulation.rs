@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use anyhow::bail;
 use berth_crds::berth::{ClusterReport, ClusterReportBody, FOOTPRINT_ANNOTATION, Footprint};
+use berth_crds::key::ObjectKey;
 use berth_crds::ocm::{
     self, AddOnPlacementScore, ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, Placement,
     PlacementDecision,
 };
-use berth_scheduler::{CapacityExplanation, HeldRemoval, Key, Scheduler};
+use berth_scheduler::{CapacityExplanation, HeldRemoval, Scheduler};
 use berth_views::{
     cluster::is_down,
     footprint::{self, live_slot_counts},
@@ -72,17 +73,17 @@ impl From<HeldRemoval> for Removal {
 
 pub struct Simulation {
     pub scheduler: Scheduler,
-    pub placements: BTreeMap<Key, Document>,
-    pub decisions: BTreeMap<Key, PlacementDecision>,
+    pub placements: BTreeMap<ObjectKey, Document>,
+    pub decisions: BTreeMap<ObjectKey, PlacementDecision>,
     /// The removals that the brake held in each Placement's run.
-    pub held: BTreeMap<Key, Vec<Removal>>,
+    pub held: BTreeMap<ObjectKey, Vec<Removal>>,
     /// By cluster. Its slots count only once both its report and its condition are known, and either may come first.
     reports: BTreeMap<String, ClusterReportBody>,
     is_down: BTreeMap<String, bool>,
 }
 
 /// By Placement and then by cluster, why the cluster is not selected.
-pub type Reasons = BTreeMap<Key, BTreeMap<String, String>>;
+pub type Reasons = BTreeMap<ObjectKey, BTreeMap<String, String>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum State {
@@ -180,7 +181,7 @@ impl Simulation {
         Ok(())
     }
 
-    fn put_decision(&mut self, key: Key, decision: Option<PlacementDecision>) {
+    fn put_decision(&mut self, key: ObjectKey, decision: Option<PlacementDecision>) {
         let Some(mut decision) = decision else {
             self.decisions.remove(&key);
             return self.scheduler.remove_decision(&key);
@@ -236,14 +237,14 @@ impl Simulation {
     }
 
     /// The Placement of this name. Without a namespace, there must be only one.
-    pub fn find(&self, name: &str, namespace: Option<&str>) -> anyhow::Result<Key> {
+    pub fn find(&self, name: &str, namespace: Option<&str>) -> anyhow::Result<ObjectKey> {
         let named = Vec::from_iter(self.placements.keys().filter(|key| *key.name == *name));
         let here =
             Vec::from_iter(named.iter().filter(|key| namespace.is_none_or(|namespace| *key.namespace == *namespace)));
         match (&here[..], &named[..]) {
-            ([key], _) => Ok(Key::clone(key)),
+            ([key], _) => Ok(ObjectKey::clone(key)),
             (_, []) => {
-                let known = join_first(self.placements.keys().map(Key::to_string), 5);
+                let known = join_first(self.placements.keys().map(ObjectKey::to_string), 5);
                 bail!("there is no Placement {name}; the Placements are: {known}")
             }
             _ => bail!(

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Context;
-use berth_crds::{manifest, ocm::ManagedCluster};
-use berth_runtime::cache::{Cache, Change, Changes, Key, Source, State};
+use berth_crds::{key::ObjectKey, manifest, ocm::ManagedCluster};
+use berth_runtime::cache::{Cache, Change, Changes, Source, State};
 use futures::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
@@ -29,7 +29,7 @@ const RECHECK: Duration = Duration::from_secs(1);
 
 pub struct OcmDetector {
     changes: Changes<Lease>,
-    locks: BTreeMap<Key, LeaseSpec>,
+    locks: BTreeMap<ObjectKey, LeaseSpec>,
     /// Whether another product has installed the CRD of ManagedClusters.
     has_crds: bool,
 }
@@ -74,7 +74,7 @@ impl OcmDetector {
         if share.controllers() != asked.controllers() {
             // OCM's operator would write its CRDs back.
             share.adopt_crds = false;
-            let leases = Vec::from_iter(self.locks.keys().map(Key::to_string)).join(", ");
+            let leases = Vec::from_iter(self.locks.keys().map(ObjectKey::to_string)).join(", ");
             tracing::warn!(
                 leases,
                 controllers = ?share.controllers(),
@@ -99,23 +99,23 @@ impl OcmDetector {
     }
 }
 
-fn apply(locks: &mut BTreeMap<Key, LeaseSpec>, change: Change<Lease>) {
+fn apply(locks: &mut BTreeMap<ObjectKey, LeaseSpec>, change: Change<Lease>) {
     match change {
-        Change::Upsert(lease) => _ = locks.insert(Key::of(&lease.metadata), lease.spec.unwrap_or_default()),
+        Change::Upsert(lease) => _ = locks.insert(ObjectKey::of(&lease.metadata), lease.spec.unwrap_or_default()),
         Change::Remove(key) => _ = locks.remove(&key),
         Change::State(_) | Change::Unreadable(_) => {}
     }
 }
 
 /// Any tenant can make a Lease. So one outside OCM's namespace counts only if OCM is installed and has none there.
-fn trusted(locks: &BTreeMap<Key, LeaseSpec>, has_crds: bool) -> BTreeMap<Key, LeaseSpec> {
-    let may_be_hosted = has_crds && locks.keys().all(|key| key.namespace != NAMESPACE);
-    let trusted = locks.iter().filter(|(key, _)| may_be_hosted || key.namespace == NAMESPACE);
+fn trusted(locks: &BTreeMap<ObjectKey, LeaseSpec>, has_crds: bool) -> BTreeMap<ObjectKey, LeaseSpec> {
+    let may_be_hosted = has_crds && locks.keys().all(|key| &*key.namespace != NAMESPACE);
+    let trusted = locks.iter().filter(|(key, _)| may_be_hosted || &*key.namespace == NAMESPACE);
     trusted.map(|(key, lock)| (key.clone(), lock.clone())).collect()
 }
 
 /// The controllers that Berth may run.
-fn allowed_controllers(asked: &Options, locks: &BTreeMap<Key, LeaseSpec>, now: Timestamp) -> Vec<Controller> {
+fn allowed_controllers(asked: &Options, locks: &BTreeMap<ObjectKey, LeaseSpec>, now: Timestamp) -> Vec<Controller> {
     // With flags that ask for a takeover, Berth yields only while OCM leads. Otherwise it also yields through OCM's
     // restarts, upgrades and outages.
     let is_deliberate = asked.adopt_crds || !asked.runs(Controller::Registration);
@@ -128,7 +128,7 @@ fn allowed_controllers(asked: &Options, locks: &BTreeMap<Key, LeaseSpec>, now: T
         }
     };
     let is_taken = |controller: Controller| match LOCKS.iter().find(|(own, _)| *own == controller) {
-        Some((_, name)) => locks.iter().any(|(key, lock)| key.name == *name && is_ocms(lock)),
+        Some((_, name)) => locks.iter().any(|(key, lock)| *key.name == **name && is_ocms(lock)),
         // It would add a version to CRDs that OCM's operator keeps.
         None => controller == Controller::V1alpha1 && !is_deliberate && locks.values().any(is_ocms),
     };
@@ -150,9 +150,7 @@ mod tests {
             (&["hosted"], true, &["hosted"]),
         ];
         for (namespaces, has_crds, expected) in cases {
-            let lock = |namespace: &&str| {
-                (Key { namespace: (*namespace).into(), name: LOCKS[0].1.into() }, LeaseSpec::default())
-            };
+            let lock = |namespace: &&str| (ObjectKey::new(namespace, LOCKS[0].1), LeaseSpec::default());
             let trusted = trusted(&namespaces.iter().map(lock).collect(), has_crds);
             assert_eq!(Vec::from_iter(trusted.keys().map(|key| &*key.namespace)), expected);
         }
@@ -187,7 +185,7 @@ mod tests {
             let locks = LOCKS.iter().zip(leases).filter_map(|((_, name), lease)| {
                 let (holder, age) = lease?;
                 let renew_time = Some(MicroTime(now - SignedDuration::from_secs(age)));
-                let key = Key { namespace: NAMESPACE.into(), name: (*name).into() };
+                let key = ObjectKey::new(NAMESPACE, name);
                 Some((key, LeaseSpec { holder_identity: Some(holder.into()), renew_time, ..LeaseSpec::default() }))
             });
             let running = allowed_controllers(&Options::parse_from(["berth-hub", flag]), &locks.collect(), now);

@@ -5,7 +5,8 @@ use std::fmt::Debug;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
-use berth_runtime::cache::{Cache, Change, Key, Source, State};
+use berth_crds::key::ObjectKey;
+use berth_runtime::cache::{Cache, Change, Source, State};
 use berth_runtime::health::Health;
 use berth_sandbox::Objects;
 use futures::StreamExt;
@@ -41,7 +42,7 @@ impl Witness {
             let (mut objects, mut whole) = (BTreeMap::new(), false);
             while let Some(change) = changes.next().await {
                 match change {
-                    Change::Upsert(object) => drop(objects.insert(Key::of(K::meta(&object)), json!(object))),
+                    Change::Upsert(object) => drop(objects.insert(ObjectKey::of(K::meta(&object)), json!(object))),
                     Change::Remove(key) => drop(objects.remove(&key)),
                     Change::Unreadable(object) => log.lock().unwrap().breach = Some(format!("{object:?}")),
                     Change::State(state) => whole = state == State::Fresh,

@@ -6,9 +6,10 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use berth_crds::{
     berth::{ClusterReportBody, FOOTPRINT_ANNOTATION, FootprintReport, FootprintSpec},
+    key::ObjectKey,
     ocm::{ManagedCluster, Placement},
 };
-use berth_scheduler::{CapacityExplanation, Key, Scheduler};
+use berth_scheduler::{CapacityExplanation, Scheduler};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
@@ -53,7 +54,7 @@ pub fn live_slot_counts(report: &ClusterReportBody, is_cluster_down: bool) -> &[
 }
 
 /// Gives a Footprint to a scheduler, as the hub does.
-pub fn load(scheduler: &mut Scheduler, key: &Key, footprint: &Value) {
+pub fn load(scheduler: &mut Scheduler, key: &ObjectKey, footprint: &Value) {
     let metadata = &footprint["metadata"];
     if !metadata["deletionTimestamp"].is_null() {
         scheduler.remove_footprint(key);
@@ -111,7 +112,12 @@ fn scheduler_for(hub: &HubSnapshot) -> Scheduler {
     scheduler
 }
 
-fn count_slots(scheduler: &mut Scheduler, hub: &HubSnapshot, footprint: &Key, now: Timestamp) -> Vec<ClusterSlots> {
+fn count_slots(
+    scheduler: &mut Scheduler,
+    hub: &HubSnapshot,
+    footprint: &ObjectKey,
+    now: Timestamp,
+) -> Vec<ClusterSlots> {
     let probe_key = footprint.sibling("probe");
     let mut probe = Placement::new(&probe_key.name, Default::default());
     probe.metadata.namespace = Some(footprint.namespace.to_string());
@@ -136,7 +142,7 @@ fn count_slots(scheduler: &mut Scheduler, hub: &HubSnapshot, footprint: &Key, no
 }
 
 /// Why the cluster's agent found no slot.
-fn reported_reason<'a>(hub: &'a HubSnapshot, cluster: &str, footprint: &Key) -> Option<&'a str> {
+fn reported_reason<'a>(hub: &'a HubSnapshot, cluster: &str, footprint: &ObjectKey) -> Option<&'a str> {
     let mut reported = hub.reports.get(cluster)?.footprints.iter();
     let report =
         reported.find(|report| *report.namespace == *footprint.namespace && *report.name == *footprint.name)?;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use berth_crds::{
     berth::{ClusterReportBody, LABEL_PROPAGATION, NODE_PLACEMENT},
+    key::ObjectKey,
     ocm::{self, ManagedClusterSet, PlacementDecision},
 };
-use berth_scheduler::Key;
 use serde::Deserialize;
 use serde_json::{Error, Value};
 
@@ -48,18 +48,18 @@ pub struct HubSnapshot {
     pub(crate) clusters: BTreeMap<String, ClusterRow>,
     pub(crate) sets: BTreeMap<String, ManagedClusterSet>,
     /// The scheduler reads only the name of a binding, so its key is all there is to keep.
-    pub(crate) bindings: BTreeMap<Key, ()>,
-    pub(crate) placements: BTreeMap<Key, PlacementRow>,
-    pub(crate) decisions: BTreeMap<Key, PlacementDecision>,
+    pub(crate) bindings: BTreeMap<ObjectKey, ()>,
+    pub(crate) placements: BTreeMap<ObjectKey, PlacementRow>,
+    pub(crate) decisions: BTreeMap<ObjectKey, PlacementDecision>,
     pub(crate) reports: BTreeMap<String, ClusterReportBody>,
     /// Kept as JSON, because an invalid Footprint is shown with its fault.
-    pub(crate) footprints: BTreeMap<Key, Value>,
-    pub(crate) policies: BTreeMap<(Key, HubKind), PolicyRow>,
+    pub(crate) footprints: BTreeMap<ObjectKey, Value>,
+    pub(crate) policies: BTreeMap<(ObjectKey, HubKind), PolicyRow>,
 }
 
 impl HubSnapshot {
     /// Adds or replaces an object. `None` removes it, and so does an object that cannot be read.
-    pub fn set(&mut self, kind: HubKind, key: Key, object: Option<&Value>) -> Result<(), Error> {
+    pub fn set(&mut self, kind: HubKind, key: ObjectKey, object: Option<&Value>) -> Result<(), Error> {
         let name = key.name.to_string();
         match kind {
             HubKind::ManagedCluster => {

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use berth_crds::{
     berth::{FOOTPRINT_ANNOTATION, WAITING_FOR_CAPACITY},
     condition::{Status, is_true},
+    key::ObjectKey,
     ocm::{GROUP_INDEX_LABEL, GROUP_NAME_LABEL, Placement, PlacementDecision, PlacementStatus},
 };
-use berth_scheduler::{GroupId, Key, REMOVALS_HELD};
+use berth_scheduler::{GroupId, REMOVALS_HELD};
 use serde::Serialize;
 
 use crate::condition::{self, ConditionRow};
@@ -101,7 +102,7 @@ impl PlacementRow {
     /// Whether it waits for a cluster to have a free slot for this Footprint. `is_full` says that no cluster has one.
     ///
     /// An older hub writes no condition for this. But while the Footprint is full, no Placement can gain a cluster.
-    pub fn waits_for(&self, footprint: &Key, is_full: bool) -> bool {
+    pub fn waits_for(&self, footprint: &ObjectKey, is_full: bool) -> bool {
         let names_footprint =
             *self.namespace == *footprint.namespace && self.footprint.as_deref() == Some(&*footprint.name);
         names_footprint && (self.is_waiting_for_capacity || (is_full && self.state == PlacementState::Unsatisfied))
@@ -111,10 +112,10 @@ impl PlacementRow {
 /// The clusters that one Placement's decisions list, each with its decision group.
 pub type Selection = BTreeMap<String, GroupId>;
 /// The selection of each Placement.
-pub type Selections = BTreeMap<Key, Selection>;
+pub type Selections = BTreeMap<ObjectKey, Selection>;
 
 /// A decision without group labels, as an old controller writes it, is in the first group.
-pub fn selections(decisions: &BTreeMap<Key, PlacementDecision>) -> Selections {
+pub fn selections(decisions: &BTreeMap<ObjectKey, PlacementDecision>) -> Selections {
     let mut selections = Selections::new();
     for (key, decision) in decisions {
         let Some(placement) = decision.placement() else { continue };

@@ -1,8 +1,9 @@
 use berth_crds::{
     berth::{FOOTPRINT_ANNOTATION, WAITING_FOR_CAPACITY},
+    key::ObjectKey,
     ocm::AVAILABLE,
 };
-use berth_scheduler::{Key, REMOVALS_HELD};
+use berth_scheduler::REMOVALS_HELD;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -83,12 +84,18 @@ fn conditions_and_slots_say_that_a_placement_waits_and_messages_do_not() {
     let waiting = conditions(&[(WAITING_FOR_CAPACITY, "True")]);
     let worded = json!([{"type": SATISFIED, "status": "False", "message": "waiting for room for the Footprint db: 1"}]);
     let cases = [
-        ("it waits", &waiting, Key::new("shop", "db"), false, true),
-        ("another Footprint", &waiting, Key::new("shop", "web"), true, false),
-        ("another namespace", &waiting, Key::new("bank", "db"), true, false),
-        ("only a message says so", &worded, Key::new("shop", "db"), false, false),
-        ("unsatisfied on an older hub, with no free slot", &worded, Key::new("shop", "db"), true, true),
-        ("satisfied, with no free slot", &conditions(&[(SATISFIED, "True")]), Key::new("shop", "db"), true, false),
+        ("it waits", &waiting, ObjectKey::new("shop", "db"), false, true),
+        ("another Footprint", &waiting, ObjectKey::new("shop", "web"), true, false),
+        ("another namespace", &waiting, ObjectKey::new("bank", "db"), true, false),
+        ("only a message says so", &worded, ObjectKey::new("shop", "db"), false, false),
+        ("unsatisfied on an older hub, with no free slot", &worded, ObjectKey::new("shop", "db"), true, true),
+        (
+            "satisfied, with no free slot",
+            &conditions(&[(SATISFIED, "True")]),
+            ObjectKey::new("shop", "db"),
+            true,
+            false,
+        ),
     ];
     for (case, conditions, footprint, is_full, expected) in cases {
         let metadata = json!({"namespace": "shop", "annotations": {FOOTPRINT_ANNOTATION: "db"}});
@@ -132,11 +139,11 @@ fn an_object_that_becomes_unreadable_loses_its_row() {
     let mut hub = HubSnapshot::default();
     let rows = |hub: &HubSnapshot| FleetSummary::new(hub, NamespaceFilter::ALL, None, Timestamp::UNIX_EPOCH).clusters;
     let mut east = cluster(true, &[(AVAILABLE, "True")]);
-    hub.set(HubKind::ManagedCluster, Key::new("", "east"), Some(&east)).unwrap();
+    hub.set(HubKind::ManagedCluster, ObjectKey::new("", "east"), Some(&east)).unwrap();
     assert_eq!(rows(&hub)[0].state, ClusterState::Available);
 
     east["spec"]["taints"] = 7.into();
-    let error = hub.set(HubKind::ManagedCluster, Key::new("", "east"), Some(&east)).unwrap_err();
+    let error = hub.set(HubKind::ManagedCluster, ObjectKey::new("", "east"), Some(&east)).unwrap_err();
     assert!(error.to_string().starts_with("spec.taints: "), "{error}");
     assert!(rows(&hub).is_empty());
 }

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use berth_crds::interner::Interner;
 use berth_crds::kind::Kind;
 use berth_rules::control_plane::CLUSTER_KEY;
-use berth_rules::{Interner, Labels, trimmed_metadata};
+use berth_rules::{Labels, trimmed_metadata};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;

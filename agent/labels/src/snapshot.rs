@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use berth_crds::interner::Interner;
 use berth_crds::kind::Kind;
-use berth_rules::Interner;
 use serde::Deserialize;
 use serde_json::Value;
 

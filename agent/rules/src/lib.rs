@@ -52,7 +52,6 @@ pub use findings::wording::Wording;
 pub use fit::slots::{FreeCapacity, Slots};
 pub use model::cluster::Cluster;
 pub use model::constraints::Constraints;
-pub use model::interner::Interner;
 pub use model::machine_sets::EmptyMachineSets;
 pub use model::maps::{Labels, Namespaced, set_entry, set_namespaced};
 pub use model::metadata::trimmed_metadata;

@@ -207,5 +207,5 @@ impl ClusterCache {
 }
 
 fn summarise<K, T: From<K> + PartialEq>(summaries: &mut BTreeMap<String, T>, (key, object): Update<K>) -> bool {
-    set_entry(summaries, key.name, object.map(T::from))
+    set_entry(summaries, key.name.to_string(), object.map(T::from))
 }

@@ -6,9 +6,9 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use berth_crds::kind::Kind;
+use berth_crds::{key::ObjectKey, kind::Kind};
 use berth_labels::{Object, Snapshot, kinds};
-use berth_runtime::cache::{Cache, Change, Changes, Key, Source, State};
+use berth_runtime::cache::{Cache, Change, Changes, Source, State};
 use futures::StreamExt;
 use kube::{
     Resource,
@@ -39,7 +39,7 @@ struct Watched {
     is_metadata_only: bool,
     progress: Progress,
     /// The objects of a kind that has an older version, which is not watched while this one has any.
-    keys: Option<BTreeSet<Key>>,
+    keys: Option<BTreeSet<ObjectKey>>,
 }
 
 pub struct LabelCache {
@@ -137,7 +137,7 @@ impl LabelCache {
             Change::Upsert(object) => {
                 let is_first = watched.keys.as_ref().is_some_and(BTreeSet::is_empty);
                 if let Some(keys) = &mut watched.keys {
-                    keys.insert(Key::of(&object.metadata));
+                    keys.insert(ObjectKey::of(&object.metadata));
                 }
                 let changed = self.snapshot.put(kind, object) || is_first;
                 if changed && watched.progress.is_fresh() { Effect::Changed } else { Effect::None }
@@ -146,7 +146,7 @@ impl LabelCache {
                 if let Some(keys) = &mut watched.keys {
                     keys.remove(&key);
                 }
-                self.snapshot.remove(kind, key.namespace, key.name);
+                self.snapshot.remove(kind, key.namespace.to_string(), key.name.to_string());
                 Effect::Changed
             }
             Change::Unreadable(_) => Effect::None,

@@ -3,11 +3,12 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use berth_crds::berth::Mode;
+use berth_crds::key::ObjectKey;
 use berth_crds::kind::Kind;
 use berth_rules::{EmptyMachineSets, Labels, Policies, Policy, Storage, Workloads, parse_node_selector};
 use berth_runtime::{
     api::with_timeout,
-    cache::{Cache, Change, Key, Source, State},
+    cache::{Cache, Change, Source, State},
 };
 use futures::stream::{self, BoxStream, StreamExt};
 use k8s_openapi::api::core::v1::Namespace;
@@ -66,7 +67,7 @@ pub enum Event {
 }
 
 /// An object's key, and the object unless it is gone.
-pub type Update<K> = (Key, Option<K>);
+pub type Update<K> = (ObjectKey, Option<K>);
 
 #[expect(clippy::large_enum_variant, reason = "it is boxed as a whole")]
 pub enum Object {
@@ -164,7 +165,7 @@ fn events<K: Resource + DeserializeOwned + Send + 'static>(
         let object = |update| Some(Event::Object(Box::new(wrap(update))));
         std::future::ready(match change {
             Change::State(state) => Some(Event::State(state)),
-            Change::Upsert(new) => object((Key::of(new.meta()), Some(new))),
+            Change::Upsert(new) => object((ObjectKey::of(new.meta()), Some(new))),
             Change::Remove(key) => object((key, None)),
             Change::Unreadable(_) => None,
         })

@@ -58,7 +58,7 @@ impl<T: PartialEq> Projection<T> {
                 true
             }
             Change::Upsert(object) => set_entry(&mut self.items, object.name_any(), read(object)),
-            Change::Remove(key) => set_entry(&mut self.items, key.name, None),
+            Change::Remove(key) => set_entry(&mut self.items, key.name.to_string(), None),
             Change::Unreadable(_) => false,
         }
     }

@@ -14,7 +14,7 @@ use berth_crds::berth::{Assignment, AssignmentSpec, Warning};
 use berth_proto::v1;
 use berth_runtime::{
     api::{describe, ignore_not_found, is_outdated, with_timeout},
-    cache::{Cache, Change, Key, Source, State},
+    cache::{Cache, Change, Source, State},
     pace::{Backoff, Throttle},
 };
 use futures::{FutureExt, StreamExt, future::OptionFuture};
@@ -129,15 +129,15 @@ impl AssignmentWriter {
                 name
             }
             Change::Unreadable(object) => {
-                let name = Key::of(&object.metadata).name;
+                let name = object.metadata.name.unwrap_or_default();
                 self.unreadable.insert(name.clone());
                 self.cached.entry(name.clone()).or_default();
                 name
             }
             Change::Remove(key) => {
-                self.unreadable.remove(&key.name);
-                self.cached.remove(&key.name);
-                key.name
+                self.unreadable.remove(&*key.name);
+                self.cached.remove(&*key.name);
+                key.name.to_string()
             }
         };
         if self.expectations.get(&name).is_some_and(|expected| expected.spec.as_ref() == self.cached.get(&name)) {

@@ -5,7 +5,8 @@ use std::{
     sync::Arc,
 };
 
-use berth_crds::berth::{Assignment, LABEL_PROPAGATION, Mode, Move, NODE_PLACEMENT, PolicyReport, Rule};
+use anyhow::bail;
+use berth_crds::berth::{AssignedPolicy, Assignment, AssignmentSpec, Mode, Move, NODE_PLACEMENT, PolicyReport, Rule};
 use berth_rules::{Policies, Policy, PolicyId};
 use kube::ResourceExt;
 
@@ -25,6 +26,20 @@ pub(super) struct LabelPropagation {
     /// The policy, or why this agent cannot apply it.
     pub policy: Result<berth_labels::Policy, String>,
     pub is_withdrawn: bool,
+}
+
+impl LabelPropagation {
+    fn new(assignment: &AssignmentSpec, assigned: &AssignedPolicy, blank_report: PolicyReport) -> Self {
+        let read = || {
+            let Rule::Label(rule) = assigned.parse()? else { bail!("it is not about labels") };
+            let mut policy = berth_labels::Policy::new(&assignment.placement.namespace, &assigned.name, &rule)?;
+            policy.report = blank_report.clone();
+            policy.cluster_labels = assignment.cluster_labels.clone();
+            Ok(policy)
+        };
+        let policy = read().map_err(|error| error.to_string());
+        Self { blank_report, policy, is_withdrawn: assigned.withdrawn_at.is_some() }
+    }
 }
 
 pub struct ParsedAssignment {
@@ -51,34 +66,13 @@ impl ParsedAssignment {
             generations: Vec::new(),
         };
         for assigned in &assignment.spec.policies {
-            let id = PolicyId {
-                namespace: assignment.spec.placement.namespace.clone(),
-                name: assigned.name.clone(),
-                uid: assigned.uid.clone(),
-                generation: assigned.generation,
-            };
+            let id = PolicyId::of(&assignment.spec.placement, assigned);
             parsed.generations.push((id.uid.clone(), id.generation));
             let blank_report = id.report(&assigned.kind);
-            let is_withdrawn = assigned.withdrawn_at.is_some();
-            match assigned.parse() {
-                Ok(Rule::Node(rule)) => match Policy::new(id, &rule, max_mode) {
-                    Ok(policy) => parsed.node_policies.push(policy),
-                    Err(error) => parsed.unusable.push(PolicyReport { error: error.to_string(), ..blank_report }),
-                },
-                Ok(Rule::Label(rule)) => {
-                    let mut policy =
-                        berth_labels::Policy::new(&id.namespace, &id.name, &rule).map_err(|error| error.to_string());
-                    if let Ok(policy) = &mut policy {
-                        policy.report = blank_report.clone();
-                        policy.cluster_labels = assignment.spec.cluster_labels.clone();
-                    }
-                    parsed.label_propagations.push(LabelPropagation { blank_report, policy, is_withdrawn });
-                }
-                Err(error) if assigned.kind == LABEL_PROPAGATION => {
-                    let policy = Err(error.to_string());
-                    parsed.label_propagations.push(LabelPropagation { blank_report, policy, is_withdrawn });
-                }
-                Err(error) => parsed.unusable.push(PolicyReport { error: error.to_string(), ..blank_report }),
+            match Policy::from_assigned(id, assigned, max_mode) {
+                Some(Ok(policy)) => parsed.node_policies.push(policy),
+                Some(Err(error)) => parsed.unusable.push(PolicyReport { error: error.to_string(), ..blank_report }),
+                None => parsed.label_propagations.push(LabelPropagation::new(&assignment.spec, assigned, blank_report)),
             }
         }
         parsed
@@ -162,6 +156,7 @@ impl Assignments {
 
 #[cfg(test)]
 mod tests {
+    use berth_crds::berth::LABEL_PROPAGATION;
     use serde_json::json;
 
     use super::*;

@@ -1,8 +1,8 @@
 //! What the brake holds for one Placement or for many, as `berth approve` shows and releases it.
 
 use anyhow::Context;
-use berth_crds::ocm::Placement;
-use berth_scheduler::{APPROVAL_ANNOTATION, Key, REMOVALS_HELD, approval};
+use berth_crds::{key::ObjectKey, ocm::Placement};
+use berth_scheduler::{APPROVAL_ANNOTATION, REMOVALS_HELD, approval};
 use berth_views::placement::holds_removals;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -36,7 +36,7 @@ pub struct Review {
 }
 
 impl Listing {
-    pub fn of(simulation: &mut Simulation, key: &Key, selected: usize) -> anyhow::Result<Self> {
+    pub fn of(simulation: &mut Simulation, key: &ObjectKey, selected: usize) -> anyhow::Result<Self> {
         let placement: Placement = simulation.placements[key].read()?;
         let held = simulation.scheduler.held_removals(key, Timestamp::now());
         if held.is_empty() && placement.status.as_ref().is_some_and(holds_removals) {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, anyhow, bail};
-use berth_crds::berth::{AssignedPolicy, Assignment, AssignmentSpec, LABEL_PROPAGATION, Mode, Move, Rule};
+use anyhow::{Context, anyhow};
+use berth_crds::berth::{AssignedPolicy, Assignment, AssignmentSpec, Mode, Move};
 use berth_crds::kind::Kind;
 use berth_crds::selector::Selector;
 use berth_labels::Limits;
@@ -86,15 +86,10 @@ impl Installed {
 
 /// Each NodePlacement of an Assignment, without the agent's cap on its mode, or the reason why it cannot be read.
 pub fn node_policies(spec: &AssignmentSpec) -> impl Iterator<Item = (&AssignedPolicy, anyhow::Result<Policy>)> {
-    spec.policies.iter().filter(|assigned| assigned.kind != LABEL_PROPAGATION).map(|assigned| {
-        let namespace = spec.placement.namespace.clone();
-        let name = assigned.name.clone();
-        let id = PolicyId { namespace, name, uid: assigned.uid.clone(), generation: assigned.generation };
-        let read = || match assigned.parse()? {
-            Rule::Node(rule) => Ok(Policy::new(id.clone(), &rule, Mode::Evict)?),
-            Rule::Label(_) => bail!("it is about labels"),
-        };
-        (assigned, read().with_context(|| format!("{} {id} is left out", assigned.kind)))
+    spec.policies.iter().filter_map(|assigned| {
+        let id = PolicyId::of(&spec.placement, assigned);
+        let policy = Policy::from_assigned(id.clone(), assigned, Mode::Evict)?;
+        Some((assigned, policy.with_context(|| format!("{} {id} is left out", assigned.kind))))
     })
 }
 

@@ -3,8 +3,8 @@
 use std::{collections::HashMap, process::ExitCode};
 
 use anyhow::{Context, bail};
-use berth_crds::ocm::SCHEDULING_DISABLED_ANNOTATION;
-use berth_scheduler::{ClusterExplanation, Explanation, Key, Verdict};
+use berth_crds::{key::ObjectKey, ocm::SCHEDULING_DISABLED_ANNOTATION};
+use berth_scheduler::{ClusterExplanation, Explanation, Verdict};
 use jiff::Timestamp;
 
 use crate::{
@@ -63,7 +63,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::from(u8::from(explanation.obstacle.is_some())))
 }
 
-async fn from_hub(args: &Args) -> anyhow::Result<(Simulation, Key)> {
+async fn from_hub(args: &Args) -> anyhow::Result<(Simulation, ObjectKey)> {
     let mut warnings = Warnings::default();
     let _progress = progress("Reading the hub");
     let client = args.connection.client().await?;
@@ -73,7 +73,7 @@ async fn from_hub(args: &Args) -> anyhow::Result<(Simulation, Key)> {
     Ok((simulation, key))
 }
 
-fn from_files(args: &Args) -> anyhow::Result<(Simulation, Key)> {
+fn from_files(args: &Args) -> anyhow::Result<(Simulation, ObjectKey)> {
     let mut warnings = Warnings::default();
     let _progress = progress("Reading the files");
     let documents = args.files.read_as_stored(args.namespace.as_deref().unwrap_or("default"), &mut warnings)?;
@@ -85,7 +85,7 @@ fn from_files(args: &Args) -> anyhow::Result<(Simulation, Key)> {
     Ok((simulation, key))
 }
 
-fn summary(key: &Key, Explanation { obstacle, footprint, clusters, .. }: &Explanation) -> Vec<String> {
+fn summary(key: &ObjectKey, Explanation { obstacle, footprint, clusters, .. }: &Explanation) -> Vec<String> {
     let count = |verdict| clusters.iter().filter(|cluster| cluster.verdict == verdict).count();
     let selected = count(Verdict::Selected);
     let mut lines =

@@ -1,7 +1,7 @@
 //! One Kubernetes object, from a file or from a cluster.
 
 use anyhow::Context;
-use berth_scheduler::Key;
+use berth_crds::key::ObjectKey;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -25,10 +25,10 @@ impl Document {
         api.split_once('/').unwrap_or(("", api))
     }
 
-    pub fn key(&self) -> Key {
+    pub fn key(&self) -> ObjectKey {
         let [namespace, name] =
             ["namespace", "name"].map(|field| self.object["metadata"][field].as_str().unwrap_or_default());
-        Key::new(namespace, name)
+        ObjectKey::new(namespace, name)
     }
 
     pub fn read<'a, T: Deserialize<'a>>(&'a self) -> anyhow::Result<T> {

@@ -1,6 +1,6 @@
 //! One mistake in an object, and where it is.
 
-use berth_scheduler::Key;
+use berth_crds::key::ObjectKey;
 
 use crate::input::{Document, Origin, Step};
 
@@ -25,7 +25,7 @@ pub enum Topic {
 pub struct Mistake {
     pub topic: Topic,
     pub(super) kind: String,
-    pub(super) key: Key,
+    pub(super) key: ObjectKey,
     pub(super) origin: Origin,
     pub(super) path: Vec<Step>,
     pub(super) message: String,
@@ -44,7 +44,7 @@ impl Mistake {
     }
 
     /// Whether it can help to explain what this Placement selects.
-    pub fn concerns(&self, placement: &Key) -> bool {
+    pub fn concerns(&self, placement: &ObjectKey) -> bool {
         match self.topic {
             Topic::EmptySet => true,
             Topic::NoSet => self.key.namespace == placement.namespace,

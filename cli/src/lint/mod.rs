@@ -13,12 +13,13 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 pub use annotations::annotations;
 use berth_crds::{
     berth::LABEL_PROPAGATION,
+    key::ObjectKey,
     ocm::{
         self, CLUSTER_SET_LABEL, ClaimSelector, ManagedClusterSet, PlacementSpec, SCHEDULING_DISABLED_ANNOTATION,
         SelectorType, Taint, UNREACHABLE_TAINT,
     },
 };
-use berth_scheduler::{Key, tolerates};
+use berth_scheduler::tolerates;
 use berth_views::qualified_name;
 use index::Index;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -79,10 +80,10 @@ pub fn check<'a>(files: &[Document], world: impl IntoIterator<Item = &'a Documen
 struct Checker<'a> {
     labels: Index<'a>,
     claims: Index<'a>,
-    sets: HashSet<Key>,
-    bindings: HashSet<Key>,
+    sets: HashSet<ObjectKey>,
+    bindings: HashSet<ObjectKey>,
     bound_namespaces: HashSet<String>,
-    placements: HashSet<Key>,
+    placements: HashSet<ObjectKey>,
     mistakes: Vec<Mistake>,
 }
 
@@ -199,7 +200,7 @@ impl<'a> Checker<'a> {
         if let Some(set) = named.filter(|set| **set != *name) {
             let message = format!("a binding goes by its name, so this does not bind {set}; name it after its set");
             self.add(Topic::NoSet, document, "spec.clusterSet", &message);
-        } else if !self.sets.contains(&Key::new("", &name)) {
+        } else if !self.sets.contains(&ObjectKey::new("", &name)) {
             let message = format!("there is no ManagedClusterSet {name}; add it, or correct the name");
             self.add(Topic::NoSet, document, "spec.clusterSet", &message);
         }

@@ -5,8 +5,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_crds::berth::{Rollout, Rule, agent_spec};
-use berth_scheduler::{GroupId, Key};
+use berth_crds::{
+    berth::{Rollout, Rule, agent_spec},
+    key::ObjectKey,
+};
+use berth_scheduler::GroupId;
 use berth_views::placement::{Selection, Selections};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -128,7 +131,7 @@ pub fn compare(hub: &[Document], applied: Option<&[Document]>, settings: &Settin
     let mut avoided_by_strict_ocm = 0;
     if !strict_ocm && !drift.is_empty() {
         let strict = HubState::decided(hub.iter(), &written, true, now)?;
-        let keys = drift.placements.iter().map(|change| Key::new(&change.namespace, &change.name));
+        let keys = drift.placements.iter().map(|change| ObjectKey::new(&change.namespace, &change.name));
         avoided_by_strict_ocm = keys.filter(|key| strict.selection(key) == written.selection(key)).count();
     }
     let planned = applied.map(|files| HubState::decided(hub.iter().chain(files), &baseline, strict_ocm, now));
@@ -154,13 +157,13 @@ fn served_namespaces(hub: &[Document], given: &[String]) -> BTreeSet<String> {
 
 /// The decisions and the policies of a hub, at one of the three stages that are compared.
 struct HubState<'a> {
-    states: BTreeMap<Key, (State, Option<String>)>,
+    states: BTreeMap<ObjectKey, (State, Option<String>)>,
     selections: Selections,
     /// Why each cluster that the previous stage selected is no longer selected.
     reasons: Reasons,
-    held: BTreeMap<Key, Vec<Removal>>,
+    held: BTreeMap<ObjectKey, Vec<Removal>>,
     /// Each spec, by key and kind.
-    policies: BTreeMap<(Key, &'a str), &'a Value>,
+    policies: BTreeMap<(ObjectKey, &'a str), &'a Value>,
 }
 
 impl<'a> HubState<'a> {
@@ -199,7 +202,7 @@ impl<'a> HubState<'a> {
         Ok(Self::new(&simulation, reasons, documents))
     }
 
-    fn selection(&self, placement: &Key) -> &Selection {
+    fn selection(&self, placement: &ObjectKey) -> &Selection {
         static NONE: Selection = Selection::new();
         self.selections.get(placement).unwrap_or(&NONE)
     }
@@ -211,7 +214,7 @@ impl<'a> HubState<'a> {
         }
     }
 
-    fn placement_change(&self, next: &Self, key: &Key) -> Option<PlacementChange> {
+    fn placement_change(&self, next: &Self, key: &ObjectKey) -> Option<PlacementChange> {
         let old = self.selection(key);
         let new = next.selection(key);
         let earlier = self.states.get(key);
@@ -250,7 +253,7 @@ impl<'a> HubState<'a> {
         (change.moves() || has_new_state || was_braked != braked).then_some(change)
     }
 
-    fn policy_change(&self, next: &Self, id: &(Key, &'a str), served: &BTreeSet<String>) -> Option<PolicyChange> {
+    fn policy_change(&self, next: &Self, id: &(ObjectKey, &'a str), served: &BTreeSet<String>) -> Option<PolicyChange> {
         let (key, kind) = id;
         let old_spec = self.policies.get(id);
         let spec = next.policies.get(id)?;

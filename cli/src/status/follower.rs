@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use berth_crds::kind::Kind;
-use berth_runtime::cache::{self, Change, State};
-use berth_scheduler::Key;
+use berth_crds::{key::ObjectKey, kind::Kind};
+use berth_runtime::cache::{Change, State};
 use jiff::Timestamp;
 use kube::api::DynamicObject;
 
@@ -39,7 +38,7 @@ impl Follower {
     pub fn apply(&mut self, kind: Kind, change: Change<DynamicObject>) -> Result<()> {
         match change {
             Change::Upsert(object) => {
-                let key = cache::Key::of(&object.metadata);
+                let key = ObjectKey::of(&object.metadata);
                 let mut object = serde_json::to_value(object)?;
                 // The items of a list come without their type.
                 object["apiVersion"] = kind.api_version().into();
@@ -50,7 +49,7 @@ impl Follower {
             }
             Change::Remove(key) => self.objects.set(object_id(kind, &key), None)?,
             Change::Unreadable(object) => {
-                let key = cache::Key::of(&object.metadata);
+                let key = ObjectKey::of(&object.metadata);
                 print_warning(&format!("{} {key} cannot be read: {}", kind.kind, object.error));
                 self.objects.mark_unreadable(object_id(kind, &key));
             }
@@ -91,8 +90,8 @@ impl Follower {
     }
 }
 
-fn object_id(kind: Kind, key: &cache::Key) -> ObjectId {
-    ObjectId { group: kind.group.into(), kind: kind.kind.into(), key: Key::new(&key.namespace, &key.name) }
+fn object_id(kind: Kind, key: &ObjectKey) -> ObjectId {
+    ObjectId { group: kind.group.into(), kind: kind.kind.into(), key: key.clone() }
 }
 
 #[cfg(test)]
@@ -121,7 +120,7 @@ mod tests {
 
     #[test]
     fn half_a_list_is_never_shown_and_stale_data_is_never_healthy() {
-        let west = cache::Key { namespace: String::new(), name: "west".into() };
+        let west = ObjectKey::new("", "west");
         // Each change, what is shown after it, and whether there is a warning.
         let steps = [
             ("half of the first list", available("east", json!([])), None, false),

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_crds::berth::AssignmentSpec;
-use berth_scheduler::Key;
+use berth_crds::{berth::AssignmentSpec, key::ObjectKey};
 use berth_views::hub::{HubKind, HubSnapshot};
 use serde::Deserialize;
 use serde_json::{Error, Value};
@@ -14,7 +13,7 @@ use crate::input::Document;
 pub struct ObjectId {
     pub group: String,
     pub kind: String,
-    pub key: Key,
+    pub key: ObjectKey,
 }
 
 #[derive(Default)]
@@ -22,7 +21,7 @@ pub struct Objects {
     pub hub: HubSnapshot,
     /// The warning to give if the hub has stopped writing.
     pub hub_silence: Option<String>,
-    pub assignments: BTreeMap<Key, AssignmentSpec>,
+    pub assignments: BTreeMap<ObjectKey, AssignmentSpec>,
     /// All other objects. The map of nodes is made from them.
     pub objects: BTreeMap<ObjectId, Value>,
     unreadable: BTreeSet<ObjectId>,

@@ -7,8 +7,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use berth_crds::berth::{FootprintReport, FootprintSpec};
-use berth_scheduler::{FootprintSync, Key, Scheduler};
+use berth_crds::{
+    berth::{FootprintReport, FootprintSpec},
+    key::ObjectKey,
+};
+use berth_scheduler::{FootprintSync, Scheduler};
 
 use super::Index;
 
@@ -20,12 +23,12 @@ pub enum CapacityChange {
     /// From now on, a Footprint that the scheduler has not been given does not exist.
     FootprintsListed,
     PutFootprint {
-        key: Key,
+        key: ObjectKey,
         uid: String,
         generation: i64,
         spec: Result<FootprintSpec, String>,
     },
-    RemoveFootprint(Key),
+    RemoveFootprint(ObjectKey),
     /// All that a cluster has counted. It is empty if its counts are no longer to be trusted.
     PutCounts {
         cluster: String,
@@ -49,7 +52,7 @@ impl CapacityChange {
 pub struct CapacitySync {
     has_listed: bool,
     /// The UID and generation of each Footprint, and whether it is valid.
-    footprints: HashMap<Key, (String, i64, bool)>,
+    footprints: HashMap<ObjectKey, (String, i64, bool)>,
     counts: HashMap<String, Vec<FootprintReport>>,
     not_current_since: Option<Instant>,
 }
@@ -74,7 +77,7 @@ impl CapacitySync {
         }
         let mut earlier = std::mem::take(&mut self.footprints);
         for (key, footprint) in &index.footprints {
-            let key = Key::new(&key.namespace, &key.name);
+            let key = key.clone();
             let version = (footprint.uid.clone(), footprint.generation, footprint.spec.is_ok());
             if earlier.remove(&key).as_ref() != Some(&version) {
                 changes.push(CapacityChange::PutFootprint {

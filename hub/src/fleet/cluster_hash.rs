@@ -1,9 +1,10 @@
 //! A set of clusters in a form small enough for a policy's status: under 11 bytes each.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, hash::Hasher};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use berth_crds::ocm::ManagedCluster;
+use fnv::FnvHasher;
 
 /// Stands for one ManagedCluster. One that is made anew under the same name has another hash.
 pub type ClusterHash = u64;
@@ -11,8 +12,11 @@ pub type ClusterHashSet = BTreeSet<ClusterHash>;
 
 /// FNV-1a. The hashes are stored, so this must never change.
 pub fn of(cluster: &ManagedCluster) -> ClusterHash {
-    let bytes = [&cluster.metadata.name, &cluster.metadata.uid].into_iter().flatten().flat_map(|text| text.bytes());
-    bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3))
+    let mut hasher = FnvHasher::default();
+    for text in [&cluster.metadata.name, &cluster.metadata.uid].into_iter().flatten() {
+        hasher.write(text.as_bytes());
+    }
+    hasher.finish()
 }
 
 /// A damaged list names no cluster.
@@ -21,8 +25,8 @@ pub fn read(text: &str) -> ClusterHashSet {
     bytes.as_chunks().0.iter().copied().map(ClusterHash::from_be_bytes).collect()
 }
 
-pub fn write(cluster_hash: &ClusterHashSet) -> String {
-    STANDARD.encode(Vec::from_iter(cluster_hash.iter().flat_map(|hash| hash.to_be_bytes())))
+pub fn write(hashes: &ClusterHashSet) -> String {
+    STANDARD.encode(Vec::from_iter(hashes.iter().flat_map(|hash| hash.to_be_bytes())))
 }
 
 #[cfg(test)]

@@ -4,9 +4,10 @@ use std::{collections::BTreeSet, sync::Arc, time::Instant};
 
 use berth_crds::{
     berth::{ClusterReport, Footprint},
+    key::ObjectKey,
     ocm::{ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, Placement, PlacementDecision},
 };
-use berth_runtime::cache::{Cache, Change, Key, Source, State};
+use berth_runtime::cache::{Cache, Change, Source, State};
 use futures::{
     StreamExt,
     stream::{self, BoxStream, SelectAll},
@@ -45,10 +46,14 @@ pub async fn follow(
 
 fn subscribe<'a>(cache: &'a Cache, options: &Options) -> Subscriptions<'a> {
     let mut all = Subscriptions { cache, names: Vec::new(), updates: stream::select_all([]) };
-    all.add("clusters", Source::of::<ManagedCluster>(), |index, key, cluster| index.put_cluster(key.name, cluster));
-    all.add("sets", Source::of::<ManagedClusterSet>(), |index, key, set| index.put_set(key.name, set));
+    all.add("clusters", Source::of::<ManagedCluster>(), |index, key, cluster| {
+        index.put_cluster(key.name.to_string(), cluster)
+    });
+    all.add("sets", Source::of::<ManagedClusterSet>(), |index, key, set| index.put_set(key.name.to_string(), set));
     all.add("bindings", Source::of::<ManagedClusterSetBinding>(), Index::put_binding);
-    all.add("reports", Source::of::<ClusterReport>(), |index, key, report| index.put_report(key.name, report));
+    all.add("reports", Source::of::<ClusterReport>(), |index, key, report| {
+        index.put_report(key.name.to_string(), report)
+    });
     all.add("footprints", Source::of::<Footprint>(), Index::put_footprint);
 
     let decisions = Source::of::<PlacementDecision>();
@@ -88,7 +93,10 @@ fn subscribe_to_policies(all: &mut Subscriptions, policy_namespaces: &[String]) 
         all.add(&resource.plural, Source::dynamic(&resource), move |index, key, object: Option<DynamicObject>| {
             let object = object.filter(|object| object.metadata.deletion_timestamp.is_none());
             let policy = object.map(|object| Policy::read(&kind, object, &policy_namespaces));
-            index.put_policy(PolicyKey { namespace: key.namespace, kind: kind.clone(), name: key.name }, policy)
+            index.put_policy(
+                PolicyKey { namespace: key.namespace.to_string(), kind: kind.clone(), name: key.name.to_string() },
+                policy,
+            )
         });
     }
 }
@@ -105,14 +113,14 @@ impl Subscriptions<'_> {
         &mut self,
         name: &str,
         source: Source,
-        put: impl Fn(&mut Index, Key, Option<K>) -> Affected + Send + Sync + 'static,
+        put: impl Fn(&mut Index, ObjectKey, Option<K>) -> Affected + Send + Sync + 'static,
     ) where
         K: Resource + DeserializeOwned + Send + 'static,
     {
         let name = Arc::<str>::from(name);
         self.names.push(name.clone());
         let apply = Arc::new(move |index: &mut Index, change: Change<K>| match change {
-            Change::Upsert(object) => put(index, Key::of(object.meta()), Some(object)),
+            Change::Upsert(object) => put(index, ObjectKey::of(object.meta()), Some(object)),
             Change::Remove(key) => put(index, key, None),
             Change::Unreadable(_) => Affected::NoChange,
             Change::State(state) => index.set_state(&name, state, Instant::now()),
@@ -125,21 +133,23 @@ impl Subscriptions<'_> {
     }
 }
 
-fn put_pin(index: &mut Index, key: Key, secret: Option<Secret>) -> Affected {
+fn put_pin(index: &mut Index, key: ObjectKey, secret: Option<Secret>) -> Affected {
     match pin::cluster_of(&key.name) {
         Some(cluster) => index.put_pin(cluster.into(), secret.as_ref().and_then(pin::read)),
         None => Affected::CONTROLLERS_ONLY,
     }
 }
 
-fn put_replica(index: &mut Index, key: Key, lease: Option<PartialObjectMeta<Lease>>) -> Affected {
+fn put_replica(index: &mut Index, key: ObjectKey, lease: Option<PartialObjectMeta<Lease>>) -> Affected {
     let now = Instant::now();
     let was_current = index.is_current(now);
     // A replica may have been silent for long enough to count as dead, and be back with this very heartbeat.
     let one_had_lapsed = index.liveness.refresh(now);
     match lease {
-        Some(_) if index.freshness.is_source_fresh(REPLICA_LEASES) => index.liveness.record_heartbeat(key.name, now),
-        Some(_) => index.liveness.record_listed(key.name, now),
+        Some(_) if index.freshness.is_source_fresh(REPLICA_LEASES) => {
+            index.liveness.record_heartbeat(key.name.to_string(), now)
+        }
+        Some(_) => index.liveness.record_listed(key.name.to_string(), now),
         None => index.liveness.forget(&key.name),
     }
     let have_replicas_changed = index.liveness.refresh(now) || one_had_lapsed;

@@ -5,10 +5,11 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
+use berth_crds::key::ObjectKey;
 use serde_json::value::RawValue;
 use tokio::{sync::Notify, time::Instant};
 
-use super::{change::Key, failure::Cause};
+use super::failure::Cause;
 
 /// A subscriber that falls further behind loses its queue, and lists again.
 pub const MAX_BYTES: usize = 64 << 20;
@@ -28,7 +29,7 @@ pub enum Message {
 }
 
 pub struct Event {
-    pub key: Key,
+    pub key: ObjectKey,
     pub version: u64,
     /// `None` for a deletion.
     pub object: Option<Box<RawValue>>,

@@ -23,7 +23,7 @@ use std::{
     time::Duration,
 };
 
-pub use change::{Change, Key, State, Unreadable};
+pub use change::{Change, State, Unreadable};
 use futures::{StreamExt, stream, stream::BoxStream};
 use kube::{Client, Resource};
 use prometheus_client::metrics::gauge::Gauge;

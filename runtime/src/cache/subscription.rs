@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use berth_crds::key::ObjectKey;
 use futures::future::OptionFuture;
 use kube::{Client, Resource};
 use prometheus_client::metrics::gauge::Gauge;
@@ -17,7 +18,7 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep_until};
 
 use super::{
-    change::{Change, Key, State, Unreadable},
+    change::{Change, State, Unreadable},
     failure::{self, Cause, Failure},
     inbox::{Event, Inbox, Message},
     source::{Detail, Source},
@@ -70,7 +71,7 @@ enum Step {
     Event(Arc<Event>),
     /// Remove whatever the last list did not have.
     Sweep,
-    Remove(Key),
+    Remove(ObjectKey),
     State(State),
 }
 
@@ -294,7 +295,7 @@ impl Subscription {
     fn sweep(&mut self) {
         for (path, _) in self.known.iter().filter(|(_, list)| **list != self.list_number) {
             let (namespace, name) = path.split_once('/').unwrap_or(("", path));
-            self.steps.push_front(Step::Remove(Key { namespace: namespace.into(), name: name.into() }));
+            self.steps.push_front(Step::Remove(ObjectKey::new(namespace, name)));
         }
     }
 
@@ -302,13 +303,13 @@ impl Subscription {
         match serde_json::from_str::<K>(object.get()) {
             Ok(mut object) => {
                 object.meta_mut().managed_fields = None;
-                self.known.insert(Key::of(object.meta()).to_string().into(), self.list_number);
+                self.known.insert(ObjectKey::of(object.meta()).to_string().into(), self.list_number);
                 Change::Upsert(object)
             }
             Err(error) => {
                 let mut unreadable: Unreadable = serde_json::from_str(object.get()).unwrap_or_default();
                 (unreadable.error, unreadable.metadata.managed_fields) = (error.to_string(), None);
-                let key = Key::of(&unreadable.metadata);
+                let key = ObjectKey::of(&unreadable.metadata);
                 tracing::warn!(object = %key, error = ?unreadable.error, "an object cannot be read");
                 self.known.insert(key.to_string().into(), self.list_number);
                 Change::Unreadable(Box::new(unreadable))

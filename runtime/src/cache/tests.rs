@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use berth_crds::key::ObjectKey;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::PartialObjectMeta;
 use serde_json::{Value, json};
@@ -49,9 +50,9 @@ impl World {
         let (sender, seen) = mpsc::unbounded_channel();
         tokio::spawn(self.cache.subscribe::<K>(source).for_each(move |change| {
             let _ = sender.send(match change {
-                Change::Upsert(object) => format!("+{}", Key::of(object.meta())),
+                Change::Upsert(object) => format!("+{}", ObjectKey::of(object.meta())),
                 Change::Remove(key) => format!("-{key}"),
-                Change::Unreadable(object) => format!("?{}", Key::of(&object.metadata)),
+                Change::Unreadable(object) => format!("?{}", ObjectKey::of(&object.metadata)),
                 Change::State(state) => format!("{state:?}"),
             });
             std::future::ready(())

@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use berth_crds::key::ObjectKey;
 use futures::{
     AsyncBufReadExt, StreamExt,
     stream::{BoxStream, Peekable},
@@ -28,7 +29,6 @@ use tokio::{
 };
 
 use super::{
-    change::Key,
     failure::{self, Cause, Failure, REQUEST_TIMEOUT},
     inbox::{Event, Inbox, Message},
     source::{Collection, Detail},
@@ -305,7 +305,7 @@ impl SharedWatch {
             self.version = Some(version);
             self.fruitless = 0;
             if kind != EventKind::Bookmark {
-                let key = Key { namespace: metadata.namespace, name: metadata.name };
+                let key = ObjectKey::new(&metadata.namespace, &metadata.name);
                 let object = (kind != EventKind::Deleted).then_some(object);
                 self.subscribers.send(open, &Message::Event(Arc::new(Event { key, version, object })));
             }

@@ -1,4 +1,6 @@
 //! Paces the retries for an owner whose eviction the API server has denied.
+//!
+//! This crate is pure, so it cannot use the runtime's `Backoff`, which draws a random jitter.
 
 use std::time::Duration;
 

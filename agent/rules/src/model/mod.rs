@@ -5,7 +5,6 @@ pub(crate) mod constraints;
 pub mod control_plane;
 pub(crate) mod disruption;
 pub mod exempt;
-pub(crate) mod interner;
 pub(crate) mod machine_sets;
 pub(crate) mod maps;
 pub(crate) mod metadata;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use berth_crds::berth::Owner;
+use berth_crds::interner::Interner;
 use berth_crds::names::clip;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -10,7 +11,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use crate::model::constraints::Constraints;
 use crate::model::disruption::Disruption;
 use crate::model::exempt;
-use crate::model::interner::Interner;
 use crate::model::maps::Labels;
 use crate::model::resources::Resources;
 use crate::model::scheduling_needs::SchedulingNeeds;
@@ -111,7 +111,7 @@ impl Summariser {
             node: self.text(spec.node_name.as_deref()),
             nominated: self.text(status.and_then(|status| status.nominated_node_name.as_deref())),
             owner: owner.filter(|_| !polls_a_catalog).map(|owner| self.owners.intern(owner)),
-            unsteered: unsteered.map_or_else(|| constraints.clone(), |own| self.constraints.intern(own)),
+            unsteered: unsteered.map_or_else(|| constraints.clone(), |own: Constraints| self.constraints.intern(own)),
             requests: self.requests.intern(Resources::held_by(pod)),
             needs: self.needs.intern(SchedulingNeeds::of(spec, &namespace, &labels)),
             volumes: self.volumes.intern(PodVolumes::of(pod)),

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_crds::berth::validate::FieldError;
-use berth_crds::berth::{FailurePolicy, Mode, Move, NodeRule, Risk};
+use berth_crds::berth::{
+    AssignedPolicy, FailurePolicy, LABEL_PROPAGATION, Mode, Move, NodeRule, PlacementName, Risk, Rule, RuleError,
+};
 use berth_crds::kind::Kind;
 
 use crate::model::constraints::Constraints;
@@ -28,6 +30,11 @@ pub struct PolicyId {
 }
 
 impl PolicyId {
+    pub fn of(placement: &PlacementName, assigned: &AssignedPolicy) -> Self {
+        let AssignedPolicy { name, uid, generation, .. } = assigned;
+        Self { namespace: placement.namespace.clone(), name: name.clone(), uid: uid.clone(), generation: *generation }
+    }
+
     /// Whether the move counts against this policy. They are matched by name, so a policy that is deleted and created
     /// again keeps its moves.
     pub fn owns_move(&self, record: &Move) -> bool {
@@ -64,6 +71,16 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// Reads one of an Assignment's policies. `None` for a LabelPropagation. An unknown kind is an error, since it may be
+    /// about the same pods.
+    pub fn from_assigned(id: PolicyId, assigned: &AssignedPolicy, max_mode: Mode) -> Option<Result<Self, RuleError>> {
+        match assigned.parse() {
+            Ok(Rule::Node(rule)) => Some(Self::new(id, &rule, max_mode).map_err(RuleError::from)),
+            Err(error) if assigned.kind != LABEL_PROPAGATION => Some(Err(error)),
+            Ok(Rule::Label(_)) | Err(_) => None,
+        }
+    }
+
     pub fn new(id: PolicyId, rule: &NodeRule, max_mode: Mode) -> Result<Self, FieldError> {
         rule.validate()?;
         let limits = rule.eviction.clone().unwrap_or_default();

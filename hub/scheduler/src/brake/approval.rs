@@ -4,8 +4,10 @@
 //! began. So it approves no other cluster, and has no effect on a later hold or on a copy of the Placement.
 
 use std::collections::HashSet;
+use std::hash::Hasher;
 
 use berth_crds::ocm::Placement;
+use fnv::FnvHasher;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -52,7 +54,8 @@ impl<'a> Approval<'a> {
 
 /// FNV-1a, folded to 48 bits. It need not be secure: whoever may write the annotation may also turn the brake off.
 fn fingerprint(uid: &str, since: Timestamp, cluster: &str) -> String {
-    let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    let hash = format!("{cluster}/{uid}/{}", since.as_second()).bytes().fold(0xcbf2_9ce4_8422_2325, step);
+    let mut hasher = FnvHasher::default();
+    hasher.write(format!("{cluster}/{uid}/{}", since.as_second()).as_bytes());
+    let hash = hasher.finish();
     format!("{:0DIGITS$x}", (hash ^ (hash >> 48)) & 0xffff_ffff_ffff)
 }

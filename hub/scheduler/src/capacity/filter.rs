@@ -2,17 +2,17 @@
 
 use std::collections::HashMap;
 
+use berth_crds::key::ObjectKey;
 use jiff::Timestamp;
 
 use super::footprint::Footprint;
 use super::index::{CapacityIndex, ClusterCapacity, NoCapacity};
 use crate::index::{ClusterId, ClusterIds, Fleet, Reservation, Sets};
-use crate::key::Key;
 use crate::util::earlier;
 
 /// The fleet's capacity, as one Placement sees it at one time.
 pub struct CapacityView<'a> {
-    pub placement: &'a Key,
+    pub placement: &'a ObjectKey,
     pub footprint: &'a Footprint,
     pub index: &'a CapacityIndex,
     pub fleet: &'a Fleet,

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 
 use berth_crds::berth::{FootprintReport, FootprintSpec};
+use berth_crds::key::ObjectKey;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::index::Reservation;
-use crate::key::Key;
 use crate::util::round_up_to_second;
 
 #[derive(PartialEq)]
 pub struct Footprint {
-    key: Key,
+    key: ObjectKey,
     uid: String,
     generation: i64,
     replicas: u32,
@@ -22,7 +22,7 @@ pub struct Footprint {
 }
 
 impl Footprint {
-    pub fn new(key: &Key, uid: &str, generation: i64, spec: FootprintSpec) -> Result<Self, String> {
+    pub fn new(key: &ObjectKey, uid: &str, generation: i64, spec: FootprintSpec) -> Result<Self, String> {
         let hold_for = spec.hold_for().map_err(|error| format!("holdFor: {error}"))?;
         let amounts = spec.amounts().into_iter();
         Ok(Self {

@@ -7,12 +7,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use berth_crds::berth::{FOOTPRINT_ANNOTATION, FootprintReport};
+use berth_crds::key::ObjectKey;
 use berth_crds::names::clip;
 use jiff::Timestamp;
 
 use super::footprint::Footprint;
 use crate::index::Reservation;
-use crate::key::Key;
 use crate::spec::Misconfiguration;
 use crate::util::earlier;
 
@@ -28,7 +28,7 @@ pub enum Source {
 }
 
 struct StoredReservation {
-    placement: Key,
+    placement: ObjectKey,
     source: Source,
     reservation: Reservation,
     /// False if an annotation is the only evidence. Anyone who may create a PlacementDecision can write that.
@@ -80,7 +80,7 @@ pub enum FootprintSync {
 #[derive(Default)]
 pub struct CapacityIndex {
     pub sync_state: FootprintSync,
-    pub footprints: HashMap<Key, Result<Footprint, String>>,
+    pub footprints: HashMap<ObjectKey, Result<Footprint, String>>,
     /// By cluster name.
     reports: HashMap<String, Vec<FootprintReport>>,
     /// By cluster name.
@@ -90,7 +90,7 @@ pub struct CapacityIndex {
 }
 
 impl CapacityIndex {
-    pub fn footprint(&self, key: &Key) -> Result<&Footprint, Misconfiguration> {
+    pub fn footprint(&self, key: &ObjectKey) -> Result<&Footprint, Misconfiguration> {
         let name = || clip(&key.name, 253);
         let problem = match (self.sync_state, self.footprints.get(key)) {
             (FootprintSync::Disabled, _) => {
@@ -128,13 +128,13 @@ impl CapacityIndex {
         &self,
         cluster: &str,
         footprint: &Footprint,
-        placement: &Key,
+        placement: &ObjectKey,
         now: Timestamp,
         is_bound: impl Fn(&str) -> bool,
     ) -> ClusterCapacity<'_> {
         let report = self.reports_of(cluster).iter().find(|report| footprint.is_subject_of(report));
         let mut next_expiry = None;
-        let mut slots_by_placement = BTreeMap::<&Key, u32>::new();
+        let mut slots_by_placement = BTreeMap::<&ObjectKey, u32>::new();
         for stored in self.reservations.get(cluster).into_iter().flatten() {
             if stored.reservation.is_live(now) && (stored.is_verified || is_bound(&stored.placement.namespace)) {
                 // One Placement's reservation can be known from several sources, and counts only once.
@@ -149,14 +149,14 @@ impl CapacityIndex {
     }
 
     /// Stores a reservation, in place of any that the Placement has from the same source in the same cluster.
-    pub fn reserve(&mut self, placement: &Key, source: Source, reservation: Reservation, is_verified: bool) {
+    pub fn reserve(&mut self, placement: &ObjectKey, source: Source, reservation: Reservation, is_verified: bool) {
         self.release(placement, &source, &reservation.cluster);
         self.changed.push(reservation.cluster.clone());
         let in_cluster = self.reservations.entry(reservation.cluster.clone()).or_default();
         in_cluster.push(StoredReservation { placement: placement.clone(), source, reservation, is_verified });
     }
 
-    pub fn release(&mut self, placement: &Key, source: &Source, cluster: &str) {
+    pub fn release(&mut self, placement: &ObjectKey, source: &Source, cluster: &str) {
         let Some(in_cluster) = self.reservations.get_mut(cluster) else { return };
         let count_before = in_cluster.len();
         in_cluster.retain(|stored| stored.placement != *placement || stored.source != *source);

@@ -8,9 +8,10 @@ use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use berth_crds::key::ObjectKey;
+
 use super::group::Group;
 use crate::index::{ClusterId, DecisionIndex, Fleet, GroupId, SLICE_CAPACITY, Slice};
-use crate::key::Key;
 
 /// How many slices a group of this many clusters has.
 pub fn slices_for(clusters: usize) -> usize {
@@ -41,7 +42,7 @@ impl DesiredSlice<'_> {
 
 /// One entry for every slice that exists or is needed. Those of one group are adjacent, and groups keep their order.
 pub fn arrange<'a>(
-    placement: &Key,
+    placement: &ObjectKey,
     groups: &'a [Group],
     decisions: &'a DecisionIndex,
     fleet: &Fleet,

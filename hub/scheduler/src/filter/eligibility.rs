@@ -5,11 +5,12 @@
 
 use berth_cel::{Budget, Facts};
 use berth_crds::berth::FOOTPRINT_ANNOTATION;
+use berth_crds::interner::Interner;
 use berth_crds::ocm::{AVAILABLE, ManagedCluster, Placement, Toleration};
 use jiff::Timestamp;
 
 use super::taint::{self, HEALTH_TAINTS, TaintResult};
-use crate::index::{Cluster, Interner};
+use crate::index::Cluster;
 use crate::spec::{Predicates, is_scheduled};
 use crate::util::annotation;
 

@@ -2,9 +2,10 @@
 //!
 //! An update that changes none of these parts, such as a heartbeat, causes no further work.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use berth_crds::interner::Interner;
 use berth_crds::ocm::{AddOnPlacementScoreStatus, AddOnScore, ManagedCluster, Taint};
 use berth_crds::quantity::Quantity;
 use berth_crds::selector::Selector;
@@ -40,7 +41,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(object: &ManagedCluster, interner: &mut Interner) -> Self {
+    pub fn new(object: &ManagedCluster, interner: &mut Interner<str>) -> Self {
         let status = object.status.as_ref();
         let allocatable = Resource::ALL.map(|resource| {
             let status = status.filter(|status| status.capacity.contains_key(resource.name()))?;
@@ -68,9 +69,14 @@ pub struct LabelMap(Box<[(Arc<str>, Arc<str>)]>);
 
 impl LabelMap {
     /// If a key is repeated, its last value counts.
-    fn new<'a>(pairs: impl Iterator<Item = (&'a String, &'a String)>, interner: &mut Interner) -> Self {
+    fn new<'a>(pairs: impl Iterator<Item = (&'a String, &'a String)>, interner: &mut Interner<str>) -> Self {
         let sorted: BTreeMap<_, _> = pairs.collect();
-        Self(sorted.into_iter().map(|(key, value)| (interner.intern(key), interner.intern(value))).collect())
+        Self(
+            sorted
+                .into_iter()
+                .map(|(key, value)| (interner.intern(key.as_str()), interner.intern(value.as_str())))
+                .collect(),
+        )
     }
 
     pub fn get(&self, wanted: &str) -> Option<&str> {
@@ -79,30 +85,6 @@ impl LabelMap {
 
     pub fn satisfy(&self, selector: &Selector) -> bool {
         selector.matches_with(|key| self.get(key))
-    }
-}
-
-/// Keeps one copy of each key and value of labels and claims, since most recur across the fleet.
-#[derive(Default)]
-pub struct Interner {
-    strings: HashSet<Arc<str>>,
-    /// The size at which unused strings are next dropped.
-    sweep_at: usize,
-}
-
-impl Interner {
-    fn intern(&mut self, text: &str) -> Arc<str> {
-        if let Some(shared) = self.strings.get(text) {
-            return shared.clone();
-        }
-        // Sweeping whenever the set has doubled bounds its size at a constant amortized cost.
-        if self.strings.len() >= self.sweep_at {
-            self.strings.retain(|shared| Arc::strong_count(shared) > 1);
-            self.sweep_at = 2 * self.strings.len() + 64;
-        }
-        let shared = Arc::<str>::from(text);
-        self.strings.insert(shared.clone());
-        shared
     }
 }
 

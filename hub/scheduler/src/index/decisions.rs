@@ -7,12 +7,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
+use berth_crds::key::ObjectKey;
 use berth_crds::ocm::{ClusterDecision, PlacementDecision};
 
 use super::fleet::Fleet;
 use super::ids::{ClusterId, ClusterIds};
 use super::slice::{Position, SLICE_CAPACITY, Slice, entries, position};
-use crate::key::Key;
 use crate::util::FastMap;
 
 /// A short reference to a slice of one Placement: its index in [`PlacementSlices::positions`].
@@ -141,7 +141,7 @@ impl PlacementSlices {
 
 /// The result of storing a PlacementDecision.
 pub struct Stored {
-    pub placement: Key,
+    pub placement: ObjectKey,
     /// The clusters that entered or left the decision, and perhaps some others. Absent if the Placement did not have
     /// this decision before.
     pub changed: Option<Vec<ClusterId>>,
@@ -149,27 +149,27 @@ pub struct Stored {
 
 #[derive(Default)]
 pub struct DecisionIndex {
-    by_placement: FastMap<Key, PlacementSlices>,
+    by_placement: FastMap<ObjectKey, PlacementSlices>,
     /// The Placement of each PlacementDecision. The name is empty for a decision that belongs to none.
-    owners: FastMap<Key, Key>,
+    owners: FastMap<ObjectKey, ObjectKey>,
 }
 
 impl DecisionIndex {
-    pub fn slices(&self, placement: &Key) -> &PlacementSlices {
+    pub fn slices(&self, placement: &ObjectKey) -> &PlacementSlices {
         static EMPTY: LazyLock<PlacementSlices> = LazyLock::new(PlacementSlices::default);
         self.by_placement.get(placement).unwrap_or(&EMPTY)
     }
 
-    pub fn slice(&self, decision: &Key) -> Option<&Slice> {
+    pub fn slice(&self, decision: &ObjectKey) -> Option<&Slice> {
         self.slices(self.owner(decision)?).get(&position(&decision.name))
     }
 
-    pub fn owner(&self, decision: &Key) -> Option<&Key> {
+    pub fn owner(&self, decision: &ObjectKey) -> Option<&ObjectKey> {
         self.owners.get(decision)
     }
 
     pub fn put(&mut self, decision: &PlacementDecision, fleet: &mut Fleet) -> Stored {
-        let key = Key::of(&decision.metadata);
+        let key = ObjectKey::of(&decision.metadata);
         let placement = key.sibling(placement_name(decision).unwrap_or_default());
         let old = self.slices(&placement).get(&position(&key.name));
         let is_update = old.is_some();
@@ -199,7 +199,7 @@ impl DecisionIndex {
         Stored { placement, changed: is_update.then(|| [removed, added].concat()) }
     }
 
-    pub fn remove(&mut self, decision: &Key, fleet: &mut Fleet) {
+    pub fn remove(&mut self, decision: &ObjectKey, fleet: &mut Fleet) {
         let Some(placement) = self.owners.remove(decision) else { return };
         if let Some(slice) = self.by_placement.get_mut(&placement).and_then(|slices| slices.take(&decision.name)) {
             for id in slice.clusters {
@@ -211,7 +211,7 @@ impl DecisionIndex {
 
     /// Counts the `selected` clusters that are not listed yet as if they were. This replaces what was assumed for
     /// the Placement before.
-    pub fn assume(&mut self, placement: &Key, selected: impl Iterator<Item = ClusterId>, fleet: &mut Fleet) {
+    pub fn assume(&mut self, placement: &ObjectKey, selected: impl Iterator<Item = ClusterId>, fleet: &mut Fleet) {
         let slices = self.by_placement.entry(placement.clone()).or_default();
         let previous: Vec<_> = slices.assumed.iter().collect();
         for &id in &previous {
@@ -228,7 +228,7 @@ impl DecisionIndex {
         self.forget_if_empty(placement);
     }
 
-    fn forget_if_empty(&mut self, placement: &Key) {
+    fn forget_if_empty(&mut self, placement: &ObjectKey) {
         let slices = self.slices(placement);
         if slices.count() == 0 && slices.assumed.is_empty() {
             self.by_placement.remove(placement);

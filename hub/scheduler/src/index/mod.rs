@@ -10,7 +10,7 @@ mod sets;
 mod slice;
 
 pub use cel_input::{CelInputCache, ClusterUpdate};
-pub use cluster::{Cluster, Interner, LabelMap, Resource, Scores};
+pub use cluster::{Cluster, LabelMap, Resource, Scores};
 pub use decisions::{DecisionIndex, PlacementSlices};
 pub use fleet::Fleet;
 pub use ids::{ClusterId, ClusterIds};

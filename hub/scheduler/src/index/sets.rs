@@ -3,12 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use berth_crds::key::ObjectKey;
 use berth_crds::selector::{Selector, SelectorError};
 
 use super::cluster::Cluster;
 use super::fleet::Fleet;
 use super::ids::{ClusterId, ClusterIds};
-use crate::key::Key;
 
 pub struct Set {
     pub selector: Result<Selector, SelectorError>,
@@ -58,7 +58,7 @@ impl Sets {
     }
 
     /// Stores or removes a binding, and returns whether that changed anything.
-    pub fn bind(&mut self, binding: &Key, is_bound: bool) -> bool {
+    pub fn bind(&mut self, binding: &ObjectKey, is_bound: bool) -> bool {
         let names = self.bindings.entry(binding.namespace.clone()).or_default();
         let changed = if is_bound { names.insert(binding.name.clone()) } else { names.remove(&binding.name) };
         if names.is_empty() {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use berth_crds::condition::Condition;
+use berth_crds::key::ObjectKey;
 use berth_crds::ocm::{GROUP, Placement, PlacementDecision, PlacementDecisionStatus, PlacementStatus};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
@@ -11,13 +12,12 @@ use crate::cycle_state::CycleState;
 use crate::decisions::{Action, Edit};
 use crate::explain::{Event, Satisfaction};
 use crate::index::HOLDS_ANNOTATION;
-use crate::key::Key;
 
 /// The writes that bring one Placement up to date: the waves in order, and then the status.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Run {
-    pub placement: Key,
+    pub placement: ObjectKey,
     pub uid: Arc<str>,
     /// The Placement's `resourceVersion` as the run saw it.
     pub version: Arc<str>,

@@ -4,11 +4,11 @@
 //! [`Scheduler::evaluate_cel`], with one of the budgets below.
 
 use berth_cel::Reads;
+use berth_crds::key::ObjectKey;
 
 use super::last_run::LastRun;
 use super::state::Scheduler;
 use crate::filter::ClusterMatches;
-use crate::key::Key;
 
 /// For one [`Scheduler::step`] or [`Scheduler::count_held`]: a few milliseconds.
 pub const STEPS_PER_QUANTUM: u64 = 100_000;
@@ -28,7 +28,7 @@ pub struct CelProgress {
 
 impl Scheduler {
     /// Spends about `budget` steps on the Placement's pending clusters. Returns `None` for an unknown Placement.
-    pub(super) fn evaluate_cel(&mut self, placement: &Key, budget: u64) -> Option<CelProgress> {
+    pub(super) fn evaluate_cel(&mut self, placement: &ObjectKey, budget: u64) -> Option<CelProgress> {
         if std::mem::take(&mut self.cel_reads_changed) {
             let mut all_reads = Reads::default();
             for reads in self.placements.values().filter_map(|entry| entry.info.cel_reads()) {

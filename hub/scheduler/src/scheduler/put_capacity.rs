@@ -1,14 +1,14 @@
 //! Receives Footprints, and the slots that clusters report for them.
 
 use berth_crds::berth::{FootprintReport, FootprintSpec};
+use berth_crds::key::ObjectKey;
 
 use super::state::Scheduler;
 use crate::capacity::{Footprint, FootprintSync};
-use crate::key::Key;
 
 impl Scheduler {
     /// `spec` is the result of [`FootprintSpec::parse`]. Only reports for this `uid` and `generation` count.
-    pub fn put_footprint(&mut self, key: &Key, uid: &str, generation: i64, spec: Result<FootprintSpec, String>) {
+    pub fn put_footprint(&mut self, key: &ObjectKey, uid: &str, generation: i64, spec: Result<FootprintSpec, String>) {
         let footprint = spec.and_then(|spec| Footprint::new(key, uid, generation, spec));
         if self.capacity.footprints.get(key) != Some(&footprint) {
             self.capacity.footprints.insert(key.clone(), footprint);
@@ -16,7 +16,7 @@ impl Scheduler {
         }
     }
 
-    pub fn remove_footprint(&mut self, key: &Key) {
+    pub fn remove_footprint(&mut self, key: &ObjectKey) {
         if self.capacity.footprints.remove(key).is_some() {
             self.enqueue_footprint_users(|footprint| footprint == key);
         }
@@ -35,7 +35,7 @@ impl Scheduler {
         self.enqueue_capacity_watchers();
     }
 
-    fn enqueue_footprint_users(&mut self, is_affected: impl Fn(&Key) -> bool) {
+    fn enqueue_footprint_users(&mut self, is_affected: impl Fn(&ObjectKey) -> bool) {
         for (key, entry) in &mut self.placements {
             if entry.info.footprint().is_some_and(&is_affected) {
                 entry.has_all_slots = false;

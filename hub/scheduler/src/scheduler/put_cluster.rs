@@ -1,5 +1,6 @@
 //! Receives ManagedClusters, their AddOnPlacementScores, cluster sets and bindings.
 
+use berth_crds::key::ObjectKey;
 use berth_crds::ocm::{AddOnPlacementScore, ManagedCluster, ManagedClusterSet, Taint, TaintEffect};
 use berth_crds::selector::{Selector, SelectorError};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -7,7 +8,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use super::last_run::ClusterChange;
 use super::state::Scheduler;
 use crate::index::{Cluster, ClusterId, ClusterUpdate, Scores, Sets};
-use crate::key::Key;
 
 /// The taint that an unreadable cluster is treated as having. It is never written.
 const UNREADABLE_TAINT: &str = "berth.dev/unreadable";
@@ -73,16 +73,16 @@ impl Scheduler {
     }
 
     pub fn put_scores(&mut self, object: &AddOnPlacementScore) {
-        let key = Key::of(&object.metadata);
+        let key = ObjectKey::of(&object.metadata);
         let scores = Scores::new(key.name.clone(), object.status.as_ref().unwrap_or(&Default::default()));
         self.replace_scores(&key, Some(scores));
     }
 
-    pub fn remove_scores(&mut self, key: &Key) {
+    pub fn remove_scores(&mut self, key: &ObjectKey) {
         self.replace_scores(key, None);
     }
 
-    fn replace_scores(&mut self, key: &Key, scores: Option<Scores>) {
+    fn replace_scores(&mut self, key: &ObjectKey, scores: Option<Scores>) {
         // An AddOnPlacementScore is in the namespace that is named after its cluster.
         let id = self.fleet.id(&key.namespace);
         let resource = &*key.name;
@@ -113,22 +113,22 @@ impl Scheduler {
     }
 
     /// Only the key of a ManagedClusterSetBinding matters, because its name is that of its set.
-    pub fn put_binding(&mut self, binding: &Key) {
+    pub fn put_binding(&mut self, binding: &ObjectKey) {
         self.replace_binding(binding, true);
     }
 
-    pub fn remove_binding(&mut self, binding: &Key) {
+    pub fn remove_binding(&mut self, binding: &ObjectKey) {
         self.replace_binding(binding, false);
     }
 
-    fn replace_binding(&mut self, binding: &Key, is_bound: bool) {
+    fn replace_binding(&mut self, binding: &ObjectKey, is_bound: bool) {
         if self.sets.bind(binding, is_bound) {
             self.reset_placements(|_, placement| placement.namespace == binding.namespace);
         }
     }
 
     /// Queues the Placements whose sets have changed, to be matched against the fleet from scratch.
-    fn reset_placements(&mut self, is_affected: impl Fn(&Sets, &Key) -> bool) {
+    fn reset_placements(&mut self, is_affected: impl Fn(&Sets, &ObjectKey) -> bool) {
         for (key, entry) in &mut self.placements {
             if is_affected(&self.sets, key) {
                 entry.last_run = None;

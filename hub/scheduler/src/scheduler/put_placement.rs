@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use berth_crds::key::ObjectKey;
 use berth_crds::ocm::{DecisionGroupStatus, Placement, PlacementDecision, PlacementStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
@@ -9,13 +10,12 @@ use super::state::{Entry, Scheduler};
 use super::work_queue::IMMEDIATELY;
 use crate::capacity::Source;
 use crate::index::ClusterId;
-use crate::key::Key;
 use crate::spec::{Misconfiguration, PlacementInfo, Rules, is_scheduled};
 
 impl Scheduler {
     /// A Placement that is being deleted, or that is left to another controller, gets no runs.
     pub fn put_placement(&mut self, placement: &Placement) {
-        let key = Key::of(&placement.metadata);
+        let key = ObjectKey::of(&placement.metadata);
         let previous = self.placements.get(&key).and_then(|entry| entry.info.valid_rules());
         let rules = Rules::compile(&key.name, &placement.spec, self.strict_ocm, previous);
         self.put_info(key, &placement.metadata, rules, placement.status.as_ref().unwrap_or(&Default::default()));
@@ -24,12 +24,12 @@ impl Scheduler {
     /// A Placement that could not be deserialized, as with a number past 32 bits, counts as misconfigured.
     pub fn put_unreadable_placement(&mut self, metadata: &ObjectMeta, error: &str) {
         let rules = Err(Misconfiguration::unreadable(error));
-        self.put_info(Key::of(metadata), metadata, rules, &PlacementStatus::default());
+        self.put_info(ObjectKey::of(metadata), metadata, rules, &PlacementStatus::default());
     }
 
     fn put_info(
         &mut self,
-        key: Key,
+        key: ObjectKey,
         metadata: &ObjectMeta,
         rules: Result<Rules, Misconfiguration>,
         status: &PlacementStatus,
@@ -56,7 +56,7 @@ impl Scheduler {
     }
 
     /// For a Placement that is new or has other rules, so that nothing of its last run applies.
-    fn replace_entry(&mut self, key: Key, info: PlacementInfo) {
+    fn replace_entry(&mut self, key: ObjectKey, info: PlacementInfo) {
         self.queue.add_now(&key);
         self.cancel_provisional(&key);
         self.enqueue_capacity_watchers();
@@ -75,7 +75,7 @@ impl Scheduler {
     /// Returns a copy of `status`, and whether it differs from the stored one.
     ///
     /// A large Placement's status names many decisions. If those are unchanged, the stored copy is updated in place.
-    fn store_status(&mut self, key: &Key, status: &PlacementStatus) -> (Arc<PlacementStatus>, bool) {
+    fn store_status(&mut self, key: &ObjectKey, status: &PlacementStatus) -> (Arc<PlacementStatus>, bool) {
         let Some(entry) = self.placements.get_mut(key) else { return (Arc::new(status.clone()), true) };
         let PlacementStatus { number_of_selected_clusters, decision_groups, conditions, last_score_update_time } =
             status;
@@ -96,7 +96,7 @@ impl Scheduler {
     }
 
     /// The Placement's decisions are left to the garbage collector or to another controller.
-    pub fn remove_placement(&mut self, key: &Key) {
+    pub fn remove_placement(&mut self, key: &ObjectKey) {
         self.cancel_provisional(key);
         self.capacity_watchers.remove(key);
         self.waiting_for_capacity.remove(key);
@@ -110,7 +110,7 @@ impl Scheduler {
     }
 
     pub fn put_decision(&mut self, decision: &PlacementDecision) {
-        let key = Key::of(&decision.metadata);
+        let key = ObjectKey::of(&decision.metadata);
         let previous_owner = self.decisions.owner(&key).cloned();
         self.release_written_reservations(&key);
         let stored = self.decisions.put(decision, &mut self.fleet);
@@ -126,7 +126,7 @@ impl Scheduler {
     }
 
     /// Notes the clusters that `changed` in a decision. A new decision has no such list, and calls for a full run.
-    fn mark_dirty(&mut self, placement: &Key, decision: &Key, changed: Option<Vec<ClusterId>>) {
+    fn mark_dirty(&mut self, placement: &ObjectKey, decision: &ObjectKey, changed: Option<Vec<ClusterId>>) {
         let Some(last_run) = self.placements.get_mut(placement).and_then(|entry| entry.last_run.as_mut()) else {
             return;
         };
@@ -138,7 +138,7 @@ impl Scheduler {
         };
     }
 
-    pub fn remove_decision(&mut self, decision: &Key) {
+    pub fn remove_decision(&mut self, decision: &ObjectKey) {
         let Some(owner) = self.decisions.owner(decision).cloned() else { return };
         self.release_written_reservations(decision);
         self.decisions.remove(decision, &mut self.fleet);
@@ -146,7 +146,7 @@ impl Scheduler {
         self.slice_removed(&owner);
     }
 
-    fn slice_removed(&mut self, placement: &Key) {
+    fn slice_removed(&mut self, placement: &ObjectKey) {
         if let Some(last_run) = self.last_run_mut(placement) {
             last_run.dirty = None;
         }
@@ -154,7 +154,7 @@ impl Scheduler {
     }
 
     /// Queues a Placement whose status or decisions someone has written, so that a run checks them.
-    fn enqueue_after_write(&mut self, placement: &Key) {
+    fn enqueue_after_write(&mut self, placement: &ObjectKey) {
         if let Some(entry) = self.placements.get(placement) {
             let not_before = entry.last_run.as_ref().and_then(|last_run| last_run.summary.not_before);
             self.queue.add_at(placement, not_before.unwrap_or(IMMEDIATELY));
@@ -162,7 +162,7 @@ impl Scheduler {
     }
 
     /// Starts counting the reservations that the stored version of a decision records.
-    fn add_written_reservations(&mut self, decision: &Key) {
+    fn add_written_reservations(&mut self, decision: &ObjectKey) {
         let (Some(owner), Some(slice)) = (self.decisions.owner(decision), self.decisions.slice(decision)) else {
             return;
         };
@@ -177,7 +177,7 @@ impl Scheduler {
     }
 
     /// Stops counting the reservations that the stored version of a decision records.
-    fn release_written_reservations(&mut self, decision: &Key) {
+    fn release_written_reservations(&mut self, decision: &ObjectKey) {
         let (Some(owner), Some(slice)) = (self.decisions.owner(decision), self.decisions.slice(decision)) else {
             return;
         };

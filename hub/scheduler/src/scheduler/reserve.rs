@@ -3,13 +3,13 @@
 //! A waiting Placement is queued whenever capacity that it could use changes. So the only older Placements that could
 //! want a slot are those that are due. Before a younger one selects, slots are provisionally reserved for them.
 
+use berth_crds::key::ObjectKey;
 use jiff::Timestamp;
 
 use super::state::Scheduler;
 use crate::capacity::Source;
 use crate::decisions::new_reservations;
 use crate::index::Reservation;
-use crate::key::Key;
 use crate::score;
 
 /// What a run of a Placement would reserve now.
@@ -25,7 +25,7 @@ impl Scheduler {
     ///
     /// Their pending CEL work shares `budget` steps. One whose work does not fit gets no new reservation until it has
     /// finished in its own runs, because waiting for it would let one tenant stall the others.
-    pub(super) fn reserve_for_older(&mut self, placement: &Key, now: Timestamp, budget: u64) {
+    pub(super) fn reserve_for_older(&mut self, placement: &ObjectKey, now: Timestamp, budget: u64) {
         if self.demand(placement, now).reservations.is_empty() {
             return;
         }
@@ -44,9 +44,9 @@ impl Scheduler {
     }
 
     /// The queued Placements that are older than `placement` and still need slots, the oldest first.
-    fn older_and_due(&self, placement: &Key, now: Timestamp) -> Vec<Key> {
-        let seniority = |key: &Key| (self.placements[key].info.created, key.name.clone(), key.namespace.clone());
-        let needs_slots = |key: &Key| {
+    fn older_and_due(&self, placement: &ObjectKey, now: Timestamp) -> Vec<ObjectKey> {
+        let seniority = |key: &ObjectKey| (self.placements[key].info.created, key.name.clone(), key.namespace.clone());
+        let needs_slots = |key: &ObjectKey| {
             self.placements.get(key).is_some_and(|entry| entry.info.footprint().is_some() && !entry.has_all_slots)
         };
         let own_seniority = seniority(placement);
@@ -56,7 +56,7 @@ impl Scheduler {
         older
     }
 
-    fn reserve_provisionally(&mut self, placement: &Key, now: Timestamp) {
+    fn reserve_provisionally(&mut self, placement: &ObjectKey, now: Timestamp) {
         let Demand { reservations, is_satisfied } = self.demand(placement, now);
         self.cancel_provisional(placement);
         let Some(entry) = self.placements.get_mut(placement) else { return };
@@ -67,7 +67,7 @@ impl Scheduler {
         }
     }
 
-    fn demand(&self, placement: &Key, now: Timestamp) -> Demand {
+    fn demand(&self, placement: &ObjectKey, now: Timestamp) -> Demand {
         let Some(state) = self.cycle_state(placement, now) else { return Demand::default() };
         let Ok(rules) = state.rules() else { return Demand::default() };
         let selection = score::select(&state);

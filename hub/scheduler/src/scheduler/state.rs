@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 
 use berth_cel::Reads;
+use berth_crds::interner::Interner;
+use berth_crds::key::ObjectKey;
 use jiff::Timestamp;
 
 use super::last_run::LastRun;
@@ -10,8 +12,7 @@ use super::work_queue::WorkQueue;
 use crate::brake::RemovalDebounce;
 use crate::capacity::{CapacityIndex, Source};
 use crate::cycle_state::CycleState;
-use crate::index::{CelInputCache, DecisionIndex, Fleet, Interner, Sets};
-use crate::key::Key;
+use crate::index::{CelInputCache, DecisionIndex, Fleet, Sets};
 use crate::spec::PlacementInfo;
 use crate::util::FastMap;
 
@@ -21,7 +22,8 @@ pub struct Scheduler {
     pub(super) strict_ocm: bool,
     /// Whether runs may give a [`crate::StatusCounts`] in place of a whole status.
     pub(super) recounts: bool,
-    pub(super) interner: Interner,
+    /// The keys and values of labels and claims, since most recur across the fleet.
+    pub(super) interner: Interner<str>,
     pub(super) fleet: Fleet,
     pub(super) cel_inputs: CelInputCache,
     /// Whether `cel_inputs` has yet to learn that a Placement with expressions was added, changed or removed.
@@ -29,14 +31,14 @@ pub struct Scheduler {
     pub(super) sets: Sets,
     pub(super) decisions: DecisionIndex,
     pub(super) capacity: CapacityIndex,
-    pub(super) placements: FastMap<Key, Entry>,
+    pub(super) placements: FastMap<ObjectKey, Entry>,
     pub(super) queue: WorkQueue,
     /// The Placements whose decisions or status can change with a cluster's capacity.
-    pub(super) capacity_watchers: HashSet<Key>,
+    pub(super) capacity_watchers: HashSet<ObjectKey>,
     /// The Placements that have too few clusters for lack of capacity.
-    pub(super) waiting_for_capacity: HashSet<Key>,
+    pub(super) waiting_for_capacity: HashSet<ObjectKey>,
     /// For each Placement whose brake holds removals, how many.
-    pub(super) held_removals: FastMap<Key, usize>,
+    pub(super) held_removals: FastMap<ObjectKey, usize>,
 }
 
 /// What is stored for one Placement.
@@ -64,24 +66,24 @@ impl Scheduler {
     }
 
     /// The queued Placements, each with the time at which it needs a run, the earliest first.
-    pub fn queued(&self) -> impl Iterator<Item = (Timestamp, &Key)> {
+    pub fn queued(&self) -> impl Iterator<Item = (Timestamp, &ObjectKey)> {
         self.queue.iter()
     }
 
     /// Queues a Placement, as after a write that failed.
-    pub fn retry(&mut self, placement: &Key) {
+    pub fn retry(&mut self, placement: &ObjectKey) {
         if self.placements.contains_key(placement) {
             self.queue.add_now(placement);
         }
     }
 
     /// The `resourceVersion` of a Placement as it was last given, unless it is not scheduled.
-    pub fn placement_version(&self, placement: &Key) -> Option<&str> {
+    pub fn placement_version(&self, placement: &ObjectKey) -> Option<&str> {
         self.placements.get(placement).map(|entry| &*entry.info.version)
     }
 
     /// The `resourceVersion` of a PlacementDecision as it was last given.
-    pub fn decision_version(&self, decision: &Key) -> Option<&str> {
+    pub fn decision_version(&self, decision: &ObjectKey) -> Option<&str> {
         self.decisions.slice(decision).map(|slice| &*slice.version)
     }
 
@@ -101,7 +103,7 @@ impl Scheduler {
     }
 
     /// The input for a run. It is absent until [`Self::evaluate_cel`] has been called for the Placement.
-    pub(super) fn cycle_state(&self, placement: &Key, now: Timestamp) -> Option<CycleState<'_>> {
+    pub(super) fn cycle_state(&self, placement: &ObjectKey, now: Timestamp) -> Option<CycleState<'_>> {
         let entry = self.placements.get(placement)?;
         Some(CycleState {
             placement: &entry.info,
@@ -114,7 +116,7 @@ impl Scheduler {
         })
     }
 
-    pub(super) fn last_run_mut(&mut self, placement: &Key) -> Option<&mut LastRun> {
+    pub(super) fn last_run_mut(&mut self, placement: &ObjectKey) -> Option<&mut LastRun> {
         self.placements.get_mut(placement)?.last_run.as_mut()
     }
 
@@ -134,7 +136,7 @@ impl Scheduler {
     }
 
     /// Releases the Placement's provisional reservations.
-    pub(super) fn cancel_provisional(&mut self, placement: &Key) {
+    pub(super) fn cancel_provisional(&mut self, placement: &ObjectKey) {
         let Some(entry) = self.placements.get_mut(placement) else { return };
         entry.has_all_slots = false;
         for cluster in std::mem::take(&mut entry.provisional) {

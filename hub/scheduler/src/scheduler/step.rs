@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
+use berth_crds::key::ObjectKey;
 use jiff::Timestamp;
 
 use super::cel_budget::{STEPS_FOR_OLDER, STEPS_PER_QUANTUM, UNTIL_COMPLETE};
 use super::last_run::SelectionSummary;
 use super::state::Scheduler;
 use crate::capacity::{FootprintSync, Source};
-use crate::key::Key;
 use crate::run::{DirtyClusters, Run, full, incremental};
 use crate::score::Selection;
 use crate::spec::Rules;
@@ -44,7 +44,7 @@ impl Scheduler {
     /// Decides one Placement. The caller makes the writes and passes the resulting objects back in.
     ///
     /// It returns only once CEL is evaluated for every cluster, so it is for previews. A hub calls [`Self::step`].
-    pub fn run(&mut self, placement: &Key, now: Timestamp) -> Option<Run> {
+    pub fn run(&mut self, placement: &ObjectKey, now: Timestamp) -> Option<Run> {
         self.evaluate_cel(placement, UNTIL_COMPLETE)?;
         self.decide(placement, now, Mode::Preview)
     }
@@ -55,7 +55,7 @@ impl Scheduler {
     /// complete, it gets a run only to remove clusters that were deleted or have left its sets.
     ///
     /// Under a limit on removals, they wait a few seconds in case more follow.
-    pub fn step(&mut self, placement: &Key, now: Timestamp) -> Option<Run> {
+    pub fn step(&mut self, placement: &ObjectKey, now: Timestamp) -> Option<Run> {
         if self.capacity.sync_state == FootprintSync::Syncing && self.has_footprint(placement) {
             // It is queued again once the Footprints are known.
             self.queue.remove(placement);
@@ -71,16 +71,16 @@ impl Scheduler {
         run
     }
 
-    fn has_footprint(&self, placement: &Key) -> bool {
+    fn has_footprint(&self, placement: &ObjectKey) -> bool {
         self.placements.get(placement).is_some_and(|entry| entry.info.footprint().is_some())
     }
 
-    fn decide(&mut self, placement: &Key, now: Timestamp, mode: Mode) -> Option<Run> {
+    fn decide(&mut self, placement: &ObjectKey, now: Timestamp, mode: Mode) -> Option<Run> {
         self.run_incrementally(placement, now).or_else(|| self.run_in_full(placement, now, mode))
     }
 
     /// If this returns `None`, it may have discarded the last selection, so a full run must follow.
-    fn run_incrementally(&mut self, placement: &Key, now: Timestamp) -> Option<Run> {
+    fn run_incrementally(&mut self, placement: &ObjectKey, now: Timestamp) -> Option<Run> {
         let last_run = self.last_run_mut(placement)?;
         let dirty = last_run.dirty.take()?;
         let selected = std::mem::take(&mut last_run.summary.selected);
@@ -98,7 +98,7 @@ impl Scheduler {
         Some(run)
     }
 
-    fn run_in_full(&mut self, placement: &Key, now: Timestamp, mode: Mode) -> Option<Run> {
+    fn run_in_full(&mut self, placement: &ObjectKey, now: Timestamp, mode: Mode) -> Option<Run> {
         let has_footprint = self.has_footprint(placement);
         if has_footprint {
             self.reserve_for_older(placement, now, if mode == Mode::Hub { STEPS_FOR_OLDER } else { UNTIL_COMPLETE });
@@ -141,7 +141,7 @@ impl Scheduler {
     }
 }
 
-fn set_membership(set: &mut HashSet<Key>, key: &Key, is_member: bool) {
+fn set_membership(set: &mut HashSet<ObjectKey>, key: &ObjectKey, is_member: bool) {
     if is_member {
         set.insert(key.clone());
     } else {

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use berth_crds::key::ObjectKey;
 use jiff::Timestamp;
 
-use crate::key::Key;
 use crate::util::FastMap;
 
 /// A time that is always due.
@@ -12,19 +12,19 @@ pub const IMMEDIATELY: Timestamp = Timestamp::MIN;
 
 #[derive(Default)]
 pub struct WorkQueue {
-    times: FastMap<Key, Timestamp>,
-    order: BTreeSet<(Timestamp, Key)>,
+    times: FastMap<ObjectKey, Timestamp>,
+    order: BTreeSet<(Timestamp, ObjectKey)>,
     /// The Placements whose CEL work is unfinished, each with the time of its last share of that work.
-    yielded: FastMap<Key, Timestamp>,
+    yielded: FastMap<ObjectKey, Timestamp>,
 }
 
 impl WorkQueue {
-    pub fn add_now(&mut self, key: &Key) {
+    pub fn add_now(&mut self, key: &ObjectKey) {
         self.add_at(key, IMMEDIATELY);
     }
 
     /// Queues a Placement for `time`, unless it is already queued for an earlier one.
-    pub fn add_at(&mut self, key: &Key, time: Timestamp) {
+    pub fn add_at(&mut self, key: &ObjectKey, time: Timestamp) {
         let time = self.yielded.get(key).map_or(time, |&yielded| time.max(yielded));
         if self.times.get(key).is_none_or(|&planned| time < planned) {
             self.unlist(key);
@@ -35,33 +35,33 @@ impl WorkQueue {
 
     /// Moves a Placement behind all that are due at `now`. No later change brings it forward, so one that changes all
     /// the time cannot keep the front of the queue.
-    pub fn send_to_back(&mut self, key: &Key, now: Timestamp) {
+    pub fn send_to_back(&mut self, key: &ObjectKey, now: Timestamp) {
         self.unlist(key);
         self.yielded.insert(key.clone(), now);
         self.add_at(key, now);
     }
 
     /// Takes a Placement off the queue after a run, and queues it again if it has a time to `recheck_at`.
-    pub fn finish(&mut self, key: &Key, recheck_at: Option<Timestamp>) {
+    pub fn finish(&mut self, key: &ObjectKey, recheck_at: Option<Timestamp>) {
         self.remove(key);
         if let Some(time) = recheck_at {
             self.add_at(key, time);
         }
     }
 
-    pub fn remove(&mut self, key: &Key) {
+    pub fn remove(&mut self, key: &ObjectKey) {
         self.yielded.remove(key);
         self.unlist(key);
     }
 
-    fn unlist(&mut self, key: &Key) {
+    fn unlist(&mut self, key: &ObjectKey) {
         if let Some((key, time)) = self.times.remove_entry(key) {
             self.order.remove(&(time, key));
         }
     }
 
     /// The entries, the earliest first.
-    pub fn iter(&self) -> impl Iterator<Item = (Timestamp, &Key)> {
+    pub fn iter(&self) -> impl Iterator<Item = (Timestamp, &ObjectKey)> {
         self.order.iter().map(|(time, key)| (*time, key))
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use berth_cel::Reads;
 use berth_crds::berth::FOOTPRINT_ANNOTATION;
+use berth_crds::key::ObjectKey;
 use berth_crds::ocm::{PlacementStatus, SCHEDULING_DISABLED_ANNOTATION};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -11,11 +12,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use super::annotations::{APPROVAL_ANNOTATION, Brake};
 use super::misconfiguration::Misconfiguration;
 use super::rules::Rules;
-use crate::key::Key;
 use crate::util::annotation;
 
 pub struct PlacementInfo {
-    pub key: Key,
+    pub key: ObjectKey,
     pub uid: Arc<str>,
     /// The object's `resourceVersion`.
     pub version: Arc<str>,
@@ -32,7 +32,7 @@ pub struct PlacementInfo {
 impl PlacementInfo {
     /// Combines the compiled spec with what the annotations say.
     pub fn new(
-        key: Key,
+        key: ObjectKey,
         metadata: &ObjectMeta,
         rules: Result<Rules, Misconfiguration>,
         status: Arc<PlacementStatus>,
@@ -62,7 +62,7 @@ impl PlacementInfo {
         self.rules.as_ref().ok()
     }
 
-    pub fn footprint(&self) -> Option<&Key> {
+    pub fn footprint(&self) -> Option<&ObjectKey> {
         self.valid_rules()?.footprint.as_ref()
     }
 

@@ -1,6 +1,7 @@
 //! A Placement's spec in its compiled form.
 
 use berth_crds::duration;
+use berth_crds::key::ObjectKey;
 use berth_crds::names::{self, clip};
 use berth_crds::ocm::{PlacementSpec, SortBy, SpreadConstraint, Toleration};
 use jiff::SignedDuration;
@@ -9,7 +10,6 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use super::misconfiguration::Misconfiguration;
 use super::predicate::{Matcher, Predicates};
 use super::prioritizer::{self, Prioritizer};
-use crate::key::Key;
 
 const MAX_SPREAD_CONSTRAINTS: usize = 8;
 
@@ -31,7 +31,7 @@ pub struct Rules {
     pub named_groups: Vec<(String, Matcher)>,
     pub group_size: GroupSize,
     /// The Footprint that a newly selected cluster must have capacity for.
-    pub footprint: Option<Key>,
+    pub footprint: Option<ObjectKey>,
 }
 
 /// `clustersPerDecisionGroup`.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use berth_crds::berth::{FOOTPRINT_ANNOTATION, WAITING_FOR_CAPACITY};
 use berth_crds::condition;
+use berth_crds::key::ObjectKey;
 use berth_crds::ocm::UNREACHABLE_TAINT;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -12,7 +13,7 @@ use serde_json::{Value, from_value, json};
 
 use super::cel::{endless, matching};
 use super::world::{World, cluster, key, object};
-use crate::{FootprintSync, HOLDS_ANNOTATION, Key, Reservation};
+use crate::{FootprintSync, HOLDS_ANNOTATION, Reservation};
 
 fn footprint(world: &mut World, name: &str, cpu: &str) {
     world.put(object("Footprint", name, json!({"replicas": 3, "requests": {"cpu": cpu}})));
@@ -231,7 +232,7 @@ fn an_annotation_alone_holds_room_only_where_its_namespace_is_bound() {
         world.put(json!({"kind": "PlacementDecision", "metadata": metadata, "status": {"decisions": listed}}));
         request(&mut world, "p", "hcp", 0);
         assert_eq!(world.selected("p"), "");
-        world.remove("ManagedClusterSetBinding", &Key::new("other", "fleet"));
+        world.remove("ManagedClusterSetBinding", &ObjectKey::new("other", "fleet"));
         assert_eq!(world.selected("p"), once_unbound);
     }
 }

@@ -2,6 +2,7 @@
 //! starts from scratch, a second run changes nothing, and no write or failure leaves a retained cluster in no slice.
 //! [`World::write`] checks the last after every single write.
 
+use berth_crds::key::ObjectKey;
 use berth_crds::ocm::{CLUSTER_SET_LABEL, PLACEMENT_LABEL};
 use proptest::collection::vec;
 use proptest::option;
@@ -11,7 +12,6 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::world::{World, key, object};
-use crate::Key;
 
 const CLUSTERS: &[&str] = &["a", "b", "c", "c10", "c2", "d", "e", "f"];
 const PLACEMENTS: &[&str] = &["p", "q", "r"];
@@ -30,7 +30,7 @@ const TIMES: &[&str] = &["2030-01-01T00:00:20Z", "2030-01-01T00:01:00Z", "2030-0
 enum Step {
     Put(Value),
     Place(&'static str, Value),
-    Remove(&'static str, Key),
+    Remove(&'static str, ObjectKey),
     /// Copies one part of this cluster to the stored one, as real updates do.
     Patch(Value, &'static str),
     Wait(i64),
@@ -118,7 +118,7 @@ fn step() -> impl Strategy<Value = Step> {
     });
     let gone = prop_oneof![
         3 => select(CLUSTERS).prop_map(|name| Step::Remove("ManagedCluster", key(name))),
-        1 => select(CLUSTERS).prop_map(|name| Step::Remove("AddOnPlacementScore", Key::new(name, "load"))),
+        1 => select(CLUSTERS).prop_map(|name| Step::Remove("AddOnPlacementScore", ObjectKey::new(name, "load"))),
         1 => select(PLACEMENTS).prop_map(|name| Step::Remove("Placement", key(name))),
         1 => decision.prop_map(|(_, name)| Step::Remove("PlacementDecision", key(&name))),
         1 => select(&["ManagedClusterSet", "ManagedClusterSetBinding"][..]).prop_map(|kind| Step::Remove(kind, key("prod"))),

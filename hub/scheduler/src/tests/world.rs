@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use berth_crds::condition;
+use berth_crds::key::ObjectKey;
 use berth_crds::ocm::{
     CLUSTER_SET_LABEL, GROUP_INDEX_LABEL, GROUP_NAME_LABEL, Placement, PlacementDecision, PlacementStatus,
 };
@@ -10,13 +11,13 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{APPROVAL_ANNOTATION, Action, Key, REMOVALS_HELD, Run, Scheduler, approval};
+use crate::{APPROVAL_ANNOTATION, Action, REMOVALS_HELD, Run, Scheduler, approval};
 
 pub struct World {
     pub scheduler: Scheduler,
     pub now: Timestamp,
     /// By kind and key.
-    objects: BTreeMap<(String, Key), Value>,
+    objects: BTreeMap<(String, ObjectKey), Value>,
     /// Every write to a decision since this was last cleared, such as `list p-decision-1`.
     pub writes: Vec<String>,
     /// Likewise, the reason and note of every Event.
@@ -24,8 +25,8 @@ pub struct World {
     strict_ocm: bool,
 }
 
-pub fn key(name: &str) -> Key {
-    Key::new("team", name)
+pub fn key(name: &str) -> ObjectKey {
+    ObjectKey::new("team", name)
 }
 
 /// An object in the namespace `team`, which cluster-scoped kinds ignore.
@@ -45,7 +46,7 @@ fn read<'a, T: Deserialize<'a>>(object: &'a Value) -> T {
     T::deserialize(object).unwrap_or_else(|error| panic!("{error}: {object}"))
 }
 
-fn feed(scheduler: &mut Scheduler, kind: &str, key: &Key, object: Option<&Value>) {
+fn feed(scheduler: &mut Scheduler, kind: &str, key: &ObjectKey, object: Option<&Value>) {
     match (kind, object) {
         ("ManagedCluster", Some(object)) if object["spec"].is_string() => {
             scheduler.put_unreadable_cluster(&read(&object["metadata"]));
@@ -86,17 +87,17 @@ impl World {
     }
 
     pub fn put(&mut self, object: Value) {
-        let (kind, key) = (read::<String>(&object["kind"]), Key::of(&read(&object["metadata"])));
+        let (kind, key) = (read::<String>(&object["kind"]), ObjectKey::of(&read(&object["metadata"])));
         feed(&mut self.scheduler, &kind, &key, Some(&object));
         self.objects.insert((kind, key), object);
     }
 
-    pub fn remove(&mut self, kind: &str, key: &Key) {
+    pub fn remove(&mut self, kind: &str, key: &ObjectKey) {
         feed(&mut self.scheduler, kind, key, None);
         self.objects.remove(&(kind.into(), key.clone()));
     }
 
-    pub fn get(&self, kind: &str, key: &Key) -> Option<Value> {
+    pub fn get(&self, kind: &str, key: &ObjectKey) -> Option<Value> {
         self.objects.get(&(kind.into(), key.clone())).cloned()
     }
 
@@ -151,7 +152,7 @@ impl World {
         scheduler
     }
 
-    pub fn next_due(&self) -> Option<Key> {
+    pub fn next_due(&self) -> Option<ObjectKey> {
         self.scheduler.queued().next().filter(|(time, _)| *time <= self.now).map(|(_, key)| key.clone())
     }
 
@@ -220,7 +221,7 @@ impl World {
         }
     }
 
-    fn decisions(&self, placement: &Key) -> Vec<PlacementDecision> {
+    fn decisions(&self, placement: &ObjectKey) -> Vec<PlacementDecision> {
         let all = self
             .objects
             .iter()
@@ -231,7 +232,7 @@ impl World {
     }
 
     /// The name and the clusters of each of a Placement's decisions.
-    pub fn slices(&self, placement: &Key) -> Vec<(String, Vec<String>)> {
+    pub fn slices(&self, placement: &ObjectKey) -> Vec<(String, Vec<String>)> {
         let slice = |decision: &PlacementDecision| {
             (decision.metadata.name.clone().unwrap(), decision.clusters().map(Into::into).collect())
         };

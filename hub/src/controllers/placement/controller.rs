@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use berth_crds::key::ObjectKey;
 use berth_runtime::{events::Recorder, tasks::Tasks};
-use berth_scheduler::{FootprintSync, Key, Scheduler};
+use berth_scheduler::{FootprintSync, Scheduler};
 use futures::{Stream, StreamExt};
 use jiff::Timestamp;
 use tokio::sync::mpsc;
@@ -90,7 +91,7 @@ impl Controller {
         let now = Timestamp::now();
         let limit = RUN_BATCH.min(MAX_WRITING - self.writing.len());
         let due = self.scheduler.queued().take_while(|(time, _)| *time <= now).map(|(_, key)| key);
-        let due: Vec<Key> = due.filter(|key| self.expectations.is_free(key)).take(limit).cloned().collect();
+        let due: Vec<ObjectKey> = due.filter(|key| self.expectations.is_free(key)).take(limit).cloned().collect();
         for key in due {
             let span = tracing::debug_span!("reconcile", controller = "placement", placement = %key);
             // Unfinished CEL work ends the batch, so that the changes that came meanwhile go before more of it.

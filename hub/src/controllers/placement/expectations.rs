@@ -6,8 +6,9 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use berth_crds::key::ObjectKey;
 use berth_runtime::pace::Backoff;
-use berth_scheduler::{Key, Scheduler};
+use berth_scheduler::Scheduler;
 use tokio::time::Instant;
 
 use super::write::{Outcome, Superseded};
@@ -24,17 +25,17 @@ enum Phase {
 
 #[derive(Default)]
 pub struct Expectations {
-    in_flight: HashMap<Key, Phase>,
+    in_flight: HashMap<ObjectKey, Phase>,
     /// Of each Placement whose last run failed.
-    backoffs: HashMap<Key, Backoff>,
+    backoffs: HashMap<ObjectKey, Backoff>,
 }
 
 impl Expectations {
-    pub fn is_free(&self, placement: &Key) -> bool {
+    pub fn is_free(&self, placement: &ObjectKey) -> bool {
         !self.in_flight.contains_key(placement)
     }
 
-    pub fn begin(&mut self, placement: Key) {
+    pub fn begin(&mut self, placement: ObjectKey) {
         self.in_flight.insert(placement, Phase::Writing);
     }
 
@@ -50,7 +51,7 @@ impl Expectations {
     }
 
     /// Drops the failures of a Placement that has nothing left to write.
-    pub fn forget(&mut self, placement: &Key) {
+    pub fn forget(&mut self, placement: &ObjectKey) {
         self.backoffs.remove(placement);
     }
 
@@ -90,7 +91,7 @@ mod tests {
     #[test]
     fn a_placement_waits_until_the_cache_shows_its_write_or_for_five_seconds() {
         for (cached, waited, is_free) in [("1", 4, false), ("1", 5, true), ("2", 0, true)] {
-            let (key, start) = (Key::new("team", "web"), Instant::now());
+            let (key, start) = (ObjectKey::new("team", "web"), Instant::now());
             let (mut scheduler, mut expectations) = (Scheduler::default(), Expectations::default());
             cache_shows(&mut scheduler, cached);
             expectations.begin(key.clone());
@@ -109,7 +110,7 @@ mod tests {
         let (mut scheduler, mut expectations, now) = (Scheduler::default(), Expectations::default(), Instant::now());
         cache_shows(&mut scheduler, "1");
         let mut pause_after = |failed| {
-            expectations.end(Outcome { placement: Key::new("team", "web"), superseded: Vec::new(), failed }, now);
+            expectations.end(Outcome { placement: ObjectKey::new("team", "web"), superseded: Vec::new(), failed }, now);
             expectations.advance(&scheduler, now).unwrap_or_default()
         };
         let twentieth = (0..20).map(|_| pause_after(true)).max().unwrap();

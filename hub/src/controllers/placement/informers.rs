@@ -4,11 +4,14 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use berth_crds::ocm::{
-    AddOnPlacementScore, ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, Placement, PlacementDecision,
+use berth_crds::{
+    key::ObjectKey,
+    ocm::{
+        AddOnPlacementScore, ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, Placement, PlacementDecision,
+    },
 };
 use berth_runtime::cache::{Cache, Change, Source, State, Unreadable};
-use berth_scheduler::{Key, Scheduler};
+use berth_scheduler::Scheduler;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt};
 use kube::Resource;
@@ -46,9 +49,7 @@ fn objects<K: Input>(cache: &Cache) -> BoxStream<'static, Event> {
         Change::State(state) => Event::State(std::any::type_name::<K>(), state),
         Change::Upsert(object) => Event::Object(Box::new(move |scheduler| object.put(scheduler))),
         Change::Unreadable(object) => Event::Object(Box::new(move |scheduler| K::put_unreadable(&object, scheduler))),
-        Change::Remove(key) => {
-            Event::Object(Box::new(move |scheduler| K::remove(&Key::new(&key.namespace, &key.name), scheduler)))
-        }
+        Change::Remove(key) => Event::Object(Box::new(move |scheduler| K::remove(&key, scheduler))),
     };
     cache.subscribe(Source::of::<K>()).map(to_event).boxed()
 }
@@ -90,7 +91,7 @@ impl Informers {
 trait Input: Resource<DynamicType = ()> + DeserializeOwned + Send + 'static {
     fn put(&self, scheduler: &mut Scheduler);
 
-    fn remove(key: &Key, scheduler: &mut Scheduler);
+    fn remove(key: &ObjectKey, scheduler: &mut Scheduler);
 
     /// By default the scheduler keeps the last readable state.
     fn put_unreadable(_: &Unreadable, _: &mut Scheduler) {}
@@ -101,7 +102,7 @@ impl Input for ManagedCluster {
         scheduler.put_cluster(self);
     }
 
-    fn remove(key: &Key, scheduler: &mut Scheduler) {
+    fn remove(key: &ObjectKey, scheduler: &mut Scheduler) {
         scheduler.remove_cluster(&key.name);
     }
 
@@ -115,22 +116,22 @@ impl Input for ManagedClusterSet {
         scheduler.put_set(self);
     }
 
-    fn remove(key: &Key, scheduler: &mut Scheduler) {
+    fn remove(key: &ObjectKey, scheduler: &mut Scheduler) {
         scheduler.remove_set(&key.name);
     }
 }
 
 impl Input for ManagedClusterSetBinding {
     fn put(&self, scheduler: &mut Scheduler) {
-        scheduler.put_binding(&Key::of(&self.metadata));
+        scheduler.put_binding(&ObjectKey::of(&self.metadata));
     }
 
-    fn remove(key: &Key, scheduler: &mut Scheduler) {
+    fn remove(key: &ObjectKey, scheduler: &mut Scheduler) {
         scheduler.remove_binding(key);
     }
 
     fn put_unreadable(object: &Unreadable, scheduler: &mut Scheduler) {
-        scheduler.put_binding(&Key::of(&object.metadata));
+        scheduler.put_binding(&ObjectKey::of(&object.metadata));
     }
 }
 
@@ -139,7 +140,7 @@ impl Input for AddOnPlacementScore {
         scheduler.put_scores(self);
     }
 
-    fn remove(key: &Key, scheduler: &mut Scheduler) {
+    fn remove(key: &ObjectKey, scheduler: &mut Scheduler) {
         scheduler.remove_scores(key);
     }
 }
@@ -149,7 +150,7 @@ impl Input for Placement {
         scheduler.put_placement(self);
     }
 
-    fn remove(key: &Key, scheduler: &mut Scheduler) {
+    fn remove(key: &ObjectKey, scheduler: &mut Scheduler) {
         scheduler.remove_placement(key);
     }
 
@@ -163,7 +164,7 @@ impl Input for PlacementDecision {
         scheduler.put_decision(self);
     }
 
-    fn remove(key: &Key, scheduler: &mut Scheduler) {
+    fn remove(key: &ObjectKey, scheduler: &mut Scheduler) {
         scheduler.remove_decision(key);
     }
 }

@@ -5,9 +5,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use berth_crds::ocm::{Placement, PlacementDecision, PlacementStatus};
+use berth_crds::{
+    key::ObjectKey,
+    ocm::{Placement, PlacementDecision, PlacementStatus},
+};
 use berth_runtime::{api, events::Recorder};
-use berth_scheduler::{APPROVAL_ANNOTATION, Action, Edit, HOLDS_ANNOTATION, Key, Run, StatusCounts};
+use berth_scheduler::{APPROVAL_ANNOTATION, Action, Edit, HOLDS_ANNOTATION, Run, StatusCounts};
 use futures::{StreamExt, stream};
 use http::header::{ACCEPT, HeaderValue};
 use jiff::Timestamp;
@@ -34,11 +37,11 @@ type Version = Option<Arc<str>>;
 /// A state that a write has replaced, and that the watches may still show.
 pub enum Superseded {
     Placement(Arc<str>),
-    Decision(Key, Version),
+    Decision(ObjectKey, Version),
 }
 
 pub struct Outcome {
-    pub placement: Key,
+    pub placement: ObjectKey,
     pub superseded: Vec<Superseded>,
     pub failed: bool,
 }

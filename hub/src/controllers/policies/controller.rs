@@ -6,8 +6,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use berth_crds::berth::{PolicyStatus, RolloutPhase, RolloutStatus};
-use berth_runtime::cache::Key;
+use berth_crds::{
+    berth::{PolicyStatus, RolloutPhase, RolloutStatus},
+    key::ObjectKey,
+};
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::ControllerRevision;
 use kube::{
@@ -34,7 +36,7 @@ pub(super) struct Plan {
     pub statuses: Vec<Write>,
     /// The ControllerRevisions to create, and those to delete.
     pub keep: Vec<ControllerRevision>,
-    pub prune: Vec<Key>,
+    pub prune: Vec<ObjectKey>,
     /// When time alone calls for another pass.
     pub due: Option<Duration>,
 }
@@ -69,7 +71,7 @@ pub async fn run(client: &Client, fleet: &Fleet) -> anyhow::Result<()> {
         })
         .await;
         let retry_statuses = write::send_all(client, statuses).await;
-        let retry_deletion = write::each(prune, |Key { namespace, name }| async move {
+        let retry_deletion = write::each(prune, |ObjectKey { namespace, name }| async move {
             write::attempt("ControllerRevision", &name, revisions(&namespace).delete(&name, &DeleteParams::default()))
                 .await
         })

@@ -7,9 +7,10 @@ use std::{
 
 use berth_crds::{
     berth::{Capabilities, PolicyStatus, RolloutPhase},
-    condition, ocm,
+    condition,
+    key::ObjectKey,
+    ocm,
 };
-use berth_runtime::cache::Key;
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::ControllerRevision;
 use proptest::{prelude::*, test_runner::RngSeed};
@@ -25,7 +26,7 @@ const CLUSTERS: [&str; 3] = ["a", "b", "c"];
 
 struct World {
     policy: Value,
-    revisions: BTreeMap<Key, ControllerRevision>,
+    revisions: BTreeMap<ObjectKey, ControllerRevision>,
     /// The decision groups of the Placement `prod`.
     groups: BTreeMap<&'static str, u32>,
     reports: BTreeMap<&'static str, Value>,
@@ -80,7 +81,7 @@ impl World {
             if statuses.is_empty() && keep.is_empty() && prune.is_empty() {
                 return;
             }
-            self.revisions.extend(keep.into_iter().map(|revision| (Key::of(&revision.metadata), revision)));
+            self.revisions.extend(keep.into_iter().map(|revision| (ObjectKey::of(&revision.metadata), revision)));
             statuses.iter().for_each(|write| json_patch::merge(&mut self.policy, &write.patch));
             for key in prune {
                 self.revisions.remove(&key);
@@ -266,7 +267,7 @@ fn a_revision_from_a_generation_to_come_is_not_served() {
     let mut world = World::new();
     let mut stray = world.revisions.values().next().unwrap().clone();
     (stray.metadata.name, stray.revision) = (Some("stray".into()), 99);
-    world.revisions.insert(Key::of(&stray.metadata), stray);
+    world.revisions.insert(ObjectKey::of(&stray.metadata), stray);
     ["change", "lead"].into_iter().for_each(|word| world.act(word));
     assert_eq!(world.gets("a") + &world.gets("b"), "21");
 }

@@ -235,7 +235,7 @@ mod tests {
         for (name, age) in [("0", 0), ("10", 600), ("11", 601)] {
             let renewed = Timestamp::UNIX_EPOCH - Duration::from_secs(age);
             let lease = json!({"metadata": {"namespace": name}, "spec": {"renewTime": format!("{renewed:.6}")}});
-            let key = berth_runtime::cache::Key { namespace: name.into(), name: Index::KLUSTERLET_LEASE.into() };
+            let key = berth_crds::key::ObjectKey::new(name, Index::KLUSTERLET_LEASE);
             let _ = index.put_klusterlet(key, Some(serde_json::from_value(lease).unwrap()));
         }
         run(&mut clusters, &mut index, start, (0, 400), 10);

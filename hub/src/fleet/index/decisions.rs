@@ -9,10 +9,10 @@ use std::{
 
 use berth_crds::{
     berth::{AssignedGroup, PlacementName},
+    key::ObjectKey,
     names,
     ocm::{self, ClusterDecision, PlacementDecision, PlacementDecisionStatus},
 };
-use berth_runtime::cache::Key;
 use kube::{ResourceExt, api::ObjectMeta};
 
 use super::state::{Affected, Index, Slice, put};
@@ -34,14 +34,14 @@ fn read_slice(decision: &PlacementDecision) -> Option<Slice> {
     })
 }
 
-fn unlist<K: Hash + Eq>(lists: &mut HashMap<K, BTreeSet<Arc<Key>>>, owner: &K, slice: &Key) {
+fn unlist<K: Hash + Eq>(lists: &mut HashMap<K, BTreeSet<Arc<ObjectKey>>>, owner: &K, slice: &ObjectKey) {
     if lists.get_mut(owner).is_some_and(|list| list.remove(slice) && list.is_empty()) {
         lists.remove(owner);
     }
 }
 
 impl Index {
-    pub fn put_decision(&mut self, key: Key, decision: Option<PlacementDecision>) -> Affected {
+    pub fn put_decision(&mut self, key: ObjectKey, decision: Option<PlacementDecision>) -> Affected {
         let old = self.slices.remove(&key);
         let new = decision.as_ref().and_then(read_slice);
         let key = Arc::new(key);
@@ -84,7 +84,7 @@ impl Index {
         Affected::Clusters(affected)
     }
 
-    fn slices_of(&self, placement: &PlacementName) -> impl Iterator<Item = (&Key, &Slice)> {
+    fn slices_of(&self, placement: &PlacementName) -> impl Iterator<Item = (&ObjectKey, &Slice)> {
         self.slices_of_placement.get(placement).into_iter().flatten().map(|key| (&**key, &self.slices[key]))
     }
 
@@ -125,8 +125,8 @@ impl Index {
     pub fn decisions(&self, placement: &PlacementName) -> impl Iterator<Item = PlacementDecision> {
         self.slices_of(placement).map(|(key, slice)| {
             let metadata = ObjectMeta {
-                namespace: Some(key.namespace.clone()),
-                name: Some(key.name.clone()),
+                namespace: Some(key.namespace.to_string()),
+                name: Some(key.name.to_string()),
                 labels: Some([(ocm::PLACEMENT_LABEL.into(), placement.name.clone())].into()),
                 ..Default::default()
             };

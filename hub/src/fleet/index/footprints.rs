@@ -2,9 +2,11 @@
 
 use std::{sync::Arc, time::Instant};
 
-use berth_crds::berth::{FootprintReport, FootprintSpec, MAX_FOOTPRINTS};
+use berth_crds::{
+    berth::{FootprintReport, FootprintSpec, MAX_FOOTPRINTS},
+    key::ObjectKey,
+};
 use berth_proto::v1;
-use berth_runtime::cache::Key;
 use kube::{ResourceExt, api::DynamicObject};
 use prost::Message;
 
@@ -17,9 +19,9 @@ const MAX_BYTES: usize = 1024 * 1024;
 pub type FootprintSpecs = Vec<Arc<v1::Footprint>>;
 
 impl Index {
-    pub fn put_footprint(&mut self, key: Key, object: Option<DynamicObject>) -> Affected {
-        let valid = self.valid_footprints.entry(key.namespace.clone()).or_default();
-        let position = valid.iter().position(|footprint| footprint.message.name == key.name);
+    pub fn put_footprint(&mut self, key: ObjectKey, object: Option<DynamicObject>) -> Affected {
+        let valid = self.valid_footprints.entry(key.namespace.to_string()).or_default();
+        let position = valid.iter().position(|footprint| footprint.message.name == *key.name);
         let old = position.map(|position| valid.remove(position).message);
         let mut new = None;
         self.footprints.remove(&key);
@@ -28,21 +30,26 @@ impl Index {
             let generation = object.metadata.generation.unwrap_or_default();
             let spec = FootprintSpec::parse(&object.data["spec"]).map_err(|error| error.to_string());
             if spec.is_ok() {
-                let Key { namespace, name } = key.clone();
                 let spec_json = object.data["spec"].to_string();
-                let message = Arc::new(v1::Footprint { namespace, name, uid: uid.clone(), generation, spec_json });
+                let message = Arc::new(v1::Footprint {
+                    namespace: key.namespace.to_string(),
+                    name: key.name.to_string(),
+                    uid: uid.clone(),
+                    generation,
+                    spec_json,
+                });
                 let created = object.metadata.creation_timestamp.map(|time| time.0);
                 let position =
-                    valid.partition_point(|other| (other.created, &other.message.name) < (created, &key.name));
+                    valid.partition_point(|other| (other.created, other.message.name.as_str()) < (created, &*key.name));
                 valid.insert(position, ValidFootprint { created, message: message.clone() });
                 new = Some(message);
             }
             self.footprints.insert(key.clone(), KnownFootprint { uid, generation, spec });
         }
         if valid.is_empty() {
-            self.valid_footprints.remove(&key.namespace);
+            self.valid_footprints.remove(&*key.namespace);
         }
-        if old == new || !self.bindings.contains_key(&key.namespace) {
+        if old == new || !self.bindings.contains_key(&*key.namespace) {
             Affected::CONTROLLERS_ONLY
         } else {
             Affected::All
@@ -102,7 +109,7 @@ mod tests {
 
     fn put(index: &mut Index, namespace: &str, name: &str, cpu: &str) -> Affected {
         let object = json!({"metadata": {"uid": name, "generation": 1}, "spec": {"requests": {"cpu": cpu}}});
-        index.put_footprint(Key { namespace: namespace.into(), name: name.into() }, from_value(object).ok())
+        index.put_footprint(ObjectKey::new(namespace, name), from_value(object).ok())
     }
 
     #[test]
@@ -116,7 +123,7 @@ mod tests {
         assert_eq!(["a", "x"].map(|cluster| index.footprints_for(cluster).len()), [1, 0]);
 
         let binding = from_value(json!({"metadata": {}, "spec": {"clusterSet": "ours"}})).ok();
-        let _ = index.put_binding(Key { namespace: "big".into(), name: "ours".into() }, binding);
+        let _ = index.put_binding(ObjectKey::new("big", "ours"), binding);
         (0..300).for_each(|number| drop(put(&mut index, "big", &format!("f{number}"), "1")));
         let asked = index.footprints_for("a");
         assert_eq!((asked.len(), asked.iter().filter(|it| it.namespace == "team").count()), (MAX_FOOTPRINTS, 1));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use berth_runtime::cache::Key;
+use berth_crds::key::ObjectKey;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
 
@@ -15,10 +15,10 @@ impl Index {
     /// The Lease that a klusterlet renews, in its cluster's namespace.
     pub const KLUSTERLET_LEASE: &str = "managed-cluster-lease";
 
-    pub fn put_klusterlet(&mut self, key: Key, lease: Option<Lease>) -> Affected {
+    pub fn put_klusterlet(&mut self, key: ObjectKey, lease: Option<Lease>) -> Affected {
         let has_come_or_gone = match lease.and_then(|lease| lease.spec?.renew_time) {
-            Some(renewed) => self.klusterlets.insert(key.namespace, renewed.0).is_none(),
-            None => self.klusterlets.remove(&key.namespace).is_some(),
+            Some(renewed) => self.klusterlets.insert(key.namespace.to_string(), renewed.0).is_none(),
+            None => self.klusterlets.remove(&*key.namespace).is_some(),
         };
         if has_come_or_gone { Affected::CONTROLLERS_ONLY } else { Affected::NoChange }
     }

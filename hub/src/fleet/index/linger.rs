@@ -5,8 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use berth_crds::ocm::PlacementDecision;
-use berth_runtime::cache::Key;
+use berth_crds::{key::ObjectKey, ocm::PlacementDecision};
 
 use super::{
     entries::Entries,
@@ -16,7 +15,12 @@ use super::{
 const LINGER: Duration = Duration::from_secs(10);
 
 impl Index {
-    pub fn put_foreign_decision(&mut self, key: Key, decision: Option<PlacementDecision>, now: Instant) -> Affected {
+    pub fn put_foreign_decision(
+        &mut self,
+        key: ObjectKey,
+        decision: Option<PlacementDecision>,
+        now: Instant,
+    ) -> Affected {
         let old = self.slices.get(&key).cloned();
         let affected = self.put_decision(key.clone(), decision);
         let Some(old) = old else { return affected };

@@ -5,9 +5,9 @@ use std::sync::OnceLock;
 use berth_crds::{
     berth::PlacementName,
     condition::{self, Condition},
+    key::ObjectKey,
     ocm::Placement,
 };
-use berth_runtime::cache::Key;
 use berth_scheduler::Eligibility;
 use kube::api::DynamicObject;
 
@@ -30,8 +30,8 @@ fn relevant_parts(placement: &Placement) -> impl PartialEq {
 }
 
 impl Index {
-    pub fn put_placement(&mut self, key: Key, object: Option<DynamicObject>) -> Affected {
-        let name = PlacementName { namespace: key.namespace, name: key.name };
+    pub fn put_placement(&mut self, key: ObjectKey, object: Option<DynamicObject>) -> Affected {
+        let name = PlacementName { namespace: key.namespace.to_string(), name: key.name.to_string() };
         let old = self.placements.remove(&name);
         let Some(mut object) = object else { return self.review_policies(&name) };
         drop_last_applied(&mut object.metadata);

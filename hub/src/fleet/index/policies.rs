@@ -2,8 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use berth_crds::berth::PlacementName;
-use berth_runtime::cache::Key;
+use berth_crds::{berth::PlacementName, key::ObjectKey};
 use k8s_openapi::api::apps::v1::ControllerRevision;
 
 use super::state::{Affected, Index, put};
@@ -46,7 +45,7 @@ impl Index {
         reached.max_by_key(|version| version.generation).cloned()
     }
 
-    pub fn put_revision(&mut self, key: Key, stored: Option<ControllerRevision>) -> Affected {
+    pub fn put_revision(&mut self, key: ObjectKey, stored: Option<ControllerRevision>) -> Affected {
         let new = stored.as_ref().and_then(Revision::read);
         let owners = self.revisions.get(&key).into_iter().chain(&new).map(|revision| revision.policy.clone()).collect();
         put(&mut self.revisions, key, new);

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use berth_crds::{
+    key::ObjectKey,
     ocm::{ManagedClusterSet, ManagedClusterSetBinding},
     selector::Selector,
 };
-use berth_runtime::cache::Key;
 use kube::ResourceExt;
 
 use super::state::{Affected, Index};
@@ -21,14 +21,14 @@ impl Index {
         if old.and_then(|(_, selector)| selector) == selector { Affected::CONTROLLERS_ONLY } else { Affected::All }
     }
 
-    pub fn put_binding(&mut self, key: Key, binding: Option<ManagedClusterSetBinding>) -> Affected {
-        let bound = self.bindings.entry(key.namespace.clone()).or_default();
+    pub fn put_binding(&mut self, key: ObjectKey, binding: Option<ManagedClusterSetBinding>) -> Affected {
+        let bound = self.bindings.entry(key.namespace.to_string()).or_default();
         let has_come_or_gone = match binding {
-            Some(binding) => bound.insert(key.name, binding).is_none(),
-            None => bound.remove(&key.name).is_some(),
+            Some(binding) => bound.insert(key.name.to_string(), binding).is_none(),
+            None => bound.remove(&*key.name).is_some(),
         };
         if bound.is_empty() {
-            self.bindings.remove(&key.namespace);
+            self.bindings.remove(&*key.namespace);
         }
         if has_come_or_gone { Affected::All } else { Affected::CONTROLLERS_ONLY }
     }

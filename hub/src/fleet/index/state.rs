@@ -12,11 +12,12 @@ use berth_crds::{
         AssignedGroup, Capabilities, Challenge, ClusterReport, ClusterReportBody, FootprintReport, FootprintSpec, Link,
         PlacementName, PolicyReport, SecondAgent,
     },
+    key::ObjectKey,
     ocm::{ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, Placement},
     selector::Selector,
 };
 use berth_proto::v1;
-use berth_runtime::cache::{Key, State};
+use berth_runtime::cache::State;
 use berth_scheduler::Eligibility;
 use jiff::Timestamp;
 use kube::api::ObjectMeta;
@@ -48,16 +49,16 @@ pub struct Index {
     pub bindings: HashMap<String, BTreeMap<String, ManagedClusterSetBinding>>,
     pub placements: HashMap<PlacementName, KnownPlacement>,
     pub policies: BTreeMap<PolicyKey, Policy>,
-    pub footprints: HashMap<Key, KnownFootprint>,
+    pub footprints: HashMap<ObjectKey, KnownFootprint>,
     /// By namespace, the oldest first.
     pub(super) valid_footprints: BTreeMap<String, Vec<ValidFootprint>>,
-    pub revisions: HashMap<Key, Revision>,
+    pub revisions: HashMap<ObjectKey, Revision>,
     pub(super) policy_targets: HashMap<PlacementName, PolicyTargets>,
     /// When the clusters in each Placement's groups last changed.
     pub(super) regrouped: HashMap<PlacementName, Instant>,
-    pub(super) slices: HashMap<Arc<Key>, Slice>,
-    pub(super) slices_of_cluster: HashMap<String, BTreeSet<Arc<Key>>>,
-    pub(super) slices_of_placement: HashMap<PlacementName, BTreeSet<Arc<Key>>>,
+    pub(super) slices: HashMap<Arc<ObjectKey>, Slice>,
+    pub(super) slices_of_cluster: HashMap<String, BTreeSet<Arc<ObjectKey>>>,
+    pub(super) slices_of_placement: HashMap<PlacementName, BTreeSet<Arc<ObjectKey>>>,
     /// By cluster.
     pub(super) departures: HashMap<String, BTreeMap<PlacementName, Departure>>,
 }

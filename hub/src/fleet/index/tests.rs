@@ -1,8 +1,7 @@
 use std::time::Instant;
 
-use berth_crds::{berth::Capabilities, ocm};
+use berth_crds::{berth::Capabilities, key::ObjectKey, ocm};
 use berth_proto::v1;
-use berth_runtime::cache::Key;
 use kube::ResourceExt;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -14,8 +13,8 @@ fn object<K: DeserializeOwned>(value: Value) -> Option<K> {
     Some(serde_json::from_value(value).unwrap())
 }
 
-pub fn key(name: &str) -> Key {
-    Key { namespace: "team".into(), name: name.into() }
+pub fn key(name: &str) -> ObjectKey {
+    ObjectKey::new("team", name)
 }
 
 pub fn policy_key(name: &str) -> PolicyKey {

@@ -4,9 +4,10 @@ use std::{ops::Deref, sync::Arc, task::Poll, time::Instant};
 
 use berth_crds::{
     berth::PlacementName,
+    key::ObjectKey,
     ocm::{ManagedCluster, ManagedClusterSet, Placement},
 };
-use berth_scheduler::{Key, MAX_REMOVALS_ANNOTATION, Scheduler, may_hold_removals};
+use berth_scheduler::{MAX_REMOVALS_ANNOTATION, Scheduler, may_hold_removals};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde::Deserialize;
@@ -21,7 +22,7 @@ pub enum Edit {
     Cluster(Box<ManagedCluster>),
     /// By name. Absent if it is deleted.
     Set(String, Option<Box<ManagedClusterSet>>),
-    DeletedBinding(Key),
+    DeletedBinding(ObjectKey),
 }
 
 impl Edit {
@@ -41,7 +42,7 @@ impl Edit {
                 Some(Self::Set(name.into(), Deserialize::deserialize(new).ok()?))
             }
             "ManagedClusterSetBinding" => {
-                Some(Self::DeletedBinding(Key::new(old["metadata"]["namespace"].as_str()?, name)))
+                Some(Self::DeletedBinding(ObjectKey::new(old["metadata"]["namespace"].as_str()?, name)))
             }
             _ => None,
         }
@@ -93,7 +94,7 @@ impl Edit {
 pub struct Forecast {
     pub scheduler: Scheduler,
     edit: Edit,
-    placements: Vec<Key>,
+    placements: Vec<ObjectKey>,
 }
 
 impl Forecast {
@@ -109,7 +110,7 @@ impl Forecast {
         index.sets.values().for_each(|(set, _)| scheduler.put_set(set));
         for name in &at_risk {
             let sets = index.bindings.get(&name.namespace).into_iter().flat_map(|bindings| bindings.keys());
-            sets.for_each(|set| scheduler.put_binding(&Key::new(&name.namespace, set)));
+            sets.for_each(|set| scheduler.put_binding(&ObjectKey::new(&name.namespace, set)));
         }
         for change in CapacitySync::default().changes(&index, Instant::now()) {
             change.apply(&mut scheduler);
@@ -135,7 +136,7 @@ impl Forecast {
         Self {
             scheduler,
             edit,
-            placements: at_risk.iter().map(|placement| Key::new(&placement.namespace, &placement.name)).collect(),
+            placements: at_risk.iter().map(|placement| ObjectKey::new(&placement.namespace, &placement.name)).collect(),
         }
     }
 
@@ -150,7 +151,7 @@ impl Forecast {
         let counts = self.placements.iter().zip(before.into_iter().zip(after));
         let held =
             Vec::from_iter(counts.filter(|(_, (before, after))| after > before).map(|(key, (_, after))| (key, after)));
-        let ((Key { namespace, name }, _), removals) = (held.first()?, held.iter().map(|(_, count)| count).sum());
+        let ((ObjectKey { namespace, name }, _), removals) = (held.first()?, held.iter().map(|(_, count)| count).sum());
         let (from, command) = match (&self.edit, held.len()) {
             // Whoever edits a cluster or a set may have no permission to know other namespaces' Placements.
             (Edit::Cluster(_) | Edit::Set(..), placements) => (count(placements, "Placement"), "--all -A".into()),

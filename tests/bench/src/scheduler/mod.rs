@@ -10,8 +10,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use berth_crds::ocm::{Placement, PlacementDecision};
-use berth_scheduler::{Key, Scheduler};
+use berth_crds::{
+    key::ObjectKey,
+    ocm::{Placement, PlacementDecision},
+};
+use berth_scheduler::Scheduler;
 use jiff::Timestamp;
 use serde_json::{from_value, json};
 
@@ -115,7 +118,7 @@ struct Stored {
 #[derive(Default)]
 struct Hub {
     scheduler: Scheduler,
-    stored: HashMap<Key, Stored>,
+    stored: HashMap<ObjectKey, Stored>,
     spent: Duration,
     runs: usize,
     edits: usize,
@@ -132,7 +135,7 @@ fn timed<T>(spent: &mut Duration, work: impl FnOnce() -> T) -> T {
 impl Hub {
     fn start(&mut self, clusters: &[Cluster], placements: usize) -> Result<()> {
         self.scheduler.put_set(&from_value(json!({"metadata": {"name": "fleet"}, "spec": {}}))?);
-        (0..NAMESPACES).for_each(|team| self.scheduler.put_binding(&Key::new(&format!("team-{team}"), "fleet")));
+        (0..NAMESPACES).for_each(|team| self.scheduler.put_binding(&ObjectKey::new(&format!("team-{team}"), "fleet")));
         for cluster in clusters {
             let object = cluster.object()?;
             timed(&mut self.spent, || self.scheduler.put_cluster(&object));
@@ -143,7 +146,7 @@ impl Hub {
             let expected =
                 Digest::of(clusters.iter().filter(|&&cluster| desired.takes(cluster)).map(|cluster| cluster.number));
             let (decisions, listed, last) = Default::default();
-            let key = Key::of(&placement.metadata);
+            let key = ObjectKey::of(&placement.metadata);
             self.stored.insert(key, Stored { placement, desired, decisions, listed, expected, last });
         }
         self.settle()

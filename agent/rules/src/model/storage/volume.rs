@@ -3,9 +3,9 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use berth_crds::interner::Interner;
 use k8s_openapi::api::core::v1::{NodeSelectorTerm, ObjectReference, PersistentVolume, PersistentVolumeSpec};
 
-use crate::model::interner::Interner;
 use crate::model::maps::Labels;
 use crate::model::node::Node;
 use crate::model::storage::claim::ClaimRequest;

@@ -1,4 +1,4 @@
-use berth_crds::berth::Capabilities;
+use berth_crds::{berth::Capabilities, key::ObjectKey};
 use serde_json::json;
 
 use super::*;
@@ -164,7 +164,7 @@ fn a_policy_without_clusters_is_ready_once_its_placement_has_selected_none() {
         });
         let status = json!({"numberOfSelectedClusters": selected, "conditions": Vec::from_iter(satisfied)});
         let placement = json!({"metadata": {"generation": 2}, "spec": {}, "status": status});
-        let key = berth_runtime::cache::Key { namespace: "team".into(), name: "prod".into() };
+        let key = ObjectKey::new("team", "prod");
         let _ = index.put_placement(key, Some(serde_json::from_value(placement).unwrap()));
         let _ = apply(&mut index, "p", 2, json!(["shop"]), "team");
         let policy = index.policies.values().next().unwrap();
