@@ -45,9 +45,9 @@ fn binding(name: &str, set: &str) -> Value {
     json!({"apiVersion": format!("{GROUP}/v1beta2"), "kind": "ManagedClusterSetBinding", "metadata": metadata, "spec": spec})
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_write_takes_the_right_to_it() -> Result<()> {
-    let mut fleet = Fleet::hub_only(&["--controllers=registration"]).await;
+/// A hub whose admission webhooks the API server already calls.
+async fn admitting_hub() -> Fleet {
+    let fleet = Fleet::hub_only(&["--controllers=registration"]).await;
     eventually("the API server to load the rules", async || {
         let file = fleet.hub.dir().join("probe.json");
         std::fs::write(&file, cluster("a.b", json!({})).to_string())?;
@@ -56,14 +56,23 @@ async fn a_write_takes_the_right_to_it() -> Result<()> {
         Ok(())
     })
     .await;
-    rights(&fleet.hub).await?;
-    values(&fleet.hub).await?;
+    fleet
+}
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_hub_that_is_down_lets_status_through_and_no_other_edit() -> Result<()> {
+    let mut fleet = admitting_hub().await;
+    fleet.hub.create(&cluster("east", json!({"hubAcceptsClient": true}))).await?;
     fleet.hub.server.kill();
     let relabel = json!({"metadata": {"labels": {"tier": "gold"}}});
     refused(500, "failed calling webhook", async || fleet.hub.patch(CLUSTER, "east", relabel.clone()).await).await;
     fleet.hub.patch_status(CLUSTER, "east", json!({"version": {"kubernetes": "v1"}})).await?;
+    Ok(())
+}
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_hub_without_the_registration_controller_removes_its_webhooks() -> Result<()> {
+    let mut fleet = admitting_hub().await;
     fleet.hub.server.set_flags(&["--controllers=placement"]);
     fleet.hub.server.restart().await?;
     for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"] {
@@ -72,7 +81,10 @@ async fn a_write_takes_the_right_to_it() -> Result<()> {
     Ok(())
 }
 
-async fn rights(hub: &ControlPlane) -> Result<()> {
+#[tokio::test(flavor = "multi_thread")]
+async fn a_write_takes_the_right_to_it() -> Result<()> {
+    let fleet = admitting_hub().await;
+    let hub = &fleet.hub;
     hub.apply("{apiVersion: v1, kind: ServiceAccount, metadata: {name: tenant}}").await?;
     let resources = ["managedclusters", "managedclustersetbindings"];
     grant(hub, "writer", json!({"verbs": ["create", "patch"], "apiGroups": [GROUP], "resources": resources})).await?;
@@ -107,7 +119,12 @@ async fn rights(hub: &ControlPlane) -> Result<()> {
     Ok(())
 }
 
-async fn values(hub: &Objects) -> Result<()> {
+#[tokio::test(flavor = "multi_thread")]
+async fn the_hub_dates_taints_and_refuses_invalid_values() -> Result<()> {
+    let fleet = admitting_hub().await;
+    let hub = &fleet.hub;
+    hub.create(&cluster("east", json!({}))).await?;
+    hub.patch(CLUSTER, "east", json!({"spec": {"hubAcceptsClient": true}})).await?;
     // The hub's own write passes, and is dated like any other.
     let health = eventually("the health taint", async || {
         let taint = hub.get(CLUSTER, "east").await?["spec"]["taints"][0].take();

@@ -5,6 +5,7 @@ use berth_runtime::pki::{Ca, Credential};
 use berth_sandbox::Port;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
+use tempfile::TempDir;
 
 use crate::harness::{policy::*, *};
 
@@ -74,9 +75,8 @@ async fn before_an_install_it_finds_what_would_stand_in_the_way() -> Result<()> 
     Ok(())
 }
 
-/// The servers have mounted certificates, so the check of their webhooks shows that the API server trusts those.
-#[tokio::test(flavor = "multi_thread")]
-async fn after_an_install_it_finds_what_has_broken() -> Result<()> {
+/// A directory with a webhook certificate for 127.0.0.1, as a mounted Secret has it, and its CA.
+fn mounted_certificate() -> Result<(TempDir, Ca)> {
     let mounted = tempfile::tempdir()?;
     let ca = Ca::generate("company", Timestamp::now())?;
     let Credential { chain, key } = ca.issue_server(&["127.0.0.1".into()], Timestamp::now())?;
@@ -84,19 +84,23 @@ async fn after_an_install_it_finds_what_has_broken() -> Result<()> {
         std::fs::write(mounted.path().join(name), pem::encode(&pem::Pem::new(label, der)))?;
     }
     std::fs::write(mounted.path().join("ca.crt"), ca.certificate_pem())?;
+    Ok((mounted, ca))
+}
+
+async fn expire_webhook_ca(cluster: &Objects) -> Result<()> {
+    let expired = Ca::generate("old", Timestamp::now() - SignedDuration::from_hours(4 * 365 * 24))?;
+    crate::certificates::store_ca(cluster, "berth-agent/berth-agent-webhook-ca", &expired).await
+}
+
+/// The check of the servers' webhooks shows that the API server trusts those certificates.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_sound_installation_with_mounted_certificates_passes() -> Result<()> {
+    let (mounted, ca) = mounted_certificate()?;
     let flag = format!("--webhook-cert-dir={}", mounted.path().display());
     let mut fleet = Fleet::with(0).hub_flags(&[&flag]).agent_flags(&[&flag]).start().await;
     fleet.add_cluster("east", Role::Bare).await?;
     let berth_sandbox::Sandbox { hub, clusters, .. } = &mut *fleet;
     let east = &mut clusters[0];
-    let token = mounted.path().join("token");
-    std::fs::write(&token, hub.token(&[]).await?)?;
-    let with_token = ["agent", "--token-file", token.to_str().unwrap()];
-    wait_faults(east, &with_token, &[]).await;
-    let mut unknown = berth_runtime::token::Token::read(&token)?;
-    unknown.secret = "0".repeat(unknown.secret.len());
-    std::fs::write(&token, unknown.reveal())?;
-    assert!(wait_faults(east, &with_token, &["Failed gateway"]).await.contains("does not know this join token"));
     east.join(hub, &[]).await?;
     steer_shop(hub, east).await?;
     for (cluster, passed) in [(&**hub, "reaches berth-policies"), (&**east, "reaches berth-agent")] {
@@ -114,7 +118,29 @@ async fn after_an_install_it_finds_what_has_broken() -> Result<()> {
         Ok(())
     })
     .await;
+    Ok(())
+}
 
+#[tokio::test]
+async fn it_finds_a_join_token_that_the_hub_does_not_know() -> Result<()> {
+    let mut fleet = Fleet::hub_only(&[]).await;
+    fleet.add_cluster("east", Role::Bare).await?;
+    let (hub, east) = (&fleet.hub, &fleet.clusters[0]);
+    let token = east.dir().join("token");
+    std::fs::write(&token, hub.token(&[]).await?)?;
+    let with_token = ["agent", "--token-file", token.to_str().unwrap()];
+    wait_faults(east, &with_token, &[]).await;
+    let mut unknown = berth_runtime::token::Token::read(&token)?;
+    unknown.secret = "0".repeat(unknown.secret.len());
+    std::fs::write(&token, unknown.reveal())?;
+    assert!(wait_faults(east, &with_token, &["Failed gateway"]).await.contains("does not know this join token"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn it_warns_of_a_foreign_webhook_that_is_in_the_way() -> Result<()> {
+    let fleet = Fleet::hub_only(&[]).await;
+    let hub = &fleet.hub;
     let foreign =
         "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: other},
         webhooks: [{name: other.example.com, admissionReviewVersions: [v1], sideEffects: None,
@@ -122,9 +148,22 @@ async fn after_an_install_it_finds_what_has_broken() -> Result<()> {
         rules: [{operations: [CREATE], apiGroups: ['*'], apiVersions: ['*'], resources: [managedclusters]}]}]}";
     hub.apply(foreign).await?;
     assert!(wait_faults(hub, &[], &["Warning webhooks"]).await.contains("other.example.com"));
-    kubectl(hub, &["delete", "validatingwebhookconfigurations", "other", "berth-policies"]).await.success();
+    Ok(())
+}
+
+#[tokio::test]
+async fn it_finds_a_missing_webhook_configuration() -> Result<()> {
+    let fleet = Fleet::hub_only(&[]).await;
+    let hub = &fleet.hub;
+    kubectl(hub, &["delete", "validatingwebhookconfigurations", "berth-policies"]).await.success();
     assert!(wait_faults(hub, &[], &["Failed webhooks"]).await.contains("berth-policies is missing"));
-    hub.server.restart().await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn it_finds_the_one_webhook_that_is_out_of_reach() -> Result<()> {
+    let fleet = Fleet::hub_only(&[]).await;
+    let hub = &fleet.hub;
     // Only the guard is out of reach, and the conversion webhook is not.
     let astray = r#"[{"op": "replace", "path": "/webhooks/0/clientConfig", "value": {"service": {"namespace": "default", "name": "gone"}}}]"#;
     eventually("the guard to be found out of reach", async || {
@@ -134,11 +173,24 @@ async fn after_an_install_it_finds_what_has_broken() -> Result<()> {
         Ok(())
     })
     .await;
-    kubectl(hub, &["delete", "mutatingwebhookconfiguration/berth-v1alpha1"]).await.success();
-    hub.server.restart().await?;
+    Ok(())
+}
 
+#[tokio::test]
+async fn it_finds_the_permissions_that_other_flags_would_need() -> Result<()> {
+    let fleet = Fleet::hub_only(&[]).await;
+    let hub = &fleet.hub;
     let said = wait_faults(hub, &["hub", "--", "--policy-namespaces=other"], &["Failed permissions"]).await;
     assert!(said.contains("create controllerrevisions.apps in other"), "{said}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn it_finds_servers_that_listen_at_the_wrong_address() -> Result<()> {
+    let mut fleet = Fleet::with_bare_cluster().await?;
+    let berth_sandbox::Sandbox { hub, clusters, .. } = &mut *fleet;
+    let east = &mut clusters[0];
+    steer_shop(hub, east).await?;
 
     // The servers run, but not where the API server and the agents look for them.
     let [webhook, gateway, of_agent] = [Port::reserve()?, Port::reserve()?, Port::reserve()?];
@@ -147,20 +199,35 @@ async fn after_an_install_it_finds_what_has_broken() -> Result<()> {
     tokio::try_join!(hub.server.restart(), east.agent.restart())?;
     wait_faults(hub, &[], &[&["Failed webhooks"; 4][..], &["Failed gateway"]].concat()).await;
     wait_faults(east, &[], &["Failed webhooks", "Failed gateway", "Failed link"]).await;
+    Ok(())
+}
 
+#[tokio::test]
+async fn it_finds_an_expired_ca() -> Result<()> {
+    let mut fleet = Fleet::with_bare_cluster().await?;
+    let east = &mut fleet.clusters[0];
     east.agent.kill();
-    let expired = Ca::generate("old", Timestamp::now() - SignedDuration::from_hours(4 * 365 * 24))?;
-    crate::certificates::store_ca(east, "berth-agent/berth-agent-webhook-ca", &expired).await?;
+    expire_webhook_ca(east).await?;
     let said = wait_faults(east, &["--skip=webhooks,gateway,link"], &["Failed certificates"]).await;
     assert!(said.contains("berth-agent-webhook-ca expired"), "{said}");
+    Ok(())
+}
 
+#[tokio::test]
+async fn it_reports_every_fault_of_an_agent_with_a_mounted_certificate() -> Result<()> {
+    let mut fleet = Fleet::with_bare_cluster().await?;
+    let berth_sandbox::Sandbox { hub, clusters, .. } = &mut *fleet;
+    let east = &mut clusters[0];
+    steer_shop(hub, east).await?;
+    east.agent.kill();
+    expire_webhook_ca(east).await?;
     east.apply(
         "{apiVersion: apps/v1, kind: Deployment, metadata: {name: berth-agent, namespace: berth-agent},
  spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {
    containers: [{name: agent, image: none}], volumes: [{name: webhook-certificate, secret: {secretName: mounted}}]}}}}",
     )
     .await?;
-    std::fs::remove_file(&token)?;
+    let (mounted, _) = mounted_certificate()?;
     let files = format!("--from-file={}", mounted.path().display());
     kubectl(east, &["-n", "berth-agent", "create", "secret", "generic", "mounted", &files]).await.success();
     kubectl(east, &["delete", "mutatingwebhookconfiguration/berth-agent"]).await.success();

@@ -13,11 +13,11 @@ const CRD: &str = "CustomResourceDefinition";
 const PLACEMENTS: &str = "placements.cluster.open-cluster-management.io";
 
 #[tokio::test]
-async fn the_hub_installs_its_crds_and_respects_those_of_others() -> Result<()> {
+async fn the_hub_upgrades_its_crds_and_respects_those_of_others() -> Result<()> {
     let mut fleet = Fleet::hub_only(&["--controllers=placement"]).await;
-    assert_eq!(fleet.hub.list(CRD, "").await?.len(), manifest::hub_ocm().len());
-    are_stored_as_generated(&fleet.hub).await?;
-    have_defaults_validation_and_columns(&fleet.hub).await?;
+    let web =
+        "{apiVersion: cluster.open-cluster-management.io/v1beta1, kind: Placement, metadata: {name: web}, spec: {}}";
+    fleet.hub.apply(web).await?;
 
     let edit =
         |owned| json!({"metadata": {"labels": {OWNED_LABEL: owned}}, "spec": {"names": {"shortNames": ["old"]}}});
@@ -41,11 +41,15 @@ async fn the_hub_installs_its_crds_and_respects_those_of_others() -> Result<()> 
     fleet.hub.server.restart().await?;
     let newer = fleet.hub.patch(CRD, PLACEMENTS, revised("1")).await?;
     assert_eq!(newer["spec"]["names"]["shortNames"], json!(["old"]), "a newer release's stays");
-    an_unknown_version_is_refused_with_the_fix(&fleet.hub).await
+    Ok(())
 }
 
 /// The installer writes only where the stored spec differs, so this is what makes a second start write nothing.
-async fn are_stored_as_generated(hub: &Objects) -> Result<()> {
+#[tokio::test]
+async fn the_crds_are_installed_and_stored_as_generated() -> Result<()> {
+    let fleet = Fleet::hub_only(&["--controllers=placement"]).await;
+    let hub = &fleet.hub;
+    assert_eq!(hub.list(CRD, "").await?.len(), manifest::hub_ocm().len());
     let (client, all) = (hub.client(), [manifest::hub(), manifest::agent()].concat());
     tokio::try_join!(install::crds(&client, all.clone(), false), install::crds(&client, all.clone(), false))?;
     for wanted in all {
@@ -56,7 +60,10 @@ async fn are_stored_as_generated(hub: &Objects) -> Result<()> {
     Ok(())
 }
 
-async fn have_defaults_validation_and_columns(hub: &ControlPlane) -> Result<()> {
+#[tokio::test]
+async fn the_crds_have_defaults_validation_and_columns() -> Result<()> {
+    let fleet = Fleet::hub_only(&["--controllers=placement"]).await;
+    let hub = &fleet.hub;
     let object = |version: &str, kind: &str, rest: &str| {
         format!("{{apiVersion: cluster.open-cluster-management.io/{version}, kind: {kind}, metadata: {rest}}}")
     };
@@ -85,12 +92,15 @@ async fn have_defaults_validation_and_columns(hub: &ControlPlane) -> Result<()> 
     Ok(())
 }
 
-async fn an_unknown_version_is_refused_with_the_fix(hub: &Objects) -> Result<()> {
+#[tokio::test]
+async fn an_unknown_version_is_refused_with_the_fix() -> Result<()> {
+    let cluster = Standalone::start(Role::Bare, 0).await;
+    install::crds(&cluster.client(), manifest::agent(), false).await?;
     let mut wanted = manifest::agent().remove(0);
-    hub.patch(CRD, &wanted.name_any(), json!({"metadata": {"labels": null}})).await?;
+    cluster.patch(CRD, &wanted.name_any(), json!({"metadata": {"labels": null}})).await?;
     wanted.spec.versions[0].name = "v2".into();
     for (adopt, fix) in [(false, "--adopt-crds"), (true, "status.storedVersions")] {
-        let error = install::crds(&hub.client(), vec![wanted.clone()], adopt).await.unwrap_err();
+        let error = install::crds(&cluster.client(), vec![wanted.clone()], adopt).await.unwrap_err();
         assert!(format!("{error:#}").contains(fix), "{error:#}");
     }
     Ok(())

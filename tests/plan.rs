@@ -23,9 +23,9 @@ async fn a_misconfigured_placement_is_in_the_output_with_its_condition() {
     offline(&["explain", "placement", "wbe", "-f", "examples/plan"]).await.error("the Placements are: shop/web");
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_preview_equals_what_the_hub_decides() {
-    let mut fleet = Fleet::hub_only(&["--controllers=placement", "--strict-ocm"]).await;
+/// A hub that decides as OCM does, with the objects in `examples/plan`.
+async fn hub_with_the_examples() -> Fleet {
+    let fleet = Fleet::hub_only(&["--controllers=placement", "--strict-ocm"]).await;
     let hub = &fleet.hub;
     kubectl(hub, &["create", "namespace", "shop"]).await.success();
     kubectl(hub, &["apply", "-f", &format!("{ROOT}/examples/plan")]).await.success();
@@ -33,7 +33,14 @@ async fn a_preview_equals_what_the_hub_decides() {
         let name = cluster["metadata"]["name"].as_str().unwrap();
         hub.patch_status("ManagedCluster", name, cluster.get("status").cloned().unwrap_or(json!({}))).await.unwrap();
     }
+    wait_condition(hub, "Placement", "shop/web", "PlacementSatisfied", "True").await;
+    fleet
+}
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_preview_equals_what_the_hub_decides() {
+    let fleet = hub_with_the_examples().await;
+    let hub = &fleet.hub;
     let planned = parse(&offline(&["plan", "-f", "examples/plan", "-o", "json"]).await.success())["items"].take();
     let decided = async || Ok(hub.get("PlacementDecision", "shop/web-decision-1").await?["status"].take());
     eventually_eq("the hub's decision", planned[1]["status"].clone(), decided).await;
@@ -48,23 +55,37 @@ async fn a_preview_equals_what_the_hub_decides() {
     assert_eq!((&*from_dump.stderr, &from_dump.stdout), ("", &live));
     assert!(live.starts_with("Placement shop/web selects 2 of 5 clusters"), "{live}");
     berth(hub, &["explain", "placement", "web"]).await.error("choose its namespace with -n");
+}
 
-    a_live_plan_foretells_what_apply_does_and_only_lists(hub).await;
-
+#[tokio::test]
+async fn a_command_without_permission_fails_in_one_sentence() {
+    let fleet = hub_with_the_examples().await;
+    let hub = &fleet.hub;
     kubectl(hub, &["create", "serviceaccount", "nobody", "-n", "shop"]).await.success();
     let nobody = hub.kubeconfig_for("shop", "nobody").await.unwrap();
     for command in ONLINE {
         fails_in_one_sentence(&nobody, command, "; ask for that permission").await;
     }
+}
+
+#[tokio::test]
+async fn a_command_on_a_cluster_that_is_no_hub_fails_in_one_sentence() {
+    let fleet = hub_with_the_examples().await;
+    let hub = &fleet.hub;
     let crd = "managedclusters.cluster.open-cluster-management.io";
     kubectl(hub, &["delete", "crd", crd, "--timeout=60s"]).await.success();
     eventually_eq("the exit code", Some(2), async || Ok(berth(hub, &["plan", "--live"]).await.code)).await;
     for command in ["status", "plan --live", "explain placement web", "token list"] {
         fails_in_one_sentence(&hub.kubeconfig, command, " with --context").await;
     }
-    fleet.hub.plane.apiserver.kill();
+}
+
+#[tokio::test]
+async fn a_command_without_an_api_server_fails_in_one_sentence() {
+    let mut cluster = Standalone::start(Role::Bare, 0).await;
+    cluster.plane.apiserver.kill();
     for command in ONLINE {
-        fails_in_one_sentence(&fleet.hub.kubeconfig, command, "the API server does not answer").await;
+        fails_in_one_sentence(&cluster.kubeconfig, command, "the API server does not answer").await;
     }
 }
 
@@ -100,7 +121,10 @@ async fn wait_selected(hub: &ControlPlane, placement: &str, clusters: &[&str]) {
     eventually_eq(placement, json!({"decisions": entries}), decided).await;
 }
 
-async fn a_live_plan_foretells_what_apply_does_and_only_lists(hub: &ControlPlane) {
+#[tokio::test(flavor = "multi_thread")]
+async fn a_live_plan_foretells_what_apply_does_and_only_lists() {
+    let fleet = hub_with_the_examples().await;
+    let hub = &fleet.hub;
     let admin = async |command: &str| {
         let args = Vec::from_iter(command.split(' ').map(|arg| arg.replace("./", &format!("{ROOT}/"))));
         kubectl(hub, &Vec::from_iter(args.iter().map(String::as_str))).await.success()

@@ -42,19 +42,31 @@ async fn warnings(hub: &Hub, args: &[&str]) -> String {
     output.stderr
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_typo_is_warned_of_and_held_and_ordinary_work_is_not() -> Result<()> {
-    let mut fleet = Fleet::hub_only(&[]).await;
-    let hub = &fleet.hub;
+/// A hub with the clusters `c-0` to `c-19`, which have the label `env=prod` and no agents.
+async fn hub_with_twenty_clusters() -> Result<Fleet> {
+    let fleet = Fleet::hub_only(&[]).await;
     for number in 0..20 {
         let metadata = json!({"name": format!("c-{number}"), "labels": {"env": "prod"}});
         let cluster =
             json!({"apiVersion": format!("{GROUP}/v1"), "kind": "ManagedCluster", "metadata": metadata, "spec": {}});
-        hub.create(&cluster).await?;
+        fleet.hub.create(&cluster).await?;
     }
-    hub.apply(include_str!("../examples/infra-nodes/binding.yaml")).await?;
-    let selecting = |selector: Value| json!({"predicates": [{"requiredClusterSelector": selector}], "tolerations": [{"key": UNREACHABLE_TAINT}]});
-    let by_label = |env| selecting(json!({"labelSelector": {"matchLabels": {"env": env}}}));
+    fleet.hub.apply(include_str!("../examples/infra-nodes/binding.yaml")).await?;
+    Ok(fleet)
+}
+
+fn selecting(selector: Value) -> Value {
+    json!({"predicates": [{"requiredClusterSelector": selector}], "tolerations": [{"key": UNREACHABLE_TAINT}]})
+}
+
+fn by_label(env: &str) -> Value {
+    selecting(json!({"labelSelector": {"matchLabels": {"env": env}}}))
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_typo_is_warned_of_and_held_and_ordinary_work_is_not() -> Result<()> {
+    let fleet = hub_with_twenty_clusters().await?;
+    let hub = &fleet.hub;
     let by_cel = |key| {
         selecting(
             json!({"celSelector": {"celExpressions": [format!("managedCluster.metadata.labels.{key} == 'prod'")]}}),
@@ -108,17 +120,16 @@ async fn a_typo_is_warned_of_and_held_and_ordinary_work_is_not() -> Result<()> {
     berth(hub, &[&command[..], &["--yes", "--digest", shown["digest"].as_str().unwrap()]].concat()).await.success();
     wait_count(hub, "label", 0).await;
     wait_count(hub, "cel", 0).await;
-
-    a_manifest_from_git_keeps_the_health_taint(hub).await?;
-    kubectl_wait_passes_on_no_old_status(&mut fleet).await?;
-    one_command_that_edits_two_clusters_is_warned_of(&fleet.hub, by_label("pair")).await
+    Ok(())
 }
 
-async fn one_command_that_edits_two_clusters_is_warned_of(hub: &Hub, spec: Value) -> Result<()> {
+#[tokio::test]
+async fn one_command_that_edits_two_clusters_is_warned_of() -> Result<()> {
+    let fleet = hub_with_twenty_clusters().await?;
+    let hub = &fleet.hub;
     let label = async |env| warnings(hub, &["label", "managedcluster", "c-18", "c-19", env, "--overwrite"]).await;
     label("env=pair").await;
-    hub.apply(include_str!("../examples/infra-nodes/binding.yaml")).await?;
-    hub.create(&placement("berth-policies", "pair", spec)).await?;
+    hub.create(&placement("berth-policies", "pair", by_label("pair"))).await?;
     wait_count(hub, "pair", 2).await;
     let said = label("env=prod").await;
     assert!(said.contains("the brake will hold"), "{said}");
@@ -126,11 +137,20 @@ async fn one_command_that_edits_two_clusters_is_warned_of(hub: &Hub, spec: Value
     Ok(())
 }
 
-async fn a_manifest_from_git_keeps_the_health_taint(hub: &Hub) -> Result<()> {
+#[tokio::test]
+async fn a_manifest_from_git_keeps_the_health_taint() -> Result<()> {
+    let fleet = Fleet::hub_only(&[]).await;
+    let hub = &fleet.hub;
     let file = hub.dir().join("cluster.json");
     let spec = json!({"hubAcceptsClient": true, "taints": [{"key": "dedicated", "effect": "NoSelect"}]});
     let cluster = json!({"apiVersion": format!("{GROUP}/v1"), "kind": "ManagedCluster", "metadata": {"name": "git"}, "spec": spec});
     std::fs::write(&file, cluster.to_string())?;
+    eventually("the API server to load the webhook", async || {
+        let output = kubectl(hub, &["create", "--dry-run=server", "-o", "json", "-f", file.to_str().unwrap()]).await;
+        ensure!(output.stdout.contains("timeAdded"), "{output:?}");
+        Ok(())
+    })
+    .await;
     let mut seen = BTreeSet::new();
     for verb in [&["create"][..], &["apply"], &["apply", "--server-side", "--force-conflicts"], &["replace"]] {
         let written = eventually("a write without a conflict", async || {
@@ -145,7 +165,10 @@ async fn a_manifest_from_git_keeps_the_health_taint(hub: &Hub) -> Result<()> {
     Ok(())
 }
 
-async fn kubectl_wait_passes_on_no_old_status(fleet: &mut Fleet) -> Result<()> {
+#[tokio::test]
+async fn kubectl_wait_passes_on_no_old_status() -> Result<()> {
+    let mut fleet = Fleet::hub_only(&[]).await;
+    fleet.hub.create(&placement("berth-policies", "label", by_label("prod"))).await?;
     let wait = async |hub: &Hub, timeout| {
         kubectl(
             hub,
@@ -168,7 +191,6 @@ async fn a_lost_cluster_is_replaced_but_not_forgotten_and_a_fleet_that_is_cut_of
     let mut fleet = Fleet::with(3).hub_flags(&["--grace=2s", "--taint-after=5s"]).start().await;
     let Sandbox { hub, clusters, .. } = &mut *fleet;
     steer_shop(hub, &clusters[1]).await?;
-    a_mistyped_placement_ref_keeps_the_steering(hub, &clusters[1]).await?;
     hub.create(&placement("berth-policies", "one", json!({"numberOfClusters": 1}))).await?;
     eventually_eq("the first pick", BTreeSet::from(["cluster-1".to_owned()]), async || picks(hub, "one").await).await;
 
@@ -224,7 +246,11 @@ async fn a_lost_cluster_is_replaced_but_not_forgotten_and_a_fleet_that_is_cut_of
     witness.verdict().map(drop)
 }
 
-async fn a_mistyped_placement_ref_keeps_the_steering(hub: &Objects, cluster: &Objects) -> Result<()> {
+#[tokio::test]
+async fn a_mistyped_placement_ref_keeps_the_steering() -> Result<()> {
+    let fleet = Fleet::with_bare_cluster().await?;
+    let (hub, cluster) = (&fleet.hub, &fleet.clusters[0]);
+    steer_shop(hub, cluster).await?;
     let point_to =
         async |name| hub.patch("NodePlacement", POLICY, json!({"spec": {"placementRef": {"name": name}}})).await;
     point_to("al").await?;
@@ -238,5 +264,7 @@ async fn a_mistyped_placement_ref_keeps_the_steering(hub: &Objects, cluster: &Ob
         Ok(())
     })
     .await;
-    point_to("all").await.map(drop)
+    point_to("all").await?;
+    wait_condition(hub, "NodePlacement", POLICY, "Accepted", "True").await;
+    Ok(())
 }

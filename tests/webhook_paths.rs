@@ -55,10 +55,7 @@ async fn only_a_caller_with_a_current_path_is_answered() -> Result<()> {
     of_hub.push(converter);
     assert_eq!(of_hub.len(), 6);
     only_these_are_served(&hub.server, hub_address, &of_hub).await?;
-    only_these_are_served(&east.agent, east.agent.port.address(), &registered_paths(east).await?).await?;
-
-    an_upgrade_begins_with_the_plain_paths(hub, hub_address).await?;
-    a_wrong_registration_is_repaired(hub).await
+    only_these_are_served(&east.agent, east.agent.port.address(), &registered_paths(east).await?).await
 }
 
 /// Whether the server has anything at `path`. The body is no review, so a route refuses it with another status.
@@ -92,13 +89,25 @@ async fn only_these_are_served(server: &Server, address: SocketAddr, paths: &[St
     Ok(())
 }
 
-/// The earlier release's replicas serve no others, and run until the new ones are ready.
-async fn an_upgrade_begins_with_the_plain_paths(hub: &mut berth_sandbox::Hub, address: SocketAddr) -> Result<()> {
+/// A hub with one Placement, which has just started on the Secret of a release that had no secret paths.
+async fn upgraded_hub() -> Result<Fleet> {
+    let mut fleet = Fleet::hub_only(&[]).await;
+    let hub = &mut fleet.hub;
+    place_all(hub).await?;
     hub.server.kill();
     let (secret, yesterday) = ("berth-system/berth-hub-webhook-ca", jiff::Timestamp::now() - Duration::from_hours(24));
     store_ca(hub, secret, &Ca::generate("released", yesterday)?).await?;
     hub.patch("Secret", secret, json!({"data": {"paths.json": null}})).await?;
     hub.server.restart().await?;
+    Ok(fleet)
+}
+
+/// The earlier release's replicas serve no others, and run until the new ones are ready.
+#[tokio::test(flavor = "multi_thread")]
+async fn an_upgrade_begins_with_the_plain_paths() -> Result<()> {
+    let fleet = upgraded_hub().await?;
+    let hub = &fleet.hub;
+    let address = hub.server.hub_webhooks.as_ref().context("no port")?.address();
     assert_eq!(
         registered_paths(hub).await?,
         ["/admission/default", "/v1alpha1/guard", "/admission/validate", "/admission/policies", "/admission/warn"]
@@ -108,7 +117,12 @@ async fn an_upgrade_begins_with_the_plain_paths(hub: &mut berth_sandbox::Hub, ad
     Ok(())
 }
 
-async fn a_wrong_registration_is_repaired(hub: &Objects) -> Result<()> {
+#[tokio::test(flavor = "multi_thread")]
+async fn a_wrong_registration_is_repaired() -> Result<()> {
+    let fleet = upgraded_hub().await?;
+    let hub = &fleet.hub;
+    let east = format!("{{apiVersion: {GROUP}/v1, kind: ManagedCluster, metadata: {{name: east}}, spec: {{}}}}");
+    eventually("the API server to load the plain paths", async || hub.apply(&east).await).await;
     let (kind, name) = ("MutatingWebhookConfiguration", "berth-admission");
     let mut webhooks = hub.get(kind, name).await?["webhooks"].take();
     let url = webhooks[0]["clientConfig"]["url"].as_str().context("no URL")?.to_owned();

@@ -54,12 +54,16 @@ async fn the_hub_reads_revisions_only_in_its_policy_namespaces_which_helm_never_
     assert_eq!(annotations["argocd.argoproj.io/sync-options"], "Delete=false,Prune=false");
     let rendered = helm(hub, "template berth-hub deploy/berth-hub --set createPolicyNamespaces=false").await?;
     assert!(documents(&rendered)?.iter().all(|object| object["kind"] != "Namespace"));
-
-    a_missing_role_stalls_no_other_namespace(&hub.server, hub.dir()).await
+    Ok(())
 }
 
 /// The sandbox's hub has no Role in `fresh`. This one gets a log of its own, since it must log a forbidden request.
-async fn a_missing_role_stalls_no_other_namespace(stopped: &berth_sandbox::Server, dir: &Path) -> Result<()> {
+#[tokio::test]
+async fn a_missing_role_stalls_no_other_namespace() -> Result<()> {
+    let mut fleet = Fleet::hub_only(&[]).await;
+    fleet.hub.server.kill();
+    fleet.hub.apply("{apiVersion: v1, kind: Namespace, metadata: {name: fresh}}").await?;
+    let (stopped, dir) = (&fleet.hub.server, fleet.hub.dir());
     let same = ["--kubeconfig", "--metrics-listen", "--gateway-listen", "--webhook-listen", "--webhook-url"];
     let same = same.map(|flag| format!("{flag}={}", stopped.flags().value(flag).unwrap()));
     let args = ["hub".into(), "--policy-namespaces=berth-policies,fresh".into()].into_iter().chain(same).collect();

@@ -27,7 +27,7 @@ async fn a_pod_is_evicted_only_if_admission_returns_a_replacement_that_runs() ->
     let configuration = cluster.get("MutatingWebhookConfiguration", "berth-agent").await?;
     let url = configuration["webhooks"][0]["clientConfig"]["url"].as_str().unwrap_or_default();
     assert!(url.contains("/pods/"), "the path tells replicas which policies pods are evicted by: {url}");
-    the_agent_needs_to_dry_run_pods_and_cannot_create_one(hub, cluster).await
+    Ok(())
 }
 
 /// Waits until the namespace has this many pods, all Ready on the infra node.
@@ -182,7 +182,11 @@ async fn a_pod_that_is_slow_to_end_causes_no_warning(hub: &Objects, cluster: &Ob
     Ok(())
 }
 
-async fn the_agent_needs_to_dry_run_pods_and_cannot_create_one(hub: &Objects, cluster: &ControlPlane) -> Result<()> {
+#[tokio::test]
+async fn the_agent_needs_to_dry_run_pods_and_cannot_create_one() -> Result<()> {
+    let fleet = Fleet::with(1).nodes(2).start().await;
+    let (hub, cluster) = (&fleet.hub, &fleet.clusters[0]);
+    make_infra(cluster, "node-2").await?;
     let before = uids(&populate(cluster, "rule", &[deployment("rule", "web", 2, json!({}))], 2).await?);
     let agent = Objects::connect(&cluster.kubeconfig_for("berth-agent", "berth-agent").await?).await?;
     let kind = kube::api::ApiResource::erase::<k8s_openapi::api::core::v1::Pod>(&());

@@ -33,22 +33,33 @@ async fn load(cluster: &Objects) -> Result<Vec<Value>> {
     Ok(ready_pods(cluster, "apps", 8).await)
 }
 
-#[tokio::test]
-async fn a_move_that_is_unsafe_or_has_failed_is_reported_and_not_repeated() -> Result<()> {
-    let flags = ["--max-mode=Enforce", "--protect-namespaces=vau*"];
-    let mut fleet = Fleet::with(1).nodes(2).agent_flags(&flags).start().await;
-    let berth_sandbox::Sandbox { hub, clusters, .. } = &mut *fleet;
-    let cluster = &mut clusters[0];
-    let before = uids(&load(cluster).await?);
-    let all_for = |reason| ["budgeted", "doubled", "large", "web"].map(|name| format!("Misplaced {reason} {name}"));
+/// Starts one cluster with the workloads, and returns the UIDs of their pods too.
+async fn start(agent_flags: &[&str]) -> Result<(Fleet, BTreeSet<String>)> {
+    let flags = [&["--protect-namespaces=vau*"], agent_flags].concat();
+    let fleet = Fleet::with(1).nodes(2).agent_flags(&flags).start().await;
+    let pods = uids(&load(&fleet.clusters[0]).await?);
+    Ok((fleet, pods))
+}
 
-    place_on_infra(hub, "infra", &format!("{POLICY}\neviction: {{timeout: 3s}}")).await?;
+async fn evict_with_short_timeout(hub: &Objects) -> Result<()> {
+    place_on_infra(hub, "infra", &format!("{POLICY}\neviction: {{timeout: 3s}}")).await
+}
+
+fn all_for(reason: &str) -> [String; 4] {
+    ["budgeted", "doubled", "large", "web"].map(|name| format!("Misplaced {reason} {name}"))
+}
+
+#[tokio::test]
+async fn an_agent_capped_at_enforce_moves_nothing_and_audit_previews_the_moves() -> Result<()> {
+    let (fleet, before) = start(&["--max-mode=Enforce"]).await?;
+    let (hub, cluster) = (&fleet.hub, &fleet.clusters[0]);
+    evict_with_short_timeout(hub).await?;
     let capped = all_for("MaxMode");
     let report = wait_findings(hub, "infra", &[&capped[0], &capped[1], &capped[2], &capped[3], PROTECTED]).await;
     assert_eq!(report["mode"], "Enforce");
     let policy = cluster.dir().join("policy.json");
     std::fs::write(&policy, hub.get("NodePlacement", "berth-policies/infra").await?.to_string())?;
-    // The agent finds the same at the end, once the budget of `budgeted` is gone.
+    // An agent that may evict finds the same obstacles, which are in `STUCK`.
     let expected = [
         "Blocked DisruptionBudget budgeted",
         "Blocked SeveralBudgets doubled",
@@ -65,21 +76,33 @@ async fn a_move_that_is_unsafe_or_has_failed_is_reported_and_not_repeated() -> R
     })
     .await;
     assert!(!is_steered(&bare_pod(cluster, "vault", "secret").await?));
+    assert_eq!(evicted(cluster, "apps", &before).await?, 0);
+    Ok(())
+}
 
+#[tokio::test]
+async fn no_pod_is_moved_while_the_webhook_is_unreachable() -> Result<()> {
     // The agent listens somewhere else than where it tells the API server to call.
     let elsewhere = berth_sandbox::Port::reserve()?;
-    cluster.agent.set_flags(&["--max-mode=Evict".into(), format!("--webhook-listen={elsewhere}")]);
-    cluster.agent.restart().await?;
+    let (fleet, before) = start(&[&format!("--webhook-listen={elsewhere}")]).await?;
+    let (hub, cluster) = (&fleet.hub, &fleet.clusters[0]);
+    evict_with_short_timeout(hub).await?;
     let cut_off = all_for("WebhookUnreachable");
     let findings = ["NotSteering WebhookUnreachable pods", &cut_off[0], &cut_off[1], STUCK[2], &cut_off[3], PROTECTED];
     wait_findings(hub, "infra", &findings).await;
     assert_eq!(evicted(cluster, "apps", &before).await?, 0);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_move_that_is_unsafe_or_has_failed_is_reported_and_not_repeated() -> Result<()> {
+    let (mut fleet, before) = start(&[]).await?;
+    let berth_sandbox::Sandbox { hub, clusters, .. } = &mut *fleet;
+    let cluster = &mut clusters[0];
 
     // Pods no longer become Ready on the infra node. The budgets refuse first, which must not hold up the move of web.
     cluster.patch("Node", "node-2", json!({"metadata": {"annotations": {READY_ANNOTATION: "false"}}})).await?;
-    let reachable = format!("--webhook-listen={}", cluster.agent.port);
-    cluster.agent.set_flags(&[reachable]);
-    cluster.agent.restart().await?;
+    evict_with_short_timeout(hub).await?;
     let failed = ["MoveFailed MoveFailed web", "Misplaced MoveFailed web"];
     let report = wait_findings(hub, "infra", &[&STUCK[..], &failed].concat()).await;
     assert_eq!(report["failedMoves"], 1);

@@ -40,6 +40,15 @@ impl Fleet {
     pub async fn hub_only(flags: &[&str]) -> Self {
         Self::with(0).hub_flags(flags).start().await
     }
+
+    /// A hub and the joined cluster `east`, which is a bare control plane too.
+    pub async fn with_bare_cluster() -> anyhow::Result<Self> {
+        let mut fleet = Self::hub_only(&[]).await;
+        fleet.add_cluster("east", Role::Bare).await?;
+        let Sandbox { hub, clusters, .. } = &mut *fleet;
+        clusters[0].join(hub, &[]).await?;
+        Ok(fleet)
+    }
 }
 
 impl Builder {

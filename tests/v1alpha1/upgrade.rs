@@ -16,10 +16,37 @@ async fn objects_stored_as_v1alpha1_survive_adoption() -> Result<()> {
 
 #[tokio::test]
 async fn a_hub_with_the_crd_of_ocm_v0_6_upgrades() -> Result<()> {
-    let Some(file) = shared_file("upstream/ocm-v0.6/placements.yaml") else { return Ok(()) };
+    let Some(crd) = crd_of_ocm_v0_6()? else { return Ok(()) };
+    upgrade(&crd).await
+}
+
+#[tokio::test]
+async fn a_hub_that_refuses_a_foreign_crd_writes_nothing() -> Result<()> {
+    assert_refusals_write_nothing(&small_crd("Placement", PLACEMENTS)).await
+}
+
+#[tokio::test]
+async fn a_hub_that_refuses_the_crd_of_ocm_v0_6_writes_nothing() -> Result<()> {
+    let Some(crd) = crd_of_ocm_v0_6()? else { return Ok(()) };
+    assert_refusals_write_nothing(&crd).await
+}
+
+#[tokio::test]
+async fn the_guard_works_on_a_foreign_crd() -> Result<()> {
+    assert_guarded(&small_crd("Placement", PLACEMENTS)).await
+}
+
+#[tokio::test]
+async fn the_guard_works_on_the_crd_of_ocm_v0_6() -> Result<()> {
+    let Some(crd) = crd_of_ocm_v0_6()? else { return Ok(()) };
+    assert_guarded(&crd).await
+}
+
+fn crd_of_ocm_v0_6() -> Result<Option<Value>> {
+    let Some(file) = shared_file("upstream/ocm-v0.6/placements.yaml") else { return Ok(None) };
     let mut crd = documents(&std::fs::read_to_string(file)?)?.remove(0);
     crd.as_object_mut().unwrap().remove("status");
-    upgrade(&crd).await
+    Ok(Some(crd))
 }
 
 fn small_crd(kind: &str, name: &str) -> Value {
@@ -40,26 +67,44 @@ fn spec(steady: Value) -> Value {
     })
 }
 
-async fn upgrade(crd: &Value) -> Result<()> {
-    let hub = &Standalone::start(Role::Bare, 0).await.plane;
+/// A control plane with this CRD, one decision, and `count` Placements from `old-0` onwards. No hub runs yet.
+async fn old_hub(crd: &Value, count: usize) -> Result<Standalone> {
+    let hub = Standalone::start(Role::Bare, 0).await;
     hub.apply_object(crd).await?;
     hub.apply_object(&small_crd("PlacementDecision", DECISIONS)).await?;
-    // More than one page, and nothing but the migration writes them.
-    let names: Vec<_> = (0..205).map(|number| format!("old-{number}")).collect();
+    for name in [PLACEMENTS, DECISIONS] {
+        wait_condition(&hub, CRD, name, "Established", "True").await;
+    }
     let mut template = object(OLD, "", &spec(json!({"name": "Steady", "weight": 0})));
     template["metadata"]["annotations"] = json!({berth_crds::ocm::SCHEDULING_DISABLED_ANNOTATION: "true"});
-    for name in &names {
-        template["metadata"]["name"] = json!(name);
+    for number in 0..count {
+        template["metadata"]["name"] = json!(format!("old-{number}"));
         hub.create(&template).await?;
     }
     hub.patch_status(OLD, "old-0", json!({"numberOfSelectedClusters": 1})).await?;
     hub.create(&object(OLD_DECISION, "old", &Value::Null)).await?;
-    let decided = json!({"decisions": [{"clusterName": "a", "reason": "old"}]});
-    hub.patch_status(OLD_DECISION, "old", decided.clone()).await?;
+    hub.patch_status(OLD_DECISION, "old", decided()).await?;
+    Ok(hub)
+}
 
+fn decided() -> Value {
+    json!({"decisions": [{"clusterName": "a", "reason": "old"}]})
+}
+
+/// Starts a hub that only guards v1alpha1, and leaves the CRDs to their owner.
+async fn start_guard(hub: &ControlPlane) -> Result<Server> {
     let mut server = Server::hub(Path::new(BERTH), hub)?;
-    refusals_write_nothing(hub).await?;
-    the_guard_works_on_a_foreign_crd(hub, &mut server).await?;
+    server.set_flags(&["--controllers=v1alpha1"]);
+    server.restart().await?;
+    Ok(server)
+}
+
+async fn upgrade(crd: &Value) -> Result<()> {
+    // More than one page, and nothing but the migration writes them.
+    let count = 205;
+    let hub = &old_hub(crd, count).await?.plane;
+    hub.patch(OLD, "old-0", json!({"metadata": {"finalizers": ["example.com/keep"]}})).await?;
+    let mut server = start_guard(hub).await?;
     let before = hub.list(OLD, "").await?;
 
     server.set_flags(&["--controllers=placement,v1alpha1,registration,policies", "--adopt-crds"]);
@@ -72,7 +117,7 @@ async fn upgrade(crd: &Value) -> Result<()> {
 
     let mut expected = spec(json!({"scoreCoordinate": {"type": "BuiltIn", "builtIn": "Steady"}, "weight": 0}));
     (expected["sortBy"], expected["scoreRateLimit"]) = (json!("ClusterName"), json!("1m"));
-    assert_eq!(hub.list(NEW, "").await?.len(), names.len());
+    assert_eq!(hub.list(NEW, "").await?.len(), count);
     for old in &before {
         // A list may come from the API server's cache. This reads etcd.
         let new = hub.get(NEW, old["metadata"]["name"].as_str().unwrap()).await?;
@@ -81,7 +126,7 @@ async fn upgrade(crd: &Value) -> Result<()> {
             assert_eq!(new["metadata"][field], old["metadata"][field], "{field}");
         }
     }
-    assert_eq!(hub.get(NEW_DECISION, "old").await?["status"], decided);
+    assert_eq!(hub.get(NEW_DECISION, "old").await?["status"], decided());
     hub.create(&object(NEW, "new", &json!({}))).await?;
     hub.patch(NEW, "old-0", json!({"metadata": {"finalizers": null}})).await?;
     for (kind, name) in [(NEW, "new"), (NEW, "old-0"), (NEW, "old-1"), (NEW_DECISION, "old")] {
@@ -91,7 +136,8 @@ async fn upgrade(crd: &Value) -> Result<()> {
     Ok(())
 }
 
-async fn refusals_write_nothing(hub: &ControlPlane) -> Result<()> {
+async fn assert_refusals_write_nothing(crd: &Value) -> Result<()> {
+    let hub = &old_hub(crd, 1).await?.plane;
     let crds = hub.list(CRD, "").await?;
     let cases = [
         (&["--controllers=placement,v1alpha1"][..], "pass --adopt-crds"),
@@ -110,10 +156,10 @@ async fn refusals_write_nothing(hub: &ControlPlane) -> Result<()> {
     Ok(())
 }
 
-async fn the_guard_works_on_a_foreign_crd(hub: &ControlPlane, server: &mut Server) -> Result<()> {
+async fn assert_guarded(crd: &Value) -> Result<()> {
+    let hub = &old_hub(crd, 1).await?.plane;
     let crds = hub.list(CRD, "").await?;
-    server.set_flags(&["--controllers=v1alpha1"]);
-    server.restart().await?;
+    let _server = start_guard(hub).await?;
     let spec = hub.get(OLD, "old-0").await?["spec"].clone();
     eventually("the API server to load the guard", async || {
         let patch = r#"{"spec":{"tolerations":null}}"#;
