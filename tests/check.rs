@@ -236,3 +236,27 @@ async fn it_reports_every_fault_of_an_agent_with_a_mounted_certificate() -> Resu
     assert!(said.contains("berth-agent is missing") && said.contains("name berth-agent.berth-agent.svc"), "{said}");
     Ok(())
 }
+
+#[tokio::test]
+async fn the_link_is_skipped_while_no_replica_of_the_agent_is_ready() -> Result<()> {
+    // A bare control plane has no controller that would write the Deployment's status.
+    let cluster = Standalone::start(Role::Bare, 0).await;
+    cluster.apply("{apiVersion: v1, kind: Namespace, metadata: {name: berth-agent}}").await?;
+    cluster.apply_object(&deployment("berth-agent", "berth-agent", 1, json!({}))).await?;
+    let metadata = json!({"name": "berth-link", "namespace": "berth-agent"});
+    let state = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"state": "Connected"}});
+    cluster.apply_object(&state).await?;
+
+    let cases =
+        [(1, "Passed", "the agent reports a stream to its hub"), (0, "Skipped", "no replica of the agent is ready")];
+    for (ready, result, message) in cases {
+        let status = json!({"replicas": 1, "readyReplicas": ready});
+        cluster.patch_status("Deployment", "berth-agent/berth-agent", status).await?;
+        let output = berth(&cluster, &["check", "-o", "json"]).await;
+        let mut rows = parse(&output.stdout)["checks"].as_array().unwrap().clone();
+        rows.retain(|row| row["check"] == "link");
+        let expected = json!({"component": "agent", "check": "link", "result": result, "message": message, "fix": ""});
+        assert_eq!(rows, [expected], "with {ready} ready");
+    }
+    Ok(())
+}
