@@ -102,7 +102,7 @@ async fn policies_run_beside_another_hub() -> Result<()> {
     steer_shop(hub, hub).await?;
     wait_condition(hub, "NodePlacement", "berth-policies/infra", "Accepted", "True").await;
     let assignments = hub.list("Assignment", "").await?;
-    let names: Vec<_> = assignments.iter().map(|it| &it["metadata"]["name"]).collect();
+    let names: Vec<_> = assignments.iter().map(|assignment| &assignment["metadata"]["name"]).collect();
     assert_eq!(names, [ASSIGNMENT], "the cluster is outside the set that is bound to shop");
     assert_eq!(theirs(hub).await?, before);
     assert_eq!(hub.find("MutatingWebhookConfiguration", "berth-admission").await?, None);

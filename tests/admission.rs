@@ -21,16 +21,16 @@ async fn grant(hub: &Objects, role: &str, rule: Value) -> Result<()> {
     hub.apply(&manifests).await.map(drop)
 }
 
-fn right(verb: &str, group: &str, resource: &str, name: &str) -> Value {
+fn permission(verb: &str, group: &str, resource: &str, name: &str) -> Value {
     json!({"verbs": [verb], "apiGroups": [group], "resources": [resource], "resourceNames": [name]})
 }
 
 async fn refused(code: u16, words: &str, write: impl AsyncFn() -> Result<Value>) {
     eventually(&format!("a refusal with {words:?}"), async || {
         let error = write().await.expect_err(words);
-        let is_it =
-            matches!(error.downcast_ref(), Some(kube::Error::Api(it)) if it.code == code && it.message.contains(words));
-        ensure!(is_it, "{error:#}");
+        let is_expected =
+            matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == code && status.message.contains(words));
+        ensure!(is_expected, "{error:#}");
         Ok(())
     })
     .await;
@@ -82,15 +82,16 @@ async fn a_hub_without_the_registration_controller_removes_its_webhooks() -> Res
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_write_takes_the_right_to_it() -> Result<()> {
+async fn a_write_needs_the_permission_for_it() -> Result<()> {
     let fleet = admitting_hub().await;
     let hub = &fleet.hub;
     hub.apply("{apiVersion: v1, kind: ServiceAccount, metadata: {name: tenant}}").await?;
     let resources = ["managedclusters", "managedclustersetbindings"];
     grant(hub, "writer", json!({"verbs": ["create", "patch"], "apiGroups": [GROUP], "resources": resources})).await?;
     let tenant = Objects::connect(&hub.kubeconfig_for("default", "tenant").await?).await?;
-    let join =
-        async |set| grant(hub, &format!("join-{set}"), right("create", GROUP, "managedclustersets/join", set)).await;
+    let join = async |set| {
+        grant(hub, &format!("join-{set}"), permission("create", GROUP, "managedclustersets/join", set)).await
+    };
 
     let create = async || tenant.create(&cluster("east", json!({}))).await;
     refused(403, r#"may not move clusters into or out of the set "default""#, create).await;
@@ -106,13 +107,13 @@ async fn a_write_takes_the_right_to_it() -> Result<()> {
 
     let accept = async || tenant.patch(CLUSTER, "east", json!({"spec": {"hubAcceptsClient": true}})).await;
     refused(403, "`update` on managedclusters/accept", accept).await;
-    grant(hub, "accept", right("update", "register.open-cluster-management.io", "managedclusters/accept", "east"))
+    grant(hub, "accept", permission("update", "register.open-cluster-management.io", "managedclusters/accept", "east"))
         .await?;
     eventually("an acceptance", accept).await;
 
     let bind = async |name, set| tenant.create(&binding(name, set)).await;
     refused(403, r#"may not bind the set "blue""#, async || bind("blue", "blue").await).await;
-    grant(hub, "bind", right("create", GROUP, "managedclustersets/bind", "blue")).await?;
+    grant(hub, "bind", permission("create", GROUP, "managedclustersets/bind", "blue")).await?;
     eventually("a binding", async || bind("blue", "blue").await).await;
     refused(403, r#"may not bind the set "global""#, async || bind("global", "global").await).await;
     refused(400, "named after its set", async || bind("global", "blue").await).await;

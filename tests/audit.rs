@@ -50,7 +50,12 @@ fn assignment() -> Value {
 
 /// These fields of each item.
 fn columns(items: &Value, fields: &[&str]) -> Value {
-    items.as_array().unwrap().iter().map(|item| Value::from_iter(fields.iter().map(|it| item[it].clone()))).collect()
+    items
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|item| Value::from_iter(fields.iter().map(|field| item[field].clone())))
+        .collect()
 }
 
 #[tokio::test]

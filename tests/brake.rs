@@ -131,7 +131,7 @@ fn names(numbers: RangeInclusive<usize>) -> BTreeSet<String> {
 }
 
 fn listed(removals: &Value) -> BTreeSet<String> {
-    removals.as_array().into_iter().flatten().map(|it| it["name"].as_str().unwrap().into()).collect()
+    removals.as_array().into_iter().flatten().map(|removal| removal["name"].as_str().unwrap().into()).collect()
 }
 
 async fn add_cluster(hub: &Objects, name: &str, env: &str) -> Result<()> {
@@ -148,7 +148,7 @@ async fn label(hub: &Objects, clusters: RangeInclusive<usize>, env: &str) -> Res
 }
 
 fn members<'a>(decisions: impl IntoIterator<Item = &'a Value>) -> BTreeSet<String> {
-    let entries = decisions.into_iter().flat_map(|it| it["status"]["decisions"].as_array()).flatten();
+    let entries = decisions.into_iter().flat_map(|decision| decision["status"]["decisions"].as_array()).flatten();
     entries.map(|entry| entry["clusterName"].as_str().unwrap().into()).collect()
 }
 

@@ -73,7 +73,7 @@ async fn the_charts_install_move_pods_and_uninstall_with_no_request_forbidden() 
     for site in [&hub, &east] {
         let configurations = webhooks(site).await?;
         assert!(!configurations.is_empty());
-        for webhook in configurations.iter().flat_map(|it| it["webhooks"].as_array()).flatten() {
+        for webhook in configurations.iter().flat_map(|configuration| configuration["webhooks"].as_array()).flatten() {
             assert_eq!(webhook["clientConfig"]["service"]["name"], site.chart, "{webhook}");
         }
     }
@@ -101,7 +101,7 @@ async fn the_charts_install_move_pods_and_uninstall_with_no_request_forbidden() 
         for kind in ["ClusterRole", "ClusterRoleBinding"] {
             assert_eq!(site.select(kind, "", "app.kubernetes.io/part-of=berth").await?, [Value::Null; 0]);
         }
-        let (allowed, forbidden): (Vec<_>, Vec<_>) = site.requests()?.into_iter().partition(|it| it.0);
+        let (allowed, forbidden): (Vec<_>, Vec<_>) = site.requests()?.into_iter().partition(|request| request.0);
         assert!(!allowed.is_empty() && forbidden.is_empty(), "{forbidden:#?}");
     }
     assert_eq!(east.list("Assignment", "").await?, [Value::Null; 0]);

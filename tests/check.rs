@@ -19,7 +19,7 @@ async fn wait_faults(cluster: &ControlPlane, args: &[&str], expected: &[&str]) -
         let seen =
             Vec::from_iter(rows.iter().map(|row| format!("{} {}", row["result"], row["check"]).replace('"', "")));
         anyhow::ensure!(seen == expected, "{rows:#?}");
-        assert_eq!(output.code == Some(1), expected.iter().any(|it| it.starts_with("Failed")));
+        assert_eq!(output.code == Some(1), expected.iter().any(|fault| fault.starts_with("Failed")));
         assert!(rows.iter().all(|row| row["fix"].as_str().unwrap().len() > 20), "{rows:#?}");
         assert_eq!(berth_runtime::webhook::redact(&output.stdout), output.stdout);
         Ok(json!(rows).to_string())

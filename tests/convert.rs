@@ -107,7 +107,9 @@ async fn an_error_prints_no_manifest_and_no_control_character() {
 async fn published_manifests_convert_and_plan_or_are_told_why_not() {
     let Some(folder) = shared_file("upstream/manifests") else { return };
     let files = folder.read_dir().unwrap();
-    let files = files.map(|file| file.unwrap().path()).filter(|file| file.extension().is_some_and(|it| it == "yaml"));
+    let files = files
+        .map(|file| file.unwrap().path())
+        .filter(|file| file.extension().is_some_and(|extension| extension == "yaml"));
     let mut seen = 0;
     for file in files {
         let converted = offline(&["convert", "-f", file.to_str().unwrap()]).await;

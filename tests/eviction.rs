@@ -101,7 +101,7 @@ fn claim(metadata: &Value, mode: &str) -> Value {
 /// The agent's Events about objects of this kind.
 async fn events(cluster: &Objects, namespace: &str, kind: &str) -> Result<Vec<Value>> {
     let mut events = cluster.list("v1/Event", namespace).await?;
-    events.retain(|it| it["reportingComponent"] == "berth-agent" && it["involvedObject"]["kind"] == kind);
+    events.retain(|event| event["reportingComponent"] == "berth-agent" && event["involvedObject"]["kind"] == kind);
     Ok(events)
 }
 
@@ -111,8 +111,8 @@ async fn wait_events(cluster: &Objects, kind: &str, workload: &str, expected: &[
         let metadata = cluster.get(kind, workload).await?["metadata"].take();
         let all = events(cluster, metadata["namespace"].as_str().unwrap(), kind).await?;
         // Whether the agent ever sees a sibling that is still on its way is a matter of timing.
-        let own = all.iter().filter(|it| it["involvedObject"]["uid"] == metadata["uid"] && !is_passing(it));
-        let mut reasons: Vec<_> = own.filter_map(|it| it["reason"].as_str()).collect();
+        let own = all.iter().filter(|event| event["involvedObject"]["uid"] == metadata["uid"] && !is_passing(event));
+        let mut reasons: Vec<_> = own.filter_map(|event| event["reason"].as_str()).collect();
         reasons.sort_unstable();
         ensure!(reasons == expected, "{reasons:?}");
         Ok(())

@@ -129,7 +129,7 @@ async fn commands_show_slots_and_holds(hub: &ControlPlane, placed: &Picks) -> Re
     let explained =
         parse(&berth(hub, &["explain", "placement", "latecomer", "-n", "hosting", "-o", "json"]).await.stdout);
     for (name, slots) in CLUSTERS.into_iter().zip([1, 2]) {
-        let cluster = explained["clusters"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap();
+        let cluster = explained["clusters"].as_array().unwrap().iter().find(|cluster| cluster["name"] == name).unwrap();
         assert_eq!(cluster["verdict"], "NoSlot", "{explained:#}");
         assert_eq!(cluster["room"], json!({"slots": slots, "held": slots, "free": 0}), "{explained:#}");
     }
@@ -145,7 +145,9 @@ async fn new_nodes_go_to_the_oldest(fleet: &Fleet, mut expected: Picks) -> Resul
     let hub = &fleet.hub;
     let text = |placement: &Value, field: &str| placement["metadata"][field].as_str().unwrap().to_owned();
     let placements = hub.list("Placement", "hosting").await?;
-    let mut queue = Vec::from_iter(placements.iter().map(|it| (text(it, "creationTimestamp"), text(it, "name"))));
+    let mut queue = Vec::from_iter(
+        placements.iter().map(|placement| (text(placement, "creationTimestamp"), text(placement, "name"))),
+    );
     queue.retain(|(_, name)| !expected.contains_key(name));
     queue.sort();
     let additions = [(MORE_NODES.to_owned(), [2, 2]), (MORE_NODES.replace("hosting-b", "hosting-c"), [2, 3])];
@@ -159,7 +161,7 @@ async fn new_nodes_go_to_the_oldest(fleet: &Fleet, mut expected: Picks) -> Resul
 
 async fn every_control_plane_is_scheduled(fleet: &Fleet, picks: &Picks) -> Result<()> {
     try_join_all(picks.iter().map(async |(name, cluster)| {
-        let index = CLUSTERS.iter().position(|it| it == cluster).unwrap();
+        let index = CLUSTERS.iter().position(|name| name == cluster).unwrap();
         fleet.clusters[index].apply(&CONTROL_PLANE.replace("tenant-1", name)).await
     }))
     .await?;
@@ -266,7 +268,7 @@ async fn picks(hub: &Objects) -> Result<Picks> {
 
 /// How many picks each cluster has.
 fn spread(picks: &Picks) -> [usize; 2] {
-    CLUSTERS.map(|cluster| picks.values().filter(|it| *it == cluster).count())
+    CLUSTERS.map(|cluster| picks.values().filter(|picked| *picked == cluster).count())
 }
 
 async fn wait_spread(hub: &Objects, expected: [usize; 2]) -> Picks {

@@ -84,7 +84,7 @@ async fn the_examples_policy_needs_two_infra_nodes_and_then_moves_every_pod() ->
         let report = hub.get("ClusterReport", "cluster-1").await?;
         let mut findings = report["policies"][0]["findings"].as_array().into_iter().flatten();
         let pending = findings.find(|finding| finding["type"] == "Pending");
-        ensure!(pending.is_some_and(|it| it["message"].to_string().contains("anti-affinity")), "{report:#}");
+        ensure!(pending.is_some_and(|finding| finding["message"].to_string().contains("anti-affinity")), "{report:#}");
         Ok(())
     })
     .await;
@@ -218,7 +218,9 @@ async fn status_shows_the_misplaced_pods(hub: &ControlPlane, cluster: &Cluster) 
     assert_eq!(json!([worst["type"], worst["count"], worst["policy"]]), json!(["Misplaced", 21, POLICY]));
     let places = |findings: &Value| {
         let findings = findings.as_array().unwrap().iter();
-        BTreeSet::from_iter(findings.map(|it| json!([it["type"], it["name"], it["node"]]).to_string()))
+        BTreeSet::from_iter(
+            findings.map(|finding| json!([finding["type"], finding["name"], finding["node"]]).to_string()),
+        )
     };
     assert_eq!(places(&map["findings"]), places(&detail["policies"][0]["findings"]));
     assert_eq!((places(&map["findings"]).len(), &map["policies"]), (23, &json!([POLICY])));
@@ -250,7 +252,7 @@ async fn load(cluster: &Cluster) -> Result<Vec<Value>> {
 /// Waits until just these workloads are Misplaced, for these reasons.
 async fn expect(hub: &Objects, misplaced: &[(&str, &[&str])]) -> Value {
     let findings =
-        misplaced.iter().flat_map(|(reason, names)| names.iter().map(move |it| format!("Misplaced {reason} {it}")));
+        misplaced.iter().flat_map(|(reason, names)| names.iter().map(move |name| format!("Misplaced {reason} {name}")));
     let findings: Vec<_> = findings.collect();
     wait_findings(hub, "infra", &findings.iter().map(String::as_str).chain(LUCKY).collect::<Vec<_>>()).await
 }
@@ -287,7 +289,7 @@ fn assert_end_state(before: &[Value], after: &[Value]) {
 /// The pods of a workload. Controllers add at most two parts to its name, so a longer name is another workload's.
 fn of<'a>(pods: &'a [Value], workload: &str) -> Vec<&'a Value> {
     let suffix = |pod: &'a Value| pod["metadata"]["name"].as_str().unwrap().strip_prefix(workload);
-    pods.iter().filter(|pod| suffix(pod).is_some_and(|it| it.matches('-').count() <= 2)).collect()
+    pods.iter().filter(|pod| suffix(pod).is_some_and(|rest| rest.matches('-').count() <= 2)).collect()
 }
 
 fn is_on(pod: &Value, role: &str) -> bool {
@@ -377,9 +379,15 @@ async fn watch_availability(cluster: &Objects, worst: &RefCell<Availability>) ->
             let mut worst = worst.borrow_mut();
             (worst.fewest, worst.deleted) = (worst.fewest.min(serving.len()), deleted.len());
             for (name, selector) in &budgets {
-                let healthy =
-                    serving.iter().filter(|pod| pod.metadata.labels.iter().any(|it| selector.matches(it))).count();
-                worst.fewest_by_budget.entry(name.clone()).and_modify(|it| *it = healthy.min(*it)).or_insert(healthy);
+                let healthy = serving
+                    .iter()
+                    .filter(|pod| pod.metadata.labels.iter().any(|labels| selector.matches(labels)))
+                    .count();
+                worst
+                    .fewest_by_budget
+                    .entry(name.clone())
+                    .and_modify(|fewest| *fewest = healthy.min(*fewest))
+                    .or_insert(healthy);
             }
         }
         anyhow!("the watch of pods ended")

@@ -57,7 +57,7 @@ async fn machine_sets(hub: &Hub, cluster: &Cluster) -> Result<()> {
 
     let faults = [("WrongPath", OLD), ("WrongPath", NEW), ("OlderMachine", INFRA_NODE), ("WrongDomain", BATCH)];
     let report = wait_faults(hub, "machine-labels", &faults).await;
-    let wrong_path = report["findings"].as_array().into_iter().flatten().find(|it| it["name"] == OLD);
+    let wrong_path = report["findings"].as_array().into_iter().flatten().find(|finding| finding["name"] == OLD);
     let remedy = wrong_path.and_then(|finding| finding["remedy"].as_str()).unwrap_or_default();
     assert!(remedy.contains("spec.template.spec.metadata.labels"), "{report:#}");
     assert_eq!(label(cluster, "Node", OLD, TEAM).await?, None, "Audit writes nothing");
@@ -367,10 +367,12 @@ async fn wait_compliant(hub: &Objects, policy: &str) {
 async fn wait_faults(hub: &Objects, policy: &str, expected: &[(&str, &str)]) -> Value {
     eventually(&format!("the findings {expected:?}"), async || {
         let cluster = hub.get("ClusterReport", "cluster-1").await?;
-        let report = cluster["policies"].as_array().into_iter().flatten().find(|it| it["name"] == policy);
+        let report = cluster["policies"].as_array().into_iter().flatten().find(|report| report["name"] == policy);
         let report = report.context("no report")?;
         let findings = report["findings"].as_array().into_iter().flatten();
-        let seen = BTreeSet::from_iter(findings.filter_map(|it| it["reason"].as_str().zip(it["name"].as_str())));
+        let seen = BTreeSet::from_iter(
+            findings.filter_map(|finding| finding["reason"].as_str().zip(finding["name"].as_str())),
+        );
         ensure!(seen == expected.iter().copied().collect(), "{report:#}");
         Ok(report.clone())
     })

@@ -119,8 +119,10 @@ async fn back_up_as_the_first_release_said(hub: &ControlPlane) -> Result<String>
         needed.extend(serde_json::from_value::<Vec<Value>>(parse(&list)["items"].take())?);
         backup += &list;
     }
-    needed.retain(|it| {
-        it["kind"] != "Secret" || it["metadata"]["name"] == "berth-ca" || it["type"] == "berth.dev/agent-key"
+    needed.retain(|object| {
+        object["kind"] != "Secret"
+            || object["metadata"]["name"] == "berth-ca"
+            || object["type"] == "berth.dev/agent-key"
     });
     let saved = parse(&fs::read_to_string(hub.dir().join("backup.json"))?)["items"].take();
     assert_eq!(uids(&serde_json::from_value::<Vec<Value>>(saved)?), uids(&needed));

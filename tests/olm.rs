@@ -41,8 +41,8 @@ async fn misplaced_pods_are_found_and_moved() -> Result<()> {
     load_nodes(cluster, FIXTURE).await?;
     load_fixture(cluster, FIXTURE).await?;
     let (before, versions) = (ready_pods(cluster, "", 5).await, cluster.list("ClusterServiceVersion", "").await?);
-    let faults =
-        ["etcd-backup-operator", "etcd-operator"].map(|it| format!("Misplaced openshift-operators Deployment/{it}"));
+    let faults = ["etcd-backup-operator", "etcd-operator"]
+        .map(|name| format!("Misplaced openshift-operators Deployment/{name}"));
     assert_eq!(audited(cluster).await?, faults);
 
     enforce(hub, POLICY).await?;

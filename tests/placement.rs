@@ -247,7 +247,7 @@ async fn place_as_ocm(hub: &Objects) -> Result<()> {
         let metadata = json!({"name": name, "labels": labels, "ownerReferences": [owner]});
         hub.create(&json!({"apiVersion": version, "kind": "PlacementDecision", "metadata": metadata})).await?;
         let entries: Vec<_> =
-            members.iter().map(|it| json!({"clusterName": format!("edge-{it:03}"), "reason": ""})).collect();
+            members.iter().map(|number| json!({"clusterName": format!("edge-{number:03}"), "reason": ""})).collect();
         hub.patch_status("PlacementDecision", &name, json!({"decisions": entries})).await?;
     }
     let since = "2024-01-01T00:00:00Z";

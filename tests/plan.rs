@@ -208,7 +208,8 @@ async fn a_live_plan_foretells_what_apply_does_and_only_lists() {
     // A default does not replace what someone else set on the hub, but it does replace what was last applied.
     let modeless = hub.dir().join("modeless.yaml");
     let text = include_str!("../examples/plan/live/policy.yaml");
-    std::fs::write(&modeless, Vec::from_iter(text.lines().filter(|it| !it.starts_with("  mode:"))).join("\n")).unwrap();
+    std::fs::write(&modeless, Vec::from_iter(text.lines().filter(|line| !line.starts_with("  mode:"))).join("\n"))
+        .unwrap();
     let modeless = format!("-f {}", modeless.display());
     assert!(plan(&modeless).await.stdout.contains(": changed, Audit"));
     admin(&format!("apply {modeless}")).await;

@@ -70,7 +70,10 @@ async fn wait_phase(hub: &Objects, phase: &str, generation: i64) {
 async fn wait_released(hub: &Objects, generation: i64) -> Vec<Value> {
     eventually("one revision for each policy", async || {
         let revisions = hub.list("ControllerRevision", "berth-policies").await?;
-        ensure!(revisions.len() == 2 && revisions.iter().all(|it| it["revision"] == generation), "{revisions:?}");
+        ensure!(
+            revisions.len() == 2 && revisions.iter().all(|revision| revision["revision"] == generation),
+            "{revisions:?}"
+        );
         Ok(revisions)
     })
     .await
@@ -81,7 +84,10 @@ async fn sent(stream: &mut Stream) -> Result<Vec<i64>> {
     loop {
         if let Some(entry) = stream.next().await?.entries.pop() {
             assert!(
-                entry.policies.iter().all(|it| it.spec_json.contains("Enforce") && !it.spec_json.contains("rollout"))
+                entry
+                    .policies
+                    .iter()
+                    .all(|policy| policy.spec_json.contains("Enforce") && !policy.spec_json.contains("rollout"))
             );
             return Ok(entry.policies.iter().map(|policy| policy.generation).collect());
         }

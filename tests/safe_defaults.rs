@@ -21,8 +21,8 @@ fn placement(namespace: &str, name: &str, spec: Value) -> Value {
 }
 
 fn members<'a>(decisions: impl IntoIterator<Item = &'a Value>, placement: &str) -> BTreeSet<String> {
-    let own = decisions.into_iter().filter(|it| it["metadata"]["labels"][PLACEMENT_LABEL] == placement);
-    let entries = own.flat_map(|it| it["status"]["decisions"].as_array()).flatten();
+    let own = decisions.into_iter().filter(|decision| decision["metadata"]["labels"][PLACEMENT_LABEL] == placement);
+    let entries = own.flat_map(|decision| decision["status"]["decisions"].as_array()).flatten();
     entries.map(|entry| entry["clusterName"].as_str().unwrap().into()).collect()
 }
 
@@ -220,7 +220,7 @@ async fn a_lost_cluster_is_replaced_but_not_forgotten_and_a_fleet_that_is_cut_of
     eventually("an Event of the taint", async || {
         let events = hub.list("Event", "default").await?;
         let tainted = Vec::from_iter(
-            events.iter().filter(|it| it["reason"] == "Tainted").map(|it| &it["involvedObject"]["name"]),
+            events.iter().filter(|event| event["reason"] == "Tainted").map(|event| &event["involvedObject"]["name"]),
         );
         ensure!(tainted == ["cluster-1"], "{events:#?}");
         Ok(())
@@ -232,7 +232,7 @@ async fn a_lost_cluster_is_replaced_but_not_forgotten_and_a_fleet_that_is_cut_of
     consistently("neither of the last two is tainted", taint_after + Duration::from_secs(1), async || {
         let all = hub.list("ManagedCluster", "").await?;
         ensure!(
-            all.iter().filter(|it| it["spec"]["taints"].to_string().contains(UNREACHABLE_TAINT)).count() == 1,
+            all.iter().filter(|cluster| cluster["spec"]["taints"].to_string().contains(UNREACHABLE_TAINT)).count() == 1,
             "{all:#?}"
         );
         Ok(())

@@ -83,7 +83,11 @@ async fn picture(items: &[Value], args: &[&str]) -> Value {
 
 /// Those fields of each item in a list.
 fn pick(list: &Value, fields: &[&str]) -> Value {
-    list.as_array().unwrap().iter().map(|item| Value::from_iter(fields.iter().map(|it| item[it].clone()))).collect()
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|item| Value::from_iter(fields.iter().map(|field| item[field].clone())))
+        .collect()
 }
 
 #[tokio::test]
@@ -142,7 +146,7 @@ async fn json_has_the_documented_fields_worst_first() {
 #[tokio::test]
 async fn nothing_old_or_unreadable_passes_for_healthy() {
     let mut hub = sample(HUB);
-    hub.iter_mut().find(|it| it["kind"] == "NodePlacement").unwrap()["metadata"]["generation"] = 2.into();
+    hub.iter_mut().find(|object| object["kind"] == "NodePlacement").unwrap()["metadata"]["generation"] = 2.into();
     assert_eq!(picture(&hub, &[]).await["policies"][0]["state"], "Unknown");
     assert_eq!(picture(&hub, &["east-2"]).await["policies"][0]["state"], "Unknown");
     hub[0]["spec"]["taints"] = 7.into();
@@ -173,7 +177,9 @@ async fn a_warning_needs_attention_unless_it_may_be_meant() {
     ];
     for (field, value, reasons, healthy) in cases {
         let mut hub = sample(HUB);
-        hub.iter_mut().filter(|it| it["kind"] == "ClusterReport").for_each(|report| report[field] = value.clone());
+        hub.iter_mut()
+            .filter(|object| object["kind"] == "ClusterReport")
+            .for_each(|report| report[field] = value.clone());
         let detail = picture(&hub, &["east-2", "-n", "berth-policies"]).await;
         assert_eq!(json!([pick(&detail["warnings"], &["reason"]), detail["healthy"]]), json!([reasons, healthy]));
     }
@@ -187,8 +193,14 @@ async fn a_warning_needs_attention_unless_it_may_be_meant() {
 #[tokio::test]
 async fn a_cluster_that_never_joined_is_not_lost() {
     let mut hub = sample(HUB);
-    let west = hub.iter_mut().find(|it| it["kind"] == "ManagedCluster" && it["metadata"]["name"] == "west-1").unwrap();
-    west["status"]["conditions"].as_array_mut().unwrap().retain(|it| it["type"] != "ManagedClusterJoined");
+    let west = hub
+        .iter_mut()
+        .find(|object| object["kind"] == "ManagedCluster" && object["metadata"]["name"] == "west-1")
+        .unwrap();
+    west["status"]["conditions"]
+        .as_array_mut()
+        .unwrap()
+        .retain(|condition| condition["type"] != "ManagedClusterJoined");
     let text = status(&hub, &[]).await.stdout;
     assert!(text.contains("1 NotJoined") && !text.contains("route to the hub"), "{text}");
 }
@@ -242,7 +254,8 @@ async fn only_a_fresh_answer_gives_slots_in_status_and_in_a_plan() {
     ];
     for (kind, pointer, value, slots) in cases {
         let mut hub = sample("examples/status/hosting.yaml");
-        let object = hub.iter_mut().find(|it| it["kind"] == kind && it["metadata"]["name"] == "host-1").unwrap();
+        let object =
+            hub.iter_mut().find(|object| object["kind"] == kind && object["metadata"]["name"] == "host-1").unwrap();
         *object.pointer_mut(pointer).unwrap() = value;
         let detail = picture(&hub, &["host-1"]).await;
         assert_eq!(pick(&detail["footprints"][0]["clusters"], &["name", "slots"]), json!([["host-1", slots]]));
@@ -255,8 +268,8 @@ async fn only_a_fresh_answer_gives_slots_in_status_and_in_a_plan() {
 #[tokio::test]
 async fn a_placement_that_the_scheduler_leaves_without_room_is_listed_as_waiting() {
     let mut hub = sample("examples/status/hosting.yaml");
-    hub.retain(|it| it["kind"] != "PlacementDecision");
-    let placements = hub.iter_mut().filter(|it| it["kind"] == "Placement");
+    hub.retain(|object| object["kind"] != "PlacementDecision");
+    let placements = hub.iter_mut().filter(|object| object["kind"] == "Placement");
     for (placement, year) in placements.zip([2022, 2021, 2020]) {
         placement["metadata"]["creationTimestamp"] = format!("{year}-01-01T00:00:00Z").into();
     }

@@ -75,7 +75,12 @@ fn path_of(webhook: &Value) -> String {
 async fn registered_paths(cluster: &Objects) -> Result<Vec<String>> {
     let mut configurations = cluster.list("MutatingWebhookConfiguration", "").await?;
     configurations.extend(cluster.list("ValidatingWebhookConfiguration", "").await?);
-    Ok(configurations.iter().flat_map(|it| it["webhooks"].as_array()).flatten().map(path_of).collect())
+    Ok(configurations
+        .iter()
+        .flat_map(|configuration| configuration["webhooks"].as_array())
+        .flatten()
+        .map(path_of)
+        .collect())
 }
 
 async fn only_these_are_served(server: &Server, address: SocketAddr, paths: &[String]) -> Result<()> {

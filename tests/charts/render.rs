@@ -22,13 +22,13 @@ fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> Option<&'a Value> {
 }
 
 /// Each `verb resource` that the chart's server may do in the whole cluster.
-async fn rights(chart: &str, values: &str) -> Result<BTreeSet<String>> {
+async fn permissions(chart: &str, values: &str) -> Result<BTreeSet<String>> {
     let objects = render(chart, values).await?;
     let all = json!(objects.iter().map(|object| &object["rules"]).collect::<Vec<_>>()).to_string();
     assert!(!all.contains('*'), "a wildcard in {all}");
     let role = find(&objects, "ClusterRole", &format!("berth-{chart}")).context("no ClusterRole")?;
     let words = |list: &Value| serde_json::from_value::<Vec<String>>(list.clone()).unwrap_or_default();
-    let mut rights = BTreeSet::new();
+    let mut permissions = BTreeSet::new();
     for rule in role["rules"].as_array().context("no rules")? {
         for resource in words(&rule["resources"]) {
             assert!(!["secrets", "configmaps", "controllerrevisions"].contains(&&*resource), "{rule}");
@@ -36,28 +36,32 @@ async fn rights(chart: &str, values: &str) -> Result<BTreeSet<String>> {
             assert!(resource != "leases" || only_reads_by_name, "{rule}");
             let is_narrow = rule["resourceNames"].is_array() || rule["verbs"] == json!(["list", "watch"]);
             assert!(!resource.ends_with("webhookconfigurations") || is_narrow, "{rule}");
-            rights.extend(words(&rule["verbs"]).iter().map(|verb| format!("{verb} {resource}")));
+            permissions.extend(words(&rule["verbs"]).iter().map(|verb| format!("{verb} {resource}")));
         }
     }
-    Ok(rights)
+    Ok(permissions)
 }
 
 #[tokio::test]
-async fn rights_follow_the_mode_and_the_controllers() -> Result<()> {
+async fn permissions_follow_the_mode_and_the_controllers() -> Result<()> {
     let writes =
         ["patch nodes", "patch pods", "create mutatingwebhookconfigurations", "create pods/eviction", "create pods"];
     for (mode, granted) in [("Audit", 0), ("Enforce", 3), ("Evict", 5)] {
-        let rights = rights("agent", &format!("token=t,maxMode={mode}")).await?;
-        assert_eq!(Vec::from_iter(writes.into_iter().filter(|it| rights.contains(*it))), writes[..granted], "{mode}");
-        assert!(!rights.contains("delete pods"), "{mode}");
+        let permissions = permissions("agent", &format!("token=t,maxMode={mode}")).await?;
+        assert_eq!(
+            Vec::from_iter(writes.into_iter().filter(|write| permissions.contains(*write))),
+            writes[..granted],
+            "{mode}"
+        );
+        assert!(!permissions.contains("delete pods"), "{mode}");
     }
-    let writes_ocm = |right: &String| {
-        let (verb, resource) = right.split_once(' ').unwrap_or_default();
+    let writes_ocm = |permission: &String| {
+        let (verb, resource) = permission.split_once(' ').unwrap_or_default();
         !["get", "list", "watch"].contains(&verb)
-            && ["managedcluster", "placement"].iter().any(|it| resource.starts_with(it))
+            && ["managedcluster", "placement"].iter().any(|prefix| resource.starts_with(prefix))
     };
-    assert!(rights("hub", "replicas=2").await?.iter().any(writes_ocm));
-    assert_eq!(rights("hub", "controllers={policies}").await?.into_iter().find(writes_ocm), None);
+    assert!(permissions("hub", "replicas=2").await?.iter().any(writes_ocm));
+    assert_eq!(permissions("hub", "controllers={policies}").await?.into_iter().find(writes_ocm), None);
     Ok(())
 }
 
@@ -183,7 +187,11 @@ async fn the_network_values_reach_the_servers_and_the_uninstall_job() -> Result<
         let plain = render(chart, &format!("{token}replicas=2")).await?;
         let pod = &find(&plain, "Deployment", &name).context("no Deployment")?["spec"]["template"]["spec"];
         let keys = Value::from_iter(
-            pod["topologySpreadConstraints"].as_array().unwrap().iter().map(|it| it["topologyKey"].clone()),
+            pod["topologySpreadConstraints"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|constraint| constraint["topologyKey"].clone()),
         );
         assert_eq!(keys, json!(["kubernetes.io/hostname"]), "every node has each key");
         assert!(pod["hostNetwork"].is_null() && find(&plain, "NetworkPolicy", &name).is_none());

@@ -26,7 +26,7 @@ fn surface(repository: &Path) -> Surface {
             let request = (method.is_client_streaming(), method.input());
             let reply = (method.is_server_streaming(), method.output());
             let [request, reply] = [request, reply]
-                .map(|(streams, it)| format!("{}{}", if streams { "stream " } else { "" }, it.full_name()));
+                .map(|(streams, message)| format!("{}{}", if streams { "stream " } else { "" }, message.full_name()));
             surface.insert(method.full_name().into(), format!("{request} -> {reply}"));
         }
     }

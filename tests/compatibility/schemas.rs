@@ -39,7 +39,7 @@ fn compare(path: &str, was: &Value, now: &Value, breaks: &mut Breaks) {
             "default" => path.ends_with(".status") && was.is_null(),
             "type" | "x-kubernetes-list-type" | "x-kubernetes-list-map-keys" => false,
             "nullable" | "x-kubernetes-preserve-unknown-fields" | "x-kubernetes-int-or-string" => *now == true,
-            "required" | "x-kubernetes-validations" => items(now).iter().all(|it| items(was).contains(it)),
+            "required" | "x-kubernetes-validations" => items(now).iter().all(|item| items(was).contains(item)),
             _ if now.is_null() => true,
             _ if was.is_null() => false,
             "enum" => items(was).iter().all(|value| items(now).contains(value)),
@@ -78,7 +78,7 @@ fn crds_take_what_they_took() {
     let Some(release) = Release::find() else { return };
     let (mut found, mut released, mut current) = (Breaks::new(), Surface::new(), Surface::new());
     let files = release.source.join("crds").read_dir().unwrap().map(|entry| entry.unwrap().path());
-    for file in files.filter(|file| file.extension().is_some_and(|it| it == "yaml")) {
+    for file in files.filter(|file| file.extension().is_some_and(|extension| extension == "yaml")) {
         let (was, now) = (read(&file), read(&Path::new(ROOT).join("crds").join(file.file_name().unwrap())));
         released.extend(addresses(&was));
         current.extend(addresses(&now));

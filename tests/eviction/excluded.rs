@@ -32,7 +32,10 @@ async fn an_exclusion_stays_and_nothing_is_evicted_behind_it() -> Result<()> {
     eventually("a new registration with the exclusion", async || {
         let now = cluster.get(CONFIGURATION.0, CONFIGURATION.1).await?["webhooks"].take();
         ensure!(now[0]["clientConfig"] != webhooks[0]["clientConfig"], "the path is the old one");
-        assert_eq!([0, 1].map(|it| &now[it]["namespaceSelector"]), [0, 1].map(|it| &webhooks[it]["namespaceSelector"]));
+        assert_eq!(
+            [0, 1].map(|index| &now[index]["namespaceSelector"]),
+            [0, 1].map(|index| &webhooks[index]["namespaceSelector"])
+        );
         Ok(())
     })
     .await;

@@ -43,7 +43,7 @@ async fn nothing_moves_if_no_node_fits() -> Result<()> {
     let expected: Vec<_> = findings.iter().map(String::as_str).chain(["Unpinned NotSteered rival"]).collect();
     let report = wait_findings(hub, "fit", &expected).await;
     for (name, _, _, words) in cases {
-        let is_own = |it: &&Value| it["name"].as_str().unwrap().starts_with(name);
+        let is_own = |finding: &&Value| finding["name"].as_str().unwrap().starts_with(name);
         let finding = report["findings"].as_array().unwrap().iter().find(is_own).unwrap();
         assert!(says(finding, words), "{finding}");
         wait_events(cluster, "Deployment", &format!("fit/{name}"), &["MoveRefused"]).await;
@@ -51,7 +51,10 @@ async fn nothing_moves_if_no_node_fits() -> Result<()> {
     assert_eq!(events(cluster, "fit", "ReplicaSet").await?.len(), 5);
     assert_eq!(evicted(cluster, "fit", &before).await?, 0);
     let told = events(cluster, "fit", "Deployment").await?;
-    assert!(told.iter().any(|it| it["type"] == "Warning" && says(it, "tainted gpu") && says(it, "add a toleration")));
+    assert!(
+        told.iter()
+            .any(|event| event["type"] == "Warning" && says(event, "tainted gpu") && says(event, "add a toleration"))
+    );
 
     // Events are written in order, so once that of a later move is there, a repeated refusal would be too.
     cluster.agent.restart().await?;

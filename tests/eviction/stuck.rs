@@ -69,7 +69,8 @@ async fn an_agent_capped_at_enforce_moves_nothing_and_audit_previews_the_moves()
     eventually_eq("the preview", json!(expected), async || {
         let output = berth(cluster, &["audit", "-f", policy.to_str().unwrap(), "-o", "json"]).await;
         let fate = |pod: &Value| {
-            let [outcome, reason, name] = ["outcome", "reason", "name"].map(|it| pod[it].as_str().unwrap_or_default());
+            let [outcome, reason, name] =
+                ["outcome", "reason", "name"].map(|field| pod[field].as_str().unwrap_or_default());
             format!("{outcome} {reason} {}", name.split('-').next().unwrap())
         };
         Ok(json!(BTreeSet::from_iter(parse(&output.stdout)["preview"]["pods"].as_array().unwrap().iter().map(fate))))
@@ -145,7 +146,7 @@ async fn a_move_that_is_unsafe_or_has_failed_is_reported_and_not_repeated() -> R
 async fn explanations_agree(cluster: &ControlPlane, report: &Value, reasons: &[&str]) {
     for reason in reasons {
         let mut findings = report["findings"].as_array().unwrap().iter();
-        let finding = findings.find(|it| it["type"] == "Misplaced" && it["reason"] == *reason).unwrap();
+        let finding = findings.find(|finding| finding["type"] == "Misplaced" && finding["reason"] == *reason).unwrap();
         let args = ["explain", "pod", finding["name"].as_str().unwrap(), "-n", "apps", "-o", "json"];
         eventually_eq("the explanation", json!([1, reason, finding["remedy"]]), async || {
             let output = berth(cluster, &args).await;

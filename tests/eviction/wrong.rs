@@ -53,7 +53,7 @@ async fn a_replacement_that_lands_wrong_ends_the_moves() -> Result<()> {
     cluster.plane.controller_manager.as_mut().unwrap().pause()?;
     evict_from(hub, "wrong", "eviction: {timeout: 3s}").await?;
     eventually("the eviction to be told", async || {
-        ensure!(events(cluster, "wrong", "Deployment").await?.iter().any(|it| it["reason"] == "MoveStarted"));
+        ensure!(events(cluster, "wrong", "Deployment").await?.iter().any(|event| event["reason"] == "MoveStarted"));
         Ok(())
     })
     .await;

@@ -18,7 +18,10 @@ impl Invariants {
         let decisions = Witness::start::<PlacementDecision>(&fleet.hub, move |slices| {
             for (placement, clusters) in &retained {
                 let decided = decided(slices.iter().copied(), placement);
-                ensure!(clusters.iter().all(|it| decided.contains(it)), "a cluster left {placement}: {decided:?}");
+                ensure!(
+                    clusters.iter().all(|cluster| decided.contains(cluster)),
+                    "a cluster left {placement}: {decided:?}"
+                );
             }
             Ok(())
         });

@@ -68,7 +68,7 @@ pub async fn eviction_requests(cluster: &Objects) -> Result<u64> {
     let metrics = cluster.client().request_text(request).await?;
     let counters = metrics.lines().filter(|line| line.starts_with("apiserver_request_total{"));
     let counts =
-        counters.filter(|line| line.contains(r#"subresource="eviction""#)).filter_map(|it| it.rsplit(' ').next());
+        counters.filter(|line| line.contains(r#"subresource="eviction""#)).filter_map(|line| line.rsplit(' ').next());
     Ok(counts.map(str::parse::<u64>).sum::<Result<_, _>>()?)
 }
 
@@ -88,8 +88,9 @@ pub async fn disturbed(cluster: &Objects, before: &[Value]) -> Result<Vec<String
     let names = before.iter().filter(|pod| !after.contains(&essence(pod))).map(|pod| {
         let text = |field: &str| pod["metadata"][field].as_str().unwrap_or_default();
         let hash = pod["metadata"]["labels"]["pod-template-hash"].as_str();
-        let name =
-            hash.and_then(|hash| text("name").split_once(&format!("-{}", &hash[..6]))).map_or(text("name"), |it| it.0);
+        let name = hash
+            .and_then(|hash| text("name").split_once(&format!("-{}", &hash[..6])))
+            .map_or(text("name"), |parts| parts.0);
         format!("{}/{name}", text("namespace"))
     });
     Ok(names.collect())

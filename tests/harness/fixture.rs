@@ -31,7 +31,8 @@ pub async fn install_owner_crds(cluster: &ControlPlane) -> Result<()> {
 /// Where controllers run, they make the ReplicaSets and their pods, and the scheduler picks those pods' nodes.
 pub async fn load_fixture(cluster: &ControlPlane, yaml: &str) -> Result<()> {
     let managed = cluster.controller_manager.is_some();
-    let mut objects = Vec::from_iter(documents(yaml)?.into_iter().filter(|it| !(managed && made_by_controller(it))));
+    let mut objects =
+        Vec::from_iter(documents(yaml)?.into_iter().filter(|object| !(managed && made_by_controller(object))));
     // A StatefulSet's controller makes any claim that is missing, so the recorded ones must be there first.
     objects.sort_by_key(|object| managed && object["kind"] == "StatefulSet");
     cluster.load(objects.clone()).await?;
@@ -57,11 +58,11 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: auditor}
 subjects: [{kind: ServiceAccount, name: auditor, namespace: kube-system}]
 "#;
 
-/// What `berth audit` finds wrong with only the right to list, each as its type, its namespace, and its Deployment or else itself.
+/// What `berth audit` finds wrong with only the permission to list, each as its type, its namespace, and its Deployment or else itself.
 pub async fn audited(cluster: &ControlPlane) -> Result<Vec<String>> {
     cluster.apply(AUDITOR).await?;
     let kubeconfig = cluster.kubeconfig_for("kube-system", "auditor").await?.display().to_string();
-    let output = super::eventually("the auditor's right to list", async || {
+    let output = super::eventually("the auditor's permission to list", async || {
         let output = super::berth(cluster, &["audit", "-o", "json", "--kubeconfig", &kubeconfig]).await;
         anyhow::ensure!(output.code != Some(2), "{}", output.stderr);
         Ok(output)
@@ -70,7 +71,9 @@ pub async fn audited(cluster: &ControlPlane) -> Result<Vec<String>> {
     let audit: Value = serde_json::from_str(&output.stdout).context(output.stderr)?;
     let (mut faults, text) = (Vec::new(), |value: &Value| value.as_str().unwrap_or_default().to_owned());
     for policy in audit["policies"].as_array().into_iter().flatten() {
-        for finding in policy["findings"].as_array().into_iter().flatten().filter(|it| it["type"] != "Unpinned") {
+        for finding in
+            policy["findings"].as_array().into_iter().flatten().filter(|finding| finding["type"] != "Unpinned")
+        {
             assert!(text(&finding["message"]).len() > 10 && text(&finding["remedy"]).len() > 10, "{finding}");
             let owner = text(&finding["owner"]);
             let subject = match owner.strip_prefix("ReplicaSet/").and_then(|name| name.rsplit_once('-')) {

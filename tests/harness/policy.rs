@@ -102,7 +102,9 @@ pub async fn wait_findings(hub: &Objects, policy: &str, expected: &[&str]) -> Va
             &hub.get("NodePlacement", &format!("berth-policies/{policy}")).await?["metadata"]["generation"];
         let cluster = hub.get("ClusterReport", "cluster-1").await?;
         let mut reports = cluster["policies"].as_array().into_iter().flatten();
-        let report = reports.find(|it| it["name"] == policy && it["generation"] == *generation).context("no report")?;
+        let report = reports
+            .find(|report| report["name"] == policy && report["generation"] == *generation)
+            .context("no report")?;
         let seen: BTreeSet<_> = report["findings"].as_array().into_iter().flatten().map(describe).collect();
         ensure!(seen == expected.iter().map(ToString::to_string).collect(), "{seen:#?}");
         Ok(report.clone())

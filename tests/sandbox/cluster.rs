@@ -87,7 +87,7 @@ async fn a_managed_cluster_runs_workloads_and_survives_restarts() -> Result<()> 
     cluster.patch("Node", "stuck", hold("true")).await?;
     eventually_eq("the Ready pods", 2, async || ready_pods(&cluster, "trial").await).await;
 
-    // A service account has only the rights that it is given.
+    // A service account has only the permissions that it is given.
     let account = Objects::connect(&cluster.kubeconfig_for("trial", "default").await?).await?;
     let refusal = kube::Api::<Pod>::namespaced(account.client(), "trial").get("waiting").await.unwrap_err();
     assert!(refusal.to_string().contains("\"system:serviceaccount:trial:default\" cannot get"), "{refusal}");

@@ -37,7 +37,9 @@ pub async fn deliberate_edits_stand(hub: &ControlPlane) -> Result<()> {
         send(hub, if name == "replace" { &["create"] } else { command }, &object(OLD, name, &before)).await?;
         let original = stored(hub, name).await?;
         // An old controller's write must neither lose a field nor keep the next edit from removing it.
-        Client::V05.update(hub, OLD, name, |it| it["metadata"]["finalizers"] = json!(["example.com/keep"])).await?;
+        Client::V05
+            .update(hub, OLD, name, |object| object["metadata"]["finalizers"] = json!(["example.com/keep"]))
+            .await?;
         assert_eq!(stored(hub, name).await?, original, "{name}");
         send(hub, command, &object(OLD, name, &after)).await?;
         assert_eq!(stored(hub, name).await?, expected, "{name}");

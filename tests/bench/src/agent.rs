@@ -69,8 +69,9 @@ async fn measure(member: &mut Member, nodes: usize, workloads: usize, figures: &
 
     let (pods, misplaced) = ((workloads * REPLICAS) as u32, (workloads.div_ceil(MISPLACED) * REPLICAS) as u32);
     let placed = |report: &Report| {
-        of_kind(report, "NodePlacement")
-            .any(|it| it.mode == "Evict" && it.checked == pods && it.counts.get("Misplaced") == Some(&misplaced))
+        of_kind(report, "NodePlacement").any(|policy| {
+            policy.mode == "Evict" && policy.checked == pods && policy.counts.get("Misplaced") == Some(&misplaced)
+        })
     };
     member.place("apps", "Evict", json!({"namespaces": {"selector": {"matchLabels": {"tenant": "true"}}}})).await?;
     let peak = start(member, "Evict policy", placed, figures).await?;
@@ -82,8 +83,8 @@ async fn measure(member: &mut Member, nodes: usize, workloads: usize, figures: &
     member.apply_footprint("room", footprint).await?;
     let all = |report: &Report| {
         placed(report)
-            && of_kind(report, "LabelPropagation").any(|it| it.checked == pods && it.compliant)
-            && report.footprints.iter().any(|it| it.slots > 0)
+            && of_kind(report, "LabelPropagation").any(|policy| policy.checked == pods && policy.compliant)
+            && report.footprints.iter().any(|footprint| footprint.slots > 0)
     };
     member.wait("every pod to be labelled", all).await?;
     figures.at_most("Adding a Footprint and a label for every pod, peak", member.memory("VmHWM")?, 64.0, "MiB");

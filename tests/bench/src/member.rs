@@ -20,7 +20,7 @@ use crate::{measure, workload};
 const NAME: &str = "member";
 /// The hub's namespace for policies.
 const HOME: &str = "berth-policies";
-const PATIENCE: Duration = Duration::from_mins(20);
+const AGENT_TIMEOUT: Duration = Duration::from_mins(20);
 
 pub struct Member {
     pub agent: Server,
@@ -125,7 +125,7 @@ impl Member {
             anyhow::ensure!(is_done(&report), "{:?}, {:?}", report.link, report.summary);
             Ok(())
         };
-        wait_for(what, PATIENCE, probe).await.with_context(|| self.agent.log_tail())
+        wait_for(what, AGENT_TIMEOUT, probe).await.with_context(|| self.agent.log_tail())
     }
 
     fn reports(&self) -> Api<ClusterReport> {
@@ -149,12 +149,12 @@ pub async fn each(count: usize, work: impl AsyncFn(usize) -> Result<()>) -> Resu
 
 async fn join_token(hub: &ControlPlane) -> Result<String> {
     let path = format!("berth-system/{}", token::GATEWAY_CONFIG_MAP);
-    let gateway = wait_for("the hub's address", PATIENCE, async || hub.get("ConfigMap", &path).await).await?;
+    let gateway = wait_for("the hub's address", AGENT_TIMEOUT, async || hub.get("ConfigMap", &path).await).await?;
     let text = |key| gateway["data"][key].as_str().map(str::to_owned).with_context(|| format!("the hub has no {key}"));
     let token = Token::generate(text(token::ADDRESS_KEY)?, text(token::FINGERPRINT_KEY)?);
     let record = Record {
         hash: pki::sha256_hex(token.secret.as_bytes()),
-        expires: Timestamp::now() + PATIENCE,
+        expires: Timestamp::now() + AGENT_TIMEOUT,
         cluster: Some(NAME.into()),
         auto_accept: true,
         uses: 1,

@@ -39,7 +39,7 @@ pub async fn run(options: Options, figures: &mut Figures) -> Result<()> {
     for (number, namespace) in namespaces.iter().enumerate() {
         reviews.push(review(&member, &Workload { number, namespace: namespace.clone() }).await?);
     }
-    let in_force = |report: &_| of_kind(report, "NodePlacement").filter(|it| it.compliant).count() == policies;
+    let in_force = |report: &_| of_kind(report, "NodePlacement").filter(|policy| policy.compliant).count() == policies;
     member.wait("every policy to be in force", in_force).await?;
 
     let (client, path) = connect(&member).await?;
@@ -96,9 +96,11 @@ fn check(answer: &str, namespace: &str) -> Result<()> {
     let patch = serde_json::from_str::<Value>(answer)?["response"]["patch"].take();
     // The API server takes bytes as base64 or as a list.
     let bytes =
-        serde_json::from_value(patch.clone()).or_else(|_| serde_json::from_value(patch).map(|ByteString(it)| it));
+        serde_json::from_value(patch.clone()).or_else(|_| serde_json::from_value(patch).map(|ByteString(bytes)| bytes));
     let patch: Vec<Value> = serde_json::from_slice(&bytes.with_context(|| format!("no patch in {answer}"))?)?;
-    let sets = |path: &str, value: Value| patch.iter().any(|it| it["path"] == path && it["value"] == value);
+    let sets = |path: &str, value: Value| {
+        patch.iter().any(|operation| operation["path"] == path && operation["value"] == value)
+    };
     ensure!(
         sets("/spec/nodeSelector", json!({POOL: "apps"}))
             && sets("/spec/tolerations/-", json!({"key": POOL, "operator": "Exists"}))

@@ -115,7 +115,7 @@ impl Workload {
             "pod-template-hash": self.hash()});
         let annotations = json!({"prometheus.io/scrape": "true", "checksum/config": digest(number)});
         let env = (0..16).map(
-            |it| json!({"name": format!("SHOP_SETTING_{it}"), "value": format!("https://{app}.example.com/{it}")}),
+            |number| json!({"name": format!("SHOP_SETTING_{number}"), "value": format!("https://{app}.example.com/{number}")}),
         );
         let probe = |path| json!({"httpGet": {"path": path, "port": "http"}, "periodSeconds": 10});
         let mounts =

@@ -150,7 +150,8 @@ impl Agent {
             // The fleet has one Placement, so a batch is one message.
             let update = updates.message().await?.context("the hub closed the stream")?;
             let policies = Vec::from_iter(update.entries.into_iter().flat_map(|entry| entry.policies));
-            let generations = policies.iter().filter(|it| !it.spec_json.is_empty()).map(|it| it.generation).sum();
+            let generations =
+                policies.iter().filter(|policy| !policy.spec_json.is_empty()).map(|policy| policy.generation).sum();
             hub.deliveries.send(Delivery { agent: self.number, at: Instant::now(), snapshot, generations })?;
             snapshot = false;
             if policies != self.policies {

@@ -32,7 +32,7 @@ use self::{agent::Delivery, usage::Phase};
 use crate::measure::{self, Figures};
 
 const AVAILABLE: &str = "ManagedClusterConditionAvailable";
-const PATIENCE: Duration = Duration::from_mins(10);
+const FLEET_TIMEOUT: Duration = Duration::from_mins(10);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -82,7 +82,7 @@ pub async fn run(options: Options, figures: &mut Figures) -> Result<()> {
 
     let phase = Phase::begin(&format!("{clusters} agents connect for the first time"), &plane, &hub).await?;
     for object in seed::policies() {
-        wait_for("the hub's kinds", PATIENCE, async || plane.apply_object(&object).await).await?;
+        wait_for("the hub's kinds", FLEET_TIMEOUT, async || plane.apply_object(&object).await).await?;
     }
     let (sender, deliveries) = mpsc::unbounded_channel();
     let target = Arc::new(agent::Hub { address: hub.port.to_string(), fingerprint, deliveries: sender });
@@ -128,7 +128,7 @@ impl Fleet {
     async fn delivered(&mut self, agents: Range<usize>) -> Result<Instant> {
         let (mut waiting, mut last) = (BTreeSet::from_iter(agents), None);
         while !waiting.is_empty() {
-            let delivery = timeout(PATIENCE, self.deliveries.recv()).await.ok().flatten();
+            let delivery = timeout(FLEET_TIMEOUT, self.deliveries.recv()).await.ok().flatten();
             let Delivery { agent, at, snapshot, generations } =
                 delivery.with_context(|| format!("{} agents still wait\n{}", waiting.len(), self.hub.log_tail()))?;
             self.streams += usize::from(snapshot);
@@ -148,7 +148,7 @@ impl Fleet {
     }
 
     async fn confirmed(&self) -> Result<()> {
-        wait_for("every cluster to confirm the policy", PATIENCE, async || {
+        wait_for("every cluster to confirm the policy", FLEET_TIMEOUT, async || {
             let compliant = self.compliant().await?;
             ensure!(compliant == self.selected, "{compliant} of {} have", self.selected);
             Ok(())
@@ -158,7 +158,7 @@ impl Fleet {
 
     /// Waits until the hub counts every cluster as available, and has read back a live report of each selected one.
     async fn available(&self) -> Result<()> {
-        wait_for("every cluster to be available", PATIENCE, async || {
+        wait_for("every cluster to be available", FLEET_TIMEOUT, async || {
             // A scrape reads the whole fleet.
             sleep(Duration::from_millis(750)).await;
             let page = self.hub.page("/metrics").await?;
@@ -255,7 +255,7 @@ impl Fleet {
             let recorded = killed.elapsed();
             phase.end(&self.plane, figures).await?;
             // A replica that does not lead yet could not have tainted anything.
-            wait_for("the hub to lead", PATIENCE, async || {
+            wait_for("the hub to lead", FLEET_TIMEOUT, async || {
                 ensure!(
                     usage::metric(&self.hub.page("/metrics").await?, "berth_leader", |_| true) > 0.0,
                     "it does not"
@@ -263,9 +263,11 @@ impl Fleet {
                 Ok(())
             })
             .await?;
-            wait_for("every report to name the new hub", PATIENCE, async || {
+            wait_for("every report to name the new hub", FLEET_TIMEOUT, async || {
                 let listed = reports.list(&ListParams::default()).await?;
-                let new = listed.iter().filter(|it| it.spec.link.connected && it.spec.link.replica != killed_replica);
+                let new = listed
+                    .iter()
+                    .filter(|report| report.spec.link.connected && report.spec.link.replica != killed_replica);
                 ensure!(new.count() == self.clusters, "some do not");
                 Ok(())
             })

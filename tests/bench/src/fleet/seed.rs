@@ -58,7 +58,7 @@ fn cluster(number: usize, selected: bool) -> Value {
         json!({"type": kind, "status": "True", "reason": reason, "message": message, "lastTransitionTime": now})
     });
     let inventory = agent::inventory(number);
-    let claims = Vec::from_iter(inventory.claims.iter().map(|it| json!({"name": it.name, "value": it.value})));
+    let claims = Vec::from_iter(inventory.claims.iter().map(|claim| json!({"name": claim.name, "value": claim.value})));
     json!({
         "apiVersion": ManagedCluster::api_version(&()),
         "kind": "ManagedCluster",
