@@ -164,6 +164,8 @@ async fn it_finds_a_missing_webhook_configuration() -> Result<()> {
 async fn it_finds_the_one_webhook_that_is_out_of_reach() -> Result<()> {
     let fleet = Fleet::hub_only(&[]).await;
     let hub = &fleet.hub;
+    // The guard sees only updates, so its check needs a Placement.
+    place_all(hub).await?;
     // Only the guard is out of reach, and the conversion webhook is not.
     let astray = r#"[{"op": "replace", "path": "/webhooks/0/clientConfig", "value": {"service": {"namespace": "default", "name": "gone"}}}]"#;
     eventually("the guard to be found out of reach", async || {
