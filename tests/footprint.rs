@@ -106,7 +106,7 @@ async fn three_of_twenty_are_placed(fleet: &Fleet, mut leader: Server) -> Result
     let creating = try_join_all((1..=20).map(async |number| place(hub, &format!("tenant-{number}")).await));
     let killing = async {
         let first_pick = async { while picks(hub).await.map_or(true, |picks| picks.is_empty()) {} };
-        tokio::time::timeout(berth_sandbox::PATIENCE, first_pick).await.expect("nothing is placed");
+        tokio::time::timeout(berth_sandbox::STEP_TIMEOUT, first_pick).await.expect("nothing is placed");
         assert!(leads(&leader).await);
         leader.kill();
         picks(hub).await

@@ -104,7 +104,7 @@ impl Agent {
 
 impl Stream {
     pub async fn next(&mut self) -> Result<v1::Update, Status> {
-        timeout(berth_sandbox::PATIENCE, self.down.message()).await.expect("the hub is silent").map(Option::unwrap)
+        timeout(berth_sandbox::STEP_TIMEOUT, self.down.message()).await.expect("the hub is silent").map(Option::unwrap)
     }
 
     async fn placements(&mut self) -> Vec<String> {

@@ -212,7 +212,7 @@ async fn regroups_without_a_flicker() -> Result<()> {
         let strategy = json!({"groupStrategy": {"clustersPerDecisionGroup": size}});
         hub.patch("Placement", "edge", json!({"spec": {"decisionStrategy": strategy}})).await?;
         while group_sizes(&slices) != expected {
-            match tokio::time::timeout(berth_sandbox::PATIENCE, events.try_next()).await??.unwrap() {
+            match tokio::time::timeout(berth_sandbox::STEP_TIMEOUT, events.try_next()).await??.unwrap() {
                 WatchEvent::Added(slice) | WatchEvent::Modified(slice) => slices.insert(slice.name_any(), slice),
                 WatchEvent::Deleted(slice) => slices.remove(&slice.name_any()),
                 _ => None,

@@ -4,7 +4,7 @@ existingSecret: ""
 # The name to join under, if the token does not fix one.
 clusterName: ""
 
-# The most that any policy may do here: Audit, Enforce or Evict. The agent gets only the rights of this mode.
+# The most that any policy may do here: Audit, Enforce or Evict. The agent gets only the permissions of this mode.
 maxMode: Enforce
 # Namespaces that no policy may touch: names, or prefixes that end in *.
 protectNamespaces: []

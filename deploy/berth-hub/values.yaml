@@ -1,4 +1,4 @@
-# The parts to run. The hub gets only the rights that they need.
+# The parts to run. The hub gets only the permissions that they need.
 controllers: [placement, v1alpha1, registration, policies]
 # The only namespaces whose policies are served. The hub gets a Role in each.
 policyNamespaces: [berth-policies]

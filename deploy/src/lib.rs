@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::{authorization::v1::ResourceAttributes, rbac::v1::PolicyRule};
 
-macro_rules! rights {
+macro_rules! rbac {
     ($chart:literal, $part:literal) => {
-        include_str!(concat!("../berth-", $chart, "/rights/", $part, ".yaml"))
+        include_str!(concat!("../berth-", $chart, "/rbac/", $part, ".yaml"))
     };
 }
 
@@ -52,12 +52,12 @@ impl Permissions {
         let controllers = flags.list("--controllers");
         let runs = |name| controllers.is_empty() || controllers.contains(&name);
         let files = [
-            (true, rights!("hub", "base")),
-            (runs("registration") || runs("policies"), rights!("hub", "gateway")),
-            (runs("placement"), rights!("hub", "placement")),
-            (runs("v1alpha1"), rights!("hub", "v1alpha1")),
-            (runs("registration"), rights!("hub", "registration")),
-            (runs("policies"), rights!("hub", "policies")),
+            (true, rbac!("hub", "base")),
+            (runs("registration") || runs("policies"), rbac!("hub", "gateway")),
+            (runs("placement"), rbac!("hub", "placement")),
+            (runs("v1alpha1"), rbac!("hub", "v1alpha1")),
+            (runs("registration"), rbac!("hub", "registration")),
+            (runs("policies"), rbac!("hub", "policies")),
         ];
         let mut permissions = Self::new(flags.value("--namespace").unwrap_or("berth-system"), "berth-hub", &files);
         if runs("policies") {
@@ -71,14 +71,14 @@ impl Permissions {
     }
 
     pub fn of_agent(flags: Flags) -> Self {
-        let is = |mode: &str| flags.value("--max-mode").is_some_and(|it| it.eq_ignore_ascii_case(mode));
+        let is = |mode: &str| flags.value("--max-mode").is_some_and(|value| value.eq_ignore_ascii_case(mode));
         let files = [
-            (true, rights!("agent", "audit")),
-            (!is("Audit"), rights!("agent", "enforce")),
-            (is("Evict"), rights!("agent", "evict")),
+            (true, rbac!("agent", "audit")),
+            (!is("Audit"), rbac!("agent", "enforce")),
+            (is("Evict"), rbac!("agent", "evict")),
         ];
         let namespace = flags.value("--namespace").unwrap_or("berth-agent");
-        let dry_run_only = is("Evict").then(|| rights!("agent", "dry-run-only").replace("AGENT_NAMESPACE", namespace));
+        let dry_run_only = is("Evict").then(|| rbac!("agent", "dry-run-only").replace("AGENT_NAMESPACE", namespace));
         Self { dry_run_only, ..Self::new(namespace, "berth-agent", &files) }
     }
 

@@ -189,7 +189,11 @@ mod tests {
                 Some((key, LeaseSpec { holder_identity: Some(holder.into()), renew_time, ..LeaseSpec::default() }))
             });
             let running = allowed_controllers(&Options::parse_from(["berth-hub", flag]), &locks.collect(), now);
-            assert_eq!(Vec::from_iter(running.iter().map(|it| format!("{it:?}"))).join(" "), expected, "{case}");
+            assert_eq!(
+                Vec::from_iter(running.iter().map(|controller| format!("{controller:?}"))).join(" "),
+                expected,
+                "{case}"
+            );
         }
     }
 }

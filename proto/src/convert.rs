@@ -101,13 +101,13 @@ pub fn read_report(report: &v1::Report) -> Vec<PolicyReport> {
 macro_rules! translate_room {
     ($footprints:expr, $To:path) => {{
         use $To as To;
-        Vec::from_iter($footprints.iter().take(MAX_FOOTPRINTS).map(|it| To {
-            namespace: clip(&it.namespace, WORD),
-            name: clip(&it.name, NAME),
-            uid: clip(&it.uid, WORD),
-            generation: it.generation,
-            slots: it.slots,
-            reason: clip(&it.reason, SENTENCE),
+        Vec::from_iter($footprints.iter().take(MAX_FOOTPRINTS).map(|footprint| To {
+            namespace: clip(&footprint.namespace, WORD),
+            name: clip(&footprint.name, NAME),
+            uid: clip(&footprint.uid, WORD),
+            generation: footprint.generation,
+            slots: footprint.slots,
+            reason: clip(&footprint.reason, SENTENCE),
         }))
     }};
 }

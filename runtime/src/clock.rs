@@ -132,7 +132,7 @@ mod tests {
             let (clock, client) = (Clock::default(), Client::new(tower::service_fn(reply), "default"));
             clock.record(Readings { own: agreed, api_server: agreed }, Instant::now());
             let outcome = timeout(CHECK_INTERVAL * 3, clock.fail_on_jump(&client)).await;
-            assert_eq!(outcome.is_ok_and(|it| it.is_err()), stops, "{agreed} {api_server}");
+            assert_eq!(outcome.is_ok_and(|check| check.is_err()), stops, "{agreed} {api_server}");
         }
     }
 

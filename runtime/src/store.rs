@@ -24,7 +24,7 @@ pub fn created<T>(result: kube::Result<T>) -> kube::Result<()> {
     }
 }
 
-/// Creates the namespace unless it exists. If it does, no right to create one is needed.
+/// Creates the namespace unless it exists. If it does, no permission to create one is needed.
 pub async fn ensure_namespace(client: &Client, metadata: ObjectMeta) -> anyhow::Result<()> {
     let (namespaces, name) = (Api::<Namespace>::all(client.clone()), metadata.name.clone().unwrap_or_default());
     let ensure = async {

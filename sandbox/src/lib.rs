@@ -14,7 +14,7 @@ mod owners;
 mod plane;
 mod port;
 mod process;
-mod rights;
+mod rbac;
 mod server;
 mod wait;
 
@@ -28,4 +28,4 @@ pub use plane::{ControlPlane, Layout, Role};
 pub use port::Port;
 pub use process::Process;
 pub use server::Server;
-pub use wait::{PATIENCE, wait_for};
+pub use wait::{STEP_TIMEOUT, wait_for};

@@ -14,7 +14,7 @@ use kube::discovery::Scope;
 use kube::{Api, Client, Config, Discovery};
 use serde_json::{Value, json};
 
-use crate::{PATIENCE, wait_for};
+use crate::{STEP_TIMEOUT, wait_for};
 
 #[derive(Clone)]
 pub struct Objects {
@@ -60,14 +60,14 @@ impl Objects {
             }
             outcome => Ok(outcome),
         };
-        let stored = wait_for("the default service account", PATIENCE, attempt).await?;
+        let stored = wait_for("the default service account", STEP_TIMEOUT, attempt).await?;
         let stored = json(stored.with_context(|| format!("cannot apply {kind} {name}"))?)?;
         if object["kind"] == "CustomResourceDefinition" {
             let spec = &object["spec"];
             let stored = spec["versions"].as_array().into_iter().flatten().find(|version| version["storage"] == true);
             let parts = [&spec["group"], &stored.unwrap_or(spec)["name"], &spec["names"]["kind"]];
             let kind = parts.map(|part| part.as_str().unwrap_or_default()).join("/");
-            wait_for("a new CRD to be served", PATIENCE, async || self.list(&kind, "").await).await?;
+            wait_for("a new CRD to be served", STEP_TIMEOUT, async || self.list(&kind, "").await).await?;
         }
         Ok(stored)
     }

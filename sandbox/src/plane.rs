@@ -12,7 +12,7 @@ use kube::Api;
 
 use crate::credentials::{Accounts, Credentials};
 use crate::kubelet::Kubelets;
-use crate::{Binaries, Objects, PATIENCE, Port, Process, wait_for};
+use crate::{Binaries, Objects, Port, Process, STEP_TIMEOUT, wait_for};
 
 const CONTROLLERS: [&str; 20] = [
     "clusterrole-aggregation",
@@ -140,7 +140,7 @@ impl ControlPlane {
             Ok(())
         };
         tokio::select! {
-            outcome = wait_for(&what, PATIENCE, probe) => outcome,
+            outcome = wait_for(&what, STEP_TIMEOUT, probe) => outcome,
             (exit, ..) = select_all(self.processes().map(|process| Box::pin(process.exit()))) => Err(exit),
         }
     }
@@ -169,7 +169,7 @@ impl ControlPlane {
         [&mut self.etcd, &mut self.apiserver].into_iter().chain(&mut self.controller_manager).chain(&mut self.scheduler)
     }
 
-    /// Writes a kubeconfig that has only the rights of an existing service account.
+    /// Writes a kubeconfig that has only the permissions of an existing service account.
     pub async fn kubeconfig_for(&self, namespace: &str, account: &str) -> Result<PathBuf> {
         let path = self.dir.join(format!("{namespace}.{account}.kubeconfig"));
         self.accounts().write_kubeconfig(&path, namespace, account).await?;

@@ -13,7 +13,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::{PATIENCE, wait_for};
+use crate::{STEP_TIMEOUT, wait_for};
 
 pub struct Process {
     program: PathBuf,
@@ -119,7 +119,7 @@ impl Process {
     /// Waits for `probe` to succeed, but gives up at once if the process exits.
     pub(crate) async fn wait_until(&mut self, what: &str, probe: impl AsyncFnMut() -> Result<()>) -> Result<()> {
         let outcome = tokio::select! {
-            outcome = wait_for(what, PATIENCE, probe) => outcome,
+            outcome = wait_for(what, STEP_TIMEOUT, probe) => outcome,
             exit = self.exit() => return Err(exit),
         };
         outcome.map_err(|error| anyhow!("{error:#}\n{}", self.log_tail()))
@@ -140,7 +140,7 @@ impl Process {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
     }
 
-    /// The first line of the log that tells of a request that the process had no right to make.
+    /// The first line of the log that tells of a request that the process had no permission to make.
     pub fn forbidden(&self) -> Option<String> {
         self.log().lines().find(|line| line.contains("forbidden: User")).map(String::from)
     }

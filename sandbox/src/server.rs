@@ -1,4 +1,4 @@
-//! A running hub or agent. It runs under a ServiceAccount, with the rights that its chart grants.
+//! A running hub or agent. It runs under a ServiceAccount, with the permissions that its chart grants.
 
 use std::net::SocketAddr;
 use std::ops::{Deref, DerefMut};
@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use berth_charts::{Flags, Permissions};
 
 use crate::credentials::Accounts;
-use crate::{ControlPlane, PATIENCE, Port, Process, rights};
+use crate::{ControlPlane, Port, Process, STEP_TIMEOUT, rbac};
 
 /// Dereferences to its [`Process`]. It keeps its ports across restarts.
 pub struct Server {
@@ -69,10 +69,10 @@ impl Server {
         })
     }
 
-    /// Grants the rights that the current flags call for. All replicas in a cluster share them.
+    /// Grants the permissions that the current flags call for. All replicas in a cluster share them.
     pub async fn authorize(&self) -> Result<()> {
         let permissions = (self.permissions)(self.process.flags());
-        rights::grant(&permissions, &self.accounts.objects).await?;
+        rbac::grant(&permissions, &self.accounts.objects).await?;
         self.accounts.write_kubeconfig(&self.kubeconfig, &permissions.namespace, permissions.account).await
     }
 
@@ -109,7 +109,7 @@ async fn get(address: SocketAddr, path: &str) -> Result<String> {
     let url = format!("http://{address}{path}");
     let get = move || {
         let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
-        let client: ureq::Agent = config.timeout_global(Some(PATIENCE)).build().into();
+        let client: ureq::Agent = config.timeout_global(Some(STEP_TIMEOUT)).build().into();
         let mut response = client.get(url).call()?;
         let body = response.body_mut().read_to_string()?;
         ensure!(response.status().is_success(), "{}: {body}", response.status());

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use tokio::time::{Instant, sleep, timeout_at};
 
 /// Long enough for any one step on a busy machine.
-pub const PATIENCE: Duration = Duration::from_secs(180);
+pub const STEP_TIMEOUT: Duration = Duration::from_secs(180);
 
 /// Calls `probe` until it succeeds. Its errors describe what it saw instead.
 pub async fn wait_for<T>(what: &str, limit: Duration, mut probe: impl AsyncFnMut() -> Result<T>) -> Result<T> {

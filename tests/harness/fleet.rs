@@ -102,7 +102,7 @@ fn check_logs(server: &Server, plane: &mut ControlPlane) {
     }
     // An API server that has just started again forbids everything until it has read its roles.
     if let Some(line) = server.forbidden().filter(|_| plane.apiserver.starts() == 1) {
-        let advice = format!("a request was forbidden; grant the permission in deploy/*/rights/\n{line}");
+        let advice = format!("a request was forbidden; grant the permission in deploy/*/rbac/\n{line}");
         assert!(std::thread::panicking(), "{advice}");
         eprintln!("{advice}");
     }

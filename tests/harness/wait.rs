@@ -4,12 +4,12 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use berth_sandbox::{Objects, PATIENCE, condition, wait_for};
+use berth_sandbox::{Objects, STEP_TIMEOUT, condition, wait_for};
 use serde_json::Value;
 
 /// Retries `probe` until it succeeds. Put what it saw in its error, as in `ensure!(ok, "{object}")`.
 pub async fn eventually<T>(what: &str, probe: impl AsyncFnMut() -> Result<T>) -> T {
-    wait_for(what, PATIENCE, probe).await.unwrap_or_else(|error| panic!("{error:#}"))
+    wait_for(what, STEP_TIMEOUT, probe).await.unwrap_or_else(|error| panic!("{error:#}"))
 }
 
 pub async fn eventually_eq<T, E>(what: &str, expected: E, mut probe: impl AsyncFnMut() -> Result<T>)

@@ -30,7 +30,7 @@ async fn a_faulty_mirror_is_refused() -> Result<()> {
         let mut up = dir.berth(&["sandbox", "up", "--dir", "up"]);
         up.env_clear().env("XDG_CACHE_HOME", dir.path());
         up.env("BERTH_SANDBOX_MIRROR", format!("http://{}/channel/", mirror.local_addr()?));
-        let served = tokio::time::timeout(berth_sandbox::PATIENCE, answer(&mirror, reply));
+        let served = tokio::time::timeout(berth_sandbox::STEP_TIMEOUT, answer(&mirror, reply));
         let (output, request) = tokio::join!(run(&mut up), served);
         output.error(cause);
         assert!(request??.starts_with("GET /channel/linux-64/kubernetes-server-"));

@@ -36,8 +36,8 @@ const READ_MOVING_OWNERS: Duration = Duration::from_secs(2);
 const READ_FAILED_OWNERS: Duration = Duration::from_secs(30);
 /// How long the last reports may stand while the first list of a new watch holds up evaluations.
 const SYNC_TIMEOUT: Duration = Duration::from_secs(30);
-/// A refusal that has not been retried this long after it was due concerns a pod that no longer needs to move.
-const FORGET_REFUSAL: SignedDuration = SignedDuration::from_mins(5);
+/// An eviction that has not been retried this long after it was due concerns a pod that no longer needs to move.
+const FORGET_BACKOFF: SignedDuration = SignedDuration::from_mins(5);
 
 /// The requests to the API server that an evaluation has led to.
 type PendingOp = BoxFuture<'static, Outcome>;
@@ -62,11 +62,11 @@ pub struct Engine {
     recheck_at: Option<Timestamp>,
 
     /// The moves seen so far, so that a record which vanishes with its Assignment can be restored.
-    memory: RememberedMoves,
+    remembered_moves: RememberedMoves,
     /// The records that the last write replaced. While the cache still shows them, it is behind that write.
     replaced: Option<MoveRecords>,
     /// By the UID of the owner.
-    refusals: BTreeMap<String, EvictionBackoff>,
+    backoffs: BTreeMap<String, EvictionBackoff>,
     /// The owners of the recorded moves, by UID.
     owners: BTreeMap<String, Workload>,
     owners_read_at: Option<Instant>,
@@ -90,9 +90,9 @@ impl Engine {
             pending_op: None,
             reports_expire_at: None,
             recheck_at: None,
-            memory: RememberedMoves::default(),
+            remembered_moves: RememberedMoves::default(),
             replaced: None,
-            refusals: BTreeMap::new(),
+            backoffs: BTreeMap::new(),
             owners: BTreeMap::new(),
             owners_read_at: None,
             evicting_by: None,
@@ -122,7 +122,7 @@ impl Engine {
             _ = self.confirmation.changed() => {}
             _ = self.probed.changed() => {}
             // Another leader may end moves meanwhile.
-            _ = self.leading.changed() => self.memory = RememberedMoves::default(),
+            _ = self.leading.changed() => self.remembered_moves = RememberedMoves::default(),
             Some(outcome) = OptionFuture::from(self.pending_op.as_mut()) => {
                 self.pending_op = None;
                 self.finish_op(outcome);
@@ -156,7 +156,7 @@ impl Engine {
             self.withdraw_reports();
             return None;
         }
-        self.refusals.retain(|_, refusal| now.duration_since(refusal.retry_at) < FORGET_REFUSAL);
+        self.backoffs.retain(|_, backoff| now.duration_since(backoff.retry_at) < FORGET_BACKOFF);
 
         let probe = self.configure_webhook(cache)?;
         let assignments = cache.assignments();
@@ -169,7 +169,7 @@ impl Engine {
         let view = cache.view().read();
         let confirmation = self.confirmation.borrow().clone();
         let mut moves: Vec<_> = assignments.moves().cloned().collect();
-        let mut lost = self.memory.lost(&moves, &view.cluster);
+        let mut lost = self.remembered_moves.lost(&moves, &view.cluster);
         lost.retain(|record| assignments.iter().any(|assignment| assignment.owns_move(record)));
         moves.extend(lost.iter().cloned());
         let candidate = self.evaluate(&view, assignments, &moves, &confirmation, &probe, now);
@@ -234,7 +234,7 @@ impl Engine {
             confirmed: &assignments.confirmed(confirmation),
             unusable_policy: unusable.as_deref(),
             webhook: probe.outcome.as_ref().map(drop).map_err(String::as_str),
-            backoffs: &self.refusals,
+            backoffs: &self.backoffs,
             now,
             max_findings: (MAX_FINDINGS / view.policies.len().max(1)).max(1),
         };
@@ -290,7 +290,7 @@ impl Engine {
             self.events.record_step(record, step);
         }
         if phase.is_none() {
-            self.memory.forget(record);
+            self.remembered_moves.forget(record);
         }
         Some(Move { phase: phase?, ..record.clone() })
     }
@@ -299,14 +299,14 @@ impl Engine {
         match outcome {
             Outcome::Started { replaced, record } => {
                 self.events.record_step(&record, Step::Started);
-                self.refusals.remove(&record.owner.uid);
+                self.backoffs.remove(&record.owner.uid);
                 self.owners.remove(&record.owner.uid);
                 self.replaced = Some(replaced);
             }
             Outcome::Updated { replaced } => self.replaced = Some(replaced),
             Outcome::Refused { owner_uid, denial } => {
-                let refusal = EvictionBackoff::new(denial, self.refusals.get(&owner_uid), Timestamp::now());
-                self.refusals.insert(owner_uid, refusal);
+                let backoff = EvictionBackoff::new(denial, self.backoffs.get(&owner_uid), Timestamp::now());
+                self.backoffs.insert(owner_uid, backoff);
             }
             Outcome::Conflict => self.throttle.delay(PAUSE_AFTER_CONFLICT),
             Outcome::Owners(owners) => {
@@ -331,7 +331,7 @@ impl Engine {
     /// clock.
     fn next_deadline(&self, assignments: &Assignments, started: Instant, now: Timestamp) -> Option<Instant> {
         let as_instant = |time: Timestamp| started.checked_add(Duration::try_from(time.duration_since(now)).ok()?);
-        let retries = self.refusals.values().map(|refusal| refusal.retry_at).chain(self.recheck_at);
+        let retries = self.backoffs.values().map(|backoff| backoff.retry_at).chain(self.recheck_at);
         let deadlines = retries.filter_map(as_instant).chain(self.events.due());
         deadlines.chain(self.owners_due(assignments)).chain(self.reports_expire_at).filter(|due| *due > started).min()
     }

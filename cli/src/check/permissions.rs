@@ -23,7 +23,7 @@ pub async fn check(installation: &Installation) -> anyhow::Result<CheckResult> {
         } else {
             CheckResult::failed(
                 format!("{} may not {}", permissions.user(), join_first(missing, 8)),
-                format!("run `helm upgrade` with this version's chart, or copy the rules in deploy/{chart}/rights"),
+                format!("run `helm upgrade` with this version's chart, or copy the rules in deploy/{chart}/rbac"),
             )
         });
     }

@@ -117,7 +117,10 @@ impl Rollout {
     pub fn parse(spec: &Value) -> Result<Option<Pace>, RuleError> {
         let part: RolloutPart = read_strictly(&json!({"rollout": spec["rollout"]}))?;
         first(part.faults())?;
-        Ok(part.rollout.filter(|rollout| rollout.type_ == RolloutType::ProgressivePerGroup).and_then(|it| it.pace()))
+        Ok(part
+            .rollout
+            .filter(|rollout| rollout.type_ == RolloutType::ProgressivePerGroup)
+            .and_then(|rollout| rollout.pace()))
     }
 
     fn pace(&self) -> Option<Pace> {

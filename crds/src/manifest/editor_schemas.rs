@@ -42,7 +42,9 @@ fn allow_null(schema: &mut Value) {
         *kind = json!([kind.take(), "null"]);
     }
     for (keyword, null) in [("enum", Value::Null), ("anyOf", json!({"type": "null"}))] {
-        if let Some(choices) = schema.get_mut(keyword).and_then(Value::as_array_mut).filter(|it| !it.contains(&null)) {
+        if let Some(choices) =
+            schema.get_mut(keyword).and_then(Value::as_array_mut).filter(|choices| !choices.contains(&null))
+        {
             choices.push(null);
         }
     }

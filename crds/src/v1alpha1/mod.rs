@@ -9,7 +9,7 @@ mod guard;
 mod tests;
 
 pub use convert::{down, up};
-pub use guard::{Guarded, MAX_ENTRIES, Part, Refusal, guard};
+pub use guard::{GuardError, Guarded, MAX_ENTRIES, Part, guard};
 
 pub const VERSION: &str = "v1alpha1";
 pub const API_VERSION: &str = "cluster.open-cluster-management.io/v1alpha1";

@@ -35,7 +35,7 @@ fn predicates(text: &str) -> Value {
     json!({"predicates": text.split_whitespace().map(one).collect::<Value>()})
 }
 
-fn guarded(old: Value, new: Value) -> Result<Value, Refusal> {
+fn guarded(old: Value, new: Value) -> Result<Value, GuardError> {
     guard(&json!({"spec": old}), &json!({"spec": new}), Part::Spec, "").map(|guarded| guarded.object["spec"].clone())
 }
 
@@ -91,12 +91,12 @@ fn an_expression_follows_its_predicate_or_the_edit_is_refused() {
     for (case, old, new, expected) in cases {
         assert_eq!(
             guarded(predicates(old), predicates(new)),
-            expected.map(predicates).ok_or(Refusal::Predicates),
+            expected.map(predicates).ok_or(GuardError::Predicates),
             "{case}"
         );
     }
     let many = predicates(&"a+x ".repeat(MAX_ENTRIES + 1));
-    assert_eq!(guarded(many, predicates("a")), Err(Refusal::TooLong("spec.predicates")));
+    assert_eq!(guarded(many, predicates("a")), Err(GuardError::TooLong("spec.predicates")));
 }
 
 #[test]
@@ -124,7 +124,7 @@ fn prioritizers_keep_their_scores_or_the_edit_is_refused() {
     for (case, new, expected) in cases {
         let stored = |spec| converted(up, placement(API_VERSION, spec));
         let outcome = guarded(policy(json!([off, x, y])), policy(new)).map(stored);
-        assert_eq!(outcome, expected.map(policy).map(stored).ok_or(Refusal::Prioritizers), "{case}");
+        assert_eq!(outcome, expected.map(policy).map(stored).ok_or(GuardError::Prioritizers), "{case}");
     }
 }
 
@@ -142,7 +142,7 @@ fn before_and_after() -> [Value; 2] {
 
 fn owner(manager: &str, operation: &str, object: &Value) -> Value {
     let mut fields =
-        Value::from_iter(object["spec"].as_object().unwrap().keys().map(|it| (format!("f:{it}"), json!({}))));
+        Value::from_iter(object["spec"].as_object().unwrap().keys().map(|field| (format!("f:{field}"), json!({}))));
     fields["f:prioritizerPolicy"] = json!({"f:configurations": {}});
     json!({"manager": manager, "operation": operation, "fieldsV1": {"f:spec": fields}})
 }
@@ -179,8 +179,8 @@ fn an_edit_stands_only_if_the_write_shows_it_to_be_deliberate() {
         ("a replace with what was read", "kubectl-replace", applied(&before), annotated(after.clone()), false),
     ];
     for (case, manager, old, new, stands) in cases {
-        let [old, new] =
-            [(old, &before), (new, &after)].map(|(metadata, it)| json!({"metadata": metadata, "spec": it["spec"]}));
+        let [old, new] = [(old, &before), (new, &after)]
+            .map(|(metadata, object)| json!({"metadata": metadata, "spec": object["spec"]}));
         let Guarded { object, kept } = guard(&old, &new, Part::Spec, manager).unwrap();
         assert_eq!(object["spec"], if stands { &after } else { &before }["spec"], "{case}");
         assert_eq!(kept.len(), if stands { 0 } else { 4 }, "{case}: {kept:?}");
@@ -207,7 +207,8 @@ fn an_applier_may_drop_an_expression_that_only_it_applied() {
         let mut new = old.clone();
         new["spec"]["predicates"][0]["requiredClusterSelector"].as_object_mut().unwrap().remove("celSelector").unwrap();
         new["metadata"] = json!({"managedFields": [owner("ci", "Apply", &new)]});
-        old["metadata"] = json!({"managedFields": Value::from_iter(owners.iter().map(|it| owner(it, "Apply", &old)))});
+        old["metadata"] =
+            json!({"managedFields": Value::from_iter(owners.iter().map(|manager| owner(manager, "Apply", &old)))});
         let expected = if stands { &new } else { &old };
         assert_eq!(guard(&old, &new, Part::Spec, "ci").unwrap().object["spec"], expected["spec"], "{owners:?}");
     }
@@ -228,7 +229,7 @@ fn a_deliberate_name_that_would_have_no_effect_is_refused() {
     let old = json!({"spec": policy(json!([built_in("Steady", 1)]))});
     let mut new = old.clone();
     new["spec"]["prioritizerPolicy"]["configurations"][0]["name"] = json!("Balance");
-    assert_eq!(guard(&old, &new, Part::Spec, "kubectl-edit"), Err(Refusal::Contradiction(0)));
+    assert_eq!(guard(&old, &new, Part::Spec, "kubectl-edit"), Err(GuardError::Contradiction(0)));
 }
 
 fn converted(convert: fn(&mut Value), mut object: Value) -> Value {

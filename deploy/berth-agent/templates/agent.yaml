@@ -38,7 +38,7 @@ data: {{ toJson . }}
 {{- include "berth.account" (dict "root" . "name" .Chart.Name "files" $files) }}
 {{- if and (eq .Values.maxMode "Evict") (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
 ---
-{{ .Files.Get "rights/dry-run-only.yaml" | replace "AGENT_NAMESPACE" .Release.Namespace }}
+{{ .Files.Get "rbac/dry-run-only.yaml" | replace "AGENT_NAMESPACE" .Release.Namespace }}
 {{- end }}
 {{- include "berth.server" (dict "root" . "args" $args "env" $env "annotations" $annotations) }}
 {{- include "berth.uninstall" . }}

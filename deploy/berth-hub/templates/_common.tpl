@@ -12,7 +12,7 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/part-of: berth
 {{- end }}
 
-{{/* A ServiceAccount `name` with the rules of these `files` in rights/. With `hook`, it lasts only for the uninstall. */}}
+{{/* A ServiceAccount `name` with the rules of these `files` in rbac/. With `hook`, it lasts only for the uninstall. */}}
 {{- define "berth.account" }}
 {{- $root := .root }}
 ---
@@ -24,7 +24,7 @@ metadata:
 {{- range $key, $kind := dict "cluster" "ClusterRole" "namespace" "Role" }}
 {{- $rules := list }}
 {{- range $.files }}
-{{- $file := printf "rights/%s.yaml" . | $root.Files.Get | fromYaml }}
+{{- $file := printf "rbac/%s.yaml" . | $root.Files.Get | fromYaml }}
 {{- $rules = concat $rules (get $file $key | default list) }}
 {{- end }}
 {{- if $rules }}
@@ -257,7 +257,7 @@ spec:
 {{- end }}
 {{- end }}
 
-{{/* Runs after the release is deleted, when no replica has the right to register a webhook again. */}}
+{{/* Runs after the release is deleted, when no replica has the permission to register a webhook again. */}}
 {{- define "berth.uninstall" }}
 {{- $name := printf "%s-uninstall" .Chart.Name }}
 {{- include "berth.account" (dict "root" . "name" $name "files" (list "uninstall") "hook" true) }}

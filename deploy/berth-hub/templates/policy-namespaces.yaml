@@ -1,5 +1,5 @@
 {{- if has "policies" .Values.controllers }}
-{{- $rules := (.Files.Get "rights/policies.yaml" | fromYaml).policyNamespaces }}
+{{- $rules := (.Files.Get "rbac/policies.yaml" | fromYaml).policyNamespaces }}
 {{- /* `helm upgrade --reuse-values` leaves out a value that the installed chart did not have. */}}
 {{- $creates := dig "createPolicyNamespaces" true .Values.AsMap }}
 {{- range $namespace := uniq .Values.policyNamespaces }}

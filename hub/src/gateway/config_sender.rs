@@ -123,7 +123,7 @@ mod tests {
         let state = |count| (Entries::new(), vec![Arc::default(); count]);
         for (sent, wanted, expected) in [(0, 0, None), (0, 2, Some(2)), (2, 2, None), (2, 0, Some(0))] {
             let update = batch(&state(sent), &state(wanted)).remove(0);
-            assert_eq!(update.footprints.map(|it| it.footprints.len()), expected);
+            assert_eq!(update.footprints.map(|list| list.footprints.len()), expected);
         }
     }
 }

@@ -115,7 +115,10 @@ mod tests {
             let (chosen, warning) = claims(&inventory, &published);
             assert!(chosen.iter().map(|claim| claim.name.clone()).eq(numbered(expected)), "{step}: {chosen:?}");
             assert_eq!(warning.is_some(), words.is_some(), "{step}");
-            assert!(warning.iter().zip(words).all(|(it, words)| it.message.contains(words)), "{step}: {warning:?}");
+            assert!(
+                warning.iter().zip(words).all(|(warning, words)| warning.message.contains(words)),
+                "{step}: {warning:?}"
+            );
             published = chosen;
         }
     }

@@ -1,7 +1,7 @@
 //! Stores cases in an API server, and does the little that kubelets and controllers would do for them.
 
 use anyhow::{Context, Result};
-use berth_sandbox::{Objects, PATIENCE, identify, wait_for};
+use berth_sandbox::{Objects, STEP_TIMEOUT, identify, wait_for};
 use serde_json::{Value, json};
 
 use crate::generate::{Case, bound_to, merge, priority, shared_objects};
@@ -26,7 +26,7 @@ pub async fn store_shared(api: &Objects) -> Result<Vec<Value>> {
         "spec": {"nodeName": "none", "containers": [{"name": "main", "image": "main"}]},
     });
     merge(&mut probe, priority(2));
-    wait_for("admission to know the last PriorityClass", PATIENCE, async || api.create(&probe).await).await?;
+    wait_for("admission to know the last PriorityClass", STEP_TIMEOUT, async || api.create(&probe).await).await?;
     Ok(stored)
 }
 

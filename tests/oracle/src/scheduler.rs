@@ -12,7 +12,7 @@ use anyhow::{Result, ensure};
 use axum::extract::State;
 use axum::routing::post;
 use axum::{Json, Router};
-use berth_sandbox::{Binaries, ControlPlane, Layout, Objects, PATIENCE, Port, Process, Role, condition, wait_for};
+use berth_sandbox::{Binaries, ControlPlane, Layout, Objects, Port, Process, Role, STEP_TIMEOUT, condition, wait_for};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
@@ -77,7 +77,7 @@ async fn start_scheduler(plane: &ControlPlane, extender: &Port) -> Result<Proces
         "podInitialBackoffSeconds": 3600, "podMaxBackoffSeconds": 3600,
         "extenders": [{
             "urlPrefix": format!("http://{extender}"), "filterVerb": "filter", "nodeCacheCapable": true,
-            "httpTimeout": format!("{}s", PATIENCE.as_secs()),
+            "httpTimeout": format!("{}s", STEP_TIMEOUT.as_secs()),
         }],
     });
     let path = plane.dir().join("kube-scheduler.json");
@@ -116,7 +116,7 @@ async fn wait_for_attempt(api: &Objects, pod: &Value, offers: &Offers) -> Result
         ensure!(scheduled["reason"] == "Unschedulable", "its condition is {scheduled}");
         Ok(())
     };
-    wait_for(&format!("the scheduler to try {}", path(pod)), PATIENCE, attempted).await
+    wait_for(&format!("the scheduler to try {}", path(pod)), STEP_TIMEOUT, attempted).await
 }
 
 /// Records the nodes. A Pending pod gets the first of them by name, so that a seed always gives the same result.

@@ -80,7 +80,7 @@ mod tests {
         for (changes, expected) in cases {
             let mut route = json!({"from": "MachineSet", "to": "Node", "keys": ["*"]});
             route.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-            let error = Rule::parse(LABEL_PROPAGATION, &json!({"rules": [route]})).err().map(|it| it.to_string());
+            let error = Rule::parse(LABEL_PROPAGATION, &json!({"rules": [route]})).err().map(|error| error.to_string());
             assert_eq!(error.is_some(), !expected.is_empty(), "{changes}: {error:?}");
             assert!(error.iter().all(|error| error.contains(expected)), "{changes}: {error:?}");
         }

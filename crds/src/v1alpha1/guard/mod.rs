@@ -32,7 +32,7 @@ pub struct Guarded {
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
+pub enum GuardError {
     #[error("cannot tell which of spec.predicates each celSelector belongs to after this edit; use v1beta1")]
     Predicates,
     #[error(
@@ -52,7 +52,7 @@ pub enum Refusal {
 /// The object that the sender of `new` meant. Both objects are v1alpha1, with the schema's defaults applied.
 ///
 /// `manager` is the field manager that the request names, or empty.
-pub fn guard(old: &Value, new: &Value, part: Part, manager: &str) -> Result<Guarded, Refusal> {
+pub fn guard(old: &Value, new: &Value, part: Part, manager: &str) -> Result<Guarded, GuardError> {
     let intent = Intent::new(old, new, manager);
     let mut update = Guarded { object: new.clone(), kept: Vec::new() };
     match part {
@@ -160,9 +160,9 @@ struct Pairs {
 }
 
 impl Pairs {
-    fn new(path: &'static str, old: &[Value], new: &[Value]) -> Result<Self, Refusal> {
+    fn new(path: &'static str, old: &[Value], new: &[Value]) -> Result<Self, GuardError> {
         if old.len().max(new.len()) > MAX_ENTRIES {
-            return Err(Refusal::TooLong(path));
+            return Err(GuardError::TooLong(path));
         }
         Ok(Self { origins: vec![None; new.len()], taken: vec![false; old.len()] })
     }

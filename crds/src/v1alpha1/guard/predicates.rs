@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{Guarded, Pairs, Refusal, compact, entries, is_empty, put};
+use super::{GuardError, Guarded, Pairs, compact, entries, is_empty, put};
 
 const SELECTOR: &str = "requiredClusterSelector";
 
-pub(super) fn restore(old: &Value, update: &mut Guarded) -> Result<(), Refusal> {
+pub(super) fn restore(old: &Value, update: &mut Guarded) -> Result<(), GuardError> {
     let (old, sent) = (entries(&old["spec"]["predicates"]), &update.object["spec"]["predicates"]);
     let has_cel = |index: usize| !is_empty(cel(&old[index]));
     if !(0..old.len()).any(has_cel) || *sent == json!([]) || entries(sent) == old {
@@ -28,11 +28,11 @@ pub(super) fn restore(old: &Value, update: &mut Guarded) -> Result<(), Refusal> 
         pairs.joined().any(|(o, n)| left_out(n) && was[o] == was[lost] && cel(&old[o]) != cel(&old[lost]))
     };
     if !edited_in_place && gone.iter().copied().any(has_twin) {
-        return Err(Refusal::Predicates);
+        return Err(GuardError::Predicates);
     }
     if gone.iter().copied().any(has_cel) && added.iter().copied().any(left_out) {
         if !edited_in_place || gone.iter().any(|&o| cel(&old[o]) != cel(&old[gone[0]])) {
-            return Err(Refusal::Predicates);
+            return Err(GuardError::Predicates);
         }
         pairs.join(|o, n| o == n);
     }
@@ -56,9 +56,12 @@ pub(super) fn restore(old: &Value, update: &mut Guarded) -> Result<(), Refusal> 
 /// Whether the predicates are as an old Go client writes them: with both selectors that it knows, even if empty.
 pub(super) fn are_from_old_struct(object: &Value) -> bool {
     let predicates = entries(&object["spec"]["predicates"]);
-    let selectors =
-        || predicates.iter().flat_map(|it| ["labelSelector", "claimSelector"].map(|key| &it[SELECTOR][key]));
-    selectors().all(Value::is_object) && selectors().any(is_empty) && predicates.iter().all(|it| cel(it).is_null())
+    let selectors = || {
+        predicates.iter().flat_map(|predicate| ["labelSelector", "claimSelector"].map(|key| &predicate[SELECTOR][key]))
+    };
+    selectors().all(Value::is_object)
+        && selectors().any(is_empty)
+        && predicates.iter().all(|predicate| cel(predicate).is_null())
 }
 
 fn cel(predicate: &Value) -> &Value {

@@ -5,13 +5,13 @@
 
 use serde_json::{Value, json};
 
-use super::{Guarded, Pairs, Refusal, entries, put};
+use super::{GuardError, Guarded, Pairs, entries, put};
 use crate::v1alpha1::convert::built_in;
 
 const PATH: &str = "spec.prioritizerPolicy.configurations";
 const COORDINATE: &str = "scoreCoordinate";
 
-pub(super) fn restore(old: &Value, update: &mut Guarded) -> Result<(), Refusal> {
+pub(super) fn restore(old: &Value, update: &mut Guarded) -> Result<(), GuardError> {
     let [old, sent] = [old, &update.object].map(|object| &object["spec"]["prioritizerPolicy"]["configurations"]);
     if *sent == json!([]) || sent == old {
         return Ok(());
@@ -53,13 +53,13 @@ pub(super) fn restore(old: &Value, update: &mut Guarded) -> Result<(), Refusal> 
 }
 
 /// Takes a deliberate list as it is, unless part of it would have no effect.
-pub(super) fn accept(old: &Value, update: &mut Guarded) -> Result<(), Refusal> {
+pub(super) fn accept(old: &Value, update: &mut Guarded) -> Result<(), GuardError> {
     let old = entries(&old["spec"]["prioritizerPolicy"]["configurations"]);
     let sent = update.object.pointer_mut("/spec/prioritizerPolicy/configurations").and_then(Value::as_array_mut);
     let Some(sent) = sent.filter(|sent| *sent != old) else { return Ok(()) };
     for (index, entry) in sent.iter_mut().enumerate() {
         if name(entry).is_some_and(|name| Some(name) != score(entry)) {
-            return Err(Refusal::Contradiction(index));
+            return Err(GuardError::Contradiction(index));
         }
         spell_out(entry);
     }
@@ -80,7 +80,7 @@ fn spell_out(entry: &mut Value) {
     }
 }
 
-fn pair(old: &[Value], new: &[Value]) -> Result<Pairs, Refusal> {
+fn pair(old: &[Value], new: &[Value]) -> Result<Pairs, GuardError> {
     let mut pairs = Pairs::new(PATH, old, new)?;
     let [was, is] = [old, new].map(|list| list.iter().map(score).collect::<Vec<_>>());
     pairs.join(|o, n| is_add_on(&new[n]) && old[o][COORDINATE] == new[n][COORDINATE]);
@@ -94,7 +94,7 @@ fn pair(old: &[Value], new: &[Value]) -> Result<Pairs, Refusal> {
     let changes: Vec<_> = weights.filter(|(before, after)| before != after).collect();
     let may_have_moved = changes.iter().any(|(_, after)| changes.iter().any(|(before, _)| before == after));
     if !blanks.is_empty() && (blanks.len() != hidden.len() || may_have_moved) {
-        return Err(Refusal::Prioritizers);
+        return Err(GuardError::Prioritizers);
     }
     pairs.join(|o, n| blanks.binary_search(&n).is_ok() && hidden.binary_search(&o).is_ok());
     Ok(pairs)

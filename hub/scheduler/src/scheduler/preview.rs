@@ -51,7 +51,7 @@ impl Scheduler {
     }
 
     fn evaluated_state(&mut self, placement: &ObjectKey, now: Timestamp, budget: u64) -> Option<CycleState<'_>> {
-        self.evaluate_cel(placement, budget)?;
+        self.match_clusters(placement, budget)?;
         self.cycle_state(placement, now)
     }
 }

@@ -36,9 +36,9 @@ impl Scheduler {
     }
 
     fn enqueue_footprint_users(&mut self, is_affected: impl Fn(&ObjectKey) -> bool) {
-        for (key, entry) in &mut self.placements {
-            if entry.info.footprint().is_some_and(&is_affected) {
-                entry.has_all_slots = false;
+        for (key, stored) in &mut self.placements {
+            if stored.info.footprint().is_some_and(&is_affected) {
+                stored.has_all_slots = false;
                 self.queue.add_now(key);
             }
         }

@@ -56,13 +56,13 @@ impl Scheduler {
             self.sets.update_member(id, self.fleet.cluster(id));
             self.capacity.bindings_changed(Some(self.fleet.name(id)));
         }
-        for (key, entry) in &mut self.placements {
-            let Some(last_run) = &mut entry.last_run else { continue };
+        for (key, stored) in &mut self.placements {
+            let Some(last_run) = &mut stored.last_run else { continue };
             let changes_cel_input = match &mut cel_update {
-                Some(update) => entry.info.cel_reads().is_some_and(|reads| update.changes(reads)),
+                Some(update) => stored.info.cel_reads().is_some_and(|reads| update.changes(reads)),
                 None => false,
             };
-            let rules = entry.info.valid_rules();
+            let rules = stored.info.valid_rules();
             if let Some(time) =
                 last_run.after_cluster_change(&change, changes_cel_input, rules, &self.fleet, &self.sets)
             {
@@ -88,8 +88,8 @@ impl Scheduler {
         let resource = &*key.name;
         if self.fleet.scores(id, resource) != scores.as_ref() {
             self.fleet.replace_scores(id, resource, scores);
-            for (placement, entry) in &mut self.placements {
-                let (Some(last_run), Some(rules)) = (&mut entry.last_run, entry.info.valid_rules()) else { continue };
+            for (placement, stored) in &mut self.placements {
+                let (Some(last_run), Some(rules)) = (&mut stored.last_run, stored.info.valid_rules()) else { continue };
                 if let Some(time) = last_run.after_scores_change(id, resource, rules, &self.fleet) {
                     self.queue.add_at(placement, time);
                 }
@@ -129,9 +129,9 @@ impl Scheduler {
 
     /// Queues the Placements whose sets have changed, to be matched against the fleet from scratch.
     fn reset_placements(&mut self, is_affected: impl Fn(&Sets, &ObjectKey) -> bool) {
-        for (key, entry) in &mut self.placements {
+        for (key, stored) in &mut self.placements {
             if is_affected(&self.sets, key) {
-                entry.last_run = None;
+                stored.last_run = None;
                 self.queue.add_now(key);
             }
         }

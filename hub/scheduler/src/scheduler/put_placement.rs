@@ -6,7 +6,7 @@ use berth_crds::key::ObjectKey;
 use berth_crds::ocm::{DecisionGroupStatus, Placement, PlacementDecision, PlacementStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::state::{Entry, Scheduler};
+use super::state::{PlacementState, Scheduler};
 use super::work_queue::IMMEDIATELY;
 use crate::capacity::Source;
 use crate::index::ClusterId;
@@ -16,7 +16,7 @@ impl Scheduler {
     /// A Placement that is being deleted, or that is left to another controller, gets no runs.
     pub fn put_placement(&mut self, placement: &Placement) {
         let key = ObjectKey::of(&placement.metadata);
-        let previous = self.placements.get(&key).and_then(|entry| entry.info.valid_rules());
+        let previous = self.placements.get(&key).and_then(|stored| stored.info.valid_rules());
         let rules = Rules::compile(&key.name, &placement.spec, self.strict_ocm, previous);
         self.put_info(key, &placement.metadata, rules, placement.status.as_ref().unwrap_or(&Default::default()));
     }
@@ -40,59 +40,64 @@ impl Scheduler {
         let (status, status_changed) = self.store_status(&key, status);
         let info = PlacementInfo::new(key.clone(), metadata, rules, status, self.strict_ocm);
         match self.placements.get_mut(&key) {
-            Some(entry) if entry.info.uid == info.uid && entry.info.rules == info.rules => {
-                let old = &entry.info;
+            Some(stored) if stored.info.uid == info.uid && stored.info.rules == info.rules => {
+                let old = &stored.info;
                 let is_edited =
                     old.brake != info.brake || old.approval != info.approval || old.generation != info.generation;
-                entry.info = info;
+                stored.info = info;
                 if is_edited {
                     self.queue.add_now(&key);
                 } else if status_changed {
                     self.enqueue_after_write(&key);
                 }
             }
-            _ => self.replace_entry(key, info),
+            _ => self.replace_state(key, info),
         }
     }
 
     /// For a Placement that is new or has other rules, so that nothing of its last run applies.
-    fn replace_entry(&mut self, key: ObjectKey, info: PlacementInfo) {
+    fn replace_state(&mut self, key: ObjectKey, info: PlacementInfo) {
         self.queue.add_now(&key);
         self.cancel_provisional(&key);
         self.enqueue_capacity_watchers();
         self.cel_reads_changed |= info.cel_reads().is_some();
-        let mut entry =
-            Entry { info, last_run: None, debounce: Default::default(), provisional: Vec::new(), has_all_slots: false };
+        let mut stored = PlacementState {
+            info,
+            last_run: None,
+            debounce: Default::default(),
+            provisional: Vec::new(),
+            has_all_slots: false,
+        };
         if let Some(old) = self.placements.remove(&key) {
             self.cel_reads_changed |= old.info.cel_reads().is_some();
-            if old.info.uid == entry.info.uid {
-                entry.debounce = old.debounce;
+            if old.info.uid == stored.info.uid {
+                stored.debounce = old.debounce;
             }
         }
-        self.placements.insert(key, entry);
+        self.placements.insert(key, stored);
     }
 
     /// Returns a copy of `status`, and whether it differs from the stored one.
     ///
     /// A large Placement's status names many decisions. If those are unchanged, the stored copy is updated in place.
     fn store_status(&mut self, key: &ObjectKey, status: &PlacementStatus) -> (Arc<PlacementStatus>, bool) {
-        let Some(entry) = self.placements.get_mut(key) else { return (Arc::new(status.clone()), true) };
+        let Some(stored) = self.placements.get_mut(key) else { return (Arc::new(status.clone()), true) };
         let PlacementStatus { number_of_selected_clusters, decision_groups, conditions, last_score_update_time } =
             status;
-        if !entry.info.status.decision_groups.iter().map(group_layout).eq(decision_groups.iter().map(group_layout)) {
-            if let Some(last_run) = &mut entry.last_run {
+        if !stored.info.status.decision_groups.iter().map(group_layout).eq(decision_groups.iter().map(group_layout)) {
+            if let Some(last_run) = &mut stored.last_run {
                 last_run.dirty = None;
             }
             return (Arc::new(status.clone()), true);
         }
-        let stored = Arc::make_mut(&mut entry.info.status);
+        let stored = Arc::make_mut(&mut stored.info.status);
         let mut changed = update(&mut stored.number_of_selected_clusters, number_of_selected_clusters);
         changed |= update(&mut stored.conditions, conditions);
         changed |= update(&mut stored.last_score_update_time, last_score_update_time);
         for (stored_group, group) in stored.decision_groups.iter_mut().zip(decision_groups) {
             changed |= update(&mut stored_group.cluster_count, &group.cluster_count);
         }
-        (entry.info.status.clone(), changed)
+        (stored.info.status.clone(), changed)
     }
 
     /// The Placement's decisions are left to the garbage collector or to another controller.
@@ -127,7 +132,7 @@ impl Scheduler {
 
     /// Notes the clusters that `changed` in a decision. A new decision has no such list, and calls for a full run.
     fn mark_dirty(&mut self, placement: &ObjectKey, decision: &ObjectKey, changed: Option<Vec<ClusterId>>) {
-        let Some(last_run) = self.placements.get_mut(placement).and_then(|entry| entry.last_run.as_mut()) else {
+        let Some(last_run) = self.placements.get_mut(placement).and_then(|stored| stored.last_run.as_mut()) else {
             return;
         };
         last_run.dirty = match (last_run.dirty.take(), self.decisions.slice(decision), changed) {
@@ -155,8 +160,8 @@ impl Scheduler {
 
     /// Queues a Placement whose status or decisions someone has written, so that a run checks them.
     fn enqueue_after_write(&mut self, placement: &ObjectKey) {
-        if let Some(entry) = self.placements.get(placement) {
-            let not_before = entry.last_run.as_ref().and_then(|last_run| last_run.summary.not_before);
+        if let Some(stored) = self.placements.get(placement) {
+            let not_before = stored.last_run.as_ref().and_then(|last_run| last_run.summary.not_before);
             self.queue.add_at(placement, not_before.unwrap_or(IMMEDIATELY));
         }
     }

@@ -35,7 +35,7 @@ impl Scheduler {
             // Work that has already outgrown the budget would otherwise be charged to every younger Placement.
             let already_spent = self.last_run_mut(&older).map_or(0, |last_run| last_run.matches.unfinished_steps());
             let steps = steps_left.min(budget.saturating_sub(already_spent));
-            let Some(progress) = self.evaluate_cel(&older, steps) else { continue };
+            let Some(progress) = self.match_clusters(&older, steps) else { continue };
             steps_left = steps_left.saturating_sub(progress.spent);
             if progress.is_complete {
                 self.reserve_provisionally(&older, now);
@@ -47,7 +47,7 @@ impl Scheduler {
     fn older_and_due(&self, placement: &ObjectKey, now: Timestamp) -> Vec<ObjectKey> {
         let seniority = |key: &ObjectKey| (self.placements[key].info.created, key.name.clone(), key.namespace.clone());
         let needs_slots = |key: &ObjectKey| {
-            self.placements.get(key).is_some_and(|entry| entry.info.footprint().is_some() && !entry.has_all_slots)
+            self.placements.get(key).is_some_and(|stored| stored.info.footprint().is_some() && !stored.has_all_slots)
         };
         let own_seniority = seniority(placement);
         let due = self.queue.iter().take_while(|(time, _)| *time <= now).map(|(_, key)| key);
@@ -59,10 +59,10 @@ impl Scheduler {
     fn reserve_provisionally(&mut self, placement: &ObjectKey, now: Timestamp) {
         let Demand { reservations, is_satisfied } = self.demand(placement, now);
         self.cancel_provisional(placement);
-        let Some(entry) = self.placements.get_mut(placement) else { return };
-        entry.has_all_slots = is_satisfied && !reservations.is_empty();
+        let Some(stored) = self.placements.get_mut(placement) else { return };
+        stored.has_all_slots = is_satisfied && !reservations.is_empty();
         for reservation in reservations {
-            entry.provisional.push(reservation.cluster.clone());
+            stored.provisional.push(reservation.cluster.clone());
             self.capacity.reserve(placement, Source::Provisional, reservation, true);
         }
     }

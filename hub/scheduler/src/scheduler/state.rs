@@ -31,7 +31,7 @@ pub struct Scheduler {
     pub(super) sets: Sets,
     pub(super) decisions: DecisionIndex,
     pub(super) capacity: CapacityIndex,
-    pub(super) placements: FastMap<ObjectKey, Entry>,
+    pub(super) placements: FastMap<ObjectKey, PlacementState>,
     pub(super) queue: WorkQueue,
     /// The Placements whose decisions or status can change with a cluster's capacity.
     pub(super) capacity_watchers: HashSet<ObjectKey>,
@@ -42,7 +42,7 @@ pub struct Scheduler {
 }
 
 /// What is stored for one Placement.
-pub(super) struct Entry {
+pub(super) struct PlacementState {
     pub info: PlacementInfo,
     /// Absent until the first run, and after a change to the spec or the sets. The Placement is then queued.
     pub last_run: Option<LastRun>,
@@ -79,7 +79,7 @@ impl Scheduler {
 
     /// The `resourceVersion` of a Placement as it was last given, unless it is not scheduled.
     pub fn placement_version(&self, placement: &ObjectKey) -> Option<&str> {
-        self.placements.get(placement).map(|entry| &*entry.info.version)
+        self.placements.get(placement).map(|stored| &*stored.info.version)
     }
 
     /// The `resourceVersion` of a PlacementDecision as it was last given.
@@ -99,15 +99,15 @@ impl Scheduler {
 
     /// Whether some Placement's predicates read AddOnPlacementScores.
     pub fn selects_by_scores(&self) -> bool {
-        self.placements.values().filter_map(|entry| entry.info.cel_reads()).any(Reads::uses_scores)
+        self.placements.values().filter_map(|stored| stored.info.cel_reads()).any(Reads::uses_scores)
     }
 
-    /// The input for a run. It is absent until [`Self::evaluate_cel`] has been called for the Placement.
+    /// The input for a run. It is absent until [`Self::match_clusters`] has been called for the Placement.
     pub(super) fn cycle_state(&self, placement: &ObjectKey, now: Timestamp) -> Option<CycleState<'_>> {
-        let entry = self.placements.get(placement)?;
+        let stored = self.placements.get(placement)?;
         Some(CycleState {
-            placement: &entry.info,
-            matches: &entry.last_run.as_ref()?.matches,
+            placement: &stored.info,
+            matches: &stored.last_run.as_ref()?.matches,
             slices: self.decisions.slices(placement),
             fleet: &self.fleet,
             sets: &self.sets,
@@ -127,7 +127,7 @@ impl Scheduler {
             return;
         }
         for key in &self.capacity_watchers {
-            let Some(last_run) = self.placements.get(key).and_then(|entry| entry.last_run.as_ref()) else { continue };
+            let Some(last_run) = self.placements.get(key).and_then(|stored| stored.last_run.as_ref()) else { continue };
             let listed = self.decisions.slices(key).listed();
             if changed.iter().any(|&id| last_run.matches.matched.contains(id) && !listed.contains(id)) {
                 self.queue.add_now(key);
@@ -137,9 +137,9 @@ impl Scheduler {
 
     /// Releases the Placement's provisional reservations.
     pub(super) fn cancel_provisional(&mut self, placement: &ObjectKey) {
-        let Some(entry) = self.placements.get_mut(placement) else { return };
-        entry.has_all_slots = false;
-        for cluster in std::mem::take(&mut entry.provisional) {
+        let Some(stored) = self.placements.get_mut(placement) else { return };
+        stored.has_all_slots = false;
+        for cluster in std::mem::take(&mut stored.provisional) {
             self.capacity.release(placement, &Source::Provisional, &cluster);
         }
     }

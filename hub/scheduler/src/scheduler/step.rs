@@ -14,7 +14,7 @@ use crate::score::Selection;
 use crate::spec::Rules;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Mode {
+enum RunKind {
     /// CEL work is bounded, and removals are debounced.
     Hub,
     /// The run gives the final answer at once.
@@ -45,8 +45,8 @@ impl Scheduler {
     ///
     /// It returns only once CEL is evaluated for every cluster, so it is for previews. A hub calls [`Self::step`].
     pub fn run(&mut self, placement: &ObjectKey, now: Timestamp) -> Option<Run> {
-        self.evaluate_cel(placement, UNTIL_COMPLETE)?;
-        self.decide(placement, now, Mode::Preview)
+        self.match_clusters(placement, UNTIL_COMPLETE)?;
+        self.decide(placement, now, RunKind::Preview)
     }
 
     /// Like [`Self::run`], with two differences.
@@ -61,22 +61,22 @@ impl Scheduler {
             self.queue.remove(placement);
             return None;
         }
-        if self.evaluate_cel(placement, STEPS_PER_QUANTUM)?.is_complete {
-            return self.decide(placement, now, Mode::Hub);
+        if self.match_clusters(placement, STEPS_PER_QUANTUM)?.is_complete {
+            return self.decide(placement, now, RunKind::Hub);
         }
         let state = self.cycle_state(placement, now)?;
         let has_lost_a_cluster = !state.slices.listed().is_subset(&state.matches.available);
-        let run = if has_lost_a_cluster { self.decide(placement, now, Mode::Hub) } else { None };
+        let run = if has_lost_a_cluster { self.decide(placement, now, RunKind::Hub) } else { None };
         self.queue.send_to_back(placement, now);
         run
     }
 
     fn has_footprint(&self, placement: &ObjectKey) -> bool {
-        self.placements.get(placement).is_some_and(|entry| entry.info.footprint().is_some())
+        self.placements.get(placement).is_some_and(|stored| stored.info.footprint().is_some())
     }
 
-    fn decide(&mut self, placement: &ObjectKey, now: Timestamp, mode: Mode) -> Option<Run> {
-        self.run_incrementally(placement, now).or_else(|| self.run_in_full(placement, now, mode))
+    fn decide(&mut self, placement: &ObjectKey, now: Timestamp, kind: RunKind) -> Option<Run> {
+        self.run_incrementally(placement, now).or_else(|| self.run_in_full(placement, now, kind))
     }
 
     /// If this returns `None`, it may have discarded the last selection, so a full run must follow.
@@ -98,17 +98,17 @@ impl Scheduler {
         Some(run)
     }
 
-    fn run_in_full(&mut self, placement: &ObjectKey, now: Timestamp, mode: Mode) -> Option<Run> {
+    fn run_in_full(&mut self, placement: &ObjectKey, now: Timestamp, kind: RunKind) -> Option<Run> {
         let has_footprint = self.has_footprint(placement);
         if has_footprint {
-            self.reserve_for_older(placement, now, if mode == Mode::Hub { STEPS_FOR_OLDER } else { UNTIL_COMPLETE });
+            self.reserve_for_older(placement, now, if kind == RunKind::Hub { STEPS_FOR_OLDER } else { UNTIL_COMPLETE });
         }
 
         // The cycle state borrows the whole scheduler, so the one thing that a run updates is taken out meanwhile.
         let mut debounce = std::mem::take(&mut self.placements.get_mut(placement)?.debounce);
         let state = self.cycle_state(placement, now)?;
         let full::Outcome { run, selection, reservations } =
-            full::run(&state, &self.decisions, (mode == Mode::Hub).then_some(&mut debounce));
+            full::run(&state, &self.decisions, (kind == RunKind::Hub).then_some(&mut debounce));
         let dirty = DirtyClusters::after_full_run(&state, &selection);
         let interest = CapacityInterest::of(state.placement.valid_rules(), &selection);
         let held = selection.held.count();
@@ -123,9 +123,9 @@ impl Scheduler {
         } else {
             self.held_removals.insert(placement.clone(), held);
         }
-        let entry = self.placements.get_mut(placement)?;
-        entry.debounce = debounce;
-        let last_run = entry.last_run.as_mut()?;
+        let stored = self.placements.get_mut(placement)?;
+        stored.debounce = debounce;
+        let last_run = stored.last_run.as_mut()?;
         last_run.summary = summary;
         last_run.dirty = dirty;
 

@@ -11,7 +11,7 @@ use berth_runtime::pace::Backoff;
 use berth_scheduler::Scheduler;
 use tokio::time::Instant;
 
-use super::write::{Outcome, Superseded};
+use super::write::{OldVersion, Outcome};
 
 /// How long to wait for the cache to show a write. A run on old state is refused by its `resourceVersion`s.
 const CACHE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -20,7 +20,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 
 enum Phase {
     Writing,
-    Waiting { superseded: Vec<Superseded>, since: Instant, backoff: Duration },
+    Waiting { old_versions: Vec<OldVersion>, since: Instant, backoff: Duration },
 }
 
 #[derive(Default)]
@@ -39,7 +39,7 @@ impl Expectations {
         self.in_flight.insert(placement, Phase::Writing);
     }
 
-    pub fn end(&mut self, Outcome { placement, superseded, failed }: Outcome, now: Instant) {
+    pub fn end(&mut self, Outcome { placement, old_versions, failed }: Outcome, now: Instant) {
         let backoff = if failed {
             let new = || Backoff::new(FIRST_BACKOFF, LONGEST_BACKOFF);
             self.backoffs.entry(placement.clone()).or_insert_with(new).pause()
@@ -47,7 +47,7 @@ impl Expectations {
             self.forget(&placement);
             Duration::ZERO
         };
-        self.in_flight.insert(placement, Phase::Waiting { superseded, since: now, backoff });
+        self.in_flight.insert(placement, Phase::Waiting { old_versions, since: now, backoff });
     }
 
     /// Drops the failures of a Placement that has nothing left to write.
@@ -60,12 +60,12 @@ impl Expectations {
         let mut soonest: Option<Duration> = None;
         self.backoffs.retain(|placement, _| scheduler.placement_version(placement).is_some());
         self.in_flight.retain(|placement, phase| {
-            let Phase::Waiting { superseded, since, backoff } = phase else { return true };
-            let is_still_cached = |old: &Superseded| match old {
-                Superseded::Placement(version) => scheduler.placement_version(placement) == Some(version),
-                Superseded::Decision(key, version) => scheduler.decision_version(key) == version.as_deref(),
+            let Phase::Waiting { old_versions, since, backoff } = phase else { return true };
+            let is_still_cached = |old: &OldVersion| match old {
+                OldVersion::Placement(version) => scheduler.placement_version(placement) == Some(version),
+                OldVersion::Decision(key, version) => scheduler.decision_version(key) == version.as_deref(),
             };
-            let wait = if superseded.iter().any(is_still_cached) { CACHE_TIMEOUT.max(*backoff) } else { *backoff };
+            let wait = if old_versions.iter().any(is_still_cached) { CACHE_TIMEOUT.max(*backoff) } else { *backoff };
             let left = wait.saturating_sub(now - *since);
             if left.is_zero() {
                 return false;
@@ -98,8 +98,8 @@ mod tests {
             expectations.advance(&scheduler, start + Duration::from_hours(1));
             assert!(!expectations.is_free(&key), "it is still writing");
 
-            let superseded = vec![Superseded::Placement("1".into())];
-            expectations.end(Outcome { placement: key.clone(), superseded, failed: false }, start);
+            let old_versions = vec![OldVersion::Placement("1".into())];
+            expectations.end(Outcome { placement: key.clone(), old_versions, failed: false }, start);
             expectations.advance(&scheduler, start + Duration::from_secs(waited));
             assert_eq!(expectations.is_free(&key), is_free, "version {cached} after {waited} s");
         }
@@ -110,7 +110,8 @@ mod tests {
         let (mut scheduler, mut expectations, now) = (Scheduler::default(), Expectations::default(), Instant::now());
         cache_shows(&mut scheduler, "1");
         let mut pause_after = |failed| {
-            expectations.end(Outcome { placement: ObjectKey::new("team", "web"), superseded: Vec::new(), failed }, now);
+            expectations
+                .end(Outcome { placement: ObjectKey::new("team", "web"), old_versions: Vec::new(), failed }, now);
             expectations.advance(&scheduler, now).unwrap_or_default()
         };
         let twentieth = (0..20).map(|_| pause_after(true)).max().unwrap();

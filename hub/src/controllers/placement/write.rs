@@ -35,14 +35,14 @@ const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8
 type Version = Option<Arc<str>>;
 
 /// A state that a write has replaced, and that the watches may still show.
-pub enum Superseded {
+pub enum OldVersion {
     Placement(Arc<str>),
     Decision(ObjectKey, Version),
 }
 
 pub struct Outcome {
     pub placement: ObjectKey,
-    pub superseded: Vec<Superseded>,
+    pub old_versions: Vec<OldVersion>,
     pub failed: bool,
 }
 
@@ -97,22 +97,22 @@ impl Writer {
     }
 
     pub async fn write(mut self) -> Outcome {
-        let mut superseded = Vec::new();
-        let edited = self.write_waves(&mut superseded).await;
+        let mut old_versions = Vec::new();
+        let edited = self.write_waves(&mut old_versions).await;
         self.editing = None;
         let status = self.status_patch(&edited);
         let mut version = self.run.version.clone();
         let mut reported = match status {
             Some(status) => {
                 self.write_limiter.wait_for_decisions().await;
-                self.write_placement(Some(&status), &mut version, &mut superseded).await
+                self.write_placement(Some(&status), &mut version, &mut old_versions).await
             }
             None => Ok(()),
         };
         if edited.is_ok() && reported.is_ok() {
             events::record(&self.recorder, &self.run, "");
             if self.run.consumes_approval {
-                reported = self.write_placement(None, &mut version, &mut superseded).await;
+                reported = self.write_placement(None, &mut version, &mut old_versions).await;
             }
         }
         let placement = self.run.placement;
@@ -123,7 +123,7 @@ impl Writer {
                 tracing::warn!(%placement, %object, error = ?error.to_string(), "a write failed; trying again");
             }
         }
-        Outcome { placement, superseded, failed: result.is_err() }
+        Outcome { placement, old_versions, failed: result.is_err() }
     }
 
     /// What to write into the Placement's status, once the edits of its decisions have ended like this.
@@ -131,19 +131,21 @@ impl Writer {
         let version = &self.run.version;
         match edited {
             Ok(()) => match &self.run.status {
-                Some(status) => Some(restated(status, version)),
-                None => self.run.status_counts.as_ref().map(|status_counts| recounted(status_counts, version)),
+                Some(status) => Some(full_status_patch(status, version)),
+                None => self.run.status_counts.as_ref().map(|status_counts| counts_patch(status_counts, version)),
             },
             Err((name, WriteError::Refused(cause))) => {
                 let refusal = format!("The PlacementDecision {name} cannot be written: {cause}");
-                self.run.status_after_refusal(&refusal, Timestamp::now()).map(|status| restated(&status, version))
+                self.run
+                    .status_after_refusal(&refusal, Timestamp::now())
+                    .map(|status| full_status_patch(&status, version))
             }
             Err(_) => None,
         }
     }
 
     /// Finishes the wave in which an edit fails, and begins no other.
-    async fn write_waves(&self, superseded: &mut Vec<Superseded>) -> Result<(), (Arc<str>, WriteError)> {
+    async fn write_waves(&self, old_versions: &mut Vec<OldVersion>) -> Result<(), (Arc<str>, WriteError)> {
         let mut latest = HashMap::<Arc<str>, Version>::new();
         for wave in &self.run.waves {
             let version = |edit: &Edit| latest.get(&edit.name).unwrap_or(&edit.version).clone();
@@ -157,7 +159,7 @@ impl Writer {
                 }
                 versions.dedup();
                 latest.extend(versions.pop().map(|version| (edit.name.clone(), version)));
-                superseded.extend(versions.into_iter().map(|version| Superseded::Decision(key.clone(), version)));
+                old_versions.extend(versions.into_iter().map(|version| OldVersion::Decision(key.clone(), version)));
                 first_failure = first_failure.and(result.map_err(|error| (edit.name.clone(), error)));
             }
             first_failure?;
@@ -204,7 +206,7 @@ impl Writer {
         &self,
         status: Option<&Patch<Value>>,
         version: &mut Arc<str>,
-        superseded: &mut Vec<Superseded>,
+        old_versions: &mut Vec<OldVersion>,
     ) -> Result<(), WriteError> {
         let (name, params) = (&self.run.placement.name, patch_params());
         let request = match status {
@@ -212,7 +214,7 @@ impl Writer {
             None => self.placements.patch(name, &params, &without(APPROVAL_ANNOTATION, Some(version))),
         };
         if let Some(next) = self.request(self.send(request)).await?.filter(|next| next != version) {
-            superseded.push(Superseded::Placement(std::mem::replace(version, next)));
+            old_versions.push(OldVersion::Placement(std::mem::replace(version, next)));
         }
         Ok(())
     }
@@ -237,12 +239,12 @@ impl Writer {
     }
 }
 
-fn restated(status: &PlacementStatus, version: &str) -> Patch<Value> {
+fn full_status_patch(status: &PlacementStatus, version: &str) -> Patch<Value> {
     Patch::Merge(json!({"metadata": {"resourceVersion": version}, "status": status}))
 }
 
 /// A merge patch would have to repeat the name of every decision.
-fn recounted(StatusCounts { count, conditions }: &StatusCounts, version: &str) -> Patch<Value> {
+fn counts_patch(StatusCounts { count, conditions }: &StatusCounts, version: &str) -> Patch<Value> {
     let set = |path: Vec<&str>, value| PatchOperation::Add(AddOperation { path: PointerBuf::from_tokens(path), value });
     Patch::Json(json_patch::Patch(vec![
         set(vec!["metadata", "resourceVersion"], json!(version)),

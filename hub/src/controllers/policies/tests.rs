@@ -63,12 +63,14 @@ impl World {
             let _ = self.index.put_revision(key.clone(), Some(revision.clone()));
         }
         for group in 0..3 {
-            let members = Vec::from_iter(self.groups.iter().filter(|it| *it.1 == group).map(|it| *it.0));
+            let members =
+                Vec::from_iter(self.groups.iter().filter(|member| *member.1 == group).map(|member| *member.0));
             let _ = decide(&mut self.index, &format!("prod-{group}"), group, &members);
         }
         for name in CLUSTERS {
-            let _ =
-                self.index.put_report(name.into(), self.reports.get(name).map(|it| from_value(it.clone()).unwrap()));
+            let _ = self
+                .index
+                .put_report(name.into(), self.reports.get(name).map(|report| from_value(report.clone()).unwrap()));
         }
         let policy = Policy::read("NodePlacement", from_value(self.policy.clone()).unwrap(), &["team".into()]);
         let _ = self.index.put_policy(policy_key("p"), Some(policy));
@@ -233,7 +235,7 @@ fn each_story_ends_with_the_right_generation_in_each_cluster() {
         script.split(' ').for_each(|word| world.act(word));
         let reason = |kind| condition::find(&world.status().conditions, kind).unwrap().reason.clone();
         let reason = if reason("Accepted") == "PlacementNotFound" { reason("Accepted") } else { reason("RolledOut") };
-        assert_eq!(format!("{} {reason}", CLUSTERS.map(|it| world.gets(it)).concat()), expected, "{script}");
+        assert_eq!(format!("{} {reason}", CLUSTERS.map(|cluster| world.gets(cluster)).concat()), expected, "{script}");
         let holds = |kind| condition::is_true(&world.status().conditions, kind);
         // No Placement here has a status, so none is known to select nothing.
         assert_eq!(holds("Ready"), reason == "RolledOut", "{script}");
@@ -305,9 +307,9 @@ proptest! {
         let (mut world, mut halted) = (World::new(), false);
         for word in ["change", "lead"].into_iter().chain(events) {
             world.act(word);
-            let others = BTreeSet::from(["b", "c"].map(|it| world.gets(it)));
-            prop_assert!(others.iter().all(|it| it == "1" || it == "-"), "{others:?}");
-            let phase = world.status().rollout.map(|it| it.phase);
+            let others = BTreeSet::from(["b", "c"].map(|cluster| world.gets(cluster)));
+            prop_assert!(others.iter().all(|generation| generation == "1" || generation == "-"), "{others:?}");
+            let phase = world.status().rollout.map(|rollout| rollout.phase);
             prop_assert!(!halted || phase == Some(RolloutPhase::Halted));
             halted = phase == Some(RolloutPhase::Halted);
         }
@@ -324,7 +326,7 @@ proptest! {
         events.into_iter().chain(["a:0", "b:1", "c:2", "change", "lead"]).for_each(|word| world.act(word));
         let generation = world.policy["metadata"]["generation"].to_string();
         for admitted in 1..=3 {
-            prop_assert_eq!(CLUSTERS.map(|it| world.gets(it) == generation), [0, 1, 2].map(|at| at < admitted));
+            prop_assert_eq!(CLUSTERS.map(|cluster| world.gets(cluster) == generation), [0, 1, 2].map(|at| at < admitted));
             ["a:ok", "b:ok", "c:ok", "wait:20"].into_iter().for_each(|word| world.act(word));
         }
         prop_assert!(condition::is_true(&world.status().conditions, "RolledOut") && world.revisions.len() == 1);

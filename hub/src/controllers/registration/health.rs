@@ -115,7 +115,11 @@ mod tests {
             cluster.spec.taints = taints(&cluster, &conditions, overdue, now);
             let shown: Vec<_> = cluster.spec.taints.iter().map(|taint| taint.key.rsplit('/').next().unwrap()).collect();
             assert_eq!(shown.join(" "), keys, "{step}");
-            assert_eq!(conditions.iter().map(|it| &*it.status).collect::<Vec<_>>().join(" "), statuses, "{step}");
+            assert_eq!(
+                conditions.iter().map(|condition| &*condition.status).collect::<Vec<_>>().join(" "),
+                statuses,
+                "{step}"
+            );
             let is_new = |taint: &Taint| is_health_taint(taint) && before.iter().all(|old| old.key != taint.key);
             assert!(cluster.spec.taints.iter().all(|taint| taint.time_added.is_none() == is_new(taint)), "{step}");
             cluster.status.get_or_insert_default().conditions = conditions;

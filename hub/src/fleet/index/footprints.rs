@@ -126,7 +126,10 @@ mod tests {
         let _ = index.put_binding(ObjectKey::new("big", "ours"), binding);
         (0..300).for_each(|number| drop(put(&mut index, "big", &format!("f{number}"), "1")));
         let asked = index.footprints_for("a");
-        assert_eq!((asked.len(), asked.iter().filter(|it| it.namespace == "team").count()), (MAX_FOOTPRINTS, 1));
+        assert_eq!(
+            (asked.len(), asked.iter().filter(|footprint| footprint.namespace == "team").count()),
+            (MAX_FOOTPRINTS, 1)
+        );
     }
 
     #[test]

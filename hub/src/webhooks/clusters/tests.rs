@@ -29,7 +29,8 @@ fn only_the_hub_dates_a_taint() {
         ("stored without a time", with("x", None), dated(), Some(NOW)),
     ];
     for (case, old, new, expected) in cases {
-        let time = complete(&old, &new, NOW.parse().unwrap()).map(|it| it["spec"]["taints"][0]["timeAdded"].clone());
+        let time =
+            complete(&old, &new, NOW.parse().unwrap()).map(|cluster| cluster["spec"]["taints"][0]["timeAdded"].clone());
         assert_eq!(time, expected.map(Value::from).ok_or(Invalid::TimeAdded("gpu".into())), "{case}");
     }
 }

@@ -48,9 +48,9 @@ impl Default for Budget {
     }
 }
 
-type Refusal = (StatusCode, &'static str);
+type Rejection = (StatusCode, &'static str);
 
-pub async fn answer(State(budget): State<Budget>, body: Body) -> Result<Response, Refusal> {
+pub async fn answer(State(budget): State<Budget>, body: Body) -> Result<Response, Rejection> {
     let late = (StatusCode::REQUEST_TIMEOUT, "the request did not arrive within 30 s");
     let (request, reserved) = timeout(TRANSFER_TIMEOUT, read(body, &budget)).await.map_err(|_| late)??;
     let malformed = (StatusCode::BAD_REQUEST, "the request is not a ConversionReview");
@@ -84,7 +84,7 @@ fn send_in_time(response: String, reserved: OwnedSemaphorePermit) -> Body {
 }
 
 /// Takes from the budget only as bytes arrive, so a caller cannot hold it by announcing them.
-async fn read(body: Body, budget: &Budget) -> Result<(Vec<u8>, OwnedSemaphorePermit), Refusal> {
+async fn read(body: Body, budget: &Budget) -> Result<(Vec<u8>, OwnedSemaphorePermit), Rejection> {
     let reserve = |bytes: usize| {
         let exhausted = (StatusCode::TOO_MANY_REQUESTS, "conversions under way exceed 128 MiB; list in smaller pages");
         budget.bytes.clone().try_acquire_many_owned(bytes.try_into().unwrap_or(u32::MAX)).map_err(|_| exhausted)

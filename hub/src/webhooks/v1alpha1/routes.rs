@@ -1,7 +1,7 @@
 //! The conversion webhook and the guard.
 
 use axum::{Json, Router, routing::post};
-use berth_crds::v1alpha1::{self, Guarded, Part, Refusal};
+use berth_crds::v1alpha1::{self, GuardError, Guarded, Part};
 
 use super::convert;
 use crate::webhooks::admission::{self, Allowed, Answer, Request};
@@ -17,7 +17,7 @@ async fn guard(Json(request): Json<Request>) -> Answer {
     admission::answer(&request, restore)
 }
 
-fn restore(request: &Request) -> Result<Allowed, Refusal> {
+fn restore(request: &Request) -> Result<Allowed, GuardError> {
     let part = if request.details.sub_resource.as_deref() == Some("status") { Part::Status } else { Part::Spec };
     let manager =
         request.details.options.as_ref().and_then(|options| options.0["fieldManager"].as_str()).unwrap_or_default();

@@ -50,7 +50,7 @@ fn edit(kind: &str, name: &str, patch: Value) -> Option<Edit> {
 
 fn warning_after(recent: &Clusters, edit: Edit, strict_ocm: bool, has_time: bool) -> Option<String> {
     let (index, now) = (hub(), Timestamp::UNIX_EPOCH);
-    let at_risk = Some(edit.at_risk(&index, recent, strict_ocm, now)).filter(|it| !it.is_empty())?;
+    let at_risk = Some(edit.at_risk(&index, recent, strict_ocm, now)).filter(|placements| !placements.is_empty())?;
     Forecast::new(&index, recent, edit, at_risk, strict_ocm).warning(now, || has_time)
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use berth_crds::{manifest, ocm::ManagedCluster};
 use berth_runtime::{ca, pki, store};
-use berth_sandbox::{ControlPlane, PATIENCE, wait_for};
+use berth_sandbox::{ControlPlane, STEP_TIMEOUT, wait_for};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
@@ -30,7 +30,7 @@ pub async fn fleet(plane: &ControlPlane, clusters: usize, selected: usize) -> Re
     plain.spec.versions.iter_mut().for_each(|version| version.subresources = None);
     plane.apply_object(&json!(plain)).await?;
     let (api, secrets) = (Api::<ManagedCluster>::all(client.clone()), Api::<Secret>::namespaced(client, HUB_NAMESPACE));
-    wait_for("the CRD", PATIENCE, async || Ok(api.list_metadata(&<_>::default()).await?)).await?;
+    wait_for("the CRD", STEP_TIMEOUT, async || Ok(api.list_metadata(&<_>::default()).await?)).await?;
     let join = async |number| {
         let cluster = serde_json::from_value(cluster(number, number < selected))?;
         let cluster = api.create(&PostParams::default(), &cluster).await?;

@@ -80,8 +80,12 @@ fn compliant_needs_a_live_answer_on_this_generation_from_every_selected_cluster(
 
         let status = status_of(&index, "p", now);
 
-        assert_eq!(status.conditions[..4].iter().map(|it| &*it.status).collect::<Vec<_>>().join(" "), conditions);
-        let listed: Vec<_> = status.clusters.iter().map(|it| format!("{}: {}", it.name, it.message)).collect();
+        assert_eq!(
+            status.conditions[..4].iter().map(|condition| &*condition.status).collect::<Vec<_>>().join(" "),
+            conditions
+        );
+        let listed: Vec<_> =
+            status.clusters.iter().map(|cluster| format!("{}: {}", cluster.name, cluster.message)).collect();
         assert_eq!(listed.join("; "), shortfalls);
         assert_eq!(status.selected as usize, answers.len());
         assert_eq!(status.compliant + status.non_compliant + status.unknown, status.selected);

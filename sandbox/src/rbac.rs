@@ -1,4 +1,4 @@
-//! Gives a hub or an agent the rights that its chart would give it for the same flags, and no others.
+//! Gives a hub or an agent the permissions that its chart would give it for the same flags, and no others.
 
 use anyhow::{Result, ensure};
 use berth_charts::Permissions;
@@ -7,11 +7,11 @@ use kube::Api;
 use kube::api::PostParams;
 use serde_json::json;
 
-use crate::{Objects, PATIENCE, wait_for};
+use crate::{Objects, STEP_TIMEOUT, wait_for};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
-/// Creates the account, replaces its rights, and returns when the API server honours them.
+/// Creates the account, replaces its permissions, and returns when the API server honours them.
 pub async fn grant(permissions: &Permissions, cluster: &Objects) -> Result<()> {
     let Permissions { namespace, account, roles, dry_run_only } = permissions;
     for name in roles.iter().filter_map(|role| role.namespace.as_ref()) {
@@ -27,7 +27,7 @@ pub async fn grant(permissions: &Permissions, cluster: &Objects) -> Result<()> {
 
     let (version, shared) = (format!("{RBAC}/v1"), format!("{account}:{namespace}"));
     for (index, role) in roles.iter().enumerate() {
-        let is_own = roles.iter().position(|it| it.namespace.as_ref() == Some(namespace)) == Some(index);
+        let is_own = roles.iter().position(|other| other.namespace.as_ref() == Some(namespace)) == Some(index);
         let (kind, metadata) = match &role.namespace {
             None => ("ClusterRole", json!({"name": shared})),
             Some(_) if is_own => ("Role", own.clone()),
@@ -47,7 +47,7 @@ pub async fn grant(permissions: &Permissions, cluster: &Objects) -> Result<()> {
         let Some(last) = role.requests().pop() else { continue };
         let review = json!({"metadata": {}, "spec": {"user": permissions.user(), "resourceAttributes": last}});
         let (review, reviews) = (serde_json::from_value(review)?, Api::<SubjectAccessReview>::all(cluster.client()));
-        wait_for("new rights to take effect", PATIENCE, async || {
+        wait_for("new permissions to take effect", STEP_TIMEOUT, async || {
             let answer = reviews.create(&PostParams::default(), &review).await?;
             ensure!(answer.status.is_some_and(|status| status.allowed), "{last:?} is not allowed");
             Ok(())

@@ -40,7 +40,7 @@ cluster:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [list, watch]
-  # The API server checks rights before it says that a kind is absent, so these are needed on any cluster.
+  # The API server checks permissions before it says that a kind is absent, so these are needed on any cluster.
   - apiGroups: [config.openshift.io]
     resources: [schedulers]
     resourceNames: [cluster]
