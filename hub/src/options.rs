@@ -25,8 +25,8 @@ pub struct Options {
     /// Take over CRDs that another product installed
     #[arg(long)]
     pub(crate) adopt_crds: bool,
-    /// Decide as Open Cluster Management does: no default brake, Balance moves picks, and no spreadPolicy,
-    /// PreferNoSelect or sortBy
+    /// Decide as Open Cluster Management does: there is no default brake, Balance may move a Placement off a cluster
+    /// that it has selected, and spreadPolicy, PreferNoSelect and sortBy are ignored
     #[arg(long)]
     pub(crate) strict_ocm: bool,
     /// Where to serve agents
@@ -38,7 +38,7 @@ pub struct Options {
     /// The only namespaces whose policies are served. The hub creates them
     #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "berth-policies")]
     pub(crate) policy_namespaces: Vec<String>,
-    /// How long a cluster may have no stream before it is Unknown
+    /// How long an agent may be disconnected before its cluster's Available condition becomes Unknown
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration::parse)]
     pub(crate) grace: Duration,
     /// How long a cluster may be out of reach or unhealthy before it is tainted
@@ -53,7 +53,7 @@ pub struct Options {
     /// Fill a hub that has not been started from a backup, and exit
     #[arg(long, value_name = "FILE", conflicts_with = "uninstall")]
     pub(crate) restore: Option<PathBuf>,
-    /// Also restore the agents' keys of ManagedClusters that another tool has restored
+    /// With --restore: also restore the agents' keys of ManagedClusters that another tool has restored
     #[arg(long, requires = "restore")]
     pub(crate) adopt_clusters: bool,
     #[command(flatten)]

@@ -1,4 +1,4 @@
-//! Evaluates the cache whenever it changes, publishes the reports, and starts and follows moves.
+//! Evaluates the cache whenever it changes: publishes the reports, asks for the webhooks, and starts and follows moves.
 //!
 //! It does one thing in the cluster at a time, and decides nothing more until its own write has come back through
 //! the watch. So it never reports or evicts from a cache that lacks a move which it started.

@@ -1,4 +1,4 @@
-//! Keeps the Assignments as the hub wants them. It writes nothing without the hub, or unless its cache is Fresh.
+//! Keeps the Assignments as the hub wants them. It writes only while the hub is connected and its cache is Fresh.
 //!
 //! A write counts as stored until the watch shows it, so a cache that lags causes no second write.
 
@@ -37,7 +37,7 @@ use super::{
 };
 use crate::channels::publish;
 
-/// How long to write before the cache and the hub's wishes are looked at again.
+/// How long to write before the cache and the hub's entries are looked at again.
 const BATCH_TIME: Duration = Duration::from_millis(500);
 /// Planning takes at most a fifth of a core.
 const PAUSE_FACTOR: u32 = 4;

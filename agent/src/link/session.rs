@@ -1,4 +1,6 @@
-//! One stream to the hub. While it is open and this cluster is well, what the hub wants is known and may be acted on.
+//! One stream to the hub: receives entries and sends reports.
+//!
+//! Policies count as confirmed only while the stream is open and this cluster's API server is healthy.
 
 use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 

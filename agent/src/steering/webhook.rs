@@ -27,7 +27,7 @@ use crate::reads::{get_pod, resource};
 
 /// How long a pod may wait for a cache or a read. It is less than the API server waits for the answer.
 const ADMISSION_TIMEOUT: Duration = Duration::from_secs(2);
-/// How long a pod may wait for its owner to be read, before it is steered by what is view.
+/// How long a pod may wait for its owner to be read, before it is steered by the cached owner.
 const OWNER_READ_TIMEOUT: Duration = Duration::from_millis(1500);
 /// How long a pod may wait for the cache to hear of its claims, before it is steered without them.
 const CLAIM_TIMEOUT: Duration = Duration::from_millis(300);

@@ -118,7 +118,8 @@ fn unknown(cluster: &Cluster, name: &str) -> anyhow::Error {
         pods.filter(|pod| pod.name.starts_with(name) || strsim::normalized_levenshtein(&pod.name, name) > 0.7);
     let similar = Vec::from_iter(similar.map(|pod| format!("{} in {}", pod.name, pod.namespace)));
     if similar.is_empty() {
-        anyhow!("there is no pod {name}, or it has finished; check the name, and --context or -f")
+        let fix = "check the name, and that --kubeconfig, --context or -f names its managed cluster and not the hub";
+        anyhow!("there is no pod {name}, or it has finished; {fix}")
     } else {
         anyhow!("there is no pod {name}, or it has finished; similar ones are {}", join_first(similar, 5))
     }

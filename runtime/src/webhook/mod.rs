@@ -44,7 +44,7 @@ pub struct Options {
     /// Where to serve webhooks
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:9443")]
     pub webhook_listen: SocketAddr,
-    /// The Service in --namespace whose port 443 leads here [default: berth-hub or berth-agent]
+    /// The Service in --namespace whose port 443 leads here [default: the program's name]
     #[arg(long, value_name = "NAME")]
     pub webhook_service: Option<String>,
     /// The https URL at which the API server reaches this process, when it runs outside the cluster

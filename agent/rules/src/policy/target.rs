@@ -16,7 +16,7 @@ use crate::model::pod::Pod;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Target {
-    /// The namespaces of the pods, or those of their owners if there is a `integration`.
+    /// The namespaces of the pods, or those of their owners if there is an `integration`.
     pub namespaces: Filter,
     pub integration: Option<&'static OwnerIntegration>,
     owners: Filter,

@@ -27,7 +27,9 @@ pub struct MatchProgress {
 }
 
 impl Scheduler {
-    /// Spends about `budget` steps on the Placement's pending clusters. Returns `None` for an unknown Placement.
+    /// Matches clusters against the Placement's sets and predicates, spending about `budget` steps on CEL.
+    ///
+    /// Returns `None` for an unknown Placement.
     pub(super) fn match_clusters(&mut self, placement: &ObjectKey, budget: u64) -> Option<MatchProgress> {
         if std::mem::take(&mut self.cel_reads_changed) {
             let mut all_reads = Reads::default();

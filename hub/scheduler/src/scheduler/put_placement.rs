@@ -90,11 +90,11 @@ impl Scheduler {
             }
             return (Arc::new(status.clone()), true);
         }
-        let stored = Arc::make_mut(&mut stored.info.status);
-        let mut changed = update(&mut stored.number_of_selected_clusters, number_of_selected_clusters);
-        changed |= update(&mut stored.conditions, conditions);
-        changed |= update(&mut stored.last_score_update_time, last_score_update_time);
-        for (stored_group, group) in stored.decision_groups.iter_mut().zip(decision_groups) {
+        let current = Arc::make_mut(&mut stored.info.status);
+        let mut changed = update(&mut current.number_of_selected_clusters, number_of_selected_clusters);
+        changed |= update(&mut current.conditions, conditions);
+        changed |= update(&mut current.last_score_update_time, last_score_update_time);
+        for (stored_group, group) in current.decision_groups.iter_mut().zip(decision_groups) {
             changed |= update(&mut stored_group.cluster_count, &group.cluster_count);
         }
         (stored.info.status.clone(), changed)

@@ -74,7 +74,7 @@ pub struct Writer {
     placements: Request,
     decisions: Request,
     write_limiter: WriteLimiter,
-    /// Taken when the run is made, so that those of a batch all count before any of them writes.
+    /// Taken when the run is made, so that every run of a batch counts as editing before any of them writes.
     editing: Option<Editing>,
     recorder: Recorder,
     writes: Counter,
@@ -201,7 +201,7 @@ impl Writer {
         self.send(request).await
     }
 
-    /// Writes the status or, without one, takes off the spent approval. Moves `version` on.
+    /// Writes the status or, without one, removes the spent approval. Sets `version` to the new `resourceVersion`.
     async fn write_placement(
         &self,
         status: Option<&Patch<Value>>,

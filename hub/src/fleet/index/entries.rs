@@ -21,12 +21,12 @@ pub struct Entry {
 }
 
 impl Index {
-    /// By the decisions as they are now, and before any limit.
+    /// The cluster's entries under the current decisions. [`Self::entries_for_agent`] applies the limits.
     pub fn entries(&self, cluster: &str) -> Entries {
         let slices = self.slices_of_cluster.get(cluster).into_iter().flatten().map(|key| &self.slices[key]);
         let mut entries = Entries::new();
         for slice in slices.filter(|slice| self.is_bound(cluster, &slice.placement.namespace)) {
-            // A cluster that changes groups is briefly in two. The later one gets changes last, so it is the safer.
+            // A cluster that changes groups is briefly in two. Use the one that a rollout reaches last.
             if entries.get(&slice.placement).is_none_or(|entry| entry.group.index < slice.group.index) {
                 entries.insert(slice.placement.clone(), self.entry(cluster, &slice.placement, &slice.group));
             }

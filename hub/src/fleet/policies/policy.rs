@@ -127,7 +127,7 @@ impl Policy {
         (observed < self.generation && condition::is_true(&self.status.conditions, "Accepted")).then_some(observed)
     }
 
-    /// Whether this generation goes to clusters group by group, as against to all at once.
+    /// Whether this generation goes to clusters group by group, rather than to all at once.
     pub fn is_staged(&self) -> bool {
         let reverted = self.version.iter().zip(&self.released).any(|(new, old)| {
             new.digest == old.digest && self.recorded_release() <= Some(old.generation) && !self.may_have_skipped()
@@ -135,7 +135,8 @@ impl Policy {
         self.progressive && !reverted && self.recorded_release() != Some(self.generation)
     }
 
-    /// Whether a generation that no leader has seen lies between the released one and this. It may have gone to all.
+    /// Whether a generation that no leader has seen lies between the released one and this one. That generation
+    /// may have reached every cluster.
     pub(in crate::fleet) fn may_have_skipped(&self) -> bool {
         let known =
             self.released.as_ref().map_or(0, |released| released.generation).max(self.status.observed_generation);

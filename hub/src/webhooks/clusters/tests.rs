@@ -48,7 +48,7 @@ fn a_cluster_without_a_set_is_in_default() {
 }
 
 #[test]
-fn a_write_needs_the_rights_to_what_it_changes() {
+fn a_write_needs_the_permissions_for_what_it_changes() {
     let accepted = |set, accepted: bool| cluster(set, json!({"hubAcceptsClient": accepted}));
     let at = |url: &str| cluster("a", json!({"managedClusterClientConfigs": [{"url": url}]}));
     let binding =
