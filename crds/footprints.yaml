@@ -44,7 +44,7 @@ spec:
           selects only clusters that have it.
         properties:
           spec:
-            description: The room that one workload needs, such as one hosted control plane.
+            description: The capacity that one workload needs, such as one hosted control plane.
             properties:
               holdFor:
                 default: 10m

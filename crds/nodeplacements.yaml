@@ -594,8 +594,8 @@ spec:
                       type: string
                     reason:
                       description: >-
-                        AgentTooOld or EvictionsSuspended, if the hub withholds the policy's spec from
-                        the cluster.
+                        AgentTooOld, EvictionsSuspended or TooManyPolicies, if the hub withholds the
+                        policy's spec from the cluster.
                       type: string
                     state:
                       description: NonCompliant or Unknown.
