@@ -210,6 +210,19 @@ async fn a_stranger_is_limited_in_size_and_rate_and_learns_no_name() {
     b.open("b").await.unwrap();
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn forged_requests_do_not_keep_an_agent_from_renewing_its_certificate() {
+    let (_fleet, a, _b) = start_with_two_agents().await;
+    let mut forged = pki::request(&a.key).unwrap();
+    *forged.last_mut().unwrap() ^= 1;
+    let forged = v1::CertifyRequest { cluster: "a".into(), certificate_request: forged };
+    let forger = Agent::with(a.token.clone()).hub().await;
+    for _ in 0..5 {
+        wait_throttled("forged requests", async || forger.clone().certify(forged.clone()).await.map(drop)).await;
+        assert!(!a.certify("a").await.unwrap().is_empty());
+    }
+}
+
 async fn wait_throttled(what: &str, call: impl AsyncFn() -> Result<(), Status>) {
     eventually(&format!("a flood of {what} to be refused"), async || {
         let outcomes = futures::future::join_all((0..120).map(|_| call())).await;

@@ -63,6 +63,13 @@ struct Member {
 }
 
 impl Member {
+    /// Shows the certificate, if there is one.
+    async fn dial(&self) -> anyhow::Result<HubClient<Channel>> {
+        let key = KeyPair::from_pem(&self.key)?;
+        let der = self.certificate.as_ref().map(|certificate| BASE64_STANDARD.decode(&certificate.data)).transpose()?;
+        dial(&self.address, &self.ca_fingerprint, der.map(|der| Credential::new(vec![der.into()], &key))).await
+    }
+
     /// What to tell the hub that made `token`.
     fn present_to(&self, token: &Token) -> anyhow::Result<v1::Membership> {
         Ok(v1::Membership {
@@ -239,14 +246,19 @@ impl Identity {
     /// Dials the hub with a fresh certificate. `None` while the cluster waits to be accepted.
     pub async fn connect(&mut self) -> anyhow::Result<Option<Connection>> {
         let member = self.state.member.as_mut().context("the agent has not joined")?;
-        let key = KeyPair::from_pem(&member.key)?;
         if member.certificate.as_ref().is_none_or(|certificate| certificate.renew_at <= Timestamp::now()) {
-            let request =
-                v1::CertifyRequest { cluster: member.cluster.clone(), certificate_request: pki::request(&key)? };
-            let mut hub = dial(&member.address, &member.ca_fingerprint, None).await?;
+            let certificate_request = pki::request(&KeyPair::from_pem(&member.key)?)?;
+            let request = v1::CertifyRequest { cluster: member.cluster.clone(), certificate_request };
+            // With the old certificate, the request does not share the limits of callers that have none.
+            let mut hub = member.dial().await?;
             let answer = timeout(HUB_TIMEOUT, hub.certify(request)).await.context("the hub does not answer")?;
-            let v1::CertifyResponse { certificate, lifetime_seconds, ca_fingerprint } =
-                answer.map_err(explain)?.into_inner();
+            let answer = answer.map_err(explain).inspect_err(|error| {
+                // The hub breaks the connection if the old certificate has expired.
+                if !error.is::<HubError>() {
+                    member.certificate = None;
+                }
+            });
+            let v1::CertifyResponse { certificate, lifetime_seconds, ca_fingerprint } = answer?.into_inner();
             if certificate.is_empty() {
                 if !self.has_logged_waiting {
                     self.has_logged_waiting = true;
@@ -266,9 +278,8 @@ impl Identity {
             }
         }
         let Some(member @ Member { certificate: Some(certificate), .. }) = &self.state.member else { return Ok(None) };
-        let credential = Credential::new(vec![BASE64_STANDARD.decode(&certificate.data)?.into()], &key);
         Ok(Some(Connection {
-            hub: dial(&member.address, &member.ca_fingerprint, Some(credential)).await?,
+            hub: member.dial().await?,
             cluster: member.cluster.clone(),
             kube_system_uid: self.kube_system_uid.clone(),
             wrong_token: self.wrong_token.clone(),

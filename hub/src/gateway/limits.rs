@@ -68,8 +68,9 @@ impl Limits {
         take(lock(&self.clusters).of(name), refusal)
     }
 
-    /// Runs `verify` on a request that names the cluster's pinned key, unless too many have failed it. Only a request that
-    /// passes counts against the cluster's own allowance, so a forger cannot keep its agent from opening a stream.
+    /// Runs `verify` on a request that names the cluster's pinned key without a client certificate for it, unless too many
+    /// have failed it. Only a request that passes counts against the cluster's own allowance, so a forger does not delay an
+    /// agent that has a certificate.
     pub fn verify_pinned<T>(&self, cluster: &str, verify: impl FnOnce() -> Result<T, Status>) -> Result<T, Status> {
         if lock(&self.forgeries).0.get(cluster).is_some_and(RateLimit::is_empty) {
             let refusal = "more than two requests a second for this cluster have a wrong signature; try again";

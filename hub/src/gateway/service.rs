@@ -38,6 +38,16 @@ fn read_membership(membership: v1::Membership) -> Result<Membership, Status> {
     Ok(Membership { cluster, key: pki::key_fingerprint(&requested_key(&certificate_request)?), same_hub })
 }
 
+/// `None` without a client certificate.
+fn caller<T>(request: &Request<T>) -> Option<Caller> {
+    let peer = request.extensions().get::<Peer<TlsConnectInfo<TcpConnectInfo>>>()?;
+    Some(Caller {
+        identity: pki::AgentIdentity::read(peer.info.peer_certs()?.first()?)?,
+        address: peer.info.get_ref().remote_addr().map(|address| address.ip()),
+        heard: peer.heard.clone(),
+    })
+}
+
 #[tonic::async_trait]
 impl hub_server::Hub for Service {
     type OpenStream = ReceiverStream<Result<v1::Update, Status>>;
@@ -72,12 +82,16 @@ impl hub_server::Hub for Service {
 
     async fn certify(&self, request: Request<v1::CertifyRequest>) -> Result<Response<v1::CertifyResponse>, Status> {
         let gateway = &self.0;
+        let proven_key = caller(&request).map(|caller| caller.identity.key);
         let v1::CertifyRequest { cluster, certificate_request } = request.into_inner();
         // Checking a signature is the costly part, so a key that is not pinned is limited before that.
         let claimed_key = pki::unverified_key_fingerprint(&certificate_request);
         let is_pinned =
             gateway.fleet.read().pins.get(&cluster).is_some_and(|pin| Some(&pin.key) == claimed_key.as_ref());
-        let key = if is_pinned {
+        let key = if is_pinned && proven_key == claimed_key {
+            gateway.limits.cluster(&cluster)?;
+            requested_key(&certificate_request)?
+        } else if is_pinned {
             gateway.limits.verify_pinned(&cluster, || requested_key(&certificate_request))?
         } else {
             gateway.limits.stranger()?;
@@ -102,15 +116,13 @@ impl hub_server::Hub for Service {
     }
 
     async fn open(&self, request: Request<Streaming<v1::AgentState>>) -> Result<Response<Self::OpenStream>, Status> {
-        let stranger = || Status::unauthenticated("a stream needs a client certificate; join first");
-        let peer = request.extensions().get::<Peer<TlsConnectInfo<TcpConnectInfo>>>().ok_or_else(stranger)?;
-        let identity = peer.info.peer_certs().and_then(|chain| pki::AgentIdentity::read(chain.first()?));
-        let identity = identity.ok_or_else(stranger)?;
+        let caller = caller(&request);
+        let caller =
+            caller.ok_or_else(|| Status::unauthenticated("a stream needs a client certificate; join first"))?;
+        let identity = &caller.identity;
         // A replaced key has a valid certificate for some hours, and must not use up its successor's allowance.
         let is_pinned = self.0.fleet.read().pins.get(&identity.cluster).is_some_and(|pin| pin.key == identity.key);
         if is_pinned { self.0.limits.cluster(&identity.cluster) } else { self.0.limits.stranger() }?;
-        let address = peer.info.get_ref().remote_addr().map(|address| address.ip());
-        let caller = Caller { identity, address, heard: peer.heard.clone() };
         Ok(Response::new(ReceiverStream::new(stream::open(self.0.clone(), caller, request.into_inner()).await?)))
     }
 }
