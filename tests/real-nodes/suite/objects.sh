@@ -47,7 +47,7 @@ agent_events() {
   local filter=$1
   shift
   kubectl get events --all-namespaces --output json | jq --raw-output --compact-output '
-    [.items[] | select(.source.component == "berth-agent" and (.metadata.namespace | IN($ARGS.positional[])))] |
+    [.items[] | select(.reportingComponent == "berth-agent" and (.metadata.namespace | IN($ARGS.positional[])))] |
     '"$filter" --args "$@"
 }
 
