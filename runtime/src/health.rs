@@ -1,7 +1,8 @@
 //! Serves `/healthz`, `/readyz` and `/metrics`. A process is ready when no part of it waits for anything.
 //!
-//! `/readyz?exclude=stale-cache` leaves out stale caches. The charts probe that, since a watch usually fails for all
-//! replicas at once, and a Service without endpoints steers no pod and refuses every write of a ManagedCluster.
+//! `/readyz?exclude=stale-cache` leaves out stale caches, and the waits that they prolong. The charts probe that, since a
+//! watch usually fails for all replicas at once, and a Service without endpoints steers no pod and refuses every write of a
+//! ManagedCluster.
 
 use std::{
     collections::BTreeSet,

@@ -229,6 +229,7 @@ impl Subscription {
             Err(failure) => return self.list_failed(&failure, asked_at),
         };
         self.list_failing_since = None;
+        self.was_tolerated = false;
         self.backoff.reset();
         self.enter(State::Syncing);
         if is_first {

@@ -3,6 +3,7 @@
 use std::{
     cell::OnceCell,
     collections::{BTreeSet, HashMap},
+    sync::{Mutex, PoisonError},
     time::{Duration, Instant},
 };
 
@@ -59,11 +60,16 @@ pub async fn run(client: &Client, fleet: &Fleet) -> anyhow::Result<()> {
             (Plan::default(), retractions)
         };
         let (Plan { statuses, keep, prune, due }, retractions) = resync.next_in_any_state(requeue_after, pass).await;
-        let retry_retraction =
-            write::each(retractions.clone(), |policy| async move { stale::retract(client, &policy).await }).await;
-        if retry_retraction.is_none() {
-            retracted.extend(retractions);
-        }
+        let done = Mutex::new(&mut retracted);
+        let retry_retraction = write::each(retractions, |policy| {
+            let done = &done;
+            async move {
+                let is_done = stale::retract(client, &policy).await;
+                done.lock().unwrap_or_else(PoisonError::into_inner).extend(is_done.then_some(policy));
+                is_done
+            }
+        })
+        .await;
         let retry_creation = write::each(keep, |revision| async move {
             let revisions = revisions(&revision.namespace().unwrap_or_default());
             let params = PostParams::default();
