@@ -209,6 +209,8 @@ async fn a_pod_that_a_restore_of_the_clusters_etcd_has_brought_back_is_reported(
     cluster.plane.restore_etcd().await?;
 
     wait_condition(hub, "NodePlacement", POLICY, "Compliant", "False").await;
-    assert!(cluster.find("Assignment", "berth-policies.all").await?.is_some(), "the lost Assignment is written again");
+    // Each watch comes back after its own backoff, so the pod may be reported first.
+    let assignment = async || cluster.get("Assignment", "berth-policies.all").await;
+    eventually("the lost Assignment to be written again", assignment).await;
     Ok(())
 }
