@@ -21,6 +21,7 @@ pub const PLACED_BY: &str = "berth.dev/placed-by";
 /// The annotation that holds the [`Constraints`] which a steered pod came with.
 pub const UNSTEERED: &str = "berth.dev/unsteered";
 /// OLM's label on the short-lived pod with which it polls a catalog's image. That pod does not count as a replica.
+/// If OLM promotes it to serve the catalog, the label stays and becomes empty.
 const CATALOG_POLL: &str = "catalogsource.operators.coreos.com/update";
 /// The length at which a message from the scheduler or a kubelet is cut off.
 const MAX_MESSAGE: usize = 300;
@@ -98,7 +99,8 @@ impl Summariser {
         let owner = controller(meta);
         let owner_kind = owner.as_ref().map(|owner| owner.kind.as_str());
         let exempt = owner_kind == Some("DaemonSet") || exempt::is_mirror_or_guest(owner_kind, &labels);
-        let polls_a_catalog = owner_kind == Some("CatalogSource") && labels.contains_key(CATALOG_POLL);
+        let polls_a_catalog =
+            owner_kind == Some("CatalogSource") && labels.get(CATALOG_POLL).is_some_and(|name| !name.is_empty());
 
         let constraints = self.constraints.intern(Constraints::of(spec));
         let steered = annotation(PLACED_BY).is_some();

@@ -137,6 +137,12 @@ fn a_pod_moves_only_if_every_rule_allows_it_and_else_the_finding_says_why() {
             "SingleReplica",
             false,
         ),
+        (
+            "a polling pod that now serves the catalog",
+            allowing("SingleReplica").pod("web-1", "worker", &[&catalog, &polling.replace(": o}", ": ''}")]),
+            "Queued",
+            true,
+        ),
         ("no webhook", World { webhook: Err("down"), ..world().pair(&[]) }, "WebhookUnreachable", false),
         ("no hub", World { hub_confirms: false, ..world().pair(&[]) }, "HubUnconfirmed", false),
         ("alone", world().pod("web-1", "worker", &[]), "SingleReplica", false),
