@@ -293,16 +293,192 @@ spec:
               targets:
                 description: The pods that the policy is for. A pod may match any entry.
                 items:
-                  description: >-
-                    One group of pods. It has exactly one of namespaces, hostedClusters and
-                    subscriptions.
+                  description: One group of pods. It has exactly one field beside podSelector.
                   properties:
+                    catalogSources:
+                      description: >-
+                        The catalog pods and unpack Jobs of these OLM CatalogSources. They also get
+                        what their CatalogSource declares.
+                      nullable: true
+                      properties:
+                        names:
+                          description: The objects' names.
+                          items:
+                            type: string
+                          maxItems: 256
+                          type: array
+                        namespaces:
+                          description: >-
+                            The namespaces that hold the objects. For a ClusterExtension, the one that it
+                            installs into.
+                          nullable: true
+                          properties:
+                            names:
+                              description: The namespaces' names.
+                              items:
+                                type: string
+                              maxItems: 256
+                              type: array
+                            selector:
+                              description: The namespaces' labels. An empty selector matches all.
+                              nullable: true
+                              properties:
+                                matchExpressions:
+                                  description: Requirements on labels, which must all hold.
+                                  items:
+                                    properties:
+                                      key:
+                                        description: The label's key.
+                                        type: string
+                                      operator:
+                                        description: "`In`, `NotIn`, `Exists` or `DoesNotExist`. In node affinity also `Gt` or `Lt`."
+                                        type: string
+                                      values:
+                                        description: The values to compare with. Leave them out for `Exists` and `DoesNotExist`.
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: Labels that must all be there, with these values.
+                                  type: object
+                              type: object
+                          type: object
+                        selector:
+                          description: The objects' labels.
+                          nullable: true
+                          properties:
+                            matchExpressions:
+                              description: Requirements on labels, which must all hold.
+                              items:
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                  operator:
+                                    description: "`In`, `NotIn`, `Exists` or `DoesNotExist`. In node affinity also `Gt` or `Lt`."
+                                    type: string
+                                  values:
+                                    description: The values to compare with. Leave them out for `Exists` and `DoesNotExist`.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that must all be there, with these values.
+                              type: object
+                          type: object
+                      type: object
+                    clusterExtensions:
+                      description: >-
+                        The operator pods of these OLM v1 ClusterExtensions. They also get what their
+                        ClusterExtension declares.
+                      nullable: true
+                      properties:
+                        names:
+                          description: The objects' names.
+                          items:
+                            type: string
+                          maxItems: 256
+                          type: array
+                        namespaces:
+                          description: >-
+                            The namespaces that hold the objects. For a ClusterExtension, the one that it
+                            installs into.
+                          nullable: true
+                          properties:
+                            names:
+                              description: The namespaces' names.
+                              items:
+                                type: string
+                              maxItems: 256
+                              type: array
+                            selector:
+                              description: The namespaces' labels. An empty selector matches all.
+                              nullable: true
+                              properties:
+                                matchExpressions:
+                                  description: Requirements on labels, which must all hold.
+                                  items:
+                                    properties:
+                                      key:
+                                        description: The label's key.
+                                        type: string
+                                      operator:
+                                        description: "`In`, `NotIn`, `Exists` or `DoesNotExist`. In node affinity also `Gt` or `Lt`."
+                                        type: string
+                                      values:
+                                        description: The values to compare with. Leave them out for `Exists` and `DoesNotExist`.
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: Labels that must all be there, with these values.
+                                  type: object
+                              type: object
+                          type: object
+                        selector:
+                          description: The objects' labels.
+                          nullable: true
+                          properties:
+                            matchExpressions:
+                              description: Requirements on labels, which must all hold.
+                              items:
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                  operator:
+                                    description: "`In`, `NotIn`, `Exists` or `DoesNotExist`. In node affinity also `Gt` or `Lt`."
+                                    type: string
+                                  values:
+                                    description: The values to compare with. Leave them out for `Exists` and `DoesNotExist`.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that must all be there, with these values.
+                              type: object
+                          type: object
+                      type: object
                     hostedClusters:
                       description: >-
                         The control-plane pods of these HyperShift HostedClusters. They also get what
                         their HostedCluster declares.
                       nullable: true
                       properties:
+                        includeKlusterlet:
+                          description: >-
+                            If true, the target also covers the namespace in which ACM runs each hosted
+                            cluster's klusterlet.
+                          nullable: true
+                          type: boolean
                         names:
                           description: The objects' names.
                           items:
@@ -465,7 +641,95 @@ spec:
                           maxItems: 256
                           type: array
                         namespaces:
-                          description: The namespaces that hold the objects.
+                          description: >-
+                            The namespaces that hold the objects. For a ClusterExtension, the one that it
+                            installs into.
+                          nullable: true
+                          properties:
+                            names:
+                              description: The namespaces' names.
+                              items:
+                                type: string
+                              maxItems: 256
+                              type: array
+                            selector:
+                              description: The namespaces' labels. An empty selector matches all.
+                              nullable: true
+                              properties:
+                                matchExpressions:
+                                  description: Requirements on labels, which must all hold.
+                                  items:
+                                    properties:
+                                      key:
+                                        description: The label's key.
+                                        type: string
+                                      operator:
+                                        description: "`In`, `NotIn`, `Exists` or `DoesNotExist`. In node affinity also `Gt` or `Lt`."
+                                        type: string
+                                      values:
+                                        description: The values to compare with. Leave them out for `Exists` and `DoesNotExist`.
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: Labels that must all be there, with these values.
+                                  type: object
+                              type: object
+                          type: object
+                        selector:
+                          description: The objects' labels.
+                          nullable: true
+                          properties:
+                            matchExpressions:
+                              description: Requirements on labels, which must all hold.
+                              items:
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                  operator:
+                                    description: "`In`, `NotIn`, `Exists` or `DoesNotExist`. In node affinity also `Gt` or `Lt`."
+                                    type: string
+                                  values:
+                                    description: The values to compare with. Leave them out for `Exists` and `DoesNotExist`.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that must all be there, with these values.
+                              type: object
+                          type: object
+                      type: object
+                    tenantControlPlanes:
+                      description: >-
+                        The control-plane pods of these Kamaji TenantControlPlanes. They also get what
+                        their TenantControlPlane declares.
+                      nullable: true
+                      properties:
+                        names:
+                          description: The objects' names.
+                          items:
+                            type: string
+                          maxItems: 256
+                          type: array
+                        namespaces:
+                          description: >-
+                            The namespaces that hold the objects. For a ClusterExtension, the one that it
+                            installs into.
                           nullable: true
                           properties:
                             names:

@@ -1,5 +1,7 @@
 //! `berth audit` and `berth explain pod` on dumps.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use crate::harness::*;
@@ -248,5 +250,40 @@ async fn a_policy_with_a_rollout_is_previewed_like_any_other() {
     for command in [&["audit"][..], &["explain", "pod", "console-7d9f-a", "-n", "openshift-console"]] {
         let output = offline(&[command, &files].concat()).await;
         assert!(output.stderr.is_empty() && output.stdout.contains("berth-policies/console"), "{output:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_audit_of_a_dump_covers_every_kind_of_owner() {
+    let output = offline(&["audit", "-f", "tests/fixtures/owners.yaml", "-o", "json"]).await;
+    let expected = json!([
+        ["Misplaced", "NotPassedOn", "argo-h-1"],
+        ["Misplaced", "WrongSizeClass", "kube-apiserver"],
+        ["Misplaced", "NotPassedOn", "klusterlet-agent"],
+        ["Misplaced", "NotPassedOn", "community-1"],
+        ["Misplaced", "NotPassedOn", "acme-h-1"],
+        ["Pending", "StaleSelector", "etcd-0"],
+        ["Pending", "UnpackPending", "0a1b-1"],
+        ["Unchecked", "AmbiguousOwner", "klusterlet-twin"],
+        ["Unchecked", "NoCSV", "widget"],
+    ]);
+    let sorted = |rows: Value| BTreeSet::from_iter(rows.as_array().unwrap().iter().map(Value::to_string));
+    let findings = &parse(&output.stdout)["policies"][0]["findings"];
+    assert_eq!(sorted(columns(findings, &["type", "reason", "name"])), sorted(expected), "{output:?}");
+    assert_eq!((output.code, &*output.stderr), (Some(1), ""));
+    assert!(output.stdout.contains("wanted for ClusterExtension argo\""), "{findings:#}");
+
+    let cases = [
+        ("etcd-0", "Pending", "StaleSelector"),
+        ("0a1b-1", "Pending", "UnpackPending"),
+        ("kube-apiserver", "Misplaced", "WrongSizeClass"),
+    ];
+    for (name, verdict, reason) in cases {
+        let output = offline(&["explain", "pod", name, "-f", "tests/fixtures/owners.yaml", "-o", "json"]).await;
+        let result = parse(&output.stdout);
+        assert_eq!(
+            json!([output.code, result["verdict"], result["obstacles"][0]["reason"]]),
+            json!([1, verdict, reason])
+        );
     }
 }

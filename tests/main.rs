@@ -30,6 +30,7 @@ mod observability;
 mod older_agents;
 mod olm;
 mod outage;
+mod owners;
 mod placement;
 mod plan;
 mod registration;

@@ -59,7 +59,7 @@ pub use model::namespace::{Namespace, parse_node_selector};
 pub use model::node::Node;
 pub use model::owners::integration::OwnerLookup;
 pub use model::owners::store::Owners;
-pub use model::pod::{PLACED_BY, Pod, Summariser, UNSTEERED};
+pub use model::pod::{PLACED_BY, Pod, Summariser, UNPACK_LABEL, UNSTEERED};
 pub use model::resources::Resources;
 pub use model::snapshot::{Snapshot, detail_kinds, snapshot_kinds};
 pub use model::storage::store::Storage;

@@ -140,7 +140,14 @@ impl ClusterCache {
             }
             Object::Json(kind, (key, object)) => {
                 let object = object.map(|object| serde_json::json!(object));
-                let stored = self.view.write().cluster.set(kind, &key.namespace, &key.name, object.as_ref());
+                let (namespace, name, object) = (&key.namespace, &key.name, object.as_ref());
+                let cluster = &mut self.view.write().cluster;
+                // CatalogSources come through two watches. Each fills only the store that is cleared when it closes.
+                let stored = match watch {
+                    Watch::Owners(_) => Ok(cluster.owners.set(kind, namespace, name, object)),
+                    Watch::Workloads(_) => Ok(cluster.set_workload(kind, namespace, name, object)),
+                    _ => cluster.set(kind, namespace, name, object),
+                };
                 stored.unwrap_or_else(|error| {
                     tracing::warn!(kind = kind.kind, object = %key, %error, "an object cannot be read");
                     false

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use berth_crds::berth::Mode;
 use berth_crds::key::ObjectKey;
 use berth_crds::kind::Kind;
-use berth_rules::{EmptyMachineSets, Labels, Policies, Policy, Storage, Workloads, parse_node_selector};
+use berth_rules::{EmptyMachineSets, Labels, Policies, Policy, Storage, UNPACK_LABEL, Workloads, parse_node_selector};
 use berth_runtime::{
     api::with_timeout,
     cache::{Cache, Change, Source, State},
@@ -50,6 +50,8 @@ pub enum PodScope {
     Namespace(String),
     /// Shares the labeller's watch of all pods, and keeps only those of these namespaces.
     SharedFor(BTreeSet<String>),
+    /// Only OLM's unpack pods, in all namespaces but these.
+    UnpackingOutside(BTreeSet<String>),
 }
 
 /// What decides the watches, beside the policies.
@@ -121,6 +123,9 @@ impl Watch {
             Self::EmptyMachineSets => json_events(cache, &EmptyMachineSets::KIND),
             Self::Pods(PodScope::All | PodScope::SharedFor(_)) => events(cache, Source::of::<Pod>(), Object::Pod),
             Self::Pods(PodScope::Namespace(name)) => events(cache, Source::of::<Pod>().in_namespace(name), Object::Pod),
+            Self::Pods(PodScope::UnpackingOutside(_)) => {
+                events(cache, Source::of::<Pod>().labels(UNPACK_LABEL), Object::Pod)
+            }
         }
     }
 }
@@ -131,21 +136,26 @@ impl PodScope {
             Self::All => true,
             Self::Namespace(name) => name == namespace,
             Self::SharedFor(names) => names.contains(namespace),
+            Self::UnpackingOutside(names) => !names.contains(namespace),
         }
     }
 }
 
-/// Only an eviction needs to see the pods of namespaces that no policy targets.
+/// Only an eviction needs to see all pods of the namespaces that no policy targets.
 fn pod_scopes(policies: &Policies, demand: Demand) -> Vec<PodScope> {
     let evicts = demand.has_moves || policies.iter().any(|policy| policy.mode == Mode::Evict);
     match policies.named_namespaces() {
         Some(names) if !evicts && names.len() <= MAX_POD_WATCHES => {
-            let names = names.into_iter().cloned();
-            if demand.labeller_watches_pods {
-                vec![PodScope::SharedFor(names.collect())]
+            let names = BTreeSet::from_iter(names.into_iter().cloned());
+            let mut scopes = if demand.labeller_watches_pods {
+                vec![PodScope::SharedFor(names.clone())]
             } else {
-                names.map(PodScope::Namespace).collect()
+                names.iter().cloned().map(PodScope::Namespace).collect()
+            };
+            if demand.is_leading && policies.iter().any(Policy::reports_unpack_pods) {
+                scopes.push(PodScope::UnpackingOutside(names));
             }
+            scopes
         }
         _ => vec![PodScope::All],
     }

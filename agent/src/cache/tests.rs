@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use berth_crds::berth::{LabelTarget, NODE_PLACEMENT};
+use berth_crds::berth::{LabelTarget, Mode, NODE_PLACEMENT};
 use berth_crds::kind::Kind;
 use berth_labels::{Target, kinds};
-use berth_rules::Cluster;
+use berth_rules::{Cluster, Policy, PolicyId};
 use serde_json::json;
 use tokio::time::timeout;
 
+use super::sources::{Demand, PodScope, Watch};
 use super::*;
 use crate::fake_cluster::FakeCluster;
 
@@ -104,4 +105,25 @@ async fn an_older_version_of_a_kind_is_not_watched_while_a_newer_one_has_objects
     assert_eq!(kinds.len(), 2);
     assert_eq!(caches.cluster.server().watches_of(MACHINES), ["/apis/cluster.x-k8s.io/v1beta2/machines"]);
     assert_eq!(caches.labels.snapshot().lacks(kinds), None);
+}
+
+#[test]
+fn unpack_pods_are_watched_beside_the_namespaces_that_a_policy_names() {
+    let names = BTreeSet::from(["a".to_owned()]);
+    let (named, unpacking) = (PodScope::Namespace("a".into()), PodScope::UnpackingOutside(names));
+    assert!(unpacking.covers("olm") && !unpacking.covers("a"));
+    let cases = [
+        ("subscriptions", true, vec![named.clone(), unpacking]),
+        ("subscriptions", false, vec![named.clone()]),
+        ("tenantControlPlanes", true, vec![named]),
+        // Whether an unpack pod fits depends on all other pods.
+        ("catalogSources", false, vec![PodScope::All]),
+    ];
+    for (key, is_leading, expected) in cases {
+        let rule = json!({"mode": "Enforce", "targets": [{key: {"namespaces": {"names": ["a"]}}}]});
+        let policy = Policy::new(PolicyId::default(), &serde_json::from_value(rule).unwrap(), Mode::Evict);
+        let watches = Watch::needed(&policy.into_iter().collect(), Demand { is_leading, ..Demand::default() });
+        let of_pods = Vec::from_iter(watches.into_iter().filter(|watch| matches!(watch, Watch::Pods(_))));
+        assert_eq!(of_pods, Vec::from_iter(expected.into_iter().map(Watch::Pods)), "{key}, leading: {is_leading}");
+    }
 }

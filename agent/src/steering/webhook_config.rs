@@ -245,7 +245,7 @@ impl WebhookRegistrar {
             let conditions: Vec<_> = annotated.into_iter().chain(dispensable).collect();
             MutatingWebhook {
                 namespace_selector: Some(scope.namespaces.clone()),
-                object_selector: closed.map(|closed| closed.pods.clone()),
+                object_selector: scope.pods.clone(),
                 match_conditions: (!conditions.is_empty()).then_some(conditions),
                 failure_policy: Some(if closed.is_some() { "Fail" } else { "Ignore" }.into()),
                 // The API server calls again if a later webhook, or one of its own plugins, changes the pod. One

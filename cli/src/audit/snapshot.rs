@@ -63,7 +63,7 @@ impl ClusterSnapshot {
     async fn fetch(client: &Client, policies: &Policies, predicts_moves: bool) -> anyhow::Result<Self> {
         let mut objects = policies.fetch(client).await?;
 
-        // These kinds only make the result more exact, so a missing permission to list one is just a warning.
+        // The other findings hold without these kinds, so a missing permission to list one is just a warning.
         let mut optional = Vec::<&Kind>::new();
         if predicts_moves {
             optional.extend(&Installed::KINDS);

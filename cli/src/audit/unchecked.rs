@@ -5,7 +5,8 @@ use berth_labels::Coverage;
 
 use super::{policies::Policies, snapshot::ClusterSnapshot};
 
-const OWNER_KINDS: [&str; 3] = ["HostedCluster", "Subscription", "MachineSet"];
+const OWNER_KINDS: [&str; 6] =
+    ["HostedCluster", "TenantControlPlane", "Subscription", "CatalogSource", "ClusterExtension", "MachineSet"];
 
 /// Fails the report of each given policy that checked nothing. `coverage` is in the order of the label reports.
 pub fn fail_idle_policies(
@@ -74,20 +75,19 @@ pub fn explain_declared_intent(reports: &mut [PolicyReport], audited: &ClusterSn
     let cause = match (audited.holds(|object| OWNER_KINDS.iter().any(|kind| object["kind"] == *kind)), audited.is_dump)
     {
         (false, false) => {
-            "this cluster has no HostedCluster, Subscription or MachineSet to declare intent; give a policy with -f"
+            "this cluster has no HostedCluster, Subscription, MachineSet or other object that declares intent; give a \
+             policy with -f"
         }
         (false, true) => {
-            "the files hold no HostedCluster, Subscription or MachineSet to declare intent; add these kinds to the \
-             dump, or give a policy with -f"
+            "the files hold no HostedCluster, Subscription, MachineSet or other object that declares intent; add \
+             these kinds to the dump, or give a policy with -f"
         }
         (true, false) => {
-            "no HostedCluster, Subscription or MachineSet here declares anything for a pod or a node that exists; \
-             give a policy with -f"
+            "no owner or MachineSet here declares anything for a pod or a node that exists; give a policy with -f"
         }
         (true, true) => {
-            let cause = "no HostedCluster, Subscription or MachineSet declares anything for a pod or a node in the \
-                         files; dump their Namespaces, Pods, ClusterServiceVersions and Machines too, or give a policy \
-                         with -f";
+            let cause = "no owner or MachineSet declares anything for a pod or a node in the files; dump their \
+                         Namespaces, Pods, Deployments, ClusterServiceVersions and Machines too, or give a policy with -f";
             fail(reports.first_mut()?, cause);
             return None;
         }

@@ -56,7 +56,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if policies.is_empty() {
         policies = [Policy::declared_intent()].into_iter().collect();
         notes.push(
-            "No NodePlacement is here, so the pod is checked against what its HostedCluster or Subscription declares.",
+            "No NodePlacement is here, so the pod is checked against what its owner, such as a HostedCluster, declares.",
         );
     }
     // A missing webhook is no fault if the policy comes from a file, since no agent has seen that policy.

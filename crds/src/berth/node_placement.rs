@@ -81,7 +81,7 @@ pub struct NodeRule {
     pub eviction: Option<EvictionLimits>,
 }
 
-/// One group of pods. It has exactly one of namespaces, hostedClusters and subscriptions.
+/// One group of pods. It has exactly one field beside podSelector.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Target {
@@ -90,10 +90,19 @@ pub struct Target {
     pub namespaces: Option<NamespaceMatch>,
     /// The control-plane pods of these HyperShift HostedClusters. They also get what their HostedCluster declares.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub hosted_clusters: Option<OwnerMatch>,
+    pub hosted_clusters: Option<HostedClusterMatch>,
+    /// The control-plane pods of these Kamaji TenantControlPlanes. They also get what their TenantControlPlane declares.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tenant_control_planes: Option<OwnerMatch>,
     /// The operator pods of these OLM Subscriptions. They also get what their Subscription declares.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub subscriptions: Option<OwnerMatch>,
+    /// The catalog pods and unpack Jobs of these OLM CatalogSources. They also get what their CatalogSource declares.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub catalog_sources: Option<OwnerMatch>,
+    /// The operator pods of these OLM v1 ClusterExtensions. They also get what their ClusterExtension declares.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster_extensions: Option<OwnerMatch>,
     /// Narrows the target to pods with these labels.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod_selector: Option<LabelSelector>,
@@ -101,9 +110,15 @@ pub struct Target {
 
 impl Target {
     /// The kinds of owner that the target names, each by its key.
-    pub fn owners(&self) -> impl Iterator<Item = (&'static str, &OwnerMatch)> {
-        let keys = [("hostedClusters", &self.hosted_clusters), ("subscriptions", &self.subscriptions)];
-        keys.into_iter().filter_map(|(key, matched)| Some((key, matched.as_ref()?)))
+    pub fn owners(&self) -> impl Iterator<Item = (&'static str, OwnerMatch)> {
+        let keys = [
+            ("hostedClusters", self.hosted_clusters.as_ref().map(HostedClusterMatch::owners)),
+            ("tenantControlPlanes", self.tenant_control_planes.clone()),
+            ("subscriptions", self.subscriptions.clone()),
+            ("catalogSources", self.catalog_sources.clone()),
+            ("clusterExtensions", self.cluster_extensions.clone()),
+        ];
+        keys.into_iter().filter_map(|(key, matched)| Some((key, matched?)))
     }
 }
 
@@ -117,9 +132,36 @@ pub struct OwnerMatch {
     /// The objects' labels.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selector: Option<LabelSelector>,
+    /// The namespaces that hold the objects. For a ClusterExtension, the one that it installs into.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespaces: Option<NamespaceMatch>,
+}
+
+// This repeats the fields of `OwnerMatch`, because `#[serde(flatten)]` would let an unknown field pass unnoticed.
+/// HostedClusters. One must match all of names, selector and namespaces that are set, so an empty value matches all.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HostedClusterMatch {
+    /// The objects' names.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub names: Vec<String>,
+    /// The objects' labels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selector: Option<LabelSelector>,
     /// The namespaces that hold the objects.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespaces: Option<NamespaceMatch>,
+    /// If true, the target also covers the namespace in which ACM runs each hosted cluster's klusterlet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub include_klusterlet: Option<bool>,
+}
+
+impl HostedClusterMatch {
+    pub fn owners(&self) -> OwnerMatch {
+        let Self { names, selector, namespaces, .. } = self.clone();
+        OwnerMatch { names, selector, namespaces }
+    }
 }
 
 /// Namespaces by name or by label. With both, a namespace must match both.

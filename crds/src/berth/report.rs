@@ -244,6 +244,8 @@ pub enum FindingType {
     Conflict,
     /// A label is missing, out of date or left over.
     Mislabelled,
+    /// An owner's pods cannot be found, so nothing is known of where they run.
+    Unchecked,
     /// The policy asks to fail closed, and this cluster's agent does not allow that.
     FailsOpen,
     /// The pod is on a node that satisfies the policy, but only by chance.
@@ -255,7 +257,7 @@ pub enum FindingType {
 }
 
 impl FindingType {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::NotSteering,
         Self::MoveFailed,
         Self::Refused,
@@ -263,6 +265,7 @@ impl FindingType {
         Self::Pending,
         Self::Conflict,
         Self::Mislabelled,
+        Self::Unchecked,
         Self::FailsOpen,
         Self::Unpinned,
         Self::Overridden,

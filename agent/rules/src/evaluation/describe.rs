@@ -36,14 +36,17 @@ impl TargetedPod<'_> {
             (None, Some(owner)) => format!("the pod template of {owner}"),
             (None, None) => "the pod's manifest and recreate it".into(),
         };
+        let own_remedy = self.intent.integration.and_then(|integration| integration.remedy);
         let (reason, remedy) = match lacking(self.pod, self.intent) {
             None if self.pod.node.is_some() => ("NodeChanged", "restart the pod, or restore the node's labels".into()),
             _ if self.intent.owner.is_some() => (
                 "NotPassedOn",
-                format!(
-                    "upgrade the controller that makes the pod, or correct {workload}; \
+                own_remedy.map(String::from).unwrap_or_else(|| {
+                    format!(
+                        "upgrade the controller that makes the pod, or correct {workload}; \
                      where an operator reverts that, a NodePlacement corrects each new pod"
-                ),
+                    )
+                }),
             ),
             _ => ("NotSteered", format!("correct {workload}, or apply the policy in the mode Enforce or Evict")),
         };

@@ -8,11 +8,13 @@ use berth_crds::berth::{Finding, FindingType, MovePhase, Owner, PolicyReport};
 use jiff::Timestamp;
 
 use crate::evaluation::matches::{Match, Matches};
+use crate::evaluation::untraced::{self, object_finding};
 use crate::eviction::candidate::Candidate;
 use crate::eviction::checks::EvictionChecks;
 use crate::eviction::input::EvalInput;
 use crate::eviction::targeted_pod::{TargetedPod, Violation};
 use crate::findings::cause::Cause;
+use crate::findings::owner_faults::OwnerFault;
 use crate::findings::wording::Wording;
 use crate::model::cluster::Cluster;
 use crate::model::pod::Pod;
@@ -70,7 +72,7 @@ impl EvalInput<'_> {
 impl<'a> EvalInput<'a> {
     fn evaluate_matches(&'a self, matches: &'a [Matches<'a>], has_agent: bool) -> Evaluation {
         let tallies: Vec<_> =
-            self.policies.iter().zip(matches).map(|(policy, matches)| self.tally(policy, matches)).collect();
+            self.policies.iter().zip(matches).map(|(policy, matches)| self.tally(policy, matches, has_agent)).collect();
         let checks = EvictionChecks::new(self);
         let next = self.next_eviction(&checks, &tallies);
         let reports = self
@@ -101,7 +103,7 @@ impl<'a> EvalInput<'a> {
         first_retry
     }
 
-    fn tally(&self, policy: &Policy, matches: &'a Matches<'a>) -> Tally<'a> {
+    fn tally(&self, policy: &Policy, matches: &'a Matches<'a>, has_agent: bool) -> Tally<'a> {
         let cluster = self.cluster;
         let exempt = matches.exempt;
         let mut tally = Tally { checked: exempt, exempt, max_findings: self.max_findings, ..Tally::default() };
@@ -119,9 +121,18 @@ impl<'a> EvalInput<'a> {
             let object = || Finding { kind: "Namespace".into(), name: namespace.name.clone(), ..Finding::default() };
             if cluster.protects(namespace) {
                 tally.add_finding(FindingType::Protected, object, || Cause::Protected.wording());
-            } else if policy.governs() && cluster.excludes(namespace) {
+                continue;
+            }
+            if policy.governs() && cluster.excludes(namespace) {
                 tally.add_finding(FindingType::NotSteering, object, || Cause::NamespaceExcluded.wording());
             }
+            for (object, fault) in untraced::unchecked(cluster, policy, namespace, has_agent) {
+                tally.add_fault(object, fault);
+            }
+        }
+        for (pod, fault) in &matches.faults {
+            tally.checked += 1;
+            tally.add_fault(pod_finding(pod), fault.clone());
         }
         let mut conflicts_by_owner = BTreeMap::new();
         for found @ Match { pod, intent, overridden_by, .. } in &matches.pods {
@@ -129,21 +140,19 @@ impl<'a> EvalInput<'a> {
                 tally.add_finding(FindingType::Overridden, || pod_finding(pod), || Cause::Overridden(winner).wording());
                 continue;
             }
+            if policy.is_declared_intent() && found.targeted(cluster).overrides_its_catalog() {
+                tally.add_finding(FindingType::Overridden, || pod_finding(pod), || Cause::SteeredOnPurpose.wording());
+                continue;
+            }
             tally.add_pod(found.targeted(cluster));
             if let Some(owner) = &intent.owner
                 && !intent.conflicts.is_empty()
             {
-                conflicts_by_owner.insert((owner.kind, &owner.namespace, &owner.name), &intent.conflicts);
+                conflicts_by_owner.insert((owner.kind, &owner.namespace, &owner.name), (owner, &intent.conflicts));
             }
         }
-        for ((kind, namespace, name), parts) in conflicts_by_owner {
-            let object = || Finding {
-                kind: kind.into(),
-                namespace: namespace.clone(),
-                name: name.clone(),
-                ..Finding::default()
-            };
-            tally.add_finding(FindingType::Conflict, object, || Cause::Conflict(parts).wording());
+        for (owner, parts) in conflicts_by_owner.into_values() {
+            tally.add_finding(FindingType::Conflict, || object_finding(owner), || Cause::Conflict(parts).wording());
         }
         tally
     }
@@ -208,8 +217,13 @@ impl<'a> Tally<'a> {
             Some(Violation::Pending(cause)) => {
                 self.add_finding(FindingType::Pending, || pod_finding(targeted.pod), || cause.wording())
             }
+            Some(Violation::OwnerFault(fault)) => self.add_fault(pod_finding(targeted.pod), fault),
             None => {}
         }
+    }
+
+    fn add_fault(&mut self, object: Finding, OwnerFault { type_, wording }: OwnerFault) {
+        self.add_finding(type_, || object, || wording);
     }
 
     /// Counts a finding, and builds it only if it will be listed.

@@ -3,10 +3,15 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
+use crate::evaluation::untraced::subscriptions_by_source;
 use crate::eviction::input::EvalInput;
 use crate::eviction::targeted_pod::TargetedPod;
+use crate::findings::owner_faults::{self, OwnerFault};
 use crate::model::cluster::Cluster;
+use crate::model::constraints::Constraints;
 use crate::model::namespace::Namespace;
+use crate::model::owners::registry::DeclaringOwner;
+use crate::model::owners::store::OwnerObject;
 use crate::model::pod::Pod;
 use crate::policy::intent::Intent;
 use crate::policy::policies::Policy;
@@ -41,14 +46,37 @@ pub(crate) struct Matches<'a> {
     pub exempt: u32,
     /// The templates of the owners that cannot create their pods, each with the API server's reason.
     pub refused: Vec<(&'a Pod, &'a str)>,
+    /// The pods for which the policy wants nothing, but which it reports on behalf of an owner.
+    pub faults: Vec<(&'a Pod, OwnerFault)>,
+}
+
+impl<'a> Matches<'a> {
+    /// Adds the namespace's stuck unpack pods, which these Subscriptions may wait for, unless they are matched already.
+    fn add_unpack_pods(&mut self, cluster: &'a Cluster, namespace: &Namespace, subscriptions: &[&OwnerObject]) {
+        let is_stuck = |pod: &&Pod| pod.is_stuck() && pod.unpacks_a_bundle();
+        for pod in cluster.pods_in(&namespace.name).filter(is_stuck) {
+            let mut known = self.pods.iter().map(|found| found.pod).chain(self.faults.iter().map(|(pod, _)| *pod));
+            if !known.any(|known| known.uid == pod.uid) {
+                self.faults.push((pod, owner_faults::stuck_unpack_pod(pod, subscriptions.iter().copied())));
+            }
+        }
+    }
 }
 
 impl<'a> EvalInput<'a> {
     /// For each policy, the pods that it targets in these namespaces.
     pub(crate) fn matches(&self, namespaces: impl IntoIterator<Item = &'a Namespace>) -> Vec<Matches<'a>> {
         let mut matches: Vec<_> = self.policies.iter().map(|_| Matches::default()).collect();
+        let sources = Vec::from_iter(self.policies.iter().map(|policy| subscriptions_by_source(self.cluster, policy)));
         for namespace in namespaces {
             self.match_namespace(namespace, &mut matches);
+            for (sources, matches) in sources.iter().zip(&mut matches) {
+                if let Some(subscriptions) = sources.get(namespace.name.as_str())
+                    && !self.cluster.protects(namespace)
+                {
+                    matches.add_unpack_pods(self.cluster, namespace, subscriptions);
+                }
+            }
         }
         matches
     }
@@ -72,7 +100,13 @@ impl<'a> EvalInput<'a> {
             let declaring_owners = cluster.declaring_owners(pod, namespace);
             let mut governor = None;
             for (policy, matches) in &mut relevant {
-                let Some(intent) = policy.intent_for(pod, namespace, &declaring_owners) else { continue };
+                let Some(intent) = policy.intent_for(pod, namespace, &declaring_owners) else {
+                    if refusal.is_none() && !pod.exempt && !protected {
+                        let fault = self.fault_without_intent(policy, namespace, pod, &declaring_owners);
+                        matches.faults.extend(fault.map(|fault| (pod, fault)));
+                    }
+                    continue;
+                };
                 let overridden_by = if policy.governs() { governor } else { None };
                 if policy.governs() && governor.is_none() {
                     governor = Some(*policy);
@@ -92,5 +126,25 @@ impl<'a> EvalInput<'a> {
                 }
             }
         }
+    }
+
+    /// What is wrong with a pod whose owner the policy targets, although neither of them asks for anything.
+    fn fault_without_intent(
+        &self,
+        policy: &Policy,
+        namespace: &Namespace,
+        pod: &Pod,
+        declaring_owners: &[DeclaringOwner],
+    ) -> Option<OwnerFault> {
+        let DeclaringOwner { integration, record, .. } =
+            declaring_owners.iter().find(|owner| policy.matches_through(pod, owner))?;
+        if integration.best_effort && pod.is_stuck() {
+            return Some(owner_faults::stuck_unpack_pod(pod, record.members()));
+        }
+        // A selector that another policy has given the pod is not left over from the owner.
+        let governing = if pod.is_stuck() { self.policies.governing(pod, namespace, declaring_owners) } else { None };
+        let nothing = Constraints::default();
+        let wanted = governing.as_ref().map_or(&nothing, |(_, intent)| &intent.constraints);
+        owner_faults::of_pod(self.cluster, namespace, pod, integration, record, wanted)
     }
 }

@@ -3,3 +3,4 @@
 pub(crate) mod describe;
 pub(crate) mod evaluate;
 pub(crate) mod matches;
+pub(crate) mod untraced;

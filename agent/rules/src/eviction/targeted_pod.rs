@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 
 use crate::eviction::replacement;
 use crate::findings::cause::{Cause, NoFitContext};
+use crate::findings::owner_faults::{self, OwnerFault};
 use crate::fit::eventual::eventual_fit;
 use crate::fit::obstacle::NoFit;
 use crate::model::cluster::Cluster;
@@ -11,6 +12,7 @@ use crate::model::constraints::Constraints;
 use crate::model::maps::Labels;
 use crate::model::namespace::Namespace;
 use crate::model::pod::Pod;
+use crate::model::workload::CATALOGS;
 use crate::policy::intent::Intent;
 use crate::steering::steer::NewPod;
 
@@ -24,11 +26,13 @@ pub(crate) struct TargetedPod<'a> {
     pub replacement_pod: &'a OnceCell<Box<Pod>>,
 }
 
-/// How a pod is not compliant. Each variant is the type of a finding.
+/// How a pod is not compliant. Each variant is, or holds, the type of a finding.
 pub(crate) enum Violation<'a> {
     Misplaced,
     Unpinned,
     Pending(Cause<'a>),
+    /// No eviction would fix this.
+    OwnerFault(OwnerFault),
 }
 
 impl<'a> TargetedPod<'a> {
@@ -75,6 +79,27 @@ impl<'a> TargetedPod<'a> {
     }
 
     pub fn violation(&self) -> Option<Violation<'a>> {
+        match self.violation_of_intent() {
+            Some(Violation::Misplaced) => Some(Violation::Misplaced),
+            milder => self.owner_fault().map(Violation::OwnerFault).or(milder),
+        }
+    }
+
+    /// Whether this catalog pod came with its declaration, and a policy has replaced that. OpenShift resets the declaration
+    /// of its default catalogs, so that is the only way to move them.
+    pub fn overrides_its_catalog(&self) -> bool {
+        let Self { pod, intent, .. } = *self;
+        intent.owner.as_ref().is_some_and(|owner| owner.kind == CATALOGS.kind)
+            && pod.unsteered.include(&intent.constraints)
+            && !pod.constraints.include(&intent.constraints)
+    }
+
+    fn owner_fault(&self) -> Option<OwnerFault> {
+        let Self { cluster, namespace, pod, intent, .. } = *self;
+        owner_faults::of_pod(cluster, namespace, pod, intent.integration?, intent.owner.as_ref()?, &intent.constraints)
+    }
+
+    fn violation_of_intent(&self) -> Option<Violation<'a>> {
         let Self { cluster, pod, intent, .. } = *self;
         let pinned = pod.constraints.include(&intent.constraints);
         let unlabelled = || intent.missing_labels(pod).next().is_some();
@@ -104,7 +129,7 @@ impl<'a> TargetedPod<'a> {
             }
         }
         let narrows = !intent.constraints.node_selector.is_empty() || !intent.constraints.required.is_empty();
-        if no_node.is_some() || narrows || pod.steered {
+        if no_node.is_some() || narrows || pod.steered || pod.unpacks_a_bundle() {
             Some(Violation::Pending(Cause::Unschedulable(pod, no_node)))
         } else {
             None

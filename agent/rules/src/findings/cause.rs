@@ -68,6 +68,8 @@ pub(crate) enum Cause<'a> {
     MoveFailed(&'a Move, &'a Cluster),
     FailsOpen,
     Overridden(&'a Policy),
+    /// A policy that is not at hand has steered the pod away from what its owner declares.
+    SteeredOnPurpose,
     Protected,
     Exempt,
 }
@@ -236,6 +238,11 @@ impl Cause<'_> {
                 "Overridden",
                 format!("the policy {} governs this pod", winner.id),
                 "if that is not intended, narrow its targets or change a priority",
+            ),
+            Self::SteeredOnPurpose => say(
+                "Overridden",
+                "a NodePlacement has steered this pod away from what its CatalogSource declares",
+                "none is needed; the pod's annotation berth.dev/placed-by names that policy",
             ),
             Self::Exempt => say(
                 "Exempt",

@@ -5,4 +5,5 @@ pub(crate) mod denial;
 pub(crate) mod empty_pool;
 pub(crate) mod failed_move;
 pub(crate) mod lacking;
+pub(crate) mod owner_faults;
 pub(crate) mod wording;

@@ -139,13 +139,17 @@ impl Cluster {
         if Storage::KINDS.contains(kind) {
             return self.storage.set(kind, namespace, name, object);
         }
-        if Workloads::KINDS.contains(kind) {
-            return Ok(self.workloads.set(kind, namespace, name, object, &mut self.summariser));
-        }
         if *kind == EmptyMachineSets::KIND {
             return Ok(self.empty_machine_sets.set(namespace, name, object));
         }
-        Ok(self.owners.set(kind, namespace, name, object))
+        // A CatalogSource is both: it creates a pod, and declares where that runs.
+        let workload_changed = Workloads::KINDS.contains(kind) && self.set_workload(kind, namespace, name, object);
+        Ok(self.owners.set(kind, namespace, name, object) || workload_changed)
+    }
+
+    /// Like [`Self::set`], for one of [`Workloads::KINDS`]. It leaves the owners alone.
+    pub fn set_workload(&mut self, kind: &Kind, namespace: &str, name: &str, object: Option<&Value>) -> bool {
+        self.workloads.set(kind, namespace, name, object, &mut self.summariser)
     }
 
     /// The other pods that keep one of this pod's claims attached to a single node, each with the name of that claim.

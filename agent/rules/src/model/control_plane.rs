@@ -14,6 +14,12 @@ pub(crate) const MARK: (&str, &str) = ("hypershift.openshift.io/hosted-control-p
 /// The key of the annotation with which a HostedControlPlane names its HostedCluster. It is also the key of the taint
 /// on the nodes that are dedicated to that cluster.
 pub const CLUSTER_KEY: &str = "hypershift.openshift.io/cluster";
+/// The annotation with which a HostedCluster names its ManagedCluster in ACM.
+pub(crate) const MANAGED_CLUSTER_NAME: &str = "cluster.open-cluster-management.io/managedcluster-name";
+/// HyperShift's label on the pods that serve a hosted cluster's requests, such as its API server.
+pub(crate) const REQUEST_SERVING: &str = "hypershift.openshift.io/request-serving-component";
+/// The label that gives the size class of a node for such pods.
+pub(crate) const NODE_SIZE: &str = "hypershift.openshift.io/cluster-size";
 
 /// The namespace of the control plane of the HostedCluster `owner_namespace/name`.
 pub(crate) fn namespace(owner_namespace: &str, name: &str) -> String {

@@ -22,7 +22,9 @@ pub const PLACED_BY: &str = "berth.dev/placed-by";
 pub const UNSTEERED: &str = "berth.dev/unsteered";
 /// OLM's label on the short-lived pod with which it polls a catalog's image. That pod does not count as a replica.
 /// If OLM promotes it to serve the catalog, the label stays and becomes empty.
-const CATALOG_POLL: &str = "catalogsource.operators.coreos.com/update";
+pub(crate) const CATALOG_POLL: &str = "catalogsource.operators.coreos.com/update";
+/// OLM's label on the pod that unpacks a bundle.
+pub const UNPACK_LABEL: &str = "operatorframework.io/bundle-unpack-ref";
 /// The length at which a message from the scheduler or a kubelet is cut off.
 const MAX_MESSAGE: usize = 300;
 
@@ -150,6 +152,16 @@ impl Pod {
     /// Whether the scheduler is looking for a node for it. A gated pod is not in its queue, and reserves nothing.
     pub(crate) fn is_queued(&self) -> bool {
         self.node.is_none() && !self.terminating && !self.gated
+    }
+
+    /// Whether the pod still waits for a node after the scheduler has tried to find one.
+    pub(crate) fn is_stuck(&self) -> bool {
+        self.unschedulable && self.is_queued()
+    }
+
+    /// Whether the pod belongs to one of OLM's unpack Jobs.
+    pub(crate) fn unpacks_a_bundle(&self) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.kind == "Job") && self.labels.contains_key(UNPACK_LABEL)
     }
 
     /// The name of the Deployment that the pod belongs to.

@@ -1,5 +1,8 @@
 //! Builds a [`Cluster`] from plain objects, as lists or a dump give them.
 
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
 use berth_crds::kind::Kind;
 use berth_crds::quantity::parse_milli;
 use k8s_openapi::api::core::v1 as core;
@@ -11,6 +14,7 @@ use crate::model::machine_sets::EmptyMachineSets;
 use crate::model::namespace::{Namespace, parse_node_selector};
 use crate::model::node::Node;
 use crate::model::owners::registry::INTEGRATIONS;
+use crate::model::owners::{hypershift, olm};
 use crate::model::storage::store::Storage;
 use crate::model::workload::Workloads;
 
@@ -20,13 +24,16 @@ const BUILT_IN: [Kind; 4] =
 /// The kinds that a [`Snapshot`] needs before it can be evaluated.
 pub fn snapshot_kinds() -> impl Iterator<Item = &'static Kind> {
     let volumes = Storage::KINDS.iter().filter(|kind| kind.group.is_empty());
-    BUILT_IN.iter().chain(volumes).chain(INTEGRATIONS.iter().flat_map(|integration| integration.kinds))
+    BUILT_IN.iter().chain(volumes).chain(hypershift::INTEGRATION.kinds).chain(olm::INTEGRATION.kinds)
 }
 
-/// The other kinds that a [`Snapshot`] reads. They make the results more precise.
+/// The other kinds that a [`Snapshot`] reads. They make the results more precise, or add kinds of owner.
 pub fn detail_kinds() -> impl Iterator<Item = &'static Kind> {
     let drivers = Storage::KINDS.iter().filter(|kind| !kind.group.is_empty());
-    drivers.chain(Workloads::KINDS).chain([&EmptyMachineSets::KIND])
+    let owners = INTEGRATIONS.iter().flat_map(|integration| integration.kinds);
+    let kinds = drivers.chain(Workloads::KINDS).chain([&EmptyMachineSets::KIND]).chain(owners);
+    let mut seen = BTreeSet::from_iter(snapshot_kinds());
+    kinds.filter(move |kind| seen.insert(*kind))
 }
 
 /// Builds a [`Cluster`]. Objects may come in any order, and only their summaries are kept.
@@ -38,7 +45,8 @@ pub struct Snapshot {
 impl Snapshot {
     /// Adds an object, which must have its `apiVersion` and `kind`. Objects of other kinds are skipped.
     pub fn add(&mut self, object: &Value) -> Result<(), serde_json::Error> {
-        let Some(kind) = snapshot_kinds().chain(detail_kinds()).find(|kind| kind.describes(object)) else {
+        static KINDS: LazyLock<Vec<&Kind>> = LazyLock::new(|| snapshot_kinds().chain(detail_kinds()).collect());
+        let Some(&kind) = KINDS.iter().find(|kind| kind.describes(object)) else {
             return Ok(());
         };
         let name = object["metadata"]["name"].as_str().unwrap_or_default();

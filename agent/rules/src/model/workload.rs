@@ -22,7 +22,7 @@ use crate::model::pod::{Pod, Summariser, controller};
 const REPLICA_SETS: Kind = Kind::new("apps", "v1", "ReplicaSet", "replicasets");
 const STATEFUL_SETS: Kind = Kind::new("apps", "v1", "StatefulSet", "statefulsets");
 const CONTROLLERS: Kind = Kind::new("", "v1", "ReplicationController", "replicationcontrollers");
-const CATALOGS: Kind = Kind::new("operators.coreos.com", "v1alpha1", "CatalogSource", "catalogsources");
+pub(crate) const CATALOGS: Kind = Kind::new("operators.coreos.com", "v1alpha1", "CatalogSource", "catalogsources");
 const JOBS: Kind = Kind::new("batch", "v1", "Job", "jobs");
 /// A StatefulSet or a Job reports only in an Event that it cannot create a pod.
 const FAILURES: Kind = Kind { fields: "reason=FailedCreate", ..Kind::new("", "v1", "Event", "events") };

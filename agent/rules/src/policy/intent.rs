@@ -11,6 +11,7 @@ use k8s_openapi::api::core::v1::{NodeSelectorRequirement, PodSpec};
 use crate::model::constraints::Constraints;
 use crate::model::node;
 use crate::model::owners::declaration::Declaration;
+use crate::model::owners::integration::OwnerIntegration;
 use crate::model::owners::registry::DeclaringOwner;
 use crate::model::owners::store::OwnerObject;
 use crate::model::pod::Pod;
@@ -24,18 +25,18 @@ pub(crate) struct Intent {
     pub when_unsatisfiable: WhenUnsatisfiable,
     /// The owner whose declaration is part of this.
     pub owner: Option<Arc<OwnerObject>>,
+    /// How the pod leads to that owner.
+    pub integration: Option<&'static OwnerIntegration>,
     /// The parts of the policy that contradict the owner.
     pub conflicts: Vec<String>,
 }
 
 impl Intent {
     /// This intent merged with the owner's declaration. It is `None` if neither of them asks for anything.
-    pub fn merged_with_owner(&self, DeclaringOwner { record, .. }: &DeclaringOwner) -> Option<Self> {
-        let declaration = &record.facts.declaration;
+    pub fn merged_with_owner(&self, owner: &DeclaringOwner) -> Option<Self> {
+        let declaration = &owner.record.facts.declaration;
         let wanted = &self.constraints;
-        let empty_declaration =
-            Declaration { default_tolerations: declaration.default_tolerations.clone(), ..Declaration::default() };
-        if *declaration == empty_declaration && *wanted == Constraints::default() {
+        if declaration.is_empty() && *wanted == Constraints::default() {
             return None;
         }
         let mut constraints = declaration.constraints();
@@ -60,7 +61,20 @@ impl Intent {
         let preferred = wanted.preferred.clone();
         let tolerations = wanted.tolerations.clone();
         constraints.merge(&Constraints { preferred, tolerations, ..Constraints::default() });
-        Some(Self { constraints, conflicts, owner: Some(record.clone()), ..*self })
+        let when_unsatisfiable =
+            if owner.integration.best_effort { WhenUnsatisfiable::Skip } else { self.when_unsatisfiable };
+        Some(Self {
+            constraints,
+            conflicts,
+            when_unsatisfiable,
+            owner: Some(owner.record.clone()),
+            integration: Some(owner.integration),
+            strategy: self.strategy,
+        })
+    }
+
+    pub fn is_best_effort(&self) -> bool {
+        self.integration.is_some_and(|integration| integration.best_effort)
     }
 
     pub fn declaration(&self) -> Option<&Declaration> {

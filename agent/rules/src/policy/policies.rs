@@ -14,11 +14,14 @@ use berth_crds::kind::Kind;
 use crate::model::constraints::Constraints;
 use crate::model::namespace::Namespace;
 use crate::model::owners::integration::OwnerIntegration;
+use crate::model::owners::olm;
 use crate::model::owners::registry::{DeclaringOwner, INTEGRATIONS};
 use crate::model::owners::store::Owners;
 use crate::model::pod::Pod;
 use crate::policy::intent::Intent;
 use crate::policy::target::Target;
+
+const DECLARED_INTENT: &str = "declared-intent";
 
 /// One generation of a policy on the hub.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -91,7 +94,7 @@ impl Policy {
             mode: rule.mode.min(max_mode),
             capped: rule.mode > max_mode,
             priority: rule.priority,
-            targets: rule.targets.iter().filter_map(Target::new).collect(),
+            targets: rule.targets.iter().flat_map(Target::expand).collect(),
             intent: Arc::new(Intent {
                 constraints: Constraints::new(selector, rule.node_affinity.as_ref(), tolerations),
                 strategy: rule.strategy,
@@ -109,7 +112,7 @@ impl Policy {
     /// An Audit policy that checks the pods of every kind of owner against what that owner declares.
     pub fn declared_intent() -> Self {
         Self {
-            id: PolicyId { name: "declared-intent".into(), ..PolicyId::default() },
+            id: PolicyId { name: DECLARED_INTENT.into(), ..PolicyId::default() },
             mode: Mode::Audit,
             capped: false,
             priority: 0,
@@ -144,6 +147,26 @@ impl Policy {
         self.targets.iter().any(|target| target.looks_in(namespace, owners))
     }
 
+    /// Whether a target matches this owner.
+    pub(crate) fn names_owner(&self, owner: &DeclaringOwner) -> bool {
+        self.targets.iter().any(|target| target.names(owner))
+    }
+
+    /// Whether a target matches the pod through this owner, even if nothing is declared for it.
+    pub(crate) fn matches_through(&self, pod: &Pod, owner: &DeclaringOwner) -> bool {
+        self.targets.iter().any(|target| target.matches_through_owner(pod, owner))
+    }
+
+    /// Whether the policy reports OLM's unpack pods, which run outside the namespaces that it targets.
+    pub fn reports_unpack_pods(&self) -> bool {
+        self.targets.iter().any(|target| target.integration == Some(&olm::INTEGRATION))
+    }
+
+    /// Whether this is [`Self::declared_intent`]. No policy on a hub lacks a namespace.
+    pub(crate) fn is_declared_intent(&self) -> bool {
+        self.id.namespace.is_empty() && self.id.name == DECLARED_INTENT
+    }
+
     /// What this policy wants for the pod, or `None` if it does not target the pod. A target that names the pod's owner
     /// has precedence over one that names its namespace.
     pub(crate) fn intent_for(
@@ -153,7 +176,7 @@ impl Policy {
         declaring_owners: &[DeclaringOwner],
     ) -> Option<Arc<Intent>> {
         for declaring_owner in declaring_owners {
-            if self.targets.iter().any(|target| target.matches_through_owner(pod, declaring_owner))
+            if self.matches_through(pod, declaring_owner)
                 && let Some(intent) = self.intent.merged_with_owner(declaring_owner)
             {
                 return Some(Arc::new(intent));
@@ -188,11 +211,13 @@ impl std::ops::Deref for Policies {
 
 impl Policies {
     /// The names of all namespaces whose pods the policies target, if every target lists them.
+    ///
+    /// It is `None` with a best-effort target too, whose steering depends on what all other pods use.
     pub fn named_namespaces(&self) -> Option<BTreeSet<&String>> {
         let mut names = BTreeSet::new();
         for target in self.targets() {
             let filter = target.pod_namespaces()?;
-            if filter.names.is_empty() {
+            if filter.names.is_empty() || target.is_best_effort() {
                 return None;
             }
             names.extend(&filter.names);

@@ -32,19 +32,26 @@ pub(crate) struct Filter {
 }
 
 impl Target {
-    /// Returns `None` for a target that validation refuses.
-    pub fn new(target: &berth::Target) -> Option<Self> {
+    /// One target for each way in which the policy's target reaches pods. There is none if validation refuses it.
+    pub fn expand(target: &berth::Target) -> Vec<Self> {
+        let Some(pods) = compile(&target.pod_selector) else { return Vec::new() };
         let namespaces = |namespaces: &NamespaceMatch| Filter::new(&namespaces.names, &namespaces.selector);
-        let pods = compile(&target.pod_selector)?;
-        let Some((key, owners)) = target.owners().next() else {
-            return Some(Self { namespaces: namespaces(target.namespaces.as_ref()?)?, pods, ..Self::default() });
-        };
-        Some(Self {
-            namespaces: owners.namespaces.as_ref().map_or(Some(Filter::default()), namespaces)?,
-            integration: Some(INTEGRATIONS.into_iter().find(|integration| integration.key == key)?),
-            owners: Filter::new(&owners.names, &owners.selector)?,
-            pods,
-        })
+        let through_owners = INTEGRATIONS.into_iter().filter_map(|integration| {
+            let owners = (integration.matched_by)(target)?;
+            Some(Self {
+                namespaces: owners.namespaces.as_ref().map_or(Some(Filter::default()), namespaces)?,
+                integration: Some(integration),
+                owners: Filter::new(&owners.names, &owners.selector)?,
+                pods: pods.clone(),
+            })
+        });
+        let by_namespace = target.namespaces.as_ref().and_then(namespaces);
+        let by_namespace = by_namespace.map(|namespaces| Self { namespaces, pods: pods.clone(), ..Self::default() });
+        through_owners.chain(by_namespace).collect()
+    }
+
+    pub fn is_best_effort(&self) -> bool {
+        self.integration.is_some_and(|integration| integration.best_effort)
     }
 
     /// A target for the pods of every owner of this kind.
@@ -84,9 +91,10 @@ impl Target {
             .any(|declaring_owner| self.names(&declaring_owner))
     }
 
-    fn names(&self, DeclaringOwner { integration, record, owner_namespace }: &DeclaringOwner) -> bool {
+    /// Whether the target matches this owner, whichever of its pods the `podSelector` picks.
+    pub fn names(&self, DeclaringOwner { integration, record, owner_namespace }: &DeclaringOwner) -> bool {
         self.integration == Some(integration)
-            && self.owners.matches(&record.name, &record.labels)
+            && record.members().all(|owner| self.owners.matches(&owner.name, &owner.labels))
             && self.namespaces.matches(&owner_namespace.name, &owner_namespace.labels)
     }
 

@@ -1,12 +1,13 @@
 //! Explains one pod: the policies that target it, its constraints, whether it is compliant, and what blocks its move.
 
-use berth_crds::berth::{Mode, MovePhase, Risk};
+use berth_crds::berth::{FindingType, Mode, MovePhase, Risk};
 use serde::Serialize;
 
 use crate::eviction::checks::EvictionChecks;
 use crate::eviction::input::EvalInput;
 use crate::eviction::targeted_pod::{TargetedPod, Violation};
 use crate::findings::cause::Cause;
+use crate::findings::owner_faults::OwnerFault;
 use crate::findings::wording::Wording;
 use crate::model::namespace::Namespace;
 use crate::model::pod::Pod;
@@ -60,7 +61,7 @@ pub struct TargetingPolicy {
 pub enum Role {
     Governs,
     Outranked,
-    /// The policy's mode is Audit, so it neither governs the pod nor is outranked.
+    /// The policy's mode is Audit, or it wants nothing for the pod, so it neither governs the pod nor is outranked.
     Reports,
 }
 
@@ -99,6 +100,16 @@ impl EvalInput<'_> {
             Some((policy, targeted)) => self.explain_targeted(&mut explanation, policy, targeted, api_answers),
             None => self.explain_untargeted(&mut explanation, pod, namespace),
         }
+        for (policy, matches) in self.policies.iter().zip(&matches) {
+            let Some((_, fault)) = matches.faults.iter().find(|(faulty, _)| faulty.name == pod.name) else { continue };
+            explanation.policies.push(targeting_policy(Role::Reports, policy));
+            if explanation.verdict == PodVerdict::Untargeted {
+                explanation.verdict = verdict_of(fault);
+            }
+            if !explanation.obstacles.contains(&fault.wording) {
+                explanation.obstacles.push(fault.wording.clone());
+            }
+        }
         Some(explanation)
     }
 
@@ -125,12 +136,13 @@ impl EvalInput<'_> {
     ) {
         let Explanation { verdict, obstacles, room_on, .. } = explanation;
         let violation = targeted.violation();
-        *verdict = match violation {
+        *verdict = match &violation {
             None if targeted.pod.node.is_none() => PodVerdict::Unscheduled,
             None => PodVerdict::Placed,
             Some(Violation::Misplaced) => PodVerdict::Misplaced,
             Some(Violation::Unpinned) => PodVerdict::Unpinned,
             Some(Violation::Pending(_)) => PodVerdict::Pending,
+            Some(Violation::OwnerFault(fault)) => verdict_of(fault),
         };
         let mut add_obstacle = |obstacle: Wording| {
             if obstacles.iter().all(|known| known.reason != obstacle.reason) {
@@ -140,7 +152,8 @@ impl EvalInput<'_> {
         match violation {
             None => {}
             Some(Violation::Pending(cause)) => add_obstacle(cause.wording()),
-            Some(_) if policy.id == Policy::declared_intent().id => {
+            Some(Violation::OwnerFault(fault)) => add_obstacle(fault.wording),
+            Some(_) if policy.is_declared_intent() => {
                 add_obstacle(targeted.wording(targeted.replacement_constraints().err()));
             }
             Some(Violation::Unpinned) => {
@@ -176,6 +189,10 @@ impl EvalInput<'_> {
             add_obstacle(conflict);
         }
     }
+}
+
+fn verdict_of(fault: &OwnerFault) -> PodVerdict {
+    if fault.type_ == FindingType::Pending { PodVerdict::Pending } else { PodVerdict::Misplaced }
 }
 
 fn targeting_policy(role: Role, policy: &Policy) -> TargetingPolicy {

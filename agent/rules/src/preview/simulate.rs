@@ -2,6 +2,7 @@
 //!
 //! Each replacement is assumed to become Ready on the node that the fit check finds, and to use capacity there.
 
+use berth_crds::berth::FindingType;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -80,6 +81,12 @@ pub fn simulate(
                     continue;
                 }
                 (Some(Violation::Pending(cause)), None) => (MoveOutcome::Pending, cause),
+                (Some(Violation::OwnerFault(fault)), None) => {
+                    let is_pending = fault.type_ == FindingType::Pending;
+                    let outcome = if is_pending { MoveOutcome::Pending } else { MoveOutcome::Blocked };
+                    simulated_moves.push(SimulatedMove::new(outcome, policy, targeted.pod, Some(fault.wording)));
+                    continue;
+                }
                 // The pod's own capacity would be freed for its successor, so only a permanent obstacle counts.
                 (Some(Violation::Unpinned), None) => {
                     let Ok(steered) = targeted.replacement_constraints() else { continue };

@@ -10,7 +10,7 @@ use crate::model::cluster::Cluster;
 use crate::model::owners::integration::PodLocation;
 use crate::policy::policies::Policies;
 use crate::policy::target::Target;
-use crate::steering::scope::{FailClosed, Scope, label_selector, names, outside_run_levels, protected_names};
+use crate::steering::scope::{FailClosed, Scope, label_selector, marked, names, outside_run_levels, protected_names};
 
 /// Namespaces with one of these names, alone or before a dash, hold a network plugin, DNS or Konnectivity.
 const NETWORK_NAMESPACES: [&str; 19] = [
@@ -56,7 +56,7 @@ const NAME_LABELS: [&str; 3] = ["app", "app.kubernetes.io/name", "k8s-app"];
 pub(crate) fn scopes(cluster: &Cluster, policies: &Policies) -> Vec<Scope> {
     let mut scopes = Vec::new();
     let closed = policies.iter().filter(|policy| policy.fails_closed && policy.governs() && cluster.allows_fail_closed);
-    for target in closed.flat_map(|policy| &policy.targets) {
+    for target in closed.flat_map(|policy| &policy.targets).filter(|target| !target.is_best_effort()) {
         if let Some(scope) = scope(cluster, target).filter(|scope| !scopes.contains(scope)) {
             scopes.push(scope);
         }
@@ -86,12 +86,17 @@ fn scope(cluster: &Cluster, target: &Target) -> Option<Scope> {
     let not_network =
         |key: &str| Requirement { key: key.into(), test: Test::NotIn(NETWORK_PODS.map(String::from).into()) };
     pods.extend(NAME_LABELS.map(not_network));
-    let annotation = match target.integration.map(|integration| integration.pod_location) {
-        Some(PodLocation::OwnerNamespace { annotation }) => Some(annotation),
+    let (annotation, label) = marked(match target.integration.map(|integration| integration.pod_location) {
+        Some(PodLocation::OwnerNamespace(mark)) => Some(mark),
         _ => None,
-    };
-    let fail_closed = FailClosed { pods: label_selector(pods), condition: condition(cluster) };
-    Some(Scope { namespaces: outside_run_levels(namespaces), annotation, fail_closed: Some(fail_closed) })
+    });
+    pods.extend(label);
+    Some(Scope {
+        namespaces: outside_run_levels(namespaces),
+        annotation,
+        pods: Some(label_selector(pods)),
+        fail_closed: Some(FailClosed { condition: condition(cluster) }),
+    })
 }
 
 /// A CEL expression that excludes what label selectors cannot: namespaces by prefix, pods that are never steered, and

@@ -8,6 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 use crate::model::cluster::Cluster;
 use crate::model::exempt::RUN_LEVEL;
 use crate::model::namespace::{NAME_LABEL, Namespace};
+use crate::model::owners::integration::PodMark;
 
 /// The pods that one webhook is called for.
 #[derive(Debug, Clone, PartialEq)]
@@ -15,16 +16,26 @@ pub struct Scope {
     pub namespaces: LabelSelector,
     /// An annotation that the pods must have.
     pub annotation: Option<&'static str>,
+    /// A selector that the pods must match.
+    pub pods: Option<LabelSelector>,
     /// Set if the API server is to refuse these pods while no agent answers.
     pub fail_closed: Option<FailClosed>,
 }
 
-/// The extra filters of a [`Scope`] that fails closed, so that it refuses only the pods that a policy targets.
+/// The extra filter of a [`Scope`] that fails closed, so that it refuses no pod that must always start.
 #[derive(Debug, Clone, PartialEq)]
 pub struct FailClosed {
-    pub pods: LabelSelector,
     /// A CEL expression that the request must meet.
     pub condition: String,
+}
+
+/// What selects the pods with this mark: an annotation, or a requirement on their labels.
+pub(crate) fn marked(mark: Option<PodMark>) -> (Option<&'static str>, Option<Requirement>) {
+    match mark {
+        Some(PodMark::Annotation(key)) => (Some(key), None),
+        Some(PodMark::Label(key)) => (None, Some(Requirement { key: key.into(), test: Test::Exists })),
+        None => (None, None),
+    }
 }
 
 /// The names that no policy may touch, among the cluster's namespaces and these `others`.

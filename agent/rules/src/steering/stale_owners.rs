@@ -30,7 +30,7 @@ impl Owners {
                 for kind in integration.kinds.iter().filter(|kind| kind.kind == owner.kind) {
                     reads.push(OwnerLookup {
                         kind,
-                        namespace: Some(owner.namespace.clone()),
+                        namespace: Some(owner.namespace.clone()).filter(|namespace| !namespace.is_empty()),
                         name: Some(owner.name.clone()),
                     });
                 }

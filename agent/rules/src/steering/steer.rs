@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm};
 
 use crate::findings::cause::{Cause, NoFitContext};
 use crate::fit::eventual::eventual_fit;
+use crate::fit::occupancy::Occupancy;
 use crate::fit::platform;
 use crate::model::cluster::Cluster;
 use crate::model::constraints::Constraints;
@@ -65,6 +66,11 @@ impl<'a> NewPod<'a> {
         {
             return Err(Cause::Unsatisfiable(NoFitContext { no_fit, cluster: self.cluster, intent: self.intent }));
         }
+        if self.intent.is_best_effort()
+            && let Err(no_fit) = Occupancy::of(self.cluster).fit(self.pod, &steered)
+        {
+            return Err(Cause::NoNodeFits(NoFitContext { no_fit, cluster: self.cluster, intent: self.intent }));
+        }
         Ok(steered)
     }
 
@@ -75,7 +81,9 @@ impl<'a> NewPod<'a> {
         let must_stay =
             |key: &String| key == HOSTNAME || self.forced.contains_key(key) || self.runtime_keys(own).is_some();
         if declaration.is_some_and(|declaration| declaration.node_selector.is_some()) {
-            steered.node_selector.retain(|key, _| must_stay(key));
+            // A helper runs another image than the owner's own pods, so it keeps its platform.
+            let keeps_platform = self.intent.is_best_effort();
+            steered.node_selector.retain(|key, _| must_stay(key) || (keeps_platform && platform::is_key(key)));
         } else if self.intent.strategy == Strategy::Replace {
             steered.node_selector.retain(|key, _| platform::is_key(key) || must_stay(key));
         }

@@ -2,7 +2,7 @@
 //!
 //! A policy's label selector is handed to the API server, so the first pod of a new namespace is steered too. If an
 //! owner may appear in any namespace, the namespaces without a known owner are matched only for pods that have the
-//! annotation of the owner's product.
+//! label or annotation of the owner's product.
 //!
 //! No known namespace matches two of the webhooks that see all pods. An agent that hangs therefore delays a pod by one
 //! timeout. It delays it by a second one only if other admission then changes the pod, or if the pod fails closed.
@@ -17,7 +17,7 @@ use crate::model::owners::integration::PodLocation;
 use crate::policy::policies::Policies;
 use crate::policy::target::Filter;
 use crate::steering::fail_closed;
-use crate::steering::scope::{Scope, names, outside_run_levels, protected_names};
+use crate::steering::scope::{Scope, label_selector, marked, names, outside_run_levels, protected_names};
 
 /// One scope for each webhook to register. The list is empty when no policy steers anything.
 pub fn webhook_scopes(cluster: &Cluster, policies: &Policies) -> Vec<Scope> {
@@ -27,13 +27,14 @@ pub fn webhook_scopes(cluster: &Cluster, policies: &Policies) -> Vec<Scope> {
 
 fn fail_open_scopes(cluster: &Cluster, policies: &Policies) -> Vec<Scope> {
     let mut named = BTreeSet::new();
-    let mut annotations = BTreeSet::new();
+    let mut marks = BTreeSet::new();
     let mut selectors: Vec<Selector> = Vec::new();
     for target in policies.iter().filter(|policy| policy.governs()).flat_map(|policy| &policy.targets) {
         let targeted = || cluster.namespaces.values().filter(|namespace| target.looks_in(namespace, &cluster.owners));
         let filter = match target.integration.map(|integration| integration.pod_location) {
             Some(PodLocation::DedicatedNamespace { label, value }) => {
-                let labelled = Requirement { key: label.into(), test: Test::In(vec![value.into()]) };
+                let test = value.map_or(Test::Exists, |value| Test::In(vec![value.into()]));
+                let labelled = Requirement { key: label.into(), test };
                 let selector: Selector = [labelled].into_iter().collect();
                 named.extend(
                     targeted()
@@ -42,9 +43,9 @@ fn fail_open_scopes(cluster: &Cluster, policies: &Policies) -> Vec<Scope> {
                 );
                 &Filter { selector: Some(selector), ..Filter::default() }
             }
-            Some(PodLocation::OwnerNamespace { annotation }) if target.namespaces == Filter::default() => {
+            Some(PodLocation::OwnerNamespace(mark)) if target.namespaces == Filter::default() => {
                 named.extend(targeted().map(|namespace| namespace.name.clone()));
-                annotations.insert(annotation);
+                marks.insert(mark);
                 continue;
             }
             _ => &target.namespaces,
@@ -61,7 +62,7 @@ fn fail_open_scopes(cluster: &Cluster, policies: &Policies) -> Vec<Scope> {
     if selectors.contains(&Selector::default()) {
         // One webhook for every namespace makes all others needless.
         named.clear();
-        annotations.clear();
+        marks.clear();
         selectors = vec![Selector::default()];
     }
     // A namespace that several selectors match is listed by name instead, so that only one webhook sees its pods.
@@ -74,11 +75,11 @@ fn fail_open_scopes(cluster: &Cluster, policies: &Policies) -> Vec<Scope> {
     let elsewhere = names(Test::NotIn, &(&named | &protected));
     let by_label =
         selectors.iter().map(|selector| selector.requirements().iter().cloned().chain(elsewhere.clone()).collect());
-    let scope = |requirements, annotation| Scope {
-        namespaces: outside_run_levels(requirements),
-        annotation,
-        fail_closed: None,
+    let scope = |requirements, mark| {
+        let (annotation, label) = marked(mark);
+        let pods = label.map(|label| label_selector(vec![label]));
+        Scope { namespaces: outside_run_levels(requirements), annotation, pods, fail_closed: None }
     };
-    let marked = annotations.into_iter().map(|annotation| scope(elsewhere.iter().cloned().collect(), Some(annotation)));
-    by_name.into_iter().chain(by_label).map(|requirements| scope(requirements, None)).chain(marked).collect()
+    let by_mark = marks.into_iter().map(|mark| scope(elsewhere.iter().cloned().collect(), Some(mark)));
+    by_name.into_iter().chain(by_label).map(|requirements| scope(requirements, None)).chain(by_mark).collect()
 }

@@ -6,6 +6,8 @@ mod evaluation;
 mod eviction;
 mod fit;
 mod moves;
+mod owner_faults;
+mod owner_kinds;
 mod owners;
 mod preview;
 mod properties;
@@ -15,7 +17,7 @@ mod unusable_nodes;
 
 use std::collections::BTreeMap;
 
-use berth_crds::berth::{Finding, Mode, Move};
+use berth_crds::berth::{Finding, Mode, Move, PolicyReport};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use serde::de::DeserializeOwned;
@@ -196,6 +198,11 @@ impl World {
             max_findings,
         }
         .evaluate()
+    }
+
+    /// The report of `berth audit` without a policy.
+    fn audit(&self) -> PolicyReport {
+        audit(&self.cluster, &[Policy::declared_intent()].into_iter().collect()).remove(0)
     }
 
     /// The first finding about the object of this name.

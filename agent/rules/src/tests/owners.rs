@@ -1,12 +1,13 @@
 use super::*;
 
 const BY_OWNER: &str = "{mode: Evict, whenUnsatisfiable: Pend, targets: [{hostedClusters: {}}, {subscriptions: {}}]}";
-const HOSTED: &str = "metadata: {namespace: hub-a-b}";
-const OPERATOR: &str = "metadata: {labels: {pod-template-hash: h}, annotations: {olm.operatorNamespace: app},
+pub(super) const HOSTED: &str = "metadata: {namespace: hub-a-b}";
+pub(super) const OPERATOR: &str =
+    "metadata: {labels: {pod-template-hash: h}, annotations: {olm.operatorNamespace: app},
     ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: op-h, uid: op, controller: true}]}";
 
 impl World {
-    fn by_owner(self, patch: &str) -> Self {
+    pub(super) fn by_owner(self, patch: &str) -> Self {
         let rule = patched(yaml(BY_OWNER), &[patch]);
         self.policies([Policy::new(PolicyId::default(), &rule, Mode::Evict).unwrap()])
     }
@@ -16,24 +17,24 @@ fn hosting() -> World {
     World::new().by_owner("{}").namespace("hub-a-b", "labels: {hypershift.openshift.io/hosted-control-plane: 'true'}")
 }
 
-fn hosted(spec: &str) -> World {
+pub(super) fn hosted(spec: &str) -> World {
     hosting().object("HostedCluster", "hub/a.b", &format!("spec: {spec}"))
 }
 
-fn subscribed(config: &str) -> World {
+pub(super) fn subscribed(config: &str) -> World {
     (World::new().by_owner("{}"))
         .object("Subscription", "app/s", &format!("{{spec: {{config: {config}}}, status: {{installedCSV: v1}}}}"))
         .object("ClusterServiceVersion", "app/v1", "spec: {install: {spec: {deployments: [{name: op}]}}}")
 }
 
-fn zone(operator: &str, value: &str) -> String {
+pub(super) fn zone(operator: &str, value: &str) -> String {
     format!(
         "nodeAffinity: {{requiredDuringSchedulingIgnoredDuringExecution:
         {{nodeSelectorTerms: [{{matchExpressions: [{{key: zone, operator: {operator}, values: [{value}]}}]}}]}}}}"
     )
 }
 
-fn apart(key: &str) -> String {
+pub(super) fn apart(key: &str) -> String {
     format!(
         "podAntiAffinity: {{requiredDuringSchedulingIgnoredDuringExecution:
         [{{topologyKey: {key}, labelSelector: {{matchLabels: {{app: web}}}}}}]}}"

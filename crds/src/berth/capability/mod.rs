@@ -18,10 +18,23 @@ pub enum Capability {
     FailurePolicy,
     ScratchVolumes,
     DoNotEvict,
+    TenantControlPlanes,
+    CatalogSources,
+    ClusterExtensions,
+    IncludeKlusterlet,
 }
 
 impl Capability {
-    pub const ALL: [Self; 4] = [Self::SuspendEvictions, Self::FailurePolicy, Self::ScratchVolumes, Self::DoNotEvict];
+    pub const ALL: [Self; 8] = [
+        Self::SuspendEvictions,
+        Self::FailurePolicy,
+        Self::ScratchVolumes,
+        Self::DoNotEvict,
+        Self::TenantControlPlanes,
+        Self::CatalogSources,
+        Self::ClusterExtensions,
+        Self::IncludeKlusterlet,
+    ];
 
     fn bit(self) -> u64 {
         1 << self as u64
@@ -45,12 +58,16 @@ struct Addition {
 }
 
 /// Every field and enum value that has been added to a spec. A test compares this with the CRDs.
-const ADDITIONS: [Addition; 5] = [
+const ADDITIONS: [Addition; 9] = [
     Addition::field(NODE_PLACEMENT, "failurePolicy", Capability::FailurePolicy),
     Addition::value(NODE_PLACEMENT, "failurePolicy", "Ignore", Capability::FailurePolicy),
     Addition::value(NODE_PLACEMENT, "failurePolicy", "Fail", Capability::FailurePolicy),
     Addition::field(NODE_PLACEMENT, "eviction.scratchVolumes", Capability::ScratchVolumes),
     Addition::value(NODE_PLACEMENT, "eviction.allow", "DoNotEvict", Capability::DoNotEvict),
+    Addition::field(NODE_PLACEMENT, "targets.tenantControlPlanes", Capability::TenantControlPlanes),
+    Addition::field(NODE_PLACEMENT, "targets.catalogSources", Capability::CatalogSources),
+    Addition::field(NODE_PLACEMENT, "targets.clusterExtensions", Capability::ClusterExtensions),
+    Addition::field(NODE_PLACEMENT, "targets.hostedClusters.includeKlusterlet", Capability::IncludeKlusterlet),
 ];
 
 impl Addition {

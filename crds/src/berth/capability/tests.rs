@@ -9,6 +9,9 @@ use crate::berth::{LABEL_PROPAGATION, LabelPropagation, NodePlacement, agent_spe
 /// What every agent can read. This never changes, since the agents of the first release do not.
 const FIRST_RELEASE: &str = include_str!("first-release.txt");
 
+/// The added kinds of owner. Each came with exactly the fields that `subscriptions` has in the first release.
+const ADDED_OWNERS: [&str; 3] = ["tenantControlPlanes", "catalogSources", "clusterExtensions"];
+
 /// Lists each field below `schema` as `path`, and each enum value as `path=value`.
 fn list_fields(path: &str, schema: &Value, found: &mut Vec<String>) {
     for value in schema["enum"].as_array().into_iter().flatten().filter_map(Value::as_str) {
@@ -47,6 +50,9 @@ fn every_field_and_value_added_since_the_first_release_has_a_capability() {
         assert!(known.insert(format!("{kind} {path}{value}")), "{path}{value} is listed twice");
         assert!(Capability::ALL.contains(capability), "add {capability} to Capability::ALL");
     }
+    for field in FIRST_RELEASE.lines().filter_map(|line| line.strip_prefix("NodePlacement targets.subscriptions.")) {
+        known.extend(ADDED_OWNERS.map(|owner| format!("NodePlacement targets.{owner}.{field}")));
+    }
 
     let new: Vec<_> = in_schemas.difference(&known).collect();
     assert!(new.is_empty(), "older agents cannot read {new:#?}; add a Capability, and list these in ADDITIONS");
@@ -69,7 +75,12 @@ fn a_spec_that_leaves_the_new_fields_out_is_given_no_default_that_needs_a_capabi
     }
 
     for (kind, schema) in agent_schemas() {
-        let spec = defaults(&schema).unwrap();
+        let mut spec = defaults(&schema).unwrap();
+        // These objects are new themselves, so they are left out too, unless the API server would put them back.
+        if let Some(target) = spec.pointer_mut("/targets/0").and_then(Value::as_object_mut) {
+            let fields = &schema["properties"]["targets"]["items"]["properties"];
+            target.retain(|name, _| !ADDED_OWNERS.contains(&name.as_str()) || fields[name].get("default").is_some());
+        }
         assert_eq!(spec["mode"], "Audit");
         assert_eq!(Capabilities::needed_by(&kind, &spec), Capabilities::default(), "{spec:#}");
     }
@@ -77,7 +88,7 @@ fn a_spec_that_leaves_the_new_fields_out_is_given_no_default_that_needs_a_capabi
 
 #[test]
 fn a_spec_needs_a_capability_for_each_new_field_or_value_that_it_has() {
-    let cases: [(&str, Value, &[Capability]); 9] = [
+    let cases: [(&str, Value, &[Capability]); 12] = [
         ("only old fields", json!({"mode": "Evict", "eviction": {"allow": ["LocalData"]}}), &[]),
         ("an empty old list", json!({"eviction": {"allow": []}}), &[]),
         ("a new name as a label's key", json!({"nodeSelector": {"failurePolicy": "DoNotEvict"}}), &[]),
@@ -86,6 +97,13 @@ fn a_spec_needs_a_capability_for_each_new_field_or_value_that_it_has() {
         ("failing closed", json!({"failurePolicy": "Fail"}), &[FailurePolicy]),
         ("a default that is written out", json!({"failurePolicy": "Ignore"}), &[FailurePolicy]),
         ("a new value in an old list", json!({"eviction": {"allow": ["LocalData", "DoNotEvict"]}}), &[DoNotEvict]),
+        ("old owners", json!({"targets": [{"hostedClusters": {"names": ["a"]}}, {"subscriptions": {}}]}), &[]),
+        (
+            "new owners",
+            json!({"targets": [{"tenantControlPlanes": {}}, {"catalogSources": {}}, {"clusterExtensions": {}}]}),
+            &[TenantControlPlanes, CatalogSources, ClusterExtensions],
+        ),
+        ("a false flag", json!({"targets": [{"hostedClusters": {"includeKlusterlet": false}}]}), &[IncludeKlusterlet]),
         (
             "several",
             json!({"failurePolicy": "Fail", "eviction": {"allow": ["DoNotEvict"], "scratchVolumes": ["tmp"]}}),
@@ -100,9 +118,19 @@ fn a_spec_needs_a_capability_for_each_new_field_or_value_that_it_has() {
 
 #[test]
 fn capabilities_keep_their_names_and_unknown_names_are_skipped() {
-    let names =
-        ["SuspendEvictions", "FailurePolicy", "ScratchVolumes", "DoNotEvict", "FromTheFuture"].map(String::from);
-    assert_eq!(Capabilities::from_names(&names).names(), names[..4]);
+    let names = [
+        "SuspendEvictions",
+        "FailurePolicy",
+        "ScratchVolumes",
+        "DoNotEvict",
+        "TenantControlPlanes",
+        "CatalogSources",
+        "ClusterExtensions",
+        "IncludeKlusterlet",
+        "FromTheFuture",
+    ]
+    .map(String::from);
+    assert_eq!(Capabilities::from_names(&names).names(), names[..names.len() - 1]);
     assert_eq!(Capabilities::from_names(&Capabilities::all().names()), Capabilities::all());
 }
 

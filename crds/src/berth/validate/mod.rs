@@ -106,18 +106,17 @@ impl NodeRule {
 }
 
 fn target(field: &str, target: &Target) -> Faults {
-    let keys = target.owners().count() + target.namespaces.iter().count();
-    let none = "names no pods; set namespaces, hostedClusters or subscriptions (`{}` matches all owners)";
+    let keys =
+        Vec::from_iter(target.namespaces.iter().map(|_| "namespaces").chain(target.owners().map(|(key, _)| key)));
+    let none = "names no pods; set namespaces, hostedClusters, tenantControlPlanes, subscriptions, catalogSources or \
+                clusterExtensions (`{}` matches all owners)";
+    let several = format!("has several groups of pods, {}; give each its own entry", keys.join(" and "));
     [
         selector(&format!("{field}.podSelector"), target.pod_selector.as_ref()),
-        require(keys > 0, field, none),
-        require(
-            keys <= 1,
-            field,
-            "has several of namespaces, hostedClusters and subscriptions; give each its own entry",
-        ),
+        require(!keys.is_empty(), field, none),
+        require(keys.len() <= 1, field, several),
         optional(&format!("{field}.namespaces"), target.namespaces.as_ref(), namespaces),
-        target.owners().flat_map(|(key, matched)| owners(&format!("{field}.{key}"), matched)).collect(),
+        target.owners().flat_map(|(key, matched)| owners(&format!("{field}.{key}"), &matched)).collect(),
     ]
     .concat()
 }

@@ -45,6 +45,21 @@ impl Declaration {
         declaration
     }
 
+    /// Reads the three fields that have the same names and meanings as in a pod's spec.
+    pub(super) fn as_in_a_pod(fields: Fields) -> Result<Self, FieldError> {
+        Ok(Self {
+            node_selector: fields.get("nodeSelector")?,
+            tolerations: fields.get("tolerations")?.unwrap_or_default(),
+            affinity: fields.get("affinity")?.unwrap_or_default(),
+            ..Self::default()
+        })
+    }
+
+    /// Whether the owner asks for nothing.
+    pub fn is_empty(&self) -> bool {
+        *self == Self { default_tolerations: self.default_tolerations.clone(), ..Self::default() }
+    }
+
     pub fn constraints(&self) -> Constraints {
         let selector = self.node_selector.clone().unwrap_or_default();
         Constraints::new(selector, self.affinity.node_affinity.as_ref(), self.tolerations.clone())

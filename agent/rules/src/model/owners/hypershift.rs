@@ -6,22 +6,28 @@
 
 use std::sync::Arc;
 
+use berth_crds::berth::HostedClusterMatch;
 use berth_crds::kind::Kind;
+use berth_crds::names::clip;
 use k8s_openapi::api::core::v1::{self as core, Toleration};
 use serde_json::Value;
 
-use crate::model::control_plane::{self, CLUSTER_KEY, HOSTED_CLUSTERS, HOSTED_CONTROL_PLANES, MARK};
+use crate::model::control_plane::{
+    self, CLUSTER_KEY, HOSTED_CLUSTERS, HOSTED_CONTROL_PLANES, MANAGED_CLUSTER_NAME, MARK, NODE_SIZE,
+};
 use crate::model::maps::Labels;
-use crate::model::namespace::Namespace;
+use crate::model::namespace::{Namespace, parse_node_selector};
 use crate::model::owners::declaration::Declaration;
 use crate::model::owners::integration::{OwnerIntegration, OwnerLookup, PodLocation, non_empty_text};
-use crate::model::owners::store::{OwnerFacts, OwnerObject, Owners};
+use crate::model::owners::store::{OwnerFacts, OwnerObject, Owners, SizeClass};
 use crate::model::pod::Pod;
 
-pub(super) static INTEGRATION: OwnerIntegration = OwnerIntegration {
-    key: "hostedClusters",
+pub(crate) static INTEGRATION: OwnerIntegration = OwnerIntegration {
+    matched_by: |target| target.hosted_clusters.as_ref().map(HostedClusterMatch::owners),
     kinds: &[HOSTED_CLUSTERS, HOSTED_CONTROL_PLANES],
-    pod_location: PodLocation::DedicatedNamespace { label: MARK.0, value: MARK.1 },
+    pod_location: PodLocation::DedicatedNamespace { label: MARK.0, value: Some(MARK.1) },
+    best_effort: false,
+    remedy: None,
     read,
     owners_for: |owners, namespace| hosted_cluster(owners, namespace).into_iter().collect(),
     may_have_pods_in,
@@ -30,7 +36,7 @@ pub(super) static INTEGRATION: OwnerIntegration = OwnerIntegration {
 };
 
 /// A HostedControlPlane links to its HostedCluster.
-fn read(kind: &Kind, object: &Value) -> OwnerFacts {
+pub(super) fn read(kind: &Kind, object: &Value) -> OwnerFacts {
     let metadata = &object["metadata"];
     if *kind == HOSTED_CONTROL_PLANES {
         return OwnerFacts {
@@ -57,7 +63,24 @@ fn read(kind: &Kind, object: &Value) -> OwnerFacts {
         effect: Some("NoSchedule".into()),
         ..Toleration::default()
     }));
-    OwnerFacts { declaration, links: Vec::new() }
+    OwnerFacts {
+        declaration,
+        managed_cluster: non_empty_text(&metadata["annotations"][MANAGED_CLUSTER_NAME]),
+        size_class: size_class(metadata),
+        ..OwnerFacts::default()
+    }
+}
+
+/// The label holds the size that the cluster should have. HyperShift copies it into the additional selector only once
+/// nodes of that size are ready, so the selector may be behind.
+fn size_class(metadata: &Value) -> Option<SizeClass> {
+    let annotation = |name| metadata["annotations"][format!("hypershift.openshift.io/{name}")].as_str();
+    let is_dedicated = annotation("topology") == Some("dedicated-request-serving-components");
+    let selector = annotation("request-serving-node-additional-selector").filter(|_| is_dedicated);
+    let selected = parse_node_selector(selector.unwrap_or_default()).remove(NODE_SIZE).filter(|size| !size.is_empty());
+    let is_required = selected.is_some();
+    let name = non_empty_text(&metadata["labels"]["hypershift.openshift.io/hosted-cluster-size"]).or(selected)?;
+    Some(SizeClass { name: clip(&name, 63), is_required })
 }
 
 fn may_have_pods_in(owners: &Owners, namespace: &Namespace) -> bool {
@@ -69,12 +92,12 @@ fn named<'a>(owners: &'a Owners, namespace: &Namespace) -> Option<(&'a str, &'a 
     control_plane::named(owners.within(&HOSTED_CONTROL_PLANES, &namespace.name).flat_map(|plane| &plane.facts.links))
 }
 
-fn owner_of<'a>(owners: &'a Owners, pod: &Pod, namespace: &Namespace) -> Option<&'a Arc<OwnerObject>> {
+fn owner_of(owners: &Owners, pod: &Pod, namespace: &Namespace) -> Option<Arc<OwnerObject>> {
     // This pod must run beside its virtual machine.
     if pod.labels.get("app").is_some_and(|app| app == "vmi-console-debug") {
         return None;
     }
-    hosted_cluster(owners, namespace)
+    hosted_cluster(owners, namespace).cloned()
 }
 
 fn hosted_cluster<'a>(owners: &'a Owners, namespace: &Namespace) -> Option<&'a Arc<OwnerObject>> {
@@ -93,10 +116,9 @@ fn lookups(owners: &Owners, _: &core::Pod, namespace: &Namespace) -> Vec<OwnerLo
                 name: Some(name.into()),
             }]
         }
-        None if may_have_pods_in(owners, namespace) => vec![
-            OwnerLookup { kind: &HOSTED_CONTROL_PLANES, namespace: Some(namespace.name.clone()), name: None },
-            OwnerLookup { kind: &HOSTED_CLUSTERS, namespace: None, name: None },
-        ],
+        None if may_have_pods_in(owners, namespace) => {
+            vec![OwnerLookup::within(&HOSTED_CONTROL_PLANES, namespace), OwnerLookup::all(&HOSTED_CLUSTERS)]
+        }
         None => Vec::new(),
     }
 }

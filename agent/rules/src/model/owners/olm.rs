@@ -6,12 +6,13 @@
 use std::sync::Arc;
 
 use berth_crds::kind::Kind;
+use berth_crds::names::clip;
 use k8s_openapi::api::core::v1::{self as core, Affinity};
 use serde_json::Value;
 
 use crate::model::namespace::Namespace;
 use crate::model::owners::declaration::Declaration;
-use crate::model::owners::integration::{OwnerIntegration, OwnerLookup, PodLocation, non_empty_text};
+use crate::model::owners::integration::{OwnerIntegration, OwnerLookup, PodLocation, PodMark, non_empty_text};
 use crate::model::owners::store::{OwnerFacts, OwnerObject, Owners};
 use crate::model::pod::Pod;
 
@@ -25,12 +26,14 @@ const VERSIONS: Kind = Kind {
     ..SUBSCRIPTIONS
 };
 /// OLM puts this annotation on every operator's pods.
-const POD_ANNOTATION: &str = "olm.operatorNamespace";
+pub(super) const POD_ANNOTATION: &str = "olm.operatorNamespace";
 
-pub(super) static INTEGRATION: OwnerIntegration = OwnerIntegration {
-    key: "subscriptions",
+pub(crate) static INTEGRATION: OwnerIntegration = OwnerIntegration {
+    matched_by: |target| target.subscriptions.clone(),
     kinds: &[SUBSCRIPTIONS, VERSIONS],
-    pod_location: PodLocation::OwnerNamespace { annotation: POD_ANNOTATION },
+    pod_location: PodLocation::OwnerNamespace(PodMark::Annotation(POD_ANNOTATION)),
+    best_effort: false,
+    remedy: None,
     read,
     owners_for: |owners, namespace| owners.within(&SUBSCRIPTIONS, &namespace.name).collect(),
     may_have_pods_in,
@@ -51,17 +54,25 @@ fn read(kind: &Kind, object: &Value) -> OwnerFacts {
         return OwnerFacts { links, ..OwnerFacts::default() };
     }
     let declaration = Declaration::read(&spec["config"], "spec.config", |config| {
-        Ok(Declaration {
-            node_selector: config.get("nodeSelector")?,
-            tolerations: config.get("tolerations")?.unwrap_or_default(),
-            affinity: config.get("affinity")?.map(replaced_parts).unwrap_or_default(),
-            ..Declaration::default()
-        })
+        let affinity = config.get("affinity")?.map(replaced_parts).unwrap_or_default();
+        Ok(Declaration { affinity, ..Declaration::as_in_a_pod(config)? })
     });
+    let links: Vec<_> =
+        ["installedCSV", "currentCSV"].iter().filter_map(|field| non_empty_text(&status[field])).collect();
     OwnerFacts {
         declaration,
-        links: ["installedCSV", "currentCSV"].iter().filter_map(|field| non_empty_text(&status[field])).collect(),
+        source_namespace: non_empty_text(&spec["sourceNamespace"]),
+        waiting_for: waiting_for(status).filter(|_| links.is_empty()),
+        links,
+        ..OwnerFacts::default()
     }
+}
+
+/// The first condition that is true. Each type of a Subscription's conditions stands for a failure or a wait.
+fn waiting_for(status: &Value) -> Option<String> {
+    let condition = status["conditions"].as_array()?.iter().find(|condition| condition["status"] == "True")?;
+    let parts = Vec::from_iter(["type", "message"].iter().filter_map(|field| non_empty_text(&condition[field])));
+    Some(clip(&parts.join(": "), 300))
 }
 
 /// To OLM, both `affinity: {}` and `podAntiAffinity: {}` remove all of a pod's affinity.
@@ -69,6 +80,11 @@ fn replaced_parts(affinity: Affinity) -> Affinity {
     if affinity != Affinity::default() && affinity.pod_anti_affinity != Some(Default::default()) {
         return affinity;
     }
+    no_affinity()
+}
+
+/// A declared affinity that removes each part of a pod's own.
+pub(super) fn no_affinity() -> Affinity {
     Affinity {
         node_affinity: Some(Default::default()),
         pod_affinity: Some(Default::default()),
@@ -80,7 +96,7 @@ fn may_have_pods_in(owners: &Owners, namespace: &Namespace) -> bool {
     owners.within(&SUBSCRIPTIONS, &namespace.name).next().is_some()
 }
 
-fn owner_of<'a>(owners: &'a Owners, pod: &Pod, namespace: &Namespace) -> Option<&'a Arc<OwnerObject>> {
+fn owner_of(owners: &Owners, pod: &Pod, namespace: &Namespace) -> Option<Arc<OwnerObject>> {
     let deployment = pod.deployment()?;
     let lists_deployment = |name: &String| {
         let version = owners.get(&VERSIONS, &namespace.name, name);
@@ -90,17 +106,41 @@ fn owner_of<'a>(owners: &'a Owners, pod: &Pod, namespace: &Namespace) -> Option<
     let subscriptions = owners.within(&SUBSCRIPTIONS, &namespace.name);
     let ranked = subscriptions
         .filter_map(|subscription| Some((subscription.facts.links.iter().position(lists_deployment)?, subscription)));
-    ranked.min_by_key(|(rank, _)| *rank).map(|(_, subscription)| subscription)
+    ranked.min_by_key(|(rank, _)| *rank).map(|(_, subscription)| subscription.clone())
 }
 
 fn lookups(owners: &Owners, new: &core::Pod, namespace: &Namespace) -> Vec<OwnerLookup> {
-    let metadata = &new.metadata;
-    let marked = metadata.annotations.as_ref().is_some_and(|annotations| annotations.contains_key(POD_ANNOTATION));
     let installed = |subscription: &Arc<OwnerObject>| {
         subscription.facts.links.iter().any(|version| owners.get(&VERSIONS, &namespace.name, version).is_some())
     };
     let installing = !owners.within(&SUBSCRIPTIONS, &namespace.name).all(installed);
-    let deployed = metadata.owner_references.iter().flatten().any(|owner| owner.kind == "ReplicaSet");
-    let kinds = INTEGRATION.kinds.iter().filter(|_| deployed && (marked || installing));
-    kinds.map(|kind| OwnerLookup { kind, namespace: Some(namespace.name.clone()), name: None }).collect()
+    let deployed = new.metadata.owner_references.iter().flatten().any(|owner| owner.kind == "ReplicaSet");
+    let kinds = INTEGRATION.kinds.iter().filter(|_| deployed && (has_pod_annotation(new) || installing));
+    kinds.map(|kind| OwnerLookup::within(kind, namespace)).collect()
+}
+
+pub(super) fn has_pod_annotation(new: &core::Pod) -> bool {
+    new.metadata.annotations.as_ref().is_some_and(|annotations| annotations.contains_key(POD_ANNOTATION))
+}
+
+pub(crate) fn subscriptions(owners: &Owners) -> impl Iterator<Item = &Arc<OwnerObject>> {
+    owners.all(&SUBSCRIPTIONS)
+}
+
+/// The namespace's Subscriptions whose status names no ClusterServiceVersion.
+pub(crate) fn without_csv<'a>(
+    owners: &'a Owners,
+    namespace: &Namespace,
+) -> impl Iterator<Item = &'a Arc<OwnerObject>> + use<'a> {
+    owners.within(&SUBSCRIPTIONS, &namespace.name).filter(|subscription| subscription.facts.links.is_empty())
+}
+
+/// Whether the namespace has an operator whose ClusterServiceVersion no Subscription names.
+pub(crate) fn has_unclaimed_csv(owners: &Owners, namespace: &Namespace) -> bool {
+    let is_claimed = |version: &Arc<OwnerObject>| {
+        owners
+            .within(&SUBSCRIPTIONS, &namespace.name)
+            .any(|subscription| subscription.facts.links.contains(&version.name))
+    };
+    owners.within(&VERSIONS, &namespace.name).any(|version| !version.facts.links.is_empty() && !is_claimed(version))
 }

@@ -11,30 +11,41 @@ use crate::model::maps::Labels;
 use crate::model::namespace::Namespace;
 use crate::model::owners::integration::OwnerIntegration;
 use crate::model::owners::store::{OwnerObject, Owners};
-use crate::model::owners::{hypershift, olm};
+use crate::model::owners::{catalog, hypershift, kamaji, klusterlet, olm, olm_v1, unpack};
 use crate::model::pod::Pod;
 
-pub(crate) static INTEGRATIONS: [&OwnerIntegration; 2] = [&hypershift::INTEGRATION, &olm::INTEGRATION];
+pub(crate) static INTEGRATIONS: [&OwnerIntegration; 7] = [
+    &hypershift::INTEGRATION,
+    &olm::INTEGRATION,
+    &klusterlet::INTEGRATION,
+    &kamaji::INTEGRATION,
+    &catalog::INTEGRATION,
+    &unpack::INTEGRATION,
+    &olm_v1::INTEGRATION,
+];
+
+/// The integrations' kinds that have no namespace.
+const CLUSTER_SCOPED: [Kind; 2] = [klusterlet::KLUSTERLETS, olm_v1::EXTENSIONS];
 
 /// An object that declares where a pod runs.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct DeclaringOwner {
     pub integration: &'static OwnerIntegration,
     pub record: Arc<OwnerObject>,
-    /// The namespace that holds the object.
+    /// The namespace that holds the object, or that of its pods if the object is cluster-scoped.
     pub owner_namespace: Namespace,
 }
 
 impl DeclaringOwner {
     /// `namespace` is the namespace of the pods. It may be newer than the cluster's copy.
-    fn new(
+    pub fn new(
         integration: &'static OwnerIntegration,
         record: &Arc<OwnerObject>,
         namespaces: &BTreeMap<String, Namespace>,
         namespace: &Namespace,
     ) -> Self {
-        let owner_namespace =
-            if namespace.name == record.namespace { Some(namespace) } else { namespaces.get(&record.namespace) };
+        let is_here = record.namespace.is_empty() || record.namespace == namespace.name;
+        let owner_namespace = if is_here { Some(namespace) } else { namespaces.get(&record.namespace) };
         let owner_namespace = owner_namespace.cloned().unwrap_or_else(|| Namespace::named(&record.namespace));
         Self { integration, record: record.clone(), owner_namespace }
     }
@@ -43,8 +54,11 @@ impl DeclaringOwner {
 impl Owners {
     /// Stores an object, or removes it if `object` is `None`. Returns whether anything changed.
     pub fn set(&mut self, kind: &'static Kind, namespace: &str, name: &str, object: Option<&Value>) -> bool {
-        let integration = INTEGRATIONS.iter().find(|integration| integration.kinds.contains(kind));
-        let record = object.zip(integration).map(|(object, integration)| OwnerObject {
+        let Some(integration) = INTEGRATIONS.iter().find(|integration| integration.kinds.contains(kind)) else {
+            return false;
+        };
+        let namespace = if CLUSTER_SCOPED.contains(kind) { "" } else { namespace };
+        let record = object.map(|object| OwnerObject {
             kind: kind.kind,
             namespace: namespace.to_owned(),
             name: name.to_owned(),
@@ -71,7 +85,12 @@ impl Owners {
         namespace: &Namespace,
     ) -> Vec<DeclaringOwner> {
         let declaring_owner = |integration: &'static OwnerIntegration| {
-            Some(DeclaringOwner::new(integration, (integration.owner_of)(self, pod, namespace)?, namespaces, namespace))
+            Some(DeclaringOwner::new(
+                integration,
+                &(integration.owner_of)(self, pod, namespace)?,
+                namespaces,
+                namespace,
+            ))
         };
         INTEGRATIONS.into_iter().filter_map(declaring_owner).collect()
     }
