@@ -247,6 +247,37 @@ spec:
                   default: ""
                   description: The policy's namespace on the hub.
                   type: string
+                sources:
+                  description: "For a ClusterImport: how each source stands, the worst first. The whole report lists at most 500."
+                  items:
+                    description: One object that stands for a cluster.
+                    properties:
+                      cluster:
+                        default: ""
+                        description: The name of its ManagedCluster.
+                        type: string
+                      host:
+                        description: The hosting cluster. A ClusterReport leaves it out.
+                        type: string
+                      message:
+                        description: The cause and the fix.
+                        type: string
+                      name:
+                        default: ""
+                        description: The source's name.
+                        type: string
+                      namespace:
+                        description: The source's namespace.
+                        type: string
+                      reason:
+                        description: Why, in one word.
+                        type: string
+                      state:
+                        default: ""
+                        description: Imported, Waiting or Failed.
+                        type: string
+                    type: object
+                  type: array
                 uid:
                   default: ""
                   description: The policy's UID on the hub.

@@ -74,7 +74,7 @@ async fn theirs(hub: &Objects) -> Result<Vec<Value>> {
 #[tokio::test(flavor = "multi_thread")]
 async fn policies_run_beside_another_hub() -> Result<()> {
     let mut local = Standalone::start(Role::Bare, 0).await;
-    let Cluster { agent, plane: hub } = &mut *local;
+    let Cluster { agent, plane: hub, .. } = &mut *local;
     let hub = &*hub;
     let mut server = Server::hub(Path::new(BERTH), hub)?;
     server.set_flags(&["--controllers=policies"]);

@@ -116,7 +116,7 @@ async fn webhooks(cluster: &Objects) -> Result<Vec<Value>> {
 }
 
 /// Runs a shell command in the repository, with the pinned Helm and none of the user's Helm settings.
-async fn shell(home: &Path, script: &str, env: &[(&str, &str)], args: &[&str]) -> Result<Output> {
+pub async fn shell(home: &Path, script: &str, env: &[(&str, &str)], args: &[&str]) -> Result<Output> {
     let mut command = tokio::process::Command::new("sh");
     command.args(["-c", &format!("helm() {{ exec env \"$HELM\" \"$@\"; }}; {script}"), "sh"]).args(args);
     command.env_clear().envs(std::env::vars_os().filter(|(name, _)| name == "PATH")).envs(env.iter().copied());

@@ -25,6 +25,8 @@ async fn the_demo_from_the_release_archive_moves_pods_and_cleans_up() {
         "cluster-3: not selected, and its 4 pods are untouched",
         "`berth audit` finds 5 faults",
         "`berth audit` finds none",
+        "cluster-1-demo is Available",
+        "hosted by cluster-1/clusters/demo, and has that object's label team=payments",
     ] {
         assert!(output.contains(claim), "no {claim:?} in:\n{output}");
     }

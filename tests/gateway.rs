@@ -32,8 +32,13 @@ pub struct Stream {
 }
 
 impl Agent {
-    fn with(token: Token) -> Self {
+    pub fn with(token: Token) -> Self {
         Self { token, key: KeyPair::generate().unwrap(), certificate: None, kube_system_uid: String::new() }
+    }
+
+    /// One that knows the hub, and has not joined.
+    pub fn stranger(&self) -> Self {
+        Self::with(self.token.clone())
     }
 
     async fn invited(fleet: &Fleet, flags: &[&str]) -> Self {
@@ -57,12 +62,12 @@ impl Agent {
         self.token.address = address;
     }
 
-    async fn hub(&self) -> HubClient<Channel> {
+    pub async fn hub(&self) -> HubClient<Channel> {
         let credential = self.certificate.clone().map(|der| Credential::new(vec![der.into()], &self.key));
         berth_agent::dial(&self.token.address, &self.token.ca_fingerprint, credential).await.unwrap()
     }
 
-    async fn join(&self, cluster: &str) -> Result<String, Status> {
+    pub async fn join(&self, cluster: &str) -> Result<String, Status> {
         self.join_as_member(cluster, None).await
     }
 
@@ -194,7 +199,7 @@ async fn each_agent_gets_and_writes_only_its_own_cluster() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_stranger_is_limited_in_size_and_rate_and_learns_no_name() {
     let (_fleet, a, b) = start_with_two_agents().await;
-    let stranger = Agent::with(a.token.clone());
+    let stranger = a.stranger();
     let (known, unknown) = tokio::join!(stranger.certify("b"), stranger.certify("z"));
     assert_eq!(known.unwrap_err().message().replace(" b", " z"), unknown.unwrap_err().message().replace(" b", " z"));
     refused(stranger.join(&"x".repeat(20_000)).await, Code::OutOfRange, "16384");
@@ -216,7 +221,7 @@ async fn forged_requests_do_not_keep_an_agent_from_renewing_its_certificate() {
     let mut forged = pki::request(&a.key).unwrap();
     *forged.last_mut().unwrap() ^= 1;
     let forged = v1::CertifyRequest { cluster: "a".into(), certificate_request: forged };
-    let forger = Agent::with(a.token.clone()).hub().await;
+    let forger = a.stranger().hub().await;
     for _ in 0..5 {
         wait_throttled("forged requests", async || forger.clone().certify(forged.clone()).await.map(drop)).await;
         assert!(!a.certify("a").await.unwrap().is_empty());
@@ -257,7 +262,7 @@ async fn a_tenants_placements_without_a_policy_are_capped_and_the_report_says_so
 async fn joins_take_nothing_that_is_taken() {
     let (fleet, a, _) = &start_with_two_agents().await;
     assert_eq!(a.join("").await.unwrap(), "a", "the same key may repeat its join");
-    refused(Agent::with(a.token.clone()).join("").await, Code::PermissionDenied, "used up");
+    refused(a.stranger().join("").await, Code::PermissionDenied, "used up");
     refused(a.join("b").await, Code::PermissionDenied, "is for the cluster a");
     let open = Agent::invited(fleet, &["--uses", "2"]).await;
     for (name, reason) in
@@ -275,7 +280,7 @@ async fn an_agent_cannot_become_another() {
     let (_fleet, a, _) = start_with_two_agents().await;
     refused(a.certify("b").await, Code::PermissionDenied, "has not pinned this key for the cluster b");
     refused(a.open("b").await, Code::PermissionDenied, "the certificate is for the cluster a");
-    let mut stranger = Agent::with(a.token.clone());
+    let mut stranger = a.stranger();
     refused(stranger.open("b").await, Code::Unauthenticated, "needs a client certificate");
 
     let now = Timestamp::now();

@@ -20,6 +20,8 @@ pub struct Channels {
     pub node_reports: watch::Sender<Vec<PolicyReport>>,
     /// To the link: the same for each LabelPropagation.
     pub label_reports: watch::Sender<Vec<PolicyReport>>,
+    /// To the link: the same for each ClusterImport.
+    pub import_reports: watch::Sender<Vec<PolicyReport>>,
     /// From the labeller: whether it watches the pods of all namespaces. Enforcement then shares that watch.
     pub labeller_watches_pods: watch::Sender<bool>,
 }

@@ -11,7 +11,8 @@
 //! | `capacity` | Counts the free slots for each Footprint | the leader |
 //! | `inventory` | Observes the cluster's health, version, resources and claims | the leader |
 //!
-//! `server` starts them as supervised tasks, which talk through `channels`.
+//! `server` starts them as supervised tasks, which talk through `channels`. With `--importer` it starts `importer`
+//! instead, which shares `installed` with `berth join`.
 
 mod cache;
 mod capacity;
@@ -20,6 +21,8 @@ mod enforcement;
 mod eviction;
 #[cfg(test)]
 mod fake_cluster;
+mod importer;
+mod installed;
 mod inventory;
 mod labels;
 mod link;
@@ -31,6 +34,8 @@ mod server;
 mod steering;
 mod uninstall;
 
-pub use link::{LinkState, dial, joined_hub};
+pub use installed::InstalledAgent;
+pub use labels::LabelOwnership;
+pub use link::{LinkState, Membership, StoredIdentity, dial, stored_identity};
 pub use options::Options;
 pub use server::run;

@@ -7,7 +7,7 @@ use berth_crds::{
 use berth_rules::Cluster;
 use berth_runtime::{process, webhook};
 
-use crate::link;
+use crate::{importer, link};
 
 /// Enforces a Berth hub's policies in this cluster
 #[derive(Clone, Debug, clap::Parser)]
@@ -38,6 +38,8 @@ pub struct Options {
     #[arg(long, value_name = "KEYS", value_delimiter = ',')]
     #[arg(value_parser = |key: &str| validate::key_pattern(key.trim()).map(|()| key.trim().to_owned()))]
     allow_labels: Vec<String>,
+    #[command(flatten)]
+    pub(crate) import: importer::Options,
 }
 
 impl Options {

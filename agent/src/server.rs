@@ -20,7 +20,7 @@ use crate::{
     channels::Channels,
     enforcement,
     eviction::{Engine, Events, Mover},
-    labels,
+    importer, labels,
     link::{self, Link},
     options::Options,
     steering::{self, WebhookChannels, WebhookRegistrar},
@@ -31,6 +31,11 @@ pub async fn run(options: Options) -> ExitCode {
     let process_options = options.process.clone();
     if options.uninstall {
         return process::run(&process_options, true, async |process| uninstall::run(&process.client).await).await;
+    }
+    if options.import.importer {
+        let import =
+            async |process| importer::run(&options.import, &options.namespace, options.max_mode, process).await;
+        return process::run(&process_options, false, import).await;
     }
     process::run(&process_options, false, async |process| serve(options, process).await).await
 }
@@ -48,6 +53,9 @@ async fn serve(options: Options, Process { client, cache, health, election, star
 
     let (parsed, assignments) = watch::channel(cache::AssignmentCache::default());
     tasks.spawn("Assignment cache", cache::follow_assignments(cache.clone(), options.max_mode, parsed));
+    let relay =
+        importer::reports::relay(cache.clone(), options.namespace.clone(), assignments.clone(), channels.clone());
+    tasks.spawn("import reports", relay);
 
     let server = webhook::Server::bind(&client, &options.namespace, "berth-agent", &options.webhook).await?;
     let view = View::new(options.empty_cluster());

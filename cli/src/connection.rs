@@ -27,6 +27,11 @@ pub struct Connection {
 }
 
 impl Connection {
+    /// Another cluster, by default in the same kubeconfig.
+    pub fn sibling(&self, kubeconfig: Option<PathBuf>, context: Option<String>) -> Self {
+        Self { kubeconfig: kubeconfig.or_else(|| self.kubeconfig.clone()), context }
+    }
+
     pub async fn client(&self) -> anyhow::Result<Client> {
         let loaded = process::load_config(self.kubeconfig.as_deref(), self.context.as_deref()).await;
         let mut config =

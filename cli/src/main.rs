@@ -14,6 +14,7 @@ mod connection;
 mod convert;
 mod demo;
 mod explain;
+mod hub;
 mod input;
 mod invocation;
 mod lint;
@@ -21,6 +22,7 @@ mod output;
 mod plan;
 mod progress;
 mod sandbox;
+mod setup;
 mod simulation;
 mod status;
 mod token;
@@ -50,6 +52,16 @@ enum Command {
     /// Run a hub and managed clusters on this machine
     #[command(subcommand, after_help = sandbox::EXAMPLES)]
     Sandbox(sandbox::Command),
+    /// Install or upgrade a hub
+    Install(setup::install::Args),
+    /// Install the agent in a cluster, and join that to the hub
+    Join(setup::join::Args),
+    /// Remove a cluster from the hub, and the agent from the cluster
+    Detach(setup::detach::Args),
+    /// Give a cluster another name
+    Rename(setup::relocate::Rename),
+    /// Move a cluster to another hub
+    Move(setup::relocate::Move),
     /// Test a cluster before or after a hub or an agent is installed. It writes nothing
     Check(check::Args),
     /// Show the fleet, one cluster or a map of its nodes, worst first
@@ -122,6 +134,11 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Demo(args) => demo::run(args).await,
         Command::Sandbox(command) => sandbox::run(command).await,
+        Command::Install(args) => setup::install::run(args).await,
+        Command::Join(args) => setup::join::run(args).await,
+        Command::Detach(args) => setup::detach::run(args).await,
+        Command::Rename(args) => setup::relocate::rename(args).await,
+        Command::Move(args) => setup::relocate::move_cluster(args).await,
         Command::Check(args) => check::run(args).await,
         Command::Plan(args) => plan::run(args).await,
         Command::Validate(args) => validate::run(&args),

@@ -39,6 +39,9 @@ pub struct SandboxArgs {
     /// Managed clusters, at most 20
     #[arg(long, default_value_t = 2, value_parser = RangedU64ValueParser::<usize>::new().range(..=20))]
     pub clusters: usize,
+    /// Further clusters that have no agent, to try `berth join` or a ClusterImport on, at most 20
+    #[arg(long, default_value_t = 0, value_parser = RangedU64ValueParser::<usize>::new().range(..=20))]
+    pub guests: usize,
     /// Worker nodes in each cluster, at most 1000
     #[arg(long, default_value_t = 3, value_parser = RangedU64ValueParser::<usize>::new().range(..=1000))]
     pub nodes: usize,
@@ -50,7 +53,13 @@ impl SandboxArgs {
     }
 
     pub fn options(&self) -> Options {
-        Options { clusters: self.clusters, nodes: self.nodes, owner_crds: true, ..Options::default() }
+        Options {
+            clusters: self.clusters,
+            guests: self.guests,
+            nodes: self.nodes,
+            owner_crds: true,
+            ..Options::default()
+        }
     }
 }
 
@@ -73,7 +82,8 @@ async fn up(plan: &SandboxArgs) -> Result<ExitCode> {
     sandbox.keep().await?;
     let layout = plan.layout()?;
     println!("The sandbox is up. Its kubeconfigs:");
-    for name in ["hub".to_owned()].into_iter().chain(plan.options().cluster_names()) {
+    for name in ["hub".to_owned()].into_iter().chain(plan.options().cluster_names()).chain(plan.options().guest_names())
+    {
         println!("  {}", layout.kubeconfig(&name).display());
     }
     println!("Stop it with: berth sandbox down --dir {}", quoted(&layout.0));
@@ -93,6 +103,7 @@ pub async fn start(plan: &SandboxArgs, work: impl AsyncFnOnce() -> Result<()>) -
     let mut command = tokio::process::Command::new(std::env::current_exe()?);
     command.args(["sandbox", "supervise", "--dir"]).arg(plan.layout()?.0);
     command.args([format!("--clusters={}", plan.clusters), format!("--nodes={}", plan.nodes)]);
+    command.arg(format!("--guests={}", plan.guests));
     let mut sandbox = Background::spawn(command)?;
     let started = async {
         sandbox.ready(|step| eprintln!("  {step}")).await?;

@@ -5,6 +5,8 @@
 pub mod berth;
 pub mod condition;
 pub mod duration;
+pub mod glob;
+pub mod image;
 pub mod interner;
 pub mod key;
 pub mod kind;

@@ -14,3 +14,4 @@ data:
     end
     return health
   resource.customizations.health.berth.dev_LabelPropagation: *policy
+  resource.customizations.health.berth.dev_ClusterImport: *policy

@@ -13,6 +13,12 @@ allowLabels: []
 # Whether a policy with failurePolicy: Fail may make the API server refuse its pods while no agent answers.
 allowFailClosed: false
 
+# The namespaces in which a ClusterImport may read the kubeconfigs of hosted clusters. They must exist. If any is listed,
+# the chart also runs the importer, which may read every Secret in them.
+importNamespaces: []
+# Values of this chart for the agents that the importer installs, such as tolerations or image.pullSecrets.
+importValues: {}
+
 # An HTTP proxy through which to reach the hub, such as http://proxy.example.com:3128.
 httpsProxy: ""
 # Hosts to reach without it, with commas between them: names, domains or addresses, each with an optional port, CIDRs or *.

@@ -11,6 +11,10 @@ strictOCM: false
 # How long a cluster may have no stream before it is Unknown, and before it is tainted.
 grace: 30s
 taintAfter: 5m
+# The agents' image, as REGISTRY/berth-agent:TAG, for `berth join` and for importKlusterlets.
+agentImage: ""
+# Serve ClusterImports with the source Klusterlet. The hub may then write ManifestWorks, and so administer every cluster.
+importKlusterlets: false
 
 gateway:
   # LoadBalancer, NodePort, Ingress, Route or ClusterIP. Whatever is in front must pass TLS through.

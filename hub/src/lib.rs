@@ -6,22 +6,23 @@ mod controllers;
 mod fleet;
 mod gateway;
 mod heartbeat;
+mod import;
 mod install;
-mod managed_cluster;
+pub mod managed_cluster;
 mod metrics;
 mod ocm_detector;
 mod options;
 pub mod preflight;
 mod restore;
 mod server;
-mod uninstall;
+pub mod uninstall;
 mod webhooks;
 mod write;
 
 use std::process::ExitCode;
 
 use berth_runtime::process::{self, Process};
-pub use fleet::{HEARTBEAT, REPLICA_LABEL};
+pub use fleet::{HEARTBEAT, REPLICA_LABEL, pin};
 pub use options::Options;
 
 use crate::ocm_detector::OcmDetector;

@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
-use berth_crds::duration;
+use berth_crds::{duration, image};
 use berth_runtime::{process, token, webhook};
 
 /// Schedules Placements, registers clusters and serves policies to their agents
@@ -47,6 +47,12 @@ pub struct Options {
     /// How long an agent's certificate lasts
     #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = lifetime)]
     pub(crate) certificate_lifetime: Duration,
+    /// The agents' image, for `berth join` and for --import-klusterlets
+    #[arg(long, value_name = "IMAGE", value_parser = image::parse)]
+    pub(crate) agent_image: Option<String>,
+    /// Serve ClusterImports with the source Klusterlet, by writing ManifestWorks
+    #[arg(long, requires_all = ["agent_image", "gateway_address"])]
+    pub(crate) import_klusterlets: bool,
     /// Remove the webhooks of a hub that has been stopped, and exit. Placements and decisions stay
     #[arg(long)]
     pub(crate) uninstall: bool,

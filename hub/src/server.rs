@@ -19,7 +19,9 @@ use crate::{
     controllers::{orphan_reports, placement, policies, registration, v1alpha1_migration},
     fleet::{self, Fleet, Index},
     gateway::{self, Gateway},
-    heartbeat, install, metrics,
+    heartbeat,
+    import::manifest_work::WorkWriter,
+    install, metrics,
     options::{Controller, Options},
     webhooks::Webhooks,
 };
@@ -54,10 +56,20 @@ pub async fn serve(options: &Options, process: Process) -> anyhow::Result<()> {
     let (recorder, recording) = Recorder::new(client.clone(), "berth-hub", CLUSTER_EVENT_INTERVAL, dropped);
     tasks.spawn("cluster events", recording);
     let served_fleet = options.serves_agents().then(|| fleet.clone());
+    let mut klusterlets = None;
     if options.serves_agents() {
         metrics::publish(&health, fleet.clone());
         let gateway = Gateway::new(&client, options, fleet.clone(), &replica, recorder.clone(), &health).await?;
         gateway::publish(&gateway).await?;
+        if options.import_klusterlets {
+            klusterlets =
+                options.agent_image.clone().zip(options.gateway_address.clone().map(|gateway_address| WorkWriter {
+                    client: election.fenced(),
+                    namespace: options.namespace.clone(),
+                    gateway_address,
+                    ca: gateway.ca(),
+                }));
+        }
         tasks.spawn("index", fleet::follow(fleet.clone(), &cache, options).await);
         let leases = Api::namespaced(client.clone(), &options.namespace);
         tasks.spawn("heartbeat", heartbeat::run(leases, replica, fleet.clone()));
@@ -73,6 +85,7 @@ pub async fn serve(options: &Options, process: Process) -> anyhow::Result<()> {
         options: options.clone(),
         fleet,
         recorder,
+        klusterlets,
     };
     tokio::select! {
         outcome = tasks.join() => outcome,
@@ -110,6 +123,8 @@ struct Leader {
     recorder: Recorder,
     placement: placement::Context,
     mass_loss: Gauge,
+    /// The agents' image and the writer of ManifestWorks, with `--import-klusterlets`.
+    klusterlets: Option<(String, WorkWriter)>,
 }
 
 impl Leader {
@@ -129,8 +144,8 @@ impl Leader {
             tasks.spawn_thread("registration", controller);
         }
         if self.options.runs(Controller::Policies) {
-            let Self { client, fleet, .. } = self.clone();
-            tasks.spawn_thread("policies", async move { policies::run(&client, &fleet).await });
+            let Self { client, fleet, klusterlets, .. } = self.clone();
+            tasks.spawn_thread("policies", async move { policies::run(&client, &fleet, klusterlets).await });
         }
         if self.options.serves_agents() {
             let Self { client, fleet, .. } = self.clone();

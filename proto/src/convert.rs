@@ -1,7 +1,10 @@
 //! Translates between wire types and API types. Whatever an agent sends is cut to a size that is safe to store.
 
 use berth_crds::{
-    berth::{Finding, FootprintReport, MAX_FINDINGS, MAX_FOOTPRINTS, PlacementName, PolicyReport, Warning},
+    berth::{
+        Finding, FootprintReport, MAX_FINDINGS, MAX_FOOTPRINTS, MAX_SOURCES, PlacementName, PolicyReport, SourceReport,
+        Warning,
+    },
     names::clip,
 };
 
@@ -42,11 +45,11 @@ pub fn read_warnings(health: &v1::Health) -> Vec<Warning> {
     health.warnings.iter().take(MAX_WARNINGS).map(read).collect()
 }
 
-/// How many findings each policy may list, so that one with many does not crowd out the others.
-fn shares(wanted: &[usize]) -> Vec<usize> {
+/// How many of `total` items each policy may list, so that one with many does not crowd out the others.
+fn shares(wanted: &[usize], total: usize) -> Vec<usize> {
     let mut order: Vec<usize> = (0..wanted.len()).collect();
     order.sort_by_key(|&index| wanted[index]);
-    let (mut shares, mut left) = (vec![0; wanted.len()], MAX_FINDINGS);
+    let (mut shares, mut left) = (vec![0; wanted.len()], total);
     for (served, index) in order.into_iter().enumerate() {
         shares[index] = wanted[index].min(left.div_ceil(wanted.len() - served));
         left -= shares[index];
@@ -56,11 +59,12 @@ fn shares(wanted: &[usize]) -> Vec<usize> {
 
 /// Copies the fields that both forms of a report share, within the limits above.
 macro_rules! translate {
-    ($policies:expr, $Policy:path, $Finding:path, $from_type:ident => $to_type:ident) => {{
-        use {$Finding as ToFinding, $Policy as ToPolicy};
+    ($policies:expr, $Policy:path, $Finding:path, $Source:path, $from_type:ident => $to_type:ident) => {{
+        use {$Finding as ToFinding, $Policy as ToPolicy, $Source as ToSource};
         let policies = &$policies[..$policies.len().min(MAX_POLICIES)];
-        let shares = shares(&policies.iter().map(|policy| policy.findings.len()).collect::<Vec<_>>());
-        let translated = policies.iter().zip(shares).map(|(policy, share)| ToPolicy {
+        let findings = shares(&Vec::from_iter(policies.iter().map(|policy| policy.findings.len())), MAX_FINDINGS);
+        let sources = shares(&Vec::from_iter(policies.iter().map(|policy| policy.sources.len())), MAX_SOURCES);
+        let translated = policies.iter().zip(findings).zip(sources).map(|((policy, findings), sources)| ToPolicy {
             kind: clip(&policy.kind, WORD),
             namespace: clip(&policy.namespace, WORD),
             name: clip(&policy.name, NAME),
@@ -74,7 +78,7 @@ macro_rules! translate {
             moving: policy.moving,
             failed_moves: policy.failed_moves,
             counts: policy.counts.iter().take(MAX_FINDING_TYPES).map(|(of, count)| (clip(of, WORD), *count)).collect(),
-            findings: Vec::from_iter(policy.findings.iter().take(share).map(|finding| ToFinding {
+            findings: Vec::from_iter(policy.findings.iter().take(findings).map(|finding| ToFinding {
                 $to_type: clip(&finding.$from_type, WORD),
                 reason: clip(&finding.reason, WORD),
                 kind: clip(&finding.kind, WORD),
@@ -85,17 +89,27 @@ macro_rules! translate {
                 message: clip(&finding.message, SENTENCE),
                 remedy: clip(&finding.remedy, SENTENCE),
             })),
+            sources: Vec::from_iter(policy.sources.iter().take(sources).map(|source| {
+                let mut translated = ToSource::default();
+                translated.namespace = clip(&source.namespace, WORD);
+                translated.name = clip(&source.name, NAME);
+                translated.cluster = clip(&source.cluster, WORD);
+                translated.state = clip(&source.state, WORD);
+                translated.reason = clip(&source.reason, WORD);
+                translated.message = clip(&source.message, SENTENCE);
+                translated
+            })),
         });
         translated.collect()
     }};
 }
 
 pub fn write_report(policies: &[PolicyReport]) -> v1::Report {
-    v1::Report { policies: translate!(policies, v1::PolicyReport, v1::Finding, type_ => r#type) }
+    v1::Report { policies: translate!(policies, v1::PolicyReport, v1::Finding, v1::SourceReport, type_ => r#type) }
 }
 
 pub fn read_report(report: &v1::Report) -> Vec<PolicyReport> {
-    translate!(report.policies, PolicyReport, Finding, r#type => type_)
+    translate!(report.policies, PolicyReport, Finding, SourceReport, r#type => type_)
 }
 
 macro_rules! translate_room {
@@ -142,7 +156,7 @@ mod tests {
         let cases: [(&[usize], &[usize]); 4] =
             [(&[], &[]), (&[3, 0], &[3, 0]), (&[500, 2], &[98, 2]), (&[500, 10, 60], &[45, 10, 45])];
         for (wanted, expected) in cases {
-            assert_eq!(shares(wanted), expected);
+            assert_eq!(shares(wanted, MAX_FINDINGS), expected);
         }
     }
 

@@ -14,6 +14,7 @@ mod log;
 pub mod pace;
 pub mod pki;
 pub mod process;
+pub mod release;
 pub mod store;
 pub mod tasks;
 pub mod tls;

@@ -15,6 +15,7 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
 };
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use secrecy::ExposeSecret;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
@@ -154,8 +155,19 @@ pub async fn load_config(kubeconfig: Option<&Path>, context: Option<&str>) -> an
     })
 }
 
+/// kube panics on a token that cannot stand in a header, such as one written as `token: |`.
+pub fn check_token(config: &Config) -> Result<(), &'static str> {
+    match &config.auth_info.token {
+        Some(token) if http::HeaderValue::from_str(token.expose_secret()).is_err() => {
+            Err("its token has a line break or a control character")
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Makes a client. Unlike kube's own error for a proxy that it cannot use, this one does not quote the password.
 pub fn client(config: Config) -> anyhow::Result<Client> {
+    check_token(&config).map_err(|why| anyhow!("the kubeconfig is refused: {why}"))?;
     Client::try_from(config).map_err(|error| match error {
         kube::Error::ProxyProtocolUnsupported { .. } | kube::Error::ProxyProtocolDisabled { .. } => anyhow!(
             "the proxy in HTTPS_PROXY or in the kubeconfig is not supported; begin its URL with http:// or https://"

@@ -1,6 +1,6 @@
 //! Join tokens: the string that an agent is given, and the record of it that the hub keeps.
 
-use std::{collections::BTreeMap, fmt, io::Read, str::FromStr};
+use std::{collections::BTreeMap, fmt, io::Read, str::FromStr, time::Duration};
 
 use anyhow::Context;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
@@ -20,6 +20,13 @@ pub const SECRET_TYPE: &str = "berth.dev/join-token";
 pub const GATEWAY_CONFIG_MAP: &str = "berth-gateway";
 pub const ADDRESS_KEY: &str = "address";
 pub const FINGERPRINT_KEY: &str = "caFingerprint";
+
+/// What a token points at.
+#[derive(Clone, Debug)]
+pub struct Gateway {
+    pub address: String,
+    pub ca_fingerprint: String,
+}
 
 /// Written as `berth1.<id>.<secret>.<CA fingerprint>.<address in base64url>`.
 #[derive(Clone, PartialEq, Eq)]
@@ -112,6 +119,10 @@ pub struct Record {
     pub auto_accept: bool,
     /// Whether `cluster` may go to another cluster than the one that has it, and to an agent that has another name.
     pub replace: bool,
+    /// If it is set, only a ManagedCluster that exists and has never had a key may join, and only if it matches this
+    /// label selector, which may be empty.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub existing: Option<String>,
     pub uses: u32,
     pub used: u32,
     /// Joins that took a use and have not finished, as key fingerprint to cluster. They may try again.
@@ -122,6 +133,15 @@ impl Record {
     /// The name of a token's Secret, unless `id` cannot be a token's.
     pub fn secret_name(id: &str) -> Option<String> {
         is_hex(id, ID_BYTES).then(|| format!("berth-token-{id}"))
+    }
+
+    /// A new token that lasts for `lifetime`, and the Secret that makes it work once it is stored in the hub's namespace.
+    pub fn issue(self, gateway: &Gateway, lifetime: Duration) -> anyhow::Result<(Token, Timestamp, Secret)> {
+        let token = Token::generate(gateway.address.clone(), gateway.ca_fingerprint.clone());
+        let expires = Timestamp::from_second((Timestamp::now() + lifetime).as_second())?;
+        let record = Self { hash: pki::sha256_hex(token.secret.as_bytes()), expires, ..self };
+        let secret = record.to_secret(&Self::secret_name(&token.id).context("the token's id is malformed")?)?;
+        Ok((token, expires, secret))
     }
 
     pub fn matches(&self, secret: &str) -> bool {

@@ -12,7 +12,7 @@ const KINDS: [(&str, &str, &[&str]); 7] = [
     ("olm.operatorframework.io", "v1", &["ClusterExtension"]),
     ("operator.open-cluster-management.io", "v1", &["Klusterlet"]),
     ("machine.openshift.io", "v1beta1", &["MachineSet", "Machine"]),
-    ("cluster.x-k8s.io", "v1beta2", &["MachineDeployment", "MachineSet", "Machine"]),
+    ("cluster.x-k8s.io", "v1beta2", &["Cluster", "MachineDeployment", "MachineSet", "Machine"]),
 ];
 const CLUSTER_SCOPED: [&str; 2] = ["ClusterExtension", "Klusterlet"];
 
@@ -20,7 +20,7 @@ pub fn owner_crds() -> Vec<Value> {
     KINDS.iter().flat_map(|(group, version, kinds)| kinds.iter().map(|kind| stand_in(group, version, kind))).collect()
 }
 
-fn stand_in(group: &str, version: &str, kind: &str) -> Value {
+pub fn stand_in(group: &str, version: &str, kind: &str) -> Value {
     let plural = format!("{}s", kind.to_lowercase());
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     json!({

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use futures::future::select_all;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::Api;
+use serde_json::{Value, json};
 
 use crate::credentials::{Accounts, Credentials};
 use crate::kubelet::Kubelets;
@@ -145,6 +146,14 @@ impl ControlPlane {
         }
     }
 
+    /// Adds the nodes `node-1` onwards.
+    pub(crate) async fn add_workers(&self, count: usize) -> Result<()> {
+        for number in 1..=count {
+            self.apply_object(&worker(number)).await?;
+        }
+        Ok(())
+    }
+
     /// Copies etcd's data, as a backup would.
     pub fn snapshot_etcd(&mut self) -> Result<()> {
         self.etcd.pause()?;
@@ -192,6 +201,21 @@ impl Deref for ControlPlane {
     fn deref(&self) -> &Objects {
         &self.objects
     }
+}
+
+fn worker(number: usize) -> Value {
+    let name = format!("node-{number}");
+    let labels = json!({
+        "kubernetes.io/hostname": name,
+        "kubernetes.io/os": "linux",
+        "kubernetes.io/arch": "amd64",
+        // A kubelet sets these too. The node lifecycle controller would otherwise add them, a few nodes a second.
+        "beta.kubernetes.io/os": "linux",
+        "beta.kubernetes.io/arch": "amd64",
+        "node-role.kubernetes.io/worker": "",
+        "topology.kubernetes.io/zone": format!("zone-{}", (number - 1) % 3 + 1),
+    });
+    json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}})
 }
 
 fn etcd_flags(dir: &Path, store: &Port, peer: &Port) -> Vec<String> {

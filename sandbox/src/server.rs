@@ -1,4 +1,4 @@
-//! A running hub or agent. It runs under a ServiceAccount, with the permissions that its chart grants.
+//! A running hub, agent or importer. It runs under a ServiceAccount, with the permissions that its chart grants.
 
 use std::net::SocketAddr;
 use std::ops::{Deref, DerefMut};
@@ -27,7 +27,7 @@ impl Server {
     /// Describes a hub for `plane`, without starting it.
     pub fn hub(program: &Path, plane: &ControlPlane) -> Result<Self> {
         let webhooks = Port::reserve()?;
-        let hub = Self::new(program, "hub", Permissions::of_hub, plane, |port| {
+        let hub = Self::new(program, ("hub", "hub"), Permissions::of_hub, plane, |port| {
             [[format!("--gateway-listen={port}"), format!("--gateway-address={port}")], webhook_flags(&webhooks)]
                 .concat()
         })?;
@@ -36,14 +36,22 @@ impl Server {
 
     /// Describes an agent for `plane`, without starting it. It reads its join token from `BERTH_TOKEN`.
     pub fn agent(program: &Path, plane: &ControlPlane) -> Result<Self> {
-        Self::new(program, "agent", Permissions::of_agent, plane, |port| {
+        Self::new(program, ("agent", "agent"), Permissions::of_agent, plane, |port| {
             webhook_flags(port).into_iter().chain(["--max-mode=Evict".into()]).collect()
         })
     }
 
+    /// Describes an importer for `plane`, without starting it. It may read the kubeconfigs in the namespace `clusters`.
+    pub fn importer(program: &Path, plane: &ControlPlane) -> Result<Self> {
+        let image = format!("--image=localhost/berth-agent:{}", env!("CARGO_PKG_VERSION"));
+        let flags = ["--importer", "--import-namespaces=clusters", "--max-mode=Evict", &image].map(String::from);
+        Self::new(program, ("agent", "importer"), Permissions::of_importer, plane, |_| flags.to_vec())
+    }
+
+    /// `binary` says which program it is, and `role` names its files.
     fn new(
         program: &Path,
-        role: &str,
+        (binary, role): (&str, &str),
         permissions: fn(Flags) -> Permissions,
         plane: &ControlPlane,
         flags: impl Fn(&Port) -> Vec<String>,
@@ -51,7 +59,7 @@ impl Server {
         let (port, metrics) = (Port::reserve()?, Port::reserve()?);
         let kubeconfig = plane.dir().join(format!("berth-{role}.kubeconfig"));
         // `berth` runs either server as a subcommand.
-        let subcommand = (!program.ends_with(format!("berth-{role}"))).then(|| role.to_owned());
+        let subcommand = (!program.ends_with(format!("berth-{binary}"))).then(|| binary.to_owned());
         let common = vec![
             format!("--kubeconfig={}", kubeconfig.display()),
             format!("--metrics-listen={metrics}"),
@@ -101,11 +109,11 @@ impl Process {
     }
 }
 
-fn webhook_flags(port: &Port) -> [String; 2] {
+pub(crate) fn webhook_flags(port: &Port) -> [String; 2] {
     [format!("--webhook-listen={port}"), format!("--webhook-url=https://{port}")]
 }
 
-async fn get(address: SocketAddr, path: &str) -> Result<String> {
+pub(crate) async fn get(address: SocketAddr, path: &str) -> Result<String> {
     let url = format!("http://{address}{path}");
     let get = move || {
         let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
+use berth_charts::{Chart, merge_values};
 use serde_json::{Value, json};
 
 use super::shell;
@@ -207,6 +208,67 @@ async fn the_network_values_reach_the_servers_and_the_uninstall_job() -> Result<
         assert!(rules.iter().all(|rule| rule["from"].is_array() == (rule["ports"][0]["port"] == 8080)), "{policy}");
         let of_job = find(&objects, "NetworkPolicy", &format!("{name}-uninstall")).context("none for the Job")?;
         assert_eq!([&policy["egress"], &of_job["spec"]["egress"]], [&json!([{}]); 2]);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_commands_render_what_helm_renders() -> Result<()> {
+    let common = json!({
+        "image": {"repository": "r.example:5000/a", "tag": "1@sha256:ab", "pullSecrets": ["pull"]},
+        "replicas": 1, "hostNetwork": true, "webhookCertificateSecret": "mine", "listenAddress": "[::]",
+        "networkPolicy": {"enabled": true, "metricsFrom": [{"podSelector": {}}], "egress": [{"ports": [{"port": 443}]}]},
+        "serviceMonitor": {"enabled": true, "labels": {"a": "b"}},
+        "extraArgs": ["--stale-after=9s"], "extraEnv": [{"name": "A", "value": "it's \"yes\": no"}],
+        "resources": {"requests": {"cpu": null}}, "priorityClassName": "high", "nodeSelector": {"a": "true"},
+        "tolerations": [{"operator": "Exists"}], "podAnnotations": {"a": "1"},
+    });
+    let with_common = |mut values| {
+        merge_values(&mut values, &common);
+        values
+    };
+    let gateway =
+        |expose| json!({"expose": expose, "address": "hub.example:443", "nodePort": 30443, "annotations": {"a": "b"}});
+    let cases = [
+        (Chart::Agent, "v1.28.0", json!({"existingSecret": "t", "maxMode": "Evict"})),
+        (Chart::Agent, "v1.34.3", json!({"token": "t", "maxMode": "Audit", "importNamespaces": ["a"]})),
+        (
+            Chart::Agent,
+            "v1.30.1-gke.1",
+            with_common(json!({
+                "token": "t", "clusterName": "east", "maxMode": "Evict", "protectNamespaces": ["a", "b-*"], "allowLabels": ["a"],
+                "allowFailClosed": true, "httpsProxy": "http://p.example:1", "noProxy": "a,b",
+                "importNamespaces": ["a", "b", "a"], "importValues": {"replicas": 1},
+            })),
+        ),
+        (Chart::Hub, "v1.34.3", json!({})),
+        (Chart::Hub, "v1.34.3", json!({"controllers": ["placement"], "adoptCRDs": true, "strictOCM": true})),
+        (Chart::Hub, "v1.34.3", json!({"gateway": gateway("Route"), "createPolicyNamespaces": false})),
+        (Chart::Hub, "v1.34.3", json!({"gateway": gateway("NodePort"), "policyNamespaces": ["a", "own"]})),
+        (
+            Chart::Hub,
+            "v1.29.0",
+            with_common(json!({"gateway": gateway("Ingress"), "agentImage": "a:1", "importKlusterlets": true})),
+        ),
+    ];
+    for (chart, version, values) in cases {
+        let dir = tempfile::tempdir()?;
+        std::fs::write(dir.path().join("values.json"), values.to_string())?;
+        let script = r#"helm template "$1" "deploy/$1" -n own --no-hooks --kube-version "$2" -f "$HOME/values.json""#;
+        let mut of_helm = documents(&shell(dir.path(), script, &[], &[chart.name(), version]).await?.success())?;
+        // Helm adds these marks as it installs.
+        let marks = json!({"labels": {"app.kubernetes.io/managed-by": "Helm"},
+            "annotations": {"meta.helm.sh/release-name": chart.name(), "meta.helm.sh/release-namespace": "own"}});
+        of_helm.iter_mut().for_each(|object| merge_values(&mut object["metadata"], &marks));
+
+        let mut ours = berth_charts::Release { chart, namespace: "own".into(), values: values.clone() }
+            .render(Some(version), None)?;
+        assert_eq!(ours.remove(0)["metadata"]["name"], "own");
+        for objects in [&mut ours, &mut of_helm] {
+            objects.sort_by_key(|object| berth_sandbox::identify(object).ok());
+        }
+        assert_eq!(ours.len(), of_helm.len(), "{values}");
+        ours.iter().zip(&of_helm).for_each(|(ours, of_helm)| assert_eq!(ours, of_helm, "{values}"));
     }
     Ok(())
 }

@@ -113,6 +113,17 @@ impl Drop for Fleet {
         check_logs(&self.sandbox.hub.server, &mut self.sandbox.hub.plane);
         for cluster in &mut self.sandbox.clusters {
             check_logs(&cluster.agent, &mut cluster.plane);
+            if cluster.importer.starts() > 0 {
+                check_logs(&cluster.importer, &mut cluster.plane);
+            }
+        }
+        for guest in &self.sandbox.guests {
+            let log = guest.agent_log();
+            eprintln!(
+                "--- end of the agents' log in {}\n{}",
+                guest.name,
+                &log[log.floor_char_boundary(log.len().saturating_sub(4000))..]
+            );
         }
     }
 }

@@ -8,6 +8,8 @@ export NET=10.200.0
 # As in a compact OpenShift cluster, the masters are also the workers.
 export MASTERS='1 2' INFRA='3 4'
 export NODES="$MASTERS $INFRA"
+# The only node of a second cluster, which also has that cluster's control plane in its network.
+export SECOND=5
 export BUSYBOX=localhost/busybox:1
 # The infra nodes lack this image, so a pod that needs it cannot start there.
 export MASTERS_ONLY_IMAGE=localhost/masters-only:1

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use berth_crds::{
+    berth::host_of,
     condition::{Condition, Status, is_true},
     ocm::{AVAILABLE, CLUSTER_SET_LABEL, ManagedCluster, Taint},
 };
@@ -46,7 +47,7 @@ fn classify(cluster: &ManagedCluster) -> (ClusterState, &str) {
         Some((Status::True, _)) => (ClusterState::Available, ""),
         Some((Status::False, message)) => (ClusterState::Unavailable, message),
         Some((Status::Unknown, message)) if is_true(conditions, JOINED) => (ClusterState::Unknown, message),
-        _ => (ClusterState::NotJoined, "Its agent has never connected; install one with `berth token create`"),
+        _ => (ClusterState::NotJoined, "Its agent has never connected; install one with `berth join`"),
     }
 }
 
@@ -55,12 +56,19 @@ fn conditions(cluster: &ManagedCluster) -> &[Condition] {
 }
 
 #[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct ClusterRow {
     pub name: String,
     pub state: ClusterState,
     pub message: String,
     pub set: String,
     pub kubernetes: String,
+    /// The version of the agent that last connected.
+    pub agent_version: String,
+    /// The policies whose status lists the agent as too old, as `namespace/name`.
+    pub too_old_for: Vec<String>,
+    /// The cluster that hosts this one's control plane, if one does.
+    pub host: String,
     /// Each as `key=value:Effect`.
     pub taints: Vec<String>,
     #[serde(skip)]
@@ -80,6 +88,9 @@ impl ClusterRow {
             message: message.into(),
             set: labels.get(CLUSTER_SET_LABEL).cloned().unwrap_or_default(),
             kubernetes: cluster.status.as_ref().map(|status| status.version.kubernetes.clone()).unwrap_or_default(),
+            agent_version: String::new(),
+            too_old_for: Vec::new(),
+            host: host_of(&cluster.metadata).unwrap_or_default().into(),
             taints: cluster.spec.taints.iter().map(describe_taint).collect(),
             labels,
             is_down: is_down(cluster),

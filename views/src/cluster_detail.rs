@@ -24,6 +24,8 @@ pub struct ClusterDetail {
     pub healthy: bool,
     pub cluster: ClusterRow,
     pub agent_version: String,
+    /// The clusters that it hosts.
+    pub guests: Vec<String>,
     pub warnings: Vec<Warning>,
     /// The Placements that select the cluster, as `namespace/name`.
     pub placements: BTreeSet<String>,
@@ -58,7 +60,7 @@ impl ClusterDetail {
         hub_silence: Option<&str>,
         now: Timestamp,
     ) -> Option<Self> {
-        let cluster = hub.clusters.get(name)?.clone();
+        let cluster = hub.row_with_agent(hub.clusters.get(name)?);
         let mut placements = BTreeSet::new();
         for (placement, selection) in selections(&hub.decisions) {
             if namespaces.includes(&placement.namespace) && selection.contains_key(name) {
@@ -79,8 +81,9 @@ impl ClusterDetail {
         let healthy = cluster.state == ClusterState::Available
             && !warnings.iter().any(Warning::is_fault)
             && policies.iter().all(|policy| policy.state == PolicyState::Compliant);
-        let agent_version = hub.reports.get(name).map(|report| report.link.agent_version.clone()).unwrap_or_default();
-        Some(Self { healthy, cluster, agent_version, warnings, placements, footprints, policies })
+        let agent_version = cluster.agent_version.clone();
+        let guests = hub.clusters.values().filter(|guest| guest.host == name).map(|guest| guest.name.clone()).collect();
+        Some(Self { healthy, cluster, agent_version, guests, warnings, placements, footprints, policies })
     }
 }
 
@@ -113,7 +116,7 @@ fn policies_in(
     };
     for policy in hub.policies.values() {
         let is_selected = placements.contains(&qualified_name(&policy.namespace, &policy.placement));
-        if is_selected && policy.state != PolicyState::NotAccepted {
+        if is_selected && policy.state != PolicyState::NotAccepted && policy.is_sent_to_agents {
             let entry = policies.entry((&policy.namespace, &policy.name, &policy.kind));
             entry.or_insert_with(|| ClusterPolicy::unreported(policy)).compare_with(policy, &cluster.name, agent);
         }

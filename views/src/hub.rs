@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use berth_crds::{
-    berth::{ClusterReportBody, LABEL_PROPAGATION, NODE_PLACEMENT},
+    berth::{AgentTooOld, CLUSTER_IMPORT, ClusterReportBody, LABEL_PROPAGATION, NODE_PLACEMENT, Shortfall},
     key::ObjectKey,
     ocm::{self, ManagedClusterSet, PlacementDecision},
 };
 use serde::Deserialize;
 use serde_json::{Error, Value};
 
-use crate::{cluster::ClusterRow, placement::PlacementRow, policy::PolicyRow, read};
+use crate::{cluster::ClusterRow, placement::PlacementRow, policy::PolicyRow, qualified_name, read};
 
 /// The kinds that the views read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,6 +22,7 @@ pub enum HubKind {
     PlacementDecision,
     ClusterReport,
     Footprint,
+    ClusterImport,
     LabelPropagation,
     NodePlacement,
 }
@@ -36,6 +37,7 @@ impl HubKind {
             (ocm::GROUP, "PlacementDecision") => Self::PlacementDecision,
             ("berth.dev", "ClusterReport") => Self::ClusterReport,
             ("berth.dev", "Footprint") => Self::Footprint,
+            ("berth.dev", CLUSTER_IMPORT) => Self::ClusterImport,
             ("berth.dev", LABEL_PROPAGATION) => Self::LabelPropagation,
             ("berth.dev", NODE_PLACEMENT) => Self::NodePlacement,
             _ => return None,
@@ -73,10 +75,20 @@ impl HubSnapshot {
             HubKind::PlacementDecision => replace(&mut self.decisions, key, object, Deserialize::deserialize),
             HubKind::ClusterReport => replace(&mut self.reports, name, object, Deserialize::deserialize),
             HubKind::Footprint => replace(&mut self.footprints, key, object, |json| Ok(json.clone())),
-            HubKind::LabelPropagation | HubKind::NodePlacement => {
+            HubKind::ClusterImport | HubKind::LabelPropagation | HubKind::NodePlacement => {
                 replace(&mut self.policies, (key, kind), object, |json| read::policy(json).map(PolicyRow::new))
             }
         }
+    }
+
+    /// A cluster's row, with what other objects say of its agent.
+    pub(crate) fn row_with_agent(&self, cluster: &ClusterRow) -> ClusterRow {
+        let agent_version =
+            self.reports.get(&cluster.name).map(|report| report.link.agent_version.clone()).unwrap_or_default();
+        let is_too_old = |listed: &Shortfall| listed.reason == AgentTooOld::REASON && listed.name == cluster.name;
+        let policies = self.policies.values().filter(|policy| policy.clusters.iter().any(is_too_old));
+        let too_old_for = policies.map(|policy| qualified_name(&policy.namespace, &policy.name)).collect();
+        ClusterRow { agent_version, too_old_for, ..cluster.clone() }
     }
 
     /// Whether any agent has reported to this hub. A hub that serves no agents has no heartbeat either.

@@ -1,7 +1,10 @@
-//! The state of a NodePlacement or a LabelPropagation across its clusters.
+//! The state of a policy of any kind across its clusters.
 
 use berth_crds::{
-    berth::{Capabilities, MATCHED, NO_MATCH, PARTIAL_MATCH, PolicyStatus, RolloutPhase, RolloutStatus, Shortfall},
+    berth::{
+        Capabilities, ImportStatus, MATCHED, NO_MATCH, PARTIAL_MATCH, PolicyStatus, RolloutPhase, RolloutStatus,
+        Shortfall,
+    },
     condition::Status,
 };
 use serde::Serialize;
@@ -22,6 +25,8 @@ pub struct Policy {
     pub mode: String,
     /// What an agent must support to be sent this generation.
     pub required_capabilities: Capabilities,
+    /// False for a ClusterImport of klusterlets, which the hub carries out itself.
+    pub is_sent_to_agents: bool,
     pub status: PolicyStatus,
 }
 
@@ -84,11 +89,26 @@ pub struct PolicyRow {
     pub conditions: Vec<ConditionRow>,
     #[serde(skip)]
     pub required_capabilities: Capabilities,
+    #[serde(skip)]
+    pub is_sent_to_agents: bool,
+    /// The counts and the sources of a ClusterImport.
+    #[serde(flatten)]
+    pub imports: ImportStatus,
 }
 
 impl PolicyRow {
     pub fn new(policy: Policy) -> Self {
-        let Policy { kind, namespace, name, generation, placement, mode, required_capabilities, status } = policy;
+        let Policy {
+            kind,
+            namespace,
+            name,
+            generation,
+            placement,
+            mode,
+            required_capabilities,
+            is_sent_to_agents,
+            status,
+        } = policy;
         let (state, message) = classify(generation, &status);
         let message = match state {
             PolicyState::Compliant => no_match_note(&status).unwrap_or_default(),
@@ -112,6 +132,8 @@ impl PolicyRow {
             rollout: status.rollout.map(shown),
             conditions: condition::rows(&status.conditions),
             required_capabilities,
+            is_sent_to_agents,
+            imports: status.imports,
         }
     }
 

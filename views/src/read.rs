@@ -18,6 +18,7 @@ pub fn cluster(object: &Value) -> Result<ManagedCluster, Error> {
     let mut cluster = ManagedCluster::default();
     cluster.metadata.name = field(object, "/metadata/name")?;
     cluster.metadata.labels = field(object, "/metadata/labels")?;
+    cluster.metadata.annotations = field(object, "/metadata/annotations")?;
     cluster.spec.hub_accepts_client = field(object, "/spec/hubAcceptsClient")?;
     cluster.spec.taints = field(object, "/spec/taints")?;
     let status = cluster.status.get_or_insert_default();
@@ -56,9 +57,11 @@ pub fn policy(object: &Value) -> Result<Policy, Error> {
         clusters: field(object, "/status/clusters")?,
         rollout: field(object, "/status/rollout")?,
         conditions: conditions(object)?,
+        imports: field(object, "/status")?,
         ..PolicyStatus::default()
     };
     Ok(Policy {
+        is_sent_to_agents: object["spec"]["source"] != "Klusterlet",
         required_capabilities: Capabilities::needed_by(&kind, &object["spec"]),
         kind,
         namespace: field(object, "/metadata/namespace")?,

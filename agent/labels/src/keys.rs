@@ -1,6 +1,6 @@
 //! The label keys that a glob skips, and those that are written only if the agent's `--allow-labels` lists them.
 
-use crate::glob;
+use berth_crds::glob;
 
 /// Keys that describe their own object to its controllers, and would mislead on any other.
 const BOOKKEEPING: [&str; 14] = [

@@ -13,7 +13,6 @@ mod annotations;
 mod decide;
 mod evaluate;
 mod finding;
-mod glob;
 mod input;
 mod keys;
 pub mod kinds;

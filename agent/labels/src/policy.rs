@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use berth_crds::berth::validate::FieldError;
 use berth_crds::berth::{self, LABEL_PROPAGATION, LabelRule, LabelSource, LabelTarget, Mode, PolicyReport};
+use berth_crds::glob;
 use berth_crds::kind::Kind;
 use berth_crds::selector::Selector;
 use berth_rules::Labels;
@@ -13,7 +14,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use crate::object::ObjectSummary;
 use crate::sources::source::Purpose;
-use crate::{glob, keys, kinds};
+use crate::{keys, kinds};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {

@@ -61,7 +61,7 @@ pub use model::owners::integration::OwnerLookup;
 pub use model::owners::store::Owners;
 pub use model::pod::{PLACED_BY, Pod, Summariser, UNPACK_LABEL, UNSTEERED};
 pub use model::resources::Resources;
-pub use model::snapshot::{Snapshot, detail_kinds, snapshot_kinds};
+pub use model::snapshot::{Snapshot, detail_kinds, owner_kinds, snapshot_kinds};
 pub use model::storage::store::Storage;
 pub use model::workload::{Workload, Workloads, recreating_kind};
 pub use model::{control_plane, exempt};

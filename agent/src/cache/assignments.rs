@@ -14,6 +14,13 @@ pub struct AssignmentCache {
     pub(super) progress: Progress,
 }
 
+impl AssignmentCache {
+    /// The Assignments, unless they are being listed or their watch fails.
+    pub fn fresh(&self) -> Option<&Assignments> {
+        self.progress.is_fresh().then_some(&self.assignments)
+    }
+}
+
 pub async fn follow_assignments(
     cache: Cache,
     max_mode: Mode,

@@ -10,3 +10,4 @@ mod tests;
 mod writer;
 
 pub use labeller::{Context, run};
+pub use ownership::LabelOwnership;

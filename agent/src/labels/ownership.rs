@@ -29,6 +29,11 @@ struct Entry {
 }
 
 impl LabelOwnership {
+    /// What the agent in `namespace` has stored.
+    pub async fn read(client: &Client, namespace: &str) -> kube::Result<Self> {
+        OwnershipStore::new(client.clone(), namespace).load().await
+    }
+
     pub fn ids(&self) -> impl Iterator<Item = &String> {
         self.0.keys()
     }

@@ -30,6 +30,8 @@ const HUB_TIMEOUT: Duration = Duration::from_secs(30);
 /// How often a member tries a new token that did not work.
 const TOKEN_RETRY: Duration = Duration::from_secs(60);
 
+const MAX_EARLIER_TOKENS: usize = 16;
+
 /// Trying again will not help until someone changes the token or the hub.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot join the hub: {0}")]
@@ -40,6 +42,9 @@ pub struct CannotJoin(String);
 struct State {
     member: Option<Member>,
     candidate: Option<Candidate>,
+    /// The tokens that it joined with before its present one, the latest first. Helm or Git may put one back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    earlier_token_ids: Vec<String>,
 }
 
 /// A key, in PEM, that is being offered to a hub and that no hub has taken yet.
@@ -103,25 +108,54 @@ pub struct Identity {
     is_read_only: bool,
 }
 
-/// The address and the CA's fingerprint of the hub that the agent in `namespace` has joined.
-pub async fn joined_hub(client: &Client, namespace: &str) -> anyhow::Result<Option<(String, String)>> {
-    let member = Identity::load(client, namespace).await?.state.member;
-    Ok(member.map(|member| (member.address, member.ca_fingerprint)))
+/// What an agent has stored, with a fingerprint in place of each key.
+#[derive(Clone, Debug, Default)]
+pub struct StoredIdentity {
+    pub member: Option<Membership>,
+    /// A key that the agent is offering to a hub.
+    pub offered_key: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Membership {
+    pub cluster: String,
+    pub key: String,
+    /// The hub's.
+    pub address: String,
+    pub ca_fingerprint: String,
+}
+
+pub async fn stored_identity(client: &Client, namespace: &str) -> anyhow::Result<StoredIdentity> {
+    let (State { member, candidate, .. }, _) = read(&Api::namespaced(client.clone(), namespace), namespace).await?;
+    let fingerprint = |pem: &str| KeyPair::from_pem(pem).map(|key| pki::key_fingerprint(&key)).unwrap_or_default();
+    Ok(StoredIdentity {
+        member: member.map(|Member { cluster, key, address, ca_fingerprint, .. }| Membership {
+            cluster,
+            key: fingerprint(&key),
+            address,
+            ca_fingerprint,
+        }),
+        offered_key: candidate.map(|candidate| fingerprint(&candidate.key)),
+    })
+}
+
+/// The state, and its Secret's version if there is one.
+async fn read(secrets: &Api<Secret>, namespace: &str) -> anyhow::Result<(State, Option<String>)> {
+    let secret = with_timeout(secrets.get_opt(SECRET)).await;
+    let Some(secret) = secret.with_context(|| format!("cannot read the Secret {SECRET}"))? else {
+        return Ok((State::default(), None));
+    };
+    // The parser's message could quote the key, so it is left out.
+    let state = serde_json::from_str(store::text(&secret, ENTRY).unwrap_or_default()).map_err(|_| {
+        CannotJoin(format!("the Secret {namespace}/{SECRET} is damaged; delete it and use a new token"))
+    })?;
+    Ok((state, secret.metadata.resource_version))
 }
 
 impl Identity {
     pub async fn load(client: &Client, namespace: &str) -> anyhow::Result<Self> {
         let secrets = Api::<Secret>::namespaced(client.clone(), namespace);
-        let secret = with_timeout(secrets.get_opt(SECRET)).await;
-        let secret = secret.with_context(|| format!("cannot read the Secret {SECRET}"))?;
-        let state = match &secret {
-            // The parser's message could quote the key, so it is left out.
-            Some(secret) => serde_json::from_str(store::text(secret, ENTRY).unwrap_or_default()).map_err(|_| {
-                CannotJoin(format!("the Secret {namespace}/{SECRET} is damaged; delete it and use a new token"))
-            })?,
-            None => State::default(),
-        };
-        let version = secret.and_then(|secret| secret.metadata.resource_version);
+        let (state, version) = read(&secrets, namespace).await?;
         let kube_system = with_timeout(Api::<Namespace>::all(client.clone()).get_metadata("kube-system")).await;
         Ok(Self {
             secrets,
@@ -166,7 +200,10 @@ impl Identity {
     /// Joins if `token` is new. An agent that is a member already carries on if that fails.
     pub async fn enrol(&mut self, token: Option<&Token>, name: Option<&str>) -> anyhow::Result<()> {
         let member = self.state.member.as_ref();
-        let new_token = token.filter(|token| member.is_none_or(|member| member.token_id != token.id));
+        let is_used = |id: &String| {
+            member.is_some_and(|member| member.token_id == *id) || self.state.earlier_token_ids.contains(id)
+        };
+        let new_token = token.filter(|token| !is_used(&token.id));
         match (new_token, member.is_some()) {
             (Some(token), false) => self.join(token, name).await?,
             (Some(token), true) if self.token_tried.is_none_or(|tried| tried.elapsed() >= TOKEN_RETRY) => {
@@ -239,7 +276,13 @@ impl Identity {
         tracing::info!(cluster, hub = token.address, "joined");
         let Token { id: token_id, address, ca_fingerprint, .. } = token.clone();
         let member = Member { cluster, address, ca_fingerprint, token_id, key, certificate: None };
-        self.state = State { member: Some(member), candidate: None };
+        let State { member: former, earlier_token_ids, .. } = std::mem::take(&mut self.state);
+        let earlier = former.map(|former| former.token_id).into_iter().chain(earlier_token_ids);
+        self.state = State {
+            member: Some(member),
+            candidate: None,
+            earlier_token_ids: earlier.take(MAX_EARLIER_TOKENS).collect(),
+        };
         self.save().await
     }
 
@@ -280,6 +323,7 @@ impl Identity {
         let Some(member @ Member { certificate: Some(certificate), .. }) = &self.state.member else { return Ok(None) };
         Ok(Some(Connection {
             hub: member.dial().await?,
+            address: member.address.clone(),
             cluster: member.cluster.clone(),
             kube_system_uid: self.kube_system_uid.clone(),
             wrong_token: self.wrong_token.clone(),
@@ -297,6 +341,7 @@ impl Identity {
 
 pub struct Connection {
     pub hub: HubClient<Channel>,
+    pub address: String,
     pub cluster: String,
     pub kube_system_uid: String,
     pub wrong_token: Option<String>,

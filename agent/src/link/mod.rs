@@ -16,8 +16,8 @@ mod standby;
 mod state;
 mod writes;
 
-pub use dial::{dial, explain};
-pub use identity::joined_hub;
+pub use dial::{HubError, dial, explain};
+pub use identity::{Identity, Membership, StoredIdentity, stored_identity};
 pub use leader::lead;
 pub use options::Options;
 pub use shared::Link;

@@ -167,6 +167,7 @@ impl Session<'_> {
         let mut warnings = self.term.warnings.subscribe();
         let mut node_reports = channels.node_reports.subscribe();
         let mut label_reports = channels.label_reports.subscribe();
+        let mut import_reports = channels.import_reports.subscribe();
         let mut footprint_reports = channels.footprint_reports.subscribe();
         let mut confirmation = channels.confirmation.subscribe();
         let wrong_token = wrong_token.map(|message| v1::Warning {
@@ -186,6 +187,7 @@ impl Session<'_> {
             // An empty report is sent too. Otherwise the last one would stand, although nothing is observed any more.
             let mut reports = node_reports.borrow_and_update().clone();
             reports.extend_from_slice(&label_reports.borrow_and_update());
+            reports.extend_from_slice(&import_reports.borrow_and_update());
             // Without a confirmation, the counts are for an earlier stream's Footprints, or the API server is failing.
             let mut room = berth_proto::write_room(&footprint_reports.borrow_and_update());
             if confirmation.borrow_and_update().is_none() {
@@ -212,6 +214,7 @@ impl Session<'_> {
                 _ = warnings.changed() => {}
                 _ = node_reports.changed() => {}
                 _ = label_reports.changed() => {}
+                _ = import_reports.changed() => {}
                 _ = footprint_reports.changed() => {}
                 _ = confirmation.changed() => {}
             }

@@ -6,7 +6,11 @@ use std::{
 };
 
 use anyhow::bail;
-use berth_crds::berth::{AssignedPolicy, Assignment, AssignmentSpec, Mode, Move, NODE_PLACEMENT, PolicyReport, Rule};
+use berth_crds::berth::{
+    AssignedPolicy, Assignment, AssignmentSpec, CLUSTER_IMPORT, ImportRule, Mode, Move, NODE_PLACEMENT, PolicyReport,
+    Rule, SourceKind,
+};
+use berth_proto::v1;
 use berth_rules::{Policies, Policy, PolicyId};
 use kube::ResourceExt;
 
@@ -42,12 +46,28 @@ impl LabelPropagation {
     }
 }
 
+/// One generation of a ClusterImport.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ImportPolicy {
+    /// Names the policy and its generation.
+    pub report: PolicyReport,
+    pub rule: ImportRule,
+}
+
+impl ImportPolicy {
+    pub fn reference(&self) -> v1::ImportPolicy {
+        v1::ImportPolicy { uid: self.report.uid.clone(), generation: self.report.generation }
+    }
+}
+
 pub struct ParsedAssignment {
     pub records: MoveRecords,
     node_policies: Vec<Policy>,
     /// NodePlacements and policies of unknown kinds that this agent cannot apply, each as the report that says why.
     unusable: Vec<PolicyReport>,
     pub(super) label_propagations: Vec<LabelPropagation>,
+    /// Without those that the hub has withdrawn.
+    import_policies: Vec<ImportPolicy>,
     /// The UID and generation of every policy, usable or not.
     generations: Vec<(String, i64)>,
 }
@@ -63,12 +83,20 @@ impl ParsedAssignment {
             node_policies: Vec::new(),
             unusable: Vec::new(),
             label_propagations: Vec::new(),
+            import_policies: Vec::new(),
             generations: Vec::new(),
         };
         for assigned in &assignment.spec.policies {
             let id = PolicyId::of(&assignment.spec.placement, assigned);
             parsed.generations.push((id.uid.clone(), id.generation));
             let blank_report = id.report(&assigned.kind);
+            if assigned.kind == CLUSTER_IMPORT
+                && let Ok(Rule::Import(rule)) = assigned.parse()
+            {
+                let is_carried_out = assigned.withdrawn_at.is_none() && rule.source != SourceKind::Klusterlet;
+                parsed.import_policies.extend(is_carried_out.then_some(ImportPolicy { report: blank_report, rule }));
+                continue;
+            }
             match Policy::from_assigned(id, assigned, max_mode) {
                 Some(Ok(policy)) => parsed.node_policies.push(policy),
                 Some(Err(error)) => parsed.unusable.push(PolicyReport { error: error.to_string(), ..blank_report }),
@@ -113,6 +141,14 @@ impl Assignments {
 
     pub fn node_policies(&self) -> Policies {
         self.iter().flat_map(|assignment| &assignment.node_policies).cloned().collect()
+    }
+
+    /// While a policy changes its Placement, two Assignments hold it. The newer generation counts.
+    pub fn import_policies(&self) -> Vec<ImportPolicy> {
+        let mut policies = Vec::from_iter(self.iter().flat_map(|assignment| &assignment.import_policies).cloned());
+        policies.sort_by(|a, b| a.report.uid.cmp(&b.report.uid).then(b.report.generation.cmp(&a.report.generation)));
+        policies.dedup_by(|later, first| later.report.uid == first.report.uid);
+        policies
     }
 
     pub fn unusable(&self) -> impl Iterator<Item = &PolicyReport> {

@@ -4,6 +4,6 @@ mod assignments;
 mod confirmed;
 mod label_policies;
 
-pub use assignments::{Assignments, MoveRecords};
+pub use assignments::{Assignments, ImportPolicy, MoveRecords};
 pub use confirmed::{Confirmation, ConfirmedGenerations};
 pub use label_policies::LabelPolicies;

@@ -60,6 +60,8 @@ impl Policies {
         let name = key.name.to_string();
         match Rule::parse(document.kind(), &agent_spec(spec))? {
             Rule::Label(rule) => self.labels.push(berth_labels::Policy::new(&namespace, &name, &rule)?),
+            // It says nothing about the pods and nodes of a cluster.
+            Rule::Import(_) => {}
             Rule::Node(rule) => {
                 let id = PolicyId { namespace, name, uid: key.to_string(), generation: 0 };
                 self.nodes.push(berth_rules::Policy::new(id, &rule, Mode::Evict)?);

@@ -13,7 +13,8 @@ use super::{
 
 pub async fn check(installation: &Installation, token: Option<&Token>) -> anyhow::Result<CheckResult> {
     if installation.component == Component::Agent {
-        let joined = berth_agent::joined_hub(&installation.client, installation.namespace()).await?;
+        let joined = berth_agent::stored_identity(&installation.client, installation.namespace()).await?.member;
+        let joined = joined.map(|member| (member.address, member.ca_fingerprint));
         if let Some(token) = token {
             return Ok(check_token(token, joined.is_some() && installation.is_installed()).await);
         }

@@ -1,9 +1,10 @@
-//! `berth demo`: runs three scenarios on a sandbox.
+//! `berth demo`: runs four scenarios on a sandbox.
 //!
 //! Each scenario applies manifests from `examples/`, reads the result back from the API servers, prints it and checks it.
 
 mod context;
 mod declared;
+mod hosted;
 mod infra_nodes;
 mod placement;
 mod screen;
@@ -29,7 +30,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     // This comes before the folder is made, because Ctrl-C during a download would leave that behind.
     let binaries = Binaries::locate().await?;
     let mut dir = TempDir::with_prefix("berth-demo-").context("cannot create a temporary folder; check TMPDIR")?;
-    let plan = SandboxArgs { dir: dir.path().to_owned(), clusters: 3, nodes: 0 };
+    let plan = SandboxArgs { dir: dir.path().to_owned(), clusters: 3, guests: 1, nodes: 0 };
     let layout = plan.layout()?;
     let sandbox = match sandbox::start(&plan, async || play(&plan).await).await {
         Ok(Some(sandbox)) => sandbox,
@@ -62,7 +63,8 @@ async fn play(plan: &SandboxArgs) -> Result<()> {
 
     let selected = placement::play(&demo).await?;
     infra_nodes::play(&demo, &selected).await?;
-    declared::play(&demo).await
+    declared::play(&demo).await?;
+    hosted::play(&demo, &layout.kubeconfig("guest-1")).await
 }
 
 fn next_steps(layout: &Layout, binaries: &Binaries) -> Result<String> {

@@ -29,6 +29,12 @@ pub fn documents(name: &str, bytes: Vec<u8>, warnings: &mut Warnings) -> anyhow:
     Ok(documents)
 }
 
+/// Each YAML document of a file that holds no Kubernetes objects.
+pub fn values(name: &str, bytes: Vec<u8>, warnings: &mut Warnings) -> anyhow::Result<Vec<Value>> {
+    let text = decode(name, bytes, warnings)?;
+    Ok(yaml::values(name, &text, warnings)?.into_iter().map(|(_, value)| value).collect())
+}
+
 /// Every document in the file with its exact text, for a caller that rewrites the file. This scans YAML twice.
 pub fn sources(name: &str, bytes: Vec<u8>, warnings: &mut Warnings) -> anyhow::Result<Vec<Source>> {
     let text = decode(name, bytes, warnings)?;
@@ -49,7 +55,8 @@ pub fn sources(name: &str, bytes: Vec<u8>, warnings: &mut Warnings) -> anyhow::R
 /// The file's text, in which every line ends in a line feed.
 fn decode(name: &str, bytes: Vec<u8>, warnings: &mut Warnings) -> anyhow::Result<Arc<String>> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    let mut text = text.into_owned();
+    // A dump is large, so a file that is its own text is not copied.
+    let mut text = if std::ptr::eq(text.as_bytes(), &*bytes) { String::from_utf8(bytes)? } else { text.into_owned() };
     // Files that were joined with `cat` have their byte order marks inside.
     for line_end in ["\r\n", "\r", "\n\u{feff}"] {
         if text.contains(line_end) {

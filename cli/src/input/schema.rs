@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use anyhow::ensure;
 use berth_crds::{
-    berth::{LABEL_PROPAGATION, NODE_PLACEMENT, validate},
+    berth::{CLUSTER_IMPORT, LABEL_PROPAGATION, NODE_PLACEMENT, validate},
     manifest, names, ocm, v1alpha1,
 };
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
@@ -43,7 +43,7 @@ pub fn mistyped(document: &Document) -> Option<String> {
         }
     }
     // Nobody else has a kind with the name of one of Berth's policies.
-    let is_policy = [NODE_PLACEMENT, LABEL_PROPAGATION].contains(&kind);
+    let is_policy = [NODE_PLACEMENT, LABEL_PROPAGATION, CLUSTER_IMPORT].contains(&kind);
     let is_near = |crd: &&Definition| is_policy || nearest(group, [&*crd.group].into_iter(), 0.9).is_some();
     // In Berth's own group, any other kind is a mistake.
     let least = if group == "berth.dev" { 0.0 } else { 0.85 };

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 pub use annotations::annotations;
 use berth_crds::{
-    berth::LABEL_PROPAGATION,
+    berth::{CLUSTER_IMPORT, LABEL_PROPAGATION},
     key::ObjectKey,
     ocm::{
         self, CLUSTER_SET_LABEL, ClaimSelector, ManagedClusterSet, PlacementSpec, SCHEDULING_DISABLED_ANNOTATION,
@@ -32,7 +32,7 @@ use crate::input::{Document, Warnings, path};
 const SHOWN: usize = 3;
 
 pub fn is_policy(document: &Document) -> bool {
-    document.api().0 == "berth.dev" && matches!(document.kind(), "NodePlacement" | LABEL_PROPAGATION)
+    document.api().0 == "berth.dev" && matches!(document.kind(), "NodePlacement" | LABEL_PROPAGATION | CLUSTER_IMPORT)
 }
 
 /// Adds the first few mistakes of each topic to `warnings`, and counts the rest.

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, process::ExitCode};
 
-use berth_crds::berth::{LabelPropagation, NodePlacement};
+use berth_crds::berth::{CLUSTER_IMPORT, ClusterImport, LabelPropagation, NodePlacement};
 use jiff::Timestamp;
 use kube::{Client, api::ApiResource};
 
@@ -38,7 +38,7 @@ async fn plan(args: &Args) -> anyhow::Result<Report> {
     Simulation::new(files.iter().cloned(), args.strict_ocm)?;
     files.iter_mut().zip(written).for_each(|(file, written)| drop_defaults(&mut file.object, &written.object));
 
-    let (mut hub, policies) = tokio::try_join!(simulation::snapshot(&client, &files), policies(&client))?;
+    let (mut hub, policies) = tokio::try_join!(simulation::snapshot(&client, &files), policies(&client, &files))?;
     if let (None, Some(policy)) = (&policies, files.iter().find(|file| lint::is_policy(file))) {
         let message = "this hub serves no policies; run it with policies among its --controllers";
         warnings.add(&policy.origin, &["kind".into()], message);
@@ -61,8 +61,12 @@ async fn plan(args: &Args) -> anyhow::Result<Report> {
 }
 
 /// `None` on a hub without Berth's own CRDs.
-async fn policies(client: &Client) -> anyhow::Result<Option<Vec<Document>>> {
-    let kinds = [ApiResource::erase::<NodePlacement>(&()), ApiResource::erase::<LabelPropagation>(&())];
+async fn policies(client: &Client, files: &[Document]) -> anyhow::Result<Option<Vec<Document>>> {
+    let mut kinds = vec![ApiResource::erase::<NodePlacement>(&()), ApiResource::erase::<LabelPropagation>(&())];
+    // The permission to list these is needed only if the files hold one.
+    kinds.extend(
+        files.iter().any(|file| file.kind() == CLUSTER_IMPORT).then(|| ApiResource::erase::<ClusterImport>(&())),
+    );
     // The API server checks permissions first, so it may forbid a list of a kind that it does not even serve.
     let served = client.list_api_groups().await.map_err(|error| connection::failed("list the API groups", error))?;
     if served.groups.iter().all(|group| group.name != kinds[0].group) {

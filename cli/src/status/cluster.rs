@@ -35,7 +35,7 @@ pub fn sections(detail: &ClusterDetail, limit: Limit) -> Vec<Section> {
 }
 
 fn overview(detail: &ClusterDetail, limit: Limit) -> Section {
-    let ClusterRow { name, state, message, set, kubernetes, taints, .. } = &detail.cluster;
+    let ClusterRow { name, state, message, set, kubernetes, host, taints, .. } = &detail.cluster;
     let fields = [
         ("Set:", or_dash(set)),
         ("Kubernetes:", or_dash(kubernetes)),
@@ -44,6 +44,8 @@ fn overview(detail: &ClusterDetail, limit: Limit) -> Section {
         ("Placements:", limit.names(&detail.placements)),
     ];
     let mut lines = vec![Tone::Bold.paint(format!("Cluster {name} is {state:?}. {message}").trim_end())];
+    let hosting = [("Hosted by:", or_dash(host)), ("Guests:", limit.names(&detail.guests))];
+    let fields = fields.into_iter().chain(hosting.into_iter().filter(|(_, value)| value != "-"));
     lines.extend(fields.map(|(label, value)| Tone::Plain.paint(&format!("{label:13}{value}"))));
     lines
 }

@@ -1,6 +1,8 @@
 //! The fleet's summary as text.
 
-use berth_crds::berth::{RolloutPhase, RolloutStatus};
+use std::collections::{BTreeMap, BTreeSet};
+
+use berth_crds::berth::{RolloutPhase, RolloutStatus, SourceReport, SourceState};
 use berth_views::{
     cluster::{ClusterRow, ClusterState},
     count::by_frequency,
@@ -22,11 +24,14 @@ pub fn sections(fleet: &FleetSummary, limit: Limit) -> Vec<Section> {
         clusters(&fleet.clusters, limit),
         notes::warnings(&fleet.warnings, limit),
         taints(&fleet.clusters, limit),
+        agents(&fleet.clusters, limit),
+        hosts(&fleet.clusters, limit),
         placements(&fleet.placements, limit),
         footprints::totals(&fleet.footprints, limit),
         footprints::by_cluster(&fleet.footprints, limit),
         policies(&fleet.policies, limit),
         rollouts(&fleet.policies, limit),
+        imports(&fleet.policies, limit),
         findings(&fleet.findings, limit),
         notes::reasons(fleet.findings.iter().filter_map(|group| group.example.as_ref()), limit),
     ]
@@ -57,6 +62,45 @@ fn taints(clusters: &[ClusterRow], limit: Limit) -> Section {
         (Tone::Plain, [taint.clone(), limit.names(with_taint.map(|cluster| &cluster.name))])
     });
     titled(headline("Tainted clusters", tainted.len(), []), table)
+}
+
+/// Agents of one version that are too old for the same policies share a row.
+fn agents(clusters: &[ClusterRow], limit: Limit) -> Section {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for cluster in clusters.iter().filter(|cluster| !cluster.agent_version.is_empty()) {
+        let is_current = cluster.too_old_for.is_empty();
+        groups.entry((is_current, &cluster.agent_version, &cluster.too_old_for)).or_default().push(&cluster.name);
+    }
+    let total = groups.values().map(Vec::len).sum();
+    let table =
+        limit.table(["VERSION", "CLUSTERS", "TOO OLD FOR"], groups, |((is_current, version, policies), mut names)| {
+            names.sort();
+            (bad_if(!is_current), [version.clone(), limit.names(names), limit.names(policies)])
+        });
+    titled(headline("Agents", total, []), table)
+}
+
+fn hosts(clusters: &[ClusterRow], limit: Limit) -> Section {
+    let mut guests = BTreeMap::<_, BTreeSet<_>>::new();
+    for cluster in clusters.iter().filter(|cluster| !cluster.host.is_empty()) {
+        guests.entry(&cluster.host).or_default().insert(&cluster.name);
+    }
+    let total = guests.values().map(BTreeSet::len).sum();
+    let table =
+        limit.table(["HOST", "GUESTS"], guests, |(host, guests)| (Tone::Plain, [host.clone(), limit.names(guests)]));
+    titled(headline("Hosted clusters", total, []), table)
+}
+
+/// The sources that are not simply imported.
+fn imports(policies: &[PolicyRow], limit: Limit) -> Section {
+    let sources = policies.iter().flat_map(|policy| &policy.imports.sources);
+    let mut shown = Vec::from_iter(sources.clone().filter(|source| limit.shows_all || !source.reason.is_empty()));
+    shown.sort_by_key(|source| source.state());
+    let table = limit.table(["CLUSTER", "STATE", "REASON", "WHY"], shown, |source| {
+        let cells = [source.cluster.clone(), source.state.clone(), or_dash(&source.reason), or_dash(&source.message)];
+        (bad_if(source.state() != SourceState::Imported), cells)
+    });
+    titled(headline("Imports", sources.clone().count(), state_counts(sources.map(SourceReport::state))), table)
 }
 
 fn placements(placements: &[PlacementRow], limit: Limit) -> Section {

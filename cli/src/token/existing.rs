@@ -2,12 +2,26 @@
 
 use berth_crds::ocm::{CLUSTER_SET_LABEL, ManagedCluster};
 use berth_runtime::token::Record;
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, Client, ResourceExt, api::ListParams};
 
 use crate::{connection::failed, output::print_warning};
 
+/// The hub leaves the selector to the API server, so that is asked here too.
+pub async fn check_selector(client: &Client, selector: &str) -> anyhow::Result<()> {
+    let selected = ListParams::default().labels(selector).limit(1);
+    match Api::<ManagedCluster>::all(client.clone()).list_metadata(&selected).await {
+        Ok(found) if found.items.is_empty() => {
+            print_warning("no ManagedCluster matches yet, so no agent can use this token yet")
+        }
+        Ok(_) => {}
+        Err(kube::Error::Api(status)) if status.code == 400 => anyhow::bail!("--selector: {}", status.message),
+        Err(error) => return Err(failed("check the selector", error)),
+    }
+    Ok(())
+}
+
 pub async fn warn(client: &Client, record: &Record) {
-    let Some(name) = &record.cluster else { return };
+    let (Some(name), None) = (&record.cluster, &record.existing) else { return };
     let warnings = match Api::<ManagedCluster>::all(client.clone()).get_opt(name).await {
         Ok(cluster) => cluster.map(|cluster| warnings(record, &cluster)).unwrap_or_default(),
         // A user may create tokens without the permission to read clusters, so this is only a warning.

@@ -7,15 +7,9 @@ use std::{collections::BTreeMap, io::IsTerminal, process::ExitCode, time::Durati
 
 use anyhow::{Context, ensure};
 use berth_crds::{duration, names, ocm::CLUSTER_SET_LABEL};
-use berth_runtime::{
-    pki,
-    token::{self, Record, Token},
-};
-use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::{Api, api::PostParams};
+use berth_runtime::token::{self, Record};
 
-use crate::connection::{Connection, failed};
+use crate::hub::HubArgs;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -23,6 +17,7 @@ pub enum Command {
     #[command(after_help = "Examples:
   berth token create --cluster east-1 --set production --label region=east --auto-accept
   berth token create --uses 50 --expires 72h
+  berth token create --existing --selector env=edge --uses 50
   berth token create --cluster east-1 --replace")]
     Create(Create),
     /// List the hub's join tokens, without their secrets
@@ -45,12 +40,14 @@ pub struct Create {
     /// Hand the name to another cluster than the one that has it, or to an agent that has joined under another name
     #[arg(long, requires = "cluster")]
     replace: bool,
-    /// The cluster set of a new cluster [default: default]
-    #[arg(long, value_name = "NAME")]
-    set: Option<String>,
-    /// A label of a new cluster. May be repeated
-    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
-    labels: Vec<(String, String)>,
+    /// Only for ManagedClusters that exist and have never joined, such as those declared in Git. Agents name their own
+    #[arg(long, conflicts_with_all = ["replace", "set", "labels"])]
+    existing: bool,
+    /// With --existing: only for those that match this label selector
+    #[arg(long, short = 'l', value_name = "SELECTOR", requires = "existing")]
+    selector: Option<String>,
+    #[command(flatten)]
+    labels: ClusterLabels,
     /// Accept the cluster without `berth accept`
     #[arg(long)]
     auto_accept: bool,
@@ -63,11 +60,30 @@ pub struct Create {
     /// The host:port at which agents reach the hub [default: the hub's --gateway-address]
     #[arg(long, value_name = "ADDRESS", value_parser = token::parse_address)]
     address: Option<String>,
-    /// The hub's namespace
-    #[arg(long, short, default_value = "berth-system")]
-    namespace: String,
     #[command(flatten)]
-    connection: Connection,
+    hub: HubArgs,
+}
+
+#[derive(clap::Args)]
+pub struct ClusterLabels {
+    /// The cluster set of a new cluster [default: default]
+    #[arg(long, value_name = "NAME")]
+    set: Option<String>,
+    /// A label of a new cluster. May be repeated
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
+    labels: Vec<(String, String)>,
+}
+
+impl ClusterLabels {
+    /// With the label that names the set.
+    pub fn all(&self) -> anyhow::Result<BTreeMap<String, String>> {
+        let mut labels = BTreeMap::from_iter(self.labels.clone());
+        if let Some(set) = &self.set {
+            names::dns_subdomain(set).and(names::label_value(set)).context("--set")?;
+            labels.insert(CLUSTER_SET_LABEL.into(), set.clone());
+        }
+        Ok(labels)
+    }
 }
 
 fn label(text: &str) -> anyhow::Result<(String, String)> {
@@ -86,32 +102,17 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
 }
 
 async fn create(args: Create) -> anyhow::Result<ExitCode> {
-    let Create { cluster, replace, set, labels, auto_accept, uses, expires, address, namespace, connection } = args;
-    let mut labels = BTreeMap::from_iter(labels);
-    if let Some(set) = set {
-        names::dns_subdomain(&set).and(names::label_value(&set)).context("--set")?;
-        labels.insert(CLUSTER_SET_LABEL.into(), set);
+    let Create { cluster, replace, existing, selector, labels, auto_accept, uses, expires, address, hub } = args;
+    let existing = existing.then(|| selector.unwrap_or_default());
+    let record = Record { cluster, labels: labels.all()?, auto_accept, replace, existing, uses, ..Record::default() };
+    let hub = hub.connect().await?;
+    let gateway = hub.gateway(address).await?;
+    if let Some(selector) = &record.existing {
+        existing::check_selector(&hub.client, selector).await?;
     }
-    names::dns_label(&namespace).context("--namespace")?;
-    let client = connection.client().await?;
-    let gateway = Api::<ConfigMap>::namespaced(client.clone(), &namespace).get_opt(token::GATEWAY_CONFIG_MAP).await;
-    let gateway = gateway.map_err(|error| failed("read the hub's address", error))?;
-    let mut gateway = gateway.and_then(|map| map.data).unwrap_or_default();
-    let fingerprint = gateway.remove(token::FINGERPRINT_KEY);
-    let fingerprint =
-        fingerprint.with_context(|| format!("no hub serves agents from {namespace}; start one, or set -n"))?;
-    let address = address.or_else(|| gateway.remove(token::ADDRESS_KEY));
-    let address = address.context("the hub does not know its address; pass --address, or set its --gateway-address")?;
-
-    let token = Token::generate(address, fingerprint);
-    let expires = Timestamp::from_second((Timestamp::now() + expires).as_second())?;
-    let hash = pki::sha256_hex(token.secret.as_bytes());
-    let record = Record { hash, expires, cluster, labels, auto_accept, replace, uses, ..Record::default() };
-    let secret = record.to_secret(&Record::secret_name(&token.id).context("the token's id is malformed")?)?;
-    let secrets = Api::<Secret>::namespaced(client.clone(), &namespace);
-    secrets.create(&PostParams::default(), &secret).await.map_err(|error| failed("store the token", error))?;
+    let (token, expires) = hub.issue(record.clone(), &gateway, expires).await?;
     println!("{}", token.reveal());
-    existing::warn(&client, &record).await;
+    existing::warn(&hub.client, &record).await;
     // A script captures standard output but logs standard error, so without a terminal the advice omits the secret.
     let shown = if std::io::stdout().is_terminal() { format!("'{}'", token.reveal()) } else { "\"$TOKEN\"".into() };
     eprintln!("Token {} expires at {expires}. In the cluster that is to join, install the agent.", token.id);

@@ -57,6 +57,9 @@ struct Listed {
     auto_accept: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     replace: bool,
+    /// The selector of a token for existing clusters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    existing: Option<String>,
     uses: u32,
     used: u32,
 }
@@ -65,23 +68,28 @@ impl Listed {
     fn read(secret: &Secret, now: Timestamp) -> Result<Self> {
         // The parser's own error may quote what the Secret holds.
         let record = Record::from_secret(secret).ok().context("it holds no readable token; delete it")?;
-        let Record { expires, cluster, labels, auto_accept, replace, uses, used, unfinished, .. } = record;
+        let Record { expires, cluster, labels, auto_accept, replace, existing, uses, used, unfinished, .. } = record;
         let id = secret.name_any().rsplit('-').next().unwrap_or_default().to_owned();
         let state = match (expires <= now, used >= uses && unfinished.is_empty()) {
             (true, _) => State::Expired,
             (false, true) => State::Spent,
             (false, false) => State::Valid,
         };
-        Ok(Self { id, state, expires, cluster, labels, auto_accept, replace, uses, used })
+        Ok(Self { id, state, expires, cluster, labels, auto_accept, replace, existing, uses, used })
     }
 
     fn row(&self) -> (Tone, [String; 7]) {
+        let cluster = match (&self.cluster, &self.existing) {
+            (Some(name), _) => name.clone(),
+            (None, Some(selector)) => format!("(existing {selector})").replace(" )", ")"),
+            (None, None) => "(any)".into(),
+        };
         let cells = [
             self.id.clone(),
             format!("{:?}", self.state),
             format!("{} of {}", self.used, self.uses),
             self.expires.to_string(),
-            format!("{}{}", self.cluster.as_deref().unwrap_or("(any)"), if self.replace { " (replace)" } else { "" }),
+            format!("{cluster}{}", if self.replace { " (replace)" } else { "" }),
             self.labels.get(CLUSTER_SET_LABEL).map_or("default", |set| set).into(),
             self.auto_accept.to_string(),
         ];

@@ -7,7 +7,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Mode, PlacementRef, PolicyStatus, Rollout};
+use super::{PlacementRef, PolicyStatus, Rollout, WriteMode};
 
 pub const LABEL_PROPAGATION: &str = "LabelPropagation";
 
@@ -48,7 +48,7 @@ pub struct LabelPropagationSpec {
 pub struct LabelRule {
     /// Audit only reports. Enforce also writes labels.
     #[serde(default)]
-    pub mode: LabelMode,
+    pub mode: WriteMode,
     /// Of the policies that give a key different values, the highest priority wins, then the first by namespace and name.
     #[serde(default)]
     pub priority: i32,
@@ -58,22 +58,6 @@ pub struct LabelRule {
     /// What to copy. Of two rules that give a key different values, the first wins.
     #[schemars(length(min = 1, max = 32))]
     pub rules: Vec<Route>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum LabelMode {
-    #[default]
-    Audit,
-    Enforce,
-}
-
-impl From<LabelMode> for Mode {
-    fn from(mode: LabelMode) -> Self {
-        match mode {
-            LabelMode::Audit => Self::Audit,
-            LabelMode::Enforce => Self::Enforce,
-        }
-    }
 }
 
 /// Some labels, and the way that they take.

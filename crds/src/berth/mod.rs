@@ -2,7 +2,10 @@
 
 mod assignment;
 mod capability;
+mod cluster_import;
 mod footprint;
+mod hosting;
+mod import_status;
 mod label_propagation;
 mod moves;
 mod node_placement;
@@ -13,7 +16,10 @@ pub mod validate;
 
 pub use assignment::*;
 pub use capability::*;
+pub use cluster_import::*;
 pub use footprint::*;
+pub use hosting::*;
+pub use import_status::*;
 pub use label_propagation::*;
 pub use moves::*;
 pub use node_placement::*;

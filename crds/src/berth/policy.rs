@@ -6,7 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{LABEL_PROPAGATION, LabelRule, NodeRule, RolloutStatus, validate::FieldError};
+use super::{
+    CLUSTER_IMPORT, ImportRule, ImportStatus, LABEL_PROPAGATION, LabelRule, NodeRule, RolloutStatus,
+    validate::FieldError,
+};
 use crate::{condition::Condition, names::clip};
 
 pub const NODE_PLACEMENT: &str = "NodePlacement";
@@ -54,11 +57,29 @@ impl FromStr for Mode {
     }
 }
 
+// The modes of a kind of policy that evicts nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum WriteMode {
+    #[default]
+    Audit,
+    Enforce,
+}
+
+impl From<WriteMode> for Mode {
+    fn from(mode: WriteMode) -> Self {
+        match mode {
+            WriteMode::Audit => Self::Audit,
+            WriteMode::Enforce => Self::Enforce,
+        }
+    }
+}
+
 /// The part of a policy that an agent acts on.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Rule {
     Node(NodeRule),
     Label(LabelRule),
+    Import(ImportRule),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -88,6 +109,11 @@ impl Rule {
                 let rule: LabelRule = read_strictly(spec)?;
                 rule.validate()?;
                 Ok(Self::Label(rule))
+            }
+            CLUSTER_IMPORT => {
+                let rule: ImportRule = read_strictly(spec)?;
+                rule.validate()?;
+                Ok(Self::Import(rule))
             }
             _ => Err(RuleError::Unknown(format!("the kind {:?}", clip(kind, 63)))),
         }
@@ -134,6 +160,10 @@ pub struct PolicyStatus {
     pub rollout: Option<RolloutStatus>,
     /// Accepted, RolledOut, Compliant and Matched, and for GitOps tools Ready and Stalled.
     pub conditions: Vec<Condition>,
+    /// It is empty, except in a ClusterImport, whose schema alone has these fields.
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub imports: ImportStatus,
 }
 
 /// Why one cluster is not compliant.

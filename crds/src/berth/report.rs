@@ -9,7 +9,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::FootprintReport;
+use super::{FootprintReport, MAX_SOURCES, SourceKind, SourceReport, SourceState};
 
 /// The most findings that one ClusterReport lists, over all its policies. Counts stay exact.
 pub const MAX_FINDINGS: usize = 100;
@@ -177,6 +177,9 @@ pub struct PolicyReport {
     /// The most serious findings. The whole report lists at most 100.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
+    /// For a ClusterImport: how each source stands, the worst first. The whole report lists at most 500.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<SourceReport>,
 }
 
 fn is_zero(count: &u32) -> bool {
@@ -184,6 +187,28 @@ fn is_zero(count: &u32) -> bool {
 }
 
 impl PolicyReport {
+    /// Completes the report of a ClusterImport. Each source that is not imported is also a finding.
+    pub fn with_sources(mut self, kind: SourceKind, mut sources: Vec<SourceReport>) -> Self {
+        sources.sort_by_key(SourceReport::state);
+        for source in &sources {
+            let type_ = match source.state() {
+                SourceState::Failed => FindingType::ImportFailed.to_string(),
+                SourceState::Waiting => FindingType::ImportWaiting.to_string(),
+                SourceState::Imported => continue,
+            };
+            *self.counts.entry(type_.clone()).or_default() += 1;
+            if self.findings.len() < MAX_FINDINGS {
+                let SourceReport { namespace, name, reason, message, .. } = source.clone();
+                let kind = kind.object_kind().into();
+                self.findings.push(Finding { type_, reason, kind, namespace, name, message, ..Finding::default() });
+            }
+        }
+        self.checked = sources.len().try_into().unwrap_or(u32::MAX);
+        self.compliant = self.counts.is_empty() && self.error.is_empty();
+        sources.truncate(MAX_SOURCES);
+        Self { sources, ..self }
+    }
+
     /// Whether the agent applied the policy and found nothing that it targets.
     ///
     /// A pod that is exempt, overridden, protected, moving or refused by admission is a match.
@@ -246,6 +271,10 @@ pub enum FindingType {
     Mislabelled,
     /// An owner's pods cannot be found, so nothing is known of where they run.
     Unchecked,
+    /// A cluster cannot be imported without a person's help.
+    ImportFailed,
+    /// A cluster is not imported yet, or its agent is not connected.
+    ImportWaiting,
     /// The policy asks to fail closed, and this cluster's agent does not allow that.
     FailsOpen,
     /// The pod is on a node that satisfies the policy, but only by chance.
@@ -257,7 +286,7 @@ pub enum FindingType {
 }
 
 impl FindingType {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 14] = [
         Self::NotSteering,
         Self::MoveFailed,
         Self::Refused,
@@ -266,6 +295,8 @@ impl FindingType {
         Self::Conflict,
         Self::Mislabelled,
         Self::Unchecked,
+        Self::ImportFailed,
+        Self::ImportWaiting,
         Self::FailsOpen,
         Self::Unpinned,
         Self::Overridden,

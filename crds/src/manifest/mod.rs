@@ -46,6 +46,7 @@ pub fn hub_berth() -> Vec<CustomResourceDefinition> {
     vec![
         of_policy::<berth::NodePlacement>(),
         of_policy::<berth::LabelPropagation>(),
+        of_policy::<berth::ClusterImport>(),
         of::<berth::ClusterReport>(),
         of::<berth::Footprint>(),
     ]

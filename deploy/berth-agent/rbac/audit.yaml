@@ -103,6 +103,11 @@ namespace:
     resources: [configmaps]
     resourceNames: [berth-labels, berth-link]
     verbs: [get, create, patch]
+  # The importer's reports.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [berth-imports]
+    verbs: [list, watch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]

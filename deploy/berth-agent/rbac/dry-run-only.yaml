@@ -4,6 +4,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: berth-agent-dry-run-only
+  labels: {app.kubernetes.io/name: berth-agent, app.kubernetes.io/part-of: berth}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -21,6 +22,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: berth-agent-dry-run-only
+  labels: {app.kubernetes.io/name: berth-agent, app.kubernetes.io/part-of: berth}
 spec:
   policyName: berth-agent-dry-run-only
   validationActions: [Deny]

@@ -15,16 +15,17 @@
 
 {{- /* A proxy's URL may hold a password, so it goes into the Secret too. */}}
 {{- $secret := dict }}
-{{- with .Values.token }}{{ $_ := set $secret "token" (b64enc .) }}{{ end }}
-{{- with .Values.httpsProxy }}{{ $_ := set $secret "httpsProxy" (b64enc .) }}{{ end }}
+{{- with .Values.token }}{{ $secret = merge $secret (dict "token" (b64enc .)) }}{{ end }}
+{{- with .Values.httpsProxy }}{{ $secret = merge $secret (dict "httpsProxy" (b64enc .)) }}{{ end }}
 {{- /* An agent that has joined needs no token, so its Secret may go. */}}
 {{- $token := dict "name" (.Values.existingSecret | default "berth-agent-values") "key" "token" "optional" true }}
-{{- $env := list (dict "name" "BERTH_TOKEN" "valueFrom" (dict "secretKeyRef" $token)) }}
+{{- $proxyEnv := list }}
 {{- if .Values.httpsProxy }}
 {{- $proxy := dict "name" "berth-agent-values" "key" "httpsProxy" }}
-{{- $env = append $env (dict "name" "HTTPS_PROXY" "valueFrom" (dict "secretKeyRef" $proxy)) }}
+{{- $proxyEnv = append $proxyEnv (dict "name" "HTTPS_PROXY" "valueFrom" (dict "secretKeyRef" $proxy)) }}
 {{- end }}
-{{- with .Values.noProxy }}{{ $env = append $env (dict "name" "NO_PROXY" "value" .) }}{{ end }}
+{{- with .Values.noProxy }}{{ $proxyEnv = append $proxyEnv (dict "name" "NO_PROXY" "value" .) }}{{ end }}
+{{- $env := concat (list (dict "name" "BERTH_TOKEN" "valueFrom" (dict "secretKeyRef" $token))) $proxyEnv }}
 {{- $annotations := dict "berth.dev/values-checksum" (toJson $secret | sha256sum) }}
 
 {{- with $secret }}
@@ -38,7 +39,10 @@ data: {{ toJson . }}
 {{- include "berth.account" (dict "root" . "name" .Chart.Name "files" $files) }}
 {{- if and (eq .Values.maxMode "Evict") (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
 ---
-{{ .Files.Get "rbac/dry-run-only.yaml" | replace "AGENT_NAMESPACE" .Release.Namespace }}
+{{ index .Files "rbac/dry-run-only.yaml" | toString | replace "AGENT_NAMESPACE" .Release.Namespace }}
 {{- end }}
 {{- include "berth.server" (dict "root" . "args" $args "env" $env "annotations" $annotations) }}
+{{- if .Values.importNamespaces }}
+{{- include "agent.importer" (dict "root" . "env" $proxyEnv "annotations" $annotations) }}
+{{- end }}
 {{- include "berth.uninstall" . }}

@@ -2,7 +2,12 @@
 cluster:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [clusterreports.berth.dev, footprints.berth.dev, labelpropagations.berth.dev, nodeplacements.berth.dev]
+    resourceNames:
+      - clusterimports.berth.dev
+      - clusterreports.berth.dev
+      - footprints.berth.dev
+      - labelpropagations.berth.dev
+      - nodeplacements.berth.dev
     verbs: [get, update]
   # For clusters and for policies.
   - apiGroups: [""]

@@ -13,6 +13,10 @@ cluster:
   - apiGroups: [cluster.open-cluster-management.io]
     resources: [managedclusters, managedclustersets]
     verbs: [create, patch]
+  # For a ClusterImport with onSourceDeleted: Detach.
+  - apiGroups: [cluster.open-cluster-management.io]
+    resources: [managedclusters]
+    verbs: [delete]
   - apiGroups: [cluster.open-cluster-management.io]
     resources: [managedclusters/status, managedclustersetbindings/status, managedclustersets/status]
     verbs: [patch]

@@ -1,4 +1,8 @@
-{{/* The same file is in both charts, so that each installs by itself. Objects are named after their chart. */}}
+{{/* The same file is in both charts, so that each installs by itself. Objects are named after their chart.
+
+`berth install`, `berth join` and ClusterImport render these templates too. They know only the functions in
+deploy/src/functions.rs, and no methods, such as .Files.Get. Their template engine also trims after a comment that
+trims before itself, so use a YAML comment in front of plain text. */}}
 
 {{- define "berth.selector" -}}
 app.kubernetes.io/name: {{ .Chart.Name }}
@@ -24,7 +28,7 @@ metadata:
 {{- range $key, $kind := dict "cluster" "ClusterRole" "namespace" "Role" }}
 {{- $rules := list }}
 {{- range $.files }}
-{{- $file := printf "rbac/%s.yaml" . | $root.Files.Get | fromYaml }}
+{{- $file := printf "rbac/%s.yaml" . | index $root.Files | toString | fromYaml }}
 {{- $rules = concat $rules (get $file $key | default list) }}
 {{- end }}
 {{- if $rules }}
@@ -91,9 +95,13 @@ imagePullSecrets:
 {{- end }}
 {{- end }}
 
+{{- define "berth.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
 {{- define "berth.container" -}}
 name: {{ .Chart.Name }}
-image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+image: {{ include "berth.image" . | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 resources: {{ toJson .Values.resources }}
 terminationMessagePolicy: FallbackToLogsOnError
@@ -124,7 +132,7 @@ metadata:
 spec:
   replicas: {{ .Values.replicas }}
   strategy:
-    {{- /* On the host's network a new replica needs the ports of an old one, or a further node. */}}
+    # On the host's network a new replica needs the ports of an old one, or a further node.
     rollingUpdate: {{ .Values.hostNetwork | default false | ternary "{maxSurge: 0, maxUnavailable: 1}" "{maxSurge: 1, maxUnavailable: 0}" }}
   selector:
     matchLabels:

@@ -8,6 +8,12 @@
 {{- with .Values.gateway.address }}{{ $args = append $args (printf "--gateway-address=%s" .) }}{{ end }}
 {{- if .Values.adoptCRDs }}{{ $args = append $args "--adopt-crds" }}{{ end }}
 {{- if .Values.strictOCM }}{{ $args = append $args "--strict-ocm" }}{{ end }}
+{{- with .Values.agentImage }}{{ $args = append $args (printf "--agent-image=%s" .) }}{{ end }}
+{{- if .Values.importKlusterlets }}
+{{- if not (and .Values.agentImage .Values.gateway.address) }}{{ fail "importKlusterlets needs agentImage and gateway.address" }}{{ end }}
+{{- $args = append $args "--import-klusterlets" }}
+{{- $files = append $files "klusterlets" }}
+{{- end }}
 
 {{- include "berth.account" (dict "root" . "name" .Chart.Name "files" $files) }}
 {{- /* A hub is ready only once it has listed its objects, and listing adopted ones that are stored as v1alpha1 calls

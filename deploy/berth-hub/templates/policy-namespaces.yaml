@@ -1,7 +1,7 @@
 {{- if has "policies" .Values.controllers }}
-{{- $rules := (.Files.Get "rbac/policies.yaml" | fromYaml).policyNamespaces }}
+{{- $rules := (index .Files "rbac/policies.yaml" | toString | fromYaml).policyNamespaces }}
 {{- /* `helm upgrade --reuse-values` leaves out a value that the installed chart did not have. */}}
-{{- $creates := dig "createPolicyNamespaces" true .Values.AsMap }}
+{{- $creates := ne (toJson .Values.createPolicyNamespaces) "false" }}
 {{- range $namespace := uniq .Values.policyNamespaces }}
 
 {{- /* Helm refuses to take over a namespace that is not this release's, so such a one is left out. */}}

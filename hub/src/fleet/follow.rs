@@ -19,7 +19,7 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 
-use super::{Affected, Fleet, Index, POLICY_KINDS, Policy, PolicyKey, REPLICA_LABEL, REVISION_LABEL, pin};
+use super::{Affected, AgentWork, Fleet, Index, POLICY_KINDS, Policy, PolicyKey, REPLICA_LABEL, REVISION_LABEL, pin};
 use crate::options::{Controller, Options};
 
 const REPLICA_LEASES: &str = "replica leases";
@@ -72,12 +72,18 @@ fn subscribe<'a>(cache: &'a Cache, options: &Options) -> Subscriptions<'a> {
     if options.runs(Controller::Policies) || options.warns() {
         all.add("placements", Source::of::<Placement>(), Index::put_placement);
     }
-    if options.runs(Controller::Registration) {
+    if options.runs(Controller::Registration) || options.import_klusterlets {
         let leases = Source::of::<Lease>().named(Index::KLUSTERLET_LEASE).if_allowed();
         all.add("klusterlet leases", leases, Index::put_klusterlet);
     }
     if options.runs(Controller::Policies) {
         subscribe_to_policies(&mut all, &options.policy_namespaces);
+    }
+    if options.runs(Controller::Policies) && options.import_klusterlets {
+        let works = Source::dynamic(&AgentWork::resource()).named(AgentWork::NAME).if_served();
+        all.add("manifestworks", works, |index, key, work: Option<DynamicObject>| {
+            index.put_work(key.namespace.to_string(), work.as_ref().map(AgentWork::read))
+        });
     }
     all
 }

@@ -15,6 +15,7 @@ pub mod pin;
 mod policies;
 mod resync;
 mod shared;
+mod work;
 
 pub use capacity_sync::{CapacityChange, CapacitySync};
 pub use follow::follow;
@@ -27,3 +28,4 @@ pub use policies::policy::{NotAccepted, POLICY_KINDS, Policy};
 pub use policies::revision::{PolicyKey, REVISION_LABEL, Revision, Version};
 pub use resync::ThrottledResync;
 pub use shared::Fleet;
+pub use work::{AgentSpec, AgentWork, WorkRecord};

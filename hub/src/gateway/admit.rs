@@ -1,13 +1,16 @@
 //! Decides who may join, and who may hold a stream. Each refusal names its remedy.
 
-use berth_crds::{names, ocm, ocm::ManagedCluster};
+use berth_crds::{names, ocm::ManagedCluster};
 use berth_runtime::token::Record;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::ResourceExt;
 use tonic::Status;
 
-use crate::fleet::{Index, Pin};
+use crate::{
+    fleet::{Index, Pin},
+    managed_cluster,
+};
 
 /// On a ManagedCluster that a join created: that join's key, so that only it can finish after a crash.
 pub const CREATED_FOR: &str = "berth.dev/created-for-key";
@@ -47,6 +50,16 @@ pub enum AccessError {
          the token away, or rename the cluster with `berth token create --cluster {offered} --replace`"
     )]
     Joined { joined: String, offered: String },
+    #[error(
+        "the join token is only for ManagedClusters that exist and match its selector, and {0} is none; create that \
+         one, or correct the agent's --cluster-name"
+    )]
+    NotDeclared(String),
+    #[error(
+        "the cluster {0} has joined before, and the join token is only for clusters that have not; give it a new key \
+         with `berth token create --cluster {0}`"
+    )]
+    HasKey(String),
     #[error("the hub has an unrelated namespace {0}; choose another name for the cluster")]
     Namespace(String),
     #[error("this hub does not register clusters, and has no ManagedCluster {0}; import the cluster first")]
@@ -121,6 +134,8 @@ pub struct Attempt<'a> {
     pub cluster: Option<&'a ManagedCluster>,
     pub pin: Option<&'a Pin>,
     pub namespace: Option<&'a Namespace>,
+    /// Whether the cluster matches the token's selector, if that has one.
+    pub is_selected: bool,
     /// Whether this hub creates ManagedClusters.
     pub registers: bool,
     pub now: Timestamp,
@@ -184,8 +199,15 @@ pub fn join(attempt: &Attempt<'_>) -> Result<JoinProgress, AccessError> {
     let ours = |cluster: &ManagedCluster| {
         resumed && cluster.annotations().get(CREATED_FOR).is_some_and(|creator| creator == key)
     };
-    let unrelated =
-        |namespace: &Namespace| namespace.labels().get(ocm::CLUSTER_NAME_LABEL).is_none_or(|cluster| cluster != name);
+    let unrelated = |namespace| managed_cluster::is_unrelated(namespace, name);
+    let progress = if resumed { JoinProgress::Resume } else { JoinProgress::Begin };
+    if record.existing.is_some() {
+        return match cluster.filter(|_| attempt.is_selected) {
+            None => Err(AccessError::NotDeclared(name.into())),
+            Some(_) if attempt.succession() != Succession::First => Err(AccessError::HasKey(name.into())),
+            Some(_) => Ok(progress),
+        };
+    }
     match cluster {
         Some(cluster) if record.cluster.is_none() && !ours(cluster) => Err(AccessError::Taken(name.into())),
         None if !registers => Err(AccessError::NotImported(name.into())),
@@ -193,7 +215,7 @@ pub fn join(attempt: &Attempt<'_>) -> Result<JoinProgress, AccessError> {
         _ => match attempt.succession() {
             Succession::OtherCluster if !record.replace => Err(AccessError::Pinned(name.into())),
             Succession::Unproven if !record.replace => Err(AccessError::Unproven(name.into())),
-            _ => Ok(if resumed { JoinProgress::Resume } else { JoinProgress::Begin }),
+            _ => Ok(progress),
         },
     }
 }
@@ -214,6 +236,7 @@ pub fn key(index: &Index, name: &str, key: &str) -> Result<String, AccessError> 
 
 #[cfg(test)]
 mod tests {
+    use berth_crds::ocm;
     use serde_json::json;
 
     use super::{JoinProgress::*, *};
@@ -253,9 +276,13 @@ mod tests {
             cluster: None,
             pin: None,
             namespace: None,
+            is_selected: true,
             registers: true,
             now,
         };
+        let existing = Record { existing: Some(String::new()), ..open.clone() };
+        let declared = Attempt { record: &existing, cluster: Some(&theirs), ..new };
+        let not_declared = || Err(AccessError::NotDeclared("east".into()));
         let joined = Attempt { record: &spent, cluster: Some(&ours), ..new };
         let taken = || Err(AccessError::Taken("east".into()));
 
@@ -270,6 +297,14 @@ mod tests {
             ("a race lost", Attempt { record: &begun, cluster: Some(&theirs), ..new }, taken()),
             ("a revoked key", Attempt { record: &open, ..joined }, taken()),
             ("a token for the name", Attempt { record: &named, cluster: Some(&theirs), ..new }, Ok(Begin)),
+            ("a declared cluster", Attempt { ..declared }, Ok(Begin)),
+            ("one that is not declared", Attempt { cluster: None, ..declared }, not_declared()),
+            ("one that is not selected", Attempt { is_selected: false, ..declared }, not_declared()),
+            (
+                "one that has a key",
+                Attempt { key: "new", pin: Some(&pin), ..declared },
+                Err(AccessError::HasKey(name.into())),
+            ),
             ("a former cluster's namespace", Attempt { namespace: Some(&left), ..new }, Ok(Begin)),
             (
                 "another namespace",
@@ -318,6 +353,7 @@ mod tests {
                     cluster: Some(&east()),
                     pin: pin.as_ref(),
                     namespace: None,
+                    is_selected: true,
                     registers: true,
                     now: Timestamp::UNIX_EPOCH,
                 };

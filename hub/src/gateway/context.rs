@@ -69,6 +69,10 @@ impl Gateway {
         })
     }
 
+    pub fn ca(&self) -> ca::Current {
+        self.ca.clone()
+    }
+
     pub(super) fn secrets(&self) -> Api<Secret> {
         Api::namespaced(self.client.clone(), &self.options.namespace)
     }

@@ -1,15 +1,12 @@
 //! Carries out a join. The steps are ordered so that the agent can repeat it after a crash at any point.
 
-use berth_crds::{
-    names::clip,
-    ocm::{self, ManagedCluster},
-};
-use berth_runtime::{events::Severity, store, token::Record};
+use berth_crds::{names::clip, ocm::ManagedCluster};
+use berth_runtime::{events::Severity, token::Record};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::{
     Api, ResourceExt,
-    api::{Patch, PatchParams, PostParams},
+    api::{ListParams, Patch, PatchParams, PostParams},
 };
 use serde_json::json;
 use tonic::Status;
@@ -85,6 +82,13 @@ impl Gateway {
                 })
                 .map_err(unavailable)?;
             let pin = pinned.as_ref().and_then(pin::read);
+            let is_selected = match &token.record.existing {
+                Some(selector) => {
+                    let selected = ListParams::default().labels(selector).fields(&format!("metadata.name={name}"));
+                    !clusters.list_metadata(&selected).await.map_err(unavailable)?.items.is_empty()
+                }
+                None => true,
+            };
             let attempt = Attempt {
                 record: &token.record,
                 name: &name,
@@ -94,6 +98,7 @@ impl Gateway {
                 cluster: cluster.as_ref(),
                 pin: pin.as_ref(),
                 namespace: namespace.as_ref(),
+                is_selected,
                 registers,
                 now: Timestamp::now(),
             };
@@ -177,13 +182,8 @@ impl Gateway {
             return Ok(clusters.patch(name, &PatchParams::default(), &Patch::Merge(accept)).await?);
         }
         managed_cluster::ensure_namespace(&self.client, name).await?;
-        let mut cluster = ManagedCluster { metadata: store::named(name), ..ManagedCluster::default() };
-        let labels = cluster.metadata.labels.insert(record.labels.clone());
-        labels.entry(ocm::CLUSTER_SET_LABEL.into()).or_insert_with(|| managed_cluster::DEFAULT_SET.into());
+        let mut cluster = managed_cluster::new(name, record.labels.clone(), record.auto_accept);
         cluster.metadata.annotations = Some([(admit::CREATED_FOR.into(), key.into())].into());
-        cluster.spec.hub_accepts_client = record.auto_accept;
-        // Tainted from birth, it is not selected before its agent is there.
-        cluster.spec.taints = vec![managed_cluster::health_taint(ocm::UNREACHABLE_TAINT, Timestamp::now())];
         Ok(clusters.create(&PostParams::default(), &cluster).await?)
     }
 }

@@ -18,18 +18,27 @@ pub struct Limits {
     clusters: Mutex<ClusterLimits>,
     /// By cluster: requests for a certificate that name its pinned key, but are not signed with it.
     forgeries: Mutex<ClusterLimits>,
+    /// By hosting cluster: its importer's calls.
+    imports: Mutex<ClusterLimits>,
 }
 
 /// Only clusters with a pinned key are in it, so strangers cannot fill it.
-#[derive(Default)]
-struct ClusterLimits(HashMap<String, RateLimit>);
+struct ClusterLimits {
+    by_cluster: HashMap<String, RateLimit>,
+    interval: Duration,
+    burst: u32,
+}
 
 impl ClusterLimits {
+    fn new(interval: Duration, burst: u32) -> Mutex<Self> {
+        Mutex::new(Self { by_cluster: HashMap::new(), interval, burst })
+    }
+
     fn of(&mut self, cluster: &str) -> &mut RateLimit {
-        if self.0.len() == self.0.capacity() {
-            self.0.retain(|_, limit| !limit.is_full());
+        if self.by_cluster.len() == self.by_cluster.capacity() {
+            self.by_cluster.retain(|_, limit| !limit.is_full());
         }
-        self.0.entry(cluster.into()).or_insert_with(|| RateLimit::new(Duration::from_millis(500), 40))
+        self.by_cluster.entry(cluster.into()).or_insert_with(|| RateLimit::new(self.interval, self.burst))
     }
 }
 
@@ -39,8 +48,9 @@ impl Default for Limits {
         Self {
             joins: twenty_a_second(),
             strangers: twenty_a_second(),
-            clusters: Mutex::default(),
-            forgeries: Mutex::default(),
+            clusters: ClusterLimits::new(Duration::from_millis(500), 40),
+            forgeries: ClusterLimits::new(Duration::from_millis(500), 40),
+            imports: ClusterLimits::new(Duration::from_millis(10), 1000),
         }
     }
 }
@@ -68,11 +78,15 @@ impl Limits {
         take(lock(&self.clusters).of(name), refusal)
     }
 
+    pub fn import(&self, host: &str) -> Result<(), Status> {
+        take(lock(&self.imports).of(host), "this cluster's importer calls more than 100 times a second; try again")
+    }
+
     /// Runs `verify` on a request that names the cluster's pinned key without a client certificate for it, unless too many
     /// have failed it. Only a request that passes counts against the cluster's own allowance, so a forger does not delay an
     /// agent that has a certificate.
     pub fn verify_pinned<T>(&self, cluster: &str, verify: impl FnOnce() -> Result<T, Status>) -> Result<T, Status> {
-        if lock(&self.forgeries).0.get(cluster).is_some_and(RateLimit::is_empty) {
+        if lock(&self.forgeries).by_cluster.get(cluster).is_some_and(RateLimit::is_empty) {
             let refusal = "more than two requests a second for this cluster have a wrong signature; try again";
             return Err(Status::resource_exhausted(refusal));
         }

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `server`, `service` | Listens, and answers each call within its limits |
 //! | `admit`, `join` | Decides who may join, and carries that out |
+//! | `import` | Carries out what a hosting cluster's importer asks for |
 //! | `stream` | Runs one agent's stream, with the parts below |
 //! | `takeover` | Decides which of two agents with one key keeps the cluster |
 //! | `config_sender` | Sends the cluster its entries and Footprints |
@@ -13,6 +14,7 @@ mod admit;
 mod config_sender;
 mod context;
 mod idle_timeout;
+mod import;
 mod inventory;
 mod join;
 mod limits;

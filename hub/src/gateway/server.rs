@@ -17,7 +17,8 @@ use super::{
 };
 use crate::write;
 
-/// For the calls that need no client certificate. A join has at most two certificate requests of 4 KiB.
+/// For every call but a stream, since it is read before its caller is known. A join has at most two certificate requests
+/// of 4 KiB, and an import 8 KiB of labels.
 const MAX_UNAUTHENTICATED_MESSAGE: usize = 16 * 1024;
 const OPEN_PATH: &str = "/berth.v1.Hub/Open";
 

@@ -13,7 +13,7 @@ use tonic::{
 };
 
 use super::{
-    admit::{AccessError, Membership},
+    admit::{self, AccessError, Membership},
     context::{Gateway, MAX_ID, unavailable},
     idle_timeout::Peer,
     join::Applicant,
@@ -46,6 +46,17 @@ fn caller<T>(request: &Request<T>) -> Option<Caller> {
         address: peer.info.get_ref().remote_addr().map(|address| address.ip()),
         heard: peer.heard.clone(),
     })
+}
+
+impl Service {
+    /// The cluster whose importer makes this call.
+    fn host<T>(&self, request: &Request<T>) -> Result<String, Status> {
+        let caller = caller(request).ok_or_else(|| Status::unauthenticated("an import needs a client certificate"))?;
+        let pki::AgentIdentity { cluster, key, .. } = caller.identity;
+        admit::key(&self.0.fleet.read(), &cluster, &key)?;
+        self.0.limits.import(&cluster)?;
+        Ok(cluster)
+    }
 }
 
 #[tonic::async_trait]
@@ -124,5 +135,28 @@ impl hub_server::Hub for Service {
         let is_pinned = self.0.fleet.read().pins.get(&identity.cluster).is_some_and(|pin| pin.key == identity.key);
         if is_pinned { self.0.limits.cluster(&identity.cluster) } else { self.0.limits.stranger() }?;
         Ok(Response::new(ReceiverStream::new(stream::open(self.0.clone(), caller, request.into_inner()).await?)))
+    }
+
+    async fn import(&self, request: Request<v1::ImportRequest>) -> Result<Response<v1::ImportResponse>, Status> {
+        let host = self.host(&request)?;
+        let answer = timeout(api::TIMEOUT, self.0.import_guest(&host, request.get_ref())).await;
+        answer.map_err(unavailable)?.map(Response::new)
+    }
+
+    async fn list_guests(
+        &self,
+        request: Request<v1::ListGuestsRequest>,
+    ) -> Result<Response<v1::ListGuestsResponse>, Status> {
+        let sources = self.0.guests(&self.host(&request)?, request.get_ref()).await?;
+        Ok(Response::new(v1::ListGuestsResponse { sources }))
+    }
+
+    async fn detach_guest(
+        &self,
+        request: Request<v1::DetachGuestRequest>,
+    ) -> Result<Response<v1::DetachGuestResponse>, Status> {
+        let host = self.host(&request)?;
+        timeout(api::TIMEOUT, self.0.detach(&host, request.get_ref())).await.map_err(unavailable)??;
+        Ok(Response::new(v1::DetachGuestResponse {}))
     }
 }

@@ -34,7 +34,7 @@ pub async fn install(client: &Client, endpoint: Option<&Endpoint>) -> Result<()>
         "clientConfig": endpoint.client_config(PATH),
         "rules": [{
             "operations": ["CREATE", "UPDATE"], "apiGroups": ["berth.dev"], "apiVersions": ["v1alpha1"],
-            "resources": ["footprints", "labelpropagations", "nodeplacements"],
+            "resources": ["clusterimports", "footprints", "labelpropagations", "nodeplacements"],
         }],
         "failurePolicy": "Ignore",
         "timeoutSeconds": 3,

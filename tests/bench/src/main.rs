@@ -2,6 +2,7 @@
 
 mod agent;
 mod fleet;
+mod import;
 mod measure;
 mod member;
 mod scheduler;
@@ -21,6 +22,8 @@ enum Case {
     Scheduler(scheduler::Options),
     /// A real agent's memory, idle and in a large cluster
     Agent(agent::Options),
+    /// A real hub and importer, with simulated guests that are imported at once
+    Import(import::Options),
     /// How long the pod webhook takes to answer
     Webhook(webhook::Options),
 }
@@ -33,6 +36,7 @@ async fn main() -> anyhow::Result<ExitCode> {
         Case::Fleet(options) => fleet::run(options, &mut figures).await?,
         Case::Scheduler(options) => scheduler::run(&options, &mut figures)?,
         Case::Agent(options) => agent::run(options, &mut figures).await?,
+        Case::Import(options) => import::run(options, &mut figures).await?,
         Case::Webhook(options) => webhook::run(options, &mut figures).await?,
     }
     Ok(figures.exit_code())

@@ -34,7 +34,7 @@ build_images() {
   printf '[network]\nnetwork_config_dir = "/run/networks"\n' >"$CONTAINERS_CONF"
 
   build_busybox
-  give_image "$BUSYBOX" "$NODES"
+  give_image "$BUSYBOX" "$NODES $SECOND"
   buildah tag "$BUSYBOX" "$MASTERS_ONLY_IMAGE"
   give_image "$MASTERS_ONLY_IMAGE" "$MASTERS"
 
@@ -44,6 +44,6 @@ build_images() {
     # The charts ask for this name by default.
     version=$("$TMPDIR/$name" --version)
     "$REPOSITORY/deploy/build-image" $name "localhost/$name:${version#* }" "$TMPDIR/$name"
-    give_image "localhost/$name:${version#* }" "$MASTERS"
+    give_image "localhost/$name:${version#* }" "$MASTERS $SECOND"
   done
 }

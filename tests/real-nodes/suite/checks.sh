@@ -49,6 +49,12 @@ mentions() {
   done
 }
 
+# Runs the manual's block of commands that holds this text.
+run_from_the_manual() {
+  awk -v text="$1" '/^```/ { if (index(block, text)) printf "%s", block; block = ""; next } { block = block $0 "\n" }' \
+    docs/installation.md | bash -e
+}
+
 # Runs when the suite exits. An exit code other than 0 means that a step failed, which counts as a failed check.
 summarize() {
   (($? == 0)) || failed=$((failed + 1))

@@ -19,12 +19,6 @@ uninstall_fails() {
     ! helm uninstall "$1" --namespace "$2" --timeout 5s
 }
 
-# Runs the manual's block of commands that names this Job.
-finish_by_the_manual() {
-  awk -v job="$1" '/^```/ { if (index(block, job)) printf "%s", block; block = ""; next } { block = block $0 "\n" }' \
-    docs/installation.md | bash -e
-}
-
 berth_webhooks() {
   kubectl get mutatingwebhookconfigurations,validatingwebhookconfigurations,crds --output json |
     jq '[.items[] | select(.spec.conversion.strategy == "Webhook" or (.webhooks and (.metadata.name | test("^berth-"))))] | length'
@@ -45,8 +39,8 @@ test_lifecycle() {
   require "the agent's fails" uninstall_fails berth-agent berth-agent
   require "the hub's fails" uninstall_fails berth-hub berth-system
   check "they leave webhooks behind" test "$(berth_webhooks)" -gt 0
-  check "the manual's steps finish the agent's" finish_by_the_manual berth-agent-uninstall
-  check "the manual's steps finish the hub's" finish_by_the_manual berth-hub-uninstall
+  check "the manual's steps finish the agent's" run_from_the_manual berth-agent-uninstall
+  check "the manual's steps finish the hub's" run_from_the_manual berth-hub-uninstall
   check "no webhook is left" prints 0 berth_webhooks
   check "a ManagedCluster can be edited" retry 10 kubectl label "managedcluster/$CLUSTER" edited=true
 }

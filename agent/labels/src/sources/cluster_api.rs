@@ -6,11 +6,11 @@ use std::collections::BTreeMap;
 use berth_crds::kind::Kind;
 
 use crate::annotations::{MACHINE_NAMESPACE, MACHINE_OWNER, SYNCED_KEYS};
-use crate::glob;
 use crate::object::ObjectSummary;
 use crate::snapshot::Snapshot;
 use crate::sources::machines::{Link, MachineIndex, MachineKey, MachineProvider};
 use crate::sources::source::{CompetingWriter, DeliveryGap, Purpose, SourceLabel, machine_labels};
+use berth_crds::glob;
 
 const SYNCED_DOMAINS: [&str; 5] = [
     "node-role.kubernetes.io/*",

@@ -1,6 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use berth_crds::berth::{Mode, validate::key_pattern};
+use berth_crds::glob;
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 

@@ -27,11 +27,15 @@ pub fn snapshot_kinds() -> impl Iterator<Item = &'static Kind> {
     BUILT_IN.iter().chain(volumes).chain(hypershift::INTEGRATION.kinds).chain(olm::INTEGRATION.kinds)
 }
 
+/// The kinds that every kind of owner needs.
+pub fn owner_kinds() -> impl Iterator<Item = &'static Kind> {
+    INTEGRATIONS.iter().flat_map(|integration| integration.kinds)
+}
+
 /// The other kinds that a [`Snapshot`] reads. They make the results more precise, or add kinds of owner.
 pub fn detail_kinds() -> impl Iterator<Item = &'static Kind> {
     let drivers = Storage::KINDS.iter().filter(|kind| !kind.group.is_empty());
-    let owners = INTEGRATIONS.iter().flat_map(|integration| integration.kinds);
-    let kinds = drivers.chain(Workloads::KINDS).chain([&EmptyMachineSets::KIND]).chain(owners);
+    let kinds = drivers.chain(Workloads::KINDS).chain([&EmptyMachineSets::KIND]).chain(owner_kinds());
     let mut seen = BTreeSet::from_iter(snapshot_kinds());
     kinds.filter(move |kind| seen.insert(*kind))
 }

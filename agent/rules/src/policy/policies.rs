@@ -74,13 +74,13 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// Reads one of an Assignment's policies. `None` for a LabelPropagation. An unknown kind is an error, since it may be
+    /// Reads one of an Assignment's policies. `None` for a LabelPropagation or a ClusterImport. An unknown kind is an error, since it may be
     /// about the same pods.
     pub fn from_assigned(id: PolicyId, assigned: &AssignedPolicy, max_mode: Mode) -> Option<Result<Self, RuleError>> {
         match assigned.parse() {
             Ok(Rule::Node(rule)) => Some(Self::new(id, &rule, max_mode).map_err(RuleError::from)),
             Err(error) if assigned.kind != LABEL_PROPAGATION => Some(Err(error)),
-            Ok(Rule::Label(_)) | Err(_) => None,
+            Ok(Rule::Label(_) | Rule::Import(_)) | Err(_) => None,
         }
     }
 

@@ -7,7 +7,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::NODE_PLACEMENT;
+use super::{CLUSTER_IMPORT, NODE_PLACEMENT};
 
 /// Its name is what agents announce and ClusterReports store, so a variant is never renamed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,10 +22,11 @@ pub enum Capability {
     CatalogSources,
     ClusterExtensions,
     IncludeKlusterlet,
+    ClusterImport,
 }
 
 impl Capability {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::SuspendEvictions,
         Self::FailurePolicy,
         Self::ScratchVolumes,
@@ -34,6 +35,7 @@ impl Capability {
         Self::CatalogSources,
         Self::ClusterExtensions,
         Self::IncludeKlusterlet,
+        Self::ClusterImport,
     ];
 
     fn bit(self) -> u64 {
@@ -125,7 +127,9 @@ impl Capabilities {
     pub fn needed_by(kind: &str, spec: &Value) -> Self {
         let used =
             ADDITIONS.iter().filter(|addition| addition.kind == kind && has(spec, addition.path, addition.value));
-        used.map(|addition| addition.capability).collect()
+        // The hub carries out an import of klusterlets itself.
+        let imports = kind == CLUSTER_IMPORT && spec["source"] != "Klusterlet";
+        used.map(|addition| addition.capability).chain(imports.then_some(Capability::ClusterImport)).collect()
     }
 
     pub fn contains(self, capability: Capability) -> bool {
@@ -175,7 +179,8 @@ impl fmt::Display for AgentTooOld {
             removals.extend(addition.map(ToString::to_string));
         }
         let (names, removals) = (names.join(", "), removals.join(" and "));
-        write!(formatter, "the agent is too old: it lacks the {noun} {names}; upgrade the agent, or remove {removals}")
+        write!(formatter, "the agent is too old: it lacks the {noun} {names}; upgrade the agent")?;
+        if removals.is_empty() { Ok(()) } else { write!(formatter, ", or remove {removals}") }
     }
 }
 

@@ -12,6 +12,9 @@ const FIRST_RELEASE: &str = include_str!("first-release.txt");
 /// The added kinds of owner. Each came with exactly the fields that `subscriptions` has in the first release.
 const ADDED_OWNERS: [&str; 3] = ["tenantControlPlanes", "catalogSources", "clusterExtensions"];
 
+/// What every agent with the capability ClusterImport can read of that kind.
+const FIRST_CLUSTER_IMPORT: &str = include_str!("first-cluster-import.txt");
+
 /// Lists each field below `schema` as `path`, and each enum value as `path=value`.
 fn list_fields(path: &str, schema: &Value, found: &mut Vec<String>) {
     for value in schema["enum"].as_array().into_iter().flatten().filter_map(Value::as_str) {
@@ -28,8 +31,8 @@ fn list_fields(path: &str, schema: &Value, found: &mut Vec<String>) {
 }
 
 /// The part of each kind's schema that agents are sent.
-fn agent_schemas() -> [(String, Value); 2] {
-    [NodePlacement::crd(), LabelPropagation::crd()].map(|crd| {
+fn agent_schemas() -> [(String, Value); 3] {
+    [NodePlacement::crd(), LabelPropagation::crd(), crate::berth::ClusterImport::crd()].map(|crd| {
         let schema = json!(crd.spec.versions[0].schema);
         let fields = agent_spec(&schema["openAPIV3Schema"]["properties"]["spec"]["properties"]);
         (crd.spec.names.kind, json!({"properties": fields}))
@@ -44,7 +47,8 @@ fn every_field_and_value_added_since_the_first_release_has_a_capability() {
         list_fields("", &schema, &mut fields);
         in_schemas.extend(fields.into_iter().map(|field| format!("{kind} {field}")));
     }
-    let mut known: BTreeSet<String> = FIRST_RELEASE.lines().map(String::from).collect();
+    let mut known: BTreeSet<String> =
+        FIRST_RELEASE.lines().chain(FIRST_CLUSTER_IMPORT.lines()).map(String::from).collect();
     for Addition { kind, path, value, capability } in &ADDITIONS {
         let value = value.map(|value| format!("={value}")).unwrap_or_default();
         assert!(known.insert(format!("{kind} {path}{value}")), "{path}{value} is listed twice");
@@ -82,7 +86,7 @@ fn a_spec_that_leaves_the_new_fields_out_is_given_no_default_that_needs_a_capabi
             target.retain(|name, _| !ADDED_OWNERS.contains(&name.as_str()) || fields[name].get("default").is_some());
         }
         assert_eq!(spec["mode"], "Audit");
-        assert_eq!(Capabilities::needed_by(&kind, &spec), Capabilities::default(), "{spec:#}");
+        assert_eq!(Capabilities::needed_by(&kind, &spec), Capabilities::needed_by(&kind, &json!({})), "{spec:#}");
     }
 }
 

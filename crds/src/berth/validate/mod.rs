@@ -13,8 +13,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{
-    FootprintSpec, LABEL_PROPAGATION, LabelRule, NODE_PLACEMENT, NamespaceMatch, NodeRule, OwnerMatch, Target,
-    agent_spec, policy::read_strictly, rollout::RolloutPart,
+    CLUSTER_IMPORT, FootprintSpec, ImportRule, LABEL_PROPAGATION, LabelRule, NODE_PLACEMENT, NamespaceMatch, NodeRule,
+    OwnerMatch, Target, agent_spec, policy::read_strictly, rollout::RolloutPart,
 };
 use crate::{
     names,
@@ -33,7 +33,7 @@ pub struct FieldError {
 
 type Faults = Vec<FieldError>;
 
-/// Every fault of the whole spec of a NodePlacement, LabelPropagation or Footprint. Other kinds have none.
+/// Every fault of the whole spec of a policy or a Footprint. Other kinds have none.
 ///
 /// The hub's admission and the command line both go by this.
 pub fn faults(kind: &str, spec: &Value) -> Faults {
@@ -44,6 +44,16 @@ pub fn faults(kind: &str, spec: &Value) -> Faults {
     match kind {
         NODE_PLACEMENT => [of(&agent_spec(spec), NodeRule::faults), rollout()].concat(),
         LABEL_PROPAGATION => [of(&agent_spec(spec), LabelRule::faults), rollout()].concat(),
+        CLUSTER_IMPORT => {
+            let has_no_stages = spec["source"] == "Klusterlet" && spec["rollout"]["type"] == "ProgressivePerGroup";
+            let problem = "the source Klusterlet has no hosting clusters to roll out to; remove rollout";
+            [
+                of(&agent_spec(spec), ImportRule::faults),
+                rollout(),
+                require(!has_no_stages, "spec.rollout.type", problem),
+            ]
+            .concat()
+        }
         "Footprint" => of(spec, FootprintSpec::faults),
         _ => Faults::new(),
     }
@@ -224,6 +234,7 @@ fn expression(field: &str, requirement: &NodeSelectorRequirement) -> Faults {
 }
 
 mod footprint;
+mod import;
 mod propagation;
 pub use propagation::key_pattern;
 

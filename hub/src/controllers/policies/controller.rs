@@ -7,6 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use berth_charts::Chart;
 use berth_crds::{
     berth::{PolicyStatus, RolloutPhase, RolloutStatus},
     key::ObjectKey,
@@ -26,6 +27,10 @@ use super::{
 };
 use crate::{
     fleet::{Fleet, Index, Policy, PolicyKey, ThrottledResync},
+    import::{
+        klusterlet::{self, WorkWrite},
+        manifest_work::WorkWriter,
+    },
     write::{self, Write},
 };
 
@@ -38,11 +43,15 @@ pub(super) struct Plan {
     /// The ControllerRevisions to create, and those to delete.
     pub keep: Vec<ControllerRevision>,
     pub prune: Vec<ObjectKey>,
+    pub works: Vec<WorkWrite>,
     /// When time alone calls for another pass.
     pub due: Option<Duration>,
 }
 
-pub async fn run(client: &Client, fleet: &Fleet) -> anyhow::Result<()> {
+/// `klusterlets` has the agents' image and the writer of ManifestWorks, if the hub imports klusterlets.
+pub async fn run(client: &Client, fleet: &Fleet, klusterlets: Option<(String, WorkWriter)>) -> anyhow::Result<()> {
+    let (image, work_writer) = klusterlets.unzip();
+    let mut settings = klusterlet::Settings { image, chart: Chart::Agent.digest(), failures: HashMap::new() };
     let elected_at = Instant::now();
     let revisions = |namespace: &str| Api::<ControllerRevision>::namespaced(client.clone(), namespace);
     let mut resync = ThrottledResync::new(fleet, "policies");
@@ -53,13 +62,14 @@ pub async fn run(client: &Client, fleet: &Fleet) -> anyhow::Result<()> {
             let now = Instant::now();
             if index.is_current(now) {
                 retracted.clear();
-                return (plan(index, elected_at, now, Timestamp::now()), Vec::new());
+                return (plan(index, &settings, elected_at, now, Timestamp::now()), Vec::new());
             }
             let left = index.policies.keys().filter(|key| index.freshness.is_stale(now) && !retracted.contains(*key));
             let retractions = Vec::from_iter(left.cloned());
             (Plan::default(), retractions)
         };
-        let (Plan { statuses, keep, prune, due }, retractions) = resync.next_in_any_state(requeue_after, pass).await;
+        let (Plan { statuses, keep, prune, works, due }, retractions) =
+            resync.next_in_any_state(requeue_after, pass).await;
         let done = Mutex::new(&mut retracted);
         let retry_retraction = write::each(retractions, |policy| {
             let done = &done;
@@ -82,17 +92,30 @@ pub async fn run(client: &Client, fleet: &Fleet) -> anyhow::Result<()> {
                 .await
         })
         .await;
-        requeue_after =
-            [retry_retraction, retry_creation, retry_statuses, retry_deletion, due].into_iter().flatten().min();
+        let mut retry_works = None;
+        if let Some(writer) = &work_writer {
+            retry_works = writer.write_some(works, &mut settings.failures).await;
+        }
+        requeue_after = [retry_retraction, retry_creation, retry_statuses, retry_deletion, retry_works, due]
+            .into_iter()
+            .flatten()
+            .min();
     }
 }
 
-pub(super) fn plan(index: &Index, elected_at: Instant, now: Instant, date: Timestamp) -> Plan {
+pub(super) fn plan(
+    index: &Index,
+    settings: &klusterlet::Settings,
+    elected_at: Instant,
+    now: Instant,
+    date: Timestamp,
+) -> Plan {
     let mut plan = Plan::default();
     let observed_for = now.duration_since(index.observing_since(now).unwrap_or(now).max(elected_at));
     let withheld_specs = index.withheld(now);
     let unhealthy = OnceCell::new();
     let mut selected_by_placement = HashMap::new();
+    let mut klusterlets = klusterlet::Pass::new(index, settings, now, date);
     for (key, policy) in &index.policies {
         plan.keep.extend(policy.needing_revision().map(|version| version.to_revision(key, &policy.uid)));
         let selected = selected_by_placement.entry(&policy.placement).or_insert_with(|| {
@@ -104,6 +127,18 @@ pub(super) fn plan(index: &Index, elected_at: Instant, now: Instant, date: Times
                 date,
             )
         });
+        if let Some(rule) = policy.accepted().and_then(|version| version.klusterlets.as_ref()) {
+            let names = Vec::from_iter(selected.served.iter().map(|(name, _)| *name));
+            let reports = klusterlets.plan(key, policy, rule, &names);
+            let served = reports.iter().map(|(name, report)| (*name, Some(report))).collect();
+            let selected = SelectedClusters { served, missing: selected.missing.clone(), ..*selected };
+            plan.statuses.extend(status_write(
+                key,
+                policy,
+                &status::sum_up(policy, None, &selected, &withheld_specs, date),
+            ));
+            continue;
+        }
         let rollout = progress::advance(index, policy, &withheld_specs, selected.served.len(), now, date, observed_for);
         let is_under_way = |rollout: &RolloutStatus| {
             rollout.phase == RolloutPhase::Progressing || rollout.generation != policy.generation
@@ -120,7 +155,8 @@ pub(super) fn plan(index: &Index, elected_at: Instant, now: Instant, date: Times
     // A cluster that has just come back stops counting as missing by time alone.
     let returning =
         selected_by_placement.values().any(|selected| !selected.missing.is_empty()).then_some(missing::RECHECK);
-    plan.due = plan.due.into_iter().chain(withheld_specs.due).chain(returning).min();
+    plan.due = plan.due.into_iter().chain(withheld_specs.due).chain(returning).chain(klusterlets.due).min();
+    plan.works = klusterlets.writes;
     // The revisions of a deleted policy are left to the garbage collector.
     for (key, revision) in &index.revisions {
         let policy = index.policies.get(&revision.policy).filter(|policy| policy.uid == revision.uid);

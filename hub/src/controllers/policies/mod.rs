@@ -7,6 +7,7 @@ mod missing;
 mod names;
 mod progress;
 mod rollout;
+mod sources;
 mod stale;
 mod status;
 #[cfg(test)]

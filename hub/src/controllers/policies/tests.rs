@@ -79,7 +79,8 @@ impl World {
     /// Runs the leader until it has nothing to write.
     fn lead(&mut self) {
         for _ in 0..8 {
-            let Plan { statuses, keep, prune, .. } = plan(&self.index, self.elected, self.now, self.date);
+            let Plan { statuses, keep, prune, .. } =
+                plan(&self.index, &<_>::default(), self.elected, self.now, self.date);
             if statuses.is_empty() && keep.is_empty() && prune.is_empty() {
                 return;
             }

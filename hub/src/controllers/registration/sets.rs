@@ -10,7 +10,11 @@ use jiff::Timestamp;
 use kube::{Api, Client, Resource, ResourceExt, api::PostParams};
 use serde_json::json;
 
-use crate::{fleet::Index, managed_cluster::DEFAULT_SET, write::Write};
+use crate::{
+    fleet::Index,
+    managed_cluster::{DEFAULT_SET, GLOBAL_SET},
+    write::Write,
+};
 
 /// With the value `false` on `default` or `global`, its selector is the user's.
 const AUTOUPDATE: &str = "cluster.open-cluster-management.io/autoupdate";
@@ -18,7 +22,7 @@ const AUTOUPDATE: &str = "cluster.open-cluster-management.io/autoupdate";
 pub fn built_in() -> [ManagedClusterSet; 2] {
     let all =
         ManagedClusterSelector { selector_type: SelectorType::LabelSelector, label_selector: Some(<_>::default()) };
-    [(DEFAULT_SET, ManagedClusterSelector::default()), ("global", all)].map(|(name, cluster_selector)| {
+    [(DEFAULT_SET, ManagedClusterSelector::default()), (GLOBAL_SET, all)].map(|(name, cluster_selector)| {
         ManagedClusterSet::new(name, ManagedClusterSetSpec { cluster_selector, ..ManagedClusterSetSpec::default() })
     })
 }

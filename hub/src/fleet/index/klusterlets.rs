@@ -23,6 +23,10 @@ impl Index {
         if has_come_or_gone { Affected::CONTROLLERS_ONLY } else { Affected::NoChange }
     }
 
+    pub fn has_klusterlet_lease(&self, cluster: &str) -> bool {
+        self.klusterlets.contains_key(cluster)
+    }
+
     /// For how much longer the cluster counts as a klusterlet's, if it does.
     pub fn klusterlet_time_left(&self, cluster: &str, now: Timestamp) -> Option<Duration> {
         GONE_AFTER.checked_sub(now.duration_since(*self.klusterlets.get(cluster)?))?.try_into().ok()

@@ -32,6 +32,7 @@ use crate::fleet::{
         revision::{PolicyKey, Revision},
         targets::PolicyTargets,
     },
+    work::AgentWork,
 };
 
 pub struct Index {
@@ -43,6 +44,8 @@ pub struct Index {
     pub reports: HashMap<String, Report>,
     /// By cluster, when a klusterlet last renewed its Lease.
     pub(super) klusterlets: HashMap<String, Timestamp>,
+    /// By cluster. It is empty without `--import-klusterlets`.
+    pub works: HashMap<String, AgentWork>,
     /// A set whose selector is invalid has no members.
     pub sets: BTreeMap<String, (ManagedClusterSet, Option<Selector>)>,
     /// By namespace, then by name.
@@ -85,6 +88,7 @@ impl Affected {
 }
 
 /// A ClusterReport without its lists of findings.
+#[derive(Default)]
 pub struct Report {
     pub link: Link,
     /// Those in `link` that this version knows.
@@ -165,6 +169,7 @@ impl Index {
             pins: HashMap::new(),
             reports: HashMap::new(),
             klusterlets: HashMap::new(),
+            works: HashMap::new(),
             sets: BTreeMap::new(),
             bindings: HashMap::new(),
             placements: HashMap::new(),
@@ -220,6 +225,17 @@ impl Index {
     pub fn put_report(&mut self, cluster: String, report: Option<ClusterReport>) -> Affected {
         put(&mut self.reports, cluster.clone(), report.map(|report| report.spec.into()));
         Affected::Clusters(vec![cluster])
+    }
+
+    pub fn put_work(&mut self, cluster: String, work: Option<AgentWork>) -> Affected {
+        put(&mut self.works, cluster, work);
+        Affected::CONTROLLERS_ONLY
+    }
+
+    /// Whether a key has ever been pinned for this ManagedCluster.
+    pub fn has_joined(&self, name: &str) -> bool {
+        let uid = self.clusters.get(name).and_then(|cluster| cluster.metadata.uid.as_ref());
+        self.pins.get(name).is_some_and(|pin| Some(&pin.uid) == uid)
     }
 
     /// The cluster's report, if its agent's stream is open now.

@@ -3,7 +3,10 @@
 use std::{collections::BTreeSet, iter::once, sync::Arc};
 
 use berth_crds::{
-    berth::{Admitted, LabelPropagation, Mode, NodePlacement, Pace, PlacementName, PolicyStatus, Rollout},
+    berth::{
+        Admitted, CLUSTER_IMPORT, ClusterImport, LabelPropagation, Mode, NodePlacement, Pace, PlacementName,
+        PolicyStatus, Rollout,
+    },
     condition,
 };
 use jiff::Timestamp;
@@ -15,8 +18,11 @@ use serde::Deserialize;
 
 use super::revision::{PolicyKey, Version, placement_of};
 
-pub const POLICY_KINDS: [fn() -> ApiResource; 2] =
-    [|| ApiResource::erase::<NodePlacement>(&()), || ApiResource::erase::<LabelPropagation>(&())];
+pub const POLICY_KINDS: [fn() -> ApiResource; 3] = [
+    || ApiResource::erase::<NodePlacement>(&()),
+    || ApiResource::erase::<ClusterImport>(&()),
+    || ApiResource::erase::<LabelPropagation>(&()),
+];
 
 /// All policies of one Placement are stored in one Assignment, which must fit into etcd.
 pub(in crate::fleet) const MAX_PLACEMENT_BYTES: usize = 512 * 1024;
@@ -41,6 +47,7 @@ pub struct Policy {
     pub generation: i64,
     pub placement: PlacementName,
     pub mode: Mode,
+    pub is_import: bool,
     /// Whether it asks for ProgressivePerGroup, even if it is invalid.
     pub progressive: bool,
     pub pace: Option<Pace>,
@@ -80,6 +87,7 @@ impl Policy {
             generation,
             placement: PlacementName { namespace, name: placement_of(spec) },
             mode: Mode::deserialize(&spec["mode"]).unwrap_or_default(),
+            is_import: kind == CLUSTER_IMPORT,
             progressive: spec["rollout"]["type"] == "ProgressivePerGroup",
             pace: pace.unwrap_or_default(),
             status: PolicyStatus::deserialize(&object.data["status"]).unwrap_or_default(),

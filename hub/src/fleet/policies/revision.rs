@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_crds::berth::{Capabilities, Mode, Rule, RuleError, agent_spec};
+use berth_crds::berth::{Capabilities, ImportRule, Mode, Rule, RuleError, SourceKind, agent_spec};
 use berth_runtime::pki::sha256_hex;
 use k8s_openapi::{
     api::apps::v1::ControllerRevision,
@@ -35,21 +35,26 @@ pub struct Version {
     pub needs: Capabilities,
     /// Whether it is a NodePlacement in the mode Evict.
     pub evicts: bool,
+    /// Its rule, if it is a ClusterImport of klusterlets. The hub carries that out itself, and sends it to no agent.
+    pub klusterlets: Option<ImportRule>,
 }
 
 impl Version {
     /// The spec is kept as the API server gave it, so nothing that this version does not know is dropped unseen.
     pub fn read(kind: &str, generation: i64, whole: &Value) -> Result<Self, RuleError> {
         let mut spec = agent_spec(whole);
-        let (reads_cluster_labels, evicts) = match Rule::parse(kind, &spec)? {
-            Rule::Node(rule) => (false, rule.mode == Mode::Evict),
-            Rule::Label(rule) => (rule.reads_cluster_labels(), false),
+        let rule = Rule::parse(kind, &spec)?;
+        let reads_cluster_labels = matches!(&rule, Rule::Label(rule) if rule.reads_cluster_labels());
+        let evicts = matches!(&rule, Rule::Node(rule) if rule.mode == Mode::Evict);
+        let klusterlets = match rule {
+            Rule::Import(rule) if rule.source == SourceKind::Klusterlet => Some(rule),
+            _ => None,
         };
         let needs = Capabilities::needed_by(kind, &spec);
         spec.sort_all_objects();
         let (placement, spec) = (placement_of(whole), spec.to_string());
         let digest = sha256_hex(format!("{placement} {spec}").as_bytes());
-        Ok(Self { generation, placement, spec, digest, reads_cluster_labels, needs, evicts })
+        Ok(Self { generation, placement, spec, digest, reads_cluster_labels, needs, evicts, klusterlets })
     }
 
     pub fn to_revision(&self, policy: &PolicyKey, uid: &str) -> ControllerRevision {

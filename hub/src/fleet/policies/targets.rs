@@ -122,6 +122,9 @@ impl PolicyTarget {
             for_admitted: serving.clone(),
             for_others: serving,
         };
+        if policy.version.as_ref().is_ok_and(|version| version.klusterlets.is_some()) {
+            return same_for_all(Serving::Nothing);
+        }
         if !policy.is_staged() {
             return same_for_all(match (policy.placement == *placement, policy.accepted()) {
                 (true, _) => policy.version.clone().map_or(Serving::KeepLastGood, Serving::Spec),

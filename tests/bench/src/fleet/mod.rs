@@ -1,6 +1,6 @@
 //! A real hub and API server, with a fleet of simulated agents that each hold their own mTLS connection.
 
-mod agent;
+pub mod agent;
 mod seed;
 mod usage;
 

@@ -14,6 +14,7 @@ use super::{
     missing::Unhealthy,
     names::{LISTED, Names},
     progress,
+    sources::Sources,
 };
 use crate::fleet::{Index, NotAccepted, Policy, Report, Suspension, Withheld};
 
@@ -61,6 +62,8 @@ struct Tally<'a> {
     /// Those from which the spec is withheld on account of another policy. They are also counted above.
     suspended: Names<'a>,
     matches: Matches<'a>,
+    /// Only a ClusterImport has them.
+    sources: Option<Sources<'a>>,
 }
 
 /// Clusters that are not compliant in the same way. All are counted, and the first are listed.
@@ -71,7 +74,7 @@ struct Shortfalls<'a> {
 }
 
 impl<'a> Tally<'a> {
-    fn add(&mut self, cluster: &'a str, answer: Answer, suspension: Option<&Suspension>) {
+    fn add(&mut self, cluster: &'a str, answer: Answer<'a>, suspension: Option<&Suspension>) {
         let mut reason = "";
         if matches!(answer, Answer::TooOld(_)) {
             reason = AgentTooOld::REASON;
@@ -83,6 +86,7 @@ impl<'a> Tally<'a> {
         }
         if let Answer::Reported(report) = answer {
             self.matches.add(cluster, report);
+            self.sources.iter_mut().for_each(|sources| sources.add(cluster, report));
         }
         let (shortfalls, state) = match answer {
             // A suspension does not change this: the agent already has this generation, and has nothing to move.
@@ -113,7 +117,8 @@ pub fn sum_up(
     let refusal = policy.not_accepted();
     let (served, missing) =
         if refusal.is_none() { (&selected.served[..], &selected.missing[..]) } else { (&[][..], &[][..]) };
-    let mut tally = Tally { missing: missing.len() as u32, ..Tally::default() };
+    let mut tally =
+        Tally { missing: missing.len() as u32, sources: policy.is_import.then(Sources::default), ..Tally::default() };
     for &(name, live) in served {
         tally.add(name, Answer::of(name, live, policy, withheld_specs), suspension_of(withheld_specs, name, policy));
     }
@@ -121,6 +126,7 @@ pub fn sum_up(
         let why = "it has left the Placement's decisions only because it is unreachable or unavailable";
         tally.add(name, Answer::Missing(why), None);
     }
+    let imports = tally.sources.take().map(Sources::status).unwrap_or_default();
     // The clusters that do not get the spec come first, because no ClusterReport has a finding that points to them.
     let listed =
         [&tally.too_old, &tally.past_limit, &tally.failing, &tally.unknown].into_iter().flat_map(|group| &group.listed);
@@ -138,6 +144,7 @@ pub fn sum_up(
         clusters: listed.take(LISTED).cloned().collect(),
         rollout,
         conditions: policy.status.conditions.clone(),
+        imports,
     };
     let verdicts = verdicts(&status, &tally, refusal);
     let summary = for_gitops(&verdicts, selected.is_known_empty);
