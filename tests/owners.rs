@@ -82,7 +82,7 @@ async fn running_pods_are_found_and_moved(hub: &Objects, cluster: &Cluster) -> R
 }
 
 async fn first_pods_land_right(cluster: &Cluster) -> Result<()> {
-    let labels = json!({"operator.open-cluster-management.io/created-by-klusterlet": "klusterlet-mce-web"});
+    let labels = json!({"open-cluster-management.io/created-by-klusterlet": "klusterlet-mce-web"});
     let metadata = json!({"name": "klusterlet-mce-web", "labels": labels});
     cluster.apply_object(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})).await?;
     assert!(is_steered(&bare_pod(cluster, "klusterlet-mce-web", "klusterlet-agent").await?));

@@ -106,6 +106,8 @@ impl<'a> TargetedPod<'a> {
         let invalid = intent.declaration().is_some_and(|declaration| declaration.invalid.is_some());
         let unreadable = intent.declaration().is_some_and(|declaration| declaration.unreadable);
         match cluster.node_of(pod) {
+            // What its owner declares is only borrowed for such a pod, and to help it find a node.
+            Some(_) if intent.is_best_effort() && intent.declaration().is_some() => None,
             Some(node) if unreadable || !intent.constraints.selects(node) => Some(Violation::Misplaced),
             Some(_) if !pinned || unlabelled() || invalid => Some(Violation::Unpinned),
             None if pod.unschedulable && !pinned => Some(Violation::Misplaced),

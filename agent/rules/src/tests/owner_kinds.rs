@@ -197,7 +197,6 @@ fn a_serving_pod_moves_but_no_unpack_or_polling_pod() {
         ("extension", extension(INFRA), vec![OPERATOR], "Queued"),
         ("catalog", catalog(INFRA), vec![CATALOG], "Queued"),
         ("polling", catalog(INFRA), vec![CATALOG, POLLING], "NotRecreated"),
-        ("unpack", catalog(INFRA), vec![UNPACK], "NotRecreated"),
     ];
     for (case, world, patches, reason) in cases {
         let world = allowing(world).pod("p", "worker", &patches);
@@ -205,6 +204,9 @@ fn a_serving_pod_moves_but_no_unpack_or_polling_pod() {
         assert_eq!((&*found.type_, &*found.reason), ("Misplaced", reason), "{case}");
         assert_eq!(world.next().is_some(), reason == "Queued", "{case}");
     }
+    let unpacking = allowing(catalog(INFRA)).pod("p", "worker", &[UNPACK]);
+    assert!(unpacking.next().is_none() && unpacking.evaluate().reports[0].findings.is_empty());
+    assert_eq!(catalog(INFRA).pod("p", "worker", &[UNPACK]).audit().findings, []);
     let polled = catalog(INFRA).pod("p", "worker", &[CATALOG]).pod("poll", "infra-a", &[CATALOG, POLLING, STEERED]);
     assert_eq!(polled.finding("p").reason, "SingleReplica");
 }
@@ -257,7 +259,6 @@ fn an_audit_covers_every_kind_with_a_remedy_that_fits_it() {
     let cases = [
         (tenant(INFRA), TENANT, "TenantControlPlane app/t", "kamaji.clastix.io/paused"),
         (catalog(INFRA), CATALOG, "CatalogSource app/c", "spec.grpcPodConfig"),
-        (catalog(INFRA), UNPACK, "CatalogSource app/c", "catalogSources target"),
         (extension(INFRA), OPERATOR, "ClusterExtension e", "DeploymentConfig"),
         (klusterlet, KLUSTERLET, "HostedCluster infra/m", "includeKlusterlet"),
     ];
@@ -282,7 +283,7 @@ fn an_audit_accepts_a_catalog_pod_that_a_policy_has_moved_on_purpose() {
 
 #[test]
 fn the_webhook_sees_the_first_pods_of_an_unknown_owner_and_no_unpack_pod_fails_closed() {
-    let made_by_acm = "labels: {operator.open-cluster-management.io/created-by-klusterlet: klusterlet-m}";
+    let made_by_acm = "labels: {open-cluster-management.io/created-by-klusterlet: klusterlet-m}";
     let mut world = catalog(INFRA).namespace("new", "{}").namespace("klusterlet-m", made_by_acm);
     world = world.by_owner(&format!("{{{ALL_KINDS}, failurePolicy: Fail}}"));
     world.cluster.allows_fail_closed = true;

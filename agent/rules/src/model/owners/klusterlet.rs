@@ -32,7 +32,7 @@ pub(crate) static INTEGRATION: OwnerIntegration = OwnerIntegration {
     },
     kinds: &[HOSTED_CLUSTERS, KLUSTERLETS],
     pod_location: PodLocation::DedicatedNamespace {
-        label: "operator.open-cluster-management.io/created-by-klusterlet",
+        label: "open-cluster-management.io/created-by-klusterlet",
         value: None,
     },
     best_effort: false,
