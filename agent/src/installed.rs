@@ -51,7 +51,7 @@ impl InstalledAgent {
             kubernetes,
             kube_system_uid: names::clip(&kube_system.uid().unwrap_or_default(), 63),
             is_helm_release: match &deployment {
-                Some(deployment) => !release::helm_records(client, deployment).await?.is_empty(),
+                Some(deployment) => !release::helm_records(client, &namespace, deployment).await?.is_empty(),
                 None => false,
             },
             identity: stored_identity(client, &namespace).await?,

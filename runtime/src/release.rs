@@ -139,11 +139,16 @@ pub async fn namespace_of(client: &Client, chart: Chart) -> Result<Option<String
     Ok(namespace)
 }
 
-/// The names of the Secrets in which Helm keeps the release that the Deployment belongs to. Only Helm makes those.
-pub async fn helm_records(client: &Client, deployment: &impl ResourceExt) -> Result<Vec<String>> {
-    let name = deployment.annotations().get("meta.helm.sh/release-name");
-    let Some(name) = name.filter(|name| names::label_value(name).is_ok()) else { return Ok(Vec::new()) };
-    let secrets = Api::<Secret>::namespaced(client.clone(), &deployment.namespace().unwrap_or_default());
+/// The release that Helm's annotation on the object names.
+pub fn helm_release(object: &impl ResourceExt) -> Option<&str> {
+    let name = object.annotations().get("meta.helm.sh/release-name")?;
+    names::label_value(name).ok().map(|()| name.as_str())
+}
+
+/// The names of the Secrets in `namespace` in which Helm keeps the object's release. Only Helm makes those.
+pub async fn helm_records(client: &Client, namespace: &str, object: &impl ResourceExt) -> Result<Vec<String>> {
+    let Some(name) = helm_release(object) else { return Ok(Vec::new()) };
+    let secrets = Api::<Secret>::namespaced(client.clone(), namespace);
     let selected = ListParams::default().labels(&format!("owner=helm,name={name}"));
     let records = request("list Helm's releases", secrets.list_metadata(&selected)).await?;
     Ok(records.iter().map(ResourceExt::name_any).collect())

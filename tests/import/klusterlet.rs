@@ -81,6 +81,7 @@ async fn a_manifest_work_joins_its_cluster_once_and_then_holds_no_token() -> Res
     .await;
     let deployment = |work: &Value| manifests(work).into_iter().find(|object| object["kind"] == "Deployment");
     assert_eq!(deployment(&spent), deployment(&work), "the agent would restart");
+    assert_eq!(json!(deployment(&work))["metadata"]["annotations"]["berth.dev/imported-by"], "klusterlet");
     assert!(json!(deployment(&work)).to_string().contains("--max-mode=Enforce"));
     assert!(west.list("Assignment", "").await?.iter().all(|assignment| assignment["spec"].get("policies").is_none()));
 

@@ -131,7 +131,9 @@ async fn each_refusal_has_its_reason_and_holds_up_no_other_source() -> Result<()
     eventually_eq("the guest to follow its host down", "--max-mode=Audit", max_mode).await;
 
     // An agent that no importer has installed keeps its own limits.
-    guest.patch("Deployment", AGENT, json!({"metadata": {"annotations": {"berth.dev/imported": null}}})).await?;
+    guest
+        .patch("Deployment", AGENT, json!({"metadata": {"annotations": {"berth.dev/imported-by": "klusterlet"}}}))
+        .await?;
     host.importer.set_flags(&["--max-mode=Enforce"]);
     host.importer.restart().await?;
     import(hub, "guests", json!({"selector": only_demo})).await?;

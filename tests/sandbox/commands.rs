@@ -32,7 +32,7 @@ async fn up_returns_a_working_fleet_and_down_removes_only_that() -> Result<()> {
         .await?;
     wait_condition(&cluster, "Pod", "p", "Ready", "True").await;
 
-    assert_eq!(dir.processes().len(), 9, "a supervisor, three for the hub, five for the cluster");
+    assert_eq!(dir.processes().len(), 10, "a supervisor, three for the hub, and six for the cluster with its importer");
     assert!(run(&mut dir.berth(&DOWN)).await.success().contains("is down"));
     assert_eq!(dir.processes(), NONE);
     assert_eq!(dir.files(), ["mine.kubeconfig"]);

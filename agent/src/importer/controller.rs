@@ -64,8 +64,6 @@ struct Guest {
     task: AbortHandle,
     /// The last result, with the job that it came from.
     outcome: Option<(Job, ImportOutcome)>,
-    /// The ClusterImport that the hub last named as having this guest.
-    holder: Option<String>,
 }
 
 type GuestResult = (GuestKey, RoundResult);
@@ -79,6 +77,8 @@ struct Controller {
     assignments: watch::Receiver<AssignmentCache>,
     sources: BTreeMap<SourceKind, SourceCache>,
     guests: BTreeMap<GuestKey, Guest>,
+    /// The ClusterImport that the hub last named as having a guest. It outlasts the guest's task.
+    holders: BTreeMap<GuestKey, String>,
     tasks: JoinSet<()>,
     results: (mpsc::UnboundedSender<GuestResult>, mpsc::UnboundedReceiver<GuestResult>),
     reports: watch::Sender<Vec<PolicyReport>>,
@@ -100,6 +100,7 @@ impl Controller {
             assignments,
             sources: BTreeMap::new(),
             guests: BTreeMap::new(),
+            holders: BTreeMap::new(),
             tasks: JoinSet::new(),
             results: mpsc::unbounded_channel(),
             reports: watch::Sender::default(),
@@ -118,9 +119,8 @@ impl Controller {
                 changed = self.assignments.changed() => changed?,
                 () = source_changed => {}
                 Some((key, RoundResult { job, outcome, holder })) = self.results.1.recv() => {
-                    if let Some(guest) = self.guests.get_mut(&key) {
-                        (guest.outcome, guest.holder) = (Some((job, outcome)), holder.or(guest.holder.take()));
-                    }
+                    self.holders.extend(holder.map(|holder| (key.clone(), holder)));
+                    self.guests.entry(key).and_modify(|guest| guest.outcome = Some((job, outcome)));
                 }
                 Some(Err(ended)) = self.tasks.join_next() => anyhow::ensure!(ended.is_cancelled(), "a guest's task has panicked"),
                 () = sleep_until(throttle.not_before()), if is_due => {}
@@ -165,7 +165,8 @@ impl Controller {
         let context = self.context.clone();
         let host = Host { name, max_mode: context.max_mode, import_namespaces: &context.options.import_namespaces };
         let sources_of = |kind| self.sources.get(&kind)?.fresh();
-        let holders = self.guests.iter().filter_map(|(key, guest)| Some((key, guest.holder.as_deref()?)));
+        self.holders.retain(|(kind, source), _| sources_of(*kind).is_some_and(|sources| sources.contains_key(source)));
+        let holders = self.holders.iter().map(|(key, holder)| (key, holder.as_str()));
         let selections = jobs::select(&host, policies, sources_of, holders);
 
         let reports = selections.iter().filter_map(|(policy, selected)| self.report(policy, selected));
@@ -225,7 +226,7 @@ impl Controller {
             let (results, own_key) = (self.results.0.clone(), key.clone());
             let report = move |result| drop(results.send((own_key.clone(), result)));
             let task = self.tasks.spawn(guest::run(self.context.clone(), key.clone(), jobs, report));
-            self.guests.insert(key, Guest { job, task, outcome: None, holder: None });
+            self.guests.insert(key, Guest { job, task, outcome: None });
         }
     }
 }

@@ -91,12 +91,10 @@ fn install_failed(error: anyhow::Error) -> ImportOutcome {
 impl Round<'_, '_> {
     async fn run(&mut self) -> Step<ImportOutcome> {
         let rule = &self.job.policy.rule;
-        let own_image = self.context.options.image.as_deref().unwrap_or_default();
-        let image = rule.image(own_image).map_err(|message| ImportOutcome::failed("ImageNotAllowed", message))?;
-        if self.job.is_dry_run {
-            return self.dry_run().await;
+        if Mode::from(rule.mode) == Mode::Audit {
+            let would = ImportOutcome::waiting("AuditMode", "it would be imported in the mode Enforce");
+            return self.dry_run(ImportOutcome::imported(), would).await;
         }
-
         let mut agent = match self.look().await {
             Ok(agent) => agent,
             Err(outcome) => {
@@ -106,7 +104,18 @@ impl Round<'_, '_> {
                 return Err(outcome);
             }
         };
-        self.installer.observe(Some(&agent));
+        let is_own = Installer::has_installed(&agent).await.map_err(install_failed)?;
+        self.installer.observe(Some(&agent).filter(|_| is_own));
+        // This comes first, so that the hub cannot keep a guest above its host by refusing it.
+        if is_own {
+            self.installer.lower_mode(&agent, self.context.max_mode).await.map_err(install_failed)?;
+        }
+        if self.job.is_dry_run {
+            let message = "the hosting cluster's --max-mode is Audit; raise it (the Helm value maxMode)";
+            return self.dry_run(self.imported(is_own, &[]), ImportOutcome::waiting("MaxMode", message)).await;
+        }
+        let own_image = self.context.options.image.as_deref().unwrap_or_default();
+        let image = &rule.image(own_image).map_err(|message| ImportOutcome::failed("ImageNotAllowed", message))?;
 
         let mut answer = self.ask(Some(&agent)).await?;
         if let Some(Outcome::TokenSpent(_)) = answer.outcome {
@@ -120,7 +129,6 @@ impl Round<'_, '_> {
             }
             _ => (agent.token.clone(), None),
         };
-        let is_own = Installer::has_installed(&agent).await.map_err(install_failed)?;
         let mut upgrade = None;
         if is_own {
             let installed =
@@ -148,30 +156,10 @@ impl Round<'_, '_> {
         })
     }
 
-    /// Installs nothing. But a host that has been lowered to Audit takes the guests that it has imported with it.
-    async fn dry_run(&mut self) -> Step<ImportOutcome> {
-        let joined = match self.ask(None).await?.outcome {
-            Some(Outcome::Joined(joined)) => Some(joined),
-            _ => None,
-        };
-        let is_audit = Mode::from(self.job.policy.rule.mode) == Mode::Audit;
-        let mut imported = ImportOutcome::imported();
-        if joined.is_some() && !is_audit {
-            let agent = self.look().await?;
-            let is_own = Installer::has_installed(&agent).await.map_err(install_failed)?;
-            if is_own {
-                self.installer.lower_mode(&agent, Mode::Audit).await.map_err(install_failed)?;
-            }
-            imported = self.imported(is_own, &[]);
-        }
-        Ok(match joined {
-            Some(v1::GuestJoined { connected: true }) => imported,
-            _ if is_audit => ImportOutcome::waiting("AuditMode", "it would be imported in the mode Enforce"),
-            _ => ImportOutcome::waiting(
-                "MaxMode",
-                "the hosting cluster's --max-mode is Audit; raise it (the Helm value maxMode)",
-            ),
-        })
+    /// Asks the hub whether it would refuse the guest, and whether that is connected already.
+    async fn dry_run(&mut self, if_connected: ImportOutcome, otherwise: ImportOutcome) -> Step<ImportOutcome> {
+        let is_connected = self.ask(None).await?.outcome == Some(Outcome::Joined(v1::GuestJoined { connected: true }));
+        Ok(if is_connected { if_connected } else { otherwise })
     }
 
     async fn look(&self) -> Step<InstalledAgent> {
@@ -211,6 +199,7 @@ impl Round<'_, '_> {
         });
         match call.await.map_err(|error| ImportOutcome::waiting("HubUnreachable", format!("{error:#}")))? {
             v1::ImportResponse { outcome: Some(Outcome::Refusal(refusal)), .. } => {
+                self.installer.observe(None);
                 self.holder = Some(refusal.holder).filter(|holder| !holder.is_empty());
                 Err(ImportOutcome::failed(&refusal.reason, refusal.message))
             }

@@ -1,9 +1,11 @@
 //! Applies the agent's chart to one guest. That installs the agent, repairs it, and upgrades it when its turn has come.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use berth_charts::{AGENT_TOKEN_SECRET, Chart, Release, merge_values};
 use berth_crds::{
-    berth::{ImportOutcome, Mode},
+    berth::{IMPORTED_BY, ImportOutcome, Mode},
     image,
 };
 use berth_runtime::{
@@ -17,8 +19,8 @@ use serde_json::json;
 use super::{context::Context, jobs::GuestKey};
 use crate::installed::InstalledAgent;
 
-/// On each object that an importer has applied.
-const IMPORTED: &str = "berth.dev/imported";
+/// The value of [`IMPORTED_BY`] on what an importer has applied.
+const IMPORTER: &str = "importer";
 /// On a guest's Deployment while it holds a place among the upgrades. The value is an [`Upgrade`].
 const UPGRADING: &str = "berth.dev/upgrading";
 
@@ -56,16 +58,19 @@ impl<'a> Installer<'a> {
     /// Whether the guest has no agent, or one from an importer. Any other has values that are not known here, such as its
     /// own limits.
     pub async fn has_installed(agent: &InstalledAgent) -> Result<bool> {
+        let is_marked =
+            |annotations: &BTreeMap<String, String>| annotations.get(IMPORTED_BY).is_some_and(|by| by == IMPORTER);
         if let Some(deployment) = &agent.deployment {
-            return Ok(deployment.annotations().contains_key(IMPORTED) && !agent.is_helm_release);
+            return Ok(is_marked(deployment.annotations()) && !agent.is_helm_release);
         }
         let bindings = Api::<ClusterRoleBinding>::all(agent.client.clone());
-        let binding =
-            request("read the agent's ClusterRoleBinding", bindings.get_metadata_opt(Chart::Agent.name())).await?;
-        Ok(binding.is_none_or(|binding| binding.annotations().contains_key(IMPORTED)))
+        let binding = request("read the agent's ClusterRoleBinding", bindings.get_metadata_opt(Chart::Agent.name()));
+        let Some(binding) = binding.await? else { return Ok(true) };
+        Ok(is_marked(binding.annotations())
+            && release::helm_records(&agent.client, &agent.namespace, &binding).await?.is_empty())
     }
 
-    /// Notes whether the guest is being upgraded. One that is out of reach holds no place.
+    /// Notes whether the guest is being upgraded. One that is out of reach, or not this importer's to upgrade, holds no place.
     pub fn observe(&mut self, agent: Option<&InstalledAgent>) {
         let value = agent.and_then(|agent| agent.deployment.as_ref()?.annotations().get(UPGRADING));
         let named = |upgrade: &Upgrade| value.is_some_and(|value| value == upgrade.name());
@@ -128,7 +133,7 @@ impl<'a> Installer<'a> {
         let mut objects =
             release.render(Some(&agent.kubernetes), token.map(|token| &*token.id).or(agent.started_with()))?;
         for object in &mut objects {
-            object["metadata"]["annotations"][IMPORTED] = "true".into();
+            object["metadata"]["annotations"][IMPORTED_BY] = IMPORTER.into();
             if let Some(upgrade) = self.upgrade.filter(|_| object["kind"] == "Deployment") {
                 object["metadata"]["annotations"][UPGRADING] = upgrade.name().into();
             }

@@ -128,7 +128,7 @@ fn refusal(
         (
             "Overridden",
             format!(
-                "the ClusterImport {}/{} selects it too, and comes first; narrow one of the two",
+                "the ClusterImport {}/{} selects it too, and has precedence; narrow one of the two",
                 report.namespace, report.name
             ),
         )

@@ -45,7 +45,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         registration.is_some() || args.target.is_given(),
         "this hub has no cluster {name}; to remove an agent that is left, add --cluster-context"
     );
-    imports::ensure_not_imported(&hub, name).await?;
+    imports::ensure_not_imported(&hub, name, false).await?;
     let mut agent = None;
     if !args.hub_only {
         let found =

@@ -92,7 +92,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     .await?;
     let stored = values::stored(client, Chart::Hub, namespace).await?;
     let is_managed_elsewhere = match &deployment {
-        Some(deployment) => stored.is_none() || !release::helm_records(client, deployment).await?.is_empty(),
+        Some(deployment) => stored.is_none() || !release::helm_records(client, namespace, deployment).await?.is_empty(),
         None => false,
     };
     let mut release = Release { chart: Chart::Hub, namespace: namespace.clone(), values: stored.unwrap_or(json!({})) };

@@ -136,7 +136,9 @@ impl Relocation<'_> {
             let is_old_cluster = match old.as_ref().and_then(|old| old.pin.as_ref()) {
                 // An agent of the first release pins no UID. If it is no longer connected there, it is the one that has left.
                 Some(pin) if pin.kube_system_uid.is_empty() => from.why_not_connected(name, "").await?.is_some(),
-                pin => pin.is_some_and(|pin| pin.kube_system_uid == agent.kube_system_uid),
+                Some(pin) => pin.kube_system_uid == agent.kube_system_uid,
+                // A klusterlet's ManagedCluster stays after a move, without its key.
+                None => from.has_klusterlet(name).await?,
             };
             ensure!(
                 old.is_none() || is_old_cluster,
@@ -167,7 +169,7 @@ impl Relocation<'_> {
 
     async fn hand_over(&self, agent: &InstalledAgent, old: &Registration, new: Option<&Registration>) -> Result<()> {
         let Self { from, to, name, new_name, args } = *self;
-        imports::ensure_not_imported(from, name).await?;
+        imports::ensure_not_imported(from, name, self.is_rename()).await?;
         self.check(agent, new).await?;
         // A cluster that keeps its hub keeps the address by which it reaches that.
         let present_address =

@@ -67,9 +67,16 @@ pub async fn prunable(agent: &InstalledAgent) -> Result<Vec<Edit>> {
 pub async fn stop(agent: &InstalledAgent) -> Result<()> {
     let (client, namespace, global) = (&agent.client, &agent.namespace, ObjectKey::new("", NAME));
     // Only the Deployment leads to Helm's records, so those go first.
-    if let Some(deployment) = &agent.deployment {
-        for record in release::helm_records(client, deployment).await? {
-            release::delete(client, "v1", "Secret", &ObjectKey::new(namespace, &record)).await?;
+    if let Some(deployment) = agent.deployment.as_ref().filter(|_| agent.is_helm_release) {
+        match release::helm_release(deployment) {
+            Some(NAME) | None => {
+                for record in release::helm_records(client, namespace, deployment).await? {
+                    release::delete(client, "v1", "Secret", &ObjectKey::new(namespace, &record)).await?;
+                }
+            }
+            Some(other) => {
+                step(&format!("Kept Helm's release {other}, which may hold other charts; take the agent out of it"))
+            }
         }
     }
     for deployment in ["berth-importer", NAME] {

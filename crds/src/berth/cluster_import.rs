@@ -138,12 +138,15 @@ impl ImportRule {
         self.agent.as_ref().and_then(|agent| agent.max_mode).unwrap_or(Mode::Enforce)
     }
 
-    /// The image to install. Another repository than that of `default` would let the hub run any code in the cluster.
-    pub fn image<'a>(&'a self, default: &'a str) -> Result<&'a str, String> {
+    /// The image to install, with a tag as the chart gives it one.
+    ///
+    /// Another repository than that of `default` would let the hub run any code in the cluster.
+    pub fn image(&self, default: &str) -> Result<String, String> {
         let image = self.agent.as_ref().and_then(|agent| agent.image.as_deref()).unwrap_or(default);
         let repository = crate::image::repository(default);
         if crate::image::repository(image) == repository {
-            Ok(image)
+            let (name, version) = crate::image::split(image);
+            Ok(format!("{name}:{version}"))
         } else {
             Err(format!("agent.image is not in the repository {repository}; change only the tag or the digest"))
         }

@@ -1,6 +1,6 @@
 //! Decides who may join, and who may hold a stream. Each refusal names its remedy.
 
-use berth_crds::{names, ocm::ManagedCluster};
+use berth_crds::{berth::IMPORT_RECORD, names, ocm::ManagedCluster};
 use berth_runtime::token::Record;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
@@ -202,7 +202,10 @@ pub fn join(attempt: &Attempt<'_>) -> Result<JoinProgress, AccessError> {
     let unrelated = |namespace| managed_cluster::is_unrelated(namespace, name);
     let progress = if resumed { JoinProgress::Resume } else { JoinProgress::Begin };
     if record.existing.is_some() {
-        return match cluster.filter(|_| attempt.is_selected) {
+        // A cluster that an import has made waits for its own guest, and nobody has declared it.
+        let is_declared =
+            |cluster: &&ManagedCluster| record.cluster.is_some() || !cluster.annotations().contains_key(IMPORT_RECORD);
+        return match cluster.filter(|_| attempt.is_selected).filter(is_declared) {
             None => Err(AccessError::NotDeclared(name.into())),
             Some(_) if attempt.succession() != Succession::First => Err(AccessError::HasKey(name.into())),
             Some(_) => Ok(progress),
@@ -282,6 +285,7 @@ mod tests {
         };
         let existing = Record { existing: Some(String::new()), ..open.clone() };
         let declared = Attempt { record: &existing, cluster: Some(&theirs), ..new };
+        let guest = serde_json::from_value(json!({"metadata": {"annotations": {IMPORT_RECORD: "{}"}}})).unwrap();
         let not_declared = || Err(AccessError::NotDeclared("east".into()));
         let joined = Attempt { record: &spent, cluster: Some(&ours), ..new };
         let taken = || Err(AccessError::Taken("east".into()));
@@ -299,6 +303,7 @@ mod tests {
             ("a token for the name", Attempt { record: &named, cluster: Some(&theirs), ..new }, Ok(Begin)),
             ("a declared cluster", Attempt { ..declared }, Ok(Begin)),
             ("one that is not declared", Attempt { cluster: None, ..declared }, not_declared()),
+            ("one that an import has made", Attempt { cluster: Some(&guest), ..declared }, not_declared()),
             ("one that is not selected", Attempt { is_selected: false, ..declared }, not_declared()),
             (
                 "one that has a key",

@@ -7,7 +7,12 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use berth_charts::{AGENT_TOKEN_SECRET, Chart, Release, token_secret};
-use berth_crds::{berth::IMPORT_RECORD, image, names::clip, ocm::ManagedCluster};
+use berth_crds::{
+    berth::{IMPORT_RECORD, IMPORTED_BY},
+    image,
+    names::clip,
+    ocm::ManagedCluster,
+};
 use berth_runtime::{
     api::{self, describe},
     ca, release,
@@ -136,6 +141,8 @@ fn manifest_work(cluster: &ManagedCluster, record: &WorkRecord, token: Option<&T
     let oldest_kubernetes = Some("v1.28.0");
     let mut manifests = Release { chart: Chart::Agent, namespace: AGENT_NAMESPACE.into(), values }
         .render(oldest_kubernetes, Some(&record.token_id))?;
+    // A hosting cluster's importer then leaves the agent alone.
+    manifests.iter_mut().for_each(|object| object["metadata"]["annotations"][IMPORTED_BY] = "klusterlet".into());
 
     // The agent outlives its ManifestWork, so that a fleet can leave Open Cluster Management. Only the token does not.
     let orphaning_rules = Vec::from_iter(manifests.iter().map(resource_identifier));

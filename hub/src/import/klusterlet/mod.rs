@@ -64,18 +64,18 @@ impl<'a> Pass<'a> {
         rule: &ImportRule,
         selected: &[&'a String],
     ) -> BTreeMap<&'a String, Report> {
-        let selects = rule.selects();
+        let (index, selects) = (self.index, rule.selects());
+        let is_source = |name: &str| index.clusters.get(name).is_some_and(|cluster| selects(cluster.labels()));
         let is_upgrading = |name: &str| {
             let record = self.index.works.get(name).and_then(|work| work.record.as_ref());
-            record.is_some_and(|record| record.upgrading)
+            record.is_some_and(|record| record.upgrading) && is_source(name)
         };
         let mut free_slots =
             MAX_CONCURRENT_UPGRADES.saturating_sub(selected.iter().filter(|name| is_upgrading(name)).count());
         let mut reports = BTreeMap::new();
         for &name in selected {
-            let is_source = self.index.clusters.get(name).is_some_and(|cluster| selects(cluster.labels()));
-            let source =
-                is_source.then(|| SourceReport::new("", name, name, &self.import(key, rule, name, &mut free_slots)));
+            let source = is_source(name)
+                .then(|| SourceReport::new("", name, name, &self.import(key, rule, name, &mut free_slots)));
             let report = PolicyReport {
                 kind: CLUSTER_IMPORT.into(),
                 uid: policy.uid.clone(),
@@ -101,11 +101,9 @@ impl<'a> Pass<'a> {
             return ImportOutcome::failed("NotEnabled", message);
         };
         let agent = match rule.image(default_image) {
-            Ok(image) => AgentSpec {
-                image: image.into(),
-                max_mode: rule.max_mode().min(Mode::Enforce),
-                chart: self.settings.chart.clone(),
-            },
+            Ok(image) => {
+                AgentSpec { image, max_mode: rule.max_mode().min(Mode::Enforce), chart: self.settings.chart.clone() }
+            }
             Err(message) => return ImportOutcome::failed("ImageNotAllowed", message),
         };
         let work = self.index.works.get(name);

@@ -117,7 +117,20 @@ fn a_new_image_reaches_three_agents_at_a_time_and_a_lower_mode_all_at_once() {
 
     world.index.works.get_mut("c1").unwrap().rolled_out = Some("r.example/berth-agent:2".into());
     world.pass(upgrade.clone());
-    assert_eq!(world.pass(upgrade).0, ["Upgrading", "Imported", "Upgrading", "Upgrading", "UpgradeQueued"]);
+    assert_eq!(world.pass(upgrade.clone()).0, ["Upgrading", "Imported", "Upgrading", "Upgrading", "UpgradeQueued"]);
+
+    // A cluster that is left out gives up its place.
+    let mut narrowed = upgrade;
+    narrowed["selector"] = json!({"matchLabels": {"id": "c4"}});
+    assert_eq!(world.pass(narrowed).0, ["Upgrading"]);
+}
+
+#[test]
+fn the_upgrade_to_an_image_without_a_tag_ends() {
+    let (mut world, untagged) = (World::joined(), json!({"agent": {"image": "r.example/berth-agent"}}));
+    world.pass(untagged.clone());
+    world.index.works.get_mut("c0").unwrap().rolled_out = Some("r.example/berth-agent:latest".into());
+    assert_eq!(world.pass(untagged).0[..2], ["Imported", "Upgrading"]);
 }
 
 #[test]
