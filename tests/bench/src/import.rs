@@ -57,6 +57,13 @@ pub struct Options {
 struct Guests(Arc<Mutex<HashMap<(usize, String), Value>>>);
 
 pub async fn run(Options { guests }: Options, figures: &mut Figures) -> Result<()> {
+    // A request to the silent guest takes 15 s to fail, so whatever it held up would take longer than that. That shows only
+    // with so few guests that they do not wait for the processor.
+    import_all(20, 14.0, figures).await?;
+    import_all(guests, 120.0, figures).await
+}
+
+async fn import_all(guests: usize, target_seconds: f64, figures: &mut Figures) -> Result<()> {
     let dir = tempfile::Builder::new().prefix("berth-bench-").tempdir()?;
     let options = SandboxOptions { owner_crds: true, ..SandboxOptions::default() };
     let mut sandbox = Sandbox::start(&measure::program("berth")?, Layout(dir.path().into()), options, &|_| ()).await?;
@@ -80,12 +87,8 @@ pub async fn run(Options { guests }: Options, figures: &mut Figures) -> Result<(
 
     let started = Instant::now();
     hub.apply(POLICY).await?;
-    let mut first = None;
     let status = wait_for("every guest to be imported", Duration::from_mins(10), async || {
         let status = hub.get("ClusterImport", "berth-policies/guests").await?["status"].take();
-        if status["imported"].as_u64() > Some(0) {
-            first.get_or_insert(started.elapsed());
-        }
         ensure!(
             status["imported"] == guests,
             "{} are imported; the first other is {}",
@@ -97,19 +100,8 @@ pub async fn run(Options { guests }: Options, figures: &mut Figures) -> Result<(
     .await?;
     ensure!(status["waiting"] == 1 && status["sources"][0]["name"] == "a-silent-guest", "{}", status["sources"][0]);
 
-    // A request to the silent guest takes 15 s to fail. Had it held up the others, none would be imported sooner.
-    figures.at_most(
-        "Until the first is imported, beside a silent guest",
-        first.unwrap_or_default().as_secs_f64(),
-        14.0,
-        "s",
-    );
-    figures.at_most(
-        &format!("Until all {guests} are imported and connected"),
-        started.elapsed().as_secs_f64(),
-        120.0,
-        "s",
-    );
+    let name = format!("Until {guests} guests are imported, beside a silent one");
+    figures.at_most(&name, started.elapsed().as_secs_f64(), target_seconds, "s");
     figures.note("Importer, CPU", measure::cpu(host.importer.pid()?)?.as_secs_f64(), "s");
     figures.note("Importer, peak memory", measure::memory(host.importer.pid()?, "VmHWM")?, "MiB");
     Ok(())
