@@ -51,7 +51,7 @@ spec:
               clusterLabels:
                 additionalProperties:
                   type: string
-                description: The ManagedCluster's labels on the hub, if a policy copies them.
+                description: The ManagedCluster's labels on the hub, if a policy reads them.
                 nullable: true
                 type: object
               decisionGroup:
@@ -69,6 +69,60 @@ spec:
                     type: string
                 required:
                 - index
+                type: object
+              nodePools:
+                description: >-
+                  This cluster's NodePools in its hosting cluster, if it has one and a policy
+                  reads them.
+                nullable: true
+                properties:
+                  error:
+                    description: >-
+                      Why they are not known, if they are not. Their labels and taints then stay as
+                      they are.
+                    type: string
+                  pools:
+                    description: The NodePools, by name.
+                    items:
+                      description: One NodePool of a hosted cluster.
+                      properties:
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: Its own labels, which a rule's selector is matched against.
+                          type: object
+                        name:
+                          default: ""
+                          description: The NodePool's name.
+                          type: string
+                        nodeLabels:
+                          additionalProperties:
+                            type: string
+                          description: The labels that it declares for its Nodes.
+                          type: object
+                        taints:
+                          description: The taints that it declares for its Nodes.
+                          items:
+                            description: A Node has at most one taint with a given key and effect.
+                            properties:
+                              effect:
+                                description: >-
+                                  NoSchedule, PreferNoSchedule or NoExecute. Berth reports a missing NoExecute
+                                  taint, and never writes it.
+                                type: string
+                              key:
+                                description: The taint's key.
+                                type: string
+                              value:
+                                description: Its value, which may be empty.
+                                type: string
+                            required:
+                            - effect
+                            - key
+                            type: object
+                          type: array
+                      type: object
+                    type: array
                 type: object
               placement:
                 description: The Placement on the hub.
@@ -162,6 +216,13 @@ spec:
                     namespace:
                       description: The pod's namespace.
                       type: string
+                    otherPolicies:
+                      description: >-
+                        The other policies in the mode Evict that the pod broke, as namespace/name. The
+                        move counts against them too.
+                      items:
+                        type: string
+                      type: array
                     owner:
                       description: The controller that makes the replacement.
                       properties:

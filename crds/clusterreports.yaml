@@ -96,6 +96,75 @@ spec:
                   type: string
               type: object
             type: array
+          guests:
+            description: "For a hosting cluster: its guests' NodePools, while a LabelPropagation reads NodePools."
+            items:
+              description: What a hosting cluster's agent has read for one of its guests.
+              properties:
+                cluster:
+                  default: ""
+                  description: The guest's ManagedCluster.
+                  type: string
+                hostedCluster:
+                  description: Its HostedCluster as namespace/name, if one was found.
+                  type: string
+                hostedClusterUID:
+                  description: That HostedCluster's UID.
+                  type: string
+                nodePools:
+                  default: {}
+                  description: That HostedCluster's NodePools.
+                  properties:
+                    error:
+                      description: >-
+                        Why they are not known, if they are not. Their labels and taints then stay as
+                        they are.
+                      type: string
+                    pools:
+                      description: The NodePools, by name.
+                      items:
+                        description: One NodePool of a hosted cluster.
+                        properties:
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: Its own labels, which a rule's selector is matched against.
+                            type: object
+                          name:
+                            default: ""
+                            description: The NodePool's name.
+                            type: string
+                          nodeLabels:
+                            additionalProperties:
+                              type: string
+                            description: The labels that it declares for its Nodes.
+                            type: object
+                          taints:
+                            description: The taints that it declares for its Nodes.
+                            items:
+                              description: A Node has at most one taint with a given key and effect.
+                              properties:
+                                effect:
+                                  description: >-
+                                    NoSchedule, PreferNoSchedule or NoExecute. Berth reports a missing NoExecute
+                                    taint, and never writes it.
+                                  type: string
+                                key:
+                                  description: The taint's key.
+                                  type: string
+                                value:
+                                  description: Its value, which may be empty.
+                                  type: string
+                              required:
+                              - effect
+                              - key
+                              type: object
+                            type: array
+                        type: object
+                      type: array
+                  type: object
+              type: object
+            type: array
           link:
             default:
               agentVersion: ""

@@ -52,15 +52,15 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          A LabelPropagation copies labels to nodes, namespaces and pods, in the clusters
-          that a Placement selects.
+          A LabelPropagation copies labels to nodes, namespaces and pods, and taints to
+          nodes, in the clusters that a Placement selects.
         properties:
           spec:
-            description: Which labels to copy, in the clusters that a Placement selects.
+            description: Which labels and taints to copy, in the clusters that a Placement selects.
             properties:
               mode:
                 default: Audit
-                description: Audit only reports. Enforce also writes labels.
+                description: Audit only reports. Enforce also writes labels and taints.
                 enum:
                 - Audit
                 - Enforce
@@ -86,8 +86,8 @@ spec:
               prune:
                 default: false
                 description: >-
-                  Whether the labels are removed when the policy is deleted or the cluster is
-                  deselected.
+                  Whether the labels and taints that Berth added are removed when the policy is
+                  deleted or the cluster is deselected.
                 type: boolean
               rollout:
                 description: How a change reaches the clusters. Without it, all get it at once.
@@ -121,18 +121,58 @@ spec:
               rules:
                 description: What to copy. Of two rules that give a key different values, the first wins.
                 items:
-                  description: Some labels, and the way that they take.
+                  description: Some labels and taints, and the way that they take.
                   properties:
                     from:
-                      description: The kind of object whose labels are read.
+                      description: >-
+                        The kind of object that they are read from, or Inline for the values in this
+                        rule.
                       enum:
                       - MachineSet
                       - HostedCluster
                       - ManagedCluster
                       - Namespace
+                      - NodePool
+                      - Node
+                      - Inline
                       type: string
+                    inline:
+                      description: "The labels and taints of a rule with from: Inline."
+                      nullable: true
+                      properties:
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: The labels that every target gets.
+                          maxProperties: 64
+                          type: object
+                        taints:
+                          description: The taints that every target gets. Only Nodes have taints.
+                          items:
+                            description: A Node has at most one taint with a given key and effect.
+                            properties:
+                              effect:
+                                description: >-
+                                  NoSchedule, PreferNoSchedule or NoExecute. Berth reports a missing NoExecute
+                                  taint, and never writes it.
+                                type: string
+                              key:
+                                description: The taint's key.
+                                type: string
+                              value:
+                                description: Its value, which may be empty.
+                                type: string
+                            required:
+                            - effect
+                            - key
+                            type: object
+                          maxItems: 64
+                          type: array
+                      type: object
                     keys:
-                      description: The keys to copy. In each, * stands for any text and ? for one character.
+                      description: >-
+                        The keys of the labels to copy. In each, * stands for any text and ? for one
+                        character.
                       items:
                         type: string
                       maxItems: 64
@@ -168,6 +208,14 @@ spec:
                           description: Labels that must all be there, with these values.
                           type: object
                       type: object
+                    taintKeys:
+                      description: >-
+                        The keys of the taints to copy from a MachineSet or a NodePool, with the same
+                        wildcards.
+                      items:
+                        type: string
+                      maxItems: 64
+                      type: array
                     targetSelector:
                       description: Narrows the rule to targets with these labels.
                       nullable: true
@@ -207,7 +255,6 @@ spec:
                       type: string
                   required:
                   - from
-                  - keys
                   - to
                   type: object
                 maxItems: 32

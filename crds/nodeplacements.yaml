@@ -58,6 +58,46 @@ spec:
           spec:
             description: Where pods must run, in the clusters that a Placement selects.
             properties:
+              avoidNodes:
+                description: Keeps the pods off the nodes that this selector matches.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: Requirements on labels, which must all hold.
+                    items:
+                      properties:
+                        key:
+                          description: The label's key.
+                          type: string
+                        operator:
+                          description: "`In`, `NotIn`, `Exists` or `DoesNotExist`. In node affinity also `Gt` or `Lt`."
+                          type: string
+                        values:
+                          description: The values to compare with. Leave them out for `Exists` and `DoesNotExist`.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that must all be there, with these values.
+                    type: object
+                type: object
+              combine:
+                description: >-
+                  Of the Exclusive policies that match a pod, only the first governs it. That is
+                  the default. Every Additive one applies on top.
+                enum:
+                - Exclusive
+                - Additive
+                - null
+                nullable: true
+                type: string
               eviction:
                 description: Limits on moving running pods, in the mode Evict.
                 nullable: true
@@ -234,6 +274,25 @@ spec:
                 description: Labels that a pod's node must have.
                 maxProperties: 32
                 type: object
+              nodeSelectorFrom:
+                description: >-
+                  Further labels that a pod's node must have, whose values come from the labels
+                  of the ManagedCluster.
+                items:
+                  description: One key of a node selector, with a value for each cluster.
+                  properties:
+                    clusterLabel:
+                      description: The key of the ManagedCluster's label that holds the value.
+                      type: string
+                    key:
+                      description: The key of the node's label.
+                      type: string
+                  required:
+                  - clusterLabel
+                  - key
+                  type: object
+                maxItems: 32
+                type: array
               placementRef:
                 description: The Placement, in this namespace, that selects the clusters.
                 properties:
@@ -248,7 +307,7 @@ spec:
               priority:
                 default: 0
                 description: >-
-                  Of the policies that match a pod, the highest priority governs it, then the
+                  Of the policies that match a pod, the highest priority comes first, then the
                   first by namespace and name.
                 format: int32
                 type: integer
@@ -285,15 +344,18 @@ spec:
                 default: Merge
                 description: >-
                   Merge keeps the pod's other selector keys. Replace keeps only its operating
-                  system, architecture and hostname.
+                  system, architecture and hostname. ReplaceAll does the same to its node affinity too.
                 enum:
                 - Merge
                 - Replace
+                - ReplaceAll
                 type: string
               targets:
                 description: The pods that the policy is for. A pod may match any entry.
                 items:
-                  description: One group of pods. It has exactly one field beside podSelector.
+                  description: >-
+                    One group of pods. It has exactly one field beside podSelector, resources and
+                    ownerKinds.
                   properties:
                     catalogSources:
                       description: >-
@@ -314,7 +376,7 @@ spec:
                           nullable: true
                           properties:
                             names:
-                              description: The namespaces' names.
+                              description: The namespaces' names, or prefixes that end in *.
                               items:
                                 type: string
                               maxItems: 256
@@ -400,7 +462,7 @@ spec:
                           nullable: true
                           properties:
                             names:
-                              description: The namespaces' names.
+                              description: The namespaces' names, or prefixes that end in *.
                               items:
                                 type: string
                               maxItems: 256
@@ -490,7 +552,7 @@ spec:
                           nullable: true
                           properties:
                             names:
-                              description: The namespaces' names.
+                              description: The namespaces' names, or prefixes that end in *.
                               items:
                                 type: string
                               maxItems: 256
@@ -562,7 +624,7 @@ spec:
                       nullable: true
                       properties:
                         names:
-                          description: The namespaces' names.
+                          description: The namespaces' names, or prefixes that end in *.
                           items:
                             type: string
                           maxItems: 256
@@ -598,6 +660,14 @@ spec:
                               type: object
                           type: object
                       type: object
+                    ownerKinds:
+                      description: >-
+                        Narrows the target to pods whose controller is of one of these kinds, such as
+                        Job. Deployment counts as one too.
+                      items:
+                        type: string
+                      maxItems: 32
+                      type: array
                     podSelector:
                       description: Narrows the target to pods with these labels.
                       nullable: true
@@ -628,6 +698,14 @@ spec:
                           description: Labels that must all be there, with these values.
                           type: object
                       type: object
+                    resources:
+                      description: >-
+                        Narrows the target to pods that request one of these resources, such as
+                        nvidia.com/gpu.
+                      items:
+                        type: string
+                      maxItems: 32
+                      type: array
                     subscriptions:
                       description: >-
                         The operator pods of these OLM Subscriptions. They also get what their
@@ -647,7 +725,7 @@ spec:
                           nullable: true
                           properties:
                             names:
-                              description: The namespaces' names.
+                              description: The namespaces' names, or prefixes that end in *.
                               items:
                                 type: string
                               maxItems: 256
@@ -733,7 +811,7 @@ spec:
                           nullable: true
                           properties:
                             names:
-                              description: The namespaces' names.
+                              description: The namespaces' names, or prefixes that end in *.
                               items:
                                 type: string
                               maxItems: 256

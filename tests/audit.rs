@@ -287,3 +287,43 @@ async fn an_audit_of_a_dump_covers_every_kind_of_owner() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_preview_taints_the_nodes_first_and_moves_a_pod_once_for_all_policies() {
+    let inline =
+        json!({"labels": {"dedicated": "acme"}, "taints": [{"key": "dedicated", "effect": "PreferNoSchedule"}]});
+    let worker = json!({"matchLabels": {"kubernetes.io/hostname": "worker-1"}});
+    let rules = json!([{"from": "Inline", "to": "Node", "targetSelector": worker, "inline": inline}]);
+    let web = json!([{"namespaces": {"names": ["con*"]}, "podSelector": {"matchLabels": {"app": "web"}}}]);
+    let avoids = json!({"mode": "Enforce", "combine": "Additive", "targets": web, "avoidNodes": {"matchLabels": {"dedicated": "acme"}}});
+    let objects = [policy("LabelPropagation", "pool", json!({"rules": rules})), policy("NodePlacement", "off", avoids)];
+
+    let audit = parse(&with(&["audit", "-o", "json", "-f", DUMP, "-f", POLICY], &objects).await.stdout);
+    let taints = columns(&audit["preview"]["taints"], &["change", "name", "key", "effect", "new"]);
+    assert_eq!(taints, json!([["Add", "worker-1", "dedicated", "PreferNoSchedule", ""]]));
+    let mut pods = columns(&audit["preview"]["pods"], &["name", "outcome", "policy", "otherPolicies"]);
+    pods.as_array_mut().unwrap().retain(|pod| pod[0].as_str().unwrap().starts_with("web"));
+    let moved = |name| json!([name, "Move", "berth-policies/infra", ["berth-policies/off"]]);
+    assert_eq!(pods, json!([moved("web-1"), moved("web-2")]));
+
+    let explained = with(&["explain", "pod", "web-1", "-f", DUMP, "-f", POLICY], &objects[1..]).await.stdout;
+    let adds = |line: &str| line.starts_with("requiredAffinity") && line.contains("NodePlacement berth-policies/off");
+    assert!(explained.lines().any(adds) && explained.contains("Adds"), "{explained}");
+}
+
+#[tokio::test]
+async fn a_preview_reads_node_pools_from_the_files() {
+    let metadata = json!({
+        "name": "pooled", "labels": {"hypershift.openshift.io/nodePool": "demo"},
+        "annotations": {"hypershift.openshift.io/labelsSynced": "true"},
+    });
+    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata});
+    let mut pools = documents(include_str!("fixtures/hosted-control-plane.yaml")).unwrap();
+    pools.retain(|object| object["kind"] == "NodePool");
+    let args = ["audit", "-o", "json", "-f", "examples/machine-labels/node-pools.yaml"];
+
+    let audit = parse(&with(&args, std::slice::from_ref(&node)).await.stdout);
+    assert_eq!(audit["policies"][0]["findings"][0]["reason"], "NodePoolsUnknown");
+    let audit = parse(&with(&args, &[node, pools.remove(0)]).await.stdout);
+    assert_eq!(columns(&audit["preview"]["labels"], &["key", "new"]), json!([["example.com/pool", "general"]]));
+}

@@ -1,5 +1,7 @@
 //! Labels reach nodes, namespaces and pods, follow their sources, and go only when they should.
 
+mod node_pools;
+
 use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context, Result, ensure};
@@ -50,7 +52,8 @@ async fn machine_sets(hub: &Hub, cluster: &Cluster) -> Result<()> {
     let machines = async || cluster.list("machine.openshift.io/v1beta1/Machine", "").await;
     let (machines_before, mut nodes) = (machines().await?, cluster.list("Node", "").await?);
 
-    let mut unlabelled = [OLD, NEW, INFRA_NODE, BATCH].map(|node| format!("Node/{node}"));
+    // The infra node lacks a taint too.
+    let mut unlabelled = [OLD, NEW, INFRA_NODE, INFRA_NODE, BATCH].map(|node| format!("Node/{node}"));
     unlabelled.sort();
     let found = audited(cluster).await?;
     assert_eq!(Vec::from_iter(found.iter().filter_map(|line| line.rsplit(' ').next())), unlabelled);
@@ -80,6 +83,8 @@ async fn machine_sets(hub: &Hub, cluster: &Cluster) -> Result<()> {
         let synced = "cluster.x-k8s.io/labels-from-machine";
         assert_eq!(now["annotations"][synced], metadata["annotations"][synced], "{name}");
     }
+    let taints = cluster.get("Node", INFRA_NODE).await?["spec"]["taints"].take();
+    assert_eq!(taints, json!([{"key": "node-role.kubernetes.io/infra", "effect": "NoSchedule"}]));
     assert_eq!(machines().await?, machines_before);
     cluster.apply_object(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": LATE}})).await?;
     let (machine, joined) = (

@@ -9,6 +9,15 @@ mod tutorial;
 
 use crate::harness::*;
 
+#[test]
+fn the_guide_to_a_tenant_s_pool_shows_the_files_that_it_applies() {
+    let guide = include_str!("../docs/guides/tenant-pool.md");
+    for name in ["pool", "others", "tenant", "gpu"] {
+        let file = std::fs::read_to_string(format!("{ROOT}/examples/tenant-pool/{name}.yaml")).unwrap();
+        assert!(guide.contains(&format!("```yaml\n{file}```")), "{name}");
+    }
+}
+
 /// Runs each `console` block under docs/cli from the root of the repository.
 #[tokio::test]
 async fn the_manual_shows_what_the_commands_print() {

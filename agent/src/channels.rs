@@ -1,7 +1,7 @@
 //! The channels between the agent's tasks. Each holds only its latest value, so no task waits for another.
 
-use berth_crds::berth::{FootprintReport, PolicyReport};
-use berth_proto::v1::Footprint;
+use berth_crds::berth::{FootprintReport, GuestReport, PolicyReport};
+use berth_proto::v1::{Footprint, GuestRequests};
 use tokio::sync::watch;
 
 use crate::policies::Confirmation;
@@ -16,6 +16,10 @@ pub struct Channels {
     pub footprints: watch::Sender<Vec<Footprint>>,
     /// To the link: the free slots for each Footprint.
     pub footprint_reports: watch::Sender<Vec<FootprintReport>>,
+    /// From the link: the guests whose NodePools the hub asks for. They outlast a stream too.
+    pub guest_requests: watch::Sender<GuestRequests>,
+    /// To the link: those NodePools. It is empty while they are not known.
+    pub guest_reports: watch::Sender<Vec<GuestReport>>,
     /// To the link: one report for each NodePlacement. It is empty while their state is not known.
     pub node_reports: watch::Sender<Vec<PolicyReport>>,
     /// To the link: the same for each LabelPropagation.

@@ -80,6 +80,12 @@ impl InstalledAgent {
         Flags(self.container()?.args.as_deref()?).value(name)
     }
 
+    /// The keys in its `--allow-labels`.
+    pub fn allowed_labels(&self) -> Vec<String> {
+        let args = self.container().and_then(|container| container.args.as_deref()).unwrap_or_default();
+        Flags(args).list("--allow-labels").into_iter().map(|key| key.trim().into()).collect()
+    }
+
     pub fn max_mode(&self) -> Option<Mode> {
         self.flag("--max-mode")?.parse().ok()
     }

@@ -8,6 +8,7 @@
 //! | `steering` | Patches new pods in a webhook, which the leader registers | every replica |
 //! | `eviction` | Reports on NodePlacements, and moves misplaced pods | the leader |
 //! | `labels` | Carries out LabelPropagations | the leader |
+//! | `node_pools` | In a hosting cluster, reports its guests' NodePools | the leader |
 //! | `capacity` | Counts the free slots for each Footprint | the leader |
 //! | `inventory` | Observes the cluster's health, version, resources and claims | the leader |
 //!
@@ -26,6 +27,7 @@ mod installed;
 mod inventory;
 mod labels;
 mod link;
+mod node_pools;
 mod options;
 mod policies;
 pub mod preflight;

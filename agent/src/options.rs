@@ -1,9 +1,6 @@
 //! The agent's flags.
 
-use berth_crds::{
-    berth::{Mode, validate},
-    names,
-};
+use berth_crds::berth::{Mode, validate};
 use berth_rules::Cluster;
 use berth_runtime::{process, webhook};
 
@@ -34,7 +31,7 @@ pub struct Options {
     allow_fail_closed: bool,
     #[command(flatten)]
     pub(crate) webhook: webhook::Options,
-    /// Labels that grant privileges and that a policy may still write here: keys, in which * stands for any text
+    /// Labels that need consent and that a policy may write here: keys, in which * stands for any text
     #[arg(long, value_name = "KEYS", value_delimiter = ',')]
     #[arg(value_parser = |key: &str| validate::key_pattern(key.trim()).map(|()| key.trim().to_owned()))]
     allow_labels: Vec<String>,
@@ -67,12 +64,6 @@ impl Options {
 }
 
 /// A misspelt name would protect nothing, so one that no namespace could have is refused.
-fn namespace_pattern(text: &str) -> Result<String, names::NameError> {
-    let text = text.trim();
-    let example = match text.strip_suffix('*') {
-        Some(prefix) => format!("{prefix}x"),
-        None => text.to_owned(),
-    };
-    names::dns_label(&example)?;
-    Ok(text.to_owned())
+fn namespace_pattern(text: &str) -> Result<String, String> {
+    validate::namespace_pattern(text.trim()).map(|()| text.trim().to_owned())
 }

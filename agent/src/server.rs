@@ -22,6 +22,7 @@ use crate::{
     eviction::{Engine, Events, Mover},
     importer, labels,
     link::{self, Link},
+    node_pools,
     options::Options,
     steering::{self, WebhookChannels, WebhookRegistrar},
     uninstall,
@@ -56,6 +57,7 @@ async fn serve(options: Options, Process { client, cache, health, election, star
     let relay =
         importer::reports::relay(cache.clone(), options.namespace.clone(), assignments.clone(), channels.clone());
     tasks.spawn("import reports", relay);
+    tasks.spawn("NodePool reports", node_pools::report(cache.clone(), channels.clone()));
 
     let server = webhook::Server::bind(&client, &options.namespace, "berth-agent", &options.webhook).await?;
     let view = View::new(options.empty_cluster());
@@ -68,7 +70,7 @@ async fn serve(options: Options, Process { client, cache, health, election, star
     let events = Events::start(election.fenced(), &health, &mut tasks);
     let mover = Mover::new(election.fenced(), view.clone(), Arc::new(registrar), channels.clone(), &health);
     let engine = Engine::new(mover, events, channels.clone(), webhook_channels);
-    let cluster = ClusterCache::new(client, cache.clone(), view, assignments.clone(), &channels);
+    let cluster = ClusterCache::new(cache.clone(), view, assignments.clone(), &channels);
     let labeller = labels::Context {
         client: election.fenced(),
         cache,

@@ -1,4 +1,4 @@
-# For the hub: in every cluster, Nodes get the labels in their MachineSet's template.
+# For the hub: in every cluster, Nodes get the labels and taints in their MachineSet's template.
 apiVersion: cluster.open-cluster-management.io/v1beta2
 kind: ManagedClusterSetBinding
 metadata: {name: global, namespace: berth-policies}
@@ -16,4 +16,4 @@ spec:
   placementRef: {name: all}
   mode: Enforce
   rules:
-    - {from: MachineSet, to: Node, keys: ["*"]}
+    - {from: MachineSet, to: Node, keys: ["*"], taintKeys: ["*"]}

@@ -1,8 +1,10 @@
 //! The gRPC contract between hub and agent, and its translation to and from the API's types.
 
 mod convert;
+mod node_pools;
 
 pub use convert::{MAX_POLICIES, read_capabilities, read_report, read_room, read_warnings, write_report, write_room};
+pub use node_pools::{MAX_GUESTS, read_guests, write_guests};
 
 pub mod v1 {
     tonic::include_proto!("berth.v1");

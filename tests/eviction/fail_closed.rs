@@ -63,3 +63,47 @@ async fn only_targeted_pods_are_refused_and_none_that_the_agent_needs() -> Resul
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn the_api_server_tells_pods_apart_by_prefix_resource_and_owner_kind() -> Result<()> {
+    let mut fleet = Fleet::with(1).nodes(2).agent_flags(&["--allow-fail-closed"]).start().await;
+    let berth_sandbox::Sandbox { hub, clusters, .. } = &mut *fleet;
+    let cluster = &mut clusters[0];
+    make_infra(cluster, "node-2").await?;
+    let target = "{namespaces: {names: ['team-*']}, resources: [nvidia.com/gpu], ownerKinds: [Job, Deployment]}";
+    let spec = format!(
+        "{{mode: Enforce, combine: Additive, failurePolicy: Fail, whenUnsatisfiable: Pend, targets: [{target}]}}"
+    );
+    place_on_infra(hub, "gpu", &spec).await?;
+    wait_findings(hub, "gpu", &[]).await;
+
+    let cases = [
+        // The namespace, the GPUs, the owner's kind, and whether the policy targets the pod.
+        ("team-a", Some(1), "Job", true),
+        ("team-a", Some(1), "ReplicaSet", true),
+        ("team-a", Some(1), "StatefulSet", false),
+        ("team-a", Some(0), "Job", false),
+        ("team-a", None, "Job", false),
+        ("teams", Some(1), "Job", false),
+    ];
+    for round in ["up", "down"] {
+        for (number, (namespace, gpus, kind, is_targeted)) in cases.into_iter().enumerate() {
+            let namespace = format!("{namespace}-{round}");
+            cluster.apply(&format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {namespace}}}}}")).await?;
+            let mut new = pod(&namespace, &format!("pod-{number}"), json!({}));
+            new["metadata"]["labels"]["pod-template-hash"] = json!("x");
+            new["metadata"]["ownerReferences"] =
+                json!([{"apiVersion": "apps/v1", "kind": kind, "name": "owner-x", "uid": "1", "controller": true}]);
+            if let Some(gpus) = gpus {
+                new["spec"]["containers"][0]["resources"] = json!({"limits": {"nvidia.com/gpu": gpus.to_string()}});
+            }
+            let is_affected = match cluster.apply_object(&new).await {
+                Ok(stored) => round == "up" && is_steered(&stored),
+                Err(error) => round == "down" && format!("{error:#}").contains("failed calling webhook"),
+            };
+            assert_eq!(is_affected, is_targeted, "with the agent {round}: {new}");
+        }
+        cluster.agent.kill();
+    }
+    Ok(())
+}

@@ -14,10 +14,12 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::BERTH;
 
-/// Waits for the right to run one sandbox. There is one for each core, so a test must never ask for a second.
+/// Waits for the right to run one sandbox. There are few, so a test must never ask for a second.
+///
+/// A sandbox spends about a third of its time waiting, so there are three for every two cores.
 pub async fn turn() -> SemaphorePermit<'static> {
     static TURNS: LazyLock<Semaphore> =
-        LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get)));
+        LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get) * 3 / 2));
     TURNS.acquire().await.unwrap()
 }
 

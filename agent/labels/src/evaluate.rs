@@ -4,19 +4,23 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use berth_crds::berth::{Finding, FindingType, LabelSource, LabelTarget, Mode, PolicyReport};
 use berth_crds::kind::Kind;
+use berth_rules::exempt::OPENSHIFT_SCHEDULER;
 
-use crate::decide::{ActivePolicy, Coverage, LabelDecision, TargetContext};
+use crate::decide::context::{ActivePolicy, ClusterContext, Coverage, Decision, TargetContext};
+use crate::edit::{Edit, Target};
+use crate::field::Field;
 use crate::finding::{Problem, WriteBlocker};
+use crate::guards::machine_config::MachineConfigPools;
+use crate::guards::namespace_selectors::NamespaceSelectors;
+use crate::guards::pod_selectors::PodSelectors;
+use crate::guards::taints::TaintGuard;
 use crate::input::EvalInput;
 use crate::kinds;
-use crate::namespace_selectors::NamespaceSelectors;
 use crate::object::ObjectSummary;
 use crate::policy::{Limits, Policy};
-use crate::record::{Edit, Target};
-use crate::snapshot::Snapshot;
-use crate::sources::hypershift;
-use crate::sources::lineage::lineages;
-use crate::sources::source::Source;
+use crate::snapshot::{Snapshot, Stored};
+use crate::sources::registry::Registry;
+use crate::sources::source::Subject;
 
 /// The result of an evaluation.
 #[derive(Debug, Default)]
@@ -28,7 +32,7 @@ pub struct Evaluation {
     pub edits: Vec<Edit>,
 }
 
-/// Every finding of these policies, and the changes of labels that they would make if all were enforced.
+/// Every finding of these policies, and the changes of labels and taints that they would make if all were enforced.
 pub fn audit(snapshot: &Snapshot, policies: &[Policy], limits: &Limits) -> Evaluation {
     let pruned = &BTreeSet::new();
     let write_errors = &BTreeMap::new();
@@ -36,7 +40,8 @@ pub fn audit(snapshot: &Snapshot, policies: &[Policy], limits: &Limits) -> Evalu
         let policies = Vec::from_iter(policies.iter().cloned().map(|policy| policy.simulated_in(mode)));
         EvalInput { snapshot, policies: &policies, limits, pruned, write_errors, max_findings: usize::MAX }.evaluate()
     };
-    let edits = evaluate_in(Mode::Enforce).edits.into_iter().filter(|edit| !edit.labels.is_empty()).collect();
+    let mut edits = evaluate_in(Mode::Enforce).edits;
+    edits.retain(|edit| !edit.labels.is_empty() || !edit.taints.is_empty());
     Evaluation { edits, ..evaluate_in(Mode::Audit) }
 }
 
@@ -60,95 +65,101 @@ impl EvalInput<'_> {
         self.evaluate_targets(take).0
     }
 
-    fn evaluate_targets(&self, mut take: impl FnMut(Edit)) -> (Vec<PolicyReport>, Vec<Coverage>) {
+    fn context(&self) -> ClusterContext<'_> {
         let snapshot = self.snapshot;
         let mut active_policies = Vec::from_iter(self.policies.iter().map(|policy| ActivePolicy {
             policy,
             ready: snapshot.lacks(policy.kinds()).is_none(),
             writes: policy.writes(self.limits),
-            cluster: policy.cluster_labels.as_ref().map(|labels| Source::plain("the ManagedCluster".into(), labels)),
         }));
         active_policies.sort_by_key(|active| active.policy.rank());
-        let lineages = lineages(snapshot);
-        let hosted = hypershift::sources(snapshot);
-        let selected = self.controller_selector_keys();
-        let namespace_selectors = NamespaceSelectors::of(snapshot);
-        let mut namespaces = HashMap::new();
-        for ((_, name), namespace) in snapshot.all(Kind::NAMESPACE) {
-            let source = Source::plain(format!("Namespace/{name}"), &namespace.labels);
-            namespaces.insert(name, (self.limits.protects(name, namespace), source));
+        ClusterContext {
+            input: self,
+            active_policies,
+            sources: Registry::of(snapshot, self.policies),
+            namespace_selectors: NamespaceSelectors::of(snapshot),
+            controller_selectors: PodSelectors::of(snapshot, &kinds::CONTROLLERS),
+            other_pod_selectors: PodSelectors::of(snapshot, &kinds::POD_SELECTORS),
+            machine_config_pools: MachineConfigPools::of(snapshot),
         }
+    }
 
-        let mut tallies = Vec::from_iter(active_policies.iter().map(|_| Tally::default()));
+    fn evaluate_targets(&self, mut take: impl FnMut(Edit)) -> (Vec<PolicyReport>, Vec<Coverage>) {
+        let (snapshot, cluster) = (self.snapshot, &self.context());
+        let is_openshift = snapshot.all(OPENSHIFT_SCHEDULER).next().is_some();
+        let namespaces: HashMap<_, _> = (snapshot.all(Kind::NAMESPACE))
+            .map(|((_, name), namespace)| {
+                (name.as_str(), (namespace, self.limits.protects(name, namespace, is_openshift)))
+            })
+            .collect();
+        let mut taint_guard = TaintGuard::of(snapshot);
+
+        let mut tallies = Vec::from_iter(cluster.active_policies.iter().map(|_| Tally::default()));
         let kinds = [LabelTarget::Node, LabelTarget::Namespace, LabelTarget::Pod].into_iter();
         for kind in kinds.filter(|kind| snapshot.lacks(kinds::to_write(*kind)).is_none()) {
-            let is_node = kind == LabelTarget::Node;
-            let is_pod = kind == LabelTarget::Pod;
-            for ((namespace, name), summary) in snapshot.all(kinds::of(kind)) {
-                // A pod's own namespace, or the namespace that is the target.
-                let enclosing_name = if is_pod { namespace } else { name };
-                let enclosing = namespaces.get(enclosing_name).filter(|_| !is_node);
-                if summary.terminating || (is_pod && (enclosing.is_none() || is_exempt(summary))) {
-                    continue;
-                }
-                let context = TargetContext {
-                    input: self,
-                    active_policies: &active_policies,
-                    kind,
-                    summary,
-                    lineage: lineages.get(name.as_str()).filter(|_| is_node),
-                    hosted_cluster: hosted.get(enclosing_name),
-                    namespace: enclosing.map(|(_, source)| source),
-                    selector_keys: selected.get(namespace.as_str()),
-                    namespace_selectors: &namespace_selectors,
+            for ((namespace, name), stored @ Stored { summary, node, .. }) in snapshot.all_stored(kinds::of(kind)) {
+                let enclosing_name = match kind {
+                    LabelTarget::Node => None,
+                    LabelTarget::Namespace => Some(name.as_str()),
+                    LabelTarget::Pod => Some(namespace.as_str()),
                 };
-                let LabelDecision { coverage, problems, labels, record, .. } = context.decide();
-                let is_protected = enclosing.is_some_and(|(protected, _)| *protected);
-                for (rank, coverage) in coverage {
-                    let coverage = if is_protected { coverage.min(Coverage::Protected) } else { coverage };
-                    tallies[rank].coverage = tallies[rank].coverage.max(coverage);
-                    tallies[rank].checked += u32::from(coverage >= Coverage::NoKey);
-                }
-                if is_protected {
-                    let target =
-                        Target { kind: LabelTarget::Namespace, namespace: String::new(), name: enclosing_name.clone() };
-                    for (rank, ..) in problems {
-                        if tallies[rank].protected.insert(enclosing_name.clone()) {
-                            self.add_finding(
-                                &mut tallies[rank],
-                                &active_policies[rank],
-                                &target,
-                                "",
-                                &Problem::ProtectedNamespace,
-                            );
-                        }
-                    }
+                let enclosing = enclosing_name.and_then(|name| namespaces.get(name));
+                if summary.terminating || (kind == LabelTarget::Pod && (enclosing.is_none() || is_exempt(summary))) {
                     continue;
                 }
+                let node = node.as_deref().map(String::as_str);
+                let target = Subject { kind, name, namespace: enclosing_name, node, summary };
+                let namespace_labels = enclosing.map(|(namespace, _)| &namespace.labels);
+                let decide = |field| {
+                    TargetContext { cluster, taint_guard: &taint_guard, target, namespace_labels, field }.decide()
+                };
+                let labels = decide(Field::Labels);
+                let taints = if kind == LabelTarget::Node { decide(Field::Taints) } else { Decision::default() };
+
+                let protected = enclosing_name.filter(|_| enclosing.is_some_and(|(_, is_protected)| *is_protected));
                 let target = Target { kind, namespace: namespace.clone(), name: name.clone() };
-                for (rank, key, problem) in problems {
-                    self.add_finding(&mut tallies[rank], &active_policies[rank], &target, key, &problem);
+                self.tally(cluster, &mut tallies, &target, protected, [&labels, &taints]);
+                let closes = TaintGuard::closing(&taints.changes, unwritten(&taints));
+                if protected.is_none() && self.limits.max_mode > Mode::Audit {
+                    edit(target, stored, labels, taints).into_iter().for_each(&mut take);
                 }
-                if self.limits.max_mode > Mode::Audit && (!labels.is_empty() || record != *summary.record) {
-                    let version = snapshot.version(&target).unwrap_or_default().to_owned();
-                    take(Edit { target, labels, version, record });
-                }
+                taint_guard.count(summary, closes);
             }
         }
         let coverage = tallies.iter().map(|tally| tally.coverage).collect();
-        (active_policies.iter().zip(tallies).map(|(active, tally)| self.report(active, tally)).collect(), coverage)
+        let reports = cluster.active_policies.iter().zip(tallies).map(|(active, tally)| self.report(active, tally));
+        (reports.collect(), coverage)
     }
 
-    /// For each namespace, the label keys that controllers select pods by, each with the kind of one such controller.
-    fn controller_selector_keys(&self) -> HashMap<&str, HashMap<&str, &'static str>> {
-        let mut selected = HashMap::<_, HashMap<_, _>>::new();
-        for kind in kinds::CONTROLLERS {
-            for ((namespace, _), controller) in self.snapshot.all(kind) {
-                let keys = controller.spec.iter().flat_map(|spec| spec.selector_keys());
-                selected.entry(namespace.as_str()).or_default().extend(keys.map(|key| (key, kind.kind)));
+    /// Adds one target to each policy's tally. `protected` is its namespace, if that is never touched.
+    fn tally(
+        &self,
+        cluster: &ClusterContext,
+        tallies: &mut [Tally],
+        target: &Target,
+        protected: Option<&str>,
+        [labels, taints]: [&Decision; 2],
+    ) {
+        for (&rank, &coverage) in &labels.coverage {
+            let coverage = coverage.max(taints.coverage.get(&rank).copied().unwrap_or_default());
+            let coverage = if protected.is_some() { coverage.min(Coverage::Protected) } else { coverage };
+            tallies[rank].coverage = tallies[rank].coverage.max(coverage);
+            tallies[rank].checked += u32::from(coverage >= Coverage::NoKey);
+        }
+        for (field, decision) in [(Field::Labels, labels), (Field::Taints, taints)] {
+            for (rank, key, problem) in &decision.problems {
+                let (tally, active) = (&mut tallies[*rank], &cluster.active_policies[*rank]);
+                match protected {
+                    None => self.add_finding(tally, active, target, (field, key), problem),
+                    Some(name) if tally.protected.insert(name.into()) => {
+                        let target =
+                            Target { kind: LabelTarget::Namespace, namespace: String::new(), name: name.into() };
+                        self.add_finding(tally, active, &target, (field, ""), &Problem::ProtectedNamespace);
+                    }
+                    Some(_) => {}
+                }
             }
         }
-        selected
     }
 
     /// Counts a finding, and builds it only if it will be listed.
@@ -157,7 +168,7 @@ impl EvalInput<'_> {
         tally: &mut Tally,
         active: &ActivePolicy<'_>,
         target: &Target,
-        key: &str,
+        (field, key): (Field, &str),
         problem: &Problem<'_>,
     ) {
         let (count, findings) = tally.findings.entry(problem.type_()).or_default();
@@ -175,18 +186,17 @@ impl EvalInput<'_> {
             } else {
                 WriteBlocker::None
             };
-            findings.push(problem.finding(target, key, &blocker));
+            findings.push(problem.finding(target, field, key, &blocker));
         }
     }
 
     fn report(&self, active: &ActivePolicy<'_>, tally: Tally) -> PolicyReport {
         let policy = active.policy;
-        let reads_cluster = policy.routes.iter().any(|route| route.from == LabelSource::ManagedCluster);
         let error = match self.snapshot.lacks(policy.kinds()) {
             Some(kind) => {
                 format!("cannot read {} of {}; let the agent list and watch them", kind.plural, kind.api_version())
             }
-            None if reads_cluster && active.cluster.is_none() => {
+            None if policy.reads(LabelSource::ManagedCluster) && policy.cluster_labels.is_none() => {
                 "the ManagedCluster's labels are not known here; only a hub sends them, and at most 64 KiB".into()
             }
             None => String::new(),
@@ -201,6 +211,21 @@ impl EvalInput<'_> {
             ..policy.report.clone()
         }
     }
+}
+
+/// The keys that some policy wants written, whether or not it may write.
+fn unwritten<'c>(decision: &Decision<'c>) -> impl Iterator<Item = &'c str> {
+    decision.problems.iter().filter(|(.., problem)| matches!(problem, Problem::Unwritten(..))).map(|(_, key, _)| *key)
+}
+
+/// `None` if nothing changes.
+fn edit(target: Target, Stored { summary, version, .. }: &Stored, labels: Decision, taints: Decision) -> Option<Edit> {
+    let records = [(Field::Labels, labels.record), (Field::Taints, taints.record)].into_iter();
+    let records = Vec::from_iter(records.filter(|(field, record)| record != summary.record(*field)));
+    let (labels, taints) = (labels.changes, taints.changes);
+    let old_taints = if taints.is_empty() { Vec::new() } else { summary.taints().to_vec() };
+    let is_needed = !labels.is_empty() || !taints.is_empty() || !records.is_empty();
+    is_needed.then(|| Edit { target, labels, taints, version: version.to_string(), records, old_taints })
 }
 
 fn is_exempt(pod: &ObjectSummary) -> bool {

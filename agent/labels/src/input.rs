@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::edit::Target;
 use crate::policy::{Limits, Policy};
-use crate::record::Target;
 use crate::snapshot::Snapshot;
 
 /// Everything that an evaluation depends on.

@@ -23,7 +23,7 @@ const BOOKKEEPING: [&str; 14] = [
 const INTERRUPTIBLE: &str = "machine.openshift.io/interruptible-instance";
 
 /// Keys that grant privileges.
-const PROTECTED: [&str; 5] = [
+const PRIVILEGED: [&str; 5] = [
     "pod-security.kubernetes.io/*",
     "security.openshift.io/*",
     "openshift.io/run-level",
@@ -35,6 +35,11 @@ pub fn is_bookkeeping(key: &str) -> bool {
     key != INTERRUPTIBLE && glob::any(&BOOKKEEPING, key)
 }
 
-pub fn is_protected(key: &str) -> bool {
-    glob::any(&PROTECTED, key)
+pub fn is_privileged(key: &str) -> bool {
+    glob::any(&PRIVILEGED, key)
+}
+
+/// Whether no kubelet may set this key on its Node. Sensitive workloads are kept apart by such labels.
+pub fn is_node_restriction(key: &str) -> bool {
+    glob::any(&["node-restriction.kubernetes.io/*", "*.node-restriction.kubernetes.io/*"], key)
 }

@@ -1,10 +1,9 @@
-//! The kinds of object that labels are read from and written to.
+//! The kinds of object that labels and taints are read from and written to, and those that depend on them.
 
-use std::collections::BTreeSet;
-
-use berth_crds::berth::{LabelSource, LabelTarget};
+use berth_crds::berth::LabelTarget;
 use berth_crds::kind::Kind;
-use berth_rules::control_plane::{HOSTED_CLUSTERS, HOSTED_CONTROL_PLANES};
+use berth_rules::control_plane::HOSTED_CONTROL_PLANES;
+use berth_rules::exempt::OPENSHIFT_SCHEDULER;
 use serde_json::Value;
 
 /// The kinds that own pods by a selector. Deployments are left out, because their ReplicaSets select by the same keys.
@@ -19,7 +18,18 @@ pub(crate) const CONTROLLERS: [Kind; 5] = [
 pub(crate) const MACHINE_API_SETS: Kind = Kind::new("machine.openshift.io", "v1beta1", "MachineSet", "machinesets");
 pub(crate) const CLUSTER_API_SETS: Kind = Kind::new("cluster.x-k8s.io", "v1beta2", "MachineSet", "machinesets");
 pub(crate) const OLD_CLUSTER_API_SETS: Kind = Kind { version: "v1beta1", ..CLUSTER_API_SETS };
-const MACHINE_SETS: [Kind; 3] = [MACHINE_API_SETS, CLUSTER_API_SETS, OLD_CLUSTER_API_SETS];
+
+pub(crate) const MACHINE_CONFIG_POOLS: Kind =
+    Kind::new("machineconfiguration.openshift.io", "v1", "MachineConfigPool", "machineconfigpools");
+
+const NETWORK_POLICIES: Kind = Kind::new("networking.k8s.io", "v1", "NetworkPolicy", "networkpolicies");
+
+/// The kinds that select pods without owning them.
+pub(crate) const POD_SELECTORS: [Kind; 3] = [
+    Kind::new("", "v1", "Service", "services"),
+    NETWORK_POLICIES,
+    Kind::new("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets"),
+];
 
 const NETWORK: &str = "policy.networking.k8s.io";
 
@@ -27,7 +37,7 @@ const ADMISSION: &str = "admissionregistration.k8s.io";
 
 /// The kinds that select namespaces. A cluster may lack any but the first three.
 pub(crate) const NAMESPACE_SELECTORS: [Kind; 13] = [
-    Kind::new("networking.k8s.io", "v1", "NetworkPolicy", "networkpolicies"),
+    NETWORK_POLICIES,
     Kind::new(ADMISSION, "v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations"),
     Kind::new(ADMISSION, "v1", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations"),
     Kind::new(ADMISSION, "v1", "ValidatingAdmissionPolicy", "validatingadmissionpolicies"),
@@ -43,15 +53,8 @@ pub(crate) const NAMESPACE_SELECTORS: [Kind; 13] = [
 ];
 
 /// The Machines of the API that has these MachineSets.
-pub(crate) fn machines(sets: Kind) -> Kind {
+pub(crate) const fn machines(sets: Kind) -> Kind {
     Kind { kind: "Machine", plural: "machines", ..sets }
-}
-
-/// Every kind that any policy can need.
-pub fn all() -> BTreeSet<Kind> {
-    let targets = [LabelTarget::Node, LabelTarget::Pod].into_iter().flat_map(to_write);
-    let sources = [LabelSource::MachineSet, LabelSource::HostedCluster].into_iter().flat_map(to_read);
-    targets.chain(sources).chain(NAMESPACE_SELECTORS).collect()
 }
 
 pub fn of(target: LabelTarget) -> Kind {
@@ -65,19 +68,18 @@ pub fn of(target: LabelTarget) -> Kind {
 /// The kinds that must be listed completely before such a target is changed.
 pub fn to_write(target: LabelTarget) -> Vec<Kind> {
     match target {
-        LabelTarget::Pod => [Kind::POD, Kind::NAMESPACE].into_iter().chain(CONTROLLERS).collect(),
-        other => vec![of(other)],
+        LabelTarget::Node => vec![Kind::NODE, MACHINE_CONFIG_POOLS],
+        LabelTarget::Namespace => vec![Kind::NAMESPACE, OPENSHIFT_SCHEDULER],
+        LabelTarget::Pod => {
+            [&[Kind::POD, Kind::NAMESPACE, OPENSHIFT_SCHEDULER][..], &CONTROLLERS, &POD_SELECTORS].concat()
+        }
     }
 }
 
-/// The kinds that must be listed completely before labels are copied from such a source.
-pub(crate) fn to_read(source: LabelSource) -> Vec<Kind> {
-    match source {
-        LabelSource::MachineSet => MACHINE_SETS.into_iter().flat_map(|sets| [sets, machines(sets)]).collect(),
-        LabelSource::HostedCluster => vec![HOSTED_CLUSTERS, HOSTED_CONTROL_PLANES, Kind::NAMESPACE],
-        LabelSource::ManagedCluster => Vec::new(),
-        LabelSource::Namespace => vec![Kind::NAMESPACE],
-    }
+/// Whether the kind only ever holds a change back. Without it, a preview may show more changes than the agent makes.
+pub fn only_guards(kind: Kind) -> bool {
+    [MACHINE_CONFIG_POOLS, OPENSHIFT_SCHEDULER].contains(&kind)
+        || (POD_SELECTORS.contains(&kind) && kind != NETWORK_POLICIES)
 }
 
 /// Whether this is a kind of network policy or admission rule that selects namespaces by their labels.
@@ -85,18 +87,21 @@ pub fn selects_namespaces(kind: Kind) -> bool {
     NAMESPACE_SELECTORS.contains(&kind)
 }
 
-/// Whether metadata is all that is needed of this kind, when it is read together with `others`.
-pub fn is_metadata_enough(kind: Kind, others: &BTreeSet<Kind>) -> bool {
+/// Whether nothing matters of this kind but what it selects.
+pub(crate) fn only_selects(kind: Kind) -> bool {
+    CONTROLLERS.contains(&kind) || POD_SELECTORS.contains(&kind) || selects_namespaces(kind)
+}
+
+/// Whether metadata is all that is needed of this kind. A pod's node is not in its metadata.
+pub fn is_metadata_enough(kind: Kind, needs_nodes_of_pods: bool) -> bool {
     match kind {
-        // A Machine is matched with its Node by `spec.providerID` and `status.addresses`.
-        Kind::NODE => !MACHINE_SETS.into_iter().any(|sets| others.contains(&machines(sets))),
-        Kind::NAMESPACE | Kind::POD | HOSTED_CONTROL_PLANES => true,
-        _ => false,
+        Kind::POD => !needs_nodes_of_pods,
+        _ => [Kind::NAMESPACE, HOSTED_CONTROL_PLANES, OPENSHIFT_SCHEDULER].contains(&kind),
     }
 }
 
 /// Whether an object in a dump is read as this kind. Unlike [`Kind::describes`], this compares the version too.
 pub(crate) fn is_read_as(object: &Value, kind: Kind) -> bool {
-    // A dump may have any version of the kinds that select namespaces, and their selectors are the same in all.
-    kind.describes(object) && (object["apiVersion"] == kind.api_version() || selects_namespaces(kind))
+    // A dump may have any version of the kinds that only select, and their selectors are the same in all.
+    kind.describes(object) && (object["apiVersion"] == kind.api_version() || only_selects(kind))
 }

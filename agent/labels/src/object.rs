@@ -10,9 +10,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::annotations::{MACHINE, MACHINE_NAMESPACE, MACHINE_OWNER, SYNCED_KEYS};
-use crate::record::OwnedLabels;
-use crate::selector_terms::Terms;
+use crate::annotations;
+use crate::field::{Field, ListedTaint};
+use crate::record::Record;
+use crate::selector_terms::{Effect, Selects};
 
 /// An object as the API server sends it. All other fields are skipped as it is parsed.
 #[derive(Clone, Debug, Deserialize)]
@@ -21,29 +22,29 @@ pub struct Object {
     pub metadata: ObjectMeta,
     spec: Option<Spec>,
     status: Option<Status>,
-    #[serde(default, deserialize_with = "Terms::of_admission")]
-    webhooks: Terms,
+    #[serde(default)]
+    webhooks: Value,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 pub(crate) struct Spec {
     #[serde(rename = "providerID")]
     pub provider_id: Option<String>,
     pub labels: Option<Labels>,
+    taints: Option<Vec<ListedTaint>>,
+    pub unschedulable: Option<bool>,
+    node_name: Option<String>,
     metadata: Option<Metadata>,
     template: Option<Box<Template>>,
-    #[serde(default)]
-    selector: Value,
-    #[serde(default, deserialize_with = "Terms::of_traffic")]
-    ingress: Terms,
-    #[serde(default, deserialize_with = "Terms::of_traffic")]
-    egress: Terms,
-    #[serde(default, deserialize_with = "Terms::of_subject")]
-    subject: Terms,
-    #[serde(default, rename = "matchConstraints", deserialize_with = "Terms::of_admission")]
-    match_constraints: Terms,
-    #[serde(default, rename = "matchResources", deserialize_with = "Terms::of_admission")]
-    match_resources: Terms,
+    pub selector: Value,
+    pub node_selector: Value,
+    pod_selector: Value,
+    ingress: Value,
+    egress: Value,
+    subject: Value,
+    match_constraints: Value,
+    match_resources: Value,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
@@ -62,6 +63,14 @@ struct Template {
 struct Status {
     node_ref: Option<NodeRef>,
     addresses: Option<Vec<Address>>,
+    conditions: Option<Vec<Condition>>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Condition {
+    #[serde(rename = "type")]
+    type_: Option<String>,
+    status: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -77,9 +86,11 @@ struct Address {
     address: Option<String>,
 }
 
-/// The fields by which a Node and its Machine are matched, besides their provider IDs.
+/// What only a Node or a Machine has.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
-struct Identity {
+struct NodeFacts {
+    is_ready: bool,
+    taint_record: Record,
     internal_ips: Box<[String]>,
     /// A Machine's `status.nodeRef.name`.
     node_name: Option<String>,
@@ -87,16 +98,31 @@ struct Identity {
     node_uid: Option<String>,
 }
 
-impl Identity {
-    fn new(status: Status, own_node_uid: Option<String>) -> Self {
+impl NodeFacts {
+    fn new(kind: Kind, status: Status, metadata: &ObjectMeta) -> Self {
+        let is_node = kind == Kind::NODE;
+        let mut conditions = status.conditions.iter().flatten().filter(|_| is_node);
+        let is_ready = conditions.any(|condition| {
+            condition.type_.as_deref() == Some("Ready") && condition.status.as_deref() == Some("True")
+        });
+        let annotations = metadata.annotations.as_ref().filter(|_| is_node);
         let internal =
             status.addresses.into_iter().flatten().filter(|address| address.type_.as_deref() == Some("InternalIP"));
         let NodeRef { name, uid } = status.node_ref.unwrap_or_default();
         Self {
+            is_ready,
+            taint_record: annotations.map(|annotations| Record::read(Field::Taints, annotations)).unwrap_or_default(),
             internal_ips: internal.filter_map(|address| address.address).filter(|ip| !ip.is_empty()).collect(),
             node_name: name,
-            node_uid: own_node_uid.or(uid).filter(|uid| !uid.is_empty()),
+            node_uid: metadata.uid.clone().filter(|_| is_node).or(uid).filter(|uid| !uid.is_empty()),
         }
+    }
+}
+
+impl Object {
+    /// Takes a pod's node out, and drops the rest of its spec, so that the pods of a workload can share one summary.
+    pub(crate) fn take_node(&mut self) -> Option<String> {
+        self.spec.take()?.node_name.filter(|name| !name.is_empty())
     }
 }
 
@@ -116,12 +142,8 @@ impl Spec {
         self.template.as_ref()?.spec.as_ref()
     }
 
-    /// The keys of a label selector, or of a ReplicationController's plain map.
-    pub fn selector_keys(&self) -> impl Iterator<Item = &str> {
-        let maps = [&self.selector, &self.selector["matchLabels"]].into_iter().filter_map(Value::as_object);
-        let equal = maps.flatten().filter(|(_, value)| value.is_string()).map(|(key, _)| key.as_str());
-        let expressions = self.selector["matchExpressions"].as_array().into_iter().flatten();
-        equal.chain(expressions.filter_map(|expression| expression["key"].as_str()))
+    pub fn taints(&self) -> &[ListedTaint] {
+        self.taints.as_deref().unwrap_or_default()
     }
 }
 
@@ -129,53 +151,49 @@ impl Spec {
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct ObjectSummary {
     pub labels: Labels,
-    pub record: Arc<OwnedLabels>,
+    label_record: Arc<Record>,
     /// Only the annotations that a source reads.
     pub annotations: Labels,
     /// The controlling owner, as `Kind/name`.
     pub owner: String,
     pub terminating: bool,
-    identity: Option<Box<Identity>>,
+    node_facts: Option<Box<NodeFacts>>,
     pub spec: Option<Box<Spec>>,
-    /// For a network policy or an admission rule, the requirements of its namespace selectors.
-    pub namespace_terms: Terms,
+    pub selects: Selects,
 }
 
 impl ObjectSummary {
-    pub fn new(kind: Kind, Object { metadata, spec, status, .. }: Object, records: &mut Interner<OwnedLabels>) -> Self {
+    pub fn new(kind: Kind, Object { metadata, spec, status, .. }: Object, records: &mut Interner<Record>) -> Self {
+        let node_facts = NodeFacts::new(kind, status.unwrap_or_default(), &metadata);
         let mut annotations = metadata.annotations.unwrap_or_default();
-        let record = records.intern(OwnedLabels::read(&annotations));
-        annotations.retain(|key, _| {
-            [CLUSTER_KEY, MACHINE, SYNCED_KEYS, MACHINE_NAMESPACE, MACHINE_OWNER].contains(&key.as_str())
-        });
-        let identity = Identity::new(status.unwrap_or_default(), metadata.uid.filter(|_| kind == Kind::NODE));
+        let label_record = records.intern(Record::read(Field::Labels, &annotations));
+        annotations.retain(|key, _| key == CLUSTER_KEY || annotations::ALL.contains(&key.as_str()));
         let owner = metadata.owner_references.into_iter().flatten().find(|owner| owner.controller == Some(true));
         Self {
             labels: metadata.labels.unwrap_or_default(),
-            record,
+            label_record,
             // The map is rebuilt, because one that `retain` has emptied keeps its allocation.
             annotations: annotations.into_iter().collect(),
             owner: owner.map(|owner| format!("{}/{}", owner.kind, owner.name)).unwrap_or_default(),
             terminating: metadata.deletion_timestamp.is_some(),
-            identity: (identity != Identity::default()).then(|| Box::new(identity)),
+            node_facts: (node_facts != NodeFacts::default()).then(|| Box::new(node_facts)),
             spec: spec.filter(|spec| *spec != Spec::default()).map(Box::new),
-            namespace_terms: Terms::default(),
+            selects: Selects::default(),
         }
     }
 
-    /// The summary of a controller, which holds only the keys that it selects pods by.
-    pub fn of_controller(object: &Object) -> Self {
-        let selector = object.spec.iter().flat_map(Spec::selector_keys).map(|key| (key, "")).collect();
-        Self { spec: Some(Box::new(Spec { selector, ..Spec::default() })), ..Self::default() }
-    }
-
-    /// The summary of a network policy or an admission rule, which holds only the requirements of its namespace
-    /// selectors. It is `None` if there are none.
-    pub fn of_namespace_selector(object: Object) -> Option<Self> {
-        let Spec { ingress, egress, subject, match_constraints, match_resources, .. } = object.spec.unwrap_or_default();
-        let fields = [object.webhooks, ingress, egress, subject, match_constraints, match_resources];
-        let terms = Terms(fields.into_iter().flat_map(|terms| terms.0).collect());
-        (!terms.0.is_empty()).then(|| Self { namespace_terms: terms, ..Self::default() })
+    /// The summary of an object that holds only what it selects namespaces and pods by. It is `None` if that is nothing.
+    pub fn of_selector(object: Object) -> Option<Self> {
+        let (spec, mut selects) = (object.spec.unwrap_or_default(), Selects::default());
+        for admission in [&object.webhooks, &spec.match_constraints, &spec.match_resources] {
+            selects.add_namespaces(admission, Effect::Restricts);
+        }
+        selects.add_traffic(&spec.ingress);
+        selects.add_traffic(&spec.egress);
+        selects.add_namespaces(&spec.subject, Effect::Unknown);
+        selects.add_pods(&spec.selector, None);
+        selects.add_pods(&spec.pod_selector, None);
+        (selects != Selects::default()).then(|| Self { selects, ..Self::default() })
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
@@ -183,17 +201,17 @@ impl ObjectSummary {
     }
 
     pub fn internal_ips(&self) -> &[String] {
-        self.identity.as_ref().map_or(&[], |identity| &identity.internal_ips)
+        self.node_facts.as_ref().map_or(&[], |facts| &facts.internal_ips)
     }
 
     /// The Node that a Machine names.
     pub fn node_name(&self) -> Option<&str> {
-        self.identity.as_ref()?.node_name.as_deref()
+        self.node_facts.as_ref()?.node_name.as_deref()
     }
 
     /// The UID of a Node, or of the Node that a Machine names.
     pub fn node_uid(&self) -> Option<&str> {
-        self.identity.as_ref()?.node_uid.as_deref()
+        self.node_facts.as_ref()?.node_uid.as_deref()
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
@@ -204,10 +222,33 @@ impl ObjectSummary {
         self.spec.as_ref()?.provider_id.as_deref().filter(|id| !id.is_empty())
     }
 
-    /// Whether the label is there because Berth wrote it, and nobody has changed it since.
-    pub fn is_ours(&self, key: &str) -> bool {
-        let Some(value) = self.label(key) else { return false };
-        match self.record.0.get(key) {
+    pub fn is_ready(&self) -> bool {
+        self.node_facts.as_ref().is_some_and(|facts| facts.is_ready)
+    }
+
+    pub fn taints(&self) -> &[ListedTaint] {
+        self.spec.as_ref().map_or(&[], |spec| spec.taints())
+    }
+
+    pub fn value(&self, field: Field, key: &str) -> Option<&str> {
+        match field {
+            Field::Labels => self.label(key),
+            Field::Taints => self.taints().iter().find(|taint| taint.id == key).map(ListedTaint::value),
+        }
+    }
+
+    pub fn record(&self, field: Field) -> &Record {
+        static EMPTY: Record = Record(std::collections::BTreeMap::new());
+        match field {
+            Field::Labels => &self.label_record,
+            Field::Taints => self.node_facts.as_ref().map_or(&EMPTY, |facts| &facts.taint_record),
+        }
+    }
+
+    /// Whether the value is there because Berth wrote or adopted it, and nobody has changed it since.
+    pub fn is_ours(&self, field: Field, key: &str) -> bool {
+        let Some(value) = self.value(field, key) else { return false };
+        match self.record(field).0.get(key) {
             Some(Some(origin)) => origin.value == value,
             // A person has handed the key over to Berth.
             Some(None) => true,

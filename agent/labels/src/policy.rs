@@ -4,17 +4,20 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use berth_crds::berth::validate::FieldError;
-use berth_crds::berth::{self, LABEL_PROPAGATION, LabelRule, LabelSource, LabelTarget, Mode, PolicyReport};
+use berth_crds::berth::{
+    self, InlineValues, LABEL_PROPAGATION, LabelRule, LabelSource, LabelTarget, Mode, NodePools, PolicyReport,
+};
 use berth_crds::glob;
-use berth_crds::kind::Kind;
 use berth_crds::selector::Selector;
-use berth_rules::Labels;
 use berth_rules::exempt::{self, RUN_LEVEL};
+use berth_rules::{Labels, is_temporary_taint};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
+use crate::field::{Field, split_taint_id};
+use crate::keys;
 use crate::object::ObjectSummary;
-use crate::sources::source::Purpose;
-use crate::{keys, kinds};
+
+const DECLARED_INTENT: &str = "declared-intent";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
@@ -25,7 +28,9 @@ pub struct Policy {
     pub prune: bool,
     /// The ManagedCluster's labels, if they are known.
     pub cluster_labels: Option<Labels>,
-    /// Whether the hub confirms this generation now. If it does not, the policy removes no label.
+    /// The cluster's NodePools, if the hub relays any.
+    pub node_pools: Option<NodePools>,
+    /// Whether the hub confirms this generation now. If it does not, the policy removes nothing.
     pub confirmed: bool,
     pub(crate) mode: Mode,
     pub(crate) priority: i32,
@@ -36,9 +41,23 @@ pub struct Policy {
 pub(crate) struct Route {
     pub from: LabelSource,
     pub to: LabelTarget,
+    /// For `from: Inline`, these and `taint_keys` are those of its values.
     pub keys: Vec<String>,
+    pub taint_keys: Vec<String>,
+    pub inline: InlineValues,
     pub sources: Selector,
     pub targets: Selector,
+}
+
+/// What a label is for at its source, which decides whether a glob copies it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// The source selects its Machines by this label, so only a rule that names the key copies it.
+    Selector,
+    /// A glob copies it, unless its key is known as bookkeeping.
+    Unknown,
+    /// The source declares it for Nodes, so a glob copies it whatever its domain.
+    Nodes,
 }
 
 impl Policy {
@@ -47,14 +66,20 @@ impl Policy {
         Ok(Self::of_valid(namespace, name, rule))
     }
 
-    /// An Audit policy that checks what MachineSets already declare: the labels of their templates should be on their
-    /// Nodes.
+    /// An Audit policy that checks what MachineSets already declare: the labels and taints of their templates should be
+    /// on their Nodes.
     pub fn declared_intent() -> Self {
         let from = LabelSource::MachineSet;
         let to = LabelTarget::Node;
-        let keys = vec!["*".into()];
-        let rules = vec![berth::Route { from, to, keys, selector: None, target_selector: None }];
-        Self::of_valid("", "declared-intent", &LabelRule { rules, priority: i32::MIN, ..LabelRule::default() })
+        let (keys, taint_keys) = (vec!["*".into()], vec!["*".into()]);
+        let rules =
+            vec![berth::Route { from, to, keys, taint_keys, inline: None, selector: None, target_selector: None }];
+        Self::of_valid("", DECLARED_INTENT, &LabelRule { rules, priority: i32::MIN, ..LabelRule::default() })
+    }
+
+    /// Whether this is [`Self::declared_intent`]. No policy on a hub lacks a namespace.
+    pub(crate) fn is_declared_intent(&self) -> bool {
+        self.report.namespace.is_empty() && self.report.name == DECLARED_INTENT
     }
 
     fn of_valid(namespace: &str, name: &str, rule: &LabelRule) -> Self {
@@ -64,7 +89,11 @@ impl Policy {
         let routes = rule.rules.iter().filter_map(|route| {
             let sources = compile(&route.selector)?;
             let targets = compile(&route.target_selector)?;
-            Some(Route { from: route.from, to: route.to, keys: route.keys.clone(), sources, targets })
+            let inline = route.inline.clone().unwrap_or_default();
+            let keys = route.keys.iter().chain(inline.labels.keys()).cloned().collect();
+            let taint_keys =
+                route.taint_keys.iter().chain(inline.taints.iter().map(|taint| &taint.key)).cloned().collect();
+            Some(Route { from: route.from, to: route.to, keys, taint_keys, inline, sources, targets })
         });
         let kind = LABEL_PROPAGATION.into();
         Self {
@@ -72,6 +101,7 @@ impl Policy {
             report: PolicyReport { kind, namespace: namespace.into(), name: name.into(), ..PolicyReport::default() },
             prune: rule.prune,
             cluster_labels: None,
+            node_pools: None,
             confirmed: false,
             mode: rule.mode.into(),
             priority: rule.priority,
@@ -79,17 +109,12 @@ impl Policy {
         }
     }
 
-    /// The kinds that must be read to evaluate this policy.
-    pub fn kinds(&self) -> BTreeSet<Kind> {
-        let mut kinds = BTreeSet::new();
-        for route in &self.routes {
-            kinds.extend(kinds::to_read(route.from));
-            kinds.extend(kinds::to_write(route.to));
-        }
-        if self.has_glob_for_namespaces() {
-            kinds.extend(kinds::NAMESPACE_SELECTORS);
-        }
-        kinds
+    pub fn reads(&self, source: LabelSource) -> bool {
+        self.routes.iter().any(|route| route.from == source)
+    }
+
+    pub fn has_taints(&self) -> bool {
+        self.routes.iter().any(|route| !route.taint_keys.is_empty())
     }
 
     /// Whether a rule copies labels to namespaces by a glob. What such a rule copies depends on the cluster's namespace
@@ -128,11 +153,17 @@ impl Route {
         self.keys.iter().any(|named| named == key)
     }
 
-    /// Whether the rule asks for this key. A protected key counts if a glob that does not start with `*` matches it, so
+    /// Whether the rule asks for this key. A privileged key counts if a glob that does not start with `*` matches it, so
     /// that it gets a finding.
-    pub fn asks_for(&self, key: &str, purpose: Purpose) -> bool {
+    pub fn asks_for(&self, field: Field, key: &str, purpose: Purpose) -> bool {
+        if field == Field::Taints {
+            // A pool may give its Nodes a taint that another controller removes once they have started.
+            let (key, _) = split_taint_id(key);
+            let is_named = self.taint_keys.iter().any(|named| named == key);
+            return is_named || (glob::any(&self.taint_keys, key) && !is_temporary_taint(key));
+        }
         let aims_at =
-            |pattern: &String| glob::matches(pattern, key) && (!pattern.starts_with('*') || !keys::is_protected(key));
+            |pattern: &String| glob::matches(pattern, key) && (!pattern.starts_with('*') || !keys::is_privileged(key));
         self.names(key)
             || match purpose {
                 Purpose::Selector => false,
@@ -146,10 +177,13 @@ impl Route {
     pub fn selects(&self, target: &ObjectSummary, policy: &str) -> bool {
         self.targets.requirements().iter().all(|requirement| {
             let key = &requirement.key;
-            let own =
-                || target.record.origin(key).is_some_and(|origin| origin.policy == policy && origin.from == self.from);
-            requirement.accepts(target.label(key))
-                || (requirement.accepts(None) && own() && target.is_ours(key) && self.asks_for(key, Purpose::Nodes))
+            let is_own = || {
+                let origin = target.record(Field::Labels).origin(key);
+                origin.is_some_and(|origin| origin.policy == policy && origin.from == self.from && !origin.adopted)
+                    && target.is_ours(Field::Labels, key)
+                    && self.asks_for(Field::Labels, key, Purpose::Nodes)
+            };
+            requirement.accepts(target.label(key)) || (requirement.accepts(None) && is_own())
         })
     }
 }
@@ -158,7 +192,7 @@ impl Route {
 #[derive(Clone, Debug)]
 pub struct Limits {
     pub max_mode: Mode,
-    /// The protected keys that may be written, as globs.
+    /// The keys that may be written although they need consent, as globs.
     pub allow_labels: Vec<String>,
     /// Namespaces that are never touched, beside the built-in ones: names, or prefixes that end in `*`.
     pub protect_namespaces: Vec<String>,
@@ -172,12 +206,12 @@ impl Default for Limits {
 
 impl Limits {
     pub(crate) fn allows(&self, key: &str) -> bool {
-        !keys::is_protected(key) || glob::any(&self.allow_labels, key)
+        glob::any(&self.allow_labels, key)
     }
 
-    pub(crate) fn protects(&self, name: &str, namespace: &ObjectSummary) -> bool {
+    pub(crate) fn protects(&self, name: &str, namespace: &ObjectSummary, is_openshift: bool) -> bool {
         // Berth must be able to take back a run level that it wrote itself.
-        let run_level = namespace.label(RUN_LEVEL.0).filter(|_| !namespace.is_ours(RUN_LEVEL.0));
-        exempt::is_protected(name, run_level, &self.protect_namespaces)
+        let run_level = namespace.label(RUN_LEVEL.0).filter(|_| !namespace.is_ours(Field::Labels, RUN_LEVEL.0));
+        exempt::is_protected(name, run_level, &self.protect_namespaces, is_openshift)
     }
 }

@@ -1,26 +1,42 @@
-//! The annotations in which Berth records which labels it wrote on a target, and the edit that changes the labels and
-//! the record together.
+//! The annotations in which Berth records which labels and taints of a target are its own.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use berth_crds::berth::{LabelSource, LabelTarget};
+use berth_crds::berth::{LabelSource, validate};
 use berth_crds::names;
 use berth_rules::Labels;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-/// The keys that Berth may change and remove, separated by commas.
-pub const KEYS_ANNOTATION: &str = "berth.dev/labels";
-/// A JSON object that gives, for each of those keys, the policy, the kind of source and the value that was written.
-pub const ORIGINS_ANNOTATION: &str = "berth.dev/label-origins";
+use crate::field::{Field, taint_of};
+
+impl Field {
+    /// The annotation with the keys that Berth may change and remove, separated by commas.
+    pub const fn keys_annotation(self) -> &'static str {
+        match self {
+            Self::Labels => "berth.dev/labels",
+            Self::Taints => "berth.dev/taints",
+        }
+    }
+
+    /// The annotation with a JSON object that gives the origin of each of those keys.
+    pub const fn origins_annotation(self) -> &'static str {
+        match self {
+            Self::Labels => "berth.dev/label-origins",
+            Self::Taints => "berth.dev/taint-origins",
+        }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Origin {
     pub policy: String,
     pub from: LabelSource,
     pub value: String,
+    /// Whether the target had it before Berth came. It then goes only when its source drops it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
 }
 
 impl Hash for Origin {
@@ -29,65 +45,33 @@ impl Hash for Origin {
     }
 }
 
-/// The labels that Berth owns on one target. A key without an origin was handed to Berth by a person, and any policy
-/// may take it.
+/// The labels, or the taints, that Berth owns on one target. A key without an origin was handed to Berth by a person,
+/// and any policy may take it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct OwnedLabels(pub BTreeMap<String, Option<Origin>>);
+pub(crate) struct Record(pub BTreeMap<String, Option<Origin>>);
 
-impl OwnedLabels {
-    pub fn read(annotations: &Labels) -> Self {
-        let origins = annotations.get(ORIGINS_ANNOTATION).and_then(|text| serde_json::from_str(text).ok());
+impl Record {
+    pub fn read(field: Field, annotations: &Labels) -> Self {
+        let origins = annotations.get(field.origins_annotation()).and_then(|text| serde_json::from_str(text).ok());
         let mut origins: BTreeMap<String, Origin> = origins.unwrap_or_default();
-        let keys = annotations.get(KEYS_ANNOTATION).into_iter().flat_map(|text| text.split(',')).map(str::trim);
-        let keys = keys.filter(|key| names::label_key(key).is_ok()).collect::<BTreeSet<_>>();
+        let keys = annotations.get(field.keys_annotation()).into_iter().flat_map(|text| text.split(',')).map(str::trim);
+        let is_valid = |key: &&str| match field {
+            Field::Labels => names::label_key(key).is_ok(),
+            Field::Taints => validate::taint(&taint_of(key, "")).is_ok(),
+        };
+        let keys = BTreeSet::from_iter(keys.filter(is_valid));
         Self(keys.into_iter().map(|key| (key.to_owned(), origins.remove(key))).collect())
+    }
+
+    /// Puts the record into the annotations of a merge patch.
+    pub fn write(&self, field: Field, annotations: &mut Value) {
+        let keys = Vec::from_iter(self.0.keys().map(String::as_str));
+        let origins = BTreeMap::from_iter(self.0.iter().filter_map(|(key, origin)| Some((key, origin.as_ref()?))));
+        annotations[field.keys_annotation()] = json!((!keys.is_empty()).then(|| keys.join(",")));
+        annotations[field.origins_annotation()] = json!((!origins.is_empty()).then(|| json!(origins).to_string()));
     }
 
     pub fn origin(&self, key: &str) -> Option<&Origin> {
         self.0.get(key)?.as_ref()
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Target {
-    pub kind: LabelTarget,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub namespace: String,
-    pub name: String,
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let slash = if self.namespace.is_empty() { "" } else { "/" };
-        write!(formatter, "{} {}{slash}{}", self.kind, self.namespace, self.name)
-    }
-}
-
-/// One write to one object.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Edit {
-    #[serde(flatten)]
-    pub target: Target,
-    /// The new value of each label that changes. `None` removes it.
-    pub labels: BTreeMap<String, Option<String>>,
-    /// The resource version that the edit was decided from.
-    #[serde(skip)]
-    pub version: String,
-    #[serde(skip)]
-    pub(crate) record: OwnedLabels,
-}
-
-impl Edit {
-    /// The edit as a merge patch. It touches no other writer's key, and fails if the object has changed since it was
-    /// read.
-    pub fn patch(&self) -> Value {
-        let keys = Vec::from_iter(self.record.0.keys().map(String::as_str));
-        let origins =
-            BTreeMap::from_iter(self.record.0.iter().filter_map(|(key, origin)| Some((key, origin.as_ref()?))));
-        let annotations = json!({
-            KEYS_ANNOTATION: (!keys.is_empty()).then(|| keys.join(",")),
-            ORIGINS_ANNOTATION: (!origins.is_empty()).then(|| json!(origins).to_string()),
-        });
-        json!({"metadata": {"resourceVersion": self.version, "labels": self.labels, "annotations": annotations}})
     }
 }

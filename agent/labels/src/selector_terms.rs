@@ -1,9 +1,8 @@
-//! Reads the requirements of the namespace selectors in a network policy or an admission rule. Nothing else of it is
-//! kept.
+//! Reads what an object selects namespaces and pods by. Nothing else of it is kept.
 
-use berth_crds::selector::{Requirement, Test};
+use berth_crds::selector::{Requirement, Selector, Test};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::keys;
@@ -19,56 +18,70 @@ pub enum Effect {
     Unknown,
 }
 
+/// One requirement of a namespace selector.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Term {
     pub requirement: Requirement,
     pub effect: Effect,
 }
 
-/// The requirements of all namespace selectors within one field. Any JSON can be read as this.
+/// One key of a pod selector.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PodKey {
+    pub key: String,
+    /// Where the pods are, unless that is the object's own namespace.
+    pub namespaces: Option<Selector>,
+}
+
+/// Any JSON can be read as this.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Terms(pub Box<[Term]>);
+pub struct Selects {
+    pub namespaces: Vec<Term>,
+    pub pods: Vec<PodKey>,
+}
 
-impl Terms {
-    /// Reads a list of ingress or egress rules.
-    pub fn of_traffic<'de, D: Deserializer<'de>>(field: D) -> Result<Self, D::Error> {
-        let rules = Value::deserialize(field)?;
-        let mut terms = Vec::new();
-        for rule in rules.as_array().into_iter().flatten() {
-            collect(rule, if rule["action"] == "Deny" { Effect::Restricts } else { Effect::Allows }, &mut terms);
+impl Selects {
+    /// Adds the namespace selectors anywhere within `value`.
+    pub fn add_namespaces(&mut self, value: &Value, effect: Effect) {
+        for item in items(value) {
+            self.add_namespaces(item, effect);
         }
-        Ok(Self(terms.into()))
+        for (field, child) in value.as_object().into_iter().flatten() {
+            if matches!(field.as_str(), "namespaceSelector" | "namespaces") {
+                // No glob copies a bookkeeping key anyway, and most selectors hold nothing but the names of namespaces.
+                let relevant = requirements(child).filter(|requirement| !keys::is_bookkeeping(&requirement.key));
+                self.namespaces.extend(relevant.map(|requirement| Term { requirement, effect }));
+            }
+            self.add_namespaces(child, effect);
+        }
     }
 
-    /// Reads a list of webhooks, or the match rules of an admission policy or its binding.
-    pub fn of_admission<'de, D: Deserializer<'de>>(field: D) -> Result<Self, D::Error> {
-        Ok(Self::within(&Value::deserialize(field)?, Effect::Restricts))
+    /// Adds a list of ingress or egress rules.
+    pub fn add_traffic(&mut self, rules: &Value) {
+        for rule in items(rules) {
+            self.add_namespaces(rule, if rule["action"] == "Deny" { Effect::Restricts } else { Effect::Allows });
+            for peer in items(&rule["from"]).chain(items(&rule["to"])) {
+                let namespaces = Some(&peer["namespaceSelector"]).filter(|selector| selector.is_object());
+                self.add_pods(&peer["podSelector"], namespaces.map(|selector| requirements(selector).collect()));
+            }
+        }
     }
 
-    /// Reads the subject of a cluster-wide network policy.
-    pub fn of_subject<'de, D: Deserializer<'de>>(field: D) -> Result<Self, D::Error> {
-        Ok(Self::within(&Value::deserialize(field)?, Effect::Unknown))
-    }
-
-    fn within(value: &Value, effect: Effect) -> Self {
-        let mut terms = Vec::new();
-        collect(value, effect, &mut terms);
-        Self(terms.into())
+    pub fn add_pods(&mut self, selector: &Value, namespaces: Option<Selector>) {
+        let keys = selector_keys(selector).map(|key| PodKey { key: key.into(), namespaces: namespaces.clone() });
+        self.pods.extend(keys);
     }
 }
 
-fn collect(value: &Value, effect: Effect, terms: &mut Vec<Term>) {
-    for item in value.as_array().into_iter().flatten() {
-        collect(item, effect, terms);
-    }
-    for (field, child) in value.as_object().into_iter().flatten() {
-        if matches!(field.as_str(), "namespaceSelector" | "namespaces") {
-            // No glob copies a bookkeeping key anyway, and most selectors hold nothing but the names of namespaces.
-            let relevant = requirements(child).filter(|requirement| !keys::is_bookkeeping(&requirement.key));
-            terms.extend(relevant.map(|requirement| Term { requirement, effect }));
-        }
-        collect(child, effect, terms);
-    }
+/// The keys of a label selector, or of a plain map as a Service and a ReplicationController have it.
+pub fn selector_keys(selector: &Value) -> impl Iterator<Item = &str> {
+    let maps = [selector, &selector["matchLabels"]].into_iter().filter_map(Value::as_object);
+    let equal = maps.flatten().filter(|(_, value)| value.is_string()).map(|(key, _)| key.as_str());
+    equal.chain(items(&selector["matchExpressions"]).filter_map(|expression| expression["key"].as_str()))
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
 }
 
 /// The requirements of a selector. Unlike `Selector::compile`, this does not let one invalid requirement hide the

@@ -8,32 +8,51 @@ use berth_crds::kind::Kind;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::edit::Target;
+use crate::field::Field;
 use crate::kinds;
 use crate::object::{Object, ObjectSummary};
-use crate::record::{OwnedLabels, Target};
+use crate::record::Record;
 
 /// An object's namespace and name.
 pub(crate) type ObjectKey = (String, String);
+
+/// An object that selects namespaces or pods.
+#[derive(Clone, Copy)]
+pub(crate) struct SelectingObject<'a> {
+    pub kind: &'static str,
+    pub object_key: &'a ObjectKey,
+}
+
+impl std::fmt::Display for SelectingObject<'_> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (namespace, name) = self.object_key;
+        let slash = if namespace.is_empty() { "" } else { "/" };
+        write!(formatter, "{} {namespace}{slash}{name}", self.kind)
+    }
+}
 
 #[derive(Debug, Default)]
 pub struct Snapshot {
     summaries: BTreeMap<Kind, BTreeMap<ObjectKey, Stored>>,
     complete: BTreeSet<Kind>,
     shared: Interner<ObjectSummary>,
-    records: Interner<OwnedLabels>,
+    records: Interner<Record>,
+    node_names: Interner<String>,
 }
 
 #[derive(Debug)]
-struct Stored {
-    version: Box<str>,
-    summary: Arc<ObjectSummary>,
+pub(crate) struct Stored {
+    pub version: Box<str>,
+    pub summary: Arc<ObjectSummary>,
+    /// A pod's node, if its spec was read.
+    pub node: Option<Arc<String>>,
 }
 
 impl Snapshot {
-    /// A whole cluster, from objects that each have `apiVersion` and `kind`. Objects of other kinds are skipped.
-    pub fn of<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Result<Self, String> {
-        let kinds = kinds::all();
-        let mut snapshot = Self { complete: kinds::all(), ..Self::default() };
+    /// A whole cluster, from objects that each have `apiVersion` and `kind`. Objects of other `kinds` are skipped.
+    pub fn of<'a>(kinds: &BTreeSet<Kind>, objects: impl IntoIterator<Item = &'a Value>) -> Result<Self, String> {
+        let mut snapshot = Self { complete: kinds.clone(), ..Self::default() };
         for object in objects {
             let Some(kind) = kinds.iter().find(|kind| kinds::is_read_as(object, **kind)) else { continue };
             let read = Object::deserialize(object).map_err(|error| {
@@ -51,11 +70,9 @@ impl Snapshot {
         let name = object.metadata.name.take();
         let object_key = (namespace.unwrap_or_default(), name.unwrap_or_default());
         let version = object.metadata.resource_version.take().unwrap_or_default().into();
-        let mut summary = if kinds::CONTROLLERS.contains(&kind) {
-            ObjectSummary::of_controller(&object)
-        } else if kinds::selects_namespaces(kind) {
-            // Most of these objects select by no label that a glob could copy, and those are not stored.
-            let Some(summary) = ObjectSummary::of_namespace_selector(object) else {
+        let node = if kind == Kind::POD { object.take_node().map(|name| self.node_names.intern(name)) } else { None };
+        let mut summary = if kinds::only_selects(kind) {
+            let Some(summary) = ObjectSummary::of_selector(object) else {
                 return self.summaries.entry(kind).or_default().remove(&object_key).is_some();
             };
             summary
@@ -67,9 +84,9 @@ impl Snapshot {
             summary.labels.insert("kubernetes.io/metadata.name".into(), object_key.1.clone());
         }
         let summary = self.shared.intern(summary);
-        let old =
-            self.summaries.entry(kind).or_default().insert(object_key, Stored { version, summary: summary.clone() });
-        old.is_none_or(|old| old.summary != summary)
+        let stored = Stored { version, summary: summary.clone(), node: node.clone() };
+        let old = self.summaries.entry(kind).or_default().insert(object_key, stored);
+        old.is_none_or(|old| old.summary != summary || old.node != node)
     }
 
     pub fn remove(&mut self, kind: Kind, namespace: String, name: String) {
@@ -80,6 +97,7 @@ impl Snapshot {
         self.summaries.remove(&kind);
         self.shared.sweep();
         self.records.sweep();
+        self.node_names.sweep();
         self.complete.remove(&kind);
     }
 
@@ -101,8 +119,8 @@ impl Snapshot {
         Some(&self.stored(kinds::of(target.kind), &target.namespace, &target.name)?.version)
     }
 
-    pub fn label(&self, target: &Target, key: &str) -> Option<&str> {
-        self.get(kinds::of(target.kind), &target.namespace, &target.name)?.label(key)
+    pub fn value(&self, target: &Target, field: Field, key: &str) -> Option<&str> {
+        self.get(kinds::of(target.kind), &target.namespace, &target.name)?.value(field, key)
     }
 
     pub(crate) fn get(&self, kind: Kind, namespace: &str, name: &str) -> Option<&ObjectSummary> {
@@ -127,6 +145,10 @@ impl Snapshot {
     }
 
     pub(crate) fn all(&self, kind: Kind) -> impl Iterator<Item = (&ObjectKey, &ObjectSummary)> {
-        self.summaries.get(&kind).into_iter().flatten().map(|(object_key, stored)| (object_key, &*stored.summary))
+        self.all_stored(kind).map(|(object_key, stored)| (object_key, &*stored.summary))
+    }
+
+    pub(crate) fn all_stored(&self, kind: Kind) -> impl Iterator<Item = (&ObjectKey, &Stored)> {
+        self.summaries.get(&kind).into_iter().flatten()
     }
 }

@@ -20,7 +20,7 @@
 //! | Folder | Job |
 //! |---|---|
 //! | `model` | Summarises the cluster's nodes, pods, workloads, owners and storage |
-//! | `policy` | Matches policies against pods |
+//! | `policy` | Matches policies against pods, and combines those that match one pod |
 //! | `fit` | Predicts kube-scheduler, and counts the slots of Footprints |
 //! | `findings` | Words each reason and its remedy |
 //! | `steering` | Patches new pods, and chooses which of them the webhook sees |
@@ -56,7 +56,7 @@ pub use model::machine_sets::EmptyMachineSets;
 pub use model::maps::{Labels, Namespaced, set_entry, set_namespaced};
 pub use model::metadata::trimmed_metadata;
 pub use model::namespace::{Namespace, parse_node_selector};
-pub use model::node::Node;
+pub use model::node::{Node, is_temporary_taint};
 pub use model::owners::integration::OwnerLookup;
 pub use model::owners::store::Owners;
 pub use model::pod::{PLACED_BY, Pod, Summariser, UNPACK_LABEL, UNSTEERED};
@@ -72,5 +72,5 @@ pub use preview::origins::{ConstraintOrigin, ConstraintState};
 pub use preview::simulate::{MoveOutcome, SimulatedMove, simulate};
 pub use steering::admission::{Admission, claim_holders};
 pub use steering::exclusions;
-pub use steering::scope::{FailClosed, Scope};
+pub use steering::scope::Scope;
 pub use steering::webhooks::webhook_scopes;

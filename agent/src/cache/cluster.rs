@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use berth_rules::{EmptyMachineSets, Storage, Summariser, Workloads, set_entry};
 use berth_runtime::cache::{Cache, State};
 use futures::{StreamExt, stream::BoxStream};
-use kube::Client;
 use tokio::sync::watch;
 use tokio_stream::StreamMap;
 
@@ -18,7 +17,6 @@ use super::{
 use crate::{channels::Channels, policies::Assignments};
 
 pub struct ClusterCache {
-    client: Client,
     shared: Cache,
     view: View,
     assignment_updates: watch::Receiver<AssignmentCache>,
@@ -33,7 +31,6 @@ pub struct ClusterCache {
 
 impl ClusterCache {
     pub fn new(
-        client: Client,
         shared: Cache,
         view: View,
         mut assignment_updates: watch::Receiver<AssignmentCache>,
@@ -41,7 +38,6 @@ impl ClusterCache {
     ) -> Self {
         assignment_updates.mark_changed();
         Self {
-            client,
             shared,
             view,
             assignment_updates,
@@ -171,7 +167,7 @@ impl ClusterCache {
         }
         for watch in needed {
             if !self.progress.contains_key(&watch) {
-                self.streams.insert(watch.clone(), watch.open(&self.client, &self.shared));
+                self.streams.insert(watch.clone(), watch.open(&self.shared));
                 self.progress.insert(watch, Progress::default());
             }
         }
@@ -197,7 +193,7 @@ impl ClusterCache {
         self.progress.remove(watch);
         let cluster = &mut self.view.write().cluster;
         match watch {
-            Watch::DefaultSelector => {}
+            Watch::DefaultSelector => cluster.default_node_selector = None,
             Watch::Namespaces => cluster.namespaces.clear(),
             Watch::Nodes => cluster.nodes.clear(),
             // The kinds of storage open and close together, and so do those of workloads.

@@ -8,11 +8,11 @@ use std::{
 
 use berth_crds::{key::ObjectKey, kind::Kind};
 use berth_labels::{Object, Snapshot, kinds};
-use berth_runtime::cache::{Cache, Change, Changes, Source, State};
+use berth_runtime::cache::{Cache, Change, Changes, State};
 use futures::StreamExt;
 use kube::{
     Resource,
-    api::{ApiResource, GroupVersionKind, ObjectMeta},
+    api::{ApiResource, ObjectMeta},
     core::{DynamicResourceScope, Version},
 };
 use serde::{
@@ -23,7 +23,7 @@ use serde_json::value::RawValue;
 use tokio::sync::watch;
 use tokio_stream::StreamMap;
 
-use super::{assignments::AssignmentCache, progress::Progress, trimmed::PAGE_SIZE};
+use super::{assignments::AssignmentCache, progress::Progress, sources::dynamic};
 use crate::policies::Assignments;
 
 /// What one change means for the last evaluation.
@@ -78,13 +78,13 @@ impl LabelCache {
     }
 
     /// Keeps exactly these kinds in the snapshot.
-    pub fn follow(&mut self, kinds: &BTreeSet<Kind>) {
+    pub fn follow(&mut self, kinds: &BTreeSet<Kind>, needs_nodes_of_pods: bool) {
         for kind in self.kinds.clone().difference(kinds) {
             self.close(*kind);
         }
         self.kinds.clone_from(kinds);
         for &kind in kinds {
-            let is_metadata_only = kinds::is_metadata_enough(kind, kinds);
+            let is_metadata_only = kinds::is_metadata_enough(kind, needs_nodes_of_pods);
             if self.has_newer_version(kind) {
                 if self.watched.contains_key(&kind) {
                     self.close(kind);
@@ -164,13 +164,8 @@ fn supersedes(newer: Kind, older: Kind) -> bool {
         && Version::parse(newer.version).priority() > Version::parse(older.version).priority()
 }
 
-pub fn label_resource(kind: Kind) -> ApiResource {
-    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(kind.group, kind.version, kind.kind), kind.plural)
-}
-
 fn open<const METADATA_ONLY: bool>(cache: &Cache, kind: Kind) -> Changes<Object> {
-    let source = Source::dynamic(&label_resource(kind)).page_size(PAGE_SIZE).if_served();
-    let changes = cache.subscribe::<AnyObject<METADATA_ONLY>>(source).map(|change| match change {
+    let changes = cache.subscribe::<AnyObject<METADATA_ONLY>>(dynamic(&kind)).map(|change| match change {
         Change::Upsert(AnyObject(object)) => Change::Upsert(object),
         Change::Remove(key) => Change::Remove(key),
         Change::Unreadable(unreadable) => Change::Unreadable(unreadable),

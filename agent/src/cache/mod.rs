@@ -20,5 +20,6 @@ mod view;
 
 pub use assignments::{AssignmentCache, follow_assignments};
 pub use cluster::ClusterCache;
-pub use labels::{Effect, LabelCache, label_resource};
+pub use labels::{Effect, LabelCache};
+pub use sources::dynamic;
 pub use view::{View, ViewData};

@@ -1,34 +1,23 @@
 //! The things that enforcement can watch, and which of them a set of policies needs.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
 
 use berth_crds::berth::Mode;
 use berth_crds::key::ObjectKey;
 use berth_crds::kind::Kind;
+use berth_rules::exempt::OPENSHIFT_SCHEDULER;
 use berth_rules::{EmptyMachineSets, Labels, Policies, Policy, Storage, UNPACK_LABEL, Workloads, parse_node_selector};
-use berth_runtime::{
-    api::with_timeout,
-    cache::{Cache, Change, Source, State},
-};
-use futures::stream::{self, BoxStream, StreamExt};
+use berth_runtime::cache::{Cache, Change, Source, State};
+use futures::stream::{BoxStream, StreamExt};
 use k8s_openapi::api::core::v1::Namespace;
-use kube::{
-    Api, Client, Resource,
-    api::{ApiResource, DynamicObject, GroupVersionKind},
-};
+use kube::{Resource, api::DynamicObject};
 use serde::de::DeserializeOwned;
-use tokio::time::{Instant, sleep};
 
 use super::trimmed::{Node, PAGE_SIZE, Pod};
 use crate::reads::resource;
 
 /// Past this many namespaces, one watch of all pods is cheaper for the API server than one for each.
 const MAX_POD_WATCHES: usize = 16;
-const POLL_PRESENT: Duration = Duration::from_secs(30);
-const POLL_ABSENT: Duration = Duration::from_secs(300);
-const POLL_FAILING: Duration = Duration::from_secs(3);
-/// How long the default node selector may be unreadable before it is Stale. A watch gets as long.
-const STALE_AFTER: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Watch {
@@ -114,11 +103,17 @@ impl Watch {
         matches!(self, Self::Namespaces | Self::Nodes | Self::DefaultSelector | Self::Storage(_))
     }
 
-    pub fn open(&self, client: &Client, cache: &Cache) -> BoxStream<'static, Event> {
+    pub fn open(&self, cache: &Cache) -> BoxStream<'static, Event> {
         match self {
             Self::Namespaces => events(cache, Source::of::<Namespace>(), Object::Namespace),
             Self::Nodes => events(cache, Source::of::<Node>(), Object::Node),
-            Self::DefaultSelector => poll_default_selector(client.clone()),
+            Self::DefaultSelector => {
+                events(cache, dynamic(&OPENSHIFT_SCHEDULER), |(_, scheduler): Update<DynamicObject>| {
+                    Object::DefaultSelector(scheduler.map(|scheduler| {
+                        parse_node_selector(scheduler.data["spec"]["defaultNodeSelector"].as_str().unwrap_or_default())
+                    }))
+                })
+            }
             Self::Storage(kind) | Self::Owners(kind) | Self::Workloads(kind) => json_events(cache, kind),
             Self::EmptyMachineSets => json_events(cache, &EmptyMachineSets::KIND),
             Self::Pods(PodScope::All | PodScope::SharedFor(_)) => events(cache, Source::of::<Pod>(), Object::Pod),
@@ -161,9 +156,13 @@ fn pod_scopes(policies: &Policies, demand: Demand) -> Vec<PodScope> {
     }
 }
 
+/// The objects of a kind that the cluster may not serve.
+pub fn dynamic(kind: &Kind) -> Source {
+    Source::dynamic(&resource(kind)).labels(kind.labels).fields(kind.fields).page_size(PAGE_SIZE).if_served()
+}
+
 fn json_events(cache: &Cache, kind: &'static Kind) -> BoxStream<'static, Event> {
-    let source = Source::dynamic(&resource(kind)).labels(kind.labels).fields(kind.fields).if_served();
-    events(cache, source, move |update| Object::Json(kind, update))
+    events(cache, dynamic(kind), move |update| Object::Json(kind, update))
 }
 
 fn events<K: Resource + DeserializeOwned + Send + 'static>(
@@ -181,39 +180,4 @@ fn events<K: Resource + DeserializeOwned + Send + 'static>(
         })
     });
     events.boxed()
-}
-
-/// OpenShift's default node selector. It is polled, because other clusters do not serve its kind.
-fn poll_default_selector(client: Client) -> BoxStream<'static, Event> {
-    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("config.openshift.io", "v1", "Scheduler"));
-    let poller = SelectorPoller { api: Api::all_with(client, &kind), pause: Duration::ZERO, failing_since: None };
-    stream::unfold(poller, async |mut poller| Some((stream::iter(poller.poll().await), poller))).flatten().boxed()
-}
-
-struct SelectorPoller {
-    api: Api<DynamicObject>,
-    pause: Duration,
-    failing_since: Option<Instant>,
-}
-
-impl SelectorPoller {
-    async fn poll(&mut self) -> Vec<Event> {
-        sleep(self.pause).await;
-        let asked_at = Instant::now();
-        let selector = match with_timeout(self.api.get("cluster")).await {
-            Ok(scheduler) => {
-                Some(parse_node_selector(scheduler.data["spec"]["defaultNodeSelector"].as_str().unwrap_or_default()))
-            }
-            Err(kube::Error::Api(status)) if status.code == 404 => None,
-            Err(error) => {
-                tracing::warn!(%error, "cannot read schedulers.config.openshift.io; grant get on it, on any cluster");
-                self.pause = POLL_FAILING;
-                let is_stale = self.failing_since.get_or_insert(asked_at).elapsed() >= STALE_AFTER;
-                return Vec::from_iter(is_stale.then_some(Event::State(State::Stale)));
-            }
-        };
-        self.failing_since = None;
-        self.pause = if selector.is_some() { POLL_PRESENT } else { POLL_ABSENT };
-        vec![Event::Object(Box::new(Object::DefaultSelector(selector))), Event::State(State::Fresh)]
-    }
 }

@@ -31,10 +31,10 @@ impl Caches {
             cluster.server().put("pods", json!({"metadata": metadata, "spec": {"containers": []}}));
         }
         let assignments = cluster.follow_assignments();
-        let FakeCluster { client, cache, channels, .. } = &cluster;
+        let FakeCluster { cache, channels, .. } = &cluster;
         let labels = LabelCache::new(cache.clone(), assignments.clone());
         let view = View::new(Cluster::default());
-        let enforcement = ClusterCache::new(client.clone(), cache.clone(), view, assignments, channels);
+        let enforcement = ClusterCache::new(cache.clone(), view, assignments, channels);
         Self { cluster, enforcement, labels }
     }
 
@@ -62,7 +62,7 @@ async fn enforcement_shares_the_labellers_watch_of_pods_and_keeps_only_its_own_n
     let all = (BTreeSet::from_iter(kinds::to_write(LabelTarget::Pod).into_iter().chain([Kind::NODE])), "/api/v1/pods");
     for (kinds, expected) in [one_namespace.clone(), all, one_namespace] {
         caches.cluster.channels.labeller_watches_pods.send_replace(kinds.contains(&Kind::POD));
-        caches.labels.follow(&kinds);
+        caches.labels.follow(&kinds, false);
         caches.catch_up().await;
 
         assert_eq!(caches.cluster.server().watches_of("pods"), [expected]);
@@ -76,7 +76,7 @@ async fn enforcement_shares_the_labellers_watch_of_pods_and_keeps_only_its_own_n
 #[tokio::test(start_paused = true)]
 async fn an_unreadable_object_keeps_its_last_readable_version() {
     let mut caches = Caches::start();
-    caches.labels.follow(&[Kind::POD].into());
+    caches.labels.follow(&[Kind::POD].into(), false);
     caches.catch_up().await;
     caches
         .cluster
@@ -88,7 +88,11 @@ async fn an_unreadable_object_keeps_its_last_readable_version() {
     assert_eq!(caches.namespaces_with_pods(), ["a"]);
     assert_eq!(caches.enforcement.view().read().policies.len(), 1);
     let pod = Target { kind: LabelTarget::Pod, namespace: "a".into(), name: "web".into() };
-    assert_eq!(caches.labels.snapshot().label(&pod, "app"), Some("new"), "the labeller reads no pod's spec");
+    assert_eq!(
+        caches.labels.snapshot().value(&pod, berth_labels::Field::Labels, "app"),
+        Some("new"),
+        "the labeller reads no pod's spec"
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -96,10 +100,10 @@ async fn an_older_version_of_a_kind_is_not_watched_while_a_newer_one_has_objects
     const MACHINES: &str = "machines.cluster.x-k8s.io";
     let mut caches = Caches::start();
     let is_machine = |kind: &Kind| kind.group == "cluster.x-k8s.io" && kind.plural == "machines";
-    let kinds = BTreeSet::from_iter(kinds::all().into_iter().filter(is_machine));
+    let kinds = BTreeSet::from_iter(berth_labels::all_kinds().into_iter().filter(is_machine));
     caches.cluster.server().put(MACHINES, json!({"metadata": {"namespace": "a", "name": "m"}}));
     for _ in 0..2 {
-        caches.labels.follow(&kinds);
+        caches.labels.follow(&kinds, false);
         caches.catch_up().await;
     }
     assert_eq!(kinds.len(), 2);

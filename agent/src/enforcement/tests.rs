@@ -57,8 +57,7 @@ impl Agent {
         let events = Events::start(client.clone(), health, &mut tasks);
         let mover = Mover::new(client.clone(), view.clone(), Arc::new(WorkingWebhook), channels.clone(), health);
         let engine = Engine::new(mover, events, channels.clone(), webhook.clone());
-        let cache =
-            ClusterCache::new(client.clone(), cache.clone(), view.clone(), cluster.follow_assignments(), channels);
+        let cache = ClusterCache::new(cache.clone(), view.clone(), cluster.follow_assignments(), channels);
         tasks.spawn("registrar", register_at_once(webhook));
         tasks.spawn("enforcement", run(cache, SlotCounter::new(channels), engine));
         let agent = Self { cluster, view, _tasks: tasks };

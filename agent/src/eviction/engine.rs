@@ -274,15 +274,14 @@ impl Engine {
     ///
     /// A record outlasts its policy until its owner has recovered, since a policy of the same name may come back.
     fn advance_move(&mut self, record: &Move, view: &ViewData, now: Timestamp) -> Option<Move> {
-        let policy = view.policies.iter().find(|policy| policy.id.owns_move(record));
         let workload = self.owners.get(&record.owner.uid);
-        let phase = advance(record, &view.cluster, policy, workload, now);
+        let phase = advance(record, &view.cluster, &view.policies, workload, now);
         if record.phase == MovePhase::Moving && phase != Some(MovePhase::Moving) {
             let step = if phase.is_some() {
                 let Move { namespace, pod, policy, .. } = record;
                 tracing::warn!(namespace, pod, policy, "a move failed");
                 Step::Failed(why_failed(record, &view.cluster))
-            } else if policy.is_some_and(|policy| has_arrived(record, &view.cluster, policy, workload)) {
+            } else if has_arrived(record, &view.cluster, &view.policies, workload) {
                 Step::Arrived
             } else {
                 Step::Dropped

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use berth_crds::berth::{MAX_FINDINGS, PolicyReport};
+use berth_crds::berth::{LabelSource, MAX_FINDINGS, PolicyReport};
 use berth_crds::kind::Kind;
 use berth_labels::{EvalInput, Limits, Policy, kinds};
 use berth_runtime::{cache::Cache, pace::Throttle};
@@ -34,7 +34,7 @@ const PAUSE_FACTOR: u32 = 4;
 const OWNERSHIP_RETRY: Duration = Duration::from_secs(5);
 /// A returning cluster can be deselected for its old taint just after it connects, so pruning waits this long.
 const PRUNE_DELAY: Duration = Duration::from_secs(10);
-/// How long reports wait for a list or for writes, so that work in progress does not show as a fault.
+/// How long reports wait for a list, for writes or for NodePools, so that work in progress does not show as a fault.
 const REPORT_DELAY: Duration = Duration::from_secs(10);
 
 pub struct Context {
@@ -63,6 +63,12 @@ pub async fn run(context: Context) -> anyhow::Result<()> {
     }
 }
 
+/// Keeps `start` as the time since which something has held, and returns it.
+fn since(start: &mut Option<Instant>, holds: bool) -> Option<Instant> {
+    *start = holds.then(|| start.unwrap_or_else(Instant::now));
+    *start
+}
+
 /// Lasts for one term of leadership.
 struct Labeller<'a> {
     context: &'a Context,
@@ -73,6 +79,8 @@ struct Labeller<'a> {
     connected_since: Option<Instant>,
     /// Since when a list or a write has been under way.
     busy_since: Option<Instant>,
+    /// Since when the hub has not known the NodePools, as it does not while their hosting cluster reconnects.
+    unrelayed_since: Option<Instant>,
     needs_evaluation: bool,
     throttle: Throttle,
 }
@@ -87,6 +95,7 @@ impl<'a> Labeller<'a> {
             confirmation: context.channels.confirmation.subscribe(),
             connected_since: None,
             busy_since: None,
+            unrelayed_since: None,
             needs_evaluation: true,
             throttle: Throttle::new(PAUSE_FACTOR, SHORTEST_PAUSE),
         }
@@ -125,12 +134,7 @@ impl<'a> Labeller<'a> {
         let limits = &self.context.limits;
         let confirmation = self.confirmation.borrow_and_update().clone();
         let assigned = LabelPolicies::of(self.cache.assignments()?, &confirmation);
-        if confirmation.is_some() {
-            self.connected_since.get_or_insert(began);
-        } else {
-            self.connected_since = None;
-        }
-        let prune_at = self.connected_since.map(|since| since + PRUNE_DELAY);
+        let prune_at = since(&mut self.connected_since, confirmation.is_some()).map(|since| since + PRUNE_DELAY);
 
         // The ownership is stored first, so that no label is written which a restart would forget.
         let stored = self.store.update(|ownership| ownership.record(&assigned.policies, limits)).await;
@@ -143,7 +147,7 @@ impl<'a> Labeller<'a> {
         let mut kinds = BTreeSet::from_iter(assigned.policies.iter().flat_map(Policy::kinds));
         kinds.extend(ownership.targets().flat_map(kinds::to_write));
         publish(&self.context.channels.labeller_watches_pods, kinds.contains(&Kind::POD));
-        self.cache.follow(&kinds);
+        self.cache.follow(&kinds, assigned.policies.iter().any(|policy| policy.reads(LabelSource::Node)));
         let is_listing = self.cache.snapshot().lacks(kinds).is_some();
 
         let (mut reports, batch) = self.evaluate(&assigned.policies, &pruned, stored.as_ref().err());
@@ -152,12 +156,12 @@ impl<'a> Labeller<'a> {
             return None;
         }
         let is_busy = is_listing || self.writer.is_waiting();
-        if is_busy {
-            self.busy_since.get_or_insert_with(Instant::now);
-        } else {
-            self.busy_since = None;
-        }
-        let report_at = self.busy_since.map(|since| since + REPORT_DELAY);
+        let is_unrelayed = assigned.policies.iter().any(|policy| {
+            policy.reads(LabelSource::NodePool)
+                && policy.node_pools.as_ref().is_some_and(|pools| !pools.error.is_empty())
+        });
+        let waits = [since(&mut self.busy_since, is_busy), since(&mut self.unrelayed_since, is_unrelayed)];
+        let report_at = waits.into_iter().flatten().max().map(|since| since + REPORT_DELAY);
         if report_at.is_none_or(|at| at <= Instant::now()) {
             reports.extend(assigned.unusable);
             publish(&self.context.channels.label_reports, reports);

@@ -1,7 +1,7 @@
 //! Carries out the LabelPropagations in this cluster's Assignments, on the leader.
 //!
 //! The `labeller` evaluates a snapshot of just the kinds that the policies need, brings the record of `ownership` up to
-//! date, and hands the edits to the `writer`. Without the hub, labels are still added and changed but never removed.
+//! date, and hands the edits to the `writer`. Without the hub, labels and taints are still added and changed but never removed.
 
 mod labeller;
 mod ownership;

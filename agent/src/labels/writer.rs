@@ -17,7 +17,7 @@ use kube::{
 };
 use tokio::time::Instant;
 
-use crate::cache::label_resource;
+use crate::reads::resource;
 
 const IN_FLIGHT: usize = 8;
 /// The most edits between two evaluations.
@@ -30,7 +30,12 @@ const ECHO_DEADLINE: Duration = Duration::from_secs(10);
 /// The longest circle of edits that is noticed.
 const REMEMBERED: usize = 8;
 
-type Changes = BTreeMap<String, Option<String>>;
+/// Those of an edit's labels, and those of its taints.
+type Changes = [berth_labels::Changes; 2];
+
+fn changes_of(edit: &Edit) -> Changes {
+    [edit.labels.clone(), edit.taints.clone()]
+}
 
 /// The last different edits of one target.
 #[derive(Default)]
@@ -124,7 +129,7 @@ impl Writer {
         batch.idle = false;
         match self.attempts.get(&edit.target) {
             Some(last) if last.replaced.is_some() => {}
-            Some(last) if last.history.0.contains(&edit.labels) && batch.now < last.at + last.pause => {
+            Some(last) if last.history.0.contains(&changes_of(&edit)) && batch.now < last.at + last.pause => {
                 batch.due.push(last.at + last.pause);
             }
             _ if batch.edits.len() == BATCH => batch.due.push(batch.now),
@@ -137,9 +142,10 @@ impl Writer {
         let client = self.client.clone();
         let edits = stream::iter(edits).take_while(|_| std::future::ready(!is_cancelled()));
         let mut outcomes = edits.map(|edit| patch(client.clone(), edit)).buffer_unordered(IN_FLIGHT);
-        while let Some((Edit { target, labels, version, .. }, outcome)) = outcomes.next().await {
+        while let Some((edit, outcome)) = outcomes.next().await {
+            let (changes, Edit { target, labels, taints, version, .. }) = (changes_of(&edit), edit);
             let attempt = self.attempts.entry(target.clone()).or_insert_with(Attempt::new);
-            let is_repeat = attempt.history.note(labels.clone());
+            let is_repeat = attempt.history.note(changes);
             if !is_repeat {
                 attempt.backoff.reset();
                 attempt.pause = Duration::ZERO;
@@ -149,14 +155,14 @@ impl Writer {
             attempt.refusal = None;
             match outcome {
                 Ok(()) => {
-                    tracing::info!(object = %target, ?labels, "labelled");
+                    tracing::info!(object = %target, ?labels, ?taints, "labelled");
                     attempt.pause = attempt.backoff.pause();
                 }
                 // Another writer came first. The watch brings its version, and the edit is decided anew.
                 Err(error) if is_outdated(&error) => {}
                 Err(error) => {
                     let error = describe(&error);
-                    tracing::warn!(object = %target, "cannot write labels: {error}");
+                    tracing::warn!(object = %target, "cannot write labels or taints: {error}");
                     attempt.pause = attempt.backoff.pause();
                     attempt.replaced = None;
                     attempt.refusal = Some(error);
@@ -170,7 +176,7 @@ impl Writer {
 }
 
 async fn patch(client: Client, edit: Edit) -> (Edit, kube::Result<()>) {
-    let resource = label_resource(kinds::of(edit.target.kind));
+    let resource = resource(&kinds::of(edit.target.kind));
     let api: Api<DynamicObject> = match &*edit.target.namespace {
         "" => Api::all_with(client, &resource),
         namespace => Api::namespaced_with(client, namespace, &resource),
@@ -189,7 +195,8 @@ mod tests {
         let cases = [("aaa", "-rr"), ("abab", "--rr"), ("abcdabcd", "----rrrr"), ("abcdefghia", "----------")];
         for (edits, expected) in cases {
             let mut history = History::default();
-            let repeats = edits.chars().map(|key| if history.note([(key.into(), None)].into()) { 'r' } else { '-' });
+            let repeats =
+                edits.chars().map(|key| if history.note([[(key.into(), None)].into(), [].into()]) { 'r' } else { '-' });
             assert_eq!(String::from_iter(repeats), expected, "{edits}");
         }
     }

@@ -32,6 +32,7 @@ async fn run_term(link: &Link, fenced: Client, cache: &Cache) -> Result<()> {
     let _term = OnDrop(|| {
         link.channels.leading.send_replace(false);
         link.channels.footprints.send_replace(Vec::new());
+        link.channels.guest_requests.send_replace(Default::default());
     });
 
     let term = TermChannels::default();

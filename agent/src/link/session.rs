@@ -112,8 +112,9 @@ impl Session<'_> {
         let mut entries = BTreeMap::<PlacementName, v1::Entry>::new();
         // The hub sends a large change as a batch of several updates, and marks the last.
         let mut is_batch_complete = false;
-        // The Footprints of the batch that is arriving, if it changes them. A stream begins with none.
+        // The Footprints and the guests of the batch that is arriving, if it changes them. A stream begins with none.
         let mut new_footprints = Some(v1::Footprints::default());
+        let mut new_guests = Some(v1::GuestRequests::default());
         let mut api_failure = self.term.api_failure.subscribe();
         loop {
             let update = tokio::select! {
@@ -142,6 +143,10 @@ impl Session<'_> {
                     footprints.truncate(MAX_FOOTPRINTS);
                     publish(&self.link.channels.footprints, footprints);
                 }
+                new_guests = update.guests.or(new_guests);
+                if is_batch_complete && let Some(guests) = new_guests.take() {
+                    publish(&self.link.channels.guest_requests, guests);
+                }
             }
             // An outage of this cluster's own API server gets it tainted too, so it counts like one of the link.
             if !api_failure.borrow_and_update().is_empty() {
@@ -169,13 +174,14 @@ impl Session<'_> {
         let mut label_reports = channels.label_reports.subscribe();
         let mut import_reports = channels.import_reports.subscribe();
         let mut footprint_reports = channels.footprint_reports.subscribe();
+        let mut guest_reports = channels.guest_reports.subscribe();
         let mut confirmation = channels.confirmation.subscribe();
         let wrong_token = wrong_token.map(|message| v1::Warning {
             reason: Warning::WRONG_TOKEN.into(),
             message,
             ..v1::Warning::default()
         });
-        let mut sent = v1::AgentState::default();
+        let mut sent = v1::AgentState { guests: Some(v1::GuestReports::default()), ..v1::AgentState::default() };
 
         // The hub marks the cluster available as soon as it is greeted, and Placements need its claims by then.
         let _ = timeout(INVENTORY_TIMEOUT, inventory.wait_for(Option::is_some)).await;
@@ -199,6 +205,7 @@ impl Session<'_> {
                 inventory: if_unsent(&mut sent.inventory, inventory.borrow_and_update().clone()),
                 report: if_unsent(&mut sent.report, Some(berth_proto::write_report(&reports))),
                 room: if_unsent(&mut sent.room, Some(room)),
+                guests: None,
             };
             drop(reports);
             if state == v1::AgentState::default() {
@@ -206,6 +213,11 @@ impl Session<'_> {
                 drop(permit);
             } else {
                 permit.send(state);
+            }
+            // These go in a message of their own, since the two together could exceed the size of one.
+            let guests = berth_proto::write_guests(&guest_reports.borrow_and_update());
+            if let guests @ Some(_) = if_unsent(&mut sent.guests, Some(guests)) {
+                let _ = states.send(v1::AgentState { guests, ..v1::AgentState::default() }).await;
             }
             sleep(SEND_INTERVAL).await;
             tokio::select! {
@@ -216,6 +228,7 @@ impl Session<'_> {
                 _ = label_reports.changed() => {}
                 _ = import_reports.changed() => {}
                 _ = footprint_reports.changed() => {}
+                _ = guest_reports.changed() => {}
                 _ = confirmation.changed() => {}
             }
         }

@@ -93,6 +93,7 @@ impl Settler {
                 decision_group: AssignedGroup { index: entry.group_index, name: entry.group_name.clone() },
                 policies: entry.policies.iter().filter_map(|policy| assigned(policy, stored)).collect(),
                 cluster_labels: entry.cluster_labels.clone().map(|sent| sent.labels),
+                node_pools: entry.node_pools.clone().map(Into::into),
                 withdrawn_at: None,
                 settled_seconds: None,
             };

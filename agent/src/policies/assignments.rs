@@ -39,6 +39,7 @@ impl LabelPropagation {
             let mut policy = berth_labels::Policy::new(&assignment.placement.namespace, &assigned.name, &rule)?;
             policy.report = blank_report.clone();
             policy.cluster_labels = assignment.cluster_labels.clone();
+            policy.node_pools = assignment.node_pools.clone();
             Ok(policy)
         };
         let policy = read().map_err(|error| error.to_string());
@@ -97,7 +98,7 @@ impl ParsedAssignment {
                 parsed.import_policies.extend(is_carried_out.then_some(ImportPolicy { report: blank_report, rule }));
                 continue;
             }
-            match Policy::from_assigned(id, assigned, max_mode) {
+            match Policy::from_assigned(&assignment.spec, assigned, max_mode) {
                 Some(Ok(policy)) => parsed.node_policies.push(policy),
                 Some(Err(error)) => parsed.unusable.push(PolicyReport { error: error.to_string(), ..blank_report }),
                 None => parsed.label_propagations.push(LabelPropagation::new(&assignment.spec, assigned, blank_report)),
@@ -185,8 +186,15 @@ impl Assignments {
     /// The NodePlacements that may evict.
     pub fn confirmed(&self, confirmation: &Confirmation) -> BTreeSet<PolicyId> {
         let Some(confirmed) = self.caught_up_with(confirmation) else { return BTreeSet::new() };
-        let ids = self.iter().flat_map(|assignment| &assignment.node_policies).map(|policy| &policy.id);
-        ids.filter(|id| confirmed.contains(&id.uid, id.generation)).cloned().collect()
+        let policies = self.iter().flat_map(|assignment| &assignment.node_policies);
+        let policies =
+            Vec::from_iter(policies.filter(|policy| confirmed.contains(&policy.id.uid, policy.id.generation)));
+        // A changed label of the ManagedCluster changes what a policy wants, under the same generation.
+        let labels = confirmed.cluster_labels.as_ref();
+        if policies.iter().any(|policy| policy.read_from(labels) != policy.cluster_labels) {
+            return BTreeSet::new();
+        }
+        policies.iter().map(|policy| policy.id.clone()).collect()
     }
 }
 
@@ -246,6 +254,25 @@ mod tests {
         ];
         for (spec, hub, expected) in cases {
             assert_eq!(assigned(spec, json!({})).first_unusable(&hub).as_deref(), expected);
+        }
+    }
+
+    #[test]
+    fn nothing_is_evicted_by_a_label_that_the_managed_cluster_no_longer_has() {
+        let from = json!([{"key": "pool", "clusterLabel": "gpu-pool"}]);
+        let spec = json!({"targets": [{"namespaces": {"names": ["a"]}}], "nodeSelectorFrom": from});
+        let policy = json!({"kind": "NodePlacement", "name": "p", "uid": "p", "generation": 1, "spec": spec});
+        let spec = json!({"placement": {"namespace": "n", "name": "all"}, "policies": [policy], "clusterLabels": {"gpu-pool": "a"}});
+        let stored = Assignments::parse([Assignment::new("n.all", serde_json::from_value(spec).unwrap())], Mode::Evict);
+        for (on_the_hub, expected) in
+            [(json!({"gpu-pool": "a", "other": "x"}), 1), (json!({"gpu-pool": "b"}), 0), (json!({}), 0)]
+        {
+            let hub = ConfirmedGenerations {
+                generations: [("p".into(), 1)].into(),
+                cluster_labels: serde_json::from_value(on_the_hub.clone()).unwrap(),
+                ..ConfirmedGenerations::default()
+            };
+            assert_eq!(stored.confirmed(&Some(Arc::new(hub))).len(), expected, "{on_the_hub}");
         }
     }
 

@@ -20,11 +20,14 @@ pub struct ConfirmedGenerations {
     pub generations: BTreeSet<(String, i64)>,
     /// The NodePlacements that the hub names without sending their spec, as `namespace/name`.
     pub withheld: BTreeSet<String>,
+    /// The ManagedCluster's labels, if the hub sends them.
+    pub cluster_labels: Option<BTreeMap<String, String>>,
 }
 
 impl ConfirmedGenerations {
     pub fn of(entries: &BTreeMap<PlacementName, v1::Entry>) -> Self {
-        let mut confirmed = Self::default();
+        let cluster_labels = entries.values().find_map(|entry| Some(entry.cluster_labels.as_ref()?.labels.clone()));
+        let mut confirmed = Self { cluster_labels, ..Self::default() };
         for (placement, entry) in entries {
             for policy in &entry.policies {
                 if !policy.spec_json.is_empty() {

@@ -139,6 +139,7 @@ impl Steering {
             policies: newer_policies.as_ref().unwrap_or(&view.policies),
             namespace: &namespace,
             claim_holders: &claim_holders,
+            now: jiff::Timestamp::now(),
         };
         Ok(admission.patch(pod))
     }

@@ -48,11 +48,11 @@ pub struct WebhookConfig {
     pub evicting_by: Option<String>,
 }
 
-/// Names the generations of these policies.
+/// Names the generations of these policies, and the values that they take from the ManagedCluster.
 pub fn policy_digest(policies: &Policies) -> String {
     let mut digest = DefaultHasher::new();
     for policy in policies.iter() {
-        (&policy.id.uid, policy.id.generation).hash(&mut digest);
+        (&policy.id.uid, policy.id.generation, &policy.cluster_labels).hash(&mut digest);
     }
     format!("{:x}", digest.finish())
 }
@@ -235,22 +235,17 @@ impl WebhookRegistrar {
             None => PODS_PATH.into(),
         };
         let webhook = |(index, scope): (usize, &Scope)| {
-            let annotated = scope.annotation.map(|key| MatchCondition {
-                name: "annotated".into(),
-                expression: format!("has(object.metadata.annotations) && {key:?} in object.metadata.annotations"),
-            });
-            let closed = scope.fail_closed.as_ref();
-            let dispensable = closed
-                .map(|closed| MatchCondition { name: "dispensable".into(), expression: closed.condition.clone() });
-            let conditions: Vec<_> = annotated.into_iter().chain(dispensable).collect();
+            let conditions = scope.conditions.iter().cloned();
+            let conditions =
+                Vec::from_iter(conditions.map(|(name, expression)| MatchCondition { name: name.into(), expression }));
             MutatingWebhook {
                 namespace_selector: Some(scope.namespaces.clone()),
                 object_selector: scope.pods.clone(),
                 match_conditions: (!conditions.is_empty()).then_some(conditions),
-                failure_policy: Some(if closed.is_some() { "Fail" } else { "Ignore" }.into()),
+                failure_policy: Some(if scope.fails_closed { "Fail" } else { "Ignore" }.into()),
                 // The API server calls again if a later webhook, or one of its own plugins, changes the pod. One
                 // webhook is enough for that, and a second would steer again what the first has just taken back.
-                reinvocation_policy: Some(if closed.is_some() { "Never" } else { "IfNeeded" }.into()),
+                reinvocation_policy: Some(if scope.fails_closed { "Never" } else { "IfNeeded" }.into()),
                 ..self.webhook::<Pod>(format!("pods-{index}.agent.berth.dev"), &path, "Namespaced")
             }
         };

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, anyhow};
-use berth_crds::berth::{AssignedPolicy, Assignment, AssignmentSpec, Mode, Move};
+use berth_crds::berth::{AssignedPolicy, Assignment, AssignmentSpec, Mode, Move, NodePools};
 use berth_crds::kind::Kind;
 use berth_crds::selector::Selector;
 use berth_labels::Limits;
@@ -30,6 +30,7 @@ pub struct Installed {
     /// A NodePlacement that cannot be read, as `namespace/name`. While there is one, no policy evicts.
     pub unusable: Option<String>,
     pub cluster_labels: Option<Labels>,
+    pub node_pools: Option<NodePools>,
     /// `None` if no running pod of the agent was found.
     pub limits: Option<Limits>,
     /// Matches the namespaces that no cloud has excluded from the webhook. `None` if none is registered.
@@ -70,6 +71,7 @@ impl Installed {
             }
         }
         self.cluster_labels = self.cluster_labels.take().or(spec.cluster_labels);
+        self.node_pools = self.node_pools.take().or(spec.node_pools);
         outcome
     }
 
@@ -88,7 +90,7 @@ impl Installed {
 pub fn node_policies(spec: &AssignmentSpec) -> impl Iterator<Item = (&AssignedPolicy, anyhow::Result<Policy>)> {
     spec.policies.iter().filter_map(|assigned| {
         let id = PolicyId::of(&spec.placement, assigned);
-        let policy = Policy::from_assigned(id.clone(), assigned, Mode::Evict)?;
+        let policy = Policy::from_assigned(spec, assigned, Mode::Evict)?;
         Some((assigned, policy.with_context(|| format!("{} {id} is left out", assigned.kind))))
     })
 }

@@ -2,7 +2,7 @@
 
 mod findings;
 mod installed;
-mod label_change;
+mod key_change;
 mod policies;
 mod preview;
 mod snapshot;

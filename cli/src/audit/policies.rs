@@ -1,11 +1,14 @@
 //! The policies that a cluster is checked against, and the kinds that must be listed for them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, bail};
-use berth_crds::berth::{LABEL_PROPAGATION, Mode, NODE_PLACEMENT, Rollout, Rule, agent_spec};
+use anyhow::{Context, anyhow, bail, ensure};
+use berth_crds::berth::{
+    LABEL_PROPAGATION, LabelSource, Mode, NODE_PLACEMENT, NodePool, NodePools, Rollout, Rule, agent_spec,
+};
 use berth_crds::kind::Kind;
-use berth_rules::PolicyId;
+use berth_labels::kinds::only_guards;
+use berth_rules::{Labels, PolicyId, control_plane::NODE_POOLS};
 use kube::{Client, api::DynamicObject};
 
 use crate::{connection::list_kind, input::Document};
@@ -13,6 +16,7 @@ use crate::{connection::list_kind, input::Document};
 pub struct Policies {
     pub nodes: Vec<berth_rules::Policy>,
     pub labels: Vec<berth_labels::Policy>,
+    has_cluster_labels: bool,
 }
 
 impl Policies {
@@ -20,14 +24,16 @@ impl Policies {
         Self {
             nodes: vec![berth_rules::Policy::declared_intent()],
             labels: vec![berth_labels::Policy::declared_intent()],
+            has_cluster_labels: false,
         }
     }
 
-    /// The policies among `documents`, if there are any. If they include exactly one ManagedCluster, its labels count.
+    /// The policies among `documents`, if there are any. If they include exactly one ManagedCluster, its labels count,
+    /// and so do their NodePools.
     ///
     /// If two policies have the same name the later one counts, as with `kubectl apply`.
     pub fn read(documents: &[Document]) -> anyhow::Result<Option<Self>> {
-        let mut policies = Self { nodes: Vec::new(), labels: Vec::new() };
+        let mut policies = Self { nodes: Vec::new(), labels: Vec::new(), has_cluster_labels: false };
         let has_wrong_group = |document: &&Document| {
             [NODE_PLACEMENT, LABEL_PROPAGATION].contains(&document.kind()) && document.api().0 != "berth.dev"
         };
@@ -47,9 +53,22 @@ impl Policies {
         let mut clusters = documents.iter().filter(|document| document.kind() == "ManagedCluster");
         if let (Some(cluster), None) = (clusters.next(), clusters.next()) {
             let labels = cluster.read::<DynamicObject>()?.metadata.labels.unwrap_or_default();
-            policies.labels.iter_mut().for_each(|policy| policy.cluster_labels = Some(labels.clone()));
+            policies.set_cluster_labels(&labels);
+        }
+        if policies.labels.iter().any(|policy| policy.reads(LabelSource::NodePool)) {
+            let node_pools = node_pools(documents)?;
+            policies.labels.iter_mut().for_each(|policy| policy.node_pools.clone_from(&node_pools));
         }
         Ok(Some(policies).filter(|policies| !policies.nodes.is_empty() || !policies.labels.is_empty()))
+    }
+
+    /// Gives the policies the labels of the cluster's ManagedCluster, unless they have those already.
+    pub(super) fn set_cluster_labels(&mut self, labels: &Labels) {
+        if std::mem::replace(&mut self.has_cluster_labels, true) {
+            return;
+        }
+        self.nodes = self.nodes.drain(..).map(|policy| policy.in_cluster(Some(labels))).collect();
+        self.labels.iter_mut().for_each(|policy| policy.cluster_labels = Some(labels.clone()));
     }
 
     fn add(&mut self, document: &Document) -> anyhow::Result<()> {
@@ -72,7 +91,7 @@ impl Policies {
 
     /// Every kind that these policies require, by its group, version and name.
     pub(super) fn kinds(&self) -> BTreeMap<(&'static str, &'static str, &'static str), Kind> {
-        let of_labels = self.labels.iter().flat_map(|policy| policy.kinds());
+        let of_labels = self.labels.iter().flat_map(|policy| policy.kinds()).filter(|kind| !only_guards(*kind));
         let of_nodes = berth_rules::snapshot_kinds().filter(|_| !self.nodes.is_empty()).copied();
         of_nodes.chain(of_labels).map(|kind| ((kind.group, kind.version, kind.kind), kind)).collect()
     }
@@ -82,6 +101,22 @@ impl Policies {
         let lists = kinds.values().map(|kind| list_kind(client, kind));
         Ok(futures::future::try_join_all(lists).await?.into_iter().flatten().flatten().collect())
     }
+}
+
+/// The NodePools among the documents, if there are any.
+fn node_pools(documents: &[Document]) -> anyhow::Result<Option<NodePools>> {
+    let (mut pools, mut clusters) = (BTreeMap::new(), BTreeSet::new());
+    for document in documents.iter().filter(|document| NODE_POOLS.describes(&document.object)) {
+        let pool = NodePool::read(&document.object).map_err(|error| anyhow!("{}: {error}", document.origin.at(&[])))?;
+        pools.insert(pool.name.clone(), pool);
+        clusters.insert((document.key().namespace, document.object["spec"]["clusterName"].as_str()));
+    }
+    ensure!(
+        clusters.len() <= 1,
+        "the files hold the NodePools of {} HostedClusters; keep only those of the cluster to audit",
+        clusters.len()
+    );
+    Ok((!pools.is_empty()).then(|| NodePools { pools: pools.into_values().collect(), error: String::new() }))
 }
 
 #[cfg(test)]

@@ -1,49 +1,68 @@
 //! What the given policies would do in their strongest mode, with notes on where they do less as they are written.
 
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet};
 
-use berth_crds::berth::{Finding, LABEL_PROPAGATION, Mode, PolicyReport};
+use berth_crds::berth::{Finding, LABEL_PROPAGATION, LabelTarget, Mode, PolicyReport};
 use berth_rules::{MoveOutcome, Policy, SimulatedMove, simulate};
 use serde::Serialize;
 
 use super::{
     findings::{Causes, bounded, describe_some},
-    label_change::{Change, LabelChange},
+    key_change::{Change, KeyChange},
     policies::Policies,
     snapshot::ClusterSnapshot,
 };
 use crate::output::Tone;
+
+/// The reasons of the findings that the listed changes put right.
+const FIXED_BY_A_WRITE: [&str; 7] =
+    ["Missing", "Outdated", "Leftover", "WrongPath", "WrongDomain", "OlderMachine", "OlderNode"];
 
 #[derive(Serialize)]
 pub struct PolicyPreview {
     /// Where a policy may do less than the preview shows.
     notes: Vec<String>,
     pods: Vec<SimulatedMove>,
-    labels: Vec<LabelChange>,
+    labels: Vec<KeyChange>,
+    taints: Vec<KeyChange>,
     #[serde(skip)]
     has_node_placements: bool,
     #[serde(skip)]
     has_label_propagations: bool,
+    #[serde(skip)]
+    has_taints: bool,
 }
 
 impl PolicyPreview {
     /// The cluster's installed policies take part, since they may outrank the given ones or use up capacity.
-    pub fn new(given: &Policies, audited: &ClusterSnapshot, mut labels: Vec<LabelChange>) -> Self {
+    pub fn new(given: &Policies, audited: &ClusterSnapshot, mut changes: Vec<KeyChange>) -> Self {
         let has_node_placements = !given.nodes.is_empty();
         let has_label_propagations = !given.labels.is_empty();
         let installed = audited.installed.not_replaced_by(&given.nodes).filter(|_| has_node_placements).cloned();
         let policies = given.nodes.iter().map(Policy::evicting).chain(installed).collect();
-        let mut pods = simulate(&audited.cluster, &policies, audited.gates.clone(), jiff::Timestamp::now());
+        let changes_nodes = has_node_placements && changes.iter().any(|change| change.target.kind == LabelTarget::Node);
+        let mut cluster = Cow::Borrowed(&audited.cluster);
+        for change in changes.iter().filter(|_| changes_nodes) {
+            change.apply_to_node(cluster.to_mut());
+        }
+        let mut pods = simulate(&cluster, &policies, audited.gates.clone(), jiff::Timestamp::now());
         let names = BTreeSet::from_iter(given.nodes.iter().map(|policy| policy.id.to_string()));
-        pods.retain(|forecast| names.contains(&forecast.policy));
-        labels.sort_by_key(|label| label.change);
+        pods.retain(|forecast| {
+            names.contains(&forecast.policy) || forecast.other_policies.iter().any(|other| names.contains(other))
+        });
+        changes.sort_by_key(|change| change.change);
+        let (taints, labels): (Vec<_>, _) = changes.into_iter().partition(|change| change.effect.is_some());
+        let has_taints = !taints.is_empty() || given.labels.iter().any(berth_labels::Policy::has_taints);
         let mut notes = notes(given, audited.installed.max_mode());
+        if changes_nodes {
+            notes.push("The pods are shown as they would be once the Nodes have these labels and taints.".into());
+        }
         if pods.iter().any(|forecast| forecast.outcome == MoveOutcome::Move) {
             notes.push("This is a prediction. The agent also dry-runs each replacement before it evicts.".into());
         }
         if audited.is_dump && given.labels.iter().any(berth_labels::Policy::has_glob_for_namespaces) {
             let kinds = Vec::from_iter(
-                berth_labels::kinds::all().into_iter().filter(|kind| berth_labels::kinds::selects_namespaces(*kind)),
+                berth_labels::all_kinds().into_iter().filter(|kind| berth_labels::kinds::selects_namespaces(*kind)),
             );
             if !audited.holds(|object| kinds.iter().any(|kind| kind.describes(object))) {
                 notes.push(
@@ -52,12 +71,13 @@ impl PolicyPreview {
                 );
             }
         }
-        Self { notes, pods, labels, has_node_placements, has_label_propagations }
+        Self { notes, pods, labels, taints, has_node_placements, has_label_propagations, has_taints }
     }
 
     pub fn retain_namespace(&mut self, namespace: &str) {
         self.pods.retain(|pod| pod.namespace == namespace);
-        self.labels.retain(|LabelChange { target, .. }| {
+        self.taints.clear();
+        self.labels.retain(|KeyChange { target, .. }| {
             target.namespace == namespace || (target.kind.to_string() == "Namespace" && target.name == namespace)
         });
     }
@@ -65,20 +85,25 @@ impl PolicyPreview {
     /// The preview, and then the findings that it does not cover.
     pub fn describe(&self, reports: &[PolicyReport], listed: usize) -> Vec<String> {
         let mut lines = self.describe_pods(listed);
-        let header = ["CHANGE", "NAMESPACE", "OBJECT", "LABEL", "OLD", "NEW"];
-        lines.extend(bounded(&header, &self.labels, listed, |label| format!("{:?}", label.change), LabelChange::row));
+        let of_labels = (["CHANGE", "NAMESPACE", "OBJECT", "LABEL", "OLD", "NEW"], &self.labels);
+        for (header, changes) in [of_labels, (["CHANGE", "NODE", "TAINT", "EFFECT", "OLD", "NEW"], &self.taints)] {
+            lines.extend(bounded(&header, changes, listed, |change| format!("{:?}", change.change), KeyChange::row));
+        }
 
-        let pods = BTreeSet::from_iter(self.pods.iter().map(|pod| (pod.policy.clone(), &pod.namespace, &pod.name)));
-        let labelled = self.labels.iter().map(|label| &label.target);
+        let pods = BTreeSet::from_iter(self.pods.iter().flat_map(|pod| {
+            pod.other_policies.iter().chain([&pod.policy]).map(|policy| (policy.clone(), &pod.namespace, &pod.name))
+        }));
+        let labelled = self.labels.iter().chain(&self.taints).map(|change| &change.target);
         let labelled =
             BTreeSet::from_iter(labelled.map(|target| (target.kind.to_string(), &target.namespace, &target.name)));
         let is_shown = |report: &PolicyReport, Finding { type_, reason, kind, namespace, name, .. }: &Finding| {
             if report.kind == LABEL_PROPAGATION {
-                let is_fixed = type_ == "Mislabelled"
-                    && !matches!(&**reason, "InvalidLabel" | "NotAllowed" | "OpensAccess" | "Unlinked");
+                let is_fixed = FIXED_BY_A_WRITE.contains(&reason.as_str());
                 is_fixed && labelled.contains(&(kind.clone(), namespace, name))
             } else {
-                kind == "Pod" && pods.contains(&(format!("{}/{}", report.namespace, report.name), namespace, name))
+                kind == "Pod"
+                    && type_ != "Conflict"
+                    && pods.contains(&(format!("{}/{}", report.namespace, report.name), namespace, name))
             }
         };
         lines.extend(describe_some(reports, listed, |report, finding| !is_shown(report, finding)));
@@ -106,18 +131,20 @@ impl PolicyPreview {
     fn totals(&self) -> impl Iterator<Item = String> {
         let [moved, blocked, pending] = [MoveOutcome::Move, MoveOutcome::Blocked, MoveOutcome::Pending]
             .map(|fate| self.pods.iter().filter(|pod| pod.outcome == fate).count());
-        let [added, updated, removed] = [Change::Add, Change::Update, Change::Remove]
-            .map(|change| self.labels.iter().filter(|label| label.change == change).count());
         let mut lines = Vec::new();
         if self.has_node_placements {
             lines.push(format!(
                 "Pods in the mode Evict: {moved} would move, {blocked} stay blocked, {pending} go Pending."
             ));
         }
-        if self.has_label_propagations {
-            lines.push(format!(
-                "Labels in the mode Enforce: {added} would be added, {updated} updated, {removed} removed."
-            ));
+        for (name, changes, is_shown) in
+            [("Labels", &self.labels, self.has_label_propagations), ("Taints", &self.taints, self.has_taints)]
+        {
+            let [added, updated, removed] = [Change::Add, Change::Update, Change::Remove]
+                .map(|kind| changes.iter().filter(|change| change.change == kind).count());
+            let line =
+                format!("{name} in the mode Enforce: {added} would be added, {updated} updated, {removed} removed.");
+            lines.extend(is_shown.then_some(line));
         }
         lines.into_iter()
     }

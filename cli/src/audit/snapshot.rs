@@ -1,14 +1,16 @@
 //! One cluster, live or dumped, in the forms that the agent's pure code reads.
 
+use std::collections::BTreeSet;
+
 use anyhow::{anyhow, ensure};
 use berth_crds::berth::{Mode, PolicyReport};
 use berth_crds::kind::Kind;
-use berth_labels::{Coverage, Limits};
+use berth_labels::{Coverage, Limits, kinds::only_guards};
 use berth_rules::{Cluster, PredictedApiAnswers, Storage};
 use kube::Client;
 use serde_json::Value;
 
-use super::{installed::Installed, label_change::LabelChange, policies::Policies};
+use super::{installed::Installed, key_change::KeyChange, policies::Policies};
 use crate::{
     connection::{Connection, list_kind},
     input::{Document, Files, Warnings},
@@ -35,6 +37,14 @@ impl ClusterSnapshot {
         connection: &Connection,
         for_pods: bool,
     ) -> anyhow::Result<(Option<Policies>, Self)> {
+        let (mut given, snapshot) = Self::read(files, connection, for_pods).await?;
+        if let Some((given, labels)) = given.as_mut().zip(snapshot.installed.cluster_labels.as_ref()) {
+            given.set_cluster_labels(labels);
+        }
+        Ok((given, snapshot))
+    }
+
+    async fn read(files: &Files, connection: &Connection, for_pods: bool) -> anyhow::Result<(Option<Policies>, Self)> {
         let documents = files.read_as_stored("berth-policies", &mut Warnings::default())?;
         let holds = |kind| documents.iter().any(|document| document.kind() == kind);
         let given = Policies::read(&documents)?;
@@ -64,14 +74,16 @@ impl ClusterSnapshot {
         let mut objects = policies.fetch(client).await?;
 
         // The other findings hold without these kinds, so a missing permission to list one is just a warning.
-        let mut optional = Vec::<&Kind>::new();
+        let guards = policies.labels.iter().flat_map(|policy| policy.kinds()).filter(|kind| only_guards(*kind));
+        let mut optional = BTreeSet::<Kind>::new();
         if predicts_moves {
+            optional.extend(guards);
             optional.extend(&Installed::KINDS);
         }
         if !policies.nodes.is_empty() {
-            optional.extend(berth_rules::detail_kinds());
+            optional.extend(berth_rules::detail_kinds().copied());
             if predicts_moves {
-                optional.push(&PredictedApiAnswers::KIND);
+                optional.insert(PredictedApiAnswers::KIND);
             }
         }
         let required = policies.kinds();
@@ -138,20 +150,20 @@ impl ClusterSnapshot {
     pub(super) fn audit_labels(
         &self,
         policies: &[berth_labels::Policy],
-    ) -> anyhow::Result<(Vec<PolicyReport>, Vec<Coverage>, Vec<LabelChange>)> {
+    ) -> anyhow::Result<(Vec<PolicyReport>, Vec<Coverage>, Vec<KeyChange>)> {
         // The snapshot stops at the first object that it cannot read, so the last one seen is the one to name.
         let mut last = None;
         let objects = self.documents.iter().inspect(|document| last = Some(*document)).map(|document| &document.object);
-        let snapshot = berth_labels::Snapshot::of(objects).map_err(|error| {
+        let snapshot = berth_labels::Snapshot::of(&berth_labels::all_kinds(), objects).map_err(|error| {
             anyhow!("{}: {error}", last.map(|document| document.origin.at(&[])).unwrap_or_default())
         })?;
         let limits = Limits { max_mode: Mode::Enforce, ..self.installed.limits.clone().unwrap_or_default() };
         let mut policies = policies.to_vec();
-        for policy in policies.iter_mut().filter(|policy| policy.cluster_labels.is_none()) {
-            policy.cluster_labels.clone_from(&self.installed.cluster_labels);
+        for policy in policies.iter_mut().filter(|policy| policy.node_pools.is_none()) {
+            policy.node_pools.clone_from(&self.installed.node_pools);
         }
         let evaluation = berth_labels::audit(&snapshot, &policies, &limits);
-        let changes = evaluation.edits.iter().flat_map(|edit| LabelChange::all_of(edit, &snapshot)).collect();
+        let changes = evaluation.edits.iter().flat_map(|edit| KeyChange::all_of(edit, &snapshot)).collect();
         Ok((evaluation.reports, evaluation.coverage, changes))
     }
 }

@@ -39,7 +39,7 @@ fn of_labels(coverage: Coverage) -> Option<&'static str> {
         Coverage::NoSource => "no target has a source of the kind in a rule's `from`; check that field",
         Coverage::SourceNotSelected => "no target's source matches a rule's selector; check that field",
         Coverage::Protected => "all its targets are in namespaces that are never touched; check its selectors",
-        Coverage::NoKey => "no source has a label that a rule's keys ask for; check their spelling",
+        Coverage::NoKey => "no source has a label or a taint that a rule's keys ask for; check their spelling",
         Coverage::Compared => return None,
     })
 }

@@ -1,10 +1,10 @@
-//! `berth explain pod`: which policy governs a pod and what keeps it from moving, by the agent's own rules.
+//! `berth explain pod`: which policies steer a pod and what keeps it from moving, by the agent's own rules.
 
 use std::process::ExitCode;
 
 use anyhow::anyhow;
 use berth_crds::berth::Mode;
-use berth_rules::{Cluster, ConstraintState, EvalInput, Explanation, PodVerdict, Policies, Policy, Role};
+use berth_rules::{Cluster, ConstraintState, EvalInput, Explanation, PodVerdict, Policies, Policy};
 use berth_views::qualified_name;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -90,7 +90,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let explanation =
         eval_input.explain(&namespace, name, &audited.gates).ok_or_else(|| unknown(&audited.cluster, name))?;
     let is_fault = matches!(explanation.verdict, PodVerdict::Misplaced | PodVerdict::Pending);
-    if is_fault && max_mode.is_none() && explanation.policies.iter().any(|policy| policy.role == Role::Governs) {
+    if is_fault && max_mode.is_none() && explanation.policies.iter().any(|policy| policy.role.steers()) {
         notes.push("No running pod of the agent was found, so its --max-mode may be lower than the mode shown.");
     }
     if explanation.room_on.is_some() {
@@ -162,7 +162,7 @@ fn policies(explanation: &Explanation) -> Vec<String> {
     let rows = explanation.policies.iter().map(|policy| {
         let name = qualified_name(&policy.namespace, &policy.name);
         let mode = format!("{}{}", policy.mode, if policy.capped { " (capped by the agent)" } else { "" });
-        let tone = if policy.role == Role::Governs { Tone::Bold } else { Tone::Plain };
+        let tone = if policy.role.steers() { Tone::Bold } else { Tone::Plain };
         (tone, [name, format!("{:?}", policy.role), policy.priority.to_string(), mode])
     });
     if rows.len() == 0 { Vec::new() } else { table(&["POLICY", "ROLE", "PRIORITY", "MODE"], rows) }
@@ -182,7 +182,10 @@ fn constraints(explanation: &Explanation) -> Vec<String> {
                 constraint.field.into(),
                 constraint.value.clone(),
                 constraint.from.clone(),
-                format!("{:?}", constraint.state),
+                match &constraint.overruled_by {
+                    Some(winner) => format!("{:?}: {winner} wins", constraint.state),
+                    None => format!("{:?}", constraint.state),
+                },
                 meets.into(),
             ],
         )

@@ -10,10 +10,7 @@ use super::{
     target::{Target, cluster_name, has_joined},
     wait::Timeout,
 };
-use crate::{
-    hub::{Hub, HubArgs, Registration},
-    output::count,
-};
+use crate::hub::{Hub, HubArgs, Registration};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -58,10 +55,9 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 
     if args.dry_run {
         if let Some(agent) = &agent {
-            let labels = removal::prunable(agent).await?.iter().map(|edit| edit.labels.len()).sum();
+            let (pruned, namespace) = (removal::pruned_by(&removal::prunable(agent).await?), &agent.namespace);
             let whole = if removal::has_own_namespace(agent).await? { "with all of" } else { "from" };
-            let (labels, namespace) = (count(labels, "label", "labels"), &agent.namespace);
-            println!("Would prune {labels}, and remove the agent {whole} the namespace {namespace}");
+            println!("Would prune {pruned}, and remove the agent {whole} the namespace {namespace}");
         }
         println!("managedcluster/{name} detached (dry run)");
         return Ok(ExitCode::SUCCESS);

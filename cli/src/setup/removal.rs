@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use berth_agent::{InstalledAgent, LabelOwnership};
 use berth_charts::{AGENT_TOKEN_SECRET, Chart};
 use berth_crds::{berth::Assignment, key::ObjectKey, kind::Kind, manifest};
-use berth_labels::{Edit, EvalInput, KEYS_ANNOTATION, Limits, ORIGINS_ANNOTATION, Snapshot, kinds};
+use berth_labels::{Edit, EvalInput, Field, Limits, Snapshot, all_kinds, kinds};
 use berth_rules::{PLACED_BY, UNSTEERED};
 use berth_runtime::{
     api::{ignore_not_found, is_outdated, with_timeout},
@@ -30,7 +30,14 @@ const NAME: &str = "berth-agent";
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 const CONCURRENT_WRITES: usize = 16;
 /// What the agent writes on nodes, namespaces and pods.
-const ANNOTATIONS: [&str; 4] = [KEYS_ANNOTATION, ORIGINS_ANNOTATION, PLACED_BY, UNSTEERED];
+const ANNOTATIONS: [&str; 6] = [
+    Field::Labels.keys_annotation(),
+    Field::Labels.origins_annotation(),
+    Field::Taints.keys_annotation(),
+    Field::Taints.origins_annotation(),
+    PLACED_BY,
+    UNSTEERED,
+];
 /// What the agent and the importer keep in their namespace.
 const OWN_OBJECTS: [(&str, &str, &str); 7] = [
     ("v1", "Secret", AGENT_TOKEN_SECRET),
@@ -55,12 +62,22 @@ pub async fn prunable(agent: &InstalledAgent) -> Result<Vec<Edit>> {
     for kind in BTreeSet::from_iter(ownership.targets().flat_map(kinds::to_write)) {
         documents.extend(list_kind(&agent.client, &kind).await?.into_iter().flatten());
     }
-    let snapshot = &Snapshot::of(documents.iter().map(|document| &document.object)).map_err(|error| anyhow!(error))?;
-    // Only the labels that the agent has written are touched, so its limits have been applied already.
-    let limits = &Limits { allow_labels: vec!["*".into()], ..Limits::default() };
+    let snapshot = &Snapshot::of(&all_kinds(), documents.iter().map(|document| &document.object))
+        .map_err(|error| anyhow!(error))?;
+    // Removing a label can reboot a Node, so it needs the same consent here as in the agent.
+    let limits = &Limits { allow_labels: agent.allowed_labels(), ..Limits::default() };
     Ok(EvalInput { snapshot, policies: &[], limits, pruned: &pruned, write_errors: &BTreeMap::new(), max_findings: 0 }
         .evaluate()
         .edits)
+}
+
+/// How many labels and taints these edits remove, in words.
+pub fn pruned_by<'a>(edits: impl IntoIterator<Item = &'a Edit>) -> String {
+    let sum = |(labels, taints), edit: &Edit| (labels + edit.labels.len(), taints + edit.taints.len());
+    match edits.into_iter().fold((0, 0), sum) {
+        (labels, 0) => count(labels, "label", "labels"),
+        (labels, taints) => format!("{} and {}", count(labels, "label", "labels"), count(taints, "taint", "taints")),
+    }
 }
 
 /// Deletes the agent's Deployments and its webhook.
@@ -89,7 +106,7 @@ pub async fn stop(agent: &InstalledAgent) -> Result<()> {
     Ok(())
 }
 
-/// Prunes labels, and removes Berth's annotations from nodes, namespaces and pods.
+/// Prunes labels and taints, and removes Berth's annotations from nodes, namespaces and pods.
 pub async fn clean_up(agent: &InstalledAgent, timeout: Timeout) -> Result<()> {
     prune_labels(agent, timeout).await?;
     for kind in [Kind::NODE, Kind::NAMESPACE, Kind::POD] {
@@ -145,7 +162,7 @@ pub async fn delete_namespace(client: &Client, name: &str, timeout: Timeout) -> 
 
 /// An edit fails if its object has changed, so it reads them again until none is left.
 async fn prune_labels(agent: &InstalledAgent, timeout: Timeout) -> Result<()> {
-    let mut pruned = 0;
+    let mut pruned = Vec::new();
     let why_not = async || {
         let edits = prunable(agent).await?;
         let writes = stream::iter(&edits).map(async |edit| {
@@ -158,16 +175,18 @@ async fn prune_labels(agent: &InstalledAgent, timeout: Timeout) -> Result<()> {
             ))
             .await
             {
-                Err(error) if is_outdated(&error) => Ok(0),
-                written => written.map(|_| edit.labels.len()).map_err(|error| failed("remove a label", error)),
+                Err(error) if is_outdated(&error) => Ok(None),
+                written => {
+                    written.map(|_| Some(edit.clone())).map_err(|error| failed("remove a label or a taint", error))
+                }
             }
         });
-        pruned += writes.buffer_unordered(CONCURRENT_WRITES).try_collect::<Vec<_>>().await?.into_iter().sum::<usize>();
+        pruned.extend(writes.buffer_unordered(CONCURRENT_WRITES).try_collect::<Vec<_>>().await?.into_iter().flatten());
         Ok((!edits.is_empty()).then(|| "their objects keep changing".into()))
     };
     timeout.until("the labels to be pruned", why_not).await?;
-    if pruned > 0 {
-        step(&format!("Pruned {}", count(pruned, "label", "labels")));
+    if pruned.iter().any(|edit| !edit.labels.is_empty() || !edit.taints.is_empty()) {
+        step(&format!("Pruned {}", pruned_by(&pruned)));
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{AssignmentStatus, Move, Rule, RuleError};
+use super::{AssignmentStatus, Move, NodePools, Rule, RuleError};
 
 /// One Placement's decision for this cluster. The agent writes it from what the hub sends.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -33,9 +33,12 @@ pub struct AssignmentSpec {
     /// The policies that name the Placement.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub policies: Vec<AssignedPolicy>,
-    /// The ManagedCluster's labels on the hub, if a policy copies them.
+    /// The ManagedCluster's labels on the hub, if a policy reads them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster_labels: Option<BTreeMap<String, String>>,
+    /// This cluster's NodePools in its hosting cluster, if it has one and a policy reads them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node_pools: Option<NodePools>,
     /// When the agent came back from an outage to find the cluster deselected. It drops the Assignment once that has settled.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub withdrawn_at: Option<Time>,

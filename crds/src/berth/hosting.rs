@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt};
 
-use kube::api::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
 use super::SourceKind;

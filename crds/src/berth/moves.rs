@@ -30,6 +30,9 @@ pub struct Move {
     pub policy_uid: String,
     /// That policy's generation when the move started.
     pub generation: i64,
+    /// The other policies in the mode Evict that the pod broke, as namespace/name. The move counts against them too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_policies: Vec<String>,
     /// The pod's namespace.
     pub namespace: String,
     /// The evicted pod's name.
@@ -70,6 +73,13 @@ pub struct Owner {
     pub name: String,
     /// Its UID.
     pub uid: String,
+}
+
+impl Owner {
+    /// Its API group, which is empty for the core group.
+    pub fn group(&self) -> &str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
 }
 
 impl std::fmt::Display for Owner {

@@ -57,6 +57,13 @@ pub struct NodeRule {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 32))]
     pub node_selector: BTreeMap<String, String>,
+    /// Further labels that a pod's node must have, whose values come from the labels of the ManagedCluster.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub node_selector_from: Vec<SelectorFromCluster>,
+    /// Keeps the pods off the nodes that this selector matches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub avoid_nodes: Option<LabelSelector>,
     /// Tolerations that the pods get beside their own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
@@ -64,13 +71,16 @@ pub struct NodeRule {
     /// Node affinity, as in a pod. A node must meet both these required terms and the pod's own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node_affinity: Option<NodeAffinity>,
-    /// Merge keeps the pod's other selector keys. Replace keeps only its operating system, architecture and hostname.
+    /// Merge keeps the pod's other selector keys. Replace keeps only its operating system, architecture and hostname. ReplaceAll does the same to its node affinity too.
     #[serde(default)]
     pub strategy: Strategy,
     /// For a pod that no node could take once steered: Skip leaves it as it is and reports it. Pend steers it anyway.
     #[serde(default)]
     pub when_unsatisfiable: WhenUnsatisfiable,
-    /// Of the policies that match a pod, the highest priority governs it, then the first by namespace and name.
+    /// Of the Exclusive policies that match a pod, only the first governs it. That is the default. Every Additive one applies on top.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub combine: Option<Combine>,
+    /// Of the policies that match a pod, the highest priority comes first, then the first by namespace and name.
     #[serde(default)]
     pub priority: i32,
     /// While no agent answers: Ignore, the default, lets a targeted pod be created unsteered. Fail refuses it, where the agent has --allow-fail-closed.
@@ -81,7 +91,17 @@ pub struct NodeRule {
     pub eviction: Option<EvictionLimits>,
 }
 
-/// One group of pods. It has exactly one field beside podSelector.
+/// One key of a node selector, with a value for each cluster.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SelectorFromCluster {
+    /// The key of the node's label.
+    pub key: String,
+    /// The key of the ManagedCluster's label that holds the value.
+    pub cluster_label: String,
+}
+
+/// One group of pods. It has exactly one field beside podSelector, resources and ownerKinds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Target {
@@ -106,6 +126,14 @@ pub struct Target {
     /// Narrows the target to pods with these labels.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod_selector: Option<LabelSelector>,
+    /// Narrows the target to pods that request one of these resources, such as nvidia.com/gpu.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub resources: Vec<String>,
+    /// Narrows the target to pods whose controller is of one of these kinds, such as Job. Deployment counts as one too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub owner_kinds: Vec<String>,
 }
 
 impl Target {
@@ -167,7 +195,7 @@ impl HostedClusterMatch {
 /// Namespaces by name or by label. With both, a namespace must match both.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct NamespaceMatch {
-    /// The namespaces' names.
+    /// The namespaces' names, or prefixes that end in *.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
     pub names: Vec<String>,
@@ -176,11 +204,19 @@ pub struct NamespaceMatch {
     pub selector: Option<LabelSelector>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+// In the order of how much they drop.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum Strategy {
     #[default]
     Merge,
     Replace,
+    ReplaceAll,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Combine {
+    Exclusive,
+    Additive,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -9,7 +9,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{FootprintReport, MAX_SOURCES, SourceKind, SourceReport, SourceState};
+use super::{FootprintReport, GuestReport, MAX_SOURCES, SourceKind, SourceReport, SourceState};
 
 /// The most findings that one ClusterReport lists, over all its policies. Counts stay exact.
 pub const MAX_FINDINGS: usize = 100;
@@ -38,6 +38,9 @@ pub struct ClusterReportBody {
     /// The free slots for each Footprint that the cluster is sent.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub footprints: Vec<FootprintReport>,
+    /// For a hosting cluster: its guests' NodePools, while a LabelPropagation reads NodePools.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub guests: Vec<GuestReport>,
     /// What needs attention in the cluster, apart from its policies' findings.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
@@ -265,11 +268,11 @@ pub enum FindingType {
     Misplaced,
     /// The pod carries the rule, and the scheduler finds no node for it.
     Pending,
-    /// The policy contradicts what another party has declared, whose value stands.
+    /// The policy contradicts another policy, or what another party has declared.
     Conflict,
-    /// A label is missing, out of date or left over.
+    /// A label or a taint is missing, out of date or left over.
     Mislabelled,
-    /// An owner's pods cannot be found, so nothing is known of where they run.
+    /// An owner's pods or a Node's NodePool cannot be found, so they cannot be checked.
     Unchecked,
     /// A cluster cannot be imported without a person's help.
     ImportFailed,

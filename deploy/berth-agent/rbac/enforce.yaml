@@ -1,4 +1,4 @@
-# What the mode Enforce adds: steering new pods, and writing labels.
+# What the mode Enforce adds: steering new pods, and writing labels and taints.
 cluster:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]

@@ -162,7 +162,8 @@ fn put_replica(index: &mut Index, key: ObjectKey, lease: Option<PartialObjectMet
     if was_current != index.is_current(now) {
         Affected::All
     } else if have_replicas_changed {
-        Affected::CONTROLLERS_ONLY
+        // A hosting cluster's stream may have ended with its replica.
+        Affected::Clusters(index.all_guests())
     } else {
         Affected::NoChange
     }

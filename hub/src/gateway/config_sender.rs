@@ -1,4 +1,4 @@
-//! Sends a cluster its entries and Footprints: all of them first, then what changes. A slow agent skips the states that it missed.
+//! Sends a cluster its entries, its Footprints and the guests to report on: all of them first, then what changes. A slow agent skips the states that it missed.
 
 use std::{
     convert::Infallible,
@@ -41,7 +41,12 @@ pub(super) async fn send(
 }
 
 /// All that a cluster is sent.
-type Config = (Entries, FootprintSpecs);
+#[derive(Default, PartialEq)]
+struct Config {
+    entries: Entries,
+    footprints: FootprintSpecs,
+    guests: v1::GuestRequests,
+}
 
 /// What the cluster should have, and when time alone changes that. `None` while the index is not current.
 fn wanted(fleet: &Fleet, cluster: &str, capabilities: Capabilities) -> Option<(Config, Option<Duration>)> {
@@ -51,15 +56,17 @@ fn wanted(fleet: &Fleet, cluster: &str, capabilities: Capabilities) -> Option<(C
         return None;
     }
     let (entries, due) = index.entries_for_agent(cluster, capabilities, now);
-    Some(((entries, index.footprints_for(cluster)), due))
+    let guests = index.guests_to_report(cluster);
+    let guests = v1::GuestRequests { host: if guests.is_empty() { String::new() } else { cluster.into() }, guests };
+    Some((Config { entries, footprints: index.footprints_for(cluster), guests }, due))
 }
 
-fn batch((sent, sent_footprints): &Config, (wanted, wanted_footprints): &Config) -> Vec<v1::Update> {
+fn batch(sent: &Config, wanted: &Config) -> Vec<v1::Update> {
     let mut batch = Vec::new();
     let mut entries = Vec::new();
     let mut size = 0;
-    let changed = wanted.iter().filter(|(name, entry)| sent.get(name) != Some(entry));
-    for (placement, Entry { group, desired, cluster_labels }) in changed {
+    let changed = wanted.entries.iter().filter(|(name, entry)| sent.entries.get(name) != Some(entry));
+    for (placement, Entry { group, desired, cluster_labels, node_pools }) in changed {
         if size >= FULL {
             batch.push(v1::Update { entries: std::mem::take(&mut entries), ..v1::Update::default() });
             size = 0;
@@ -70,15 +77,18 @@ fn batch((sent, sent_footprints): &Config, (wanted, wanted_footprints): &Config)
             group_name: group.name.clone(),
             policies: desired.policies.clone(),
             cluster_labels: cluster_labels.clone().map(|labels| v1::Labels { labels }),
+            node_pools: node_pools.clone().map(Into::into),
         };
         size += prost::Message::encoded_len(&entry);
         entries.push(entry);
     }
-    let removed = sent.keys().filter(|name| !wanted.contains_key(name)).map(|name| name.clone().into()).collect();
-    let footprints = (sent_footprints != wanted_footprints).then(|| v1::Footprints {
-        footprints: wanted_footprints.iter().map(|footprint| (**footprint).clone()).collect(),
+    let removed =
+        sent.entries.keys().filter(|name| !wanted.entries.contains_key(name)).map(|name| name.clone().into()).collect();
+    let footprints = (sent.footprints != wanted.footprints).then(|| v1::Footprints {
+        footprints: wanted.footprints.iter().map(|footprint| (**footprint).clone()).collect(),
     });
-    batch.push(v1::Update { entries, removed, complete: true, footprints, ping: false });
+    let guests = (sent.guests != wanted.guests).then(|| wanted.guests.clone());
+    batch.push(v1::Update { entries, removed, complete: true, footprints, guests, ping: false });
     batch
 }
 
@@ -90,14 +100,14 @@ mod tests {
 
     use super::*;
 
-    fn entries(specs: &[(&str, usize)]) -> Entries {
+    fn entries(specs: &[(&str, usize)]) -> Config {
         let entry = |&(name, bytes): &(&str, usize)| {
             let mut entry = Entry::default();
             let policy = v1::Policy { spec_json: "x".repeat(bytes), ..v1::Policy::default() };
             Arc::get_mut(&mut entry.desired).unwrap().policies.push(policy);
             (PlacementName { namespace: "team".into(), name: name.into() }, entry)
         };
-        specs.iter().map(entry).collect()
+        Config { entries: specs.iter().map(entry).collect(), ..Config::default() }
     }
 
     #[test]
@@ -109,7 +119,7 @@ mod tests {
         ];
         for (sent, wanted, expected) in cases {
             let mut shown = String::new();
-            for update in batch(&(entries(&sent), vec![]), &(entries(&wanted), vec![])) {
+            for update in batch(&entries(&sent), &entries(&wanted)) {
                 shown.extend(update.entries.into_iter().map(|entry| format!("+{}", entry.placement.unwrap().name)));
                 shown.extend(update.removed.into_iter().map(|placement| format!("-{}", placement.name)));
                 shown.push(if update.complete { '.' } else { ',' });
@@ -120,7 +130,7 @@ mod tests {
 
     #[test]
     fn footprints_are_sent_only_when_they_change() {
-        let state = |count| (Entries::new(), vec![Arc::default(); count]);
+        let state = |count| Config { footprints: vec![Arc::default(); count], ..Config::default() };
         for (sent, wanted, expected) in [(0, 0, None), (0, 2, Some(2)), (2, 2, None), (2, 0, Some(0))] {
             let update = batch(&state(sent), &state(wanted)).remove(0);
             assert_eq!(update.footprints.map(|list| list.footprints.len()), expected);

@@ -103,6 +103,7 @@ fn is_indexed_as(session: &Session, report: &ClusterReport) -> bool {
         indexed.link == expected.link
             && indexed.policies == expected.policies
             && indexed.footprints == expected.footprints
+            && indexed.guests == expected.guests
     })
 }
 
@@ -131,12 +132,13 @@ async fn still_owned(session: &Session) -> Result<(), Status> {
 
 /// The parts of a report that its stream writes.
 fn parts(report: &ClusterReport) -> Vec<(&'static str, Value)> {
-    let ClusterReportBody { link, summary, policies, footprints, warnings, .. } = &report.spec;
+    let ClusterReportBody { link, summary, policies, footprints, guests, warnings, .. } = &report.spec;
     vec![
         ("/link", json!(link)),
         ("/summary", json!(summary)),
         ("/policies", json!(policies)),
         ("/footprints", json!(footprints)),
+        ("/guests", if guests.is_empty() { Value::Null } else { json!(guests) }),
         ("/warnings", if warnings.is_empty() { Value::Null } else { json!(warnings) }),
     ]
 }
@@ -266,8 +268,18 @@ fn report(session: &Session, state: &v1::AgentState, inventory: Option<&Inventor
         ..OwnerReference::default()
     }]);
     let footprints = state.room.as_ref().map(berth_proto::read_room).unwrap_or_default();
+    let guests = state.guests.as_ref().map(berth_proto::read_guests).unwrap_or_default();
     let summary = summary(&policies);
-    let spec = ClusterReportBody { link, summary, policies, footprints, warnings, challenge: None, second_agent: None };
+    let spec = ClusterReportBody {
+        link,
+        summary,
+        policies,
+        footprints,
+        guests,
+        warnings,
+        challenge: None,
+        second_agent: None,
+    };
     ClusterReport { metadata, spec }
 }
 

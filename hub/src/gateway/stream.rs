@@ -117,12 +117,13 @@ async fn exchange(
     let (latest, states) = watch::channel(first);
     let listen = async {
         loop {
-            let v1::AgentState { health, inventory, report, room, hello: _ } = receive(&mut incoming).await?;
+            let v1::AgentState { health, inventory, report, room, guests, hello: _ } = receive(&mut incoming).await?;
             latest.send_modify(|state| {
                 state.health = health.or(state.health.take());
                 state.inventory = inventory.or(state.inventory.take());
                 state.report = report.or(state.report.take());
                 state.room = room.or(state.room.take());
+                state.guests = guests.or(state.guests.take());
             });
         }
     };

@@ -5,6 +5,7 @@ mod fleet;
 mod import;
 mod measure;
 mod member;
+mod node_pool;
 mod scheduler;
 mod webhook;
 mod workload;
@@ -24,6 +25,8 @@ enum Case {
     Agent(agent::Options),
     /// A real hub and importer, with simulated guests that are imported at once
     Import(import::Options),
+    /// How soon an edit of a NodePool is on its guest's Nodes, and with how many writes
+    NodePool(node_pool::Options),
     /// How long the pod webhook takes to answer
     Webhook(webhook::Options),
 }
@@ -37,6 +40,7 @@ async fn main() -> anyhow::Result<ExitCode> {
         Case::Scheduler(options) => scheduler::run(&options, &mut figures)?,
         Case::Agent(options) => agent::run(options, &mut figures).await?,
         Case::Import(options) => import::run(options, &mut figures).await?,
+        Case::NodePool(options) => node_pool::run(options, &mut figures).await?,
         Case::Webhook(options) => webhook::run(options, &mut figures).await?,
     }
     Ok(figures.exit_code())

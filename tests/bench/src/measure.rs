@@ -3,6 +3,7 @@
 use std::{fs, path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result};
+use berth_sandbox::ControlPlane;
 
 /// A program that was built beside this one.
 pub fn program(name: &str) -> Result<PathBuf> {
@@ -25,6 +26,18 @@ pub fn cpu(pid: u32) -> Result<Duration> {
     let fields = stat.rsplit_once(')').context("no process name")?.1.split_whitespace();
     let ticks = fields.skip(11).take(2).map(str::parse::<u64>).sum::<Result<u64, _>>()?;
     Ok(Duration::from_millis(ticks * 10))
+}
+
+/// The sum of a metric's series whose labels pass `wanted`.
+pub fn metric(page: &str, name: &str, wanted: impl Fn(&str) -> bool) -> f64 {
+    let series = page.lines().filter_map(|line| line.strip_prefix(name)?.rsplit_once(' '));
+    let series = series.filter(|(labels, _)| (labels.is_empty() || labels.starts_with('{')) && wanted(labels));
+    series.filter_map(|(_, value)| value.parse::<f64>().ok()).fold(0.0, |sum, value| sum + value)
+}
+
+/// The API server's metrics.
+pub async fn api_metrics(plane: &ControlPlane) -> Result<String> {
+    Ok(plane.client().request_text(http::Request::get("/metrics").body(Vec::new())?).await?)
 }
 
 /// The smallest sample that `percent` of the samples do not exceed, in milliseconds.

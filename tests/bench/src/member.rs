@@ -17,7 +17,7 @@ use tempfile::TempDir;
 
 use crate::{measure, workload};
 
-const NAME: &str = "member";
+pub const NAME: &str = "member";
 /// The hub's namespace for policies.
 const HOME: &str = "berth-policies";
 const AGENT_TIMEOUT: Duration = Duration::from_mins(20);
@@ -27,7 +27,7 @@ pub struct Member {
     pub cluster: ControlPlane,
     _server: Server,
     pub hub: ControlPlane,
-    _dir: TempDir,
+    dir: TempDir,
 }
 
 impl Member {
@@ -44,8 +44,8 @@ impl Member {
         let mut server = Server::hub(&measure::program("berth-hub")?, &hub)?;
         server.restart().await?;
         let mut agent = Server::agent(&measure::program("berth-agent")?, &cluster)?;
-        agent.set_env("BERTH_TOKEN", &join_token(&hub).await?);
-        let mut member = Self { agent, cluster, _server: server, hub, _dir: dir };
+        agent.set_env("BERTH_TOKEN", &join_token(&hub, NAME).await?);
+        let mut member = Self { agent, cluster, _server: server, hub, dir };
         member.hub.apply_object(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": HOME}})).await?;
         let binding = json!({"clusterSet": "global"});
         member
@@ -54,6 +54,16 @@ impl Member {
         member.apply("cluster.open-cluster-management.io/v1beta1", "Placement", "all", json!({})).await?;
         member.restart("the agent to join", |_| true).await?;
         Ok(member)
+    }
+
+    /// Starts a second cluster and its agent, which joins the same hub.
+    pub async fn join_another(&self, name: &str) -> Result<(ControlPlane, Server)> {
+        let cluster = ControlPlane::start(&Layout(self.dir.path().to_owned()), name, Role::Bare, &[]).await?;
+        let mut agent = Server::agent(&measure::program("berth-agent")?, &cluster)?;
+        agent.set_env("BERTH_TOKEN", &join_token(&self.hub, name).await?);
+        agent.authorize().await?;
+        agent.restart().await?;
+        Ok((cluster, agent))
     }
 
     async fn apply(&self, version: &str, kind: &str, name: &str, spec: Value) -> Result<()> {
@@ -147,7 +157,7 @@ pub async fn each(count: usize, work: impl AsyncFn(usize) -> Result<()>) -> Resu
     stream::iter(0..count).map(|number| work(number)).buffer_unordered(8).try_collect().await
 }
 
-async fn join_token(hub: &ControlPlane) -> Result<String> {
+async fn join_token(hub: &ControlPlane, cluster: &str) -> Result<String> {
     let path = format!("berth-system/{}", token::GATEWAY_CONFIG_MAP);
     let gateway = wait_for("the hub's address", AGENT_TIMEOUT, async || hub.get("ConfigMap", &path).await).await?;
     let text = |key| gateway["data"][key].as_str().map(str::to_owned).with_context(|| format!("the hub has no {key}"));
@@ -155,7 +165,7 @@ async fn join_token(hub: &ControlPlane) -> Result<String> {
     let record = Record {
         hash: pki::sha256_hex(token.secret.as_bytes()),
         expires: Timestamp::now() + AGENT_TIMEOUT,
-        cluster: Some(NAME.into()),
+        cluster: Some(cluster.into()),
         auto_accept: true,
         uses: 1,
         ..Record::default()

@@ -15,9 +15,12 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Each targets a namespace of its own by its labels, and the pods go to all of them in turn
-    #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u16).range(1..))]
+    /// Half are Exclusive, each for a namespace of its own, and half Additive. The pods go to all namespaces in turn
+    #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u16).range(2..))]
     policies: u16,
+    /// How many of the Additive policies apply to each pod
+    #[arg(long, default_value_t = 3)]
+    additive_per_pod: usize,
     #[arg(long, default_value_t = 500)]
     nodes: usize,
     #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..))]
@@ -25,14 +28,17 @@ pub struct Options {
 }
 
 pub async fn run(options: Options, figures: &mut Figures) -> Result<()> {
-    let (member, policies) = (Member::start().await?, options.policies.into());
+    let (member, pairs) = (Member::start().await?, usize::from(options.policies / 2));
+    let (policies, additive_per_pod) = (2 * pairs, options.additive_per_pod.min(pairs));
     member.add_nodes(options.nodes).await?;
-    let namespaces = member.add_namespaces(policies, json!({"tenant": "true"})).await?;
-    each(policies, async |number| {
+    let namespaces = member.add_namespaces(pairs, json!({"tenant": "true"})).await?;
+    each(pairs, async |number| {
         let labels = json!({"tenant": "true", "kubernetes.io/metadata.name": namespaces[number]});
         let pods = json!({"matchExpressions": [{"key": "app.kubernetes.io/name", "operator": "Exists"}]});
         let target = json!({"namespaces": {"selector": {"matchLabels": labels}}, "podSelector": pods});
-        member.place(&namespaces[number], "Enforce", target).await
+        member.place(&namespaces[number], "Enforce", target).await?;
+        let apps = (number..number + additive_per_pod).map(|app| format!("checkout-{}", app % pairs));
+        member.apply_policy("NodePlacement", &format!("adds-{number}"), additive(number, apps.collect())).await
     })
     .await?;
     let mut reviews = Vec::new();
@@ -49,13 +55,29 @@ pub async fn run(options: Options, figures: &mut Figures) -> Result<()> {
         let started = Instant::now();
         let answer = client.request_text(request).await?;
         samples.push(started.elapsed());
-        check(&answer, namespace)?;
+        check(&answer, namespace, additive_per_pod)?;
     }
     figures.note("JSON of each AdmissionReview", reviews[0].len() as f64 / 1e3, "kB");
     figures.note(&format!("Pod webhook, {policies} policies, median"), percentile(&mut samples, 50), "ms");
     figures.at_most("  99th percentile", percentile(&mut samples, 99), 2.0, "ms");
     figures.note("  slowest, which may include the handshake", percentile(&mut samples, 100), "ms");
     Ok(())
+}
+
+/// An Additive policy for these apps in any team's namespace. It avoids some nodes, or prefers some and tolerates a taint.
+fn additive(number: usize, apps: Vec<String>) -> Value {
+    let pods = json!({"matchExpressions": [{"key": "app.kubernetes.io/name", "operator": "In", "values": apps}]});
+    let target = json!({"namespaces": {"names": ["team-*"]}, "resources": ["memory"], "podSelector": pods});
+    let mut spec = json!({"mode": "Enforce", "combine": "Additive", "targets": [target]});
+    let key = format!("example.com/dedicated-{number}");
+    if number.is_multiple_of(2) {
+        spec["avoidNodes"] = json!({"matchLabels": {key: "true"}});
+    } else {
+        let term = json!({"weight": 1, "preference": {"matchExpressions": [{"key": key, "operator": "Exists"}]}});
+        spec["nodeAffinity"] = json!({"preferredDuringSchedulingIgnoredDuringExecution": [term]});
+        spec["tolerations"] = json!([{"key": key, "operator": "Exists"}]);
+    }
+    spec
 }
 
 /// A review of a pod with the API server's defaults and `managedFields`. It is made where no policy applies.
@@ -91,8 +113,8 @@ async fn connect(member: &Member) -> Result<(Client, String)> {
     Ok((Client::try_from(config)?, path.into()))
 }
 
-/// Fails unless the answer sends the pod to the pool, in the name of its namespace's policy.
-fn check(answer: &str, namespace: &str) -> Result<()> {
+/// Fails unless the answer sends the pod to the pool, in the name of so many Additive policies and its namespace's.
+fn check(answer: &str, namespace: &str, additive: usize) -> Result<()> {
     let patch = serde_json::from_str::<Value>(answer)?["response"]["patch"].take();
     // The API server takes bytes as base64 or as a list.
     let bytes =
@@ -101,10 +123,13 @@ fn check(answer: &str, namespace: &str) -> Result<()> {
     let sets = |path: &str, value: Value| {
         patch.iter().any(|operation| operation["path"] == path && operation["value"] == value)
     };
+    let placed_by = patch.iter().find(|operation| operation["path"] == "/metadata/annotations/berth.dev~1placed-by");
+    let placed_by = placed_by.and_then(|operation| operation["value"].as_str()).unwrap_or_default();
     ensure!(
         sets("/spec/nodeSelector", json!({POOL: "apps"}))
             && sets("/spec/tolerations/-", json!({"key": POOL, "operator": "Exists"}))
-            && sets("/metadata/annotations/berth.dev~1placed-by", json!(format!("berth-policies/{namespace}"))),
+            && placed_by.ends_with(&format!("berth-policies/{namespace}"))
+            && placed_by.matches("/adds-").count() == additive,
         "a pod in {namespace} got the patch {patch:?}"
     );
     Ok(())

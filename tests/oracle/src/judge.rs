@@ -82,6 +82,8 @@ pub struct Report {
     pub wrong_answers: Vec<String>,
     cases: usize,
     nodes: usize,
+    /// The cases whose replacement was steered by policies.
+    steered: usize,
     /// The cases in which the scheduler accepts some node.
     schedulable: usize,
     /// Of those, the ones in which Berth finds none, by what it has against the first such node.
@@ -105,12 +107,16 @@ impl Report {
         if answer.gives_up && !accepted.is_empty() {
             wrong(format!("the webhook would not steer the pod, but the scheduler accepts {accepted:?}: {answer:?}"));
         }
+        if let Some(policies) = case.policies.as_ref().filter(|policies| policies.allowed != *accepted) {
+            wrong(format!("the policies allow {:?}, but the scheduler accepts {accepted:?}", policies.allowed));
+        }
         let for_stored_pod = Answer::of(objects, &case.evicted, replacement)?;
         if for_stored_pod != answer {
             wrong(format!("for the template Berth says {answer:?}, but for the stored pod {for_stored_pod:?}"));
         }
 
         self.cases += 1;
+        self.steered += usize::from(case.policies.is_some());
         self.nodes += answer.filters.len();
         self.schedulable += usize::from(!accepted.is_empty());
         if let (None, Some(node)) = (&answer.picked, accepted.first()) {
@@ -145,6 +151,7 @@ impl fmt::Display for Report {
         let Self { cases, nodes, schedulable, .. } = *self;
         let careful = self.too_careful_cases();
         writeln!(f, "{cases} cases with {nodes} nodes. The scheduler finds a node in {schedulable} of them.")?;
+        writeln!(f, "Steered by policies: {}", self.steered)?;
         writeln!(f, "Wrong answers: {}", self.wrong_answers.len())?;
         let (of_all, of_schedulable) = (percent(careful, cases), percent(careful, schedulable));
         writeln!(f, "Too careful: {careful}, which is {of_schedulable:.1}% of those and {of_all:.1}% of all cases")?;

@@ -3,6 +3,7 @@
 //! | Step | Module |
 //! |---|---|
 //! | Make a small cluster and a pod to move in it, from a seed | `generate` |
+//! | Steer that pod, if the case has policies | `steer` |
 //! | Store many such cases in one API server | `load` |
 //! | Learn which nodes kube-scheduler accepts for each pod | `scheduler` |
 //! | Ask Berth the same, and compare | `judge` |
@@ -14,6 +15,7 @@ mod judge;
 mod load;
 mod random;
 mod scheduler;
+mod steer;
 
 use std::process::ExitCode;
 
@@ -24,7 +26,7 @@ use crate::generate::Case;
 use crate::judge::Report;
 
 /// The scheduler tries each pod on every node of its control plane, so a larger batch makes each case slower.
-const CASES_PER_CONTROL_PLANE: u64 = 400;
+const CASES_PER_CONTROL_PLANE: u64 = 450;
 /// Fewer cases than this may miss a rare rule by chance, and give too rough a share.
 const ENOUGH_FOR_STATISTICS: u64 = 1000;
 
@@ -71,7 +73,7 @@ async fn run(seed: u64, numbers: std::ops::Range<u64>) -> Result<Report> {
     let mut report = Report::default();
     for first in numbers.clone().step_by(CASES_PER_CONTROL_PLANE as usize) {
         let batch = first..numbers.end.min(first.saturating_add(CASES_PER_CONTROL_PLANE));
-        let cases = batch.clone().map(|number| Case::generate(seed, number)).collect();
+        let cases = batch.clone().map(|number| steer::steered(Case::generate(seed, number))).collect::<Result<_>>()?;
         for (case, accepted) in scheduler::ask(cases).await? {
             report.judge(&case, &accepted)?;
         }
@@ -84,7 +86,7 @@ async fn run(seed: u64, numbers: std::ops::Range<u64>) -> Result<Report> {
 mod tests {
     #[tokio::test(flavor = "multi_thread")]
     async fn berth_agrees_with_the_scheduler_and_needs_every_rule_to_do_so() {
-        let report = super::run(1, 0..800).await.unwrap();
+        let report = super::run(1, 0..900).await.unwrap();
         let failures = [report.wrong_answers.clone(), report.shortcomings()].concat();
         assert!(failures.is_empty(), "{}\n\n{report}", failures.join("\n"));
         println!("{report}");

@@ -3,7 +3,7 @@
 # The single quotes around jq programs keep the shell from expanding their variables.
 # shellcheck disable=SC2016
 
-# policy_in PAGE NAME: prints the YAML block of a Markdown page that holds this NodePlacement, exactly as it is there.
+# policy_in PAGE NAME: prints the YAML block of a Markdown page that holds this policy, exactly as it is there.
 policy_in() {
   awk -v name="{name: $2," '
     /^```yaml$/ { inside = 1; block = ""; next }

@@ -1,15 +1,15 @@
 //! Cluster API. It keeps copying a template's labels to the Machines, but passes only those of a few domains on to the
 //! Nodes.
 
-use std::collections::BTreeMap;
-
 use berth_crds::kind::Kind;
 
-use crate::annotations::{MACHINE_NAMESPACE, MACHINE_OWNER, SYNCED_KEYS};
+use crate::annotations::{MACHINE_NAMESPACE, MACHINE_OWNER, SYNCED_KEYS, SYNCED_TAINTS};
+use crate::field::Field;
 use crate::object::ObjectSummary;
+use crate::policy::Purpose;
 use crate::snapshot::Snapshot;
-use crate::sources::machines::{Link, MachineIndex, MachineKey, MachineProvider};
-use crate::sources::source::{CompetingWriter, DeliveryGap, Purpose, SourceLabel, machine_labels};
+use crate::sources::machines::{Link, MachineIndex, MachineKey, MachineProvider, machine_labels, template_taints};
+use crate::sources::source::{CompetingWriter, DeliveryGap, Offer, Offers};
 use berth_crds::glob;
 
 const SYNCED_DOMAINS: [&str; 5] = [
@@ -34,15 +34,17 @@ impl MachineProvider for ClusterApi {
         self.0
     }
 
-    fn offered_labels<'a>(&self, set: &'a ObjectSummary) -> BTreeMap<&'a str, SourceLabel<'a>> {
-        let offered_labels = machine_labels(set, &WRONG_DOMAIN).map(|(key, source_label)| {
-            if glob::any(&SYNCED_DOMAINS, key) {
-                (key, SourceLabel { purpose: Purpose::Nodes, delivery_gap: None, ..source_label })
-            } else {
-                (key, source_label)
-            }
+    fn offered_labels<'a>(&self, set: &'a ObjectSummary) -> Offers<'a> {
+        let offers = machine_labels(set, &WRONG_DOMAIN).map(|(key, offer)| {
+            let is_synced = glob::any(&SYNCED_DOMAINS, &key);
+            (key, if is_synced { Offer { purpose: Purpose::Nodes, delivery_gap: None, ..offer } } else { offer })
         });
-        offered_labels.collect()
+        offers.collect()
+    }
+
+    /// One with `propagation: OnInitialization` is there to be removed.
+    fn offered_taints<'a>(&self, set: &'a ObjectSummary) -> Offers<'a> {
+        template_taints(set, None, |taint| taint.entry["propagation"] == "Always")
     }
 
     /// Links only by the provider ID. Most Machines of this API have their Nodes in other clusters, where names and
@@ -72,11 +74,16 @@ impl MachineProvider for ClusterApi {
 
     fn competing_writer<'a>(
         &self,
+        field: Field,
         key: &str,
         node: &'a ObjectSummary,
         _: Option<&'a ObjectSummary>,
     ) -> Option<CompetingWriter<'a>> {
-        node.annotations.get(SYNCED_KEYS)?.split(',').find(|synced| *synced == key)?;
-        Some(CompetingWriter { value: node.label(key)?, place: "its Cluster API Machine's labels" })
+        let (annotation, place) = match field {
+            Field::Labels => (SYNCED_KEYS, "its Cluster API Machine's labels"),
+            Field::Taints => (SYNCED_TAINTS, "its Cluster API Machine's spec.taints"),
+        };
+        node.annotation(annotation)?.split(',').find(|synced| *synced == key)?;
+        Some(CompetingWriter { value: node.value(field, key)?, place })
     }
 }

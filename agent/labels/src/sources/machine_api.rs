@@ -1,16 +1,16 @@
 //! OpenShift's Machine API. It copies a template only to new Machines, and passes only one of the template's two sets
 //! of labels on to the Nodes.
 
-use std::collections::BTreeMap;
-
 use berth_crds::kind::Kind;
 
 use crate::annotations::MACHINE;
+use crate::field::Field;
 use crate::kinds;
 use crate::object::ObjectSummary;
+use crate::policy::Purpose;
 use crate::snapshot::Snapshot;
-use crate::sources::machines::{Link, MachineIndex, MachineKey, MachineProvider};
-use crate::sources::source::{CompetingWriter, DeliveryGap, Purpose, SourceLabel, machine_labels, offered_labels};
+use crate::sources::machines::{Link, MachineIndex, MachineKey, MachineProvider, machine_labels, template_taints};
+use crate::sources::source::{CompetingWriter, DeliveryGap, Offers, label_offers};
 
 static WRONG_PATH: DeliveryGap = DeliveryGap {
     reason: "WrongPath",
@@ -22,6 +22,11 @@ static OLDER_MACHINE: DeliveryGap = DeliveryGap {
     cause: "an edit of spec.template.spec.metadata.labels reaches only Machines that are made after it",
     remedy: "set it in the Machine's spec.metadata.labels too",
 };
+static OLDER_MACHINE_TAINT: DeliveryGap = DeliveryGap {
+    reason: "OlderMachine",
+    cause: "an edit of spec.template.spec.taints reaches only Machines that are made after it",
+    remedy: "set it in the Machine's spec.taints too",
+};
 
 pub struct MachineApi;
 
@@ -30,12 +35,21 @@ impl MachineProvider for MachineApi {
         kinds::MACHINE_API_SETS
     }
 
-    fn offered_labels<'a>(&self, set: &'a ObjectSummary) -> BTreeMap<&'a str, SourceLabel<'a>> {
+    fn offered_labels<'a>(&self, set: &'a ObjectSummary) -> Offers<'a> {
         let for_nodes = set.spec.as_ref().and_then(|spec| spec.template_spec()?.metadata_labels());
-        let mut all = BTreeMap::from_iter(machine_labels(set, &WRONG_PATH));
-        let for_nodes = offered_labels(for_nodes, Some(&OLDER_MACHINE));
-        all.extend(for_nodes.map(|(key, source_label)| (key, SourceLabel { purpose: Purpose::Nodes, ..source_label })));
-        all
+        machine_labels(set, &WRONG_PATH).chain(label_offers(for_nodes, Purpose::Nodes, Some(&OLDER_MACHINE))).collect()
+    }
+
+    fn offered_taints<'a>(&self, set: &'a ObjectSummary) -> Offers<'a> {
+        template_taints(set, Some(&OLDER_MACHINE_TAINT), |_| true)
+    }
+
+    fn kept_by<'a>(&self, machine: &'a ObjectSummary) -> Vec<(Field, &'a str, CompetingWriter<'a>)> {
+        let labels = machine.spec.iter().filter_map(|spec| spec.metadata_labels()).flat_map(|labels| labels.keys());
+        // A cloud's provider adds labels of this domain to a Machine, such as that of a spot instance.
+        let labels = labels.filter(|key| !key.starts_with("machine.openshift.io/")).map(|key| (Field::Labels, key));
+        let keys = labels.chain(machine.taints().iter().map(|taint| (Field::Taints, &taint.id)));
+        keys.filter_map(|(field, key)| Some((field, key.as_str(), written_from(machine, field, key)?))).collect()
     }
 
     /// The nodelink controller tries the provider ID, then the Node's first internal IP, and gives up if two Machines
@@ -64,13 +78,23 @@ impl MachineProvider for MachineApi {
 
     fn competing_writer<'a>(
         &self,
+        field: Field,
         key: &str,
         _: &'a ObjectSummary,
         machine: Option<&'a ObjectSummary>,
     ) -> Option<CompetingWriter<'a>> {
-        let value = machine?.spec.as_ref()?.metadata_labels()?.get(key)?;
-        Some(CompetingWriter { value, place: "its Machine's spec.metadata.labels" })
+        written_from(machine?, field, key)
     }
+}
+
+fn written_from<'a>(machine: &'a ObjectSummary, field: Field, key: &str) -> Option<CompetingWriter<'a>> {
+    Some(match field {
+        Field::Labels => CompetingWriter {
+            value: machine.spec.as_ref()?.metadata_labels()?.get(key)?,
+            place: "its Machine's spec.metadata.labels",
+        },
+        Field::Taints => CompetingWriter { value: machine.value(field, key)?, place: "its Machine's spec.taints" },
+    })
 }
 
 /// Whether a Machine's `status.nodeRef` is about an earlier Node of this name, given that nothing else links the two.

@@ -1,13 +1,17 @@
 //! What the APIs that create Nodes from MachineSets have in common, and an index of their Machines.
 
-use std::collections::{BTreeMap, HashMap};
+use std::borrow::Cow;
+use std::collections::HashMap;
 
 use berth_crds::kind::Kind;
 
+use crate::field::{Field, ListedTaint};
 use crate::kinds;
 use crate::object::ObjectSummary;
+use crate::policy::Purpose;
+use crate::selector_terms::selector_keys;
 use crate::snapshot::{ObjectKey, Snapshot};
-use crate::sources::source::{CompetingWriter, SourceLabel};
+use crate::sources::source::{CompetingWriter, DeliveryGap, Offer, Offers, label_offers};
 
 /// An API that creates Nodes from MachineSets.
 pub trait MachineProvider: Sync {
@@ -16,7 +20,13 @@ pub trait MachineProvider: Sync {
         kinds::machines(self.sets())
     }
     /// The labels in a set's template.
-    fn offered_labels<'a>(&self, set: &'a ObjectSummary) -> BTreeMap<&'a str, SourceLabel<'a>>;
+    fn offered_labels<'a>(&self, set: &'a ObjectSummary) -> Offers<'a>;
+    /// The taints in a set's template that are meant to stay on its Nodes.
+    fn offered_taints<'a>(&self, set: &'a ObjectSummary) -> Offers<'a>;
+    /// What a Machine keeps from the template that it was made from, and its controller writes to the Node.
+    fn kept_by<'a>(&self, _machine: &'a ObjectSummary) -> Vec<(Field, &'a str, CompetingWriter<'a>)> {
+        Vec::new()
+    }
     /// Finds a Node's Machine as this API's own controller does.
     fn link<'a>(
         &self,
@@ -28,10 +38,35 @@ pub trait MachineProvider: Sync {
     /// What this API's own controllers keep on the Node under `key`.
     fn competing_writer<'a>(
         &self,
+        field: Field,
         key: &str,
         node: &'a ObjectSummary,
         machine: Option<&'a ObjectSummary>,
     ) -> Option<CompetingWriter<'a>>;
+}
+
+/// The labels that a set gives its Machines.
+pub fn machine_labels<'a>(
+    set: &'a ObjectSummary,
+    gap: &'static DeliveryGap,
+) -> impl Iterator<Item = (Cow<'a, str>, Offer<'a>)> {
+    set.spec.iter().flat_map(move |spec| {
+        label_offers(spec.template_labels(), Purpose::Unknown, Some(gap)).map(|(key, offer)| {
+            let is_selector = selector_keys(&spec.selector).any(|used| used == key);
+            (key, if is_selector { Offer { purpose: Purpose::Selector, ..offer } } else { offer })
+        })
+    })
+}
+
+/// Those of the taints in a set's template that pass the test.
+pub fn template_taints<'a>(
+    set: &'a ObjectSummary,
+    delivery_gap: Option<&'static DeliveryGap>,
+    test: fn(&ListedTaint) -> bool,
+) -> Offers<'a> {
+    let taints = set.spec.iter().filter_map(|spec| spec.template_spec()).flat_map(|spec| spec.taints());
+    let offer = |taint: &'a ListedTaint| Offer { value: taint.value(), purpose: Purpose::Nodes, delivery_gap };
+    taints.filter(|taint| test(taint)).map(|taint| (taint.id.as_str().into(), offer(taint))).collect()
 }
 
 #[derive(Clone, Copy)]

@@ -40,7 +40,8 @@ fn judged(api: &str, key: &str, node: &str, machines: &[&str]) -> String {
         objects.push(identified(json!({"apiVersion": api, "kind": "Machine", "metadata": metadata}), words));
     }
     let policies = [policy("p", 0, json!({"from": "MachineSet", "to": "Node", "keys": ["*"]}))];
-    outcome(&Snapshot::of(&objects).unwrap(), &policies, &Limits::default()).replace(&format!("+{key}="), "")
+    outcome(&Snapshot::of(&all_kinds(), &objects).unwrap(), &policies, &Limits::default())
+        .replace(&format!("+{key}="), "")
 }
 
 #[test]

@@ -7,8 +7,11 @@ use serde_json::{Value, json};
 
 use super::*;
 
+mod guards;
 mod machines;
 mod namespaces;
+mod node_pools;
+mod taints;
 
 fn policy(name: &str, priority: i32, rule: Value) -> Policy {
     let rule = json!({"mode": "Enforce", "priority": priority, "rules": [rule]});
@@ -26,7 +29,8 @@ fn from_cluster(name: &str, priority: i32, keys: &[&str], labels: Value) -> Poli
 /// A node whose label `k` has this value, and on which the policy `p` once wrote `written`.
 fn node(value: Option<&str>, written: Option<&str>) -> Value {
     let origins = json!({"k": {"policy": "n/p", "from": "ManagedCluster", "value": written}}).to_string();
-    let annotations = written.map(|_| json!({KEYS_ANNOTATION: "k", ORIGINS_ANNOTATION: origins}));
+    let annotations =
+        written.map(|_| json!({Field::Labels.keys_annotation(): "k", Field::Labels.origins_annotation(): origins}));
     let metadata = json!({"name": "a", "labels": value.map(|value| json!({"k": value})), "annotations": annotations});
     json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata})
 }
@@ -40,12 +44,60 @@ fn outcome(snapshot: &Snapshot, policies: &[Policy], limits: &Limits) -> String 
         evaluation.reports.iter().flat_map(|report| &report.findings).map(|finding| finding.reason.clone()),
     );
     for edit in evaluation.edits {
-        words.extend(edit.labels.is_empty().then(|| "~".into()));
-        words.extend(
-            edit.labels.iter().map(|(key, to)| to.as_ref().map_or(format!("-{key}"), |to| format!("+{key}={to}"))),
-        );
+        words.extend((edit.labels.is_empty() && edit.taints.is_empty()).then(|| "~".into()));
+        let changes = edit.labels.iter().chain(&edit.taints);
+        words.extend(changes.map(|(key, to)| to.as_ref().map_or(format!("-{key}"), |to| format!("+{key}={to}"))));
     }
     words.join(" ")
+}
+
+fn yaml(text: &str) -> Value {
+    serde_saphyr::from_str(text).unwrap()
+}
+
+/// An object at `name` or `namespace/name`, with these further fields.
+fn object(api_version: &str, kind: &str, path: &str, fields: &str) -> Value {
+    let (namespace, name) = path.split_once('/').unwrap_or(("", path));
+    let metadata = json!({"namespace": namespace, "name": name, "resourceVersion": "1"});
+    let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata});
+    json_patch::merge(&mut object, &yaml(fields));
+    object
+}
+
+fn ready_node(name: &str, fields: &str) -> Value {
+    let mut node = object("v1", "Node", name, "status: {conditions: [{type: Ready, status: 'True'}]}");
+    json_patch::merge(&mut node, &yaml(fields));
+    node
+}
+
+/// A policy that gives these values to the Nodes with the label `pool`.
+fn inline(values: &str) -> Policy {
+    let pool = json!({"matchExpressions": [{"key": "pool", "operator": "Exists"}]});
+    policy("p", 0, json!({"from": "Inline", "to": "Node", "targetSelector": pool, "inline": yaml(values)}))
+}
+
+fn outcome_of(objects: &[Value], policies: &[Policy], allowed: &str) -> String {
+    let limits = Limits { allow_labels: vec![allowed.into()], ..Limits::default() };
+    outcome(&Snapshot::of(&all_kinds(), objects).unwrap(), policies, &limits)
+}
+
+/// Applies the edits as the API server would, checks that no more follow, and returns the outcome before that.
+fn enforce(objects: &mut [Value], policies: &[Policy]) -> String {
+    let before = outcome_of(objects, policies, "");
+    let edits = |objects: &[Value]| {
+        let snapshot = &Snapshot::of(&all_kinds(), objects).unwrap();
+        let pruned = &BTreeSet::from_iter(policies.is_empty().then(|| "n/p".into()));
+        let (limits, write_errors) = (&Limits::default(), &BTreeMap::new());
+        EvalInput { snapshot, policies, limits, pruned, write_errors, max_findings: 0 }.evaluate().edits
+    };
+    for edit in edits(objects) {
+        let is_target = |object: &&mut Value| {
+            object["kind"] == edit.target.kind.to_string() && object["metadata"]["name"] == edit.target.name
+        };
+        json_patch::merge(objects.iter_mut().find(is_target).unwrap(), &edit.patch());
+    }
+    assert_eq!(edits(objects), [], "after {before}");
+    before
 }
 
 #[test]
@@ -81,8 +133,8 @@ fn only_what_berth_wrote_is_changed_or_removed() {
         ("an invalid value", ours(), vec![wants("a b")], "InvalidLabel"),
     ];
     for (case, node, policies, expected) in cases {
-        let mut snapshot = Snapshot::of([&node]).unwrap();
-        snapshot.set_complete(sources::lineage::MACHINE_APIS[0].sets(), false);
+        let mut snapshot = Snapshot::of(&all_kinds(), [&node]).unwrap();
+        snapshot.set_complete(kinds::MACHINE_API_SETS, false);
         assert_eq!(outcome(&snapshot, &policies, &Limits::default()), expected, "{case}");
     }
 }
@@ -100,7 +152,7 @@ fn the_agents_flags_limit_every_policy() {
         (master, master, master, Mode::Enforce, format!("Missing +{master}=")),
         ("k", "k", "", Mode::Audit, "Missing".into()),
     ];
-    let snapshot = Snapshot::of([&node(None, None)]).unwrap();
+    let snapshot = Snapshot::of(&all_kinds(), [&node(None, None)]).unwrap();
     for (key, pattern, allowed, max_mode, expected) in cases {
         let limits = Limits { max_mode, allow_labels: vec![allowed.into()], ..Limits::default() };
         let policies = [from_cluster("p", 0, &[pattern], json!({key: ""}))];
@@ -112,23 +164,29 @@ fn the_agents_flags_limit_every_policy() {
 fn machine_sets_reach_their_own_nodes_and_never_fight_their_controllers() {
     let fixture: Vec<Value> =
         serde_saphyr::from_multiple(include_str!("../../../../tests/fixtures/machineset.yaml")).unwrap();
-    let unchanged = "WrongPath WrongPath OlderMachine WrongDomain";
+    let unchanged = "WrongPath WrongPath OlderMachine OlderMachine WrongDomain";
     let cases = [
         ("Node", "aro-x7k2p-byo-0", "/metadata/labels", json!({}), unchanged),
-        ("Node", "batch-vm-0", "/spec/providerID", json!("elsewhere"), "WrongPath WrongPath OlderMachine Unlinked"),
+        (
+            "Node",
+            "batch-vm-0",
+            "/spec/providerID",
+            json!("elsewhere"),
+            "WrongPath WrongPath OlderMachine OlderMachine Unlinked",
+        ),
         (
             "Node",
             "batch-vm-0",
             "/metadata/labels/node.cluster.x-k8s.io~1pool",
             json!("old"),
-            "MachineController WrongPath WrongPath OlderMachine WrongDomain",
+            "MachineController WrongPath WrongPath OlderMachine OlderMachine WrongDomain",
         ),
         (
             "Machine",
             "aro-x7k2p-worker-eastus1-old4b",
             "/spec/metadata",
             json!({"labels": {"example.com/team": "old"}}),
-            "MachineController WrongPath OlderMachine WrongDomain",
+            "MachineController WrongPath OlderMachine OlderMachine WrongDomain",
         ),
     ];
     for (kind, name, path, value, expected) in cases {
@@ -136,14 +194,15 @@ fn machine_sets_reach_their_own_nodes_and_never_fight_their_controllers() {
         let object =
             objects.iter_mut().find(|object| object["kind"] == kind && object["metadata"]["name"] == name).unwrap();
         *object.pointer_mut(path).unwrap() = value;
-        let evaluation = audit(&Snapshot::of(&objects).unwrap(), &[Policy::declared_intent()], &Limits::default());
+        let evaluation =
+            audit(&Snapshot::of(&all_kinds(), &objects).unwrap(), &[Policy::declared_intent()], &Limits::default());
         let mut reasons = Vec::from_iter(evaluation.reports[0].findings.iter().map(|finding| finding.reason.as_str()));
         let mut expected = Vec::from_iter(expected.split(' '));
         reasons.sort_unstable();
         expected.sort_unstable();
         assert_eq!(reasons, expected, "{name}{path}");
         assert_eq!(
-            evaluation.edits.len(),
+            evaluation.edits.iter().map(|edit| edit.labels.len() + edit.taints.len()).sum::<usize>(),
             expected.iter().filter(|reason| !["MachineController", "Unlinked"].contains(reason)).count(),
             "{name}{path}"
         );
@@ -184,7 +243,7 @@ fn a_control_plane_gets_its_own_clusters_labels_but_for_exempt_pods() {
     let policies = [policy("p", 0, json!({"from": "HostedCluster", "to": "Pod", "keys": ["k"]}))];
     for (case, more, expected) in cases {
         let base = [object("Namespace", "", "a-b-c", marked.clone()), cluster("a", "b.c"), pod(json!({}))];
-        let snapshot = Snapshot::of(base.iter().chain(&more)).unwrap();
+        let snapshot = Snapshot::of(&all_kinds(), base.iter().chain(&more)).unwrap();
         assert_eq!(outcome(&snapshot, &policies, &Limits::default()), expected, "{case}");
     }
 }

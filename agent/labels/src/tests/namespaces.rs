@@ -36,7 +36,7 @@ fn copying(keys: &[&str], source: Option<&str>) -> Policy {
 fn judged(written: Option<&str>, policy: Policy, selecting: &[Value]) -> String {
     let mut namespace = node(written, written);
     namespace["kind"] = json!("Namespace");
-    outcome(&Snapshot::of(selecting.iter().chain([&namespace])).unwrap(), &[policy], &Limits::default())
+    outcome(&Snapshot::of(&all_kinds(), selecting.iter().chain([&namespace])).unwrap(), &[policy], &Limits::default())
 }
 
 #[test]
@@ -78,7 +78,7 @@ fn a_glob_skips_a_key_wherever_namespaces_are_selected_by_it() {
     let of_pods =
         [selecting(NETWORK_POLICY, "spec: {podSelector: $, ingress: [{from: [{podSelector: $}]}]}", &test("In"))];
     assert_eq!(judged(None, copying(&["*"], Some("1")), &of_pods), "Missing +k=1");
-    let nodes = Snapshot::of([&node(None, None), &allows("In")]).unwrap();
+    let nodes = Snapshot::of(&all_kinds(), [&node(None, None), &allows("In")]).unwrap();
     assert_eq!(outcome(&nodes, &[from_cluster("p", 0, &["*"], json!({"k": "1"}))], &Limits::default()), "Missing +k=1");
 }
 
@@ -116,12 +116,12 @@ fn a_glob_waits_for_every_selector_and_follows_their_edits() {
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "a"}});
     let judge = |snapshot: &Snapshot, key| outcome(snapshot, &[copying(&[key], Some("1"))], &Limits::default());
     for kind in kinds::NAMESPACE_SELECTORS {
-        let mut snapshot = Snapshot::of([&namespace]).unwrap();
+        let mut snapshot = Snapshot::of(&all_kinds(), [&namespace]).unwrap();
         snapshot.set_complete(kind, false);
         assert_eq!([judge(&snapshot, "*"), judge(&snapshot, "k")], ["", "Missing +k=1"], "{kind:?}");
     }
 
-    let mut snapshot = Snapshot::of([&namespace, &allows("In")]).unwrap();
+    let mut snapshot = Snapshot::of(&all_kinds(), [&namespace, &allows("In")]).unwrap();
     let by_name = "{matchLabels: {kubernetes.io/metadata.name: a}}";
     let edited = selecting(NETWORK_POLICY, "spec: {ingress: [{from: [{namespaceSelector: $}]}]}", by_name);
     let kind = kinds::NAMESPACE_SELECTORS[0];

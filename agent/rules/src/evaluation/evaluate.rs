@@ -103,7 +103,7 @@ impl<'a> EvalInput<'a> {
         first_retry
     }
 
-    fn tally(&self, policy: &Policy, matches: &'a Matches<'a>, has_agent: bool) -> Tally<'a> {
+    fn tally(&self, policy: &'a Policy, matches: &'a Matches<'a>, has_agent: bool) -> Tally<'a> {
         let cluster = self.cluster;
         let exempt = matches.exempt;
         let mut tally = Tally { checked: exempt, exempt, max_findings: self.max_findings, ..Tally::default() };
@@ -135,7 +135,7 @@ impl<'a> EvalInput<'a> {
             tally.add_fault(pod_finding(pod), fault.clone());
         }
         let mut conflicts_by_owner = BTreeMap::new();
-        for found @ Match { pod, intent, overridden_by, .. } in &matches.pods {
+        for found @ Match { pod, intent, combination, overridden_by, .. } in &matches.pods {
             if let Some(winner) = overridden_by {
                 tally.add_finding(FindingType::Overridden, || pod_finding(pod), || Cause::Overridden(winner).wording());
                 continue;
@@ -145,6 +145,13 @@ impl<'a> EvalInput<'a> {
                 continue;
             }
             tally.add_pod(found.targeted(cluster));
+            if let Some(contradiction) = combination.contradictions_of(policy).next() {
+                tally.add_finding(
+                    FindingType::Conflict,
+                    || pod_finding(pod),
+                    || Cause::Contradiction(contradiction).wording(),
+                );
+            }
             if let Some(owner) = &intent.owner
                 && !intent.conflicts.is_empty()
             {
@@ -168,7 +175,7 @@ impl<'a> EvalInput<'a> {
         if checks.is_some() && policy.governs() && policy.fails_closed && !self.cluster.allows_fail_closed {
             tally.add_finding(FindingType::FailsOpen, webhook_finding, || Cause::FailsOpen.wording());
         }
-        let records = || self.moves.iter().filter(|record| policy.id.owns_move(record));
+        let records = || self.moves.iter().filter(|record| policy.id.counts_move(record));
         for record in records().filter(|record| record.phase == MovePhase::Failed) {
             let object = || owner_finding(&record.namespace, &record.owner);
             tally.add_finding(FindingType::MoveFailed, object, || Cause::MoveFailed(record, self.cluster).wording());
@@ -186,9 +193,14 @@ impl<'a> EvalInput<'a> {
             tally.add_finding(FindingType::Unpinned, || pod_finding(targeted.pod), || targeted.wording(cause()));
         }
         let moving = records().filter(|record| record.phase == MovePhase::Moving).count() as u32;
+        let error = policy.intent.missing_cluster_label.as_ref().map(|label| {
+            let Wording { message, remedy, .. } = Cause::MissingClusterLabel(policy, label).wording();
+            format!("{message}; {remedy}")
+        });
         PolicyReport {
             mode: policy.mode.to_string(),
-            compliant: moving == 0 && !tally.counts.keys().any(|found| found.breaks_compliance()),
+            compliant: error.is_none() && moving == 0 && !tally.counts.keys().any(|found| found.breaks_compliance()),
+            error: error.unwrap_or_default(),
             checked: tally.checked,
             exempt: tally.exempt,
             moving,

@@ -1,6 +1,8 @@
-//! Finds the pods that each policy targets, and the policy that governs each of them.
+//! Finds the pods that each policy targets, and the policies that steer each of them.
 
 use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::evaluation::untraced::subscriptions_by_source;
@@ -8,11 +10,11 @@ use crate::eviction::input::EvalInput;
 use crate::eviction::targeted_pod::TargetedPod;
 use crate::findings::owner_faults::{self, OwnerFault};
 use crate::model::cluster::Cluster;
-use crate::model::constraints::Constraints;
 use crate::model::namespace::Namespace;
 use crate::model::owners::registry::DeclaringOwner;
 use crate::model::owners::store::OwnerObject;
 use crate::model::pod::Pod;
+use crate::policy::combination::{Combination, Member, members};
 use crate::policy::intent::Intent;
 use crate::policy::policies::Policy;
 
@@ -20,9 +22,12 @@ use crate::policy::policies::Policy;
 pub(crate) struct Match<'a> {
     namespace: &'a Namespace,
     pub pod: &'a Pod,
+    /// What the policy wants for the pod, without what it has lost to another.
     pub intent: Arc<Intent>,
+    /// The policy and those that apply beside it, or that would if it governed the pod.
+    pub combination: Rc<Combination<'a>>,
     replacement_pod: OnceCell<Box<Pod>>,
-    /// The policy that governs the pod instead, because it has precedence.
+    /// The Exclusive policy that governs the pod instead, because it has precedence.
     pub overridden_by: Option<&'a Policy>,
 }
 
@@ -33,8 +38,24 @@ impl<'a> Match<'a> {
             namespace: self.namespace,
             pod: self.pod,
             intent: &self.intent,
+            combination: &self.combination,
             replacement_pod: &self.replacement_pod,
         }
+    }
+}
+
+/// Lets the pods that the same policies steer share one combination.
+#[derive(Default)]
+struct Combinations<'a>(HashMap<Vec<*const Policy>, Rc<Combination<'a>>>);
+
+impl<'a> Combinations<'a> {
+    fn of(&mut self, members: Vec<Member<'a>>) -> Rc<Combination<'a>> {
+        // With an owner's declaration, the same policies want something else for each owner's pods.
+        if members.iter().any(|member| member.intent.owner.is_some()) {
+            return Rc::new(Combination::new(members));
+        }
+        let policies = members.iter().map(|member| std::ptr::from_ref(member.policy)).collect();
+        self.0.entry(policies).or_insert_with(|| Rc::new(Combination::new(members))).clone()
     }
 }
 
@@ -68,8 +89,9 @@ impl<'a> EvalInput<'a> {
     pub(crate) fn matches(&self, namespaces: impl IntoIterator<Item = &'a Namespace>) -> Vec<Matches<'a>> {
         let mut matches: Vec<_> = self.policies.iter().map(|_| Matches::default()).collect();
         let sources = Vec::from_iter(self.policies.iter().map(|policy| subscriptions_by_source(self.cluster, policy)));
+        let mut combinations = Combinations::default();
         for namespace in namespaces {
-            self.match_namespace(namespace, &mut matches);
+            self.match_namespace(namespace, &mut matches, &mut combinations);
             for (sources, matches) in sources.iter().zip(&mut matches) {
                 if let Some(subscriptions) = sources.get(namespace.name.as_str())
                     && !self.cluster.protects(namespace)
@@ -82,7 +104,12 @@ impl<'a> EvalInput<'a> {
     }
 
     /// Adds the pods of one namespace to the matches of each policy that targets them.
-    fn match_namespace(&self, namespace: &'a Namespace, matches: &mut [Matches<'a>]) {
+    fn match_namespace(
+        &self,
+        namespace: &'a Namespace,
+        matches: &mut [Matches<'a>],
+        combinations: &mut Combinations<'a>,
+    ) {
         let cluster = self.cluster;
         let mut relevant: Vec<_> = self
             .policies
@@ -98,31 +125,43 @@ impl<'a> EvalInput<'a> {
         let refused = cluster.refused_pods(&namespace.name).filter(|_| !protected).map(|(pod, why)| (pod, Some(why)));
         for (pod, refusal) in existing.chain(refused) {
             let declaring_owners = cluster.declaring_owners(pod, namespace);
-            let mut governor = None;
-            for (policy, matches) in &mut relevant {
-                let Some(intent) = policy.intent_for(pod, namespace, &declaring_owners) else {
+            let intents = Vec::from_iter(
+                relevant.iter().map(|(policy, _)| (*policy, policy.intent_for(pod, namespace, &declaring_owners))),
+            );
+            let matching = || intents.iter().filter_map(|(policy, intent)| Some((*policy, intent.clone()?)));
+            let in_force = combinations.of(members(matching(), None));
+            let governor = in_force.members.iter().map(|member| member.policy).find(|policy| !policy.is_additive);
+            for ((policy, matches), (_, intent)) in relevant.iter_mut().zip(&intents) {
+                if intent.is_none() {
                     if refusal.is_none() && !pod.exempt && !protected {
-                        let fault = self.fault_without_intent(policy, namespace, pod, &declaring_owners);
+                        let fault = self.fault_without_intent(policy, namespace, pod, &declaring_owners, &in_force);
                         matches.faults.extend(fault.map(|fault| (pod, fault)));
                     }
                     continue;
-                };
-                let overridden_by = if policy.governs() { governor } else { None };
-                if policy.governs() && governor.is_none() {
-                    governor = Some(*policy);
                 }
+                let steers = in_force.member(policy).is_some();
+                let overridden_by = governor.filter(|_| policy.governs() && !steers);
                 match refusal {
-                    // Only the policy that governs a refused pod reports it, besides those in the mode Audit.
+                    // Only the policies that steer a refused pod report it, besides those in the mode Audit.
                     Some(_) if overridden_by.is_some() => {}
                     Some(reason) => matches.refused.push((pod, reason)),
                     None if pod.exempt || protected => matches.exempt += 1,
-                    None => matches.pods.push(Match {
-                        namespace,
-                        pod,
-                        intent,
-                        replacement_pod: OnceCell::new(),
-                        overridden_by,
-                    }),
+                    None => {
+                        let combination =
+                            if steers { in_force.clone() } else { combinations.of(members(matching(), Some(policy))) };
+                        let Some(intent) = combination.member(policy).map(|member| member.intent.clone()) else {
+                            continue;
+                        };
+                        let replacement_pod = OnceCell::new();
+                        matches.pods.push(Match {
+                            namespace,
+                            pod,
+                            intent,
+                            combination,
+                            replacement_pod,
+                            overridden_by,
+                        });
+                    }
                 }
             }
         }
@@ -135,6 +174,7 @@ impl<'a> EvalInput<'a> {
         namespace: &Namespace,
         pod: &Pod,
         declaring_owners: &[DeclaringOwner],
+        in_force: &Combination,
     ) -> Option<OwnerFault> {
         let DeclaringOwner { integration, record, .. } =
             declaring_owners.iter().find(|owner| policy.matches_through(pod, owner))?;
@@ -142,9 +182,6 @@ impl<'a> EvalInput<'a> {
             return Some(owner_faults::stuck_unpack_pod(pod, record.members()));
         }
         // A selector that another policy has given the pod is not left over from the owner.
-        let governing = if pod.is_stuck() { self.policies.governing(pod, namespace, declaring_owners) } else { None };
-        let nothing = Constraints::default();
-        let wanted = governing.as_ref().map_or(&nothing, |(_, intent)| &intent.constraints);
-        owner_faults::of_pod(self.cluster, namespace, pod, integration, record, wanted)
+        owner_faults::of_pod(self.cluster, namespace, pod, integration, record, &in_force.intent.constraints)
     }
 }

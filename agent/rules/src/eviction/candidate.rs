@@ -3,7 +3,7 @@
 
 use std::cell::OnceCell;
 
-use berth_crds::berth::{Move, MovePhase, Risk};
+use berth_crds::berth::{Move, MovePhase};
 use k8s_openapi::api::core::v1 as core;
 
 use crate::eviction::destination::{find_destination, occupancy};
@@ -20,8 +20,9 @@ use crate::model::owners::registry::DeclaringOwner;
 use crate::model::pod::{Pod, Summariser};
 use crate::model::resources::Resources;
 use crate::model::workload::Workload;
+use crate::policy::combination::Combination;
 use crate::policy::intent::Intent;
-use crate::policy::policies::{Policies, Policy};
+use crate::policy::policies::{Policies, PolicyId};
 
 const SCC: &str = "openshift.io/scc";
 const SCC_SUBJECT: &str = "security.openshift.io/validated-scc-subject-type";
@@ -32,7 +33,9 @@ pub struct Candidate {
     /// The move as predicted. The one to record comes from [`Self::approve`] or [`Self::approve_prediction`].
     pub record: Move,
     pub(crate) pod: Pod,
-    pub(crate) policy: Policy,
+    pub(crate) policy: PolicyId,
+    /// Whether every policy that the move is for accepts that risk.
+    pub(crate) allows_single_replica: bool,
     pub(crate) namespace: Namespace,
     pub(crate) policies: Policies,
     pub(crate) declaring_owners: Vec<DeclaringOwner>,
@@ -41,8 +44,8 @@ pub struct Candidate {
 impl Candidate {
     /// Checks the owner, as just read from the API server.
     pub fn confirm(&self, workload: &Workload) -> Result<(), Denial> {
-        workload.permits(&self.pod, &self.policy.allow)?;
-        self.intent_for(&replacement::predict(&self.pod, Some(workload))).map(drop)
+        workload.permits(&self.pod, self.allows_single_replica)?;
+        self.combination_for(&replacement::predict(&self.pod, Some(workload))).map(drop)
     }
 
     /// Checks the pod that a dry run has returned. `moves` are those that are recorded already.
@@ -59,7 +62,7 @@ impl Candidate {
         }
         let Pod { name, uid, namespace, node, .. } = self.pod.clone();
         let admitted = Pod { name, uid, namespace, node, ..admitted };
-        let intent = self.intent_for(&admitted)?;
+        let intent = self.combination_for(&admitted)?.intent;
         if !admitted.constraints.include(&intent.constraints) {
             return Err(Denial::NotSteered(lacking(&admitted, &intent).unwrap_or_default()));
         }
@@ -89,7 +92,8 @@ impl Candidate {
             )));
         }
         let predicted = Pod { requests: requests.into(), ..replacement::predict(&self.pod, Some(workload)) };
-        let intent = self.intent_for(&predicted)?;
+        let combination = self.combination_for(&predicted)?;
+        let intent = &combination.intent;
 
         // The selector keys and the required affinity that admission added to the running pod.
         let own = &predicted.constraints;
@@ -106,24 +110,25 @@ impl Candidate {
             cluster,
             namespace: &self.namespace,
             pod: &self.pod,
-            intent: &intent,
+            intent,
+            combination: &combination,
             replacement_pod: &replacement_pod,
         };
         let mut steered = targeted.replacement_constraints().map_err(|cause| Denial::Replacement(cause.wording()))?;
         added.node_selector.retain(|key, _| !steered.node_selector.contains_key(key));
         steered.merge(&added);
-        self.with_destination(cluster, moves, &intent, &self.pod, &steered)?;
-        self.with_destination(cluster, moves, &intent, targeted.replacement_pod(), &steered)
+        self.with_destination(cluster, moves, intent, &self.pod, &steered)?;
+        self.with_destination(cluster, moves, intent, targeted.replacement_pod(), &steered)
     }
 
-    /// What the policy wants for this replacement. It is an error if the policy would not govern the replacement.
-    fn intent_for(&self, replacement: &Pod) -> Result<std::sync::Arc<Intent>, Denial> {
+    /// The policies that would steer this replacement. It is an error if the one that moves the pod is not among them.
+    fn combination_for(&self, replacement: &Pod) -> Result<Combination<'_>, Denial> {
         // The webhook cannot see a label that a pod gets after its creation. If the policy selects by such a label,
         // every replacement would be evicted in turn.
-        match self.policies.governing(replacement, &self.namespace, &self.declaring_owners) {
-            Some((governor, intent)) if governor.id == self.policy.id => Ok(intent),
-            _ => Err(Denial::LabelledLater),
-        }
+        let combination = self.policies.combination(replacement, &self.namespace, &self.declaring_owners, None);
+        let has_policy =
+            |combination: &Combination| combination.members.iter().any(|member| member.policy.id == self.policy);
+        combination.filter(has_policy).ok_or(Denial::LabelledLater)
     }
 
     /// The move to record, if the replacement fits on a node and cannot take the place of an earlier move's
@@ -190,7 +195,7 @@ fn scc_granted_to_the_agent(admitted: &core::Pod) -> Option<&String> {
 impl Workload {
     /// Checks that the owner would replace `pod` with an equivalent pod, and that its other replicas are Ready
     /// meanwhile.
-    fn permits(&self, pod: &Pod, allow: &[Risk]) -> Result<(), Denial> {
+    fn permits(&self, pod: &Pod, allows_single_replica: bool) -> Result<(), Denial> {
         if self.gone || self.replicas == 0 {
             return Err(Denial::OwnerGone);
         }
@@ -208,7 +213,7 @@ impl Workload {
             Some(ready) if ready + u64::from(!pod.ready) < self.replicas => {
                 Err(Denial::ReplicasNotReady { ready, replicas: self.replicas })
             }
-            _ if self.replicas == 1 && !allow.contains(&Risk::SingleReplica) => Err(Denial::LastReplica),
+            _ if self.replicas == 1 && !allows_single_replica => Err(Denial::LastReplica),
             _ => Ok(()),
         }
     }

@@ -19,6 +19,7 @@ use crate::findings::denial::Denial;
 use crate::fit::occupancy::Occupancy;
 use crate::model::cluster::Cluster;
 use crate::model::node::Node;
+use crate::model::operators::Operator;
 use crate::model::pod::Pod;
 use crate::model::workload::recreating_kind;
 use crate::policy::policies::Policy;
@@ -30,6 +31,8 @@ pub(crate) struct EvictionApproval<'a> {
     pub room_on: &'a Node,
     /// Why the last try failed, if there was one.
     pub retrying: Option<&'a Denial>,
+    /// The other policies that want the pod moved, and permit it.
+    others: Vec<&'a Policy>,
 }
 
 /// Identifies a workload. Pods with the same key are siblings.
@@ -97,6 +100,14 @@ impl<'a> EvictionChecks<'a> {
         let input = self.input;
         let pod = targeted.pod;
         let steered = targeted.replacement_constraints()?;
+        if let Some(owner) = pod.owner.as_deref().filter(|_| policy.governs()) {
+            if let Some(operator) = Operator::of(owner) {
+                return Err(Cause::RestartedByOperator(operator, owner, &pod.namespace));
+            }
+            if input.cluster.restart_loops.was_left_unsteered(pod) {
+                return Err(Cause::RestartLoop(owner));
+            }
+        }
         if policy.mode < Mode::Evict {
             return Err(Cause::Mode(policy));
         }
@@ -107,11 +118,17 @@ impl<'a> EvictionChecks<'a> {
         let owner = owner.ok_or(Cause::NotRecreated(pod.owner.as_deref()))?;
         self.check_earlier_moves(policy, pod, owner)?;
         self.check_risks(policy, targeted, owner)?;
+        let others = targeted.also_broken(policy);
+        for &other in &others {
+            let permitted =
+                self.check_failed_moves(other, owner).and_then(|()| self.check_risks(other, targeted, owner));
+            permitted.map_err(|cause| Cause::OtherPolicy(other, cause.into()))?;
+        }
         if pod.node.is_some() {
             self.check_siblings(pod, owner)?;
         }
-        let room_on =
-            find_destination(input.cluster, self.occupancy(), targeted.intent, targeted.replacement_pod(), &steered)?;
+        let intent = &targeted.combination.intent;
+        let room_on = find_destination(input.cluster, self.occupancy(), intent, targeted.replacement_pod(), &steered)?;
 
         input.webhook.map_err(Cause::WebhookUnreachable)?;
         if input.cluster.agent_is_rolling_out() {
@@ -120,19 +137,23 @@ impl<'a> EvictionChecks<'a> {
         if let Some(other) = input.unusable_policy {
             return Err(Cause::PolicyUnusable(other));
         }
-        if !input.confirmed.contains(&policy.id) {
+        let mut all = others.iter().copied().chain([policy]);
+        if !all.clone().all(|policy| input.confirmed.contains(&policy.id)) {
             return Err(Cause::HubUnconfirmed);
         }
         let backoff = input.backoffs.get(&owner.uid);
         let retrying = backoff.map(|backoff| &backoff.denial);
         // The owner's own record, from an older generation, does not count. A corrected policy can therefore move a
         // workload again that an earlier generation broke.
-        let others = self.unfinished_moves(policy).filter(|record| record.owner.uid != owner.uid).count();
+        let is_at_its_limit = |policy: &Policy| {
+            let of_other_owners = self.unfinished_moves(policy).filter(|record| record.owner.uid != owner.uid);
+            of_other_owners.count() >= policy.max_unavailable as usize
+        };
         let is_backing_off = backoff.is_some_and(|backoff| input.now < backoff.retry_at);
-        if others >= policy.max_unavailable as usize || is_backing_off {
+        if all.any(is_at_its_limit) || is_backing_off {
             return Err(retrying.map_or(Cause::Queued, Cause::Denied));
         }
-        Ok(EvictionApproval { owner, room_on, retrying })
+        Ok(EvictionApproval { owner, room_on, retrying, others })
     }
 
     /// Whether [`Self::check`] could approve any pod of the policy. This is cheap, and saves checking each pod.
@@ -153,13 +174,15 @@ impl<'a> EvictionChecks<'a> {
             policy_namespace: policy.id.namespace.clone(),
             policy_uid: policy.id.uid.clone(),
             generation: policy.id.generation,
+            other_policies: approval.others.iter().map(|other| other.id.to_string()).collect(),
             namespace: pod.namespace.to_string(),
             pod: pod.name.to_string(),
             pod_uid: pod.uid.to_string(),
             owner: approval.owner.clone(),
             room_on: approval.room_on.name.clone(),
             requests: targeted.replacement_pod().requests.quantities(),
-            wanted: moves::ready_and_compliant(cluster, policy, &pod.namespace, approval.owner) + 1,
+            wanted: moves::ready_and_compliant(cluster, self.input.policies, policy, &pod.namespace, approval.owner)
+                + 1,
             started_at: Time(self.input.now),
             phase: MovePhase::Moving,
         };
@@ -169,7 +192,13 @@ impl<'a> EvictionChecks<'a> {
         Candidate {
             record,
             pod: pod.clone(),
-            policy: policy.clone(),
+            policy: policy.id.clone(),
+            allows_single_replica: approval
+                .others
+                .iter()
+                .copied()
+                .chain([policy])
+                .all(|policy| policy.allow.contains(&Risk::SingleReplica)),
             namespace: namespace.clone(),
             policies: policies.collect(),
             declaring_owners: cluster.declaring_owners(pod, namespace),
@@ -196,25 +225,27 @@ impl<'a> EvictionChecks<'a> {
     /// The policy's moves that count against `maxUnavailable`.
     fn unfinished_moves(&self, policy: &Policy) -> impl Iterator<Item = &'a Move> {
         let records = self.input.moves.iter();
-        records.filter(|record| policy.id.owns_move(record) && record.phase != MovePhase::Recovered)
+        records.filter(|record| policy.id.counts_move(record) && record.phase != MovePhase::Recovered)
     }
 
     fn check_earlier_moves(&self, policy: &Policy, pod: &Pod, owner: &Owner) -> Result<(), Cause<'a>> {
-        for record in self.input.moves.iter().filter(|record| record.owner.uid == owner.uid) {
-            let current = policy.id.started(record);
-            match record.phase {
-                // During a move that an older generation of this policy started, only a pod without a node may be
-                // evicted.
-                MovePhase::Moving if current || !policy.id.owns_move(record) || pod.node.is_some() => {
-                    return Err(Cause::Moving(record));
-                }
-                MovePhase::Failed | MovePhase::Recovered if current => {
-                    return Err(Cause::MoveFailed(record, self.input.cluster));
-                }
-                _ => {}
-            }
-        }
-        Ok(())
+        // During a move that an older generation of this policy started, only a pod without a node may be evicted.
+        let blocks = |record: &&Move| {
+            record.owner.uid == owner.uid
+                && record.phase == MovePhase::Moving
+                && (policy.id.started(record) || !policy.id.owns_move(record) || pod.node.is_some())
+        };
+        self.check_failed_moves(policy, owner)?;
+        self.input.moves.iter().find(blocks).map_or(Ok(()), |record| Err(Cause::Moving(record)))
+    }
+
+    /// One generation of a policy does not try an owner again whose move has failed.
+    fn check_failed_moves(&self, policy: &Policy, owner: &Owner) -> Result<(), Cause<'a>> {
+        let has_failed = |record: &&Move| {
+            record.owner.uid == owner.uid && record.phase != MovePhase::Moving && policy.id.started(record)
+        };
+        let failed = self.input.moves.iter().find(has_failed);
+        failed.map_or(Ok(()), |record| Err(Cause::MoveFailed(record, self.input.cluster)))
     }
 
     fn check_risks(&self, policy: &Policy, targeted: TargetedPod<'a>, owner: &'a Owner) -> Result<(), Cause<'a>> {

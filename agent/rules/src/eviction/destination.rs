@@ -41,5 +41,5 @@ pub(crate) fn find_destination<'a>(
     }
     occupancy
         .fit(replacement, constraints)
-        .map_err(|no_fit| Cause::NoNodeFits(NoFitContext { no_fit, cluster, intent }))
+        .map_err(|no_fit| Cause::NoNodeFits(NoFitContext { no_fit, cluster, pod: replacement, intent }))
 }

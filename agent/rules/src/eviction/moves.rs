@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use crate::model::cluster::Cluster;
 use crate::model::pod::Pod;
 use crate::model::workload::Workload;
-use crate::policy::policies::Policy;
+use crate::policy::policies::{Policies, Policy};
 
 /// An agent can die between recording a move and evicting the pod. If the pod is still not terminating after this long,
 /// it was not evicted.
@@ -21,14 +21,15 @@ const TIMEOUT_WITHOUT_POLICY: Duration = Duration::from_mins(10);
 
 /// The phase that `record` is in now, or `None` if it can be forgotten.
 ///
-/// `policy` is `None` if it has been deleted or is unusable. `workload` is `None` if the owner has not been read.
+/// `policies` lack the move's own if that has been deleted or is unusable. `workload` is `None` if the owner has not been read.
 pub fn advance(
     record: &Move,
     cluster: &Cluster,
-    policy: Option<&Policy>,
+    policies: &Policies,
     workload: Option<&Workload>,
     now: Timestamp,
 ) -> Option<MovePhase> {
+    let policy = policies.iter().find(|policy| policy.id.owns_move(record));
     let age = Duration::try_from(now.duration_since(record.started_at.0)).unwrap_or_default();
     let pods = || cluster.pods_owned_by(&record.namespace, &record.owner);
     if awaits_eviction(record, cluster) {
@@ -42,7 +43,7 @@ pub fn advance(
         record.phase == MovePhase::Recovered || workload.is_some_and(|workload| serving >= workload.replicas);
     let is_over = match policy {
         Some(policy) if policy.id.started(record) => {
-            record.phase == MovePhase::Moving && has_arrived(record, cluster, policy, workload)
+            record.phase == MovePhase::Moving && has_arrived(record, cluster, policies, workload)
         }
         // The generation that started the move is gone, so the record is kept only until the workload has recovered.
         _ => recovered,
@@ -57,13 +58,14 @@ pub fn advance(
 }
 
 /// Whether the replacement is Ready on a node that satisfies the policy.
-pub fn has_arrived(record: &Move, cluster: &Cluster, policy: &Policy, workload: Option<&Workload>) -> bool {
+pub fn has_arrived(record: &Move, cluster: &Cluster, policies: &Policies, workload: Option<&Workload>) -> bool {
+    let Some(policy) = policies.iter().find(|policy| policy.id.owns_move(record)) else { return false };
     // The owner may have been scaled down meanwhile.
     let wanted = workload
         .filter(|workload| !workload.gone)
         .map_or(u64::MAX, |workload| workload.replicas)
         .min(record.wanted.into());
-    u64::from(ready_and_compliant(cluster, policy, &record.namespace, &record.owner)) >= wanted
+    u64::from(ready_and_compliant(cluster, policies, policy, &record.namespace, &record.owner)) >= wanted
 }
 
 /// Whether the move is recorded, but its pod has not been evicted.
@@ -110,13 +112,20 @@ impl RememberedMoves {
     }
 }
 
-/// How many of the owner's pods are Ready on nodes that satisfy the policy.
-pub(crate) fn ready_and_compliant(cluster: &Cluster, policy: &Policy, namespace: &str, owner: &Owner) -> u32 {
+/// How many of the owner's pods are Ready on nodes that satisfy the policy, apart from what it has lost to another.
+pub(crate) fn ready_and_compliant(
+    cluster: &Cluster,
+    policies: &Policies,
+    policy: &Policy,
+    namespace: &str,
+    owner: &Owner,
+) -> u32 {
     let accepted = |pod: &Pod| {
-        let namespace = cluster.namespaces.get(namespace);
-        let intent = namespace
-            .and_then(|namespace| policy.intent_for(pod, namespace, &cluster.declaring_owners(pod, namespace)));
-        cluster.node_of(pod).is_some_and(|node| intent.is_none_or(|intent| intent.constraints.selects(node)))
+        let combination = cluster.namespaces.get(namespace).and_then(|namespace| {
+            policies.combination(pod, namespace, &cluster.declaring_owners(pod, namespace), Some(policy))
+        });
+        let member = combination.as_ref().and_then(|combination| combination.member(policy));
+        cluster.node_of(pod).is_some_and(|node| member.is_none_or(|member| member.intent.constraints.selects(node)))
     };
     cluster.pods_owned_by(namespace, owner).filter(|pod| pod.serving() && accepted(pod)).map(|_| 1).sum()
 }

@@ -2,6 +2,8 @@
 
 use std::cell::OnceCell;
 
+use berth_crds::berth::Mode;
+
 use crate::eviction::replacement;
 use crate::findings::cause::{Cause, NoFitContext};
 use crate::findings::owner_faults::{self, OwnerFault};
@@ -13,7 +15,9 @@ use crate::model::maps::Labels;
 use crate::model::namespace::Namespace;
 use crate::model::pod::Pod;
 use crate::model::workload::CATALOGS;
+use crate::policy::combination::Combination;
 use crate::policy::intent::Intent;
+use crate::policy::policies::Policy;
 use crate::steering::steer::NewPod;
 
 #[derive(Clone, Copy)]
@@ -21,7 +25,10 @@ pub(crate) struct TargetedPod<'a> {
     pub cluster: &'a Cluster,
     pub namespace: &'a Namespace,
     pub pod: &'a Pod,
+    /// What the policy wants, without what it has lost to another. The pod is judged by this.
     pub intent: &'a Intent,
+    /// The policy and those that apply beside it. The pod's replacement is steered by all of them.
+    pub combination: &'a Combination<'a>,
     /// Caches [`Self::replacement_pod`], which few pods ever need.
     pub replacement_pod: &'a OnceCell<Box<Pod>>,
 }
@@ -42,12 +49,15 @@ impl<'a> TargetedPod<'a> {
         self.replacement_pod.get_or_init(|| {
             let owner = self.pod.owner.as_deref();
             let workload = owner.and_then(|owner| self.cluster.workloads.get(&self.pod.namespace, owner));
-            Box::new(self.intent.with_declared_affinity(replacement::predict(self.pod, workload)))
+            Box::new(self.combination.intent.with_declared_affinity(replacement::predict(self.pod, workload)))
         })
     }
 
     /// The constraints that the pod's replacement would have after the webhook, or why it would not be steered.
     pub fn replacement_constraints(&self) -> Result<Constraints, Cause<'a>> {
+        if let Some((policy, label)) = self.combination.unresolved() {
+            return Err(Cause::MissingClusterLabel(policy, label));
+        }
         let new = self.new_pod();
         let mut own = Constraints::clone(&new.pod.constraints);
         for (key, value) in &new.forced {
@@ -60,8 +70,8 @@ impl<'a> TargetedPod<'a> {
     }
 
     pub fn new_pod(&self) -> NewPod<'a> {
-        let Self { cluster, namespace, intent, .. } = *self;
-        NewPod { cluster, namespace, intent, pod: self.replacement_pod(), forced: self.forced() }
+        let Self { cluster, namespace, combination, .. } = *self;
+        NewPod { cluster, namespace, intent: &combination.intent, pod: self.replacement_pod(), forced: self.forced() }
     }
 
     /// The selector that admission is known to force on every pod of the namespace.
@@ -75,10 +85,23 @@ impl<'a> TargetedPod<'a> {
     }
 
     pub fn with_context(&self, no_fit: NoFit<'a>) -> NoFitContext<'a> {
-        NoFitContext { no_fit, cluster: self.cluster, intent: self.intent }
+        NoFitContext { no_fit, cluster: self.cluster, pod: self.pod, intent: &self.combination.intent }
+    }
+
+    /// The policies beside `policy` that are in the mode Evict, and under which the pod is Misplaced too.
+    pub fn also_broken(self, policy: &Policy) -> Vec<&'a Policy> {
+        let others = self.combination.members.iter().filter(|other| other.policy.id != policy.id);
+        let broken = others.filter(|other| {
+            other.policy.mode == Mode::Evict
+                && matches!(Self { intent: &other.intent, ..self }.violation(), Some(Violation::Misplaced))
+        });
+        broken.map(|other| other.policy).collect()
     }
 
     pub fn violation(&self) -> Option<Violation<'a>> {
+        if self.intent.missing_cluster_label.is_some() {
+            return None;
+        }
         match self.violation_of_intent() {
             Some(Violation::Misplaced) => Some(Violation::Misplaced),
             milder => self.owner_fault().map(Violation::OwnerFault).or(milder),
@@ -95,8 +118,9 @@ impl<'a> TargetedPod<'a> {
     }
 
     fn owner_fault(&self) -> Option<OwnerFault> {
-        let Self { cluster, namespace, pod, intent, .. } = *self;
-        owner_faults::of_pod(cluster, namespace, pod, intent.integration?, intent.owner.as_ref()?, &intent.constraints)
+        let Self { cluster, namespace, pod, intent, combination, .. } = *self;
+        let wanted = &combination.intent.constraints;
+        owner_faults::of_pod(cluster, namespace, pod, intent.integration?, intent.owner.as_ref()?, wanted)
     }
 
     fn violation_of_intent(&self) -> Option<Violation<'a>> {

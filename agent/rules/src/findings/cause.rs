@@ -1,18 +1,22 @@
 //! Every reason why a pod is not, or not yet, where its policy wants it, each with its remedy.
 
-use berth_crds::berth::{Mode, Move, Owner, Risk};
+use berth_crds::berth::{Mode, Move, Owner, Risk, Strategy};
+use berth_crds::names::clip;
 
 use crate::findings::denial::Denial;
 use crate::findings::empty_pool;
 use crate::findings::failed_move::why_failed;
 use crate::findings::wording::{Wording, not_allowed, say};
-use crate::fit::obstacle::NoFit;
+use crate::fit::obstacle::{NoFit, NodeObstacle};
 use crate::fit::platform::PlatformChange;
 use crate::model::cluster::Cluster;
 use crate::model::disruption::OptOut;
+use crate::model::operators::Operator;
 use crate::model::owners::store::OwnerObject;
 use crate::model::pod::Pod;
-use crate::policy::intent::Intent;
+use crate::model::restart_loops::LOOP_LENGTH;
+use crate::policy::combination::Contradiction;
+use crate::policy::intent::{Intent, MAX_COMBINED_TERMS, Rejection};
 use crate::policy::policies::Policy;
 
 pub(crate) enum Cause<'a> {
@@ -39,6 +43,14 @@ pub(crate) enum Cause<'a> {
     },
     /// These parts of the policy contradict the owner.
     Conflict(&'a [String]),
+    Contradiction(&'a Contradiction<'a>),
+    /// This policy's `nodeSelectorFrom` reads this label, which the ManagedCluster lacks.
+    MissingClusterLabel(&'a Policy, &'a str),
+    /// The pod also breaks this other policy, which does not permit the eviction.
+    OtherPolicy(&'a Policy, Box<Cause<'a>>),
+    /// This operator controls the pod, through this owner in this namespace.
+    RestartedByOperator(&'static Operator, &'a Owner, &'a str),
+    RestartLoop(&'a Owner),
     /// The pod's node satisfies the policy, but the pod lacks constraints that would keep it on such a node.
     NotSteered,
     /// The mode in force does not move pods.
@@ -78,6 +90,7 @@ pub(crate) enum Cause<'a> {
 pub(crate) struct NoFitContext<'a> {
     pub no_fit: NoFit<'a>,
     pub cluster: &'a Cluster,
+    pub pod: &'a Pod,
     pub intent: &'a Intent,
 }
 
@@ -104,14 +117,12 @@ impl Cause<'_> {
                 "the pod names its node by hostname, as one with data there does, and the policy rules that node out",
                 "make that node meet the policy, change the hostname in the workload, or leave it out of the targets",
             ),
-            Self::Unsatisfiable(no_node) => {
-                say("Unsatisfiable", format!("once steered, {}", no_node.no_fit), no_node.remedy())
-            }
+            Self::Unsatisfiable(no_node) => say("Unsatisfiable", format!("once steered, {no_node}"), no_node.remedy()),
             Self::Unschedulable(pod, no_node) => {
                 let scheduler_says = pod.waiting_for.as_deref().map_or("it gives no reason", String::as_str);
                 let message = format!("the scheduler finds no node for it: {scheduler_says}");
                 match no_node {
-                    Some(no_node) => say("Unsatisfiable", format!("{message}; {}", no_node.no_fit), no_node.remedy()),
+                    Some(no_node) => say("Unsatisfiable", format!("{message}; {no_node}"), no_node.remedy()),
                     None => say(
                         "Unschedulable",
                         message,
@@ -137,6 +148,55 @@ impl Cause<'_> {
                     parts.join(" and ")
                 ),
                 "change one of the two, or leave this object out of the policy's targets",
+            ),
+            Self::Contradiction(Contradiction { winner, loser, lost }) => {
+                let (part, winner, loser) = (&lost.name, &winner.id, &loser.id);
+                let problem = match lost.why {
+                    Rejection::Contradicts => format!("contradicts {winner}"),
+                    Rejection::TooManyTerms => {
+                        format!("would make over {MAX_COMBINED_TERMS} terms of node affinity with {winner}")
+                    }
+                };
+                say(
+                    "PoliciesContradict",
+                    format!("the {part} of {loser} {problem}, which has precedence and stands"),
+                    "change one of the two policies, or narrow its targets so that no pod matches both",
+                )
+            }
+            Self::MissingClusterLabel(policy, label) => say(
+                "MissingClusterLabel",
+                format!(
+                    "the nodeSelectorFrom of {} reads the label {label}, which is not known for this cluster",
+                    policy.id
+                ),
+                "give the ManagedCluster that label, or leave the cluster out of the policy's Placement",
+            ),
+            Self::OtherPolicy(other, cause) => {
+                let Wording { reason, message, remedy } = cause.wording();
+                let other = &other.id;
+                say(
+                    reason,
+                    format!("the pod also breaks {other}, and under that policy {message}"),
+                    format!("for {other}: {remedy}"),
+                )
+            }
+            Self::RestartedByOperator(operator, owner, namespace) => say(
+                "NotRecreated",
+                format!("{} restarts this pod in an order of its own, so Berth does not evict it", operator.name),
+                format!(
+                    "have {} restart its pods, which are then steered: {}",
+                    operator.name,
+                    (operator.restart)(namespace, &owner.name)
+                ),
+            ),
+            Self::RestartLoop(owner) => say(
+                "RestartLoop",
+                format!(
+                    "{owner} replaced {LOOP_LENGTH} steered pods of this name in a row, so this one was left unchanged"
+                ),
+                format!(
+                    "put the policy's selector, affinity and tolerations into {owner}, or leave it out of the targets"
+                ),
             ),
             Self::NotSteered => say(
                 "NotSteered",
@@ -190,9 +250,7 @@ impl Cause<'_> {
                 format!("the pod runs on {key}={from}, and its replacement could go to {node}, which has {to}"),
                 format!("name {key} in the selector or the required node affinity of the policy or the pod"),
             ),
-            Self::NoNodeFits(no_node) => {
-                say("NoNodeFits", format!("for its replacement, {}", no_node.no_fit), no_node.remedy())
-            }
+            Self::NoNodeFits(no_node) => say("NoNodeFits", format!("for its replacement, {no_node}"), no_node.remedy()),
             Self::WebhookUnreachable(error) => say(
                 "WebhookUnreachable",
                 format!("new pods are not known to be steered: {error}"),
@@ -260,6 +318,28 @@ impl Cause<'_> {
 
 impl NoFitContext<'_> {
     fn remedy(&self) -> String {
-        empty_pool::remedy(self.cluster, self.intent).unwrap_or_else(|| self.no_fit.remedy().into())
+        if let Some(remedy) = empty_pool::remedy(self.cluster, self.intent) {
+            return remedy;
+        }
+        let mut remedy = self.no_fit.remedy().to_owned();
+        if self.no_fit.0.keys().all(|obstacle| *obstacle == NodeObstacle::Labels) {
+            let (own, strategy) = (&self.pod.unsteered, self.intent.strategy);
+            if !own.node_selector.is_empty() && strategy < Strategy::Replace {
+                remedy += "; strategy Replace drops the pod's own selector";
+            }
+            if !own.required.is_empty() && strategy < Strategy::ReplaceAll {
+                remedy += "; strategy ReplaceAll drops the pod's own node affinity";
+            }
+        }
+        remedy
+    }
+}
+
+impl std::fmt::Display for NoFitContext<'_> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.intent.combined_from[..] {
+            [] => write!(formatter, "{}", self.no_fit),
+            policies => write!(formatter, "{} (under {} together)", self.no_fit, clip(&policies.join(" and "), 200)),
+        }
     }
 }

@@ -17,7 +17,8 @@ pub(crate) fn lacking(pod: &Pod, intent: &Intent) -> Option<String> {
         }
     }
     if !own.include(&Constraints { required: wanted.required.clone(), ..Constraints::default() }) {
-        parts.push("the required node affinity".into());
+        let purpose = if intent.avoids_nodes { " that avoidNodes gives" } else { "" };
+        parts.push(format!("the required node affinity{purpose}"));
     }
     for toleration in own.missing_tolerations(wanted) {
         parts.push(format!("toleration {}", toleration.key.as_deref().unwrap_or("of every taint")));

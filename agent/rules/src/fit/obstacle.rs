@@ -75,10 +75,7 @@ impl NodeObstacle<'_> {
 
     fn remedy(&self) -> &'static str {
         match self {
-            Self::Labels => {
-                "label or add nodes that meet both the policy and the pod; strategy Replace drops the pod's own \
-                 selector"
-            }
+            Self::Labels => "label or add nodes that meet both the policy and the pod",
             Self::Taint(_) => "add a toleration for that taint to the policy",
             Self::Volume(_) => "add a node that can reach the volume, or move the data to another volume",
             Self::NoVolume(_) => {

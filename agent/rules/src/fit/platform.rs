@@ -25,6 +25,22 @@ pub(crate) fn is_key(key: &str) -> bool {
     LABELS.as_flattened().contains(&key) || key == "node.kubernetes.io/windows-build"
 }
 
+/// What a required node affinity says about the platform. It is empty if some term admits any platform.
+pub(crate) fn terms(required: &[NodeSelectorTerm]) -> Vec<NodeSelectorTerm> {
+    let mut terms = Vec::new();
+    for term in required {
+        let kept = Vec::from_iter(term.match_expressions.iter().flatten().filter(|kept| is_key(&kept.key)).cloned());
+        if kept.is_empty() {
+            return Vec::new();
+        }
+        let term = NodeSelectorTerm { match_expressions: Some(kept), match_fields: None };
+        if !terms.contains(&term) {
+            terms.push(term);
+        }
+    }
+    terms
+}
+
 /// Finds a node of another platform that the constraints admit. The scheduler may choose any such node, so one is
 /// enough to block the eviction.
 pub(crate) fn change<'a>(cluster: &'a Cluster, pod: &Pod, constraints: &Constraints) -> Option<PlatformChange<'a>> {

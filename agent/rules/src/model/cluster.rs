@@ -16,6 +16,7 @@ use crate::model::node::Node;
 use crate::model::owners::registry::DeclaringOwner;
 use crate::model::owners::store::Owners;
 use crate::model::pod::{Pod, Summariser};
+use crate::model::restart_loops::RestartLoops;
 use crate::model::storage::store::Storage;
 use crate::model::workload::Workloads;
 
@@ -31,6 +32,7 @@ pub struct Cluster {
     /// The pods are boxed, because the half-empty nodes of a B-tree would otherwise double their size.
     pub pods: Namespaced<Box<Pod>>,
     pub workloads: Workloads,
+    pub restart_loops: RestartLoops,
     pub owners: Owners,
     pub empty_machine_sets: EmptyMachineSets,
     /// OpenShift's cluster-wide default node selector, possibly empty. `None` on any other Kubernetes.
@@ -52,6 +54,11 @@ impl Cluster {
     /// Stores a pod, or removes it if `pod` is `None`. Returns whether anything changed.
     pub fn set_pod(&mut self, namespace: &str, name: &str, pod: Option<&core::Pod>) -> bool {
         let summary = pod.and_then(|pod| self.summariser.summarise(pod));
+        if let Some((pod, summary)) = pod.zip(summary.as_ref()) {
+            self.restart_loops.observe(pod, summary);
+        } else if let Some(gone) = self.pods.get(namespace).and_then(|pods| pods.get(name)) {
+            self.restart_loops.observe_deletion(gone);
+        }
         let finished = if summary.is_none() { pod } else { None };
         let finished_changed = self.workloads.set_finished_pod(namespace, name, finished);
         set_namespaced(&mut self.pods, namespace, name, summary.map(Box::new)) || finished_changed

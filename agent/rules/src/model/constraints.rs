@@ -4,6 +4,7 @@
 
 use std::hash::{Hash, Hasher};
 
+use berth_crds::selector::{Requirement, Selector, Test};
 use k8s_openapi::api::core::v1::{
     NodeAffinity, NodeSelectorRequirement, NodeSelectorTerm, PodSpec, PreferredSchedulingTerm, Taint, Toleration,
 };
@@ -52,6 +53,21 @@ impl Constraints {
             preferred: preferred.unwrap_or_default(),
             tolerations,
         }
+    }
+
+    /// Constraints that admit exactly the nodes which the selector does not match.
+    pub(crate) fn avoiding(nodes: &Selector) -> Self {
+        let opposite = |Requirement { key, test }: &Requirement| {
+            let (operator, values) = match test {
+                Test::In(values) => ("NotIn", Some(values.clone())),
+                Test::NotIn(values) => ("In", Some(values.clone())),
+                Test::Exists => ("DoesNotExist", None),
+                Test::DoesNotExist => ("Exists", None),
+            };
+            let requirement = NodeSelectorRequirement { key: key.clone(), operator: operator.into(), values };
+            NodeSelectorTerm { match_expressions: Some(vec![requirement]), match_fields: None }
+        };
+        Self { required: nodes.requirements().iter().map(opposite).collect(), ..Self::default() }
     }
 
     pub fn of(spec: &PodSpec) -> Self {

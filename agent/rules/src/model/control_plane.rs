@@ -6,6 +6,7 @@ use berth_crds::names::{dns_label, dns_subdomain};
 use crate::model::maps::Labels;
 
 pub const HOSTED_CLUSTERS: Kind = Kind::new("hypershift.openshift.io", "v1beta1", "HostedCluster", "hostedclusters");
+pub const NODE_POOLS: Kind = Kind { kind: "NodePool", plural: "nodepools", ..HOSTED_CLUSTERS };
 pub const HOSTED_CONTROL_PLANES: Kind =
     Kind { kind: "HostedControlPlane", plural: "hostedcontrolplanes", ..HOSTED_CLUSTERS };
 
@@ -15,7 +16,7 @@ pub(crate) const MARK: (&str, &str) = ("hypershift.openshift.io/hosted-control-p
 /// on the nodes that are dedicated to that cluster.
 pub const CLUSTER_KEY: &str = "hypershift.openshift.io/cluster";
 /// The annotation with which a HostedCluster names its ManagedCluster in ACM.
-pub(crate) const MANAGED_CLUSTER_NAME: &str = "cluster.open-cluster-management.io/managedcluster-name";
+pub const MANAGED_CLUSTER_NAME: &str = "cluster.open-cluster-management.io/managedcluster-name";
 /// HyperShift's label on the pods that serve a hosted cluster's requests, such as its API server.
 pub(crate) const REQUEST_SERVING: &str = "hypershift.openshift.io/request-serving-component";
 /// The label that gives the size class of a node for such pods.

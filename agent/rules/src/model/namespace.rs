@@ -7,8 +7,6 @@ use crate::model::exempt::{self, RUN_LEVEL};
 use crate::model::maps::Labels;
 
 pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
-/// OpenShift treats the namespaces with these names as run-level namespaces, although they have no such label.
-const RUN_LEVEL_NAMES: [&str; 5] = ["default", "kube-public", "openshift", "openshift-infra", "openshift-node"];
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Namespace {
@@ -60,7 +58,6 @@ impl Namespace {
 
     /// Whether no policy may touch this namespace. `patterns` are names, or prefixes that end in `*`.
     pub(crate) fn is_protected(&self, patterns: &[String], openshift: bool) -> bool {
-        exempt::is_protected(&self.name, self.labels.get(RUN_LEVEL.0).map(String::as_str), patterns)
-            || (openshift && RUN_LEVEL_NAMES.contains(&self.name.as_str()))
+        exempt::is_protected(&self.name, self.labels.get(RUN_LEVEL.0).map(String::as_str), patterns, openshift)
     }
 }

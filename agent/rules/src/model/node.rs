@@ -78,7 +78,8 @@ impl From<core::Node> for Node {
             Some(ready.last_heartbeat_time.as_ref()?.0.as_second() - ready.last_transition_time.as_ref()?.0.as_second())
         });
         let hard_taints = spec.taints.into_iter().flatten().filter(|taint| taint.effect != "PreferNoSchedule");
-        let (temporary_taints, taints): (Vec<_>, Vec<_>) = hard_taints.partition(is_temporary);
+        let (temporary_taints, taints): (Vec<_>, Vec<_>) =
+            hard_taints.partition(|taint| is_temporary_taint(&taint.key));
         let is_cordoned = spec.unschedulable == Some(true) || node.metadata.deletion_timestamp.is_some();
         Self {
             name: node.metadata.name.unwrap_or_default(),
@@ -93,8 +94,9 @@ impl From<core::Node> for Node {
     }
 }
 
-fn is_temporary(taint: &Taint) -> bool {
-    TEMPORARY_TAINTS.iter().any(|prefix| taint.key.starts_with(prefix)) || taint.key.ends_with(STARTUP_TAINT)
+/// Whether a taint with this key describes a temporary state of its node, and belongs to the controller that sets it.
+pub fn is_temporary_taint(key: &str) -> bool {
+    TEMPORARY_TAINTS.iter().any(|prefix| key.starts_with(prefix)) || key.ends_with(STARTUP_TAINT)
 }
 
 impl Node {

@@ -16,7 +16,7 @@ use crate::model::resources::Resources;
 use crate::model::scheduling_needs::SchedulingNeeds;
 use crate::model::storage::pod_volumes::PodVolumes;
 
-/// The annotation that names the policy which steered a pod.
+/// The annotation that names the policies which steered a pod, separated by commas.
 pub const PLACED_BY: &str = "berth.dev/placed-by";
 /// The annotation that holds the [`Constraints`] which a steered pod came with.
 pub const UNSTEERED: &str = "berth.dev/unsteered";

@@ -139,6 +139,10 @@ impl Resources {
         Self(self.0.iter().map(|(name, amount)| (name.clone(), amount.saturating_mul(copies.into()))).collect())
     }
 
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.get(name) > 0
+    }
+
     fn wanted(&self) -> impl Iterator<Item = (&str, i128)> {
         self.0.iter().filter(|(_, amount)| *amount > 0).map(|(name, amount)| (name.as_str(), *amount))
     }

@@ -10,6 +10,7 @@ use serde::de::{DeserializeOwned, Error};
 use serde_json::Value;
 
 use crate::model::cluster::Cluster;
+use crate::model::exempt::OPENSHIFT_SCHEDULER;
 use crate::model::machine_sets::EmptyMachineSets;
 use crate::model::namespace::{Namespace, parse_node_selector};
 use crate::model::node::Node;
@@ -18,8 +19,7 @@ use crate::model::owners::{hypershift, olm};
 use crate::model::storage::store::Storage;
 use crate::model::workload::Workloads;
 
-const BUILT_IN: [Kind; 4] =
-    [Kind::NAMESPACE, Kind::NODE, Kind::POD, Kind::new("config.openshift.io", "v1", "Scheduler", "schedulers")];
+const BUILT_IN: [Kind; 4] = [Kind::NAMESPACE, Kind::NODE, Kind::POD, OPENSHIFT_SCHEDULER];
 
 /// The kinds that a [`Snapshot`] needs before it can be evaluated.
 pub fn snapshot_kinds() -> impl Iterator<Item = &'static Kind> {

@@ -33,10 +33,9 @@ const MAX_MESSAGE: usize = 400;
 
 /// The owner's kind, if that is known to recreate an evicted pod.
 pub fn recreating_kind(owner: &Owner) -> Option<&'static Kind> {
-    let group = owner.api_version.split_once('/').map_or("", |(group, _)| group);
     [&REPLICA_SETS, &STATEFUL_SETS, &CONTROLLERS, &CATALOGS]
         .into_iter()
-        .find(|kind| kind.group == group && kind.kind == owner.kind)
+        .find(|kind| kind.group == owner.group() && kind.kind == owner.kind)
 }
 
 /// The summary of one object that creates pods.

@@ -29,38 +29,45 @@ pub(crate) struct Intent {
     pub integration: Option<&'static OwnerIntegration>,
     /// The parts of the policy that contradict the owner.
     pub conflicts: Vec<String>,
+    /// Whether the required affinity comes from `avoidNodes`, wholly or in part.
+    pub avoids_nodes: bool,
+    /// A label that `nodeSelectorFrom` reads and the ManagedCluster lacks. The intent then has no constraints.
+    pub missing_cluster_label: Option<String>,
+    /// The policies that want this together, if there are several.
+    pub combined_from: Vec<String>,
 }
+
+/// A part of an intent that cannot be added to other constraints.
+pub(crate) struct Rejected {
+    /// The part as a finding names it.
+    pub name: String,
+    pub constraints: Constraints,
+    pub why: Rejection,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Rejection {
+    /// No node could meet both.
+    Contradicts,
+    TooManyTerms,
+}
+
+/// Each term of one required affinity is paired with each of the next, so without a limit their number would grow
+/// exponentially with the policies.
+pub(crate) const MAX_COMBINED_TERMS: usize = 64;
 
 impl Intent {
     /// This intent merged with the owner's declaration. It is `None` if neither of them asks for anything.
     pub fn merged_with_owner(&self, owner: &DeclaringOwner) -> Option<Self> {
         let declaration = &owner.record.facts.declaration;
-        let wanted = &self.constraints;
-        if declaration.is_empty() && *wanted == Constraints::default() {
+        if self.missing_cluster_label.is_some() {
+            return Some(self.clone());
+        }
+        if declaration.is_empty() && self.constraints == Constraints::default() {
             return None;
         }
         let mut constraints = declaration.constraints();
-        let mut conflicts = Vec::new();
-        let mut add = |part: Constraints, name: String| {
-            let mut both = constraints.clone();
-            both.merge(&part);
-            if !both.include(&constraints) || (is_satisfiable(&constraints) && !is_satisfiable(&both)) {
-                conflicts.push(name);
-            } else {
-                constraints = both;
-            }
-        };
-        for (key, value) in &wanted.node_selector {
-            let node_selector = [(key.clone(), value.clone())].into();
-            add(Constraints { node_selector, ..Constraints::default() }, format!("nodeSelector {key}={value}"));
-        }
-        add(
-            Constraints { required: wanted.required.clone(), ..Constraints::default() },
-            "required nodeAffinity".into(),
-        );
-        let preferred = wanted.preferred.clone();
-        let tolerations = wanted.tolerations.clone();
-        constraints.merge(&Constraints { preferred, tolerations, ..Constraints::default() });
+        let conflicts = self.add_to(&mut constraints).into_iter().map(|rejected| rejected.name).collect();
         let when_unsatisfiable =
             if owner.integration.best_effort { WhenUnsatisfiable::Skip } else { self.when_unsatisfiable };
         Some(Self {
@@ -70,7 +77,43 @@ impl Intent {
             owner: Some(owner.record.clone()),
             integration: Some(owner.integration),
             strategy: self.strategy,
+            avoids_nodes: self.avoids_nodes,
+            ..Self::default()
         })
+    }
+
+    /// Adds every part of this intent that goes with `constraints`, and returns the others.
+    pub fn add_to(&self, constraints: &mut Constraints) -> Vec<Rejected> {
+        let Constraints { node_selector, required, preferred, tolerations } = self.constraints.clone();
+        let keys = node_selector.into_iter().map(|(key, value)| {
+            let name = format!("nodeSelector {key}={value}");
+            (name, Constraints { node_selector: [(key, value)].into(), ..Constraints::default() })
+        });
+        let terms = (!required.is_empty())
+            .then(|| (self.required_field().to_owned(), Constraints { required, ..Constraints::default() }));
+        let rejected = keys.chain(terms).filter_map(|(name, part)| {
+            let why = constraints.add(&part).err()?;
+            Some(Rejected { name, constraints: part, why })
+        });
+        let rejected = rejected.collect();
+        constraints.merge(&Constraints { preferred, tolerations, ..Constraints::default() });
+        rejected
+    }
+
+    pub fn without(&self, rejected: &[Rejected]) -> Self {
+        let mut rest = self.clone();
+        for Rejected { constraints, .. } in rejected {
+            rest.constraints.node_selector.retain(|key, _| !constraints.node_selector.contains_key(key));
+            if !constraints.required.is_empty() {
+                rest.constraints.required.clear();
+            }
+        }
+        rest
+    }
+
+    /// The field of the policy that its required affinity comes from.
+    pub fn required_field(&self) -> &'static str {
+        if self.avoids_nodes { "avoidNodes" } else { "required nodeAffinity" }
     }
 
     pub fn is_best_effort(&self) -> bool {
@@ -103,6 +146,28 @@ impl Intent {
             needs.pod_anti_affinity = declaration.pod_anti_affinity;
         }
         Pod { needs: needs.into(), ..pod }
+    }
+}
+
+impl Constraints {
+    /// Adds the selector and the required affinity of `part`, unless that would leave no possible node where there was
+    /// one.
+    pub(crate) fn add(&mut self, part: &Self) -> Result<(), Rejection> {
+        let mut keys = part.node_selector.iter();
+        if keys.any(|(key, value)| self.node_selector.get(key).is_some_and(|own| own != value)) {
+            return Err(Rejection::Contradicts);
+        }
+        let mut both =
+            Self { node_selector: self.node_selector.clone(), required: self.required.clone(), ..Self::default() };
+        both.merge(part);
+        if both.required.len() > MAX_COMBINED_TERMS.max(self.required.len()).max(part.required.len()) {
+            return Err(Rejection::TooManyTerms);
+        }
+        if !is_satisfiable(&both) && is_satisfiable(self) {
+            return Err(Rejection::Contradicts);
+        }
+        (self.node_selector, self.required) = (both.node_selector, both.required);
+        Ok(())
     }
 }
 

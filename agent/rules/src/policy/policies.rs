@@ -7,11 +7,14 @@ use std::time::Duration;
 
 use berth_crds::berth::validate::FieldError;
 use berth_crds::berth::{
-    AssignedPolicy, FailurePolicy, LABEL_PROPAGATION, Mode, Move, NodeRule, PlacementName, Risk, Rule, RuleError,
+    AssignedPolicy, AssignmentSpec, Combine, FailurePolicy, LABEL_PROPAGATION, Mode, Move, MovePhase, NodeRule,
+    PlacementName, Risk, Rule, RuleError, SelectorFromCluster,
 };
 use berth_crds::kind::Kind;
+use berth_crds::selector::Selector;
 
 use crate::model::constraints::Constraints;
+use crate::model::maps::Labels;
 use crate::model::namespace::Namespace;
 use crate::model::owners::integration::OwnerIntegration;
 use crate::model::owners::olm;
@@ -38,10 +41,16 @@ impl PolicyId {
         Self { namespace: placement.namespace.clone(), name: name.clone(), uid: uid.clone(), generation: *generation }
     }
 
-    /// Whether the move counts against this policy. They are matched by name, so a policy that is deleted and created
+    /// Whether this policy started the move. They are matched by name, so a policy that is deleted and created
     /// again keeps its moves.
     pub fn owns_move(&self, record: &Move) -> bool {
         record.policy == self.name && record.policy_namespace == self.namespace
+    }
+
+    /// Whether the move is this policy's own, or is another's that was made for it too and has not ended.
+    pub(crate) fn counts_move(&self, record: &Move) -> bool {
+        let is_named = |name: &String| name.split_once('/') == Some((&self.namespace, &self.name));
+        self.owns_move(record) || (record.phase != MovePhase::Recovered && record.other_policies.iter().any(is_named))
     }
 
     /// Whether this generation of the policy started the move.
@@ -65,7 +74,14 @@ pub struct Policy {
     pub(crate) capped: bool,
     pub(crate) priority: i32,
     pub(crate) targets: Vec<Target>,
+    pub(crate) is_additive: bool,
+    /// What it wants in this cluster.
     pub(crate) intent: Arc<Intent>,
+    /// What it wants in every cluster, which is without the keys of `selector_from`.
+    common_intent: Arc<Intent>,
+    selector_from: Vec<SelectorFromCluster>,
+    /// The labels of the ManagedCluster that `selector_from` has read.
+    pub cluster_labels: Labels,
     pub(crate) max_unavailable: u32,
     pub(crate) timeout: Duration,
     pub(crate) allow: Vec<Risk>,
@@ -76,9 +92,18 @@ pub struct Policy {
 impl Policy {
     /// Reads one of an Assignment's policies. `None` for a LabelPropagation or a ClusterImport. An unknown kind is an error, since it may be
     /// about the same pods.
-    pub fn from_assigned(id: PolicyId, assigned: &AssignedPolicy, max_mode: Mode) -> Option<Result<Self, RuleError>> {
+    pub fn from_assigned(
+        assignment: &AssignmentSpec,
+        assigned: &AssignedPolicy,
+        max_mode: Mode,
+    ) -> Option<Result<Self, RuleError>> {
         match assigned.parse() {
-            Ok(Rule::Node(rule)) => Some(Self::new(id, &rule, max_mode).map_err(RuleError::from)),
+            Ok(Rule::Node(rule)) => {
+                let policy = Self::new(PolicyId::of(&assignment.placement, assigned), &rule, max_mode);
+                Some(
+                    policy.map(|policy| policy.in_cluster(assignment.cluster_labels.as_ref())).map_err(RuleError::from),
+                )
+            }
             Err(error) if assigned.kind != LABEL_PROPAGATION => Some(Err(error)),
             Ok(Rule::Label(_) | Rule::Import(_)) | Err(_) => None,
         }
@@ -89,24 +114,58 @@ impl Policy {
         let limits = rule.eviction.clone().unwrap_or_default();
         let selector = rule.node_selector.clone();
         let tolerations = rule.tolerations.clone();
-        Ok(Self {
+        let mut constraints = Constraints::new(selector, rule.node_affinity.as_ref(), tolerations);
+        if let Some(Ok(avoided)) = rule.avoid_nodes.as_ref().map(Selector::compile) {
+            constraints.merge(&Constraints::avoiding(&avoided));
+        }
+        let intent = Arc::new(Intent {
+            constraints,
+            strategy: rule.strategy,
+            when_unsatisfiable: rule.when_unsatisfiable,
+            avoids_nodes: rule.avoid_nodes.is_some(),
+            ..Intent::default()
+        });
+        let policy = Self {
             id,
             mode: rule.mode.min(max_mode),
             capped: rule.mode > max_mode,
             priority: rule.priority,
             targets: rule.targets.iter().flat_map(Target::expand).collect(),
-            intent: Arc::new(Intent {
-                constraints: Constraints::new(selector, rule.node_affinity.as_ref(), tolerations),
-                strategy: rule.strategy,
-                when_unsatisfiable: rule.when_unsatisfiable,
-                ..Intent::default()
-            }),
+            is_additive: rule.combine == Some(Combine::Additive),
+            intent: intent.clone(),
+            common_intent: intent,
+            selector_from: rule.node_selector_from.clone(),
+            cluster_labels: Labels::new(),
             max_unavailable: limits.max_unavailable,
             timeout: limits.timeout().unwrap_or(Duration::MAX),
             allow: limits.allow,
             scratch_volumes: limits.scratch_volumes,
             fails_closed: rule.failure_policy == Some(FailurePolicy::Fail),
-        })
+        };
+        Ok(policy.in_cluster(None))
+    }
+
+    /// This policy in a cluster whose ManagedCluster has these labels, if they are known.
+    pub fn in_cluster(self, labels: Option<&Labels>) -> Self {
+        if self.selector_from.is_empty() {
+            return self;
+        }
+        let cluster_labels = self.read_from(labels);
+        let mut intent = Intent::clone(&self.common_intent);
+        for SelectorFromCluster { key, cluster_label } in &self.selector_from {
+            let Some(value) = cluster_labels.get(cluster_label) else {
+                intent = Intent { missing_cluster_label: Some(cluster_label.clone()), ..Intent::default() };
+                break;
+            };
+            intent.constraints.node_selector.insert(key.clone(), value.clone());
+        }
+        Self { intent: Arc::new(intent), cluster_labels, ..self }
+    }
+
+    /// Those of a ManagedCluster's labels that this policy reads.
+    pub fn read_from(&self, labels: Option<&Labels>) -> Labels {
+        let read = self.selector_from.iter().filter_map(|from| labels?.get_key_value(&from.cluster_label));
+        read.map(|(key, value)| (key.clone(), value.clone())).collect()
     }
 
     /// An Audit policy that checks the pods of every kind of owner against what that owner declares.
@@ -117,7 +176,11 @@ impl Policy {
             capped: false,
             priority: 0,
             targets: INTEGRATIONS.map(Target::all_of).into(),
+            is_additive: false,
             intent: Arc::default(),
+            common_intent: Arc::default(),
+            selector_from: Vec::new(),
+            cluster_labels: Labels::new(),
             max_unavailable: 0,
             timeout: Duration::MAX,
             allow: Vec::new(),
@@ -217,7 +280,7 @@ impl Policies {
         let mut names = BTreeSet::new();
         for target in self.targets() {
             let filter = target.pod_namespaces()?;
-            if filter.names.is_empty() || target.is_best_effort() {
+            if filter.names.is_empty() || !filter.prefixes.is_empty() || target.is_best_effort() {
                 return None;
             }
             names.extend(&filter.names);
@@ -234,17 +297,6 @@ impl Policies {
         INTEGRATIONS
             .into_iter()
             .filter(|integration| self.targets().any(|target| target.integration == Some(integration)))
-    }
-
-    /// The policy that governs the pod, and what it wants for it.
-    pub(crate) fn governing(
-        &self,
-        pod: &Pod,
-        namespace: &Namespace,
-        declaring_owners: &[DeclaringOwner],
-    ) -> Option<(&Policy, Arc<Intent>)> {
-        let mut governors = self.iter().filter(|policy| policy.governs() && !pod.exempt);
-        governors.find_map(|policy| Some((policy, policy.intent_for(pod, namespace, declaring_owners)?)))
     }
 
     fn targets(&self) -> impl Iterator<Item = &Target> {

@@ -20,21 +20,31 @@ pub(crate) struct Target {
     pub namespaces: Filter,
     pub integration: Option<&'static OwnerIntegration>,
     owners: Filter,
-    pub pods: Option<Selector>,
+    pub pods: PodFilter,
+}
+
+/// Narrows a target to some of its pods. An empty list matches any pod.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct PodFilter {
+    pub selector: Option<Selector>,
+    pub resources: Vec<String>,
+    pub owner_kinds: Vec<String>,
 }
 
 /// Matches objects by name and by label. The default filter matches every object.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Filter {
-    /// An empty set matches any name.
+    /// Any name matches if there are neither names nor prefixes.
     pub names: BTreeSet<String>,
+    pub prefixes: BTreeSet<String>,
     pub selector: Option<Selector>,
 }
 
 impl Target {
     /// One target for each way in which the policy's target reaches pods. There is none if validation refuses it.
     pub fn expand(target: &berth::Target) -> Vec<Self> {
-        let Some(pods) = compile(&target.pod_selector) else { return Vec::new() };
+        let Some(selector) = compile(&target.pod_selector) else { return Vec::new() };
+        let pods = PodFilter { selector, resources: target.resources.clone(), owner_kinds: target.owner_kinds.clone() };
         let namespaces = |namespaces: &NamespaceMatch| Filter::new(&namespaces.names, &namespaces.selector);
         let through_owners = INTEGRATIONS.into_iter().filter_map(|integration| {
             let owners = (integration.matched_by)(target)?;
@@ -75,12 +85,14 @@ impl Target {
 
     /// Whether the target matches the pod by its namespace.
     pub fn matches_by_namespace(&self, pod: &Pod, namespace: &Namespace) -> bool {
-        self.integration.is_none() && self.namespaces.matches(&namespace.name, &namespace.labels) && self.selects(pod)
+        self.integration.is_none()
+            && self.namespaces.matches(&namespace.name, &namespace.labels)
+            && self.pods.matches(pod)
     }
 
     /// Whether the target matches the pod through this owner.
     pub fn matches_through_owner(&self, pod: &Pod, declaring_owner: &DeclaringOwner) -> bool {
-        self.names(declaring_owner) && self.selects(pod)
+        self.names(declaring_owner) && self.pods.matches(pod)
     }
 
     /// Whether the target matches an owner whose pods run in this namespace.
@@ -97,20 +109,35 @@ impl Target {
             && record.members().all(|owner| self.owners.matches(&owner.name, &owner.labels))
             && self.namespaces.matches(&owner_namespace.name, &owner_namespace.labels)
     }
+}
 
-    fn selects(&self, pod: &Pod) -> bool {
-        self.pods.iter().all(|selector| selector.matches(&pod.labels))
+impl PodFilter {
+    /// The kind that stands for a ReplicaSet which a Deployment controls.
+    pub const DEPLOYMENT: &str = "Deployment";
+
+    fn matches(&self, pod: &Pod) -> bool {
+        let is_owned_by = |kind: &String| {
+            pod.owner.as_ref().is_some_and(|owner| owner.kind == *kind)
+                || (kind == Self::DEPLOYMENT && pod.deployment().is_some())
+        };
+        self.selector.iter().all(|selector| selector.matches(&pod.labels))
+            && (self.resources.is_empty() || self.resources.iter().any(|name| pod.requests.has(name)))
+            && (self.owner_kinds.is_empty() || self.owner_kinds.iter().any(is_owned_by))
     }
 }
 
 impl Filter {
-    fn new(names: &[String], selector: &Option<LabelSelector>) -> Option<Self> {
-        Some(Self { names: names.iter().cloned().collect(), selector: compile(selector)? })
+    fn new(patterns: &[String], selector: &Option<LabelSelector>) -> Option<Self> {
+        let names = patterns.iter().filter(|name| !name.ends_with('*')).cloned().collect();
+        let prefixes = patterns.iter().filter_map(|pattern| pattern.strip_suffix('*')).map(String::from).collect();
+        Some(Self { names, prefixes, selector: compile(selector)? })
     }
 
-    fn matches(&self, name: &str, labels: &Labels) -> bool {
-        (self.names.is_empty() || self.names.contains(name))
-            && self.selector.iter().all(|selector| selector.matches(labels))
+    pub fn matches(&self, name: &str, labels: &Labels) -> bool {
+        let has_name = (self.names.is_empty() && self.prefixes.is_empty())
+            || self.names.contains(name)
+            || self.prefixes.iter().any(|prefix| name.starts_with(prefix));
+        has_name && self.selector.iter().all(|selector| selector.matches(labels))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Explains one pod: the policies that target it, its constraints, whether it is compliant, and what blocks its move.
 
+use std::cmp::Reverse;
+
 use berth_crds::berth::{FindingType, Mode, MovePhase, Risk};
 use serde::Serialize;
 
@@ -59,10 +61,19 @@ pub struct TargetingPolicy {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Role {
+    /// The policy is the first Exclusive one.
     Governs,
+    /// The policy is Additive.
+    Adds,
     Outranked,
     /// The policy's mode is Audit, or it wants nothing for the pod, so it neither governs the pod nor is outranked.
     Reports,
+}
+
+impl Role {
+    pub fn steers(self) -> bool {
+        matches!(self, Self::Governs | Self::Adds)
+    }
 }
 
 impl EvalInput<'_> {
@@ -78,12 +89,18 @@ impl EvalInput<'_> {
                 Role::Reports
             } else if found.overridden_by.is_some() {
                 Role::Outranked
+            } else if policy.is_additive {
+                Role::Adds
             } else {
                 Role::Governs
             };
             targeting.push((role, policy, found.targeted(self.cluster)));
         }
-        targeting.sort_by_key(|(role, ..)| *role);
+        // Of the policies that steer the pod, the one with the most to say against it gives the verdict.
+        targeting.sort_by_cached_key(|(role, policy, targeted)| {
+            let steers = role.steers();
+            (!steers, steers.then(|| (severity(targeted), Reverse(policy.mode))), *role)
+        });
         let deciding = targeting.first().map(|(_, policy, targeted)| (*policy, *targeted));
         let mut explanation = Explanation {
             namespace: namespace.name.clone(),
@@ -92,7 +109,7 @@ impl EvalInput<'_> {
             node: pod.node.as_deref().cloned(),
             verdict: PodVerdict::Untargeted,
             policies: targeting.iter().map(|(role, policy, _)| targeting_policy(*role, policy)).collect(),
-            constraints: origins(pod, self.cluster.node_of(pod), deciding),
+            constraints: origins(pod, self.cluster.node_of(pod), deciding.map(|(_, targeted)| targeted)),
             obstacles: Vec::new(),
             room_on: None,
         };
@@ -173,7 +190,8 @@ impl EvalInput<'_> {
             }
         }
         let owner = targeted.pod.owner.as_ref().map(|owner| &owner.uid);
-        for record in self.moves.iter().filter(|record| policy.id.owns_move(record) && Some(&record.owner.uid) == owner)
+        for record in
+            self.moves.iter().filter(|record| policy.id.counts_move(record) && Some(&record.owner.uid) == owner)
         {
             match record.phase {
                 MovePhase::Moving => add_obstacle(Cause::Moving(record).wording()),
@@ -181,13 +199,30 @@ impl EvalInput<'_> {
                 MovePhase::Recovered => {}
             }
         }
-        if !targeted.intent.conflicts.is_empty() {
-            let mut conflict = Cause::Conflict(&targeted.intent.conflicts).wording();
-            if let Some(owner) = &targeted.intent.owner {
+        let combination = targeted.combination;
+        if let Some((policy, label)) = combination.unresolved() {
+            add_obstacle(Cause::MissingClusterLabel(policy, label).wording());
+        }
+        for intent in
+            combination.members.iter().map(|member| &member.intent).filter(|intent| !intent.conflicts.is_empty())
+        {
+            let mut conflict = Cause::Conflict(&intent.conflicts).wording();
+            if let Some(owner) = &intent.owner {
                 conflict.message = format!("{owner}: {}", conflict.message);
             }
             add_obstacle(conflict);
         }
+        obstacles.extend(combination.contradictions.iter().map(|found| Cause::Contradiction(found).wording()));
+    }
+}
+
+/// Sorts the worst first.
+fn severity(targeted: &TargetedPod) -> u8 {
+    match targeted.violation() {
+        Some(Violation::Misplaced) => 0,
+        Some(Violation::Pending(_) | Violation::OwnerFault(_)) => 1,
+        Some(Violation::Unpinned) => 2,
+        None => 3,
     }
 }
 

@@ -8,7 +8,7 @@ use crate::eviction::targeted_pod::TargetedPod;
 use crate::model::constraints::Constraints;
 use crate::model::node::Node;
 use crate::model::pod::Pod;
-use crate::policy::policies::Policy;
+use crate::policy::combination::Member;
 
 /// One constraint, and where it comes from.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -19,6 +19,9 @@ pub struct ConstraintOrigin {
     /// `Pod`, or the kind and name of another object.
     pub from: String,
     pub state: ConstraintState,
+    /// The NodePlacement that has precedence and contradicts this constraint, as `namespace/name`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overruled_by: Option<String>,
     /// Whether the pod's node satisfies the constraint. It is set only for a node selector or required node affinity,
     /// and only if the pod has a node.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -31,7 +34,7 @@ pub enum ConstraintState {
     Missing,
     /// The constraint is the pod's own, and steering removes it.
     Dropped,
-    /// The constraint is not applied, because it contradicts the owner or the pod.
+    /// The constraint is not applied, because it contradicts another policy, the owner or the pod.
     Conflict,
 }
 
@@ -39,12 +42,12 @@ const FIELDS: [&str; 7] =
     ["nodeSelector", "requiredAffinity", "preferredAffinity", "toleration", "podAffinity", "podAntiAffinity", "label"];
 
 /// A constraint that several objects ask for is listed once, under the one with the highest precedence.
-pub(super) fn origins(
-    pod: &Pod,
-    node: Option<&Node>,
-    deciding: Option<(&Policy, TargetedPod)>,
-) -> Vec<ConstraintOrigin> {
+pub(super) fn origins(pod: &Pod, node: Option<&Node>, deciding: Option<TargetedPod>) -> Vec<ConstraintOrigin> {
     let mut origins = Vec::<ConstraintOrigin>::new();
+    let winner_over = |part: &Constraints| {
+        let mut contradictions = deciding?.combination.contradictions.iter();
+        Some(contradictions.find(|found| found.lost.constraints.include(part))?.winner.id.to_string())
+    };
     // `kept` is the part of `asked` that applies in the end. The rest gets the state `lost`.
     let mut list = |from: &str, asked: &Constraints, kept: &Constraints, lost| {
         for (field, value, part) in parts(asked) {
@@ -53,15 +56,23 @@ pub(super) fn origins(
             }
             let state = if holds(kept, &part) { presence(holds(&pod.constraints, &part)) } else { lost };
             let node_meets = node.filter(|_| FIELDS[..2].contains(&field)).map(|node| part.selects(node));
-            origins.push(ConstraintOrigin { field, value, from: from.into(), state, node_meets });
+            let overruled_by = winner_over(&part).filter(|_| state == ConstraintState::Conflict);
+            origins.push(ConstraintOrigin { field, value, from: from.into(), state, overruled_by, node_meets });
         }
     };
-    if let Some((policy, targeted)) = deciding {
-        let wanted = &targeted.intent.constraints;
-        if let Some(owner) = &targeted.intent.owner {
-            list(&owner.to_string(), &owner.facts.declaration.constraints(), wanted, ConstraintState::Conflict);
+    if let Some(targeted) = deciding {
+        for Member { policy, intent } in &targeted.combination.members {
+            let wanted = &intent.constraints;
+            if let Some(owner) = &intent.owner {
+                list(&owner.to_string(), &owner.facts.declaration.constraints(), wanted, ConstraintState::Conflict);
+            }
+            list(
+                &format!("NodePlacement {}", policy.id),
+                &policy.intent.constraints,
+                wanted,
+                ConstraintState::Conflict,
+            );
         }
-        list(&format!("NodePlacement {}", policy.id), &policy.intent.constraints, wanted, ConstraintState::Conflict);
         let forced = Constraints { node_selector: targeted.forced(), ..Constraints::default() };
         list(&format!("Namespace {}", pod.namespace), &forced, &forced, ConstraintState::Conflict);
         list("Pod", &pod.unsteered, &targeted.new_pod().merged(&pod.unsteered), ConstraintState::Dropped);
@@ -75,9 +86,15 @@ pub(super) fn origins(
 
 /// The pod affinity and the labels that the pod's owner declares.
 fn declared_extras(pod: &Pod, targeted: TargetedPod) -> Vec<ConstraintOrigin> {
-    let Some(owner) = &targeted.intent.owner else { return Vec::new() };
-    let origin =
-        |field, value, state| ConstraintOrigin { field, value, from: owner.to_string(), state, node_meets: None };
+    let Some(owner) = &targeted.combination.intent.owner else { return Vec::new() };
+    let origin = |field, value, state| ConstraintOrigin {
+        field,
+        value,
+        from: owner.to_string(),
+        state,
+        overruled_by: None,
+        node_meets: None,
+    };
     let own = &pod.needs;
     let wanted = &targeted.replacement_pod().needs;
     let affinity = json!(owner.facts.declaration.affinity);

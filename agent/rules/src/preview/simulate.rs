@@ -2,7 +2,9 @@
 //!
 //! Each replacement is assumed to become Ready on the node that the fit check finds, and to use capacity there.
 
-use berth_crds::berth::FindingType;
+use std::collections::HashMap;
+
+use berth_crds::berth::{FindingType, Mode};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -28,13 +30,16 @@ pub enum MoveOutcome {
     Move,
 }
 
-/// What becomes of one pod under one policy.
+/// What becomes of one pod under the policies that steer it, or under one that is outranked.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SimulatedMove {
     pub outcome: MoveOutcome,
     /// The policy, as `namespace/name`.
     pub policy: String,
+    /// The further policies that have the same outcome for the pod, since they combine with that one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_policies: Vec<String>,
     pub namespace: String,
     pub name: String,
     pub owner: Option<String>,
@@ -73,6 +78,14 @@ pub fn simulate(
     for (policy, matches) in policies.iter().zip(&matches).filter(|(policy, _)| policy.governs()) {
         for found in &matches.pods {
             let targeted = found.targeted(cluster);
+            let lost = found.combination.contradictions.iter().find(|lost| {
+                lost.loser.id == policy.id
+                    && cluster.node_of(found.pod).is_some_and(|node| !lost.lost.constraints.selects(node))
+            });
+            if let Some(lost) = lost.filter(|_| found.overridden_by.is_none() && targeted.violation().is_none()) {
+                let obstacle = Some(Cause::Contradiction(lost).wording());
+                simulated_moves.push(SimulatedMove::new(MoveOutcome::Blocked, policy, found.pod, obstacle));
+            }
             let (outcome, cause) = match (targeted.violation(), found.overridden_by) {
                 (Some(Violation::Misplaced), Some(winner)) => (MoveOutcome::Blocked, Cause::Overridden(winner)),
                 (None, _) | (_, Some(_)) => continue,
@@ -98,6 +111,19 @@ pub fn simulate(
         }
     }
 
+    // A pod that breaks several policies is moved once, by the first of them that evicts.
+    misplaced.sort_by_key(|(policy, _)| policy.mode < Mode::Evict);
+    let mut also_broken = HashMap::<&str, Vec<String>>::new();
+    misplaced.retain(|(policy, targeted)| {
+        let is_first = !also_broken.contains_key(&*targeted.pod.uid);
+        also_broken.entry(&targeted.pod.uid).or_default().extend((!is_first).then(|| policy.id.to_string()));
+        is_first
+    });
+    let outcome_for_all = |outcome, policy, pod: &Pod, obstacle| SimulatedMove {
+        other_policies: also_broken[&*pod.uid].clone(),
+        ..SimulatedMove::new(outcome, policy, pod, obstacle)
+    };
+
     // One move can free capacity for a pod that was checked before it, or make that pod's sibling Ready. So the pods
     // are checked again until none moves.
     let mut checks = EvictionChecks::new(&input);
@@ -109,7 +135,7 @@ pub fn simulate(
             api_answers.assume_moved(targeted.pod);
             let room_on = Some(node.name.clone());
             simulated_moves
-                .push(SimulatedMove { room_on, ..SimulatedMove::new(MoveOutcome::Move, policy, targeted.pod, None) });
+                .push(SimulatedMove { room_on, ..outcome_for_all(MoveOutcome::Move, policy, targeted.pod, None) });
             false
         });
         if misplaced.len() == before {
@@ -125,7 +151,7 @@ pub fn simulate(
             obstacle.remedy += &format!("; also, {}", also.remedy);
         }
         let outcome = if unschedulable.is_some() { MoveOutcome::Pending } else { MoveOutcome::Blocked };
-        simulated_moves.push(SimulatedMove::new(outcome, policy, targeted.pod, Some(obstacle)));
+        simulated_moves.push(outcome_for_all(outcome, policy, targeted.pod, Some(obstacle)));
     }
     simulated_moves.sort_by_key(|simulated| simulated.outcome);
     simulated_moves
@@ -158,6 +184,7 @@ impl SimulatedMove {
         Self {
             outcome,
             policy: policy.id.to_string(),
+            other_policies: Vec::new(),
             namespace: pod.namespace.to_string(),
             name: pod.name.to_string(),
             owner: pod.owner.as_ref().map(ToString::to_string),

@@ -3,6 +3,9 @@
 //! The API server calls the webhook again if later admission changes the pod. Each call therefore starts from the
 //! constraints that the pod had before it was steered, and may undo an earlier call's patch.
 
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
 use json_patch::Patch;
 use k8s_openapi::api::core::v1::{self as core, NodeSelectorRequirement, NodeSelectorTerm};
 use serde_json::json;
@@ -12,7 +15,9 @@ use crate::model::constraints::Constraints;
 use crate::model::namespace::Namespace;
 use crate::model::owners::store::Owners;
 use crate::model::pod::{PLACED_BY, Pod, Summariser, UNSTEERED};
+use crate::policy::combination::{Member, together};
 use crate::policy::policies::Policies;
+use crate::steering::fallback::Steered;
 use crate::steering::patch::Edits;
 use crate::steering::steer::NewPod;
 
@@ -26,6 +31,7 @@ pub struct Admission<'a> {
     pub namespace: &'a Namespace,
     /// Those of the pod's [`claim_holders`] that are not about to be evicted.
     pub claim_holders: &'a [Pod],
+    pub now: Timestamp,
 }
 
 impl Admission<'_> {
@@ -33,17 +39,19 @@ impl Admission<'_> {
     pub fn patch(&self, new: &core::Pod) -> Option<Patch> {
         let Self { cluster, namespace, .. } = *self;
         let pod = summarise(cluster, namespace, new)?;
-        let (policy, intent) = self.policies.governing(
-            &pod,
-            namespace,
-            &self.owners.declaring_owners(&cluster.namespaces, &pod, namespace),
-        )?;
+        let declaring_owners = self.owners.declaring_owners(&cluster.namespaces, &pod, namespace);
+        let combination = self.policies.combination(&pod, namespace, &declaring_owners, None)?;
+        let members = combination.members.iter().filter(|member| member.intent.missing_cluster_label.is_none());
+        let members = Vec::from_iter(members);
+        let earlier = together(&of_earlier_call(&members, new));
         let forced = cluster.forced_selector(namespace, &pod.constraints);
-        let mut steering = NewPod { cluster, namespace, pod: &pod, intent: &intent, forced };
+        let mut steering = NewPod { cluster, namespace, pod: &pod, intent: &earlier, forced };
         let own = before_steering(&mut steering);
 
         let mut edits = Edits::new(new);
-        let Some(steered) = steering.steer(&own).ok().filter(|steered| self.reaches_its_claims(steered)) else {
+        let steered = steering.steer_by_most(&members, &own, |steered| self.reaches_its_claims(steered));
+        let steered = steered.filter(|_| !cluster.restart_loops.would_continue(&pod, self.now.as_second()));
+        let Some(Steered { members, intent, constraints: steered }) = steered else {
             edits.constraints(&pod.constraints, &own);
             edits.annotate(PLACED_BY, None);
             edits.annotate(UNSTEERED, None);
@@ -59,7 +67,8 @@ impl Admission<'_> {
         for (key, value) in intent.missing_labels(&pod) {
             edits.set(&["metadata", "labels", key], json!(value));
         }
-        edits.annotate(PLACED_BY, Some(policy.id.to_string()));
+        let names = Vec::from_iter(members.iter().map(|member| member.policy.id.to_string()));
+        edits.annotate(PLACED_BY, Some(names.join(",")));
         edits.annotate(UNSTEERED, (steered != own).then(|| json!(own).to_string()));
         edits.finish()
     }
@@ -88,6 +97,16 @@ fn summarise(cluster: &Cluster, namespace: &Namespace, new: &core::Pod) -> Optio
     let mut pod = Summariser::default().summarise(new)?;
     pod.namespace = namespace.name.clone().into();
     (pod.node.is_none() && !cluster.protects(namespace)).then_some(pod)
+}
+
+/// The members that the pod's annotation names, or all if it names none of them.
+fn of_earlier_call<'a>(members: &[&'a Member<'a>], new: &core::Pod) -> Vec<&'a Member<'a>> {
+    let Some(names) = new.metadata.annotations.as_ref().and_then(|annotations| annotations.get(PLACED_BY)) else {
+        return members.to_vec();
+    };
+    let names = BTreeSet::from_iter(names.split(','));
+    let named = Vec::from_iter(members.iter().copied().filter(|member| names.contains(&*member.policy.id.to_string())));
+    if named.is_empty() { members.to_vec() } else { named }
 }
 
 /// The pod's constraints without those that an earlier call added.

@@ -9,8 +9,10 @@ use serde_json::json;
 use crate::model::cluster::Cluster;
 use crate::model::owners::integration::PodLocation;
 use crate::policy::policies::Policies;
-use crate::policy::target::Target;
-use crate::steering::scope::{FailClosed, Scope, label_selector, marked, names, outside_run_levels, protected_names};
+use crate::policy::target::{PodFilter, Target};
+use crate::steering::scope::{
+    Condition, Scope, label_selector, marked, names, namespaces_of, outside_run_levels, protected_names,
+};
 
 /// Namespaces with one of these names, alone or before a dash, hold a network plugin, DNS or Konnectivity.
 const NETWORK_NAMESPACES: [&str; 19] = [
@@ -66,37 +68,56 @@ pub(crate) fn scopes(cluster: &Cluster, policies: &Policies) -> Vec<Scope> {
 
 /// Returns `None` if no namespace holds pods of this target.
 fn scope(cluster: &Cluster, target: &Target) -> Option<Scope> {
-    let requirements =
-        |selector: &Option<Selector>| selector.iter().flat_map(Selector::requirements).cloned().collect();
-    let mut namespaces: Vec<Requirement> = match target.integration.map(|integration| integration.pod_location) {
-        None => {
-            let mut by_label: Vec<_> = requirements(&target.namespaces.selector);
-            by_label.extend(names(Test::In, &target.namespaces.names));
-            by_label
-        }
+    let (mut namespaces, prefixed) = match target.integration {
+        None => namespaces_of(&target.namespaces),
         // The API server cannot tell an owner's pods from others, so their namespaces are listed.
         Some(_) => {
             let targeted = cluster.namespaces.values().filter(|namespace| target.has_owner_for(namespace, cluster));
-            vec![names(Test::In, &targeted.map(|namespace| namespace.name.clone()).collect())?]
+            (vec![names(Test::In, &targeted.map(|namespace| namespace.name.clone()).collect())?], None)
         }
     };
     namespaces.extend(names(Test::NotIn, &protected_names(cluster, [])));
 
-    let mut pods: Vec<Requirement> = requirements(&target.pods);
+    let mut pods = Vec::from_iter(target.pods.selector.iter().flat_map(Selector::requirements).cloned());
     let not_network =
         |key: &str| Requirement { key: key.into(), test: Test::NotIn(NETWORK_PODS.map(String::from).into()) };
     pods.extend(NAME_LABELS.map(not_network));
-    let (annotation, label) = marked(match target.integration.map(|integration| integration.pod_location) {
+    let (annotated, label) = marked(match target.integration.map(|integration| integration.pod_location) {
         Some(PodLocation::OwnerNamespace(mark)) => Some(mark),
         _ => None,
     });
     pods.extend(label);
+    let dispensable = Some(("dispensable", condition(cluster)));
+    let conditions = [annotated, dispensable, prefixed, requesting(&target.pods), owned(&target.pods)];
     Some(Scope {
         namespaces: outside_run_levels(namespaces),
-        annotation,
         pods: Some(label_selector(pods)),
-        fail_closed: Some(FailClosed { condition: condition(cluster) }),
+        conditions: conditions.into_iter().flatten().collect(),
+        fails_closed: true,
     })
+}
+
+/// The API server has turned each limit without a request into a request before it calls a webhook.
+fn requesting(PodFilter { resources, .. }: &PodFilter) -> Option<Condition> {
+    let expression = format!(
+        "(object.spec.containers + (has(object.spec.initContainers) ? object.spec.initContainers : [])).exists(container, \
+         has(container.resources) && has(container.resources.requests) && {}.exists(name, \
+         name in container.resources.requests && container.resources.requests[name] != '0'))",
+        json!(resources)
+    );
+    (!resources.is_empty()).then_some(("requesting", expression))
+}
+
+fn owned(PodFilter { owner_kinds, .. }: &PodFilter) -> Option<Condition> {
+    let mut is_of_kind = format!("owner.kind in {}", json!(owner_kinds));
+    if owner_kinds.iter().any(|kind| kind == PodFilter::DEPLOYMENT) {
+        is_of_kind += " || owner.kind == 'ReplicaSet' && has(object.metadata.labels) && 'pod-template-hash' in object.metadata.labels";
+    }
+    let expression = format!(
+        "has(object.metadata.ownerReferences) && \
+         object.metadata.ownerReferences.exists(owner, has(owner.controller) && owner.controller && ({is_of_kind}))"
+    );
+    (!owner_kinds.is_empty()).then_some(("owned", expression))
 }
 
 /// A CEL expression that excludes what label selectors cannot: namespaces by prefix, pods that are never steered, and

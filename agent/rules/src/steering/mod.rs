@@ -3,6 +3,7 @@
 pub(crate) mod admission;
 pub mod exclusions;
 pub(crate) mod fail_closed;
+pub(crate) mod fallback;
 pub(crate) mod patch;
 pub(crate) mod scope;
 pub(crate) mod stale_owners;

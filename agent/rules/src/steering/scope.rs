@@ -2,40 +2,53 @@
 
 use std::collections::BTreeSet;
 
-use berth_crds::selector::{Requirement, Test};
+use berth_crds::selector::{Requirement, Selector, Test};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
+use serde_json::json;
 
 use crate::model::cluster::Cluster;
 use crate::model::exempt::RUN_LEVEL;
 use crate::model::namespace::{NAME_LABEL, Namespace};
 use crate::model::owners::integration::PodMark;
+use crate::policy::target::Filter;
 
 /// The pods that one webhook is called for.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Scope {
     pub namespaces: LabelSelector,
-    /// An annotation that the pods must have.
-    pub annotation: Option<&'static str>,
     /// A selector that the pods must match.
     pub pods: Option<LabelSelector>,
-    /// Set if the API server is to refuse these pods while no agent answers.
-    pub fail_closed: Option<FailClosed>,
+    /// What no label selector can say: CEL expressions that the request must meet, each with its name.
+    pub conditions: Vec<Condition>,
+    /// Whether the API server is to refuse these pods while no agent answers.
+    pub fails_closed: bool,
 }
 
-/// The extra filter of a [`Scope`] that fails closed, so that it refuses no pod that must always start.
-#[derive(Debug, Clone, PartialEq)]
-pub struct FailClosed {
-    /// A CEL expression that the request must meet.
-    pub condition: String,
-}
+pub type Condition = (&'static str, String);
 
-/// What selects the pods with this mark: an annotation, or a requirement on their labels.
-pub(crate) fn marked(mark: Option<PodMark>) -> (Option<&'static str>, Option<Requirement>) {
+/// What selects the pods with this mark: a condition on their annotations, or a requirement on their labels.
+pub(crate) fn marked(mark: Option<PodMark>) -> (Option<Condition>, Option<Requirement>) {
     match mark {
-        Some(PodMark::Annotation(key)) => (Some(key), None),
+        Some(PodMark::Annotation(key)) => {
+            let expression = format!("has(object.metadata.annotations) && {key:?} in object.metadata.annotations");
+            (Some(("annotated", expression)), None)
+        }
         Some(PodMark::Label(key)) => (None, Some(Requirement { key: key.into(), test: Test::Exists })),
         None => (None, None),
     }
+}
+
+/// What selects the filter's namespaces: requirements on their labels, and a condition on their names if it has prefixes.
+pub(crate) fn namespaces_of(filter: &Filter) -> (Vec<Requirement>, Option<Condition>) {
+    let by_label = filter.selector.iter().flat_map(Selector::requirements).cloned();
+    if filter.prefixes.is_empty() {
+        return (by_label.chain(names(Test::In, &filter.names)).collect(), None);
+    }
+    let mut expression = format!("{}.exists(prefix, request.namespace.startsWith(prefix))", json!(filter.prefixes));
+    if !filter.names.is_empty() {
+        expression += &format!(" || request.namespace in {}", json!(filter.names));
+    }
+    (by_label.collect(), Some(("prefixed", expression)))
 }
 
 /// The names that no policy may touch, among the cluster's namespaces and these `others`.

@@ -8,12 +8,14 @@ use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm};
 
 use crate::findings::cause::{Cause, NoFitContext};
 use crate::fit::eventual::eventual_fit;
+use crate::fit::obstacle::NoFit;
 use crate::fit::occupancy::Occupancy;
 use crate::fit::platform;
 use crate::model::cluster::Cluster;
 use crate::model::constraints::Constraints;
 use crate::model::maps::Labels;
 use crate::model::namespace::Namespace;
+use crate::model::operators::Operator;
 use crate::model::pod::Pod;
 use crate::model::toleration::covers;
 use crate::policy::intent::Intent;
@@ -61,17 +63,22 @@ impl<'a> NewPod<'a> {
         if let Some(refused) = refused {
             return Err(Cause::TolerationWhitelist { key: refused.key.clone().unwrap_or_default() });
         }
-        if self.intent.when_unsatisfiable == WhenUnsatisfiable::Skip
-            && let Err(no_fit) = eventual_fit(self.cluster, self.pod, &steered)
-        {
-            return Err(Cause::Unsatisfiable(NoFitContext { no_fit, cluster: self.cluster, intent: self.intent }));
+        let operator = self.pod.owner.as_deref().and_then(Operator::of);
+        let may_wait = self.intent.when_unsatisfiable == WhenUnsatisfiable::Pend
+            && !operator.is_some_and(|operator| operator.replaces_unschedulable_pods);
+        if !may_wait && let Err(no_fit) = eventual_fit(self.cluster, self.pod, &steered) {
+            return Err(Cause::Unsatisfiable(self.with_context(no_fit)));
         }
         if self.intent.is_best_effort()
             && let Err(no_fit) = Occupancy::of(self.cluster).fit(self.pod, &steered)
         {
-            return Err(Cause::NoNodeFits(NoFitContext { no_fit, cluster: self.cluster, intent: self.intent }));
+            return Err(Cause::NoNodeFits(self.with_context(no_fit)));
         }
         Ok(steered)
+    }
+
+    fn with_context(&self, no_fit: NoFit<'a>) -> NoFitContext<'a> {
+        NoFitContext { no_fit, cluster: self.cluster, pod: self.pod, intent: self.intent }
     }
 
     /// `own` merged with the intent, without any check that the result is safe.
@@ -84,8 +91,14 @@ impl<'a> NewPod<'a> {
             // A helper runs another image than the owner's own pods, so it keeps its platform.
             let keeps_platform = self.intent.is_best_effort();
             steered.node_selector.retain(|key, _| must_stay(key) || (keeps_platform && platform::is_key(key)));
-        } else if self.intent.strategy == Strategy::Replace {
+        } else if self.intent.strategy >= Strategy::Replace {
             steered.node_selector.retain(|key, _| platform::is_key(key) || must_stay(key));
+        }
+        if self.intent.strategy == Strategy::ReplaceAll {
+            steered.preferred.clear();
+            if !names_hosts(&own.required) {
+                steered.required = platform::terms(&own.required);
+            }
         }
         if let Some(declaration) = declaration {
             if declaration.affinity.node_affinity.is_some() {

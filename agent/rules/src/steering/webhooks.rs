@@ -1,6 +1,6 @@
 //! Chooses the namespaces for which the API server calls the webhook.
 //!
-//! A policy's label selector is handed to the API server, so the first pod of a new namespace is steered too. If an
+//! A policy's label selector and prefixes are handed to the API server, so the first pod of a new namespace is steered too. If an
 //! owner may appear in any namespace, the namespaces without a known owner are matched only for pods that have the
 //! label or annotation of the owner's product.
 //!
@@ -17,7 +17,9 @@ use crate::model::owners::integration::PodLocation;
 use crate::policy::policies::Policies;
 use crate::policy::target::Filter;
 use crate::steering::fail_closed;
-use crate::steering::scope::{Scope, label_selector, marked, names, outside_run_levels, protected_names};
+use crate::steering::scope::{
+    Scope, label_selector, marked, names, namespaces_of, outside_run_levels, protected_names,
+};
 
 /// One scope for each webhook to register. The list is empty when no policy steers anything.
 pub fn webhook_scopes(cluster: &Cluster, policies: &Policies) -> Vec<Scope> {
@@ -28,7 +30,8 @@ pub fn webhook_scopes(cluster: &Cluster, policies: &Policies) -> Vec<Scope> {
 fn fail_open_scopes(cluster: &Cluster, policies: &Policies) -> Vec<Scope> {
     let mut named = BTreeSet::new();
     let mut marks = BTreeSet::new();
-    let mut selectors: Vec<Selector> = Vec::new();
+    let mut prefixes = BTreeSet::new();
+    let mut filters: Vec<Filter> = Vec::new();
     for target in policies.iter().filter(|policy| policy.governs()).flat_map(|policy| &policy.targets) {
         let targeted = || cluster.namespaces.values().filter(|namespace| target.looks_in(namespace, &cluster.owners));
         let filter = match target.integration.map(|integration| integration.pod_location) {
@@ -50,36 +53,43 @@ fn fail_open_scopes(cluster: &Cluster, policies: &Policies) -> Vec<Scope> {
             }
             _ => &target.namespaces,
         };
-        let Some(selector) = &filter.selector else {
+        if filter.selector.is_none() {
             named.extend(filter.names.iter().cloned());
-            continue;
-        };
-        let narrowed = selector.requirements().iter().cloned().chain(names(Test::In, &filter.names)).collect();
-        if !selectors.contains(&narrowed) {
-            selectors.push(narrowed);
+            prefixes.extend(filter.prefixes.iter().cloned());
+        } else if !filters.contains(filter) {
+            filters.push(filter.clone());
         }
     }
-    if selectors.contains(&Selector::default()) {
+    filters.extend((!prefixes.is_empty()).then(|| Filter { prefixes, ..Filter::default() }));
+    let everything = Filter { selector: Some(Selector::default()), ..Filter::default() };
+    if filters.contains(&everything) {
         // One webhook for every namespace makes all others needless.
         named.clear();
         marks.clear();
-        selectors = vec![Selector::default()];
+        filters = vec![everything];
     }
-    // A namespace that several selectors match is listed by name instead, so that only one webhook sees its pods.
-    let matches_several =
-        |namespace: &&Namespace| selectors.iter().filter(|selector| selector.matches(&namespace.labels)).count() > 1;
+    // A namespace that several filters match is listed by name instead, so that only one webhook sees its pods.
+    let matches_several = |namespace: &&Namespace| {
+        filters.iter().filter(|filter| filter.matches(&namespace.name, &namespace.labels)).count() > 1
+    };
     named.extend(cluster.namespaces.values().filter(matches_several).map(|namespace| namespace.name.clone()));
 
     let protected = protected_names(cluster, &named);
-    let by_name = names(Test::In, &(&named - &protected)).map(|listed| vec![listed]);
     let elsewhere = names(Test::NotIn, &(&named | &protected));
-    let by_label =
-        selectors.iter().map(|selector| selector.requirements().iter().cloned().chain(elsewhere.clone()).collect());
-    let scope = |requirements, mark| {
-        let (annotation, label) = marked(mark);
-        let pods = label.map(|label| label_selector(vec![label]));
-        Scope { namespaces: outside_run_levels(requirements), annotation, pods, fail_closed: None }
+    let scope = |requirements, condition: Option<_>, label: Option<Requirement>| Scope {
+        namespaces: outside_run_levels(requirements),
+        pods: label.map(|label| label_selector(vec![label])),
+        conditions: Vec::from_iter(condition),
+        fails_closed: false,
     };
-    let by_mark = marks.into_iter().map(|mark| scope(elsewhere.iter().cloned().collect(), Some(mark)));
-    by_name.into_iter().chain(by_label).map(|requirements| scope(requirements, None)).chain(by_mark).collect()
+    let by_name = names(Test::In, &(&named - &protected)).map(|listed| scope(vec![listed], None, None));
+    let by_filter = filters.iter().map(|filter| {
+        let (requirements, prefixed) = namespaces_of(filter);
+        scope(requirements.into_iter().chain(elsewhere.clone()).collect(), prefixed, None)
+    });
+    let by_mark = marks.into_iter().map(|mark| {
+        let (annotated, label) = marked(Some(mark));
+        scope(elsewhere.iter().cloned().collect(), annotated, label)
+    });
+    by_name.into_iter().chain(by_filter).chain(by_mark).collect()
 }

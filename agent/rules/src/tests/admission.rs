@@ -170,13 +170,17 @@ fn only_targeted_pods_fail_closed_and_only_where_the_agent_allows_it() {
     world.cluster.protected = vec!["berth-agent".into(), "bank-*".into()];
     let closed = |world: &World| {
         let scopes = webhook_scopes(&world.cluster, &world.policies).into_iter();
-        scopes.filter_map(|scope| Some((scope.namespaces, scope.pods, scope.fail_closed?))).collect::<Vec<_>>()
+        scopes
+            .filter(|scope| scope.fails_closed)
+            .map(|scope| (scope.namespaces, scope.pods, scope.conditions))
+            .collect::<Vec<_>>()
     };
     assert_eq!((closed(&world), &*world.finding("pods").type_), (vec![], "FailsOpen"));
 
     world.cluster.allows_fail_closed = true;
     assert!(!world.evaluate().reports[0].counts.contains_key("FailsOpen"));
-    let [(namespaces, Some(pods), FailClosed { condition })] = &closed(&world)[..] else { panic!("not one scope") };
+    let [(namespaces, Some(pods), conditions)] = &closed(&world)[..] else { panic!("not one scope") };
+    let [("dispensable", condition)] = &conditions[..] else { panic!("{conditions:?}") };
     let matches = |selector, labels: &Labels| Selector::compile(selector).unwrap().matches(labels);
     let covered = world.cluster.namespaces.values().filter(|namespace| matches(namespaces, &namespace.labels));
     assert_eq!(Vec::from_iter(covered.map(|namespace| &namespace.name)), ["app"]);

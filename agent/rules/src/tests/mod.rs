@@ -1,11 +1,13 @@
 //! Builders for the tests of this crate. Objects are written as YAML patches over a small default.
 
 mod admission;
+mod combining;
 mod dry_run;
 mod evaluation;
 mod eviction;
 mod fit;
 mod moves;
+mod operators;
 mod owner_faults;
 mod owner_kinds;
 mod owners;
@@ -13,6 +15,7 @@ mod preview;
 mod properties;
 mod slots;
 mod steer;
+mod targets;
 mod unusable_nodes;
 
 use std::collections::BTreeMap;
@@ -72,6 +75,11 @@ fn owned_by(api_version: &str, kind: &str) -> String {
     format!(
         "metadata: {{ownerReferences: [{{apiVersion: {api_version}, kind: {kind}, name: o, uid: {kind}, controller: true}}]}}"
     )
+}
+
+/// The annotation that a webhook asks of its pods.
+fn annotation_of(scope: &Scope) -> Option<&str> {
+    scope.conditions.iter().find(|(name, _)| *name == "annotated")?.1.split('"').nth(1)
 }
 
 /// Moves the pods of `app` to the infra nodes.
@@ -183,10 +191,14 @@ impl World {
     }
 
     fn evaluate(&self) -> Evaluation {
+        self.with_input(|input| input.evaluate())
+    }
+
+    fn with_input<T>(&self, read: impl FnOnce(EvalInput) -> T) -> T {
         let confirmed = &self.policies.iter().filter(|_| self.hub_confirms).map(|policy| policy.id.clone()).collect();
         let Self { cluster, policies, moves, backoffs, .. } = self;
         let Self { unusable_policy, webhook, max_findings, .. } = *self;
-        EvalInput {
+        read(EvalInput {
             cluster,
             policies,
             moves,
@@ -196,8 +208,7 @@ impl World {
             webhook,
             now: at(1000),
             max_findings,
-        }
-        .evaluate()
+        })
     }
 
     /// The report of `berth audit` without a policy.
@@ -221,7 +232,8 @@ impl World {
         let cluster = &self.cluster;
         let policies = &self.policies;
         let claim_holders = &claim_holders(cluster, namespace, pod, None);
-        let patch = Admission { cluster, owners: &cluster.owners, policies, namespace, claim_holders }.patch(pod)?;
+        let patch = Admission { cluster, owners: &cluster.owners, policies, namespace, claim_holders, now: at(1000) }
+            .patch(pod)?;
         let mut document = json!(pod);
         json_patch::patch(&mut document, &patch).unwrap();
         Some(serde_json::from_value(document).unwrap())

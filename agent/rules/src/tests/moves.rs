@@ -37,7 +37,7 @@ fn a_move_ends_when_the_replacement_is_ready_on_a_node_that_satisfies_the_policy
         let workload =
             replicas.map(|replicas: Option<u32>| Workload::read("app", &record.owner, replicas.map(owner).as_ref()));
         let record = Move { phase, generation, ..record.clone() };
-        let got = advance(&record, &world.cluster, world.policies.first(), workload.as_ref(), at(1000 + age));
+        let got = advance(&record, &world.cluster, &world.policies, workload.as_ref(), at(1000 + age));
         assert_eq!(got, expected, "{case}");
     }
 }
@@ -65,7 +65,10 @@ fn a_move_outlasts_its_policy_until_the_owner_has_recovered() {
     let cases: [(&[&str], _, _); 3] =
         [(&[NOT_READY], 599, Some(Moving)), (&[NOT_READY], 600, Some(Failed)), (&[], 1, None)];
     for (patches, age, expected) in cases {
-        assert_eq!(advance(&record, &replaced(patches).cluster, None, Some(&workload), at(1000 + age)), expected);
+        assert_eq!(
+            advance(&record, &replaced(patches).cluster, &Policies::default(), Some(&workload), at(1000 + age)),
+            expected
+        );
     }
 }
 

@@ -305,8 +305,8 @@ fn the_webhook_sees_the_first_pods_of_an_unknown_owner_and_no_unpack_pod_fails_c
         let called = scopes.iter().filter(|scope| {
             matches(&scope.namespaces, &world.cluster.namespaces[namespace].labels)
                 && scope.pods.iter().all(|pods| matches(pods, metadata.labels.as_ref().unwrap()))
-                && scope.annotation.is_none_or(|key| metadata.annotations.iter().any(|all| all.contains_key(key)))
+                && annotation_of(scope).is_none_or(|key| metadata.annotations.iter().any(|all| all.contains_key(key)))
         });
-        assert_eq!(Vec::from_iter(called.map(|scope| scope.fail_closed.is_some())), expected, "{namespace}: {patch}");
+        assert_eq!(Vec::from_iter(called.map(|scope| scope.fails_closed)), expected, "{namespace}: {patch}");
     }
 }

@@ -207,13 +207,17 @@ fn outside_an_owners_namespace_the_webhook_sees_only_operator_pods() {
         .namespace("shop", "{}")
         .namespace("new", "labels: {hypershift.openshift.io/hosted-control-plane: 'true'}");
     let scopes = webhook_scopes(&world.cluster, &world.policies);
-    let marked = Some("olm.operatorNamespace");
-    for (name, expected) in [("app", vec![None]), ("shop", vec![marked]), ("new", vec![None, marked])] {
+    let marked = true;
+    for (name, expected) in [("app", vec![!marked]), ("shop", vec![marked]), ("new", vec![!marked, marked])] {
         let labels = &world.cluster.namespaces[name].labels;
         let called = scopes
             .iter()
             .filter(|scope| berth_crds::selector::Selector::compile(&scope.namespaces).unwrap().matches(labels));
-        assert_eq!(called.map(|scope| scope.annotation).collect::<Vec<_>>(), expected, "{name}");
+        assert_eq!(
+            called.map(|scope| annotation_of(scope) == Some("olm.operatorNamespace")).collect::<Vec<_>>(),
+            expected,
+            "{name}"
+        );
     }
 }
 

@@ -91,6 +91,57 @@ fn tolerates(tolerations: &Value, [key, value, effect]: [&str; 3]) -> bool {
     })
 }
 
+/// The spec of a policy that may combine with others.
+fn combining_policy() -> impl Strategy<Value = Value> {
+    let choices = (
+        select(&["Additive", "Additive", "Exclusive"][..]),
+        select(&["Merge", "Merge", "Replace", "ReplaceAll"][..]),
+        select(&["Skip", "Pend"][..]),
+        0..3,
+    );
+    (fields(term()), btree_map(select(KEYS), select(VALUES), 0..3), choices).prop_map(|(fields, avoided, choices)| {
+        json!({
+            "mode": "Evict", "targets": [{"namespaces": {"names": ["app"]}}],
+            "nodeSelector": fields.0, "tolerations": fields.1, "nodeAffinity": fields.2,
+            "avoidNodes": (!avoided.is_empty()).then(|| json!({"matchLabels": avoided})),
+            "combine": choices.0, "strategy": choices.1, "whenUnsatisfiable": choices.2, "priority": choices.3,
+        })
+    })
+}
+
+/// The same named policies in two orders.
+fn two_orders() -> impl Strategy<Value = [Vec<(usize, Value)>; 2]> {
+    vec(combining_policy(), 2..5).prop_flat_map(|specs| {
+        let named = Vec::from_iter(specs.into_iter().enumerate());
+        [Just(named.clone()).prop_shuffle(), Just(named).prop_shuffle()]
+    })
+}
+
+fn world_of(policies: &[(usize, Value)], nodes: &[Node]) -> World {
+    let mut world = World::new().policies(policies.iter().map(|(name, spec)| {
+        let id = PolicyId { namespace: "hub".into(), name: name.to_string(), uid: name.to_string(), generation: 1 };
+        Policy::new(id, &serde_json::from_value(spec.clone()).unwrap(), Mode::Evict).unwrap()
+    }));
+    world.cluster.nodes = nodes.iter().enumerate().map(|(index, node)| (index.to_string(), node.clone())).collect();
+    world
+}
+
+fn some_nodes() -> impl Strategy<Value = Vec<Node>> {
+    proptest::sample::subsequence(Vec::from_iter(all_nodes()), 4..54)
+}
+
+fn pod_with((selector, tolerations, affinity): &(Value, Value, Value), node: &str) -> core::Pod {
+    let spec =
+        json!({"spec": {"nodeSelector": selector, "tolerations": tolerations, "affinity": {"nodeAffinity": affinity}}});
+    pod("new", node, &[&spec.to_string()])
+}
+
+fn policy_accepts(spec: &Value, node: &Node) -> bool {
+    let avoided = &spec["avoidNodes"]["matchLabels"];
+    accepts(&spec["nodeSelector"], &spec["nodeAffinity"], node)
+        && (avoided.is_null() || !accepts(avoided, &Value::Null, node))
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 200, ..ProptestConfig::default() })]
 
@@ -103,13 +154,47 @@ proptest! {
     }
 
     #[test]
+    fn combining_does_not_depend_on_the_order_of_arrival(own in fields(term()), orders in two_orders(), nodes in some_nodes()) {
+        let [first, second] = orders.map(|policies| world_of(&policies, &nodes).with_pod(&pod_with(&own, "0")));
+        prop_assert_eq!(first.admit(&pod_with(&own, "")), second.admit(&pod_with(&own, "")));
+        prop_assert_eq!(first.evaluate().reports, second.evaluate().reports);
+    }
+
+    #[test]
+    fn steering_by_several_policies_twice_changes_nothing_more(
+        own in fields(term()),
+        [policies, _] in two_orders(),
+        nodes in some_nodes(),
+    ) {
+        let world = world_of(&policies, &nodes);
+        if let Some(steered) = world.admit(&pod_with(&own, "")) {
+            prop_assert_eq!(world.admit(&steered), None);
+        }
+    }
+
+    #[test]
+    fn policies_that_some_node_meets_together_admit_exactly_those_nodes([mut policies, _] in two_orders()) {
+        policies.iter_mut().for_each(|(_, spec)| spec["combine"] = json!("Additive"));
+        let all_accept = |node: &Node| policies.iter().all(|(_, spec)| policy_accepts(spec, node));
+        let world = world_of(&policies, &Vec::from_iter(all_nodes())).with_pod(&pod("old", "0", &[]));
+        let findings = Vec::from_iter(world.evaluate().reports.into_iter().flat_map(|report| report.findings));
+        let is_over_the_limit = findings.iter().any(|finding| finding.message.contains("terms of node affinity"));
+        if all_nodes().any(|node| all_accept(&node)) && !is_over_the_limit {
+            prop_assert!(findings.iter().all(|finding| finding.type_ != "Conflict"), "{:?}", findings);
+            let spec = json!(world.admit(&pod("new", "", &[])).unwrap().spec);
+            for node in all_nodes() {
+                prop_assert_eq!(accepts(&spec["nodeSelector"], &spec["affinity"]["nodeAffinity"], &node), all_accept(&node));
+            }
+        }
+    }
+
+    #[test]
     fn steering_is_idempotent_and_admits_exactly_the_nodes_that_both_sides_accept(
         own in fields(prop_oneof![9 => term(), 1 => Just(json!({}))]),
         rule in fields(term()),
         replace: bool,
     ) {
-        let spec = json!({"spec": {"nodeSelector": own.0, "tolerations": own.1, "affinity": {"nodeAffinity": own.2}}});
-        let new = pod("new", "", &[&spec.to_string()]);
+        let new = pod_with(&own, "");
         let wanted = json!({"nodeSelector": rule.0, "tolerations": rule.1, "nodeAffinity": rule.2});
         let mut patch = json!({"whenUnsatisfiable": "Pend", "strategy": if replace { "Replace" } else { "Merge" }});
         json_patch::merge(&mut patch, &wanted);

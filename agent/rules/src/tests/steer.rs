@@ -150,3 +150,38 @@ fn a_policy_held_twice_counts_once_at_its_newer_generation() {
     let policies: Policies = [version("a", 1), version("b", 1), version("a", 2)].into_iter().collect();
     assert_eq!(*policies, [version("a", 2), version("b", 1)]);
 }
+
+#[test]
+fn replace_all_drops_the_pod_s_own_affinity_but_for_its_platform() {
+    let affinity = |expressions: &str| {
+        format!(
+            "{{requiredDuringSchedulingIgnoredDuringExecution: {{nodeSelectorTerms: [{{matchExpressions: [{expressions}]}}]}}}}"
+        )
+    };
+    let (worker, linux) =
+        ("{key: role, operator: In, values: [worker]}", "{key: kubernetes.io/os, operator: In, values: [linux]}");
+    let preferring = format!(
+        "{{preferredDuringSchedulingIgnoredDuringExecution: [{{weight: 1, preference: {{matchExpressions: [{worker}]}}}}]}}"
+    );
+    let cases = [
+        (affinity(worker), "{}".into()),
+        (affinity(&format!("{worker}, {linux}")), affinity(linux)),
+        (preferring, "{}".into()),
+    ];
+    for (own, kept) in cases {
+        let spec = format!("spec: {{nodeSelector: {{pool: old}}, affinity: {{nodeAffinity: {own}}}}}");
+        let world = World::new().policy("strategy: ReplaceAll");
+        let steered = world.admit(&pod("new", "", &[&spec])).unwrap();
+        assert_eq!(world.admit(&steered), None, "{own}, a second time");
+        let steered = json!(steered.spec);
+        assert_eq!(
+            (&steered["nodeSelector"], &steered["affinity"]["nodeAffinity"]),
+            (&yaml("role: infra"), &yaml(&kept)),
+            "{own}"
+        );
+        assert_eq!(world.pair(&[&spec]).next().as_deref(), Some("web-1"), "{own}");
+    }
+    let pinned = format!("spec: {{affinity: {{nodeAffinity: {}}}}}", affinity(worker));
+    let remedy = World::new().policy("strategy: Replace").pair(&[&pinned]).finding("web-1").remedy;
+    assert!(remedy.contains("strategy ReplaceAll") && !remedy.contains("strategy Replace "), "{remedy}");
+}

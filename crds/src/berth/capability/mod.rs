@@ -7,7 +7,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::{CLUSTER_IMPORT, NODE_PLACEMENT};
+use super::{CLUSTER_IMPORT, LABEL_PROPAGATION, NODE_PLACEMENT};
 
 /// Its name is what agents announce and ClusterReports store, so a variant is never renamed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,10 +23,22 @@ pub enum Capability {
     ClusterExtensions,
     IncludeKlusterlet,
     ClusterImport,
+    Combine,
+    AvoidNodes,
+    NodeSelectorFrom,
+    ReplaceAll,
+    NamespacePrefixes,
+    Resources,
+    OwnerKinds,
+    Taints,
+    InlineSource,
+    NodeSource,
+    /// The agent reads the NodePools that the hub relays, and as a hosting cluster reports those of its guests.
+    NodePools,
 }
 
 impl Capability {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 20] = [
         Self::SuspendEvictions,
         Self::FailurePolicy,
         Self::ScratchVolumes,
@@ -36,6 +48,17 @@ impl Capability {
         Self::ClusterExtensions,
         Self::IncludeKlusterlet,
         Self::ClusterImport,
+        Self::Combine,
+        Self::AvoidNodes,
+        Self::NodeSelectorFrom,
+        Self::ReplaceAll,
+        Self::NamespacePrefixes,
+        Self::Resources,
+        Self::OwnerKinds,
+        Self::Taints,
+        Self::InlineSource,
+        Self::NodeSource,
+        Self::NodePools,
     ];
 
     fn bit(self) -> u64 {
@@ -54,13 +77,22 @@ struct Addition {
     kind: &'static str,
     /// The field's path below `spec`. A list on the way stands for each of its items.
     path: &'static str,
-    /// Without a value, writing the field at all needs the capability, even as an empty list or as its default.
-    value: Option<&'static str>,
+    written: Written,
     capability: Capability,
 }
 
+/// What a spec must have in a field to need the capability.
+#[derive(Clone, Copy)]
+enum Written {
+    /// Anything, even an empty list or the field's default.
+    Anything,
+    Value(&'static str),
+    /// A name that ends in `*`.
+    Prefix,
+}
+
 /// Every field and enum value that has been added to a spec. A test compares this with the CRDs.
-const ADDITIONS: [Addition; 9] = [
+const ADDITIONS: &[Addition] = &[
     Addition::field(NODE_PLACEMENT, "failurePolicy", Capability::FailurePolicy),
     Addition::value(NODE_PLACEMENT, "failurePolicy", "Ignore", Capability::FailurePolicy),
     Addition::value(NODE_PLACEMENT, "failurePolicy", "Fail", Capability::FailurePolicy),
@@ -70,40 +102,63 @@ const ADDITIONS: [Addition; 9] = [
     Addition::field(NODE_PLACEMENT, "targets.catalogSources", Capability::CatalogSources),
     Addition::field(NODE_PLACEMENT, "targets.clusterExtensions", Capability::ClusterExtensions),
     Addition::field(NODE_PLACEMENT, "targets.hostedClusters.includeKlusterlet", Capability::IncludeKlusterlet),
+    Addition::field(NODE_PLACEMENT, "combine", Capability::Combine),
+    Addition::value(NODE_PLACEMENT, "combine", "Exclusive", Capability::Combine),
+    Addition::value(NODE_PLACEMENT, "combine", "Additive", Capability::Combine),
+    Addition::field(NODE_PLACEMENT, "avoidNodes", Capability::AvoidNodes),
+    Addition::field(NODE_PLACEMENT, "nodeSelectorFrom", Capability::NodeSelectorFrom),
+    Addition::value(NODE_PLACEMENT, "strategy", "ReplaceAll", Capability::ReplaceAll),
+    Addition::field(NODE_PLACEMENT, "targets.resources", Capability::Resources),
+    Addition::field(NODE_PLACEMENT, "targets.ownerKinds", Capability::OwnerKinds),
+    Addition::prefix("targets.namespaces.names"),
+    Addition::prefix("targets.hostedClusters.namespaces.names"),
+    Addition::prefix("targets.tenantControlPlanes.namespaces.names"),
+    Addition::prefix("targets.subscriptions.namespaces.names"),
+    Addition::prefix("targets.catalogSources.namespaces.names"),
+    Addition::prefix("targets.clusterExtensions.namespaces.names"),
+    Addition::field(LABEL_PROPAGATION, "rules.taintKeys", Capability::Taints),
+    Addition::field(LABEL_PROPAGATION, "rules.inline", Capability::InlineSource),
+    Addition::value(LABEL_PROPAGATION, "rules.from", "Inline", Capability::InlineSource),
+    Addition::value(LABEL_PROPAGATION, "rules.from", "Node", Capability::NodeSource),
+    Addition::value(LABEL_PROPAGATION, "rules.from", "NodePool", Capability::NodePools),
 ];
 
 impl Addition {
     const fn field(kind: &'static str, path: &'static str, capability: Capability) -> Self {
-        Self { kind, path, value: None, capability }
+        Self { kind, path, written: Written::Anything, capability }
     }
 
     const fn value(kind: &'static str, path: &'static str, value: &'static str, capability: Capability) -> Self {
-        Self { kind, path, value: Some(value), capability }
+        Self { kind, path, written: Written::Value(value), capability }
+    }
+
+    const fn prefix(path: &'static str) -> Self {
+        Self { kind: NODE_PLACEMENT, path, written: Written::Prefix, capability: Capability::NamespacePrefixes }
     }
 }
 
 impl fmt::Display for Addition {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.value {
-            Some(value) => write!(formatter, "{value} from spec.{}", self.path),
-            None => write!(formatter, "spec.{}", self.path),
+        match self.written {
+            Written::Anything => write!(formatter, "spec.{}", self.path),
+            Written::Value(value) => write!(formatter, "{value} from spec.{}", self.path),
+            Written::Prefix => write!(formatter, "the names of namespaces that end in *"),
         }
     }
 }
 
-/// Whether `json` has a field at `path`, and if `value` is given, whether the field is or lists that value.
-fn has(json: &Value, path: &str, value: Option<&str>) -> bool {
-    if path.is_empty() && value.is_none() {
-        return true;
+/// Whether `json` has a field at `path` that is, or lists, what is `written`.
+fn has(json: &Value, path: &str, written: Written) -> bool {
+    match (json, path, written) {
+        (_, "", Written::Anything) => true,
+        (Value::Array(items), ..) => items.iter().any(|item| has(item, path, written)),
+        (_, "", Written::Value(value)) => json == value,
+        (_, "", Written::Prefix) => json.as_str().is_some_and(|name| name.ends_with('*')),
+        _ => {
+            let (name, rest) = path.split_once('.').unwrap_or((path, ""));
+            json.get(name).is_some_and(|field| has(field, rest, written))
+        }
     }
-    if let Value::Array(items) = json {
-        return items.iter().any(|item| has(item, path, value));
-    }
-    if path.is_empty() {
-        return json.as_str() == value;
-    }
-    let (name, rest) = path.split_once('.').unwrap_or((path, ""));
-    json.get(name).is_some_and(|field| has(field, rest, value))
 }
 
 /// A set of capabilities. The default is the empty set, which is what an agent of the first release has.
@@ -126,7 +181,7 @@ impl Capabilities {
     /// It looks at the JSON that the agent would get. A parsed rule could not tell a default from a written value.
     pub fn needed_by(kind: &str, spec: &Value) -> Self {
         let used =
-            ADDITIONS.iter().filter(|addition| addition.kind == kind && has(spec, addition.path, addition.value));
+            ADDITIONS.iter().filter(|addition| addition.kind == kind && has(spec, addition.path, addition.written));
         // The hub carries out an import of klusterlets itself.
         let imports = kind == CLUSTER_IMPORT && spec["source"] != "Klusterlet";
         used.map(|addition| addition.capability).chain(imports.then_some(Capability::ClusterImport)).collect()

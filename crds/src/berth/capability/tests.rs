@@ -12,6 +12,22 @@ const FIRST_RELEASE: &str = include_str!("first-release.txt");
 /// The added kinds of owner. Each came with exactly the fields that `subscriptions` has in the first release.
 const ADDED_OWNERS: [&str; 3] = ["tenantControlPlanes", "catalogSources", "clusterExtensions"];
 
+/// The fields that came with the other added objects, so that an agent which knows the object knows them too.
+const FIELDS_OF_ADDED_OBJECTS: [&str; 12] = [
+    "NodePlacement avoidNodes.matchLabels",
+    "NodePlacement avoidNodes.matchExpressions",
+    "NodePlacement avoidNodes.matchExpressions.key",
+    "NodePlacement avoidNodes.matchExpressions.operator",
+    "NodePlacement avoidNodes.matchExpressions.values",
+    "NodePlacement nodeSelectorFrom.key",
+    "NodePlacement nodeSelectorFrom.clusterLabel",
+    "LabelPropagation rules.inline.labels",
+    "LabelPropagation rules.inline.taints",
+    "LabelPropagation rules.inline.taints.key",
+    "LabelPropagation rules.inline.taints.value",
+    "LabelPropagation rules.inline.taints.effect",
+];
+
 /// What every agent with the capability ClusterImport can read of that kind.
 const FIRST_CLUSTER_IMPORT: &str = include_str!("first-cluster-import.txt");
 
@@ -49,14 +65,22 @@ fn every_field_and_value_added_since_the_first_release_has_a_capability() {
     }
     let mut known: BTreeSet<String> =
         FIRST_RELEASE.lines().chain(FIRST_CLUSTER_IMPORT.lines()).map(String::from).collect();
-    for Addition { kind, path, value, capability } in &ADDITIONS {
-        let value = value.map(|value| format!("={value}")).unwrap_or_default();
+    for Addition { kind, path, written, capability } in ADDITIONS {
+        let value = match written {
+            Written::Anything => String::new(),
+            Written::Value(value) => format!("={value}"),
+            Written::Prefix => {
+                assert!(in_schemas.contains(&format!("{kind} {path}")), "no schema has {path}");
+                continue;
+            }
+        };
         assert!(known.insert(format!("{kind} {path}{value}")), "{path}{value} is listed twice");
         assert!(Capability::ALL.contains(capability), "add {capability} to Capability::ALL");
     }
     for field in FIRST_RELEASE.lines().filter_map(|line| line.strip_prefix("NodePlacement targets.subscriptions.")) {
         known.extend(ADDED_OWNERS.map(|owner| format!("NodePlacement targets.{owner}.{field}")));
     }
+    known.extend(FIELDS_OF_ADDED_OBJECTS.map(String::from));
 
     let new: Vec<_> = in_schemas.difference(&known).collect();
     assert!(new.is_empty(), "older agents cannot read {new:#?}; add a Capability, and list these in ADDITIONS");
@@ -84,6 +108,15 @@ fn a_spec_that_leaves_the_new_fields_out_is_given_no_default_that_needs_a_capabi
         if let Some(target) = spec.pointer_mut("/targets/0").and_then(Value::as_object_mut) {
             let fields = &schema["properties"]["targets"]["items"]["properties"];
             target.retain(|name, _| !ADDED_OWNERS.contains(&name.as_str()) || fields[name].get("default").is_some());
+        }
+        for (parent, schema, name) in [
+            ("", &schema, "avoidNodes"),
+            ("", &schema, "nodeSelectorFrom"),
+            ("/rules/0", &schema["properties"]["rules"]["items"], "inline"),
+        ] {
+            if let Some(parent) = spec.pointer_mut(parent).and_then(Value::as_object_mut) {
+                parent.retain(|field, _| field != name || schema["properties"][name].get("default").is_some());
+            }
         }
         assert_eq!(spec["mode"], "Audit");
         assert_eq!(Capabilities::needed_by(&kind, &spec), Capabilities::needed_by(&kind, &json!({})), "{spec:#}");
@@ -121,6 +154,26 @@ fn a_spec_needs_a_capability_for_each_new_field_or_value_that_it_has() {
 }
 
 #[test]
+fn prefixes_combining_and_new_sources_need_their_capabilities() {
+    let cases: [(&str, Value, &[Capability]); 7] = [
+        (NODE_PLACEMENT, json!({"strategy": "Replace", "targets": [{"namespaces": {"names": ["a"]}}]}), &[]),
+        (NODE_PLACEMENT, json!({"targets": [{"namespaces": {"names": ["a", "b-*"]}}]}), &[NamespacePrefixes]),
+        (
+            NODE_PLACEMENT,
+            json!({"targets": [{"subscriptions": {"namespaces": {"names": ["*"]}}}]}),
+            &[NamespacePrefixes],
+        ),
+        (NODE_PLACEMENT, json!({"combine": "Exclusive", "strategy": "ReplaceAll"}), &[Combine, ReplaceAll]),
+        (LABEL_PROPAGATION, json!({"rules": [{"from": "MachineSet", "to": "Node", "keys": ["*"]}]}), &[]),
+        (LABEL_PROPAGATION, json!({"rules": [{"from": "NodePool", "taintKeys": []}]}), &[NodePools, Taints]),
+        (LABEL_PROPAGATION, json!({"rules": [{"from": "Node"}, {"from": "Inline"}]}), &[NodeSource, InlineSource]),
+    ];
+    for (kind, spec, expected) in cases {
+        assert_eq!(Capabilities::needed_by(kind, &spec), expected.iter().copied().collect(), "{spec}");
+    }
+}
+
+#[test]
 fn capabilities_keep_their_names_and_unknown_names_are_skipped() {
     let names = [
         "SuspendEvictions",
@@ -131,6 +184,18 @@ fn capabilities_keep_their_names_and_unknown_names_are_skipped() {
         "CatalogSources",
         "ClusterExtensions",
         "IncludeKlusterlet",
+        "ClusterImport",
+        "Combine",
+        "AvoidNodes",
+        "NodeSelectorFrom",
+        "ReplaceAll",
+        "NamespacePrefixes",
+        "Resources",
+        "OwnerKinds",
+        "Taints",
+        "InlineSource",
+        "NodeSource",
+        "NodePools",
         "FromTheFuture",
     ]
     .map(String::from);

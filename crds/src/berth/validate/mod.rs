@@ -13,8 +13,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{
-    CLUSTER_IMPORT, FootprintSpec, ImportRule, LABEL_PROPAGATION, LabelRule, NODE_PLACEMENT, NamespaceMatch, NodeRule,
-    OwnerMatch, Target, agent_spec, policy::read_strictly, rollout::RolloutPart,
+    CLUSTER_IMPORT, FootprintSpec, ImportRule, LABEL_PROPAGATION, LabelRule, NODE_PLACEMENT, NodeRule, agent_spec,
+    policy::read_strictly, rollout::RolloutPart,
 };
 use crate::{
     names,
@@ -77,77 +77,6 @@ fn each<T>(field: &str, items: &[T], check: impl Fn(&str, &T) -> Faults) -> Faul
 
 fn optional<T>(field: &str, item: Option<&T>, check: impl Fn(&str, &T) -> Faults) -> Faults {
     item.map(|item| check(field, item)).unwrap_or_default()
-}
-
-impl NodeRule {
-    pub fn validate(&self) -> Result<(), FieldError> {
-        first(self.faults())
-    }
-
-    fn faults(&self) -> Faults {
-        let affinity = self.node_affinity.as_ref().filter(|affinity| **affinity != NodeAffinity::default());
-        let says_where = !self.node_selector.is_empty() || !self.tolerations.is_empty() || affinity.is_some();
-        let declared = self.targets.iter().all(|target| target.namespaces.is_none());
-        let silent = "nothing says where the pods of a namespaces target run; set it, tolerations or nodeAffinity";
-        let eviction = optional("spec.eviction", self.eviction.as_ref(), |field, limits| {
-            let (in_range, timeout) = ((1..=100).contains(&limits.max_unavailable), format!("{field}.timeout"));
-            let is_too_short = limits.timeout().is_ok_and(|timeout| timeout.as_secs() == 0);
-            [
-                require(in_range, &format!("{field}.maxUnavailable"), "is out of range; use 1 to 100"),
-                each(&format!("{field}.scratchVolumes"), &limits.scratch_volumes, |field, name| {
-                    at(field, names::dns_label(name))
-                }),
-                at(&timeout, limits.timeout()),
-                require(!is_too_short, &timeout, "would fail every move; use 1s or more"),
-            ]
-            .concat()
-        });
-        [
-            require(!self.targets.is_empty(), "spec.targets", "is empty; add a target"),
-            each("spec.targets", &self.targets, target),
-            labels("spec.nodeSelector", &self.node_selector),
-            each("spec.tolerations", &self.tolerations, toleration),
-            optional("spec.nodeAffinity", affinity, node_affinity),
-            require(says_where || declared, "spec.nodeSelector", silent),
-            eviction,
-        ]
-        .concat()
-    }
-}
-
-fn target(field: &str, target: &Target) -> Faults {
-    let keys =
-        Vec::from_iter(target.namespaces.iter().map(|_| "namespaces").chain(target.owners().map(|(key, _)| key)));
-    let none = "names no pods; set namespaces, hostedClusters, tenantControlPlanes, subscriptions, catalogSources or \
-                clusterExtensions (`{}` matches all owners)";
-    let several = format!("has several groups of pods, {}; give each its own entry", keys.join(" and "));
-    [
-        selector(&format!("{field}.podSelector"), target.pod_selector.as_ref()),
-        require(!keys.is_empty(), field, none),
-        require(keys.len() <= 1, field, several),
-        optional(&format!("{field}.namespaces"), target.namespaces.as_ref(), namespaces),
-        target.owners().flat_map(|(key, matched)| owners(&format!("{field}.{key}"), &matched)).collect(),
-    ]
-    .concat()
-}
-
-fn owners(field: &str, matched: &OwnerMatch) -> Faults {
-    [
-        each(&format!("{field}.names"), &matched.names, |field, name| at(field, names::dns_subdomain(name))),
-        selector(&format!("{field}.selector"), matched.selector.as_ref()),
-        optional(&format!("{field}.namespaces"), matched.namespaces.as_ref(), namespaces),
-    ]
-    .concat()
-}
-
-fn namespaces(field: &str, matched: &NamespaceMatch) -> Faults {
-    let chosen = !matched.names.is_empty() || matched.selector.is_some();
-    [
-        require(chosen, field, "is empty; set names or selector (`selector: {}` matches every namespace)"),
-        each(&format!("{field}.names"), &matched.names, |field, name| at(field, names::dns_label(name))),
-        selector(&format!("{field}.selector"), matched.selector.as_ref()),
-    ]
-    .concat()
 }
 
 fn selector(field: &str, selector: Option<&LabelSelector>) -> Faults {
@@ -235,8 +164,10 @@ fn expression(field: &str, requirement: &NodeSelectorRequirement) -> Faults {
 
 mod footprint;
 mod import;
+mod node_placement;
 mod propagation;
-pub use propagation::key_pattern;
+pub use node_placement::namespace_pattern;
+pub use propagation::{key_pattern, taint};
 
 #[cfg(test)]
 mod tests;

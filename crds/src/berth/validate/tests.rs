@@ -12,11 +12,20 @@ fn required(terms: Value) -> Value {
     json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}})
 }
 
+fn narrowed(field: &str, value: &str) -> Value {
+    json!({"targets": [{"namespaces": {"selector": {}}, field: [value]}]})
+}
+
 #[test]
 fn sound_policies_pass() {
     for changes in [
         json!({}),
         json!({"nodeAffinity": {}}),
+        json!({"targets": [{"namespaces": {"names": ["team-*", "*"]}}], "combine": "Additive", "strategy": "ReplaceAll"}),
+        json!({"nodeSelector": {}, "avoidNodes": {"matchLabels": {"dedicated": "acme"}}}),
+        json!({"nodeSelector": {}, "nodeSelectorFrom": [{"key": "pool", "clusterLabel": "example.com/gpu-pool"}]}),
+        narrowed("resources", "nvidia.com/gpu"),
+        narrowed("ownerKinds", "StrimziPodSet"),
         json!({"nodeSelector": {}, "targets": [{"hostedClusters": {}}, {"subscriptions": {"names": ["etcd.v1"]}}]}),
         json!({"nodeSelector": {}, "targets": [{"tenantControlPlanes": {}}, {"catalogSources": {}}]}),
         json!({"targets": [{"clusterExtensions": {"names": ["a"]}}, {"hostedClusters": {"includeKlusterlet": true}}]}),
@@ -40,7 +49,18 @@ fn each_mistake_is_named_by_its_field() {
         (json!({"targets": []}), "spec.targets: is empty"),
         (json!({"targets": [{}]}), "spec.targets[0]: names no pods"),
         (json!({"targets": [{"namespaces": {}}]}), "spec.targets[0].namespaces: is empty"),
-        (json!({"targets": [{"namespaces": {"names": ["shop-*"]}}]}), "namespaces.names[0]: \"shop-*\" is not"),
+        (json!({"targets": [{"namespaces": {"names": ["shop_1"]}}]}), "namespaces.names[0]: \"shop_1\" is not"),
+        (json!({"targets": [{"namespaces": {"names": ["*-shop"]}}]}), "names[0]: \"*-shop\" matches no namespace"),
+        (json!({"targets": [{"namespaces": {"names": ["shop-**"]}}]}), "matches no namespace"),
+        (json!({"targets": [{"resources": ["nvidia.com/gpu"]}]}), "spec.targets[0]: names no pods"),
+        (narrowed("resources", "gpu"), "resources[0]: no pod can request \"gpu\""),
+        (narrowed("ownerKinds", "job"), "ownerKinds[0]: \"job\" is not a kind"),
+        (narrowed("ownerKinds", "CronJob"), "use Job"),
+        (json!({"avoidNodes": {}}), "spec.avoidNodes: is empty"),
+        (json!({"avoidNodes": {"matchLabels": {"a b": ""}}}), "spec.avoidNodes:"),
+        (json!({"avoidNodes": {"matchExpressions": vec![&term["matchExpressions"][0]; 17]}}), "makes 17 terms"),
+        (json!({"nodeSelectorFrom": [{"key": "infra", "clusterLabel": "a"}]}), "key: is given a value twice"),
+        (json!({"nodeSelectorFrom": [{"key": "a", "clusterLabel": "b c"}]}), "nodeSelectorFrom[0].clusterLabel"),
         (json!({"targets": [{"podSelector": {"matchLabels": {"a b": ""}}}]}), "spec.targets[0].podSelector:"),
         (json!({"targets": [{"namespaces": {"except": ["a"]}}]}), "the field spec.targets.0.namespaces.except"),
         (json!({"targets": [{"hostedClusters": {}, "subscriptions": {}}]}), "spec.targets[0]: has several"),

@@ -1,8 +1,8 @@
 //! What one cluster gets: an entry for each Placement that selects it. Its agent stores each as an Assignment.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
-use berth_crds::berth::{AssignedGroup, PlacementName};
+use berth_crds::berth::{AssignedGroup, NodePools, PlacementName};
 use kube::ResourceExt;
 
 use super::state::Index;
@@ -17,7 +17,9 @@ pub type Entries = BTreeMap<PlacementName, Entry>;
 pub struct Entry {
     pub group: AssignedGroup,
     pub desired: Arc<DesiredPolicies>,
+    /// This and `node_pools` are filled in only by [`Index::entries_for_agent`].
     pub cluster_labels: Option<BTreeMap<String, String>>,
+    pub node_pools: Option<NodePools>,
 }
 
 impl Index {
@@ -39,8 +41,16 @@ impl Index {
             (Some(targets), Some(cluster)) => targets.desired(cluster_hash::of(cluster)),
             _ => Arc::default(),
         };
-        let cluster_labels = if desired.reads_cluster_labels { self.labels_to_send(cluster) } else { None };
-        Entry { group: group.clone(), desired, cluster_labels }
+        Entry { group: group.clone(), desired, ..Entry::default() }
+    }
+
+    /// Adds what the entries' policies read beside their specs.
+    pub(super) fn add_inputs(&self, cluster: &str, entries: &mut Entries, now: Instant) {
+        for entry in entries.values_mut() {
+            let reads = entry.desired.reads;
+            entry.cluster_labels = if reads.cluster_labels { self.labels_to_send(cluster) } else { None };
+            entry.node_pools = if reads.node_pools { self.node_pools_for(cluster, now) } else { None };
+        }
     }
 
     fn labels_to_send(&self, cluster: &str) -> Option<BTreeMap<String, String>> {

@@ -9,6 +9,7 @@ mod footprints;
 mod klusterlets;
 mod limits;
 mod linger;
+mod node_pools;
 mod placements;
 mod policies;
 mod sets;

@@ -32,6 +32,11 @@ impl Index {
             let targets = PolicyTargets::new(&placement, self.policies.iter_mut());
             if self.policy_targets.get(&placement).map_or(&[][..], |old| &old.items) != targets.items {
                 affected.extend(self.decided(&placement).cloned());
+                if targets.reads_node_pools()
+                    != self.policy_targets.get(&placement).is_some_and(PolicyTargets::reads_node_pools)
+                {
+                    affected.extend(self.guests.keys().cloned());
+                }
                 put(&mut self.policy_targets, placement, (!targets.items.is_empty()).then_some(targets));
             }
         }

@@ -9,8 +9,8 @@ use std::{
 
 use berth_crds::{
     berth::{
-        AssignedGroup, Capabilities, Challenge, ClusterReport, ClusterReportBody, FootprintReport, FootprintSpec, Link,
-        PlacementName, PolicyReport, SecondAgent,
+        AssignedGroup, Capabilities, Challenge, ClusterReport, ClusterReportBody, FootprintReport, FootprintSpec,
+        GuestReport, Link, PlacementName, PolicyReport, SecondAgent,
     },
     key::ObjectKey,
     ocm::{ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, Placement},
@@ -42,6 +42,8 @@ pub struct Index {
     pub clusters: HashMap<String, ManagedCluster>,
     pub pins: HashMap<String, Pin>,
     pub reports: HashMap<String, Report>,
+    /// By hosting cluster, then by guest.
+    pub(super) guests: HashMap<String, BTreeMap<String, Hosting>>,
     /// By cluster, when a klusterlet last renewed its Lease.
     pub(super) klusterlets: HashMap<String, Timestamp>,
     /// By cluster. It is empty without `--import-klusterlets`.
@@ -95,19 +97,30 @@ pub struct Report {
     pub capabilities: Capabilities,
     pub policies: Vec<PolicyReport>,
     pub footprints: Vec<FootprintReport>,
+    pub guests: Vec<GuestReport>,
     pub challenge: Option<Challenge>,
     pub second_agent: Option<SecondAgent>,
 }
 
 impl From<ClusterReportBody> for Report {
     fn from(body: ClusterReportBody) -> Self {
-        let ClusterReportBody { link, mut policies, footprints, challenge, second_agent, .. } = body;
+        let ClusterReportBody { link, mut policies, footprints, guests, challenge, second_agent, .. } = body;
         for policy in &mut policies {
             policy.findings = Vec::new();
         }
         let capabilities = Capabilities::from_names(&link.capabilities);
-        Self { link, capabilities, policies, footprints, challenge, second_agent }
+        Self { link, capabilities, policies, footprints, guests, challenge, second_agent }
     }
+}
+
+/// Where a cluster's HostedCluster is.
+#[derive(PartialEq)]
+pub(super) struct Hosting {
+    pub host: String,
+    /// As `namespace/name`. It is empty if only ACM's annotation is there, which names just the host.
+    pub hosted_cluster: String,
+    /// The UID that it had when the cluster was imported, if it was.
+    pub uid: String,
 }
 
 /// One PlacementDecision.
@@ -168,6 +181,7 @@ impl Index {
             clusters: HashMap::new(),
             pins: HashMap::new(),
             reports: HashMap::new(),
+            guests: HashMap::new(),
             klusterlets: HashMap::new(),
             works: HashMap::new(),
             sets: BTreeMap::new(),
@@ -213,8 +227,10 @@ impl Index {
         } else {
             self.departures.remove(&name);
         }
+        let mut affected = self.put_hosting(&name, cluster.as_ref().and_then(Hosting::of));
         put(&mut self.clusters, name.clone(), cluster);
-        Affected::Clusters(vec![name])
+        affected.push(name);
+        Affected::Clusters(affected)
     }
 
     pub fn put_pin(&mut self, cluster: String, pin: Option<Pin>) -> Affected {
@@ -223,8 +239,13 @@ impl Index {
     }
 
     pub fn put_report(&mut self, cluster: String, report: Option<ClusterReport>) -> Affected {
-        put(&mut self.reports, cluster.clone(), report.map(|report| report.spec.into()));
-        Affected::Clusters(vec![cluster])
+        let report = report.map(|report| Report::from(report.spec));
+        let relayed =
+            [self.reports.get(&cluster), report.as_ref()].map(|report| Some((&report?.link, &report?.guests)));
+        let guests = self.guests.get(&cluster).filter(|_| relayed[0] != relayed[1]);
+        let affected = guests.into_iter().flat_map(BTreeMap::keys).chain([&cluster]).cloned().collect();
+        put(&mut self.reports, cluster, report);
+        Affected::Clusters(affected)
     }
 
     pub fn put_work(&mut self, cluster: String, work: Option<AgentWork>) -> Affected {

@@ -135,7 +135,9 @@ fn an_invalid_edit_is_sent_without_a_spec_and_an_untrusted_policy_not_at_all() {
 fn a_cluster_gets_its_labels_only_while_a_policy_copies_them_and_they_fit() {
     let mut index = fleet(Instant::now());
     let _ = decide(&mut index, "prod-1", 0, &["a"]);
-    let labels = |index: &Index| index.entries("a").into_values().next().unwrap().cluster_labels;
+    let labels = |index: &Index| {
+        index.entries_for_agent("a", Capabilities::all(), Instant::now()).0.into_values().next().unwrap().cluster_labels
+    };
     for (from, expected) in [("MachineSet", None), ("ManagedCluster", Some(index.clusters["a"].labels().clone()))] {
         let spec = json!({"placementRef": {"name": "prod"}, "rules": [{"from": from, "to": "Node", "keys": ["*"]}]});
         let policy = object(json!({"metadata": {"namespace": "team"}, "spec": spec})).unwrap();

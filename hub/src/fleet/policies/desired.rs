@@ -11,13 +11,12 @@ use berth_crds::berth::{Capabilities, NODE_PLACEMENT, PolicyReport};
 use berth_proto::v1;
 use jiff::Timestamp;
 
-use super::revision::Version;
+use super::revision::{Reads, Version};
 
 #[derive(Debug, Default)]
 pub struct DesiredPolicies {
     pub policies: Vec<v1::Policy>,
-    /// Whether the cluster also needs its own labels.
-    pub reads_cluster_labels: bool,
+    pub reads: Reads,
     /// One for each of `policies`.
     traits: Vec<SpecTraits>,
     /// The copies that lack some specs, by the agents that they are for.
@@ -59,8 +58,8 @@ impl DesiredPolicies {
             policy.generation = version.generation;
             policy.spec_json = version.spec.clone();
             traits = SpecTraits { created, needs: version.needs, evicts: version.evicts };
-            self.reads_cluster_labels |= version.reads_cluster_labels;
         }
+        self.reads.add(version.map_or_else(|| Reads::at_most(&policy.kind), |version| version.reads));
         self.policies.push(policy);
         self.traits.push(traits);
     }
@@ -97,14 +96,15 @@ impl DesiredPolicies {
     }
 
     pub(in crate::fleet) fn without_specs(&self, is_withheld: impl Fn(&v1::Policy, SpecTraits) -> bool) -> Self {
-        let mut policies = self.policies.clone();
+        let (mut policies, mut reads) = (self.policies.clone(), self.reads);
         for (policy, traits) in policies.iter_mut().zip(&self.traits) {
             if is_withheld(policy, *traits) {
                 policy.spec_json = String::new();
+                reads.add(Reads::at_most(&policy.kind));
             }
         }
         let traits = self.traits.clone();
-        Self { policies, reads_cluster_labels: self.reads_cluster_labels, traits, reduced: Mutex::default() }
+        Self { policies, reads, traits, reduced: Mutex::default() }
     }
 
     /// When each policy was created, and its UID.
@@ -116,6 +116,6 @@ impl DesiredPolicies {
 /// Two are equal if an agent could not tell them apart.
 impl PartialEq for DesiredPolicies {
     fn eq(&self, other: &Self) -> bool {
-        self.policies == other.policies && self.reads_cluster_labels == other.reads_cluster_labels
+        self.policies == other.policies && self.reads == other.reads
     }
 }

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use berth_crds::berth::{Capabilities, ImportRule, Mode, Rule, RuleError, SourceKind, agent_spec};
+use berth_crds::berth::{
+    Capabilities, ImportRule, LABEL_PROPAGATION, LabelSource, Mode, NODE_PLACEMENT, Rule, RuleError, SourceKind,
+    agent_spec,
+};
 use berth_runtime::pki::sha256_hex;
 use k8s_openapi::{
     api::apps::v1::ControllerRevision,
@@ -30,7 +33,7 @@ pub struct Version {
     pub spec: String,
     /// Covers the Placement and the spec. Generations that differ only in their `rollout` share it.
     pub digest: String,
-    pub reads_cluster_labels: bool,
+    pub reads: Reads,
     /// What an agent must announce to be sent the spec.
     pub needs: Capabilities,
     /// Whether it is a NodePlacement in the mode Evict.
@@ -39,12 +42,45 @@ pub struct Version {
     pub klusterlets: Option<ImportRule>,
 }
 
+/// What a cluster needs from the hub beside a policy's spec.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Reads {
+    pub cluster_labels: bool,
+    pub node_pools: bool,
+}
+
+impl Reads {
+    fn of(rule: &Rule) -> Self {
+        match rule {
+            Rule::Node(rule) => Self { cluster_labels: !rule.node_selector_from.is_empty(), node_pools: false },
+            Rule::Label(rule) => Self {
+                cluster_labels: rule.reads(LabelSource::ManagedCluster),
+                node_pools: rule.reads(LabelSource::NodePool),
+            },
+            Rule::Import(_) => Self::default(),
+        }
+    }
+
+    /// For a policy that is sent without a spec. The last good one, which the agent keeps, may need anything.
+    pub fn at_most(kind: &str) -> Self {
+        Self {
+            cluster_labels: [NODE_PLACEMENT, LABEL_PROPAGATION].contains(&kind),
+            node_pools: kind == LABEL_PROPAGATION,
+        }
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.cluster_labels |= other.cluster_labels;
+        self.node_pools |= other.node_pools;
+    }
+}
+
 impl Version {
     /// The spec is kept as the API server gave it, so nothing that this version does not know is dropped unseen.
     pub fn read(kind: &str, generation: i64, whole: &Value) -> Result<Self, RuleError> {
         let mut spec = agent_spec(whole);
         let rule = Rule::parse(kind, &spec)?;
-        let reads_cluster_labels = matches!(&rule, Rule::Label(rule) if rule.reads_cluster_labels());
+        let reads = Reads::of(&rule);
         let evicts = matches!(&rule, Rule::Node(rule) if rule.mode == Mode::Evict);
         let klusterlets = match rule {
             Rule::Import(rule) if rule.source == SourceKind::Klusterlet => Some(rule),
@@ -54,7 +90,7 @@ impl Version {
         spec.sort_all_objects();
         let (placement, spec) = (placement_of(whole), spec.to_string());
         let digest = sha256_hex(format!("{placement} {spec}").as_bytes());
-        Ok(Self { generation, placement, spec, digest, reads_cluster_labels, needs, evicts, klusterlets })
+        Ok(Self { generation, placement, spec, digest, reads, needs, evicts, klusterlets })
     }
 
     pub fn to_revision(&self, policy: &PolicyKey, uid: &str) -> ControllerRevision {

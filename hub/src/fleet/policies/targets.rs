@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use super::{
     desired::DesiredPolicies,
     policy::{MAX_PLACEMENT_BYTES, Policy},
-    revision::{PolicyKey, Version},
+    revision::{PolicyKey, Reads, Version},
 };
 use crate::fleet::cluster_hash::{self, ClusterHash, ClusterHashSet};
 
@@ -92,6 +92,17 @@ impl PolicyTargets {
             desired.into()
         });
         shared.clone()
+    }
+
+    /// Whether some cluster may have a policy that reads NodePools.
+    pub fn reads_node_pools(&self) -> bool {
+        self.items.iter().any(|item| {
+            [&item.for_admitted, &item.for_others].into_iter().any(|serving| match serving {
+                Serving::Nothing => false,
+                Serving::KeepLastGood => Reads::at_most(&item.policy.kind).node_pools,
+                Serving::Spec(version) => version.reads.node_pools,
+            })
+        })
     }
 
     /// Whether some cluster may get a policy without a spec, or with one that the oldest agents cannot read.

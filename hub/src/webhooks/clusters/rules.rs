@@ -4,6 +4,7 @@
 
 use axum::http::Uri;
 use berth_crds::{
+    berth::HOSTED_BY,
     names::{self, clip},
     ocm::{CLUSTER_SET_LABEL, GROUP},
 };
@@ -17,6 +18,8 @@ pub enum Permission {
     Accept,
     Join,
     Bind,
+    /// To name a hosting cluster, which then reveals the NodePools of the named HostedCluster.
+    Host,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -46,6 +49,7 @@ impl Permission {
             Self::Accept => ["update", "register.open-cluster-management.io", "managedclusters", "accept"],
             Self::Join => ["create", GROUP, "managedclustersets", "join"],
             Self::Bind => ["create", GROUP, "managedclustersets", "bind"],
+            Self::Host => ["patch", GROUP, "managedclusters", ""],
         }
     }
 }
@@ -62,9 +66,11 @@ impl Need {
             Permission::Accept => "change hubAcceptsClient of the cluster",
             Permission::Join => "move clusters into or out of the set",
             Permission::Bind => "bind the set",
+            Permission::Host => "make a cluster a guest of the hosting cluster",
         };
         let [verb, group, resource, subresource] = permission.attributes();
-        format!("user {user} may not {deed} {name:?}; that takes `{verb}` on {resource}/{subresource} in {group}")
+        let slash = if subresource.is_empty() { "" } else { "/" };
+        format!("user {user} may not {deed} {name:?}; that takes `{verb}` on {resource}{slash}{subresource} in {group}")
     }
 }
 
@@ -140,6 +146,10 @@ fn of_cluster(old: &Value, new: &Value) -> Result<Vec<Need>, Invalid> {
     if set_of(old) != set_of(new) {
         let sets = [set_of(old), set_of(new)].into_iter().filter(|set| !set.is_empty());
         needs.extend(sets.map(|set| Need::Permission(Permission::Join, set.into())));
+    }
+    let [was_hosted_by, hosted_by] = [old, new].map(|cluster| text(&cluster["metadata"]["annotations"][HOSTED_BY]));
+    if let Some((host, _)) = hosted_by.split_once('/').filter(|_| hosted_by != was_hosted_by) {
+        needs.push(Need::Permission(Permission::Host, host.into()));
     }
     Ok(needs)
 }

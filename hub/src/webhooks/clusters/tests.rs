@@ -54,6 +54,11 @@ fn a_write_needs_the_permissions_for_what_it_changes() {
     let binding =
         |set: &str| json!({"kind": "ManagedClusterSetBinding", "metadata": {"name": "a"}, "spec": {"clusterSet": set}});
     let permission = |permission, name: &str| Need::Permission(permission, name.into());
+    let hosted_by = |by: &str| {
+        let mut guest = accepted("a", true);
+        guest["metadata"]["annotations"] = json!({"berth.dev/hosted-by": by});
+        guest
+    };
     let accept = || permission(Accept, "east");
     let namespace = || Need::Namespace("east".into());
     let cases = [
@@ -68,6 +73,10 @@ fn a_write_needs_the_permissions_for_what_it_changes() {
         ("denied", accepted("a", true), cluster("a", json!({})), Ok(vec![accept()])),
         ("moved", accepted("a", true), accepted("b", true), Ok(vec![permission(Join, "a"), permission(Join, "b")])),
         ("left as it is", accepted("a", true), accepted("a", true), Ok(vec![])),
+        ("made a guest", accepted("a", true), hosted_by("host/n/a"), Ok(vec![permission(Host, "host")])),
+        ("another HostedCluster", hosted_by("host/n/a"), hosted_by("host/n/b"), Ok(vec![permission(Host, "host")])),
+        ("a guest as before", hosted_by("host/n/a"), hosted_by("host/n/a"), Ok(vec![])),
+        ("a guest no more", hosted_by("host/n/a"), accepted("a", true), Ok(vec![])),
         ("https", at("http://east"), at("https://east:6443"), Ok(vec![])),
         ("http", at("https://east"), at("http://east"), Err(Invalid::Url("http://east".into()))),
         ("no host", Value::Null, at("https://"), Err(Invalid::Url("https://".into()))),

@@ -139,6 +139,7 @@ impl Agent {
             inventory: Some(inventory(self.number)),
             report: Some(report(&self.policies)),
             room: Some(<_>::default()),
+            guests: None,
         };
         states.send(greeting).await?;
         // A stream that does not open makes an agent distrust its certificate.

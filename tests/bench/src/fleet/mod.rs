@@ -162,9 +162,9 @@ impl Fleet {
             // A scrape reads the whole fleet.
             sleep(Duration::from_millis(750)).await;
             let page = self.hub.page("/metrics").await?;
-            let available = usage::metric(&page, "berth_hub_clusters", |labels| labels.contains("\"Available\""));
+            let available = measure::metric(&page, "berth_hub_clusters", |labels| labels.contains("\"Available\""));
             // Each selected cluster has one finding.
-            let reports = usage::metric(&page, "berth_hub_findings", |_| true);
+            let reports = measure::metric(&page, "berth_hub_findings", |_| true);
             ensure!((available as usize, reports as usize) == (self.clusters, self.selected), "{available}, {reports}");
             Ok(())
         })
@@ -257,7 +257,7 @@ impl Fleet {
             // A replica that does not lead yet could not have tainted anything.
             wait_for("the hub to lead", FLEET_TIMEOUT, async || {
                 ensure!(
-                    usage::metric(&self.hub.page("/metrics").await?, "berth_leader", |_| true) > 0.0,
+                    measure::metric(&self.hub.page("/metrics").await?, "berth_leader", |_| true) > 0.0,
                     "it does not"
                 );
                 Ok(())

@@ -5,24 +5,13 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use berth_sandbox::{ControlPlane, Server};
 
-use crate::measure::{self, Figures};
+use crate::measure::{self, Figures, api_metrics, metric};
 
 const PROCESSES: [&str; 4] = ["hub", "API server", "etcd", "simulated agents"];
 
-/// The sum of a metric's series whose labels pass `wanted`.
-pub fn metric(page: &str, name: &str, wanted: impl Fn(&str) -> bool) -> f64 {
-    let series = page.lines().filter_map(|line| line.strip_prefix(name)?.rsplit_once(' '));
-    let series = series.filter(|(labels, _)| (labels.is_empty() || labels.starts_with('{')) && wanted(labels));
-    series.filter_map(|(_, value)| value.parse::<f64>().ok()).fold(0.0, |sum, value| sum + value)
-}
-
-async fn metrics(plane: &ControlPlane) -> Result<String> {
-    Ok(plane.client().request_text(http::Request::get("/metrics").body(Vec::new())?).await?)
-}
-
 /// The write requests that the API server has answered: of Leases, and of everything else.
 async fn writes(plane: &ControlPlane) -> Result<[f64; 2]> {
-    let page = metrics(plane).await?;
+    let page = api_metrics(plane).await?;
     let verbs = ["POST", "PUT", "PATCH", "APPLY", "DELETE"].map(|verb| format!("verb=\"{verb}\""));
     Ok([true, false].map(|leases| {
         metric(&page, "apiserver_request_total", |labels| {
@@ -33,7 +22,7 @@ async fn writes(plane: &ControlPlane) -> Result<[f64; 2]> {
 
 /// The size of etcd's database in MiB, with the history that has not been compacted.
 pub async fn stored(plane: &ControlPlane) -> Result<f64> {
-    Ok(metric(&metrics(plane).await?, "apiserver_storage_size_bytes", |_| true) / f64::from(1 << 20))
+    Ok(metric(&api_metrics(plane).await?, "apiserver_storage_size_bytes", |_| true) / f64::from(1 << 20))
 }
 
 /// The seconds that all processors have been busy.

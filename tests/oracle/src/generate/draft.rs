@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
+use super::policies::Policies;
 use super::{Case, EVICTED, REPLACEMENT, merge, push};
 use crate::random::Random;
 
@@ -26,6 +27,7 @@ pub struct Draft {
     pub objects: Vec<Value>,
     pub template: Value,
     pub provisioned: Vec<Value>,
+    pub policies: Option<Policies>,
     names_given: usize,
 }
 
@@ -33,9 +35,19 @@ impl Draft {
     pub fn new(number: u64, random: Random) -> Self {
         let name = format!("c{number}");
         let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
-        let (nodes, csi_nodes, pods, template, provisioned, names_given) = Default::default();
-        let mut draft =
-            Self { random, name, nodes, csi_nodes, pods, objects: vec![namespace], template, provisioned, names_given };
+        let (nodes, csi_nodes, pods, template, provisioned, policies, names_given) = Default::default();
+        let mut draft = Self {
+            random,
+            name,
+            nodes,
+            csi_nodes,
+            pods,
+            objects: vec![namespace],
+            template,
+            provisioned,
+            policies,
+            names_given,
+        };
 
         draft.add_node("worker");
         for _ in 0..=draft.random.below(4) {
@@ -223,8 +235,8 @@ impl Draft {
         merge(&mut evicted, json!({"metadata": {"name": EVICTED}, "spec": {"nodeName": self.node_name(0)}}));
         let csi_nodes = self.csi_nodes.into_iter().filter(|csi_node| !csi_node.is_null());
         let objects = self.objects.into_iter().chain(self.nodes).chain(csi_nodes).chain(self.pods).collect();
-        let Self { template, provisioned, .. } = self;
-        Case { number, themes, objects, template, evicted, provisioned }
+        let Self { template, provisioned, policies, .. } = self;
+        Case { number, themes, objects, template, evicted, provisioned, policies }
     }
 }
 

@@ -10,6 +10,7 @@ mod claims;
 mod draft;
 mod neighbours;
 mod nodes;
+mod policies;
 mod room;
 mod volumes;
 
@@ -17,6 +18,7 @@ use serde_json::{Value, json};
 
 use self::draft::Draft;
 pub use self::draft::{bound_to, priority};
+use self::policies::Policies;
 use crate::random::Random;
 
 /// The name of the pod that the scheduler is asked about.
@@ -49,6 +51,9 @@ const THEMES: [Theme; 20] = [
     ("unusable claims", claims::unusable),
 ];
 
+/// One case in this many has NodePlacements, and no other theme, so that the nodes which they allow are known.
+const POLICIES_EVERY: u64 = 9;
+
 /// The chance of each theme in a case whose turn it is not.
 const FURTHER_THEME_PERCENT: usize = 5;
 
@@ -63,11 +68,17 @@ pub struct Case {
     pub evicted: Value,
     /// Volumes that a provisioner makes for the replacement's ephemeral claims at once. Berth cannot know of them yet.
     pub provisioned: Vec<Value>,
+    /// The NodePlacements that steer the replacement.
+    pub policies: Option<Policies>,
 }
 
 impl Case {
     pub fn generate(seed: u64, number: u64) -> Self {
         let mut draft = Draft::new(number, Random::new(seed, number));
+        if number % POLICIES_EVERY == POLICIES_EVERY - 1 {
+            policies::combined(&mut draft);
+            return draft.finish(number, vec!["policies"]);
+        }
         let mut themes = Vec::new();
         for (index, (name, apply)) in THEMES.iter().enumerate() {
             if number % THEMES.len() as u64 == index as u64 || draft.random.percent(FURTHER_THEME_PERCENT) {
@@ -83,6 +94,7 @@ impl Case {
         json!({
             "case": number, "themes": themes, "objects": objects,
             "template": template, "evicted": evicted, "provisioned": provisioned,
+            "policies": self.policies.as_ref().map(|policies| &policies.specs),
         })
     }
 }

@@ -59,16 +59,17 @@ impl Index {
     pub fn entries_for_agent(&self, cluster: &str, agent: Capabilities, now: Instant) -> (Entries, Option<Duration>) {
         let (mut entries, due) = self.entries_with_lingering(cluster, now);
         limits::enforce(&mut entries);
-        if agent == Capabilities::all() {
-            return (entries, due);
-        }
-        let reports = self.reports.get(cluster).map_or(&[][..], |report| &report.policies);
-        let recipient = Recipient { capabilities: agent, may_evict: suspension(&entries, agent, reports).is_none() };
-        for entry in entries.values_mut() {
-            if let Some(reduced) = entry.desired.reduced_for(recipient) {
-                entry.desired = reduced;
+        if agent != Capabilities::all() {
+            let reports = self.reports.get(cluster).map_or(&[][..], |report| &report.policies);
+            let recipient =
+                Recipient { capabilities: agent, may_evict: suspension(&entries, agent, reports).is_none() };
+            for entry in entries.values_mut() {
+                if let Some(reduced) = entry.desired.reduced_for(recipient) {
+                    entry.desired = reduced;
+                }
             }
         }
+        self.add_inputs(cluster, &mut entries, now);
         (entries, due)
     }
 

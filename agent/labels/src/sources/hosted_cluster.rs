@@ -2,14 +2,24 @@
 
 use std::collections::HashMap;
 
+use berth_crds::berth::LabelSource;
 use berth_crds::kind::Kind;
 use berth_rules::control_plane::{self, CLUSTER_KEY, HOSTED_CLUSTERS, HOSTED_CONTROL_PLANES};
 
+use crate::policy::Purpose;
 use crate::snapshot::Snapshot;
-use crate::sources::source::{Source, offered_labels};
+use crate::sources::source::{ByName, Find, Source, SourceKind, label_offers};
+
+pub static SOURCE: SourceKind = SourceKind {
+    from: LabelSource::HostedCluster,
+    kinds: &[HOSTED_CLUSTERS, HOSTED_CONTROL_PLANES, Kind::NAMESPACE],
+    find: Find::InCluster(|snapshot| {
+        Box::new(ByName { name_for: |target| target.namespace, sources: sources(snapshot) })
+    }),
+};
 
 /// The HostedClusters as sources, by the namespace of their control plane.
-pub fn sources(snapshot: &Snapshot) -> HashMap<&String, Source<'_>> {
+fn sources(snapshot: &Snapshot) -> HashMap<&str, Source<'_>> {
     let clusters_in = |owner_namespace: &str| {
         snapshot.within(HOSTED_CLUSTERS, owner_namespace).map(|(name, cluster)| (name, (name, cluster)))
     };
@@ -18,8 +28,9 @@ pub fn sources(snapshot: &Snapshot) -> HashMap<&String, Source<'_>> {
         let named = control_plane::named(planes.filter_map(|(_, plane)| plane.annotations.get(CLUSTER_KEY)));
         let (name, cluster) = control_plane::owner(here, &namespace.labels, named, clusters_in)?;
         let mut source = Source::plain(format!("HostedCluster/{name}"), &cluster.labels);
-        source.offered_labels.extend(offered_labels(cluster.spec.as_ref().and_then(|spec| spec.labels.as_ref()), None));
-        Some((here, source))
+        let in_spec = cluster.spec.as_ref().and_then(|spec| spec.labels.as_ref());
+        source.offered_labels.extend(label_offers(in_spec, Purpose::Unknown, None));
+        Some((here.as_str(), source))
     });
     sources.collect()
 }

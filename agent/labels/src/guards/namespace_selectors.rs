@@ -7,22 +7,7 @@ use std::collections::HashMap;
 
 use crate::kinds;
 use crate::selector_terms::{Effect, Term};
-use crate::snapshot::{ObjectKey, Snapshot};
-
-/// An object that selects namespaces.
-#[derive(Clone, Copy)]
-pub struct SelectingObject<'a> {
-    kind: &'static str,
-    object_key: &'a ObjectKey,
-}
-
-impl std::fmt::Display for SelectingObject<'_> {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (namespace, name) = self.object_key;
-        let slash = if namespace.is_empty() { "" } else { "/" };
-        write!(formatter, "{} {namespace}{slash}{name}", self.kind)
-    }
-}
+use crate::snapshot::{SelectingObject, Snapshot};
 
 /// What a label on a namespace does, compared with its absence.
 #[derive(Default)]
@@ -43,7 +28,7 @@ impl<'a> NamespaceSelectors<'a> {
         let mut seen = std::collections::HashSet::new();
         for kind in kinds::NAMESPACE_SELECTORS {
             for (object_key, summary) in snapshot.all(kind) {
-                for term in summary.namespace_terms.0.iter().filter(|term| seen.insert(*term)) {
+                for term in summary.selects.namespaces.iter().filter(|term| seen.insert(*term)) {
                     let selecting = SelectingObject { kind: kind.kind, object_key };
                     index.0.entry(&term.requirement.key).or_default().push((term, selecting));
                 }
