@@ -209,6 +209,11 @@ spec:
                 items:
                   description: The eviction of one pod, and the wait for its replacement.
                   properties:
+                    clusterLabels:
+                      additionalProperties:
+                        type: string
+                      description: The labels of the ManagedCluster that its nodeSelectorFrom had read.
+                      type: object
                     generation:
                       description: That policy's generation when the move started.
                       format: int64

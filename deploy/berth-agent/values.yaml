@@ -8,7 +8,7 @@ clusterName: ""
 maxMode: Enforce
 # Namespaces that no policy may touch: names, or prefixes that end in *.
 protectNamespaces: []
-# Labels that grant privileges and that a policy may still write here.
+# Labels that need consent, such as those that grant privileges or reboot a Node, and that a policy may write here.
 allowLabels: []
 # Whether a policy with failurePolicy: Fail may make the API server refuse its pods while no agent answers.
 allowFailClosed: false

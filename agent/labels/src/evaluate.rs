@@ -18,6 +18,7 @@ use crate::input::EvalInput;
 use crate::kinds;
 use crate::object::ObjectSummary;
 use crate::policy::{Limits, Policy};
+use crate::record::Origin;
 use crate::snapshot::{Snapshot, Stored};
 use crate::sources::registry::Registry;
 use crate::sources::source::Subject;
@@ -30,6 +31,8 @@ pub struct Evaluation {
     /// How far each of those policies got.
     pub coverage: Vec<Coverage>,
     pub edits: Vec<Edit>,
+    /// For each deleted policy that cannot be pruned whole, a sentence on what stays.
+    pub unpruned: BTreeMap<String, String>,
 }
 
 /// Every finding of these policies, and the changes of labels and taints that they would make if all were enforced.
@@ -56,13 +59,8 @@ struct Tally {
 impl EvalInput<'_> {
     pub fn evaluate(&self) -> Evaluation {
         let mut edits = Vec::new();
-        let (reports, coverage) = self.evaluate_targets(|edit| edits.push(edit));
-        Evaluation { reports, coverage, edits }
-    }
-
-    /// Like [`Self::evaluate`], but hands each edit to `take`, for a caller that need not keep them all.
-    pub fn evaluate_into(&self, take: impl FnMut(Edit)) -> Vec<PolicyReport> {
-        self.evaluate_targets(take).0
+        let evaluation = self.evaluate_into(|edit| edits.push(edit));
+        Evaluation { edits, ..evaluation }
     }
 
     fn context(&self) -> ClusterContext<'_> {
@@ -84,7 +82,8 @@ impl EvalInput<'_> {
         }
     }
 
-    fn evaluate_targets(&self, mut take: impl FnMut(Edit)) -> (Vec<PolicyReport>, Vec<Coverage>) {
+    /// Like [`Self::evaluate`], but hands each edit to `take`, for a caller that need not keep them all.
+    pub fn evaluate_into(&self, mut take: impl FnMut(Edit)) -> Evaluation {
         let (snapshot, cluster) = (self.snapshot, &self.context());
         let is_openshift = snapshot.all(OPENSHIFT_SCHEDULER).next().is_some();
         let namespaces: HashMap<_, _> = (snapshot.all(Kind::NAMESPACE))
@@ -92,7 +91,8 @@ impl EvalInput<'_> {
                 (name.as_str(), (namespace, self.limits.protects(name, namespace, is_openshift)))
             })
             .collect();
-        let mut taint_guard = TaintGuard::of(snapshot);
+        let mut taint_guard = TaintGuard::of(snapshot, self.policies);
+        let mut unpruned = BTreeMap::new();
 
         let mut tallies = Vec::from_iter(cluster.active_policies.iter().map(|_| Tally::default()));
         let kinds = [LabelTarget::Node, LabelTarget::Namespace, LabelTarget::Pod].into_iter();
@@ -119,6 +119,12 @@ impl EvalInput<'_> {
                 let protected = enclosing_name.filter(|_| enclosing.is_some_and(|(_, is_protected)| *is_protected));
                 let target = Target { kind, namespace: namespace.clone(), name: name.clone() };
                 self.tally(cluster, &mut tallies, &target, protected, [&labels, &taints]);
+                for key in labels.unpruned.iter().filter(|_| protected.is_none()) {
+                    let Some(Origin { policy, .. }) = summary.record(Field::Labels).origin(key) else { continue };
+                    unpruned.entry(policy.clone()).or_insert_with(|| {
+                        format!("{key} stays on {target} and any like it, since pruning it for {policy} needs the key in the agent's --allow-labels")
+                    });
+                }
                 let closes = TaintGuard::closing(&taints.changes, unwritten(&taints));
                 if protected.is_none() && self.limits.max_mode > Mode::Audit {
                     edit(target, stored, labels, taints).into_iter().for_each(&mut take);
@@ -128,7 +134,7 @@ impl EvalInput<'_> {
         }
         let coverage = tallies.iter().map(|tally| tally.coverage).collect();
         let reports = cluster.active_policies.iter().zip(tallies).map(|(active, tally)| self.report(active, tally));
-        (reports.collect(), coverage)
+        Evaluation { reports: reports.collect(), coverage, edits: Vec::new(), unpruned }
     }
 
     /// Adds one target to each policy's tally. `protected` is its namespace, if that is never touched.

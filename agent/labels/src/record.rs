@@ -53,14 +53,16 @@ pub(crate) struct Record(pub BTreeMap<String, Option<Origin>>);
 impl Record {
     pub fn read(field: Field, annotations: &Labels) -> Self {
         let origins = annotations.get(field.origins_annotation()).and_then(|text| serde_json::from_str(text).ok());
-        let mut origins: BTreeMap<String, Origin> = origins.unwrap_or_default();
+        let mut origins: BTreeMap<String, Value> = origins.unwrap_or_default();
         let keys = annotations.get(field.keys_annotation()).into_iter().flat_map(|text| text.split(',')).map(str::trim);
         let is_valid = |key: &&str| match field {
             Field::Labels => names::label_key(key).is_ok(),
             Field::Taints => validate::taint(&taint_of(key, "")).is_ok(),
         };
         let keys = BTreeSet::from_iter(keys.filter(is_valid));
-        Self(keys.into_iter().map(|key| (key.to_owned(), origins.remove(key))).collect())
+        // Each is read by itself, so that one from a newer agent hides no other.
+        let mut origin = |key: &str| serde_json::from_value(origins.remove(key)?).ok();
+        Self(keys.into_iter().map(|key| (key.to_owned(), origin(key))).collect())
     }
 
     /// Puts the record into the annotations of a merge patch.

@@ -1,15 +1,15 @@
 //! The loop that evaluates the labels whenever something changes, writes the edits and publishes the reports.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     pin::pin,
     sync::atomic::{AtomicBool, Ordering},
     time::Duration,
 };
 
-use berth_crds::berth::{LabelSource, MAX_FINDINGS, PolicyReport};
+use berth_crds::berth::{LabelSource, MAX_FINDINGS, NodePools, PolicyReport};
 use berth_crds::kind::Kind;
-use berth_labels::{EvalInput, Limits, Policy, kinds};
+use berth_labels::{EvalInput, Evaluation, Limits, Policy, kinds};
 use berth_runtime::{cache::Cache, pace::Throttle};
 use futures::future::OptionFuture;
 use kube::Client;
@@ -34,6 +34,8 @@ const PAUSE_FACTOR: u32 = 4;
 const OWNERSHIP_RETRY: Duration = Duration::from_secs(5);
 /// A returning cluster can be deselected for its old taint just after it connects, so pruning waits this long.
 const PRUNE_DELAY: Duration = Duration::from_secs(10);
+/// After a restore of the hub's etcd, every stream ends, and a guest may be back before its host's report is current.
+const RELAY_DELAY: Duration = Duration::from_secs(5);
 /// How long reports wait for a list, for writes or for NodePools, so that work in progress does not show as a fault.
 const REPORT_DELAY: Duration = Duration::from_secs(10);
 
@@ -81,6 +83,8 @@ struct Labeller<'a> {
     busy_since: Option<Instant>,
     /// Since when the hub has not known the NodePools, as it does not while their hosting cluster reconnects.
     unrelayed_since: Option<Instant>,
+    /// The deleted policies whose pruning waits for consent. They stay in the ownership.
+    unpruned: BTreeMap<String, String>,
     needs_evaluation: bool,
     throttle: Throttle,
 }
@@ -96,6 +100,7 @@ impl<'a> Labeller<'a> {
             connected_since: None,
             busy_since: None,
             unrelayed_since: None,
+            unpruned: BTreeMap::new(),
             needs_evaluation: true,
             throttle: Throttle::new(PAUSE_FACTOR, SHORTEST_PAUSE),
         }
@@ -133,14 +138,20 @@ impl<'a> Labeller<'a> {
         let began = Instant::now();
         let limits = &self.context.limits;
         let confirmation = self.confirmation.borrow_and_update().clone();
-        let assigned = LabelPolicies::of(self.cache.assignments()?, &confirmation);
-        let prune_at = since(&mut self.connected_since, confirmation.is_some()).map(|since| since + PRUNE_DELAY);
+        let mut assigned = LabelPolicies::of(self.cache.assignments()?, &confirmation);
+        let connected_since = since(&mut self.connected_since, confirmation.is_some());
+        let [prune_at, relay_at] = [PRUNE_DELAY, RELAY_DELAY].map(|delay| Some(connected_since? + delay));
+        if relay_at.is_some_and(|at| at > began) {
+            for pools in assigned.policies.iter_mut().filter_map(|policy| policy.node_pools.as_mut()) {
+                *pools = NodePools::unknown("the agent has only just connected");
+            }
+        }
 
         // The ownership is stored first, so that no label is written which a restart would forget.
         let stored = self.store.update(|ownership| ownership.record(&assigned.policies, limits)).await;
         let ownership = self.store.ownership();
         let may_prune = stored.is_ok() && assigned.is_complete && prune_at.is_some_and(|at| at <= Instant::now());
-        let deleted =
+        let mut deleted =
             BTreeSet::from_iter(ownership.ids().filter(|id| may_prune && !assigned.ids.contains(*id)).cloned());
         let pruned = deleted.iter().filter(|id| ownership.prunes(id)).cloned().collect();
 
@@ -151,6 +162,7 @@ impl<'a> Labeller<'a> {
         let is_listing = self.cache.snapshot().lacks(kinds).is_some();
 
         let (mut reports, batch) = self.evaluate(&assigned.policies, &pruned, stored.as_ref().err());
+        deleted.retain(|id| !self.unpruned.contains_key(id));
         let found_no_edit = batch.idle;
         if !self.write(batch).await {
             return None;
@@ -176,7 +188,7 @@ impl<'a> Labeller<'a> {
             }
         }
         let retry_at = (!is_stored).then(|| Instant::now() + OWNERSHIP_RETRY);
-        let ahead = [prune_at, report_at].into_iter().flatten().filter(|at| *at > began);
+        let ahead = [prune_at, relay_at, report_at].into_iter().flatten().filter(|at| *at > began);
         ahead.chain(retry_at).chain(self.writer.due()).min()
     }
 
@@ -193,13 +205,17 @@ impl<'a> Labeller<'a> {
         let refusals = &self.writer.refusals();
         let listed = (MAX_FINDINGS / policies.len().max(1)).max(1);
         let mut batch = self.writer.begin(snapshot);
-        let mut reports =
+        let Evaluation { mut reports, unpruned, .. } =
             EvalInput { snapshot, policies, limits, pruned, write_errors: refusals, max_findings: listed }
                 .evaluate_into(|edit| {
                     if ownership_error.is_none() {
                         self.writer.offer(&mut batch, edit);
                     }
                 });
+        for (_, message) in unpruned.iter().filter(|(id, _)| !self.unpruned.contains_key(*id)) {
+            tracing::warn!("{message}");
+        }
+        self.unpruned = unpruned;
         if let Some(error) = ownership_error {
             let writers = policies.iter().filter(|policy| policy.writes(limits));
             let writers = BTreeSet::from_iter(writers.map(|policy| &policy.report.uid));

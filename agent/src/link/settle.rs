@@ -121,6 +121,11 @@ impl Settler {
                 Some(AssignedPolicy { withdrawn_at, settled_seconds, ..policy.clone() })
             }));
             if let Some(spec) = specs.get_mut(name) {
+                // The hub sends these only for the policies that it knows.
+                if !policies.is_empty() {
+                    spec.cluster_labels = spec.cluster_labels.take().or_else(|| old.cluster_labels.clone());
+                    spec.node_pools = spec.node_pools.take().or_else(|| old.node_pools.clone());
+                }
                 spec.policies.extend(policies);
             } else if !self.heard.placements.contains(&old.placement)
                 && let Some((withdrawn_at, settled_seconds)) =
@@ -229,6 +234,19 @@ mod tests {
             stored = settler.plan(&stored, &entries(wanted), &NOW);
             assert_eq!(show(&stored), expected, "{step}");
             assert_eq!(settler.plan(&stored, &entries(wanted), &NOW), stored, "{step}, a second time");
+        }
+    }
+
+    #[test]
+    fn a_policy_that_is_kept_keeps_the_cluster_s_labels() {
+        let (mut settler, mut sent) = (Settler::new(SETTLE), entries("a:p1"));
+        sent.values_mut().for_each(|entry| entry.cluster_labels = Some(<_>::default()));
+        let mut stored = settler.plan(&Specs::new(), &sent, &NOW);
+        settler.recover();
+        for expected in [true, false] {
+            stored = settler.plan(&stored, &entries("a:"), &NOW);
+            assert_eq!(stored["team.a"].cluster_labels.is_some(), expected);
+            settler.advance(SETTLE);
         }
     }
 

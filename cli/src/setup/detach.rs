@@ -55,7 +55,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 
     if args.dry_run {
         if let Some(agent) = &agent {
-            let (pruned, namespace) = (removal::pruned_by(&removal::prunable(agent).await?), &agent.namespace);
+            let (pruned, namespace) = (removal::pruned_by(&removal::prunable(agent).await?.edits), &agent.namespace);
             let whole = if removal::has_own_namespace(agent).await? { "with all of" } else { "from" };
             println!("Would prune {pruned}, and remove the agent {whole} the namespace {namespace}");
         }

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use berth_agent::{InstalledAgent, LabelOwnership};
 use berth_charts::{AGENT_TOKEN_SECRET, Chart};
 use berth_crds::{berth::Assignment, key::ObjectKey, kind::Kind, manifest};
-use berth_labels::{Edit, EvalInput, Field, Limits, Snapshot, all_kinds, kinds};
+use berth_labels::{Edit, EvalInput, Evaluation, Field, Limits, Snapshot, all_kinds, kinds};
 use berth_rules::{PLACED_BY, UNSTEERED};
 use berth_runtime::{
     api::{ignore_not_found, is_outdated, with_timeout},
@@ -23,7 +23,7 @@ use serde_json::json;
 use super::wait::{Timeout, step};
 use crate::{
     connection::{failed, list_kind},
-    output::count,
+    output::{count, print_warning},
 };
 
 const NAME: &str = "berth-agent";
@@ -49,14 +49,14 @@ const OWN_OBJECTS: [(&str, &str, &str); 7] = [
     ("v1", "Secret", "berth-agent-identity"),
 ];
 
-/// The edits that the agent would make if all its policies were deleted.
-pub async fn prunable(agent: &InstalledAgent) -> Result<Vec<Edit>> {
+/// What the agent would do if all its policies were deleted.
+pub async fn prunable(agent: &InstalledAgent) -> Result<Evaluation> {
     let ownership = LabelOwnership::read(&agent.client, &agent.namespace)
         .await
         .map_err(|error| failed("read which labels to prune", error))?;
     let pruned = BTreeSet::from_iter(ownership.ids().filter(|id| ownership.prunes(id)).cloned());
     if pruned.is_empty() {
-        return Ok(Vec::new());
+        return Ok(Evaluation::default());
     }
     let mut documents = Vec::new();
     for kind in BTreeSet::from_iter(ownership.targets().flat_map(kinds::to_write)) {
@@ -67,8 +67,7 @@ pub async fn prunable(agent: &InstalledAgent) -> Result<Vec<Edit>> {
     // Removing a label can reboot a Node, so it needs the same consent here as in the agent.
     let limits = &Limits { allow_labels: agent.allowed_labels(), ..Limits::default() };
     Ok(EvalInput { snapshot, policies: &[], limits, pruned: &pruned, write_errors: &BTreeMap::new(), max_findings: 0 }
-        .evaluate()
-        .edits)
+        .evaluate())
 }
 
 /// How many labels and taints these edits remove, in words.
@@ -164,7 +163,10 @@ pub async fn delete_namespace(client: &Client, name: &str, timeout: Timeout) -> 
 async fn prune_labels(agent: &InstalledAgent, timeout: Timeout) -> Result<()> {
     let mut pruned = Vec::new();
     let why_not = async || {
-        let edits = prunable(agent).await?;
+        let Evaluation { edits, unpruned, .. } = prunable(agent).await?;
+        for message in unpruned.values().filter(|_| edits.is_empty()) {
+            print_warning(&format!("{message}; remove it yourself"));
+        }
         let writes = stream::iter(&edits).map(async |edit| {
             let kind = kinds::of(edit.target.kind);
             let objects = release::api(&agent.client, "v1", kind.kind, &edit.target.namespace);

@@ -15,7 +15,7 @@ pub const IMPORT_RECORD: &str = "berth.dev/import";
 /// On each object of an agent that an import has installed: `importer` or `klusterlet`, for who keeps it.
 pub const IMPORTED_BY: &str = "berth.dev/imported-by";
 /// ACM's name for the hosting cluster. It does not say which object there stands for this cluster.
-const ACM_HOST: &str = "import.open-cluster-management.io/hosting-cluster-name";
+pub const ACM_HOST: &str = "import.open-cluster-management.io/hosting-cluster-name";
 
 fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
     metadata.annotations.as_ref()?.get(key).map(String::as_str)

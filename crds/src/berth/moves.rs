@@ -30,6 +30,9 @@ pub struct Move {
     pub policy_uid: String,
     /// That policy's generation when the move started.
     pub generation: i64,
+    /// The labels of the ManagedCluster that its nodeSelectorFrom had read.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub cluster_labels: BTreeMap<String, String>,
     /// The other policies in the mode Evict that the pod broke, as namespace/name. The move counts against them too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub other_policies: Vec<String>,

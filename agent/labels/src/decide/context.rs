@@ -76,9 +76,17 @@ pub struct Decision<'c> {
     pub(super) already_met: Vec<(usize, &'c str)>,
     /// The problems that were found, each with its policy's rank and its key.
     pub problems: Vec<(usize, &'c str, Problem<'c>)>,
+    /// The keys of deleted policies that stay, because their removal needs consent.
+    pub unpruned: Vec<&'c str>,
     pub changes: Changes,
     /// The target's record after the changes.
     pub record: Record,
+}
+
+impl Decision<'_> {
+    pub(super) fn has_problem(&self, rank: usize, key: &str) -> bool {
+        self.problems.iter().any(|(of_rank, of_key, _)| (*of_rank, *of_key) == (rank, key))
+    }
 }
 
 impl<'a, 'c> TargetContext<'a, 'c> {

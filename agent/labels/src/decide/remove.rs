@@ -1,8 +1,8 @@
 //! Decides each recorded key that no writing policy asks for any more.
 
 use crate::decide::context::{ActivePolicy, Decision, TargetContext};
-use crate::field::Field;
-use crate::finding::{Problem, Request};
+use crate::field::{Field, split_taint_id};
+use crate::finding::{Objection, Problem, Request};
 use crate::guards::namespace_selectors::Consequences;
 use crate::policy::{Policy, Purpose};
 use crate::record::Origin;
@@ -42,13 +42,19 @@ impl<'a, 'c> TargetContext<'a, 'c> {
         let may_write = may_write && !self.cluster.active_policies.iter().any(is_undecided);
         match fate {
             Fate::Keep => return,
-            // Its controller would put it back. The record stays, so that it goes once that has stopped.
-            Fate::Remove(_) if self.is_ours(key) && self.competing_writer(key).is_some() => return,
             Fate::Remove(problem) if self.is_ours(key) => {
+                // Its controller would put it back. The record stays, so that it goes once that has stopped.
+                if let Some(writer) = self.competing_writer(key) {
+                    let rank = holder.map(|(rank, _)| rank).filter(|rank| !decision.has_problem(*rank, key));
+                    decision.problems.extend(rank.map(|rank| (rank, key, Problem::Stale("the policy", writer))));
+                    return;
+                }
                 let objection = self.objection(key, None, &decision.changes, may_write);
                 let is_refused = objection.is_some();
+                let needs_consent = is_refused && !matches!(objection, Some(Objection::SelectorKey(_)));
                 let problem = objection.map_or(problem, |objection| Problem::Refused(None, objection));
                 decision.problems.extend(holder.map(|(rank, _)| (rank, key, problem)));
+                decision.unpruned.extend((needs_consent && holder.is_none()).then_some(key));
                 if is_refused || !may_write {
                     return;
                 }
@@ -73,8 +79,11 @@ impl<'a, 'c> TargetContext<'a, 'c> {
         let sources = self.sources_of(policy).filter(|(route, _)| route.from == origin.from);
         let sources = Vec::from_iter(sources.map(|(_, source)| source.ok().flatten()));
         let is_unread = sources.iter().any(Option::is_none);
-        let is_invalid = (decision.problems.iter())
-            .any(|(_, of_key, problem)| *of_key == key && matches!(problem, Problem::Invalid(..)));
+        // A taint whose effect is changed stays until its successor can be written.
+        let is_same = |other: &str| split_taint_id(other).0 == split_taint_id(key).0;
+        let has_no_successor = decision.problems.iter().any(|(_, of_key, problem)| {
+            matches!(problem, Problem::Invalid(..) | Problem::Refused(Some(_), _)) && is_same(of_key)
+        });
         let is_declared = sources.iter().flatten().any(|source| source.offers(self.field).contains_key(key));
         let lasting = match self.consequences_of_glob(key, origin, policy) {
             Some(Consequences { opens: Some(opens), protects: Some(protects) }) => {
@@ -83,7 +92,7 @@ impl<'a, 'c> TargetContext<'a, 'c> {
             Some(Consequences { protects: Some(protects), .. }) => Problem::SelectsNamespaces(protects),
             Some(Consequences { opens: Some(opens), .. }) => return Fate::Remove(Problem::OpensAccess(opens)),
             Some(_) if decision.already_met.contains(&(rank, key)) => return Fate::Keep,
-            _ if is_unread || is_invalid => return Fate::Keep,
+            _ if is_unread || has_no_successor => return Fate::Keep,
             _ if origin.adopted && (is_declared || sources.is_empty()) => return Fate::Release,
             _ => return Fate::Remove(Problem::Leftover),
         };

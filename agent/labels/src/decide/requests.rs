@@ -33,11 +33,23 @@ impl<'a, 'c> TargetContext<'a, 'c> {
                 }
             }
         }
+        requests.retain(|key, requests| {
+            requests.retain(|request| self.unheard_holder(key).is_none_or(|rank| request.rank < rank));
+            !requests.is_empty()
+        });
         // What a Machine has kept from an older template is no fault while another rule asks for it.
         decision
             .problems
             .retain(|(_, key, problem)| !matches!(problem, Problem::Stale(..)) || !requests.contains_key(key));
         requests
+    }
+
+    /// The rank of the policy that wrote this key from a NodePool which is not known now. It may still want that value.
+    fn unheard_holder(&self, key: &str) -> Option<usize> {
+        let origin = self.target.summary.record(self.field).origin(key)?;
+        let (rank, holder) = self.active_policy(&origin.policy).filter(|(_, holder)| holder.writes)?;
+        let mut sources = self.sources_of(holder.policy).filter(|(route, _)| route.from == origin.from);
+        sources.any(|(_, source)| matches!(source, Err(MissingSource::NodePoolsUnknown(_)))).then_some(rank)
     }
 
     /// The policy's rules for this kind of target, each with the target's source.
@@ -84,8 +96,8 @@ impl<'a, 'c> TargetContext<'a, 'c> {
                 }
             }
             for &(field, key, writer) in source.stale.iter().filter(|_| !policy.is_declared_intent()) {
-                let is_known = decision.problems.iter().any(|(of_rank, of_key, _)| (*of_rank, *of_key) == (rank, key));
-                if field == self.field && route.asks_for(field, key, Purpose::Nodes) && !is_known {
+                if field == self.field && route.asks_for(field, key, Purpose::Nodes) && !decision.has_problem(rank, key)
+                {
                     coverage = Coverage::Compared;
                     decision.problems.push((rank, key, Problem::Stale(&source.name, writer)));
                 }

@@ -86,7 +86,9 @@ impl<'c> TargetContext<'_, 'c> {
             decision.changes.insert(key.into(), Some(value.into()));
         }
         let policy = self.cluster.active_policies[winner.rank].policy.id.clone();
-        let adopted = is_anothers || (winner.source.is_adopted_from && earlier.is_some_and(|origin| origin.adopted));
+        let stays_adopted =
+            |origin: &Origin| origin.adopted && (winner.source.is_adopted_from || origin.value == value);
+        let adopted = is_anothers || earlier.is_some_and(stays_adopted);
         decision.record.0.insert(key.into(), Some(Origin { policy, from: winner.from, value: value.into(), adopted }));
     }
 }

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use berth_crds::berth::{LabelSource, NodePool, NodePools};
 
 use crate::annotations::LABELS_SYNCED;
+use crate::object::ObjectSummary;
 use crate::policy::Purpose;
 use crate::sources::source::{
     DeliveryGap, Find, MissingSource, Source, SourceKind, Sources, Subject, label_offers, taint_offers,
@@ -14,6 +15,8 @@ use crate::sources::source::{
 
 /// HyperShift's label that names a Node's NodePool.
 const POOL_LABEL: &str = "hypershift.openshift.io/nodePool";
+/// Karpenter's label on the Nodes that it makes. HyperShift writes nothing to those.
+const KARPENTER_POOL: &str = "karpenter.sh/nodepool";
 const NOT_RELAYED: &str = "the hub relays none, since the ManagedCluster names no HostedCluster in berth.dev/hosted-by";
 
 static OLDER_NODE: DeliveryGap = DeliveryGap {
@@ -39,11 +42,18 @@ struct Relayed<'a>(Result<HashMap<&'a str, Source<'a>>, &'a str>);
 
 impl Sources for Relayed<'_> {
     fn of<'s>(&'s self, node: &Subject<'s>) -> Result<Option<&'s Source<'s>>, MissingSource<'s>> {
+        if self.0.is_ok() && is_unsynced(node.summary) {
+            return Err(MissingSource::NotSynced);
+        }
         let Some(name) = node.summary.label(POOL_LABEL) else { return Ok(None) };
         let pools = self.0.as_ref().map_err(|cause| MissingSource::NodePoolsUnknown(cause))?;
-        node.summary.annotation(LABELS_SYNCED).ok_or(MissingSource::NotSynced)?;
         pools.get(name).map(Some).ok_or(MissingSource::NodePoolNotFound(name))
     }
+}
+
+/// For a Node of a hosted cluster: whether HyperShift has yet to write to it.
+pub fn is_unsynced(node: &ObjectSummary) -> bool {
+    node.annotation(LABELS_SYNCED).is_none() && node.label(KARPENTER_POOL).is_none()
 }
 
 fn source(pool: &NodePool) -> Source<'_> {

@@ -40,6 +40,10 @@ impl Policy {
         for route in &self.routes {
             kinds.extend(kind_of(route.from).into_iter().flat_map(|source| source.kinds));
             kinds.extend(kinds::to_write(route.to));
+            // A pool's own values are often in its Machines too, whose controller puts them back.
+            if (route.from, route.to) == (LabelSource::Inline, LabelTarget::Node) {
+                kinds.extend(machine_set::SOURCE.kinds);
+            }
         }
         if self.has_glob_for_namespaces() {
             kinds.extend(kinds::NAMESPACE_SELECTORS);

@@ -42,7 +42,7 @@ fn so_does_its_removal() {
     enforce(&mut node, &[inline(&format!("labels: {{{INFRA}: ''}}"))]);
     let objects = [machine_config_pools(), node.into()].concat();
     assert_eq!(outcome_of(&objects, &[inline("labels: {pool: a}")], ""), "MachineConfigPool");
-    assert_eq!(outcome_of(&objects, &[], ""), "");
+    assert_eq!(outcome_of(&objects, &[], ""), "Unpruned");
     assert_eq!(outcome_of(&objects, &[], INFRA), format!("-{INFRA}"));
 }
 

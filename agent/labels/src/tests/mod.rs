@@ -43,6 +43,7 @@ fn outcome(snapshot: &Snapshot, policies: &[Policy], limits: &Limits) -> String 
     let mut words = Vec::from_iter(
         evaluation.reports.iter().flat_map(|report| &report.findings).map(|finding| finding.reason.clone()),
     );
+    words.extend(evaluation.unpruned.keys().map(|_| "Unpruned".into()));
     for edit in evaluation.edits {
         words.extend((edit.labels.is_empty() && edit.taints.is_empty()).then(|| "~".into()));
         let changes = edit.labels.iter().chain(&edit.taints);

@@ -13,7 +13,10 @@ fn nodes() -> [Value; 2] {
           labels: {hypershift.openshift.io/nodePool: pool, k: '1', foreign: x}
           annotations: {hypershift.openshift.io/labelsSynced: 'true'}
         spec: {taints: [{key: t, value: '1', effect: NoSchedule}, {key: foreign, effect: NoSchedule}]}";
-    [ready_node("a", born), ready_node("open", "{}")]
+    [
+        ready_node("a", born),
+        ready_node("open", "metadata: {annotations: {hypershift.openshift.io/labelsSynced: 'true'}}"),
+    ]
 }
 
 fn relaying(pools: Option<NodePools>) -> Policy {
@@ -66,8 +69,33 @@ fn nothing_is_removed_unless_the_node_pool_itself_drops_it() {
 }
 
 #[test]
+fn no_lower_policy_takes_a_key_over_while_the_host_is_cut_off() {
+    let rule = json!({"from": "Inline", "to": "Node", "targetSelector": {"matchLabels": {"foreign": "x"}}, "inline": {"labels": {"k": "2"}}});
+    for (priority, expected) in [(-1, "NodePoolsUnknown"), (1, "Outdated NodePoolsUnknown +k=2")] {
+        let policies = [relaying(Some(NodePools::unknown("out of reach"))), policy("q", priority, rule.clone())];
+        assert_eq!(enforce(&mut adopted(), &policies), expected);
+    }
+}
+
+#[test]
+fn an_adopted_value_outlasts_pruning_even_if_another_source_has_asked_for_it() {
+    let mut nodes = adopted();
+    let rule = json!({"from": "Inline", "to": "Node", "targetSelector": {"matchLabels": {"k": "1"}}, "inline": {"labels": {"k": "1"}}});
+    assert_eq!(enforce(&mut nodes, &[policy("p", 0, rule)]), "~");
+    assert_eq!(enforce(&mut nodes, &[]), "~");
+}
+
+#[test]
+fn a_node_that_awaits_hypershift_does_not_count_as_open() {
+    let [born, mut last] = nodes();
+    last["metadata"]["labels"] = json!({"pool": "a"});
+    let nodes = [born, last, ready_node("new", "{}")];
+    assert_eq!(outcome_of(&nodes, &[inline("taints: [{key: t, effect: NoSchedule}]")], ""), "LastOpenNode");
+}
+
+#[test]
 fn a_new_node_is_left_to_hypershift_s_first_write() {
-    let new = ready_node("new", "metadata: {labels: {hypershift.openshift.io/nodePool: pool, pool: a}}");
+    let new = ready_node("new", "metadata: {labels: {pool: a}}");
     let [old, open] = adopted();
     let nodes = [old, open, new];
     assert_eq!(outcome_of(&nodes, &[declaring(DECLARED)], ""), "NotSynced");

@@ -15,6 +15,7 @@ fn a_taint_is_added_changed_and_removed_beside_another_writer_s() {
     nodes[0]["spec"]["taints"] = json!([foreign]);
     let steps = [
         (vec![tainting("1", "NoSchedule")], "Missing +k:NoSchedule=1", "[{key: k, value: '1', effect: NoSchedule}]"),
+        (vec![tainting("1", "NoExecute")], "NoExecute", "[{key: k, value: '1', effect: NoSchedule}]"),
         (vec![tainting("", "NoSchedule")], "Outdated +k:NoSchedule=", "[{key: k, effect: NoSchedule}]"),
         (
             vec![tainting("", "PreferNoSchedule")],
@@ -111,4 +112,10 @@ fn a_machine_set_s_taint_follows_its_template_unless_the_machine_puts_it_back() 
             assert_eq!(enforce(&mut objects, &policies), *expected, "{declared:?}, with {in_machine:?} in the Machine");
         }
     }
+
+    let mut objects = cluster(None);
+    json_patch::merge(&mut objects[2], &yaml(POOL));
+    assert_eq!(enforce(&mut objects, &[tainting("1", "NoSchedule")]), "Missing +k:NoSchedule=1");
+    objects[1]["spec"]["taints"] = taints(Some("1"));
+    assert_eq!(enforce(&mut objects, &[inline("labels: {pool: a}")]), "LeftInMachine");
 }

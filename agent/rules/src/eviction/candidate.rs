@@ -20,7 +20,7 @@ use crate::model::owners::registry::DeclaringOwner;
 use crate::model::pod::{Pod, Summariser};
 use crate::model::resources::Resources;
 use crate::model::workload::Workload;
-use crate::policy::combination::Combination;
+use crate::policy::combination::{Combination, Member};
 use crate::policy::intent::Intent;
 use crate::policy::policies::{Policies, PolicyId};
 
@@ -34,6 +34,8 @@ pub struct Candidate {
     pub record: Move,
     pub(crate) pod: Pod,
     pub(crate) policy: PolicyId,
+    /// What the policy wants for the running pod.
+    pub(crate) intent: Intent,
     /// Whether every policy that the move is for accepts that risk.
     pub(crate) allows_single_replica: bool,
     pub(crate) namespace: Namespace,
@@ -121,14 +123,15 @@ impl Candidate {
         self.with_destination(cluster, moves, intent, targeted.replacement_pod(), &steered)
     }
 
-    /// The policies that would steer this replacement. It is an error if the one that moves the pod is not among them.
+    /// The policies that would steer this replacement. It is an error if the one that moves the pod is not among them,
+    /// or would lose a part to another.
     fn combination_for(&self, replacement: &Pod) -> Result<Combination<'_>, Denial> {
-        // The webhook cannot see a label that a pod gets after its creation. If the policy selects by such a label,
+        // The webhook cannot see a label that a pod gets after its creation. If a policy selects by such a label,
         // every replacement would be evicted in turn.
         let combination = self.policies.combination(replacement, &self.namespace, &self.declaring_owners, None);
-        let has_policy =
-            |combination: &Combination| combination.members.iter().any(|member| member.policy.id == self.policy);
-        combination.filter(has_policy).ok_or(Denial::LabelledLater)
+        let wanted = Constraints { tolerations: Vec::new(), ..self.intent.constraints.clone() };
+        let is_whole = |member: &Member| member.policy.id == self.policy && member.intent.constraints.include(&wanted);
+        combination.filter(|combination| combination.members.iter().any(is_whole)).ok_or(Denial::LabelledLater)
     }
 
     /// The move to record, if the replacement fits on a node and cannot take the place of an earlier move's

@@ -158,7 +158,7 @@ impl<'a> EvictionChecks<'a> {
 
     /// Whether [`Self::check`] could approve any pod of the policy. This is cheap, and saves checking each pod.
     pub fn may_approve_any(&self, policy: &Policy) -> bool {
-        let current = self.unfinished_moves(policy).filter(|record| policy.id.started(record)).count();
+        let current = self.unfinished_moves(policy).filter(|record| policy.started(record)).count();
         policy.mode == Mode::Evict
             && self.input.webhook.is_ok()
             && self.input.unusable_policy.is_none()
@@ -174,6 +174,7 @@ impl<'a> EvictionChecks<'a> {
             policy_namespace: policy.id.namespace.clone(),
             policy_uid: policy.id.uid.clone(),
             generation: policy.id.generation,
+            cluster_labels: policy.cluster_labels.clone(),
             other_policies: approval.others.iter().map(|other| other.id.to_string()).collect(),
             namespace: pod.namespace.to_string(),
             pod: pod.name.to_string(),
@@ -193,6 +194,7 @@ impl<'a> EvictionChecks<'a> {
             record,
             pod: pod.clone(),
             policy: policy.id.clone(),
+            intent: targeted.intent.clone(),
             allows_single_replica: approval
                 .others
                 .iter()
@@ -233,7 +235,7 @@ impl<'a> EvictionChecks<'a> {
         let blocks = |record: &&Move| {
             record.owner.uid == owner.uid
                 && record.phase == MovePhase::Moving
-                && (policy.id.started(record) || !policy.id.owns_move(record) || pod.node.is_some())
+                && (policy.started(record) || !policy.id.owns_move(record) || pod.node.is_some())
         };
         self.check_failed_moves(policy, owner)?;
         self.input.moves.iter().find(blocks).map_or(Ok(()), |record| Err(Cause::Moving(record)))
@@ -242,7 +244,7 @@ impl<'a> EvictionChecks<'a> {
     /// One generation of a policy does not try an owner again whose move has failed.
     fn check_failed_moves(&self, policy: &Policy, owner: &Owner) -> Result<(), Cause<'a>> {
         let has_failed = |record: &&Move| {
-            record.owner.uid == owner.uid && record.phase != MovePhase::Moving && policy.id.started(record)
+            record.owner.uid == owner.uid && record.phase != MovePhase::Moving && policy.started(record)
         };
         let failed = self.input.moves.iter().find(has_failed);
         failed.map_or(Ok(()), |record| Err(Cause::MoveFailed(record, self.input.cluster)))

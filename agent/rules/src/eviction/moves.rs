@@ -42,7 +42,7 @@ pub fn advance(
     let recovered =
         record.phase == MovePhase::Recovered || workload.is_some_and(|workload| serving >= workload.replicas);
     let is_over = match policy {
-        Some(policy) if policy.id.started(record) => {
+        Some(policy) if policy.started(record) => {
             record.phase == MovePhase::Moving && has_arrived(record, cluster, policies, workload)
         }
         // The generation that started the move is gone, so the record is kept only until the workload has recovered.

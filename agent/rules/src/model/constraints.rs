@@ -131,6 +131,11 @@ impl Constraints {
         false
     }
 
+    /// Whether [`Self::merge`] would put the rule's tolerations first, so that their times count.
+    pub(crate) fn is_overridden_by(&self, rule: &Self) -> bool {
+        rule.tolerations.iter().any(|wanted| self.overrides(wanted, rule))
+    }
+
     /// Adds `rule`. No toleration or preference is ever removed.
     pub fn merge(&mut self, rule: &Self) {
         self.node_selector.extend(rule.node_selector.clone());
@@ -140,7 +145,7 @@ impl Constraints {
                 self.preferred.push(wanted.clone());
             }
         }
-        if rule.tolerations.iter().any(|wanted| self.overrides(wanted, rule)) {
+        if self.is_overridden_by(rule) {
             self.tolerations.splice(..0, rule.tolerations.iter().map(with_explicit_operator));
         }
         for wanted in &rule.tolerations {

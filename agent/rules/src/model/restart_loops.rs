@@ -12,7 +12,7 @@ use crate::model::pod::Pod;
 
 /// This many steered pods of one name, all created within [`WINDOW_SECONDS`], are a loop.
 pub(crate) const LOOP_LENGTH: usize = 5;
-const WINDOW_SECONDS: i64 = 30 * 60;
+const WINDOW_SECONDS: i64 = 3 * 60 * 60;
 /// The API groups of the controllers that are known to accept whatever admission does to their pods.
 const BUILT_IN_GROUPS: [&str; 3] = ["", "apps", "batch"];
 
@@ -41,7 +41,13 @@ impl RestartLoops {
     pub(crate) fn observe(&mut self, whole: &core::Pod, pod: &Pod) {
         let is_unknown_operators = (pod.owner.as_deref())
             .is_some_and(|owner| !BUILT_IN_GROUPS.contains(&owner.group()) && Operator::of(owner).is_none());
-        if !is_unknown_operators || whole.metadata.generate_name.is_some() {
+        // A pod that may end by itself, as a job's does, is replaced for reasons of its own.
+        let may_end = whole
+            .spec
+            .as_ref()
+            .and_then(|spec| spec.restart_policy.as_deref())
+            .is_some_and(|policy| policy != "Always");
+        if !is_unknown_operators || may_end || whole.metadata.generate_name.is_some() {
             return;
         }
         let (key, is_changed) = (key(pod), pod.steered && pod.unsteered != pod.constraints);

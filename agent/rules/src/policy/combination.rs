@@ -17,8 +17,23 @@ use crate::policy::policies::{Policies, Policy};
 /// One of the policies that steer a pod.
 pub(crate) struct Member<'a> {
     pub policy: &'a Policy,
-    /// What it wants for the pod. In a [`Combination`], that is without the parts that it has lost.
+    /// What it wants for the pod.
+    asked: Arc<Intent>,
+    /// The same without the parts that it has lost to another member.
     pub intent: Arc<Intent>,
+}
+
+impl Member<'_> {
+    fn lose(&mut self, parts: &[Rejected]) {
+        if !parts.is_empty() {
+            self.intent = Arc::new(self.intent.without(parts));
+        }
+    }
+
+    /// Whether all that it wants is a key whose value is not known.
+    pub fn adds_nothing(&self) -> bool {
+        self.asked.missing_cluster_label.is_some() && self.asked.constraints == Constraints::default()
+    }
 }
 
 pub(crate) struct Contradiction<'a> {
@@ -43,17 +58,27 @@ impl<'a> Combination<'a> {
             let mut so_far = Constraints::default();
             for index in 0..members.len() {
                 let (earlier, [member, ..]) = members.split_at_mut(index) else { continue };
+                let overriding = member.intent.overriding_tolerations(&so_far);
+                member.lose(&overriding);
                 let rejected = member.intent.add_to(&mut so_far);
-                if !rejected.is_empty() {
-                    member.intent = Arc::new(member.intent.without(&rejected));
-                }
-                for lost in rejected {
-                    let winner = winner_over(&lost, earlier, member).policy;
+                member.lose(&rejected);
+                for lost in rejected.into_iter().chain(overriding) {
+                    let winner = winner_over(&lost, earlier).map_or(member.policy, |winner| winner.policy);
                     contradictions.push(Contradiction { winner, loser: member.policy, lost });
                 }
             }
         }
-        Self { intent: together(&Vec::from_iter(&members)), members, contradictions }
+        Self { intent: together(&members), members, contradictions }
+    }
+
+    /// What some of the members want together. What one has lost to a member that is left out is its own again.
+    pub fn intent_of(&self, some: &[&Member]) -> Arc<Intent> {
+        if some.len() == self.members.len() {
+            return self.intent.clone();
+        }
+        let anew =
+            |&&Member { policy, ref asked, .. }: &&_| Member { policy, asked: asked.clone(), intent: asked.clone() };
+        Combination::new(some.iter().map(anew).collect()).intent
     }
 
     pub fn member(&self, policy: &Policy) -> Option<&Member<'a>> {
@@ -65,25 +90,28 @@ impl<'a> Combination<'a> {
         self.contradictions.iter().filter(|found| found.winner.id == policy.id || found.loser.id == policy.id)
     }
 
-    /// A policy that would steer the pod if the cluster had a label, and that label's key.
+    /// A policy that lacks a label of the cluster, and that label's key.
     pub fn unresolved(&self) -> Option<(&'a Policy, &str)> {
         self.members.iter().find_map(|member| Some((member.policy, member.intent.missing_cluster_label.as_deref()?)))
     }
 }
 
-/// The first member that contradicts the part by itself, which may be the rest of the `loser`. If only several together
-/// do, it is the last that narrows the pod's nodes.
-fn winner_over<'a, 'm>(lost: &Rejected, earlier: &'m [Member<'a>], loser: &'m Member<'a>) -> &'m Member<'a> {
-    let contradicts = |member: &&Member| member.intent.constraints.clone().add(&lost.constraints).is_err();
+/// The first member that contradicts the part by itself. If only several together do, it is the last that narrows the
+/// pod's nodes.
+fn winner_over<'a, 'm>(lost: &Rejected, earlier: &'m [Member<'a>]) -> Option<&'m Member<'a>> {
+    let contradicts = |Member { intent, .. }: &&Member| {
+        intent.constraints.is_overridden_by(&lost.constraints)
+            || intent.constraints.clone().add(&lost.constraints).is_err()
+    };
     let narrows = |member: &&Member| {
         let Constraints { node_selector, required, .. } = &member.intent.constraints;
         !required.is_empty() || (lost.why == Rejection::Contradicts && !node_selector.is_empty())
     };
-    earlier.iter().chain([loser]).find(contradicts).or_else(|| earlier.iter().rfind(narrows)).unwrap_or(loser)
+    earlier.iter().find(contradicts).or_else(|| earlier.iter().rfind(narrows))
 }
 
-/// What these members of one combination want together.
-pub(crate) fn together(members: &[&Member]) -> Arc<Intent> {
+/// What the members want together, once none contradicts another.
+fn together(members: &[Member]) -> Arc<Intent> {
     if let [only] = members {
         return only.intent.clone();
     }
@@ -116,7 +144,7 @@ pub(crate) fn members<'a>(
         including.is_some_and(|included| included.id == policy.id)
             || (policy.governs() && (policy.is_additive || !std::mem::replace(&mut has_exclusive, true)))
     });
-    steering.map(|(policy, intent)| Member { policy, intent }).collect()
+    steering.map(|(policy, intent)| Member { policy, asked: intent.clone(), intent }).collect()
 }
 
 impl Policies {

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use berth_crds::berth::{Strategy, WhenUnsatisfiable};
+use berth_crds::berth::{NodeTaint, Strategy, WhenUnsatisfiable};
 use k8s_openapi::api::core::v1::{NodeSelectorRequirement, PodSpec};
 
 use crate::model::constraints::Constraints;
@@ -31,7 +31,7 @@ pub(crate) struct Intent {
     pub conflicts: Vec<String>,
     /// Whether the required affinity comes from `avoidNodes`, wholly or in part.
     pub avoids_nodes: bool,
-    /// A label that `nodeSelectorFrom` reads and the ManagedCluster lacks. The intent then has no constraints.
+    /// A label that `nodeSelectorFrom` reads and the ManagedCluster lacks. The intent then lacks that key.
     pub missing_cluster_label: Option<String>,
     /// The policies that want this together, if there are several.
     pub combined_from: Vec<String>,
@@ -60,10 +60,8 @@ impl Intent {
     /// This intent merged with the owner's declaration. It is `None` if neither of them asks for anything.
     pub fn merged_with_owner(&self, owner: &DeclaringOwner) -> Option<Self> {
         let declaration = &owner.record.facts.declaration;
-        if self.missing_cluster_label.is_some() {
-            return Some(self.clone());
-        }
-        if declaration.is_empty() && self.constraints == Constraints::default() {
+        if declaration.is_empty() && self.constraints == Constraints::default() && self.missing_cluster_label.is_none()
+        {
             return None;
         }
         let mut constraints = declaration.constraints();
@@ -78,6 +76,7 @@ impl Intent {
             integration: Some(owner.integration),
             strategy: self.strategy,
             avoids_nodes: self.avoids_nodes,
+            missing_cluster_label: self.missing_cluster_label.clone(),
             ..Self::default()
         })
     }
@@ -93,11 +92,26 @@ impl Intent {
             .then(|| (self.required_field().to_owned(), Constraints { required, ..Constraints::default() }));
         let rejected = keys.chain(terms).filter_map(|(name, part)| {
             let why = constraints.add(&part).err()?;
+            // An intent that contradicts itself must stay unsatisfiable, and not become half of itself.
+            if why == Rejection::Contradicts && !part.required.is_empty() && !is_satisfiable(&self.constraints) {
+                constraints.merge(&part);
+                return None;
+            }
             Some(Rejected { name, constraints: part, why })
         });
         let rejected = rejected.collect();
         constraints.merge(&Constraints { preferred, tolerations, ..Constraints::default() });
         rejected
+    }
+
+    /// Those of its tolerations that would change for how long one of the `earlier` ones holds.
+    pub fn overriding_tolerations(&self, earlier: &Constraints) -> Vec<Rejected> {
+        let rejected = self.constraints.tolerations.iter().filter_map(|toleration| {
+            let part = Constraints { tolerations: vec![toleration.clone()], ..Constraints::default() };
+            let name = format!("time of the toleration {}", toleration.key.as_deref().unwrap_or("of every taint"));
+            earlier.is_overridden_by(&part).then_some(Rejected { name, constraints: part, why: Rejection::Contradicts })
+        });
+        rejected.collect()
     }
 
     pub fn without(&self, rejected: &[Rejected]) -> Self {
@@ -107,6 +121,13 @@ impl Intent {
             if !constraints.required.is_empty() {
                 rest.constraints.required.clear();
             }
+            // Only a NoExecute taint is tolerated for a time, so a toleration of all effects still serves for scheduling.
+            rest.constraints.tolerations.retain_mut(|toleration| {
+                if !constraints.tolerations.contains(toleration) {
+                    return true;
+                }
+                toleration.effect.replace(NodeTaint::NO_SCHEDULE.into()).is_none_or(|effect| effect.is_empty())
+            });
         }
         rest
     }

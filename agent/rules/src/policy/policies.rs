@@ -8,7 +8,7 @@ use std::time::Duration;
 use berth_crds::berth::validate::FieldError;
 use berth_crds::berth::{
     AssignedPolicy, AssignmentSpec, Combine, FailurePolicy, LABEL_PROPAGATION, Mode, Move, MovePhase, NodeRule,
-    PlacementName, Risk, Rule, RuleError, SelectorFromCluster,
+    PlacementName, Risk, Rule, RuleError, SelectorFromCluster, Strategy,
 };
 use berth_crds::kind::Kind;
 use berth_crds::selector::Selector;
@@ -51,11 +51,6 @@ impl PolicyId {
     pub(crate) fn counts_move(&self, record: &Move) -> bool {
         let is_named = |name: &String| name.split_once('/') == Some((&self.namespace, &self.name));
         self.owns_move(record) || (record.phase != MovePhase::Recovered && record.other_policies.iter().any(is_named))
-    }
-
-    /// Whether this generation of the policy started the move.
-    pub(crate) fn started(&self, record: &Move) -> bool {
-        record.policy_uid == self.uid && record.generation == self.generation
     }
 }
 
@@ -153,11 +148,13 @@ impl Policy {
         let cluster_labels = self.read_from(labels);
         let mut intent = Intent::clone(&self.common_intent);
         for SelectorFromCluster { key, cluster_label } in &self.selector_from {
-            let Some(value) = cluster_labels.get(cluster_label) else {
-                intent = Intent { missing_cluster_label: Some(cluster_label.clone()), ..Intent::default() };
-                break;
-            };
-            intent.constraints.node_selector.insert(key.clone(), value.clone());
+            if let Some(value) = cluster_labels.get(cluster_label) {
+                intent.constraints.node_selector.insert(key.clone(), value.clone());
+            } else {
+                intent.missing_cluster_label.get_or_insert_with(|| cluster_label.clone());
+                // Nothing would take the place of what the pod gave up.
+                intent.strategy = Strategy::Merge;
+            }
         }
         Self { intent: Arc::new(intent), cluster_labels, ..self }
     }
@@ -166,6 +163,12 @@ impl Policy {
     pub fn read_from(&self, labels: Option<&Labels>) -> Labels {
         let read = self.selector_from.iter().filter_map(|from| labels?.get_key_value(&from.cluster_label));
         read.map(|(key, value)| (key.clone(), value.clone())).collect()
+    }
+
+    /// Whether the policy started the move as it is now: in this generation, and with these labels of the cluster.
+    pub(crate) fn started(&self, record: &Move) -> bool {
+        (&record.policy_uid, record.generation) == (&self.id.uid, self.id.generation)
+            && record.cluster_labels == self.cluster_labels
     }
 
     /// An Audit policy that checks the pods of every kind of owner against what that owner declares.

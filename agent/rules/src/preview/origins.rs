@@ -61,7 +61,7 @@ pub(super) fn origins(pod: &Pod, node: Option<&Node>, deciding: Option<TargetedP
         }
     };
     if let Some(targeted) = deciding {
-        for Member { policy, intent } in &targeted.combination.members {
+        for Member { policy, intent, .. } in &targeted.combination.members {
             let wanted = &intent.constraints;
             if let Some(owner) = &intent.owner {
                 list(&owner.to_string(), &owner.facts.declaration.constraints(), wanted, ConstraintState::Conflict);

@@ -15,7 +15,7 @@ use crate::model::constraints::Constraints;
 use crate::model::namespace::Namespace;
 use crate::model::owners::store::Owners;
 use crate::model::pod::{PLACED_BY, Pod, Summariser, UNSTEERED};
-use crate::policy::combination::{Member, together};
+use crate::policy::combination::Member;
 use crate::policy::policies::Policies;
 use crate::steering::fallback::Steered;
 use crate::steering::patch::Edits;
@@ -41,15 +41,14 @@ impl Admission<'_> {
         let pod = summarise(cluster, namespace, new)?;
         let declaring_owners = self.owners.declaring_owners(&cluster.namespaces, &pod, namespace);
         let combination = self.policies.combination(&pod, namespace, &declaring_owners, None)?;
-        let members = combination.members.iter().filter(|member| member.intent.missing_cluster_label.is_none());
-        let members = Vec::from_iter(members);
-        let earlier = together(&of_earlier_call(&members, new));
+        let members = Vec::from_iter(combination.members.iter().filter(|member| !member.adds_nothing()));
+        let earlier = combination.intent_of(&of_earlier_call(&members, new));
         let forced = cluster.forced_selector(namespace, &pod.constraints);
         let mut steering = NewPod { cluster, namespace, pod: &pod, intent: &earlier, forced };
         let own = before_steering(&mut steering);
 
         let mut edits = Edits::new(new);
-        let steered = steering.steer_by_most(&members, &own, |steered| self.reaches_its_claims(steered));
+        let steered = steering.steer_by_most(&combination, &members, &own, |steered| self.reaches_its_claims(steered));
         let steered = steered.filter(|_| !cluster.restart_loops.would_continue(&pod, self.now.as_second()));
         let Some(Steered { members, intent, constraints: steered }) = steered else {
             edits.constraints(&pod.constraints, &own);

@@ -7,7 +7,7 @@ use berth_crds::berth::WhenUnsatisfiable;
 use crate::findings::cause::Cause;
 use crate::fit::eventual::eventual_fit;
 use crate::model::constraints::Constraints;
-use crate::policy::combination::{Member, together};
+use crate::policy::combination::{Combination, Member};
 use crate::policy::intent::Intent;
 use crate::steering::steer::NewPod;
 
@@ -19,18 +19,19 @@ pub(super) struct Steered<'a> {
 }
 
 impl NewPod<'_> {
-    /// Steers by as many of the `members` as possible, to constraints that are `acceptable`.
+    /// Steers by as many of these `members` of the combination as possible, to constraints that are `acceptable`.
     ///
     /// Those with `whenUnsatisfiable: Skip` give way first, and among equals the one with the lowest precedence.
     pub(super) fn steer_by_most<'a>(
         &self,
+        combination: &Combination,
         members: &[&'a Member<'a>],
         own: &Constraints,
         acceptable: impl Fn(&Constraints) -> bool,
     ) -> Option<Steered<'a>> {
         let attempt = |left_out: &[usize]| {
             let chosen = members.iter().enumerate().filter(|(index, _)| !left_out.contains(index));
-            self.steer_by_all(chosen.map(|(_, member)| *member).collect(), own)
+            self.steer_by_all(combination, chosen.map(|(_, member)| *member).collect(), own)
                 .filter(|steered| acceptable(&steered.constraints))
         };
         let mut giving_way = Vec::from_iter((0..members.len()).rev());
@@ -49,10 +50,15 @@ impl NewPod<'_> {
         steered
     }
 
-    fn steer_by_all<'a>(&self, members: Vec<&'a Member<'a>>, own: &Constraints) -> Option<Steered<'a>> {
-        let intent = together(&members);
+    fn steer_by_all<'a>(
+        &self,
+        combination: &Combination,
+        members: Vec<&'a Member<'a>>,
+        own: &Constraints,
+    ) -> Option<Steered<'a>> {
+        let intent = combination.intent_of(&members);
         let constraints = match self.under(&intent).steer(own) {
-            Err(Cause::Unsatisfiable(_)) if self.would_wait_anyway(&members, own) => {
+            Err(Cause::Unsatisfiable(_)) if self.would_wait_anyway(combination, &members, own) => {
                 let pending = Intent { when_unsatisfiable: WhenUnsatisfiable::Pend, ..Intent::clone(&intent) };
                 self.under(&pending).steer(own).ok()?
             }
@@ -63,10 +69,10 @@ impl NewPod<'_> {
 
     /// Whether the members with `whenUnsatisfiable: Pend` leave the pod no node by themselves. Skipping the others
     /// would then gain nothing.
-    fn would_wait_anyway(&self, members: &[&Member], own: &Constraints) -> bool {
+    fn would_wait_anyway(&self, combination: &Combination, members: &[&Member], own: &Constraints) -> bool {
         let pending = Vec::from_iter(members.iter().copied().filter(|member| pends(member)));
         !pending.is_empty()
-            && eventual_fit(self.cluster, self.pod, &self.under(&together(&pending)).merged(own)).is_err()
+            && eventual_fit(self.cluster, self.pod, &self.under(&combination.intent_of(&pending)).merged(own)).is_err()
     }
 
     fn under<'a>(&'a self, intent: &'a Intent) -> NewPod<'a> {

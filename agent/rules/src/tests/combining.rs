@@ -11,7 +11,11 @@ fn additive(name: &str, fields: &str) -> Policy {
 }
 
 fn beside_infra(others: impl IntoIterator<Item = Policy>) -> World {
-    World::new().policies(others.into_iter().chain([policy("p", "{}")]))
+    let mut policies = Vec::from_iter(others);
+    if !policies.iter().any(|policy| policy.id.name == "p") {
+        policies.push(policy("p", "{}"));
+    }
+    World::new().policies(policies)
 }
 
 /// The policies that steer a new pod, and the nodes that it may then run on.
@@ -58,6 +62,12 @@ fn additive_policies_apply_on_top_of_the_first_exclusive_one() {
             "p,b: infra-b",
         ),
         (vec![zone("a", "c", "whenUnsatisfiable: Pend")], "a,p: "),
+        // What one has lost to a policy that gives way is its own again.
+        (
+            vec![additive("a", "{priority: 1, nodeSelector: {role: typo}}"), policy("p", "whenUnsatisfiable: Pend")],
+            "p: infra-a infra-b",
+        ),
+        (vec![zone("a", "a", "avoidNodes: {matchLabels: {zone: a}}")], "p: infra-a infra-b"),
     ];
     for (number, (others, expected)) in cases.into_iter().enumerate() {
         assert_eq!(steering(&beside_infra(others)), expected, "case {number}");
@@ -126,6 +136,59 @@ fn a_selector_s_value_comes_from_the_cluster_and_a_missing_one_moves_nothing() {
     assert_eq!((&*reasons(&unknown), unknown.next()), ("p: MissingClusterLabel, q: ", None));
     let report = unknown.evaluate().reports.remove(1);
     assert!(!report.compliant && report.error.contains("the label home"), "{report:?}");
+}
+
+#[test]
+fn a_policy_that_lacks_a_cluster_label_steers_by_the_rest_and_drops_nothing() {
+    let world = World::new().policy("{strategy: Replace, nodeSelectorFrom: [{key: host, clusterLabel: home}]}");
+    let steered = world.admit(&pod("new", "", &["spec: {nodeSelector: {zone: b}}"])).unwrap();
+    assert_eq!(steered.spec.unwrap().node_selector, yaml("{role: infra, zone: b}"));
+    assert_eq!(world.pair(&[]).next(), None);
+}
+
+#[test]
+fn a_move_for_an_earlier_value_of_a_cluster_label_ends_like_one_of_an_earlier_generation() {
+    let in_zone =
+        |zone| policy("p", "nodeSelectorFrom: [{key: zone, clusterLabel: home}]").in_cluster(Some(&yaml(zone)));
+    let record = World::new().policies([in_zone("home: a")]).pair(&[]).evaluate().next.unwrap().record;
+    let world = World::new().policies([in_zone("home: b")]).pod("web-2", "worker", &[]).pod("web-3", "infra-a", &[]);
+    let workload = Workload::read("app", &record.owner, Some(&replica_set("{}")));
+    assert_eq!(advance(&record, &world.cluster, &world.policies, Some(&workload), at(1001)), None);
+}
+
+#[test]
+fn no_pod_is_evicted_whose_replacement_another_policy_would_send_back() {
+    let unelected =
+        "[{namespaces: {names: [app]}, podSelector: {matchExpressions: [{key: leader, operator: DoesNotExist}]}}]";
+    let other = additive("a", &format!("{{priority: 1, targets: {unelected}, nodeSelector: {{role: worker}}}}"));
+    let world = beside_infra([other]).pair(&["metadata: {labels: {leader: 'true'}}"]);
+    let candidate = world.evaluate().next.unwrap();
+    let workload = Workload::read("app", &candidate.record.owner, Some(&replica_set("{}")));
+    assert!(matches!(candidate.confirm(&workload), Err(Denial::LabelledLater)));
+}
+
+#[test]
+fn the_time_of_the_toleration_with_precedence_stands() {
+    let tolerating =
+        |name, toleration| additive(name, &format!("tolerations: [{{key: lost, operator: Exists, {toleration}}}]"));
+    let hour = || tolerating("a", "effect: NoExecute, tolerationSeconds: 3600");
+    let cases = [
+        (tolerating("b", "effect: NoExecute, tolerationSeconds: 60"), "[[NoExecute, 3600]]"),
+        (tolerating("b", ""), "[[NoExecute, 3600], [NoSchedule, null]]"),
+    ];
+    for (lower, expected) in cases {
+        let world = World::new().policies([hour(), lower]);
+        let mut steered = world.admit(&pod("web-1", "", &[])).unwrap();
+        let spec = steered.spec.as_mut().unwrap();
+        let times = spec
+            .tolerations
+            .iter()
+            .flatten()
+            .map(|toleration| json!([toleration.effect, toleration.toleration_seconds]));
+        assert_eq!(Value::from_iter(times), yaml::<Value>(expected));
+        spec.node_name = Some("worker".into());
+        assert_eq!(reasons(&world.with_pod(&steered)), "a: PoliciesContradict, b: PoliciesContradict");
+    }
 }
 
 #[test]

@@ -31,7 +31,9 @@ fn an_operator_that_keeps_replacing_a_steered_pod_gets_an_unchanged_one() {
     let cases = [
         // The owner, the seconds between two pods, and how many are steered before one is not.
         (unknown.clone(), 10, Some(5)),
-        (unknown, 600, None),
+        (unknown.clone(), 1200, Some(5)),
+        (unknown.clone(), 86_400, None),
+        (format!("{{{unknown}, spec: {{restartPolicy: OnFailure}}}}"), 10, None),
         (owned_by("apps/v1", "StatefulSet"), 10, None),
         (owned_by("postgresql.cnpg.io/v1", "Cluster"), 10, None),
     ];

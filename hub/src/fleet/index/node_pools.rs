@@ -14,10 +14,12 @@ use super::state::{Hosting, Index};
 use crate::fleet::policies::targets::PolicyTargets;
 
 impl Hosting {
-    /// `None` for a cluster that is not hosted, or not by HyperShift.
+    /// `None` for a cluster that is not accepted, or not hosted by HyperShift.
     pub(super) fn of(cluster: &ManagedCluster) -> Option<Self> {
         let record = ImportRecord::of(&cluster.metadata);
-        if record.as_ref().is_some_and(|record| record.source != SourceKind::HostedCluster) {
+        if !cluster.spec.hub_accepts_client
+            || record.as_ref().is_some_and(|record| record.source != SourceKind::HostedCluster)
+        {
             return None;
         }
         Some(Self {
@@ -95,7 +97,16 @@ impl Index {
                 "the HostedCluster {hosted_cluster} has been made anew since this cluster was imported"
             ));
         }
-        let mut others = report.guests.iter().filter(|other| other.cluster != guest);
+        // A cluster whose name merely fits takes nothing from one that names the HostedCluster.
+        let is_rival = |other: &str| {
+            let names_it = self
+                .guests
+                .get(host)
+                .and_then(|guests| guests.get(other))
+                .is_some_and(|other| !other.hosted_cluster.is_empty());
+            other != guest && (names_it || hosted_cluster.is_empty())
+        };
+        let mut others = report.guests.iter().filter(|other| is_rival(&other.cluster));
         if others.any(|other| other.hosted_cluster == answer.hosted_cluster) {
             return Err(format!("another ManagedCluster claims the same HostedCluster, by {HOSTED_BY} or by its name"));
         }
@@ -112,7 +123,8 @@ mod tests {
     use crate::fleet::{Affected, fixtures::fleet};
 
     fn annotate(index: &mut Index, name: &str, annotations: Value) -> Affected {
-        let cluster = json!({"metadata": {"name": name, "annotations": annotations}, "spec": {}});
+        let cluster =
+            json!({"metadata": {"name": name, "annotations": annotations}, "spec": {"hubAcceptsClient": true}});
         index.put_cluster(name.into(), Some(from_value(cluster).unwrap()))
     }
 
@@ -148,6 +160,12 @@ mod tests {
             ("an outdated answer", json!({HOSTED_BY: "east/clusters/c"}), json!({}), Some("has not reported")),
             ("a successor of its source", imported("HostedCluster", "0"), json!({}), Some("made anew")),
             ("another's HostedCluster", json!({HOSTED_BY: "east/clusters/b"}), twice.clone(), Some("claims the same")),
+            (
+                "a rival that is only named alike",
+                own(),
+                json!({"guests": [answer("a", "clusters/a"), answer("c", "clusters/a")]}),
+                Some("of clusters/a"),
+            ),
             ("the same by name", acm, twice, Some("claims the same")),
             ("a closed stream", own(), json!({"link": {"connected": false}}), Some("out of reach")),
             ("a dead replica", own(), json!({"link": {"replica": "dead"}}), Some("out of reach")),
@@ -157,6 +175,7 @@ mod tests {
         for (case, annotations, changes, expected) in cases {
             let now = Instant::now();
             let mut index = fleet(now);
+            let _ = annotate(&mut index, "b", json!({HOSTED_BY: "east/clusters/b"}));
             let _ = (annotate(&mut index, "a", annotations), report(&mut index, "east", changes));
             let got = index.node_pools_for("a", now).map(|got| {
                 assert_eq!(got.pools.len(), usize::from(got.error.is_empty()), "{case}");

@@ -4,7 +4,7 @@
 
 use axum::http::Uri;
 use berth_crds::{
-    berth::HOSTED_BY,
+    berth::{ACM_HOST, HOSTED_BY},
     names::{self, clip},
     ocm::{CLUSTER_SET_LABEL, GROUP},
 };
@@ -147,9 +147,10 @@ fn of_cluster(old: &Value, new: &Value) -> Result<Vec<Need>, Invalid> {
         let sets = [set_of(old), set_of(new)].into_iter().filter(|set| !set.is_empty());
         needs.extend(sets.map(|set| Need::Permission(Permission::Join, set.into())));
     }
-    let [was_hosted_by, hosted_by] = [old, new].map(|cluster| text(&cluster["metadata"]["annotations"][HOSTED_BY]));
-    if let Some((host, _)) = hosted_by.split_once('/').filter(|_| hosted_by != was_hosted_by) {
-        needs.push(Need::Permission(Permission::Host, host.into()));
+    for key in [HOSTED_BY, ACM_HOST] {
+        let [was, is] = [old, new].map(|cluster| text(&cluster["metadata"]["annotations"][key]));
+        let host = is.split('/').next().filter(|host| !host.is_empty() && is != was);
+        needs.extend(host.map(|host| Need::Permission(Permission::Host, host.into())));
     }
     Ok(needs)
 }

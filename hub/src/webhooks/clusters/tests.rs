@@ -59,6 +59,8 @@ fn a_write_needs_the_permissions_for_what_it_changes() {
         guest["metadata"]["annotations"] = json!({"berth.dev/hosted-by": by});
         guest
     };
+    let mut by_acm = accepted("a", true);
+    by_acm["metadata"]["annotations"] = json!({"import.open-cluster-management.io/hosting-cluster-name": "host"});
     let accept = || permission(Accept, "east");
     let namespace = || Need::Namespace("east".into());
     let cases = [
@@ -75,6 +77,8 @@ fn a_write_needs_the_permissions_for_what_it_changes() {
         ("left as it is", accepted("a", true), accepted("a", true), Ok(vec![])),
         ("made a guest", accepted("a", true), hosted_by("host/n/a"), Ok(vec![permission(Host, "host")])),
         ("another HostedCluster", hosted_by("host/n/a"), hosted_by("host/n/b"), Ok(vec![permission(Host, "host")])),
+        ("a host alone", accepted("a", true), hosted_by("host"), Ok(vec![permission(Host, "host")])),
+        ("by ACM's annotation", accepted("a", true), by_acm, Ok(vec![permission(Host, "host")])),
         ("a guest as before", hosted_by("host/n/a"), hosted_by("host/n/a"), Ok(vec![])),
         ("a guest no more", hosted_by("host/n/a"), accepted("a", true), Ok(vec![])),
         ("https", at("http://east"), at("https://east:6443"), Ok(vec![])),
