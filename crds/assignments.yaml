@@ -152,6 +152,24 @@ spec:
                     name:
                       description: The policy's name.
                       type: string
+                    restriction:
+                      description: >-
+                        What the hub last forbade the policy. It holds through a restart of the agent,
+                        until the hub lifts it.
+                      nullable: true
+                      properties:
+                        message:
+                          description: The cause, in a sentence.
+                          type: string
+                        reason:
+                          description: >-
+                            Paused, StricterEdit, OutsideWindow or UnknownTimeZone. Any other restricts as
+                            much.
+                          type: string
+                      required:
+                      - message
+                      - reason
+                      type: object
                     settledSeconds:
                       description: >-
                         For how long the agent has been connected since then, in all. It is written in
@@ -204,6 +222,28 @@ spec:
             description: What the agent has done under this Assignment.
             nullable: true
             properties:
+              completed:
+                description: How many moves each policy has completed.
+                items:
+                  properties:
+                    count:
+                      description: Their number.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    generation:
+                      description: The generation that made the moves.
+                      format: int64
+                      type: integer
+                    policyUid:
+                      description: The policy's UID on the hub.
+                      type: string
+                  required:
+                  - count
+                  - generation
+                  - policyUid
+                  type: object
+                type: array
               moves:
                 description: Moves that are under way or have failed. One that succeeds is removed.
                 items:
@@ -214,6 +254,9 @@ spec:
                         type: string
                       description: The labels of the ManagedCluster that its nodeSelectorFrom had read.
                       type: object
+                    fromNode:
+                      description: The evicted pod's node, if it had one.
+                      type: string
                     generation:
                       description: That policy's generation when the move started.
                       format: int64
@@ -280,6 +323,9 @@ spec:
                         type: string
                       description: What the replacement requests. Other moves leave this much free on that node.
                       type: object
+                    restores:
+                      description: Whether the move is to return the pod to its own constraints.
+                      type: boolean
                     roomOn:
                       description: A node that had room for the replacement. The scheduler may choose another.
                       type: string
@@ -307,6 +353,89 @@ spec:
                   - roomOn
                   - startedAt
                   - wanted
+                  type: object
+                type: array
+              unreported:
+                description: Moves that have ended, until the hub has them in its history.
+                items:
+                  description: What the hub's history is told of one move.
+                  properties:
+                    detail:
+                      description: For a failure, what has become of the replacement.
+                      type: string
+                    droppedBefore:
+                      default: 0
+                      description: How many earlier reports were dropped, because too many waited for the hub.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    fromNode:
+                      description: The evicted pod's node, if it had one.
+                      type: string
+                    generation:
+                      description: That policy's generation.
+                      format: int64
+                      type: integer
+                    namespace:
+                      description: The pod's namespace.
+                      type: string
+                    pod:
+                      description: The evicted pod's name.
+                      type: string
+                    podUid:
+                      description: The evicted pod's UID, which tells this move from any other in the cluster.
+                      type: string
+                    policy:
+                      description: The policy that started the move.
+                      properties:
+                        kind:
+                          description: The policy's kind.
+                          enum:
+                          - NodePlacement
+                          - LabelPropagation
+                          - ClusterImport
+                          type: string
+                        name:
+                          description: Its name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        namespace:
+                          description: Its namespace.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - namespace
+                      type: object
+                    restores:
+                      description: Whether the move was to return the pod to its own constraints.
+                      type: boolean
+                    result:
+                      description: Started, Moved, Failed or Dropped.
+                      enum:
+                      - Started
+                      - Moved
+                      - Failed
+                      - Dropped
+                      type: string
+                    startedAt:
+                      description: When the move was recorded.
+                      format: date-time
+                      type: string
+                    toNode:
+                      description: Its replacement's node, if it has one.
+                      type: string
+                  required:
+                  - generation
+                  - namespace
+                  - pod
+                  - podUid
+                  - policy
+                  - result
+                  - startedAt
                   type: object
                 type: array
             type: object

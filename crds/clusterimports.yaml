@@ -128,6 +128,15 @@ spec:
                 required:
                 - name
                 type: object
+              revisionHistoryLimit:
+                description: >-
+                  How many earlier specs the hub keeps for `berth rollout undo`. The default is
+                  10.
+                format: uint32
+                maximum: 100.0
+                minimum: 0.0
+                nullable: true
+                type: integer
               rollout:
                 description: How a change reaches the hosting clusters. Without it, all get it at once.
                 nullable: true
@@ -242,8 +251,8 @@ spec:
               conditions:
                 default: []
                 description: >-
-                  Accepted, RolledOut, Compliant and Matched, and for GitOps tools Ready and
-                  Stalled.
+                  Accepted, RolledOut, Compliant and Matched, for GitOps tools Ready and Stalled,
+                  and Paused while a Pause applies.
                 items:
                   properties:
                     lastTransitionTime:
@@ -376,6 +385,25 @@ spec:
                     minimum: 0.0
                     nullable: true
                     type: integer
+                  pauses:
+                    description: >-
+                      When Pauses have held this step. That time counts towards neither
+                      minSuccessTime nor progressDeadline.
+                    items:
+                      properties:
+                        from:
+                          description: When it began.
+                          format: date-time
+                          type: string
+                        to:
+                          description: When it ended. Absent while it lasts.
+                          format: date-time
+                          nullable: true
+                          type: string
+                      required:
+                      - from
+                      type: object
+                    type: array
                   phase:
                     default: Progressing
                     description: Progressing, Halted or Complete.

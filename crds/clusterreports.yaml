@@ -302,6 +302,11 @@ spec:
                   default: ""
                   description: The mode in force, which the agent's --max-mode may have lowered.
                   type: string
+                moved:
+                  description: The number of moves that this generation has completed.
+                  format: uint32
+                  minimum: 0.0
+                  type: integer
                 moving:
                   default: 0
                   description: The number of moves under way.
@@ -351,6 +356,11 @@ spec:
                   default: ""
                   description: The policy's UID on the hub.
                   type: string
+                waiting:
+                  description: "The number of Misplaced pods that only wait: for other moves, a window, the end of a Pause, or the hub."
+                  format: uint32
+                  minimum: 0.0
+                  type: integer
               type: object
             type: array
           secondAgent:

@@ -89,6 +89,15 @@ spec:
                   Whether the labels and taints that Berth added are removed when the policy is
                   deleted or the cluster is deselected.
                 type: boolean
+              revisionHistoryLimit:
+                description: >-
+                  How many earlier specs the hub keeps for `berth rollout undo`. The default is
+                  10.
+                format: uint32
+                maximum: 100.0
+                minimum: 0.0
+                nullable: true
+                type: integer
               rollout:
                 description: How a change reaches the clusters. Without it, all get it at once.
                 nullable: true
@@ -305,8 +314,8 @@ spec:
               conditions:
                 default: []
                 description: >-
-                  Accepted, RolledOut, Compliant and Matched, and for GitOps tools Ready and
-                  Stalled.
+                  Accepted, RolledOut, Compliant and Matched, for GitOps tools Ready and Stalled,
+                  and Paused while a Pause applies.
                 items:
                   properties:
                     lastTransitionTime:
@@ -427,6 +436,25 @@ spec:
                     minimum: 0.0
                     nullable: true
                     type: integer
+                  pauses:
+                    description: >-
+                      When Pauses have held this step. That time counts towards neither
+                      minSuccessTime nor progressDeadline.
+                    items:
+                      properties:
+                        from:
+                          description: When it began.
+                          format: date-time
+                          type: string
+                        to:
+                          description: When it ended. Absent while it lasts.
+                          format: date-time
+                          nullable: true
+                          type: string
+                      required:
+                      - from
+                      type: object
+                    type: array
                   phase:
                     default: Progressing
                     description: Progressing, Halted or Complete.

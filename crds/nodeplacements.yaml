@@ -135,6 +135,52 @@ spec:
                       such as 10m.
                     maxLength: 32
                     type: string
+                  windows:
+                    description: >-
+                      Evictions start only inside one of these. Without any, they may start at any
+                      time.
+                    items:
+                      description: A time of the week in which evictions may start.
+                      properties:
+                        days:
+                          description: The days on which it opens. The default is every day.
+                          items:
+                            enum:
+                            - Mon
+                            - Tue
+                            - Wed
+                            - Thu
+                            - Fri
+                            - Sat
+                            - Sun
+                            type: string
+                          maxItems: 7
+                          minItems: 1
+                          nullable: true
+                          type: array
+                        duration:
+                          description: How long it stays open, such as 4h. It may last past midnight, and at most 168h.
+                          maxLength: 32
+                          type: string
+                        start:
+                          description: The local time at which it opens, on a 24-hour clock, such as "02:00".
+                          maxLength: 32
+                          type: string
+                        timeZone:
+                          description: >-
+                            An IANA time zone, such as Europe/Berlin. The default is the ManagedCluster's
+                            annotation berth.dev/time-zone, and then UTC.
+                          maxLength: 64
+                          nullable: true
+                          type: string
+                      required:
+                      - duration
+                      - start
+                      type: object
+                    maxItems: 16
+                    minItems: 1
+                    nullable: true
+                    type: array
                 type: object
               failurePolicy:
                 description: "While no agent answers: Ignore, the default, lets a targeted pod be created unsteered. Fail refuses it, where the agent has --allow-fail-closed."
@@ -310,6 +356,21 @@ spec:
                   Of the policies that match a pod, the highest priority comes first, then the
                   first by namespace and name.
                 format: int32
+                type: integer
+              restore:
+                description: >-
+                  If true, the policy stops steering. In the mode Evict it also moves the pods
+                  that it has steered back under their own constraints.
+                nullable: true
+                type: boolean
+              revisionHistoryLimit:
+                description: >-
+                  How many earlier specs the hub keeps for `berth rollout undo`. The default is
+                  10.
+                format: uint32
+                maximum: 100.0
+                minimum: 0.0
+                nullable: true
                 type: integer
               rollout:
                 description: How a change reaches the clusters. Without it, all get it at once.
@@ -957,8 +1018,8 @@ spec:
               conditions:
                 default: []
                 description: >-
-                  Accepted, RolledOut, Compliant and Matched, and for GitOps tools Ready and
-                  Stalled.
+                  Accepted, RolledOut, Compliant and Matched, for GitOps tools Ready and Stalled,
+                  and Paused while a Pause applies.
                 items:
                   properties:
                     lastTransitionTime:
@@ -1079,6 +1140,25 @@ spec:
                     minimum: 0.0
                     nullable: true
                     type: integer
+                  pauses:
+                    description: >-
+                      When Pauses have held this step. That time counts towards neither
+                      minSuccessTime nor progressDeadline.
+                    items:
+                      properties:
+                        from:
+                          description: When it began.
+                          format: date-time
+                          type: string
+                        to:
+                          description: When it ended. Absent while it lasts.
+                          format: date-time
+                          nullable: true
+                          type: string
+                      required:
+                      - from
+                      type: object
+                    type: array
                   phase:
                     default: Progressing
                     description: Progressing, Halted or Complete.

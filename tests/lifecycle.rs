@@ -50,6 +50,9 @@ async fn a_backup_fills_an_empty_hub_whose_agents_notice_nothing() -> Result<()>
 
     let decisions = hub.list("PlacementDecision", "").await?;
 
+    eventually_eq("the pages of the history", 2, async || Ok(hub.list("HistoryPage", "").await?.len())).await;
+    let history = berth(hub, &["history"]).await.success();
+
     // The managed cluster's control plane doubles as the empty hub.
     let (backup, by_kubectl) = (back_up(hub).await?, back_up_as_the_first_release_said(hub).await?);
     hub.server.kill();
@@ -69,12 +72,18 @@ async fn a_backup_fills_an_empty_hub_whose_agents_notice_nothing() -> Result<()>
     let placement = new.get("Placement", "berth-policies/all").await?;
     assert_eq!(decision["metadata"]["ownerReferences"][0]["uid"], placement["metadata"]["uid"]);
 
+    assert_eq!(berth(new, &["history"]).await.success(), history);
+
     let mut server = Server::hub(Path::new(BERTH), new)?;
     server.set_flags(&[format!("--gateway-listen={}", hub.server.port)]);
     server.restart().await?;
     eventually("a report on the new hub", async || new.get("ClusterReport", "east").await).await;
     connected(&east.agent).await;
     unchanged(new, &[decision], new, &assignments).await;
+    eventually_eq("the clusters that confirm the restore's Pause", 1, async || {
+        Ok(new.get("Pause", "restored").await?["status"]["confirmed"].take())
+    })
+    .await;
     Ok(())
 }
 
@@ -125,7 +134,9 @@ async fn back_up_as_the_first_release_said(hub: &ControlPlane) -> Result<String>
             || object["type"] == "berth.dev/agent-key"
     });
     let saved = parse(&fs::read_to_string(hub.dir().join("backup.json"))?)["items"].take();
-    assert_eq!(uids(&serde_json::from_value::<Vec<Value>>(saved)?), uids(&needed));
+    let (history, saved): (Vec<_>, Vec<_>) =
+        serde_json::from_value::<Vec<Value>>(saved)?.into_iter().partition(|object| object["kind"] == "HistoryPage");
+    assert_eq!((uids(&saved), history.len()), (uids(&needed), 2));
 
     let file = hub.dir().join("by-kubectl.json");
     fs::write(&file, format!("\u{feff}{}", backup.replace('\n', "\r\n")))?;

@@ -10,6 +10,7 @@ mod charts;
 mod check;
 mod command_line;
 mod compatibility;
+mod control;
 mod convert;
 mod crds;
 mod demo;

@@ -10,7 +10,8 @@ mod tutorial;
 use crate::harness::*;
 
 #[test]
-fn the_guide_to_a_tenant_s_pool_shows_the_files_that_it_applies() {
+fn the_guides_show_the_files_that_they_apply() {
+    assert!(include_str!("../docs/guides/window.md").contains(include_str!("../examples/window/policy.yaml")));
     let guide = include_str!("../docs/guides/tenant-pool.md");
     for name in ["pool", "others", "tenant", "gpu"] {
         let file = std::fs::read_to_string(format!("{ROOT}/examples/tenant-pool/{name}.yaml")).unwrap();

@@ -67,13 +67,12 @@ async fn wait_phase(hub: &Objects, phase: &str, generation: i64) {
     }
 }
 
-async fn wait_released(hub: &Objects, generation: i64) -> Vec<Value> {
-    eventually("one revision for each policy", async || {
+async fn wait_released(hub: &Objects, generations: &[i64]) -> Vec<Value> {
+    eventually("these revisions of each policy", async || {
         let revisions = hub.list("ControllerRevision", "berth-policies").await?;
-        ensure!(
-            revisions.len() == 2 && revisions.iter().all(|revision| revision["revision"] == generation),
-            "{revisions:?}"
-        );
+        let mut numbers = Vec::from_iter(revisions.iter().filter_map(|revision| revision["revision"].as_i64()));
+        numbers.sort_unstable();
+        ensure!(numbers == Vec::from_iter(generations.iter().flat_map(|number| [*number; 2])), "{revisions:?}");
         Ok(revisions)
     })
     .await
@@ -108,7 +107,7 @@ async fn a_change_that_fails_in_the_canary_group_goes_no_further() -> Result<()>
     eventually("a pod", async || bare_pod(&fleet.clusters[0], "shop", "stray").await).await;
     fleet.hub.apply(include_str!("../examples/infra-nodes/binding.yaml")).await?;
     fleet.hub.apply(SETUP).await?;
-    wait_released(&fleet.hub, 1).await;
+    wait_released(&fleet.hub, &[1]).await;
     wait_held(&fleet.clusters[0], 1).await;
     let untouched = wait_held(&fleet.clusters[1], 1).await;
 
@@ -165,12 +164,12 @@ async fn a_change_that_fails_in_the_canary_group_goes_no_further() -> Result<()>
         assert_eq!(policy["status"]["rollout"]["step"], 2, "{policy:#}");
         assert!(policy["status"]["rollout"]["admitted"].is_null(), "{policy:#}");
     }
-    wait_released(&fleet.hub, 3).await;
+    wait_released(&fleet.hub, &[1, 3]).await;
 
     // A hub that is restored from the time of the halt has the released specs, not the bad ones.
     let new = &fleet.clusters[1].plane;
     berth(new, &["hub", "--restore", &backup]).await.success();
-    for revision in wait_released(new, 0).await {
+    for revision in wait_released(new, &[0]).await {
         let owner = &revision["metadata"]["ownerReferences"][0];
         assert_eq!(owner["uid"], new.get(owner["kind"].as_str().unwrap(), POLICY).await?["metadata"]["uid"]);
         assert!(!revision["data"].to_string().contains("shop"), "{revision:#}");

@@ -1,10 +1,12 @@
 //! The channels between the agent's tasks. Each holds only its latest value, so no task waits for another.
 
-use berth_crds::berth::{FootprintReport, GuestReport, PolicyReport};
-use berth_proto::v1::{Footprint, GuestRequests};
-use tokio::sync::watch;
+use std::{collections::BTreeSet, sync::Arc};
 
-use crate::policies::Confirmation;
+use berth_crds::berth::{FootprintReport, GuestReport, MoveReport, PolicyReport};
+use berth_proto::v1::{Footprint, GuestRequests, PreviewAnswer, PreviewRequest};
+use tokio::sync::{RwLock, watch};
+
+use crate::{eviction::ledger::ReportId, policies::Confirmation};
 
 #[derive(Clone, Default)]
 pub struct Channels {
@@ -12,6 +14,17 @@ pub struct Channels {
     pub leading: watch::Sender<bool>,
     /// From the link: the policies that the hub confirms now.
     pub confirmation: watch::Sender<Confirmation>,
+    /// Held for reading from the last look at `confirmation` until the eviction or the writes that it allowed have been
+    /// answered. The link takes it for writing before it confirms a restriction.
+    pub acting: Arc<RwLock<()>>,
+    /// To the link: the moves that are under way, and those that have ended and are not known to be in the hub's history.
+    pub move_reports: watch::Sender<Vec<MoveReport>>,
+    /// From the link: those of them that the hub has recorded.
+    pub recorded_moves: watch::Sender<BTreeSet<ReportId>>,
+    /// From the link: the Previews to answer.
+    pub preview_requests: watch::Sender<Vec<PreviewRequest>>,
+    /// To the link: their answers.
+    pub preview_answers: watch::Sender<Vec<PreviewAnswer>>,
     /// From the link: the Footprints to count. They outlast a stream, so that reconnecting lists no pod again.
     pub footprints: watch::Sender<Vec<Footprint>>,
     /// To the link: the free slots for each Footprint.

@@ -9,6 +9,7 @@
 //! | `eviction` | Reports on NodePlacements, and moves misplaced pods | the leader |
 //! | `labels` | Carries out LabelPropagations | the leader |
 //! | `node_pools` | In a hosting cluster, reports its guests' NodePools | the leader |
+//! | `preview` | Says what a change to the policies would do | the leader |
 //! | `capacity` | Counts the free slots for each Footprint | the leader |
 //! | `inventory` | Observes the cluster's health, version, resources and claims | the leader |
 //!
@@ -31,6 +32,7 @@ mod node_pools;
 mod options;
 mod policies;
 pub mod preflight;
+mod preview;
 mod reads;
 mod server;
 mod steering;

@@ -24,6 +24,7 @@ use crate::{
     link::{self, Link},
     node_pools,
     options::Options,
+    preview::Previewer,
     steering::{self, WebhookChannels, WebhookRegistrar},
     uninstall,
 };
@@ -70,6 +71,15 @@ async fn serve(options: Options, Process { client, cache, health, election, star
     let events = Events::start(election.fenced(), &health, &mut tasks);
     let mover = Mover::new(election.fenced(), view.clone(), Arc::new(registrar), channels.clone(), &health);
     let engine = Engine::new(mover, events, channels.clone(), webhook_channels);
+    let previewer = Previewer {
+        client: client.clone(),
+        namespace: options.namespace.clone(),
+        limits: options.label_limits(),
+        view: view.clone(),
+        assignments: assignments.clone(),
+        channels: channels.clone(),
+    };
+    tasks.spawn("previews", previewer.run());
     let cluster = ClusterCache::new(cache.clone(), view, assignments.clone(), &channels);
     let labeller = labels::Context {
         client: election.fenced(),

@@ -14,13 +14,17 @@ mod connection;
 mod convert;
 mod demo;
 mod explain;
+mod history;
 mod hub;
 mod input;
 mod invocation;
 mod lint;
+mod named_policy;
 mod output;
+mod pause;
 mod plan;
 mod progress;
+mod rollout;
 mod sandbox;
 mod setup;
 mod simulation;
@@ -66,7 +70,7 @@ enum Command {
     Check(check::Args),
     /// Show the fleet, one cluster or a map of its nodes, worst first
     Status(status::Args),
-    /// Show what manifests would select, or what they would change on a hub. It writes nothing
+    /// Show what manifests would select, or what they would change on a hub. It changes nothing
     Plan(plan::Args),
     /// List the faults for which a hub would refuse a policy
     Validate(validate::Args),
@@ -87,6 +91,15 @@ enum Command {
     Accept(accept::Args),
     /// Show the removals that a Placement's brake holds, and release them
     Approve(approve::Args),
+    /// Stop evictions, writes of labels and taints, and rollouts
+    Pause(pause::Args),
+    /// End a Pause
+    Resume(pause::Resume),
+    /// Follow a change to a policy, list its earlier specs, or go back to one
+    #[command(subcommand, after_help = rollout::EXAMPLES)]
+    Rollout(rollout::Command),
+    /// List the moves, decisions, edits and Pauses of the last weeks
+    History(history::Args),
     /// Save a hub's CA, keys and objects in one file, for `berth-hub --restore`
     Backup(backup::Args),
     /// Print a script that completes berth's commands and flags in a shell
@@ -149,6 +162,10 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Token(command) => token::run(command).await,
         Command::Accept(args) => accept::run(args).await,
         Command::Approve(args) => approve::run(args).await,
+        Command::Pause(args) => pause::pause(args).await,
+        Command::Resume(args) => pause::resume(args).await,
+        Command::Rollout(command) => rollout::run(command).await,
+        Command::History(args) => history::run(args).await,
         Command::Backup(args) => backup::run(args).await,
         Command::Completion(args) => completion::run(&args, &Command::command()),
         Command::Hub(options) => Ok(berth_hub::run(options).await),

@@ -9,7 +9,10 @@ use std::{
 
 use anstream::{AutoStream, ColorChoice};
 use berth_crds::names::clip;
-use clap::builder::styling::{AnsiColor, Style};
+use clap::builder::{
+    PossibleValuesParser, TypedValueParser,
+    styling::{AnsiColor, Style},
+};
 use comfy_table::{Table, presets::NOTHING};
 use serde::Serialize;
 
@@ -22,6 +25,18 @@ const LONGEST_LINE: usize = 2000;
 pub enum Format {
     Json,
     Yaml,
+    /// Only a command that names it in its own flag gets it.
+    #[value(skip)]
+    Markdown,
+}
+
+impl Format {
+    /// Parses a flag that takes these formats.
+    pub fn parser(formats: &'static [(&'static str, Self)]) -> impl TypedValueParser<Value = Self> {
+        let find = |given: String| formats.iter().find(|(name, _)| *name == given).map(|(_, format)| *format);
+        PossibleValuesParser::new(formats.iter().map(|(name, _)| name))
+            .try_map(move |given| find(given).ok_or("unknown"))
+    }
 }
 
 #[derive(Clone, Copy, Debug, clap::Args)]
@@ -35,7 +50,7 @@ impl Output {
     /// Prints `value` in the chosen format, or else what `for_people` makes.
     pub fn print(self, value: &impl Serialize, for_people: impl FnOnce() -> Vec<String>) -> anyhow::Result<()> {
         let text = match self.format {
-            None => for_people().join("\n"),
+            None | Some(Format::Markdown) => for_people().join("\n"),
             Some(Format::Json) => escape_json(&serde_json::to_string_pretty(value)?),
             Some(Format::Yaml) => serde_saphyr::to_string(value)?,
         };

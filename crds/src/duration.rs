@@ -17,6 +17,14 @@ pub fn parse(text: &str) -> Result<Duration, DurationError> {
     unsigned.filter(|duration| *duration <= LONGEST).ok_or_else(|| DurationError(crate::names::clip(text, 40)))
 }
 
+/// Like [`parse`], for a flag. It also takes whole days, as in `30d`.
+pub fn parse_with_days(text: &str) -> Result<Duration, DurationError> {
+    match text.strip_suffix('d').and_then(|days| days.parse::<u16>().ok()) {
+        Some(days) => parse(&format!("{}h", u32::from(days) * 24)),
+        None => parse(text),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

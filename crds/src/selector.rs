@@ -94,6 +94,20 @@ impl Selector {
     }
 }
 
+/// As kubectl's `--selector` takes it.
+impl std::fmt::Display for Selector {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let text = |Requirement { key, test }: &Requirement| match test {
+            Test::In(values) if values.len() == 1 => format!("{key}={}", values[0]),
+            Test::In(values) => format!("{key} in ({})", values.join(",")),
+            Test::NotIn(values) => format!("{key} notin ({})", values.join(",")),
+            Test::Exists => key.clone(),
+            Test::DoesNotExist => format!("!{key}"),
+        };
+        formatter.write_str(&Vec::from_iter(self.requirements.iter().map(text)).join(","))
+    }
+}
+
 impl FromIterator<Requirement> for Selector {
     fn from_iter<I: IntoIterator<Item = Requirement>>(requirements: I) -> Self {
         Self { requirements: requirements.into_iter().collect() }

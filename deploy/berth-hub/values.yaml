@@ -11,6 +11,8 @@ strictOCM: false
 # How long a cluster may have no stream before it is Unknown, and before it is tainted.
 grace: 30s
 taintAfter: 5m
+# How long `berth history` remembers.
+historyRetention: 30d
 # The agents' image, as REGISTRY/berth-agent:TAG, for `berth join` and for importKlusterlets.
 agentImage: ""
 # Serve ClusterImports with the source Klusterlet. The hub may then write ManifestWorks, and so administer every cluster.

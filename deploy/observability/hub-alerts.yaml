@@ -107,6 +107,18 @@ groups:
         annotations:
           summary: "{{ $value }} evicted pods had no Ready replacement in time"
           description: See the findings of type MoveFailed in the ClusterReports.
+      - alert: BerthPauseForgotten
+        expr: max(berth_hub_pause_age_seconds) > 86400
+        labels: {severity: warning}
+        annotations:
+          summary: A Pause without an end has applied for more than a day
+          description: No pod is moved under it. See `berth status`, and end it with `berth resume` or give it an end.
+      - alert: BerthHistoryIncomplete
+        expr: sum(increase(berth_hub_history_dropped_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The history has dropped entries
+          description: "`berth history` says how many and why. The hub's log has each entry that reached the hub."
       - alert: BerthNotSteering
         expr: max(berth_hub_findings{type="NotSteering"}) > 0
         for: 5m

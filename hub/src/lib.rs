@@ -6,6 +6,7 @@ mod controllers;
 mod fleet;
 mod gateway;
 mod heartbeat;
+mod history;
 mod import;
 mod install;
 pub mod managed_cluster;
@@ -22,7 +23,7 @@ mod write;
 use std::process::ExitCode;
 
 use berth_runtime::process::{self, Process};
-pub use fleet::{HEARTBEAT, REPLICA_LABEL, pin};
+pub use fleet::{HEARTBEAT, REPLICA_LABEL, Revision, cluster_hash, pin, policy_resource};
 pub use options::Options;
 
 use crate::ocm_detector::OcmDetector;

@@ -51,6 +51,12 @@ pub fn publish(health: &Health, fleet: Arc<Fleet>) {
     let halted = health.metric("hub_rollouts_halted", "Policies whose rollout is halted", Gauge::<i64>::default());
     let second_agents =
         health.metric("hub_second_agents", "Clusters for which a second agent is refused", Gauge::<i64>::default());
+    let pauses = health.metric("hub_pauses", "Pauses that apply", Gauge::<i64>::default());
+    let pause_age = health.metric(
+        "hub_pause_age_seconds",
+        "The age of the oldest Pause that applies and has no end",
+        Gauge::<i64>::default(),
+    );
     health.before_scrape(move || {
         let index = fleet.blocking_scan();
         clusters.set(index.clusters.values().map(|cluster| (cluster_label(cluster), 1)));
@@ -64,6 +70,11 @@ pub fn publish(health: &Health, fleet: Arc<Fleet>) {
         policies.set(states.map(|state| (policy_label(state), 1)));
         halted.set(index.policies.values().filter(|policy| is_halted(policy.status.rollout.as_ref())).count() as i64);
 
+        let date = jiff::Timestamp::now();
+        pauses.set(index.pauses_in_force(date).count() as i64);
+        let endless = index.pauses_in_force(date).filter(|(_, pause)| pause.scope.until.is_none());
+        let oldest = endless.filter_map(|(_, pause)| pause.created).min();
+        pause_age.set(oldest.map_or(0, |created| date.duration_since(created).as_secs().max(0)));
         let now = Instant::now();
         let live_reports = || index.clusters.keys().filter_map(|name| index.live_report(name, now));
         let reports = || live_reports().flat_map(|report| &report.policies);

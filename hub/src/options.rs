@@ -47,6 +47,10 @@ pub struct Options {
     /// How long an agent's certificate lasts
     #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = lifetime)]
     pub(crate) certificate_lifetime: Duration,
+    /// How long `berth history` remembers moves, decisions, edits and Pauses
+    #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = retention)]
+    pub(crate) history_retention: Duration,
+
     /// The agents' image, for `berth join` and for --import-klusterlets
     #[arg(long, value_name = "IMAGE", value_parser = image::parse)]
     pub(crate) agent_image: Option<String>,
@@ -82,6 +86,15 @@ fn lifetime(text: &str) -> anyhow::Result<Duration> {
     let lifetime = duration::parse(text)?;
     anyhow::ensure!(lifetime >= Duration::from_secs(5), "agents need time to renew; use 5s or more");
     Ok(lifetime)
+}
+
+fn retention(text: &str) -> anyhow::Result<Duration> {
+    let retention = duration::parse_with_days(text)?;
+    anyhow::ensure!(
+        retention >= Duration::from_secs(10),
+        "entries would go before anyone could read them; use 10s or more"
+    );
+    Ok(retention)
 }
 
 impl Options {

@@ -7,7 +7,11 @@
 use std::{collections::HashMap, path::Path};
 
 use anyhow::{Context, Result, ensure};
-use berth_crds::{manifest, names, ocm, ocm::ManagedCluster};
+use berth_crds::{
+    berth::{Pause, PauseSpec},
+    manifest, names, ocm,
+    ocm::ManagedCluster,
+};
 use berth_runtime::{install, store};
 use k8s_openapi::api::{apps::v1::ControllerRevision, core::v1::Secret};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
@@ -48,8 +52,12 @@ pub async fn run(client: &Client, options: &Options, file: &Path) -> Result<()> 
     let mut uids = HashMap::new();
     for crd in manifest::hub() {
         if Api::<Crd>::all(client.clone()).get_metadata_opt(&crd.name_any()).await?.is_none() {
-            install::crds(client, vec![crd.clone()], false).await?;
+            install::crds(client, vec![crd], false).await?;
         }
+    }
+    // It comes first, so that no policy is ever here without it.
+    pause(client).await?;
+    for crd in manifest::hub() {
         let Some(resource) = resource_of(&crd) else { continue };
         let kind = &resource.kind;
         for object in of_kind(&backup, kind) {
@@ -83,20 +91,34 @@ pub async fn run(client: &Client, options: &Options, file: &Path) -> Result<()> 
             .await?;
         pinned += 1;
     }
-    tracing::info!(objects = uids.len(), keys = pinned, "restored; start the hub at its old address");
+    tracing::info!(
+        objects = uids.len(),
+        keys = pinned,
+        "restored; start the hub at its old address, check its policies, and run `berth resume restored`"
+    );
     Ok(())
 }
 
-/// A restored policy starts again at generation 1, so its released spec becomes generation 0.
+/// Policies may have been withdrawn or corrected since the backup, so nothing is evicted until somebody has looked.
+async fn pause(client: &Client) -> Result<()> {
+    let reason =
+        "The hub was restored from a backup. Check that its policies are current, then run: berth resume restored";
+    let pause = Pause::new("restored", PauseSpec { reason: reason.into(), ..PauseSpec::default() });
+    let created = Api::<Pause>::all(client.clone()).create(&PostParams::default(), &pause).await;
+    store::created(created).context("cannot create the Pause restored")
+}
+
+/// A restored policy starts again at generation 1, so its released spec becomes generation 0, and earlier ones less.
 async fn restore_revisions(client: &Client, backup: &[DynamicObject], uids: &HashMap<String, String>) -> Result<()> {
     let saved =
         of_kind(backup, "ControllerRevision").filter_map(|object| Revision::read(&object.clone().try_parse().ok()?));
     let mut saved = Vec::from_iter(saved);
-    // Of two for one policy, the first takes the name.
     saved.sort_by_key(|revision| std::cmp::Reverse(revision.version.generation));
+    let mut generations = HashMap::new();
     for Revision { policy, uid: old, version } in saved {
         let Some(uid) = uids.get(&old).filter(|uid| **uid != old) else { continue };
-        let revision = Version { generation: 0, ..Version::clone(&version) }.to_revision(&policy, uid);
+        let generation = *generations.entry(uid).and_modify(|generation| *generation -= 1).or_insert(0);
+        let revision = Version { generation, ..Version::clone(&version) }.to_revision(&policy, uid);
         let api = Api::<ControllerRevision>::namespaced(client.clone(), &policy.namespace);
         store::created(api.create(&PostParams::default(), &revision).await)
             .with_context(|| format!("cannot restore the released spec of the {} {:?}", policy.kind, policy.name))?;

@@ -16,10 +16,11 @@ use kube::{Api, Client};
 use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
 
 use crate::{
-    controllers::{orphan_reports, placement, policies, registration, v1alpha1_migration},
+    controllers::{orphan_reports, placement, policies, previews, registration, v1alpha1_migration},
     fleet::{self, Fleet, Index},
     gateway::{self, Gateway},
     heartbeat,
+    history::{History, retention},
     import::manifest_work::WorkWriter,
     install, metrics,
     options::{Controller, Options},
@@ -56,11 +57,16 @@ pub async fn serve(options: &Options, process: Process) -> anyhow::Result<()> {
     let (recorder, recording) = Recorder::new(client.clone(), "berth-hub", CLUSTER_EVENT_INTERVAL, dropped);
     tasks.spawn("cluster events", recording);
     let served_fleet = options.serves_agents().then(|| fleet.clone());
+    // A hub that serves no agents installs none of Berth's own CRDs.
+    let history =
+        options.serves_agents().then(|| History::start(&client, options.history_retention, &health, &mut tasks));
     let mut klusterlets = None;
-    if options.serves_agents() {
+    if let Some(history) = history.clone() {
         metrics::publish(&health, fleet.clone());
-        let gateway = Gateway::new(&client, options, fleet.clone(), &replica, recorder.clone(), &health).await?;
+        let gateway =
+            Gateway::new(&client, options, fleet.clone(), &replica, recorder.clone(), history, &health).await?;
         gateway::publish(&gateway).await?;
+        tasks.spawn("confirmations", gateway.store_confirmations());
         if options.import_klusterlets {
             klusterlets =
                 options.agent_image.clone().zip(options.gateway_address.clone().map(|gateway_address| WorkWriter {
@@ -79,12 +85,20 @@ pub async fn serve(options: &Options, process: Process) -> anyhow::Result<()> {
 
     let fenced = election.fenced();
     let leader = Leader {
-        placement: placement::Context::new(fenced.clone(), cache, health.clone(), options.strict_ocm, served_fleet),
+        placement: placement::Context::new(
+            fenced.clone(),
+            cache,
+            health.clone(),
+            options.strict_ocm,
+            served_fleet,
+            history.clone(),
+        ),
         mass_loss: health.metric("hub_mass_loss", "1 while too many clusters are lost to taint any", Gauge::default()),
         client: fenced,
         options: options.clone(),
         fleet,
         recorder,
+        history,
         klusterlets,
     };
     tokio::select! {
@@ -121,6 +135,8 @@ struct Leader {
     options: Options,
     fleet: Arc<Fleet>,
     recorder: Recorder,
+    /// Absent if the hub serves no agents.
+    history: Option<History>,
     placement: placement::Context,
     mass_loss: Gauge,
     /// The agents' image and the writer of ManifestWorks, with `--import-klusterlets`.
@@ -143,11 +159,15 @@ impl Leader {
             let controller = async move { registration::run(&client, &options, &fleet, &recorder, &mass_loss).await };
             tasks.spawn_thread("registration", controller);
         }
-        if self.options.runs(Controller::Policies) {
+        if let Some(history) = self.history.clone().filter(|_| self.options.runs(Controller::Policies)) {
             let Self { client, fleet, klusterlets, .. } = self.clone();
-            tasks.spawn_thread("policies", async move { policies::run(&client, &fleet, klusterlets).await });
+            tasks.spawn_thread("policies", async move { policies::run(&client, &fleet, &history, klusterlets).await });
+            let Self { client, fleet, .. } = self.clone();
+            tasks.spawn("previews", async move { previews::run(&client, &fleet).await });
         }
-        if self.options.serves_agents() {
+        if let Some(history) = self.history.clone() {
+            let (client, kept_for) = (self.client.clone(), self.options.history_retention);
+            tasks.spawn("history retention", async move { retention::run(&client, &history, kept_for).await });
             let Self { client, fleet, .. } = self.clone();
             tasks.spawn("orphan reports", async move { orphan_reports::run(&client, &fleet).await });
         }

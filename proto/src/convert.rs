@@ -15,9 +15,9 @@ pub const MAX_POLICIES: usize = 500;
 const MAX_FINDING_TYPES: usize = 16;
 const MAX_CAPABILITIES: usize = 64;
 const MAX_WARNINGS: usize = 32;
-const WORD: usize = 63;
-const NAME: usize = 253;
-const SENTENCE: usize = 500;
+pub(crate) const WORD: usize = 63;
+pub(crate) const NAME: usize = 253;
+pub(crate) const SENTENCE: usize = 500;
 
 impl From<PlacementName> for v1::PlacementName {
     fn from(PlacementName { namespace, name }: PlacementName) -> Self {
@@ -77,6 +77,8 @@ macro_rules! translate {
             exempt: policy.exempt,
             moving: policy.moving,
             failed_moves: policy.failed_moves,
+            moved: policy.moved,
+            waiting: policy.waiting,
             counts: policy.counts.iter().take(MAX_FINDING_TYPES).map(|(of, count)| (clip(of, WORD), *count)).collect(),
             findings: Vec::from_iter(policy.findings.iter().take(findings).map(|finding| ToFinding {
                 $to_type: clip(&finding.$from_type, WORD),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use berth_crds::{
-    berth::host_of,
+    berth::{TIME_ZONE_ANNOTATION, host_of},
     condition::{Condition, Status, is_true},
     ocm::{AVAILABLE, CLUSTER_SET_LABEL, ManagedCluster, Taint},
 };
@@ -75,6 +75,8 @@ pub struct ClusterRow {
     pub labels: BTreeMap<String, String>,
     #[serde(skip)]
     pub is_down: bool,
+    #[serde(skip)]
+    pub time_zone: Option<String>,
     pub conditions: Vec<ConditionRow>,
 }
 
@@ -94,6 +96,7 @@ impl ClusterRow {
             taints: cluster.spec.taints.iter().map(describe_taint).collect(),
             labels,
             is_down: is_down(cluster),
+            time_zone: cluster.metadata.annotations.as_ref().and_then(|all| all.get(TIME_ZONE_ANNOTATION)).cloned(),
             conditions: condition::rows(conditions(cluster)),
         }
     }

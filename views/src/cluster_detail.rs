@@ -11,8 +11,10 @@ use crate::{
     cluster::{ClusterRow, ClusterState},
     footprint::{self, FootprintRow},
     hub::HubSnapshot,
+    pause::PauseRow,
     placement::selections,
     policy::{PolicyRow, PolicyState},
+    progress::{self, Progress},
     qualified_name,
     warnings::{self, Warning},
 };
@@ -22,6 +24,7 @@ use crate::{
 pub struct ClusterDetail {
     /// Whether nothing needs attention.
     pub healthy: bool,
+    pub pauses: Vec<PauseRow>,
     pub cluster: ClusterRow,
     pub agent_version: String,
     /// The clusters that it hosts.
@@ -32,6 +35,7 @@ pub struct ClusterDetail {
     pub footprints: Vec<FootprintRow>,
     /// Worst first.
     pub policies: Vec<ClusterPolicy>,
+    pub moves: Vec<Progress>,
 }
 
 /// A policy that the cluster reports on, or should.
@@ -78,12 +82,27 @@ impl ClusterDetail {
         }
         footprints.retain(|footprint| !footprint.clusters.is_empty());
 
-        let healthy = cluster.state == ClusterState::Available
+        let mut pauses = hub.pauses_for(namespaces, now);
+        pauses.retain(|pause| pause.scope.covers_cluster(&cluster.labels));
+        let moves = progress::of_fleet(hub, [&cluster].into_iter(), namespaces, now);
+        let healthy = pauses.is_empty()
+            && cluster.state == ClusterState::Available
             && !warnings.iter().any(Warning::is_fault)
             && policies.iter().all(|policy| policy.state == PolicyState::Compliant);
         let agent_version = cluster.agent_version.clone();
         let guests = hub.clusters.values().filter(|guest| guest.host == name).map(|guest| guest.name.clone()).collect();
-        Some(Self { healthy, cluster, agent_version, guests, warnings, placements, footprints, policies })
+        Some(Self {
+            healthy,
+            pauses,
+            cluster,
+            agent_version,
+            guests,
+            warnings,
+            placements,
+            footprints,
+            policies,
+            moves,
+        })
     }
 }
 

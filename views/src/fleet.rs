@@ -11,8 +11,10 @@ use crate::{
     findings::{self, FindingGroup, is_fault},
     footprint::{self, FootprintRow},
     hub::HubSnapshot,
+    pause::PauseRow,
     placement::{PlacementRow, PlacementState},
     policy::{PolicyRow, PolicyState},
+    progress::{self, Progress},
     warnings::{self, Warning},
 };
 
@@ -20,11 +22,13 @@ use crate::{
 pub struct FleetSummary {
     /// Whether nothing needs attention.
     pub healthy: bool,
+    pub pauses: Vec<PauseRow>,
     pub clusters: Vec<ClusterRow>,
     pub warnings: Vec<Warning>,
     pub placements: Vec<PlacementRow>,
     pub footprints: Vec<FootprintRow>,
     pub policies: Vec<PolicyRow>,
+    pub moves: Vec<Progress>,
     pub findings: Vec<FindingGroup>,
 }
 
@@ -48,12 +52,15 @@ impl FleetSummary {
         let footprints = footprint::rows(hub, namespaces, now);
         let warnings = warnings::collect(hub, namespaces, hub_silence);
 
-        let healthy = clusters.iter().all(|cluster| cluster.state == ClusterState::Available)
+        let pauses = hub.pauses_for(namespaces, now);
+        let moves = progress::of_fleet(hub, hub.clusters.values(), namespaces, now);
+        let healthy = pauses.is_empty()
+            && clusters.iter().all(|cluster| cluster.state == ClusterState::Available)
             && !warnings.iter().any(Warning::is_fault)
             && placements.iter().all(|placement| placement.state == PlacementState::Satisfied)
             && policies.iter().all(|policy| policy.state == PolicyState::Compliant && !policy.is_halted())
             && footprints.iter().all(|footprint| footprint.problem.is_none())
             && !findings.iter().any(|group| is_fault(&group.type_));
-        Self { healthy, clusters, warnings, placements, footprints, policies, findings }
+        Self { healthy, pauses, clusters, warnings, placements, footprints, policies, moves, findings }
     }
 }

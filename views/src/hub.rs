@@ -7,10 +7,14 @@ use berth_crds::{
     key::ObjectKey,
     ocm::{self, ManagedClusterSet, PlacementDecision},
 };
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Error, Value};
 
-use crate::{cluster::ClusterRow, placement::PlacementRow, policy::PolicyRow, qualified_name, read};
+use crate::{
+    NamespaceFilter, cluster::ClusterRow, pause::PauseRow, placement::PlacementRow, policy::PolicyRow, qualified_name,
+    read,
+};
 
 /// The kinds that the views read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,6 +29,7 @@ pub enum HubKind {
     ClusterImport,
     LabelPropagation,
     NodePlacement,
+    Pause,
 }
 
 impl HubKind {
@@ -40,6 +45,7 @@ impl HubKind {
             ("berth.dev", CLUSTER_IMPORT) => Self::ClusterImport,
             ("berth.dev", LABEL_PROPAGATION) => Self::LabelPropagation,
             ("berth.dev", NODE_PLACEMENT) => Self::NodePlacement,
+            ("berth.dev", "Pause") => Self::Pause,
             _ => return None,
         })
     }
@@ -57,6 +63,7 @@ pub struct HubSnapshot {
     /// Kept as JSON, because an invalid Footprint is shown with its fault.
     pub(crate) footprints: BTreeMap<ObjectKey, Value>,
     pub(crate) policies: BTreeMap<(ObjectKey, HubKind), PolicyRow>,
+    pauses: BTreeMap<String, PauseRow>,
 }
 
 impl HubSnapshot {
@@ -74,6 +81,7 @@ impl HubSnapshot {
             }
             HubKind::PlacementDecision => replace(&mut self.decisions, key, object, Deserialize::deserialize),
             HubKind::ClusterReport => replace(&mut self.reports, name, object, Deserialize::deserialize),
+            HubKind::Pause => replace(&mut self.pauses, name, object, |json| Ok(PauseRow::new(json))),
             HubKind::Footprint => replace(&mut self.footprints, key, object, |json| Ok(json.clone())),
             HubKind::ClusterImport | HubKind::LabelPropagation | HubKind::NodePlacement => {
                 replace(&mut self.policies, (key, kind), object, |json| read::policy(json).map(PolicyRow::new))
@@ -89,6 +97,18 @@ impl HubSnapshot {
         let policies = self.policies.values().filter(|policy| policy.clusters.iter().any(is_too_old));
         let too_old_for = policies.map(|policy| qualified_name(&policy.namespace, &policy.name)).collect();
         ClusterRow { agent_version, too_old_for, ..cluster.clone() }
+    }
+
+    pub(crate) fn pauses_in_force(&self, now: Timestamp) -> impl Iterator<Item = &PauseRow> {
+        self.pauses.values().filter(move |pause| pause.scope.is_in_force(now))
+    }
+
+    /// Those that apply to a policy of these namespaces.
+    pub(crate) fn pauses_for(&self, namespaces: NamespaceFilter, now: Timestamp) -> Vec<PauseRow> {
+        let applies = |pause: &&PauseRow| {
+            pause.policies.is_empty() || pause.policies.iter().any(|policy| namespaces.includes(&policy.namespace))
+        };
+        self.pauses_in_force(now).filter(applies).cloned().collect()
     }
 
     /// Whether any agent has reported to this hub. A hub that serves no agents has no heartbeat either.

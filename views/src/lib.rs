@@ -7,9 +7,10 @@
 //! | Module | Job |
 //! |---|---|
 //! | [`read`] | Turns JSON into typed objects |
-//! | [`cluster`], [`placement`], [`policy`] | Classify one object, and make its row |
+//! | [`cluster`], [`placement`], [`policy`], [`pause`] | Classify one object, and make its row |
 //! | [`hub`] | Holds the rows and reports of one hub |
-//! | [`findings`], [`warnings`], [`footprint`] | Sum up what the clusters report |
+//! | [`findings`], [`warnings`], [`footprint`], [`progress`] | Sum up what the clusters report |
+//! | [`history`] | Filters and orders the entries of HistoryPages |
 //! | [`fleet`], [`cluster_detail`] | Put those together, for all clusters or for one |
 //!
 //! What is serialised here is the documented JSON output of `berth status`.
@@ -21,9 +22,12 @@ pub mod count;
 pub mod findings;
 pub mod fleet;
 pub mod footprint;
+pub mod history;
 pub mod hub;
+pub mod pause;
 pub mod placement;
 pub mod policy;
+pub mod progress;
 pub mod read;
 #[cfg(test)]
 mod tests;

@@ -3,7 +3,7 @@
 use berth_crds::{
     berth::{
         Capabilities, ImportStatus, MATCHED, NO_MATCH, PARTIAL_MATCH, PolicyStatus, RolloutPhase, RolloutStatus,
-        Shortfall,
+        Shortfall, Windows,
     },
     condition::Status,
 };
@@ -27,6 +27,7 @@ pub struct Policy {
     pub required_capabilities: Capabilities,
     /// False for a ClusterImport of klusterlets, which the hub carries out itself.
     pub is_sent_to_agents: bool,
+    pub windows: Windows,
     pub status: PolicyStatus,
 }
 
@@ -91,6 +92,8 @@ pub struct PolicyRow {
     pub required_capabilities: Capabilities,
     #[serde(skip)]
     pub is_sent_to_agents: bool,
+    #[serde(skip)]
+    pub windows: Windows,
     /// The counts and the sources of a ClusterImport.
     #[serde(flatten)]
     pub imports: ImportStatus,
@@ -107,6 +110,7 @@ impl PolicyRow {
             mode,
             required_capabilities,
             is_sent_to_agents,
+            windows,
             status,
         } = policy;
         let (state, message) = classify(generation, &status);
@@ -114,7 +118,13 @@ impl PolicyRow {
             PolicyState::Compliant => no_match_note(&status).unwrap_or_default(),
             _ => message.into(),
         };
-        let shown = |rollout| RolloutStatus { step_started_at: None, compliant_since: None, admitted: None, ..rollout };
+        let shown = |rollout| RolloutStatus {
+            step_started_at: None,
+            compliant_since: None,
+            pauses: Vec::new(),
+            admitted: None,
+            ..rollout
+        };
         Self {
             kind,
             namespace,
@@ -133,6 +143,7 @@ impl PolicyRow {
             conditions: condition::rows(&status.conditions),
             required_capabilities,
             is_sent_to_agents,
+            windows,
             imports: status.imports,
         }
     }

@@ -4,7 +4,7 @@
 //! field that no view uses cannot make its object unreadable. An error names the field.
 
 use berth_crds::{
-    berth::{Capabilities, PolicyStatus},
+    berth::{Capabilities, EvictionTerms, PolicyStatus},
     condition::{self, Condition, Status},
     ocm::{ManagedCluster, Placement, PlacementStatus},
 };
@@ -63,6 +63,7 @@ pub fn policy(object: &Value) -> Result<Policy, Error> {
     Ok(Policy {
         is_sent_to_agents: object["spec"]["source"] != "Klusterlet",
         required_capabilities: Capabilities::needed_by(&kind, &object["spec"]),
+        windows: EvictionTerms::read(&object["spec"]).map(|terms| terms.windows).unwrap_or_default(),
         kind,
         namespace: field(object, "/metadata/namespace")?,
         name: field(object, "/metadata/name")?,

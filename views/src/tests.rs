@@ -147,3 +147,36 @@ fn an_object_that_becomes_unreadable_loses_its_row() {
     assert!(error.to_string().starts_with("spec.taints: "), "{error}");
     assert!(rows(&hub).is_empty());
 }
+
+#[test]
+fn moves_are_counted_only_as_far_as_an_agent_can_tell() {
+    let mut hub = HubSnapshot::default();
+    let mut set =
+        |kind, namespace, name, object: Value| hub.set(kind, ObjectKey::new(namespace, name), Some(&object)).unwrap();
+    let spec = json!({"mode": "Evict", "eviction": {"windows": [{"start": "02:00", "duration": "1h"}]}});
+    let metadata = json!({"namespace": "a", "name": "infra"});
+    set(HubKind::NodePlacement, "a", "infra", json!({"kind": "NodePlacement", "metadata": metadata, "spec": spec}));
+    for (name, zone, capabilities) in [("east", "Asia/Tokyo", json!(["Restrictions"])), ("old", "Mars", json!([]))] {
+        let metadata = json!({"name": name, "labels": {"site": name}, "annotations": {"berth.dev/time-zone": zone}});
+        set(HubKind::ManagedCluster, "", name, json!({"metadata": metadata, "spec": {}}));
+        let policy = json!({"kind": "NodePlacement", "namespace": "a", "name": "infra", "mode": "Evict",
+            "moved": 4, "moving": 1, "waiting": 2, "counts": {"Misplaced": 5}});
+        set(
+            HubKind::ClusterReport,
+            "",
+            name,
+            json!({"metadata": {}, "link": {"capabilities": capabilities}, "policies": [policy]}),
+        );
+    }
+    let spec = json!({"until": "1970-01-01T01:00:00Z", "clusterSelector": {"matchLabels": {"site": "east"}}});
+    set(HubKind::Pause, "", "inc", json!({"metadata": {"name": "inc"}, "spec": spec}));
+
+    let at =
+        |hour: i64| FleetSummary::new(&hub, NamespaceFilter::ALL, None, Timestamp::from_second(hour * 3600).unwrap());
+    let shown =
+        |row: &Value| json!(["done", "underWay", "waiting", "blocked", "pause", "window"].map(|field| &row[field]));
+    let moves = json!(at(0).moves);
+    assert_eq!(shown(&moves[0]), json!([4, 1, 2, 3, "inc", {"state": "Closed", "opens": "1970-01-01T17:00:00Z"}]));
+    assert_eq!(shown(&moves[1]), json!([null, 1, null, null, null, {"state": "UnknownTimeZone"}]));
+    assert_eq!([at(0).pauses.len(), at(1).pauses.len()], [1, 0]);
+}

@@ -185,6 +185,8 @@ impl EvalInput<'_> {
                 WriteBlocker::Audit
             } else if !active.writes {
                 WriteBlocker::Capped
+            } else if active.policy.is_paused {
+                WriteBlocker::Paused
             } else if is_removal && !active.policy.confirmed {
                 WriteBlocker::Unconfirmed
             } else if let Some(error) = self.write_errors.get(target) {

@@ -167,6 +167,7 @@ fn remedy_for_refusal(error: &str) -> String {
 pub enum WriteBlocker<'a> {
     Audit,
     Capped,
+    Paused,
     Unconfirmed,
     Refused(&'a str),
     None,
@@ -198,6 +199,7 @@ impl Problem<'_> {
         let enforce = || match blocker {
             WriteBlocker::Audit => "use a LabelPropagation in the mode Enforce".to_owned(),
             WriteBlocker::Capped => "raise the agent's --max-mode (the Helm value maxMode) to Enforce".into(),
+            WriteBlocker::Paused => "a Pause applies; see berth status on the hub, and end it with berth resume".into(),
             WriteBlocker::Unconfirmed => {
                 "reconnect the agent; it removes something only for a policy that the hub confirms".into()
             }

@@ -87,7 +87,7 @@ struct Address {
 }
 
 /// What only a Node or a Machine has.
-#[derive(Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 struct NodeFacts {
     is_ready: bool,
     taint_record: Record,
@@ -148,7 +148,7 @@ impl Spec {
 }
 
 /// The summary of an object. It has no name and no resource version, so that the pods of a workload can share one.
-#[derive(Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct ObjectSummary {
     pub labels: Labels,
     label_record: Arc<Record>,

@@ -32,6 +32,8 @@ pub struct Policy {
     pub node_pools: Option<NodePools>,
     /// Whether the hub confirms this generation now. If it does not, the policy removes nothing.
     pub confirmed: bool,
+    /// Whether a Pause applies. The policy then keeps its keys from other policies, and changes none.
+    pub is_paused: bool,
     pub(crate) mode: Mode,
     pub(crate) priority: i32,
     pub(crate) routes: Vec<Route>,
@@ -103,6 +105,7 @@ impl Policy {
             cluster_labels: None,
             node_pools: None,
             confirmed: false,
+            is_paused: false,
             mode: rule.mode.into(),
             priority: rule.priority,
             routes: routes.collect(),

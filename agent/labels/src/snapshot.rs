@@ -89,6 +89,15 @@ impl Snapshot {
         old.is_none_or(|old| old.summary != summary || old.node != node)
     }
 
+    /// Changes an object's labels, and not the record of who owns them.
+    pub(crate) fn relabel(&mut self, target: &Target, changes: &crate::Changes) {
+        let of_kind = self.summaries.entry(kinds::of(target.kind)).or_default();
+        let Some(stored) = of_kind.get_mut(&(target.namespace.clone(), target.name.clone())) else { return };
+        let labels = &mut Arc::make_mut(&mut stored.summary).labels;
+        labels.retain(|key, _| !changes.contains_key(key));
+        labels.extend(changes.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))));
+    }
+
     pub fn remove(&mut self, kind: Kind, namespace: String, name: String) {
         self.summaries.entry(kind).or_default().remove(&(namespace, name));
     }

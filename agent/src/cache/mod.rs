@@ -22,4 +22,5 @@ pub use assignments::{AssignmentCache, follow_assignments};
 pub use cluster::ClusterCache;
 pub use labels::{Effect, LabelCache};
 pub use sources::dynamic;
+pub use trimmed::PAGE_SIZE;
 pub use view::{View, ViewData};

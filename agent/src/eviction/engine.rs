@@ -3,11 +3,15 @@
 //! It does one thing in the cluster at a time, and decides nothing more until its own write has come back through
 //! the watch. So it never reports or evicts from a cache that lacks a move which it started.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
-use berth_crds::berth::{MAX_FINDINGS, Move, MovePhase};
+use berth_crds::berth::{AssignmentStatus, MAX_FINDINGS, Move, MovePhase, MoveReport, MoveResult};
 use berth_rules::{
-    Candidate, EvalInput, EvictionBackoff, RememberedMoves, Workload, advance, has_arrived, webhook_scopes, why_failed,
+    Candidate, EvalInput, EvictionBackoff, RememberedMoves, Workload, advance, awaits_eviction, has_arrived,
+    node_of_replacement, webhook_scopes, why_failed,
 };
 use berth_runtime::{pace::Throttle, webhook::redact};
 use futures::future::{BoxFuture, FutureExt, OptionFuture};
@@ -18,7 +22,8 @@ use tokio::{
 };
 
 use super::{
-    events::{Events, Step},
+    events::Events,
+    ledger::{self, ReportId},
     mover::{MoveRequest, Mover, Outcome},
 };
 use crate::{
@@ -50,6 +55,7 @@ pub struct Engine {
     leading: watch::Receiver<bool>,
     confirmation: watch::Receiver<Confirmation>,
     probed: watch::Receiver<Option<WebhookProbeResult>>,
+    recorded_moves: watch::Receiver<BTreeSet<ReportId>>,
 
     needs_evaluation: bool,
     throttle: Throttle,
@@ -82,6 +88,7 @@ impl Engine {
             leading: channels.leading.subscribe(),
             confirmation: channels.confirmation.subscribe(),
             probed: webhook.probed.subscribe(),
+            recorded_moves: channels.recorded_moves.subscribe(),
             channels,
             webhook,
             needs_evaluation: true,
@@ -121,6 +128,7 @@ impl Engine {
         tokio::select! {
             _ = self.confirmation.changed() => {}
             _ = self.probed.changed() => {}
+            _ = self.recorded_moves.changed() => {}
             // Another leader may end moves meanwhile.
             _ = self.leading.changed() => self.remembered_moves = RememberedMoves::default(),
             Some(outcome) = OptionFuture::from(self.pending_op.as_mut()) => {
@@ -174,8 +182,9 @@ impl Engine {
         moves.extend(lost.iter().cloned());
         let candidate = self.evaluate(&view, assignments, &moves, &confirmation, &probe, now);
 
-        if let Some((records, moves)) = self.advance_moves(&view, assignments, &lost, now) {
-            return Some(self.mover.clone().update(records, moves).boxed());
+        self.report_moves(&view, assignments);
+        if let Some((records, status)) = self.advance_moves(&view, assignments, &lost, now) {
+            return Some(self.mover.clone().update(records, status).boxed());
         }
         if self.owners_due(assignments).is_some_and(|due| due <= Instant::now()) {
             return Some(self.mover.clone().read_owners(moves).boxed());
@@ -245,12 +254,29 @@ impl Engine {
         }
         self.recheck_at = evaluation.recheck_at;
         self.events.record_refusals(&evaluation.reports, view);
+        for report in &mut evaluation.reports {
+            report.moved = ledger::moved(assignments.iter().flat_map(|held| &held.records.completed), report);
+        }
         evaluation.reports.extend(assignments.unusable().cloned());
         publish(&self.channels.node_reports, evaluation.reports);
         evaluation.next
     }
 
-    /// Finds an Assignment whose records are out of date, and the moves that it should hold instead. Each `lost` record
+    fn report_moves(&self, view: &ViewData, assignments: &Assignments) {
+        let is_under_way =
+            |record: &&Move| record.phase == MovePhase::Moving && !awaits_eviction(record, &view.cluster);
+        let started =
+            assignments.moves().filter(is_under_way).map(|record| ledger::report(record, MoveResult::Started));
+        let ended = assignments.iter().flat_map(|assignment| &assignment.records.unreported).cloned();
+        let reports = ledger::to_send(
+            ended.chain(started).collect(),
+            &self.channels.move_reports.borrow(),
+            &self.recorded_moves.borrow(),
+        );
+        publish(&self.channels.move_reports, reports);
+    }
+
+    /// Finds an Assignment whose records are out of date, and the status that it should have instead. Each `lost` record
     /// goes back to the Assignment of its policy.
     fn advance_moves(
         &mut self,
@@ -258,46 +284,58 @@ impl Engine {
         assignments: &Assignments,
         lost: &[Move],
         now: Timestamp,
-    ) -> Option<(MoveRecords, Vec<Move>)> {
+    ) -> Option<(MoveRecords, AssignmentStatus)> {
+        let recorded = self.recorded_moves.borrow().clone();
         for assignment in assignments.iter() {
-            let restored = lost.iter().filter(|record| assignment.owns_move(record));
-            let records = assignment.records.moves.iter().chain(restored);
-            let moves: Vec<_> = records.filter_map(|record| self.advance_move(record, view, now)).collect();
-            if moves != assignment.records.moves {
-                return Some((assignment.records.clone(), moves));
+            let MoveRecords { moves, mut unreported, mut completed, .. } = assignment.records.clone();
+            unreported.retain(|report| !recorded.contains(&ledger::id(report)));
+            completed.retain(|completed| assignment.holds(&completed.policy_uid));
+            let mut status = AssignmentStatus { moves: Vec::new(), unreported, completed };
+            for record in moves.iter().chain(lost.iter().filter(|record| assignment.owns_move(record))) {
+                self.advance_move(record, view, now, &mut status);
+            }
+            if status.moves != moves || status.unreported != assignment.records.unreported {
+                return Some((assignment.records.clone(), status));
             }
         }
         None
     }
 
-    /// The record as it should be now, or `None` if the move is over.
+    /// Adds the record to `status` as it should be now, unless the move is over.
     ///
     /// A record outlasts its policy until its owner has recovered, since a policy of the same name may come back.
-    fn advance_move(&mut self, record: &Move, view: &ViewData, now: Timestamp) -> Option<Move> {
+    fn advance_move(&mut self, record: &Move, view: &ViewData, now: Timestamp, status: &mut AssignmentStatus) {
         let workload = self.owners.get(&record.owner.uid);
         let phase = advance(record, &view.cluster, &view.policies, workload, now);
         if record.phase == MovePhase::Moving && phase != Some(MovePhase::Moving) {
-            let step = if phase.is_some() {
+            let (result, detail) = if phase.is_some() {
                 let Move { namespace, pod, policy, .. } = record;
                 tracing::warn!(namespace, pod, policy, "a move failed");
-                Step::Failed(why_failed(record, &view.cluster))
+                (MoveResult::Failed, redact(&why_failed(record, &view.cluster)))
             } else if has_arrived(record, &view.cluster, &view.policies, workload) {
-                Step::Arrived
+                (MoveResult::Moved, String::new())
             } else {
-                Step::Dropped
+                (MoveResult::Dropped, String::new())
             };
-            self.events.record_step(record, step);
+            let to_node = node_of_replacement(record, &view.cluster).unwrap_or_default();
+            let report = MoveReport { to_node, detail, ..ledger::report(record, result) };
+            self.events.record_step(record, &report);
+            if !awaits_eviction(record, &view.cluster) {
+                ledger::note_end(status, record, report);
+            }
         }
-        if phase.is_none() {
-            self.remembered_moves.forget(record);
+        match phase {
+            Some(phase) => status.moves.push(Move { phase, ..record.clone() }),
+            None => self.remembered_moves.forget(record),
         }
-        Some(Move { phase: phase?, ..record.clone() })
     }
 
     fn finish_op(&mut self, outcome: Outcome) {
         match outcome {
             Outcome::Started { replaced, record } => {
-                self.events.record_step(&record, Step::Started);
+                let report = ledger::report(&record, MoveResult::Started);
+                self.events.record_step(&record, &report);
+                self.channels.move_reports.send_modify(|reports| reports.push(report));
                 self.backoffs.remove(&record.owner.uid);
                 self.owners.remove(&record.owner.uid);
                 self.replaced = Some(replaced);

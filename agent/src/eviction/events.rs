@@ -6,7 +6,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use berth_crds::berth::{Finding, FindingType, Mode, Move, Owner, PolicyReport};
+use berth_crds::berth::{Finding, FindingType, Mode, Move, MoveReport, MoveResult, Owner, PolicyReport, Restriction};
 use berth_runtime::{
     api::describe,
     events::{Event, Recorder, Severity},
@@ -38,16 +38,15 @@ const FORGET: Duration = Duration::from_secs(3600);
 /// disruption budget lag behind for a moment.
 const REFUSED_FOR: Duration = Duration::from_secs(5);
 /// Findings that get no Event: the pod only waits for other moves or for the hub, or its move has Events of its own.
-const SILENT_REASONS: [&str; 4] = ["Queued", "Moving", "MoveFailed", "HubUnconfirmed"];
-
-pub enum Step {
-    Started,
-    Arrived,
-    /// With what has become of the replacement.
-    Failed(String),
-    /// The move is no longer followed, though its replacement has not arrived.
-    Dropped,
-}
+const SILENT_REASONS: [&str; 7] = [
+    "Queued",
+    "Moving",
+    "MoveFailed",
+    "HubUnconfirmed",
+    Restriction::PAUSED,
+    Restriction::OUTSIDE_WINDOW,
+    Restriction::STRICTER_EDIT,
+];
 
 #[derive(Clone, Copy)]
 enum Reason {
@@ -106,21 +105,27 @@ impl Events {
         Self { queue, queued: HashMap::new(), due: HashMap::new() }
     }
 
-    pub fn record_step(&mut self, record: &Move, step: Step) {
-        let Move { policy, pod, .. } = record;
-        let (reason, text) = match step {
-            Step::Started => (Reason::Started, format!("evicts {pod}, which is not where the policy wants it")),
-            Step::Arrived => (
+    pub fn record_step(&mut self, record: &Move, report: &MoveReport) {
+        let (Move { policy, pod, .. }, why) = (record, &report.detail);
+        let (reason, text) = match report.result {
+            MoveResult::Started if report.restores => {
+                (Reason::Started, format!("evicts {pod}, to return it to its own constraints"))
+            }
+            MoveResult::Moved if report.restores => {
+                (Reason::Moved, format!("has restored {pod}: its replacement is Ready, and not steered by the policy"))
+            }
+            MoveResult::Started => (Reason::Started, format!("evicts {pod}, which is not where the policy wants it")),
+            MoveResult::Moved => (
                 Reason::Moved,
                 format!("has moved {pod}: its replacement is Ready on a node that satisfies the policy"),
             ),
-            Step::Failed(why) => (
+            MoveResult::Failed => (
                 Reason::Failed,
                 format!(
                     "failed to move {pod}: {why}. Remedy: repair the workload, then change the policy to try again"
                 ),
             ),
-            Step::Dropped => (
+            MoveResult::Dropped => (
                 Reason::Dropped,
                 format!("no longer follows the move of {pod}: the pod stayed, or its owner or the policy has changed"),
             ),

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use berth_crds::berth::{Assignment, Move};
+use berth_crds::berth::{Assignment, AssignmentStatus, Move};
 use berth_rules::{Candidate, Denial, Workload};
 use berth_runtime::api::{describe, is_outdated, with_timeout};
 use berth_runtime::health::Health;
@@ -14,7 +14,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, EvictParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, Client};
 use prometheus_client::metrics::counter::Counter;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::dry_run::{self, DryRun};
 use crate::cache::View;
@@ -89,8 +89,9 @@ impl Mover {
         }
     }
 
-    pub async fn update(self, records: MoveRecords, moves: Vec<Move>) -> Outcome {
-        match self.write(&records, &moves).await {
+    pub async fn update(self, records: MoveRecords, status: AssignmentStatus) -> Outcome {
+        let AssignmentStatus { moves, unreported, completed } = status;
+        match self.write(&records, json!({"moves": moves, "unreported": unreported, "completed": completed})).await {
             Ok(()) => Outcome::Updated { replaced: records },
             Err(_) => Outcome::Conflict,
         }
@@ -146,7 +147,7 @@ impl Mover {
         let mut recorded = records.moves.clone();
         recorded.retain(|other| other.owner.uid != record.owner.uid || other.policy != record.policy);
         recorded.push(record.clone());
-        self.write(records, &recorded).await?;
+        self.write(records, json!({"moves": recorded})).await?;
         let Err(not_started) = self.evict_recorded(request, &record).await else { return Ok(record) };
         // If this fails, the record lapses once the pod is seen to have stayed.
         if let Err(error) = self.take_back(records, &recorded).await {
@@ -179,6 +180,7 @@ impl Mover {
 
     /// Fails only if the pod has certainly not been evicted. In any doubt, the record must stay.
     async fn evict_recorded(&self, request: &MoveRequest, record: &Move) -> Result<(), NotStarted> {
+        let _acting = self.channels.acting.read().await;
         self.check_still_allowed(request)?;
         let Move { namespace, pod, policy, .. } = record;
         match self.evict(record, false).await {
@@ -202,8 +204,8 @@ impl Mover {
         with_timeout(pods.evict(&record.pod, &params)).await.map(drop)
     }
 
-    async fn write(&self, records: &MoveRecords, moves: &[Move]) -> Result<(), NotStarted> {
-        let patch = Patch::Merge(json!({"metadata": {"resourceVersion": records.version}, "status": {"moves": moves}}));
+    async fn write(&self, records: &MoveRecords, status: Value) -> Result<(), NotStarted> {
+        let patch = Patch::Merge(json!({"metadata": {"resourceVersion": records.version}, "status": status}));
         let assignments = Api::<Assignment>::all(self.client.clone());
         match with_timeout(assignments.patch_status(&records.assignment, &PatchParams::default(), &patch)).await {
             Ok(_) => Ok(()),

@@ -25,7 +25,7 @@ use super::{
 use crate::{
     cache::{AssignmentCache, Effect, LabelCache},
     channels::{Channels, publish},
-    policies::{Confirmation, LabelPolicies},
+    policies::{Confirmation, LabelPolicies, is_paused},
 };
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
@@ -153,6 +153,7 @@ impl<'a> Labeller<'a> {
         let may_prune = stored.is_ok() && assigned.is_complete && prune_at.is_some_and(|at| at <= Instant::now());
         let mut deleted =
             BTreeSet::from_iter(ownership.ids().filter(|id| may_prune && !assigned.ids.contains(*id)).cloned());
+        deleted.retain(|id| !is_paused(&confirmation, id));
         let pruned = deleted.iter().filter(|id| ownership.prunes(id)).cloned().collect();
 
         let mut kinds = BTreeSet::from_iter(assigned.policies.iter().flat_map(Policy::kinds));
@@ -231,6 +232,7 @@ impl<'a> Labeller<'a> {
     /// Writes the batch while the cache keeps following the cluster. It stops early if the hub's confirmation changes
     /// or the cache falls behind. Returns whether the cache has kept up.
     async fn write(&mut self, batch: Batch) -> bool {
+        let _acting = self.context.channels.acting.read().await;
         let fell_behind = AtomicBool::new(false);
         let is_cancelled = || fell_behind.load(Ordering::Relaxed) || self.confirmation.has_changed().unwrap_or(true);
         let mut writing = pin!(self.writer.write(batch, is_cancelled));

@@ -63,7 +63,7 @@ impl LabelOwnership {
     /// write.
     pub fn forget_finished(&mut self, policies: &[Policy], gone: &BTreeSet<String>, limits: &Limits) {
         self.0.retain(|id, _| !gone.contains(id));
-        for policy in policies.iter().filter(|policy| policy.confirmed && policy.writes(limits)) {
+        for policy in policies.iter().filter(|policy| policy.confirmed && !policy.is_paused && policy.writes(limits)) {
             self.0.entry(policy.id.clone()).and_modify(|entry| entry.targets = policy.targets());
         }
     }

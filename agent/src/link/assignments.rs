@@ -32,7 +32,7 @@ use tokio::{
 };
 
 use super::{
-    settle::{Desired, Settler, Specs},
+    settle::{Desired, Settler, Specs, restrict},
     writes,
 };
 use crate::channels::publish;
@@ -154,7 +154,11 @@ impl AssignmentWriter {
         let started = Instant::now();
         self.expectations.retain(|_, expectation| started < expectation.expires_at);
         let stored = self.stored();
-        let planned = self.plan(&stored, desired.borrow_and_update().as_ref())?;
+        let (planned, serial, stored_serial) = {
+            let desired = desired.borrow_and_update();
+            let planned = self.plan(&stored, desired.as_ref())?;
+            (planned, desired.as_ref()?.restrictions.serial, desired.as_ref()?.stored_serial.clone())
+        };
         let mut names = writes::in_order(&stored, &planned, |name| self.unreadable.contains(name));
         let outstanding = BTreeSet::from_iter(&names);
         self.failures.retain(|name, _| outstanding.contains(name));
@@ -178,6 +182,8 @@ impl AssignmentWriter {
         if names.next().is_some() {
             return Some(Instant::now());
         }
+        // A write that is refused has a warning of its own, and the restrictions hold in memory all the same.
+        publish(&stored_serial, serial);
         let retries = self.failures.values().map(|failure| failure.retry_at);
         let expiries = self.expectations.values().map(|expectation| expectation.expires_at);
         retries.chain(expiries).chain(self.settler.due().map(|due| started + due)).min()
@@ -211,7 +217,9 @@ impl AssignmentWriter {
         self.uncounted_since = Some(Instant::now());
         // The API server stores whole seconds.
         let now = Time(Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default());
-        Some(self.settler.plan(stored, &desired.entries, &now))
+        let mut specs = self.settler.plan(stored, &desired.entries, &now);
+        restrict(&mut specs, &desired.restrictions.restrictions);
+        Some(specs)
     }
 
     fn note_success(&mut self, name: String, spec: Option<AssignmentSpec>) {

@@ -1,10 +1,11 @@
 //! The agent's side of the link: join, stay connected, store what the hub sends, and report back.
 //!
 //! The `leader` gets an `identity`, and runs one `session` after another, with pauses from `redial`. What the hub sends
-//! goes through `settle` and `writes` to become `assignments`. A replica that cannot reach its Lease runs `standby`.
+//! goes through `settle` and `writes` to become `assignments`, and `exchanges` answers it. A replica that cannot reach its Lease runs `standby`.
 
 mod assignments;
 mod dial;
+mod exchanges;
 mod identity;
 mod leader;
 mod options;

@@ -8,7 +8,7 @@ use anyhow::{Context, bail};
 use berth_crds::berth::{Capabilities, MAX_FOOTPRINTS, PlacementName, Warning};
 use berth_proto::v1;
 use tokio::{
-    sync::{Notify, mpsc, watch},
+    sync::{mpsc, watch},
     time::{Instant, sleep, timeout},
 };
 use tokio_stream::wrappers::ReceiverStream;
@@ -16,6 +16,7 @@ use tonic::{Code, Streaming};
 
 use super::{
     dial::explain,
+    exchanges::{Exchanges, Heard},
     identity::{Connection, Identity},
     settle::Desired,
     shared::{Link, OnDrop},
@@ -69,36 +70,33 @@ impl Session<'_> {
         let renew_in = connection.renew_in;
         let wrong_token = connection.wrong_token.take();
         let (states, outgoing) = mpsc::channel(1);
-        let pinged = Notify::new();
+        let heard = Heard::default();
         let receive = async {
             let updates = open(identity, &mut connection, outgoing).await?;
             *opened_at = Some(Instant::now());
             tracing::info!(cluster = connection.cluster, "connected to the hub");
             self.link.connected.set(1);
             self.link.state.send_replace(Some(LinkState::Connected));
-            self.receive_updates(updates, &pinged, recovered_at).await
+            self.receive_updates(updates, &heard, recovered_at).await
         };
-        let answer_pings = async {
-            loop {
-                pinged.notified().await;
-                // The receiving side reports why the stream has ended.
-                let _ = states.send(v1::AgentState::default()).await;
-            }
-        };
+        let exchanges = Exchanges { channels: &self.link.channels, heard: &heard, states: &states };
         let _open = OnDrop(|| {
             self.link.connected.set(0);
             self.set_desired(None);
+            publish(&self.link.channels.preview_requests, Vec::new());
         });
         tokio::select! {
             Err(error) = receive => Err(error),
             never = self.send_states(hello, wrong_token, &states) => match never {},
-            never = answer_pings => never,
+            never = exchanges.run() => match never {},
             () = sleep(renew_in) => Ok(SessionEnd::CertificateDue),
         }
     }
 
     fn set_desired(&self, desired: Option<Desired>) {
-        let confirmation = desired.as_ref().map(|desired| Arc::new(ConfirmedGenerations::of(&desired.entries)));
+        let confirmation = desired
+            .as_ref()
+            .map(|desired| Arc::new(ConfirmedGenerations::of(&desired.entries, &desired.restrictions.restrictions)));
         publish(&self.link.channels.confirmation, confirmation);
         self.term.desired.send_replace(desired);
     }
@@ -106,7 +104,7 @@ impl Session<'_> {
     async fn receive_updates(
         &self,
         mut updates: Streaming<v1::Update>,
-        pinged: &Notify,
+        heard: &Heard,
         recovered_at: &mut Option<Instant>,
     ) -> anyhow::Result<Infallible> {
         let mut entries = BTreeMap::<PlacementName, v1::Entry>::new();
@@ -115,6 +113,7 @@ impl Session<'_> {
         // The Footprints and the guests of the batch that is arriving, if it changes them. A stream begins with none.
         let mut new_footprints = Some(v1::Footprints::default());
         let mut new_guests = Some(v1::GuestRequests::default());
+        let mut restrictions = v1::Restrictions::default();
         let mut api_failure = self.term.api_failure.subscribe();
         loop {
             let update = tokio::select! {
@@ -126,7 +125,11 @@ impl Session<'_> {
             };
             if let Some(update) = update {
                 if update.ping {
-                    pinged.notify_one();
+                    heard.ping.notify_one();
+                    continue;
+                }
+                if update.recorded.is_some() {
+                    heard.moves_recorded.notify_one();
                     continue;
                 }
                 for placement in update.removed {
@@ -143,6 +146,10 @@ impl Session<'_> {
                     footprints.truncate(MAX_FOOTPRINTS);
                     publish(&self.link.channels.footprints, footprints);
                 }
+                restrictions = update.restrictions.unwrap_or(restrictions);
+                if let Some(v1::PreviewRequests { requests }) = update.previews {
+                    publish(&self.link.channels.preview_requests, requests);
+                }
                 new_guests = update.guests.or(new_guests);
                 if is_batch_complete && let Some(guests) = new_guests.take() {
                     publish(&self.link.channels.guest_requests, guests);
@@ -154,7 +161,19 @@ impl Session<'_> {
                 self.set_desired(None);
             } else if is_batch_complete {
                 let recovered_at = *recovered_at.get_or_insert_with(Instant::now);
-                self.set_desired(Some(Desired { recovered_at, entries: entries.clone() }));
+                let (entries, stored_serial) = (entries.clone(), heard.stored_serial.clone());
+                self.set_desired(Some(Desired {
+                    recovered_at,
+                    entries,
+                    restrictions: restrictions.clone(),
+                    stored_serial,
+                }));
+            } else {
+                // On a slow link, a restriction could wait long at the end of this batch.
+                publish(&self.link.channels.confirmation, None);
+            }
+            if is_batch_complete {
+                publish(&heard.first_batch, true);
             }
         }
     }
@@ -205,7 +224,7 @@ impl Session<'_> {
                 inventory: if_unsent(&mut sent.inventory, inventory.borrow_and_update().clone()),
                 report: if_unsent(&mut sent.report, Some(berth_proto::write_report(&reports))),
                 room: if_unsent(&mut sent.room, Some(room)),
-                guests: None,
+                ..v1::AgentState::default()
             };
             drop(reports);
             if state == v1::AgentState::default() {

@@ -20,6 +20,9 @@ pub struct Desired {
     /// When the last outage ended.
     pub recovered_at: Instant,
     pub entries: BTreeMap<PlacementName, v1::Entry>,
+    pub restrictions: v1::Restrictions,
+    /// Gets their serial once the Assignments have them.
+    pub stored_serial: tokio::sync::watch::Sender<u64>,
 }
 
 /// By the Assignment's name.
@@ -161,13 +164,20 @@ impl Settler {
     }
 }
 
+/// Gives every policy the restriction that it is under now, also one that has been withdrawn.
+pub fn restrict(specs: &mut Specs, restrictions: &[v1::Restriction]) {
+    for AssignmentSpec { placement, policies, .. } in specs.values_mut() {
+        for policy in policies {
+            policy.restriction = v1::Restriction::find(restrictions, &policy.kind, &placement.namespace, &policy.name);
+        }
+    }
+}
+
 /// The policy as sent. For a generation that the hub refuses or withholds, the last good one, if this cluster has it.
 fn assigned(policy: &v1::Policy, stored: &Specs) -> Option<AssignedPolicy> {
     let v1::Policy { kind, name, uid, generation, spec_json } = policy.clone();
     match serde_json::from_str(&spec_json).ok().filter(serde_json::Value::is_object) {
-        Some(spec) => {
-            Some(AssignedPolicy { kind, name, uid, generation, spec, withdrawn_at: None, settled_seconds: None })
-        }
+        Some(spec) => Some(AssignedPolicy { kind, name, uid, generation, spec, ..AssignedPolicy::default() }),
         None => {
             let last_good = stored.values().flat_map(|spec| &spec.policies).find(|old| old.uid == uid)?;
             Some(AssignedPolicy { withdrawn_at: None, settled_seconds: None, ..last_good.clone() })

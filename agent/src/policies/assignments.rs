@@ -7,8 +7,8 @@ use std::{
 
 use anyhow::bail;
 use berth_crds::berth::{
-    AssignedPolicy, Assignment, AssignmentSpec, CLUSTER_IMPORT, ImportRule, Mode, Move, NODE_PLACEMENT, PolicyReport,
-    Rule, SourceKind,
+    AssignedPolicy, Assignment, AssignmentSpec, AssignmentStatus, CLUSTER_IMPORT, CompletedMoves, ImportRule, Mode,
+    Move, MoveReport, NODE_PLACEMENT, PolicyReport, Rule, SourceKind,
 };
 use berth_proto::v1;
 use berth_rules::{Policies, Policy, PolicyId};
@@ -22,6 +22,8 @@ pub struct MoveRecords {
     pub assignment: String,
     pub version: String,
     pub moves: Vec<Move>,
+    pub unreported: Vec<MoveReport>,
+    pub completed: Vec<CompletedMoves>,
 }
 
 pub(super) struct LabelPropagation {
@@ -38,6 +40,7 @@ impl LabelPropagation {
             let Rule::Label(rule) = assigned.parse()? else { bail!("it is not about labels") };
             let mut policy = berth_labels::Policy::new(&assignment.placement.namespace, &assigned.name, &rule)?;
             policy.report = blank_report.clone();
+            policy.is_paused = assigned.restriction.is_some();
             policy.cluster_labels = assignment.cluster_labels.clone();
             policy.node_pools = assignment.node_pools.clone();
             Ok(policy)
@@ -75,11 +78,14 @@ pub struct ParsedAssignment {
 
 impl ParsedAssignment {
     fn new(assignment: &Assignment, max_mode: Mode) -> Self {
+        let AssignmentStatus { unreported, completed, .. } = assignment.status.clone().unwrap_or_default();
         let mut parsed = Self {
             records: MoveRecords {
                 assignment: assignment.name_any(),
                 version: assignment.resource_version().unwrap_or_default(),
                 moves: assignment.moves(),
+                unreported,
+                completed,
             },
             node_policies: Vec::new(),
             unusable: Vec::new(),
@@ -105,6 +111,10 @@ impl ParsedAssignment {
             }
         }
         parsed
+    }
+
+    pub fn holds(&self, policy_uid: &str) -> bool {
+        self.generations.iter().any(|(uid, _)| uid == policy_uid)
     }
 
     /// Whether the move counts against one of this Assignment's policies, usable or not.
@@ -194,7 +204,8 @@ impl Assignments {
         if policies.iter().any(|policy| policy.read_from(labels) != policy.cluster_labels) {
             return BTreeSet::new();
         }
-        policies.iter().map(|policy| policy.id.clone()).collect()
+        let ids = policies.iter().map(|policy| policy.id.clone());
+        ids.filter(|id| !confirmed.restricts(NODE_PLACEMENT, &id.namespace, &id.name)).collect()
     }
 }
 

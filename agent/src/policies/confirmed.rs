@@ -22,12 +22,14 @@ pub struct ConfirmedGenerations {
     pub withheld: BTreeSet<String>,
     /// The ManagedCluster's labels, if the hub sends them.
     pub cluster_labels: Option<BTreeMap<String, String>>,
+    /// These count at once. The Assignments get them a moment later, and keep them while there is no stream.
+    pub restrictions: Vec<v1::Restriction>,
 }
 
 impl ConfirmedGenerations {
-    pub fn of(entries: &BTreeMap<PlacementName, v1::Entry>) -> Self {
+    pub fn of(entries: &BTreeMap<PlacementName, v1::Entry>, restrictions: &[v1::Restriction]) -> Self {
         let cluster_labels = entries.values().find_map(|entry| Some(entry.cluster_labels.as_ref()?.labels.clone()));
-        let mut confirmed = Self { cluster_labels, ..Self::default() };
+        let mut confirmed = Self { cluster_labels, restrictions: restrictions.to_vec(), ..Self::default() };
         for (placement, entry) in entries {
             for policy in &entry.policies {
                 if !policy.spec_json.is_empty() {
@@ -38,6 +40,10 @@ impl ConfirmedGenerations {
             }
         }
         confirmed
+    }
+
+    pub fn restricts(&self, kind: &str, namespace: &str, name: &str) -> bool {
+        self.restrictions.iter().any(|restriction| restriction.covers(kind, namespace, name))
     }
 
     pub fn contains(&self, uid: &str, generation: i64) -> bool {

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
-use berth_crds::berth::PolicyReport;
+use berth_crds::berth::{LABEL_PROPAGATION, PolicyReport};
 use berth_labels::Policy;
 
 use super::{assignments::Assignments, confirmed::Confirmation};
@@ -16,6 +16,12 @@ pub struct LabelPolicies {
     pub ids: BTreeSet<String>,
     /// Whether the hub is connected and the Assignments hold all that it confirms.
     pub is_complete: bool,
+}
+
+/// Whether the hub now pauses the LabelPropagation with this `namespace/name`, even if that has been deleted.
+pub fn is_paused(confirmation: &Confirmation, id: &str) -> bool {
+    let (namespace, name) = id.split_once('/').unwrap_or_default();
+    confirmation.as_ref().is_some_and(|hub| hub.restricts(LABEL_PROPAGATION, namespace, name))
 }
 
 impl LabelPolicies {
@@ -34,6 +40,7 @@ impl LabelPolicies {
             match propagation.policy.clone() {
                 Ok(mut policy) => {
                     policy.confirmed = confirmed.is_some_and(|hub| hub.contains(&report.uid, report.generation));
+                    policy.is_paused |= is_paused(confirmation, &policy.id);
                     gathered.policies.push(policy);
                 }
                 Err(error) => gathered.unusable.push(PolicyReport { error, ..report.clone() }),

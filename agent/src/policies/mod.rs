@@ -6,4 +6,4 @@ mod label_policies;
 
 pub use assignments::{Assignments, ImportPolicy, MoveRecords};
 pub use confirmed::{Confirmation, ConfirmedGenerations};
-pub use label_policies::LabelPolicies;
+pub use label_policies::{LabelPolicies, is_paused};

@@ -217,6 +217,10 @@ impl WebhookRegistrar {
     }
 
     async fn probe_once(&self, config: &WebhookConfig) -> Result<Selector, String> {
+        // A policy with `restore` evicts though nothing is steered.
+        if config.scopes.is_empty() {
+            return Ok(Selector::default());
+        }
         let mut probe = Assignment::new("probe", AssignmentSpec::default());
         probe.metadata.labels = Some(self.probe_labels(config));
         let dry_run = PostParams { dry_run: true, field_manager: None };

@@ -2,7 +2,6 @@
 
 mod findings;
 mod installed;
-mod key_change;
 mod policies;
 mod preview;
 mod snapshot;

@@ -2,13 +2,12 @@
 
 use std::{borrow::Cow, collections::BTreeSet};
 
-use berth_crds::berth::{Finding, LABEL_PROPAGATION, LabelTarget, Mode, PolicyReport};
-use berth_rules::{MoveOutcome, Policy, SimulatedMove, simulate};
+use berth_crds::berth::{Change, Finding, KeyChange, LABEL_PROPAGATION, LabelTarget, Mode, MoveOutcome, PolicyReport};
+use berth_rules::{Policy, SimulatedMove, simulate};
 use serde::Serialize;
 
 use super::{
     findings::{Causes, bounded, describe_some},
-    key_change::{Change, KeyChange},
     policies::Policies,
     snapshot::ClusterSnapshot,
 };
@@ -39,11 +38,12 @@ impl PolicyPreview {
         let has_node_placements = !given.nodes.is_empty();
         let has_label_propagations = !given.labels.is_empty();
         let installed = audited.installed.not_replaced_by(&given.nodes).filter(|_| has_node_placements).cloned();
-        let policies = given.nodes.iter().map(Policy::evicting).chain(installed).collect();
-        let changes_nodes = has_node_placements && changes.iter().any(|change| change.target.kind == LabelTarget::Node);
+        let policies = given.nodes.iter().map(Policy::evicting).chain(installed);
+        let policies = berth_rules::Policies::from_iter(policies).unrestricted();
+        let may_move_pods = has_node_placements && changes.iter().any(|change| change.kind != LabelTarget::Pod);
         let mut cluster = Cow::Borrowed(&audited.cluster);
-        for change in changes.iter().filter(|_| changes_nodes) {
-            change.apply_to_node(cluster.to_mut());
+        if may_move_pods {
+            berth_labels::apply_to_cluster(&changes, cluster.to_mut());
         }
         let mut pods = simulate(&cluster, &policies, audited.gates.clone(), jiff::Timestamp::now());
         let names = BTreeSet::from_iter(given.nodes.iter().map(|policy| policy.id.to_string()));
@@ -54,8 +54,8 @@ impl PolicyPreview {
         let (taints, labels): (Vec<_>, _) = changes.into_iter().partition(|change| change.effect.is_some());
         let has_taints = !taints.is_empty() || given.labels.iter().any(berth_labels::Policy::has_taints);
         let mut notes = notes(given, audited.installed.max_mode());
-        if changes_nodes {
-            notes.push("The pods are shown as they would be once the Nodes have these labels and taints.".into());
+        if may_move_pods {
+            notes.push("The pods are shown as they would be once these labels and taints are written.".into());
         }
         if pods.iter().any(|forecast| forecast.outcome == MoveOutcome::Move) {
             notes.push("This is a prediction. The agent also dry-runs each replacement before it evicts.".into());
@@ -77,8 +77,8 @@ impl PolicyPreview {
     pub fn retain_namespace(&mut self, namespace: &str) {
         self.pods.retain(|pod| pod.namespace == namespace);
         self.taints.clear();
-        self.labels.retain(|KeyChange { target, .. }| {
-            target.namespace == namespace || (target.kind.to_string() == "Namespace" && target.name == namespace)
+        self.labels.retain(|change| {
+            change.namespace == namespace || (change.kind == LabelTarget::Namespace && change.name == namespace)
         });
     }
 
@@ -87,13 +87,13 @@ impl PolicyPreview {
         let mut lines = self.describe_pods(listed);
         let of_labels = (["CHANGE", "NAMESPACE", "OBJECT", "LABEL", "OLD", "NEW"], &self.labels);
         for (header, changes) in [of_labels, (["CHANGE", "NODE", "TAINT", "EFFECT", "OLD", "NEW"], &self.taints)] {
-            lines.extend(bounded(&header, changes, listed, |change| format!("{:?}", change.change), KeyChange::row));
+            lines.extend(bounded(&header, changes, listed, |change| format!("{:?}", change.change), key_row));
         }
 
         let pods = BTreeSet::from_iter(self.pods.iter().flat_map(|pod| {
             pod.other_policies.iter().chain([&pod.policy]).map(|policy| (policy.clone(), &pod.namespace, &pod.name))
         }));
-        let labelled = self.labels.iter().chain(&self.taints).map(|change| &change.target);
+        let labelled = self.labels.iter().chain(&self.taints);
         let labelled =
             BTreeSet::from_iter(labelled.map(|target| (target.kind.to_string(), &target.namespace, &target.name)));
         let is_shown = |report: &PolicyReport, Finding { type_, reason, kind, namespace, name, .. }: &Finding| {
@@ -148,6 +148,16 @@ impl PolicyPreview {
         }
         lines.into_iter()
     }
+}
+
+fn key_row(KeyChange { change, kind, namespace, name, key, effect, old, new }: &KeyChange) -> (Tone, Vec<String>) {
+    let [old, new] = [old, new].map(|value| value.as_ref().map(|text| format!("{text:?}")).unwrap_or_default());
+    let tone = if *change == Change::Add { Tone::Good } else { Tone::Plain };
+    let place = match effect {
+        None => [namespace.clone(), format!("{kind}/{name}"), key.clone()],
+        Some(effect) => [name.clone(), key.clone(), effect.clone()],
+    };
+    (tone, [format!("{change:?}")].into_iter().chain(place).chain([old, new]).collect())
 }
 
 /// A note for each policy that does less than the preview shows, because of its own mode or the agent's `--max-mode`.

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use anyhow::{anyhow, ensure};
-use berth_crds::berth::{Mode, PolicyReport};
+use berth_crds::berth::{KeyChange, Mode, PolicyReport};
 use berth_crds::kind::Kind;
 use berth_labels::{Coverage, Limits, kinds::only_guards};
 use berth_rules::{Cluster, PredictedApiAnswers, Storage};
 use kube::Client;
 use serde_json::Value;
 
-use super::{installed::Installed, key_change::KeyChange, policies::Policies};
+use super::{installed::Installed, policies::Policies};
 use crate::{
     connection::{Connection, list_kind},
     input::{Document, Files, Warnings},
@@ -162,8 +162,8 @@ impl ClusterSnapshot {
         for policy in policies.iter_mut().filter(|policy| policy.node_pools.is_none()) {
             policy.node_pools.clone_from(&self.installed.node_pools);
         }
-        let evaluation = berth_labels::audit(&snapshot, &policies, &limits);
-        let changes = evaluation.edits.iter().flat_map(|edit| KeyChange::all_of(edit, &snapshot)).collect();
+        let (evaluation, changes) =
+            berth_labels::foresee(snapshot, |snapshot| berth_labels::audit(snapshot, &policies, &limits));
         Ok((evaluation.reports, evaluation.coverage, changes))
     }
 }

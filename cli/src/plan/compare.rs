@@ -15,6 +15,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::pods::FleetPreview;
 use crate::{
     input::Document,
     lint::is_policy,
@@ -43,6 +44,12 @@ pub struct Report {
     pub drift: Differences,
     /// How many of the Placements that drift would not with `--strict-ocm`.
     pub avoided_by_strict_ocm: usize,
+    /// The labels afterwards, of each cluster whose labels the files change.
+    #[serde(skip)]
+    pub new_labels: BTreeMap<String, Value>,
+    /// What the agents have answered, with `--pods`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preview: Option<FleetPreview>,
 }
 
 #[derive(Debug, Serialize)]
@@ -109,6 +116,12 @@ pub struct PolicyChange {
     /// The order in which the spec reaches the clusters, if it goes out by rollout.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub rollout: Vec<RolloutStep>,
+    /// The clusters that keep it, and whose labels change while it reads those.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub relabelled: Vec<String>,
+    /// Its spec after the change.
+    #[serde(skip)]
+    pub spec: Value,
 }
 
 impl Differences {
@@ -135,7 +148,10 @@ pub fn compare(hub: &[Document], applied: Option<&[Document]>, settings: &Settin
         avoided_by_strict_ocm = keys.filter(|key| strict.selection(key) == written.selection(key)).count();
     }
     let planned = applied.map(|files| HubState::decided(hub.iter().chain(files), &baseline, strict_ocm, now));
-    let changes = planned.transpose()?.map(|planned| baseline.differences(&planned, &served));
+    let planned = planned.transpose()?;
+    let changes = planned.as_ref().map(|planned| baseline.differences(planned, &served));
+    let new_labels = planned.iter().flat_map(|planned| &planned.labels);
+    let new_labels = new_labels.filter(|(name, labels)| baseline.labels.get(*name) != Some(labels));
     Ok(Report {
         differs: !changes.as_ref().unwrap_or(&drift).is_empty(),
         checked: written.states.keys().filter(|key| in_scope(&key.namespace)).count(),
@@ -143,6 +159,8 @@ pub fn compare(hub: &[Document], applied: Option<&[Document]>, settings: &Settin
         changes,
         drift,
         avoided_by_strict_ocm,
+        new_labels: new_labels.map(|(name, labels)| (name.to_string(), Value::clone(labels))).collect(),
+        preview: None,
     })
 }
 
@@ -164,13 +182,20 @@ struct HubState<'a> {
     held: BTreeMap<ObjectKey, Vec<Removal>>,
     /// Each spec, by key and kind.
     policies: BTreeMap<(ObjectKey, &'a str), &'a Value>,
+    /// The policies whose rollout is under way or halted.
+    staged: BTreeSet<(ObjectKey, &'a str)>,
+    /// Each cluster's.
+    labels: BTreeMap<&'a str, &'a Value>,
 }
 
 impl<'a> HubState<'a> {
-    fn new(simulation: &Simulation, reasons: Reasons, documents: impl Iterator<Item = &'a Document>) -> Self {
-        let policies = documents
-            .filter(|document| is_policy(document))
-            .map(|policy| ((policy.key(), policy.kind()), &policy.object["spec"]));
+    fn new(simulation: &Simulation, reasons: Reasons, documents: impl Iterator<Item = &'a Document> + Clone) -> Self {
+        let policies = documents.clone().filter(|document| is_policy(document));
+        let is_staged = |policy: &&Document| {
+            policy.object["status"]["rollout"]["phase"].as_str().is_some_and(|phase| phase != "Complete")
+        };
+        let clusters = documents.filter(|document| document.kind() == "ManagedCluster");
+        let metadata = clusters.map(|cluster| &cluster.object["metadata"]);
         Self {
             states: simulation
                 .placements
@@ -180,7 +205,9 @@ impl<'a> HubState<'a> {
             selections: simulation.selected(),
             reasons,
             held: simulation.held.clone(),
-            policies: policies.collect(),
+            staged: policies.clone().filter(is_staged).map(|policy| (policy.key(), policy.kind())).collect(),
+            policies: policies.map(|policy| ((policy.key(), policy.kind()), &policy.object["spec"])).collect(),
+            labels: metadata.filter_map(|metadata| Some((metadata["name"].as_str()?, &metadata["labels"]))).collect(),
         }
     }
 
@@ -270,9 +297,19 @@ impl<'a> HubState<'a> {
 
         let is_new = old_spec.is_none();
         let rule_changed = old_spec.is_some_and(|old_spec| agent_spec(old_spec) != rule);
-        let changed = rule_changed || old_spec.is_some_and(|old_spec| old_spec["rollout"] != spec["rollout"]);
+        let changed = rule_changed
+            || old_spec.is_some_and(|old_spec| {
+                ["rollout", "revisionHistoryLimit"].iter().any(|field| old_spec[field] != spec[field])
+            });
         let former_placement = old_spec.map(|old_spec| placement_name(old_spec)).filter(|name| *name != placement);
-        if !is_new && !changed && former_placement.is_none() && old.keys().eq(new.keys()) {
+        let kept = || new.keys().filter(|name| old.contains_key(*name));
+        let mut rules = spec["rules"].as_array().into_iter().flatten();
+        let reads_labels =
+            spec["nodeSelectorFrom"][0].is_object() || rules.any(|rule| rule["from"] == "ManagedCluster");
+        let is_relabelled =
+            |name: &&String| reads_labels && self.labels.get(name.as_str()) != next.labels.get(name.as_str());
+        let relabelled = Vec::from_iter(kept().filter(is_relabelled).cloned());
+        if !is_new && !changed && former_placement.is_none() && relabelled.is_empty() && old.keys().eq(new.keys()) {
             return None;
         }
 
@@ -302,8 +339,11 @@ impl<'a> HubState<'a> {
             problem,
             gained: only_in(new, old).collect(),
             lost: if keeps_clusters { Vec::new() } else { only_in(old, new).collect() },
-            updated: new.keys().filter(|name| rule_changed && old.contains_key(*name)).cloned().collect(),
+            // An edit of `rollout` alone can let the spec go on to the clusters that do not have it yet.
+            updated: kept().filter(|_| rule_changed || (changed && self.staged.contains(id))).cloned().collect(),
+            relabelled,
             rollout: if rolls_out { rollout_steps(new) } else { Vec::new() },
+            spec: Value::clone(spec),
         })
     }
 }

@@ -149,6 +149,7 @@ impl Page {
             (Tone::Bad, "- leaves", &change.lost),
             (Tone::Good, "+ comes to", &change.gained),
             (Tone::Plain, "~ changes on", &change.updated),
+            (Tone::Plain, "~ reads new labels of", &change.relabelled),
         ];
         for (tone, verb, clusters) in sorts {
             let rows = if self.cut(clusters.len()).is_some() { clusters.len() } else { LISTED };

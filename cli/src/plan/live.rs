@@ -1,4 +1,4 @@
-//! `berth plan --live`: reads a hub and the files, and prints their comparison. It only lists.
+//! `berth plan --live`: reads a hub and the files, and prints their comparison.
 
 use std::{collections::HashSet, process::ExitCode};
 
@@ -10,26 +10,41 @@ use super::{
     args::Args,
     compare::{Report, Settings, compare},
     describe::describe,
+    markdown::markdown,
     overlay::{drop_defaults, overlay},
+    pod_tables, pods,
 };
 use crate::{
     connection,
     input::{self, Document, Warnings},
     lint,
-    output::progress,
+    output::{Format, progress},
     simulation::{self, Simulation},
 };
 
+/// How many rows of each table of `--pods` are listed without `--all`.
+const LISTED_PODS: usize = 20;
+
 pub async fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let report = plan(args).await?;
-    args.output.print(&report, || describe(&report, args.all))?;
+    let client = args.connection.client().await?;
+    let mut report = plan(&client, args).await?;
+    if let Some(changes) = report.changes.as_ref().filter(|_| args.pods) {
+        report.preview = Some(pods::ask(&client, &changes.policies, &report.new_labels, args.timeout).await?);
+    }
+    args.output().print(&report, || {
+        if args.format == Some(Format::Markdown) {
+            return vec![markdown(&report)];
+        }
+        let listed = if args.all { usize::MAX } else { LISTED_PODS };
+        let preview = report.preview.iter().flat_map(|preview| pod_tables::lines(preview, listed));
+        describe(&report, args.all).into_iter().chain(preview).collect()
+    })?;
     Ok(ExitCode::from(u8::from(report.differs)))
 }
 
-async fn plan(args: &Args) -> anyhow::Result<Report> {
+async fn plan(client: &Client, args: &Args) -> anyhow::Result<Report> {
     let mut warnings = Warnings::default();
     let _progress = progress("Reading the hub");
-    let client = args.connection.client().await?;
     let namespace = args.namespace.as_deref().unwrap_or(client.default_namespace());
     let written = args.files.read(&mut warnings)?;
     let mut files = written.clone();
@@ -38,7 +53,7 @@ async fn plan(args: &Args) -> anyhow::Result<Report> {
     Simulation::new(files.iter().cloned(), args.strict_ocm)?;
     files.iter_mut().zip(written).for_each(|(file, written)| drop_defaults(&mut file.object, &written.object));
 
-    let (mut hub, policies) = tokio::try_join!(simulation::snapshot(&client, &files), policies(&client, &files))?;
+    let (mut hub, policies) = tokio::try_join!(simulation::snapshot(client, &files), policies(client, &files))?;
     if let (None, Some(policy)) = (&policies, files.iter().find(|file| lint::is_policy(file))) {
         let message = "this hub serves no policies; run it with policies among its --controllers";
         warnings.add(&policy.origin, &["kind".into()], message);

@@ -1,11 +1,14 @@
-//! `berth plan`: what files would select, or what they would change on a hub. Nothing here writes to a cluster.
+//! `berth plan`: what files would select, or what they would change on a hub. It writes nothing but the Previews of `--pods`.
 
 mod args;
 mod compare;
 mod describe;
 mod live;
+mod markdown;
 mod offline;
 mod overlay;
+mod pod_tables;
+mod pods;
 #[cfg(test)]
 pub mod tests;
 
@@ -13,6 +16,13 @@ use std::process::ExitCode;
 
 pub use args::Args;
 
+use crate::output::Format;
+
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    anyhow::ensure!(
+        args.live || args.format != Some(Format::Markdown),
+        "-o markdown shows changes to a hub; add --live"
+    );
+    anyhow::ensure!(!args.pods || !args.files.is_empty(), "--pods previews a change; name its files with -f");
     if args.live { live::run(&args).await } else { offline::run(&args) }
 }

@@ -19,7 +19,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let simulation = plan(args)?;
     let placements = simulation.placements.values().map(|placement| placement.object.clone());
     let items = Vec::from_iter(placements.chain(simulation.decisions.values().map(|decision| json!(decision))));
-    args.output.print(&json!({"apiVersion": "v1", "kind": "List", "items": items}), || {
+    args.output().print(&json!({"apiVersion": "v1", "kind": "List", "items": items}), || {
         describe(&simulation, if args.all { usize::MAX } else { 5 })
     })?;
     let misconfigured = simulation.placements.values().any(|placement| state(placement).0 == State::Misconfigured);

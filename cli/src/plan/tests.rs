@@ -212,6 +212,25 @@ fn a_plan_shows_what_the_brake_would_hold_and_what_undoing_it_spares() {
 }
 
 #[test]
+fn a_policy_whose_rule_stays_is_affected_by_the_end_of_its_halt_and_by_labels_that_it_reads() {
+    let mut halted = policy("halted", "prod", "Evict");
+    let released = halted.clone();
+    halted.object["spec"]["rollout"] = json!({"type": "ProgressivePerGroup"});
+    halted.object["status"] = json!({"rollout": {"phase": "Halted"}});
+    let spec = halted.object["spec"].to_string();
+    halted.object["metadata"]["annotations"] =
+        json!({"kubectl.kubernetes.io/last-applied-configuration": format!("{{\"spec\": {spec}}}")});
+    assert_eq!(changes(&[fleet(), vec![halted]].concat(), released).0["policies"][0]["updated"], json!(["a", "b"]));
+
+    let mut reading = policy("reading", "prod", "Evict");
+    reading.object["spec"]["nodeSelectorFrom"] = json!([{"key": "zone", "clusterLabel": "home"}]);
+    let affected =
+        changes(&[fleet(), vec![reading]].concat(), cluster("a", json!({"env": "prod", "home": "x"}))).0["policies"]
+            .take();
+    assert_eq!(json!([affected[0]["name"], affected[0]["relabelled"], affected[1]]), json!(["reading", ["a"], null]));
+}
+
+#[test]
 fn only_a_changed_rule_goes_out_by_rollout() {
     let paced = |mode, deadline: &str| {
         let mut pin = policy("pin", "prod", mode);

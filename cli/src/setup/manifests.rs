@@ -43,7 +43,7 @@ impl DryRun {
                 "{}\n",
                 output::escape_json(&format!("{:#}", json!({"apiVersion": "v1", "kind": "List", "items": objects})))
             ),
-            Format::Yaml => objects.iter().map(serde_saphyr::to_string).collect::<Result<Vec<_>, _>>()?.join("---\n"),
+            _ => objects.iter().map(serde_saphyr::to_string).collect::<Result<Vec<_>, _>>()?.join("---\n"),
         };
         output::write(&text)?;
         Ok(())

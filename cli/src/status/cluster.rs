@@ -10,7 +10,7 @@ use berth_views::{
 };
 
 use super::{
-    footprints, notes,
+    footprints, moves, notes,
     text::{Limit, Section, bad_if, headline, or_dash},
 };
 use crate::output::Tone;
@@ -22,12 +22,14 @@ pub fn sections(detail: &ClusterDetail, limit: Limit) -> Vec<Section> {
     let mut listed = Vec::from_iter(detail.policies.iter().flat_map(|policy| &policy.report.findings));
     listed.sort_by_cached_key(|finding| (Severity::of(&finding.type_), node_of(finding)));
     vec![
+        moves::pauses(&detail.pauses, limit),
         overview(detail, limit),
         conditions(&detail.cluster, limit),
         notes::warnings(&detail.warnings, limit),
         footprints::by_cluster(&detail.footprints, limit),
         policies(&detail.policies, limit),
         policy_notes(&detail.policies, limit),
+        moves::unfinished(&detail.moves, limit),
         findings(detail, &listed, limit),
         notes::reasons(listed, limit),
         vec![Tone::Faint.paint(MAP_ADVICE)],

@@ -14,13 +14,14 @@ use berth_views::{
 };
 
 use super::{
-    footprints, notes,
+    footprints, moves, notes,
     text::{Limit, Section, bad_if, headline, or_dash, state_counts, titled},
 };
 use crate::output::Tone;
 
 pub fn sections(fleet: &FleetSummary, limit: Limit) -> Vec<Section> {
     vec![
+        moves::pauses(&fleet.pauses, limit),
         clusters(&fleet.clusters, limit),
         notes::warnings(&fleet.warnings, limit),
         taints(&fleet.clusters, limit),
@@ -31,6 +32,7 @@ pub fn sections(fleet: &FleetSummary, limit: Limit) -> Vec<Section> {
         footprints::by_cluster(&fleet.footprints, limit),
         policies(&fleet.policies, limit),
         rollouts(&fleet.policies, limit),
+        moves::unfinished(&fleet.moves, limit),
         imports(&fleet.policies, limit),
         findings(&fleet.findings, limit),
         notes::reasons(fleet.findings.iter().filter_map(|group| group.example.as_ref()), limit),

@@ -8,6 +8,7 @@ mod fleet;
 mod follower;
 mod footprints;
 mod heartbeat;
+mod moves;
 mod nodes;
 mod notes;
 mod objects;
@@ -19,6 +20,8 @@ mod watch;
 
 use std::process::ExitCode;
 
+use berth_crds::berth::PolicyName;
+pub use heartbeat::live_replicas;
 use jiff::Timestamp;
 use kube::Client;
 
@@ -78,12 +81,31 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let client = args.connection.client().await?;
     let view = args.view(!args.nodes && source::is_hub(&client).await?);
-    if args.watch {
-        watch::run(&client, &view, args.output).await?;
-        return Ok(ExitCode::SUCCESS);
+    show(&client, &view, args.watch, args.output).await
+}
+
+/// `berth rollout status`.
+pub async fn rollout(
+    client: &Client,
+    policy: PolicyName,
+    watch: bool,
+    all: bool,
+    output: Output,
+) -> anyhow::Result<ExitCode> {
+    show(
+        client,
+        &View { subject: Subject::Rollout(policy), namespace: None, limit: Limit { shows_all: all } },
+        watch,
+        output,
+    )
+    .await
+}
+
+async fn show(client: &Client, view: &View, watch: bool, output: Output) -> anyhow::Result<ExitCode> {
+    if watch {
+        return watch::run(client, view, output).await;
     }
-    let documents = source::fetch(&client, &view.subject).await?;
-    show_once(&view, documents, Some(&client), args.output).await
+    show_once(view, source::fetch(client, &view.subject).await?, Some(client), output).await
 }
 
 /// `client` is `None` for a dump.

@@ -22,6 +22,7 @@ const CLUSTER: Kind = Kind::new(ocm::GROUP, "v1", "ManagedCluster", "managedclus
 const DECISION: Kind = Kind::new(ocm::GROUP, "v1beta1", "PlacementDecision", "placementdecisions");
 const ASSIGNMENT: Kind = Kind::new("berth.dev", "v1alpha1", "Assignment", "assignments");
 const IMPORT: Kind = Kind::new("berth.dev", "v1alpha1", "ClusterImport", "clusterimports");
+const PAUSE: Kind = Kind::new("berth.dev", "v1alpha1", "Pause", "pauses");
 const FLEET_KINDS: [Kind; 5] = [
     CLUSTER,
     Kind::new(ocm::GROUP, "v1beta1", "Placement", "placements"),
@@ -40,17 +41,19 @@ const CAPACITY_KINDS: [Kind; 4] = [
 
 /// The kinds that a view reads.
 ///
-/// ClusterImports are left out if they are forbidden. Those for slots are left out if one of them is forbidden. Unless `follows` asks for later changes too, they are also
+/// ClusterImports and Pauses are left out if they are forbidden. Those for slots are left out if one of them is forbidden. Unless `follows` asks for later changes too, they are also
 /// left out while no Footprint exists.
 pub async fn kinds(client: &Client, subject: &Subject, follows: bool) -> BTreeSet<Kind> {
     let mut kinds = match subject {
         Subject::Fleet => BTreeSet::from(FLEET_KINDS),
-        Subject::Cluster(_) => FLEET_KINDS.into_iter().chain([DECISION]).collect(),
+        Subject::Cluster(_) | Subject::Rollout(_) => FLEET_KINDS.into_iter().chain([DECISION]).collect(),
         Subject::Nodes => return node_kinds(client).await,
     };
-    match has_objects(client, &IMPORT).await {
-        Ok(_) => _ = kinds.insert(IMPORT),
-        Err(error) => print_warning(&format!("ClusterImports are left out: {error:#}")),
+    for kind in [IMPORT, PAUSE] {
+        match has_objects(client, &kind).await {
+            Ok(_) => _ = kinds.insert(kind),
+            Err(error) => print_warning(&format!("{}s are left out: {error:#}", kind.kind)),
+        }
     }
     match try_join_all(CAPACITY_KINDS.iter().map(|kind| has_objects(client, kind))).await {
         Ok(found) if follows || found[0] == Some(true) => kinds.extend(CAPACITY_KINDS),

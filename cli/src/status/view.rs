@@ -1,17 +1,21 @@
 //! Turns the objects that have been read into the report that the user asked for. It does no I/O.
 
 use anyhow::Context;
-use berth_views::{NamespaceFilter, cluster_detail::ClusterDetail, fleet::FleetSummary};
+use berth_crds::berth::PolicyName;
+use berth_views::{
+    NamespaceFilter, cluster_detail::ClusterDetail, fleet::FleetSummary, policy::PolicyState, progress::RolloutDetail,
+};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{cluster, fleet, nodes, objects::Objects, text::Limit};
+use super::{cluster, fleet, moves, nodes, objects::Objects, text::Limit};
 use crate::output::Tone;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Subject {
     Fleet,
     Cluster(String),
+    Rollout(PolicyName),
     Nodes,
 }
 
@@ -28,6 +32,7 @@ pub struct View {
 pub enum Report {
     Fleet(FleetSummary),
     Cluster(Box<ClusterDetail>),
+    Rollout(Box<RolloutDetail>),
     Nodes(nodes::Map),
 }
 
@@ -41,6 +46,12 @@ impl View {
                 let detail = ClusterDetail::new(&objects.hub, name, namespaces, hub_silence, now);
                 let missing = || format!("this hub has no cluster {name}; `berth status --all` lists those it has");
                 Report::Cluster(Box::new(detail.with_context(missing)?))
+            }
+            Subject::Rollout(name) => {
+                let mut detail =
+                    RolloutDetail::new(&objects.hub, name, now).with_context(|| format!("the {name} is gone"))?;
+                detail.healthy &= hub_silence.is_none();
+                Report::Rollout(Box::new(detail))
             }
             Subject::Nodes => Report::Nodes(nodes::Map::of(objects, namespaces)),
         };
@@ -57,6 +68,7 @@ impl Report {
         match self {
             Self::Fleet(fleet) => fleet.healthy = false,
             Self::Cluster(detail) => detail.healthy = false,
+            Self::Rollout(detail) => detail.healthy = false,
             Self::Nodes(map) => map.healthy = false,
         }
     }
@@ -65,14 +77,26 @@ impl Report {
         match self {
             Self::Fleet(fleet) => fleet.healthy,
             Self::Cluster(detail) => detail.healthy,
+            Self::Rollout(detail) => detail.healthy,
             Self::Nodes(map) => map.healthy,
         }
+    }
+
+    /// For a rollout that has come to an end, whether that is a success.
+    pub fn rollout_outcome(&self) -> Option<bool> {
+        let Self::Rollout(detail) = self else { return None };
+        let policy = &detail.policy;
+        // The status may still show the halt that this generation is to put right.
+        let has_halted = policy.is_halted()
+            && policy.rollout.as_ref().is_some_and(|rollout| rollout.generation == policy.generation);
+        (detail.healthy || has_halted || policy.state == PolicyState::NotAccepted).then_some(detail.healthy)
     }
 
     pub fn lines(&self, limit: Limit) -> Vec<String> {
         let mut sections = match self {
             Self::Fleet(fleet) => fleet::sections(fleet, limit),
             Self::Cluster(detail) => cluster::sections(detail, limit),
+            Self::Rollout(detail) => moves::rollout(detail, limit),
             Self::Nodes(map) => map.sections(limit),
         };
         if self.is_healthy() {

@@ -1,6 +1,6 @@
 //! `berth status --watch`: follows the cluster through the cache, and redraws after each burst of changes.
 
-use std::{pin::pin, time::Duration};
+use std::{pin::pin, process::ExitCode, time::Duration};
 
 use anyhow::Result;
 use berth_runtime::{
@@ -11,14 +11,14 @@ use berth_runtime::{
 use futures::{Stream, StreamExt, future::try_join_all, stream};
 use jiff::Timestamp;
 use kube::{Client, api::DynamicObject};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, interval_at, sleep, timeout};
 
 use super::{
     follower::Follower,
     heartbeat,
     screen::Screen,
     source,
-    view::{Subject, View},
+    view::{Report, Subject, View},
 };
 use crate::{connection::resource, output::Output};
 
@@ -26,20 +26,23 @@ use crate::{connection::resource, output::Output};
 const DEBOUNCE: Duration = Duration::from_millis(300);
 /// The pause after a redraw is this many times as long as the redraw, so drawing takes at most a fifth of a core.
 const PAUSE_FACTOR: u32 = 4;
+const CLOCK_INTERVAL: Duration = Duration::from_secs(15);
 const PROBE_INTERVAL: Duration = Duration::from_secs(5);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Ends on Ctrl-C, or at the first change after the reader has closed the pipe.
-pub async fn run(client: &Client, view: &View, output: Output) -> Result<()> {
+/// Ends on Ctrl-C, at the first change after the reader has closed the pipe, or when a rollout has ended.
+pub async fn run(client: &Client, view: &View, output: Output) -> Result<ExitCode> {
     let mut screen = Screen::new(output.format, view.limit);
-    tokio::select! {
-        ended = follow(client, view, &mut screen) => return ended,
-        _ = tokio::signal::ctrl_c() => {}
-    }
-    screen.close()
+    let has_succeeded = tokio::select! {
+        ended = follow(client, view, &mut screen) => ended?,
+        _ = tokio::signal::ctrl_c() => !matches!(view.subject, Subject::Rollout(_)),
+    };
+    screen.close()?;
+    Ok(ExitCode::from(u8::from(!has_succeeded)))
 }
 
-async fn follow(client: &Client, view: &View, screen: &mut Screen) -> Result<()> {
+/// Returns false for a rollout that has halted or is refused.
+async fn follow(client: &Client, view: &View, screen: &mut Screen) -> Result<bool> {
     let kinds = source::kinds(client, &view.subject, true).await;
     // The cache retries for ever, so a missing permission has to be found first.
     try_join_all(kinds.iter().map(|kind| source::is_served(client, kind))).await?;
@@ -55,12 +58,15 @@ async fn follow(client: &Client, view: &View, screen: &mut Screen) -> Result<()>
     let mut follower = Follower::new(kinds);
     let mut throttle = Throttle::new(PAUSE_FACTOR, DEBOUNCE);
     let mut needs_redraw = false;
+    // Windows open and Pauses expire without any change to an object.
+    let mut clock = interval_at(Instant::now() + CLOCK_INTERVAL, CLOCK_INTERVAL);
     loop {
         let has_changed = tokio::select! {
             Some((kind, change)) = changes.next() => {
                 follower.apply(kind, change)?;
                 true
             }
+            _ = clock.tick() => true,
             Some(is_up) = api_server_probes.next() => update(&mut follower.is_api_server_up, is_up),
             Some(silence) = hub_probes.next(), if view.subject != Subject::Nodes => {
                 update(&mut follower.objects.hub_silence, silence)
@@ -68,8 +74,12 @@ async fn follow(client: &Client, view: &View, screen: &mut Screen) -> Result<()>
             () = throttle.ready(), if needs_redraw => {
                 let started = Instant::now();
                 let warning = follower.stale_warning();
-                if !screen.show(follower.report(view, Timestamp::now())?, warning)? {
-                    return Ok(());
+                let report = follower.report(view, Timestamp::now())?;
+                if !screen.show(report, warning)? {
+                    return Ok(true);
+                }
+                if let Some(has_succeeded) = report.and_then(Report::rollout_outcome) {
+                    return Ok(has_succeeded);
                 }
                 throttle.record(started);
                 needs_redraw = false;

@@ -8,7 +8,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{AssignmentStatus, Move, NodePools, Rule, RuleError};
+use super::{AssignmentStatus, Move, NodePools, Restriction, Rule, RuleError};
 
 /// One Placement's decision for this cluster. The agent writes it from what the hub sends.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -97,6 +97,9 @@ pub struct AssignedPolicy {
     /// The policy's spec, without the fields that only the hub uses.
     #[schemars(schema_with = "any_object")]
     pub spec: Value,
+    /// What the hub last forbade the policy. It holds through a restart of the agent, until the hub lifts it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restriction: Option<Restriction>,
     /// When the agent came back from an outage to find the policy gone. Until that has settled, the policy applies but evicts and removes nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub withdrawn_at: Option<Time>,
@@ -111,6 +114,6 @@ impl AssignedPolicy {
     }
 }
 
-fn any_object(_: &mut SchemaGenerator) -> Schema {
+pub(super) fn any_object(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }

@@ -47,6 +47,10 @@ pub struct ClusterImportSpec {
     /// How a change reaches the hosting clusters. Without it, all get it at once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
+    /// How many earlier specs the hub keeps for `berth rollout undo`. The default is 10.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = 100))]
+    pub revision_history_limit: Option<u32>,
     #[serde(flatten)]
     pub rule: ImportRule,
 }

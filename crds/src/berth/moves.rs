@@ -8,6 +8,8 @@ use k8s_openapi::apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::Ti
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::PolicyName;
+
 /// What the agent has done under this Assignment.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -15,6 +17,67 @@ pub struct AssignmentStatus {
     /// Moves that are under way or have failed. One that succeeds is removed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub moves: Vec<Move>,
+    /// Moves that have ended, until the hub has them in its history.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unreported: Vec<MoveReport>,
+    /// How many moves each policy has completed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub completed: Vec<CompletedMoves>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CompletedMoves {
+    /// The policy's UID on the hub.
+    pub policy_uid: String,
+    /// The generation that made the moves.
+    pub generation: i64,
+    /// Their number.
+    pub count: u32,
+}
+
+/// What the hub's history is told of one move.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MoveReport {
+    /// The policy that started the move.
+    pub policy: PolicyName,
+    /// That policy's generation.
+    pub generation: i64,
+    /// The pod's namespace.
+    pub namespace: String,
+    /// The evicted pod's name.
+    pub pod: String,
+    /// The evicted pod's UID, which tells this move from any other in the cluster.
+    pub pod_uid: String,
+    /// The evicted pod's node, if it had one.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub from_node: String,
+    /// Its replacement's node, if it has one.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub to_node: String,
+    /// When the move was recorded.
+    pub started_at: Time,
+    /// Started, Moved, Failed or Dropped.
+    pub result: MoveResult,
+    /// Whether the move was to return the pod to its own constraints.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub restores: bool,
+    /// For a failure, what has become of the replacement.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub detail: String,
+    /// How many earlier reports were dropped, because too many waited for the hub.
+    #[serde(default)]
+    pub dropped_before: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum MoveResult {
+    Started,
+    Moved,
+    Failed,
+    // The move is no longer followed, though its replacement has not arrived.
+    Dropped,
 }
 
 /// The eviction of one pod, and the wait for its replacement.
@@ -42,6 +105,12 @@ pub struct Move {
     pub pod: String,
     /// The evicted pod's UID.
     pub pod_uid: String,
+    /// The evicted pod's node, if it had one.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub from_node: String,
+    /// Whether the move is to return the pod to its own constraints.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub restores: bool,
     /// The controller that makes the replacement.
     pub owner: Owner,
     /// A node that had room for the replacement. The scheduler may choose another.

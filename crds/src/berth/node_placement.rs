@@ -10,7 +10,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Mode, PlacementRef, PolicyStatus, Rollout};
+use super::{Mode, PlacementRef, PolicyStatus, Rollout, Window};
 
 /// Where pods must run, in the clusters that a Placement selects.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -38,6 +38,10 @@ pub struct NodePlacementSpec {
     /// How a change reaches the clusters. Without it, all get it at once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
+    /// How many earlier specs the hub keeps for `berth rollout undo`. The default is 10.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = 100))]
+    pub revision_history_limit: Option<u32>,
     #[serde(flatten)]
     pub rule: NodeRule,
 }
@@ -89,6 +93,9 @@ pub struct NodeRule {
     /// Limits on moving running pods, in the mode Evict.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub eviction: Option<EvictionLimits>,
+    /// If true, the policy stops steering. In the mode Evict it also moves the pods that it has steered back under their own constraints.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restore: Option<bool>,
 }
 
 /// One key of a node selector, with a value for each cluster.
@@ -249,11 +256,21 @@ pub struct EvictionLimits {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub scratch_volumes: Vec<String>,
+    /// Evictions start only inside one of these. Without any, they may start at any time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 16))]
+    pub windows: Option<Vec<Window>>,
 }
 
 impl Default for EvictionLimits {
     fn default() -> Self {
-        Self { max_unavailable: 1, timeout: "10m".into(), allow: Vec::new(), scratch_volumes: Vec::new() }
+        Self {
+            max_unavailable: 1,
+            timeout: "10m".into(),
+            allow: Vec::new(),
+            scratch_volumes: Vec::new(),
+            windows: None,
+        }
     }
 }
 

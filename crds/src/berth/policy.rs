@@ -26,6 +26,59 @@ pub const EVICTIONS_SUSPENDED: &str = "EvictionsSuspended";
 /// The largest spec of one policy, as compact JSON.
 pub const MAX_POLICY_BYTES: usize = 32 * 1024;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum PolicyKind {
+    NodePlacement,
+    LabelPropagation,
+    ClusterImport,
+}
+
+impl PolicyKind {
+    pub const ALL: [Self; 3] = [Self::NodePlacement, Self::LabelPropagation, Self::ClusterImport];
+
+    pub fn of(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.name() == name)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NodePlacement => NODE_PLACEMENT,
+            Self::LabelPropagation => LABEL_PROPAGATION,
+            Self::ClusterImport => CLUSTER_IMPORT,
+        }
+    }
+}
+
+/// One policy on the hub.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct PolicyName {
+    /// The policy's kind.
+    pub kind: PolicyKind,
+    /// Its namespace.
+    #[schemars(length(min = 1, max = 63))]
+    pub namespace: String,
+    /// Its name.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+}
+
+impl PolicyName {
+    /// `None` if there is no such kind of policy.
+    pub fn new(kind: &str, namespace: &str, name: &str) -> Option<Self> {
+        Some(Self { kind: PolicyKind::of(kind)?, namespace: namespace.into(), name: name.into() })
+    }
+
+    pub fn is(&self, kind: &str, namespace: &str, name: &str) -> bool {
+        (self.kind.name(), &*self.namespace, &*self.name) == (kind, namespace, name)
+    }
+}
+
+impl fmt::Display for PolicyName {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {}/{}", self.kind.name(), self.namespace, self.name)
+    }
+}
+
 /// A Placement in the policy's own namespace.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct PlacementRef {
@@ -158,7 +211,7 @@ pub struct PolicyStatus {
     /// The progress of a rollout of the type ProgressivePerGroup.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<RolloutStatus>,
-    /// Accepted, RolledOut, Compliant and Matched, and for GitOps tools Ready and Stalled.
+    /// Accepted, RolledOut, Compliant and Matched, for GitOps tools Ready and Stalled, and Paused while a Pause applies.
     pub conditions: Vec<Condition>,
     /// It is empty, except in a ClusterImport, whose schema alone has these fields.
     #[serde(flatten)]

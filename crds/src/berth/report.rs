@@ -174,6 +174,12 @@ pub struct PolicyReport {
     pub moving: u32,
     /// The number of moves that have failed.
     pub failed_moves: u32,
+    /// The number of moves that this generation has completed.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub moved: u32,
+    /// The number of Misplaced pods that only wait: for other moves, a window, the end of a Pause, or the hub.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub waiting: u32,
     /// The exact number of findings of each type.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub counts: BTreeMap<String, u32>,

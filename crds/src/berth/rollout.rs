@@ -18,7 +18,7 @@ use crate::duration;
 pub fn agent_spec(spec: &Value) -> Value {
     let mut spec = spec.clone();
     if let Some(fields) = spec.as_object_mut() {
-        fields.retain(|field, _| !matches!(&**field, "placementRef" | "rollout"));
+        fields.retain(|field, _| !matches!(&**field, "placementRef" | "rollout" | "revisionHistoryLimit"));
     }
     spec
 }
@@ -169,9 +169,21 @@ pub struct RolloutStatus {
     /// Since when this step's clusters have all been compliant.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compliant_since: Option<MicroTime>,
+    /// When Pauses have held this step. That time counts towards neither minSuccessTime nor progressDeadline.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pauses: Vec<PausedPeriod>,
     /// The hub's own record of which clusters get this generation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub admitted: Option<Admitted>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PausedPeriod {
+    /// When it began.
+    pub from: MicroTime,
+    /// When it ended. Absent while it lasts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub to: Option<MicroTime>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

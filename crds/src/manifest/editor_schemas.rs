@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{tests::keep_current, *};
 
-const WRITTEN_BY_SERVERS: [&str; 3] = ["Assignment", "ClusterReport", "PlacementDecision"];
+const WRITTEN_BY_SERVERS: [&str; 5] = ["Assignment", "ClusterReport", "HistoryPage", "PlacementDecision", "Preview"];
 
 /// Turns a CRD's OpenAPI schema into JSON Schema, in which an unknown field is an error. As for the API server, a
 /// field with a default may be missing, and an optional one may be null.

@@ -49,6 +49,9 @@ pub fn hub_berth() -> Vec<CustomResourceDefinition> {
         of_policy::<berth::ClusterImport>(),
         of::<berth::ClusterReport>(),
         of::<berth::Footprint>(),
+        of::<berth::Pause>(),
+        of::<berth::Preview>(),
+        of::<berth::HistoryPage>(),
     ]
 }
 

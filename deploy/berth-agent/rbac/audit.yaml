@@ -48,7 +48,8 @@ cluster:
   - apiGroups: [config.openshift.io]
     resources: [schedulers]
     resourceNames: [cluster]
-    verbs: [list, watch]
+    # An agent of the first release needs get, and runs under these rules until an upgrade has replaced it.
+    verbs: [get, list, watch]
   - apiGroups: [machineconfiguration.openshift.io]
     resources: [machineconfigpools]
     verbs: [list, watch]

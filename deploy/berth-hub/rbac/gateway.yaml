@@ -6,8 +6,11 @@ cluster:
       - clusterimports.berth.dev
       - clusterreports.berth.dev
       - footprints.berth.dev
+      - historypages.berth.dev
       - labelpropagations.berth.dev
       - nodeplacements.berth.dev
+      - pauses.berth.dev
+      - previews.berth.dev
     verbs: [get, update]
   # For clusters and for policies.
   - apiGroups: [""]
@@ -23,6 +26,9 @@ cluster:
   - apiGroups: [berth.dev]
     resources: [clusterreports]
     verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [berth.dev]
+    resources: [historypages]
+    verbs: [get, list, create, patch, delete]
   # To say that a cluster has joined or been replaced.
   - apiGroups: [events.k8s.io]
     resources: [events]

@@ -4,10 +4,13 @@ cluster:
     resources: [placements]
     verbs: [list, watch]
   - apiGroups: [berth.dev]
-    resources: [clusterimports, labelpropagations, nodeplacements]
+    resources: [clusterimports, labelpropagations, nodeplacements, pauses]
     verbs: [list, watch]
   - apiGroups: [berth.dev]
-    resources: [clusterimports/status, labelpropagations/status, nodeplacements/status]
+    resources: [previews]
+    verbs: [list, watch, delete]
+  - apiGroups: [berth.dev]
+    resources: [clusterimports/status, labelpropagations/status, nodeplacements/status, pauses/status, previews/status]
     verbs: [patch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
@@ -15,7 +18,7 @@ cluster:
     verbs: [create, patch]
 # These go into one Role for each policy namespace.
 policyNamespaces:
-  # Each policy's released spec.
+  # Each policy's released specs.
   - apiGroups: [apps]
     resources: [controllerrevisions]
     verbs: [list, watch, create, delete]

@@ -6,6 +6,7 @@
   (printf "--taint-after=%s" .Values.taintAfter) }}
 {{- if include "hub.servesAgents" . }}{{ $files = append $files "gateway" }}{{ end }}
 {{- with .Values.gateway.address }}{{ $args = append $args (printf "--gateway-address=%s" .) }}{{ end }}
+{{- with .Values.historyRetention }}{{ $args = append $args (printf "--history-retention=%s" .) }}{{ end }}
 {{- if .Values.adoptCRDs }}{{ $args = append $args "--adopt-crds" }}{{ end }}
 {{- if .Values.strictOCM }}{{ $args = append $args "--strict-ocm" }}{{ end }}
 {{- with .Values.agentImage }}{{ $args = append $args (printf "--agent-image=%s" .) }}{{ end }}

@@ -10,12 +10,16 @@ use fnv::FnvHasher;
 pub type ClusterHash = u64;
 pub type ClusterHashSet = BTreeSet<ClusterHash>;
 
-/// FNV-1a. The hashes are stored, so this must never change.
 pub fn of(cluster: &ManagedCluster) -> ClusterHash {
+    let [name, uid] = [&cluster.metadata.name, &cluster.metadata.uid].map(|text| text.as_deref().unwrap_or_default());
+    of_name(name, uid)
+}
+
+/// FNV-1a. The hashes are stored, so this must never change.
+pub fn of_name(name: &str, uid: &str) -> ClusterHash {
     let mut hasher = FnvHasher::default();
-    for text in [&cluster.metadata.name, &cluster.metadata.uid].into_iter().flatten() {
-        hasher.write(text.as_bytes());
-    }
+    hasher.write(name.as_bytes());
+    hasher.write(uid.as_bytes());
     hasher.finish()
 }
 

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc, time::Instant};
 
 use berth_crds::{
-    berth::{ClusterReport, Footprint},
+    berth::{ClusterReport, Footprint, Pause, PolicyKind, Preview},
     key::ObjectKey,
     ocm::{ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, Placement, PlacementDecision},
 };
@@ -19,7 +19,9 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 
-use super::{Affected, AgentWork, Fleet, Index, POLICY_KINDS, Policy, PolicyKey, REPLICA_LABEL, REVISION_LABEL, pin};
+use super::{
+    Affected, AgentWork, Fleet, Index, Policy, PolicyKey, REPLICA_LABEL, REVISION_LABEL, pin, policy_resource,
+};
 use crate::options::{Controller, Options};
 
 const REPLICA_LEASES: &str = "replica leases";
@@ -94,7 +96,12 @@ fn subscribe_to_policies(all: &mut Subscriptions, policy_namespaces: &[String]) 
         let revisions = Source::of::<ControllerRevision>().in_namespace(namespace).labels(REVISION_LABEL).if_allowed();
         all.add(&format!("revisions in {namespace}"), revisions, Index::put_revision);
     }
-    for resource in POLICY_KINDS.map(|resource| resource()) {
+    all.add("pauses", Source::of::<Pause>(), |index, key, pause| index.put_pause(key.name.to_string(), pause));
+    let namespaces = policy_namespaces.to_vec();
+    all.add("previews", Source::of::<Preview>(), move |index, key, preview| {
+        index.put_preview(key, preview, &namespaces)
+    });
+    for resource in PolicyKind::ALL.map(policy_resource) {
         let (kind, policy_namespaces) = (resource.kind.clone(), policy_namespaces.to_vec());
         all.add(&resource.plural, Source::dynamic(&resource), move |index, key, object: Option<DynamicObject>| {
             let object = object.filter(|object| object.metadata.deletion_timestamp.is_none());

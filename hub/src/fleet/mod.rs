@@ -21,10 +21,13 @@ pub use capacity_sync::{CapacityChange, CapacitySync};
 pub use follow::follow;
 #[cfg(test)]
 pub use index::tests as fixtures;
-pub use index::{Affected, Entries, Entry, FootprintSpecs, Index, Report, Suspension, Withheld};
+pub use index::{
+    Affected, Entries, Entry, FootprintSpecs, Index, KnownPause, PauseId, Report, Restrictions, Suspension, Withheld,
+    wait_for,
+};
 pub use liveness::{HEARTBEAT, REPLICA_LABEL};
 pub use pin::Pin;
-pub use policies::policy::{NotAccepted, POLICY_KINDS, Policy};
+pub use policies::policy::{NotAccepted, Policy, policy_resource};
 pub use policies::revision::{PolicyKey, REVISION_LABEL, Revision, Version};
 pub use resync::ThrottledResync;
 pub use shared::Fleet;

@@ -1,38 +1,61 @@
-//! Sends a cluster its entries, its Footprints and the guests to report on: all of them first, then what changes. A slow agent skips the states that it missed.
+//! Sends a cluster all that it is to have: everything first, then what changes. A slow agent skips the states that it missed.
 
 use std::{
     convert::Infallible,
     time::{Duration, Instant},
 };
 
-use berth_crds::berth::Capabilities;
+use berth_crds::berth::{Capabilities, Capability};
 use berth_proto::v1;
+use jiff::Timestamp;
 use tokio::{sync::mpsc, time::timeout};
 use tonic::Status;
 
-use crate::fleet::{Entries, Entry, Fleet, FootprintSpecs};
+use super::{confirmations::Stop, session::Session};
+use crate::fleet::{Entries, Entry, FootprintSpecs, Index, Restrictions};
 
 /// A message takes no further entry once it has this many bytes.
 const FULL: usize = 256 * 1024;
 
 pub(super) async fn send(
-    fleet: &Fleet,
-    cluster: &str,
-    capabilities: Capabilities,
+    session: &Session,
     updates: &mpsc::Sender<Result<v1::Update, Status>>,
 ) -> Result<Infallible, Status> {
+    let (fleet, cluster) = (&session.gateway.fleet, &session.identity.cluster);
+    let capabilities = Capabilities::from_names(&session.link.capabilities);
+    if let Some(barrier) = &session.gateway.pause_barrier {
+        Box::pin(barrier.pass(fleet)).await;
+    }
     let mut changes = fleet.subscribe(cluster);
-    let mut sent = None;
+    let mut sent = None::<Config>;
     loop {
-        let mut recheck_after = Duration::MAX;
-        if let Some((wanted, due)) = wanted(fleet, cluster, capabilities) {
-            recheck_after = due.unwrap_or(Duration::MAX);
-            if sent.as_ref() != Some(&wanted) {
-                for update in batch(&sent.unwrap_or_default(), &wanted) {
-                    updates.send(Ok(update)).await.map_err(|_| Status::cancelled("the agent is gone"))?;
-                }
-                sent = Some(wanted);
+        let (is_current, (wanted, due)) = {
+            let (index, now) = (fleet.read(), Instant::now());
+            (index.is_current(now), wanted(&index, cluster, capabilities, now))
+        };
+        let recheck_after = due.unwrap_or(Duration::MAX);
+        if !is_current {
+            // Nothing is sent from an index that may be incomplete. An agent without a stream evicts nothing either.
+            if sent.as_ref().is_some_and(|sent| wanted.restrictions.add_to(&sent.restrictions)) {
+                return Err(Status::unavailable(
+                    "the hub is listing its objects again, and a new restriction cannot wait",
+                ));
             }
+        } else if sent.as_ref() != Some(&wanted) {
+            let earlier = sent.take().unwrap_or_default();
+            let is_newly_restricted = earlier.restrictions != wanted.restrictions;
+            let obeys = capabilities.contains(Capability::Restrictions);
+            let restrictions = (is_newly_restricted && obeys).then(|| v1::Restrictions {
+                serial: session.await_confirmation(wanted.restrictions.pauses.clone()),
+                restrictions: wanted.restrictions.items.clone(),
+            });
+            for update in batch(&earlier, &wanted, restrictions) {
+                updates.send(Ok(update)).await.map_err(|_| Status::cancelled("the agent is gone"))?;
+            }
+            if is_newly_restricted && !obeys {
+                session.note_stop(&wanted.restrictions.pauses, Stop::Withheld);
+            }
+            sent = Some(wanted);
         }
         if let Ok(Err(_)) = timeout(recheck_after, changes.changed()).await {
             return Err(Status::unavailable("the hub is stopping"));
@@ -46,22 +69,23 @@ struct Config {
     entries: Entries,
     footprints: FootprintSpecs,
     guests: v1::GuestRequests,
+    restrictions: Restrictions,
+    preview: Option<Box<v1::PreviewRequest>>,
 }
 
-/// What the cluster should have, and when time alone changes that. `None` while the index is not current.
-fn wanted(fleet: &Fleet, cluster: &str, capabilities: Capabilities) -> Option<(Config, Option<Duration>)> {
-    let index = fleet.read();
-    let now = Instant::now();
-    if !index.is_current(now) {
-        return None;
-    }
-    let (entries, due) = index.entries_for_agent(cluster, capabilities, now);
+/// What the cluster should have, and when time alone changes that.
+fn wanted(index: &Index, cluster: &str, capabilities: Capabilities, now: Instant) -> (Config, Option<Duration>) {
+    let date = Timestamp::now();
+    let (entries, entries_due) = index.entries_for_agent(cluster, capabilities, now, date);
+    let (restrictions, restrictions_due) = index.restrictions(cluster, &entries, date);
+    let preview = index.next_preview(cluster, capabilities, now).map(Box::new);
     let guests = index.guests_to_report(cluster);
     let guests = v1::GuestRequests { host: if guests.is_empty() { String::new() } else { cluster.into() }, guests };
-    Some((Config { entries, footprints: index.footprints_for(cluster), guests }, due))
+    let config = Config { entries, footprints: index.footprints_for(cluster), guests, restrictions, preview };
+    (config, entries_due.into_iter().chain(restrictions_due).min())
 }
 
-fn batch(sent: &Config, wanted: &Config) -> Vec<v1::Update> {
+fn batch(sent: &Config, wanted: &Config, restrictions: Option<v1::Restrictions>) -> Vec<v1::Update> {
     let mut batch = Vec::new();
     let mut entries = Vec::new();
     let mut size = 0;
@@ -88,7 +112,10 @@ fn batch(sent: &Config, wanted: &Config) -> Vec<v1::Update> {
         footprints: wanted.footprints.iter().map(|footprint| (**footprint).clone()).collect(),
     });
     let guests = (sent.guests != wanted.guests).then(|| wanted.guests.clone());
-    batch.push(v1::Update { entries, removed, complete: true, footprints, guests, ping: false });
+    let previews = (sent.preview != wanted.preview)
+        .then(|| v1::PreviewRequests { requests: wanted.preview.as_deref().into_iter().cloned().collect() });
+    let last = v1::Update { entries, removed, footprints, guests, restrictions, previews, ..v1::Update::default() };
+    batch.push(v1::Update { complete: true, ..last });
     batch
 }
 
@@ -119,7 +146,7 @@ mod tests {
         ];
         for (sent, wanted, expected) in cases {
             let mut shown = String::new();
-            for update in batch(&entries(&sent), &entries(&wanted)) {
+            for update in batch(&entries(&sent), &entries(&wanted), None) {
                 shown.extend(update.entries.into_iter().map(|entry| format!("+{}", entry.placement.unwrap().name)));
                 shown.extend(update.removed.into_iter().map(|placement| format!("-{}", placement.name)));
                 shown.push(if update.complete { '.' } else { ',' });
@@ -132,7 +159,7 @@ mod tests {
     fn footprints_are_sent_only_when_they_change() {
         let state = |count| Config { footprints: vec![Arc::default(); count], ..Config::default() };
         for (sent, wanted, expected) in [(0, 0, None), (0, 2, Some(2)), (2, 2, None), (2, 0, Some(0))] {
-            let update = batch(&state(sent), &state(wanted)).remove(0);
+            let update = batch(&state(sent), &state(wanted), None).remove(0);
             assert_eq!(update.footprints.map(|list| list.footprints.len()), expected);
         }
     }

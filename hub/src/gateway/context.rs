@@ -14,9 +14,15 @@ use tonic::Status;
 
 use super::{
     admit::{self, AccessError},
+    confirmations::Confirmations,
     limits::Limits,
+    pause_barrier::PauseBarrier,
 };
-use crate::{fleet::Fleet, options::Options};
+use crate::{
+    fleet::Fleet,
+    history::History,
+    options::{Controller, Options},
+};
 
 /// Agents' writes share the API server with scheduling, which must not starve.
 const CONCURRENT_WRITES: usize = 8;
@@ -31,6 +37,10 @@ pub struct Gateway {
     pub(super) fleet: Arc<Fleet>,
     pub(super) ca: ca::Current,
     pub(super) recorder: Recorder,
+    pub(super) history: History,
+    pub(super) confirmations: Arc<Confirmations>,
+    /// Absent if the hub serves no policies.
+    pub(super) pause_barrier: Option<PauseBarrier>,
     pub(super) limits: Limits,
     /// The name of this replica's Lease.
     pub(super) replica: String,
@@ -53,6 +63,7 @@ impl Gateway {
         fleet: Arc<Fleet>,
         replica: &str,
         recorder: Recorder,
+        history: History,
         health: &Health,
     ) -> anyhow::Result<Self> {
         Ok(Self {
@@ -61,12 +72,19 @@ impl Gateway {
             options: options.clone(),
             fleet,
             recorder,
+            history,
+            confirmations: Arc::default(),
+            pause_barrier: options.runs(Controller::Policies).then(|| PauseBarrier::new(client)),
             limits: Limits::default(),
             replica: replica.into(),
             write_permits: Semaphore::new(CONCURRENT_WRITES),
             streams: health.metric("hub_streams", "Agents' streams that this replica serves", Gauge::default()),
             joins_refused: health.metric("hub_joins_refused", "Joins that this replica refused", Counter::default()),
         })
+    }
+
+    pub fn store_confirmations(&self) -> impl Future<Output = anyhow::Result<()>> + use<> {
+        self.confirmations.clone().store(self.client.clone(), self.fleet.clone())
     }
 
     pub fn ca(&self) -> ca::Current {

@@ -7,17 +7,23 @@
 //! | `import` | Carries out what a hosting cluster's importer asks for |
 //! | `stream` | Runs one agent's stream, with the parts below |
 //! | `takeover` | Decides which of two agents with one key keeps the cluster |
-//! | `config_sender` | Sends the cluster its entries and Footprints |
+//! | `config_sender` | Sends the cluster its entries, Footprints, restrictions and Previews |
+//! | `pause_barrier` | Holds a new stream back until this replica knows every Pause |
+//! | `confirmations` | Notes in each Pause which clusters have stopped |
+//! | `answers` | Stores the agent's moves, and its answers to Previews |
 //! | `report_writer`, `inventory` | Stores what the agent reports |
 
 mod admit;
+mod answers;
 mod config_sender;
+mod confirmations;
 mod context;
 mod idle_timeout;
 mod import;
 mod inventory;
 mod join;
 mod limits;
+mod pause_barrier;
 mod report_api;
 mod report_writer;
 mod server;

@@ -2,7 +2,7 @@
 
 use std::{
     net::IpAddr,
-    sync::{Arc, atomic::AtomicBool},
+    sync::{Arc, Mutex, PoisonError, atomic::AtomicBool},
 };
 
 use berth_crds::berth::Link;
@@ -11,8 +11,8 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 use tonic::Status;
 
-use super::{admit, context::Gateway};
-use crate::fleet::Affected;
+use super::{admit, confirmations::Stop, context::Gateway};
+use crate::fleet::{Affected, PauseId, cluster_hash};
 
 pub struct Session {
     pub gateway: Arc<Gateway>,
@@ -24,9 +24,31 @@ pub struct Session {
     pub link: Link,
     /// Whether the ClusterReport is known to have named this stream.
     pub has_claimed_report: AtomicBool,
+    /// The serial of the last restrictions that were sent, and the Pauses in them that the agent has yet to confirm.
+    pub unconfirmed: Mutex<(u64, Vec<PauseId>)>,
 }
 
 impl Session {
+    /// Notes that restrictions with these Pauses are about to be sent, and returns their serial.
+    pub fn await_confirmation(&self, pauses: Vec<PauseId>) -> u64 {
+        let mut unconfirmed = self.unconfirmed.lock().unwrap_or_else(PoisonError::into_inner);
+        *unconfirmed = (unconfirmed.0 + 1, pauses);
+        unconfirmed.0
+    }
+
+    /// An earlier serial counts for nothing, since the agent goes on to confirm the last.
+    pub fn confirm(&self, serial: u64) {
+        let mut unconfirmed = self.unconfirmed.lock().unwrap_or_else(PoisonError::into_inner);
+        if unconfirmed.0 == serial {
+            self.note_stop(&std::mem::take(&mut unconfirmed.1), Stop::Confirmed);
+        }
+    }
+
+    pub fn note_stop(&self, pauses: &[PauseId], stop: Stop) {
+        let cluster = cluster_hash::of_name(&self.identity.cluster, &self.identity.uid);
+        self.gateway.confirmations.add(pauses, cluster, stop);
+    }
+
     /// Fails if the agent may no longer hold this stream.
     pub fn check(&self) -> Result<(), Status> {
         let AgentIdentity { cluster, uid, key, expires } = &self.identity;

@@ -2,10 +2,7 @@
 
 use std::{convert::Infallible, net::IpAddr, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
-use berth_crds::{
-    berth::{Capabilities, Link},
-    names::clip,
-};
+use berth_crds::{berth::Link, names::clip};
 use berth_proto::v1;
 use berth_runtime::pki::{self, AgentIdentity};
 use futures::FutureExt;
@@ -19,7 +16,7 @@ use tracing::Instrument;
 
 use super::{
     admit::AccessError,
-    config_sender,
+    answers, config_sender,
     context::{CACHE_LAG, Gateway, MAX_ID},
     report_writer,
     session::Session,
@@ -61,7 +58,15 @@ pub(super) async fn open(
         kube_system_uid: clip(&hello.kube_system_uid, MAX_ID),
         standby: hello.standby,
     };
-    let session = Session { gateway, identity, address, heard, link, has_claimed_report: false.into() };
+    let session = Session {
+        gateway,
+        identity,
+        address,
+        heard,
+        link,
+        has_claimed_report: false.into(),
+        unconfirmed: Default::default(),
+    };
     session.check()?;
     let predecessor = takeover::wait_to_take_over(&session).await?;
     let (updates, stream) = mpsc::channel(1);
@@ -115,9 +120,18 @@ async fn exchange(
 ) -> Result<Infallible, Status> {
     // Only the newest state waits here, however fast the agent sends.
     let (latest, states) = watch::channel(first);
+    // An agent sends the next of these only after an answer, so it never finds one of them full.
+    let ((moves, sent_moves), (previews, sent_previews)) = (mpsc::channel(1), mpsc::channel(4));
     let listen = async {
         loop {
-            let v1::AgentState { health, inventory, report, room, guests, hello: _ } = receive(&mut incoming).await?;
+            let mut state = receive(&mut incoming).await?;
+            state.restrictions_confirmed.into_iter().for_each(|serial| session.confirm(serial));
+            state.moves.take().into_iter().for_each(|reports| _ = moves.try_send(reports));
+            state.preview.take().into_iter().for_each(|answer| _ = previews.try_send(answer));
+            let v1::AgentState { health, inventory, report, room, guests, .. } = state;
+            if health.is_none() && inventory.is_none() && report.is_none() && room.is_none() && guests.is_none() {
+                continue;
+            }
             latest.send_modify(|state| {
                 state.health = health.or(state.health.take());
                 state.inventory = inventory.or(state.inventory.take());
@@ -137,17 +151,17 @@ async fn exchange(
         }
         std::future::pending().await
     };
-    let capabilities = Capabilities::from_names(&session.link.capabilities);
-    let send_config = config_sender::send(&session.gateway.fleet, &session.identity.cluster, capabilities, &proposed);
     tokio::select! {
         // A revoked key is noticed before anything more is sent or stored.
         biased;
         end = keep_checking(session) => end,
         () = updates.closed() => Err(Status::cancelled("the agent is gone")),
         end = listen => end,
-        end = send_config, if !session.link.standby => end,
+        end = config_sender::send(session, &proposed), if !session.link.standby => end,
         end = deliver => end,
         end = report_writer::store(session, predecessor, states) => end,
+        end = answers::record_moves(session, sent_moves, &proposed) => end,
+        end = answers::store_previews(session, sent_previews) => end,
         end = takeover::defend(session, &proposed) => end,
     }
 }

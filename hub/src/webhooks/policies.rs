@@ -1,4 +1,4 @@
-//! A webhook that refuses an invalid policy or Footprint before it is stored.
+//! A webhook that refuses an invalid policy, Pause or Footprint before it is stored.
 //!
 //! It fails open: the hub checks each spec again before it serves it, and a policy can be fixed while no hub runs.
 
@@ -34,7 +34,7 @@ pub async fn install(client: &Client, endpoint: Option<&Endpoint>) -> Result<()>
         "clientConfig": endpoint.client_config(PATH),
         "rules": [{
             "operations": ["CREATE", "UPDATE"], "apiGroups": ["berth.dev"], "apiVersions": ["v1alpha1"],
-            "resources": ["clusterimports", "footprints", "labelpropagations", "nodeplacements"],
+            "resources": ["clusterimports", "footprints", "labelpropagations", "nodeplacements", "pauses"],
         }],
         "failurePolicy": "Ignore",
         "timeoutSeconds": 3,

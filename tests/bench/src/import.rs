@@ -194,7 +194,7 @@ impl Guests {
         self.store_identity(number, &json!({"member": member}));
 
         let (deliveries, _received) = mpsc::unbounded_channel();
-        let hub = Arc::new(agent::Hub { address, fingerprint: ca_fingerprint, deliveries });
+        let hub = agent::Hub::new(address, ca_fingerprint, deliveries);
         Agent { number, key, certificate: None, policies: Vec::new() }.run(hub).await;
         Ok(())
     }

@@ -28,9 +28,10 @@ impl<'a, 'c> TargetContext<'a, 'c> {
         let holder = self.active_policy(&origin.policy);
         let (fate, may_write) = match holder {
             Some((rank, active)) if !active.ready || requests.iter().any(|request| request.rank == rank) => return,
-            Some((rank, active)) => {
-                (self.fate(key, origin, rank, active.policy, decision), active.writes && active.policy.confirmed)
-            }
+            Some((rank, active)) => (
+                self.fate(key, origin, rank, active.policy, decision),
+                active.writes && active.policy.confirmed && !active.policy.is_paused,
+            ),
             None if !self.cluster.input.pruned.contains(&origin.policy) => return,
             None if origin.adopted || self.competing_writer(key).is_some() => (Fate::Release, true),
             None => (Fate::Remove(Problem::Leftover), true),

@@ -71,7 +71,11 @@ impl<'c> TargetContext<'_, 'c> {
         let (current, value) = (self.current(key), winner.offer.value);
         let earlier = self.target.summary.record(self.field).origin(key);
         // The policy that wrote the value may still want it, so wait until that policy can be evaluated.
-        if earlier.and_then(|origin| self.active_policy(&origin.policy)).is_some_and(|(_, holder)| !holder.ready) {
+        let holder = earlier.and_then(|origin| self.active_policy(&origin.policy));
+        if holder.is_some_and(|(_, holder)| !holder.ready || holder.policy.is_paused) {
+            return;
+        }
+        if self.cluster.active_policies[winner.rank].policy.is_paused {
             return;
         }
         let is_anothers = current.is_some() && !self.is_ours(key);

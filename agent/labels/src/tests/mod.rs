@@ -107,6 +107,7 @@ fn only_what_berth_wrote_is_changed_or_removed() {
     let nothing = || from_cluster("p", 0, &["*"], json!({}));
     let other = |priority| from_cluster("q", priority, &["k"], json!({"k": "2"}));
     let ours = || node(Some("1"), Some("1"));
+    let paused = |policy| Policy { is_paused: true, ..policy };
     let mut avoids_itself = wants("1");
     let absent = json!({"matchExpressions": [{"key": "k", "operator": "DoesNotExist"}]});
     avoids_itself.routes[0].targets =
@@ -118,6 +119,10 @@ fn only_what_berth_wrote_is_changed_or_removed() {
         ("changed", ours(), vec![wants("2")], "Outdated +k=2"),
         ("removed", ours(), vec![nothing()], "Leftover -k"),
         ("removed without the hub", ours(), vec![Policy { confirmed: false, ..nothing() }], "Leftover"),
+        ("added under a Pause", node(None, None), vec![paused(wants("1"))], "Missing"),
+        ("changed under a Pause", ours(), vec![paused(wants("2"))], "Outdated"),
+        ("removed under a Pause", ours(), vec![paused(nothing())], "Leftover"),
+        ("a paused policy keeps its key", ours(), vec![paused(wants("1")), other(1)], "Outdated"),
         ("an unreadable source", ours(), vec![Policy { cluster_labels: None, ..nothing() }], ""),
         ("another's equal value is not taken", node(Some("1"), None), vec![wants("1")], ""),
         ("another's value", node(Some("2"), None), vec![wants("1")], "OtherWriter"),

@@ -3,13 +3,22 @@
 use crate::eviction::targeted_pod::TargetedPod;
 use crate::findings::cause::Cause;
 use crate::findings::lacking::lacking;
-use crate::findings::wording::Wording;
+use crate::findings::wording::{Wording, say};
 
 impl TargetedPod<'_> {
     /// The finding for a pod whose move `cause` blocks. With `None`, nothing blocks it, but the cluster has no agent.
     pub fn wording(&self, cause: Option<Cause>) -> Wording {
-        let Some(cause) = cause else { return self.wording_without_agent() };
-        let mut wording = cause.wording();
+        const STEERED: &str = "the pod still has what the policy gave it before restore was set";
+        let mut wording = match cause {
+            Some(cause) => cause.wording(),
+            None if self.intent.restores.is_some() => {
+                return say("NotRestored", STEERED, "restart the pod, or apply the policy in the mode Evict");
+            }
+            None => return self.wording_without_agent(),
+        };
+        if self.intent.restores.is_some() {
+            wording.message = format!("{STEERED}; {}", wording.message);
+        }
         if self.intent.declaration().is_some_and(|declaration| declaration.invalid.is_none()) {
             wording.message = format!("{}; {}", self.describe_lack(), wording.message);
         }

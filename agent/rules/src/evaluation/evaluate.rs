@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_crds::berth::{Finding, FindingType, MovePhase, Owner, PolicyReport};
+use berth_crds::berth::{Finding, FindingType, Mode, MovePhase, Owner, PolicyReport};
 use jiff::Timestamp;
 
 use crate::evaluation::matches::{Match, Matches};
@@ -19,6 +19,10 @@ use crate::findings::wording::Wording;
 use crate::model::cluster::Cluster;
 use crate::model::pod::Pod;
 use crate::policy::policies::{Policies, Policy, PolicyId};
+
+/// For how many owners of one policy an evaluation tells waiting pods from blocked ones, while moves are under way or
+/// held back. The pods of further owners count as waiting.
+const MAX_CHECKED_OWNERS: usize = 200;
 
 /// The result of an evaluation.
 #[derive(Debug, Clone, PartialEq)]
@@ -75,12 +79,15 @@ impl<'a> EvalInput<'a> {
             self.policies.iter().zip(matches).map(|(policy, matches)| self.tally(policy, matches, has_agent)).collect();
         let checks = EvictionChecks::new(self);
         let next = self.next_eviction(&checks, &tallies);
-        let reports = self
-            .policies
-            .iter()
-            .zip(tallies)
-            .map(|(policy, tally)| self.report(policy, tally, has_agent.then_some(&checks)));
-        Evaluation { reports: reports.collect(), next, recheck_at: checks.next_opt_out_expiry.get() }
+        let reports = self.policies.iter().zip(tallies).map(|(policy, tally)| {
+            // In a cluster where nothing can move, every pod has been checked anyway.
+            let max_owners =
+                if next.is_none() && checks.may_approve_any(policy) { usize::MAX } else { MAX_CHECKED_OWNERS };
+            let waiting = if has_agent { count_waiting(&checks, policy, &tally.misplaced, max_owners) } else { 0 };
+            PolicyReport { waiting, ..self.report(policy, tally, has_agent.then_some(&checks)) }
+        });
+        let reports = reports.collect();
+        Evaluation { reports, next, recheck_at: checks.next_opt_out_expiry.get() }
     }
 
     /// The first Misplaced pod that passes every eviction check.
@@ -247,6 +254,26 @@ impl<'a> Tally<'a> {
             findings.push(Finding { type_: found.to_string(), reason: reason.to_owned(), message, remedy, ..object() });
         }
     }
+}
+
+/// How many of the Misplaced pods only wait. One pod stands for all of its owner's.
+fn count_waiting<'a>(
+    checks: &EvictionChecks<'a>,
+    policy: &'a Policy,
+    misplaced: &[TargetedPod<'a>],
+    max_owners: usize,
+) -> u32 {
+    let mut by_owner = BTreeMap::new();
+    let waits = |targeted: &&TargetedPod<'a>| {
+        let Some(owner) = targeted.pod.owner.as_ref().filter(|_| policy.mode == Mode::Evict) else { return false };
+        let is_past_limit = by_owner.len() >= max_owners;
+        let check = || match checks.check(policy, **targeted) {
+            Ok(approval) => approval.retrying.is_none_or(|denial| Cause::Denied(denial).is_waiting()),
+            Err(cause) => cause.is_waiting(),
+        };
+        *by_owner.entry(&owner.uid).or_insert_with(|| is_past_limit || check())
+    };
+    misplaced.iter().filter(waits).count() as u32
 }
 
 fn pod_finding(pod: &Pod) -> Finding {

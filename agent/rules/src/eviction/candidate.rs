@@ -47,6 +47,7 @@ impl Candidate {
     /// Checks the owner, as just read from the API server.
     pub fn confirm(&self, workload: &Workload) -> Result<(), Denial> {
         workload.permits(&self.pod, self.allows_single_replica)?;
+        workload.template.as_ref().map_or(Ok(()), |template| self.check_restored(template))?;
         self.combination_for(&replacement::predict(&self.pod, Some(workload))).map(drop)
     }
 
@@ -62,6 +63,7 @@ impl Candidate {
         if admitted.node.is_some() {
             return Err(Denial::PreBound);
         }
+        self.check_restored(&admitted)?;
         let Pod { name, uid, namespace, node, .. } = self.pod.clone();
         let admitted = Pod { name, uid, namespace, node, ..admitted };
         let intent = self.combination_for(&admitted)?.intent;
@@ -123,12 +125,19 @@ impl Candidate {
         self.with_destination(cluster, moves, intent, targeted.replacement_pod(), &steered)
     }
 
+    /// Under `restore`, a replacement that counts as steered would be evicted in its turn.
+    fn check_restored(&self, replacement: &Pod) -> Result<(), Denial> {
+        let is_steered = self.intent.restores.as_ref().is_some_and(|policy| replacement.was_changed_by(policy));
+        if is_steered { Err(Denial::StillSteered) } else { Ok(()) }
+    }
+
     /// The policies that would steer this replacement. It is an error if the one that moves the pod is not among them,
     /// or would lose a part to another.
     fn combination_for(&self, replacement: &Pod) -> Result<Combination<'_>, Denial> {
         // The webhook cannot see a label that a pod gets after its creation. If a policy selects by such a label,
         // every replacement would be evicted in turn.
-        let combination = self.policies.combination(replacement, &self.namespace, &self.declaring_owners, None);
+        let restoring = self.policies.iter().find(|policy| policy.id == self.policy && policy.restores());
+        let combination = self.policies.combination(replacement, &self.namespace, &self.declaring_owners, restoring);
         let wanted = Constraints { tolerations: Vec::new(), ..self.intent.constraints.clone() };
         let is_whole = |member: &Member| member.policy.id == self.policy && member.intent.constraints.include(&wanted);
         combination.filter(|combination| combination.members.iter().any(is_whole)).ok_or(Denial::LabelledLater)

@@ -100,7 +100,7 @@ impl<'a> EvictionChecks<'a> {
         let input = self.input;
         let pod = targeted.pod;
         let steered = targeted.replacement_constraints()?;
-        if let Some(owner) = pod.owner.as_deref().filter(|_| policy.governs()) {
+        if let Some(owner) = pod.owner.as_deref().filter(|_| policy.mode > Mode::Audit) {
             if let Some(operator) = Operator::of(owner) {
                 return Err(Cause::RestartedByOperator(operator, owner, &pod.namespace));
             }
@@ -118,7 +118,14 @@ impl<'a> EvictionChecks<'a> {
         let owner = owner.ok_or(Cause::NotRecreated(pod.owner.as_deref()))?;
         self.check_earlier_moves(policy, pod, owner)?;
         self.check_risks(policy, targeted, owner)?;
-        let others = targeted.also_broken(policy);
+        let mut others = targeted.also_broken(policy);
+        // A restoring policy is in no other's combination, and its pods must still move on its terms.
+        others.extend(input.policies.iter().filter(|other| {
+            other.restores()
+                && other.mode == Mode::Evict
+                && other.id != policy.id
+                && pod.was_changed_by(&other.id.to_string())
+        }));
         for &other in &others {
             let permitted =
                 self.check_failed_moves(other, owner).and_then(|()| self.check_risks(other, targeted, owner));
@@ -138,6 +145,9 @@ impl<'a> EvictionChecks<'a> {
             return Err(Cause::PolicyUnusable(other));
         }
         let mut all = others.iter().copied().chain([policy]);
+        if let Some(restriction) = all.clone().rev().find_map(|policy| policy.restriction.as_ref()) {
+            return Err(Cause::Restricted(restriction));
+        }
         if !all.clone().all(|policy| input.confirmed.contains(&policy.id)) {
             return Err(Cause::HubUnconfirmed);
         }
@@ -160,6 +170,7 @@ impl<'a> EvictionChecks<'a> {
     pub fn may_approve_any(&self, policy: &Policy) -> bool {
         let current = self.unfinished_moves(policy).filter(|record| policy.started(record)).count();
         policy.mode == Mode::Evict
+            && policy.restriction.is_none()
             && self.input.webhook.is_ok()
             && self.input.unusable_policy.is_none()
             && self.input.confirmed.contains(&policy.id)
@@ -179,6 +190,8 @@ impl<'a> EvictionChecks<'a> {
             namespace: pod.namespace.to_string(),
             pod: pod.name.to_string(),
             pod_uid: pod.uid.to_string(),
+            from_node: pod.node.as_deref().cloned().unwrap_or_default(),
+            restores: policy.restores(),
             owner: approval.owner.clone(),
             room_on: approval.room_on.name.clone(),
             requests: targeted.replacement_pod().requests.quantities(),

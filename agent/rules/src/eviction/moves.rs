@@ -69,9 +69,14 @@ pub fn has_arrived(record: &Move, cluster: &Cluster, policies: &Policies, worklo
 }
 
 /// Whether the move is recorded, but its pod has not been evicted.
-fn awaits_eviction(record: &Move, cluster: &Cluster) -> bool {
+pub fn awaits_eviction(record: &Move, cluster: &Cluster) -> bool {
     let mut pods = cluster.pods_owned_by(&record.namespace, &record.owner);
     record.phase == MovePhase::Moving && pods.any(|pod| *pod.uid == record.pod_uid && !pod.terminating)
+}
+
+/// The node of the move's replacement, if there is one and it has a node.
+pub fn node_of_replacement(record: &Move, cluster: &Cluster) -> Option<String> {
+    cluster.replacement_of(record)?.node.as_deref().cloned()
 }
 
 /// A copy of the move records that outlives their Assignment. If a policy leaves the cluster and returns, its failed
@@ -125,7 +130,10 @@ pub(crate) fn ready_and_compliant(
             policies.combination(pod, namespace, &cluster.declaring_owners(pod, namespace), Some(policy))
         });
         let member = combination.as_ref().and_then(|combination| combination.member(policy));
-        cluster.node_of(pod).is_some_and(|node| member.is_none_or(|member| member.intent.constraints.selects(node)))
+        let intent = member.map(|member| &member.intent);
+        let is_restored = intent.and_then(|intent| intent.restores.as_ref()).is_none_or(|id| !pod.was_changed_by(id));
+        is_restored
+            && cluster.node_of(pod).is_some_and(|node| intent.is_none_or(|intent| intent.constraints.selects(node)))
     };
     cluster.pods_owned_by(namespace, owner).filter(|pod| pod.serving() && accepted(pod)).map(|_| 1).sum()
 }

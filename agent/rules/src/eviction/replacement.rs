@@ -110,7 +110,7 @@ pub(crate) fn predict(pod: &Pod, workload: Option<&Workload>) -> Pod {
     let running = Pod { constraints: pod.unsteered.clone(), gated: false, ..pod.clone() };
     let Some(workload) = workload else { return running };
     let Some(template) = &workload.template else {
-        return match workload.catalog_constraints.as_deref().filter(|_| pod.steered) {
+        return match workload.catalog_constraints.as_deref().filter(|_| pod.is_steered()) {
             Some(own) => Pod { constraints: Arc::new(own.clone()), ..running },
             None => running,
         };

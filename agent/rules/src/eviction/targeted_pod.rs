@@ -99,6 +99,9 @@ impl<'a> TargetedPod<'a> {
     }
 
     pub fn violation(&self) -> Option<Violation<'a>> {
+        if let Some(policy) = &self.intent.restores {
+            return self.pod.was_changed_by(policy).then_some(Violation::Misplaced);
+        }
         if self.intent.missing_cluster_label.is_some() {
             return None;
         }
@@ -155,7 +158,7 @@ impl<'a> TargetedPod<'a> {
             }
         }
         let narrows = !intent.constraints.node_selector.is_empty() || !intent.constraints.required.is_empty();
-        if no_node.is_some() || narrows || pod.steered || pod.unpacks_a_bundle() {
+        if no_node.is_some() || narrows || pod.is_steered() || pod.unpacks_a_bundle() {
             Some(Violation::Pending(Cause::Unschedulable(pod, no_node)))
         } else {
             None

@@ -1,12 +1,12 @@
 //! Every reason why a pod is not, or not yet, where its policy wants it, each with its remedy.
 
-use berth_crds::berth::{Mode, Move, Owner, Risk, Strategy};
+use berth_crds::berth::{Mode, Move, Owner, Restriction, Risk, Strategy};
 use berth_crds::names::clip;
 
 use crate::findings::denial::Denial;
 use crate::findings::empty_pool;
 use crate::findings::failed_move::why_failed;
-use crate::findings::wording::{Wording, not_allowed, say};
+use crate::findings::wording::{Wording, not_allowed, restricted, say};
 use crate::fit::obstacle::{NoFit, NodeObstacle};
 use crate::fit::platform::PlatformChange;
 use crate::model::cluster::Cluster;
@@ -73,6 +73,7 @@ pub(crate) enum Cause<'a> {
     /// The cluster lacks a usable spec for this NodePlacement.
     PolicyUnusable(&'a str),
     HubUnconfirmed,
+    Restricted(&'a Restriction),
     Denied(&'a Denial),
     /// The pod waits for other moves to finish.
     Queued,
@@ -95,6 +96,16 @@ pub(crate) struct NoFitContext<'a> {
 }
 
 impl Cause<'_> {
+    /// Whether the pod's turn will come without anybody's help, or once a Pause has ended.
+    pub fn is_waiting(&self) -> bool {
+        match self {
+            Self::Restricted(restriction) => restriction.reason != Restriction::UNKNOWN_TIME_ZONE,
+            Self::Queued | Self::Moving(_) | Self::SiblingTerminating(_) | Self::AgentRollingOut => true,
+            Self::HubUnconfirmed | Self::Denied(Denial::RoomContested(_)) => true,
+            _ => false,
+        }
+    }
+
     pub fn wording(&self) -> Wording {
         match self {
             Self::NamespaceSelector { key, value } => say(
@@ -277,6 +288,7 @@ impl Cause<'_> {
                 "no pod is evicted while the hub does not confirm this generation of the policy",
                 "restore the agent's connection to the hub",
             ),
+            Self::Restricted(restriction) => restricted(restriction),
             Self::Denied(denial) => denial.wording(),
             Self::Queued => say("Queued", "the pod waits for other moves", "wait, or raise eviction.maxUnavailable"),
             Self::Moving(record) => {

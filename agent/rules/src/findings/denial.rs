@@ -19,6 +19,8 @@ pub enum Denial {
     AdmissionRefused(String),
     /// The dry run returned a replacement that lacks this.
     NotSteered(String),
+    /// The policy has `restore`, and the replacement would count as steered by it.
+    StillSteered,
     /// The replacement from the dry run fails a check that the predicted replacement passed.
     Replacement(Wording),
     /// The pod's replacement may need the same capacity as the replacement of this other pod.
@@ -69,6 +71,11 @@ impl Denial {
                 format!("in a dry run, its replacement came out of admission without {lacking}"),
                 "look for other admission that changes this pod's node selector, affinity or tolerations, with \
                  kubectl create --dry-run=server -o yaml; the agent keeps trying",
+            ),
+            Self::StillSteered => say(
+                "StillSteered",
+                "its replacement would count as steered by this policy again",
+                "if the owner's template has the annotation berth.dev/placed-by, remove it; the agent keeps trying",
             ),
             Self::Replacement(wording) => wording.clone(),
             Self::RoomContested(other) => say(

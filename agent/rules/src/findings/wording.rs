@@ -1,6 +1,6 @@
 //! The text of a finding.
 
-use berth_crds::berth::Risk;
+use berth_crds::berth::{Restriction, Risk};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -16,6 +16,18 @@ pub struct Wording {
 
 pub(crate) fn say(reason: &'static str, message: impl ToString, remedy: impl ToString) -> Wording {
     Wording { reason, message: message.to_string(), remedy: remedy.to_string() }
+}
+
+pub(crate) fn restricted(Restriction { reason, message }: &Restriction) -> Wording {
+    let known = [
+        (Restriction::PAUSED, "end it with berth resume on the hub"),
+        (Restriction::OUTSIDE_WINDOW, "wait, or change eviction.windows"),
+        (Restriction::STRICTER_EDIT, "wait for the rollout; berth rollout status shows how far it has come"),
+        (Restriction::UNKNOWN_TIME_ZONE, "correct the ManagedCluster's annotation berth.dev/time-zone"),
+    ];
+    let found = known.into_iter().find(|(known, _)| known == reason);
+    let (reason, remedy) = found.unwrap_or(("Restricted", "see the policy's status on the hub"));
+    say(reason, message, remedy)
 }
 
 pub(crate) fn not_allowed(risks: &[Risk], volume: Option<&String>, opt_out: Option<OptOut>) -> Wording {

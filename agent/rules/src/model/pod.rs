@@ -54,6 +54,8 @@ pub struct Pod {
     pub(crate) scheduler: Option<Arc<String>>,
     /// Why it is not Ready, in the words of the scheduler or the kubelet.
     pub(crate) waiting_for: Option<Arc<String>>,
+    /// The annotation [`PLACED_BY`].
+    pub(crate) placed_by: Option<Arc<String>>,
     /// The creation time, in seconds since 1970.
     pub(crate) created: i64,
     pub priority: i32,
@@ -65,8 +67,6 @@ pub struct Pod {
     pub unschedulable: bool,
     /// Whether a scheduling gate keeps the pod out of the scheduler's queue.
     pub gated: bool,
-    /// Whether the pod has the annotation [`PLACED_BY`].
-    pub(crate) steered: bool,
     /// Whether the spec has changed since the pod was created, for instance by an in-place resize.
     pub(crate) edited: bool,
     /// Whether the pod has `resourceClaims`.
@@ -105,8 +105,8 @@ impl Summariser {
             owner_kind == Some("CatalogSource") && labels.get(CATALOG_POLL).is_some_and(|name| !name.is_empty());
 
         let constraints = self.constraints.intern(Constraints::of(spec));
-        let steered = annotation(PLACED_BY).is_some();
-        let unsteered = annotation(UNSTEERED).filter(|_| steered).and_then(|json| serde_json::from_str(json).ok());
+        let placed_by = self.text(annotation(PLACED_BY));
+        let unsteered = placed_by.as_ref().and_then(|_| serde_json::from_str(annotation(UNSTEERED)?).ok());
         let ready = condition(pod, "Ready").is_some_and(|ready| ready.status == "True");
         let scheduling_reason = condition(pod, "PodScheduled").and_then(|scheduled| scheduled.reason.as_deref());
         Some(Pod {
@@ -134,7 +134,7 @@ impl Summariser {
             constraints,
             exempt,
             ready,
-            steered,
+            placed_by,
         })
     }
 
@@ -147,6 +147,17 @@ impl Pod {
     /// Whether the pod is Ready and not terminating.
     pub fn serving(&self) -> bool {
         self.ready && !self.terminating
+    }
+
+    /// Whether the pod has been through steering, even if that changed nothing.
+    pub(crate) fn is_steered(&self) -> bool {
+        self.placed_by.is_some()
+    }
+
+    /// Whether steering has changed the pod's constraints, with this policy among those that steered it.
+    pub(crate) fn was_changed_by(&self, policy: &str) -> bool {
+        self.placed_by.as_ref().is_some_and(|names| names.split(',').any(|name| name == policy))
+            && self.unsteered != self.constraints
     }
 
     /// Whether the scheduler is looking for a node for it. A gated pod is not in its queue, and reserves nothing.

@@ -50,7 +50,7 @@ impl RestartLoops {
         if !is_unknown_operators || may_end || whole.metadata.generate_name.is_some() {
             return;
         }
-        let (key, is_changed) = (key(pod), pod.steered && pod.unsteered != pod.constraints);
+        let (key, is_changed) = (key(pod), pod.is_steered() && pod.unsteered != pod.constraints);
         if !self.0.contains_key(&key) {
             if !is_changed {
                 return;

@@ -224,7 +224,7 @@ impl Workload {
     ///
     /// If the template itself has Berth's annotations, those on the pod may come from its author, and are ignored.
     pub(crate) fn original_constraints<'a>(&self, pod: &'a Pod) -> &'a Arc<Constraints> {
-        let forged = self.template.as_ref().is_some_and(|template| template.steered);
+        let forged = self.template.as_ref().is_some_and(|template| template.is_steered());
         if forged { &pod.constraints } else { &pod.unsteered }
     }
 }

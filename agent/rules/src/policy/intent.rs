@@ -35,6 +35,8 @@ pub(crate) struct Intent {
     pub missing_cluster_label: Option<String>,
     /// The policies that want this together, if there are several.
     pub combined_from: Vec<String>,
+    /// The policy, as `namespace/name`, if it has `restore`. All that it wants then is a pod which it has not steered.
+    pub restores: Option<String>,
 }
 
 /// A part of an intent that cannot be added to other constraints.

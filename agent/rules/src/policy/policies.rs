@@ -8,7 +8,7 @@ use std::time::Duration;
 use berth_crds::berth::validate::FieldError;
 use berth_crds::berth::{
     AssignedPolicy, AssignmentSpec, Combine, FailurePolicy, LABEL_PROPAGATION, Mode, Move, MovePhase, NodeRule,
-    PlacementName, Risk, Rule, RuleError, SelectorFromCluster, Strategy,
+    PlacementName, Restriction, Risk, Rule, RuleError, SelectorFromCluster, Strategy, WhenUnsatisfiable,
 };
 use berth_crds::kind::Kind;
 use berth_crds::selector::Selector;
@@ -82,6 +82,10 @@ pub struct Policy {
     pub(crate) allow: Vec<Risk>,
     pub(crate) scratch_volumes: Vec<String>,
     pub(crate) fails_closed: bool,
+    /// What it wants for every pod that it targets instead of `intent`, if it has `restore`.
+    restoring: Option<Arc<Intent>>,
+    /// What the hub last forbade it.
+    pub(crate) restriction: Option<Restriction>,
 }
 
 impl Policy {
@@ -95,9 +99,11 @@ impl Policy {
         match assigned.parse() {
             Ok(Rule::Node(rule)) => {
                 let policy = Self::new(PolicyId::of(&assignment.placement, assigned), &rule, max_mode);
-                Some(
-                    policy.map(|policy| policy.in_cluster(assignment.cluster_labels.as_ref())).map_err(RuleError::from),
-                )
+                let in_cluster = |policy: Self| Self {
+                    restriction: assigned.restriction.clone(),
+                    ..policy.in_cluster(assignment.cluster_labels.as_ref())
+                };
+                Some(policy.map(in_cluster).map_err(RuleError::from))
             }
             Err(error) if assigned.kind != LABEL_PROPAGATION => Some(Err(error)),
             Ok(Rule::Label(_) | Rule::Import(_)) | Err(_) => None,
@@ -120,22 +126,29 @@ impl Policy {
             avoids_nodes: rule.avoid_nodes.is_some(),
             ..Intent::default()
         });
+        let restoring = (rule.restore == Some(true)).then(|| {
+            let when_unsatisfiable = WhenUnsatisfiable::Pend;
+            Arc::new(Intent { restores: Some(id.to_string()), when_unsatisfiable, ..Intent::default() })
+        });
         let policy = Self {
             id,
             mode: rule.mode.min(max_mode),
             capped: rule.mode > max_mode,
             priority: rule.priority,
             targets: rule.targets.iter().flat_map(Target::expand).collect(),
-            is_additive: rule.combine == Some(Combine::Additive),
+            // A restored pod is steered by whichever other policies match it.
+            is_additive: rule.combine == Some(Combine::Additive) || restoring.is_some(),
             intent: intent.clone(),
             common_intent: intent,
-            selector_from: rule.node_selector_from.clone(),
+            selector_from: if restoring.is_some() { Vec::new() } else { rule.node_selector_from.clone() },
             cluster_labels: Labels::new(),
             max_unavailable: limits.max_unavailable,
             timeout: limits.timeout().unwrap_or(Duration::MAX),
             allow: limits.allow,
             scratch_volumes: limits.scratch_volumes,
             fails_closed: rule.failure_policy == Some(FailurePolicy::Fail),
+            restoring,
+            restriction: None,
         };
         Ok(policy.in_cluster(None))
     }
@@ -189,6 +202,8 @@ impl Policy {
             allow: Vec::new(),
             scratch_volumes: Vec::new(),
             fails_closed: false,
+            restoring: None,
+            restriction: None,
         }
     }
 
@@ -205,7 +220,12 @@ impl Policy {
     /// Whether the policy steers pods. An Audit policy never governs a pod, so trying one out cannot displace a live
     /// policy.
     pub fn governs(&self) -> bool {
-        self.mode > Mode::Audit
+        self.mode > Mode::Audit && !self.restores()
+    }
+
+    /// Whether the policy has stopped steering, and wants the pods that it steered back under their own constraints.
+    pub(crate) fn restores(&self) -> bool {
+        self.restoring.is_some()
     }
 
     /// Whether the policy may target pods in this namespace.
@@ -241,6 +261,11 @@ impl Policy {
         namespace: &Namespace,
         declaring_owners: &[DeclaringOwner],
     ) -> Option<Arc<Intent>> {
+        if let Some(restoring) = &self.restoring {
+            let is_targeted = declaring_owners.iter().any(|owner| self.matches_through(pod, owner))
+                || self.targets.iter().any(|target| target.matches_by_namespace(pod, namespace));
+            return is_targeted.then(|| restoring.clone());
+        }
         for declaring_owner in declaring_owners {
             if self.matches_through(pod, declaring_owner)
                 && let Some(intent) = self.intent.merged_with_owner(declaring_owner)
@@ -276,6 +301,12 @@ impl std::ops::Deref for Policies {
 }
 
 impl Policies {
+    /// These policies once every Pause has ended and every window is open.
+    pub fn unrestricted(mut self) -> Self {
+        self.0.iter_mut().for_each(|policy| policy.restriction = None);
+        self
+    }
+
     /// The names of all namespaces whose pods the policies target, if every target lists them.
     ///
     /// It is `None` with a best-effort target too, whose steering depends on what all other pods use.

@@ -99,7 +99,8 @@ impl EvalInput<'_> {
         // Of the policies that steer the pod, the one with the most to say against it gives the verdict.
         targeting.sort_by_cached_key(|(role, policy, targeted)| {
             let steers = role.steers();
-            (!steers, steers.then(|| (severity(targeted), Reverse(policy.mode))), *role)
+            let decides = steers || (policy.restores() && targeted.violation().is_some());
+            (!decides, decides.then(|| (severity(targeted), Reverse(policy.mode))), *role)
         });
         let deciding = targeting.first().map(|(_, policy, targeted)| (*policy, *targeted));
         let mut explanation = Explanation {

@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use berth_crds::berth::{FindingType, Mode};
+use berth_crds::berth::{FindingType, Mode, MoveOutcome};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -20,15 +20,6 @@ use crate::model::node::Node;
 use crate::model::pod::Pod;
 use crate::policy::policies::{Policies, Policy};
 use crate::preview::api_answers::PredictedApiAnswers;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub enum MoveOutcome {
-    /// The pod is not evicted, and its owner's next pod would be steered and find no node.
-    Pending,
-    /// The pod stays on a node that does not satisfy the policy.
-    Blocked,
-    Move,
-}
 
 /// What becomes of one pod under the policies that steer it, or under one that is outranked.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -75,7 +66,7 @@ pub fn simulate(
     let matches = input.matches(cluster.namespaces.values());
     let mut simulated_moves = Vec::new();
     let mut misplaced = Vec::new();
-    for (policy, matches) in policies.iter().zip(&matches).filter(|(policy, _)| policy.governs()) {
+    for (policy, matches) in policies.iter().zip(&matches).filter(|(policy, _)| policy.mode > Mode::Audit) {
         for found in &matches.pods {
             let targeted = found.targeted(cluster);
             let lost = found.combination.contradictions.iter().find(|lost| {

@@ -112,7 +112,7 @@ fn a_pod_that_breaks_several_is_moved_once_and_only_if_each_that_evicts_permits_
 
     let simulated = simulate(&moving.cluster, &moving.policies, PredictedApiAnswers::default(), at(0));
     let simulated = Vec::from_iter(simulated.iter().map(|moved| (moved.outcome, moved.other_policies.join(""))));
-    assert_eq!(simulated, vec![(MoveOutcome::Move, "hub/q".to_owned()); 2]);
+    assert_eq!(simulated, vec![(berth_crds::berth::MoveOutcome::Move, "hub/q".to_owned()); 2]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod admission;
 mod combining;
+mod control;
 mod dry_run;
 mod evaluation;
 mod eviction;

@@ -35,7 +35,12 @@ impl Fixture {
             (PlacementName { namespace: "n".into(), name }, v1::Entry { policies, ..v1::Entry::default() })
         };
         let entries = names.iter().map(|name| entry(name.to_string())).collect();
-        self.desired.send_replace(Some(Desired { recovered_at: self.recovered_at, entries }));
+        self.desired.send_replace(Some(Desired {
+            recovered_at: self.recovered_at,
+            entries,
+            restrictions: <_>::default(),
+            stored_serial: <_>::default(),
+        }));
     }
 
     /// The writes since the last call, as in `POST n.a`.

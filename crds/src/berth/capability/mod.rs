@@ -35,10 +35,15 @@ pub enum Capability {
     NodeSource,
     /// The agent reads the NodePools that the hub relays, and as a hosting cluster reports those of its guests.
     NodePools,
+    /// The agent obeys and confirms restrictions, which a spec with windows needs. Under a restriction, the hub stops the
+    /// evictions of an agent that does not announce this.
+    Restrictions,
+    Restore,
+    Previews,
 }
 
 impl Capability {
-    pub const ALL: [Self; 20] = [
+    pub const ALL: [Self; 23] = [
         Self::SuspendEvictions,
         Self::FailurePolicy,
         Self::ScratchVolumes,
@@ -59,6 +64,9 @@ impl Capability {
         Self::InlineSource,
         Self::NodeSource,
         Self::NodePools,
+        Self::Restrictions,
+        Self::Restore,
+        Self::Previews,
     ];
 
     fn bit(self) -> u64 {
@@ -110,6 +118,8 @@ const ADDITIONS: &[Addition] = &[
     Addition::value(NODE_PLACEMENT, "strategy", "ReplaceAll", Capability::ReplaceAll),
     Addition::field(NODE_PLACEMENT, "targets.resources", Capability::Resources),
     Addition::field(NODE_PLACEMENT, "targets.ownerKinds", Capability::OwnerKinds),
+    Addition::field(NODE_PLACEMENT, "eviction.windows", Capability::Restrictions),
+    Addition::field(NODE_PLACEMENT, "restore", Capability::Restore),
     Addition::prefix("targets.namespaces.names"),
     Addition::prefix("targets.hostedClusters.namespaces.names"),
     Addition::prefix("targets.tenantControlPlanes.namespaces.names"),

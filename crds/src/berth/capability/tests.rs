@@ -13,7 +13,18 @@ const FIRST_RELEASE: &str = include_str!("first-release.txt");
 const ADDED_OWNERS: [&str; 3] = ["tenantControlPlanes", "catalogSources", "clusterExtensions"];
 
 /// The fields that came with the other added objects, so that an agent which knows the object knows them too.
-const FIELDS_OF_ADDED_OBJECTS: [&str; 12] = [
+const FIELDS_OF_ADDED_OBJECTS: [&str; 23] = [
+    "NodePlacement eviction.windows.days",
+    "NodePlacement eviction.windows.days=Mon",
+    "NodePlacement eviction.windows.days=Tue",
+    "NodePlacement eviction.windows.days=Wed",
+    "NodePlacement eviction.windows.days=Thu",
+    "NodePlacement eviction.windows.days=Fri",
+    "NodePlacement eviction.windows.days=Sat",
+    "NodePlacement eviction.windows.days=Sun",
+    "NodePlacement eviction.windows.start",
+    "NodePlacement eviction.windows.duration",
+    "NodePlacement eviction.windows.timeZone",
     "NodePlacement avoidNodes.matchLabels",
     "NodePlacement avoidNodes.matchExpressions",
     "NodePlacement avoidNodes.matchExpressions.key",
@@ -112,6 +123,7 @@ fn a_spec_that_leaves_the_new_fields_out_is_given_no_default_that_needs_a_capabi
         for (parent, schema, name) in [
             ("", &schema, "avoidNodes"),
             ("", &schema, "nodeSelectorFrom"),
+            ("/eviction", &schema["properties"]["eviction"], "windows"),
             ("/rules/0", &schema["properties"]["rules"]["items"], "inline"),
         ] {
             if let Some(parent) = spec.pointer_mut(parent).and_then(Value::as_object_mut) {
@@ -196,6 +208,9 @@ fn capabilities_keep_their_names_and_unknown_names_are_skipped() {
         "InlineSource",
         "NodeSource",
         "NodePools",
+        "Restrictions",
+        "Restore",
+        "Previews",
         "FromTheFuture",
     ]
     .map(String::from);

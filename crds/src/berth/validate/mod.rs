@@ -13,8 +13,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{
-    CLUSTER_IMPORT, FootprintSpec, ImportRule, LABEL_PROPAGATION, LabelRule, NODE_PLACEMENT, NodeRule, agent_spec,
-    policy::read_strictly, rollout::RolloutPart,
+    CLUSTER_IMPORT, FootprintSpec, ImportRule, LABEL_PROPAGATION, LabelRule, NODE_PLACEMENT, NodeRule, PauseSpec,
+    agent_spec, policy::read_strictly, rollout::RolloutPart,
 };
 use crate::{
     names,
@@ -33,7 +33,7 @@ pub struct FieldError {
 
 type Faults = Vec<FieldError>;
 
-/// Every fault of the whole spec of a policy or a Footprint. Other kinds have none.
+/// Every fault of the whole spec of a policy, a Pause or a Footprint. Other kinds have none.
 ///
 /// The hub's admission and the command line both go by this.
 pub fn faults(kind: &str, spec: &Value) -> Faults {
@@ -54,6 +54,7 @@ pub fn faults(kind: &str, spec: &Value) -> Faults {
             ]
             .concat()
         }
+        "Pause" => of(spec, PauseSpec::faults),
         "Footprint" => of(spec, FootprintSpec::faults),
         _ => Faults::new(),
     }

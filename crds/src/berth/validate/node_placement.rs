@@ -6,7 +6,7 @@ use super::{
     Faults, FieldError, MAX_TERMS, at, each, first, labels, node_affinity, optional, require, selector, toleration,
 };
 use crate::{
-    berth::{EvictionLimits, NamespaceMatch, NodeRule, OwnerMatch, SelectorFromCluster, Target},
+    berth::{EvictionLimits, NamespaceMatch, NodeRule, OwnerMatch, SelectorFromCluster, Target, Window},
     names,
 };
 
@@ -78,6 +78,10 @@ fn eviction(field: &str, limits: &EvictionLimits) -> Faults {
         require(in_range, &format!("{field}.maxUnavailable"), "is out of range; use 1 to 100"),
         each(&format!("{field}.scratchVolumes"), &limits.scratch_volumes, |field, name| {
             at(field, names::dns_label(name))
+        }),
+        optional(&format!("{field}.windows"), limits.windows.as_ref(), |field, windows| {
+            let is_empty = "is empty; add a window, or remove the field to evict at any time";
+            [require(!windows.is_empty(), field, is_empty), each(field, windows, Window::faults)].concat()
         }),
         at(&timeout, limits.timeout()),
         require(!is_too_short, &timeout, "would fail every move; use 1s or more"),

@@ -5,13 +5,11 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use berth_crds::names::clip;
+use berth_crds::berth::{ClusterChanges, RemovedCluster};
 
-use super::verdict::Explainer;
 use crate::brake::REMOVALS_HELD;
 use crate::cycle_state::CycleState;
 use crate::decisions::{Action, Edit};
-use crate::index::ClusterId;
 use crate::score::{ScoreTable, Selection};
 
 /// How many edited slices, and how many removed clusters, of one run get Events of their own.
@@ -51,17 +49,17 @@ impl Event {
     }
 }
 
-/// The Events for a run's edits. `removed` are the clusters that they take out of the Placement.
+/// The Events for a run's edits, which make these `changes`.
 pub fn for_edits(
     state: &CycleState,
     selection: &Selection,
     waves: &[Vec<Edit>],
-    removed: Vec<ClusterId>,
+    changes: Option<&ClusterChanges>,
 ) -> Vec<Event> {
     if waves.is_empty() {
         return Vec::new();
     }
-    let mut events = removal_events(state, selection, removed);
+    let mut events = changes.map(|changes| removal_events(state, changes)).unwrap_or_default();
     let placement = &state.placement.key;
     let expired = expired_scores(state, selection);
     let mut seen = HashSet::new();
@@ -114,17 +112,13 @@ fn list_totals(state: &CycleState, selection: &Selection, table: &ScoreTable) ->
     shown.iter().map(|&id| format!("{}:{} ", state.fleet.name(id), table.total(id))).collect()
 }
 
-fn removal_events(state: &CycleState, selection: &Selection, mut removed: Vec<ClusterId>) -> Vec<Event> {
-    if removed.is_empty() {
-        return Vec::new();
-    }
-    state.fleet.sort_by_name(&mut removed);
-    let not_shown = removed.len().saturating_sub(MAX_EVENTS_PER_KIND);
-    let explainer = Explainer::new(state, selection);
+fn removal_events(state: &CycleState, changes: &ClusterChanges) -> Vec<Event> {
+    let not_shown = (changes.removed_count() as usize).saturating_sub(MAX_EVENTS_PER_KIND);
     let mut events = Vec::new();
-    for (position, &id) in removed.iter().enumerate().take(MAX_EVENTS_PER_KIND) {
-        let Some(slice) = state.slices.slice_of(id) else { continue };
-        let mut note = format!("Cluster {} left: {}", clip(state.fleet.name(id), 63), explainer.reason(id));
+    for (position, RemovedCluster { name, detail, .. }) in changes.removed.iter().enumerate().take(MAX_EVENTS_PER_KIND)
+    {
+        let Some(slice) = state.fleet.find(name).and_then(|id| state.slices.slice_of(id)) else { continue };
+        let mut note = format!("Cluster {name} left: {detail}");
         if not_shown > 0 && position == MAX_EVENTS_PER_KIND - 1 {
             note += &format!(". {not_shown} more left with it");
         }

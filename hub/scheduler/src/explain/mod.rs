@@ -2,6 +2,7 @@
 //!
 //! All three take a cluster's reason from `verdict`, so they use the same words.
 
+pub mod changes;
 pub mod event;
 pub mod explanation;
 mod removals_held;

@@ -9,7 +9,7 @@ use crate::brake::{self, RemovalDebounce};
 use crate::cycle_state::CycleState;
 use crate::decisions::{Action, Edit, EntryScores, LiveReservations, edit, group, layout, new_reservations};
 use crate::explain::status::{self, NewStatus};
-use crate::explain::{Event, event};
+use crate::explain::{Event, changes, event};
 use crate::index::{DecisionIndex, Reservation};
 use crate::score::{self, Selection};
 use crate::util::earlier;
@@ -47,11 +47,13 @@ pub fn run<'a>(
     if matches!(scores, EntryScores::Fresh(_)) && writes_entries(&waves) {
         status.last_score_update_time = Timestamp::from_second(now.as_second()).ok().map(Time);
     }
-    let removed = state.slices.listed().not_in(&selection.to_list()).collect();
-    let mut events = event::for_edits(state, &selection, &waves, removed);
+    let (listed, to_list) = (state.slices.listed(), selection.to_list());
+    let (added, removed) = (Vec::from_iter(to_list.not_in(listed)), listed.not_in(&to_list).collect());
+    let changes = if waves.is_empty() { None } else { changes::describe(state, &selection, &added, removed) };
+    let mut events = event::for_edits(state, &selection, &waves, changes.as_ref());
     events.extend(new_hold.map(Event::removals_held));
 
-    let mut run = Run::new(state, waves, events);
+    let mut run = Run::new(state, waves, events, changes);
     run.holds_removals = !selection.held.is_empty();
     if status != *placement.status {
         run.status = Some(status);

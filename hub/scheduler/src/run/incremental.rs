@@ -14,7 +14,7 @@ use crate::brake;
 use crate::cycle_state::CycleState;
 use crate::decisions::layout::slices_for;
 use crate::decisions::{DesiredSlice, EntryScores, LiveReservations, edit};
-use crate::explain::{event, status};
+use crate::explain::{changes, event, status};
 use crate::filter::taint::{self, TaintResult};
 use crate::index::{ClusterId, ClusterIds, GroupId, PlacementSlices, SLICE_CAPACITY, Slice};
 use crate::score::Selection;
@@ -160,8 +160,9 @@ pub fn run(state: &CycleState, mut dirty: DirtyClusters, selected: ClusterIds) -
     let is_outdated = placement.status.number_of_selected_clusters != count
         || only_group(&placement.status)?.cluster_count != count
         || placement.status.conditions != conditions;
-    let events = event::for_edits(state, &selection, &waves, removed);
-    let mut run = Run::new(state, waves, events);
+    let changes = changes::describe(state, &selection, &added, removed);
+    let events = event::for_edits(state, &selection, &waves, changes.as_ref());
+    let mut run = Run::new(state, waves, events, changes);
     run.status_counts = is_outdated.then_some(StatusCounts { count, conditions });
     Some(Outcome { run, selected: selection.selected, added, dirty })
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use berth_crds::berth::ClusterChanges;
 use berth_crds::condition::Condition;
 use berth_crds::key::ObjectKey;
 use berth_crds::ocm::{GROUP, Placement, PlacementDecision, PlacementDecisionStatus, PlacementStatus};
@@ -28,6 +29,8 @@ pub struct Run {
     /// A smaller form of `status`. Only a scheduler built with [`crate::Scheduler::recounting`] gives it.
     pub status_counts: Option<StatusCounts>,
     pub events: Vec<Event>,
+    /// The clusters that the waves add and remove, if any.
+    pub changes: Option<ClusterChanges>,
     /// Whether [`crate::APPROVAL_ANNOTATION`] is to be removed once the rest is written.
     pub consumes_approval: bool,
     pub holds_removals: bool,
@@ -55,7 +58,12 @@ impl StatusCounts {
 
 impl Run {
     /// A run that leaves the status as it is.
-    pub(super) fn new(state: &CycleState, waves: Vec<Vec<Edit>>, events: Vec<Event>) -> Self {
+    pub(super) fn new(
+        state: &CycleState,
+        waves: Vec<Vec<Edit>>,
+        events: Vec<Event>,
+        changes: Option<ClusterChanges>,
+    ) -> Self {
         let placement = state.placement;
         Self {
             placement: placement.key.clone(),
@@ -65,6 +73,7 @@ impl Run {
             status: None,
             status_counts: None,
             events,
+            changes,
             consumes_approval: state.acts_on_approval(),
             holds_removals: false,
             previous_status: placement.status.clone(),

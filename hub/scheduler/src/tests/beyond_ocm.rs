@@ -164,6 +164,28 @@ fn every_cluster_gets_a_verdict() {
 }
 
 #[test]
+fn a_change_of_any_size_is_one_record_with_exact_counts() {
+    let mut world = World::bound(true);
+    (0..300).for_each(|number| world.put(sized(&format!("c{number:03}"), "prod", "1")));
+    world.place("p", json!({"predicates": labelled(json!({"env": "prod"}))}));
+    world.settle();
+    world.put(sized("c007", "dev", "1"));
+    world.settle();
+    world.put(sized("c008", "prod", "2"));
+    world.settle();
+    world.remove("ManagedCluster", &key("c000"));
+    world.place("p", json!({"predicates": labelled(json!({"env": "dev"}))}));
+    world.settle();
+    let expected = [
+        "300 clusters entered",
+        "c007 left: predicates[0]: labelSelector rejects env=dev",
+        "c007 entered; 299 clusters left (1 Deleted, 298 Unmatched)",
+    ];
+    assert_eq!(Vec::from_iter(world.changes.iter().map(ToString::to_string)), expected);
+    assert_eq!((world.changes[0].added.len(), world.changes[2].removed.len()), (20, 20));
+}
+
+#[test]
 fn events_say_why_a_cluster_left() {
     let mut world = small_fleet();
     world.place("p", json!({"predicates": labelled(json!({"env": "prod"}))}));

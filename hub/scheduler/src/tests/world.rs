@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use berth_crds::berth::ClusterChanges;
 use berth_crds::condition;
 use berth_crds::key::ObjectKey;
 use berth_crds::ocm::{
@@ -22,6 +23,7 @@ pub struct World {
     pub writes: Vec<String>,
     /// Likewise, the reason and note of every Event.
     pub events: Vec<String>,
+    pub changes: Vec<ClusterChanges>,
     strict_ocm: bool,
 }
 
@@ -74,8 +76,16 @@ fn feed(scheduler: &mut Scheduler, kind: &str, key: &ObjectKey, object: Option<&
 impl World {
     pub fn empty(strict_ocm: bool) -> Self {
         let now = "2030-01-01T00:00:00Z".parse().unwrap();
-        let (writes, events) = (Vec::new(), Vec::new());
-        Self { scheduler: Scheduler::new(strict_ocm), now, objects: BTreeMap::new(), writes, events, strict_ocm }
+        let (writes, events, changes) = Default::default();
+        Self {
+            scheduler: Scheduler::new(strict_ocm),
+            now,
+            objects: BTreeMap::new(),
+            writes,
+            events,
+            changes,
+            strict_ocm,
+        }
     }
 
     /// With the set `fleet`, bound to `team`.
@@ -189,6 +199,7 @@ impl World {
         assert!(states.iter().all(|state| retained.is_subset(state)), "a cluster flickers in {run:#?}");
 
         actions.iter().take(budget).for_each(|(name, action)| self.act(run, name, action));
+        self.changes.extend(run.changes.clone());
         self.events.extend(run.events.iter().map(|event| format!("{}: {}", event.reason, event.note)));
         if budget <= actions.len() {
             return self.scheduler.retry(placement);

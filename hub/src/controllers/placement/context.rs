@@ -7,7 +7,7 @@ use kube::Client;
 use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
 
 use super::write_limiter::WriteLimiter;
-use crate::fleet::Fleet;
+use crate::{fleet::Fleet, history::History};
 
 #[derive(Clone)]
 pub struct Context {
@@ -18,6 +18,7 @@ pub struct Context {
     pub(super) strict_ocm: bool,
     /// Where Footprints and the agents' counts come from, if the hub serves agents.
     pub(super) fleet: Option<Arc<Fleet>>,
+    pub(super) history: Option<History>,
     pub(super) write_limiter: WriteLimiter,
     pub(super) runs: Counter,
     pub(super) writes: Counter,
@@ -28,7 +29,14 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(client: Client, cache: Cache, health: Health, strict_ocm: bool, fleet: Option<Arc<Fleet>>) -> Self {
+    pub fn new(
+        client: Client,
+        cache: Cache,
+        health: Health,
+        strict_ocm: bool,
+        fleet: Option<Arc<Fleet>>,
+        history: Option<History>,
+    ) -> Self {
         let counter = |name, help| health.metric(name, help, Counter::default());
         let gauge = |name, help| health.metric(name, help, Gauge::default());
         Self {
@@ -50,6 +58,7 @@ impl Context {
             health,
             strict_ocm,
             fleet,
+            history,
         }
     }
 }

@@ -25,7 +25,7 @@ use serde_json::{Value, json};
 use super::context::Context;
 use super::events;
 use super::write_limiter::{Editing, WriteLimiter};
-use crate::write::FIELD_MANAGER;
+use crate::{history::History, write::FIELD_MANAGER};
 
 /// How many of one Placement's decisions are written at once.
 const CONCURRENT_EDITS: usize = 4;
@@ -77,6 +77,7 @@ pub struct Writer {
     /// Taken when the run is made, so that every run of a batch counts as editing before any of them writes.
     editing: Option<Editing>,
     recorder: Recorder,
+    history: Option<History>,
     writes: Counter,
     failures: Counter,
 }
@@ -92,6 +93,7 @@ impl Writer {
             writes: context.writes.clone(),
             failures: context.failures.clone(),
             recorder,
+            history: context.history.clone(),
             run,
         }
     }
@@ -100,6 +102,10 @@ impl Writer {
         let mut old_versions = Vec::new();
         let edited = self.write_waves(&mut old_versions).await;
         self.editing = None;
+        // If only some edits were made, the next run records the rest again. That is better than a change unrecorded.
+        if let Some(history) = self.history.as_ref().filter(|_| !old_versions.is_empty()) {
+            events::record_history(history, &self.run, edited.is_ok());
+        }
         let status = self.status_patch(&edited);
         let mut version = self.run.version.clone();
         let mut reported = match status {

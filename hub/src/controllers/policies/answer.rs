@@ -59,7 +59,7 @@ impl<'a> Answer<'a> {
 /// Why this policy's spec is withheld from a cluster on account of another policy, if it is.
 pub fn suspension_of<'a>(withheld_specs: &'a Withheld, cluster: &str, policy: &Policy) -> Option<&'a Suspension> {
     let suspension = withheld_specs.by_cluster.get(cluster)?;
-    let evicts = policy.accepted().is_some_and(|version| version.evicts);
+    let evicts = policy.accepted().is_some_and(|version| version.terms.is_some());
     (evicts && suspension.uid != policy.uid).then_some(suspension)
 }
 

@@ -9,7 +9,7 @@ use std::{
 
 use berth_charts::Chart;
 use berth_crds::{
-    berth::{PolicyStatus, RolloutPhase, RolloutStatus},
+    berth::{PolicyStatus, RolloutPhase, RolloutStatus, Topic},
     key::ObjectKey,
 };
 use jiff::Timestamp;
@@ -22,11 +22,12 @@ use serde_json::{Value, json};
 
 use super::{
     missing::{self, Unhealthy},
-    progress, stale,
+    paused, progress, revisions, stale,
     status::{self, SelectedClusters},
 };
 use crate::{
-    fleet::{Fleet, Index, Policy, PolicyKey, ThrottledResync},
+    fleet::{Fleet, Index, Policy, PolicyKey, ThrottledResync, wait_for},
+    history::{Chronicle, History, add_manager},
     import::{
         klusterlet::{self, WorkWrite},
         manifest_work::WorkWriter,
@@ -49,7 +50,12 @@ pub(super) struct Plan {
 }
 
 /// `klusterlets` has the agents' image and the writer of ManifestWorks, if the hub imports klusterlets.
-pub async fn run(client: &Client, fleet: &Fleet, klusterlets: Option<(String, WorkWriter)>) -> anyhow::Result<()> {
+pub async fn run(
+    client: &Client,
+    fleet: &Fleet,
+    history: &History,
+    klusterlets: Option<(String, WorkWriter)>,
+) -> anyhow::Result<()> {
     let (image, work_writer) = klusterlets.unzip();
     let mut settings = klusterlet::Settings { image, chart: Chart::Agent.digest(), failures: HashMap::new() };
     let elected_at = Instant::now();
@@ -57,12 +63,16 @@ pub async fn run(client: &Client, fleet: &Fleet, klusterlets: Option<(String, Wo
     let mut resync = ThrottledResync::new(fleet, "policies");
     let mut requeue_after = None;
     let mut retracted = BTreeSet::new();
+    let mut chronicle = Chronicle::default();
     loop {
+        let mut news = Vec::new();
         let pass = |index: &Index| {
             let now = Instant::now();
             if index.is_current(now) {
                 retracted.clear();
-                return (plan(index, &settings, elected_at, now, Timestamp::now()), Vec::new());
+                let date = Timestamp::now();
+                news = chronicle.news(index, date);
+                return (plan(index, &settings, elected_at, now, date), Vec::new());
             }
             let left = index.policies.keys().filter(|key| index.freshness.is_stale(now) && !retracted.contains(*key));
             let retractions = Vec::from_iter(left.cloned());
@@ -70,6 +80,12 @@ pub async fn run(client: &Client, fleet: &Fleet, klusterlets: Option<(String, Wo
         };
         let (Plan { statuses, keep, prune, works, due }, retractions) =
             resync.next_in_any_state(requeue_after, pass).await;
+        write::each(news, |mut entry| async move {
+            add_manager(client, &mut entry).await;
+            history.record(if entry.placement.is_empty() { Topic::Policies } else { Topic::Placements }, entry);
+            true
+        })
+        .await;
         let done = Mutex::new(&mut retracted);
         let retry_retraction = write::each(retractions, |policy| {
             let done = &done;
@@ -112,7 +128,7 @@ pub(super) fn plan(
 ) -> Plan {
     let mut plan = Plan::default();
     let observed_for = now.duration_since(index.observing_since(now).unwrap_or(now).max(elected_at));
-    let withheld_specs = index.withheld(now);
+    let withheld_specs = index.withheld(now, date);
     let unhealthy = OnceCell::new();
     let mut selected_by_placement = HashMap::new();
     let mut klusterlets = klusterlet::Pass::new(index, settings, now, date);
@@ -139,32 +155,27 @@ pub(super) fn plan(
             ));
             continue;
         }
-        let rollout = progress::advance(index, policy, &withheld_specs, selected.served.len(), now, date, observed_for);
+        let pause = paused::condition(index, key, policy, selected, date);
+        let moment = progress::Moment { now, date, watched: observed_for, is_paused: pause.is_some() };
+        let rollout = progress::advance(index, policy, &withheld_specs, selected.served.len(), moment);
         let is_under_way = |rollout: &RolloutStatus| {
             rollout.phase == RolloutPhase::Progressing || rollout.generation != policy.generation
         };
-        if policy.accepted().is_some() && rollout.as_ref().is_some_and(is_under_way) {
+        if pause.is_none() && policy.accepted().is_some() && rollout.as_ref().is_some_and(is_under_way) {
             plan.due = Some(TICK);
         }
-        plan.statuses.extend(status_write(
-            key,
-            policy,
-            &status::sum_up(policy, rollout, selected, &withheld_specs, date),
-        ));
+        let mut status = status::sum_up(policy, rollout, selected, &withheld_specs, date);
+        paused::set(&mut status.conditions, pause);
+        plan.statuses.extend(status_write(key, policy, &status));
     }
     // A cluster that has just come back stops counting as missing by time alone.
     let returning =
         selected_by_placement.values().any(|selected| !selected.missing.is_empty()).then_some(missing::RECHECK);
-    plan.due = plan.due.into_iter().chain(withheld_specs.due).chain(returning).chain(klusterlets.due).min();
+    let expiries = index.pauses_in_force(date).filter_map(|(_, pause)| Some(wait_for(pause.scope.until?, date)));
+    plan.due =
+        plan.due.into_iter().chain(withheld_specs.due).chain(returning).chain(klusterlets.due).chain(expiries).min();
     plan.works = klusterlets.writes;
-    // The revisions of a deleted policy are left to the garbage collector.
-    for (key, revision) in &index.revisions {
-        let policy = index.policies.get(&revision.policy).filter(|policy| policy.uid == revision.uid);
-        let released = policy.and_then(|policy| policy.released.as_ref());
-        if released.is_some_and(|released| released.generation > revision.version.generation) {
-            plan.prune.push(key.clone());
-        }
-    }
+    plan.prune = revisions::to_prune(index);
     plan
 }
 

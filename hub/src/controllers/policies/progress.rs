@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use berth_crds::berth::{Mode, RolloutPhase, RolloutStatus};
+use berth_crds::berth::{Mode, Restriction, RolloutPhase, RolloutStatus, Windows};
 use jiff::Timestamp;
 
 use super::{
@@ -11,15 +11,23 @@ use super::{
 };
 use crate::fleet::{Index, Policy, Suspension, Withheld, cluster_hash};
 
-/// The record that the policy's status should have. `watched` is how long this leader has seen the fleet.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    pub now: Instant,
+    pub date: Timestamp,
+    /// How long this leader has seen the fleet.
+    pub watched: Duration,
+    /// Whether a Pause applies to the policy.
+    pub is_paused: bool,
+}
+
+/// The record that the policy's status should have.
 pub fn advance(
     index: &Index,
     policy: &Policy,
     withheld_specs: &Withheld,
     selected: usize,
-    now: Instant,
-    date: Timestamp,
-    watched: Duration,
+    Moment { now, date, watched, is_paused }: Moment,
 ) -> Option<RolloutStatus> {
     let stored = policy.status.rollout.as_ref();
     let released_generation = policy.released_generation();
@@ -43,11 +51,18 @@ pub fn advance(
         } else {
             Some("the Placement no longer selects it".into())
         };
+        let restriction =
+            suspension_of(withheld_specs, name, policy).and_then(|suspension| suspension.restriction.as_deref());
+        let reasons = last.into_iter().flat_map(|report| &report.findings).map(|finding| &*finding.reason);
+        let is_paused =
+            !index.pauses.is_empty() && reasons.chain(restriction).any(|reason| reason == Restriction::PAUSED);
         Member {
+            is_paused: is_paused && shortfall.is_some(),
             name,
             hash: cluster_hash::of(cluster),
             group,
             shortfall,
+            time_zone: index.time_zone_of(name),
             confirmed: last.is_some_and(|report| report.generation == policy.generation),
             moving: last.is_some_and(|report| report.moving > 0),
             failed_moves: last.is_some_and(|report| report.failed_moves > 0),
@@ -57,12 +72,15 @@ pub fn advance(
     members.sort_unstable_by_key(|member| member.name);
     // The API server keeps no more than this.
     let date = Timestamp::from_microsecond(date.as_microsecond()).unwrap_or(date);
+    let always = Windows::default();
     let input = RolloutInput {
         generation: policy.generation,
         digest: &version.digest,
         placement: &version.placement,
         released_generation,
         pace,
+        windows: version.terms.as_ref().map_or(&always, |terms| &terms.windows),
+        is_paused,
         members: &members,
         has_stable_groups: index.has_stable_groups(&policy.placement, now),
         watching_since: date.saturating_sub(watched).unwrap_or(date),
@@ -90,7 +108,12 @@ fn shortfall(answer: Answer, suspension: Option<&Suspension>, mode: Mode) -> Opt
 pub fn verdict(record: &RolloutStatus, generation: i64, selected: u32) -> Option<(&'static str, String)> {
     let RolloutStatus { updated, failed, failures, .. } = record;
     let reach = format!("{updated} of {selected} clusters get this generation");
+    let is_paused = record.pauses.last().is_some_and(|period| period.to.is_none());
     Some(match record.phase {
+        RolloutPhase::Progressing if is_paused && record.generation == generation => {
+            ("Paused", format!("{reach}; a Pause holds the rollout"))
+        }
+        _ if is_paused => ("Paused", "A Pause holds the rollout before its first step".into()),
         _ if record.generation != generation || record.step == 0 && record.admitted.is_some() => {
             ("Progressing", "Waiting for the Placement's decisions to settle".into())
         }

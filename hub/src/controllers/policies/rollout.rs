@@ -3,11 +3,13 @@
 //! A cluster is admitted by identity and stays so, whatever becomes of its group. A failure is never taken back and a
 //! halt never lifted within one generation.
 
-use berth_crds::berth::{Admitted, Pace, RolloutFailure, RolloutPhase, RolloutStatus};
+use std::{collections::HashMap, time::Duration};
+
+use berth_crds::berth::{Admitted, Pace, PausedPeriod, RolloutFailure, RolloutPhase, RolloutStatus, Windows};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 
-use super::names::LISTED;
+use super::{clock, names::LISTED};
 use crate::fleet::cluster_hash::{self, ClusterHash, ClusterHashSet};
 
 /// One ManagedCluster, selected or not.
@@ -19,6 +21,10 @@ pub struct Member<'a> {
     pub group: Option<u32>,
     /// Why it does not count as a success now.
     pub shortfall: Option<String>,
+    /// Whether a Pause keeps its pods from moving, even if that names another policy.
+    pub is_paused: bool,
+    /// The zone of the windows that name none.
+    pub time_zone: Option<&'a str>,
     /// Whether its last report is on this generation, even if its stream has closed since.
     pub confirmed: bool,
     /// What that report says. An agent counts the moves of earlier generations too.
@@ -32,6 +38,9 @@ pub struct RolloutInput<'a> {
     pub placement: &'a str,
     pub released_generation: Option<i64>,
     pub pace: Pace,
+    pub windows: &'a Windows,
+    /// While this is true, no cluster passes, fails or gets its turn.
+    pub is_paused: bool,
     pub members: &'a [Member<'a>],
     /// False while the scheduler may be changing the groups. No step begins then.
     pub has_stable_groups: bool,
@@ -64,7 +73,7 @@ pub fn complete(stored: Option<&RolloutStatus>, generation: i64, selected: usize
 }
 
 pub fn decide(stored: Option<&RolloutStatus>, input: &RolloutInput) -> RolloutStatus {
-    let &RolloutInput { generation, digest, placement, members, has_stable_groups, .. } = input;
+    let &RolloutInput { generation, digest, placement, members, has_stable_groups, is_paused, now, .. } = input;
     let record = stored.and_then(|stored| Some((stored, stored.admitted.as_ref()?)));
     let (mut status, mut sets) = match record {
         Some((stored, admitted)) if admitted.spec == digest => resume(stored, admitted, input),
@@ -73,7 +82,9 @@ pub fn decide(stored: Option<&RolloutStatus>, input: &RolloutInput) -> RolloutSt
         _ => (RolloutStatus { generation, ..RolloutStatus::default() }, AdmittedSets::default()),
     };
     let selected = members.iter().filter(|member| member.group.is_some());
-    if status.phase == RolloutPhase::Progressing {
+    let is_paused = is_paused || members.iter().any(|member| member.is_paused && sets.trying.contains(&member.hash));
+    clock::note_pause(&mut status.pauses, is_paused && status.phase == RolloutPhase::Progressing, now);
+    if status.phase == RolloutPhase::Progressing && !is_paused {
         note_failures(&mut status, &mut sets, input);
         if sets.failed.len() > input.pace.max_failures.of(selected.clone().count()) {
             (status.phase, status.compliant_since) = (RolloutPhase::Halted, None);
@@ -118,13 +129,21 @@ fn resume(stored: &RolloutStatus, admitted: &Admitted, input: &RolloutInput) -> 
     (status, AdmittedSets { passed, trying, failed: ClusterHashSet::new(), prior_moves })
 }
 
-fn has_lasted(since: Option<&MicroTime>, period: std::time::Duration, input: &RolloutInput) -> bool {
-    let elapsed = |since: &MicroTime| input.now.duration_since(since.0.max(input.watching_since));
-    since.is_some_and(|since| elapsed(since).try_into().is_ok_and(|elapsed: std::time::Duration| elapsed >= period))
+fn elapsed(
+    since: Option<&MicroTime>,
+    pauses: &[PausedPeriod],
+    (windows, time_zone): (&Windows, Option<&str>),
+    input: &RolloutInput,
+) -> Option<Duration> {
+    Some(clock::elapsed(since?.0.max(input.watching_since)..input.now, pauses, windows, time_zone))
 }
 
 fn note_failures(status: &mut RolloutStatus, sets: &mut AdmittedSets, input: &RolloutInput) {
-    let overdue = has_lasted(status.step_started_at.as_ref(), input.pace.progress_deadline, input);
+    let mut by_zone = HashMap::new();
+    let mut is_overdue = |zone| {
+        let elapsed = || elapsed(status.step_started_at.as_ref(), &status.pauses, (input.windows, zone), input);
+        *by_zone.entry(zone).or_insert_with(elapsed) >= Some(input.pace.progress_deadline)
+    };
     for member in input.members {
         let hash = &member.hash;
         if member.confirmed && !member.moving && !member.failed_moves {
@@ -134,7 +153,7 @@ fn note_failures(status: &mut RolloutStatus, sets: &mut AdmittedSets, input: &Ro
         let move_failed = member.confirmed && member.failed_moves && !sets.prior_moves.contains(hash);
         let message = match &member.shortfall {
             _ if move_failed && (trying || sets.passed.contains(hash)) => "a move failed".to_owned(),
-            Some(why) if trying && overdue => format!("not compliant by the deadline: {why}"),
+            Some(why) if trying && is_overdue(member.time_zone) => format!("not compliant by the deadline: {why}"),
             _ => continue,
         };
         sets.trying.remove(hash);
@@ -154,7 +173,8 @@ fn has_passed(status: &mut RolloutStatus, sets: &AdmittedSets, input: &RolloutIn
     }
     let since = status.compliant_since.take().unwrap_or(MicroTime(input.now));
     status.compliant_since = trying.all(|member| member.shortfall.is_none()).then_some(since);
-    has_lasted(status.compliant_since.as_ref(), input.pace.min_success_time, input)
+    let elapsed = elapsed(status.compliant_since.as_ref(), &status.pauses, (&Windows::default(), None), input);
+    elapsed >= Some(input.pace.min_success_time)
 }
 
 /// Admits the next group or, after the last, the clusters that joined a group after its step. False if none is left to admit.
@@ -171,6 +191,7 @@ fn begin_step(status: &mut RolloutStatus, sets: &mut AdmittedSets, input: &Rollo
         sets.prior_moves.extend((member.moving || member.failed_moves).then_some(member.hash));
     }
     status.step += 1;
+    status.pauses.clear();
     (status.step_started_at, status.compliant_since) = (Some(MicroTime(input.now)), None);
     true
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use berth_crds::{
-    berth::{Capabilities, PolicyStatus, RolloutPhase},
+    berth::{Capabilities, HistoryEntry, PolicyStatus, RolloutPhase},
     condition,
     key::ObjectKey,
     ocm,
@@ -21,6 +21,7 @@ use crate::fleet::{
     Index, Policy,
     fixtures::{decide, fleet, place, policy_key},
 };
+use crate::history::Chronicle;
 
 const CLUSTERS: [&str; 3] = ["a", "b", "c"];
 
@@ -30,6 +31,9 @@ struct World {
     /// The decision groups of the Placement `prod`.
     groups: BTreeMap<&'static str, u32>,
     reports: BTreeMap<&'static str, Value>,
+    pause: Option<Value>,
+    chronicle: Chronicle,
+    history: Vec<HistoryEntry>,
     index: Index,
     elected: Instant,
     now: Instant,
@@ -42,12 +46,15 @@ impl World {
         // Decisions are stamped by the real clock, and must count as settled.
         let now = Instant::now() + Duration::from_hours(1);
         let metadata = json!({"namespace": "team", "uid": "p", "generation": 1});
-        let spec = json!({"placementRef": {"name": "prod"}, "mode": "Evict", "targets": [{"hostedClusters": {}}]});
+        let spec = json!({"placementRef": {"name": "prod"}, "mode": "Evict", "targets": [{"hostedClusters": {}}], "revisionHistoryLimit": 0});
         let mut world = Self {
             policy: json!({"metadata": metadata, "spec": spec}),
             revisions: BTreeMap::new(),
             groups: [("a", 0), ("b", 1)].into(),
             reports: BTreeMap::new(),
+            pause: None,
+            chronicle: Chronicle::default(),
+            history: Vec::new(),
             index: fleet(now),
             elected: now,
             now,
@@ -72,6 +79,7 @@ impl World {
                 .index
                 .put_report(name.into(), self.reports.get(name).map(|report| from_value(report.clone()).unwrap()));
         }
+        let _ = self.index.put_pause("inc".into(), self.pause.clone().map(|pause| from_value(pause).unwrap()));
         let policy = Policy::read("NodePlacement", from_value(self.policy.clone()).unwrap(), &["team".into()]);
         let _ = self.index.put_policy(policy_key("p"), Some(policy));
     }
@@ -79,6 +87,7 @@ impl World {
     /// Runs the leader until it has nothing to write.
     fn lead(&mut self) {
         for _ in 0..8 {
+            self.history.extend(self.chronicle.news(&self.index, self.date));
             let Plan { statuses, keep, prune, .. } =
                 plan(&self.index, &<_>::default(), self.elected, self.now, self.date);
             if statuses.is_empty() && keep.is_empty() && prune.is_empty() {
@@ -116,10 +125,27 @@ impl World {
             ("invalid", _) => self.edit(json!({"nodeSelector": {"a b": ""}})),
             ("scratch", _) => self.edit(json!({"eviction": {"scratchVolumes": ["tmp"]}, "rollout": rollout})),
             ("audit", _) => self.edit(json!({"mode": "Audit"})),
+            ("pause", spec) => {
+                let other = json!([{"kind": "NodePlacement", "namespace": "team", "name": "other"}]);
+                let spec = match spec {
+                    "" => json!({}),
+                    "other" => json!({"policies": other}),
+                    "elsewhere" => json!({"clusterSelector": {"matchLabels": {ocm::CLUSTER_SET_LABEL: "theirs"}}}),
+                    seconds => json!({"until": self.date + Duration::from_secs(seconds.parse().unwrap())}),
+                };
+                self.pause = Some(json!({"metadata": {"uid": "inc", "generation": 1}, "spec": spec}));
+            }
+            ("lower", _) => self.edit(json!({"mode": "Enforce", "rollout": rollout})),
+            ("resume", _) => self.pause = None,
+            ("window", _) => {
+                self.edit(json!({"eviction": {"windows": [{"start": "00:02", "duration": "1h"}]}, "rollout": rollout}))
+            }
+            ("keep", count) => self.edit(json!({"revisionHistoryLimit": count.parse::<u32>().unwrap()})),
             ("tolerate", count) => self.edit(json!({"rollout": {"maxFailures": count}})),
             ("repoint", "") => self.edit(json!({"placementRef": {"name": "other"}})),
             ("repoint", name) => self.edit(json!({"placementRef": {"name": name}})),
             ("place", name) => drop(place(&mut self.index, name, json!({}))),
+            ("unplace", name) => drop(self.index.put_placement(ObjectKey::new("team", name), None)),
             ("recreate", _) => {
                 self.policy["metadata"] = json!({"namespace": "team", "uid": "new", "generation": 1});
                 self.policy["status"] = Value::Null;
@@ -137,7 +163,7 @@ impl World {
             }
             ("restart", _) => {
                 self.pass(600);
-                (self.index, self.elected) = (fleet(self.now), self.now);
+                (self.index, self.elected, self.chronicle) = (fleet(self.now), self.now, Chronicle::default());
             }
             (cluster, "gone") => drop(self.reports.remove(cluster)),
             (cluster, "upgraded") => {
@@ -164,7 +190,7 @@ impl World {
 
     /// A generation, `=` for "keep what you have", or `-` for nothing.
     fn gets(&self, cluster: &str) -> String {
-        let (entries, _) = self.index.entries_for_agent(cluster, self.agent(cluster), self.now);
+        let (entries, _) = self.index.entries_for_agent(cluster, self.agent(cluster), self.now, self.date);
         let Some(policy) = entries.values().flat_map(|entry| &entry.desired.policies).next() else { return "-".into() };
         assert!(!policy.spec_json.contains("rollout"));
         if policy.spec_json.is_empty() { "=".into() } else { policy.generation.to_string() }
@@ -242,6 +268,140 @@ fn each_story_ends_with_the_right_generation_in_each_cluster() {
         assert_eq!(holds("Ready"), reason == "RolledOut", "{script}");
         assert_eq!(holds("Stalled"), ["Halted", "NotAccepted"].contains(&&*reason), "{script}");
         assert!(world.revisions.len() == 1 || script.contains("recreate"), "{script}: {:?}", world.revisions.keys());
+    }
+}
+
+/// The world after this script, in which the agents of a and b are current.
+fn after(script: &'static str) -> World {
+    let mut world = World::new();
+    "a:ok a:upgraded b:ok b:upgraded".split(' ').chain(script.split(' ')).for_each(|word| world.act(word));
+    world
+}
+
+#[test]
+fn a_rollout_and_its_clocks_stand_still_under_a_pause_and_its_deadline_outside_a_window() {
+    let cases = [
+        ("pause change wait:90", "11 Paused"),
+        ("pause change wait:90 resume lead", "21 Progressing"),
+        ("change lead a:stuck lead pause change lead", "11 Paused"),
+        ("change lead a:stuck lead pause change lead resume lead", "31 Progressing"),
+        ("change lead pause a:ok wait:90", "21 Paused"),
+        ("change lead pause a:bad wait:90 resume wait:50", "21 Progressing"),
+        ("change lead a:bad wait:30 pause wait:90 resume wait:30", "21 Halted"),
+        ("change lead a:ok wait:10 pause wait:90 resume lead", "21 Progressing"),
+        ("change lead a:ok wait:10 pause wait:90 resume wait:10", "22 Progressing"),
+        ("change lead pause restart a:ok wait:90", "21 Paused"),
+        ("change lead a:ok pause:30 wait:40", "21 Progressing"),
+        ("change lead a:ok pause:30 wait:50", "22 Progressing"),
+        ("change lead a:ok pause:other wait:20", "22 Progressing"),
+        ("change lead a:ok pause:elsewhere wait:20", "22 Progressing"),
+        // The window opens after 120 s.
+        ("window lead a:bad wait:170", "21 Progressing"),
+        ("window lead a:bad wait:180", "21 Halted"),
+    ];
+    for (script, expected) in cases {
+        let (world, status) = (after(script), after(script).status());
+        let reason = &condition::find(&status.conditions, "RolledOut").unwrap().reason;
+        assert_eq!(format!("{}{} {reason}", world.gets("a"), world.gets("b")), expected, "{script}");
+        assert_eq!(condition::is_true(&status.conditions, "Paused"), reason == "Paused", "{script}");
+    }
+}
+
+#[test]
+fn a_restriction_reaches_the_groups_that_the_rollout_has_not() {
+    let cases = [
+        ("change lead", ["", ""]),
+        ("lower", ["StricterEdit", "StricterEdit"]),
+        ("change audit lead", ["", "StricterEdit"]),
+        ("window lead", ["OutsideWindow", "OutsideWindow"]),
+        ("window wait:120", ["", ""]),
+        ("pause:30 wait:20", ["Paused", "Paused"]),
+        ("pause:30 wait:30", ["", ""]),
+        ("pause:elsewhere", ["", ""]),
+    ];
+    for (script, expected) in cases {
+        let World { index, date, .. } = after(script);
+        let reason = |cluster| {
+            let restrictions = index.restrictions(cluster, &index.entries(cluster), date).0.items;
+            String::from_iter(restrictions.into_iter().map(|restriction| restriction.reason))
+        };
+        assert_eq!(["a", "b"].map(reason), expected, "{script}");
+    }
+}
+
+#[test]
+fn an_agent_that_is_too_old_for_a_restriction_gets_no_spec_that_evicts() {
+    for (script, expected) in
+        [("pause", "=="), ("pause:other", "11"), ("pause resume", "11"), ("change audit lead", "3=")]
+    {
+        let mut world = World::new();
+        ["a:ok", "b:ok"].into_iter().chain(script.split(' ')).for_each(|word| world.act(word));
+        assert_eq!(world.gets("a") + &world.gets("b"), expected, "{script}");
+    }
+}
+
+#[test]
+fn an_agent_that_is_too_old_for_a_pause_steers_by_a_policy_that_is_made_anew() {
+    let mut world = World::new();
+    ["a:ok", "pause", "recreate", "lead"].into_iter().for_each(|word| world.act(word));
+    let (entries, _) = world.index.entries_for_agent("a", world.agent("a"), world.now, world.date);
+    let sent = &entries.values().next().unwrap().desired.policies[0].spec_json;
+    assert_eq!(serde_json::from_str::<Value>(sent).unwrap()["mode"], "Enforce");
+}
+
+#[test]
+fn a_pause_of_another_policy_that_holds_a_canary_s_pods_holds_the_deadline() {
+    let mut world = after("change lead a:bad");
+    world.reports.get_mut("a").unwrap()["policies"][0]["findings"] = json!([{"type": "Misplaced", "reason": "Paused"}]);
+    let mut phase_after = |script: &'static str| {
+        script.split(' ').for_each(|word| world.act(word));
+        world.status().rollout.unwrap().phase
+    };
+    let phases = ["pause:other wait:90", "resume a:bad wait:50", "wait:10"].map(&mut phase_after);
+    assert_eq!(phases, [RolloutPhase::Progressing, RolloutPhase::Progressing, RolloutPhase::Halted]);
+}
+
+#[test]
+fn a_cluster_in_the_old_and_the_new_placement_is_restricted_only_as_the_generation_that_it_runs() {
+    let mut world = after("lower repoint");
+    let _ = crate::fleet::fixtures::decide_for(&mut world.index, "other", "other-0", 0, &["a"]);
+    ["place:other", "lead"].into_iter().for_each(|word| world.act(word));
+    let restrictions =
+        |cluster| world.index.restrictions(cluster, &world.index.entries(cluster), world.date).0.items.len();
+    assert_eq!((world.index.entries("a").len(), restrictions("a"), restrictions("b")), (2, 0, 1));
+}
+
+#[test]
+fn the_hub_keeps_as_many_different_earlier_specs_as_the_policy_says() {
+    let cases: [(_, &[i64]); 3] = [
+        ("keep:2 all lead all lead all lead", &[3, 4, 5]),
+        ("keep:2 all lead revert lead", &[3, 4]),
+        ("keep:2 all lead change lead", &[1, 3]),
+    ];
+    for (script, expected) in cases {
+        let kept = BTreeSet::from_iter(after(script).revisions.values().map(|revision| revision.revision));
+        assert_eq!(Vec::from_iter(kept), expected, "{script}");
+    }
+}
+
+#[test]
+fn the_history_has_each_edit_step_and_pause_once_whoever_leads() {
+    let cases = [
+        ("wait:90 restart wait:90", ""),
+        ("change lead restart lead a:stuck lead restart lead", "PolicyEdited RolloutStep RolloutHalted"),
+        ("change lead a:ok wait:20 b:ok wait:20", "PolicyEdited RolloutStep RolloutStep RolloutComplete"),
+        ("all restart lead", "PolicyEdited"),
+        ("all all lead", "EntriesDropped PolicyEdited"),
+        ("place:other lead unplace:other lead", "PlacementDeleted"),
+        ("pause lead restart lead resume lead", "Paused Resumed"),
+        ("pause:20 wait:30 resume lead", "Paused PauseExpired"),
+        ("recreate lead", "PolicyCreated PolicyDeleted"),
+    ];
+    for (script, expected) in cases {
+        let mut ids = BTreeSet::new();
+        let entries = after(script).history.into_iter().filter(|entry| ids.insert(entry.id.clone()));
+        let types = Vec::from_iter(entries.map(|entry| format!("{:?}", entry.type_))).join(" ");
+        assert_eq!(types, format!("PolicyCreated {expected}").trim_end(), "{script}");
     }
 }
 

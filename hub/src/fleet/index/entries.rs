@@ -48,13 +48,18 @@ impl Index {
     pub(super) fn add_inputs(&self, cluster: &str, entries: &mut Entries, now: Instant) {
         for entry in entries.values_mut() {
             let reads = entry.desired.reads;
-            entry.cluster_labels = if reads.cluster_labels { self.labels_to_send(cluster) } else { None };
+            entry.cluster_labels = if reads.cluster_labels { self.labels_to_send(cluster, None) } else { None };
             entry.node_pools = if reads.node_pools { self.node_pools_for(cluster, now) } else { None };
         }
     }
 
-    fn labels_to_send(&self, cluster: &str) -> Option<BTreeMap<String, String>> {
-        let labels = self.clusters.get(cluster)?.labels();
+    /// `previewed` stand in for the cluster's own.
+    pub(super) fn labels_to_send(
+        &self,
+        cluster: &str,
+        previewed: Option<&BTreeMap<String, String>>,
+    ) -> Option<BTreeMap<String, String>> {
+        let labels = previewed.unwrap_or(self.clusters.get(cluster)?.labels());
         let size: usize = labels.iter().map(|(key, value)| key.len() + value.len()).sum();
         (size <= MAX_LABEL_BYTES).then(|| labels.clone())
     }

@@ -12,6 +12,8 @@ mod linger;
 mod node_pools;
 mod placements;
 mod policies;
+mod previews;
+mod restrictions;
 mod sets;
 mod state;
 #[cfg(test)]
@@ -20,5 +22,6 @@ mod withhold;
 
 pub use entries::{Entries, Entry};
 pub use footprints::FootprintSpecs;
+pub use restrictions::{KnownPause, PauseId, Restrictions, wait_for};
 pub use state::{Affected, Index, Report};
 pub use withhold::{Suspension, Withheld};

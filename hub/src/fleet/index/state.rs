@@ -9,8 +9,8 @@ use std::{
 
 use berth_crds::{
     berth::{
-        AssignedGroup, Capabilities, Challenge, ClusterReport, ClusterReportBody, FootprintReport, FootprintSpec,
-        GuestReport, Link, PlacementName, PolicyReport, SecondAgent,
+        AssignedGroup, Capabilities, Challenge, ClusterReport, ClusterReportBody, Finding, FootprintReport,
+        FootprintSpec, GuestReport, Link, PlacementName, PolicyReport, Restriction, SecondAgent,
     },
     key::ObjectKey,
     ocm::{ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, Placement},
@@ -22,7 +22,7 @@ use berth_scheduler::Eligibility;
 use jiff::Timestamp;
 use kube::api::ObjectMeta;
 
-use super::arrivals::Arrivals;
+use super::{arrivals::Arrivals, previews::KnownPreview, restrictions::KnownPause};
 use crate::fleet::{
     freshness::Freshness,
     liveness::ReplicaLiveness,
@@ -54,6 +54,10 @@ pub struct Index {
     pub bindings: HashMap<String, BTreeMap<String, ManagedClusterSetBinding>>,
     pub placements: HashMap<PlacementName, KnownPlacement>,
     pub policies: BTreeMap<PolicyKey, Policy>,
+    pub pauses: BTreeMap<String, KnownPause>,
+    pub previews: BTreeMap<ObjectKey, KnownPreview>,
+    /// Those that are valid and wait for an answer.
+    pub(super) served_previews: BTreeSet<ObjectKey>,
     pub footprints: HashMap<ObjectKey, KnownFootprint>,
     /// By namespace, the oldest first.
     pub(super) valid_footprints: BTreeMap<String, Vec<ValidFootprint>>,
@@ -106,7 +110,10 @@ impl From<ClusterReportBody> for Report {
     fn from(body: ClusterReportBody) -> Self {
         let ClusterReportBody { link, mut policies, footprints, guests, challenge, second_agent, .. } = body;
         for policy in &mut policies {
-            policy.findings = Vec::new();
+            // A rollout needs to know no more of the findings than whether a Pause holds a pod.
+            let is_paused = policy.findings.iter().any(|finding| finding.reason == Restriction::PAUSED);
+            let paused = is_paused.then(|| Finding { reason: Restriction::PAUSED.into(), ..Finding::default() });
+            policy.findings = Vec::from_iter(paused);
         }
         let capabilities = Capabilities::from_names(&link.capabilities);
         Self { link, capabilities, policies, footprints, guests, challenge, second_agent }
@@ -188,6 +195,9 @@ impl Index {
             bindings: HashMap::new(),
             placements: HashMap::new(),
             policies: BTreeMap::new(),
+            pauses: BTreeMap::new(),
+            previews: BTreeMap::new(),
+            served_previews: BTreeSet::new(),
             footprints: HashMap::new(),
             valid_footprints: BTreeMap::new(),
             revisions: HashMap::new(),

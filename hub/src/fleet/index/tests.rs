@@ -136,7 +136,13 @@ fn a_cluster_gets_its_labels_only_while_a_policy_copies_them_and_they_fit() {
     let mut index = fleet(Instant::now());
     let _ = decide(&mut index, "prod-1", 0, &["a"]);
     let labels = |index: &Index| {
-        index.entries_for_agent("a", Capabilities::all(), Instant::now()).0.into_values().next().unwrap().cluster_labels
+        index
+            .entries_for_agent("a", Capabilities::all(), Instant::now(), Default::default())
+            .0
+            .into_values()
+            .next()
+            .unwrap()
+            .cluster_labels
     };
     for (from, expected) in [("MachineSet", None), ("ManagedCluster", Some(index.clusters["a"].labels().clone()))] {
         let spec = json!({"placementRef": {"name": "prod"}, "rules": [{"from": from, "to": "Node", "keys": ["*"]}]});

@@ -7,7 +7,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use berth_crds::berth::{Capabilities, NODE_PLACEMENT, PolicyReport};
+use berth_crds::berth::{Capabilities, EvictionTerms, NODE_PLACEMENT, PolicyReport};
 use berth_proto::v1;
 use jiff::Timestamp;
 
@@ -17,10 +17,22 @@ use super::revision::{Reads, Version};
 pub struct DesiredPolicies {
     pub policies: Vec<v1::Policy>,
     pub reads: Reads,
+    /// Those of the policies that may evict only at times, or not while they lag behind a stricter edit.
+    pub conditional: Vec<Conditional>,
     /// One for each of `policies`.
     traits: Vec<SpecTraits>,
     /// The copies that lack some specs, by the agents that they are for.
     reduced: Mutex<HashMap<Recipient, Arc<DesiredPolicies>>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Conditional {
+    /// The NodePlacement's name.
+    pub name: String,
+    pub generation: i64,
+    pub served: Arc<EvictionTerms>,
+    /// Those of its latest generation.
+    pub newest: Option<Arc<EvictionTerms>>,
 }
 
 /// What decides whether an agent may have a spec.
@@ -52,12 +64,23 @@ impl DesiredPolicies {
         mut policy: v1::Policy,
         created: Option<Timestamp>,
         version: Option<&Version>,
+        newest: Option<&Arc<EvictionTerms>>,
     ) {
         let mut traits = SpecTraits { created, ..SpecTraits::default() };
         if let Some(version) = version {
             policy.generation = version.generation;
             policy.spec_json = version.spec.clone();
-            traits = SpecTraits { created, needs: version.needs, evicts: version.evicts };
+            traits = SpecTraits { created, needs: version.needs, evicts: version.terms.is_some() };
+            if let Some(served) =
+                version.terms.clone().filter(|served| Some(served) != newest || !served.windows.is_always_open())
+            {
+                self.conditional.push(Conditional {
+                    name: policy.name.clone(),
+                    generation: version.generation,
+                    served,
+                    newest: newest.cloned(),
+                });
+            }
         }
         self.reads.add(version.map_or_else(|| Reads::at_most(&policy.kind), |version| version.reads));
         self.policies.push(policy);
@@ -85,6 +108,11 @@ impl DesiredPolicies {
         None
     }
 
+    /// The policies that are sent in the mode Evict.
+    pub(in crate::fleet) fn evicting(&self) -> impl Iterator<Item = &v1::Policy> {
+        self.policies.iter().zip(&self.traits).filter(|(_, traits)| traits.evicts).map(|(policy, _)| policy)
+    }
+
     /// A copy without the specs that `recipient` may not have, or `None` if it may have them all.
     pub(in crate::fleet) fn reduced_for(&self, recipient: Recipient) -> Option<Arc<Self>> {
         if self.traits.iter().all(|traits| recipient.may_have(*traits)) {
@@ -93,6 +121,27 @@ impl DesiredPolicies {
         let mut reduced = self.reduced.lock().unwrap_or_else(PoisonError::into_inner);
         let reduce = || self.without_specs(|_, traits| !recipient.may_have(traits)).into();
         Some(reduced.entry(recipient).or_insert_with(reduce).clone())
+    }
+
+    /// For an agent that is stopped for a restriction: like [`Self::reduced_for`], but a policy that it lacks comes in
+    /// the mode Enforce. It has no earlier spec of that one to steer by. `None` if it lacks none that evicts.
+    pub(in crate::fleet) fn lowered_for(&self, recipient: Recipient, reports: &[PolicyReport]) -> Option<Arc<Self>> {
+        let is_lowered = |policy: &v1::Policy, traits: SpecTraits| {
+            traits.evicts
+                && recipient.capabilities.check(traits.needs).is_ok()
+                && reports.iter().all(|report| report.uid != policy.uid)
+        };
+        self.policies.iter().zip(&self.traits).find(|(policy, traits)| is_lowered(policy, **traits))?;
+        let mut lowered =
+            self.without_specs(|policy, traits| !recipient.may_have(traits) && !is_lowered(policy, traits));
+        for (policy, _) in
+            lowered.policies.iter_mut().zip(&self.traits).filter(|(policy, traits)| is_lowered(policy, **traits))
+        {
+            let mut spec: serde_json::Value = serde_json::from_str(&policy.spec_json).ok()?;
+            spec["mode"] = "Enforce".into();
+            policy.spec_json = spec.to_string();
+        }
+        Some(lowered.into())
     }
 
     pub(in crate::fleet) fn without_specs(&self, is_withheld: impl Fn(&v1::Policy, SpecTraits) -> bool) -> Self {
@@ -104,7 +153,7 @@ impl DesiredPolicies {
             }
         }
         let traits = self.traits.clone();
-        Self { policies, reads, traits, reduced: Mutex::default() }
+        Self { policies, reads, conditional: self.conditional.clone(), traits, reduced: Mutex::default() }
     }
 
     /// When each policy was created, and its UID.

@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, iter::once, sync::Arc};
 
 use berth_crds::{
     berth::{
-        Admitted, CLUSTER_IMPORT, ClusterImport, LabelPropagation, Mode, NodePlacement, Pace, PlacementName,
-        PolicyStatus, Rollout,
+        Admitted, CLUSTER_IMPORT, ClusterImport, EvictionTerms, LabelPropagation, Mode, NodePlacement, Pace,
+        PlacementName, PolicyKind, PolicyStatus, Rollout,
     },
     condition,
 };
@@ -18,18 +18,22 @@ use serde::Deserialize;
 
 use super::revision::{PolicyKey, Version, placement_of};
 
-pub const POLICY_KINDS: [fn() -> ApiResource; 3] = [
-    || ApiResource::erase::<NodePlacement>(&()),
-    || ApiResource::erase::<ClusterImport>(&()),
-    || ApiResource::erase::<LabelPropagation>(&()),
-];
+pub fn policy_resource(kind: PolicyKind) -> ApiResource {
+    match kind {
+        PolicyKind::NodePlacement => ApiResource::erase::<NodePlacement>(&()),
+        PolicyKind::LabelPropagation => ApiResource::erase::<LabelPropagation>(&()),
+        PolicyKind::ClusterImport => ApiResource::erase::<ClusterImport>(&()),
+    }
+}
+
+const DEFAULT_REVISION_HISTORY_LIMIT: usize = 10;
 
 /// All policies of one Placement are stored in one Assignment, which must fit into etcd.
 pub(in crate::fleet) const MAX_PLACEMENT_BYTES: usize = 512 * 1024;
 
 impl PolicyKey {
     pub fn resource(&self) -> Option<ApiResource> {
-        POLICY_KINDS.iter().map(|resource| resource()).find(|resource| resource.kind == self.kind)
+        PolicyKind::of(&self.kind).map(policy_resource)
     }
 }
 
@@ -51,6 +55,9 @@ pub struct Policy {
     /// Whether it asks for ProgressivePerGroup, even if it is invalid.
     pub progressive: bool,
     pub pace: Option<Pace>,
+    pub revision_history_limit: usize,
+    /// Those of this generation, even if it is refused. They restrict the clusters that have an earlier one.
+    pub(in crate::fleet) terms: Option<Arc<EvictionTerms>>,
     pub status: PolicyStatus,
     /// The newest of its ControllerRevisions.
     pub released: Option<Arc<Version>>,
@@ -58,7 +65,7 @@ pub struct Policy {
     pub(in crate::fleet) former: Option<Arc<Version>>,
     pub(in crate::fleet) created: Option<Timestamp>,
     /// Whether its namespace may hold policies.
-    pub(in crate::fleet) trusted: bool,
+    pub trusted: bool,
     pub(in crate::fleet) version: Result<Arc<Version>, NotAccepted>,
     /// Whether older policies of its Placement already fill the Assignment.
     pub(in crate::fleet) crowded_out: bool,
@@ -90,6 +97,9 @@ impl Policy {
             is_import: kind == CLUSTER_IMPORT,
             progressive: spec["rollout"]["type"] == "ProgressivePerGroup",
             pace: pace.unwrap_or_default(),
+            revision_history_limit: usize::deserialize(&spec["revisionHistoryLimit"])
+                .unwrap_or(DEFAULT_REVISION_HISTORY_LIMIT),
+            terms: EvictionTerms::read(spec).map(Arc::new),
             status: PolicyStatus::deserialize(&object.data["status"]).unwrap_or_default(),
             released: None,
             former: None,

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use berth_crds::berth::{
-    Capabilities, ImportRule, LABEL_PROPAGATION, LabelSource, Mode, NODE_PLACEMENT, Rule, RuleError, SourceKind,
-    agent_spec,
+    Capabilities, EvictionTerms, ImportRule, LABEL_PROPAGATION, LabelSource, NODE_PLACEMENT, Rule, RuleError,
+    SourceKind, agent_spec,
 };
 use berth_runtime::pki::sha256_hex;
 use k8s_openapi::{
@@ -36,8 +36,8 @@ pub struct Version {
     pub reads: Reads,
     /// What an agent must announce to be sent the spec.
     pub needs: Capabilities,
-    /// Whether it is a NodePlacement in the mode Evict.
-    pub evicts: bool,
+    /// Present if it is a NodePlacement in the mode Evict.
+    pub terms: Option<Arc<EvictionTerms>>,
     /// Its rule, if it is a ClusterImport of klusterlets. The hub carries that out itself, and sends it to no agent.
     pub klusterlets: Option<ImportRule>,
 }
@@ -81,7 +81,7 @@ impl Version {
         let mut spec = agent_spec(whole);
         let rule = Rule::parse(kind, &spec)?;
         let reads = Reads::of(&rule);
-        let evicts = matches!(&rule, Rule::Node(rule) if rule.mode == Mode::Evict);
+        let terms = EvictionTerms::read(&spec).map(Arc::new);
         let klusterlets = match rule {
             Rule::Import(rule) if rule.source == SourceKind::Klusterlet => Some(rule),
             _ => None,
@@ -90,12 +90,22 @@ impl Version {
         spec.sort_all_objects();
         let (placement, spec) = (placement_of(whole), spec.to_string());
         let digest = sha256_hex(format!("{placement} {spec}").as_bytes());
-        Ok(Self { generation, placement, spec, digest, reads, needs, evicts, klusterlets })
+        Ok(Self { generation, placement, spec, digest, reads, needs, terms, klusterlets })
+    }
+
+    /// The policy's spec, without `rollout` and `revisionHistoryLimit`.
+    pub fn whole_spec(&self) -> Value {
+        let mut spec: Value = serde_json::from_str(&self.spec).unwrap_or_default();
+        spec["placementRef"] = json!({"name": self.placement});
+        spec
     }
 
     pub fn to_revision(&self, policy: &PolicyKey, uid: &str) -> ControllerRevision {
-        let mut spec: Value = serde_json::from_str(&self.spec).unwrap_or_default();
-        spec["placementRef"] = json!({"name": self.placement});
+        let mut data = json!({"spec": self.whole_spec()});
+        // A restore numbers the earlier specs from -1 down, and a ControllerRevision's own number cannot be negative.
+        if self.generation < 0 {
+            data["generation"] = self.generation.into();
+        }
         let owner = OwnerReference {
             api_version: "berth.dev/v1alpha1".into(),
             kind: policy.kind.clone(),
@@ -111,7 +121,7 @@ impl Version {
             owner_references: Some(vec![owner]),
             ..ObjectMeta::default()
         };
-        ControllerRevision { metadata, revision: self.generation, data: Some(RawExtension(json!({"spec": spec}))) }
+        ControllerRevision { metadata, revision: self.generation.max(0), data: Some(RawExtension(data)) }
     }
 }
 
@@ -129,7 +139,9 @@ pub struct Revision {
 impl Revision {
     pub fn read(stored: &ControllerRevision) -> Option<Self> {
         let owner = stored.owner_references().iter().find(|owner| owner.controller == Some(true))?;
-        let version = Version::read(&owner.kind, stored.revision, &stored.data.as_ref()?.0["spec"]).ok()?;
+        let data = &stored.data.as_ref()?.0;
+        let version =
+            Version::read(&owner.kind, data["generation"].as_i64().unwrap_or(stored.revision), &data["spec"]).ok()?;
         let policy = PolicyKey { namespace: stored.namespace()?, kind: owner.kind.clone(), name: owner.name.clone() };
         Some(Self { policy, uid: owner.uid.clone(), version: version.into() })
     }

@@ -8,7 +8,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use berth_crds::berth::{Admitted, Capabilities, PlacementName};
+use berth_crds::berth::{Admitted, Capabilities, EvictionTerms, PlacementName};
 use berth_proto::v1;
 use jiff::Timestamp;
 
@@ -36,6 +36,8 @@ pub struct PolicyTarget {
     /// Without a spec.
     policy: v1::Policy,
     created: Option<Timestamp>,
+    /// Those of its latest generation.
+    terms: Option<Arc<EvictionTerms>>,
     admitted: ClusterHashSet,
     for_admitted: Serving,
     for_others: Serving,
@@ -85,8 +87,10 @@ impl PolicyTargets {
             for (item, admitted) in self.items.iter().zip(admits) {
                 match if *admitted { &item.for_admitted } else { &item.for_others } {
                     Serving::Nothing => {}
-                    Serving::KeepLastGood => desired.push(item.policy.clone(), item.created, None),
-                    Serving::Spec(version) => desired.push(item.policy.clone(), item.created, Some(version)),
+                    Serving::KeepLastGood => desired.push(item.policy.clone(), item.created, None, None),
+                    Serving::Spec(version) => {
+                        desired.push(item.policy.clone(), item.created, Some(version), item.terms.as_ref())
+                    }
                 }
             }
             desired.into()
@@ -129,6 +133,7 @@ impl PolicyTarget {
         let same_for_all = |serving: Serving| Self {
             policy: wire.clone(),
             created: policy.created,
+            terms: policy.terms.clone(),
             admitted: ClusterHashSet::new(),
             for_admitted: serving.clone(),
             for_others: serving,

@@ -4,7 +4,7 @@
 
 use axum::http::Uri;
 use berth_crds::{
-    berth::{ACM_HOST, HOSTED_BY},
+    berth::{ACM_HOST, HOSTED_BY, TIME_ZONE_ANNOTATION, UnknownZone, time_zone},
     names::{self, clip},
     ocm::{CLUSTER_SET_LABEL, GROUP},
 };
@@ -38,6 +38,8 @@ pub enum Invalid {
     Name(names::NameError),
     #[error("spec.managedClusterClientConfigs: {0:?} is not an https URL; write it like https://host:6443")]
     Url(String),
+    #[error("the annotation {TIME_ZONE_ANNOTATION}: {0}")]
+    TimeZone(UnknownZone),
     #[error("a binding is named after its set; make metadata.name and spec.clusterSet ({0:?}) the same")]
     BindingName(String),
 }
@@ -137,6 +139,8 @@ fn of_cluster(old: &Value, new: &Value) -> Result<Vec<Need>, Invalid> {
             return Err(Invalid::Url(clip(url, 200)));
         }
     }
+    let [old_zone, zone] = [old, new].map(|cluster| cluster["metadata"]["annotations"][TIME_ZONE_ANNOTATION].as_str());
+    zone.filter(|_| zone != old_zone).map(time_zone).transpose().map_err(Invalid::TimeZone)?;
     let mut needs = Vec::new();
     let [was_accepted, accepted] = [old, new].map(|cluster| cluster["spec"]["hubAcceptsClient"] == true);
     if was_accepted != accepted {

@@ -14,13 +14,15 @@ use berth_runtime::{
     pki::{self, CertificateDer, Credential, KeyPair},
 };
 use tokio::{
-    sync::mpsc,
+    sync::{Semaphore, mpsc, watch},
     time::{sleep, timeout},
 };
 use tokio_stream::wrappers::ReceiverStream;
 
 const REQUEST: Duration = Duration::from_secs(30);
 const STABLE: Duration = Duration::from_secs(10);
+/// The agents from this number on never move a pod.
+pub const MAX_MOVING: usize = 1000;
 
 /// What an agent holds after a batch of updates.
 pub struct Delivery {
@@ -30,12 +32,38 @@ pub struct Delivery {
     pub snapshot: bool,
     /// The sum of its policies' generations.
     pub generations: i64,
+    /// Whether it is under any restriction.
+    pub is_restricted: bool,
+    /// Whether it has a policy in the mode Evict that is under none.
+    pub may_evict: bool,
+}
+
+/// Asks the first [`MAX_MOVING`] agents to report one move each.
+#[derive(Clone, Copy, Default)]
+pub struct MoveRound {
+    pub day: usize,
+    pub has_ended: bool,
 }
 
 pub struct Hub {
     pub address: String,
     pub fingerprint: String,
     pub deliveries: mpsc::UnboundedSender<Delivery>,
+    pub moves: watch::Sender<MoveRound>,
+    /// Gets one permit for each report of moves that the hub has stored.
+    pub recorded: Semaphore,
+}
+
+impl Hub {
+    pub fn new(address: String, fingerprint: String, deliveries: mpsc::UnboundedSender<Delivery>) -> Arc<Self> {
+        Arc::new(Self {
+            address,
+            fingerprint,
+            deliveries,
+            moves: watch::Sender::default(),
+            recorded: Semaphore::new(0),
+        })
+    }
 }
 
 pub struct Agent {
@@ -101,6 +129,23 @@ fn report(policies: &[v1::Policy]) -> v1::Report {
     v1::Report { policies }
 }
 
+/// A move with names as long as OpenShift's on AWS.
+fn move_report(number: usize, MoveRound { day, has_ended }: MoveRound) -> v1::MoveReports {
+    let node = |host: usize| format!("ip-10-0-{}-{host}.eu-central-1.compute.internal", 128 + day);
+    let report = serde_json::json!({
+        "policy": {"kind": "NodePlacement", "namespace": super::seed::POLICY_NAMESPACE, "name": "monitoring"},
+        "generation": 12,
+        "namespace": "openshift-monitoring",
+        "pod": "kube-state-metrics-7c9d8b6f5d-x2x4q",
+        "podUid": format!("0b7e4c1a-52d3-4f60-{day:04}-{number:012}"),
+        "fromNode": node(117),
+        "toNode": if has_ended { node(203) } else { String::new() },
+        "startedAt": format!("{:.0}", jiff::Timestamp::now()),
+        "result": if has_ended { "Moved" } else { "Started" },
+    });
+    v1::MoveReports { reports_json: vec![report.to_string()] }
+}
+
 impl Agent {
     pub async fn run(mut self, hub: Arc<Hub>) {
         let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(8));
@@ -139,24 +184,53 @@ impl Agent {
             inventory: Some(inventory(self.number)),
             report: Some(report(&self.policies)),
             room: Some(<_>::default()),
-            guests: None,
+            ..<_>::default()
         };
         states.send(greeting).await?;
         // A stream that does not open makes an agent distrust its certificate.
         let certificate = self.certificate.take();
         let mut updates = timeout(REQUEST, client.open(ReceiverStream::new(outgoing))).await??.into_inner();
         self.certificate = certificate;
-        let mut snapshot = true;
+        let (mut snapshot, mut restrictions, mut rounds) = (true, Vec::new(), hub.moves.subscribe());
         loop {
+            let update = tokio::select! {
+                update = updates.message() => update?.context("the hub closed the stream")?,
+                _ = rounds.changed(), if self.number < MAX_MOVING => {
+                    let moves = Some(move_report(self.number, *rounds.borrow()));
+                    states.send(v1::AgentState { moves, ..<_>::default() }).await?;
+                    continue;
+                }
+            };
+            if update.recorded.is_some() {
+                hub.recorded.add_permits(1);
+                continue;
+            }
             // The fleet has one Placement, so a batch is one message.
-            let update = updates.message().await?.context("the hub closed the stream")?;
-            let policies = Vec::from_iter(update.entries.into_iter().flat_map(|entry| entry.policies));
-            let generations =
-                policies.iter().filter(|policy| !policy.spec_json.is_empty()).map(|policy| policy.generation).sum();
-            hub.deliveries.send(Delivery { agent: self.number, at: Instant::now(), snapshot, generations })?;
-            snapshot = false;
-            if policies != self.policies {
-                states.send(v1::AgentState { report: Some(report(&policies)), ..<_>::default() }).await?;
+            let has_policies = snapshot || !update.entries.is_empty() || !update.removed.is_empty();
+            let sent =
+                has_policies.then(|| Vec::from_iter(update.entries.into_iter().flat_map(|entry| entry.policies)));
+            let changed = sent.filter(|policies| *policies != self.policies);
+            let serial = update.restrictions.as_ref().map(|sent| sent.serial);
+            restrictions = update.restrictions.map_or(restrictions, |sent| sent.restrictions);
+            let specs = changed.as_ref().unwrap_or(&self.policies).iter().filter(|policy| !policy.spec_json.is_empty());
+            let evicts = |policy: &v1::Policy| {
+                policy.spec_json.contains("Evict")
+                    && v1::Restriction::find(&restrictions, &policy.kind, super::seed::POLICY_NAMESPACE, &policy.name)
+                        .is_none()
+            };
+            hub.deliveries.send(Delivery {
+                agent: self.number,
+                at: Instant::now(),
+                snapshot: std::mem::take(&mut snapshot),
+                generations: specs.clone().map(|policy| policy.generation).sum(),
+                is_restricted: !restrictions.is_empty(),
+                may_evict: specs.clone().any(evicts),
+            })?;
+            if changed.is_some() || serial.is_some() {
+                let report = changed.as_deref().map(report);
+                states.send(v1::AgentState { report, restrictions_confirmed: serial, ..<_>::default() }).await?;
+            }
+            if let Some(policies) = changed {
                 self.policies = policies;
             }
         }

@@ -1,13 +1,13 @@
 //! A real hub and API server, with a fleet of simulated agents that each hold their own mTLS connection.
 
 pub mod agent;
+mod control;
 mod seed;
 mod usage;
 
 use std::{
     collections::BTreeSet,
     ops::Range,
-    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -85,7 +85,7 @@ pub async fn run(options: Options, figures: &mut Figures) -> Result<()> {
         wait_for("the hub's kinds", FLEET_TIMEOUT, async || plane.apply_object(&object).await).await?;
     }
     let (sender, deliveries) = mpsc::unbounded_channel();
-    let target = Arc::new(agent::Hub { address: hub.port.to_string(), fingerprint, deliveries: sender });
+    let target = agent::Hub::new(hub.port.to_string(), fingerprint, sender);
     let _agents = JoinSet::from_iter(agents.into_iter().map(|agent| agent.run(target.clone())));
     let generations = seed::POLICIES.len() as i64;
     let mut fleet = Fleet { hub, plane, deliveries, clusters, selected, generations, streams: 0 };
@@ -106,6 +106,9 @@ pub async fn run(options: Options, figures: &mut Figures) -> Result<()> {
     figures.at_most("Streams that broke since the set-up", (fleet.streams - streams) as f64, 0.0, "");
     let first_peak = measure::memory(fleet.hub.pid()?, "VmHWM")?;
     fleet.restart(figures).await?;
+    fleet.pause(figures).await?;
+    fleet.stricter_edit(figures).await?;
+    fleet.history(&target, figures).await?;
     println!();
     figures.at_most("Hub, peak memory", first_peak.max(measure::memory(fleet.hub.pid()?, "VmHWM")?), 1024.0, "MiB");
     figures.note("API server, peak memory", measure::memory(fleet.plane.apiserver.pid()?, "VmHWM")?, "MiB");
@@ -126,15 +129,21 @@ impl Fleet {
 
     /// Waits until each of `agents` has been sent what it should hold now, and returns when the last one was.
     async fn delivered(&mut self, agents: Range<usize>) -> Result<Instant> {
+        let (selected, generations) = (self.selected, self.generations);
+        self.delivered_with(agents, |held| held.generations == if held.agent < selected { generations } else { 0 })
+            .await
+    }
+
+    /// The same, for any test of what an agent holds.
+    async fn delivered_with(&mut self, agents: Range<usize>, is_due: impl Fn(&Delivery) -> bool) -> Result<Instant> {
         let (mut waiting, mut last) = (BTreeSet::from_iter(agents), None);
         while !waiting.is_empty() {
             let delivery = timeout(FLEET_TIMEOUT, self.deliveries.recv()).await.ok().flatten();
-            let Delivery { agent, at, snapshot, generations } =
+            let delivery =
                 delivery.with_context(|| format!("{} agents still wait\n{}", waiting.len(), self.hub.log_tail()))?;
-            self.streams += usize::from(snapshot);
-            let due = if agent < self.selected { self.generations } else { 0 };
-            if generations == due && waiting.remove(&agent) {
-                last = last.max(Some(at));
+            self.streams += usize::from(delivery.snapshot);
+            if is_due(&delivery) && waiting.remove(&delivery.agent) {
+                last = last.max(Some(delivery.at));
             }
         }
         last.context("there is no agent to wait for")

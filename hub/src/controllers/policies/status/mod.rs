@@ -218,8 +218,7 @@ fn compliant(status: &PolicyStatus, tally: &Tally) -> ConditionValue {
     };
     if tally.suspended.count() > 0 {
         let clusters = &tally.suspended;
-        message +=
-            &format!(". The spec is withheld from {clusters} to stop evictions while another policy is unusable there");
+        message += &format!(". The spec is withheld from {clusters} to stop evictions on account of another policy");
     }
     (state, reason, message)
 }

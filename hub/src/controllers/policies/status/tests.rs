@@ -14,7 +14,7 @@ fn status_of(index: &Index, name: &str, now: Instant) -> PolicyStatus {
         now,
         Timestamp::UNIX_EPOCH,
     );
-    sum_up(policy, None, &selected, &index.withheld(now), Timestamp::UNIX_EPOCH)
+    sum_up(policy, None, &selected, &index.withheld(now, Default::default()), Timestamp::UNIX_EPOCH)
 }
 
 /// The reasons of RolledOut and Compliant, and each listed cluster with its state and reason.
@@ -174,7 +174,7 @@ fn a_policy_without_clusters_is_ready_once_its_placement_has_selected_none() {
         let policy = index.policies.values().next().unwrap();
         let selected =
             SelectedClusters { served: Vec::new(), missing, is_known_empty: index.selects_none(&policy.placement) };
-        let status = sum_up(policy, None, &selected, &index.withheld(now), Timestamp::UNIX_EPOCH);
+        let status = sum_up(policy, None, &selected, &index.withheld(now, Default::default()), Timestamp::UNIX_EPOCH);
         assert_eq!(condition::is_true(&status.conditions, "Ready"), expected, "{case}");
     }
 }
@@ -198,7 +198,7 @@ fn a_clusters_newest_policies_past_its_limit_get_no_spec_and_say_so() {
     }
 
     for (cluster, expected) in [("a", &["young"][..]), ("b", &[])] {
-        let entries = index.entries_for_agent(cluster, Capabilities::all(), now).0;
+        let entries = index.entries_for_agent(cluster, Capabilities::all(), now, Default::default()).0;
         let withheld =
             entries.values().flat_map(|entry| &entry.desired.policies).filter(|policy| policy.spec_json.is_empty());
         assert_eq!(Vec::from_iter(withheld.map(|policy| &policy.name)), expected);

@@ -30,7 +30,7 @@ fn scratch_volumes() -> Value {
 
 /// The names of the policies that the agent of `a` is sent without a spec.
 fn withheld(index: &Index, agent: Capabilities, now: Instant) -> String {
-    let (entries, _) = index.entries_for_agent("a", agent, now);
+    let (entries, _) = index.entries_for_agent("a", agent, now, Default::default());
     let policies = entries.values().flat_map(|entry| &entry.desired.policies);
     let mut names: Vec<_> = policies.filter(|policy| policy.spec_json.is_empty()).map(|policy| &*policy.name).collect();
     names.sort_unstable();
@@ -64,7 +64,7 @@ fn an_agent_gets_no_spec_that_it_cannot_read_and_the_oldest_none_that_evicts_mea
         connect(&mut index, "a", agent, json!([]));
 
         assert_eq!(withheld(&index, agent, now), expected, "{case}");
-        let withheld = index.withheld(now);
+        let withheld = index.withheld(now, Default::default());
         let cause = withheld.by_cluster.get("a").map(|suspension| &*suspension.name);
         assert_eq!(cause, expected.contains("low").then_some("high"), "{case}");
     }
@@ -84,7 +84,7 @@ fn a_spec_that_a_released_agent_reports_as_unreadable_stops_its_evictions_until_
     let mut index = index_with_high(json!({"mode": "Enforce"}), now);
     connect(&mut index, "a", released, json!([{"uid": "high", "generation": 1, "error": "the spec cannot be read"}]));
     assert_eq!(withheld(&index, released, now), "low");
-    assert!(index.withheld(now).by_cluster.contains_key("a"));
+    assert!(index.withheld(now, Default::default()).by_cluster.contains_key("a"));
 
     node_placement(&mut index, "high", 2, json!({"mode": "Enforce", "priority": 1}));
     assert_eq!(withheld(&index, released, now), "");
@@ -99,9 +99,9 @@ fn a_lingering_entry_is_withheld_and_stops_evictions_until_it_goes() {
     let _ = index.put_foreign_decision(key("prod-1"), None, start);
 
     assert_eq!(withheld(&index, released, after(9)), "high low");
-    assert_eq!(index.withheld(after(9)).due, Some(Duration::from_secs(1)));
+    assert_eq!(index.withheld(after(9), Default::default()).due, Some(Duration::from_secs(1)));
     assert_eq!(withheld(&index, released, after(10)), "");
-    assert!(index.withheld(after(10)).by_cluster.is_empty());
+    assert!(index.withheld(after(10), Default::default()).by_cluster.is_empty());
 }
 
 #[test]
@@ -114,8 +114,10 @@ fn agents_that_get_the_same_share_one_bundle() {
     ];
     for (case, high, agent_of_b, is_shared) in cases {
         let index = index_with_high(high, now);
-        let (of_a, of_b) =
-            (index.entries_for_agent("a", released, now).0, index.entries_for_agent("b", agent_of_b, now).0);
+        let (of_a, of_b) = (
+            index.entries_for_agent("a", released, now, Default::default()).0,
+            index.entries_for_agent("b", agent_of_b, now, Default::default()).0,
+        );
         let shared = of_a.values().zip(of_b.values()).map(|(a, b)| Arc::ptr_eq(&a.desired, &b.desired));
         assert_eq!(shared.collect::<Vec<_>>(), [is_shared; 2], "{case}");
     }
