@@ -6,7 +6,7 @@ use anyhow::{Context, anyhow};
 use berth_crds::{key::ObjectKey, kind::Kind};
 use berth_runtime::process;
 use kube::{
-    Api, Client,
+    Api, Client, Config,
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
 };
 
@@ -32,15 +32,30 @@ impl Connection {
         Self { kubeconfig: kubeconfig.or_else(|| self.kubeconfig.clone()), context }
     }
 
+    /// The flags that point another command at the same cluster.
+    pub fn flags(&self) -> Vec<String> {
+        let kubeconfig = self.kubeconfig.iter().flat_map(|path| ["--kubeconfig".into(), path.display().to_string()]);
+        kubeconfig.chain(self.context.iter().flat_map(|name| ["--context".into(), name.clone()])).collect()
+    }
+
     pub async fn client(&self) -> anyhow::Result<Client> {
+        process::client(self.config().await?)
+    }
+
+    pub async fn config(&self) -> anyhow::Result<Config> {
         let loaded = process::load_config(self.kubeconfig.as_deref(), self.context.as_deref()).await;
         let mut config =
             loaded.map_err(|error| anyhow!("cannot find the cluster: {error}; check --kubeconfig and --context"))?;
         config.connect_timeout = Some(Duration::from_secs(10));
         config.read_timeout = Some(Duration::from_secs(60));
-        process::client(config)
+        Ok(config)
     }
 }
+
+/// The error for a request that the user's permissions do not allow.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}; ask for that permission, or use another --context")]
+pub struct Forbidden(pub String);
 
 /// Says why `action`, such as `list placements`, failed and what to do.
 pub fn failed(action: &str, error: kube::Error) -> anyhow::Error {
@@ -50,7 +65,7 @@ pub fn failed(action: &str, error: kube::Error) -> anyhow::Error {
     };
     match status.code {
         401 => anyhow!("cannot {action}: the API server does not accept your credentials; log in again"),
-        403 => anyhow!("cannot {action}: {}; ask for that permission, or use another --context", status.message),
+        403 => Forbidden(format!("cannot {action}: {}", status.message)).into(),
         404 => anyhow!("cannot {action}: this cluster has no such resource; choose a hub with --context"),
         _ => anyhow!("cannot {action}: {}", status.message),
     }
@@ -66,21 +81,49 @@ pub async fn list_if_served(
     resource: &ApiResource,
     labels: &str,
 ) -> anyhow::Result<Option<Vec<Document>>> {
-    list_matching(client, resource, ListParams::default().labels(labels)).await
+    list_matching(client, resource, None, ListParams::default().labels(labels)).await
 }
 
 /// The objects of one kind that match the kind's own selectors. `None` if the cluster does not serve the kind.
 pub async fn list_kind(client: &Client, kind: &Kind) -> anyhow::Result<Option<Vec<Document>>> {
-    list_matching(client, &resource(kind), ListParams::default().labels(kind.labels).fields(kind.fields)).await
+    list_kind_in(client, kind, None).await
+}
+
+/// The same, in one namespace if one is given.
+pub async fn list_kind_in(
+    client: &Client,
+    kind: &Kind,
+    namespace: Option<&str>,
+) -> anyhow::Result<Option<Vec<Document>>> {
+    list_matching(client, &resource(kind), namespace, ListParams::default().labels(kind.labels).fields(kind.fields))
+        .await
+}
+
+pub fn api(client: &Client, resource: &ApiResource, namespace: Option<&str>) -> Api<DynamicObject> {
+    match namespace {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, resource),
+        None => Api::all_with(client.clone(), resource),
+    }
+}
+
+pub fn document(resource: &ApiResource, mut item: DynamicObject) -> anyhow::Result<Document> {
+    item.metadata.managed_fields = None;
+    let origin = Origin::named(&format!("{} {}", resource.kind, ObjectKey::of(&item.metadata)));
+    let mut object = serde_json::to_value(item)?;
+    // The items of a list come without their type.
+    object["apiVersion"] = resource.api_version.clone().into();
+    object["kind"] = resource.kind.clone().into();
+    Ok(Document { object, origin })
 }
 
 async fn list_matching(
     client: &Client,
     resource: &ApiResource,
+    namespace: Option<&str>,
     selectors: ListParams,
 ) -> anyhow::Result<Option<Vec<Document>>> {
     let _progress = progress(format!("Listing {}", resource.plural));
-    let api = Api::<DynamicObject>::all_with(client.clone(), resource);
+    let api = api(client, resource, namespace);
     let mut documents = Vec::new();
     let mut params = selectors.limit(500);
     loop {
@@ -88,14 +131,8 @@ async fn list_matching(
             Err(kube::Error::Api(status)) if status.is_not_found() => return Ok(None),
             page => page.map_err(|error| failed(&format!("list {}", resource.plural), error))?,
         };
-        for mut item in page.items {
-            item.metadata.managed_fields = None;
-            let origin = Origin::named(&format!("{} {}", resource.kind, ObjectKey::of(&item.metadata)));
-            let mut object = serde_json::to_value(item)?;
-            // The items of a list come without their type.
-            object["apiVersion"] = resource.api_version.clone().into();
-            object["kind"] = resource.kind.clone().into();
-            documents.push(Document { object, origin });
+        for item in page.items {
+            documents.push(document(resource, item)?);
         }
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
@@ -106,7 +143,9 @@ async fn list_matching(
 
 /// Every object of a kind that a hub serves.
 pub async fn list(client: &Client, resource: &ApiResource) -> anyhow::Result<Vec<Document>> {
-    let ApiResource { plural, api_version, .. } = resource;
-    let missing = || format!("this cluster does not serve {plural} in {api_version}; choose a hub with --context");
-    list_if_served(client, resource, "").await?.with_context(missing)
+    list_if_served(client, resource, "").await?.with_context(|| not_a_hub(resource))
+}
+
+pub fn not_a_hub(ApiResource { plural, api_version, .. }: &ApiResource) -> String {
+    format!("this cluster does not serve {plural} in {api_version}; choose a hub with --context")
 }

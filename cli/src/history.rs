@@ -4,7 +4,7 @@ use std::{process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result};
 use berth_crds::{
-    berth::{EntryType, HistoryPage, MoveResult, TOPIC_LABEL},
+    berth::{HistoryPage, TOPIC_LABEL},
     duration,
 };
 use berth_views::history::{HistoryFilter, Timeline, TimelineEntry};
@@ -74,10 +74,8 @@ pub async fn read(client: &Client, filter: &HistoryFilter) -> Result<Timeline> {
     Ok(Timeline::new(pages.iter().map(|page| &page.object), filter))
 }
 
-fn row(TimelineEntry { entry, message, .. }: &TimelineEntry) -> (Tone, [String; 4]) {
-    let is_bad = matches!(entry.type_, EntryType::RolloutHalted | EntryType::EntriesDropped)
-        || entry.result == Some(MoveResult::Failed);
+fn row(shown @ TimelineEntry { entry, message, .. }: &TimelineEntry) -> (Tone, [String; 4]) {
     let cluster = if entry.cluster.is_empty() { "-" } else { &entry.cluster };
     let cells = [format!("{:.0}", entry.time.0), format!("{:?}", entry.type_), cluster.into(), message.clone()];
-    (if is_bad { Tone::Bad } else { Tone::Plain }, cells)
+    (if shown.is_bad() { Tone::Bad } else { Tone::Plain }, cells)
 }

@@ -5,6 +5,7 @@
 extern crate anstream;
 
 mod accept;
+mod access;
 mod approve;
 mod audit;
 mod backup;
@@ -14,22 +15,27 @@ mod connection;
 mod convert;
 mod demo;
 mod explain;
+mod fleet_source;
 mod history;
 mod hub;
+mod hub_kinds;
 mod input;
 mod invocation;
 mod lint;
 mod named_policy;
+mod observe;
 mod output;
 mod pause;
 mod plan;
 mod progress;
+mod report;
 mod rollout;
 mod sandbox;
 mod setup;
 mod simulation;
 mod status;
 mod token;
+mod ui;
 mod validate;
 
 use std::process::ExitCode;
@@ -70,6 +76,10 @@ enum Command {
     Check(check::Args),
     /// Show the fleet, one cluster or a map of its nodes, worst first
     Status(status::Args),
+    /// Show the fleet in your browser. It only reads
+    Ui(ui::Args),
+    /// Write a dated report of what each policy declares and what each cluster has observed
+    Report(report::Args),
     /// Show what manifests would select, or what they would change on a hub. It changes nothing
     Plan(plan::Args),
     /// List the faults for which a hub would refuse a policy
@@ -156,6 +166,8 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Plan(args) => plan::run(args).await,
         Command::Validate(args) => validate::run(&args),
         Command::Status(args) => status::run(args).await,
+        Command::Ui(args) => ui::run(args).await,
+        Command::Report(args) => report::run(args).await,
         Command::Audit(args) => audit::run(args).await,
         Command::Convert(args) => convert::run(&args),
         Command::Explain(command) => explain::run(command).await,

@@ -25,9 +25,13 @@ const LONGEST_LINE: usize = 2000;
 pub enum Format {
     Json,
     Yaml,
-    /// Only a command that names it in its own flag gets it.
+    /// Only a command that names one of these in its own flag gets it.
     #[value(skip)]
     Markdown,
+    #[value(skip)]
+    Html,
+    #[value(skip)]
+    Csv,
 }
 
 impl Format {
@@ -50,7 +54,7 @@ impl Output {
     /// Prints `value` in the chosen format, or else what `for_people` makes.
     pub fn print(self, value: &impl Serialize, for_people: impl FnOnce() -> Vec<String>) -> anyhow::Result<()> {
         let text = match self.format {
-            None | Some(Format::Markdown) => for_people().join("\n"),
+            None | Some(Format::Markdown | Format::Html | Format::Csv) => for_people().join("\n"),
             Some(Format::Json) => escape_json(&serde_json::to_string_pretty(value)?),
             Some(Format::Yaml) => serde_saphyr::to_string(value)?,
         };

@@ -1,14 +1,11 @@
 //! Runs the hub's own scheduler on a snapshot, and keeps the results in memory.
 
-use std::collections::BTreeMap;
+use std::{borrow::Borrow, collections::BTreeMap};
 
-use anyhow::bail;
-use berth_crds::berth::{ClusterReport, ClusterReportBody, FOOTPRINT_ANNOTATION, Footprint};
+use anyhow::{Context, bail};
+use berth_crds::berth::{ClusterReportBody, FOOTPRINT_ANNOTATION};
 use berth_crds::key::ObjectKey;
-use berth_crds::ocm::{
-    self, AddOnPlacementScore, ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, Placement,
-    PlacementDecision,
-};
+use berth_crds::ocm::{self, Placement, PlacementDecision};
 use berth_scheduler::{CapacityExplanation, HeldRemoval, Scheduler};
 use berth_views::{
     cluster::is_down,
@@ -16,32 +13,38 @@ use berth_views::{
     placement::{Scheduling, Selections, selections},
     read,
 };
+use futures::future::try_join_all;
 use jiff::Timestamp;
-use kube::{Client, api::ApiResource};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{connection, input::Document, output::join_first};
+use crate::{
+    access::Reader,
+    connection::{not_a_hub, resource},
+    hub_kinds::{DECISION, FOOTPRINT, PLACEMENT, REPORT, SCHEDULING},
+    input::Document,
+    output::join_first,
+};
 
 /// Everything on a hub that scheduling reads, for its own Placements and those in `files`.
-pub async fn snapshot(client: &Client, files: &[Document]) -> anyhow::Result<Vec<Document>> {
-    let kinds = [
-        ApiResource::erase::<Placement>(&()),
-        ApiResource::erase::<PlacementDecision>(&()),
-        ApiResource::erase::<ManagedCluster>(&()),
-        ApiResource::erase::<ManagedClusterSet>(&()),
-        ApiResource::erase::<ManagedClusterSetBinding>(&()),
-        ApiResource::erase::<AddOnPlacementScore>(&()),
-    ];
-    let lists = futures::future::try_join_all(kinds.iter().map(|kind| connection::list(client, kind))).await?;
+///
+/// Unless the reader has seen all of it, only the Placements and their stored decisions can be relied on.
+pub async fn snapshot(reader: &Reader, files: &[Document]) -> anyhow::Result<Vec<Document>> {
+    let list = async |kind| reader.list(kind).await?.with_context(|| not_a_hub(&resource(kind)));
+    let lists = try_join_all(SCHEDULING.iter().map(list)).await?;
+    [PLACEMENT, DECISION].iter().try_for_each(|kind| reader.require(kind))?;
     let mut documents = Vec::from_iter(lists.into_iter().flatten());
     // The permission to list these is needed only if something names a Footprint.
-    if documents.iter().chain(files).any(|document| needs_capacity(document) || is_footprint(document)) {
-        let kinds = [ApiResource::erase::<Footprint>(&()), ApiResource::erase::<ClusterReport>(&())];
-        let lists = kinds.iter().map(|kind| connection::list_if_served(client, kind, ""));
-        documents.extend(futures::future::try_join_all(lists).await?.into_iter().flatten().flatten());
+    if documents.iter().chain(files).any(counts_slots) {
+        let lists = [FOOTPRINT, REPORT].map(async |kind| reader.list(&kind).await);
+        documents.extend(try_join_all(lists).await?.into_iter().flatten().flatten());
     }
     Ok(documents)
+}
+
+/// Whether scheduling needs the ClusterReports because of this object.
+pub fn counts_slots(document: &Document) -> bool {
+    needs_capacity(document) || is_footprint(document)
 }
 
 pub fn is_footprint(document: &Document) -> bool {
@@ -108,13 +111,13 @@ pub fn state(placement: &Document) -> (State, Option<String>) {
 impl Simulation {
     /// Fails on an unreadable object. A later object replaces one of the same name, and other kinds are ignored.
     pub fn new(documents: impl IntoIterator<Item = Document>, strict_ocm: bool) -> anyhow::Result<Self> {
-        let mut simulation = Self::of_hub([], strict_ocm);
+        let mut simulation = Self::of_hub(None::<Document>, strict_ocm);
         documents.into_iter().try_for_each(|document| simulation.put(&document))?;
         Ok(simulation)
     }
 
     /// Skips unreadable objects, as a hub does. An unreadable cluster stays in the decisions that list it.
-    pub fn of_hub<'a>(documents: impl IntoIterator<Item = &'a Document>, strict_ocm: bool) -> Self {
+    pub fn of_hub(documents: impl IntoIterator<Item = impl Borrow<Document>>, strict_ocm: bool) -> Self {
         let mut simulation = Self {
             scheduler: Scheduler::new(strict_ocm),
             placements: BTreeMap::new(),
@@ -124,6 +127,7 @@ impl Simulation {
             is_down: BTreeMap::new(),
         };
         for document in documents {
+            let document = document.borrow();
             if simulation.put(document).is_err()
                 && document.kind() == "ManagedCluster"
                 && let Ok(metadata) = Deserialize::deserialize(&document.object["metadata"])

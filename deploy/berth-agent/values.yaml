@@ -12,6 +12,8 @@ protectNamespaces: []
 allowLabels: []
 # Whether a policy with failurePolicy: Fail may make the API server refuse its pods while no agent answers.
 allowFailClosed: false
+# Add the role berth-agent-view to Kubernetes' own view, edit and admin.
+aggregateRoles: true
 
 # The namespaces in which a ClusterImport may read the kubeconfigs of hosted clusters. They must exist. If any is listed,
 # the chart also runs the importer, which may read every Secret in them.

@@ -17,6 +17,10 @@ historyRetention: 30d
 agentImage: ""
 # Serve ClusterImports with the source Klusterlet. The hub may then write ManifestWorks, and so administer every cluster.
 importKlusterlets: false
+# Also expose metrics that name each cluster, Placement, policy and Pause. Their number grows with the fleet.
+metricsByObject: false
+# Add the roles berth-hub-view and berth-hub-edit to Kubernetes' own view, edit and admin.
+aggregateRoles: true
 
 gateway:
   # LoadBalancer, NodePort, Ingress, Route or ClusterIP. Whatever is in front must pass TLS through.

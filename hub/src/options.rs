@@ -50,7 +50,9 @@ pub struct Options {
     /// How long `berth history` remembers moves, decisions, edits and Pauses
     #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = retention)]
     pub(crate) history_retention: Duration,
-
+    /// Also expose metrics that name each cluster, Placement, policy and Pause. Their number grows with the fleet
+    #[arg(long)]
+    pub(crate) metrics_by_object: bool,
     /// The agents' image, for `berth join` and for --import-klusterlets
     #[arg(long, value_name = "IMAGE", value_parser = image::parse)]
     pub(crate) agent_image: Option<String>,

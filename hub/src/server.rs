@@ -62,7 +62,10 @@ pub async fn serve(options: &Options, process: Process) -> anyhow::Result<()> {
         options.serves_agents().then(|| History::start(&client, options.history_retention, &health, &mut tasks));
     let mut klusterlets = None;
     if let Some(history) = history.clone() {
-        metrics::publish(&health, fleet.clone());
+        metrics::totals::publish(&health, fleet.clone());
+        if options.metrics_by_object {
+            metrics::by_object::publish(&health, fleet.clone());
+        }
         let gateway =
             Gateway::new(&client, options, fleet.clone(), &replica, recorder.clone(), history, &health).await?;
         gateway::publish(&gateway).await?;

@@ -2,8 +2,8 @@
 
 use berth_crds::{
     berth::{
-        Finding, FootprintReport, MAX_FINDINGS, MAX_FOOTPRINTS, MAX_SOURCES, PlacementName, PolicyReport, SourceReport,
-        Warning,
+        Finding, FootprintReport, MAX_FINDINGS, MAX_FOOTPRINTS, MAX_POOLS, MAX_SOURCES, PlacementName, PolicyReport,
+        PoolReport, SourceReport, Warning,
     },
     names::clip,
 };
@@ -59,12 +59,14 @@ fn shares(wanted: &[usize], total: usize) -> Vec<usize> {
 
 /// Copies the fields that both forms of a report share, within the limits above.
 macro_rules! translate {
-    ($policies:expr, $Policy:path, $Finding:path, $Source:path, $from_type:ident => $to_type:ident) => {{
-        use {$Finding as ToFinding, $Policy as ToPolicy, $Source as ToSource};
+    ($policies:expr, $Policy:path, $Finding:path, $Source:path, $Pool:path, $from_type:ident => $to_type:ident) => {{
+        use {$Finding as ToFinding, $Policy as ToPolicy, $Pool as ToPool, $Source as ToSource};
         let policies = &$policies[..$policies.len().min(MAX_POLICIES)];
         let findings = shares(&Vec::from_iter(policies.iter().map(|policy| policy.findings.len())), MAX_FINDINGS);
         let sources = shares(&Vec::from_iter(policies.iter().map(|policy| policy.sources.len())), MAX_SOURCES);
-        let translated = policies.iter().zip(findings).zip(sources).map(|((policy, findings), sources)| ToPolicy {
+        let pools = shares(&Vec::from_iter(policies.iter().map(|policy| policy.pools.len())), MAX_POOLS);
+        let limits = findings.into_iter().zip(sources).zip(pools);
+        let translated = policies.iter().zip(limits).map(|(policy, ((findings, sources), pools))| ToPolicy {
             kind: clip(&policy.kind, WORD),
             namespace: clip(&policy.namespace, WORD),
             name: clip(&policy.name, NAME),
@@ -88,6 +90,7 @@ macro_rules! translate {
                 name: clip(&finding.name, NAME),
                 owner: clip(&finding.owner, NAME),
                 node: clip(&finding.node, NAME),
+                pool: clip(&finding.pool, NAME),
                 message: clip(&finding.message, SENTENCE),
                 remedy: clip(&finding.remedy, SENTENCE),
             })),
@@ -101,17 +104,25 @@ macro_rules! translate {
                 translated.message = clip(&source.message, SENTENCE);
                 translated
             })),
+            pools: Vec::from_iter(policy.pools.iter().take(pools).map(|pool| ToPool {
+                name: clip(&pool.name, NAME),
+                nodes: pool.nodes,
+                pods: pool.pods,
+                misplaced: pool.misplaced,
+            })),
         });
         translated.collect()
     }};
 }
 
 pub fn write_report(policies: &[PolicyReport]) -> v1::Report {
-    v1::Report { policies: translate!(policies, v1::PolicyReport, v1::Finding, v1::SourceReport, type_ => r#type) }
+    v1::Report {
+        policies: translate!(policies, v1::PolicyReport, v1::Finding, v1::SourceReport, v1::PoolReport, type_ => r#type),
+    }
 }
 
 pub fn read_report(report: &v1::Report) -> Vec<PolicyReport> {
-    translate!(report.policies, PolicyReport, Finding, SourceReport, r#type => type_)
+    translate!(report.policies, PolicyReport, Finding, SourceReport, PoolReport, r#type => type_)
 }
 
 macro_rules! translate_room {

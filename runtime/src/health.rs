@@ -21,7 +21,7 @@ use axum::{
     routing::get,
 };
 use prometheus_client::{
-    encoding::text::encode,
+    encoding::prometheus_text::encode,
     metrics::{family::Family, gauge::Gauge, histogram::Histogram},
     registry::{Metric, Registry},
 };
@@ -47,6 +47,7 @@ struct Shared {
     registry: Registry,
     ready: Gauge,
     refreshers: Vec<Arc<dyn Fn() + Send + Sync>>,
+    scraping: Arc<Mutex<()>>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -80,7 +81,13 @@ impl Default for Health {
     fn default() -> Self {
         let (mut registry, ready) = (Registry::with_prefix("berth"), Gauge::default());
         registry.register("ready", "1 while /readyz succeeds", ready.clone());
-        Self(Arc::new(Mutex::new(Shared { pending: Vec::new(), registry, ready, refreshers: Vec::new() })))
+        Self(Arc::new(Mutex::new(Shared {
+            pending: Vec::new(),
+            registry,
+            ready,
+            refreshers: Vec::new(),
+            scraping: Arc::default(),
+        })))
     }
 }
 
@@ -142,8 +149,11 @@ impl Health {
         }))
     }
 
-    /// Every metric, in the OpenMetrics text format.
+    /// Every metric, in Prometheus's text format, which `promtool` can check.
     pub fn metrics(&self) -> Result<String, std::fmt::Error> {
+        // A refresher may empty its gauges before it fills them, which another scrape must not see.
+        let scraping = self.lock().scraping.clone();
+        let _alone = scraping.lock().unwrap_or_else(PoisonError::into_inner);
         let refreshers = self.lock().refreshers.clone();
         refreshers.iter().for_each(|refresh| refresh());
         let (mut text, shared) = (String::new(), self.lock());
@@ -183,5 +193,5 @@ async fn ready(State(health): State<Health>, RawQuery(query): RawQuery) -> (Stat
 async fn metrics(State(health): State<Health>) -> Result<impl IntoResponse, StatusCode> {
     let text = tokio::task::spawn_blocking(move || health.metrics()).await;
     let text = text.ok().and_then(Result::ok).ok_or(StatusCode::INTERNAL_SERVER_ERROR)?;
-    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
 }

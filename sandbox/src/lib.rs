@@ -5,6 +5,8 @@
 
 mod background;
 mod binaries;
+mod browser;
+mod console;
 mod credentials;
 mod download;
 mod fleet;
@@ -21,6 +23,8 @@ mod wait;
 
 pub use background::{Background, down, supervise};
 pub use binaries::Binaries;
+pub use browser::Browser;
+pub use console::Console;
 pub use fleet::{Cluster, Hub, Options, Sandbox};
 pub use guest::Guest;
 pub use kubelet::{READY_ANNOTATION, TERMINATION_ANNOTATION};
@@ -28,6 +32,6 @@ pub use objects::{Objects, condition, documents, identify};
 pub use owners::{owner_crds, stand_in};
 pub use plane::{ControlPlane, Layout, Role};
 pub use port::Port;
-pub use process::Process;
+pub use process::{Process, on_path};
 pub use server::Server;
 pub use wait::{STEP_TIMEOUT, wait_for};

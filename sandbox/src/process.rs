@@ -162,6 +162,11 @@ impl Drop for Process {
     }
 }
 
+/// Finds an installed program.
+pub fn on_path(name: &str) -> Option<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file())
+}
+
 /// A command that dies with this process. It ignores the user's proxy, since all of a sandbox is on loopback.
 pub(crate) fn sandbox_command(program: &Path) -> Result<Command> {
     let mut command = Command::new(program);

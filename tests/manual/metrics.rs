@@ -25,16 +25,14 @@ fn rows(exposition: &str) -> BTreeSet<[String; 3]> {
     let help = descriptors("# HELP ");
     let mut rows = BTreeSet::new();
     for (name, metric_type) in descriptors("# TYPE ") {
-        // OpenMetrics describes a counter without the suffix that its series have.
-        let suffix = if metric_type == "counter" { "_total" } else { "" };
-        rows.insert([format!("`{name}{suffix}`"), metric_type.to_owned(), help[name].to_owned()]);
+        rows.insert([format!("`{name}`"), metric_type.to_owned(), help[name].to_owned()]);
     }
     rows
 }
 
 #[test]
 fn a_metric_is_listed_once_under_the_name_to_query() {
-    let replica = "# HELP b Runs.\n# TYPE b counter\nb_total 2\n# HELP a Is ready.\n# TYPE a gauge\na 1\n# EOF\n";
+    let replica = "# HELP b_total Runs.\n# TYPE b_total counter\nb_total 2\n# HELP a Is ready.\n# TYPE a gauge\na 1\n";
     let listed = Vec::from_iter(rows(&replica.repeat(2)));
     assert_eq!(listed, [["`a`", "gauge", "Is ready."], ["`b_total`", "counter", "Runs."]]);
 }

@@ -1,8 +1,8 @@
 //! One cluster as its hub knows it: its Placements, its slots, and the state of each policy in it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
-use berth_crds::berth::{AgentTooOld, Capabilities, EVICTIONS_SUSPENDED, NO_MATCH, PolicyReport};
+use berth_crds::berth::PolicyReport;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -11,6 +11,7 @@ use crate::{
     cluster::{ClusterRow, ClusterState},
     footprint::{self, FootprintRow},
     hub::HubSnapshot,
+    observation::{Note, Observation, live_report},
     pause::PauseRow,
     placement::selections,
     policy::{PolicyRow, PolicyState},
@@ -46,13 +47,6 @@ pub struct ClusterPolicy {
     pub note: Option<Note>,
     #[serde(flatten)]
     pub report: PolicyReport,
-}
-
-/// What no finding shows: that the hub withholds the policy's spec, or that the policy matches nothing here.
-#[derive(Serialize)]
-pub struct Note {
-    pub reason: &'static str,
-    pub message: String,
 }
 
 impl ClusterDetail {
@@ -114,13 +108,13 @@ fn policies_in(
     namespaces: NamespaceFilter,
 ) -> Vec<ClusterPolicy> {
     let cluster_report = hub.reports.get(&cluster.name);
-    let is_available = cluster.state == ClusterState::Available;
+    let is_live = live_report(hub, &cluster.name).is_some();
     let mut policies = BTreeMap::new();
     for report in cluster_report.iter().flat_map(|report| &report.policies) {
         if !namespaces.includes(&report.namespace) {
             continue;
         }
-        let state = match (is_available, report.compliant) {
+        let state = match (is_live, report.compliant) {
             (true, true) => PolicyState::Compliant,
             (true, false) => PolicyState::NonCompliant,
             (false, _) => PolicyState::Unknown,
@@ -129,15 +123,15 @@ fn policies_in(
         policies.insert((&report.namespace, &report.name, &report.kind), reported);
     }
 
-    let agent = match cluster_report {
-        Some(report) if is_available => Some(Capabilities::from_names(&report.link.capabilities)),
-        _ => None,
-    };
     for policy in hub.policies.values() {
         let is_selected = placements.contains(&qualified_name(&policy.namespace, &policy.placement));
         if is_selected && policy.state != PolicyState::NotAccepted && policy.is_sent_to_agents {
             let entry = policies.entry((&policy.namespace, &policy.name, &policy.kind));
-            entry.or_insert_with(|| ClusterPolicy::unreported(policy)).compare_with(policy, &cluster.name, agent);
+            let reported = matches!(entry, Entry::Occupied(_));
+            let own = entry.or_insert_with(|| ClusterPolicy::unreported(policy));
+            let Observation { state, note, .. } =
+                Observation::new(hub, policy, &cluster.name, reported.then_some(&own.report));
+            (own.state, own.note) = (state, note);
         }
     }
     let mut policies = Vec::from_iter(policies.into_values());
@@ -155,27 +149,5 @@ impl ClusterPolicy {
             ..PolicyReport::default()
         };
         Self { state: PolicyState::Unknown, note: None, report }
-    }
-
-    /// Corrects what the cluster last reported by the policy as it is now. `agent` is known while it is connected.
-    fn compare_with(&mut self, policy: &PolicyRow, cluster: &str, agent: Option<Capabilities>) {
-        // The policy's status lists only its first clusters, so the hub's own check is repeated here.
-        if let Some(agent) = agent
-            && let Err(too_old) = agent.check(policy.required_capabilities)
-        {
-            self.state = PolicyState::NonCompliant;
-            self.note = Some(Note { reason: AgentTooOld::REASON, message: too_old.to_string() });
-            return;
-        }
-        if self.report.generation < policy.generation {
-            self.state = PolicyState::Unknown;
-        }
-        if let Some(listed) = policy.clusters.iter().find(|listed| listed.name == cluster)
-            && listed.reason == EVICTIONS_SUSPENDED
-        {
-            self.note = Some(Note { reason: EVICTIONS_SUSPENDED, message: listed.message.clone() });
-        } else if self.state != PolicyState::Unknown && self.report.matches_nothing() {
-            self.note = Some(Note { reason: NO_MATCH, message: "the policy matches nothing in this cluster".into() });
-        }
     }
 }

@@ -1,8 +1,11 @@
 //! The history as people read it: each entry once, in order of time, with its message.
 
-use std::collections::{HashMap, hash_map::Entry};
+use std::{
+    borrow::Borrow,
+    collections::{HashMap, hash_map::Entry},
+};
 
-use berth_crds::berth::{EntryType, HistoryEntry, PolicyName, Topic};
+use berth_crds::berth::{EntryType, HistoryEntry, MoveResult, PolicyName, Topic};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -43,6 +46,14 @@ fn is_named(wanted: &str, namespace: &str, name: &str) -> bool {
     wanted.split_once('/').map_or(wanted == name, |wanted| wanted == (namespace, name))
 }
 
+impl TimelineEntry {
+    /// Whether it tells of a failure.
+    pub fn is_bad(&self) -> bool {
+        matches!(self.entry.type_, EntryType::RolloutHalted | EntryType::EntriesDropped)
+            || self.entry.result == Some(MoveResult::Failed)
+    }
+}
+
 impl HistoryFilter {
     /// The topics whose pages may hold an entry that passes.
     pub fn topics(&self) -> Vec<Topic> {
@@ -81,11 +92,14 @@ impl HistoryFilter {
 }
 
 impl Timeline {
-    pub fn new<'a>(pages: impl IntoIterator<Item = &'a Value>, filter: &HistoryFilter) -> Self {
+    pub fn new(pages: impl IntoIterator<Item = impl Borrow<Value>>, filter: &HistoryFilter) -> Self {
         let mut by_id = HashMap::<String, HistoryEntry>::new();
         let mut unreadable = 0;
-        for stored in pages.into_iter().filter_map(|page| page["entries"].as_array()).flatten() {
-            let Ok(entry) = HistoryEntry::deserialize(stored) else {
+        let read = |page: &Value| {
+            Vec::from_iter(page["entries"].as_array().into_iter().flatten().map(HistoryEntry::deserialize))
+        };
+        for entry in pages.into_iter().flat_map(|page| read(page.borrow())) {
+            let Ok(entry) = entry else {
                 unreadable += 1;
                 continue;
             };
@@ -157,7 +171,7 @@ mod tests {
             (HistoryFilter { since: "2027-01-09T06:00:04Z".parse().ok(), ..all() }, &["pause", "dropped"], 0),
         ];
         for (filter, ids, in_doubt) in cases {
-            let timeline = Timeline::new(&pages(), &filter);
+            let timeline = Timeline::new(pages(), &filter);
             let shown = Vec::from_iter(timeline.entries.iter().map(|shown| &*shown.entry.id));
             assert_eq!(
                 (&shown[..], timeline.may_concern_cluster, timeline.unreadable),
@@ -165,7 +179,7 @@ mod tests {
                 "{filter:?}"
             );
         }
-        let entries = json!(Timeline::new(&pages(), &all()))["entries"].take();
+        let entries = json!(Timeline::new(pages(), &all()))["entries"].take();
         assert_eq!([&entries[0]["cluster"], &entries[2]["cluster"], &entries[2]["result"]], ["", "east", "Moved"]);
         assert_eq!(entries[1]["message"], "Placement a/all: 9000 clusters entered");
     }

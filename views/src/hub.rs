@@ -12,8 +12,12 @@ use serde::Deserialize;
 use serde_json::{Error, Value};
 
 use crate::{
-    NamespaceFilter, cluster::ClusterRow, pause::PauseRow, placement::PlacementRow, policy::PolicyRow, qualified_name,
-    read,
+    NamespaceFilter,
+    cluster::ClusterRow,
+    pause::PauseRow,
+    placement::{PlacementRow, Selections, selections},
+    policy::PolicyRow,
+    qualified_name, read,
 };
 
 /// The kinds that the views read.
@@ -87,6 +91,26 @@ impl HubSnapshot {
                 replace(&mut self.policies, (key, kind), object, |json| read::policy(json).map(PolicyRow::new))
             }
         }
+    }
+
+    pub fn cluster(&self, name: &str) -> Option<&ClusterRow> {
+        self.clusters.get(name)
+    }
+
+    pub fn report(&self, cluster: &str) -> Option<&ClusterReportBody> {
+        self.reports.get(cluster)
+    }
+
+    pub fn placement(&self, key: &ObjectKey) -> Option<&PlacementRow> {
+        self.placements.get(key)
+    }
+
+    pub fn policy(&self, kind: &str, key: &ObjectKey) -> Option<&PolicyRow> {
+        self.policies.get(&(key.clone(), HubKind::of("berth.dev", kind)?))
+    }
+
+    pub fn selections(&self) -> Selections {
+        selections(&self.decisions)
     }
 
     /// A cluster's row, with what other objects say of its agent.

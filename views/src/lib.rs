@@ -1,6 +1,6 @@
 //! The read model of a hub: the state of each cluster, Placement and policy, and summaries of the fleet.
 //!
-//! `berth status`, `berth plan` and the hub's metrics all classify objects here, so they cannot disagree. A state
+//! `berth status`, the console, the report, `berth plan` and the hub's metrics all classify objects here, so they cannot disagree. A state
 //! follows from the types, statuses and reasons of conditions, never from their messages. There is no client and no
 //! clock: the caller passes objects and the time in.
 //!
@@ -10,6 +10,7 @@
 //! | [`cluster`], [`placement`], [`policy`], [`pause`] | Classify one object, and make its row |
 //! | [`hub`] | Holds the rows and reports of one hub |
 //! | [`findings`], [`warnings`], [`footprint`], [`progress`] | Sum up what the clusters report |
+//! | [`observation`] | Says how one policy stands in each of its clusters |
 //! | [`history`] | Filters and orders the entries of HistoryPages |
 //! | [`fleet`], [`cluster_detail`] | Put those together, for all clusters or for one |
 //!
@@ -24,6 +25,7 @@ pub mod fleet;
 pub mod footprint;
 pub mod history;
 pub mod hub;
+pub mod observation;
 pub mod pause;
 pub mod placement;
 pub mod policy;

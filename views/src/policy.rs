@@ -1,5 +1,7 @@
 //! The state of a policy of any kind across its clusters.
 
+use std::sync::Arc;
+
 use berth_crds::{
     berth::{
         Capabilities, ImportStatus, MATCHED, NO_MATCH, PARTIAL_MATCH, PolicyStatus, RolloutPhase, RolloutStatus,
@@ -8,6 +10,7 @@ use berth_crds::{
     condition::Status,
 };
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::condition::{self, ConditionRow};
 
@@ -19,7 +22,9 @@ pub struct Policy {
     pub kind: String,
     pub namespace: String,
     pub name: String,
+    pub uid: String,
     pub generation: i64,
+    pub spec: Value,
     /// The name in `placementRef`.
     pub placement: String,
     pub mode: String,
@@ -88,6 +93,13 @@ pub struct PolicyRow {
     /// Without its times and the hub's own bookkeeping.
     pub rollout: Option<RolloutStatus>,
     pub conditions: Vec<ConditionRow>,
+    /// Whether the counts and `clusters` are about this generation.
+    #[serde(skip)]
+    pub is_status_current: bool,
+    #[serde(skip)]
+    pub uid: String,
+    #[serde(skip)]
+    pub spec: Arc<Value>,
     #[serde(skip)]
     pub required_capabilities: Capabilities,
     #[serde(skip)]
@@ -105,7 +117,9 @@ impl PolicyRow {
             kind,
             namespace,
             name,
+            uid,
             generation,
+            spec,
             placement,
             mode,
             required_capabilities,
@@ -141,6 +155,9 @@ impl PolicyRow {
             clusters: status.clusters,
             rollout: status.rollout.map(shown),
             conditions: condition::rows(&status.conditions),
+            is_status_current: status.observed_generation >= generation,
+            uid,
+            spec: spec.into(),
             required_capabilities,
             is_sent_to_agents,
             windows,

@@ -110,6 +110,21 @@ impl Progress {
         self.misplaced > 0 || self.under_way > Some(0) || self.failed > Some(0)
     }
 
+    /// When the cluster may evict, in a few words.
+    pub fn describe_evictions(&self) -> String {
+        match (&self.pause, &self.window) {
+            _ if self.mode.as_ref().is_some_and(|mode| mode != "Evict") => "-".into(),
+            (None, _) if self.stricter_edit => "stopped by a stricter edit".into(),
+            (None, _) if self.is_behind => "as the earlier spec says".into(),
+            (Some(pause), _) => format!("paused by {pause}"),
+            (_, Some(Window::Open { closes: Some(closes) })) => format!("window open until {closes:.0}"),
+            (_, Some(Window::Closed { opens: Some(opens) })) => format!("next window at {opens:.0}"),
+            (_, Some(Window::Closed { opens: None })) => "no window".into(),
+            (_, Some(Window::UnknownTimeZone)) => "unknown time zone".into(),
+            (_, None | Some(Window::Open { closes: None })) => "any time".into(),
+        }
+    }
+
     /// Sorts the worst first.
     fn rank(&self) -> impl Ord + use<> {
         Reverse([self.failed, self.blocked, self.under_way, self.waiting].map(Option::unwrap_or_default))
@@ -154,7 +169,7 @@ impl RolloutDetail {
     /// `None` if the hub has no such policy.
     pub fn new(hub: &HubSnapshot, name: &PolicyName, now: Timestamp) -> Option<Self> {
         let key = ObjectKey::new(&name.namespace, &name.name);
-        let policy = hub.policies.get(&(key.clone(), HubKind::of("berth.dev", name.kind.name())?))?.clone();
+        let policy = hub.policy(name.kind.name(), &key)?.clone();
         let selected = selections(&hub.decisions).remove(&key.sibling(&*policy.placement)).unwrap_or_default();
         let clusters = selected.keys().filter_map(|cluster| hub.clusters.get(cluster));
         let mut clusters = Vec::from_iter(clusters.map(|cluster| Progress::new(hub, &policy, cluster, now)));

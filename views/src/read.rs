@@ -67,6 +67,8 @@ pub fn policy(object: &Value) -> Result<Policy, Error> {
         kind,
         namespace: field(object, "/metadata/namespace")?,
         name: field(object, "/metadata/name")?,
+        uid: field(object, "/metadata/uid")?,
+        spec: object["spec"].clone(),
         generation: field(object, "/metadata/generation")?,
         placement: field(object, "/spec/placementRef/name")?,
         mode: object["spec"]["mode"].as_str().unwrap_or("Audit").into(),

@@ -13,6 +13,7 @@ use crate::{
     findings::{Severity, is_fault},
     fleet::FleetSummary,
     hub::{HubKind, HubSnapshot},
+    observation::Observations,
     placement::{MISCONFIGURED, PlacementRow, PlacementState, SATISFIED},
     policy::{ACCEPTED, COMPLIANT, PolicyState},
     read,
@@ -179,4 +180,45 @@ fn moves_are_counted_only_as_far_as_an_agent_can_tell() {
     assert_eq!(shown(&moves[0]), json!([4, 1, 2, 3, "inc", {"state": "Closed", "opens": "1970-01-01T17:00:00Z"}]));
     assert_eq!(shown(&moves[1]), json!([null, 1, null, null, null, {"state": "UnknownTimeZone"}]));
     assert_eq!([at(0).pauses.len(), at(1).pauses.len()], [1, 0]);
+}
+
+#[test]
+fn a_cluster_complies_only_by_a_live_report_on_this_very_generation() {
+    use PolicyState::*;
+    let listed = |state| json!([{"name": "east", "state": state, "message": ""}]);
+    let cases = [
+        ("it complies", "ClusterReport", "/link/connected", json!(true), Compliant),
+        ("it does not", "ClusterReport", "/policies/0/compliant", json!(false), NonCompliant),
+        ("its stream has just ended", "ClusterReport", "/link/connected", json!(false), Unknown),
+        ("it is lost", "ManagedCluster", "/status/conditions/0/status", json!("Unknown"), Unknown),
+        ("an earlier generation", "NodePlacement", "/metadata/generation", json!(3), Unknown),
+        ("an earlier policy of this name", "NodePlacement", "/metadata/uid", json!("new"), Unknown),
+        ("the hub knows that its replica is dead", "NodePlacement", "/status/clusters", listed("Unknown"), Unknown),
+    ];
+    for (case, changed, pointer, value, expected) in cases {
+        let metadata = json!({"namespace": "a", "name": "infra", "uid": "old", "generation": 2});
+        let status = json!({"observedGeneration": 2, "clusters": []});
+        let entry = json!({"kind": "NodePlacement", "namespace": "a", "name": "infra", "uid": "old", "generation": 2, "compliant": true});
+        let objects = [
+            (HubKind::ManagedCluster, "", "east", cluster(true, &[(AVAILABLE, "True")])),
+            (HubKind::ClusterReport, "", "east", json!({"link": {"connected": true}, "policies": [entry]})),
+            (
+                HubKind::NodePlacement,
+                "a",
+                "infra",
+                json!({"kind": "NodePlacement", "metadata": metadata, "status": status}),
+            ),
+        ];
+        let mut hub = HubSnapshot::default();
+        for (kind, namespace, name, mut object) in objects {
+            if format!("{kind:?}") == changed {
+                *object.pointer_mut(pointer).unwrap() = value.clone();
+            }
+            hub.set(kind, ObjectKey::new(namespace, name), Some(&object)).unwrap();
+        }
+        let (policy, selections) =
+            (hub.policy("NodePlacement", &ObjectKey::new("a", "infra")).unwrap(), hub.selections());
+        let states = Vec::from_iter(Observations::new(&hub, &selections).of(policy).iter().map(|seen| seen.state));
+        assert_eq!(states, [expected], "{case}");
+    }
 }

@@ -301,6 +301,7 @@ impl Problem<'_> {
             _ => "",
         };
         Finding {
+            pool: String::new(),
             type_: self.type_().to_string(),
             reason: reason.into(),
             kind: target.kind.to_string(),

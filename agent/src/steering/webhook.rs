@@ -9,7 +9,9 @@ use axum::extract::{Path, State};
 use axum::{Json, Router, http::StatusCode, routing::post};
 use berth_crds::berth::{Assignment, Mode};
 use berth_crds::names::clip;
-use berth_rules::{Admission, Namespace, OwnerLookup, Owners, PLACED_BY, Pod, Policies, REPLACES, Summariser};
+use berth_rules::{
+    Admission, Namespace, OwnerLookup, Owners, PLACED_BY, Pod, Policies, REPLACES, Summariser, dropped_keys_warning,
+};
 use berth_runtime::{api::describe, api::with_timeout_of, health::Health};
 use futures::future::join_all;
 use json_patch::{Patch, PatchOperation, RemoveOperation, jsonptr::PointerBuf};
@@ -72,7 +74,8 @@ async fn pods(State(steering): State<Steering>, digest: Option<Path<String>>, bo
     if patch.is_some() && is_first_call && !request.dry_run {
         steering.steered.inc();
     }
-    allow(&request, patch)
+    let warning = request.object.iter().zip(&patch).find_map(|(pod, patch)| dropped_keys_warning(pod, patch));
+    allow(&request, patch, warning)
 }
 
 /// Takes the probe's label off, which shows its sender that the call arrived at a replica that can steer.
@@ -80,7 +83,7 @@ async fn probe(State(steering): State<Steering>, body: String) -> Answer {
     let request = read::<DynamicObject>(&body)?;
     let path = PointerBuf::from_tokens(["metadata", "labels", PROBE_LABEL]);
     let remove_label = Patch(vec![PatchOperation::Remove(RemoveOperation { path })]);
-    allow(&request, steering.view.is_ready().then_some(remove_label))
+    allow(&request, steering.view.is_ready().then_some(remove_label), None)
 }
 
 /// Parses from text, as the watches do. axum's `Json` would put a second parser of pods in the binary.
@@ -91,8 +94,9 @@ fn read<K: Resource + DeserializeOwned>(body: &str) -> Result<AdmissionRequest<K
     review.request.ok_or_else(|| refuse("it has no request"))
 }
 
-fn allow<K: Resource>(request: &AdmissionRequest<K>, patch: Option<Patch>) -> Answer {
+fn allow<K: Resource>(request: &AdmissionRequest<K>, patch: Option<Patch>, warning: Option<String>) -> Answer {
     let mut response = AdmissionResponse::from(request);
+    response.warnings = warning.map(|warning| vec![warning]);
     response.types = kube::core::TypeMeta { api_version: "admission.k8s.io/v1".into(), kind: "AdmissionReview".into() };
     if let Some(patch) = patch {
         response =

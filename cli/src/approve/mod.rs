@@ -17,6 +17,7 @@ use kube::{
 
 use self::listing::{Listing, Review};
 use crate::{
+    access::Reader,
     connection::{Connection, failed},
     input::{Document, Warnings},
     lint,
@@ -119,7 +120,9 @@ impl Args {
 /// Reviews the named Placement, even if it holds no removal, or with `--all` each Placement that holds one.
 async fn read(client: &Client, args: &Args, namespace: &str) -> anyhow::Result<Review> {
     let _progress = progress("Reading the hub");
-    let mut simulation = Simulation::of_hub(&simulation::snapshot(client, &[]).await?, args.strict_ocm);
+    let reader = Reader::new(client.clone(), Some(namespace).filter(|_| !args.all_namespaces));
+    let mut simulation = Simulation::of_hub(simulation::snapshot(&reader, &[]).await?, args.strict_ocm);
+    let unseen = reader.unseen();
     let keys = match &args.placement {
         Some(name) => vec![simulation.find(name, Some(namespace))?],
         None => {
@@ -137,8 +140,14 @@ async fn read(client: &Client, args: &Args, namespace: &str) -> anyhow::Result<R
     let mut warnings = Warnings::default();
     for key in keys {
         lint::warn(&lint::annotations(&simulation.placements[&key]), &mut warnings);
-        match Listing::of(&mut simulation, &key, selections.get(&key).map_or(0, |clusters| clusters.len())) {
-            Ok(listing) if args.all && listing.removals.is_empty() => {}
+        let selected = selections.get(&key).map_or(0, |clusters| clusters.len());
+        let listing = if unseen.is_empty() {
+            Listing::of(&mut simulation, &key, selected)
+        } else {
+            Listing::from_status(&simulation.placements[&key], selected, &unseen)
+        };
+        match listing {
+            Ok(listing) if args.all && listing.digest.is_none() => {}
             Ok(listing) => listings.push(listing),
             Err(error) if args.all => print_warning(&format!("{key} is left out: {error:#}")),
             Err(error) => return Err(error),
@@ -154,7 +163,7 @@ fn says_held(placement: &Document) -> bool {
 /// Asks on standard error, which stays on the terminal when the result is piped.
 fn confirm(review: &Review) -> anyhow::Result<bool> {
     eprintln!("{}", review.describe().join("\n"));
-    anstream::eprint!("Release {}? [y/N] ", count(review.removals(), "removal", "removals"));
+    anstream::eprint!("Release {}? [y/N] ", describe_number(review.removals()));
     let mut answer = String::new();
     stdin().read_line(&mut answer).context("cannot read the answer")?;
     Ok(matches!(&*answer.trim().to_lowercase(), "y" | "yes"))
@@ -168,5 +177,10 @@ async fn release(client: &Client, listing: &mut Listing) -> anyhow::Result<Strin
         .await
         .map_err(|error| failed(&format!("approve the removals of {namespace}/{name}"), error))?;
     *approved = true;
-    Ok(format!("Approved {} from {namespace}/{name}.", count(removals.len(), "removal", "removals")))
+    Ok(format!("Approved {} from {namespace}/{name}.", describe_number(removals.len())))
+}
+
+/// A listing that is made from a status has no removals of its own.
+fn describe_number(removals: usize) -> String {
+    if removals == 0 { "the held removals".into() } else { count(removals, "removal", "removals") }
 }

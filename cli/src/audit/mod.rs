@@ -18,6 +18,7 @@ use serde_json::json;
 pub use snapshot::ClusterSnapshot;
 
 use crate::{
+    access::Reader,
     connection::Connection,
     input::Files,
     output::{Output, print_warning, progress},
@@ -38,7 +39,7 @@ a policy checks nothing.")]
 pub struct Args {
     #[command(flatten)]
     files: Files,
-    /// Show only findings in this namespace
+    /// Show only findings in this namespace. That needs no permission elsewhere
     #[arg(long, short)]
     namespace: Option<String>,
     /// Show findings in all namespaces, which is the default
@@ -54,13 +55,15 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (given, audited) = ClusterSnapshot::load(&args.files, &args.connection, false).await?;
+    let connect = async || Ok(Reader::new(args.connection.client().await?, args.namespace.as_deref()));
+    let (given, audited) = ClusterSnapshot::load(&args.files, connect, false).await?;
     let checking = progress("Checking the cluster");
     let previews = given.is_some();
     let policies = given.unwrap_or_else(Policies::declared_intent);
     let (of_labels, coverage, changes) = audited.audit_labels(&policies.labels)?;
     let mut reports = [audited.audit_pods(&policies), of_labels].concat();
-    let mut preview = previews.then(|| PolicyPreview::new(&policies, &audited, changes));
+    let mut preview =
+        (previews && audited.can_predict_moves()).then(|| PolicyPreview::new(&policies, &audited, changes));
     drop(checking);
     if previews {
         unchecked::fail_idle_policies(&mut reports, &coverage, &policies, &audited);
@@ -77,10 +80,16 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Some(preview) = &preview {
         result["preview"] = json!(preview);
     }
+    if !audited.unseen.is_empty() {
+        result["unseen"] = json!(audited.unseen);
+    }
     let listed = if args.all { usize::MAX } else { LISTED };
-    args.output.print(&result, || match &preview {
-        Some(preview) => preview.describe(&reports, listed),
-        None => findings::describe_some(&reports, listed, |_, _| true),
+    args.output.print(&result, || {
+        let lines = match &preview {
+            Some(preview) => preview.describe(&reports, listed),
+            None => findings::describe_some(&reports, listed, |_, _| true),
+        };
+        [lines, audited.unseen.lines()].concat()
     })?;
     Ok(ExitCode::from(u8::from(!compliant)))
 }

@@ -9,9 +9,9 @@ use berth_crds::berth::{
 use berth_crds::kind::Kind;
 use berth_labels::kinds::only_guards;
 use berth_rules::{Labels, PolicyId, control_plane::NODE_POOLS};
-use kube::{Client, api::DynamicObject};
+use kube::api::DynamicObject;
 
-use crate::{connection::list_kind, input::Document};
+use crate::{access::Reader, input::Document};
 
 pub struct Policies {
     pub nodes: Vec<berth_rules::Policy>,
@@ -96,9 +96,9 @@ impl Policies {
         of_nodes.chain(of_labels).map(|kind| ((kind.group, kind.version, kind.kind), kind)).collect()
     }
 
-    pub async fn fetch(&self, client: &Client) -> anyhow::Result<Vec<Document>> {
+    pub async fn fetch(&self, reader: &Reader) -> anyhow::Result<Vec<Document>> {
         let kinds = self.kinds();
-        let lists = kinds.values().map(|kind| list_kind(client, kind));
+        let lists = kinds.values().map(|kind| reader.list(kind));
         Ok(futures::future::try_join_all(lists).await?.into_iter().flatten().flatten().collect())
     }
 }

@@ -4,15 +4,14 @@ use std::collections::BTreeSet;
 
 use anyhow::{anyhow, ensure};
 use berth_crds::berth::{KeyChange, Mode, PolicyReport};
-use berth_crds::kind::Kind;
+use berth_crds::{key::ObjectKey, kind::Kind};
 use berth_labels::{Coverage, Limits, kinds::only_guards};
 use berth_rules::{Cluster, PredictedApiAnswers, Storage};
-use kube::Client;
 use serde_json::Value;
 
 use super::{installed::Installed, policies::Policies};
 use crate::{
-    connection::{Connection, list_kind},
+    access::{Reader, Unseen},
     input::{Document, Files, Warnings},
     output::print_warning,
 };
@@ -23,6 +22,7 @@ pub struct ClusterSnapshot {
     pub installed: Installed,
     /// Whether an object that is not here is known not to exist.
     pub is_complete: bool,
+    pub unseen: Unseen,
     pub(super) is_dump: bool,
     documents: Vec<Document>,
 }
@@ -34,17 +34,21 @@ impl ClusterSnapshot {
     /// With `for_pods`, it reads everything that affects pods, whichever policies the files hold.
     pub async fn load(
         files: &Files,
-        connection: &Connection,
+        connect: impl AsyncFnOnce() -> anyhow::Result<Reader>,
         for_pods: bool,
     ) -> anyhow::Result<(Option<Policies>, Self)> {
-        let (mut given, snapshot) = Self::read(files, connection, for_pods).await?;
+        let (mut given, snapshot) = Self::read(files, connect, for_pods).await?;
         if let Some((given, labels)) = given.as_mut().zip(snapshot.installed.cluster_labels.as_ref()) {
             given.set_cluster_labels(labels);
         }
         Ok((given, snapshot))
     }
 
-    async fn read(files: &Files, connection: &Connection, for_pods: bool) -> anyhow::Result<(Option<Policies>, Self)> {
+    async fn read(
+        files: &Files,
+        connect: impl AsyncFnOnce() -> anyhow::Result<Reader>,
+        for_pods: bool,
+    ) -> anyhow::Result<(Option<Policies>, Self)> {
         let documents = files.read_as_stored("berth-policies", &mut Warnings::default())?;
         let holds = |kind| documents.iter().any(|document| document.kind() == kind);
         let given = Policies::read(&documents)?;
@@ -66,12 +70,13 @@ impl ClusterSnapshot {
             _ => &declared,
         };
         let predicts_moves = for_pods || given.is_some();
-        let snapshot = Self::fetch(&connection.client().await?, policies, predicts_moves).await?;
+        let snapshot = Self::fetch(&connect().await?, policies, predicts_moves).await?;
         Ok((given, snapshot))
     }
 
-    async fn fetch(client: &Client, policies: &Policies, predicts_moves: bool) -> anyhow::Result<Self> {
-        let mut objects = policies.fetch(client).await?;
+    async fn fetch(reader: &Reader, policies: &Policies, predicts_moves: bool) -> anyhow::Result<Self> {
+        let mut objects = policies.fetch(reader).await?;
+        reader.require(&Kind::POD)?;
 
         // The other findings hold without these kinds, so a missing permission to list one is just a warning.
         let guards = policies.labels.iter().flat_map(|policy| policy.kinds()).filter(|kind| only_guards(*kind));
@@ -90,7 +95,7 @@ impl ClusterSnapshot {
         optional.retain(|kind| !required.contains_key(&(kind.group, kind.version, kind.kind)));
 
         let mut unlisted = Vec::new();
-        let lists = futures::future::join_all(optional.iter().map(|kind| list_kind(client, kind))).await;
+        let lists = futures::future::join_all(optional.iter().map(|kind| reader.list(kind))).await;
         for (kind, listed) in optional.into_iter().zip(lists) {
             match listed {
                 Ok(documents) => objects.extend(documents.into_iter().flatten()),
@@ -100,10 +105,13 @@ impl ClusterSnapshot {
                 }
             }
         }
+        let unseen = reader.unseen();
+        let has_all = |kinds: &[Kind]| kinds.iter().all(|kind| !unlisted.contains(kind) && !unseen.hides(kind));
         let mut snapshot = Self::new(objects);
-        snapshot.is_complete = !unlisted.iter().any(|kind| Installed::KINDS.contains(kind));
-        snapshot.cluster.storage.complete = !unlisted.iter().any(|kind| Storage::KINDS.contains(kind));
-        Ok(snapshot)
+        snapshot.is_complete = has_all(&Installed::KINDS);
+        snapshot.cluster.storage.complete = has_all(&Storage::KINDS[..]);
+        snapshot.cluster.hides_nodes = unseen.hides(&Kind::NODE);
+        Ok(Self { unseen, ..snapshot })
     }
 
     pub fn new(documents: Vec<Document>) -> Self {
@@ -128,7 +136,7 @@ impl ClusterSnapshot {
                 warnings.add(&document.origin, &[], &left_out(document, error));
             }
         }
-        Self { cluster, gates, installed, is_complete: false, is_dump: false, documents }
+        Self { cluster, gates, installed, is_complete: false, unseen: Unseen::default(), is_dump: false, documents }
     }
 
     /// The reports of the NodePlacements, and then those of the LabelPropagations.
@@ -139,6 +147,20 @@ impl ClusterSnapshot {
 
     pub(super) fn audit_pods(&self, policies: &Policies) -> Vec<PolicyReport> {
         berth_rules::audit(&self.cluster, &policies.nodes.iter().cloned().collect())
+    }
+
+    /// Whether all that decides if a pod has room elsewhere could be read.
+    pub fn can_predict_moves(&self) -> bool {
+        !self.cluster.hides_nodes && !self.unseen.hides_other_namespaces()
+    }
+
+    /// The object as it was read.
+    pub fn pod(&self, namespace: &str, name: &str) -> Option<&Value> {
+        let key = ObjectKey::new(namespace, name);
+        self.documents
+            .iter()
+            .find(|document| document.kind() == "Pod" && document.key() == key)
+            .map(|document| &document.object)
     }
 
     /// Whether any object that was read passes this test.

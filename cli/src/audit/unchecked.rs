@@ -74,6 +74,9 @@ pub fn explain_declared_intent(reports: &mut [PolicyReport], audited: &ClusterSn
     }
     let cause = match (audited.holds(|object| OWNER_KINDS.iter().any(|kind| object["kind"] == *kind)), audited.is_dump)
     {
+        (_, false) if audited.unseen.hides_other_namespaces() => {
+            "nothing that you may read declares intent; give a policy with -f, or ask about one pod with `berth explain pod`"
+        }
         (false, false) => {
             "this cluster has no HostedCluster, Subscription, MachineSet or other object that declares intent; give a \
              policy with -f"

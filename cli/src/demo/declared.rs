@@ -63,7 +63,7 @@ pub async fn play(demo: &Demo) -> Result<()> {
 
 async fn inspect(cluster: &Objects) -> Result<Vec<PolicyReport>> {
     let policies = Policies::declared_intent();
-    let objects = policies.fetch(&cluster.client()).await?;
+    let objects = policies.fetch(&crate::access::Reader::new(cluster.client(), None)).await?;
     ClusterSnapshot::new(objects).audit(&policies)
 }
 

@@ -80,6 +80,9 @@ The sandbox is still up. Try this:
   export KUBECONFIG={hub}
   kubectl get managedclusters,placements,nodeplacements,clusterreports -A
 
+  # Open the console in your browser.
+  {berth} ui
+
   # Promote the third cluster, and watch its pods move.
   kubectl label managedcluster cluster-3 env=production --overwrite
   kubectl --kubeconfig {staging} get pods -A -o wide --watch

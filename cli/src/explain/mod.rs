@@ -1,7 +1,10 @@
 //! `berth explain`.
 
+mod events;
 mod placement;
 mod pod;
+mod recorded_placement;
+mod recorded_pod;
 
 use std::process::ExitCode;
 

@@ -7,7 +7,9 @@ use berth_crds::{key::ObjectKey, ocm::SCHEDULING_DISABLED_ANNOTATION};
 use berth_scheduler::{ClusterExplanation, Explanation, Verdict};
 use jiff::Timestamp;
 
+use super::recorded_placement;
 use crate::{
+    access::Reader,
     connection::Connection,
     input::{Files, Warnings},
     lint,
@@ -48,7 +50,17 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (mut simulation, key) = if args.files.is_empty() { from_hub(&args).await? } else { from_files(&args)? };
+    let listed = if args.all || !args.clusters.is_empty() { usize::MAX } else { LISTED };
+    let (mut simulation, key) = if args.files.is_empty() {
+        let reader = Reader::near(args.connection.client().await?, args.namespace.as_deref());
+        let (simulation, key) = from_hub(&reader, &args).await?;
+        if !reader.unseen().is_empty() {
+            return recorded_placement::run(&reader, &simulation, &key, &args.clusters, listed, args.output).await;
+        }
+        (simulation, key)
+    } else {
+        from_files(&args)?
+    };
     let skipped = || format!("{key} is not scheduled: it is being deleted, or has {SCHEDULING_DISABLED_ANNOTATION}");
     let mut explanation = simulation.scheduler.explain(&key, Timestamp::now()).with_context(skipped)?;
     let summary = summary(&key, &explanation);
@@ -58,17 +70,15 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         bail!("there is no cluster {unknown}; leave out --cluster to see all");
     }
     explanation.clusters.retain(|cluster| args.clusters.is_empty() || args.clusters.contains(&cluster.name));
-    let listed = if args.all || !args.clusters.is_empty() { usize::MAX } else { LISTED };
     args.output.print(&explanation, || [summary, describe(&explanation, listed)].concat())?;
     Ok(ExitCode::from(u8::from(explanation.obstacle.is_some())))
 }
 
-async fn from_hub(args: &Args) -> anyhow::Result<(Simulation, ObjectKey)> {
+async fn from_hub(reader: &Reader, args: &Args) -> anyhow::Result<(Simulation, ObjectKey)> {
     let mut warnings = Warnings::default();
     let _progress = progress("Reading the hub");
-    let client = args.connection.client().await?;
-    let simulation = Simulation::of_hub(&simulation::snapshot(&client, &[]).await?, args.strict_ocm);
-    let key = simulation.find(&args.name, Some(args.namespace.as_deref().unwrap_or(client.default_namespace())))?;
+    let simulation = Simulation::of_hub(simulation::snapshot(reader, &[]).await?, args.strict_ocm);
+    let key = simulation.find(&args.name, Some(reader.namespace()))?;
     lint::warn(&lint::annotations(&simulation.placements[&key]), &mut warnings);
     Ok((simulation, key))
 }

@@ -2,14 +2,16 @@
 
 use std::process::ExitCode;
 
-use anyhow::anyhow;
+use anyhow::{anyhow, ensure};
 use berth_crds::berth::Mode;
 use berth_rules::{Cluster, ConstraintState, EvalInput, Explanation, PodVerdict, Policies, Policy};
 use berth_views::qualified_name;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::recorded_pod;
 use crate::{
+    access::{Reader, Unseen},
     audit::ClusterSnapshot,
     connection::Connection,
     input::Files,
@@ -43,10 +45,26 @@ struct PodExplanation {
     explanation: Explanation,
     /// What had to be assumed, because the cluster does not show it.
     notes: Vec<&'static str>,
+    #[serde(skip_serializing_if = "Unseen::is_empty")]
+    unseen: Unseen,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (given, audited) = ClusterSnapshot::load(&args.files, &args.connection, true).await?;
+    let name = args.name.strip_prefix("pod/").unwrap_or(&args.name);
+    let mut reader = None;
+    let connect = async || {
+        let connected = Reader::near(args.connection.client().await?, args.namespace.as_deref());
+        reader = Some(connected.clone());
+        Ok(connected)
+    };
+    let (given, audited) = ClusterSnapshot::load(&args.files, connect, true).await?;
+    if let Some(reader) = reader.as_ref().filter(|_| !audited.can_predict_moves()) {
+        ensure!(
+            given.is_none(),
+            "you may not read this cluster's nodes and pods; try the policy with `berth audit -n`"
+        );
+        return recorded_pod::run(reader, &audited, name, args.output).await;
+    }
     let given = given.map(|policies| policies.nodes).unwrap_or_default();
     let installed = &audited.installed;
     let max_mode = installed.max_mode();
@@ -80,11 +98,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         now: Timestamp::now(),
         max_findings: 0,
     };
-    let name = args.name.strip_prefix("pod/").unwrap_or(&args.name);
     let namespace = match (&args.namespace, &namespaces_with_pod(&audited.cluster, name)[..]) {
         (Some(namespace), _) => namespace.clone(),
         (None, [only]) => only.to_string(),
-        (None, [_, ..]) if args.files.is_empty() => args.connection.client().await?.default_namespace().into(),
+        (None, [_, ..]) if args.files.is_empty() => reader.as_ref().map_or("", Reader::namespace).into(),
         (None, _) => String::new(),
     };
     let explanation =
@@ -98,7 +115,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             .push("A move also needs the agent to reach the hub and be reached by the API server; see `berth status`.");
         notes.push("This is a prediction. The agent also dry-runs the replacement before it evicts.");
     }
-    let explained = PodExplanation { explanation, notes };
+    let explained = PodExplanation { explanation, notes, unseen: audited.unseen.clone() };
     args.output.print(&explained, || describe(&explained, is_fault))?;
     Ok(ExitCode::from(u8::from(is_fault)))
 }
@@ -125,7 +142,7 @@ fn unknown(cluster: &Cluster, name: &str) -> anyhow::Error {
     }
 }
 
-fn describe(PodExplanation { explanation, notes }: &PodExplanation, is_fault: bool) -> Vec<String> {
+fn describe(PodExplanation { explanation, notes, unseen }: &PodExplanation, is_fault: bool) -> Vec<String> {
     let Explanation { namespace, name, owner, node, verdict, obstacles, room_on, .. } = explanation;
     let title = format!("Pod {namespace}/{name} is {verdict:?}: {}", meaning(*verdict, node.is_some()));
     let [owner, node] = [owner, node].map(|name| name.as_deref().unwrap_or("none"));
@@ -141,7 +158,7 @@ fn describe(PodExplanation { explanation, notes }: &PodExplanation, is_fault: bo
     let outlook = clear.map(|line| Tone::Good.paint(&line)).chain(obstacles).collect();
     let notes = notes.iter().map(|note| Tone::Faint.paint(note)).collect();
     let parts = [head, policies(explanation), constraints(explanation), outlook, notes];
-    Vec::from_iter(parts.into_iter().filter(|lines| !lines.is_empty())).join(&String::new())
+    [Vec::from_iter(parts.into_iter().filter(|lines| !lines.is_empty())).join(&String::new()), unseen.lines()].concat()
 }
 
 fn meaning(verdict: PodVerdict, has_node: bool) -> &'static str {

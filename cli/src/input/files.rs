@@ -47,6 +47,11 @@ impl Files {
         self.paths.is_empty() && self.kustomize.is_empty()
     }
 
+    /// As they were given.
+    pub fn names(&self) -> Vec<String> {
+        self.paths.iter().chain(&self.kustomize).map(|path| path.display().to_string()).collect()
+    }
+
     /// Every object as it was written, in order.
     pub fn read(&self, warnings: &mut Warnings) -> anyhow::Result<Vec<Document>> {
         let documents = self.read_with(parse::documents, warnings)?;

@@ -20,7 +20,7 @@ pub use document::Document;
 pub use files::Files;
 pub use origin::Origin;
 pub use outline::Outline;
-pub use parse::{Source, sources, values};
+pub use parse::{Source, documents, sources, values};
 pub use schema::{admit, conform, definition, fill_defaults, mistyped, resolve};
 pub use step::{Dotted, Step, path};
 pub use warnings::Warnings;

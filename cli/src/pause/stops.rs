@@ -19,8 +19,8 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     connection::{self, failed},
+    observe::heartbeat::live_replicas,
     output::{self, Tone, count, progress},
-    status::live_replicas,
 };
 
 /// An agent whose stream is dead has lost its permission to evict after this long.

@@ -15,8 +15,12 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::pods::FleetPreview;
+use super::{
+    pods::FleetPreview,
+    unforeseen::{Unforeseen, unforeseen},
+};
 use crate::{
+    access::Unseen,
     input::Document,
     lint::is_policy,
     simulation::{self, Reasons, Removal, Simulation, State},
@@ -27,10 +31,12 @@ pub struct Settings<'a> {
     /// The only namespace whose drift is reported.
     pub namespace: Option<&'a str>,
     pub policy_namespaces: &'a [String],
+    /// Unless it is empty, the scheduler cannot be run, and the stored decisions stand.
+    pub unseen: &'a Unseen,
     pub now: Timestamp,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     /// Whether the files change anything. With no files, whether there is drift.
@@ -50,9 +56,13 @@ pub struct Report {
     /// What the agents have answered, with `--pods`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preview: Option<FleetPreview>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unforeseen: Vec<Unforeseen>,
+    #[serde(skip_serializing_if = "Unseen::is_empty")]
+    pub unseen: Unseen,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Differences {
     pub placements: Vec<PlacementChange>,
     pub policies: Vec<PolicyChange>,
@@ -135,7 +145,17 @@ pub fn compare(hub: &[Document], applied: Option<&[Document]>, settings: &Settin
     let &Settings { strict_ocm, namespace, now, .. } = settings;
     let in_scope = |of: &str| namespace.is_none_or(|only| only == of);
     let served = served_namespaces(hub, settings.policy_namespaces);
-    let written = HubState::written(hub);
+    let written = HubState::written(hub.iter());
+    if !settings.unseen.is_empty() {
+        let unforeseen = unforeseen(hub, applied.unwrap_or_default(), strict_ocm, now)?;
+        let changes = applied.map(|files| Differences {
+            placements: Vec::new(),
+            ..written.differences(&HubState::written(hub.iter().chain(files)), &served)
+        });
+        let differs = !unforeseen.is_empty() || changes.as_ref().is_some_and(|changes| !changes.is_empty());
+        let (namespace, unseen) = (namespace.map(String::from), settings.unseen.clone());
+        return Ok(Report { differs, namespace, changes, unforeseen, unseen, ..Report::default() });
+    }
     let baseline = HubState::decided(hub.iter(), &written, strict_ocm, now)?;
 
     let mut drift = written.differences(&baseline, &served);
@@ -160,7 +180,7 @@ pub fn compare(hub: &[Document], applied: Option<&[Document]>, settings: &Settin
         drift,
         avoided_by_strict_ocm,
         new_labels: new_labels.map(|(name, labels)| (name.to_string(), Value::clone(labels))).collect(),
-        preview: None,
+        ..Report::default()
     })
 }
 
@@ -212,9 +232,9 @@ impl<'a> HubState<'a> {
     }
 
     /// The hub as it is.
-    fn written(hub: &'a [Document]) -> Self {
-        let answers = hub.iter().filter(|document| matches!(document.kind(), "Placement" | "PlacementDecision"));
-        Self::new(&Simulation::of_hub(answers, false), Reasons::new(), hub.iter())
+    fn written(hub: impl Iterator<Item = &'a Document> + Clone) -> Self {
+        let answers = hub.clone().filter(|document| matches!(document.kind(), "Placement" | "PlacementDecision"));
+        Self::new(&Simulation::of_hub(answers, false), Reasons::new(), hub)
     }
 
     /// The hub after Berth's scheduler has run every Placement once.

@@ -4,7 +4,10 @@ use std::cmp::Reverse;
 
 use berth_scheduler::GroupId;
 
-use super::compare::{Differences, PlacementChange, PolicyChange, Report};
+use super::{
+    compare::{Differences, PlacementChange, PolicyChange, Report},
+    unforeseen::Unforeseen,
+};
 use crate::{
     output::{Tone, count, join_first},
     simulation::State,
@@ -19,6 +22,17 @@ pub fn describe(report: &Report, all: bool) -> Vec<String> {
     let checked = count(report.checked, "Placement", "Placements");
     let drifting = report.drift.placements.len();
     match &report.changes {
+        None if !report.unseen.is_empty() => {
+            page.paragraph(
+                Tone::Plain,
+                "Without the clusters, the hub's decisions cannot be checked. Name files with -f.",
+            );
+        }
+        Some(changes) if changes.is_empty() && !report.unforeseen.is_empty() => {}
+        Some(changes) if !report.unforeseen.is_empty() => {
+            page.paragraph(Tone::Bold, "With the decisions as they are now, these policies change.");
+            page.differences(changes);
+        }
         Some(changes) if changes.is_empty() => {
             page.paragraph(Tone::Good, "The files change no decision and no policy.")
         }
@@ -32,6 +46,16 @@ pub fn describe(report: &Report, all: bool) -> Vec<String> {
             page.paragraph(Tone::Good, &format!("Berth agrees with the hub's decisions for {checked}{scope}."));
         }
         None => {}
+    }
+    for Unforeseen { kind, namespace, name, new, problem } in &report.unforeseen {
+        page.paragraph(Tone::Bold, &format!("{kind} {namespace}/{name}: {}", if *new { "new" } else { "changed" }));
+        match problem {
+            Some(problem) => page.item(Tone::Bad, &format!("Misconfigured: {problem}")),
+            None => page.item(
+                Tone::Plain,
+                "? What that changes in the decisions depends on the clusters, which you may not read.",
+            ),
+        }
     }
     if !report.drift.is_empty() {
         let lead = if report.changes.is_some() { "Even without the files, " } else { "" };
@@ -47,7 +71,7 @@ pub fn describe(report: &Report, all: bool) -> Vec<String> {
     if page.is_cut {
         page.paragraph(Tone::Plain, "Use --all to list everything.");
     }
-    page.lines
+    [page.lines, report.unseen.lines()].concat()
 }
 
 fn group(GroupId { index, name }: &GroupId) -> String {

@@ -2,9 +2,9 @@
 
 use std::{collections::HashSet, process::ExitCode};
 
-use berth_crds::berth::{CLUSTER_IMPORT, ClusterImport, LabelPropagation, NodePlacement};
+use anyhow::ensure;
+use futures::future::try_join_all;
 use jiff::Timestamp;
-use kube::{Client, api::ApiResource};
 
 use super::{
     args::Args,
@@ -15,9 +15,10 @@ use super::{
     pod_tables, pods,
 };
 use crate::{
-    connection,
+    access::Reader,
+    hub_kinds::{IMPORT, LABEL_PROPAGATION, NODE_PLACEMENT},
     input::{self, Document, Warnings},
-    lint,
+    lint::{self, Topic},
     output::{Format, progress},
     simulation::{self, Simulation},
 };
@@ -27,7 +28,9 @@ const LISTED_PODS: usize = 20;
 
 pub async fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let client = args.connection.client().await?;
-    let mut report = plan(&client, args).await?;
+    let namespace = args.namespace.as_deref().unwrap_or(client.default_namespace());
+    let reader = Reader::new(client.clone(), Some(namespace).filter(|_| !args.all_namespaces));
+    let mut report = plan(&reader, namespace, args).await?;
     if let Some(changes) = report.changes.as_ref().filter(|_| args.pods) {
         report.preview = Some(pods::ask(&client, &changes.policies, &report.new_labels, args.timeout).await?);
     }
@@ -42,52 +45,88 @@ pub async fn run(args: &Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::from(u8::from(report.differs)))
 }
 
-async fn plan(client: &Client, args: &Args) -> anyhow::Result<Report> {
+/// `namespace` is that of the objects which name none.
+async fn plan(reader: &Reader, namespace: &str, args: &Args) -> anyhow::Result<Report> {
     let mut warnings = Warnings::default();
     let _progress = progress("Reading the hub");
-    let namespace = args.namespace.as_deref().unwrap_or(client.default_namespace());
-    let written = args.files.read(&mut warnings)?;
-    let mut files = written.clone();
-    files.iter_mut().try_for_each(|file| input::admit(file, namespace, &mut warnings))?;
-    // This only checks the files: an unreadable object is skipped on a hub, but in a file it is an error.
-    Simulation::new(files.iter().cloned(), args.strict_ocm)?;
-    files.iter_mut().zip(written).for_each(|(file, written)| drop_defaults(&mut file.object, &written.object));
-
-    let (mut hub, policies) = tokio::try_join!(simulation::snapshot(client, &files), policies(client, &files))?;
+    let files = as_sent(args.files.read(&mut warnings)?, namespace, &mut warnings)?;
+    let (mut hub, policies) = tokio::try_join!(simulation::snapshot(reader, &files), policies(reader, &files))?;
     if let (None, Some(policy)) = (&policies, files.iter().find(|file| lint::is_policy(file))) {
         let message = "this hub serves no policies; run it with policies among its --controllers";
         warnings.add(&policy.origin, &["kind".into()], message);
     }
     hub.extend(policies.into_iter().flatten());
 
-    let now = Timestamp::now();
-    let (mut applied, mut mistakes) = overlay(&hub, files, now);
+    let unseen = reader.unseen();
+    let settings = Settings {
+        strict_ocm: args.strict_ocm,
+        namespace: if unseen.hides_other_namespaces() {
+            Some(namespace)
+        } else {
+            args.namespace.as_deref().filter(|_| !args.all_namespaces)
+        },
+        policy_namespaces: &args.policy_namespaces,
+        unseen: &unseen,
+        now: Timestamp::now(),
+    };
+    against(&hub, (!args.files.is_empty()).then_some(files), &settings, &mut warnings)
+}
+
+/// Checks the objects as an API server would, and returns them as kubectl would send them.
+pub fn as_sent(written: Vec<Document>, namespace: &str, warnings: &mut Warnings) -> anyhow::Result<Vec<Document>> {
+    let mut files = written.clone();
+    files.iter_mut().try_for_each(|file| input::admit(file, namespace, warnings))?;
+    // An unreadable object is skipped on a hub, but in a file it is an error.
+    Simulation::new(files.iter().cloned(), false)?;
+    files.iter_mut().zip(written).for_each(|(file, written)| drop_defaults(&mut file.object, &written.object));
+    Ok(files)
+}
+
+/// What applying `files`, which are [`as_sent`], would change.
+pub fn against(
+    hub: &[Document],
+    files: Option<Vec<Document>>,
+    settings: &Settings,
+    warnings: &mut Warnings,
+) -> anyhow::Result<Report> {
+    let has_files = files.is_some();
+    let (mut applied, mut mistakes) = overlay(hub, files.unwrap_or_default(), settings.now);
     applied.iter_mut().for_each(input::fill_defaults);
     mistakes.extend(lint::check(&applied, hub.iter().chain(&applied)));
-    let namespace = args.namespace.as_deref().filter(|_| !args.all_namespaces);
     let given =
         HashSet::<_>::from_iter(applied.iter().filter(|document| document.kind() == "Placement").map(Document::key));
     let others = hub.iter().filter(|document| document.kind() == "Placement" && !given.contains(&document.key()));
-    let others = others.filter(|placement| namespace.is_none_or(|only| *only == *placement.key().namespace));
+    let others = others.filter(|placement| settings.namespace.is_none_or(|only| *only == *placement.key().namespace));
     mistakes.extend(others.flat_map(lint::annotations));
-    lint::warn(&mistakes, &mut warnings);
-    let settings = Settings { strict_ocm: args.strict_ocm, namespace, policy_namespaces: &args.policy_namespaces, now };
-    compare(&hub, (!args.files.is_empty()).then_some(&applied[..]), &settings)
+    if !settings.unseen.is_empty() {
+        // These would be about clusters and sets that only seem to be missing.
+        mistakes.retain(|mistake| !matches!(mistake.topic, Topic::NoMatch | Topic::NoSet | Topic::Uncounted));
+        applied.iter().try_for_each(|file| ensure_in_view(file, settings))?;
+    }
+    lint::warn(&mistakes, warnings);
+    compare(hub, has_files.then_some(&applied[..]), settings)
+}
+
+/// An object that the user may not read would be taken for a new one.
+fn ensure_in_view(file: &Document, Settings { namespace, unseen, .. }: &Settings) -> anyhow::Result<()> {
+    let key = file.key();
+    let is_elsewhere = unseen.hides_other_namespaces() && Some(&*key.namespace) != *namespace;
+    let is_hidden = input::definition(file).is_some_and(|crd| unseen.names().contains(&crd.names.plural));
+    ensure!(
+        !is_elsewhere && !is_hidden,
+        "{}: you may not read the {} {key}, so its change cannot be planned; leave it out, or check -n",
+        file.origin.at(&[]),
+        file.kind()
+    );
+    Ok(())
 }
 
 /// `None` on a hub without Berth's own CRDs.
-async fn policies(client: &Client, files: &[Document]) -> anyhow::Result<Option<Vec<Document>>> {
-    let mut kinds = vec![ApiResource::erase::<NodePlacement>(&()), ApiResource::erase::<LabelPropagation>(&())];
+async fn policies(reader: &Reader, files: &[Document]) -> anyhow::Result<Option<Vec<Document>>> {
+    let mut kinds = vec![NODE_PLACEMENT, LABEL_PROPAGATION];
     // The permission to list these is needed only if the files hold one.
-    kinds.extend(
-        files.iter().any(|file| file.kind() == CLUSTER_IMPORT).then(|| ApiResource::erase::<ClusterImport>(&())),
-    );
-    // The API server checks permissions first, so it may forbid a list of a kind that it does not even serve.
-    let served = client.list_api_groups().await.map_err(|error| connection::failed("list the API groups", error))?;
-    if served.groups.iter().all(|group| group.name != kinds[0].group) {
-        return Ok(None);
-    }
-    let lists = kinds.iter().map(|kind| connection::list_if_served(client, kind, ""));
-    let lists = futures::future::try_join_all(lists).await?;
+    kinds.extend(files.iter().any(|file| file.kind() == IMPORT.kind).then_some(IMPORT));
+    let lists = try_join_all(kinds.iter().map(|kind| reader.list(kind))).await?;
+    kinds.iter().try_for_each(|kind| reader.require(kind))?;
     Ok(lists.into_iter().flatten().reduce(|all, more| all.into_iter().chain(more).collect()))
 }

@@ -72,10 +72,7 @@ mod tests {
     use pulldown_cmark::{Event, Options, Parser, Tag};
 
     use super::*;
-    use crate::plan::{
-        compare::Differences,
-        pods::{ClusterPreview, FleetPreview},
-    };
+    use crate::plan::pods::{ClusterPreview, FleetPreview};
 
     #[test]
     fn a_comment_has_bounded_length_and_no_markup_from_a_cluster() {
@@ -85,18 +82,8 @@ mod tests {
             namespace: "a".into(),
             answer: PreviewAnswer::unanswered(why),
         };
-        let drift = Differences { placements: Vec::new(), policies: Vec::new() };
         let preview = Some(FleetPreview::new((0..10_000).map(cluster).collect()));
-        let text = markdown(&Report {
-            differs: true,
-            checked: 0,
-            namespace: None,
-            changes: None,
-            drift,
-            avoided_by_strict_ocm: 0,
-            new_labels: <_>::default(),
-            preview,
-        });
+        let text = markdown(&Report { differs: true, preview, ..Report::default() });
         assert!(
             text.len() < 2 * SECTION && text.contains("may be affected: 10000") && text.contains("and 98"),
             "{text}"

@@ -11,10 +11,14 @@ mod pod_tables;
 mod pods;
 #[cfg(test)]
 pub mod tests;
+mod unforeseen;
 
 use std::process::ExitCode;
 
 pub use args::Args;
+pub use compare::Settings;
+pub use describe::describe;
+pub use live::{against, as_sent};
 
 use crate::output::Format;
 

@@ -75,7 +75,13 @@ pub fn fleet() -> Vec<Document> {
 }
 
 fn report(hub: &[Document], files: Vec<Document>) -> Report {
-    let settings = Settings { strict_ocm: false, namespace: None, policy_namespaces: &["shop".into()], now: NOW };
+    let settings = Settings {
+        strict_ocm: false,
+        namespace: None,
+        policy_namespaces: &["shop".into()],
+        unseen: &<_>::default(),
+        now: NOW,
+    };
     let applied = (!files.is_empty()).then(|| overlay(hub, files, NOW).0);
     compare(hub, applied.as_deref(), &settings).unwrap()
 }
@@ -190,7 +196,13 @@ fn a_file_is_merged_as_kubectl_apply_does() {
 }
 
 fn changes(hub: &[Document], file: Document) -> (Value, String) {
-    let settings = Settings { strict_ocm: false, namespace: None, policy_namespaces: &["shop".into()], now: NOW };
+    let settings = Settings {
+        strict_ocm: false,
+        namespace: None,
+        policy_namespaces: &["shop".into()],
+        unseen: &<_>::default(),
+        now: NOW,
+    };
     let report = compare(hub, Some(&[file]), &settings).unwrap();
     (json!(report.changes), describe(&report, false).join("\n"))
 }

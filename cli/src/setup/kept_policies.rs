@@ -13,6 +13,7 @@ use kube::{Api, Client, ResourceExt, api::ListParams};
 use serde_json::json;
 
 use crate::{
+    access::Reader,
     hub::Hub,
     input::{Document, Origin},
     simulation::{self, Simulation},
@@ -33,7 +34,7 @@ pub async fn losses(managed: &Client, hub: &Hub, arrival: &Arrival<'_>) -> Resul
     let name = arrival.cluster.name_any();
     let mut healthy = arrival.cluster.clone();
     healthy.spec.taints.retain(|taint| !is_health_taint(taint));
-    let mut documents = simulation::snapshot(&hub.client, &[]).await?;
+    let mut documents = simulation::snapshot(&Reader::new(hub.client.clone(), None), &[]).await?;
     documents
         .retain(|document| document.kind() != "ManagedCluster" || Some(&*document.key().name) != arrival.former_name);
     let arriving = arrival.set.map(|set| json!(set)).into_iter().chain([json!(healthy)]);

@@ -3,8 +3,9 @@
 use berth_crds::berth::Finding;
 use berth_views::{
     cluster::{ClusterRow, ClusterState},
-    cluster_detail::{ClusterDetail, ClusterPolicy, Note},
+    cluster_detail::{ClusterDetail, ClusterPolicy},
     findings::{Severity, is_fault},
+    observation::Note,
     policy::PolicyState,
     qualified_name,
 };

@@ -19,10 +19,10 @@ use super::{
 };
 use crate::output::Tone;
 
-pub fn sections(fleet: &FleetSummary, limit: Limit) -> Vec<Section> {
+pub fn sections(fleet: &FleetSummary, hides_clusters: bool, limit: Limit) -> Vec<Section> {
     vec![
         moves::pauses(&fleet.pauses, limit),
-        clusters(&fleet.clusters, limit),
+        if hides_clusters { Section::new() } else { clusters(&fleet.clusters, limit) },
         notes::warnings(&fleet.warnings, limit),
         taints(&fleet.clusters, limit),
         agents(&fleet.clusters, limit),

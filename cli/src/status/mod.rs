@@ -1,19 +1,15 @@
 //! `berth status`: a fleet, one of its clusters, or a cluster's nodes, worst first.
 //!
-//! `source` reads the objects once, and `watch` keeps them up to date. `view` makes a report of them with the read model
+//! `view` makes a report of the objects, once or for each redraw of `watch`, with the read model
 //! in `berth_views`. `fleet`, `cluster` and `nodes` turn that report into text.
 
 mod cluster;
 mod fleet;
-mod follower;
 mod footprints;
-mod heartbeat;
 mod moves;
 mod nodes;
 mod notes;
-mod objects;
 mod screen;
-mod source;
 mod text;
 mod view;
 mod watch;
@@ -21,18 +17,19 @@ mod watch;
 use std::process::ExitCode;
 
 use berth_crds::berth::PolicyName;
-pub use heartbeat::live_replicas;
 use jiff::Timestamp;
 use kube::Client;
 
 use self::{
-    objects::Objects,
     text::Limit,
     view::{Subject, View},
 };
 use crate::{
+    access::Reader,
     connection::Connection,
-    input::{self, Document, Files, Warnings},
+    hub_kinds::{CLUSTER, DECISION},
+    input::{Files, Warnings},
+    observe::{self, KindsToRead, Objects, heartbeat},
     output::{Output, print_warning},
 };
 
@@ -59,7 +56,7 @@ pub struct Args {
     /// Show every row of every table, and healthy objects too
     #[arg(long)]
     all: bool,
-    /// Show only the Placements and policies in this namespace, or on a map only its pods
+    /// Show only the Placements and policies in this namespace, or on a map only its pods. That needs no permission elsewhere
     #[arg(long, short)]
     namespace: Option<String>,
     /// Show all namespaces, which is the default
@@ -76,12 +73,12 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if !args.files.is_empty() {
         let documents = args.files.read(&mut Warnings::default())?;
-        let view = args.view(source::is_dump_of_hub(&documents, args.nodes)?);
-        return show_once(&view, documents, None, args.output).await;
+        let view = args.view(observe::is_dump_of_hub(&documents, args.nodes)?);
+        return show_once(&view, &Objects::load(documents, |_| {})?, args.output);
     }
-    let client = args.connection.client().await?;
-    let view = args.view(!args.nodes && source::is_hub(&client).await?);
-    show(&client, &view, args.watch, args.output).await
+    let reader = Reader::new(args.connection.client().await?, args.namespace.as_deref());
+    let view = args.view(!args.nodes && observe::is_hub(&reader).await?);
+    show(&reader, &view, args.watch, args.output).await
 }
 
 /// `berth rollout status`.
@@ -92,56 +89,33 @@ pub async fn rollout(
     all: bool,
     output: Output,
 ) -> anyhow::Result<ExitCode> {
-    show(
-        client,
-        &View { subject: Subject::Rollout(policy), namespace: None, limit: Limit { shows_all: all } },
-        watch,
-        output,
-    )
-    .await
+    let reader = Reader::new(client.clone(), Some(&policy.namespace));
+    let view = View { subject: Subject::Rollout(policy), namespace: None, limit: Limit { shows_all: all } };
+    show(&reader, &view, watch, output).await
 }
 
-async fn show(client: &Client, view: &View, watch: bool, output: Output) -> anyhow::Result<ExitCode> {
+async fn show(reader: &Reader, view: &View, watch: bool, output: Output) -> anyhow::Result<ExitCode> {
+    let kinds = match view.subject {
+        Subject::Fleet => KindsToRead::of_hub(reader, &[], watch).await?,
+        Subject::Cluster(_) | Subject::Rollout(_) => KindsToRead::of_hub(reader, &[DECISION], watch).await?,
+        Subject::Nodes => KindsToRead::of_managed_cluster(reader).await?,
+    };
+    if matches!(view.subject, Subject::Cluster(_)) {
+        reader.require(&CLUSTER)?;
+    }
     if watch {
-        return watch::run(client, view, output).await;
+        if view.subject != Subject::Nodes {
+            heartbeat::check_permission(reader).await?;
+        }
+        return watch::run(reader, &kinds, view, output).await;
     }
-    show_once(view, source::fetch(client, &view.subject).await?, Some(client), output).await
+    show_once(view, &Objects::of_cluster(kinds.fetch(reader).await?, reader).await?, output)
 }
 
-/// `client` is `None` for a dump.
-async fn show_once(
-    view: &View,
-    documents: Vec<Document>,
-    client: Option<&Client>,
-    output: Output,
-) -> anyhow::Result<ExitCode> {
-    let has_mistyped_kind = documents.iter().any(|document| input::mistyped(document).is_some());
-    let mut objects = load(documents)?;
-    if let Some(client) = client
-        && objects.hub.serves_agents()
-    {
-        objects.hub_silence = heartbeat::silence(client).await;
-    }
-    let mut report = view.report(&objects, Timestamp::now())?;
-    if has_mistyped_kind {
-        report.mark_unhealthy();
-    }
+fn show_once(view: &View, objects: &Objects, output: Output) -> anyhow::Result<ExitCode> {
+    let report = view.report(objects, Timestamp::now())?;
     output.print(&report, || report.lines(view.limit))?;
     Ok(ExitCode::from(u8::from(!report.is_healthy())))
-}
-
-fn load(documents: Vec<Document>) -> anyhow::Result<Objects> {
-    let mut objects = Objects::default();
-    let mut warnings = Warnings::default();
-    for mut document in documents {
-        input::resolve(&mut document, &mut warnings)?;
-        let origin = document.origin.clone();
-        let kind = document.kind().to_owned();
-        if let Err(error) = objects.add(document) {
-            warnings.add(&origin, &[], &format!("this {kind} is left out: {error}"));
-        }
-    }
-    Ok(objects)
 }
 
 impl Args {

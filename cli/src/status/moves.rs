@@ -2,7 +2,7 @@
 
 use berth_views::{
     pause::PauseRow,
-    progress::{Progress, RolloutDetail, Window},
+    progress::{Progress, RolloutDetail},
     qualified_name,
 };
 
@@ -73,16 +73,5 @@ fn cells([first, second]: [String; 2], row: &Progress) -> (Tone, [String; 8]) {
     let counts = [row.done, row.under_way, row.waiting, row.blocked, row.failed];
     let [done, under_way, waiting, blocked, failed] =
         counts.map(|count| count.map_or("-".into(), |count| count.to_string()));
-    let evictions = match (&row.pause, &row.window) {
-        _ if row.mode.as_ref().is_some_and(|mode| mode != "Evict") => "-".into(),
-        (None, _) if row.stricter_edit => "stopped by a stricter edit".into(),
-        (None, _) if row.is_behind => "as the earlier spec says".into(),
-        (Some(pause), _) => format!("paused by {pause}"),
-        (_, Some(Window::Open { closes: Some(closes) })) => format!("window open until {closes:.0}"),
-        (_, Some(Window::Closed { opens: Some(opens) })) => format!("next window at {opens:.0}"),
-        (_, Some(Window::Closed { opens: None })) => "no window".into(),
-        (_, Some(Window::UnknownTimeZone)) => "unknown time zone".into(),
-        (_, None | Some(Window::Open { closes: None })) => "any time".into(),
-    };
-    (bad_if(is_stuck(row)), [first, second, done, under_way, waiting, blocked, failed, evictions])
+    (bad_if(is_stuck(row)), [first, second, done, under_way, waiting, blocked, failed, row.describe_evictions()])
 }

@@ -58,7 +58,7 @@ impl Screen {
 
     fn lines(&self, report: &Report) -> Result<Vec<String>> {
         Ok(match self.format {
-            None | Some(Format::Markdown) => report.lines(self.limit),
+            None | Some(Format::Markdown | Format::Html | Format::Csv) => report.lines(self.limit),
             Some(Format::Json) => vec![output::escape_json(&serde_json::to_string(report)?)],
             Some(Format::Yaml) => vec![format!("---\n{}", serde_saphyr::to_string(report)?.trim_end())],
         })

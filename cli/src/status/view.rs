@@ -8,8 +8,8 @@ use berth_views::{
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{cluster, fleet, moves, nodes, objects::Objects, text::Limit};
-use crate::output::Tone;
+use super::{cluster, fleet, moves, nodes, text::Limit};
+use crate::{access::Unseen, hub_kinds::CLUSTER, observe::Objects, output::Tone};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Subject {
@@ -28,8 +28,16 @@ pub struct View {
 
 /// The result of `berth status`. It is either serialised whole, or printed as sections of bounded length.
 #[derive(Serialize)]
+pub struct Report {
+    #[serde(flatten)]
+    content: Content,
+    #[serde(skip_serializing_if = "Unseen::is_empty")]
+    unseen: Unseen,
+}
+
+#[derive(Serialize)]
 #[serde(tag = "view", rename_all = "camelCase")]
-pub enum Report {
+enum Content {
     Fleet(FleetSummary),
     Cluster(Box<ClusterDetail>),
     Rollout(Box<RolloutDetail>),
@@ -40,22 +48,23 @@ impl View {
     pub fn report(&self, objects: &Objects, now: Timestamp) -> anyhow::Result<Report> {
         let namespaces = NamespaceFilter(self.namespace.as_deref());
         let hub_silence = objects.hub_silence.as_deref();
-        let mut report = match &self.subject {
-            Subject::Fleet => Report::Fleet(FleetSummary::new(&objects.hub, namespaces, hub_silence, now)),
+        let content = match &self.subject {
+            Subject::Fleet => Content::Fleet(FleetSummary::new(&objects.hub, namespaces, hub_silence, now)),
             Subject::Cluster(name) => {
                 let detail = ClusterDetail::new(&objects.hub, name, namespaces, hub_silence, now);
                 let missing = || format!("this hub has no cluster {name}; `berth status --all` lists those it has");
-                Report::Cluster(Box::new(detail.with_context(missing)?))
+                Content::Cluster(Box::new(detail.with_context(missing)?))
             }
             Subject::Rollout(name) => {
                 let mut detail =
                     RolloutDetail::new(&objects.hub, name, now).with_context(|| format!("the {name} is gone"))?;
                 detail.healthy &= hub_silence.is_none();
-                Report::Rollout(Box::new(detail))
+                Content::Rollout(Box::new(detail))
             }
-            Subject::Nodes => Report::Nodes(nodes::Map::of(objects, namespaces)),
+            Subject::Nodes => Content::Nodes(nodes::Map::of(objects, namespaces)),
         };
-        if objects.has_unreadable_objects() {
+        let mut report = Report { content, unseen: objects.unseen.clone() };
+        if objects.unreadable() > 0 {
             report.mark_unhealthy();
         }
         Ok(report)
@@ -65,26 +74,26 @@ impl View {
 impl Report {
     /// For a report whose data is incomplete or out of date, which must not say that all is well.
     pub fn mark_unhealthy(&mut self) {
-        match self {
-            Self::Fleet(fleet) => fleet.healthy = false,
-            Self::Cluster(detail) => detail.healthy = false,
-            Self::Rollout(detail) => detail.healthy = false,
-            Self::Nodes(map) => map.healthy = false,
+        match &mut self.content {
+            Content::Fleet(fleet) => fleet.healthy = false,
+            Content::Cluster(detail) => detail.healthy = false,
+            Content::Rollout(detail) => detail.healthy = false,
+            Content::Nodes(map) => map.healthy = false,
         }
     }
 
     pub fn is_healthy(&self) -> bool {
-        match self {
-            Self::Fleet(fleet) => fleet.healthy,
-            Self::Cluster(detail) => detail.healthy,
-            Self::Rollout(detail) => detail.healthy,
-            Self::Nodes(map) => map.healthy,
+        match &self.content {
+            Content::Fleet(fleet) => fleet.healthy,
+            Content::Cluster(detail) => detail.healthy,
+            Content::Rollout(detail) => detail.healthy,
+            Content::Nodes(map) => map.healthy,
         }
     }
 
     /// For a rollout that has come to an end, whether that is a success.
     pub fn rollout_outcome(&self) -> Option<bool> {
-        let Self::Rollout(detail) = self else { return None };
+        let Content::Rollout(detail) = &self.content else { return None };
         let policy = &detail.policy;
         // The status may still show the halt that this generation is to put right.
         let has_halted = policy.is_halted()
@@ -93,16 +102,17 @@ impl Report {
     }
 
     pub fn lines(&self, limit: Limit) -> Vec<String> {
-        let mut sections = match self {
-            Self::Fleet(fleet) => fleet::sections(fleet, limit),
-            Self::Cluster(detail) => cluster::sections(detail, limit),
-            Self::Rollout(detail) => moves::rollout(detail, limit),
-            Self::Nodes(map) => map.sections(limit),
+        let mut sections = match &self.content {
+            Content::Fleet(fleet) => fleet::sections(fleet, self.unseen.hides(&CLUSTER), limit),
+            Content::Cluster(detail) => cluster::sections(detail, limit),
+            Content::Rollout(detail) => moves::rollout(detail, limit),
+            Content::Nodes(map) => map.sections(limit),
         };
         if self.is_healthy() {
-            sections.push(vec![Tone::Good.paint("Nothing needs attention.")]);
+            let nothing = if self.unseen.is_empty() { "Nothing" } else { "Nothing that you may see" };
+            sections.push(vec![Tone::Good.paint(&format!("{nothing} needs attention."))]);
         }
         sections.retain(|section| !section.is_empty());
-        sections.join(&String::new())
+        [sections.join(&String::new()), self.unseen.lines()].concat()
     }
 }

@@ -1,40 +1,33 @@
-//! `berth status --watch`: follows the cluster through the cache, and redraws after each burst of changes.
+//! `berth status --watch`: follows the cluster, and redraws after each burst of changes.
 
-use std::{pin::pin, process::ExitCode, time::Duration};
+use std::{process::ExitCode, time::Duration};
 
 use anyhow::Result;
-use berth_runtime::{
-    cache::{Cache, Source},
-    health::Health,
-    pace::Throttle,
-};
-use futures::{Stream, StreamExt, future::try_join_all, stream};
+use berth_runtime::pace::Throttle;
+use futures::StreamExt;
 use jiff::Timestamp;
-use kube::{Client, api::DynamicObject};
-use tokio::time::{Instant, interval_at, sleep, timeout};
+use tokio::time::Instant;
 
 use super::{
-    follower::Follower,
-    heartbeat,
     screen::Screen,
-    source,
     view::{Report, Subject, View},
 };
-use crate::{connection::resource, output::Output};
+use crate::{
+    access::Reader,
+    observe::{self, Follower, KindsToRead, Objects},
+    output::Output,
+};
 
 /// Changes that come within this time share a redraw.
 const DEBOUNCE: Duration = Duration::from_millis(300);
 /// The pause after a redraw is this many times as long as the redraw, so drawing takes at most a fifth of a core.
 const PAUSE_FACTOR: u32 = 4;
-const CLOCK_INTERVAL: Duration = Duration::from_secs(15);
-const PROBE_INTERVAL: Duration = Duration::from_secs(5);
-const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Ends on Ctrl-C, at the first change after the reader has closed the pipe, or when a rollout has ended.
-pub async fn run(client: &Client, view: &View, output: Output) -> Result<ExitCode> {
+pub async fn run(reader: &Reader, kinds: &KindsToRead, view: &View, output: Output) -> Result<ExitCode> {
     let mut screen = Screen::new(output.format, view.limit);
     let has_succeeded = tokio::select! {
-        ended = follow(client, view, &mut screen) => ended?,
+        ended = follow(reader, kinds, view, &mut screen) => ended?,
         _ = tokio::signal::ctrl_c() => !matches!(view.subject, Subject::Rollout(_)),
     };
     screen.close()?;
@@ -42,79 +35,101 @@ pub async fn run(client: &Client, view: &View, output: Output) -> Result<ExitCod
 }
 
 /// Returns false for a rollout that has halted or is refused.
-async fn follow(client: &Client, view: &View, screen: &mut Screen) -> Result<bool> {
-    let kinds = source::kinds(client, &view.subject, true).await;
-    // The cache retries for ever, so a missing permission has to be found first.
-    try_join_all(kinds.iter().map(|kind| source::is_served(client, kind))).await?;
-
-    let cache = Cache::new(client.clone(), &Health::default());
-    let mut changes = stream::select_all(kinds.iter().map(|&kind| {
-        let source = Source::dynamic(&resource(&kind)).labels(kind.labels).if_served();
-        cache.subscribe::<DynamicObject>(source).map(move |change| (kind, change))
-    }));
-    let mut api_server_probes = pin!(probe_api_server(client));
-    let mut hub_probes = pin!(probe_hub(client));
-
-    let mut follower = Follower::new(kinds);
+async fn follow(reader: &Reader, kinds: &KindsToRead, view: &View, screen: &mut Screen) -> Result<bool> {
+    let mut news = observe::news(&reader.client, kinds, view.subject != Subject::Nodes);
+    let mut follower = Follower::new(Objects::hiding(reader.unseen()), kinds.0.keys().copied());
     let mut throttle = Throttle::new(PAUSE_FACTOR, DEBOUNCE);
+    let mut report = None;
     let mut needs_redraw = false;
-    // Windows open and Pauses expire without any change to an object.
-    let mut clock = interval_at(Instant::now() + CLOCK_INTERVAL, CLOCK_INTERVAL);
     loop {
-        let has_changed = tokio::select! {
-            Some((kind, change)) = changes.next() => {
-                follower.apply(kind, change)?;
-                true
-            }
-            _ = clock.tick() => true,
-            Some(is_up) = api_server_probes.next() => update(&mut follower.is_api_server_up, is_up),
-            Some(silence) = hub_probes.next(), if view.subject != Subject::Nodes => {
-                update(&mut follower.objects.hub_silence, silence)
+        tokio::select! {
+            Some(news) = news.next() => {
+                if follower.apply(news) && !needs_redraw {
+                    needs_redraw = true;
+                    if throttle.not_before() < Instant::now() + DEBOUNCE {
+                        throttle.delay(DEBOUNCE);
+                    }
+                }
             }
             () = throttle.ready(), if needs_redraw => {
                 let started = Instant::now();
-                let warning = follower.stale_warning();
-                let report = follower.report(view, Timestamp::now())?;
-                if !screen.show(report, warning)? {
+                update(&mut report, &follower, view)?;
+                let warning = follower.stale_cause().map(|cause| format!("{cause}, so this may be out of date; trying again"));
+                if !screen.show(report.as_ref(), warning)? {
                     return Ok(true);
                 }
-                if let Some(has_succeeded) = report.and_then(Report::rollout_outcome) {
+                if let Some(has_succeeded) = report.as_ref().and_then(Report::rollout_outcome) {
                     return Ok(has_succeeded);
                 }
                 throttle.record(started);
                 needs_redraw = false;
-                continue;
-            }
-        };
-        if has_changed && !needs_redraw {
-            needs_redraw = true;
-            if throttle.not_before() < Instant::now() + DEBOUNCE {
-                throttle.delay(DEBOUNCE);
             }
         }
     }
 }
 
-/// Returns whether the value has changed.
-fn update<T: PartialEq>(current: &mut T, new: T) -> bool {
-    let has_changed = *current != new;
-    *current = new;
-    has_changed
+/// During a list, the previous report stays.
+fn update(report: &mut Option<Report>, follower: &Follower, view: &View) -> Result<()> {
+    if follower.is_complete() {
+        *report = Some(view.report(&follower.objects, Timestamp::now())?);
+    }
+    if let Some(report) = report.as_mut().filter(|_| follower.stale_cause().is_some()) {
+        report.mark_unhealthy();
+    }
+    Ok(())
 }
 
-/// Whether the API server answers, every few seconds.
-fn probe_api_server(client: &Client) -> impl Stream<Item = bool> {
-    stream::repeat(()).then(move |()| async move {
-        sleep(PROBE_INTERVAL).await;
-        matches!(timeout(PROBE_TIMEOUT, client.apiserver_version()).await, Ok(Ok(_)))
-    })
-}
+#[cfg(test)]
+mod tests {
+    use berth_crds::{key::ObjectKey, ocm};
+    use berth_runtime::cache::{Change, State};
+    use kube::api::DynamicObject;
+    use serde_json::{Value, json};
 
-/// The warning for a hub that has stopped writing, at once and then every few seconds.
-fn probe_hub(client: &Client) -> impl Stream<Item = Option<String>> {
-    let pauses = stream::iter([Duration::ZERO]).chain(stream::repeat(PROBE_INTERVAL));
-    pauses.then(move |pause| async move {
-        sleep(pause).await;
-        heartbeat::silence(client).await
-    })
+    use super::*;
+    use crate::{hub_kinds::CLUSTER, observe::News, status::text::Limit};
+
+    fn available(name: &str, taints: Value) -> Change<DynamicObject> {
+        let spec = json!({"hubAcceptsClient": true, "taints": taints});
+        let status = json!({"conditions": [{"type": ocm::AVAILABLE, "status": "True"}]});
+        let cluster = json!({"metadata": {"name": name}, "spec": spec, "status": status});
+        Change::Upsert(serde_json::from_value(cluster).unwrap())
+    }
+
+    /// The number of clusters that are shown, and whether the fleet counts as healthy.
+    fn shown(follower: &Follower, report: &mut Option<Report>) -> Option<(usize, bool)> {
+        let view = View { subject: Subject::Fleet, namespace: None, limit: Limit { shows_all: false } };
+        update(report, follower, &view).unwrap();
+        let report = json!(report.as_ref()?);
+        Some((report["clusters"].as_array().unwrap().len(), report["healthy"] == true))
+    }
+
+    #[test]
+    fn half_a_list_is_never_shown_and_stale_data_is_never_healthy() {
+        let west = ObjectKey::new("", "west");
+        // Each change, what is shown after it, and whether there is a warning.
+        let steps = [
+            ("half of the first list", available("east", json!([])), None, false),
+            ("the first list fails", Change::State(State::Stale), None, true),
+            ("the first list ends", Change::State(State::Fresh), Some((1, true)), false),
+            ("the watch fails", Change::State(State::Stale), Some((1, false)), true),
+            ("a new list begins", Change::State(State::Syncing), Some((1, false)), true),
+            ("half of the new list", available("west", json!([])), Some((1, false)), true),
+            ("the new list ends", Change::State(State::Fresh), Some((2, true)), false),
+            ("a cluster becomes unreadable", available("west", json!(7)), Some((1, false)), false),
+            ("that cluster is deleted", Change::Remove(west), Some((1, true)), false),
+        ];
+        let mut follower = Follower::new(Objects::default(), [CLUSTER]);
+        let mut report = None;
+        for (step, change, expected, warns) in steps {
+            follower.apply(News::of(CLUSTER, change));
+            assert_eq!(shown(&follower, &mut report), expected, "{step}");
+            let warning = follower.stale_cause();
+            assert_eq!(warning.is_some_and(|warning| warning.contains("managedclusters")), warns, "{step}");
+        }
+
+        follower.apply(News::ApiServer { is_up: false });
+        assert_eq!(shown(&follower, &mut report), Some((1, false)));
+        assert!(follower.stale_cause().unwrap().starts_with("the API server does not answer"));
+    }
 }

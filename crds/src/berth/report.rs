@@ -13,6 +13,8 @@ use super::{FootprintReport, GuestReport, MAX_SOURCES, SourceKind, SourceReport,
 
 /// The most findings that one ClusterReport lists, over all its policies. Counts stay exact.
 pub const MAX_FINDINGS: usize = 100;
+/// The most node pools that one ClusterReport lists, over all its policies.
+pub const MAX_POOLS: usize = 100;
 
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "berth.dev", version = "v1alpha1", kind = "ClusterReport", category = "berth", no_spec)]
@@ -29,6 +31,9 @@ pub struct ClusterReportBody {
     /// The agent's latest stream to the hub.
     #[serde(default)]
     pub link: Link,
+    /// When the hub last stored the agent's observations. While the stream is open, nothing has changed since.
+    #[serde(default, rename = "reportedAt", skip_serializing_if = "Option::is_none")]
+    pub reported_at: Option<Time>,
     /// Totals over all policies.
     #[serde(default)]
     pub summary: ReportSummary,
@@ -189,6 +194,23 @@ pub struct PolicyReport {
     /// For a ClusterImport: how each source stands, the worst first. The whole report lists at most 500.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<SourceReport>,
+    /// For a NodePlacement: the node pools that run its pods, the worst first. The whole report lists at most 100.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pools: Vec<PoolReport>,
+}
+
+/// The pods of one policy in one node pool.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct PoolReport {
+    /// The pool that the nodes' provider names in a label, and the nodes' roles. It is empty if they have neither.
+    pub name: String,
+    /// The number of nodes in the pool.
+    pub nodes: u32,
+    /// The number of the policy's pods on them.
+    pub pods: u32,
+    /// How many of those are Misplaced.
+    pub misplaced: u32,
 }
 
 fn is_zero(count: &u32) -> bool {
@@ -254,6 +276,9 @@ pub struct Finding {
     /// The node that a pod is on.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub node: String,
+    /// That node's pool.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub pool: String,
     /// The cause, in a sentence.
     pub message: String,
     /// What would fix it.

@@ -54,6 +54,26 @@ subjects:
 {{- end }}
 {{- end }}
 
+{{/* The ClusterRoles for people, from rbac/users.yaml. The chart binds none of them. */}}
+{{- define "berth.userRoles" }}
+{{- range $name, $role := index .Files "rbac/users.yaml" | toString | fromYaml }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $.Chart.Name }}-{{ $name }}
+  labels:
+    {{- include "berth.labels" $ | nindent 4 }}
+    {{- if ne (toJson $.Values.aggregateRoles) "false" }}
+    {{- range $role.aggregateTo }}
+    rbac.authorization.k8s.io/aggregate-to-{{ . }}: "true"
+    {{- end }}
+    {{- end }}
+rules:
+  {{- toYaml $role.rules | nindent 2 }}
+{{- end }}
+{{- end }}
+
 {{- define "berth.accountMetadata" -}}
 name: {{ .name }}
 labels:

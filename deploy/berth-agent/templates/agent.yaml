@@ -45,4 +45,5 @@ data: {{ toJson . }}
 {{- if .Values.importNamespaces }}
 {{- include "agent.importer" (dict "root" . "env" $proxyEnv "annotations" $annotations) }}
 {{- end }}
+{{- include "berth.userRoles" . }}
 {{- include "berth.uninstall" . }}

@@ -7,6 +7,7 @@
 {{- if include "hub.servesAgents" . }}{{ $files = append $files "gateway" }}{{ end }}
 {{- with .Values.gateway.address }}{{ $args = append $args (printf "--gateway-address=%s" .) }}{{ end }}
 {{- with .Values.historyRetention }}{{ $args = append $args (printf "--history-retention=%s" .) }}{{ end }}
+{{- if .Values.metricsByObject }}{{ $args = append $args "--metrics-by-object" }}{{ end }}
 {{- if .Values.adoptCRDs }}{{ $args = append $args "--adopt-crds" }}{{ end }}
 {{- if .Values.strictOCM }}{{ $args = append $args "--strict-ocm" }}{{ end }}
 {{- with .Values.agentImage }}{{ $args = append $args (printf "--agent-image=%s" .) }}{{ end }}
@@ -20,4 +21,5 @@
 {{- /* A hub is ready only once it has listed its objects, and listing adopted ones that are stored as v1alpha1 calls
 its webhook. Otherwise a pod that is broken or draining must get no calls, since these webhooks fail closed. */}}
 {{- include "berth.server" (dict "root" . "args" $args "publishNotReady" .Values.adoptCRDs) }}
+{{- include "berth.userRoles" . }}
 {{- include "berth.uninstall" . }}

@@ -37,7 +37,7 @@ mod spec;
 mod tests;
 mod util;
 
-pub use brake::{HeldRemoval, REMOVALS_HELD, approval, may_hold_removals};
+pub use brake::{HeldRemoval, REMOVALS_HELD, approval, approval_of_message, may_hold_removals};
 pub use capacity::FootprintSync;
 pub use decisions::{Action, Edit};
 pub use explain::{CapacityExplanation, ClusterExplanation, Event, Explanation, Verdict, WeightedPrioritizer};

@@ -15,7 +15,8 @@ use berth_runtime::{
     api::{self, with_timeout},
     store,
 };
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use kube::{
     Api, Resource,
     api::{Patch, PatchParams},
@@ -135,6 +136,7 @@ fn parts(report: &ClusterReport) -> Vec<(&'static str, Value)> {
     let ClusterReportBody { link, summary, policies, footprints, guests, warnings, .. } = &report.spec;
     vec![
         ("/link", json!(link)),
+        ("/reportedAt", json!(Time(Timestamp::now()))),
         ("/summary", json!(summary)),
         ("/policies", json!(policies)),
         ("/footprints", json!(footprints)),
@@ -154,7 +156,10 @@ async fn claim_report(
         let inventory = read_inventory(session, &states.borrow(), None);
         let report = report(session, &states.borrow(), inventory.as_ref());
         let is_written = match &predecessor {
-            None => create(session, &report).await?,
+            None => {
+                let spec = ClusterReportBody { reported_at: Some(Time(Timestamp::now())), ..report.spec.clone() };
+                create(session, &ClusterReport { metadata: report.metadata.clone(), spec }).await?
+            }
             Some(predecessor) => {
                 let mut parts = parts(&report);
                 parts.push(("/metadata/ownerReferences", json!(report.metadata.owner_references)));
@@ -215,7 +220,7 @@ async fn disconnect(session: &Session) {
 fn read_inventory(session: &Session, state: &v1::AgentState, applied: Option<&Inventory>) -> Option<Inventory> {
     let sent = state.inventory.as_ref().filter(|_| session.gateway.options.runs(Controller::Registration))?;
     let index = session.gateway.fleet.read();
-    if index.klusterlet_time_left(&session.identity.cluster, jiff::Timestamp::now()).is_some() {
+    if index.klusterlet_time_left(&session.identity.cluster, Timestamp::now()).is_some() {
         return None;
     }
     // The index may be behind this stream's own last write.
@@ -272,6 +277,7 @@ fn report(session: &Session, state: &v1::AgentState, inventory: Option<&Inventor
     let summary = summary(&policies);
     let spec = ClusterReportBody {
         link,
+        reported_at: None,
         summary,
         policies,
         footprints,

@@ -8,6 +8,7 @@ use berth_crds::berth::{Finding, FindingType, Mode, MovePhase, Owner, PolicyRepo
 use jiff::Timestamp;
 
 use crate::evaluation::matches::{Match, Matches};
+use crate::evaluation::pools::Pools;
 use crate::evaluation::untraced::{self, object_finding};
 use crate::eviction::candidate::Candidate;
 use crate::eviction::checks::EvictionChecks;
@@ -79,12 +80,18 @@ impl<'a> EvalInput<'a> {
             self.policies.iter().zip(matches).map(|(policy, matches)| self.tally(policy, matches, has_agent)).collect();
         let checks = EvictionChecks::new(self);
         let next = self.next_eviction(&checks, &tallies);
-        let reports = self.policies.iter().zip(tallies).map(|(policy, tally)| {
+        let pools = has_agent.then(|| Pools::of(self.cluster));
+        let reports = self.policies.iter().zip(matches).zip(tallies).map(|((policy, matches), tally)| {
             // In a cluster where nothing can move, every pod has been checked anyway.
             let max_owners =
                 if next.is_none() && checks.may_approve_any(policy) { usize::MAX } else { MAX_CHECKED_OWNERS };
-            let waiting = if has_agent { count_waiting(&checks, policy, &tally.misplaced, max_owners) } else { 0 };
-            PolicyReport { waiting, ..self.report(policy, tally, has_agent.then_some(&checks)) }
+            let Some(pools) = &pools else { return self.report(policy, tally, None) };
+            let waiting = count_waiting(&checks, policy, &tally.misplaced, max_owners);
+            let governed = matches.pods.iter().filter(|found| found.overridden_by.is_none()).map(|found| found.pod);
+            let by_pool = pools.report(governed, tally.misplaced.iter().map(|targeted| targeted.pod));
+            let mut report = PolicyReport { waiting, pools: by_pool, ..self.report(policy, tally, Some(&checks)) };
+            report.findings.iter_mut().for_each(|finding| finding.pool = pools.name_of(&finding.node).into());
+            report
         });
         let reports = reports.collect();
         Evaluation { reports, next, recheck_at: checks.next_opt_out_expiry.get() }

@@ -3,4 +3,5 @@
 pub(crate) mod describe;
 pub(crate) mod evaluate;
 pub(crate) mod matches;
+mod pools;
 pub(crate) mod untraced;

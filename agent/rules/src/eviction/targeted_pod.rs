@@ -6,6 +6,7 @@ use berth_crds::berth::Mode;
 
 use crate::eviction::replacement;
 use crate::findings::cause::{Cause, NoFitContext};
+use crate::findings::lacking::lacking;
 use crate::findings::owner_faults::{self, OwnerFault};
 use crate::fit::eventual::eventual_fit;
 use crate::fit::obstacle::NoFit;
@@ -105,6 +106,9 @@ impl<'a> TargetedPod<'a> {
         if self.intent.missing_cluster_label.is_some() {
             return None;
         }
+        if self.cluster.hides_nodes {
+            return self.violation_without_nodes();
+        }
         match self.violation_of_intent() {
             Some(Violation::Misplaced) => Some(Violation::Misplaced),
             milder => self.owner_fault().map(Violation::OwnerFault).or(milder),
@@ -124,6 +128,14 @@ impl<'a> TargetedPod<'a> {
         let Self { cluster, namespace, pod, intent, combination, .. } = *self;
         let wanted = &combination.intent.constraints;
         owner_faults::of_pod(cluster, namespace, pod, intent.integration?, intent.owner.as_ref()?, wanted)
+    }
+
+    /// What the pod alone shows. The scheduler has held a pod to the constraints that it carries.
+    fn violation_without_nodes(&self) -> Option<Violation<'a>> {
+        match lacking(self.pod, self.intent) {
+            Some(lacking) => Some(Violation::OwnerFault(owner_faults::node_hidden(&lacking))),
+            None => self.pod.unschedulable.then_some(Violation::Pending(Cause::Unschedulable(self.pod, None))),
+        }
     }
 
     fn violation_of_intent(&self) -> Option<Violation<'a>> {

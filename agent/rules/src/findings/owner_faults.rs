@@ -23,6 +23,13 @@ pub(crate) struct OwnerFault {
     pub wording: Wording,
 }
 
+/// For a pod that lacks a part of the rule, on a node that cannot be read.
+pub(crate) fn node_hidden(lacking: &str) -> OwnerFault {
+    let message = format!("the pod lacks {lacking}, and you may not read Nodes to see whether it is on a right one");
+    let remedy = "add that to its workload's pod template, or ask somebody who may list Nodes to run this command";
+    OwnerFault { type_: FindingType::Unchecked, wording: say("NodeHidden", message, remedy) }
+}
+
 /// What is wrong with a pod of this owner, apart from the constraints that are `wanted` for it.
 pub(crate) fn of_pod(
     cluster: &Cluster,

@@ -28,6 +28,8 @@ const CLOCK_SKEW: i64 = 2;
 pub struct Cluster {
     pub namespaces: BTreeMap<String, Namespace>,
     pub nodes: BTreeMap<String, Node>,
+    /// Whether the cluster has nodes that could not be read, as for a user of one namespace.
+    pub hides_nodes: bool,
     pub storage: Storage,
     /// The pods are boxed, because the half-empty nodes of a B-tree would otherwise double their size.
     pub pods: Namespaced<Box<Pod>>,

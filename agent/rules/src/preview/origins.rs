@@ -84,6 +84,28 @@ pub(super) fn origins(pod: &Pod, node: Option<&Node>, deciding: Option<TargetedP
     origins
 }
 
+/// What the pod itself records of its steering: the policies' names, and the constraints before and after.
+pub fn recorded_origins(pod: &Pod) -> Vec<ConstraintOrigin> {
+    let steered_by = format!("NodePlacement {}", pod.placed_by.as_deref().map_or("", String::as_str));
+    let origin = |field, value, from: &str, state| ConstraintOrigin {
+        field,
+        value,
+        from: from.into(),
+        state,
+        overruled_by: None,
+        node_meets: None,
+    };
+    let mut origins = Vec::new();
+    for (field, value, part) in parts(&pod.constraints) {
+        let from = if holds(&pod.unsteered, &part) { "Pod" } else { &steered_by };
+        origins.push(origin(field, value, from, ConstraintState::Present));
+    }
+    let dropped = parts(&pod.unsteered).into_iter().filter(|(.., part)| !holds(&pod.constraints, part));
+    origins.extend(dropped.map(|(field, value, _)| origin(field, value, "Pod", ConstraintState::Dropped)));
+    origins.sort_by_key(|origin| FIELDS.iter().position(|field| *field == origin.field));
+    origins
+}
+
 /// The pod affinity and the labels that the pod's owner declares.
 fn declared_extras(pod: &Pod, targeted: TargetedPod) -> Vec<ConstraintOrigin> {
     let Some(owner) = &targeted.combination.intent.owner else { return Vec::new() };

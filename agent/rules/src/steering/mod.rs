@@ -8,4 +8,5 @@ pub(crate) mod patch;
 pub(crate) mod scope;
 pub(crate) mod stale_owners;
 pub(crate) mod steer;
+pub(crate) mod warning;
 pub(crate) mod webhooks;

@@ -191,3 +191,22 @@ fn only_targeted_pods_fail_closed_and_only_where_the_agent_allows_it() {
     assert!(condition.contains("\"bank-\"") && condition.contains("\"openshift-dns\""), "{condition}");
     assert_eq!(closed(&world.policy(&format!("{{mode: Audit, failurePolicy: Fail, {targets}}}"))), []);
 }
+
+#[test]
+fn a_pod_s_author_is_warned_of_each_selector_key_that_it_loses() {
+    let cases = [
+        ("strategy: Replace", "{disk: ssd, kubernetes.io/os: linux}", Some("hub/p drops disk=ssd;")),
+        ("strategy: Merge", "{role: worker}", Some("hub/p drops role=worker;")),
+        ("strategy: Merge", "{zone: a}", None),
+        ("strategy: Replace", "{role: infra}", None),
+    ];
+    for (strategy, selector, expected) in cases {
+        let World { cluster, policies, .. } = &World::new().policy(strategy);
+        let (namespace, owners) = (&cluster.namespaces["app"], &cluster.owners);
+        let new = pod("new", "", &[&format!("spec: {{nodeSelector: {selector}}}")]);
+        let patch = Admission { cluster, owners, policies, namespace, claim_holders: &[], now: at(0) }.patch(&new);
+        let warning = dropped_keys_warning(&new, &patch.unwrap());
+        assert_eq!(warning.is_some(), expected.is_some(), "{strategy}, {selector}: {warning:?}");
+        assert!(warning.iter().zip(expected).all(|(warning, words)| warning.contains(words)), "{warning:?}");
+    }
+}

@@ -161,3 +161,30 @@ fn an_owner_whose_pods_are_refused_breaks_compliance_until_it_has_them() {
         }
     }
 }
+
+#[test]
+fn pods_are_counted_by_pool_with_the_worst_pool_first() {
+    let world = World::new()
+        .infra("metadata: {labels: {node-role.kubernetes.io/infra: '', node-role.kubernetes.io/worker: ''}}")
+        .node("worker", &["{spec: null, metadata: {labels: {karpenter.sh/nodepool: spot}}}"])
+        .node("idle", &[])
+        .pod("web-1", "worker", &[])
+        .pod("web-2", "infra-a", &[STEERED])
+        .pod("web-3", "infra-b", &[STEERED])
+        .pod("web-4", "", &[STEERED]);
+    let pool =
+        |name, nodes, pods, misplaced| json!({"name": name, "nodes": nodes, "pods": pods, "misplaced": misplaced});
+    assert_eq!(json!(world.evaluate().reports[0].pools), json!([pool("spot", 1, 1, 1), pool("infra+worker", 2, 2, 0)]));
+    assert_eq!(world.finding("web-1").pool, "spot");
+}
+
+#[test]
+fn without_the_nodes_a_pod_that_lacks_the_rule_is_neither_misplaced_nor_compliant() {
+    let mut world = World::new().pod("web-1", "worker", &[]).pod("web-2", "infra-a", &[STEERED]);
+    world.cluster.nodes.clear();
+    world.cluster.hides_nodes = true;
+    let report = audit(&world.cluster, &world.policies).remove(0);
+    let found = Vec::from_iter(report.findings.iter().map(|finding| [&finding.type_, &finding.reason, &finding.name]));
+    assert_eq!((report.compliant, report.checked), (false, 2));
+    assert_eq!(found, [["Unchecked", "NodeHidden", "web-1"]]);
+}

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use berth_crds::berth::Finding;
+use berth_crds::{berth::Finding, kind::Kind};
 use berth_rules::{Cluster, Policies, Policy, Snapshot};
 use berth_views::{
     NamespaceFilter,
@@ -11,7 +11,7 @@ use berth_views::{
 };
 use serde::Serialize;
 
-use crate::{audit::node_policies, status::objects::Objects};
+use crate::{audit::node_policies, observe::Objects};
 
 #[derive(Serialize)]
 pub struct Map {
@@ -87,7 +87,7 @@ fn read_cluster(objects: &Objects, errors: &mut Vec<String>) -> Cluster {
             errors.push(format!("{} {name} is left out: {error}", id.kind));
         }
     }
-    snapshot.finish()
+    Cluster { hides_nodes: objects.unseen.hides(&Kind::NODE), ..snapshot.finish() }
 }
 
 /// Each node with its pods. `findings` has the most serious first.
@@ -97,6 +97,8 @@ fn nodes(cluster: &Cluster, findings: &[Finding], namespaces: NamespaceFilter) -
         worst_by_pod.entry((&*finding.namespace, &*finding.name)).or_insert(finding);
     }
 
+    // A node that the user may not read is not known to be closed.
+    let unlisted = |name: &str| Node { name: name.into(), schedulable: cluster.hides_nodes, ..Node::default() };
     let mut nodes = BTreeMap::new();
     for node in cluster.nodes.values() {
         let roles = node.labels.keys().filter_map(|key| key.strip_prefix("node-role.kubernetes.io/"));
@@ -107,7 +109,7 @@ fn nodes(cluster: &Cluster, findings: &[Finding], namespaces: NamespaceFilter) -
         for pod in cluster.pods_in(namespace).filter(|pod| !pod.terminating) {
             let node = pod.node.as_deref().map_or("", |name| name);
             let finding = worst_by_pod.get(&(pod.namespace.as_str(), &*pod.name));
-            nodes.entry(node).or_insert_with(|| Node { name: node.into(), ..Node::default() }).pods.push(Pod {
+            nodes.entry(node).or_insert_with(|| unlisted(node)).pods.push(Pod {
                 namespace: pod.namespace.to_string(),
                 name: pod.name.to_string(),
                 workload: workload(pod).into(),

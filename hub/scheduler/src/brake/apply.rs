@@ -53,8 +53,7 @@ pub fn apply(state: &CycleState, selection: &mut Selection, debounce: Option<&mu
         if let Some(debounce) = debounce {
             debounce.reset();
         }
-        let approval = Approval::new(placement, since);
-        selection.held = leaving.iter().filter(|&id| !approval.covers(fleet.name(id))).collect();
+        selection.held = Approval::new(placement, since).leaves_held(fleet, &leaving);
     } else if let Brake::Limit(limit) = placement.brake {
         limit::apply(limit, state, existing.count(), leaving, selection, debounce);
     } else {

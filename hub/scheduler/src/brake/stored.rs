@@ -1,6 +1,6 @@
 //! What the brake reads back from a Placement's status.
 
-use berth_crds::condition;
+use berth_crds::condition::{self, Condition};
 use berth_crds::ocm::PlacementStatus;
 use jiff::Timestamp;
 
@@ -9,10 +9,14 @@ pub const REMOVALS_HELD: &str = "RemovalsHeld";
 /// How that condition's message begins while it is False.
 pub const NOTHING_HELD: &str = "No removal is held";
 
+/// The condition, while it is True.
+pub fn hold(status: &PlacementStatus) -> Option<&Condition> {
+    condition::find(&status.conditions, REMOVALS_HELD).filter(|held| held.status == "True")
+}
+
 /// When the current hold began, if there is one.
 pub fn held_since(status: &PlacementStatus) -> Option<Timestamp> {
-    let held = condition::find(&status.conditions, REMOVALS_HELD).filter(|held| held.status == "True")?;
-    Some(held.last_transition_time.0)
+    Some(hold(status)?.last_transition_time.0)
 }
 
 /// How many clusters the decisions list, according to the status.

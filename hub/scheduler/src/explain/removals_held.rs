@@ -6,12 +6,10 @@ use berth_crds::ocm::PlacementStatus;
 
 use super::tally::{count, tally};
 use super::verdict::Explainer;
-use crate::brake::{NOTHING_HELD, REMOVALS_HELD, floor, held_since};
+use crate::brake::{NOTHING_HELD, REMOVALS_HELD, floor, held_since, name_held};
 use crate::cycle_state::CycleState;
 use crate::score::Selection;
 use crate::spec::{Brake, MAX_REMOVALS_ANNOTATION};
-
-const NAMES_SHOWN: usize = 5;
 
 /// Updates the condition in `status`. Returns its message if this run begins a hold.
 pub(super) fn record(state: &CycleState, selection: &Selection, status: &mut PlacementStatus) -> Option<String> {
@@ -41,12 +39,7 @@ pub(super) fn record(state: &CycleState, selection: &Selection, status: &mut Pla
 /// The condition's reason and message.
 fn describe_hold(state: &CycleState, selection: &Selection) -> (&'static str, String) {
     let CycleState { placement, fleet, .. } = *state;
-    let mut held: Vec<_> = selection.held.iter().collect();
-    fleet.sort_by_name(&mut held);
-    let mut names: Vec<_> = held.iter().take(NAMES_SHOWN).map(|&id| clip(fleet.name(id), 63)).collect();
-    if held.len() > NAMES_SHOWN {
-        names.push(format!("and {} more", held.len() - NAMES_SHOWN));
-    }
+    let held = Vec::from_iter(selection.held.iter());
     let explainer = Explainer::new(state, selection);
     let causes = count(held.iter().map(|&id| explainer.reason(id)));
     let causes = tally(causes.map(|(count, cause)| (count, format!("({cause})"))));
@@ -56,8 +49,8 @@ fn describe_hold(state: &CycleState, selection: &Selection) -> (&'static str, St
     };
     let removals_are = if held.len() == 1 { "1 removal is".into() } else { format!("{} removals are", held.len()) };
     let message = format!(
-        "{removals_are} held {why}: {}. Causes: {}. Undo the change, or run: berth approve {} -n {}",
-        names.join(", "),
+        "{removals_are} held {why}{}Causes: {}. Undo the change, or run: berth approve {} -n {}",
+        name_held(fleet, &selection.held),
         clip(&causes, 400),
         placement.key.name,
         placement.key.namespace,

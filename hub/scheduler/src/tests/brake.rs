@@ -6,7 +6,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::world::{World, cluster, key};
-use crate::{APPROVAL_ANNOTATION, MAX_REMOVALS_ANNOTATION, REMOVALS_HELD};
+use crate::{APPROVAL_ANNOTATION, MAX_REMOVALS_ANNOTATION, REMOVALS_HELD, approval_of_message};
 
 fn spec(env: &str) -> Value {
     json!({"predicates": [{"requiredClusterSelector": {"labelSelector": {"matchLabels": {"env": env}}}}]})
@@ -109,6 +109,26 @@ fn an_approval_releases_what_was_shown_and_only_once() {
 
     world.annotate("p", MAX_REMOVALS_ANNOTATION, None);
     assert_eq!(world.listed_and_held("p"), (17, 0));
+}
+
+#[test]
+fn an_approval_of_the_message_releases_all_that_it_stood_for_or_nothing() {
+    // In the second case, the message would name the same five clusters and count as many more.
+    for (swapped, is_seen_first, expected) in [(false, false, (12, 0)), (true, false, (20, 8)), (true, true, (20, 8))] {
+        let mut world = braked("10%");
+        label(&mut world, 0..8, "test");
+        world.settle();
+        let shown = approval_of_message(&serde_json::from_value(world.get("Placement", &key("p")).unwrap()).unwrap());
+        if swapped {
+            label(&mut world, 7..8, "prod");
+            label(&mut world, 8..9, "test");
+        }
+        if is_seen_first {
+            world.settle();
+        }
+        world.annotate("p", APPROVAL_ANNOTATION, shown.as_deref());
+        assert_eq!(world.listed_and_held("p"), expected, "{swapped}, {is_seen_first}");
+    }
 }
 
 #[test]

@@ -93,7 +93,7 @@ impl Affected {
     }
 }
 
-/// A ClusterReport without its lists of findings.
+/// A ClusterReport without its lists of findings and pools.
 #[derive(Default)]
 pub struct Report {
     pub link: Link,
@@ -114,6 +114,7 @@ impl From<ClusterReportBody> for Report {
             let is_paused = policy.findings.iter().any(|finding| finding.reason == Restriction::PAUSED);
             let paused = is_paused.then(|| Finding { reason: Restriction::PAUSED.into(), ..Finding::default() });
             policy.findings = Vec::from_iter(paused);
+            policy.pools = Vec::new();
         }
         let capabilities = Capabilities::from_names(&link.capabilities);
         Self { link, capabilities, policies, footprints, guests, challenge, second_agent }

@@ -109,6 +109,7 @@ fn report(policies: &[v1::Policy]) -> v1::Report {
         mode: "Enforce".into(),
         compliant: true,
         checked: 40,
+        pools: vec![v1::PoolReport { name: "infra".into(), nodes: 3, pods: 40, misplaced: 0 }],
         ..<_>::default()
     };
     let mut policies = Vec::from_iter(policies.iter().map(confirm));
@@ -122,6 +123,7 @@ fn report(policies: &[v1::Policy]) -> v1::Report {
             name: "console-7c9d8b6f5d-x2x4q".into(),
             owner: "Deployment/console".into(),
             node: "infra-1".into(),
+            pool: "infra".into(),
             message: "The pod is on a right node, but does not carry the rule".into(),
             remedy: "None is needed; its replacement is steered".into(),
         }];

@@ -1,6 +1,7 @@
 //! A real hub and API server, with a fleet of simulated agents that each hold their own mTLS connection.
 
 pub mod agent;
+mod console;
 mod control;
 mod seed;
 mod usage;
@@ -48,6 +49,9 @@ pub struct Options {
     /// Wait for Enter after the set-up, for example to attach a profiler
     #[arg(long)]
     pause: bool,
+    /// Also measure `berth ui`, which needs Chromium and chromedriver
+    #[arg(long)]
+    console: bool,
 }
 
 struct Fleet {
@@ -64,7 +68,7 @@ struct Fleet {
 }
 
 pub async fn run(options: Options, figures: &mut Figures) -> Result<()> {
-    let Options { clusters, samples, idle, pause } = options;
+    let Options { clusters, samples, idle, pause, console } = options;
     ensure!(samples > 0 && clusters >= 4 * samples, "--samples must be from 1 to a quarter of --clusters");
     for proxy in ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"] {
         ensure!(std::env::var_os(proxy).is_none(), "the agents would dial through a proxy; unset {proxy}");
@@ -109,6 +113,9 @@ pub async fn run(options: Options, figures: &mut Figures) -> Result<()> {
     fleet.pause(figures).await?;
     fleet.stricter_edit(figures).await?;
     fleet.history(&target, figures).await?;
+    if console {
+        console::run(&fleet.plane, clusters, figures).await?;
+    }
     println!();
     figures.at_most("Hub, peak memory", first_peak.max(measure::memory(fleet.hub.pid()?, "VmHWM")?), 1024.0, "MiB");
     figures.note("API server, peak memory", measure::memory(fleet.plane.apiserver.pid()?, "VmHWM")?, "MiB");

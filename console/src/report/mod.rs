@@ -1,0 +1,7 @@
+//! The auditor's report: for each policy and cluster, what was declared, what was observed and when, and every exception.
+
+mod csv;
+mod document;
+mod html;
+
+pub use document::Report;

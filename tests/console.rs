@@ -1,0 +1,5 @@
+//! `berth ui` and `berth report`.
+
+mod browser;
+mod dump;
+mod live;
