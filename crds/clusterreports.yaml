@@ -276,6 +276,9 @@ spec:
                       owner:
                         description: What the object belongs to, as Kind/name.
                         type: string
+                      pool:
+                        description: That node's pool.
+                        type: string
                       reason:
                         default: ""
                         description: Why it is still so, in one word.
@@ -321,6 +324,37 @@ spec:
                   default: ""
                   description: The policy's namespace on the hub.
                   type: string
+                pools:
+                  description: "For a NodePlacement: the node pools that run its pods, the worst first. The whole report lists at most 100."
+                  items:
+                    description: The pods of one policy in one node pool.
+                    properties:
+                      misplaced:
+                        default: 0
+                        description: How many of those are Misplaced.
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      name:
+                        default: ""
+                        description: >-
+                          The pool that the nodes' provider names in a label, and the nodes' roles. It is
+                          empty if they have neither.
+                        type: string
+                      nodes:
+                        default: 0
+                        description: The number of nodes in the pool.
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      pods:
+                        default: 0
+                        description: The number of the policy's pods on them.
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                    type: object
+                  type: array
                 sources:
                   description: "For a ClusterImport: how each source stands, the worst first. The whole report lists at most 500."
                   items:
@@ -363,6 +397,13 @@ spec:
                   type: integer
               type: object
             type: array
+          reportedAt:
+            description: >-
+              When the hub last stored the agent's observations. While the stream is open,
+              nothing has changed since.
+            format: date-time
+            nullable: true
+            type: string
           secondAgent:
             description: Another agent with this cluster's key, which the hub has refused.
             nullable: true

@@ -14,7 +14,7 @@ use syn::{Attribute, ImplItem, Item, ItemMod, ItemUse, UseTree};
 
 /// The source folders to check, from the root of the repository.
 const CRATES: &[&str] =
-    &["hub/scheduler/src", "hub/cel/src", "hub/src", "agent/rules/src", "agent/labels/src", "agent/src"];
+    &["hub/scheduler/src", "hub/cel/src", "hub/src", "agent/rules/src", "agent/labels/src", "agent/src", "console/src"];
 
 /// The names in a path such as `crate::index::Fleet`.
 type Segments = Vec<String>;
@@ -233,11 +233,13 @@ fn import_cycles(folder: &Path) -> Vec<String> {
 
 #[test]
 fn no_module_is_in_an_import_cycle() {
-    for folder in CRATES {
-        let cycles = import_cycles(&Path::new(crate::harness::ROOT).join(folder));
-        let fix = "move what the files share into a file of its own";
-        assert!(cycles.is_empty(), "{folder} has import cycles; {fix}:\n{}", cycles.join("\n"));
-    }
+    let cycles = CRATES.iter().flat_map(|folder| {
+        import_cycles(&Path::new(crate::harness::ROOT).join(folder))
+            .into_iter()
+            .map(move |cycle| format!("{folder}: {cycle}"))
+    });
+    let cycles = Vec::from_iter(cycles).join("\n");
+    assert!(cycles.is_empty(), "move what the files of each cycle share into a file of its own:\n{cycles}");
 }
 
 #[test]

@@ -66,9 +66,10 @@ async fn a_team_learns_why_its_pod_moved() -> Result<()> {
     let fleet = Fleet::with(1).nodes(2).start().await;
     let cluster = &fleet.clusters[0];
     make_infra(cluster, "node-2").await?;
+    cluster.patch("Node", "node-1", json!({"metadata": {"labels": {"pool": "old"}}})).await?;
     for name in ["shop", OTHER] {
         cluster.apply(&format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {name}}}}}")).await?;
-        let on_node_1 = json!({"nodeSelector": {"kubernetes.io/hostname": "node-1"}});
+        let on_node_1 = json!({"nodeSelector": {"pool": "old"}});
         cluster.apply_object(&deployment(name, name, 2, on_node_1)).await?;
     }
     let name = |pods: Vec<Value>| pods[0]["metadata"]["name"].as_str().unwrap().to_owned();
@@ -89,10 +90,7 @@ async fn a_team_learns_why_its_pod_moved() -> Result<()> {
                 .iter()
                 .map(|origin| ["value", "from", "state"].map(|field| origin[field].as_str().unwrap()).join(" ")),
         );
-        for expected in [
-            &format!("{INFRA_ROLE}= NodePlacement berth-policies/infra Present"),
-            "kubernetes.io/hostname=node-1 Pod Dropped",
-        ] {
+        for expected in [&format!("{INFRA_ROLE}= NodePlacement berth-policies/infra Present"), "pool=old Pod Dropped"] {
             assert!(origins.iter().any(|origin| origin == expected), "{origins:#?}");
         }
         ensure!(text.contains(&format!("evicts {evicted}, which is not where the policy wants it")), "{text}");

@@ -50,7 +50,7 @@ async fn misplace_a_pod(fleet: &Fleet) -> Result<()> {
     eventually("a pod", async || bare_pod(cluster, "shop", "stray").await).await;
     ready_pods(cluster, "shop", 3).await;
     place_on_infra(&fleet.hub, "infra", "{mode: Evict, targets: [{namespaces: {names: [shop]}}]}").await?;
-    wait_findings(&fleet.hub, "infra", &["Misplaced NoOwner stray"]).await;
+    wait_findings(&fleet.hub, "infra", &["Misplaced NotRecreated stray"]).await;
     Ok(())
 }
 
@@ -58,7 +58,7 @@ async fn a_failing_cluster_leads_to_its_pod(viewer: &Viewer) -> Result<()> {
     viewer.reads("a.tile", &["cluster-1", "NonCompliant"]).await;
     viewer.reads("#attention", &["berth-policies/infra"]).await;
     viewer.click("a.tile").await?;
-    viewer.reads("#findings", &["shop/stray", "NoOwner", "Remedy", "explain pod stray -n shop"]).await;
+    viewer.reads("#findings", &["shop/stray", "NotRecreated", "Remedy", "explain pod stray -n shop"]).await;
     viewer.reads("#pools", &["stray"]).await;
 
     viewer.press(TAB).await?;

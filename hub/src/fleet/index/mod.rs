@@ -7,6 +7,7 @@ mod decisions;
 mod entries;
 mod footprints;
 mod klusterlets;
+mod known;
 mod limits;
 mod linger;
 mod node_pools;
@@ -22,6 +23,7 @@ mod withhold;
 
 pub use entries::{Entries, Entry};
 pub use footprints::FootprintSpecs;
-pub use restrictions::{KnownPause, PauseId, Restrictions, wait_for};
+pub use known::KnownPause;
+pub use restrictions::{PauseId, Restrictions, wait_for};
 pub use state::{Affected, Index, Report};
 pub use withhold::{Suspension, Withheld};

@@ -11,22 +11,14 @@ use jiff::Timestamp;
 use kube::{ResourceExt, api::DynamicObject};
 use serde::Deserialize;
 
-use super::state::{Affected, Index};
+use super::{
+    known::KnownPreview,
+    state::{Affected, Index},
+};
 use crate::fleet::Version;
 
 /// The most Previews that are served at once.
 const MAX_SERVED: usize = 64;
-
-pub struct KnownPreview {
-    pub uid: String,
-    pub created: Timestamp,
-    /// The clusters that have no answer yet.
-    pub open: BTreeMap<String, PreviewedCluster>,
-    /// Each cluster's share of the status.
-    pub max_bytes: usize,
-    /// Each with what an agent needs to read it. The error says why no cluster is asked.
-    policies: Result<Vec<(v1::Policy, Capabilities)>, String>,
-}
 
 fn read_policy(PreviewedPolicy { kind, name, spec }: &PreviewedPolicy) -> Result<(v1::Policy, Capabilities), String> {
     if *kind == PolicyKind::ClusterImport {

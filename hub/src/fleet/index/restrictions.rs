@@ -12,6 +12,7 @@ use serde::Deserialize;
 
 use super::{
     entries::Entries,
+    known::KnownPause,
     state::{Affected, Index},
 };
 use crate::fleet::policies::desired::Conditional;
@@ -20,16 +21,6 @@ use crate::fleet::policies::desired::Conditional;
 const MAX_PAUSED_POLICIES: usize = 1000;
 /// Windows go by the wall clock, which can drift from the one that timers use.
 const LONGEST_WAIT: Duration = Duration::from_mins(10);
-
-pub struct KnownPause {
-    pub uid: String,
-    pub generation: i64,
-    pub resource_version: String,
-    pub created: Option<Timestamp>,
-    pub scope: PauseScope,
-    /// It is empty unless it describes this generation.
-    pub status: PauseStatus,
-}
 
 /// One generation of a Pause, by its UID.
 pub type PauseId = (String, i64);

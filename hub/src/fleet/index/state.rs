@@ -22,7 +22,10 @@ use berth_scheduler::Eligibility;
 use jiff::Timestamp;
 use kube::api::ObjectMeta;
 
-use super::{arrivals::Arrivals, previews::KnownPreview, restrictions::KnownPause};
+use super::{
+    arrivals::Arrivals,
+    known::{KnownPause, KnownPreview},
+};
 use crate::fleet::{
     freshness::Freshness,
     liveness::ReplicaLiveness,
