@@ -23,7 +23,8 @@ impl<'a> Team<'a> {
     /// Installs the chart's ClusterRole, and binds it in the namespace `shop`.
     async fn with_role(cluster: &'a ControlPlane, chart: Chart, role: &str) -> Result<Self> {
         let name = format!("{}-{role}", chart.name());
-        let objects = Release { chart, namespace: "berth-system".into(), values: json!({}) }.render(None, None)?;
+        let values = if chart == Chart::Agent { json!({"existingSecret": "token"}) } else { json!({}) };
+        let objects = Release { chart, namespace: "berth-system".into(), values }.render(None, None)?;
         let shipped = objects.iter().find(|object| object["metadata"]["name"] == name).unwrap();
         assert_eq!(shipped["metadata"]["labels"][format!("rbac.authorization.k8s.io/aggregate-to-{role}")], "true");
         cluster.apply_object(shipped).await?;
@@ -48,11 +49,11 @@ impl<'a> Team<'a> {
     }
 
     /// Runs a command for people and for programs. Both must say what is hidden, and show nothing of the other team.
-    async fn ask(&self, args: &[&str], hidden: &str) -> (String, Value) {
+    async fn ask(&self, args: &[&str], hidden: &str, code: i32) -> (String, Value) {
         let text = self.run(&[args, &["-n", "shop"]].concat()).await;
         let json = self.run(&[args, &["-n", "shop", "-o", "json"]].concat()).await;
         for output in [&text, &json] {
-            assert!(output.code != Some(2) && !format!("{output:?}").contains(OTHER), "{output:#?}");
+            assert!(output.code == Some(code) && !format!("{output:?}").contains(OTHER), "{output:#?}");
         }
         let answer = parse(&json.stdout);
         assert!(answer["unseen"].as_array().unwrap().contains(&hidden.into()), "{answer}");
@@ -81,7 +82,7 @@ async fn a_team_learns_why_its_pod_moved() -> Result<()> {
     let team = Team::with_role(cluster, Chart::Agent, "view").await?;
 
     eventually("the move's Events", async || {
-        let (text, pod) = team.ask(&["explain", "pod", &moved], "nodes").await;
+        let (text, pod) = team.ask(&["explain", "pod", &moved], "nodes", 0).await;
         assert_eq!([&pod["placedBy"], &pod["node"]], ["berth-policies/infra", "node-2"]);
         let origins = Vec::from_iter(
             pod["constraints"]
@@ -97,12 +98,12 @@ async fn a_team_learns_why_its_pod_moved() -> Result<()> {
         Ok(())
     })
     .await;
-    let (text, gone) = team.ask(&["explain", "pod", &evicted], "nodes").await;
+    let (text, gone) = team.ask(&["explain", "pod", &evicted], "nodes", 0).await;
     assert!(gone["exists"] == false && text.contains("MoveStarted"), "{text}");
     team.run(&["explain", "pod", &foreign, "-n", OTHER]).await.error("forbidden");
     team.run(&["explain", "pod", &foreign, "-n", "shop"]).await.error("has no pod");
 
-    let (_, map) = team.ask(&["status"], "nodes").await;
+    let (_, map) = team.ask(&["status"], "nodes", 0).await;
     assert_eq!((&map["nodes"][0]["name"], map["nodes"][0]["pods"].as_array().unwrap().len()), (&json!("node-2"), 2));
     team.run(&["status"]).await.error("name your own namespace with -n");
     let policy = cluster.dir().join("policy.yaml").display().to_string();
@@ -111,9 +112,9 @@ async fn a_team_learns_why_its_pod_moved() -> Result<()> {
         "{apiVersion: berth.dev/v1alpha1, kind: NodePlacement, metadata: {name: gpu}, spec: {\
         placementRef: {name: all}, mode: Enforce, targets: [{namespaces: {names: [shop]}}], nodeSelector: {gpu: a100}}}",
     )?;
-    let (_, audit) = team.ask(&["audit", "-f", &policy], "nodes").await;
+    let (_, audit) = team.ask(&["audit", "-f", &policy], "nodes", 1).await;
     assert_eq!((&audit["policies"][0]["counts"], &audit["preview"]), (&json!({"Unchecked": 2}), &Value::Null));
-    team.ask(&["audit"], "nodes").await;
+    assert_eq!(team.ask(&["audit"], "nodes", 0).await.1["compliant"], Value::Null);
 
     let selector = r#"--overrides={"spec": {"nodeSelector": {"disk": "ssd"}}}"#;
     let created = kubectl(cluster, &["run", "own", "-n", "shop", "--image=registry.example/main:1", selector]).await;
@@ -121,6 +122,15 @@ async fn a_team_learns_why_its_pod_moved() -> Result<()> {
         ["Warning", "disk=ssd", "berth-policies/infra"].iter().all(|word| created.stderr.contains(word)),
         "{created:?}"
     );
+
+    let huge = json!({"containers": [{"name": "main", "image": "none", "resources": {"requests": {"cpu": "9000"}}}]});
+    cluster.apply_object(&deployment("shop", "huge", 1, huge)).await?;
+    eventually("the Pending pod", async || {
+        let status = team.run(&["status", "-n", "shop"]).await;
+        ensure!(status.code == Some(1) && status.stdout.contains("Unschedulable"), "{status:#?}");
+        Ok(())
+    })
+    .await;
     Ok(())
 }
 
@@ -150,9 +160,9 @@ async fn a_team_follows_and_approves_its_own_placement() -> Result<()> {
     let (viewer, editor) =
         (Team::with_role(hub, Chart::Hub, "view").await?, Team::with_role(hub, Chart::Hub, "edit").await?);
 
-    let (text, status) = viewer.ask(&["status"], "managedclusters").await;
+    let (text, status) = viewer.ask(&["status"], "managedclusters", 0).await;
     assert!(status["placements"][0]["selected"] == 8 && !text.contains("Clusters: 0"), "{text}");
-    let (_, explained) = viewer.ask(&["explain", "placement", "shop"], "managedclusters").await;
+    let (_, explained) = viewer.ask(&["explain", "placement", "shop"], "managedclusters", 0).await;
     assert_eq!((&explained["state"], &explained["clusters"][7]["name"]), (&json!("Satisfied"), &json!("c-8")));
     viewer.run(&["explain", "placement", OTHER, "-n", OTHER]).await.error("forbidden");
     viewer.run(&["status", "c-1", "-n", "shop"]).await.error("forbidden");
@@ -164,17 +174,27 @@ async fn a_team_follows_and_approves_its_own_placement() -> Result<()> {
     let policy = json!({"apiVersion": "berth.dev/v1alpha1", "kind": "NodePlacement", "metadata": {"name": "gpu"},
         "spec": {"placementRef": {"name": "shop"}, "targets": [{"namespaces": {"names": ["shop"]}}], "nodeSelector": {"gpu": "a"}}});
     std::fs::write(&file, format!("{}\n{policy}", placement("shop", "prdo")))?;
-    let (_, plan) = viewer.ask(&["plan", "--live", "--policy-namespaces=shop", "-f", &file], "managedclusters").await;
+    let (_, plan) =
+        viewer.ask(&["plan", "--live", "--policy-namespaces=shop", "-f", &file], "managedclusters", 1).await;
     assert_eq!(plan["changes"]["policies"][0]["gained"].as_array().unwrap().len(), 8, "{plan}");
     assert_eq!((&plan["differs"], &plan["unforeseen"][0]["name"]), (&json!(true), &json!("shop")));
+    let with_pods = ["plan", "--live", "--pods", "-f", &file, "-n", "shop"];
+    viewer.run(&with_pods).await.error("it is not known whose pods");
+    viewer.run(&["plan", "--live", "-n", "shop"]).await.error("forbidden");
+    let apply = ["apply", "-n", "shop", "--dry-run=server", "-f", &file, "--kubeconfig", &editor.kubeconfig];
+    let applied = kubectl(hub, &apply).await;
+    assert!(
+        applied.stdout.contains("shop") && applied.stderr.contains("nodeplacements.berth.dev is forbidden"),
+        "{applied:#?}"
+    );
     std::fs::write(&file, placement("shop", "prod").to_string())?;
-    assert_eq!(viewer.ask(&["plan", "--live", "-f", &file], "managedclusters").await.1["differs"], false);
+    assert_eq!(viewer.ask(&["plan", "--live", "-f", &file], "managedclusters", 0).await.1["differs"], false);
     std::fs::write(&file, placement(OTHER, "prod").to_string())?;
     viewer.run(&["plan", "--live", "-f", &file, "-n", "shop"]).await.error("you may not read the Placement");
 
     hub.apply_object(&placement("shop", "prdo")).await?;
     wait_condition(hub, "Placement", "shop/shop", "RemovalsHeld", "True").await;
-    let (text, held) = editor.ask(&["approve", "shop", "--dry-run"], "managedclusters").await;
+    let (text, held) = editor.ask(&["approve", "shop", "--dry-run"], "managedclusters", 0).await;
     assert!(text.contains("c-1, c-2") && text.contains("and 3 more"), "{text}");
     let approve = ["approve", "shop", "-n", "shop", "--yes", "--digest", held["digest"].as_str().unwrap()];
     viewer.run(&approve).await.error("forbidden");
@@ -196,6 +216,18 @@ async fn a_team_s_console_shows_its_namespace(team: &Team<'_>) -> Result<()> {
             Ok(())
         })
         .await;
+    }
+    Ok(())
+}
+
+#[test]
+fn the_roles_can_be_kept_out_of_kubernetes_own() -> Result<()> {
+    for (aggregates, expected) in [(true, 2), (false, 0)] {
+        let values = json!({"aggregateRoles": aggregates});
+        let objects = Release { chart: Chart::Hub, namespace: "berth-system".into(), values }.render(None, None)?;
+        let aggregated =
+            objects.iter().filter(|object| object["metadata"]["labels"].to_string().contains("aggregate-to"));
+        assert_eq!(aggregated.count(), expected);
     }
     Ok(())
 }

@@ -74,11 +74,13 @@ pub struct Reader {
     fallback: Option<String>,
     /// The refusal that each hidden resource got.
     hidden: Arc<Mutex<BTreeMap<&'static str, Forbidden>>>,
+    /// The kinds that are forbidden in the whole cluster.
+    narrowed: Arc<Mutex<BTreeSet<Kind>>>,
 }
 
 impl Reader {
     pub fn new(client: Client, fallback: Option<&str>) -> Self {
-        Self { client, fallback: fallback.map(String::from), hidden: Arc::default() }
+        Self { client, fallback: fallback.map(String::from), hidden: Arc::default(), narrowed: Arc::default() }
     }
 
     /// Falls back to `namespace`, or else to the context's.
@@ -99,6 +101,16 @@ impl Reader {
     /// Fails if a kind has turned out to be hidden, without which there is no answer at all.
     pub fn require(&self, kind: &Kind) -> Result<()> {
         self.hidden().get(kind.plural).map_or(Ok(()), |refusal| Err(refusal.clone().into()))
+    }
+
+    /// Fails if anything has turned out to be hidden.
+    pub fn require_all(&self) -> Result<()> {
+        self.hidden().values().next().map_or(Ok(()), |refusal| Err(refusal.clone().into()))
+    }
+
+    /// Whether the kind could be read in one namespace at most.
+    pub fn has_narrowed(&self, kind: &Kind) -> bool {
+        self.narrowed.lock().unwrap_or_else(PoisonError::into_inner).contains(kind)
     }
 
     /// Notes that a resource is left out, if `error` says that it is forbidden. Any other error is returned.
@@ -156,6 +168,7 @@ impl Reader {
             bail!(Forbidden(format!("{}; name your own namespace with -n", refusal.0)));
         };
         names::dns_label(namespace).context("--namespace")?;
+        self.narrowed.lock().unwrap_or_else(PoisonError::into_inner).insert(*kind);
         let found =
             if is_namespaced { self.has_objects(kind, Some(namespace)).await } else { Err(refusal.clone().into()) };
         match found {

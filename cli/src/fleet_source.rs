@@ -40,7 +40,9 @@ impl FleetSource {
                 observe::is_dump_of_hub(&documents, false)?,
                 "the files are a managed cluster's; give a dump of the hub, or use `berth audit`"
             );
-            let source = Source { name: self.files.names().join(", "), is_dump: true, flags: Vec::new(), namespace };
+            // A command without a context would go to whichever hub is the current one.
+            let (name, flags) = (self.files.names().join(", "), vec!["--context".into(), "HUB".into()]);
+            let source = Source { name, is_dump: true, flags, namespace, ..Source::default() };
             return Ok((source, Opened::Dump(documents)));
         }
         let config = self.connection.config().await?;
@@ -49,7 +51,7 @@ impl FleetSource {
         let name = address.unwrap_or_default().to_owned();
         let reader = Reader::new(process::client(config)?, namespace.as_deref());
         ensure!(reader.serves(&CLUSTER).await?, not_a_hub(&resource(&CLUSTER)));
-        Ok((Source { name, is_dump: false, flags: self.connection.flags(), namespace }, Opened::Hub(reader)))
+        Ok((Source { name, flags: self.connection.flags(), namespace, ..Source::default() }, Opened::Hub(reader)))
     }
 }
 

@@ -122,8 +122,18 @@ enum Command {
     Agent(berth_agent::Options),
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
+/// That of a main thread. The limit on the nesting of input counts on it, and the console reads input on other threads.
+const STACK_BYTES: usize = 8 << 20;
+
+fn main() -> std::io::Result<ExitCode> {
+    Ok(tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(STACK_BYTES)
+        .build()?
+        .block_on(start()))
+}
+
+async fn start() -> ExitCode {
     berth_runtime::process::install_crypto();
     let mut words = std::env::args_os();
     let name = Name::of(&words.next().unwrap_or_default());

@@ -24,6 +24,7 @@ pub struct Source {
     pub flags: Vec<String>,
     /// The only namespace whose Placements and policies are shown.
     pub namespace: Option<String>,
+    pub strict_ocm: bool,
 }
 
 /// Why what is shown may be incomplete or out of date.
@@ -77,7 +78,7 @@ pub(crate) enum Standing {
     NonCompliant,
     NotJoined,
     NotAccepted,
-    /// It has yet to confirm the current generation of a policy.
+    /// It has yet to confirm the current generation of a policy, or the hub is silent.
     Unconfirmed,
     Healthy,
 }
@@ -97,6 +98,13 @@ impl Overview {
         let namespaces = NamespaceFilter(source.namespace.as_deref());
         let mut fleet = FleetSummary::new(hub, namespaces, doubts.hub_silence.as_deref(), now);
         fleet.healthy &= doubts.faults().is_empty();
+        for policy in fleet.policies.iter_mut().filter(|_| doubts.is_out_of_date()) {
+            if policy.state == PolicyState::Compliant {
+                (policy.state, policy.message) =
+                    (PolicyState::Unknown, "What the hub last wrote is out of date".into());
+            }
+            policy.unknown += std::mem::take(&mut policy.compliant);
+        }
         let selections = hub.selections();
         let observations = Observations::new(hub, &selections);
         let mut worst = HashMap::<&str, PolicyState>::new();
@@ -104,13 +112,20 @@ impl Overview {
             let state = worst.entry(seen.cluster).or_insert(seen.state);
             *state = seen.state.min(*state);
         }
+        worst.extend(
+            observations.orphans(namespaces).into_iter().map(|(cluster, _)| (cluster, PolicyState::NonCompliant)),
+        );
         let standing = |cluster: &ClusterRow| match (cluster.state, worst.get(&*cluster.name)) {
             (ClusterState::Unavailable, _) => Standing::Unavailable,
             (ClusterState::Unknown, _) => Standing::Unknown,
             (ClusterState::NotJoined, _) => Standing::NotJoined,
             (ClusterState::NotAccepted, _) => Standing::NotAccepted,
-            (ClusterState::Available, None | Some(PolicyState::Compliant)) => Standing::Healthy,
-            (ClusterState::Available, Some(PolicyState::Unknown)) => Standing::Unconfirmed,
+            (ClusterState::Available, None | Some(PolicyState::Compliant)) if !doubts.is_out_of_date() => {
+                Standing::Healthy
+            }
+            (ClusterState::Available, None | Some(PolicyState::Compliant | PolicyState::Unknown)) => {
+                Standing::Unconfirmed
+            }
             (ClusterState::Available, Some(_)) => Standing::NonCompliant,
         };
         let standings = fleet.clusters.iter().map(standing).collect();

@@ -153,6 +153,11 @@ pub fn hub_command(source: &Source, words: &[&str]) -> Markup {
     command(["berth"].iter().chain(words).copied().chain(source.flags.iter().map(String::as_str)))
 }
 
+/// A [`hub_command`] that runs the scheduler.
+pub fn scheduling_command(source: &Source, words: &[&str]) -> Markup {
+    hub_command(source, &Vec::from_iter(words.iter().copied().chain(source.strict_ocm.then_some("--strict-ocm"))))
+}
+
 /// A `berth` command for a managed cluster, whose context is taken to have its name.
 pub fn cluster_command(cluster: &str, words: &[&str]) -> Markup {
     command(["berth"].iter().chain(words).copied().chain(["--context", cluster]))

@@ -37,6 +37,13 @@ groups:
         annotations:
           summary: "{{ $labels.managed_cluster }} has {{ $value }} findings of type {{ $labels.type }} under {{ $labels.policy_namespace }}/{{ $labels.policy }}"
           description: berth status {{ $labels.managed_cluster }} gives each reason and remedy.
+      - alert: BerthPolicyNotSteering
+        expr: max by (policy_namespace, policy, managed_cluster) (berth_hub_policy_findings{type="NotSteering"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.policy_namespace }}/{{ $labels.policy }} steers no new pod in {{ $labels.managed_cluster }}"
+          description: berth status {{ $labels.managed_cluster }} gives the cause.
       - alert: BerthPolicyMoveFailed
         expr: max by (policy_namespace, policy, managed_cluster) (berth_hub_policy_findings{type="MoveFailed"}) > 0
         for: 1m

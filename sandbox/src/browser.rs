@@ -30,6 +30,7 @@ impl Browser {
         let mut flags = vec![
             "--headless=new".to_owned(),
             "--remote-debugging-pipe".into(),
+            "--hide-scrollbars".into(),
             "--disable-background-networking".into(),
             "--disable-component-update".into(),
             "--disable-dev-shm-usage".into(),

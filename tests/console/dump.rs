@@ -134,3 +134,34 @@ async fn the_console_answers_only_its_own_user() -> Result<()> {
     offline(&["ui", "-f", DUMP, "--listen", root.trim_start_matches("http://")]).await.error("choose another --listen");
     Ok(())
 }
+
+#[tokio::test]
+async fn a_deeply_nested_manifest_is_refused() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    let console = Console::start(Path::new(BERTH), &["-f", DUMP], &dir.path().join("ui.log")).await?;
+    let manifest = format!("apiVersion: v1\nkind: ConfigMap\ndata: {}{}", "[".repeat(100), "]".repeat(100));
+    let origin = console.url.trim_end_matches('/').rsplit_once('/').unwrap().0;
+    let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
+    let request = agent.post(format!("{}what-if", console.url)).header("origin", origin);
+    let page = request.send_form([("manifest", manifest)])?.body_mut().read_to_string()?;
+    assert!(page.contains("There is no plan"), "{page}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_report_says_what_its_dump_lacks() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    let file = dir.path().join("dump.json").display().to_string();
+    let cases = [
+        ("ClusterReport", ["No ClusterReport was read", "They are not known for"]),
+        ("NodePlacement", ["is Deleted", "east-1 still reports on it: 2 Misplaced"]),
+    ];
+    for (kind, expected) in cases {
+        let mut objects = documents(&std::fs::read_to_string(DUMP)?)?;
+        objects.retain(|object| object["kind"] != kind);
+        std::fs::write(&file, json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string())?;
+        let html = offline(&["report", "-f", &file]).await.stdout;
+        assert!(expected.iter().all(|words| html.contains(words)) && !html.contains("None is reported"), "{html}");
+    }
+    Ok(())
+}

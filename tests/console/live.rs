@@ -181,6 +181,7 @@ async fn a_hub_that_is_away_is_plain_to_see(viewer: &Viewer, url: &str, fleet: &
     viewer.reads("#source", &["Live"]).await;
     fleet.hub.server.kill();
     viewer.reads("#doubts", &["no hub replica has renewed its Lease"]).await;
+    assert!(!viewer.text(".tiles").await?.contains("Healthy"));
     fleet.hub.plane.apiserver.kill();
     viewer.reads("#doubts", &["the API server does not answer"]).await;
     viewer.reads("#source", &["Stale"]).await;
@@ -192,6 +193,6 @@ async fn a_hub_that_is_away_is_plain_to_see(viewer: &Viewer, url: &str, fleet: &
     viewer.reads("#source", &["Live"]).await;
     fleet.hub.delete("NodePlacement", "berth-policies/odd").await?;
     eventually_eq("the policies", "1", async || viewer.text("[data-count=policies]").await).await;
-    assert_eq!(viewer.text("#doubts").await?, "");
+    eventually_eq("the doubts", "", async || viewer.text("#doubts").await).await;
     Ok(())
 }

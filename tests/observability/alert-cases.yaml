@@ -126,6 +126,10 @@
     'berth_hub_policy_findings{policy="infra",managed_cluster="west",type="Misplaced"}': "_x50 1x70"
   fires: [{policy: infra, managed_cluster: east, type: Misplaced}, {policy: infra, managed_cluster: west, type: Misplaced}]
   silent: {'berth_hub_policy_findings{policy="infra",managed_cluster="east",type="Misplaced"}': "_x70 2x50"}
+- alert: BerthPolicyNotSteering
+  when: {'berth_hub_policy_findings{policy="infra",managed_cluster="east",type="NotSteering"}': "1x120"}
+  fires: [{policy: infra, managed_cluster: east}]
+  silent: {'berth_hub_policy_findings{policy="infra",managed_cluster="east",type="Misplaced"}': "1x120"}
 - alert: BerthPolicyMoveFailed
   when: {'berth_hub_policy_findings{policy="infra",managed_cluster="east",type="MoveFailed"}': "1x120"}
   fires: [{policy: infra, managed_cluster: east}]

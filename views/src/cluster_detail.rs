@@ -58,7 +58,7 @@ impl ClusterDetail {
         hub_silence: Option<&str>,
         now: Timestamp,
     ) -> Option<Self> {
-        let cluster = hub.row_with_agent(hub.clusters.get(name)?);
+        let cluster = hub.with_agent()(hub.clusters.get(name)?);
         let mut placements = BTreeSet::new();
         for (placement, selection) in selections(&hub.decisions) {
             if namespaces.includes(&placement.namespace) && selection.contains_key(name) {

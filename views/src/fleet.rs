@@ -35,7 +35,7 @@ pub struct FleetSummary {
 impl FleetSummary {
     /// `hub_silence` is the warning to give if the hub has stopped writing.
     pub fn new(hub: &HubSnapshot, namespaces: NamespaceFilter, hub_silence: Option<&str>, now: Timestamp) -> Self {
-        let mut clusters = Vec::from_iter(hub.clusters.values().map(|cluster| hub.row_with_agent(cluster)));
+        let mut clusters = Vec::from_iter(hub.clusters.values().map(hub.with_agent()));
         clusters.sort_by_key(|cluster| cluster.state);
 
         let placements = hub.placements.values().filter(|placement| namespaces.includes(&placement.namespace));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use berth_crds::{
-    berth::{AgentTooOld, CLUSTER_IMPORT, ClusterReportBody, LABEL_PROPAGATION, NODE_PLACEMENT, Shortfall},
+    berth::{AgentTooOld, CLUSTER_IMPORT, ClusterReportBody, LABEL_PROPAGATION, NODE_PLACEMENT},
     key::ObjectKey,
     ocm::{self, ManagedClusterSet, PlacementDecision},
 };
@@ -113,14 +113,22 @@ impl HubSnapshot {
         selections(&self.decisions)
     }
 
-    /// A cluster's row, with what other objects say of its agent.
-    pub(crate) fn row_with_agent(&self, cluster: &ClusterRow) -> ClusterRow {
-        let agent_version =
-            self.reports.get(&cluster.name).map(|report| report.link.agent_version.clone()).unwrap_or_default();
-        let is_too_old = |listed: &Shortfall| listed.reason == AgentTooOld::REASON && listed.name == cluster.name;
-        let policies = self.policies.values().filter(|policy| policy.clusters.iter().any(is_too_old));
-        let too_old_for = policies.map(|policy| qualified_name(&policy.namespace, &policy.name)).collect();
-        ClusterRow { agent_version, too_old_for, ..cluster.clone() }
+    /// Adds to a cluster's row what other objects say of its agent.
+    pub(crate) fn with_agent(&self) -> impl Fn(&ClusterRow) -> ClusterRow {
+        let mut too_old = BTreeMap::<&str, Vec<String>>::new();
+        for policy in self.policies.values() {
+            for listed in policy.clusters.iter().filter(|listed| listed.reason == AgentTooOld::REASON) {
+                too_old.entry(&listed.name).or_default().push(qualified_name(&policy.namespace, &policy.name));
+            }
+        }
+        move |cluster| ClusterRow {
+            agent_version: self
+                .report(&cluster.name)
+                .map(|report| report.link.agent_version.clone())
+                .unwrap_or_default(),
+            too_old_for: too_old.get(&*cluster.name).cloned().unwrap_or_default(),
+            ..cluster.clone()
+        }
     }
 
     pub(crate) fn pauses_in_force(&self, now: Timestamp) -> impl Iterator<Item = &PauseRow> {

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{
+    NamespaceFilter,
     cluster::ClusterState,
     hub::HubSnapshot,
     placement::{Selection, Selections},
@@ -57,6 +58,7 @@ impl<'a> Observation<'a> {
         };
         let (mut state, mut message) = match (live, report.filter(is_current)) {
             _ if !policy.is_sent_to_agents => unlisted_import(policy),
+            (None, _) if !hub.reports.contains_key(cluster) => (PolicyState::Unknown, "the cluster has no report"),
             (None, _) => (PolicyState::Unknown, "the cluster is out of reach"),
             (_, None) => (PolicyState::Unknown, "the agent has not confirmed this generation"),
             (_, Some(report)) if report.compliant => (PolicyState::Compliant, ""),
@@ -89,11 +91,14 @@ impl<'a> Observation<'a> {
     }
 }
 
+fn lists_every_shortfall(policy: &PolicyRow) -> bool {
+    policy.is_status_current
+        && policy.clusters.len() as u64 >= u64::from(policy.non_compliant) + u64::from(policy.unknown)
+}
+
 /// The hub carries out an import of klusterlets itself, so only the policy's status tells how a cluster stands.
 fn unlisted_import(policy: &PolicyRow) -> (PolicyState, &'static str) {
-    let lists_every_shortfall =
-        policy.clusters.len() as u64 >= u64::from(policy.non_compliant) + u64::from(policy.unknown);
-    if policy.is_status_current && lists_every_shortfall {
+    if lists_every_shortfall(policy) {
         (PolicyState::Compliant, "")
     } else {
         (PolicyState::Unknown, "the policy's status does not say")
@@ -121,14 +126,29 @@ impl<'a> Observations<'a> {
         Self { hub, selections, reports }
     }
 
+    /// Each connected cluster that does not comply with a policy which is gone, with its report on that.
+    pub fn orphans(&self, namespaces: NamespaceFilter) -> Vec<(&'a str, &'a PolicyReport)> {
+        let gone = self.reports.iter().filter(|([kind, namespace, name], _)| {
+            namespaces.includes(namespace) && self.hub.policy(kind, &ObjectKey::new(namespace, name)).is_none()
+        });
+        let mut orphans = Vec::from_iter(gone.flat_map(|(_, reports)| reports).copied());
+        orphans.retain(|(cluster, report)| !report.compliant && live_report(self.hub, cluster).is_some());
+        orphans.sort_by_key(|(cluster, report)| (*cluster, &report.namespace, &report.name));
+        orphans
+    }
+
     /// The clusters that the policy selects, that its status names or that still report on it, the worst first.
     pub fn of(&self, policy: &'a PolicyRow) -> Vec<Observation<'a>> {
         static NONE: Selection = Selection::new();
         let selected = self.selections.get(&ObjectKey::new(&policy.namespace, &policy.placement));
         let selected = selected.filter(|_| policy.state != PolicyState::NotAccepted).unwrap_or(&NONE);
-        // A decision may list a cluster outside the namespace's sets, or one that is gone. The hub serves neither.
-        let served =
-            selected.keys().filter(|name| self.hub.clusters.is_empty() || self.hub.clusters.contains_key(*name));
+        // A decision may list a cluster that is gone, or one outside the namespace's sets. The hub serves neither. It
+        // would list a served one whose report lacks the policy.
+        let status_decides = policy.is_sent_to_agents && lists_every_shortfall(policy);
+        let served = selected.keys().filter(|name| {
+            let exists = self.hub.clusters.is_empty() || self.hub.clusters.contains_key(*name);
+            exists && !(status_decides && self.hub.reports.contains_key(*name))
+        });
         let named = served.chain(policy.clusters.iter().map(|listed| &listed.name));
         let mut clusters = BTreeMap::from_iter(named.map(|name| (name.as_str(), None)));
         let reporting = self.reports.get(&[&*policy.kind, &policy.namespace, &policy.name]).into_iter().flatten();

@@ -39,7 +39,7 @@ mod steering;
 #[cfg(test)]
 mod tests;
 
-pub use evaluation::evaluate::{Evaluation, audit};
+pub use evaluation::evaluate::{Evaluation, audit, stuck_after_steering};
 pub use eviction::backoff::EvictionBackoff;
 pub use eviction::candidate::Candidate;
 pub use eviction::input::EvalInput;

@@ -76,7 +76,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         preview.iter_mut().for_each(|preview| preview.retain_namespace(namespace));
     }
     let compliant = reports.iter().all(|report| report.compliant);
-    let mut result = json!({"compliant": compliant, "policies": reports});
+    // Without its node, a pod that carries the rule may still break it.
+    let verdict = (!compliant || !audited.cluster.hides_nodes).then_some(compliant);
+    let mut result = json!({"compliant": verdict, "policies": reports});
     if let Some(preview) = &preview {
         result["preview"] = json!(preview);
     }

@@ -24,6 +24,8 @@ pub struct ClusterSnapshot {
     pub is_complete: bool,
     pub unseen: Unseen,
     pub(super) is_dump: bool,
+    /// Whether the nodes, or the pods of other namespaces, are hidden.
+    is_for_a_team: bool,
     documents: Vec<Document>,
 }
 
@@ -77,6 +79,10 @@ impl ClusterSnapshot {
     async fn fetch(reader: &Reader, policies: &Policies, predicts_moves: bool) -> anyhow::Result<Self> {
         let mut objects = policies.fetch(reader).await?;
         reader.require(&Kind::POD)?;
+        let is_for_a_team = [Kind::NODE, Kind::POD].iter().any(|kind| reader.has_narrowed(kind));
+        if !is_for_a_team {
+            reader.require_all()?;
+        }
 
         // The other findings hold without these kinds, so a missing permission to list one is just a warning.
         let guards = policies.labels.iter().flat_map(|policy| policy.kinds()).filter(|kind| only_guards(*kind));
@@ -111,7 +117,7 @@ impl ClusterSnapshot {
         snapshot.is_complete = has_all(&Installed::KINDS);
         snapshot.cluster.storage.complete = has_all(&Storage::KINDS[..]);
         snapshot.cluster.hides_nodes = unseen.hides(&Kind::NODE);
-        Ok(Self { unseen, ..snapshot })
+        Ok(Self { unseen, is_for_a_team, ..snapshot })
     }
 
     pub fn new(documents: Vec<Document>) -> Self {
@@ -136,7 +142,16 @@ impl ClusterSnapshot {
                 warnings.add(&document.origin, &[], &left_out(document, error));
             }
         }
-        Self { cluster, gates, installed, is_complete: false, unseen: Unseen::default(), is_dump: false, documents }
+        Self {
+            cluster,
+            gates,
+            installed,
+            is_complete: false,
+            unseen: Unseen::default(),
+            is_dump: false,
+            is_for_a_team: false,
+            documents,
+        }
     }
 
     /// The reports of the NodePlacements, and then those of the LabelPropagations.
@@ -151,7 +166,7 @@ impl ClusterSnapshot {
 
     /// Whether all that decides if a pod has room elsewhere could be read.
     pub fn can_predict_moves(&self) -> bool {
-        !self.cluster.hides_nodes && !self.unseen.hides_other_namespaces()
+        !self.is_for_a_team
     }
 
     /// The object as it was read.

@@ -16,7 +16,7 @@ use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
 use super::{heartbeat, objects::ObjectId, selection::KindsToRead};
-use crate::connection::{document, resource};
+use crate::connection::{Forbidden, document, resource};
 
 const CLOCK_INTERVAL: Duration = Duration::from_secs(15);
 const PROBE_INTERVAL: Duration = Duration::from_secs(5);
@@ -76,7 +76,10 @@ pub fn news(client: &Client, kinds: &KindsToRead, is_hub: bool) -> BoxStream<'st
         let pauses = stream::iter([Duration::ZERO]).chain(stream::repeat(PROBE_INTERVAL));
         let probes = pauses.zip(stream::repeat(client.clone())).then(|(pause, client)| async move {
             sleep(pause).await;
-            News::HubSilence(heartbeat::silence(&client).await.unwrap_or_default())
+            News::HubSilence(heartbeat::silence(&client).await.unwrap_or_else(|error| {
+                // A view names forbidden Leases among what it may not read.
+                (!error.is::<Forbidden>()).then(|| "the hub's Leases cannot be listed, so it may have stopped".into())
+            }))
         });
         streams.push(probes.boxed());
     }

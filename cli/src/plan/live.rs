@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     access::Reader,
-    hub_kinds::{IMPORT, LABEL_PROPAGATION, NODE_PLACEMENT},
+    hub_kinds::{CLUSTER, IMPORT, LABEL_PROPAGATION, NODE_PLACEMENT},
     input::{self, Document, Warnings},
     lint::{self, Topic},
     output::{Format, progress},
@@ -32,6 +32,10 @@ pub async fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let reader = Reader::new(client.clone(), Some(namespace).filter(|_| !args.all_namespaces));
     let mut report = plan(&reader, namespace, args).await?;
     if let Some(changes) = report.changes.as_ref().filter(|_| args.pods) {
+        ensure!(
+            report.unforeseen.is_empty(),
+            "you may not read the ManagedClusters, so it is not known whose pods these files affect; leave --pods out"
+        );
         report.preview = Some(pods::ask(&client, &changes.policies, &report.new_labels, args.timeout).await?);
     }
     args.output().print(&report, || {
@@ -58,6 +62,10 @@ async fn plan(reader: &Reader, namespace: &str, args: &Args) -> anyhow::Result<R
     hub.extend(policies.into_iter().flatten());
 
     let unseen = reader.unseen();
+    // Only a team's plan of files has a meaning without the scheduler.
+    if args.files.is_empty() || !unseen.hides(&CLUSTER) {
+        reader.require_all()?;
+    }
     let settings = Settings {
         strict_ocm: args.strict_ocm,
         namespace: if unseen.hides_other_namespaces() {

@@ -49,8 +49,9 @@ pub fn unforeseen(
     Ok(changes.collect())
 }
 
-/// The spec, and the annotations apart from kubectl's.
-fn scheduled_by(object: &Value) -> (&Value, Vec<(&String, &Value)>) {
+/// The spec, the labels, and the annotations apart from kubectl's.
+fn scheduled_by(object: &Value) -> impl PartialEq {
     let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
-    (&object["spec"], annotations.filter(|(key, _)| !key.starts_with("kubectl.kubernetes.io/")).collect())
+    let annotations = Vec::from_iter(annotations.filter(|(key, _)| !key.starts_with("kubectl.kubernetes.io/")));
+    (&object["spec"], &object["metadata"]["labels"], annotations)
 }

@@ -31,7 +31,11 @@ pub fn unfinished(rows: &[Progress], limit: Limit) -> Section {
     titled(totals(rows), limit.table(header, rows, |row| cells([row.policy.clone(), cluster(row)], row)))
 }
 
-pub fn rollout(RolloutDetail { policy, clusters, .. }: &RolloutDetail, limit: Limit) -> Vec<Section> {
+pub fn rollout(
+    RolloutDetail { policy, clusters, .. }: &RolloutDetail,
+    hides_moves: bool,
+    limit: Limit,
+) -> Vec<Section> {
     let name = qualified_name(&policy.namespace, &policy.name);
     let title =
         format!("{} {name}: generation {}, {}, {:?}", policy.kind, policy.generation, policy.mode, policy.state);
@@ -49,7 +53,8 @@ pub fn rollout(RolloutDetail { policy, clusters, .. }: &RolloutDetail, limit: Li
     if let Some(stuck) = clusters.iter().find(|row| is_stuck(row)) {
         table.push(Tone::Faint.paint(&format!("To see why a pod does not move: berth status {}", stuck.cluster)));
     }
-    vec![[Tone::Bold.paint(&title)].into_iter().chain(conditions).collect(), titled(totals(clusters), table)]
+    let moves = if hides_moves { Section::new() } else { titled(totals(clusters), table) };
+    vec![[Tone::Bold.paint(&title)].into_iter().chain(conditions).collect(), moves]
 }
 
 fn totals(rows: &[Progress]) -> String {

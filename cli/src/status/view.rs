@@ -9,7 +9,12 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{cluster, fleet, moves, nodes, text::Limit};
-use crate::{access::Unseen, hub_kinds::CLUSTER, observe::Objects, output::Tone};
+use crate::{
+    access::Unseen,
+    hub_kinds::{CLUSTER, REPORT},
+    observe::Objects,
+    output::Tone,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Subject {
@@ -105,7 +110,9 @@ impl Report {
         let mut sections = match &self.content {
             Content::Fleet(fleet) => fleet::sections(fleet, self.unseen.hides(&CLUSTER), limit),
             Content::Cluster(detail) => cluster::sections(detail, limit),
-            Content::Rollout(detail) => moves::rollout(detail, limit),
+            Content::Rollout(detail) => {
+                moves::rollout(detail, [CLUSTER, REPORT].iter().any(|kind| self.unseen.hides(kind)), limit)
+            }
             Content::Nodes(map) => map.sections(limit),
         };
         if self.is_healthy() {

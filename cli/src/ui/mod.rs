@@ -53,13 +53,15 @@ fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
 pub async fn run(args: Args) -> Result<ExitCode> {
     let listener = TcpListener::bind(args.listen).await;
     let listener = listener.with_context(|| format!("cannot listen on {}; choose another --listen", args.listen))?;
-    let console = match args.source.open().await? {
-        (source, Opened::Dump(documents)) => Arc::new(Console::of_dump(source, args.strict_ocm, documents)?),
-        (source, Opened::Hub(reader)) => {
+    let (mut source, opened) = args.source.open().await?;
+    source.strict_ocm = args.strict_ocm;
+    let console = match opened {
+        Opened::Dump(documents) => Arc::new(Console::of_dump(source, documents)?),
+        Opened::Hub(reader) => {
             let mut kinds = KindsToRead::of_hub(&reader, &[DECISION], true).await?;
             kinds.add_optional(&reader, &[SCORE, HISTORY]).await?;
             heartbeat::check_permission(&reader).await?;
-            let console = Arc::new(Console::of_hub(source, args.strict_ocm, &kinds, reader.unseen()));
+            let console = Arc::new(Console::of_hub(source, &kinds, reader.unseen()));
             tokio::spawn(console.clone().follow(observe::news(&reader.client, &kinds, true)));
             console
         }

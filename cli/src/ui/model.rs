@@ -28,7 +28,6 @@ const NEWS_AT_ONCE: usize = 256;
 
 pub struct Console {
     pub source: Source,
-    pub strict_ocm: bool,
     model: RwLock<Model>,
     version: watch::Sender<u64>,
     overview: Memo<(u64, Doubts), Overview>,
@@ -39,6 +38,8 @@ pub struct Model {
     pub stored: Stored,
     /// Whether every kind has been listed once. A later list only adds and removes what has changed.
     has_loaded: bool,
+    /// Whether it is known if the hub runs.
+    has_probed: bool,
 }
 
 /// The last result of some costly work. Whoever needs it meanwhile waits for the one who works it out.
@@ -59,27 +60,24 @@ impl<K: PartialEq, V> Memo<K, V> {
 }
 
 impl Console {
-    pub fn of_dump(source: Source, strict_ocm: bool, documents: Vec<Document>) -> anyhow::Result<Self> {
+    pub fn of_dump(source: Source, documents: Vec<Document>) -> anyhow::Result<Self> {
         let mut stored = Stored::default();
         let mut objects =
             Objects::load(documents, |document| stored.set(&ObjectId::of(document), Some(&document.object)))?;
         objects.objects.clear();
-        Ok(Self::new(source, strict_ocm, Model { follower: Follower::new(objects, []), stored, has_loaded: true }))
-    }
-
-    pub fn of_hub(source: Source, strict_ocm: bool, kinds: &KindsToRead, unseen: Unseen) -> Self {
-        let follower = Follower::new(Objects::hiding(unseen), kinds.0.keys().copied());
-        Self::new(source, strict_ocm, Model { follower, stored: Stored::default(), has_loaded: false })
-    }
-
-    fn new(source: Source, strict_ocm: bool, model: Model) -> Self {
-        Self {
+        Ok(Self::new(
             source,
-            strict_ocm,
-            model: RwLock::new(model),
-            version: watch::Sender::new(1),
-            overview: Memo::default(),
-        }
+            Model { follower: Follower::new(objects, []), stored, has_loaded: true, has_probed: true },
+        ))
+    }
+
+    pub fn of_hub(source: Source, kinds: &KindsToRead, unseen: Unseen) -> Self {
+        let follower = Follower::new(Objects::hiding(unseen), kinds.0.keys().copied());
+        Self::new(source, Model { follower, stored: Stored::default(), has_loaded: false, has_probed: false })
+    }
+
+    fn new(source: Source, model: Model) -> Self {
+        Self { source, model: RwLock::new(model), version: watch::Sender::new(1), overview: Memo::default() }
     }
 
     pub async fn follow(self: Arc<Self>, news: impl Stream<Item = News> + Unpin) {
@@ -140,8 +138,9 @@ impl Model {
                 return true;
             }
         }
-        let has_changed = self.follower.apply(news);
-        self.has_loaded |= self.follower.is_complete();
-        has_changed
+        self.has_probed |= matches!(news, News::HubSilence(_));
+        let (had_loaded, has_changed) = (self.has_loaded, self.follower.apply(news));
+        self.has_loaded |= self.has_probed && self.follower.is_complete();
+        has_changed || had_loaded != self.has_loaded
     }
 }

@@ -12,14 +12,16 @@ use berth_console::{
         what_if::{Answer, MAX_MANIFEST_BYTES},
     },
 };
-use berth_crds::key::ObjectKey;
+use berth_crds::{key::ObjectKey, kind::Kind};
 use berth_scheduler::Explanation;
 use berth_views::history::Timeline;
 use jiff::Timestamp;
 
 use super::model::{Console, Memo};
 use crate::{
-    hub_kinds::{CLUSTER, FOOTPRINT, HISTORY, IMPORT, LABEL_PROPAGATION, NODE_PLACEMENT, REPORT, SCHEDULING},
+    hub_kinds::{
+        BINDING, CLUSTER, FOOTPRINT, HISTORY, IMPORT, LABEL_PROPAGATION, NODE_PLACEMENT, REPORT, SCHEDULING, SET,
+    },
     input::{self, Warnings},
     plan::{self, Settings},
     simulation::{Simulation, counts_slots},
@@ -70,8 +72,9 @@ impl Pages {
         let [scheduling, footprints, reports] = self.console.read(|model| {
             let unseen = &model.follower.objects.unseen;
             let sees_all = !unseen.hides_other_namespaces() && !SCHEDULING.iter().any(|kind| unseen.hides(kind));
-            let has_clusters = !self.console.source.is_dump || !model.stored.excerpt(&[CLUSTER]).is_empty();
-            (sees_all && has_clusters)
+            let holds = |kind: &Kind| !model.stored.excerpt(&[*kind]).is_empty();
+            let is_whole = !self.console.source.is_dump || [CLUSTER, SET, BINDING].iter().all(holds);
+            (sees_all && is_whole)
                 .then(|| [&SCHEDULING[..], &[FOOTPRINT], &[REPORT]].map(|kinds| model.stored.excerpt(kinds)))
         })??;
         // Other Placements matter only through their decisions, and through the slots that they hold.
@@ -80,7 +83,7 @@ impl Pages {
             .filter(|object| object.kind() != "Placement" || object.key() == *key || counts_slots(object));
         let reports = (!footprints.is_empty()).then(|| reports.documents()).into_iter().flatten();
         let documents = scheduling.chain(footprints.documents()).chain(reports);
-        Simulation::of_hub(documents, self.console.strict_ocm).scheduler.explain(key, Timestamp::now())
+        Simulation::of_hub(documents, self.console.source.strict_ocm).scheduler.explain(key, Timestamp::now())
     }
 
     /// `manifest` is `None` if the request was too large to be read.
@@ -114,7 +117,7 @@ impl Pages {
             hub.extend(reports.documents());
         }
         let settings = Settings {
-            strict_ocm: self.console.strict_ocm,
+            strict_ocm: self.console.source.strict_ocm,
             namespace,
             policy_namespaces: &[POLICY_NAMESPACE.into()],
             unseen: &unseen,

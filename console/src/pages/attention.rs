@@ -101,7 +101,7 @@ pub(super) fn cluster_remedy(cluster: &ClusterRow, source: &Source) -> Markup {
 pub(super) fn placement_remedy(placement: &PlacementRow, source: &Source) -> Markup {
     html! {
         @if placement.state == PlacementState::RemovalsHeld {
-            (hub_command(source, &["approve", &placement.name, "-n", &placement.namespace]))
+            (widgets::scheduling_command(source, &["approve", &placement.name, "-n", &placement.namespace]))
         }
     }
 }

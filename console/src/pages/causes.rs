@@ -70,7 +70,7 @@ fn cause(found: &[Found], by: By, query: &Query) -> Markup {
                 By::Cluster => widgets::cluster(cluster),
                 By::Policy => widgets::policy(&report.kind, &report.namespace, &report.name),
             },
-            or_dash(&finding.node),
+            html! { span.unbroken { (or_dash(&finding.node)) } },
             html! { (finding.message) @if finding.remedy != *remedy { br; span.faint { "Remedy: " (finding.remedy) } } },
         ]
     };

@@ -99,16 +99,16 @@ fn overview(context: Context, detail: &ClusterDetail) -> Markup {
 }
 
 fn policies(policies: &[ClusterPolicy], query: &Query) -> Markup {
-    let header = ["Policy", "Kind", "Mode", "State", "Checked", "Findings"];
+    let header = ["Policy", "State", "Kind", "Mode", "Checked", "Findings"];
     let table = short_table("Policies", &header, policies, query, |ClusterPolicy { state, note, report }| {
         let counts = report.counts.iter().map(|(type_, count)| html! { (number(*count)) " " (type_) });
         let notes = note.iter().map(|note| format!("{}: {}", note.reason, note.message));
         let notes = notes.chain((!report.error.is_empty()).then(|| report.error.clone()));
         [
             widgets::policy(&report.kind, &report.namespace, &report.name),
+            state.badge(),
             or_dash(&report.kind),
             or_dash(&report.mode),
-            state.badge(),
             or_dash(&number(report.checked)),
             list_of(counts.chain(notes.map(|note| or_dash(&note))), usize::MAX),
         ]

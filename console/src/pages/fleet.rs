@@ -85,17 +85,17 @@ fn policies(rows: &[PolicyRow], query: &Query) -> Markup {
     let shown = searched(rows, query, |row| qualified_name(&row.namespace, &row.name));
     let table = short_table(
         "Policies",
-        &["Policy", "Kind", "Mode", "State", "Clusters that comply"],
+        &["Policy", "State", "Clusters that comply", "Kind", "Mode"],
         &shown,
         query,
         |row| {
             let parts = [(Level::Good, row.compliant), (Level::Bad, row.non_compliant), (Level::Warning, row.unknown)];
             [
                 widgets::policy(&row.kind, &row.namespace, &row.name),
-                or_dash(&row.kind),
-                or_dash(&row.mode),
                 html! { (row.state.badge()) @if row.is_halted() { " " (widgets::badge(Level::Bad, "Halted")) } },
                 html! { div.share { (bar(parts.map(|(level, count)| (level, count as usize)))) (number(row.compliant)) " of " (number(row.selected)) } },
+                or_dash(&row.kind),
+                or_dash(&row.mode),
             ]
         },
     );

@@ -7,7 +7,7 @@ use crate::{
     frame::{Page, Section},
     overview::Context,
     query::Query,
-    widgets::{Level, callout, hub_command, section},
+    widgets::{Level, callout, scheduling_command, section},
     words,
 };
 
@@ -56,7 +56,8 @@ fn render(context: Context, Answer { warnings, plan }: &Answer) -> Markup {
             Ok(lines) => {
                 pre.card.plan { @for line in lines { span class=(class(line)) { (line) } "\n" } }
                 p.rest { "That is as of " (crate::widgets::time(context.now)) ". To ask the agents which pods would move, save the manifest and run:" }
-                (hub_command(context.source, &["plan", "--live", "--pods", "-f", "manifest.yaml"]))
+                @let namespace = context.source.namespace.as_deref().unwrap_or("default");
+                (scheduling_command(context.source, &["plan", "--live", "--pods", "-f", "manifest.yaml", "-n", namespace]))
             }
         }
     }

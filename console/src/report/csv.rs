@@ -69,6 +69,11 @@ impl Report<'_> {
             let (cluster, reason) = ((&warning.cluster).into(), (&warning.reason).into());
             writer.serialize(Row { cluster, reason, ..row("warning", &warning.message) })?;
         }
+        for problem in &self.problems {
+            let [kind, namespace, name, state] =
+                [&problem.kind, &problem.namespace, &problem.name, &problem.state].map(Cell::from);
+            writer.serialize(Row { kind, namespace, name, state, ..row("problem", &problem.message) })?;
+        }
         for known in self.clusters {
             let (cluster, state) = ((&known.name).into(), (&known.state.name()).into());
             writer.serialize(Row { cluster, state, ..row("cluster", &known.message) })?;
@@ -115,7 +120,7 @@ fn cluster_rows(cluster: &InCluster, base: &Row) -> Vec<Row> {
         record: "observation",
         checked: optional(cluster.checked),
         exempt: optional(cluster.exempt),
-        exceptions: (&(cluster.exceptions.len() as u64 + cluster.unlisted_exceptions)).into(),
+        exceptions: optional(cluster.checked.map(|_| cluster.exceptions.len() as u64 + cluster.unlisted_exceptions)),
         message: (&cluster.message).into(),
         ..base.clone()
     }];

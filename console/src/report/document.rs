@@ -16,6 +16,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::problems::{Problem, problems};
 use crate::{overview::Context, widgets::State, words};
 
 #[derive(Serialize)]
@@ -30,6 +31,7 @@ pub struct Report<'a> {
     counts: Counts,
     pub(super) pauses: &'a [PauseRow],
     pub(super) warnings: &'a [Warning],
+    pub(super) problems: Vec<Problem>,
     pub(super) clusters: &'a [ClusterRow],
     pub(super) policies: Vec<Policy<'a>>,
     #[serde(skip)]
@@ -55,10 +57,11 @@ pub(super) struct Policy<'a> {
     name: &'a str,
     generation: i64,
     state: PolicyState,
+    message: &'a str,
     selected: u32,
-    compliant: u32,
-    non_compliant: u32,
-    unknown: u32,
+    pub compliant: u32,
+    pub non_compliant: u32,
+    pub unknown: u32,
     /// In plain words.
     pub declared: Vec<String>,
     spec: &'a Value,
@@ -93,6 +96,8 @@ impl<'a> Report<'a> {
             let mut clusters =
                 Vec::from_iter(observations.of(row).into_iter().map(|seen| InCluster::new(seen, context)));
             clusters.sort_by_key(|cluster| cluster.state);
+            let is_counted = row.is_status_current && !doubts.is_out_of_date();
+            let (compliant, non_compliant) = if is_counted { (row.compliant, row.non_compliant) } else { (0, 0) };
             Policy {
                 row,
                 kind: &row.kind,
@@ -100,10 +105,11 @@ impl<'a> Report<'a> {
                 name: &row.name,
                 generation: row.generation,
                 state: row.state,
+                message: &row.message,
                 selected: row.selected,
-                compliant: row.compliant,
-                non_compliant: row.non_compliant,
-                unknown: row.unknown,
+                compliant,
+                non_compliant,
+                unknown: row.selected.saturating_sub(compliant).saturating_sub(non_compliant),
                 declared: words::describe(row),
                 spec: &row.spec,
                 unnamed_clusters: (row.selected as usize).saturating_sub(clusters.len()),
@@ -112,15 +118,24 @@ impl<'a> Report<'a> {
         };
         let dump =
             source.is_dump.then(|| "This is from a dump, so it shows the fleet as it was when that was taken.".into());
+        let lacks_reports = !hub.serves_agents() && fleet.policies.iter().any(|policy| policy.selected > 0);
+        let no_reports = lacks_reports.then(|| "No ClusterReport was read, so the exceptions are not known.".into());
         Self {
             generated_at: now.round(jiff::Unit::Second).unwrap_or(now),
             source: &source.name,
             namespace: source.namespace.as_deref(),
             healthy: fleet.healthy,
-            caveats: doubts.faults().into_iter().chain(doubts.describe_unseen()).chain(dump).collect(),
+            caveats: doubts
+                .faults()
+                .into_iter()
+                .chain(doubts.describe_unseen())
+                .chain(dump)
+                .chain(no_reports)
+                .collect(),
             counts: Counts::of(fleet),
             pauses: &fleet.pauses,
             warnings: &fleet.warnings,
+            problems: problems(fleet, &observations.orphans(context.namespaces())),
             clusters: &fleet.clusters,
             policies: fleet.policies.iter().map(policy).collect(),
             context,

@@ -64,6 +64,10 @@ impl Report<'_> {
                 @for pause in self.pauses {
                     (callout(Level::Warning, html! { "Paused by " (pause.name) ": " (pause.reason) }, html! { p { "It applies to " (pause.scope.to_string()) "." } }))
                 }
+                @for problem in &self.problems {
+                    @let name = qualified_name(&problem.namespace, &problem.name);
+                    (callout(Level::Warning, html! { (problem.kind) " " (name) " is " (problem.state) }, html! { p { (problem.message) } }))
+                }
                 @for warning in self.warnings.iter().filter(|warning| !warning.cluster.is_empty()) {
                     (callout(Level::Warning, html! { (warning.reason) ": " (warning.cluster) }, html! { p { (warning.message) } }))
                 }
@@ -114,13 +118,16 @@ fn render_policy(position: usize, policy: &Policy) -> Markup {
             html! { (finding.message) @if !finding.remedy.is_empty() { br; span.faint { "Remedy: " (finding.remedy) } } },
         ]
     }));
+    let unreported =
+        policy.clusters.iter().filter(|cluster| row.is_sent_to_agents && cluster.checked.is_none()).count();
     html! {
         section id={ "policy-" (position) } {
             h2 { (name) " " (row.state.badge()) }
             p {
-                "Generation " (row.generation) ". Of " (counted(row.selected, "cluster", "clusters")) ": " (number(row.compliant)) " compliant, "
-                (number(row.non_compliant)) " non-compliant, " (number(row.unknown)) " unknown."
+                "Generation " (row.generation) ". Of " (counted(row.selected, "cluster", "clusters")) ": " (number(policy.compliant)) " compliant, "
+                (number(policy.non_compliant)) " non-compliant, " (number(policy.unknown)) " unknown."
             }
+            @if !row.message.is_empty() { p { (row.message) } }
             h3 { "Declared" }
             div.columns {
                 div.card { ul.words { @for sentence in &policy.declared { li { (sentence) } } } }
@@ -135,7 +142,8 @@ fn render_policy(position: usize, policy: &Policy) -> Markup {
                 p.rest { "The hub counts " (counted(policy.unnamed_clusters, "more cluster", "more clusters")) " that it does not name." }
             }
             h3 { "Exceptions" }
-            @if exceptions.is_empty() { (empty("None is reported.")) } @else {
+            @if unreported > 0 { p { "They are not known for " (counted(unreported, "cluster", "clusters")) " without a report." } }
+            @if exceptions.is_empty() { @if unreported == 0 { (empty("None is reported.")) } } @else {
                 (table(&format!("Exceptions to {name}"), &["Cluster", "Object", "Node", "Reason", "Why"], exceptions))
             }
             @for cluster in policy.clusters.iter().filter(|cluster| cluster.unlisted_exceptions > 0) {

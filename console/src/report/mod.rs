@@ -3,5 +3,6 @@
 mod csv;
 mod document;
 mod html;
+mod problems;
 
 pub use document::Report;

@@ -22,14 +22,24 @@ edit:
       resources: [placements]
       verbs: [get, list, watch, create, update, patch, delete]
     - apiGroups: [berth.dev]
-      resources: [nodeplacements, labelpropagations, clusterimports, footprints]
+      resources: [nodeplacements, labelpropagations, clusterimports]
+      verbs: [get, list, watch]
+    - apiGroups: [berth.dev]
+      resources: [footprints]
+      verbs: [get, list, watch, create, update, patch, delete]
+    - apiGroups: [""]
+      resources: [events]
+      verbs: [get, list, watch]
+# A policy evicts and taints across the fleet, so this is granted only by a binding of its own.
+policy-edit:
+  aggregateTo: []
+  rules:
+    - apiGroups: [berth.dev]
+      resources: [nodeplacements, labelpropagations, clusterimports]
       verbs: [get, list, watch, create, update, patch, delete]
     - apiGroups: [berth.dev]
       resources: [previews]
       verbs: [get, create, delete]
-    - apiGroups: [""]
-      resources: [events]
-      verbs: [get, list, watch]
 # All that `berth status`, `berth ui`, `berth report` and `berth history` read.
 fleet-view:
   aggregateTo: []

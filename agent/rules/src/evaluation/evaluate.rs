@@ -64,6 +64,21 @@ pub fn audit(cluster: &Cluster, policies: &Policies) -> Vec<PolicyReport> {
     input.evaluate_all_namespaces(false).reports
 }
 
+/// The steered pods for which the scheduler finds no node. This needs no policy, so it serves a user who may read none.
+pub fn stuck_after_steering(cluster: &Cluster) -> impl Iterator<Item = Finding> {
+    let pods = cluster.pods.values().flat_map(BTreeMap::values).filter(|pod| pod.is_stuck());
+    pods.filter_map(|pod| {
+        let (policies, why) = (pod.placed_by.as_ref()?, pod.waiting_for.as_deref().map_or("", String::as_str));
+        Some(Finding {
+            type_: FindingType::Pending.to_string(),
+            reason: "Unschedulable".into(),
+            message: format!("{policies} steered the pod, and the scheduler finds no node for it: {why}"),
+            remedy: "see what was added with `berth explain pod`, and tell whoever keeps that policy".into(),
+            ..pod_finding(pod)
+        })
+    })
+}
+
 impl EvalInput<'_> {
     pub fn evaluate(&self) -> Evaluation {
         self.evaluate_all_namespaces(true)

@@ -124,7 +124,8 @@ impl Cluster {
         let earliest = record.started_at.0.as_second() - CLOCK_SKEW;
         let is_new = |pod: &&Pod| !pod.terminating && *pod.uid != record.pod_uid && pod.created >= earliest;
         let new_pods = self.pods_owned_by(&record.namespace, &record.owner).filter(is_new);
-        new_pods.max_by_key(|pod| (!pod.ready, pod.created))
+        // Times have whole seconds, so a sibling that has yet to move may seem as new.
+        new_pods.max_by_key(|pod| (!pod.ready, pod.created, pod.node.as_deref() != Some(&record.from_node)))
     }
 
     pub fn node_of(&self, pod: &Pod) -> Option<&Node> {

@@ -98,3 +98,13 @@ fn a_failed_move_names_the_replacement_and_what_it_waits_for() {
         assert!(finding.type_ == "MoveFailed" && finding.message.starts_with(expected), "{finding:?}");
     }
 }
+
+#[test]
+fn a_sibling_from_the_same_second_is_not_taken_for_the_replacement() {
+    let record = World::new().pair(&[]).evaluate().next.unwrap().record;
+    let created = ["metadata: {creationTimestamp: '1970-01-01T00:16:40Z'}"];
+    for (sibling, replacement) in [("web-2", "web-3"), ("web-3", "web-2")] {
+        let world = World::new().pod(sibling, "worker", &created).pod(replacement, "infra-a", &created);
+        assert_eq!(node_of_replacement(&record, &world.cluster).as_deref(), Some("infra-a"));
+    }
+}

@@ -61,6 +61,9 @@ impl Map {
 
         let reports = berth_rules::audit(&cluster, &policies);
         let mut findings = Vec::from_iter(reports.into_iter().flat_map(|report| report.findings));
+        if objects.unseen.names().iter().any(|hidden| hidden == "assignments") {
+            findings.extend(berth_rules::stuck_after_steering(&cluster));
+        }
         findings.retain(|finding| {
             namespaces.includes(if finding.kind == "Namespace" { &finding.name } else { &finding.namespace })
         });

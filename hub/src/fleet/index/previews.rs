@@ -7,7 +7,6 @@ use berth_crds::{
     key::ObjectKey,
 };
 use berth_proto::v1;
-use jiff::Timestamp;
 use kube::{ResourceExt, api::DynamicObject};
 use serde::Deserialize;
 
