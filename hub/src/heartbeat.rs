@@ -1,6 +1,12 @@
 //! Renews this replica's own Lease. That one Lease shows that all the streams which the replica serves are alive.
+//!
+//! It also carries their receipts.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use berth_runtime::api;
 use jiff::Timestamp;
@@ -10,18 +16,24 @@ use kube::{
     api::{DeleteParams, Patch},
 };
 use serde_json::json;
-use tokio::time::{MissedTickBehavior, interval};
+use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use crate::{
-    fleet::{Affected, Fleet, HEARTBEAT, REPLICA_LABEL},
+    fleet::{Affected, Fleet, HEARTBEAT, RECEIPTS_ANNOTATION, REPLICA_LABEL},
     write,
 };
+
+/// The receipts that are issued within this time share a write.
+const RECEIPTS_DELAY: Duration = Duration::from_millis(200);
 
 pub async fn run(leases: Api<Lease>, replica: String, fleet: Arc<Fleet>) -> anyhow::Result<()> {
     let mut ticks = interval(HEARTBEAT);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
-        ticks.tick().await;
+        tokio::select! {
+            _ = ticks.tick() => {}
+            () = fleet.receipts.issued.notified() => sleep(RECEIPTS_DELAY).await,
+        }
         if let Err(error) = api::with_timeout_of(HEARTBEAT, renew(&leases, &replica, &fleet)).await {
             tracing::warn!(error = api::describe(&error), "cannot renew this replica's Lease");
         }
@@ -34,10 +46,11 @@ pub async fn run(leases: Api<Lease>, replica: String, fleet: Arc<Fleet>) -> anyh
 
 /// Also deletes the Lease of one replica that is long gone.
 async fn renew(leases: &Api<Lease>, replica: &str, fleet: &Fleet) -> kube::Result<()> {
+    let annotations = BTreeMap::from_iter(fleet.receipts.annotation().map(|text| (RECEIPTS_ANNOTATION, text)));
     let lease = json!({
         "apiVersion": "coordination.k8s.io/v1",
         "kind": "Lease",
-        "metadata": {"name": replica, "labels": {REPLICA_LABEL: ""}},
+        "metadata": {"name": replica, "labels": {REPLICA_LABEL: ""}, "annotations": annotations},
         "spec": {"holderIdentity": replica, "renewTime": MicroTime(Timestamp::now())},
     });
     leases.patch(replica, &write::apply(), &Patch::Apply(lease)).await?;

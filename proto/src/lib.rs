@@ -1,13 +1,16 @@
 //! The gRPC contract between hub and agent, and its translation to and from the API's types.
 
+mod codec;
 mod convert;
 mod moves;
 mod node_pools;
+mod report_changes;
 mod restrictions;
 
 pub use convert::{MAX_POLICIES, read_capabilities, read_report, read_room, read_warnings, write_report, write_room};
 pub use moves::{MAX_MOVE_REPORTS, read_moves, write_moves};
 pub use node_pools::{MAX_GUESTS, read_guests, write_guests};
+pub use report_changes::{apply_report_changes, report_changes};
 
 pub mod v1 {
     tonic::include_proto!("berth.v1");

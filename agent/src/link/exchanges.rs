@@ -14,6 +14,8 @@ use crate::{channels::Channels, eviction::ledger};
 pub struct Heard {
     pub ping: Notify,
     pub moves_recorded: Notify,
+    /// How many reports the hub has answered.
+    pub reports_answered: watch::Sender<u64>,
     /// The serial of the restrictions that are in force and stored, or 0.
     pub stored_serial: watch::Sender<u64>,
     /// Whether the first batch has arrived, which shows that the greeting has been sent.

@@ -10,6 +10,7 @@ mod identity;
 mod leader;
 mod options;
 mod redial;
+mod report_sender;
 mod session;
 mod settle;
 mod shared;

@@ -18,6 +18,7 @@ use super::{
     dial::explain,
     exchanges::{Exchanges, Heard},
     identity::{Connection, Identity},
+    report_sender::ReportSender,
     settle::Desired,
     shared::{Link, OnDrop},
     state::LinkState,
@@ -66,7 +67,7 @@ impl Session<'_> {
         opened_at: &mut Option<Instant>,
     ) -> anyhow::Result<SessionEnd> {
         let Some(mut connection) = identity.connect().await? else { return Ok(SessionEnd::NotAccepted) };
-        let hello = hello(&connection, agent_id);
+        let hello = v1::Hello { wants_report_answers: true, ..hello(&connection, agent_id) };
         let renew_in = connection.renew_in;
         let wrong_token = connection.wrong_token.take();
         let (states, outgoing) = mpsc::channel(1);
@@ -87,7 +88,7 @@ impl Session<'_> {
         });
         tokio::select! {
             Err(error) = receive => Err(error),
-            never = self.send_states(hello, wrong_token, &states) => match never {},
+            never = self.send_states(hello, wrong_token, &heard, &states) => match never {},
             never = exchanges.run() => match never {},
             () = sleep(renew_in) => Ok(SessionEnd::CertificateDue),
         }
@@ -130,6 +131,10 @@ impl Session<'_> {
                 }
                 if update.recorded.is_some() {
                     heard.moves_recorded.notify_one();
+                    continue;
+                }
+                if update.report_received {
+                    heard.reports_answered.send_modify(|count| *count += 1);
                     continue;
                 }
                 for placement in update.removed {
@@ -183,6 +188,7 @@ impl Session<'_> {
         &self,
         hello: v1::Hello,
         wrong_token: Option<String>,
+        heard: &Heard,
         states: &mpsc::Sender<v1::AgentState>,
     ) -> Infallible {
         let channels = &self.link.channels;
@@ -195,6 +201,9 @@ impl Session<'_> {
         let mut footprint_reports = channels.footprint_reports.subscribe();
         let mut guest_reports = channels.guest_reports.subscribe();
         let mut confirmation = channels.confirmation.subscribe();
+        let mut reports_answered = heard.reports_answered.subscribe();
+        let mut first_batch = heard.first_batch.subscribe();
+        let mut report_sender = ReportSender::default();
         let wrong_token = wrong_token.map(|message| v1::Warning {
             reason: Warning::WRONG_TOKEN.into(),
             message,
@@ -218,13 +227,17 @@ impl Session<'_> {
             if confirmation.borrow_and_update().is_none() {
                 room = v1::Room::default();
             }
+            let report = report_sender.next(
+                berth_proto::write_report(&reports),
+                *reports_answered.borrow_and_update(),
+                *first_batch.borrow_and_update(),
+            );
             let state = v1::AgentState {
                 hello: if_unsent(&mut sent.hello, Some(hello.clone())),
                 health: if_unsent(&mut sent.health, Some(health)),
                 inventory: if_unsent(&mut sent.inventory, inventory.borrow_and_update().clone()),
-                report: if_unsent(&mut sent.report, Some(berth_proto::write_report(&reports))),
                 room: if_unsent(&mut sent.room, Some(room)),
-                ..v1::AgentState::default()
+                ..report
             };
             drop(reports);
             if state == v1::AgentState::default() {
@@ -249,6 +262,8 @@ impl Session<'_> {
                 _ = footprint_reports.changed() => {}
                 _ = guest_reports.changed() => {}
                 _ = confirmation.changed() => {}
+                _ = reports_answered.changed() => {}
+                _ = first_batch.changed() => {}
             }
         }
         // The receiving side reports why the stream has ended.
@@ -272,7 +287,7 @@ pub fn hello(connection: &Connection, agent_id: &str) -> v1::Hello {
         capabilities: Capabilities::all().names(),
         kube_system_uid: connection.kube_system_uid.clone(),
         agent_id: agent_id.into(),
-        standby: false,
+        ..v1::Hello::default()
     }
 }
 

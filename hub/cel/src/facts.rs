@@ -3,6 +3,7 @@
 //! An expression gives the same answer on the kept parts as on the whole cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use berth_crds::ocm::ManagedCluster;
@@ -48,12 +49,15 @@ impl Fields {
         }
     }
 
-    fn extract(&self, json: &Json) -> Value {
+    fn extract(&self, json: Json) -> Json {
         match json {
-            Json::Object(fields) if !self.all => Value::object(
-                self.some.iter().filter_map(|(name, inner)| Some((&**name, inner.extract(fields.get(&**name)?)))),
-            ),
-            _ => Value::from_json(json, true),
+            Json::Object(mut fields) if !self.all => {
+                let field = |(name, inner): (&Arc<str>, &Self)| {
+                    Some((name.to_string(), inner.extract(fields.remove(&**name)?)))
+                };
+                self.some.iter().filter_map(field).collect()
+            }
+            _ => json,
         }
     }
 }
@@ -115,22 +119,41 @@ fn path(node: &Node) -> Option<Vec<Arc<str>>> {
 }
 
 /// The parts of one cluster that some [`Reads`] name. Clones share them. The default holds nothing.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Facts(Option<Value>);
+#[derive(Clone, Debug, Default)]
+pub struct Facts {
+    value: Option<Value>,
+    /// The value as JSON. Equal facts give equal answers.
+    text: Box<str>,
+}
 
 impl Facts {
     pub fn of(cluster: &ManagedCluster, reads: &Reads) -> Self {
         let fields = &reads.fields;
         if *fields == Fields::default() {
-            return Self(None);
+            return Self::default();
         }
         let wanted = |part: &&str| fields.all || fields.some.contains_key(*part);
         let parts = ["metadata", "spec", "status"].into_iter().filter(wanted);
-        Self(Some(fields.extract(&parts.map(|name| (name, encode_part(cluster, name))).collect())))
+        let json = fields.extract(parts.map(|name| (name, encode_part(cluster, name))).collect());
+        Self { value: Some(Value::from_json(&json, true)), text: json.to_string().into() }
     }
 
     pub(crate) fn value(&self) -> Value {
-        self.0.clone().unwrap_or_else(|| Value::map([]))
+        self.value.clone().unwrap_or_else(|| Value::map([]))
+    }
+}
+
+impl PartialEq for Facts {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl Eq for Facts {}
+
+impl Hash for Facts {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.text.hash(state);
     }
 }
 

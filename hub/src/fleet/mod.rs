@@ -13,6 +13,7 @@ mod index;
 mod liveness;
 pub mod pin;
 mod policies;
+mod receipts;
 mod resync;
 mod shared;
 mod work;
@@ -22,13 +23,13 @@ pub use follow::follow;
 #[cfg(test)]
 pub use index::tests as fixtures;
 pub use index::{
-    Affected, Entries, Entry, FootprintSpecs, Index, KnownPause, PauseId, Report, Restrictions, Suspension, Withheld,
-    wait_for,
+    Affected, Entry, FootprintSpecs, Index, KnownPause, PauseId, Report, Restrictions, Suspension, Withheld, wait_for,
 };
 pub use liveness::{HEARTBEAT, REPLICA_LABEL};
 pub use pin::Pin;
 pub use policies::policy::{NotAccepted, Policy, policy_resource};
 pub use policies::revision::{PolicyKey, REVISION_LABEL, Revision, Version};
+pub use receipts::{Generations, RECEIPTS_ANNOTATION, Receipt, ReportVersion};
 pub use resync::ThrottledResync;
 pub use shared::Fleet;
 pub use work::{AgentSpec, AgentWork, WorkRecord};

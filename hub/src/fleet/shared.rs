@@ -9,9 +9,10 @@ use std::{
 
 use tokio::sync::watch;
 
-use super::{Affected, Index, broadcast::Broadcast};
+use super::{Affected, Index, broadcast::Broadcast, receipts::OwnReceipts};
 
 pub struct Fleet {
+    pub receipts: OwnReceipts,
     index: RwLock<Index>,
     /// An update waits here for the readers of the whole fleet. If it waited for the index's own lock, it would block
     /// its thread, and every stream's read behind it.
@@ -37,6 +38,7 @@ impl Deref for Scan<'_> {
 impl Fleet {
     pub fn new(index: Index) -> Self {
         Self {
+            receipts: OwnReceipts::default(),
             index: RwLock::new(index),
             scans: tokio::sync::RwLock::default(),
             any_change: watch::Sender::new(()),

@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::{sync::mpsc, time::sleep};
 use tonic::Status;
 
-use super::session::Session;
+use super::{outbox::Outbox, session::Session};
 use crate::write::{self, Write};
 
 /// The rate at which one stream may add to the history. A move is reported at its start and at its end.
@@ -21,8 +21,8 @@ const REPORT_BURST: u32 = 200;
 /// Tells the agent once each message is stored. Until then, the agent keeps its reports.
 pub(super) async fn record_moves(
     session: &Session,
-    mut sent: mpsc::Receiver<v1::MoveReports>,
-    updates: &mpsc::Sender<Result<v1::Update, Status>>,
+    mut sent: mpsc::Receiver<Box<v1::MoveReports>>,
+    outbox: &Outbox,
 ) -> Result<Infallible, Status> {
     let mut rate = RateLimit::new(REPORT_INTERVAL, REPORT_BURST);
     while let Some(reports) = sent.recv().await {
@@ -35,8 +35,7 @@ pub(super) async fn record_moves(
         if !Box::pin(session.gateway.history.record_and_wait(Topic::Moves, entries)).await {
             return Err(Status::unavailable("the hub is stopping"));
         }
-        let recorded = v1::Update { recorded: Some(v1::RecordedMoves {}), ..v1::Update::default() };
-        updates.send(Ok(recorded)).await.map_err(|_| Status::cancelled("the agent is gone"))?;
+        outbox.send(session, v1::Update { recorded: Some(v1::RecordedMoves {}), ..v1::Update::default() }).await?;
     }
     std::future::pending().await
 }
@@ -67,12 +66,12 @@ fn entries(cluster: &str, sent: &v1::MoveReports, now: Timestamp) -> Vec<History
 
 pub(super) async fn store_previews(
     session: &Session,
-    mut sent: mpsc::Receiver<v1::PreviewAnswer>,
+    mut sent: mpsc::Receiver<Box<v1::PreviewAnswer>>,
 ) -> Result<Infallible, Status> {
     while let Some(answer) = sent.recv().await {
         // A write is tried for as long as the Preview waits for it.
-        while let Some(write) = preview_write(session, &answer)
-            && let Some(pause) = Box::pin(write::send_all(&session.gateway.client, vec![write])).await
+        while let Some(write) = preview_write(session, &answer).map(|write| vec![write])
+            && let Some(pause) = Box::pin(write::send_all(&session.gateway.client, write)).await
         {
             sleep(pause).await;
         }

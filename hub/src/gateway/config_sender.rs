@@ -5,57 +5,45 @@ use std::{
     time::{Duration, Instant},
 };
 
-use berth_crds::berth::{Capabilities, Capability};
+use berth_crds::berth::{Capabilities, Capability, PlacementName};
 use berth_proto::v1;
 use jiff::Timestamp;
-use tokio::{sync::mpsc, time::timeout};
+use tokio::time::timeout;
 use tonic::Status;
 
-use super::{confirmations::Stop, session::Session};
-use crate::fleet::{Entries, Entry, FootprintSpecs, Index, Restrictions};
+use super::{confirmations::Stop, outbox::Outbox, session::Session};
+use crate::fleet::{Entry, FootprintSpecs, Index, Restrictions};
 
 /// A message takes no further entry once it has this many bytes.
 const FULL: usize = 256 * 1024;
 
-pub(super) async fn send(
-    session: &Session,
-    updates: &mpsc::Sender<Result<v1::Update, Status>>,
-) -> Result<Infallible, Status> {
+pub(super) async fn send(session: &Session, outbox: &Outbox) -> Result<Infallible, Status> {
     let (fleet, cluster) = (&session.gateway.fleet, &session.identity.cluster);
-    let capabilities = Capabilities::from_names(&session.link.capabilities);
+    let capabilities = Capabilities::from_names(&session.capabilities);
     if let Some(barrier) = &session.gateway.pause_barrier {
         Box::pin(barrier.pass(fleet)).await;
     }
     let mut changes = fleet.subscribe(cluster);
-    let mut sent = None::<Config>;
+    let mut sent = None::<Box<Config>>;
     loop {
         let (is_current, (wanted, due)) = {
             let (index, now) = (fleet.read(), Instant::now());
             (index.is_current(now), wanted(&index, cluster, capabilities, now))
         };
         let recheck_after = due.unwrap_or(Duration::MAX);
-        if !is_current {
+        let wanted = Some(wanted).filter(|wanted| sent.as_ref() != Some(wanted));
+        match wanted {
+            Some(wanted) if is_current => {
+                Box::pin(send_changes(session, outbox, capabilities, sent.take().unwrap_or_default(), &wanted)).await?;
+                sent = Some(wanted);
+            }
             // Nothing is sent from an index that may be incomplete. An agent without a stream evicts nothing either.
-            if sent.as_ref().is_some_and(|sent| wanted.restrictions.add_to(&sent.restrictions)) {
+            Some(wanted) if sent.as_ref().is_some_and(|sent| wanted.restrictions.add_to(&sent.restrictions)) => {
                 return Err(Status::unavailable(
                     "the hub is listing its objects again, and a new restriction cannot wait",
                 ));
             }
-        } else if sent.as_ref() != Some(&wanted) {
-            let earlier = sent.take().unwrap_or_default();
-            let is_newly_restricted = earlier.restrictions != wanted.restrictions;
-            let obeys = capabilities.contains(Capability::Restrictions);
-            let restrictions = (is_newly_restricted && obeys).then(|| v1::Restrictions {
-                serial: session.await_confirmation(wanted.restrictions.pauses.clone()),
-                restrictions: wanted.restrictions.items.clone(),
-            });
-            for update in batch(&earlier, &wanted, restrictions) {
-                updates.send(Ok(update)).await.map_err(|_| Status::cancelled("the agent is gone"))?;
-            }
-            if is_newly_restricted && !obeys {
-                session.note_stop(&wanted.restrictions.pauses, Stop::Withheld);
-            }
-            sent = Some(wanted);
+            _ => {}
         }
         if let Ok(Err(_)) = timeout(recheck_after, changes.changed()).await {
             return Err(Status::unavailable("the hub is stopping"));
@@ -63,33 +51,64 @@ pub(super) async fn send(
     }
 }
 
+async fn send_changes(
+    session: &Session,
+    outbox: &Outbox,
+    capabilities: Capabilities,
+    earlier: Box<Config>,
+    wanted: &Config,
+) -> Result<(), Status> {
+    let is_newly_restricted = earlier.restrictions != wanted.restrictions;
+    let obeys = capabilities.contains(Capability::Restrictions);
+    let restrictions = (is_newly_restricted && obeys).then(|| v1::Restrictions {
+        serial: session.await_confirmation(wanted.restrictions.pauses.clone()),
+        restrictions: wanted.restrictions.items.clone(),
+    });
+    for update in batch(&earlier, wanted, restrictions) {
+        outbox.send(session, update).await?;
+    }
+    if is_newly_restricted && !obeys {
+        session.note_stop(&wanted.restrictions.pauses, Stop::Withheld);
+    }
+    Ok(())
+}
+
 /// All that a cluster is sent.
 #[derive(Default, PartialEq)]
 struct Config {
-    entries: Entries,
+    /// Sorted. A map would take 2 KiB for the first.
+    entries: Box<[(PlacementName, Entry)]>,
     footprints: FootprintSpecs,
     guests: v1::GuestRequests,
     restrictions: Restrictions,
     preview: Option<Box<v1::PreviewRequest>>,
 }
 
+impl Config {
+    fn entry(&self, placement: &PlacementName) -> Option<&Entry> {
+        let position = self.entries.binary_search_by(|(listed, _)| listed.cmp(placement)).ok()?;
+        Some(&self.entries[position].1)
+    }
+}
+
 /// What the cluster should have, and when time alone changes that.
-fn wanted(index: &Index, cluster: &str, capabilities: Capabilities, now: Instant) -> (Config, Option<Duration>) {
+fn wanted(index: &Index, cluster: &str, capabilities: Capabilities, now: Instant) -> (Box<Config>, Option<Duration>) {
     let date = Timestamp::now();
     let (entries, entries_due) = index.entries_for_agent(cluster, capabilities, now, date);
     let (restrictions, restrictions_due) = index.restrictions(cluster, &entries, date);
     let preview = index.next_preview(cluster, capabilities, now).map(Box::new);
     let guests = index.guests_to_report(cluster);
     let guests = v1::GuestRequests { host: if guests.is_empty() { String::new() } else { cluster.into() }, guests };
+    let entries = entries.into_iter().collect();
     let config = Config { entries, footprints: index.footprints_for(cluster), guests, restrictions, preview };
-    (config, entries_due.into_iter().chain(restrictions_due).min())
+    (Box::new(config), entries_due.into_iter().chain(restrictions_due).min())
 }
 
 fn batch(sent: &Config, wanted: &Config, restrictions: Option<v1::Restrictions>) -> Vec<v1::Update> {
     let mut batch = Vec::new();
     let mut entries = Vec::new();
     let mut size = 0;
-    let changed = wanted.entries.iter().filter(|(name, entry)| sent.entries.get(name) != Some(entry));
+    let changed = wanted.entries.iter().filter(|(name, entry)| sent.entry(name) != Some(entry));
     for (placement, Entry { group, desired, cluster_labels, node_pools }) in changed {
         if size >= FULL {
             batch.push(v1::Update { entries: std::mem::take(&mut entries), ..v1::Update::default() });
@@ -106,8 +125,12 @@ fn batch(sent: &Config, wanted: &Config, restrictions: Option<v1::Restrictions>)
         size += prost::Message::encoded_len(&entry);
         entries.push(entry);
     }
-    let removed =
-        sent.entries.keys().filter(|name| !wanted.entries.contains_key(name)).map(|name| name.clone().into()).collect();
+    let removed = sent
+        .entries
+        .iter()
+        .filter(|(name, _)| wanted.entry(name).is_none())
+        .map(|(name, _)| name.clone().into())
+        .collect();
     let footprints = (sent.footprints != wanted.footprints).then(|| v1::Footprints {
         footprints: wanted.footprints.iter().map(|footprint| (**footprint).clone()).collect(),
     });
@@ -122,8 +145,6 @@ fn batch(sent: &Config, wanted: &Config, restrictions: Option<v1::Restrictions>)
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
-
-    use berth_crds::berth::PlacementName;
 
     use super::*;
 

@@ -1,7 +1,12 @@
 //! What all of a replica's calls and streams share.
 
-use std::{fmt::Display, sync::Arc, time::Duration};
+use std::{
+    fmt::Display,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
+use berth_crds::interner::Interner;
 use berth_runtime::{ca, events::Recorder, health::Health};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
@@ -26,6 +31,8 @@ use crate::{
 
 /// Agents' writes share the API server with scheduling, which must not starve.
 const CONCURRENT_WRITES: usize = 8;
+/// How many of those may be for reports that a receipt already stands for.
+const CONCURRENT_LATE_WRITES: usize = 3;
 /// The most characters that are read of a UID or of an agent's ID.
 pub const MAX_ID: usize = 63;
 /// How long a key that the index does not know is given to appear there. Another replica may just have pinned it.
@@ -45,6 +52,8 @@ pub struct Gateway {
     /// The name of this replica's Lease.
     pub(super) replica: String,
     pub(super) write_permits: Semaphore,
+    pub(super) late_write_turns: Semaphore,
+    capabilities: Mutex<Interner<[String]>>,
     pub(super) streams: Gauge,
     pub(super) joins_refused: Counter,
 }
@@ -78,6 +87,8 @@ impl Gateway {
             limits: Limits::default(),
             replica: replica.into(),
             write_permits: Semaphore::new(CONCURRENT_WRITES),
+            late_write_turns: Semaphore::new(CONCURRENT_LATE_WRITES),
+            capabilities: Mutex::default(),
             streams: health.metric("hub_streams", "Agents' streams that this replica serves", Gauge::default()),
             joins_refused: health.metric("hub_joins_refused", "Joins that this replica refused", Counter::default()),
         })
@@ -89,6 +100,11 @@ impl Gateway {
 
     pub fn ca(&self) -> ca::Current {
         self.ca.clone()
+    }
+
+    /// All agents of one version announce the same.
+    pub(super) fn share_capabilities(&self, names: Vec<String>) -> Arc<[String]> {
+        self.capabilities.lock().unwrap_or_else(PoisonError::into_inner).intern(names)
     }
 
     pub(super) fn secrets(&self) -> Api<Secret> {

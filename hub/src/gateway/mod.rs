@@ -11,9 +11,10 @@
 //! | `pause_barrier` | Holds a new stream back until this replica knows every Pause |
 //! | `confirmations` | Notes in each Pause which clusters have stopped |
 //! | `answers` | Stores the agent's moves, and its answers to Previews |
-//! | `report_writer`, `inventory` | Stores what the agent reports |
+//! | `report_writer`, `inventory_writer` | Stores what the agent reports |
 
 mod admit;
+mod agent_state;
 mod answers;
 mod config_sender;
 mod confirmations;
@@ -21,10 +22,13 @@ mod context;
 mod idle_timeout;
 mod import;
 mod inventory;
+mod inventory_writer;
 mod join;
 mod limits;
+mod outbox;
 mod pause_barrier;
 mod report_api;
+mod report_content;
 mod report_writer;
 mod server;
 mod service;

@@ -36,18 +36,20 @@ pub async fn get(session: &Session) -> Result<Option<ClusterReport>, Status> {
     with_timeout(reports(session).get_opt(&session.identity.cluster)).await.map_err(unavailable)
 }
 
-/// False if the report exists.
-pub async fn create(session: &Session, report: &ClusterReport) -> Result<bool, Status> {
+/// Returns the new `resourceVersion`, or `None` if the report exists.
+pub async fn create(session: &Session, report: &ClusterReport) -> Result<Option<String>, Status> {
     let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() };
     match with_timeout(reports(session).create(&params, report)).await {
-        Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(false),
-        created => created.map(|_| true).map_err(unavailable),
+        Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(None),
+        created => {
+            created.map(|created| Some(created.metadata.resource_version.unwrap_or_default())).map_err(unavailable)
+        }
     }
 }
 
-/// Sets each path to its value, or removes it for a null. False unless the report exists and names the session
-/// `holder`. Any session will do if that is empty.
-pub async fn patch(session: &Session, holder: &str, parts: Vec<(&str, Value)>) -> Result<bool, Status> {
+/// Sets each path to its value, or removes it for a null. Returns the new `resourceVersion`, or `None` unless the
+/// report exists and names the session `holder`. Any session will do if that is empty.
+pub async fn patch(session: &Session, holder: &str, parts: Vec<(&str, Value)>) -> Result<Option<String>, Status> {
     let mut operations = Vec::new();
     if !holder.is_empty() {
         operations.push(json!({"op": "test", "path": "/link/session", "value": holder}));
@@ -66,9 +68,9 @@ pub async fn patch(session: &Session, holder: &str, parts: Vec<(&str, Value)>) -
     let params =
         PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() }.validation_ignore();
     match with_timeout(reports(session).patch_metadata(&session.identity.cluster, &params, &patch)).await {
-        Ok(_) => Ok(true),
+        Ok(patched) => Ok(Some(patched.metadata.resource_version.unwrap_or_default())),
         // 422 is the answer to a test that fails.
-        Err(kube::Error::Api(status)) if status.code == 404 || (status.code == 422 && !holder.is_empty()) => Ok(false),
+        Err(kube::Error::Api(status)) if status.code == 404 || (status.code == 422 && !holder.is_empty()) => Ok(None),
         Err(error) => Err(unavailable(error)),
     }
 }

@@ -1,4 +1,4 @@
-//! Stores what an agent reports: its ClusterReport, and the inventory in its ManagedCluster's status.
+//! Keeps a stream's ClusterReport as its agent reports.
 //!
 //! The report names the one stream that may write it. So a late report neither overwrites a newer stream's nor
 //! brings back a report that was deleted.
@@ -6,78 +6,96 @@
 use std::{convert::Infallible, sync::atomic::Ordering, time::Duration};
 
 use berth_crds::{
-    berth::{ClusterReport, ClusterReportBody, Link, PolicyReport, ReportSummary},
-    names::clip,
-    ocm::{ManagedCluster, ManagedClusterStatus},
+    berth::{ClusterReport, ClusterReportBody, Link, Warning},
+    ocm::ManagedCluster,
 };
-use berth_proto::v1;
 use berth_runtime::{
     api::{self, with_timeout},
     store,
 };
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
-use kube::{
-    Api, Resource,
-    api::{Patch, PatchParams},
-};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
+use kube::Resource;
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::sleep};
 use tonic::Status;
 
 use super::{
+    agent_state::AgentState,
     context::unavailable,
-    inventory::{self, Inventory},
+    inventory_writer::{self, Applied},
     report_api::{self, create, patch, permit, urgent_permit},
+    report_content::{Difference, Fingerprint, report},
     session::{Arrival, Session},
     takeover,
 };
-use crate::{
-    fleet::{Report, pin},
-    options::Controller,
-};
+use crate::fleet::{Receipt, Report, ReportVersion, pin};
 
 /// The least time between two writes for one cluster.
 const WRITE_INTERVAL: Duration = Duration::from_millis(500);
 /// How often a new stream tries to put its name into a report that others keep changing.
 const CLAIM_ATTEMPTS: usize = 5;
 
+/// The stream's last write.
+struct Stored<'a> {
+    fingerprint: Fingerprint,
+    version: ReportVersion,
+    /// What the agent has confirmed since then. While there is one, a write is owed.
+    receipt: Option<Receipt<'a>>,
+}
+
+impl<'a> Stored<'a> {
+    fn new(report: &ClusterReportBody, resource_version: &str) -> Self {
+        let version = ReportVersion::of(&report.link, resource_version);
+        Self { fingerprint: Fingerprint::of(report), version, receipt: None }
+    }
+
+    /// Returns whether the write of `report` can wait. It can if writes queue up, and a receipt says all that is new.
+    fn stands_for(&mut self, session: &'a Session, report: &ClusterReportBody) -> bool {
+        let gateway = &session.gateway;
+        match (self.fingerprint.difference_to(report), &self.receipt) {
+            (Difference::None, None) => true,
+            (Difference::Generations(later), Some(receipt)) => *receipt.generations() == later,
+            (Difference::Generations(later), None) if gateway.write_permits.available_permits() == 0 => {
+                self.receipt = gateway.fleet.receipts.issue(self.version, later);
+                self.receipt.is_some()
+            }
+            _ => false,
+        }
+    }
+}
+
 /// `predecessor` is the session that the report names, if there is a report.
 pub(super) async fn store(
     session: &Session,
     predecessor: Option<String>,
-    mut states: watch::Receiver<v1::AgentState>,
+    mut states: watch::Receiver<AgentState>,
 ) -> Result<Infallible, Status> {
     let mut changes = session.gateway.fleet.subscribe(&session.identity.cluster);
     let mut arrival = Some(Arrival::new(session));
     let mut stored = Box::pin(claim_report(session, predecessor, &states)).await?;
-    let mut applied = None::<Inventory>;
+    let mut applied = None::<Applied>;
     let mut seen_syncs = completed_syncs(session);
+    let mut late_turn = None;
     loop {
         // After a restore of etcd, what this stream has written may be gone.
-        let mut is_lost = false;
-        if seen_syncs != completed_syncs(session) {
+        let has_listed_again = seen_syncs != completed_syncs(session);
+        if has_listed_again {
             seen_syncs = completed_syncs(session);
-            is_lost = !is_indexed_as(session, &stored);
             applied = None;
         }
-        let inventory = read_inventory(session, &states.borrow_and_update(), applied.as_ref());
-        if inventory != applied {
-            Box::pin(write_inventory(session, inventory.as_ref())).await?;
-            let warning = inventory.as_ref().and_then(|inventory| inventory.warning.as_ref());
-            if let Some(new) = warning.filter(|new| applied.is_none_or(|old| old.warning.as_ref() != Some(*new))) {
-                tracing::warn!(cluster = session.identity.cluster, "{}", new.message);
-            }
-            applied = inventory;
-        }
-        if is_lost || stored != report(session, &states.borrow(), applied.as_ref()) {
+        states.mark_unchanged();
+        Box::pin(inventory_writer::update(session, &states, &mut applied)).await?;
+        let warning = applied.as_ref().and_then(|applied| applied.warning.as_ref());
+        let can_wait = late_turn.is_none() && {
+            let report = report(session, &states.borrow(), warning);
+            stored.stands_for(session, &report) && (!has_listed_again || is_indexed_as(session, report))
+        };
+        if !can_wait {
             let _permit = permit(session).await?;
-            // The permit can take long when a whole fleet reports, so the newest state is read again.
-            stored = report(session, &states.borrow(), applied.as_ref());
-            if !Box::pin(patch(session, &session.link.session, parts(&stored))).await? {
-                return Err(superseded());
-            }
+            stored = Box::pin(write_report(session, &states, warning)).await?;
         }
+        drop(late_turn.take());
         if lacks_pinned_uid(session) {
             Box::pin(pin_uid(session)).await?;
         }
@@ -85,21 +103,34 @@ pub(super) async fn store(
         tokio::select! {
             _ = states.changed() => {}
             _ = changes.changed() => {}
+            turn = session.gateway.late_write_turns.acquire(), if stored.receipt.is_some() => late_turn = turn.ok(),
         }
         if is_indexed(session) {
             arrival.take();
         } else {
+            let _permit = permit(session).await?;
             Box::pin(still_owned(session)).await?;
         }
     }
+}
+
+/// A permit can take long when a whole fleet reports, so the newest state is read only once there is one.
+async fn write_report<'a>(
+    session: &'a Session,
+    states: &watch::Receiver<AgentState>,
+    of_inventory: Option<&Warning>,
+) -> Result<Stored<'a>, Status> {
+    let report = report(session, &states.borrow(), of_inventory);
+    let version = patch(session, &session.link.session, parts(&report)).await?.ok_or_else(superseded)?;
+    Ok(Stored::new(&report, &version))
 }
 
 fn completed_syncs(session: &Session) -> u64 {
     session.gateway.fleet.read().freshness.completed_syncs()
 }
 
-fn is_indexed_as(session: &Session, report: &ClusterReport) -> bool {
-    let expected = Report::from(report.spec.clone());
+fn is_indexed_as(session: &Session, report: ClusterReportBody) -> bool {
+    let expected = Report::from(report);
     session.gateway.fleet.read().reports.get(&session.identity.cluster).is_some_and(|indexed| {
         indexed.link == expected.link
             && indexed.policies == expected.policies
@@ -123,7 +154,6 @@ fn is_indexed(session: &Session) -> bool {
 
 /// Ends the stream if the report no longer names it. The index may just be behind, so the API server decides.
 async fn still_owned(session: &Session) -> Result<(), Status> {
-    let _permit = permit(session).await?;
     if is_indexed(session) {
         return Ok(());
     }
@@ -132,8 +162,8 @@ async fn still_owned(session: &Session) -> Result<(), Status> {
 }
 
 /// The parts of a report that its stream writes.
-fn parts(report: &ClusterReport) -> Vec<(&'static str, Value)> {
-    let ClusterReportBody { link, summary, policies, footprints, guests, warnings, .. } = &report.spec;
+fn parts(report: &ClusterReportBody) -> Vec<(&'static str, Value)> {
+    let ClusterReportBody { link, summary, policies, footprints, guests, warnings, .. } = report;
     vec![
         ("/link", json!(link)),
         ("/reportedAt", json!(Time(Timestamp::now()))),
@@ -145,40 +175,57 @@ fn parts(report: &ClusterReport) -> Vec<(&'static str, Value)> {
     ]
 }
 
-/// Takes the report over from `predecessor` and from no other stream, and returns what it wrote.
-async fn claim_report(
-    session: &Session,
+/// Takes the report over from `predecessor` and from no other stream.
+async fn claim_report<'a>(
+    session: &'a Session,
     mut predecessor: Option<String>,
-    states: &watch::Receiver<v1::AgentState>,
-) -> Result<ClusterReport, Status> {
+    states: &watch::Receiver<AgentState>,
+) -> Result<Stored<'a>, Status> {
     for _ in 0..CLAIM_ATTEMPTS {
+        // A whole fleet may wait here, so what comes after the wait is boxed.
         let permit = urgent_permit(session).await?;
-        let inventory = read_inventory(session, &states.borrow(), None);
-        let report = report(session, &states.borrow(), inventory.as_ref());
-        let is_written = match &predecessor {
-            None => {
-                let spec = ClusterReportBody { reported_at: Some(Time(Timestamp::now())), ..report.spec.clone() };
-                create(session, &ClusterReport { metadata: report.metadata.clone(), spec }).await?
-            }
-            Some(predecessor) => {
-                let mut parts = parts(&report);
-                parts.push(("/metadata/ownerReferences", json!(report.metadata.owner_references)));
-                parts.push(("/challenge", Value::Null));
-                // A standby gives way to any leader that is not known to be a second agent.
-                parts.extend((!session.link.standby).then_some(("/secondAgent", Value::Null)));
-                patch(session, predecessor, parts).await?
-            }
-        };
-        if is_written {
+        if let Some(stored) = Box::pin(try_claim(session, predecessor.as_deref(), states)).await? {
             session.has_claimed_report.store(true, Ordering::Relaxed);
-            return Ok(report);
+            return Ok(stored);
         }
         drop(permit);
         // Another stream was quicker, and the index needs a moment to show it.
         sleep(WRITE_INTERVAL).await;
-        predecessor = takeover::wait_to_take_over(session).await?;
+        predecessor = Box::pin(takeover::wait_to_take_over(session)).await?;
     }
     Err(superseded())
+}
+
+async fn try_claim<'a>(
+    session: &'a Session,
+    predecessor: Option<&str>,
+    states: &watch::Receiver<AgentState>,
+) -> Result<Option<Stored<'a>>, Status> {
+    let warning = inventory_writer::read(session, &states.borrow(), None).and_then(|inventory| inventory.warning);
+    let report = report(session, &states.borrow(), warning.as_ref());
+    let owner_references = Some(vec![OwnerReference {
+        api_version: ManagedCluster::api_version(&()).into(),
+        kind: ManagedCluster::kind(&()).into(),
+        name: session.identity.cluster.clone(),
+        uid: session.identity.uid.clone(),
+        ..OwnerReference::default()
+    }]);
+    let version = match predecessor {
+        None => {
+            let metadata = ObjectMeta { owner_references, ..store::named(&session.identity.cluster) };
+            let spec = ClusterReportBody { reported_at: Some(Time(Timestamp::now())), ..report.clone() };
+            create(session, &ClusterReport { metadata, spec }).await?
+        }
+        Some(predecessor) => {
+            let mut parts = parts(&report);
+            parts.push(("/metadata/ownerReferences", json!(owner_references)));
+            parts.push(("/challenge", Value::Null));
+            // A standby gives way to any leader that is not known to be a second agent.
+            parts.extend((!session.link.standby).then_some(("/secondAgent", Value::Null)));
+            patch(session, predecessor, parts).await?
+        }
+    };
+    Ok(version.map(|version| Stored::new(&report, &version)))
 }
 
 /// Whether the cluster joined before agents sent the UID of `kube-system`, and this agent has sent it.
@@ -192,7 +239,7 @@ async fn pin_uid(session: &Session) -> Result<(), Status> {
     let (secrets, identity) = (session.gateway.secrets(), &session.identity);
     let _permit = permit(session).await?;
     let pinned = pin::complete(&secrets, &identity.cluster, &identity.key, &session.link.kube_system_uid);
-    with_timeout(pinned).await.map_err(unavailable)
+    Box::pin(with_timeout(pinned)).await.map_err(unavailable)
 }
 
 /// Records that the stream has ended, unless a newer one has begun.
@@ -213,86 +260,5 @@ async fn disconnect(session: &Session) {
     // Until this is written, the cluster counts as connected for as long as this replica lives.
     while close().await.is_err() {
         sleep(Duration::from_secs(5)).await;
-    }
-}
-
-/// `None` until the agent has sent one, and where another hub or a klusterlet keeps the ManagedCluster.
-fn read_inventory(session: &Session, state: &v1::AgentState, applied: Option<&Inventory>) -> Option<Inventory> {
-    let sent = state.inventory.as_ref().filter(|_| session.gateway.options.runs(Controller::Registration))?;
-    let index = session.gateway.fleet.read();
-    if index.klusterlet_time_left(&session.identity.cluster, Timestamp::now()).is_some() {
-        return None;
-    }
-    // The index may be behind this stream's own last write.
-    let indexed = || index.clusters.get(&session.identity.cluster)?.status.as_ref();
-    let status = applied.map(|applied| &applied.status).or_else(indexed);
-    Some(inventory::read(sent, status.map_or(&[], |status| &status.cluster_claims)))
-}
-
-async fn write_inventory(session: &Session, inventory: Option<&Inventory>) -> Result<(), Status> {
-    let status = inventory.map(|inventory| &inventory.status);
-    let (gateway, identity) = (&session.gateway, &session.identity);
-    let stored = gateway.fleet.read().clusters.get(&identity.cluster).and_then(|cluster| cluster.status.clone());
-    let stored =
-        stored.map(|status| ManagedClusterStatus { conditions: Vec::new(), managed_namespaces: Vec::new(), ..status });
-    if stored.as_ref() == status {
-        return Ok(());
-    }
-    let patch = Patch::Apply(json!({
-        "apiVersion": ManagedCluster::api_version(&()),
-        "kind": ManagedCluster::kind(&()),
-        "metadata": {"name": identity.cluster, "uid": identity.uid},
-        "status": status,
-    }));
-    let clusters = Api::<ManagedCluster>::all(gateway.client.clone());
-    let params = PatchParams::apply("berth-agent").force();
-    let _permit = permit(session).await?;
-    match with_timeout(clusters.patch_status(&identity.cluster, &params, &patch)).await {
-        // Policies must flow all the same.
-        Err(kube::Error::Api(refused)) if refused.code == 422 => {
-            tracing::warn!(cluster = identity.cluster, error = ?clip(&refused.message, 300), "its inventory is invalid");
-            Ok(())
-        }
-        written => written.map(drop).map_err(unavailable),
-    }
-}
-
-fn report(session: &Session, state: &v1::AgentState, inventory: Option<&Inventory>) -> ClusterReport {
-    let policies = state.report.as_ref().map(berth_proto::read_report).unwrap_or_default();
-    let failure = clip(state.health.as_ref().map_or("", |health| &health.failure), 300);
-    let link = Link { failure, ..session.link.clone() };
-    let mut warnings = state.health.as_ref().map(berth_proto::read_warnings).unwrap_or_default();
-    warnings.extend(inventory.and_then(|inventory| inventory.warning.clone()));
-    warnings.extend(session.gateway.fleet.read().omission_warnings(&session.identity.cluster));
-    let mut metadata = store::named(&session.identity.cluster);
-    metadata.owner_references = Some(vec![OwnerReference {
-        api_version: ManagedCluster::api_version(&()).into(),
-        kind: ManagedCluster::kind(&()).into(),
-        name: session.identity.cluster.clone(),
-        uid: session.identity.uid.clone(),
-        ..OwnerReference::default()
-    }]);
-    let footprints = state.room.as_ref().map(berth_proto::read_room).unwrap_or_default();
-    let guests = state.guests.as_ref().map(berth_proto::read_guests).unwrap_or_default();
-    let summary = summary(&policies);
-    let spec = ClusterReportBody {
-        link,
-        reported_at: None,
-        summary,
-        policies,
-        footprints,
-        guests,
-        warnings,
-        challenge: None,
-        second_agent: None,
-    };
-    ClusterReport { metadata, spec }
-}
-
-fn summary(policies: &[PolicyReport]) -> ReportSummary {
-    ReportSummary {
-        policies: policies.len() as u32,
-        compliant: policies.iter().filter(|policy| policy.compliant).count() as u32,
-        findings: policies.iter().flat_map(|policy| policy.counts.values()).fold(0, |sum, n| sum.saturating_add(*n)),
     }
 }

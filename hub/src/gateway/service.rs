@@ -6,7 +6,6 @@ use berth_crds::names;
 use berth_proto::v1::{self, hub_server};
 use berth_runtime::{api, pki};
 use tokio::time::timeout;
-use tokio_stream::wrappers::ReceiverStream;
 use tonic::{
     Request, Response, Status, Streaming,
     transport::server::{TcpConnectInfo, TlsConnectInfo},
@@ -17,6 +16,7 @@ use super::{
     context::{Gateway, MAX_ID, unavailable},
     idle_timeout::Peer,
     join::Applicant,
+    outbox::Updates,
     stream::{self, Caller},
 };
 
@@ -61,7 +61,7 @@ impl Service {
 
 #[tonic::async_trait]
 impl hub_server::Hub for Service {
-    type OpenStream = ReceiverStream<Result<v1::Update, Status>>;
+    type OpenStream = Updates;
 
     async fn join(&self, request: Request<v1::JoinRequest>) -> Result<Response<v1::JoinResponse>, Status> {
         let gateway = &self.0;
@@ -134,7 +134,7 @@ impl hub_server::Hub for Service {
         // A replaced key has a valid certificate for some hours, and must not use up its successor's allowance.
         let is_pinned = self.0.fleet.read().pins.get(&identity.cluster).is_some_and(|pin| pin.key == identity.key);
         if is_pinned { self.0.limits.cluster(&identity.cluster) } else { self.0.limits.stranger() }?;
-        Ok(Response::new(ReceiverStream::new(stream::open(self.0.clone(), caller, request.into_inner()).await?)))
+        Ok(Response::new(stream::open(self.0.clone(), caller, request.into_inner()).await?))
     }
 
     async fn import(&self, request: Request<v1::ImportRequest>) -> Result<Response<v1::ImportResponse>, Status> {

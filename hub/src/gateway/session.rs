@@ -20,8 +20,10 @@ pub struct Session {
     pub address: Option<IpAddr>,
     /// Changes whenever anything arrives from the agent.
     pub heard: watch::Receiver<()>,
-    /// The stream as its ClusterReport describes it, without any failure. It does not change.
+    /// The stream as its ClusterReport describes it, without any failure and without `capabilities`. It does not change.
     pub link: Link,
+    pub capabilities: Arc<[String]>,
+    pub wants_report_answers: bool,
     /// Whether the ClusterReport is known to have named this stream.
     pub has_claimed_report: AtomicBool,
     /// The serial of the last restrictions that were sent, and the Pauses in them that the agent has yet to confirm.

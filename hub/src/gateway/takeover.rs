@@ -11,12 +11,13 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 use tokio::{
-    sync::{mpsc, watch},
+    sync::watch,
     time::{Instant, sleep, sleep_until, timeout},
 };
 use tonic::Status;
 
 use super::{
+    outbox::Outbox,
     report_api,
     session::{Arrival, Session},
 };
@@ -139,7 +140,7 @@ async fn challenge(session: &Session, holder: &Holder) -> Result<(), Status> {
     let challenge = json!(Challenge { session: session.link.session.clone(), answered: false });
     let permit = report_api::urgent_permit(session).await?;
     // If the report names another stream by now, that shows when this one tries to write it.
-    if !report_api::patch(session, &holder.link.session, vec![("/challenge", challenge)]).await? {
+    if report_api::patch(session, &holder.link.session, vec![("/challenge", challenge)]).await?.is_none() {
         return Ok(());
     }
     drop(permit);
@@ -182,10 +183,7 @@ async fn refuse(session: &Session, message: String) -> Status {
 }
 
 /// Answers the challenges to `session`, and takes a second agent off its report once that has stopped trying.
-pub(super) async fn defend(
-    session: &Session,
-    updates: &mpsc::Sender<Result<v1::Update, Status>>,
-) -> Result<Infallible, Status> {
+pub(super) async fn defend(session: &Session, outbox: &Outbox) -> Result<Infallible, Status> {
     let (fleet, cluster, id) = (&session.gateway.fleet, &session.identity.cluster, &session.link.session);
     let mut changes = fleet.subscribe(cluster);
     let mut handled = None;
@@ -193,9 +191,10 @@ pub(super) async fn defend(
     let mut expires = None;
     loop {
         let (challenge, refused) = match fleet.read().reports.get(cluster).filter(|report| report.link.session == *id) {
-            Some(report) => {
-                (report.challenge.clone().filter(|challenge| !challenge.answered), report.second_agent.clone())
-            }
+            Some(report) => (
+                report.challenge.clone().filter(|challenge| !challenge.answered),
+                report.second_agent.clone().map(Box::new),
+            ),
             None => (None, None),
         };
         if refused != second_agent {
@@ -203,7 +202,8 @@ pub(super) async fn defend(
             second_agent = refused;
         }
         if challenge.is_some() && challenge != handled {
-            if !Box::pin(answers(&session.link, session.heard.clone(), updates)).await {
+            let ping = outbox.send(session, v1::Update { ping: true, ..v1::Update::default() });
+            if !Box::pin(answers(&session.link, session.heard.clone(), ping)).await {
                 return Err(Status::aborted("another agent has connected, and this one did not answer"));
             }
             // The newcomer does not wait long, so this does not queue behind the fleet's reports.
@@ -222,15 +222,11 @@ pub(super) async fn defend(
 }
 
 /// Whether anything arrives from the agent from now on, in time.
-async fn answers(
-    link: &Link,
-    mut heard: watch::Receiver<()>,
-    updates: &mpsc::Sender<Result<v1::Update, Status>>,
-) -> bool {
+async fn answers(link: &Link, mut heard: watch::Receiver<()>, send_ping: impl Future) -> bool {
     heard.mark_unchanged();
     let ping = async {
         if answers_pings(link) {
-            let _ = updates.send(Ok(v1::Update { ping: true, ..v1::Update::default() })).await;
+            send_ping.await;
         }
         std::future::pending().await
     };
@@ -268,7 +264,7 @@ mod tests {
     async fn an_older_agent_is_not_pinged_and_gets_time_for_its_own_keep_alive() {
         let cases = [("a", 3, true, 1), ("a", 5, false, 1), ("", 15, true, 0), ("", 19, false, 0)];
         for (agent_id, seconds, expected, pings) in cases {
-            let ((arrives, heard), (updates, sent)) = (watch::channel(()), mpsc::channel(1));
+            let ((arrives, heard), mut sent) = (watch::channel(()), 0);
             // What arrived before the challenge proves nothing.
             arrives.send_replace(());
             let agent = async {
@@ -276,8 +272,8 @@ mod tests {
                 arrives.send_replace(());
             };
             let link = link(agent_id, false);
-            let (answered, ()) = tokio::join!(answers(&link, heard, &updates), agent);
-            assert_eq!((answered, sent.len()), (expected, pings), "{agent_id:?} after {seconds} s");
+            let (answered, ()) = tokio::join!(answers(&link, heard, async { sent += 1 }), agent);
+            assert_eq!((answered, sent), (expected, pings), "{agent_id:?} after {seconds} s");
         }
     }
 }

@@ -25,7 +25,7 @@ pub fn may_hold_removals(placement: &Placement, left: usize, strict_ocm: bool, n
 }
 
 /// Whether the number of selected clusters alone shows that all the others may be removed at once.
-pub fn allows_all_removals(state: &CycleState, selection: &Selection) -> bool {
+fn allows_all_removals(state: &CycleState, selection: &Selection) -> bool {
     let left = selection.selected.count();
     match state.placement.brake {
         Brake::Off => true,
@@ -43,8 +43,9 @@ pub fn apply(state: &CycleState, selection: &mut Selection, debounce: Option<&mu
     if placement.brake == Brake::Off || (allows_all_removals(state, selection) && !may_still_hold) {
         return;
     }
-    let existing: ClusterIds = slices.listed().iter().filter(|&id| fleet.cluster(id).is_some()).collect();
-    let leaving: ClusterIds = existing.not_in(&selection.selected).collect();
+    let (leaving, deleted): (Vec<_>, Vec<_>) =
+        slices.listed().not_in(&selection.selected).partition(|&id| fleet.cluster(id).is_some());
+    let leaving = ClusterIds::from_iter(leaving);
     if !matches.is_complete() {
         selection.kept = leaving;
         return;
@@ -55,7 +56,7 @@ pub fn apply(state: &CycleState, selection: &mut Selection, debounce: Option<&mu
         }
         selection.held = Approval::new(placement, since).leaves_held(fleet, &leaving);
     } else if let Brake::Limit(limit) = placement.brake {
-        limit::apply(limit, state, existing.count(), leaving, selection, debounce);
+        limit::apply(limit, state, slices.listed().count() - deleted.len(), leaving, selection, debounce);
     } else {
         selection.held = leaving;
     }

@@ -10,7 +10,7 @@ pub mod floor;
 mod limit;
 mod stored;
 
-pub use apply::{allows_all_removals, apply, may_hold_removals};
+pub use apply::{apply, may_hold_removals};
 pub use approval::{HeldRemoval, approval, approval_of_message, name_held};
 pub use limit::RemovalDebounce;
 pub use stored::{NOTHING_HELD, REMOVALS_HELD, held_since};

@@ -1,7 +1,5 @@
 //! Drops the candidates that have no free slot. A cluster that is already selected needs none.
 
-use std::collections::HashMap;
-
 use berth_crds::key::ObjectKey;
 use jiff::Timestamp;
 
@@ -27,11 +25,29 @@ pub enum FreeSlots {
     Unreserved(u32),
 }
 
+/// The clusters that have no free slot, for each cause.
+#[derive(Default)]
+pub struct WithoutCapacity([ClusterIds; 3]);
+
+impl WithoutCapacity {
+    pub fn is_empty(&self) -> bool {
+        self.0.iter().all(ClusterIds::is_empty)
+    }
+
+    pub fn cause(&self, id: ClusterId) -> Option<NoCapacity> {
+        NoCapacity::ALL.into_iter().find(|cause| self.0[*cause as usize].contains(id))
+    }
+
+    pub fn counts(&self) -> impl Iterator<Item = (usize, NoCapacity)> {
+        self.0.iter().map(ClusterIds::count).zip(NoCapacity::ALL)
+    }
+}
+
 /// What the filter found for the candidates that are not selected yet.
 #[derive(Default)]
 pub struct CapacityFilter {
     pub passed: Vec<(ClusterId, FreeSlots)>,
-    pub dropped: HashMap<ClusterId, NoCapacity>,
+    pub dropped: WithoutCapacity,
     /// When a reservation in one of the dropped clusters expires.
     pub recheck_at: Option<Timestamp>,
 }
@@ -50,14 +66,23 @@ impl<'a> CapacityView<'a> {
     /// Removes the clusters without a free slot from `candidates`.
     pub fn filter(&self, candidates: &mut ClusterIds, already_selected: &ClusterIds) -> CapacityFilter {
         let mut result = CapacityFilter::default();
-        for id in candidates.clone().not_in(already_selected) {
+        let counted = self.index.counted(self.footprint);
+        let [no_slot, _, no_report] = &mut result.dropped.0;
+        no_report.clone_from(candidates);
+        no_report.remove_all(already_selected);
+        no_slot.clone_from(no_report);
+        no_slot.keep(&counted.without_slots);
+        no_report.remove_all(&counted.all);
+        candidates.remove_all(no_slot);
+        candidates.remove_all(no_report);
+        for id in Vec::from_iter(candidates.not_in(already_selected)) {
             let capacity = self.of_cluster(id);
             match capacity.free_slots() {
                 Ok(_) if capacity.reserved_by_self > 0 => result.passed.push((id, FreeSlots::OwnReservation)),
                 Ok(count) => result.passed.push((id, FreeSlots::Unreserved(count))),
                 Err(cause) => {
                     candidates.set(id, false);
-                    result.dropped.insert(id, cause);
+                    result.dropped.0[cause as usize].set(id, true);
                     if cause == NoCapacity::AllReserved {
                         result.recheck_at = earlier(result.recheck_at, capacity.next_expiry);
                     }

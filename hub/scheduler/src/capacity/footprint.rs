@@ -11,7 +11,7 @@ use crate::util::round_up_to_second;
 
 #[derive(PartialEq)]
 pub struct Footprint {
-    key: ObjectKey,
+    pub(super) key: ObjectKey,
     uid: String,
     generation: i64,
     replicas: u32,

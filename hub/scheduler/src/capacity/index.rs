@@ -4,7 +4,7 @@
 //! if its write fails, because a write that seems to fail may still have been applied.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use berth_crds::berth::{FOOTPRINT_ANNOTATION, FootprintReport};
 use berth_crds::key::ObjectKey;
@@ -12,7 +12,7 @@ use berth_crds::names::clip;
 use jiff::Timestamp;
 
 use super::footprint::Footprint;
-use crate::index::Reservation;
+use crate::index::{ClusterId, ClusterIds, Fleet, Reservation};
 use crate::spec::Misconfiguration;
 use crate::util::earlier;
 
@@ -41,6 +41,25 @@ pub enum NoCapacity {
     NoSlot,
     AllReserved,
     NoReport,
+}
+
+impl NoCapacity {
+    /// In the order in which they index arrays.
+    pub const ALL: [Self; 3] = [Self::NoSlot, Self::AllReserved, Self::NoReport];
+}
+
+/// The existing clusters that have a report for one Footprint.
+#[derive(Default)]
+pub(super) struct Counted {
+    pub all: ClusterIds,
+    pub without_slots: ClusterIds,
+}
+
+impl Counted {
+    fn set(&mut self, id: ClusterId, report: Option<&FootprintReport>) {
+        self.all.set(id, report.is_some());
+        self.without_slots.set(id, report.is_some_and(|report| report.slots == 0));
+    }
 }
 
 /// One cluster's capacity for one Placement's Footprint.
@@ -80,11 +99,15 @@ pub enum FootprintSync {
 #[derive(Default)]
 pub struct CapacityIndex {
     pub sync_state: FootprintSync,
-    pub footprints: HashMap<ObjectKey, Result<Footprint, String>>,
+    footprints: HashMap<ObjectKey, Result<Footprint, String>>,
+    /// For each valid Footprint.
+    counted: HashMap<ObjectKey, Counted>,
     /// By cluster name.
     reports: HashMap<String, Vec<FootprintReport>>,
     /// By cluster name.
     reservations: HashMap<String, Vec<StoredReservation>>,
+    /// No reservation expires before this.
+    first_expiry: Option<Timestamp>,
     /// The clusters whose free slots may have changed. The scheduler drains this to queue the Placements concerned.
     pub changed: Vec<String>,
 }
@@ -107,15 +130,59 @@ impl CapacityIndex {
         Err(Misconfiguration::in_annotation(FOOTPRINT_ANNOTATION, problem))
     }
 
-    pub fn set_reports(&mut self, cluster: &str, reports: &[FootprintReport]) {
+    /// Stores or removes a Footprint, and returns whether that changed anything.
+    pub fn set_footprint(
+        &mut self,
+        key: &ObjectKey,
+        footprint: Option<Result<Footprint, String>>,
+        fleet: &Fleet,
+    ) -> bool {
+        if self.footprints.get(key) == footprint.as_ref() {
+            return false;
+        }
+        self.counted.remove(key);
+        self.footprints.remove(key);
+        if let Some(Ok(footprint)) = &footprint {
+            let mut counted = Counted::default();
+            for (id, _) in fleet.clusters() {
+                counted.set(id, self.reports_of(fleet.name(id)).iter().find(|report| footprint.is_subject_of(report)));
+            }
+            self.counted.insert(key.clone(), counted);
+        }
+        self.footprints.extend(footprint.map(|footprint| (key.clone(), footprint)));
+        true
+    }
+
+    pub(super) fn counted(&self, footprint: &Footprint) -> &Counted {
+        static NONE: LazyLock<Counted> = LazyLock::new(Counted::default);
+        self.counted.get(&footprint.key).unwrap_or(&NONE)
+    }
+
+    /// Starts or stops counting a cluster's reports under its id. Call this when it is created or deleted.
+    pub fn set_counted(&mut self, cluster: &str, id: ClusterId, is_counted: bool) {
+        // Of several reports for one Footprint, the first counts.
+        for report in self.reports.get(cluster).into_iter().flatten().rev() {
+            let key = ObjectKey::new(&report.namespace, &report.name);
+            if let (Some(Ok(footprint)), Some(counted)) = (self.footprints.get(&key), self.counted.get_mut(&key))
+                && footprint.is_subject_of(report)
+            {
+                counted.set(id, is_counted.then_some(report));
+            }
+        }
+    }
+
+    pub fn set_reports(&mut self, cluster: &str, reports: &[FootprintReport], fleet: &Fleet) {
         if self.reports_of(cluster) == reports {
             return;
         }
+        let id = fleet.find(cluster).filter(|&id| fleet.cluster(id).is_some());
+        id.into_iter().for_each(|id| self.set_counted(cluster, id, false));
         if reports.is_empty() {
             self.reports.remove(cluster);
         } else {
             self.reports.insert(cluster.into(), reports.to_vec());
         }
+        id.into_iter().for_each(|id| self.set_counted(cluster, id, true));
         self.changed.push(cluster.into());
     }
 
@@ -152,6 +219,7 @@ impl CapacityIndex {
     pub fn reserve(&mut self, placement: &ObjectKey, source: Source, reservation: Reservation, is_verified: bool) {
         self.release(placement, &source, &reservation.cluster);
         self.changed.push(reservation.cluster.clone());
+        self.first_expiry = earlier(self.first_expiry, Some(reservation.until));
         let in_cluster = self.reservations.entry(reservation.cluster.clone()).or_default();
         in_cluster.push(StoredReservation { placement: placement.clone(), source, reservation, is_verified });
     }
@@ -171,18 +239,23 @@ impl CapacityIndex {
     /// Call this when the namespaces that may use `cluster` change, or with `None` when that can be any cluster.
     /// Unverified reservations there may start or stop counting.
     pub fn bindings_changed(&mut self, cluster: Option<&str>) {
-        for (name, in_cluster) in &self.reservations {
-            let is_affected = cluster.is_none_or(|cluster| cluster == name);
-            if is_affected && in_cluster.iter().any(|stored| !stored.is_verified) {
+        let one = cluster.and_then(|cluster| self.reservations.get_key_value(cluster));
+        let all = cluster.is_none().then(|| self.reservations.iter()).into_iter().flatten();
+        for (name, in_cluster) in all.chain(one) {
+            if in_cluster.iter().any(|stored| !stored.is_verified) {
                 self.changed.push(name.clone());
             }
         }
     }
 
     pub fn forget_expired(&mut self, now: Timestamp) {
+        if self.first_expiry.is_none_or(|first| now < first) {
+            return;
+        }
         self.reservations.retain(|_, in_cluster| {
             in_cluster.retain(|stored| stored.reservation.is_live(now));
             !in_cluster.is_empty()
         });
+        self.first_expiry = self.reservations.values().flatten().map(|stored| stored.reservation.until).min();
     }
 }

@@ -7,6 +7,6 @@ mod filter;
 mod footprint;
 mod index;
 
-pub use filter::{CapacityView, FreeSlots};
+pub use filter::{CapacityView, FreeSlots, WithoutCapacity};
 pub use footprint::Footprint;
 pub use index::{CapacityIndex, ClusterCapacity, FootprintSync, NoCapacity, Source};

@@ -44,8 +44,10 @@ pub fn waves(
 ) -> Vec<Vec<Edit>> {
     let mut pending: Vec<_> =
         desired.iter().filter_map(|slice| SliceDiff::new(slice, scores, reservations.writes_for(slice))).collect();
-    // The clusters that their new slice does not list yet.
-    let mut in_transit: HashSet<_, RandomState> = pending.iter().flat_map(|diff| &diff.added).copied().collect();
+    // The clusters that leave a slice, and that their new slice does not list yet.
+    let leaving: HashSet<_, RandomState> = pending.iter().flat_map(|diff| &diff.removed).collect();
+    let moving = pending.iter().flat_map(|diff| &diff.added).filter(|id| leaving.contains(id));
+    let mut in_transit: HashSet<_, RandomState> = moving.copied().collect();
     let mut waves = Vec::new();
     while !pending.is_empty() {
         let is_ready = |diff: &mut SliceDiff| !diff.removed.iter().any(|id| in_transit.contains(id));
@@ -61,7 +63,7 @@ pub fn waves(
             waves.push(ready.iter().map(|diff| diff.edit(&[], fleet)).collect());
             ready.into_iter().flat_map(|diff| diff.added).collect()
         };
-        for id in arrived {
+        for id in arrived.into_iter().take_while(|_| !pending.is_empty()) {
             in_transit.remove(&id);
         }
     }

@@ -85,7 +85,7 @@ fn as_written(mut ungrouped: ClusterIds, slices: &PlacementSlices) -> Vec<Group>
     groups.into_iter().map(|(id, members)| Group { id, members }).collect()
 }
 
-fn max_size(size: GroupSize, cluster_count: usize) -> usize {
+pub fn max_size(size: GroupSize, cluster_count: usize) -> usize {
     let size = match size {
         GroupSize::Clusters(clusters) => usize::try_from(clusters).unwrap_or(0),
         // In doubles, as Open Cluster Management does: 7% of 100 is 8.

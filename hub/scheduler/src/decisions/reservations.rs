@@ -32,17 +32,17 @@ pub struct ReservationWrites {
 }
 
 impl<'a> LiveReservations<'a> {
-    pub fn new(state: &CycleState<'a>, new: &'a [Reservation]) -> Self {
-        let mut written: Vec<_> = state.slices.iter().flat_map(|slice| &slice.reservations).collect();
+    /// `slices` must include all that list, or are to list, the clusters in question.
+    pub fn new(state: &CycleState<'a>, slices: &[DesiredSlice<'a>], new: &'a [Reservation]) -> Self {
+        let mut current = Vec::from_iter(slices.iter().filter_map(|slice| slice.current));
+        current.retain(|slice| !slice.reservations.is_empty());
+        current.sort_by_cached_key(|slice| slice.position());
+        let mut written: Vec<_> = current.into_iter().flat_map(|slice| &slice.reservations).collect();
         // Of several for one cluster, the map keeps the last: the new one, or else the one that lasts longest.
         written.sort_by_key(|reservation| reservation.until);
         let live = written.into_iter().chain(new).filter(|reservation| reservation.is_live(state.now));
-        Self { by_cluster: live.map(|reservation| (&*reservation.cluster, reservation)).collect(), ..Self::none(state) }
-    }
-
-    /// For a Placement that is known to have no reservation.
-    pub fn none(state: &CycleState<'a>) -> Self {
-        Self { by_cluster: BTreeMap::new(), fleet: state.fleet, now: state.now }
+        let by_cluster = live.map(|reservation| (&*reservation.cluster, reservation)).collect();
+        Self { by_cluster, fleet: state.fleet, now: state.now }
     }
 
     /// An expired reservation causes no write by itself.

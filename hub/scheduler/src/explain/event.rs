@@ -100,7 +100,8 @@ fn update_event(decision: &Arc<str>, mut note: String, expired_scores: &[String]
 
 /// The first few of the candidates' AddOnPlacementScores that would count but have expired.
 fn expired_scores(state: &CycleState, selection: &Selection) -> Vec<String> {
-    let Some(table) = &selection.table else { return Vec::new() };
+    let may_expire = state.rules().is_ok_and(|rules| rules.ranks_by_add_ons());
+    let Some(table) = selection.table.as_ref().filter(|_| may_expire) else { return Vec::new() };
     let affected = selection.candidates.iter().filter(|&id| table.expired(id).next().is_some());
     let first = state.fleet.first_by_name(affected, MAX_EVENTS_PER_KIND);
     first.into_iter().flat_map(|id| table.expired(id)).take(MAX_EVENTS_PER_KIND).collect()

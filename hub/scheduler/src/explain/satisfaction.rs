@@ -144,7 +144,7 @@ fn why_none_selected(selection: &Selection, rules: &Rules, matches: &ClusterMatc
 }
 
 fn capacity_causes(selection: &Selection) -> impl Iterator<Item = (usize, String)> {
-    count(selection.no_capacity.values()).map(|(count, cause)| match cause {
+    selection.no_capacity.counts().map(|(count, cause)| match cause {
         NoCapacity::NoSlot => (count, "with no slot".into()),
         NoCapacity::AllReserved => (count, "with every slot held".into()),
         NoCapacity::NoReport => (count, "with no fresh answer".into()),

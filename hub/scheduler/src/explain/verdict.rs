@@ -45,7 +45,7 @@ impl<'a> Explainer<'a> {
         if let (Ok(rules), Some(table)) = (state.rules(), &selection.table)
             && !rules.spread.is_empty()
         {
-            let mut candidates = selection.scored_candidates(table);
+            let mut candidates = Vec::from_iter(selection.scored_candidates(table));
             candidates.sort_by_key(|candidate| candidate.order(state.fleet));
             candidates.truncate(rules.wanted.unwrap_or(usize::MAX));
             best_without_spread = candidates.iter().map(|candidate| candidate.id).collect();
@@ -135,7 +135,7 @@ impl<'a> Explainer<'a> {
     }
 
     fn why_no_slot(&self, id: ClusterId) -> Option<String> {
-        let cause = self.selection.no_capacity.get(&id)?;
+        let cause = self.selection.no_capacity.cause(id)?;
         // A listed cluster needs no free slot. If it was found to have none, it had already lost its place.
         if self.state.slices.listed().contains(id) {
             return None;

@@ -6,14 +6,19 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use berth_cel::Budget;
+use berth_cel::{Budget, Facts, Reads};
 use berth_crds::selector::SelectorError;
 
 use crate::index::{CelInputCache, ClusterId, ClusterIds, Fleet, Sets};
 use crate::spec::{CelFailure, Rules};
+use crate::util::FastMap;
 
 /// What fetching one cluster's CEL input is charged, in CEL steps.
 const STEPS_TO_FETCH: u64 = 100;
+/// The same for a cluster whose answer is known from another.
+const STEPS_TO_RECALL: u64 = 10;
+/// The most answers that one Placement remembers.
+const MAX_ANSWERS: usize = 16 * 1024;
 /// The CEL steps that all of a Placement's expressions together may spend on one cluster.
 const STEPS_PER_CLUSTER: u64 = 2 * Budget::PER_EVALUATION;
 
@@ -35,6 +40,9 @@ pub struct ClusterMatches {
     pending: ClusterIds,
     /// The CEL steps spent since `pending` was last empty.
     unfinished_steps: u64,
+    /// The answers since then, by the address of the facts and by the predicates that were evaluated. Each keeps its
+    /// facts, so that the address is not reused.
+    answers: FastMap<(usize, u64), (bool, Arc<Facts>)>,
 }
 
 impl ClusterMatches {
@@ -52,7 +60,11 @@ impl ClusterMatches {
                 }
             }
         }
-        for id in matches.available.clone().iter() {
+        if let Some(rules) = rules {
+            (matches.matched, matches.pending) = rules.predicates.by_selectors_among(&matches.available, fleet);
+        }
+        // Among these are the unreadable clusters, whose labels do not count.
+        for id in fleet.tainted().iter() {
             matches.retest(id, rules, fleet);
         }
         matches
@@ -96,8 +108,9 @@ impl ClusterMatches {
 
     /// Evaluates pending clusters until `budget` steps are spent, and returns the steps spent. It finishes each cluster
     /// that it starts, so it can exceed the budget by the cost of one cluster.
-    pub fn evaluate(&mut self, rules: &Rules, fleet: &Fleet, inputs: &CelInputCache, budget: u64) -> u64 {
-        let max_clusters = usize::try_from(budget.div_ceil(STEPS_TO_FETCH)).unwrap_or(usize::MAX);
+    pub fn evaluate(&mut self, rules: &Rules, fleet: &Fleet, inputs: &mut CelInputCache, budget: u64) -> u64 {
+        let may_remember = !rules.predicates.reads.as_ref().is_some_and(Reads::uses_scores);
+        let max_clusters = usize::try_from(budget.div_ceil(STEPS_TO_RECALL)).unwrap_or(usize::MAX);
         let batch: Vec<_> = self.pending.iter().take(max_clusters).collect();
         let mut spent = 0;
         for id in batch {
@@ -106,16 +119,29 @@ impl ClusterMatches {
             }
             self.pending.set(id, false);
             let (Some(cluster), Some(facts)) = (fleet.cluster(id), inputs.facts(id)) else { continue };
+            let question = (Arc::as_ptr(facts).addr(), rules.predicates.evaluated_for(cluster));
+            if let Some((is_match, _)) = self.answers.get(&question) {
+                self.matched.set(id, *is_match);
+                spent += STEPS_TO_RECALL;
+                continue;
+            }
             let scores = |resource: &str| fleet.scores(id, resource).map(|scores| scores.all());
             let mut cluster_budget = Budget::new(STEPS_PER_CLUSTER);
             let result = rules.predicates.evaluate(cluster, facts, &scores, &mut cluster_budget);
             self.matched.set(id, result == Ok(true));
-            if let Err(failure) = result {
-                self.failures.insert(id, failure);
+            match result {
+                Ok(is_match) if may_remember && self.answers.len() < MAX_ANSWERS => {
+                    self.answers.insert(question, (is_match, facts.clone()));
+                }
+                Ok(_) => {}
+                Err(failure) => _ = self.failures.insert(id, failure),
             }
             spent += cluster_budget.spent() + STEPS_TO_FETCH;
         }
-        self.unfinished_steps = if self.is_complete() { 0 } else { self.unfinished_steps + spent };
+        self.unfinished_steps += spent;
+        if self.is_complete() {
+            (self.unfinished_steps, self.answers) = (0, FastMap::default());
+        }
         spent
     }
 }

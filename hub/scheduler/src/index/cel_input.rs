@@ -2,35 +2,32 @@
 //!
 //! A future Placement may read any field, so each cluster is also stored whole. JSON is its most compact form.
 
-use std::cell::OnceCell;
+use std::sync::Arc;
 
 use berth_cel::{Facts, Reads};
+use berth_crds::interner::Interner;
 use berth_crds::ocm::ManagedCluster;
 
 use super::ids::ClusterId;
-use crate::util::FastMap;
 
 struct CelInput {
     json: Box<[u8]>,
     /// Extracted from the JSON on first use.
-    facts: OnceCell<Facts>,
+    facts: Option<Arc<Facts>>,
 }
 
-impl CelInput {
-    fn object(&self) -> ManagedCluster {
-        serde_json::from_slice(&self.json).unwrap_or_default()
-    }
-
-    fn facts(&self, reads: &Reads) -> &Facts {
-        self.facts.get_or_init(|| Facts::of(&self.object(), reads))
-    }
+fn parse(json: &[u8]) -> ManagedCluster {
+    serde_json::from_slice(json).unwrap_or_default()
 }
 
 #[derive(Default)]
 pub struct CelInputCache {
-    by_cluster: FastMap<ClusterId, CelInput>,
+    /// Indexed by id.
+    inputs: Vec<Option<CelInput>>,
     /// The union of the fields that all Placements read.
     reads: Reads,
+    /// Clusters that agree in those fields share their facts.
+    shared: Interner<Facts>,
 }
 
 impl CelInputCache {
@@ -38,34 +35,31 @@ impl CelInputCache {
     pub fn set_reads(&mut self, reads: Reads) {
         if self.reads != reads {
             self.reads = reads;
-            for input in self.by_cluster.values_mut() {
-                input.facts = OnceCell::new();
-            }
+            self.inputs.iter_mut().flatten().for_each(|input| input.facts = None);
+            self.shared.sweep();
         }
     }
 
-    pub fn facts(&self, id: ClusterId) -> Option<&Facts> {
-        self.by_cluster.get(&id).map(|input| input.facts(&self.reads))
+    pub fn facts(&mut self, id: ClusterId) -> Option<&Arc<Facts>> {
+        let CelInput { json, facts } = self.inputs.get_mut(id as usize)?.as_mut()?;
+        Some(facts.get_or_insert_with(|| self.shared.intern(Facts::of(&parse(json), &self.reads))))
     }
 
     /// Stores a cluster. Returns the update if the cluster existed and a field that some Placement reads has changed.
     pub fn put<'a>(&mut self, id: ClusterId, new: &'a ManagedCluster) -> Option<ClusterUpdate<'a>> {
         let mut trimmed = new.clone();
         trimmed.metadata.managed_fields = None;
-        let json = serde_json::to_vec(&trimmed).unwrap_or_default().into();
-        let old = self.by_cluster.insert(id, CelInput { json, facts: OnceCell::new() })?;
-        if self.reads == Reads::default() {
-            return None;
-        }
-        let new_facts = self.by_cluster[&id].facts.get_or_init(|| Facts::of(&trimmed, &self.reads));
-        if new_facts == old.facts(&self.reads) {
-            return None;
-        }
-        Some(ClusterUpdate { old: old.object(), new, compared: Vec::new() })
+        let is_read = self.reads != Reads::default();
+        let facts = is_read.then(|| self.shared.intern(Facts::of(&trimmed, &self.reads)));
+        let old_facts = if is_read { self.facts(id).cloned() } else { None };
+        let input = CelInput { json: serde_json::to_vec(&trimmed).unwrap_or_default().into(), facts: facts.clone() };
+        self.inputs.resize_with(self.inputs.len().max(id as usize + 1), || None);
+        let old = self.inputs[id as usize].replace(input)?;
+        (facts != old_facts).then(|| ClusterUpdate { old: parse(&old.json), new, compared: Vec::new() })
     }
 
     pub fn remove(&mut self, id: ClusterId) {
-        self.by_cluster.remove(&id);
+        self.inputs.get_mut(id as usize).and_then(Option::take);
     }
 }
 

@@ -83,6 +83,10 @@ impl LabelMap {
         self.0.iter().find(|(key, _)| **key == *wanted).map(|(_, value)| &**value)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &(Arc<str>, Arc<str>)> {
+        self.0.iter()
+    }
+
     pub fn satisfy(&self, selector: &Selector) -> bool {
         selector.matches_with(|key| self.get(key))
     }

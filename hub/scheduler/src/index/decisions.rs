@@ -4,15 +4,16 @@
 //! cluster is *assumed*: it counts before its write is seen. Placements that are decided in quick succession therefore
 //! balance as if each had waited for the writes of the one before.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use berth_crds::key::ObjectKey;
 use berth_crds::ocm::{ClusterDecision, PlacementDecision};
 
 use super::fleet::Fleet;
+use super::group_slices::GroupSlices;
 use super::ids::{ClusterId, ClusterIds};
-use super::slice::{Position, SLICE_CAPACITY, Slice, entries, position};
+use super::slice::{GroupId, Position, Slice, entries, position};
 use crate::util::FastMap;
 
 /// A short reference to a slice of one Placement: its index in [`PlacementSlices::positions`].
@@ -24,7 +25,8 @@ pub struct PlacementSlices {
     slices: BTreeMap<Position, (Handle, Slice)>,
     /// Indexed by handle. `None` marks a free handle.
     positions: Vec<Option<Position>>,
-    not_full: BTreeSet<Position>,
+    /// Without the slices that name no group.
+    groups: BTreeMap<GroupId, GroupSlices>,
     /// The clusters that some slice lists.
     listed: ClusterIds,
     /// For each listed cluster, the slice that it was last added to.
@@ -45,15 +47,18 @@ impl PlacementSlices {
         self.slices.len()
     }
 
-    /// The slices that can take another cluster, in order.
-    pub fn not_full(&self) -> impl Iterator<Item = &Slice> {
-        self.not_full.iter().map(|position| &self.slices[position].1)
+    pub fn groups(&self) -> &BTreeMap<GroupId, GroupSlices> {
+        &self.groups
     }
 
     /// The first slice that lists the cluster.
     pub fn slice_of(&self, id: ClusterId) -> Option<&Slice> {
         // The likely slice usually saves searching all of them.
         self.likely_slice_of(id).into_iter().chain(self.iter()).find(|slice| slice.clusters.contains(&id))
+    }
+
+    pub fn group_of(&self, id: ClusterId) -> Option<&GroupId> {
+        if self.listed.contains(id) { self.slice_of(id)?.group.as_ref() } else { None }
     }
 
     fn likely_slice_of(&self, id: ClusterId) -> Option<&Slice> {
@@ -64,7 +69,7 @@ impl PlacementSlices {
         self.get(self.positions[handle as usize].as_ref()?)
     }
 
-    fn get(&self, position: &Position) -> Option<&Slice> {
+    pub fn get(&self, position: &Position) -> Option<&Slice> {
         self.slices.get(position).map(|(_, slice)| slice)
     }
 
@@ -85,8 +90,11 @@ impl PlacementSlices {
     /// Stores a slice. `removed` and `added` are its differences from the version that it replaces.
     fn store(&mut self, slice: Slice, removed: &[ClusterId], added: &[ClusterId]) {
         let position = slice.position();
-        let handle = match self.slices.get(&position) {
-            Some((handle, _)) => *handle,
+        let handle = match self.slices.remove(&position) {
+            Some((handle, old)) => {
+                self.ungroup(&old);
+                handle
+            }
             None => self.allocate_handle(&position),
         };
         self.unlist(removed);
@@ -97,16 +105,25 @@ impl PlacementSlices {
                 *self.duplicates.entry(id).or_default() += 1;
             }
         }
-        if slice.clusters.len() < SLICE_CAPACITY {
-            self.not_full.insert(position.clone());
-        } else {
-            self.not_full.remove(&position);
+        if let Some(group) = &slice.group {
+            self.groups.entry(group.clone()).or_default().add(&slice);
         }
         self.slices.insert(position, (handle, slice));
     }
 
+    fn ungroup(&mut self, slice: &Slice) {
+        let Some((id, group)) = slice.group.as_ref().and_then(|id| Some((id, self.groups.get_mut(id)?))) else {
+            return;
+        };
+        group.remove(slice);
+        if group.all.is_empty() {
+            self.groups.remove(id);
+        }
+    }
+
     fn allocate_handle(&mut self, position: &Position) -> Handle {
-        let free = self.positions.iter().position(Option::is_none).unwrap_or_else(|| {
+        let has_free = self.positions.len() > self.slices.len();
+        let free = has_free.then(|| self.positions.iter().position(Option::is_none)).flatten().unwrap_or_else(|| {
             self.positions.push(None);
             self.positions.len() - 1
         });
@@ -133,7 +150,7 @@ impl PlacementSlices {
     fn take(&mut self, name: &Arc<str>) -> Option<Slice> {
         let (handle, slice) = self.slices.remove(&position(name))?;
         self.positions[handle as usize] = None;
-        self.not_full.remove(&slice.position());
+        self.ungroup(&slice);
         self.unlist(&slice.clusters);
         Some(slice)
     }
@@ -142,8 +159,8 @@ impl PlacementSlices {
 /// The result of storing a PlacementDecision.
 pub struct Stored {
     pub placement: ObjectKey,
-    /// The clusters that entered or left the decision, and perhaps some others. Absent if the Placement did not have
-    /// this decision before.
+    /// The clusters that entered or left the decision. Absent unless the Placement had this decision before, in the same
+    /// group.
     pub changed: Option<Vec<ClusterId>>,
 }
 
@@ -173,6 +190,7 @@ impl DecisionIndex {
         let placement = key.sibling(placement_name(decision).unwrap_or_default());
         let old = self.slices(&placement).get(&position(&key.name));
         let is_update = old.is_some();
+        let old_group = old.map(|slice| slice.group.clone());
         let old_clusters = old.map_or(&[][..], |slice| &slice.clusters);
         let EntryDiff { clusters, removed, added } = EntryDiff::new(old_clusters, entries(decision), fleet);
 
@@ -195,8 +213,10 @@ impl DecisionIndex {
                 fleet.drop_decision(id);
             }
         }
-        slices.store(Slice::new(key.name, decision, &placement.name, clusters), &removed, &added);
-        Stored { placement, changed: is_update.then(|| [removed, added].concat()) }
+        let slice = Slice::new(key.name, decision, &placement.name, clusters, fleet);
+        let stays_in_group = old_group.as_ref() == Some(&slice.group);
+        slices.store(slice, &removed, &added);
+        Stored { placement, changed: stays_in_group.then(|| in_only_one(removed, added)) }
     }
 
     pub fn remove(&mut self, decision: &ObjectKey, fleet: &mut Fleet) {
@@ -234,6 +254,13 @@ impl DecisionIndex {
             self.by_placement.remove(placement);
         }
     }
+}
+
+fn in_only_one(mut removed: Vec<ClusterId>, mut added: Vec<ClusterId>) -> Vec<ClusterId> {
+    removed.sort_unstable();
+    added.sort_unstable();
+    let left = removed.iter().filter(|id| added.binary_search(id).is_err());
+    left.chain(added.iter().filter(|id| removed.binary_search(id).is_err())).copied().collect()
 }
 
 /// The Placement that the decision's label names, or else its controller.

@@ -4,7 +4,8 @@
 
 use std::sync::Arc;
 
-use super::cluster::{Cluster, Scores};
+use super::cluster::{Cluster, Resource, Scores};
+use super::holders::Holders;
 use super::ids::{ClusterId, ClusterIds};
 use crate::util::FastMap;
 
@@ -22,8 +23,12 @@ pub struct Fleet {
     records: Vec<Record>,
     /// Indexed by id: how many decisions list the cluster, including those that are not written yet.
     decision_counts: Vec<u32>,
+    /// Indexed by resource, then by id. A ranking reads these for every candidate, so they lie close together.
+    allocatable: [Vec<Option<f64>>; 2],
     free_ids: Vec<ClusterId>,
     tainted: ClusterIds,
+    pub labels: Holders,
+    pub claims: Holders,
 }
 
 impl Fleet {
@@ -37,6 +42,7 @@ impl Fleet {
         let id = self.free_ids.pop().unwrap_or_else(|| {
             self.records.push(Record { name: name.clone(), cluster: None, scores: Vec::new() });
             self.decision_counts.push(0);
+            self.allocatable.iter_mut().for_each(|amounts| amounts.push(None));
             (self.records.len() - 1) as ClusterId
         });
         self.records[id as usize].name = name.clone();
@@ -95,7 +101,18 @@ impl Fleet {
     /// Stores or removes a cluster, and returns the previous one.
     pub fn replace_cluster(&mut self, id: ClusterId, cluster: Option<Cluster>) -> Option<Cluster> {
         self.tainted.set(id, cluster.as_ref().is_some_and(|cluster| !cluster.taints.is_empty()));
-        std::mem::replace(&mut self.records[id as usize].cluster, cluster)
+        let stored = &mut self.records[id as usize].cluster;
+        let (old, new) = (stored.as_ref(), cluster.as_ref());
+        self.labels.replace(id, old.map(|old| &old.labels), new.map(|new| &new.labels));
+        self.claims.replace(id, old.map(|old| &old.claims), new.map(|new| &new.claims));
+        for resource in Resource::ALL {
+            self.allocatable[resource as usize][id as usize] = new.and_then(|new| new.allocatable(resource));
+        }
+        std::mem::replace(stored, cluster)
+    }
+
+    pub fn allocatable(&self, id: ClusterId, resource: Resource) -> Option<f64> {
+        self.allocatable[resource as usize][id as usize]
     }
 
     /// The cluster's AddOnPlacementScore that is named `resource`.

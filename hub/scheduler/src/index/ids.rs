@@ -33,8 +33,28 @@ impl ClusterIds {
     }
 
     pub fn add_all(&mut self, other: &Self) {
-        self.bits.union_with(&other.bits);
-        self.count = self.bits.count_ones(..);
+        if !other.is_empty() {
+            self.bits.union_with(&other.bits);
+            self.recount();
+        }
+    }
+
+    pub fn remove_all(&mut self, other: &Self) {
+        if !other.is_empty() {
+            self.bits.difference_with(&other.bits);
+            self.recount();
+        }
+    }
+
+    /// Keeps only the members of `other`.
+    pub fn keep(&mut self, other: &Self) {
+        self.bits.intersect_with(&other.bits);
+        self.recount();
+    }
+
+    fn recount(&mut self) {
+        self.count =
+            self.bits.as_slice().iter().filter(|word| **word != 0).map(|word| word.count_ones() as usize).sum();
         self.lower_bound = 0;
     }
 
@@ -48,27 +68,37 @@ impl ClusterIds {
 
     /// Reads only the words of the bit set from the lower bound to the last member.
     pub fn iter(&self) -> impl Iterator<Item = ClusterId> {
-        const WORD_BITS: usize = usize::BITS as usize;
-        let words = self.bits.as_slice().iter().enumerate().skip(self.lower_bound / WORD_BITS);
-        let ids = words.flat_map(|(index, &word)| {
-            let first_id = (index * WORD_BITS) as ClusterId;
-            let clear_lowest_bit = |bits: &usize| Some(bits & bits.wrapping_sub(1));
-            std::iter::successors(Some(word), clear_lowest_bit)
-                .take_while(|&bits| bits != 0)
-                .map(move |bits| first_id + bits.trailing_zeros())
-        });
-        ids.take(self.count)
+        self.masked(|_| usize::MAX).take(self.count)
     }
 
-    /// The intersection. Its cost is that of the smaller set.
+    /// The intersection.
     pub fn also_in<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = ClusterId> {
-        let (smaller, larger) = if self.count <= other.count { (self, other) } else { (other, self) };
-        smaller.iter().filter(|&id| larger.contains(id))
+        self.masked(|index| other.word(index)).take(self.count.min(other.count))
     }
 
     /// The difference.
     pub fn not_in<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = ClusterId> {
-        self.iter().filter(|&id| !other.contains(id))
+        self.masked(|index| !other.word(index)).take(self.count)
+    }
+
+    fn word(&self, index: usize) -> usize {
+        self.bits.as_slice().get(index).copied().unwrap_or(0)
+    }
+
+    /// The members whose bit is also set in the word that `mask` gives for its index.
+    fn masked(&self, mask: impl Fn(usize) -> usize) -> impl Iterator<Item = ClusterId> {
+        const WORD_BITS: usize = usize::BITS as usize;
+        let mut words = self.bits.as_slice().iter().enumerate().skip(self.lower_bound / WORD_BITS);
+        let (mut index, mut bits) = (0, 0);
+        std::iter::from_fn(move || {
+            if bits == 0 {
+                let mut masked = words.by_ref().map(|(index, word)| (index, word & mask(index)));
+                (index, bits) = masked.find(|(_, bits)| *bits != 0)?;
+            }
+            let id = (index * WORD_BITS) as ClusterId + bits.trailing_zeros();
+            bits &= bits - 1;
+            Some(id)
+        })
     }
 
     pub fn is_subset(&self, other: &Self) -> bool {

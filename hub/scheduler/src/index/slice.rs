@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use berth_crds::ocm::{ClusterDecision, GROUP_INDEX_LABEL, GROUP_NAME_LABEL, PLACEMENT_LABEL, PlacementDecision};
 
+use super::fleet::Fleet;
 use super::ids::ClusterId;
 use super::reservation::Reservation;
 
@@ -52,6 +53,8 @@ pub struct Slice {
     /// Absent if a label is missing or malformed.
     pub group: Option<GroupId>,
     pub clusters: Vec<ClusterId>,
+    /// The names in its first and last entry.
+    pub(super) ends: Option<[Arc<str>; 2]>,
     /// In the order of `clusters`, or empty if no entry has a score.
     scores: Box<[Option<i64>]>,
     /// Whether the entries are sorted and have an empty `reason`, as the scheduler writes them.
@@ -64,7 +67,13 @@ pub struct Slice {
 
 impl Slice {
     /// `clusters` are the ids of the decision's entries, and `placement` is the name of its Placement.
-    pub(super) fn new(name: Arc<str>, decision: &PlacementDecision, placement: &str, clusters: Vec<ClusterId>) -> Self {
+    pub(super) fn new(
+        name: Arc<str>,
+        decision: &PlacementDecision,
+        placement: &str,
+        clusters: Vec<ClusterId>,
+        fleet: &Fleet,
+    ) -> Self {
         let entries = entries(decision);
         let has_scores = entries.iter().any(|entry| entry.score.is_some());
         let is_sorted = entries.iter().is_sorted_by_key(|entry| (Reverse(entry.score), &entry.cluster_name));
@@ -72,6 +81,10 @@ impl Slice {
         Self {
             version: decision.metadata.resource_version.as_deref().unwrap_or_default().into(),
             group: GroupId::from_labels(decision),
+            ends: clusters
+                .first()
+                .zip(clusters.last())
+                .map(|(&first, &last)| [first, last].map(|id| fleet.name(id).clone())),
             clusters,
             scores: if has_scores { entries.iter().map(|entry| entry.score).collect() } else { Box::default() },
             is_normalized: is_sorted && entries.iter().all(|entry| entry.reason.is_empty()),

@@ -4,22 +4,16 @@ use berth_crds::names;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::writes::Run;
+use super::dirty::DirtyClusters;
+use super::writes::{Outcome, Run};
 use crate::brake::{self, RemovalDebounce};
 use crate::cycle_state::CycleState;
 use crate::decisions::{Action, Edit, EntryScores, LiveReservations, edit, group, layout, new_reservations};
 use crate::explain::status::{self, NewStatus};
 use crate::explain::{Event, changes, event};
-use crate::index::{DecisionIndex, Reservation};
-use crate::score::{self, Selection};
+use crate::index::DecisionIndex;
+use crate::score;
 use crate::util::earlier;
-
-pub struct Outcome<'a> {
-    pub run: Run,
-    pub selection: Selection<'a>,
-    /// The reservations for the newly selected clusters.
-    pub reservations: Vec<Reservation>,
-}
 
 pub fn run<'a>(
     state: &CycleState<'a>,
@@ -31,6 +25,8 @@ pub fn run<'a>(
     // Filter by taints and capacity, score, and select.
     let mut selection = score::select(state);
 
+    let selected_until = selection.recheck_at;
+
     // Keep clusters if too many would be removed.
     brake::apply(state, &mut selection, debounce);
 
@@ -40,7 +36,7 @@ pub fn run<'a>(
     let slices = if can_label { layout::arrange(&placement.key, &groups, decisions, fleet) } else { Vec::new() };
     let (scores, scores_due_at) = EntryScores::choose(state, &selection, &slices);
     let reservations = new_reservations(state, &selection);
-    let waves = edit::waves(&slices, scores, &LiveReservations::new(state, &reservations), fleet);
+    let waves = edit::waves(&slices, scores, &LiveReservations::new(state, &slices, &reservations), fleet);
 
     // Report the outcome.
     let NewStatus { mut status, new_hold } = status::describe(state, &selection, &slices);
@@ -58,8 +54,9 @@ pub fn run<'a>(
     if status != *placement.status {
         run.status = Some(status);
     }
+    let dirty = DirtyClusters::after_full_run(state, &selection, &slices, selected_until);
     selection.recheck_at = earlier(selection.recheck_at, scores_due_at);
-    Outcome { run, selection, reservations }
+    Outcome { run, selection, added, reservations, dirty }
 }
 
 fn writes_entries(waves: &[Vec<Edit>]) -> bool {

@@ -9,10 +9,23 @@ use berth_crds::ocm::{GROUP, Placement, PlacementDecision, PlacementDecisionStat
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
+use super::dirty::DirtyClusters;
 use crate::cycle_state::CycleState;
 use crate::decisions::{Action, Edit};
 use crate::explain::{Event, Satisfaction};
-use crate::index::HOLDS_ANNOTATION;
+use crate::index::{ClusterId, HOLDS_ANNOTATION, Reservation};
+use crate::score::Selection;
+
+/// A run, and what the scheduler remembers of it.
+pub struct Outcome<'a> {
+    pub run: Run,
+    pub selection: Selection<'a>,
+    /// The selected clusters that are not listed yet, and their reservations.
+    pub added: Vec<ClusterId>,
+    pub reservations: Vec<Reservation>,
+    /// Present if the next run can be incremental.
+    pub dirty: Option<DirtyClusters>,
+}
 
 /// The writes that bring one Placement up to date: the waves in order, and then the status.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,7 +39,7 @@ pub struct Run {
     pub waves: Vec<Vec<Edit>>,
     /// Absent if the status is already right, or if `status_counts` is given.
     pub status: Option<PlacementStatus>,
-    /// A smaller form of `status`. Only a scheduler built with [`crate::Scheduler::recounting`] gives it.
+    /// A smaller form of `status`. Only a scheduler built with [`crate::Scheduler::with_status_counts`] gives it.
     pub status_counts: Option<StatusCounts>,
     pub events: Vec<Event>,
     /// The clusters that the waves add and remove, if any.
@@ -38,19 +51,29 @@ pub struct Run {
     generation: Option<i64>,
 }
 
-/// An update to the status of a Placement that has one decision group, where the list of its slices is unchanged.
+/// An update to the status of a Placement whose decision groups keep their slices.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StatusCounts {
-    /// The number of selected clusters, which is also that of the group.
-    pub count: i32,
+    /// The number of clusters in each group.
+    pub groups: Vec<i32>,
     pub conditions: Vec<Condition>,
 }
 
 impl StatusCounts {
+    pub fn total(&self) -> i32 {
+        self.groups.iter().sum()
+    }
+
+    pub(super) fn are_those_of(&self, status: &PlacementStatus) -> bool {
+        status.number_of_selected_clusters == self.total()
+            && status.decision_groups.iter().map(|group| &group.cluster_count).eq(&self.groups)
+            && status.conditions == self.conditions
+    }
+
     fn apply(self, status: &mut PlacementStatus) {
-        status.number_of_selected_clusters = self.count;
-        for group in &mut status.decision_groups {
-            group.cluster_count = self.count;
+        status.number_of_selected_clusters = self.total();
+        for (group, count) in status.decision_groups.iter_mut().zip(self.groups) {
+            group.cluster_count = count;
         }
         status.conditions = self.conditions;
     }

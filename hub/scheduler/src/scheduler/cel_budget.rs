@@ -43,7 +43,8 @@ impl Scheduler {
         let last_run = stored.last_run.get_or_insert_with(|| {
             LastRun::before_first_run(ClusterMatches::new(&placement.namespace, rules, &self.fleet, &self.sets))
         });
-        let spent = rules.map_or(0, |rules| last_run.matches.evaluate(rules, &self.fleet, &self.cel_inputs, budget));
+        let spent =
+            rules.map_or(0, |rules| last_run.matches.evaluate(rules, &self.fleet, &mut self.cel_inputs, budget));
         Some(MatchProgress { spent, is_complete: last_run.matches.is_complete() })
     }
 }

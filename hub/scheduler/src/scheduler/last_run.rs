@@ -119,7 +119,8 @@ impl LastRun {
         if needs_retest {
             self.matches.retest(id, rules, fleet);
         }
-        if (needs_retest || change.taints) && (was_matched || self.matches.may_match(id)) {
+        let may_change_group = change.labels_or_claims && rules.is_some_and(|rules| !rules.named_groups.is_empty());
+        if (needs_retest || change.taints || may_change_group) && (was_matched || self.matches.may_match(id)) {
             self.mark_dirty(id);
         }
 

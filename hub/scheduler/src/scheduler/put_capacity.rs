@@ -10,14 +10,13 @@ impl Scheduler {
     /// `spec` is the result of [`FootprintSpec::parse`]. Only reports for this `uid` and `generation` count.
     pub fn put_footprint(&mut self, key: &ObjectKey, uid: &str, generation: i64, spec: Result<FootprintSpec, String>) {
         let footprint = spec.and_then(|spec| Footprint::new(key, uid, generation, spec));
-        if self.capacity.footprints.get(key) != Some(&footprint) {
-            self.capacity.footprints.insert(key.clone(), footprint);
+        if self.capacity.set_footprint(key, Some(footprint), &self.fleet) {
             self.enqueue_footprint_users(|footprint| footprint == key);
         }
     }
 
     pub fn remove_footprint(&mut self, key: &ObjectKey) {
-        if self.capacity.footprints.remove(key).is_some() {
+        if self.capacity.set_footprint(key, None, &self.fleet) {
             self.enqueue_footprint_users(|footprint| footprint == key);
         }
     }
@@ -31,7 +30,7 @@ impl Scheduler {
 
     /// Replaces all of a cluster's reports. Pass none if the cluster has no fresh report.
     pub fn put_capacity(&mut self, cluster: &str, reports: &[FootprintReport]) {
-        self.capacity.set_reports(cluster, reports);
+        self.capacity.set_reports(cluster, reports, &self.fleet);
         self.enqueue_capacity_watchers();
     }
 

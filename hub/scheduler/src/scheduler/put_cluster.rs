@@ -52,6 +52,9 @@ impl Scheduler {
     /// Updates the sets and every Placement after the fleet has stored a new version of the cluster.
     fn cluster_changed(&mut self, id: ClusterId, old: Option<&Cluster>, mut cel_update: Option<ClusterUpdate>) {
         let change = ClusterChange::new(id, old, self.fleet.cluster(id));
+        if old.is_some() != self.fleet.cluster(id).is_some() {
+            self.capacity.set_counted(self.fleet.name(id), id, old.is_none());
+        }
         if change.labels_or_claims {
             self.sets.update_member(id, self.fleet.cluster(id));
             self.capacity.bindings_changed(Some(self.fleet.name(id)));

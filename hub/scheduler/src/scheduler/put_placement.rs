@@ -136,9 +136,7 @@ impl Scheduler {
             return;
         };
         last_run.dirty = match (last_run.dirty.take(), self.decisions.slice(decision), changed) {
-            (Some(dirty), Some(slice), Some(changed)) => {
-                dirty.with_slice_update(slice, changed, self.decisions.slices(placement))
-            }
+            (Some(dirty), Some(slice), Some(changed)) => dirty.with_slice_update(slice, changed, &self.fleet),
             _ => None,
         };
     }

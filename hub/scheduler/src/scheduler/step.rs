@@ -9,7 +9,7 @@ use super::cel_budget::{STEPS_FOR_OLDER, STEPS_PER_QUANTUM, UNTIL_COMPLETE};
 use super::last_run::SelectionSummary;
 use super::state::Scheduler;
 use crate::capacity::{FootprintSync, Source};
-use crate::run::{DirtyClusters, Run, full, incremental};
+use crate::run::{Outcome, Run, full, incremental};
 use crate::score::Selection;
 use crate::spec::Rules;
 
@@ -76,46 +76,30 @@ impl Scheduler {
     }
 
     fn decide(&mut self, placement: &ObjectKey, now: Timestamp, kind: RunKind) -> Option<Run> {
-        self.run_incrementally(placement, now).or_else(|| self.run_in_full(placement, now, kind))
-    }
-
-    /// If this returns `None`, it may have discarded the last selection, so a full run must follow.
-    fn run_incrementally(&mut self, placement: &ObjectKey, now: Timestamp) -> Option<Run> {
-        let last_run = self.last_run_mut(placement)?;
-        let dirty = last_run.dirty.take()?;
-        let selected = std::mem::take(&mut last_run.summary.selected);
-        let incremental::Outcome { mut run, selected, added, dirty } =
-            incremental::run(&self.cycle_state(placement, now)?, dirty, selected)?;
-
-        self.decisions.assume(placement, added.into_iter(), &mut self.fleet);
-        self.queue.finish(placement, dirty.valid_until());
-        let last_run = self.last_run_mut(placement)?;
-        last_run.summary.selected = selected;
-        last_run.dirty = Some(dirty);
-        if !self.recounts {
-            run.expand_recount();
-        }
-        Some(run)
-    }
-
-    fn run_in_full(&mut self, placement: &ObjectKey, now: Timestamp, kind: RunKind) -> Option<Run> {
         let has_footprint = self.has_footprint(placement);
         if has_footprint {
             self.reserve_for_older(placement, now, if kind == RunKind::Hub { STEPS_FOR_OLDER } else { UNTIL_COMPLETE });
         }
 
-        // The cycle state borrows the whole scheduler, so the one thing that a run updates is taken out meanwhile.
-        let mut debounce = std::mem::take(&mut self.placements.get_mut(placement)?.debounce);
+        // The cycle state borrows the whole scheduler, so what a run updates is taken out meanwhile.
+        let stored = self.placements.get_mut(placement)?;
+        let last_run = stored.last_run.as_mut()?;
+        let (dirty, selected) = (last_run.dirty.take(), std::mem::take(&mut last_run.summary.selected));
+        let mut debounce = std::mem::take(&mut stored.debounce);
+        let mut in_use = (kind == RunKind::Hub).then_some(&mut debounce);
         let state = self.cycle_state(placement, now)?;
-        let full::Outcome { run, selection, reservations } =
-            full::run(&state, &self.decisions, (kind == RunKind::Hub).then_some(&mut debounce));
-        let dirty = DirtyClusters::after_full_run(&state, &selection);
+        let Outcome { mut run, selection, added, reservations, dirty } = dirty
+            .and_then(|dirty| incremental::run(&state, dirty, selected, in_use.as_deref_mut()))
+            .unwrap_or_else(|| full::run(&state, &self.decisions, in_use));
+        if !self.recounts {
+            run.expand_recount();
+        }
         let interest = CapacityInterest::of(state.placement.valid_rules(), &selection);
         let held = selection.held.count();
         let recheck_at = selection.recheck_at;
         let summary = SelectionSummary::of(selection, now);
 
-        self.decisions.assume(placement, summary.selected.iter(), &mut self.fleet);
+        self.decisions.assume(placement, added.into_iter(), &mut self.fleet);
         set_membership(&mut self.capacity_watchers, placement, interest.is_watching);
         set_membership(&mut self.waiting_for_capacity, placement, interest.is_waiting);
         if held == 0 {

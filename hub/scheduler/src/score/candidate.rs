@@ -1,6 +1,6 @@
 //! The order in which clusters are selected.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 
 use crate::capacity::FreeSlots;
 use crate::index::{ClusterId, Fleet};
@@ -39,6 +39,32 @@ impl Candidate {
     pub fn order(self, fleet: &Fleet) -> (bool, Reverse<i64>, &str) {
         (self.is_avoided, Reverse(self.total), fleet.name(self.id))
     }
+
+    /// Compares by [`Self::order`], and reads the names only for a tie.
+    fn compare(self, other: Self, fleet: &Fleet) -> Ordering {
+        let by_total = (self.is_avoided, other.total).cmp(&(other.is_avoided, self.total));
+        by_total.then_with(|| fleet.name(self.id).cmp(fleet.name(other.id)))
+    }
+}
+
+/// The best `count` candidates, with the worst of them last. There must be at least one, and at least that many.
+pub fn best(candidates: impl Iterator<Item = Candidate>, count: usize, fleet: &Fleet) -> Vec<Candidate> {
+    let trim = |best: &mut Vec<Candidate>| {
+        best.select_nth_unstable_by(count - 1, |left, right| left.compare(*right, fleet));
+        best.truncate(count);
+        best[count - 1]
+    };
+    let (mut best, mut to_beat) = (Vec::new(), None);
+    for candidate in candidates {
+        if to_beat.is_none_or(|worst| candidate.compare(worst, fleet).is_lt()) {
+            best.push(candidate);
+            if best.len() > 2 * count {
+                to_beat = Some(trim(&mut best));
+            }
+        }
+    }
+    trim(&mut best);
+    best
 }
 
 /// What an unselected cluster must outrank to change a selection.

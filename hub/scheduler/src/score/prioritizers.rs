@@ -41,7 +41,7 @@ struct Extremes {
 
 impl Extremes {
     fn among(candidates: &ClusterIds, resource: Resource, fleet: &Fleet) -> Option<Self> {
-        let amount_of = |id| Some(Amount { value: fleet.cluster(id)?.allocatable(resource)?, cluster: id });
+        let amount_of = |id| Some(Amount { value: fleet.allocatable(id, resource)?, cluster: id });
         let mut amounts = candidates.iter().filter_map(amount_of);
         let first = amounts.next()?;
         Some(amounts.fold(Self { min: first, max: first }, |Self { min, max }, amount| Self {
@@ -81,7 +81,7 @@ impl Scale {
             Prioritizer::Spread => spread,
             Prioritizer::Balance => balance(decision_count, self.max_decision_count.max(decision_count)),
             Prioritizer::Allocatable(resource) => {
-                let amount = fleet.cluster(id).and_then(|cluster| cluster.allocatable(*resource));
+                let amount = fleet.allocatable(id, *resource);
                 match (amount, self.extremes[*resource as usize]) {
                     (Some(amount), Some(Extremes { min, max })) => allocatable(amount, min.value, max.value),
                     _ => 0,

@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use super::candidate::{Candidate, Cutoff, PINNED, capacity_bonus};
+use super::candidate::{Candidate, Cutoff, PINNED, best, capacity_bonus};
 use super::selection::Selection;
 use super::spread;
 use super::table::ScoreTable;
@@ -81,6 +81,9 @@ fn pass<'a>(state: &CycleState<'a>, rules: &'a Rules, already_selected: ClusterI
             return selection;
         }
     }
+    if rules.footprint.is_some() {
+        selection.bonuses.extend(selection.already_selected.also_in(&selection.candidates).map(|id| (id, PINNED)));
+    }
     let mut table = ScoreTable::new(state, rules, &selection.candidates, &selection.already_selected);
     if !takes_all {
         // Unreadable clusters cannot be scored. They keep their places, and the others compete for the rest.
@@ -97,7 +100,6 @@ fn filter_by_capacity(state: &CycleState, selection: &mut Selection) {
     let Some(capacity) = state.capacity_view() else { return };
     let result = capacity.filter(&mut selection.candidates, &selection.already_selected);
     selection.bonuses.extend(result.passed.iter().map(|(id, free)| (*id, capacity_bonus(free))));
-    selection.bonuses.extend(selection.already_selected.also_in(&selection.candidates).map(|id| (id, PINNED)));
     selection.no_capacity = result.dropped;
     selection.recheck_at = earlier(selection.recheck_at, result.recheck_at);
 }
@@ -148,16 +150,17 @@ struct Choice {
 }
 
 impl Quota<'_> {
-    fn fill(&self, mut candidates: Vec<Candidate>) -> Choice {
-        candidates.retain(|candidate| !self.fixed.contains(&candidate.id));
+    fn fill(&self, candidates: impl Iterator<Item = Candidate>) -> Choice {
+        let candidates = candidates.filter(|candidate| !self.fixed.contains(&candidate.id));
         let count = self.wanted - self.fixed.len();
         let mut choice = Choice::default();
         if self.rules.spread.is_empty() && count > 0 {
-            candidates.select_nth_unstable_by_key(count - 1, |candidate| candidate.order(self.fleet));
-            choice.clusters = candidates[..count].iter().map(|candidate| candidate.id).collect();
-            choice.last = Some(candidates[count - 1]);
+            let best = best(candidates, count, self.fleet);
+            choice.clusters = best.iter().map(|candidate| candidate.id).collect();
+            choice.last = best.last().copied();
         } else {
-            (choice.clusters, choice.spread_scores) = spread::select(candidates, count, self.rules, self.fleet);
+            (choice.clusters, choice.spread_scores) =
+                spread::select(candidates.collect(), count, self.rules, self.fleet);
         }
         for &id in &self.fixed {
             choice.clusters.set(id, true);

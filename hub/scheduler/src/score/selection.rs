@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::candidate::{Candidate, Cutoff};
 use super::table::ScoreTable;
-use crate::capacity::NoCapacity;
+use crate::capacity::WithoutCapacity;
 use crate::index::{ClusterId, ClusterIds};
 use crate::spec::Rules;
 
@@ -18,7 +18,7 @@ pub struct Selection<'a> {
     /// The clusters that a taint excludes, each with that taint.
     pub untolerated: HashMap<ClusterId, &'a Taint>,
     /// The clusters that have no free slot for the Footprint.
-    pub no_capacity: HashMap<ClusterId, NoCapacity>,
+    pub no_capacity: WithoutCapacity,
     /// The clusters that passed every filter.
     pub candidates: ClusterIds,
     /// The candidates that rank last, each with its `PreferNoSelect` taint.
@@ -61,15 +61,15 @@ impl Selection<'_> {
     }
 
     /// The candidates in no particular order, each with its total from `table`.
-    pub fn scored_candidates(&self, table: &ScoreTable) -> Vec<Candidate> {
+    pub fn scored_candidates(&self, table: &ScoreTable) -> impl Iterator<Item = Candidate> {
         self.candidates_scored_by(|id| table.total_without_spread(id))
     }
 
-    pub(super) fn candidates_scored_by(&self, total: impl Fn(ClusterId) -> i64) -> Vec<Candidate> {
-        let candidate = |id| {
+    pub(super) fn candidates_scored_by(&self, total: impl Fn(ClusterId) -> i64) -> impl Iterator<Item = Candidate> {
+        let candidate = move |id| {
             let bonus = self.bonuses.get(&id).copied().unwrap_or(0);
             Candidate { id, is_avoided: self.avoided.contains_key(&id), total: total(id).saturating_add(bonus) }
         };
-        self.candidates.iter().map(candidate).collect()
+        self.candidates.iter().map(candidate)
     }
 }

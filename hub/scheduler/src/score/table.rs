@@ -72,7 +72,8 @@ impl<'a> ScoreTable<'a> {
 
     /// When the scores must be computed again even if no object changes.
     pub(super) fn recheck_at(&self, candidates: &ClusterIds) -> Option<Timestamp> {
-        let expiry = candidates.iter().filter_map(|id| self.scale.expiry(id, self.rules, self.fleet)).min();
+        let expiring = self.rules.ranks_by_add_ons().then(|| candidates.iter()).into_iter().flatten();
+        let expiry = expiring.filter_map(|id| self.scale.expiry(id, self.rules, self.fleet)).min();
         if self.rules.weight(&Prioritizer::Balance) == 0 {
             return expiry;
         }

@@ -9,8 +9,9 @@ use berth_crds::selector::Selector;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use super::misconfiguration::Misconfiguration;
-use crate::index::{Cluster, LabelMap};
+use crate::index::{Cluster, ClusterIds, Fleet, LabelMap};
 
+/// No more than [`Predicates::evaluated_for`] has bits.
 const MAX_EXPRESSIONS: usize = 64;
 /// The CEL steps that compiling all of a Placement's regular expressions may take. This bounds their memory too.
 const MAX_PATTERN_STEPS: u64 = 2 * Budget::PER_EVALUATION;
@@ -87,6 +88,26 @@ impl Predicates {
         }
         // A Placement without predicates matches every cluster.
         if needs_cel { None } else { Some(self.list.is_empty()) }
+    }
+
+    /// The same for many clusters: those that match, and those for which that depends on CEL.
+    pub fn by_selectors_among(&self, clusters: &ClusterIds, fleet: &Fleet) -> (ClusterIds, ClusterIds) {
+        let mut matched = if self.list.is_empty() { clusters.clone() } else { ClusterIds::default() };
+        let mut undecided = ClusterIds::default();
+        for Predicate { selectors, programs } in &self.list {
+            let mut passed = clusters.clone();
+            fleet.labels.narrow(&mut passed, &selectors.labels);
+            fleet.claims.narrow(&mut passed, &selectors.claims);
+            if programs.is_empty() { matched.add_all(&passed) } else { undecided.add_all(&passed) }
+        }
+        undecided.remove_all(&matched);
+        (matched, undecided)
+    }
+
+    /// One bit for each predicate with expressions, which says whether they are evaluated for this cluster.
+    pub fn evaluated_for(&self, cluster: &Cluster) -> u64 {
+        let with_expressions = self.list.iter().filter(|predicate| !predicate.programs.is_empty());
+        with_expressions.fold(0, |bits, predicate| bits << 1 | u64::from(predicate.selectors.matches(cluster)))
     }
 
     /// Whether each predicate's selectors give the same result for both versions of a cluster.

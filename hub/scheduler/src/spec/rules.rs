@@ -76,6 +76,10 @@ impl Rules {
         })
     }
 
+    pub fn ranks_by_add_ons(&self) -> bool {
+        self.prioritizers.iter().any(|(prioritizer, _)| matches!(prioritizer, Prioritizer::AddOn(_)))
+    }
+
     /// The prioritizer's weight, or 0 if it is not used.
     pub fn weight(&self, prioritizer: &Prioritizer) -> i64 {
         self.prioritizers.iter().find(|(listed, _)| listed == prioritizer).map_or(0, |(_, weight)| *weight)

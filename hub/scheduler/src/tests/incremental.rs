@@ -1,6 +1,7 @@
 //! Random histories on Placements of several slices that take every cluster that they may. Each run, incremental or full,
 //! must be the one that a new scheduler makes, however changes, failed writes and others' edits interleave.
 
+use berth_crds::berth::FOOTPRINT_ANNOTATION;
 use berth_crds::ocm::GROUP_INDEX_LABEL;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -8,20 +9,22 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use super::world::{World, cluster, key};
+use super::world::{World, cluster, key, object};
 use crate::MAX_REMOVALS_ANNOTATION;
 
 /// Two full slices and a third that a few changes can empty.
 const FLEET: usize = 202;
-const PLACEMENTS: [&str; 2] = ["all", "prod"];
+const PLACEMENTS: [&str; 7] = ["all", "prod", "named", "thirds", "both", "limited", "room"];
 
 #[derive(Clone, Debug)]
 enum Step {
     Put(Value),
     Remove(String),
     Wait(i64),
-    /// Someone else changes a slice of `all`.
-    Tamper(usize, Tampering, String),
+    /// A cluster reports this many slots.
+    Count(String, u32),
+    /// Someone else changes a slice of a Placement.
+    Tamper(&'static str, usize, Tampering, String),
     /// Someone else changes a field of its status.
     Restate(&'static str, Value),
     Brake(Option<&'static str>),
@@ -55,7 +58,7 @@ fn name(number: usize) -> String {
 }
 
 fn step() -> impl Strategy<Value = Step> {
-    let any_name = || select(&[0, 1, 57, 99, 100, 150, 199, 200, 201, 202, 203][..]).prop_map(name);
+    let any_name = || select(&[0, 1, 57, 67, 68, 69, 99, 100, 136, 150, 199, 200, 201, 202, 203][..]).prop_map(name);
     let taint = select(&["NoSelect", "NoSelectIfNew", "PreferNoSelect"][..])
         .prop_map(|effect| json!({"key": "t", "effect": effect, "timeAdded": "2030-01-01T00:00:00Z"}));
     let labels = select(vec![json!({"env": "prod"}), json!({"env": "prod"}), json!({"env": "dev"}), json!({})]);
@@ -77,15 +80,22 @@ fn step() -> impl Strategy<Value = Step> {
         12 => put,
         2 => any_name().prop_map(Step::Remove),
         2 => (-20..60_i64).prop_map(Step::Wait),
-        3 => (1..4_usize, select(TAMPERINGS), any_name()).prop_map(|(slice, how, name)| Step::Tamper(slice, how, name)),
+        2 => (any_name(), 0..3_u32).prop_map(|(name, slots)| Step::Count(name, slots)),
+        4 => (select(&PLACEMENTS[..]), 1..4_usize, select(TAMPERINGS), any_name())
+            .prop_map(|(placement, slice, how, name)| Step::Tamper(placement, slice, how, name)),
         1 => select(restatements),
         1 => select(&[Some("50%"), None, None][..]).prop_map(Step::Brake),
         14 => select(&[0, 1, usize::MAX, usize::MAX, usize::MAX][..]).prop_map(Step::Run),
     ]
 }
 
-fn tamper(world: &mut World, slice: usize, how: Tampering, name: &str) {
-    let key = key(&format!("all-decision-{slice}"));
+fn count(world: &mut World, cluster: &str, slots: u32) {
+    let report = json!({"namespace": "team", "name": "hcp", "generation": 1, "slots": slots});
+    world.put(object("ClusterReport", cluster, json!([report])));
+}
+
+fn tamper(world: &mut World, placement: &str, slice: usize, how: Tampering, name: &str) {
+    let key = key(&format!("{placement}-decision-{slice}"));
     let Some(mut decision) = world.get("PlacementDecision", &key) else { return };
     let mut entries = decision["status"]["decisions"].as_array().cloned().unwrap_or_default();
     match how {
@@ -128,7 +138,20 @@ proptest! {
     #[test]
     fn incremental_runs_equal_full_ones(steps in vec(step(), 60..80)) {
         let mut world = World::bound(false);
-        (0..FLEET).for_each(|number| world.put(cluster(&name(number), json!({"env": "prod"}), json!([]))));
+        for number in 0..FLEET {
+            world.put(cluster(&name(number), json!({"env": if number % 50 == 7 { "dev" } else { "prod" }}), json!([])));
+            count(&mut world, &name(number), 1);
+        }
+        let dev = json!([{"groupName": "dev", "groupClusterSelector": {"labelSelector": {"matchLabels": {"env": "dev"}}}}]);
+        let grouped = |strategy| json!({"decisionStrategy": {"groupStrategy": strategy}});
+        world.place("named", grouped(json!({"decisionGroups": dev})));
+        world.place("thirds", grouped(json!({"clustersPerDecisionGroup": "34%"})));
+        world.place("both", grouped(json!({"decisionGroups": dev, "clustersPerDecisionGroup": 150})));
+        world.place("limited", grouped(json!({"decisionGroups": dev})));
+        world.annotate("limited", MAX_REMOVALS_ANNOTATION, Some("3"));
+        world.put(object("Footprint", "hcp", json!({"replicas": 3, "requests": {"cpu": "1"}, "holdFor": "90s"})));
+        world.place("room", grouped(json!({"clustersPerDecisionGroup": 120})));
+        world.annotate("room", FOOTPRINT_ANNOTATION, Some("hcp"));
         world.place("all", json!({}));
         let selector = json!({"celSelector": {"celExpressions": ["managedCluster.metadata.labels.env == 'prod'"]}});
         let tolerations = json!([{"operator": "Exists", "tolerationSeconds": 60}]);
@@ -146,7 +169,8 @@ proptest! {
                     // A clock that is set back calls for no run by itself.
                     PLACEMENTS.iter().filter(|_| seconds < 0).for_each(|name| world.scheduler.retry(&key(name)));
                 }
-                Step::Tamper(slice, how, name) => tamper(&mut world, slice, how, &name),
+                Step::Count(name, slots) => count(&mut world, &name, slots),
+                Step::Tamper(placement, slice, how, name) => tamper(&mut world, placement, slice, how, &name),
                 Step::Restate(field, value) => {
                     let mut placement = world.get("Placement", &key("all")).unwrap();
                     *placement["status"].pointer_mut(field).unwrap() = value;

@@ -250,14 +250,17 @@ fn full_status_patch(status: &PlacementStatus, version: &str) -> Patch<Value> {
 }
 
 /// A merge patch would have to repeat the name of every decision.
-fn counts_patch(StatusCounts { count, conditions }: &StatusCounts, version: &str) -> Patch<Value> {
+fn counts_patch(counts: &StatusCounts, version: &str) -> Patch<Value> {
     let set = |path: Vec<&str>, value| PatchOperation::Add(AddOperation { path: PointerBuf::from_tokens(path), value });
-    Patch::Json(json_patch::Patch(vec![
+    let mut operations = vec![
         set(vec!["metadata", "resourceVersion"], json!(version)),
-        set(vec!["status", "numberOfSelectedClusters"], json!(count)),
-        set(vec!["status", "decisionGroups", "0", "clusterCount"], json!(count)),
-        set(vec!["status", "conditions"], json!(conditions)),
-    ]))
+        set(vec!["status", "numberOfSelectedClusters"], json!(counts.total())),
+        set(vec!["status", "conditions"], json!(counts.conditions)),
+    ];
+    for (index, count) in counts.groups.iter().enumerate() {
+        operations.push(set(vec!["status", "decisionGroups", &index.to_string(), "clusterCount"], json!(count)));
+    }
+    Patch::Json(json_patch::Patch(operations))
 }
 
 fn without(annotation: &str, version: Option<&str>) -> Patch<Value> {

@@ -14,6 +14,7 @@ mod node_pools;
 mod placements;
 mod policies;
 mod previews;
+mod receipts;
 mod restrictions;
 mod sets;
 mod state;
@@ -21,7 +22,7 @@ mod state;
 pub mod tests;
 mod withhold;
 
-pub use entries::{Entries, Entry};
+pub use entries::{Entry};
 pub use footprints::FootprintSpecs;
 pub use known::KnownPause;
 pub use restrictions::{PauseId, Restrictions, wait_for};

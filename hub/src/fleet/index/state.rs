@@ -35,6 +35,7 @@ use crate::fleet::{
         revision::{PolicyKey, Revision},
         targets::PolicyTargets,
     },
+    receipts::{Receipts, ReportVersion},
     work::AgentWork,
 };
 
@@ -45,6 +46,8 @@ pub struct Index {
     pub clusters: HashMap<String, ManagedCluster>,
     pub pins: HashMap<String, Pin>,
     pub reports: HashMap<String, Report>,
+    /// By replica.
+    pub(super) receipts: HashMap<String, Receipts>,
     /// By hosting cluster, then by guest.
     pub(super) guests: HashMap<String, BTreeMap<String, Hosting>>,
     /// By cluster, when a klusterlet last renewed its Lease.
@@ -99,8 +102,10 @@ impl Affected {
 /// A ClusterReport without its lists of findings and pools.
 #[derive(Default)]
 pub struct Report {
+    pub version: ReportVersion,
+    /// Without its `capabilities`.
     pub link: Link,
-    /// Those in `link` that this version knows.
+    /// Those that this version knows.
     pub capabilities: Capabilities,
     pub policies: Vec<PolicyReport>,
     pub footprints: Vec<FootprintReport>,
@@ -111,7 +116,7 @@ pub struct Report {
 
 impl From<ClusterReportBody> for Report {
     fn from(body: ClusterReportBody) -> Self {
-        let ClusterReportBody { link, mut policies, footprints, guests, challenge, second_agent, .. } = body;
+        let ClusterReportBody { mut link, mut policies, footprints, guests, challenge, second_agent, .. } = body;
         for policy in &mut policies {
             // A rollout needs to know no more of the findings than whether a Pause holds a pod.
             let is_paused = policy.findings.iter().any(|finding| finding.reason == Restriction::PAUSED);
@@ -119,8 +124,18 @@ impl From<ClusterReportBody> for Report {
             policy.findings = Vec::from_iter(paused);
             policy.pools = Vec::new();
         }
-        let capabilities = Capabilities::from_names(&link.capabilities);
-        Self { link, capabilities, policies, footprints, guests, challenge, second_agent }
+        policies.shrink_to_fit();
+        let capabilities = Capabilities::from_names(&std::mem::take(&mut link.capabilities));
+        Self {
+            version: ReportVersion::default(),
+            link,
+            capabilities,
+            policies,
+            footprints,
+            guests,
+            challenge,
+            second_agent,
+        }
     }
 }
 
@@ -192,6 +207,7 @@ impl Index {
             clusters: HashMap::new(),
             pins: HashMap::new(),
             reports: HashMap::new(),
+            receipts: HashMap::new(),
             guests: HashMap::new(),
             klusterlets: HashMap::new(),
             works: HashMap::new(),
@@ -253,7 +269,12 @@ impl Index {
     }
 
     pub fn put_report(&mut self, cluster: String, report: Option<ClusterReport>) -> Affected {
-        let report = report.map(|report| Report::from(report.spec));
+        let report = report.map(|ClusterReport { metadata, spec }| {
+            let version = ReportVersion::of(&spec.link, &metadata.resource_version.unwrap_or_default());
+            let mut report = Report { version, ..spec.into() };
+            self.receipts.get(&report.link.replica).into_iter().for_each(|receipts| report.apply(receipts));
+            report
+        });
         let relayed =
             [self.reports.get(&cluster), report.as_ref()].map(|report| Some((&report?.link, &report?.guests)));
         let guests = self.guests.get(&cluster).filter(|_| relayed[0] != relayed[1]);
