@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use crate::{
     connection::{self, Forbidden, failed, resource},
-    input::Document,
+    input::{Document, Sieve},
     output::Tone,
 };
 
@@ -121,7 +121,12 @@ impl Reader {
 
     /// The objects that match the kind's selectors, as far as they may be read. `None` if it is not served.
     pub async fn list(&self, kind: &Kind) -> Result<Option<Vec<Document>>> {
-        let refusal = match connection::list_kind(&self.client, kind).await {
+        self.sift(kind, &Some).await
+    }
+
+    /// The same, without the objects that `sieve` takes.
+    pub async fn sift(&self, kind: &Kind, sieve: Sieve<'_>) -> Result<Option<Vec<Document>>> {
+        let refusal = match connection::list_kind_in(&self.client, kind, None, sieve).await {
             Err(error) => error.downcast()?,
             listed => return listed,
         };
@@ -132,7 +137,7 @@ impl Reader {
             return Ok(Some(vec![own]));
         }
         match self.narrow(kind, refusal).await? {
-            Reach::Namespace(namespace) => connection::list_kind_in(&self.client, kind, Some(&namespace)).await,
+            Reach::Namespace(namespace) => connection::list_kind_in(&self.client, kind, Some(&namespace), sieve).await,
             Reach::Nowhere => Ok(Some(Vec::new())),
             Reach::Everywhere { .. } => Ok(None),
         }

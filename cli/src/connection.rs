@@ -11,7 +11,7 @@ use kube::{
 };
 
 use crate::{
-    input::{Document, Origin},
+    input::{Document, Origin, Sieve},
     output::progress,
 };
 
@@ -81,22 +81,29 @@ pub async fn list_if_served(
     resource: &ApiResource,
     labels: &str,
 ) -> anyhow::Result<Option<Vec<Document>>> {
-    list_matching(client, resource, None, ListParams::default().labels(labels)).await
+    list_matching(client, resource, None, ListParams::default().labels(labels), &Some).await
 }
 
 /// The objects of one kind that match the kind's own selectors. `None` if the cluster does not serve the kind.
 pub async fn list_kind(client: &Client, kind: &Kind) -> anyhow::Result<Option<Vec<Document>>> {
-    list_kind_in(client, kind, None).await
+    list_kind_in(client, kind, None, &Some).await
 }
 
-/// The same, in one namespace if one is given.
+/// The same, in one namespace if one is given, and without the objects that `sieve` takes.
 pub async fn list_kind_in(
     client: &Client,
     kind: &Kind,
     namespace: Option<&str>,
+    sieve: Sieve<'_>,
 ) -> anyhow::Result<Option<Vec<Document>>> {
-    list_matching(client, &resource(kind), namespace, ListParams::default().labels(kind.labels).fields(kind.fields))
-        .await
+    list_matching(
+        client,
+        &resource(kind),
+        namespace,
+        ListParams::default().labels(kind.labels).fields(kind.fields),
+        sieve,
+    )
+    .await
 }
 
 pub fn api(client: &Client, resource: &ApiResource, namespace: Option<&str>) -> Api<DynamicObject> {
@@ -113,7 +120,7 @@ pub fn document(resource: &ApiResource, mut item: DynamicObject) -> anyhow::Resu
     // The items of a list come without their type.
     object["apiVersion"] = resource.api_version.clone().into();
     object["kind"] = resource.kind.clone().into();
-    Ok(Document { object, origin })
+    Ok(Document::new(object, origin))
 }
 
 async fn list_matching(
@@ -121,6 +128,7 @@ async fn list_matching(
     resource: &ApiResource,
     namespace: Option<&str>,
     selectors: ListParams,
+    sieve: Sieve<'_>,
 ) -> anyhow::Result<Option<Vec<Document>>> {
     let _progress = progress(format!("Listing {}", resource.plural));
     let api = api(client, resource, namespace);
@@ -132,7 +140,7 @@ async fn list_matching(
             page => page.map_err(|error| failed(&format!("list {}", resource.plural), error))?,
         };
         for item in page.items {
-            documents.push(document(resource, item)?);
+            documents.extend(sieve(document(resource, item)?));
         }
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {

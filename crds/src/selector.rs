@@ -84,6 +84,14 @@ impl Selector {
         &self.requirements
     }
 
+    /// The labels that a matching object must have, each with the values that will do.
+    pub fn required_labels(&self) -> impl Iterator<Item = (&str, &[String])> {
+        self.requirements.iter().filter_map(|Requirement { key, test }| match test {
+            Test::In(values) => Some((key.as_str(), values.as_slice())),
+            _ => None,
+        })
+    }
+
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
         self.matches_with(|key| labels.get(key).map(String::as_str))
     }

@@ -32,7 +32,7 @@ impl std::fmt::Display for SelectingObject<'_> {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     summaries: BTreeMap<Kind, BTreeMap<ObjectKey, Stored>>,
     complete: BTreeSet<Kind>,
@@ -41,7 +41,7 @@ pub struct Snapshot {
     node_names: Interner<String>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Stored {
     pub version: Box<str>,
     pub summary: Arc<ObjectSummary>,
@@ -53,15 +53,19 @@ impl Snapshot {
     /// A whole cluster, from objects that each have `apiVersion` and `kind`. Objects of other `kinds` are skipped.
     pub fn of<'a>(kinds: &BTreeSet<Kind>, objects: impl IntoIterator<Item = &'a Value>) -> Result<Self, String> {
         let mut snapshot = Self { complete: kinds.clone(), ..Self::default() };
-        for object in objects {
-            let Some(kind) = kinds.iter().find(|kind| kinds::is_read_as(object, **kind)) else { continue };
-            let read = Object::deserialize(object).map_err(|error| {
-                let message = format!("cannot read {} {}: {error}", kind.kind, object["metadata"]["name"]);
-                berth_crds::names::clip(&message, 500)
-            });
-            snapshot.put(*kind, read?);
-        }
+        objects.into_iter().try_for_each(|object| snapshot.add(kinds, object))?;
         Ok(snapshot)
+    }
+
+    /// Stores an object that has `apiVersion` and `kind`, if it is of one of these kinds.
+    pub fn add(&mut self, kinds: &BTreeSet<Kind>, object: &Value) -> Result<(), String> {
+        let Some(kind) = kinds.iter().find(|kind| kinds::is_read_as(object, **kind)) else { return Ok(()) };
+        let read = Object::deserialize(object).map_err(|error| {
+            let message = format!("cannot read {} {}: {error}", kind.kind, object["metadata"]["name"]);
+            berth_crds::names::clip(&message, 500)
+        });
+        self.put(*kind, read?);
+        Ok(())
     }
 
     /// Stores an object. Returns whether anything but its resource version changed.

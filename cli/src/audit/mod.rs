@@ -1,5 +1,6 @@
 //! `berth audit`: the agent's own checks, on a cluster or a dump that needs no agent.
 
+mod digest;
 mod findings;
 mod installed;
 mod policies;

@@ -11,7 +11,10 @@ use berth_labels::kinds::only_guards;
 use berth_rules::{Labels, PolicyId, control_plane::NODE_POOLS};
 use kube::api::DynamicObject;
 
-use crate::{access::Reader, input::Document};
+use crate::{
+    access::Reader,
+    input::{Document, Sieve},
+};
 
 pub struct Policies {
     pub nodes: Vec<berth_rules::Policy>,
@@ -96,9 +99,9 @@ impl Policies {
         of_nodes.chain(of_labels).map(|kind| ((kind.group, kind.version, kind.kind), kind)).collect()
     }
 
-    pub async fn fetch(&self, reader: &Reader) -> anyhow::Result<Vec<Document>> {
+    pub async fn fetch(&self, reader: &Reader, sieve: Sieve<'_>) -> anyhow::Result<Vec<Document>> {
         let kinds = self.kinds();
-        let lists = kinds.values().map(|kind| reader.list(kind));
+        let lists = kinds.values().map(|kind| reader.sift(kind, sieve));
         Ok(futures::future::try_join_all(lists).await?.into_iter().flatten().flatten().collect())
     }
 }

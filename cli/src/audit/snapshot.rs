@@ -1,15 +1,21 @@
 //! One cluster, live or dumped, in the forms that the agent's pure code reads.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeSet,
+    sync::{Mutex, PoisonError},
+};
 
 use anyhow::{anyhow, ensure};
 use berth_crds::berth::{KeyChange, Mode, PolicyReport};
-use berth_crds::{key::ObjectKey, kind::Kind};
+use berth_crds::kind::Kind;
 use berth_labels::{Coverage, Limits, kinds::only_guards};
 use berth_rules::{Cluster, PredictedApiAnswers, Storage};
-use serde_json::Value;
 
-use super::{installed::Installed, policies::Policies};
+use super::{
+    digest::{Contents, Digest, left_out},
+    installed::Installed,
+    policies::Policies,
+};
 use crate::{
     access::{Reader, Unseen},
     input::{Document, Files, Warnings},
@@ -26,7 +32,22 @@ pub struct ClusterSnapshot {
     pub(super) is_dump: bool,
     /// Whether the nodes, or the pods of other namespaces, are hidden.
     is_for_a_team: bool,
-    documents: Vec<Document>,
+    pub(super) contents: Contents,
+    labels: Result<berth_labels::Snapshot, String>,
+}
+
+/// Several lists fill it at once.
+#[derive(Default)]
+struct SharedDigest(Mutex<Digest>);
+
+impl SharedDigest {
+    fn take_bulky(&self, document: Document) -> Option<Document> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).take_bulky(document)
+    }
+
+    fn into_inner(self) -> Digest {
+        self.0.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl ClusterSnapshot {
@@ -51,15 +72,18 @@ impl ClusterSnapshot {
         connect: impl AsyncFnOnce() -> anyhow::Result<Reader>,
         for_pods: bool,
     ) -> anyhow::Result<(Option<Policies>, Self)> {
-        let documents = files.read_as_stored("berth-policies", &mut Warnings::default())?;
-        let holds = |kind| documents.iter().any(|document| document.kind() == kind);
+        let digest = SharedDigest::default();
+        let sieve = |document| digest.take_bulky(document);
+        let documents = files.sift_as_stored("berth-policies", &mut Warnings::default(), &sieve)?;
+        let digest = digest.into_inner();
+        let holds = |kind: &str| digest.contents.kinds.contains(kind);
         let given = Policies::read(&documents)?;
         if holds("Node") {
-            return Ok((given, Self { is_dump: true, ..Self::new(documents) }));
+            return Ok((given, Self { is_dump: true, ..Self::complete(digest, &documents) }));
         }
         ensure!(!holds("Pod"), "the files hold Pods but no Nodes; add `kubectl get nodes -o yaml` to the dump");
         ensure!(
-            documents.is_empty() || given.is_some(),
+            files.is_empty() || given.is_some(),
             "the files hold no policy and no Node; add a policy, or the cluster's Nodes"
         );
 
@@ -77,7 +101,9 @@ impl ClusterSnapshot {
     }
 
     async fn fetch(reader: &Reader, policies: &Policies, predicts_moves: bool) -> anyhow::Result<Self> {
-        let mut objects = policies.fetch(reader).await?;
+        let digest = SharedDigest::default();
+        let sieve = |document| digest.take_bulky(document);
+        let mut objects = policies.fetch(reader, &sieve).await?;
         reader.require(&Kind::POD)?;
         let is_for_a_team = [Kind::NODE, Kind::POD].iter().any(|kind| reader.has_narrowed(kind));
         if !is_for_a_team {
@@ -101,7 +127,7 @@ impl ClusterSnapshot {
         optional.retain(|kind| !required.contains_key(&(kind.group, kind.version, kind.kind)));
 
         let mut unlisted = Vec::new();
-        let lists = futures::future::join_all(optional.iter().map(|kind| reader.list(kind))).await;
+        let lists = futures::future::join_all(optional.iter().map(|kind| reader.sift(kind, &sieve))).await;
         for (kind, listed) in optional.into_iter().zip(lists) {
             match listed {
                 Ok(documents) => objects.extend(documents.into_iter().flatten()),
@@ -113,33 +139,28 @@ impl ClusterSnapshot {
         }
         let unseen = reader.unseen();
         let has_all = |kinds: &[Kind]| kinds.iter().all(|kind| !unlisted.contains(kind) && !unseen.hides(kind));
-        let mut snapshot = Self::new(objects);
+        let mut snapshot = Self::complete(digest.into_inner(), &objects);
         snapshot.is_complete = has_all(&Installed::KINDS);
         snapshot.cluster.storage.complete = has_all(&Storage::KINDS[..]);
         snapshot.cluster.hides_nodes = unseen.hides(&Kind::NODE);
         Ok(Self { unseen, is_for_a_team, ..snapshot })
     }
 
-    pub fn new(documents: Vec<Document>) -> Self {
-        let mut snapshot = berth_rules::Snapshot::default();
+    pub fn new(documents: &[Document]) -> Self {
+        Self::complete(Digest::default(), documents)
+    }
+
+    /// `documents` are the objects that the digest does not have yet.
+    fn complete(mut digest: Digest, documents: &[Document]) -> Self {
+        documents.iter().for_each(|document| digest.add(document));
+        let Digest { pods, labels, installed, contents, mut warnings, .. } = digest;
         let mut gates = PredictedApiAnswers::default();
-        let mut installed = Installed::default();
-        let mut warnings = Warnings::default();
-        let left_out = |document: &Document, error| format!("this {} is left out: {error}", document.kind());
-        for document in &documents {
-            if let Err(error) = snapshot.add(&document.object) {
-                warnings.add(&document.origin, &[], &left_out(document, error));
-            }
-            if let Err(error) = installed.add(document) {
-                warnings.add(&document.origin, &[], &format!("{error:#}"));
-            }
-        }
-        let mut cluster = snapshot.finish();
+        let mut cluster = pods.finish();
         cluster.steerable = installed.webhook.clone().unwrap_or_default();
         cluster.protected.extend(installed.limits.iter().flat_map(|limits| limits.protect_namespaces.clone()));
-        for document in &documents {
+        for document in documents {
             if let Err(error) = gates.add(&document.object, &cluster) {
-                warnings.add(&document.origin, &[], &left_out(document, error));
+                warnings.add(&document.origin, &[], &left_out(document, &error));
             }
         }
         Self {
@@ -150,7 +171,8 @@ impl ClusterSnapshot {
             unseen: Unseen::default(),
             is_dump: false,
             is_for_a_team: false,
-            documents,
+            contents,
+            labels,
         }
     }
 
@@ -169,31 +191,12 @@ impl ClusterSnapshot {
         !self.is_for_a_team
     }
 
-    /// The object as it was read.
-    pub fn pod(&self, namespace: &str, name: &str) -> Option<&Value> {
-        let key = ObjectKey::new(namespace, name);
-        self.documents
-            .iter()
-            .find(|document| document.kind() == "Pod" && document.key() == key)
-            .map(|document| &document.object)
-    }
-
-    /// Whether any object that was read passes this test.
-    pub(super) fn holds(&self, test: impl Fn(&Value) -> bool) -> bool {
-        self.documents.iter().any(|document| test(&document.object))
-    }
-
     /// The reports of these policies, how much each found to compare, and what they would change in the mode Enforce.
     pub(super) fn audit_labels(
         &self,
         policies: &[berth_labels::Policy],
     ) -> anyhow::Result<(Vec<PolicyReport>, Vec<Coverage>, Vec<KeyChange>)> {
-        // The snapshot stops at the first object that it cannot read, so the last one seen is the one to name.
-        let mut last = None;
-        let objects = self.documents.iter().inspect(|document| last = Some(*document)).map(|document| &document.object);
-        let snapshot = berth_labels::Snapshot::of(&berth_labels::all_kinds(), objects).map_err(|error| {
-            anyhow!("{}: {error}", last.map(|document| document.origin.at(&[])).unwrap_or_default())
-        })?;
+        let snapshot = self.labels.clone().map_err(|error| anyhow!(error))?;
         let limits = Limits { max_mode: Mode::Enforce, ..self.installed.limits.clone().unwrap_or_default() };
         let mut policies = policies.to_vec();
         for policy in policies.iter_mut().filter(|policy| policy.node_pools.is_none()) {

@@ -72,8 +72,7 @@ pub fn explain_declared_intent(reports: &mut [PolicyReport], audited: &ClusterSn
     if reports.iter().any(|report| report.checked > 0 || !report.findings.is_empty() || !report.error.is_empty()) {
         return None;
     }
-    let cause = match (audited.holds(|object| OWNER_KINDS.iter().any(|kind| object["kind"] == *kind)), audited.is_dump)
-    {
+    let cause = match (OWNER_KINDS.iter().any(|kind| audited.contents.kinds.contains(*kind)), audited.is_dump) {
         (_, false) if audited.unseen.hides_other_namespaces() => {
             "nothing that you may read declares intent; give a policy with -f, or ask about one pod with `berth explain pod`"
         }
@@ -100,10 +99,7 @@ pub fn explain_declared_intent(reports: &mut [PolicyReport], audited: &ClusterSn
 
 /// Fails the reports if `-n` names no namespace, since that would hide every finding.
 pub fn fail_unknown_namespace(reports: &mut [PolicyReport], namespace: &str, audited: &ClusterSnapshot) {
-    let is_there = |object: &serde_json::Value| {
-        object["metadata"][if object["kind"] == "Namespace" { "name" } else { "namespace" }] == namespace
-    };
-    if !audited.holds(is_there) {
+    if !audited.contents.namespaces.contains(namespace) {
         let cause = format!("no object that was read is in the namespace {namespace:?}; check -n");
         reports.iter_mut().filter(|report| report.error.is_empty()).for_each(|report| fail(report, &cause));
     }

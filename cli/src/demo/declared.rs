@@ -63,8 +63,8 @@ pub async fn play(demo: &Demo) -> Result<()> {
 
 async fn inspect(cluster: &Objects) -> Result<Vec<PolicyReport>> {
     let policies = Policies::declared_intent();
-    let objects = policies.fetch(&crate::access::Reader::new(cluster.client(), None)).await?;
-    ClusterSnapshot::new(objects).audit(&policies)
+    let objects = policies.fetch(&crate::access::Reader::new(cluster.client(), None), &Some).await?;
+    ClusterSnapshot::new(&objects).audit(&policies)
 }
 
 fn faults(reports: &[PolicyReport]) -> usize {

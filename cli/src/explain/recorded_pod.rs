@@ -5,7 +5,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use berth_rules::{ConstraintOrigin, PLACED_BY, recorded_origins};
+use berth_rules::{ConstraintOrigin, recorded_origins};
 use k8s_openapi::api::core::v1::Event;
 use serde::Serialize;
 
@@ -53,7 +53,7 @@ pub async fn run(reader: &Reader, audited: &ClusterSnapshot, name: &str, output:
         exists: pod.is_some(),
         owner: owner.map(ToString::to_string),
         node: pod.and_then(|pod| pod.node.as_deref()).map(String::as_str),
-        placed_by: audited.pod(namespace, name).and_then(|pod| pod["metadata"]["annotations"][PLACED_BY].as_str()),
+        placed_by: pod.and_then(|pod| pod.placed_by.as_deref()).map(String::as_str),
         constraints: pod.map(|pod| recorded_origins(pod)).unwrap_or_default(),
         events,
         unseen: reader.unseen(),

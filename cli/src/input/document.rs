@@ -1,5 +1,7 @@
 //! One Kubernetes object, from a file or from a cluster.
 
+use std::sync::Arc;
+
 use anyhow::Context;
 use berth_crds::key::ObjectKey;
 use serde::Deserialize;
@@ -12,9 +14,24 @@ use super::origin::Origin;
 pub struct Document {
     pub object: Value,
     pub origin: Origin,
+    /// The object as JSON, if `object` is only a part of it.
+    whole: Option<Arc<str>>,
 }
 
+/// Takes the objects that it wants as soon as they are read, and hands back the others.
+pub type Sieve<'a> = &'a (dyn Fn(Document) -> Option<Document> + Sync);
+
 impl Document {
+    pub fn new(object: Value, origin: Origin) -> Self {
+        Self { object, origin, whole: None }
+    }
+
+    /// Saves memory by dropping fields from `object` that are needed only through [`Self::read`].
+    pub fn abridge(&mut self, whole: Arc<str>, drop_fields: impl FnOnce(&mut Value)) {
+        self.whole = Some(whole);
+        drop_fields(&mut self.object);
+    }
+
     pub fn kind(&self) -> &str {
         self.object["kind"].as_str().unwrap_or_default()
     }
@@ -32,7 +49,9 @@ impl Document {
     }
 
     pub fn read<'a, T: Deserialize<'a>>(&'a self) -> anyhow::Result<T> {
-        T::deserialize(&self.object)
+        self.whole
+            .as_deref()
+            .map_or_else(|| T::deserialize(&self.object), serde_json::from_str)
             .with_context(|| format!("{}: this {} cannot be read", self.origin.at(&[]), self.kind()))
     }
 }

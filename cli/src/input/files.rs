@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, ensure};
 
 use super::{
-    document::Document,
+    document::{Document, Sieve},
     insights,
     origin::Origin,
     parse::{self, NoObject, Source},
@@ -27,7 +27,7 @@ const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "K
 const NO_OBJECT: &str = "-f names no object; a folder's files must end in .yaml, .yml or .json";
 
 /// Takes a file's name and its content.
-type Parse<T> = fn(&str, Vec<u8>, &mut Warnings) -> anyhow::Result<Vec<T>>;
+type Parse<'a, T> = &'a mut dyn FnMut(&str, Vec<u8>, &mut Warnings) -> anyhow::Result<Vec<T>>;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Files {
@@ -54,14 +54,14 @@ impl Files {
 
     /// Every object as it was written, in order.
     pub fn read(&self, warnings: &mut Warnings) -> anyhow::Result<Vec<Document>> {
-        let documents = self.read_with(parse::documents, warnings)?;
+        let documents = self.read_with(&mut parse::documents, warnings)?;
         ensure!(self.is_empty() || !documents.is_empty(), NO_OBJECT);
         Ok(documents)
     }
 
     /// Every YAML document or JSON value with its text, in order.
     pub fn read_sources(&self, warnings: &mut Warnings) -> anyhow::Result<Vec<Source>> {
-        let sources = self.read_with(parse::sources, warnings)?;
+        let sources = self.read_with(&mut parse::sources, warnings)?;
         ensure!(self.is_empty() || sources.iter().any(|source| !source.documents.is_empty()), NO_OBJECT);
         Ok(sources)
     }
@@ -69,7 +69,27 @@ impl Files {
     /// Every object as an API server with Berth's CRDs would store it. An object without a namespace gets `namespace`.
     /// If two objects have the same name, the later one counts.
     pub fn read_as_stored(&self, namespace: &str, warnings: &mut Warnings) -> anyhow::Result<Vec<Document>> {
-        let mut documents = self.read(warnings)?;
+        self.sift_as_stored(namespace, warnings, &Some)
+    }
+
+    /// The same, without the objects that `sieve` takes. It gets them as they were written.
+    pub fn sift_as_stored(
+        &self,
+        namespace: &str,
+        warnings: &mut Warnings,
+        sieve: Sieve,
+    ) -> anyhow::Result<Vec<Document>> {
+        let mut has_object = false;
+        let mut sift = |name: &str, bytes, warnings: &mut Warnings| {
+            let mut kept = Vec::new();
+            parse::each_document(name, bytes, warnings, &mut |document| {
+                has_object = true;
+                kept.extend(sieve(document));
+            })?;
+            Ok(kept)
+        };
+        let mut documents = self.read_with(&mut sift, warnings)?;
+        ensure!(self.is_empty() || has_object, NO_OBJECT);
         documents.iter_mut().try_for_each(|document| admit(document, namespace, warnings))?;
         let mut seen = HashSet::new();
         documents.reverse();

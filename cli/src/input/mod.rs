@@ -5,6 +5,7 @@
 mod document;
 mod files;
 mod insights;
+mod json;
 mod origin;
 mod outline;
 mod parse;
@@ -16,7 +17,7 @@ mod walk;
 mod warnings;
 mod yaml;
 
-pub use document::Document;
+pub use document::{Document, Sieve};
 pub use files::Files;
 pub use origin::Origin;
 pub use outline::Outline;

@@ -2,31 +2,46 @@
 
 use std::{ops::Range, sync::Arc};
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{bail, ensure};
 use serde_json::Value;
 
-use super::{document::Document, origin::Origin, warnings::Warnings, yaml};
+use super::{document::Document, json, origin::Origin, warnings::Warnings, yaml};
 
 /// The error for a document with neither `apiVersion` nor `kind`.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}: this is not a Kubernetes object; it needs apiVersion and kind")]
 pub struct NoObject(String);
 
+/// Is given each object as soon as it is parsed.
+pub type Take<'a> = &'a mut dyn FnMut(Document);
+
 /// Every object in the file, in order.
 pub fn documents(name: &str, bytes: Vec<u8>, warnings: &mut Warnings) -> anyhow::Result<Vec<Document>> {
-    let text = decode(name, bytes, warnings)?;
-    let values = if is_json(&text) {
-        json_values(name, &text)?
-    } else {
-        let values = yaml::values(name, &text, warnings)?;
-        values.into_iter().map(|(start, value)| (start..text.len(), value)).collect()
-    };
-    let mut origin_of = Origin::within(name, text);
     let mut documents = Vec::new();
-    for (range, value) in values {
-        unlist(value, origin_of(range), &mut documents)?;
-    }
+    each_document(name, bytes, warnings, &mut |document| documents.push(document))?;
     Ok(documents)
+}
+
+/// Gives `take` every object in the file, in order. Of a JSON file, only one object at a time is in its parsed form.
+pub fn each_document(name: &str, bytes: Vec<u8>, warnings: &mut Warnings, take: Take) -> anyhow::Result<()> {
+    let text = decode(name, bytes, warnings)?;
+    let mut origin_of = Origin::within(name, text.clone());
+    if !json::is_json(&text) {
+        let mut values = yaml::values(name, &text, warnings)?.into_iter();
+        return values.try_for_each(|(start, value)| unlist(value, origin_of(start..text.len()), take));
+    }
+    for range in json::value_ranges(name, &text)? {
+        let Some(list) = json::List::of(&text[range.clone()]) else {
+            let origin = origin_of(range);
+            unlist(json::value(&origin)?, origin, take)?;
+            continue;
+        };
+        for item in list.items {
+            let origin = origin_of(json::item_range(&text, item));
+            unlist(typed(json::value(&origin)?, &list.api_version, &list.kind), origin, take)?;
+        }
+    }
+    Ok(())
 }
 
 /// Each YAML document of a file that holds no Kubernetes objects.
@@ -38,18 +53,17 @@ pub fn values(name: &str, bytes: Vec<u8>, warnings: &mut Warnings) -> anyhow::Re
 /// Every document in the file with its exact text, for a caller that rewrites the file. This scans YAML twice.
 pub fn sources(name: &str, bytes: Vec<u8>, warnings: &mut Warnings) -> anyhow::Result<Vec<Source>> {
     let text = decode(name, bytes, warnings)?;
-    let values = if is_json(&text) {
-        json_values(name, &text)?
-    } else {
-        let mut values = yaml::values(name, &text, warnings)?.into_iter().peekable();
-        let with_value = |range: Range<usize>| {
-            let value = values.next_if(|(start, _)| *start < range.end).map(|(_, value)| value);
-            (range, value.unwrap_or_default())
-        };
-        yaml::document_ranges(&text).into_iter().map(with_value).collect()
+    let mut origin_of = Origin::within(name, text.clone());
+    if json::is_json(&text) {
+        let origins = json::value_ranges(name, &text)?.into_iter().map(origin_of);
+        return origins.map(|origin| Source::new(json::value(&origin)?, origin)).collect();
+    }
+    let mut values = yaml::values(name, &text, warnings)?.into_iter().peekable();
+    let source = |range: Range<usize>| {
+        let value = values.next_if(|(start, _)| *start < range.end).map(|(_, value)| value);
+        Source::new(value.unwrap_or_default(), origin_of(range))
     };
-    let mut origin_of = Origin::within(name, text);
-    values.into_iter().map(|(range, value)| Source::new(value, origin_of(range))).collect()
+    yaml::document_ranges(&text).into_iter().map(source).collect()
 }
 
 /// The file's text, in which every line ends in a line feed.
@@ -77,31 +91,6 @@ fn decode(name: &str, bytes: Vec<u8>, warnings: &mut Warnings) -> anyhow::Result
     Ok(Arc::new(text))
 }
 
-/// JSON gets its own parser, which is several times faster and also reads several values in a row, as `jq` prints them.
-///
-/// A file is JSON if it opens with a bracket and a quoted key, and has no document marker.
-fn is_json(text: &str) -> bool {
-    const BRACKETS: [char; 2] = ['{', '['];
-    let text = text.trim_start();
-    let inside = text.trim_start_matches(|character: char| BRACKETS.contains(&character) || character.is_whitespace());
-    text.starts_with(BRACKETS) && inside.starts_with('"') && !text.contains("\n---")
-}
-
-fn json_values(name: &str, text: &str) -> anyhow::Result<Vec<(Range<usize>, Value)>> {
-    let mut stream = serde_json::Deserializer::from_str(text).into_iter();
-    let mut values = Vec::new();
-    let mut start = 0;
-    while let Some(value) = stream.next() {
-        let value = value.map_err(|error| {
-            let advice = "correct the JSON there, or begin the file with the line --- to read it as YAML";
-            anyhow!("{name}:{}: {error}; {advice}", error.line())
-        })?;
-        values.push((start..stream.byte_offset(), value));
-        start = stream.byte_offset();
-    }
-    Ok(values)
-}
-
 /// One YAML document or JSON value of a file, with the objects in it. One that holds only comments has none.
 pub struct Source {
     pub origin: Origin,
@@ -113,7 +102,7 @@ impl Source {
     fn new(value: Value, origin: Origin) -> anyhow::Result<Self> {
         let is_list = is_list(&value);
         let mut documents = Vec::new();
-        unlist(value, origin.clone(), &mut documents)?;
+        unlist(value, origin.clone(), &mut |document| documents.push(document))?;
         Ok(Self { origin, is_list, documents })
     }
 }
@@ -122,8 +111,8 @@ fn is_list(value: &Value) -> bool {
     value["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) && value.get("items").is_some()
 }
 
-/// Adds the object to `documents`, or each of its items if it is a List.
-fn unlist(mut value: Value, origin: Origin, documents: &mut Vec<Document>) -> anyhow::Result<()> {
+/// Gives `take` the object, or each of its items if it is a List.
+fn unlist(mut value: Value, origin: Origin, take: Take) -> anyhow::Result<()> {
     if value.is_null() {
         return Ok(());
     }
@@ -134,22 +123,27 @@ fn unlist(mut value: Value, origin: Origin, documents: &mut Vec<Document>) -> an
         "{}: this is not a Kubernetes object; it needs apiVersion and kind",
         origin.at(&[])
     );
-    let Some(item_kind) = kind.strip_suffix("List").filter(|_| is_list(&value)) else {
-        documents.push(Document { object: value, origin });
+    if !is_list(&value) {
+        take(Document::new(value, origin));
         return Ok(());
-    };
+    }
     let items = match value["items"].take() {
         Value::Array(items) => items,
         Value::Null => Vec::new(),
         _ => bail!("{}: items must be a list", origin.at(&["items".into()])),
     };
-    for (index, mut item) in items.into_iter().enumerate() {
-        // The API server leaves the type out of the items of a typed list.
-        if let Some(item) = item.as_object_mut().filter(|_| !item_kind.is_empty()) {
-            item.entry("apiVersion").or_insert_with(|| api.clone().into());
-            item.entry("kind").or_insert_with(|| item_kind.into());
-        }
-        unlist(item, origin.item(index), documents)?;
+    items
+        .into_iter()
+        .enumerate()
+        .try_for_each(|(index, item)| unlist(typed(item, &api, &kind), origin.item(index), take))
+}
+
+/// The API server leaves the type out of the items of a typed list.
+fn typed(mut item: Value, api: &str, list_kind: &str) -> Value {
+    let kind = list_kind.strip_suffix("List").filter(|kind| !kind.is_empty());
+    if let Some((fields, kind)) = item.as_object_mut().zip(kind) {
+        fields.entry("apiVersion").or_insert_with(|| api.into());
+        fields.entry("kind").or_insert_with(|| kind.into());
     }
-    Ok(())
+    item
 }

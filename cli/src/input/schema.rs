@@ -95,7 +95,7 @@ pub fn resolve(document: &mut Document, warnings: &mut Warnings) -> anyhow::Resu
 pub fn admit(document: &mut Document, namespace: &str, warnings: &mut Warnings) -> anyhow::Result<()> {
     let Some(definition) = resolve(document, warnings)? else { return Ok(()) };
     let Some(stored) = definition.versions.iter().find(|version| version.storage) else { return Ok(()) };
-    let Document { object, origin } = document;
+    let Document { object, origin, .. } = document;
     let name = object["metadata"]["name"].as_str().unwrap_or_default();
     ensure!(
         !name.is_empty(),

@@ -19,7 +19,7 @@ pub fn object(kind: &str, name: &str, spec: Value) -> Document {
     let metadata = json!({"name": name});
     let metadata = name.split_once('/').map_or(metadata, |(space, name)| json!({"namespace": space, "name": name}));
     let object = json!({"apiVersion": api, "kind": kind, "metadata": metadata, "spec": spec});
-    Document { object, origin: Origin::named(name) }
+    Document::new(object, Origin::named(name))
 }
 
 pub fn cluster(name: &str, labels: Value) -> Document {

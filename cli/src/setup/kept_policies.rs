@@ -38,7 +38,7 @@ pub async fn losses(managed: &Client, hub: &Hub, arrival: &Arrival<'_>) -> Resul
     documents
         .retain(|document| document.kind() != "ManagedCluster" || Some(&*document.key().name) != arrival.former_name);
     let arriving = arrival.set.map(|set| json!(set)).into_iter().chain([json!(healthy)]);
-    documents.extend(arriving.map(|object| Document { object, origin: Origin::named(&name) }));
+    documents.extend(arriving.map(|object| Document::new(object, Origin::named(&name))));
     let mut simulation = Simulation::of_hub(&documents, false);
     simulation.schedule_all(Timestamp::now())?;
     let selections = simulation.selected();

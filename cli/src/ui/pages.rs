@@ -112,7 +112,7 @@ impl Pages {
             (model.stored.excerpt(&kinds), model.stored.excerpt(&[REPORT]), unseen)
         });
         let (hub, reports, unseen) = read.context("the hub has not been read yet; try again in a moment")?;
-        let mut hub = Vec::from_iter(hub.documents());
+        let mut hub = hub.for_plan(&files);
         if hub.iter().chain(&files).any(counts_slots) {
             hub.extend(reports.documents());
         }

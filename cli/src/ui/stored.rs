@@ -1,6 +1,9 @@
 //! The objects that only some pages need, kept as JSON text. Parsed, they would take ten times the memory.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use berth_crds::kind::Kind;
 use berth_views::hub::HubKind;
@@ -51,8 +54,27 @@ impl Excerpt {
     /// Parses one at a time.
     pub fn documents(&self) -> impl Iterator<Item = Document> {
         let origin = Origin::named("the hub");
-        self.0
-            .iter()
-            .filter_map(move |text| Some(Document { object: serde_json::from_str(text).ok()?, origin: origin.clone() }))
+        self.0.iter().filter_map(move |text| Some(Document::new(serde_json::from_str(text).ok()?, origin.clone())))
+    }
+
+    /// All objects at once, for a plan. Most of a ManagedCluster is its status, which only the scheduler reads, so that
+    /// stays text. A cluster in `files` is merged with its file, and is parsed whole.
+    pub fn for_plan(&self, files: &[Document]) -> Vec<Document> {
+        let (origin, named) = (Origin::named("the hub"), BTreeSet::from_iter(files.iter().map(|file| file.key().name)));
+        let parse = |text: &Arc<str>| {
+            let mut document = Document::new(serde_json::from_str(text).ok()?, origin.clone());
+            if document.kind() == "ManagedCluster" && !named.contains(&document.key().name) {
+                document.abridge(text.clone(), keep_only_claims);
+            }
+            Some(document)
+        };
+        self.0.iter().filter_map(parse).collect()
+    }
+}
+
+/// The warnings of a plan name the claims that clusters have.
+fn keep_only_claims(cluster: &mut Value) {
+    if let Some(status) = cluster.get_mut("status").and_then(Value::as_object_mut) {
+        status.retain(|field, _| field == "clusterClaims");
     }
 }

@@ -4,19 +4,15 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use berth_crds::berth::ClusterReportBody as Report;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
     measure::{self, Figures},
     member::{Member, each, of_kind},
-    workload::{self, POOL, Workload},
+    workload::{MISPLACED, REPLICAS, Workload},
 };
 
 const LEDGER: &str = "berth-agent/berth-labels";
-const REPLICAS: usize = 5;
-/// One workload in this many is on the wrong nodes. Its ReplicaSet shows no ready pod, so its moves are weighed and
-/// refused, and the cluster stays as it is.
-const MISPLACED: usize = 20;
 /// How long an agent runs on before its memory is read.
 const SETTLE: Duration = Duration::from_secs(10);
 
@@ -36,7 +32,7 @@ pub async fn run(options: Options, figures: &mut Figures) -> Result<()> {
     let (nodes, workloads) = (options.nodes.into(), options.pods.div_ceil(REPLICAS));
     let mut member = Member::start().await?;
     tokio::time::sleep(SETTLE).await;
-    figures.at_most("Idle after joining, resident", member.memory("VmRSS")?, 16.0, "MiB");
+    figures.at_most("Idle after joining, resident", member.memory("VmRSS")?, 12.0, "MiB");
     figures.note("  of which mapped files", member.memory("RssFile")?, "MiB");
     member.agent.kill();
 
@@ -64,7 +60,7 @@ async fn measure(member: &mut Member, nodes: usize, workloads: usize, figures: &
     }
     member.restart("an agent without policies", |report| report.policies.is_empty()).await?;
     tokio::time::sleep(SETTLE).await;
-    figures.at_most(&format!("No policy, {nodes} nodes, resident"), member.memory("VmRSS")?, 16.0, "MiB");
+    figures.at_most(&format!("No policy, {nodes} nodes, resident"), member.memory("VmRSS")?, 12.0, "MiB");
     member.agent.kill();
 
     let (pods, misplaced) = ((workloads * REPLICAS) as u32, (workloads.div_ceil(MISPLACED) * REPLICAS) as u32);
@@ -75,7 +71,7 @@ async fn measure(member: &mut Member, nodes: usize, workloads: usize, figures: &
     };
     member.place("apps", "Evict", json!({"namespaces": {"selector": {"matchLabels": {"tenant": "true"}}}})).await?;
     let peak = start(member, "Evict policy", placed, figures).await?;
-    figures.at_most("Evict policy, peak", peak, 48.0, "MiB");
+    figures.at_most("Evict policy, peak", peak, 40.0, "MiB");
 
     let rules = json!([{"from": "Namespace", "to": "Pod", "keys": ["cost-center"]}]);
     member.apply_policy("LabelPropagation", "cost", json!({"mode": "Enforce", "rules": rules})).await?;
@@ -87,9 +83,9 @@ async fn measure(member: &mut Member, nodes: usize, workloads: usize, figures: &
             && report.footprints.iter().any(|footprint| footprint.slots > 0)
     };
     member.wait("every pod to be labelled", all).await?;
-    figures.at_most("Adding a Footprint and a label for every pod, peak", member.memory("VmHWM")?, 64.0, "MiB");
+    figures.at_most("Adding a Footprint and a label for every pod, peak", member.memory("VmHWM")?, 40.0, "MiB");
     let peak = start(member, "All three", all, figures).await?;
-    figures.at_most("All three, peak", peak, 64.0, "MiB");
+    figures.at_most("All three, peak", peak, 40.0, "MiB");
     member.agent.kill();
     Ok(())
 }
@@ -104,33 +100,20 @@ async fn start(member: &mut Member, case: &str, is_done: impl Fn(&Report) -> boo
     member.memory("VmHWM")
 }
 
+/// No ReplicaSet shows a ready pod, so each move is weighed and refused, and the cluster stays as it is.
 async fn load(member: &Member, nodes: usize, workloads: usize) -> Result<()> {
     member.add_nodes(nodes).await?;
     let labels = json!({"tenant": "true", "cost-center": "4711"});
     let namespaces = member.add_namespaces(workloads.div_ceil(100 / REPLICAS), labels).await?;
-    let (pool, others): (Vec<_>, Vec<_>) = (0..nodes).partition(|node| workload::is_in_pool(*node));
     each(workloads, async |number| {
         let workload = Workload { number, namespace: namespaces[number % namespaces.len()].clone() };
         let owner = member.cluster.create(&workload.replica_set(REPLICAS)).await?;
         for replica in 0..REPLICAS {
-            let mut pod = workload.pod(&owner["metadata"]["uid"], replica);
-            let hosts = if number.is_multiple_of(MISPLACED) { &others } else { &pool };
-            pod["spec"]["nodeName"] = workload::node_name(hosts[(number * REPLICAS + replica) % hosts.len()]).into();
-            if !number.is_multiple_of(MISPLACED) {
-                steer(&mut pod);
-            }
+            let pod = workload.bound_pod(&owner["metadata"]["uid"], replica, nodes);
             let (_, name) = berth_sandbox::identify(&member.cluster.create(&pod).await?)?;
             member.cluster.patch_status("Pod", &name, workload.status()).await?;
         }
         Ok(())
     })
     .await
-}
-
-/// Does to a pod what the webhook would have done.
-fn steer(pod: &mut Value) {
-    pod["spec"]["nodeSelector"] = json!({POOL: "apps"});
-    pod["spec"]["tolerations"] = json!([{"key": POOL, "operator": "Exists"}]);
-    pod["metadata"]["annotations"]["berth.dev/placed-by"] = "berth-policies/apps".into();
-    pod["metadata"]["annotations"]["berth.dev/unsteered"] = "{}".into();
 }

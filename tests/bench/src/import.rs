@@ -17,12 +17,11 @@ use axum::{
     http::{Method, StatusCode},
     routing::any,
 };
-use berth_proto::v1;
-use berth_runtime::{pace::Backoff, pki, store, token::Token};
+use berth_runtime::{pki, store, token::Token};
 use berth_sandbox::{Layout, Options as SandboxOptions, Role, Sandbox, wait_for};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
-use tokio::{net::TcpListener, sync::mpsc, time::sleep};
+use tokio::{net::TcpListener, sync::mpsc};
 
 use crate::{
     fleet::agent::{self, Agent},
@@ -175,26 +174,13 @@ impl Guests {
         let token: Token = store::text(&serde_json::from_value(secret)?, "token").unwrap_or_default().parse()?;
         let key = pki::generate_key()?;
         self.store_identity(number, &json!({"candidate": {"tokenId": token.id, "key": key.serialize_pem()}}));
-        let request = v1::JoinRequest {
-            token_id: token.id.clone(),
-            token_secret: token.secret.clone(),
-            certificate_request: pki::request(&key)?,
-            kube_system_uid: agent::name(number),
-            ..v1::JoinRequest::default()
-        };
-        let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(8));
-        let cluster = loop {
-            match berth_agent::dial(&token.address, &token.ca_fingerprint, None).await?.join(request.clone()).await {
-                Ok(joined) => break joined.into_inner().cluster,
-                Err(_) => sleep(backoff.pause()).await,
-            }
-        };
+        let cluster = agent::join(number, &token, &key).await?;
         let Token { id, address, ca_fingerprint, .. } = token;
         let member = json!({"cluster": cluster, "address": address, "caFingerprint": ca_fingerprint, "tokenId": id, "key": key.serialize_pem()});
         self.store_identity(number, &json!({"member": member}));
 
         let (deliveries, _received) = mpsc::unbounded_channel();
-        let hub = agent::Hub::new(address, ca_fingerprint, deliveries);
+        let hub = agent::Hub::new(vec![address], ca_fingerprint, deliveries);
         Agent { number, key, certificate: None, policies: Vec::new() }.run(hub).await;
         Ok(())
     }

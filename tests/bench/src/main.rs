@@ -1,6 +1,8 @@
 //! Benchmarks of speed and scale. The exit code is 1 if a figure misses its target.
 
 mod agent;
+mod audit;
+mod compare;
 mod fleet;
 mod import;
 mod measure;
@@ -21,6 +23,10 @@ enum Case {
     Fleet(fleet::Options),
     /// The scheduler alone: what one cluster's change costs in a large fleet
     Scheduler(scheduler::Options),
+    /// The placement controller beside OCM's
+    Compare(compare::Options),
+    /// `berth audit` on a dump of a large cluster
+    Audit(audit::Options),
     /// A real agent's memory, idle and in a large cluster
     Agent(agent::Options),
     /// A real hub and importer, with simulated guests that are imported at once
@@ -38,6 +44,8 @@ async fn main() -> anyhow::Result<ExitCode> {
     match Case::parse() {
         Case::Fleet(options) => fleet::run(options, &mut figures).await?,
         Case::Scheduler(options) => scheduler::run(&options, &mut figures)?,
+        Case::Compare(options) => compare::run(options, &mut figures).await?,
+        Case::Audit(options) => audit::run(&options, &mut figures)?,
         Case::Agent(options) => agent::run(options, &mut figures).await?,
         Case::Import(options) => import::run(options, &mut figures).await?,
         Case::NodePool(options) => node_pool::run(options, &mut figures).await?,

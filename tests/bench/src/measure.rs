@@ -35,6 +35,11 @@ pub fn metric(page: &str, name: &str, wanted: impl Fn(&str) -> bool) -> f64 {
     series.filter_map(|(_, value)| value.parse::<f64>().ok()).fold(0.0, |sum, value| sum + value)
 }
 
+/// Whether a series of `apiserver_request_total` counts writes.
+pub fn is_write(labels: &str) -> bool {
+    ["POST", "PUT", "PATCH", "APPLY", "DELETE"].iter().any(|verb| labels.contains(&format!("verb=\"{verb}\"")))
+}
+
 /// The API server's metrics.
 pub async fn api_metrics(plane: &ControlPlane) -> Result<String> {
     Ok(plane.client().request_text(http::Request::get("/metrics").body(Vec::new())?).await?)

@@ -157,7 +157,7 @@ pub async fn each(count: usize, work: impl AsyncFn(usize) -> Result<()>) -> Resu
     stream::iter(0..count).map(|number| work(number)).buffer_unordered(8).try_collect().await
 }
 
-async fn join_token(hub: &ControlPlane, cluster: &str) -> Result<String> {
+pub async fn join_token(hub: &ControlPlane, cluster: &str) -> Result<String> {
     let path = format!("berth-system/{}", token::GATEWAY_CONFIG_MAP);
     let gateway = wait_for("the hub's address", AGENT_TIMEOUT, async || hub.get("ConfigMap", &path).await).await?;
     let text = |key| gateway["data"][key].as_str().map(str::to_owned).with_context(|| format!("the hub has no {key}"));

@@ -61,7 +61,10 @@ async fn set_up(guest: &Member, host: &ControlPlane, nodes: usize) -> Result<()>
     };
     host.create(&object("HostedCluster", "guest", json!({}))).await?;
     for name in ["small", "large"] {
-        host.create(&object("NodePool", name, declared(Some("apps"), None))).await?;
+        // Only in a patch may a label be null.
+        let mut spec = declared(Some("apps"), None);
+        spec["nodeLabels"] = json!({POOL: "apps"});
+        host.create(&object("NodePool", name, spec)).await?;
     }
     each(nodes + 2, async |number| {
         let mut node = workload::node(number);

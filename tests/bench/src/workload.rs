@@ -4,6 +4,9 @@ use serde_json::{Value, json};
 
 /// The label and the taint of the nodes that the policies send pods to.
 pub const POOL: &str = "example.com/pool";
+pub const REPLICAS: usize = 5;
+/// One workload in this many is on the wrong nodes.
+pub const MISPLACED: usize = 20;
 const TIME: &str = "2026-01-01T00:00:00Z";
 
 pub fn node_name(node: usize) -> String {
@@ -11,7 +14,7 @@ pub fn node_name(node: usize) -> String {
 }
 
 /// Every tenth node is outside the pool.
-pub fn is_in_pool(node: usize) -> bool {
+fn is_in_pool(node: usize) -> bool {
     !node.is_multiple_of(10)
 }
 
@@ -93,6 +96,20 @@ impl Workload {
         metadata["name"] = json!(format!("{}-{replica:05}", self.name()));
         metadata["ownerReferences"] = json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": self.name(),
             "uid": owner_uid, "controller": true, "blockOwnerDeletion": true}]);
+        pod
+    }
+
+    /// On one of a cluster's `nodes`. Unless it is misplaced, it is as the webhook would have left it.
+    pub fn bound_pod(&self, owner_uid: &Value, replica: usize, nodes: usize) -> Value {
+        let (mut pod, is_steered) = (self.pod(owner_uid, replica), !self.number.is_multiple_of(MISPLACED));
+        let hosts = Vec::from_iter((0..nodes).filter(|node| is_in_pool(*node) == is_steered));
+        pod["spec"]["nodeName"] = node_name(hosts[(self.number * REPLICAS + replica) % hosts.len()]).into();
+        if is_steered {
+            pod["spec"]["nodeSelector"] = json!({POOL: "apps"});
+            pod["spec"]["tolerations"] = json!([{"key": POOL, "operator": "Exists"}]);
+            pod["metadata"]["annotations"]["berth.dev/placed-by"] = "berth-policies/apps".into();
+            pod["metadata"]["annotations"]["berth.dev/unsteered"] = "{}".into();
+        }
         pod
     }
 

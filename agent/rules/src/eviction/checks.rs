@@ -80,6 +80,8 @@ struct Siblings<'a> {
 pub(crate) struct EvictionChecks<'a> {
     input: &'a EvalInput<'a>,
     siblings_by_workload: OnceCell<HashMap<WorkloadKey<'a>, Siblings<'a>>>,
+    /// By the namespace and the owner's UID.
+    pods_by_owner: OnceCell<HashMap<(&'a str, &'a str), Vec<&'a Pod>>>,
     occupancy: OnceCell<Occupancy<'a>>,
     /// When the first of the opt-outs that have blocked an eviction expires.
     pub next_opt_out_expiry: Cell<Option<Timestamp>>,
@@ -90,6 +92,7 @@ impl<'a> EvictionChecks<'a> {
         Self {
             input,
             siblings_by_workload: OnceCell::new(),
+            pods_by_owner: OnceCell::new(),
             occupancy: OnceCell::new(),
             next_opt_out_expiry: Cell::new(None),
         }
@@ -195,7 +198,7 @@ impl<'a> EvictionChecks<'a> {
             owner: approval.owner.clone(),
             room_on: approval.room_on.name.clone(),
             requests: targeted.replacement_pod().requests.quantities(),
-            wanted: moves::ready_and_compliant(cluster, self.input.policies, policy, &pod.namespace, approval.owner)
+            wanted: moves::ready_and_compliant(cluster, self.input.policies, policy, self.pods_of(pod, approval.owner))
                 + 1,
             started_at: Time(self.input.now),
             phase: MovePhase::Moving,
@@ -313,6 +316,19 @@ impl<'a> EvictionChecks<'a> {
             }
             siblings_by_workload
         })
+    }
+
+    /// The pods of `owner`, which is that of `pod`.
+    fn pods_of<'s>(&'s self, pod: &'s Pod, owner: &'s Owner) -> impl Iterator<Item = &'s Pod> {
+        let by_owner: &HashMap<(&str, &str), Vec<&Pod>> = self.pods_by_owner.get_or_init(|| {
+            let mut by_owner = HashMap::<_, Vec<&Pod>>::new();
+            for pod in self.input.cluster.pods.values().flat_map(BTreeMap::values) {
+                let Some(owner) = &pod.owner else { continue };
+                by_owner.entry((pod.namespace.as_str(), owner.uid.as_str())).or_default().push(pod);
+            }
+            by_owner
+        });
+        by_owner.get(&(pod.namespace.as_str(), owner.uid.as_str())).into_iter().flatten().copied()
     }
 
     pub fn occupancy(&self) -> &Occupancy<'a> {

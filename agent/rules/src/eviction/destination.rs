@@ -36,7 +36,9 @@ pub(crate) fn find_destination<'a>(
     if replacement.gated {
         return Err(Cause::Gated);
     }
-    if let Some(change) = platform::change(cluster, replacement, constraints) {
+    if occupancy.has_several_platforms()
+        && let Some(change) = platform::change(cluster, replacement, constraints)
+    {
         return Err(Cause::OtherPlatform(change));
     }
     occupancy

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use berth_crds::berth::{Move, MovePhase, Owner};
+use berth_crds::berth::{Move, MovePhase};
 use jiff::Timestamp;
 
 use crate::model::cluster::Cluster;
@@ -65,7 +65,8 @@ pub fn has_arrived(record: &Move, cluster: &Cluster, policies: &Policies, worklo
         .filter(|workload| !workload.gone)
         .map_or(u64::MAX, |workload| workload.replicas)
         .min(record.wanted.into());
-    u64::from(ready_and_compliant(cluster, policies, policy, &record.namespace, &record.owner)) >= wanted
+    let pods = cluster.pods_owned_by(&record.namespace, &record.owner);
+    u64::from(ready_and_compliant(cluster, policies, policy, pods)) >= wanted
 }
 
 /// Whether the move is recorded, but its pod has not been evicted.
@@ -117,16 +118,15 @@ impl RememberedMoves {
     }
 }
 
-/// How many of the owner's pods are Ready on nodes that satisfy the policy, apart from what it has lost to another.
-pub(crate) fn ready_and_compliant(
+/// How many of the pods are Ready on nodes that satisfy the policy, apart from what it has lost to another.
+pub(crate) fn ready_and_compliant<'a>(
     cluster: &Cluster,
     policies: &Policies,
     policy: &Policy,
-    namespace: &str,
-    owner: &Owner,
+    pods: impl Iterator<Item = &'a Pod>,
 ) -> u32 {
     let accepted = |pod: &Pod| {
-        let combination = cluster.namespaces.get(namespace).and_then(|namespace| {
+        let combination = cluster.namespaces.get(pod.namespace.as_str()).and_then(|namespace| {
             policies.combination(pod, namespace, &cluster.declaring_owners(pod, namespace), Some(policy))
         });
         let member = combination.as_ref().and_then(|combination| combination.member(policy));
@@ -135,5 +135,5 @@ pub(crate) fn ready_and_compliant(
         is_restored
             && cluster.node_of(pod).is_some_and(|node| intent.is_none_or(|intent| intent.constraints.selects(node)))
     };
-    cluster.pods_owned_by(namespace, owner).filter(|pod| pod.serving() && accepted(pod)).map(|_| 1).sum()
+    pods.filter(|pod| pod.serving() && accepted(pod)).map(|_| 1).sum()
 }

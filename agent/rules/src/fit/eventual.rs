@@ -18,6 +18,11 @@ pub fn eventual_fit<'a>(cluster: &'a Cluster, pod: &'a Pod, constraints: &Constr
     let mut awaiting_driver = None;
     let mut settled_node_lacks_driver = false;
     for node in cluster.nodes.values() {
+        // Most nodes fail here, and no other obstacle would come before this one.
+        if !constraints.selects(node) {
+            no_fit.count(NodeObstacle::Labels);
+            continue;
+        }
         found.clear();
         check_constraints(pod, constraints, node, &mut found);
         if found.is_empty() {

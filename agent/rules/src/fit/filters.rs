@@ -58,11 +58,11 @@ impl<'o, 'a> Filters<'o, 'a> {
     ///
     /// Berth cannot tell the scheduler which node to take, so one such node makes all the others unsafe.
     pub fn find_unusable_node(&self) -> Option<&'a Node> {
-        self.occupancy.cluster.nodes.values().find(|node| {
-            let is_suspect = node.is_down() || !self.pod.volumes.is_empty();
+        let has_volumes = !self.pod.volumes.is_empty();
+        self.occupancy.cluster.nodes.values().filter(|node| has_volumes || node.is_down()).find(|node| {
             // A node that is unschedulable but has no taint is cordoned or not Ready, and is about to be tainted.
             let is_offered = (node.open || !node.temporary_taints.is_empty()) && self.wanted.tolerate_all_taints(node);
-            if !is_suspect || !is_offered || !self.wanted.selects(node) {
+            if !is_offered || !self.wanted.selects(node) {
                 return false;
             }
             let mut found = Vec::new();

@@ -18,6 +18,7 @@ pub(crate) mod obstacle;
 pub(crate) mod occupancy;
 pub(crate) mod pending;
 pub(crate) mod platform;
+mod pod_index;
 pub(crate) mod search;
 pub(crate) mod slots;
 pub(crate) mod topology;

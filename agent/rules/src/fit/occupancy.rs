@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use berth_crds::berth::Move;
 
+use crate::fit::platform;
+use crate::fit::pod_index::{AntiAffinityTerms, PlacedTerm, PodsByLabel};
 use crate::model::cluster::Cluster;
 use crate::model::node::Node;
 use crate::model::pod::Pod;
@@ -16,8 +18,10 @@ pub struct Occupancy<'a> {
     pub(super) cluster: &'a Cluster,
     /// The load of every node, by the node's name.
     loads: HashMap<&'a str, Load<'a>>,
-    /// The pods on nodes that have required anti-affinity.
-    pub(super) with_anti_affinity: Vec<(&'a Pod, &'a Node)>,
+    /// It still holds the terms of relocated pods for their old nodes.
+    anti_affinity: AntiAffinityTerms<'a>,
+    pub(super) pods_by_label: PodsByLabel<'a>,
+    has_several_platforms: OnceCell<bool>,
     pub(super) reservations: Vec<Reservation<'a>>,
     /// The pods in the scheduler's queue, which it may schedule before a replacement.
     pub(super) pending: Vec<&'a Pod>,
@@ -55,7 +59,9 @@ impl<'a> Occupancy<'a> {
         let mut occupancy = Self {
             cluster,
             loads,
-            with_anti_affinity: Vec::new(),
+            anti_affinity: AntiAffinityTerms::default(),
+            pods_by_label: PodsByLabel::default(),
+            has_several_platforms: OnceCell::new(),
             reservations: Vec::new(),
             pending: Vec::new(),
             relocated: HashMap::new(),
@@ -87,7 +93,6 @@ impl<'a> Occupancy<'a> {
             load.used.subtract(&old.requests);
             load.with_host_ports.retain(|other| other.uid != pod.uid);
             load.with_volumes.retain(|other| other.uid != pod.uid);
-            self.with_anti_affinity.retain(|(other, _)| other.uid != pod.uid);
         } else {
             self.reservations.retain(|reservation| !reservation.is_nominated || reservation.pod.uid != pod.uid);
             self.pending.retain(|other| other.uid != pod.uid);
@@ -108,6 +113,21 @@ impl<'a> Occupancy<'a> {
         if let Some((pod, node)) = sibling.or_else(template).zip(self.cluster.nodes.get(&record.room_on)) {
             self.reservations.push(Reservation { pod, node, is_nominated: false });
         }
+    }
+
+    pub fn has_several_platforms(&self) -> bool {
+        *self.has_several_platforms.get_or_init(|| platform::are_several(self.cluster))
+    }
+
+    /// The required anti-affinity terms of other pods on nodes that match this pod.
+    pub(super) fn terms_against(&self, pod: &'a Pod) -> impl Iterator<Item = &PlacedTerm<'a>> {
+        let is_current = |placed: &PlacedTerm| {
+            let relocated = self.relocated.get(&*placed.pod.uid);
+            relocated.is_none_or(|(pod, node)| std::ptr::eq(*pod, placed.pod) && std::ptr::eq(*node, placed.node))
+        };
+        self.anti_affinity.candidates(pod).filter(move |placed| {
+            placed.pod.uid != pod.uid && placed.term.selects(pod, self.cluster) && is_current(placed)
+        })
     }
 
     pub(super) fn load(&self, node: &Node) -> &Load<'a> {
@@ -166,9 +186,7 @@ impl<'a> Occupancy<'a> {
         if !pod.volumes.is_empty() {
             load.with_volumes.push(pod);
         }
-        if !pod.needs.pod_anti_affinity.is_empty() {
-            self.with_anti_affinity.push((pod, node));
-        }
+        pod.needs.pod_anti_affinity.iter().for_each(|term| self.anti_affinity.add(PlacedTerm { term, pod, node }));
     }
 }
 

@@ -41,6 +41,14 @@ pub(crate) fn terms(required: &[NodeSelectorTerm]) -> Vec<NodeSelectorTerm> {
     terms
 }
 
+/// Whether the nodes differ in their operating system or their architecture.
+pub(crate) fn are_several(cluster: &Cluster) -> bool {
+    LABELS.iter().any(|keys| {
+        let mut values = cluster.nodes.values().filter_map(|node| keys.iter().find_map(|key| node.labels.get(*key)));
+        values.next().is_some_and(|first| values.any(|other| other != first))
+    })
+}
+
 /// Finds a node of another platform that the constraints admit. The scheduler may choose any such node, so one is
 /// enough to block the eviction.
 pub(crate) fn change<'a>(cluster: &'a Cluster, pod: &Pod, constraints: &Constraints) -> Option<PlatformChange<'a>> {

@@ -49,10 +49,8 @@ impl<'a> Topology<'a> {
             let nodes = selected(occupancy, pod, term).map(|(_, node)| node);
             anti_affinity_domains.extend(nodes.filter_map(|node| domain(node, &term.topology_key)));
         }
-        for (other, node) in occupancy.with_anti_affinity.iter().filter(|(other, _)| other.uid != pod.uid) {
-            let terms = other.needs.pod_anti_affinity.iter().filter(|term| term.selects(pod, cluster));
-            anti_affinity_domains.extend(terms.filter_map(|term| domain(node, &term.topology_key)));
-        }
+        anti_affinity_domains
+            .extend(occupancy.terms_against(pod).filter_map(|placed| domain(placed.node, &placed.term.topology_key)));
         for reservation in reservations {
             anti_affinity_domains.extend(
                 pod.anti_affinity_keys(reservation.pod, cluster).filter_map(|key| domain(reservation.node, key)),
@@ -109,7 +107,7 @@ impl<'a> Topology<'a> {
 impl<'a> Skew<'a> {
     fn new(
         occupancy: &Occupancy<'a>,
-        pod: &Pod,
+        pod: &'a Pod,
         wanted: &Constraints,
         spread: &'a SpreadConstraint,
         reservations: &[Reservation<'a>],
@@ -123,7 +121,8 @@ impl<'a> Skew<'a> {
         };
         let values = cluster.nodes.values().filter_map(value_if_counted);
         let mut counts: HashMap<_, i64> = values.map(|value| (value, 0)).collect();
-        let others = cluster.pods_in(&pod.namespace).filter(|other| other.uid != pod.uid && spread.counts(other));
+        let candidates = occupancy.pods_by_label.candidates(cluster, &pod.namespace, spread.pods.as_ref());
+        let others = candidates.into_iter().filter(|other| other.uid != pod.uid && spread.counts(other));
         for value in others.filter_map(|other| value_if_counted(occupancy.node_of(other)?)) {
             *counts.entry(value).or_default() += 1;
         }
@@ -158,9 +157,13 @@ fn selected<'a>(
     term: &'a AffinityTerm,
 ) -> impl Iterator<Item = (&'a Pod, &'a Node)> {
     let cluster = occupancy.cluster;
-    let namespaces = cluster.pods.keys().filter(move |namespace| term.looks_in(namespace, cluster));
+    let namespaces = match term.namespace_selector {
+        Some(_) => Vec::from_iter(cluster.pods.keys().filter(|namespace| term.looks_in(namespace, cluster))),
+        None => Vec::from_iter(&term.namespaces),
+    };
     namespaces
-        .flat_map(|namespace| cluster.pods_in(namespace))
+        .into_iter()
+        .flat_map(move |namespace| occupancy.pods_by_label.candidates(cluster, namespace, term.pods.as_ref()))
         .filter(move |other| other.uid != pod.uid && term.selects(other, cluster))
         .filter_map(|other| Some((other, occupancy.node_of(other)?)))
 }

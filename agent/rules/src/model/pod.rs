@@ -55,7 +55,7 @@ pub struct Pod {
     /// Why it is not Ready, in the words of the scheduler or the kubelet.
     pub(crate) waiting_for: Option<Arc<String>>,
     /// The annotation [`PLACED_BY`].
-    pub(crate) placed_by: Option<Arc<String>>,
+    pub placed_by: Option<Arc<String>>,
     /// The creation time, in seconds since 1970.
     pub(crate) created: i64,
     pub priority: i32,

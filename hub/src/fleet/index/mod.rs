@@ -22,7 +22,7 @@ mod state;
 pub mod tests;
 mod withhold;
 
-pub use entries::{Entry};
+pub use entries::Entry;
 pub use footprints::FootprintSpecs;
 pub use known::KnownPause;
 pub use restrictions::{PauseId, Restrictions, wait_for};

@@ -178,10 +178,10 @@ fn another_schedulers_removal_lingers_but_a_lost_binding_does_not() {
     assert_eq!(index.put_foreign_decision(key("prod-1"), None, start), affected(&["a", "x"]));
     assert_eq!(index.entries_with_lingering("a", start + secs(9)), (before, Some(secs(1))));
     for (cluster, now) in [("a", start + secs(10)), ("x", start)] {
-        assert_eq!(index.entries_with_lingering(cluster, now), (Entries::new(), None), "{cluster}");
+        assert_eq!(index.entries_with_lingering(cluster, now), (entries::Entries::new(), None), "{cluster}");
     }
     let _ = index.put_binding(key("ours"), None);
-    assert_eq!(index.entries_with_lingering("a", start), (Entries::new(), None));
+    assert_eq!(index.entries_with_lingering("a", start), (entries::Entries::new(), None));
 }
 
 #[test]

@@ -12,6 +12,7 @@ use berth_proto::v1;
 use berth_runtime::{
     pace::Backoff,
     pki::{self, CertificateDer, Credential, KeyPair},
+    token::Token,
 };
 use tokio::{
     sync::{Semaphore, mpsc, watch},
@@ -46,7 +47,8 @@ pub struct MoveRound {
 }
 
 pub struct Hub {
-    pub address: String,
+    /// Those of the replicas that run. Agents are spread over them, as by a Service.
+    pub addresses: watch::Sender<Vec<String>>,
     pub fingerprint: String,
     pub deliveries: mpsc::UnboundedSender<Delivery>,
     pub moves: watch::Sender<MoveRound>,
@@ -55,14 +57,19 @@ pub struct Hub {
 }
 
 impl Hub {
-    pub fn new(address: String, fingerprint: String, deliveries: mpsc::UnboundedSender<Delivery>) -> Arc<Self> {
+    pub fn new(addresses: Vec<String>, fingerprint: String, deliveries: mpsc::UnboundedSender<Delivery>) -> Arc<Self> {
         Arc::new(Self {
-            address,
+            addresses: watch::Sender::new(addresses),
             fingerprint,
             deliveries,
             moves: watch::Sender::default(),
             recorded: Semaphore::new(0),
         })
+    }
+
+    fn address_for(&self, agent: usize) -> String {
+        let addresses = self.addresses.borrow();
+        addresses[agent % addresses.len()].clone()
     }
 }
 
@@ -75,6 +82,24 @@ pub struct Agent {
 
 pub fn name(number: usize) -> String {
     format!("cluster-{number:05}")
+}
+
+/// Joins as the real agent does, and returns the cluster's name.
+pub async fn join(number: usize, token: &Token, key: &KeyPair) -> Result<String> {
+    let request = v1::JoinRequest {
+        token_id: token.id.clone(),
+        token_secret: token.secret.clone(),
+        certificate_request: pki::request(key)?,
+        kube_system_uid: name(number),
+        ..v1::JoinRequest::default()
+    };
+    let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(8));
+    loop {
+        match berth_agent::dial(&token.address, &token.ca_fingerprint, None).await?.join(request.clone()).await {
+            Ok(joined) => return Ok(joined.into_inner().cluster),
+            Err(_) => sleep(backoff.pause()).await,
+        }
+    }
 }
 
 pub fn inventory(number: usize) -> v1::Inventory {
@@ -163,7 +188,7 @@ impl Agent {
 
     async fn certify(&self, hub: &Hub) -> Result<CertificateDer<'static>> {
         let request = v1::CertifyRequest { cluster: name(self.number), certificate_request: pki::request(&self.key)? };
-        let mut client = berth_agent::dial(&hub.address, &hub.fingerprint, None).await?;
+        let mut client = berth_agent::dial(&hub.address_for(self.number), &hub.fingerprint, None).await?;
         Ok(timeout(REQUEST, client.certify(request)).await??.into_inner().certificate.into())
     }
 
@@ -172,7 +197,7 @@ impl Agent {
             self.certificate = Some(self.certify(hub).await?);
         }
         let credential = Credential::new(Vec::from_iter(self.certificate.clone()), &self.key);
-        let mut client = berth_agent::dial(&hub.address, &hub.fingerprint, Some(credential)).await?;
+        let mut client = berth_agent::dial(&hub.address_for(self.number), &hub.fingerprint, Some(credential)).await?;
         let (states, outgoing) = mpsc::channel(1);
         let greeting = v1::AgentState {
             hello: Some(v1::Hello {
@@ -180,6 +205,7 @@ impl Agent {
                 agent_version: env!("CARGO_PKG_VERSION").into(),
                 capabilities: Capabilities::all().names(),
                 agent_id: name(self.number),
+                wants_report_answers: true,
                 ..<_>::default()
             }),
             health: Some(<_>::default()),
@@ -205,6 +231,9 @@ impl Agent {
             };
             if update.recorded.is_some() {
                 hub.recorded.add_permits(1);
+                continue;
+            }
+            if update.report_received {
                 continue;
             }
             // The fleet has one Placement, so a batch is one message.

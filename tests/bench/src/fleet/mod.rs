@@ -1,27 +1,22 @@
-//! A real hub and API server, with a fleet of simulated agents that each hold their own mTLS connection.
+//! Two real hub replicas and an API server, with a fleet of simulated agents that each hold their own mTLS connection.
 
 pub mod agent;
 mod console;
 mod control;
+mod recovery;
 mod seed;
 mod usage;
 
 use std::{
     collections::BTreeSet,
-    ops::Range,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, ensure};
-use berth_crds::{berth::ClusterReport, condition, ocm::ManagedCluster};
-use berth_runtime::cache::{Cache, Change, Source, State};
-use berth_runtime::health::Health;
+use berth_crds::ocm::ManagedCluster;
 use berth_sandbox::{ControlPlane, Layout, Role, Server, wait_for};
-use futures::StreamExt;
-use kube::{
-    Api, ResourceExt,
-    api::{ListParams, Patch},
-};
+use futures::{StreamExt, TryStreamExt, stream};
+use kube::{Api, api::Patch};
 use serde_json::json;
 use tokio::{
     sync::mpsc,
@@ -40,7 +35,7 @@ pub struct Options {
     /// The number of clusters, each with its agent
     #[arg(long, default_value_t = 10_000)]
     clusters: usize,
-    /// How many clusters are newly selected in a calm fleet, and at most again in a busy one
+    /// How many clusters are newly selected in a calm fleet, and at most again in a busy one. These join with tokens
     #[arg(long, default_value_t = 100)]
     samples: usize,
     /// How many seconds the idle fleet is watched
@@ -55,6 +50,7 @@ pub struct Options {
 }
 
 struct Fleet {
+    /// The leader.
     hub: Server,
     plane: ControlPlane,
     deliveries: mpsc::UnboundedReceiver<Delivery>,
@@ -78,18 +74,30 @@ pub async fn run(options: Options, figures: &mut Figures) -> Result<()> {
 
     let dir = tempfile::Builder::new().prefix("berth-bench-").tempdir()?;
     let plane = ControlPlane::start(&Layout(dir.path().into()), "hub", Role::Bare, &[]).await?;
-    let mut hub = Server::hub(&measure::program("berth-hub")?, &plane)?;
+    let program = measure::program("berth-hub")?;
+    let (mut hub, mut standby) = (Server::hub(&program, &plane)?, Server::hub(&program, &plane)?);
     let selected = clusters - 2 * samples;
-    let (fingerprint, agents) = seed::fleet(&plane, clusters, selected).await?;
-    hub.set_flags(&["--leader-elect=true"]);
+    let (fingerprint, mut agents) = seed::fleet(&plane, selected).await?;
+    // The replica that remains serves the webhooks and the joins.
+    let shared = ["--webhook-url", "--gateway-address"]
+        .map(|flag| format!("{flag}={}", standby.flags().value(flag).unwrap_or_default()));
+    hub.set_flags(&["--leader-elect=true"]).set_flags(&shared);
     hub.restart().await?;
+    leads(&hub).await?;
+    standby.set_flags(&["--leader-elect=true"]);
+    standby.restart().await?;
+
+    let phase = Phase::begin(&format!("{} clusters join with tokens", 2 * samples), &plane, &standby).await?;
+    let joins = stream::iter(selected..clusters).map(|number| seed::join_with_token(&plane, number));
+    agents.extend(joins.buffer_unordered(8).try_collect::<Vec<_>>().await?);
+    phase.end(&plane, figures).await?;
 
     let phase = Phase::begin(&format!("{clusters} agents connect for the first time"), &plane, &hub).await?;
     for object in seed::policies() {
         wait_for("the hub's kinds", FLEET_TIMEOUT, async || plane.apply_object(&object).await).await?;
     }
     let (sender, deliveries) = mpsc::unbounded_channel();
-    let target = agent::Hub::new(hub.port.to_string(), fingerprint, sender);
+    let target = agent::Hub::new(vec![hub.port.to_string(), standby.port.to_string()], fingerprint, sender);
     let _agents = JoinSet::from_iter(agents.into_iter().map(|agent| agent.run(target.clone())));
     let generations = seed::POLICIES.len() as i64;
     let mut fleet = Fleet { hub, plane, deliveries, clusters, selected, generations, streams: 0 };
@@ -108,7 +116,9 @@ pub async fn run(options: Options, figures: &mut Figures) -> Result<()> {
     fleet.select(samples, figures).await?;
     fleet.change_policy(samples, figures).await?;
     figures.at_most("Streams that broke since the set-up", (fleet.streams - streams) as f64, 0.0, "");
-    let first_peak = measure::memory(fleet.hub.pid()?, "VmHWM")?;
+    let leader_peak = measure::memory(fleet.hub.pid()?, "VmHWM")?;
+    fleet.lose_leader(standby, &target, figures).await?;
+    let survivor_peak = measure::memory(fleet.hub.pid()?, "VmHWM")?;
     fleet.restart(figures).await?;
     fleet.pause(figures).await?;
     fleet.stricter_edit(figures).await?;
@@ -117,14 +127,26 @@ pub async fn run(options: Options, figures: &mut Figures) -> Result<()> {
         console::run(&fleet.plane, clusters, figures).await?;
     }
     println!();
-    figures.at_most("Hub, peak memory", first_peak.max(measure::memory(fleet.hub.pid()?, "VmHWM")?), 1024.0, "MiB");
+    let limit = if clusters <= 10_000 { 400.0 } else { 1024.0 };
+    figures.at_most("Leader of two replicas, peak memory", leader_peak, limit, "MiB");
+    figures.at_most("The replica that remains, peak memory", survivor_peak, limit, "MiB");
+    figures.at_most(
+        "One replica after a restart, peak memory",
+        measure::memory(fleet.hub.pid()?, "VmHWM")?,
+        limit,
+        "MiB",
+    );
     figures.note("API server, peak memory", measure::memory(fleet.plane.apiserver.pid()?, "VmHWM")?, "MiB");
     figures.note("etcd's database", usage::stored(&fleet.plane).await?, "MiB");
     Ok(())
 }
 
-fn is_available(cluster: &ManagedCluster) -> bool {
-    cluster.status.as_ref().is_some_and(|status| condition::is_true(&status.conditions, AVAILABLE))
+async fn leads(hub: &Server) -> Result<()> {
+    wait_for("the hub to lead", FLEET_TIMEOUT, async || {
+        ensure!(measure::metric(&hub.page("/metrics").await?, "berth_leader", |_| true) > 0.0, "it does not");
+        Ok(())
+    })
+    .await
 }
 
 impl Fleet {
@@ -135,14 +157,18 @@ impl Fleet {
     }
 
     /// Waits until each of `agents` has been sent what it should hold now, and returns when the last one was.
-    async fn delivered(&mut self, agents: Range<usize>) -> Result<Instant> {
+    async fn delivered(&mut self, agents: impl Iterator<Item = usize>) -> Result<Instant> {
         let (selected, generations) = (self.selected, self.generations);
         self.delivered_with(agents, |held| held.generations == if held.agent < selected { generations } else { 0 })
             .await
     }
 
     /// The same, for any test of what an agent holds.
-    async fn delivered_with(&mut self, agents: Range<usize>, is_due: impl Fn(&Delivery) -> bool) -> Result<Instant> {
+    async fn delivered_with(
+        &mut self,
+        agents: impl Iterator<Item = usize>,
+        is_due: impl Fn(&Delivery) -> bool,
+    ) -> Result<Instant> {
         let (mut waiting, mut last) = (BTreeSet::from_iter(agents), None);
         while !waiting.is_empty() {
             let delivery = timeout(FLEET_TIMEOUT, self.deliveries.recv()).await.ok().flatten();
@@ -236,69 +262,10 @@ impl Fleet {
         let confirmed = began.elapsed();
         phase.end(&self.plane, figures).await?;
         figures.at_most("Policy change until at every agent", delivered.as_secs_f64(), 2.0, "s");
-        figures.note("Policy change until its status has every answer", confirmed.as_secs_f64(), "s");
+        figures.at_most("Policy change until its status has every answer", confirmed.as_secs_f64(), 4.0, "s");
         figures.note("Clusters newly selected while the reports came", times.len() as f64, "");
         figures.note("Their label until at the agent, median", measure::percentile(&mut times, 50), "ms");
         figures.at_most("Their label until at the agent, slowest", measure::percentile(&mut times, 100), 2000.0, "ms");
-        Ok(())
-    }
-
-    async fn restart(&mut self, figures: &mut Figures) -> Result<()> {
-        let reports = Api::<ClusterReport>::all(self.plane.client());
-        let killed_replica = reports.get(&agent::name(0)).await?.spec.link.replica;
-        let cache = Cache::new(self.plane.client(), &Health::default());
-        let mut events = cache.subscribe::<ManagedCluster>(Source::of::<ManagedCluster>());
-        while !matches!(events.next().await, Some(Change::State(State::Fresh))) {}
-        let (mut unknown, mut tainted) = (BTreeSet::new(), BTreeSet::new());
-        let observe = async {
-            while let Some(change) = events.next().await {
-                if let Change::Upsert(cluster) = change {
-                    unknown.extend((!is_available(&cluster)).then(|| cluster.name_any()));
-                    tainted.extend((!cluster.spec.taints.is_empty()).then(|| cluster.name_any()));
-                }
-            }
-        };
-        let recover = async {
-            self.catch_up();
-            let mut phase = Phase::begin("The hub is killed and started again", &self.plane, &self.hub).await?;
-            let killed = phase.began;
-            self.hub.start()?;
-            phase.follow(&self.hub)?;
-            self.hub.wait_ready().await?;
-            figures.note("Kill until ready", killed.elapsed().as_secs_f64(), "s");
-            let connected = self.delivered(0..self.clusters).await? - killed;
-            self.available().await?;
-            let recorded = killed.elapsed();
-            phase.end(&self.plane, figures).await?;
-            // A replica that does not lead yet could not have tainted anything.
-            wait_for("the hub to lead", FLEET_TIMEOUT, async || {
-                ensure!(
-                    measure::metric(&self.hub.page("/metrics").await?, "berth_leader", |_| true) > 0.0,
-                    "it does not"
-                );
-                Ok(())
-            })
-            .await?;
-            wait_for("every report to name the new hub", FLEET_TIMEOUT, async || {
-                let listed = reports.list(&ListParams::default()).await?;
-                let new = listed
-                    .iter()
-                    .filter(|report| report.spec.link.connected && report.spec.link.replica != killed_replica);
-                ensure!(new.count() == self.clusters, "some do not");
-                Ok(())
-            })
-            .await?;
-            self.confirmed().await?;
-            anyhow::Ok([connected, recorded].map(|time| time.as_secs_f64()))
-        };
-        let [connected, recorded] = tokio::select! {
-            times = recover => times?,
-            () = observe => anyhow::bail!("the watch of clusters has ended"),
-        };
-        figures.at_most("Kill until every agent has its snapshot", connected, 60.0, "s");
-        figures.at_most("Kill until every report is stored again", recorded, 60.0, "s");
-        figures.note("Clusters that went Unknown", unknown.len() as f64, "");
-        figures.at_most("Clusters that were tainted", tainted.len() as f64, 0.0, "");
         Ok(())
     }
 }

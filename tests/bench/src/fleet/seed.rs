@@ -1,4 +1,4 @@
-//! Writes what a hub stores about a fleet that has joined, since joining is limited to 20 clusters a second.
+//! Makes the fleet. Joining is limited to 20 clusters a second, so most are written as if they had joined.
 
 use std::time::Duration;
 
@@ -13,13 +13,14 @@ use kube::{Api, Resource, ResourceExt, api::PostParams};
 use serde_json::{Value, json};
 
 use super::agent::{self, Agent};
+use crate::member;
 
 const HUB_NAMESPACE: &str = "berth-system";
 pub const POLICY_NAMESPACE: &str = "berth-policies";
 pub const POLICIES: [&str; 3] = ["console", "ingress", "monitoring"];
 
-/// The CA's fingerprint, and an agent for each cluster. The Placement selects the first `selected`.
-pub async fn fleet(plane: &ControlPlane, clusters: usize, selected: usize) -> Result<(String, Vec<Agent>)> {
+/// The CA's fingerprint, and an agent for each cluster. The Placement selects them all.
+pub async fn fleet(plane: &ControlPlane, clusters: usize) -> Result<(String, Vec<Agent>)> {
     let client = plane.client();
     store::ensure_namespace(&client, store::named(HUB_NAMESPACE)).await?;
     let ca = ca::keep(&client, HUB_NAMESPACE, "berth-ca", Duration::from_hours(3 * 365 * 24)).await?;
@@ -32,7 +33,7 @@ pub async fn fleet(plane: &ControlPlane, clusters: usize, selected: usize) -> Re
     let (api, secrets) = (Api::<ManagedCluster>::all(client.clone()), Api::<Secret>::namespaced(client, HUB_NAMESPACE));
     wait_for("the CRD", STEP_TIMEOUT, async || Ok(api.list_metadata(&<_>::default()).await?)).await?;
     let join = async |number| {
-        let cluster = serde_json::from_value(cluster(number, number < selected))?;
+        let cluster = serde_json::from_value(cluster(number))?;
         let cluster = api.create(&PostParams::default(), &cluster).await?;
         let (name, uid, key) = (cluster.name_any(), cluster.uid().context("no UID")?, pki::generate_key()?);
         let entries = [("clusterUID", uid.clone()), ("keyFingerprint", pki::key_fingerprint(&key))];
@@ -47,7 +48,14 @@ pub async fn fleet(plane: &ControlPlane, clusters: usize, selected: usize) -> Re
     Ok((ca.fingerprint(), agents))
 }
 
-fn cluster(number: usize, selected: bool) -> Value {
+/// Makes a token for a further cluster, and joins with it. The Placement does not select that cluster.
+pub async fn join_with_token(plane: &ControlPlane, number: usize) -> Result<Agent> {
+    let (token, key) = (member::join_token(plane, &agent::name(number)).await?.parse()?, pki::generate_key()?);
+    agent::join(number, &token, &key).await?;
+    Ok(Agent { number, key, certificate: None, policies: Vec::new() })
+}
+
+fn cluster(number: usize) -> Value {
     let conditions = [
         ("HubAcceptedManagedCluster", "HubClusterAdminAccepted", "The hub accepts this cluster"),
         ("ManagedClusterJoined", "ManagedClusterJoined", "The agent has joined"),
@@ -64,7 +72,7 @@ fn cluster(number: usize, selected: bool) -> Value {
         "kind": "ManagedCluster",
         "metadata": {"name": agent::name(number), "labels": {
             "cluster.open-cluster-management.io/clusterset": "default",
-            "env": if selected { "production" } else { "staging" },
+            "env": "production",
             "region": format!("region-{}", number % 20),
             "vendor": "OpenShift",
         }},

@@ -12,10 +12,9 @@ const PROCESSES: [&str; 4] = ["hub", "API server", "etcd", "simulated agents"];
 /// The write requests that the API server has answered: of Leases, and of everything else.
 async fn writes(plane: &ControlPlane) -> Result<[f64; 2]> {
     let page = api_metrics(plane).await?;
-    let verbs = ["POST", "PUT", "PATCH", "APPLY", "DELETE"].map(|verb| format!("verb=\"{verb}\""));
     Ok([true, false].map(|leases| {
         metric(&page, "apiserver_request_total", |labels| {
-            verbs.iter().any(|verb| labels.contains(verb)) && labels.contains("resource=\"leases\"") == leases
+            measure::is_write(labels) && labels.contains("resource=\"leases\"") == leases
         })
     }))
 }
@@ -56,9 +55,9 @@ impl Phase {
         Ok(Self { began: Instant::now(), cpu, machine: machine_cpu()?, writes })
     }
 
-    /// Counts the hub's new process in place of the old one.
+    /// Counts another hub process in place of the old one.
     pub fn follow(&mut self, hub: &Server) -> Result<()> {
-        self.cpu[0] = (hub.pid()?, Duration::ZERO);
+        self.cpu[0] = (hub.pid()?, measure::cpu(hub.pid()?)?);
         Ok(())
     }
 

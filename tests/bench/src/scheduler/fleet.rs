@@ -1,11 +1,14 @@
 //! The clusters and Placements of the benchmark, and which clusters each Placement must select.
 
 use anyhow::Result;
+use berth_crds::berth::FOOTPRINT_ANNOTATION;
 use berth_crds::ocm::{CLUSTER_SET_LABEL, ManagedCluster, Placement, UNREACHABLE_TAINT};
+use berth_scheduler::MAX_REMOVALS_ANNOTATION;
 use serde_json::{from_value, json};
 
 pub const REGIONS: usize = 20;
 pub const NAMESPACES: usize = 10;
+pub const FOOTPRINT: &str = "control-plane";
 pub const BEST: usize = 3;
 
 /// A number below `limit` that looks random and depends only on the arguments.
@@ -33,6 +36,10 @@ impl Cluster {
         32 + draw(seed, "memory", 1569)
     }
 
+    pub fn name(number: usize) -> String {
+        format!("cluster-{number:06}")
+    }
+
     pub fn number_of(name: &str) -> Result<usize> {
         Ok(name.strip_prefix("cluster-").unwrap_or(name).parse()?)
     }
@@ -47,7 +54,7 @@ impl Cluster {
         let (env, platform) =
             (["prod", "prod", "stage", "dev"][pick("env", 4)], ["AWS", "Azure", "BareMetal"][pick("platform", 3)]);
         Ok(from_value(json!({
-            "metadata": {"name": format!("cluster-{:06}", self.number), "labels": {
+            "metadata": {"name": Self::name(self.number), "labels": {
                 CLUSTER_SET_LABEL: "fleet", "region": format!("region-{}", self.region), "vendor": "OpenShift",
                 "env": env, "openshiftVersion": format!("4.{}.{}", self.minor, pick("patch", 30)),
             }},
@@ -80,6 +87,10 @@ impl Desired {
             10..12 => Self::Recent(region),
             _ => Self::Best,
         }
+    }
+
+    pub fn named(placement: &str) -> Option<Self> {
+        placement.strip_prefix("p-")?.parse().ok().map(Self::of)
     }
 
     /// Whether the Placement selects the cluster. For `Best`, whether the cluster is a candidate.
@@ -118,4 +129,31 @@ pub fn placement(number: usize) -> Result<Placement> {
     spec["predicates"] = selector.into_iter().map(|selector| json!({"requiredClusterSelector": selector})).collect();
     let metadata = json!({"namespace": format!("team-{}", number / 20 % NAMESPACES), "name": format!("p-{number}")});
     Ok(from_value(json!({"metadata": metadata, "spec": spec}))?)
+}
+
+/// What the Placements of a run have besides, except the ranked ones.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Feature {
+    Nothing,
+    Groups,
+    Brake,
+    Footprint,
+}
+
+impl Feature {
+    pub fn add_to(self, placement: &mut Placement) -> Result<()> {
+        let (key, value) = match self {
+            Self::Nothing => return Ok(()),
+            Self::Groups => {
+                let dev = json!({"groupName": "dev", "groupClusterSelector": {"labelSelector": {"matchLabels": {"env": "dev"}}}});
+                let groups = json!({"decisionGroups": [dev], "clustersPerDecisionGroup": "25%"});
+                placement.spec.decision_strategy = from_value(json!({"groupStrategy": groups}))?;
+                return Ok(());
+            }
+            Self::Brake => (MAX_REMOVALS_ANNOTATION, "10%"),
+            Self::Footprint => (FOOTPRINT_ANNOTATION, FOOTPRINT),
+        };
+        placement.metadata.annotations = Some([(key.into(), value.into())].into());
+        Ok(())
+    }
 }

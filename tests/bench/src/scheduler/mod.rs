@@ -3,7 +3,7 @@
 //! A change is timed from the cluster going in until nothing is due: every run that it causes, each edit and status
 //! applied and fed back, and the runs that those cause. Only JSON and the network are left out.
 
-mod fleet;
+pub mod fleet;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use berth_crds::{
+    berth::FootprintSpec,
     key::ObjectKey,
     ocm::{Placement, PlacementDecision},
 };
@@ -18,7 +19,7 @@ use berth_scheduler::Scheduler;
 use jiff::Timestamp;
 use serde_json::{from_value, json};
 
-use self::fleet::{BEST, Cluster, Desired, NAMESPACES, REGIONS, draw};
+use self::fleet::{BEST, Cluster, Desired, FOOTPRINT, Feature, NAMESPACES, REGIONS, draw};
 use crate::measure::{Figures, memory, percentile};
 
 const KINDS: [&str; 3] = ["a taint put on or taken off", "a move to another region", "an allocatable update"];
@@ -28,7 +29,7 @@ pub struct Options {
     /// The larger fleet. The smaller has a tenth of it
     #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(1000..))]
     clusters: u32,
-    /// How many Placements there are at both sizes
+    /// How many Placements there are at both sizes. The runs with groups, a brake and a Footprint have a tenth
     #[arg(long, default_value_t = 1000)]
     placements: usize,
     /// How many clusters each kind of change is made to, and then undone
@@ -38,26 +39,35 @@ pub struct Options {
 
 pub fn run(options: &Options, figures: &mut Figures) -> Result<()> {
     let baseline = memory(std::process::id(), "VmRSS")?;
-    let small = measure(options.clusters as usize / 10, options, baseline, figures)?;
-    let large = measure(options.clusters as usize, options, baseline, figures)?;
-    println!("One cluster's change in the larger fleet");
-    for (kind, (small, large)) in KINDS.iter().zip(small.into_iter().zip(large)) {
-        figures.at_most(&format!("{kind}, mean"), large, 5.0, "ms");
-        figures.at_most(&format!("{kind}, against the smaller fleet"), large / small, 3.0, "times");
+    for feature in [Feature::Nothing, Feature::Groups, Feature::Brake, Feature::Footprint] {
+        let small = measure(options.clusters as usize / 10, feature, options, baseline, figures)?;
+        let large = measure(options.clusters as usize, feature, options, baseline, figures)?;
+        println!("One cluster's change in the larger fleet");
+        for (kind, (small, large)) in KINDS.iter().zip(small.into_iter().zip(large)) {
+            figures.at_most(&format!("{kind}, mean"), large, 3.0, "ms");
+            figures.at_most(&format!("{kind}, against the smaller fleet"), large / small, 3.0, "times");
+        }
     }
     Ok(())
 }
 
 /// Returns the mean cost of each kind of change, in milliseconds.
-fn measure(size: usize, options: &Options, baseline: f64, figures: &Figures) -> Result<Vec<f64>> {
-    println!("{size} clusters, {} Placements", options.placements);
+fn measure(size: usize, feature: Feature, options: &Options, baseline: f64, figures: &mut Figures) -> Result<Vec<f64>> {
+    let placements = if feature == Feature::Nothing { options.placements } else { options.placements / 10 };
+    println!("\n{size} clusters, {placements} Placements with the feature: {feature:?}");
     let mut clusters: Vec<_> = (0..size).map(Cluster::new).collect();
-    let mut hub = Hub { scheduler: Scheduler::new(false).with_status_counts(), ..Default::default() };
-    hub.start(&clusters, options.placements)?;
+    let (scheduler, now) = (Scheduler::new(false).with_status_counts(), Timestamp::from_second(1_900_000_000)?);
+    let mut hub = Hub { scheduler, now, ..Default::default() };
+    hub.start(&clusters, placements, feature)?;
     hub.check(&clusters)?;
-    figures.note("cold start", hub.spent.as_secs_f64(), "s");
+    figures.at_most("cold start", hub.spent.as_secs_f64(), 8.0, "s");
     figures.note("cold start, edits", hub.edits as f64, "");
-    figures.note("resident memory", memory(std::process::id(), "VmRSS")? - baseline, "MiB");
+    if feature == Feature::Nothing {
+        figures.note("resident memory", memory(std::process::id(), "VmRSS")? - baseline, "MiB");
+    }
+    // The slots that the first decisions hold are given back.
+    hub.now += Duration::from_hours(1);
+    hub.settle()?;
 
     let mut means = Vec::new();
     for (index, kind) in KINDS.into_iter().enumerate() {
@@ -119,6 +129,8 @@ struct Stored {
 struct Hub {
     scheduler: Scheduler,
     stored: HashMap<ObjectKey, Stored>,
+    /// It stands still during a change, so that no periodic run falls into one.
+    now: Timestamp,
     spent: Duration,
     runs: usize,
     edits: usize,
@@ -133,15 +145,21 @@ fn timed<T>(spent: &mut Duration, work: impl FnOnce() -> T) -> T {
 }
 
 impl Hub {
-    fn start(&mut self, clusters: &[Cluster], placements: usize) -> Result<()> {
+    fn start(&mut self, clusters: &[Cluster], placements: usize, feature: Feature) -> Result<()> {
         self.scheduler.put_set(&from_value(json!({"metadata": {"name": "fleet"}, "spec": {}}))?);
         (0..NAMESPACES).for_each(|team| self.scheduler.put_binding(&ObjectKey::new(&format!("team-{team}"), "fleet")));
         for cluster in clusters {
             let object = cluster.object()?;
             timed(&mut self.spent, || self.scheduler.put_cluster(&object));
         }
+        if feature == Feature::Footprint {
+            self.count_slots(clusters)?;
+        }
         for number in 0..placements {
-            let (placement, desired) = (fleet::placement(number)?, Desired::of(number));
+            let (mut placement, desired) = (fleet::placement(number)?, Desired::of(number));
+            if !matches!(desired, Desired::Best) {
+                feature.add_to(&mut placement)?;
+            }
             timed(&mut self.spent, || self.scheduler.put_placement(&placement));
             let expected =
                 Digest::of(clusters.iter().filter(|&&cluster| desired.takes(cluster)).map(|cluster| cluster.number));
@@ -150,6 +168,21 @@ impl Hub {
             self.stored.insert(key, Stored { placement, desired, decisions, listed, expected, last });
         }
         self.settle()
+    }
+
+    /// Each namespace gets a Footprint, for which every cluster has more slots than there are Placements.
+    fn count_slots(&mut self, clusters: &[Cluster]) -> Result<()> {
+        let (spec, mut reports) =
+            (FootprintSpec::parse(&json!({"replicas": 3, "requests": {"cpu": "1"}}))?, Vec::new());
+        for namespace in (0..NAMESPACES).map(|team| format!("team-{team}")) {
+            self.scheduler.put_footprint(&ObjectKey::new(&namespace, FOOTPRINT), "", 1, Ok(spec.clone()));
+            reports
+                .push(from_value(json!({"namespace": namespace, "name": FOOTPRINT, "generation": 1, "slots": 1000}))?);
+        }
+        for name in clusters.iter().map(|cluster| Cluster::name(cluster.number)) {
+            timed(&mut self.spent, || self.scheduler.put_capacity(&name, &reports));
+        }
+        Ok(())
     }
 
     fn change(&mut self, old: Cluster, new: Cluster) -> Result<Duration> {
@@ -171,10 +204,9 @@ impl Hub {
         Ok(self.spent)
     }
 
-    /// The time stands still, so no periodic run falls into a change.
     fn settle(&mut self) -> Result<()> {
         let (scheduler, spent) = (&mut self.scheduler, &mut self.spent);
-        let now = Timestamp::from_second(1_900_000_000)?;
+        let now = self.now;
         let due = |scheduler: &Scheduler| {
             scheduler.queued().next().filter(|(time, _)| *time <= now).map(|(_, key)| key.clone())
         };
