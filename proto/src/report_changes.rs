@@ -10,6 +10,9 @@ use crate::{
     v1::{self, report_part::Part},
 };
 
+/// More than an agent ever sends. Empty parts take no bytes on the link, but they do take memory.
+const MAX_PARTS: usize = 2000;
+
 fn parts(report: v1::Report) -> Vec<v1::ReportPart> {
     let mut parts = Vec::new();
     for mut policy in report.policies {
@@ -41,7 +44,7 @@ pub fn apply_report_changes(last: v1::Report, changes: &v1::ReportChanges) -> Re
     let misfit = || Status::invalid_argument("these changes do not fit the last report; send a whole one");
     let last = parts(last);
     let mut next = v1::Report::default();
-    let mut size = 0;
+    let (mut size, mut count) = (0, 0);
     for change in &changes.parts {
         let stands_for = match &change.part {
             Some(Part::Unchanged(run)) => {
@@ -51,8 +54,11 @@ pub fn apply_report_changes(last: v1::Report, changes: &v1::ReportChanges) -> Re
         };
         for part in stands_for {
             size += part.encoded_len();
-            if size > MAX_AGENT_MESSAGE {
-                let message = format!("a report is over the limit of {MAX_AGENT_MESSAGE} bytes; send fewer findings");
+            count += 1;
+            if size > MAX_AGENT_MESSAGE || count.max(last.len()) > MAX_PARTS {
+                let message = format!(
+                    "a report is over the limit of {MAX_AGENT_MESSAGE} bytes or {MAX_PARTS} parts; send fewer findings"
+                );
                 return Err(Status::out_of_range(message));
             }
             match (part.part.clone(), next.policies.last_mut()) {
@@ -120,5 +126,9 @@ mod tests {
             let changes = v1::ReportChanges { parts: parts.into_iter().map(|part| v1::ReportPart { part }).collect() };
             assert_eq!(apply_report_changes(report(&[&[1, 2, 3]]), &changes).unwrap_err().code(), code);
         }
+        let findings = vec![v1::Finding::default(); MAX_PARTS];
+        let swollen = v1::Report { policies: vec![v1::PolicyReport { findings, ..<_>::default() }] };
+        let changes = v1::ReportChanges { parts: vec![v1::ReportPart { part: unchanged(0, 1) }] };
+        assert_eq!(apply_report_changes(swollen, &changes).unwrap_err().code(), Code::OutOfRange);
     }
 }

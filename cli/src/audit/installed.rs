@@ -95,12 +95,13 @@ pub fn node_policies(spec: &AssignmentSpec) -> impl Iterator<Item = (&AssignedPo
     })
 }
 
+pub fn is_agent(object: &Value) -> bool {
+    let labels = &object["metadata"]["labels"];
+    labels["app.kubernetes.io/name"] == AGENT && labels["app.kubernetes.io/component"] == "server"
+}
+
 fn is_running_agent(pod: &Value) -> bool {
-    let labels = &pod["metadata"]["labels"];
-    labels["app.kubernetes.io/name"] == AGENT
-        && labels["app.kubernetes.io/component"] == "server"
-        && pod["status"]["phase"] == "Running"
-        && pod["spec"]["containers"][0]["args"].is_array()
+    is_agent(pod) && pod["status"]["phase"] == "Running" && pod["spec"]["containers"][0]["args"].is_array()
 }
 
 /// Reads the flags of the agent's pod with the agent's own parser.

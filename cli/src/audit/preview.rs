@@ -64,7 +64,7 @@ impl PolicyPreview {
             let kinds = Vec::from_iter(
                 berth_labels::all_kinds().into_iter().filter(|kind| berth_labels::kinds::selects_namespaces(*kind)),
             );
-            if !kinds.iter().any(|kind| audited.contents.kinds.contains(kind.kind)) {
+            if !kinds.iter().any(|kind| audited.contents.kinds.contains(&(kind.group.into(), kind.kind.into()))) {
                 notes.push(
                     "The files hold no NetworkPolicy or webhook. A glob skips each key that one selects namespaces by."
                         .into(),

@@ -76,7 +76,7 @@ impl ClusterSnapshot {
         let sieve = |document| digest.take_bulky(document);
         let documents = files.sift_as_stored("berth-policies", &mut Warnings::default(), &sieve)?;
         let digest = digest.into_inner();
-        let holds = |kind: &str| digest.contents.kinds.contains(kind);
+        let holds = |kind: &str| digest.contents.has(kind);
         let given = Policies::read(&documents)?;
         if holds("Node") {
             return Ok((given, Self { is_dump: true, ..Self::complete(digest, &documents) }));
@@ -153,7 +153,7 @@ impl ClusterSnapshot {
     /// `documents` are the objects that the digest does not have yet.
     fn complete(mut digest: Digest, documents: &[Document]) -> Self {
         documents.iter().for_each(|document| digest.add(document));
-        let Digest { pods, labels, installed, contents, mut warnings, .. } = digest;
+        let Digest { pods, labels, label_errors, installed, contents, mut warnings, .. } = digest;
         let mut gates = PredictedApiAnswers::default();
         let mut cluster = pods.finish();
         cluster.steerable = installed.webhook.clone().unwrap_or_default();
@@ -172,7 +172,7 @@ impl ClusterSnapshot {
             is_dump: false,
             is_for_a_team: false,
             contents,
-            labels,
+            labels: label_errors.into_values().next().map_or(Ok(labels), Err),
         }
     }
 

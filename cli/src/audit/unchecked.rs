@@ -72,7 +72,7 @@ pub fn explain_declared_intent(reports: &mut [PolicyReport], audited: &ClusterSn
     if reports.iter().any(|report| report.checked > 0 || !report.findings.is_empty() || !report.error.is_empty()) {
         return None;
     }
-    let cause = match (OWNER_KINDS.iter().any(|kind| audited.contents.kinds.contains(*kind)), audited.is_dump) {
+    let cause = match (OWNER_KINDS.iter().any(|kind| audited.contents.has(kind)), audited.is_dump) {
         (_, false) if audited.unseen.hides_other_namespaces() => {
             "nothing that you may read declares intent; give a policy with -f, or ask about one pod with `berth explain pod`"
         }

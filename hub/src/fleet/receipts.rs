@@ -8,14 +8,14 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use berth_crds::berth::Link;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
-use super::cluster_hash::{self, ClusterHashSet};
+use super::cluster_hash::{self, ClusterHash, ClusterHashSet};
 
 pub const RECEIPTS_ANNOTATION: &str = "berth.dev/receipts";
 /// An object's annotations may take 256 KiB.
@@ -44,24 +44,30 @@ struct Group {
     reports: String,
 }
 
-/// One replica's receipts.
+/// One replica's receipts, by the version of their report.
 #[derive(Default, PartialEq)]
-pub struct Receipts(HashMap<Generations, ClusterHashSet>);
+pub struct Receipts(HashMap<ClusterHash, Arc<Generations>>);
 
 impl Receipts {
     /// A damaged annotation holds none.
     pub fn read(annotation: &str) -> Self {
         let groups: Vec<Group> = serde_json::from_str(annotation).unwrap_or_default();
-        Self(groups.into_iter().map(|group| (group.generations, cluster_hash::read(&group.reports))).collect())
+        let receipts = |Group { generations, reports }| {
+            cluster_hash::read(&reports).into_iter().zip(std::iter::repeat(Arc::new(generations)))
+        };
+        Self(groups.into_iter().flat_map(receipts).collect())
     }
 
     pub fn find(&self, version: ReportVersion) -> Option<&Generations> {
-        self.0.iter().find(|(_, reports)| reports.contains(&version.0)).map(|(generations, _)| generations)
+        self.0.get(&version.0).map(Arc::as_ref)
     }
+}
 
-    fn bytes(&self) -> usize {
-        self.0.iter().map(|(generations, reports)| group_bytes(generations) + reports.len() * BYTES_PER_RECEIPT).sum()
-    }
+#[derive(Default)]
+struct Issued {
+    groups: HashMap<Generations, ClusterHashSet>,
+    /// At least the size of the annotation.
+    bytes: usize,
 }
 
 fn group_bytes(generations: &Generations) -> usize {
@@ -73,7 +79,7 @@ fn group_bytes(generations: &Generations) -> usize {
 /// The receipts of this replica's streams.
 #[derive(Default)]
 pub struct OwnReceipts {
-    receipts: Mutex<Receipts>,
+    receipts: Mutex<Issued>,
     pub issued: Notify,
 }
 
@@ -85,17 +91,20 @@ pub struct Receipt<'a> {
 }
 
 impl OwnReceipts {
-    fn lock(&self) -> MutexGuard<'_, Receipts> {
+    fn lock(&self) -> MutexGuard<'_, Issued> {
         self.receipts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// `None` if the annotation is full.
     pub fn issue(&self, version: ReportVersion, generations: Generations) -> Option<Receipt<'_>> {
         let mut receipts = self.lock();
-        if receipts.bytes() + group_bytes(&generations) + BYTES_PER_RECEIPT > MAX_BYTES {
+        let of_group = if receipts.groups.contains_key(&generations) { 0 } else { group_bytes(&generations) };
+        let bytes = receipts.bytes + of_group + BYTES_PER_RECEIPT;
+        if bytes > MAX_BYTES {
             return None;
         }
-        receipts.0.entry(generations.clone()).or_default().insert(version.0);
+        receipts.bytes = bytes;
+        receipts.groups.entry(generations.clone()).or_default().insert(version.0);
         self.issued.notify_one();
         Some(Receipt { issuer: self, version, generations })
     }
@@ -106,22 +115,31 @@ impl OwnReceipts {
             generations: generations.clone(),
             reports: cluster_hash::write(reports),
         };
-        let groups = Vec::from_iter(self.lock().0.iter().map(group));
+        let groups = Vec::from_iter(self.lock().groups.iter().map(group));
         serde_json::to_string(&groups).ok().filter(|_| !groups.is_empty())
     }
 }
 
 impl Receipt<'_> {
-    pub fn generations(&self) -> &Generations {
-        &self.generations
+    /// A receipt that says `later` in place of this one. `None` if it would take back anything that this one has said.
+    pub fn renew(self, later: Generations) -> Option<Self> {
+        if later == self.generations {
+            return Some(self);
+        }
+        let goes_on = self.generations.iter().all(|(uid, generation)| later.get(uid) >= Some(generation));
+        let (issuer, version) = (self.issuer, self.version);
+        drop(self);
+        goes_on.then(|| issuer.issue(version, later))?
     }
 }
 
 impl Drop for Receipt<'_> {
     fn drop(&mut self) {
-        let groups = &mut self.issuer.lock().0;
+        let Issued { groups, bytes } = &mut *self.issuer.lock();
+        *bytes -= BYTES_PER_RECEIPT;
         if groups.get_mut(&self.generations).is_some_and(|group| group.remove(&self.version.0) && group.is_empty()) {
             groups.remove(&self.generations);
+            *bytes -= group_bytes(&self.generations);
         }
     }
 }
@@ -141,7 +159,25 @@ mod tests {
         let found = [1, 2, 3].map(|version| published.find(ReportVersion(version)).cloned());
         assert_eq!(found, [None, Some(generations(5)), Some(generations(6))]);
         held.clear();
-        assert_eq!(own.annotation(), None);
+        assert_eq!((own.annotation(), own.lock().bytes), (None, 0));
+    }
+
+    #[test]
+    fn a_receipt_is_renewed_only_for_the_same_or_later_generations() {
+        let cases: [(&[(&str, i64)], bool); 5] = [
+            (&[("a", 2)], true),
+            (&[("a", 3)], true),
+            (&[("a", 2), ("b", 2)], true),
+            (&[("a", 1)], false),
+            (&[("b", 2)], false),
+        ];
+        for (later, is_renewed) in cases {
+            let (own, version) = (OwnReceipts::default(), ReportVersion(1));
+            let later = Generations::from_iter(later.iter().map(|(uid, generation)| (uid.to_string(), *generation)));
+            let _renewed = own.issue(version, [("a".into(), 2)].into()).unwrap().renew(later.clone());
+            let published = Receipts::read(&own.annotation().unwrap_or_default());
+            assert_eq!(published.find(version), is_renewed.then_some(&later), "{later:?}");
+        }
     }
 
     #[test]

@@ -33,6 +33,8 @@ use crate::{
 const CONCURRENT_WRITES: usize = 8;
 /// How many of those may be for reports that a receipt already stands for.
 const CONCURRENT_LATE_WRITES: usize = 3;
+/// Beside those, for reports whose receipt is no longer true.
+const CONCURRENT_CORRECTIONS: usize = 4;
 /// The most characters that are read of a UID or of an agent's ID.
 pub const MAX_ID: usize = 63;
 /// How long a key that the index does not know is given to appear there. Another replica may just have pinned it.
@@ -53,6 +55,7 @@ pub struct Gateway {
     pub(super) replica: String,
     pub(super) write_permits: Semaphore,
     pub(super) late_write_turns: Semaphore,
+    pub(super) correction_permits: Semaphore,
     capabilities: Mutex<Interner<[String]>>,
     pub(super) streams: Gauge,
     pub(super) joins_refused: Counter,
@@ -87,6 +90,7 @@ impl Gateway {
             limits: Limits::default(),
             replica: replica.into(),
             write_permits: Semaphore::new(CONCURRENT_WRITES),
+            correction_permits: Semaphore::new(CONCURRENT_CORRECTIONS),
             late_write_turns: Semaphore::new(CONCURRENT_LATE_WRITES),
             capabilities: Mutex::default(),
             streams: health.metric("hub_streams", "Agents' streams that this replica serves", Gauge::default()),

@@ -53,15 +53,31 @@ impl<'a> Stored<'a> {
     /// Returns whether the write of `report` can wait. It can if writes queue up, and a receipt says all that is new.
     fn stands_for(&mut self, session: &'a Session, report: &ClusterReportBody) -> bool {
         let gateway = &session.gateway;
-        match (self.fingerprint.difference_to(report), &self.receipt) {
-            (Difference::None, None) => true,
-            (Difference::Generations(later), Some(receipt)) => *receipt.generations() == later,
+        self.receipt = match (self.fingerprint.difference_to(report), self.receipt.take()) {
+            (Difference::None, None) => return true,
+            (Difference::Generations(later), Some(receipt)) => receipt.renew(later),
             (Difference::Generations(later), None) if gateway.write_permits.available_permits() == 0 => {
-                self.receipt = gateway.fleet.receipts.issue(self.version, later);
-                self.receipt.is_some()
+                gateway.fleet.receipts.issue(self.version, later)
             }
-            _ => false,
+            _ => None,
+        };
+        self.receipt.is_some()
+    }
+
+    /// A receipt has skipped the queue of writes, so the report that contradicts it must skip that too.
+    async fn correct_receipt(
+        &mut self,
+        session: &'a Session,
+        states: &watch::Receiver<AgentState>,
+        applied: Option<&Applied>,
+    ) -> Result<(), Status> {
+        let warning = applied.and_then(|applied| applied.warning.as_ref());
+        if self.receipt.is_none() || self.stands_for(session, &report(session, &states.borrow(), warning)) {
+            return Ok(());
         }
+        let _permit = session.gateway.correction_permits.acquire().await.map_err(unavailable)?;
+        *self = Box::pin(write_report(session, states, warning)).await?;
+        Ok(())
     }
 }
 
@@ -85,9 +101,10 @@ pub(super) async fn store(
             applied = None;
         }
         states.mark_unchanged();
+        Box::pin(stored.correct_receipt(session, &states, applied.as_ref())).await?;
         Box::pin(inventory_writer::update(session, &states, &mut applied)).await?;
         let warning = applied.as_ref().and_then(|applied| applied.warning.as_ref());
-        let can_wait = late_turn.is_none() && {
+        let can_wait = (late_turn.is_none() || stored.receipt.is_none()) && {
             let report = report(session, &states.borrow(), warning);
             stored.stands_for(session, &report) && (!has_listed_again || is_indexed_as(session, report))
         };

@@ -48,6 +48,8 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// Adds an object, which must have its `apiVersion` and `kind`. Objects of other kinds are skipped.
+    ///
+    /// It replaces an object of the same name, even if it cannot be read.
     pub fn add(&mut self, object: &Value) -> Result<(), serde_json::Error> {
         static KINDS: LazyLock<Vec<&Kind>> = LazyLock::new(|| snapshot_kinds().chain(detail_kinds()).collect());
         let Some(&kind) = KINDS.iter().find(|kind| kind.describes(object)) else {
@@ -58,9 +60,13 @@ impl Snapshot {
         let cluster = &mut self.cluster;
         match kind.kind {
             "Namespace" => drop(cluster.namespaces.insert(name.into(), read::<core::Namespace, _>(object)?)),
-            "Node" => drop(cluster.nodes.insert(name.into(), read_node(object)?)),
+            "Node" => {
+                cluster.nodes.remove(name);
+                cluster.nodes.insert(name.into(), read_node(object)?);
+            }
             "Pod" => {
-                let mut pod = read::<core::Pod, core::Pod>(object)?;
+                let mut pod =
+                    read::<core::Pod, core::Pod>(object).inspect_err(|_| _ = cluster.set_pod(namespace, name, None))?;
                 pod.metadata.namespace = Some(namespace.into());
                 // Pods are told apart by their UIDs, which a manifest lacks.
                 pod.metadata.uid.get_or_insert_with(|| format!("{namespace}/{name}"));
@@ -72,7 +78,11 @@ impl Snapshot {
                 let text = object["spec"]["defaultNodeSelector"].as_str().unwrap_or_default();
                 cluster.default_node_selector = Some(parse_node_selector(text));
             }
-            _ => drop(cluster.set(kind, namespace, name, Some(object))?),
+            _ => drop(
+                cluster
+                    .set(kind, namespace, name, Some(object))
+                    .inspect_err(|_| _ = cluster.set(kind, namespace, name, None))?,
+            ),
         }
         Ok(())
     }

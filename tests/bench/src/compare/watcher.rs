@@ -68,7 +68,10 @@ async fn follow_kind<K>(client: Client, seen: &watch::Sender<Seen>, put: fn(&mut
 where
     K: Resource<DynamicType = ()> + Clone + DeserializeOwned + std::fmt::Debug + 'static,
 {
-    let (api, mut version) = (Api::<K>::all(client), String::from("0"));
+    let api = Api::<K>::all(client);
+    let listed = api.list(&<_>::default()).await?;
+    seen.send_modify(|seen| listed.iter().for_each(|object| put(seen, object, true)));
+    let mut version = listed.metadata.resource_version.unwrap_or_default();
     loop {
         let mut events = Box::pin(api.watch(&WatchParams::default(), &version).await?);
         while let Some(event) = events.try_next().await? {

@@ -57,7 +57,8 @@ fn measure(size: usize, feature: Feature, options: &Options, baseline: f64, figu
     println!("\n{size} clusters, {placements} Placements with the feature: {feature:?}");
     let mut clusters: Vec<_> = (0..size).map(Cluster::new).collect();
     let (scheduler, now) = (Scheduler::new(false).with_status_counts(), Timestamp::from_second(1_900_000_000)?);
-    let mut hub = Hub { scheduler, now, ..Default::default() };
+    let removal_delay = Duration::from_secs(if feature == Feature::Brake { 3 } else { 0 });
+    let mut hub = Hub { scheduler, now, removal_delay, ..Default::default() };
     hub.start(&clusters, placements, feature)?;
     hub.check(&clusters)?;
     figures.at_most("cold start", hub.spent.as_secs_f64(), 8.0, "s");
@@ -129,8 +130,9 @@ struct Stored {
 struct Hub {
     scheduler: Scheduler,
     stored: HashMap<ObjectKey, Stored>,
-    /// It stands still during a change, so that no periodic run falls into one.
     now: Timestamp,
+    /// How long the brake waits for further removals. That much time passes after each change.
+    removal_delay: Duration,
     spent: Duration,
     runs: usize,
     edits: usize,
@@ -189,6 +191,8 @@ impl Hub {
         let object = new.object()?;
         self.spent = Duration::ZERO;
         timed(&mut self.spent, || self.scheduler.put_cluster(&object));
+        self.settle()?;
+        self.now += self.removal_delay;
         self.settle()?;
         for (key, Stored { desired, listed, expected, last, .. }) in &mut self.stored {
             let share = |cluster: Cluster| Digest::of(desired.takes(cluster).then_some(cluster.number).into_iter());
