@@ -73,7 +73,7 @@ serviceMonitor:
   enabled: false
   labels: {}
 
-# Enough for 2,500 clusters on one replica. Each further 1,000 take 80Mi; see docs/performance.md.
+# Enough for 3,000 clusters on one replica. Each further 1,000 take 70Mi; see docs/performance.md.
 resources:
   requests: {cpu: 50m, memory: 256Mi}
 priorityClassName: ""

@@ -114,7 +114,8 @@ async fn the_console_answers_only_its_own_user() -> Result<()> {
     let url = &console.url;
     assert!(console.process.log().starts_with(url.as_str()));
     let root = url.trim_end_matches('/').rsplit_once('/').unwrap().0;
-    let cases: [(String, &[(&str, &str)], u16); 8] = [
+    type Headers<'a> = &'a [(&'a str, &'a str)];
+    let cases: [(String, Headers, u16); 8] = [
         (url.clone(), &[], 200),
         (format!("{url}console.js"), &[], 200),
         (format!("{url}cluster?name=none"), &[], 404),

@@ -141,7 +141,7 @@ impl ClusterSnapshot {
         let has_all = |kinds: &[Kind]| kinds.iter().all(|kind| !unlisted.contains(kind) && !unseen.hides(kind));
         let mut snapshot = Self::complete(digest.into_inner(), &objects);
         snapshot.is_complete = has_all(&Installed::KINDS);
-        snapshot.cluster.storage.complete = has_all(&Storage::KINDS[..]);
+        snapshot.cluster.storage.complete = has_all(Storage::KINDS);
         snapshot.cluster.hides_nodes = unseen.hides(&Kind::NODE);
         Ok(Self { unseen, is_for_a_team, ..snapshot })
     }

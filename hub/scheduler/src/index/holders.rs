@@ -12,7 +12,9 @@ use crate::util::FastMap;
 
 /// By key, then by value. Many values have one holder, so these are not bit sets.
 #[derive(Default)]
-pub struct Holders(FastMap<Arc<str>, FastMap<Arc<str>, HashSet<ClusterId, RandomState>>>);
+pub struct Holders(FastMap<Arc<str>, ByValue>);
+
+type ByValue = FastMap<Arc<str>, HashSet<ClusterId, RandomState>>;
 
 impl Holders {
     pub(super) fn replace(&mut self, id: ClusterId, old: Option<&LabelMap>, new: Option<&LabelMap>) {
