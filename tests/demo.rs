@@ -1,7 +1,7 @@
 //! `berth demo` does the main job, and what it prints is what the API servers hold.
 
 use anyhow::Result;
-use berth_sandbox::Layout;
+use berth_sandbox::{Console, Layout};
 use tokio::process::Command;
 
 use crate::harness::*;
@@ -52,13 +52,18 @@ async fn a_kept_demo_matches_its_output_and_its_next_steps_work() -> Result<()> 
         }
     }
 
-    // Runs the suggested commands as printed, but for the one that watches forever.
+    // Runs the suggested commands as printed, but for the two that run forever.
     let (_, advice) = output.split_once("Try this:").unwrap();
     let (explore, clean_up) = advice.split_once("# Clean up.").unwrap();
     let shell = async |script: &str| {
         run(Command::new("sh").args(["-ec", script]).env("KUBECACHEDIR", layout.state().join("hub"))).await
     };
-    shell(&explore.replace(" --watch", "")).await.success();
+    let opens_console = format!("{BERTH} ui\n");
+    assert!(explore.contains(&opens_console), "{explore}");
+    shell(&explore.replace(" --watch", "").replace(&opens_console, "\n")).await.success();
+    let hub = format!("--kubeconfig={}", layout.kubeconfig("hub").display());
+    let logs = tempfile::tempdir()?;
+    drop(Console::start(BERTH.as_ref(), &[&hub], &logs.path().join("ui.log")).await?);
     let promoted = Objects::connect(&layout.kubeconfig("cluster-3")).await?;
     eventually_eq("the promoted cluster's pods on infra nodes", 4, async || {
         let pods = promoted.list("Pod", "").await?;

@@ -16,7 +16,7 @@ use kube::{Api, Client, ResourceExt};
 use tokio::time::{Instant, sleep};
 
 /// Raise this in every release that changes a schema.
-const REVISION: u32 = 13;
+const REVISION: u32 = 14;
 const REVISION_ANNOTATION: &str = "berth.dev/schema-revision";
 const ESTABLISH_TIMEOUT: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(100);
