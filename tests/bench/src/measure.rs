@@ -65,6 +65,7 @@ impl Figures {
     pub fn at_most(&mut self, name: &str, value: f64, limit: f64, unit: &str) {
         let met = value <= limit;
         self.missed |= !met;
+        let limit = (limit * 1e4).round() / 1e4;
         println!("{name:58}{value:12.3} {unit:8}target {limit}: {}", if met { "met" } else { "MISSED" });
     }
 
