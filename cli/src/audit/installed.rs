@@ -16,7 +16,7 @@ use serde_json::Value;
 use crate::input::Document;
 
 const AGENT: &str = "berth-agent";
-const ASSIGNMENTS: Kind = Kind::new("berth.dev", "v1alpha1", "Assignment", "assignments");
+pub const ASSIGNMENT: Kind = Kind::new("berth.dev", "v1alpha1", "Assignment", "assignments");
 const WEBHOOKS: Kind =
     Kind::new("admissionregistration.k8s.io", "v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations");
 
@@ -38,7 +38,7 @@ pub struct Installed {
 }
 
 impl Installed {
-    pub const KINDS: [Kind; 2] = [ASSIGNMENTS, WEBHOOKS];
+    pub const KINDS: [Kind; 2] = [ASSIGNMENT, WEBHOOKS];
 
     /// Reads what an object says about the agent, if anything. After an error, the rest of the object still counts.
     pub fn add(&mut self, document: &Document) -> anyhow::Result<()> {
@@ -48,7 +48,7 @@ impl Installed {
         if document.kind() == "Pod" && self.limits.is_none() && is_running_agent(&document.object) {
             self.limits = Some(limits(&document.object)?);
         }
-        if ASSIGNMENTS.describes(&document.object) { self.assign(document.read()?) } else { Ok(()) }
+        if ASSIGNMENT.describes(&document.object) { self.assign(document.read()?) } else { Ok(()) }
     }
 
     fn assign(&mut self, assignment: Assignment) -> anyhow::Result<()> {

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 
 use berth_crds::berth::PolicyReport;
 pub use findings::{describe, is_fault};
-pub use installed::node_policies;
+pub use installed::{ASSIGNMENT, node_policies};
 pub use policies::Policies;
 use preview::PolicyPreview;
 use serde_json::json;

@@ -16,6 +16,10 @@ use crate::{access::Reader, connection::failed};
 /// An older heartbeat may only mean that a clock is wrong, so then the next heartbeat is waited for.
 const MAX_HEARTBEAT_AGE: Duration = Duration::from_secs(20);
 
+fn is_recent(renewed: &Timestamp) -> bool {
+    Timestamp::now().duration_since(*renewed).unsigned_abs() < MAX_HEARTBEAT_AGE
+}
+
 /// When each replica last renewed its Lease.
 async fn heartbeats(client: &Client) -> Result<BTreeMap<String, Timestamp>> {
     let leases = Api::<Lease>::all(client.clone()).list(&ListParams::default().labels(REPLICA_LABEL)).await;
@@ -25,7 +29,6 @@ async fn heartbeats(client: &Client) -> Result<BTreeMap<String, Timestamp>> {
 
 /// The replicas that write, by the names of their Leases. `None` if those cannot be listed.
 pub async fn live_replicas(client: &Client) -> Option<BTreeSet<String>> {
-    let is_recent = |renewed: &Timestamp| Timestamp::now().duration_since(*renewed).unsigned_abs() < MAX_HEARTBEAT_AGE;
     let mut replicas = heartbeats(client).await.ok()?;
     if !replicas.values().all(is_recent) {
         tokio::time::sleep(HEARTBEAT + Duration::from_secs(1)).await;
@@ -45,7 +48,7 @@ pub(super) async fn silence(client: &Client) -> Result<Option<String>> {
     let newest = async || anyhow::Ok(heartbeats(client).await?.into_values().max());
     let first = newest().await?;
     if let Some(renewed) = first {
-        if Timestamp::now().duration_since(renewed).unsigned_abs() < MAX_HEARTBEAT_AGE {
+        if is_recent(&renewed) {
             return Ok(None);
         }
         tokio::time::sleep(HEARTBEAT + Duration::from_secs(1)).await;

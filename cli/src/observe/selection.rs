@@ -8,11 +8,10 @@ use futures::future::try_join_all;
 
 use crate::{
     access::{Reach, Reader},
+    audit::ASSIGNMENT,
     hub_kinds::{BINDING, CLUSTER, DECISION, FLEET, FOOTPRINT, IMPORT, PAUSE, PLACEMENT, REPORT, SET},
     input::Document,
 };
-
-const ASSIGNMENT: Kind = Kind::new("berth.dev", "v1alpha1", "Assignment", "assignments");
 
 /// Each kind, with the only namespace in which the user may read it, if there is such a limit.
 #[derive(Default)]

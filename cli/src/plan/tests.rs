@@ -74,7 +74,7 @@ pub fn fleet() -> Vec<Document> {
     clusters.into_iter().chain(rest).collect()
 }
 
-fn report(hub: &[Document], files: Vec<Document>) -> Report {
+fn compared(hub: &[Document], applied: Option<&[Document]>) -> Report {
     let settings = Settings {
         strict_ocm: false,
         namespace: None,
@@ -82,8 +82,12 @@ fn report(hub: &[Document], files: Vec<Document>) -> Report {
         unseen: &<_>::default(),
         now: NOW,
     };
+    compare(hub, applied, &settings).unwrap()
+}
+
+fn report(hub: &[Document], files: Vec<Document>) -> Report {
     let applied = (!files.is_empty()).then(|| overlay(hub, files, NOW).0);
-    compare(hub, applied.as_deref(), &settings).unwrap()
+    compared(hub, applied.as_deref())
 }
 
 #[test]
@@ -196,14 +200,7 @@ fn a_file_is_merged_as_kubectl_apply_does() {
 }
 
 fn changes(hub: &[Document], file: Document) -> (Value, String) {
-    let settings = Settings {
-        strict_ocm: false,
-        namespace: None,
-        policy_namespaces: &["shop".into()],
-        unseen: &<_>::default(),
-        now: NOW,
-    };
-    let report = compare(hub, Some(&[file]), &settings).unwrap();
+    let report = compared(hub, Some(&[file]));
     (json!(report.changes), describe(&report, false).join("\n"))
 }
 

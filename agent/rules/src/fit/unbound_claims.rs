@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use berth_crds::selector::{Selector, Test};
+use berth_crds::selector::Selector;
 use k8s_openapi::api::core::v1::ObjectReference;
 
 use crate::fit::node_index::{NodeIndex, RequiredLabel};
@@ -260,8 +260,5 @@ fn label_of_volume(volume: &Volume) -> Option<RequiredLabel<'_>> {
 }
 
 fn label_of_selector(selector: &Selector) -> Option<RequiredLabel<'_>> {
-    selector.requirements().iter().find_map(|requirement| match &requirement.test {
-        Test::In(values) => Some((requirement.key.as_str(), values.as_slice())),
-        _ => None,
-    })
+    selector.required_labels().next()
 }
