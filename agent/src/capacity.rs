@@ -11,13 +11,15 @@ use berth_runtime::pace::Throttle;
 use tokio::{sync::watch, time::Instant};
 
 use crate::{
-    cache::ClusterCache,
+    cache::{ClusterCache, routine_delay},
     channels::{Channels, publish},
 };
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 /// Counting takes at most a tenth of a core.
 const PAUSE_FACTOR: u32 = 9;
+/// Any pod can change a count, and the hub selects by it. So a count waits only a part of a routine change's delay.
+const DELAY_DIVISOR: u32 = 5;
 
 struct ParsedFootprint {
     /// Names the Footprint and its generation.
@@ -80,6 +82,7 @@ impl SlotCounter {
             publish(&self.reports, self.count(cache));
             self.needs_count = false;
             self.throttle.record(started);
+            self.throttle.extend_to(routine_delay(cache.view().read().cluster.pod_count()) / DELAY_DIVISOR);
         }
         watches_changed
     }

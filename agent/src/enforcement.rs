@@ -5,18 +5,22 @@
 #[cfg(test)]
 mod tests;
 
-use crate::{cache::ClusterCache, capacity::SlotCounter, eviction::Engine};
+use crate::{
+    cache::{ClusterCache, Impact},
+    capacity::SlotCounter,
+    eviction::Engine,
+};
 
 pub async fn run(mut cache: ClusterCache, mut counter: SlotCounter, mut engine: Engine) -> anyhow::Result<()> {
     loop {
-        let cache_changed = tokio::select! {
-            changed = cache.next() => changed,
-            () = counter.wait() => counter.work(&mut cache),
-            () = engine.wait() => false,
+        let impact = tokio::select! {
+            impact = cache.next() => impact,
+            () = counter.wait() => if counter.work(&mut cache) { Impact::Urgent } else { Impact::None },
+            () = engine.wait() => Impact::None,
         };
-        if cache_changed {
+        if impact != Impact::None {
             counter.cache_changed(&cache);
-            engine.cache_changed(&cache);
+            engine.cache_changed(&cache, impact);
         }
         engine.reconcile_if_due(&cache);
     }

@@ -54,6 +54,15 @@ impl Throttle {
         self.not_before = Instant::now() + pause;
     }
 
+    /// Makes the pause last at least for `pause` from now.
+    pub fn extend_to(&mut self, pause: Duration) {
+        self.not_before = self.not_before.max(Instant::now() + pause);
+    }
+
+    pub fn set_factor(&mut self, factor: u32) {
+        self.factor = factor;
+    }
+
     pub fn not_before(&self) -> Instant {
         self.not_before
     }

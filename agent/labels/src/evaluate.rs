@@ -19,7 +19,7 @@ use crate::kinds;
 use crate::object::ObjectSummary;
 use crate::policy::{Limits, Policy};
 use crate::record::Origin;
-use crate::snapshot::{Snapshot, Stored};
+use crate::snapshot::{ObjectKey, Snapshot, Stored};
 use crate::sources::registry::Registry;
 use crate::sources::source::Subject;
 
@@ -83,25 +83,40 @@ impl EvalInput<'_> {
     }
 
     /// Like [`Self::evaluate`], but hands each edit to `take`, for a caller that need not keep them all.
-    pub fn evaluate_into(&self, mut take: impl FnMut(Edit)) -> Evaluation {
+    pub fn evaluate_into(&self, take: impl FnMut(Edit)) -> Evaluation {
+        let kinds = [LabelTarget::Node, LabelTarget::Namespace, LabelTarget::Pod];
+        self.evaluate_targets(&kinds, |kind| self.snapshot.all_stored(kinds::of(kind)), take)
+    }
+
+    /// Hands to `take` the edits that [`Self::evaluate`] has for these pods. No pod's edit depends on another pod.
+    pub fn edits_of_pods(&self, pods: &BTreeSet<Target>, take: impl FnMut(Edit)) {
+        let stored = pods.iter().filter_map(|Target { namespace, name, .. }| {
+            Some(((namespace.as_str(), name.as_str()), self.snapshot.stored(Kind::POD, namespace, name)?))
+        });
+        self.evaluate_targets(&[LabelTarget::Pod], |_| stored.clone(), take);
+    }
+
+    fn evaluate_targets<'t, I: Iterator<Item = (ObjectKey<'t>, &'t Stored)>>(
+        &self,
+        kinds: &[LabelTarget],
+        targets: impl Fn(LabelTarget) -> I,
+        mut take: impl FnMut(Edit),
+    ) -> Evaluation {
         let (snapshot, cluster) = (self.snapshot, &self.context());
         let is_openshift = snapshot.all(OPENSHIFT_SCHEDULER).next().is_some();
         let namespaces: HashMap<_, _> = (snapshot.all(Kind::NAMESPACE))
-            .map(|((_, name), namespace)| {
-                (name.as_str(), (namespace, self.limits.protects(name, namespace, is_openshift)))
-            })
+            .map(|((_, name), namespace)| (name, (namespace, self.limits.protects(name, namespace, is_openshift))))
             .collect();
         let mut taint_guard = TaintGuard::of(snapshot, self.policies);
         let mut unpruned = BTreeMap::new();
 
         let mut tallies = Vec::from_iter(cluster.active_policies.iter().map(|_| Tally::default()));
-        let kinds = [LabelTarget::Node, LabelTarget::Namespace, LabelTarget::Pod].into_iter();
-        for kind in kinds.filter(|kind| snapshot.lacks(kinds::to_write(*kind)).is_none()) {
-            for ((namespace, name), stored @ Stored { summary, node, .. }) in snapshot.all_stored(kinds::of(kind)) {
+        for kind in kinds.iter().copied().filter(|kind| snapshot.lacks(kinds::to_write(*kind)).is_none()) {
+            for ((namespace, name), stored @ Stored { summary, node, .. }) in targets(kind) {
                 let enclosing_name = match kind {
                     LabelTarget::Node => None,
-                    LabelTarget::Namespace => Some(name.as_str()),
-                    LabelTarget::Pod => Some(namespace.as_str()),
+                    LabelTarget::Namespace => Some(name),
+                    LabelTarget::Pod => Some(namespace),
                 };
                 let enclosing = enclosing_name.and_then(|name| namespaces.get(name));
                 if summary.terminating || (kind == LabelTarget::Pod && (enclosing.is_none() || is_exempt(summary))) {
@@ -117,7 +132,7 @@ impl EvalInput<'_> {
                 let taints = if kind == LabelTarget::Node { decide(Field::Taints) } else { Decision::default() };
 
                 let protected = enclosing_name.filter(|_| enclosing.is_some_and(|(_, is_protected)| *is_protected));
-                let target = Target { kind, namespace: namespace.clone(), name: name.clone() };
+                let target = Target { kind, namespace: namespace.into(), name: name.into() };
                 self.tally(cluster, &mut tallies, &target, protected, [&labels, &taints]);
                 for key in labels.unpruned.iter().filter(|_| protected.is_none()) {
                     let Some(Origin { policy, .. }) = summary.record(Field::Labels).origin(key) else { continue };

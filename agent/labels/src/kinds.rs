@@ -22,7 +22,7 @@ pub(crate) const OLD_CLUSTER_API_SETS: Kind = Kind { version: "v1beta1", ..CLUST
 pub(crate) const MACHINE_CONFIG_POOLS: Kind =
     Kind::new("machineconfiguration.openshift.io", "v1", "MachineConfigPool", "machineconfigpools");
 
-const NETWORK_POLICIES: Kind = Kind::new("networking.k8s.io", "v1", "NetworkPolicy", "networkpolicies");
+pub(crate) const NETWORK_POLICIES: Kind = Kind::new("networking.k8s.io", "v1", "NetworkPolicy", "networkpolicies");
 
 /// The kinds that select pods without owning them.
 pub(crate) const POD_SELECTORS: [Kind; 3] = [

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use berth_crds::interner::Interner;
 use berth_crds::kind::Kind;
 use berth_rules::control_plane::CLUSTER_KEY;
-use berth_rules::{Labels, trimmed_metadata};
+use berth_rules::{Labels, PackedLabels, trimmed_metadata};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
@@ -150,7 +150,7 @@ impl Spec {
 /// The summary of an object. It has no name and no resource version, so that the pods of a workload can share one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct ObjectSummary {
-    pub labels: Labels,
+    pub labels: PackedLabels,
     label_record: Arc<Record>,
     /// Only the annotations that a source reads.
     pub annotations: Labels,
@@ -170,7 +170,7 @@ impl ObjectSummary {
         annotations.retain(|key, _| key == CLUSTER_KEY || annotations::ALL.contains(&key.as_str()));
         let owner = metadata.owner_references.into_iter().flatten().find(|owner| owner.controller == Some(true));
         Self {
-            labels: metadata.labels.unwrap_or_default(),
+            labels: metadata.labels.as_ref().map(PackedLabels::from).unwrap_or_default(),
             label_record,
             // The map is rebuilt, because one that `retain` has emptied keeps its allocation.
             annotations: annotations.into_iter().collect(),
@@ -215,7 +215,7 @@ impl ObjectSummary {
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
-        self.labels.get(key).map(String::as_str)
+        self.labels.get(key)
     }
 
     pub fn provider_id(&self) -> Option<&str> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use berth_crds::interner::Interner;
 use berth_crds::kind::Kind;
+use berth_rules::{Namespaced, set_namespaced};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -15,13 +16,13 @@ use crate::object::{Object, ObjectSummary};
 use crate::record::Record;
 
 /// An object's namespace and name.
-pub(crate) type ObjectKey = (String, String);
+pub(crate) type ObjectKey<'a> = (&'a str, &'a str);
 
 /// An object that selects namespaces or pods.
 #[derive(Clone, Copy)]
 pub(crate) struct SelectingObject<'a> {
     pub kind: &'static str,
-    pub object_key: &'a ObjectKey,
+    pub object_key: ObjectKey<'a>,
 }
 
 impl std::fmt::Display for SelectingObject<'_> {
@@ -34,14 +35,14 @@ impl std::fmt::Display for SelectingObject<'_> {
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
-    summaries: BTreeMap<Kind, BTreeMap<ObjectKey, Stored>>,
+    summaries: BTreeMap<Kind, Namespaced<Stored>>,
     complete: BTreeSet<Kind>,
     shared: Interner<ObjectSummary>,
     records: Interner<Record>,
     node_names: Interner<String>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Stored {
     pub version: Box<str>,
     pub summary: Arc<ObjectSummary>,
@@ -70,40 +71,40 @@ impl Snapshot {
 
     /// Stores an object. Returns whether anything but its resource version changed.
     pub fn put(&mut self, kind: Kind, mut object: Object) -> bool {
-        let namespace = object.metadata.namespace.take();
-        let name = object.metadata.name.take();
-        let object_key = (namespace.unwrap_or_default(), name.unwrap_or_default());
+        let namespace = object.metadata.namespace.take().unwrap_or_default();
+        let name = object.metadata.name.take().unwrap_or_default();
         let version = object.metadata.resource_version.take().unwrap_or_default().into();
         let node = if kind == Kind::POD { object.take_node().map(|name| self.node_names.intern(name)) } else { None };
-        let mut summary = if kinds::only_selects(kind) {
-            let Some(summary) = ObjectSummary::of_selector(object) else {
-                return self.summaries.entry(kind).or_default().remove(&object_key).is_some();
-            };
+        if kind == Kind::NAMESPACE {
+            // The API server adds this label, but a manifest lacks it.
+            object.metadata.labels.get_or_insert_default().insert("kubernetes.io/metadata.name".into(), name.clone());
+        }
+        let summary = if kinds::only_selects(kind) {
+            let Some(summary) = ObjectSummary::of_selector(object) else { return self.remove(kind, &namespace, &name) };
             summary
         } else {
             ObjectSummary::new(kind, object, &mut self.records)
         };
-        if kind == Kind::NAMESPACE {
-            // The API server adds this label, but a manifest lacks it.
-            summary.labels.insert("kubernetes.io/metadata.name".into(), object_key.1.clone());
-        }
-        let summary = self.shared.intern(summary);
-        let stored = Stored { version, summary: summary.clone(), node: node.clone() };
-        let old = self.summaries.entry(kind).or_default().insert(object_key, stored);
-        old.is_none_or(|old| old.summary != summary || old.node != node)
+        let stored = Stored { version, summary: self.shared.intern(summary), node };
+        let old = self.stored(kind, &namespace, &name);
+        let has_changed = old.is_none_or(|old| old.summary != stored.summary || old.node != stored.node);
+        set_namespaced(self.summaries.entry(kind).or_default(), &namespace, &name, Some(stored));
+        has_changed
     }
 
     /// Changes an object's labels, and not the record of who owns them.
     pub(crate) fn relabel(&mut self, target: &Target, changes: &crate::Changes) {
-        let of_kind = self.summaries.entry(kinds::of(target.kind)).or_default();
-        let Some(stored) = of_kind.get_mut(&(target.namespace.clone(), target.name.clone())) else { return };
-        let labels = &mut Arc::make_mut(&mut stored.summary).labels;
+        let in_namespace = self.summaries.entry(kinds::of(target.kind)).or_default().get_mut(&target.namespace);
+        let Some(stored) = in_namespace.and_then(|objects| objects.get_mut(target.name.as_str())) else { return };
+        let mut labels = stored.summary.labels.unpack();
         labels.retain(|key, _| !changes.contains_key(key));
         labels.extend(changes.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))));
+        Arc::make_mut(&mut stored.summary).labels = (&labels).into();
     }
 
-    pub fn remove(&mut self, kind: Kind, namespace: String, name: String) {
-        self.summaries.entry(kind).or_default().remove(&(namespace, name));
+    /// Returns whether the object was there.
+    pub fn remove(&mut self, kind: Kind, namespace: &str, name: &str) -> bool {
+        set_namespaced(self.summaries.entry(kind).or_default(), namespace, name, None)
     }
 
     pub fn forget(&mut self, kind: Kind) {
@@ -140,28 +141,35 @@ impl Snapshot {
         Some(&self.stored(kind, namespace, name)?.summary)
     }
 
-    fn stored(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Stored> {
-        self.summaries.get(&kind)?.get(&(namespace.to_owned(), name.to_owned()))
+    pub fn count(&self, kind: Kind) -> usize {
+        self.summaries.get(&kind).into_iter().flat_map(BTreeMap::values).map(BTreeMap::len).sum()
     }
 
-    /// The objects of one namespace, each with its name.
+    pub(crate) fn stored(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Stored> {
+        self.summaries.get(&kind)?.get(namespace)?.get(name)
+    }
+
+    /// The objects of one namespace.
     pub(crate) fn within<'a>(
         &'a self,
         kind: Kind,
         namespace: &str,
-    ) -> impl Iterator<Item = (&'a String, &'a ObjectSummary)> + use<'a> {
-        let start = (namespace.to_owned(), String::new());
-        let onwards = self.summaries.get(&kind).map(|summaries| summaries.range(start.clone()..)).into_iter().flatten();
-        onwards
-            .take_while(move |((owner_namespace, _), _)| *owner_namespace == start.0)
-            .map(|((_, name), stored)| (name, &*stored.summary))
+    ) -> impl Iterator<Item = (ObjectKey<'a>, &'a ObjectSummary)> + use<'a> {
+        let objects = self.summaries.get(&kind).and_then(|namespaces| namespaces.get_key_value(namespace));
+        objects.into_iter().flat_map(keyed).map(|(object_key, stored)| (object_key, &*stored.summary))
     }
 
-    pub(crate) fn all(&self, kind: Kind) -> impl Iterator<Item = (&ObjectKey, &ObjectSummary)> {
+    pub(crate) fn all(&self, kind: Kind) -> impl Iterator<Item = (ObjectKey<'_>, &ObjectSummary)> {
         self.all_stored(kind).map(|(object_key, stored)| (object_key, &*stored.summary))
     }
 
-    pub(crate) fn all_stored(&self, kind: Kind) -> impl Iterator<Item = (&ObjectKey, &Stored)> {
-        self.summaries.get(&kind).into_iter().flatten()
+    pub(crate) fn all_stored(&self, kind: Kind) -> impl Iterator<Item = (ObjectKey<'_>, &Stored)> {
+        self.summaries.get(&kind).into_iter().flatten().flat_map(keyed)
     }
+}
+
+fn keyed<'a>(
+    (namespace, objects): (&'a String, &'a BTreeMap<Box<str>, Stored>),
+) -> impl Iterator<Item = (ObjectKey<'a>, &'a Stored)> {
+    objects.iter().map(|(name, stored)| ((namespace.as_str(), &**name), stored))
 }

@@ -8,6 +8,7 @@
 //! | How should this new pod be changed? | [`Admission::patch`] |
 //! | Which namespaces must the webhook see? | [`webhook_scopes`] |
 //! | What is wrong, and which pod moves next? | [`EvalInput::evaluate`] |
+//! | Does this one pod call for that at once? | [`is_at_fault`] |
 //! | May it really be evicted? | [`replacement_manifest`], [`Candidate::approve`] |
 //! | What is wrong in a cluster that has no agent? | [`Snapshot`], [`audit`] |
 //! | What would these policies do to the pods? | [`simulate`] |
@@ -39,7 +40,7 @@ mod steering;
 #[cfg(test)]
 mod tests;
 
-pub use evaluation::evaluate::{Evaluation, audit, stuck_after_steering};
+pub use evaluation::evaluate::{Evaluation, audit, is_at_fault, stuck_after_steering};
 pub use eviction::backoff::EvictionBackoff;
 pub use eviction::candidate::Candidate;
 pub use eviction::input::EvalInput;
@@ -59,6 +60,7 @@ pub use model::namespace::{Namespace, parse_node_selector};
 pub use model::node::{Node, is_temporary_taint};
 pub use model::owners::integration::OwnerLookup;
 pub use model::owners::store::Owners;
+pub use model::packed_labels::PackedLabels;
 pub use model::pod::{PLACED_BY, Pod, Summariser, UNPACK_LABEL, UNSTEERED};
 pub use model::resources::Resources;
 pub use model::snapshot::{Snapshot, detail_kinds, owner_kinds, snapshot_kinds};

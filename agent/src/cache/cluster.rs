@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use berth_rules::{EmptyMachineSets, Storage, Summariser, Workloads, set_entry};
+use berth_crds::key::ObjectKey;
+use berth_rules::{EmptyMachineSets, Storage, Summariser, Workloads, is_at_fault, set_entry};
 use berth_runtime::cache::{Cache, State};
 use futures::{StreamExt, stream::BoxStream};
 use tokio::sync::watch;
@@ -10,6 +11,7 @@ use tokio_stream::StreamMap;
 
 use super::{
     assignments::AssignmentCache,
+    impact::Impact,
     progress::Progress,
     sources::{Demand, Event, Object, Update, Watch},
     view::{View, ViewData},
@@ -92,8 +94,8 @@ impl ClusterCache {
         self.assigned.progress.is_behind() || self.progress.iter().any(is_behind)
     }
 
-    /// Takes in the next change, and returns whether it altered anything. It is safe to cancel.
-    pub async fn next(&mut self) -> bool {
+    /// Takes in the next change. It is safe to cancel.
+    pub async fn next(&mut self) -> Impact {
         tokio::select! {
             Some((watch, event)) = self.streams.next() => return self.apply(&watch, event),
             Ok(()) = self.assignment_updates.changed() => {}
@@ -106,21 +108,37 @@ impl ClusterCache {
         self.demand.labeller_watches_pods = *self.labeller_watches_pods.borrow_and_update();
         self.demand.has_moves = self.assigned.assignments.moves().next().is_some();
         self.adjust_watches();
-        true
+        Impact::Urgent
     }
 
-    fn apply(&mut self, watch: &Watch, event: Event) -> bool {
+    fn apply(&mut self, watch: &Watch, event: Event) -> Impact {
         match event {
-            Event::Object(object) => self.store(watch, *object),
+            Event::Object(object) => {
+                let key = object.key().cloned();
+                let is_urgent = || key.as_ref().is_none_or(|key| self.is_urgent(watch, key));
+                let was_urgent = is_urgent();
+                let has_changed = self.store(watch, *object);
+                Impact::of(has_changed, was_urgent || (has_changed && is_urgent()))
+            }
             Event::State(state) => {
-                let Some(progress) = self.progress.get_mut(watch) else { return false };
-                if progress.state == state {
-                    return false;
-                }
+                let Some(progress) = self.progress.get_mut(watch).filter(|progress| progress.state != state) else {
+                    return Impact::None;
+                };
                 progress.enter(state);
                 self.publish_progress(&mut self.view.write());
-                true
+                Impact::Urgent
             }
+        }
+    }
+
+    /// Whether a change to this object, as the view has it now, cannot wait.
+    fn is_urgent(&self, watch: &Watch, ObjectKey { namespace, name }: &ObjectKey) -> bool {
+        let view = self.view.read();
+        match watch {
+            _ if !view.is_fresh || self.demand.has_moves => true,
+            Watch::Pods(_) => is_at_fault(&view.cluster, &view.policies, namespace, name),
+            Watch::Workloads(kind) => view.cluster.workloads.may_report_refusal(kind, namespace, name),
+            _ => true,
         }
     }
 

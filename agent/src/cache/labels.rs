@@ -6,8 +6,8 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use berth_crds::{key::ObjectKey, kind::Kind};
-use berth_labels::{Object, Snapshot, kinds};
+use berth_crds::{berth::LabelTarget, key::ObjectKey, kind::Kind};
+use berth_labels::{Object, Snapshot, Target, kinds};
 use berth_runtime::cache::{Cache, Change, Changes, State};
 use futures::StreamExt;
 use kube::{
@@ -27,9 +27,13 @@ use super::{assignments::AssignmentCache, progress::Progress, sources::dynamic};
 use crate::policies::Assignments;
 
 /// What one change means for the last evaluation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 pub enum Effect {
     None,
+    /// Only the `resourceVersion` of this target is new.
+    NewVersion(Target),
+    /// This pod has come, gone or changed, which affects no other target.
+    Pod(Target),
     Changed,
     /// A watch has missed changes, so the evaluation's edits and reports may be wrong.
     FellBehind,
@@ -135,22 +139,33 @@ impl LabelCache {
                 effect_of(watched.progress)
             }
             Change::Upsert(object) => {
-                let is_first = watched.keys.as_ref().is_some_and(BTreeSet::is_empty);
-                if let Some(keys) = &mut watched.keys {
-                    keys.insert(ObjectKey::of(&object.metadata));
-                }
-                let changed = self.snapshot.put(kind, object) || is_first;
-                if changed && watched.progress.is_fresh() { Effect::Changed } else { Effect::None }
+                let key = ObjectKey::of(&object.metadata);
+                let is_first = watched.keys.as_mut().is_some_and(|keys| keys.insert(key.clone()) && keys.len() == 1);
+                let has_changed = self.snapshot.put(kind, object) || is_first;
+                if watched.progress.is_fresh() { effect_on(kind, &key, has_changed) } else { Effect::None }
             }
             Change::Remove(key) => {
                 if let Some(keys) = &mut watched.keys {
                     keys.remove(&key);
                 }
-                self.snapshot.remove(kind, key.namespace.to_string(), key.name.to_string());
-                Effect::Changed
+                self.snapshot.remove(kind, &key.namespace, &key.name);
+                effect_on(kind, &key, true)
             }
             Change::Unreadable(_) => Effect::None,
         }
+    }
+}
+
+fn effect_on(kind: Kind, key: &ObjectKey, has_changed: bool) -> Effect {
+    let target = [LabelTarget::Node, LabelTarget::Namespace, LabelTarget::Pod]
+        .into_iter()
+        .find(|target| kinds::of(*target) == kind);
+    let target = target.map(|kind| Target { kind, namespace: key.namespace.to_string(), name: key.name.to_string() });
+    match (target, has_changed) {
+        (None, false) => Effect::None,
+        (Some(target), false) => Effect::NewVersion(target),
+        (Some(target), true) if kind == Kind::POD => Effect::Pod(target),
+        (_, true) => Effect::Changed,
     }
 }
 

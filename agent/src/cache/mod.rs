@@ -10,6 +10,7 @@
 
 mod assignments;
 mod cluster;
+mod impact;
 mod labels;
 mod progress;
 mod sources;
@@ -20,6 +21,7 @@ mod view;
 
 pub use assignments::{AssignmentCache, follow_assignments};
 pub use cluster::ClusterCache;
+pub use impact::{Impact, routine_delay};
 pub use labels::{Effect, LabelCache};
 pub use sources::dynamic;
 pub use trimmed::PAGE_SIZE;

@@ -69,6 +69,16 @@ pub enum Object {
     Pod(Update<Pod>),
 }
 
+impl Object {
+    /// Only for a pod, and for a kind that is read as JSON.
+    pub fn key(&self) -> Option<&ObjectKey> {
+        match self {
+            Self::Json(_, (key, _)) | Self::Pod((key, _)) => Some(key),
+            Self::Namespace(_) | Self::Node(_) | Self::DefaultSelector(_) => None,
+        }
+    }
+}
+
 impl Watch {
     /// What counting slots needs.
     pub const CAPACITY: [Self; 2] = [Self::Nodes, Self::Pods(PodScope::All)];

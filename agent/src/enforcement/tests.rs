@@ -219,3 +219,35 @@ async fn slots_are_counted_only_while_nodes_and_pods_are_fresh() {
     channels.footprints.send_replace(Vec::new());
     eventually("the count to go with its Footprint", || slots().is_none()).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn in_a_large_cluster_a_healthy_pod_waits_for_its_count_and_a_fault_does_not() {
+    const PODS: u32 = 4000;
+    let agent = Agent::with_pod_on("infra").await;
+    let put = |number: u32, node: &str| {
+        let metadata = json!({"namespace": "a", "name": format!("p{number}"), "uid": format!("p{number}")});
+        let spec = json!({"containers": [], "nodeName": node, "nodeSelector": {"role": node}});
+        agent.cluster.server().put("pods", json!({"metadata": metadata, "spec": spec}));
+    };
+    let report = || agent.cluster.channels.node_reports.borrow()[0].clone();
+    let after = async |millis| {
+        tokio::time::sleep(std::time::Duration::from_millis(millis)).await;
+        (report().checked, Vec::from_iter(report().counts.into_keys().filter(|found| found != "Unpinned")))
+    };
+    (1..PODS).for_each(|number| put(number, "infra"));
+    eventually("all to be counted", || report().checked == PODS).await;
+    let_time_pass().await;
+
+    put(PODS, "infra");
+    assert_eq!(after(1500).await, (PODS, vec![]));
+    assert_eq!(after(1000).await, (PODS + 1, vec![]));
+    put(PODS, "worker");
+    assert_eq!(after(300).await, (PODS + 1, vec!["Misplaced".into()]));
+    put(PODS, "infra");
+    assert_eq!(after(300).await, (PODS + 1, vec![]));
+
+    let mut refused = agent.cluster.server().get("replicasets.apps", "a", "web");
+    refused["status"] = json!({"conditions": [{"type": "ReplicaFailure", "status": "True", "message": "no"}]});
+    agent.cluster.server().put("replicasets.apps", refused);
+    assert_eq!(after(300).await, (PODS + 1, vec!["Refused".into()]));
+}

@@ -27,7 +27,7 @@ use super::{
     mover::{MoveRequest, Mover, Outcome},
 };
 use crate::{
-    cache::{ClusterCache, ViewData},
+    cache::{ClusterCache, Impact, ViewData, routine_delay},
     channels::{Channels, publish},
     policies::{Assignments, Confirmation, MoveRecords},
     steering::{WebhookChannels, WebhookConfig, WebhookProbeResult, policy_digest},
@@ -106,7 +106,12 @@ impl Engine {
         }
     }
 
-    pub fn cache_changed(&mut self, cache: &ClusterCache) {
+    pub fn cache_changed(&mut self, cache: &ClusterCache, impact: Impact) {
+        if impact == Impact::Routine {
+            let due = Instant::now() + routine_delay(cache.view().read().cluster.pod_count());
+            self.wake_at = Some(self.wake_at.map_or(due, |earlier| earlier.min(due)));
+            return;
+        }
         self.needs_evaluation = true;
         // This does not wait for the next evaluation, which a slow request could hold up.
         if cache.is_behind() {

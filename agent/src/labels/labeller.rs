@@ -1,4 +1,6 @@
 //! The loop that evaluates the labels whenever something changes, writes the edits and publishes the reports.
+//!
+//! A pod that changes gets its edit at once, without an evaluation of the others. The reports follow a little later.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,7 +11,7 @@ use std::{
 
 use berth_crds::berth::{LabelSource, MAX_FINDINGS, NodePools, PolicyReport};
 use berth_crds::kind::Kind;
-use berth_labels::{EvalInput, Evaluation, Limits, Policy, kinds};
+use berth_labels::{EvalInput, Evaluation, Limits, Policy, Target, kinds};
 use berth_runtime::{cache::Cache, pace::Throttle};
 use futures::future::OptionFuture;
 use kube::Client;
@@ -19,11 +21,12 @@ use tokio::{
 };
 
 use super::{
+    backlog::Backlog,
     ownership::OwnershipStore,
     writer::{Batch, Writer},
 };
 use crate::{
-    cache::{AssignmentCache, Effect, LabelCache},
+    cache::{AssignmentCache, Effect, LabelCache, routine_delay},
     channels::{Channels, publish},
     policies::{Confirmation, LabelPolicies, is_paused},
 };
@@ -71,6 +74,11 @@ fn since(start: &mut Option<Instant>, holds: bool) -> Option<Instant> {
     *start
 }
 
+struct Basis {
+    policies: Vec<Policy>,
+    pruned: BTreeSet<String>,
+}
+
 /// Lasts for one term of leadership.
 struct Labeller<'a> {
     context: &'a Context,
@@ -85,7 +93,9 @@ struct Labeller<'a> {
     unrelayed_since: Option<Instant>,
     /// The deleted policies whose pruning waits for consent. They stay in the ownership.
     unpruned: BTreeMap<String, String>,
-    needs_evaluation: bool,
+    backlog: Backlog,
+    /// What the last evaluation of everything went by, if it ran to its end and could write.
+    basis: Option<Basis>,
     throttle: Throttle,
 }
 
@@ -101,7 +111,8 @@ impl<'a> Labeller<'a> {
             busy_since: None,
             unrelayed_since: None,
             unpruned: BTreeMap::new(),
-            needs_evaluation: true,
+            backlog: Backlog::Everything,
+            basis: None,
             throttle: Throttle::new(PAUSE_FACTOR, SHORTEST_PAUSE),
         }
     }
@@ -109,27 +120,50 @@ impl<'a> Labeller<'a> {
     async fn run(mut self) {
         let mut deadline = None;
         loop {
-            let wake_at = if self.needs_evaluation { Some(self.throttle.not_before()) } else { deadline };
-            self.needs_evaluation |= tokio::select! {
+            let wake_at = if self.backlog.is_empty() { deadline } else { Some(self.throttle.not_before()) };
+            tokio::select! {
                 effect = self.cache.next() => {
                     if effect == Effect::FellBehind {
                         publish(&self.context.channels.label_reports, Vec::new());
                     }
-                    effect != Effect::None || self.writer.is_waiting()
+                    self.backlog.add(effect, |target| self.writer.awaits(target));
                 }
                 _ = self.confirmation.changed() => {
                     if self.confirmation.borrow().is_none() {
                         self.connected_since = None;
                     }
-                    true
+                    self.backlog = Backlog::Everything;
                 }
-                Some(()) = OptionFuture::from(wake_at.map(sleep_until)) => true,
-            };
-            if self.needs_evaluation && Instant::now() >= self.throttle.not_before() {
-                self.needs_evaluation = false;
-                deadline = self.reconcile().await;
+                Some(()) = OptionFuture::from(wake_at.map(sleep_until)) => {}
             }
+            if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+                self.backlog = Backlog::Everything;
+            }
+            if self.backlog.is_empty() || Instant::now() < self.throttle.not_before() {
+                continue;
+            }
+            deadline = match (std::mem::replace(&mut self.backlog, Backlog::EMPTY), self.basis.take()) {
+                (Backlog::Pods(pods), Some(basis)) => {
+                    let due = self.reconcile_pods(&pods, basis).await;
+                    deadline.into_iter().chain([due]).min()
+                }
+                _ => self.reconcile().await,
+            };
         }
+    }
+
+    /// Returns when everything must be evaluated, to bring the reports up to date or to repeat an edit.
+    #[tracing::instrument(level = "debug", skip_all, fields(controller = "labels"))]
+    async fn reconcile_pods(&mut self, pods: &BTreeSet<Target>, basis: Basis) -> Instant {
+        let (started, snapshot) = (Instant::now(), self.cache.snapshot());
+        let reports_due = started + routine_delay(snapshot.count(Kind::POD));
+        let (Basis { policies, pruned }, limits) = (&basis, &self.context.limits);
+        let mut batch = self.writer.begin(snapshot);
+        EvalInput { snapshot, policies, limits, pruned, write_errors: &BTreeMap::new(), max_findings: 0 }
+            .edits_of_pods(pods, |edit| self.writer.offer(&mut batch, edit));
+        self.throttle.record(started);
+        self.basis = self.write(batch).await.then_some(basis);
+        self.writer.due().map_or(reports_due, |due| due.min(reports_due))
     }
 
     /// Does nothing unless the Assignments are Fresh. Returns when time alone next changes something.
@@ -184,10 +218,12 @@ impl<'a> Labeller<'a> {
         if found_no_edit && !is_busy && is_stored {
             match self.store.update(|ownership| ownership.forget_finished(&assigned.policies, &deleted, limits)).await {
                 // A watch may no longer be needed.
-                Ok(changed) => self.needs_evaluation |= changed,
+                Ok(true) => self.backlog = Backlog::Everything,
+                Ok(false) => {}
                 Err(_) => is_stored = false,
             }
         }
+        self.basis = is_stored.then_some(Basis { policies: assigned.policies, pruned });
         let retry_at = (!is_stored).then(|| Instant::now() + OWNERSHIP_RETRY);
         let ahead = [prune_at, relay_at, report_at].into_iter().flatten().filter(|at| *at > began);
         ahead.chain(retry_at).chain(self.writer.due()).min()
@@ -241,11 +277,11 @@ impl<'a> Labeller<'a> {
                 biased;
                 () = &mut writing => return !fell_behind.load(Ordering::Relaxed),
                 effect = self.cache.next() => {
-                    self.needs_evaluation = true;
                     if effect == Effect::FellBehind {
                         fell_behind.store(true, Ordering::Relaxed);
                         publish(&self.context.channels.label_reports, Vec::new());
                     }
+                    self.backlog.add(effect, |_| true);
                 }
             }
         }

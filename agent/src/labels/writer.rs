@@ -104,6 +104,11 @@ impl Writer {
         self.attempts.values().any(|attempt| attempt.replaced.is_some())
     }
 
+    /// Whether the snapshot is behind a write to this target.
+    pub fn awaits(&self, target: &Target) -> bool {
+        self.attempts.get(target).is_some_and(|attempt| attempt.replaced.is_some())
+    }
+
     /// When an edit that was put off can be made.
     pub fn due(&self) -> Option<Instant> {
         let echoes = self.attempts.values().filter(|attempt| attempt.replaced.is_some());

@@ -1,4 +1,4 @@
-//! Paces a controller that reads the whole fleet in each pass, so that it uses about a twentieth of a core at most.
+//! Paces a controller that reads the whole fleet in each pass, so that it uses about a twentieth of a core.
 
 use std::time::Duration;
 
@@ -11,6 +11,9 @@ use tokio::{
 use super::{Fleet, Index};
 
 const PAUSE_FACTOR: u32 = 20;
+/// The same while the controller is [in a hurry](ThrottledResync::hurry), and for how long that lasts.
+const HURRIED_FACTOR: u32 = 3;
+const HURRY: Duration = Duration::from_secs(10);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 
 pub struct ThrottledResync<'a> {
@@ -19,6 +22,7 @@ pub struct ThrottledResync<'a> {
     changes: watch::Receiver<()>,
     throttle: Throttle,
     last_pass: Instant,
+    hurried_until: Instant,
 }
 
 impl<'a> ThrottledResync<'a> {
@@ -27,7 +31,15 @@ impl<'a> ThrottledResync<'a> {
         let mut changes = fleet.subscribe_to_all();
         changes.mark_changed();
         let throttle = Throttle::new(PAUSE_FACTOR, SHORTEST_PAUSE);
-        Self { fleet, controller, changes, throttle, last_pass: Instant::now() }
+        Self { fleet, controller, changes, throttle, last_pass: Instant::now(), hurried_until: Instant::now() }
+    }
+
+    /// Lets the passes use a quarter of a core for some seconds, since somebody is waiting for their result.
+    pub fn hurry(&mut self) {
+        if self.hurried_until <= Instant::now() {
+            self.throttle.delay(SHORTEST_PAUSE);
+        }
+        self.hurried_until = Instant::now() + HURRY;
     }
 
     /// Runs `pass` once something has changed, or `requeue_after` the last pass, and only on a current index.
@@ -51,6 +63,7 @@ impl<'a> ThrottledResync<'a> {
             self.changes.mark_unchanged();
             let started = Instant::now();
             let outcome = tracing::debug_span!("reconcile", controller = self.controller).in_scope(|| pass(index));
+            self.throttle.set_factor(if started < self.hurried_until { HURRIED_FACTOR } else { PAUSE_FACTOR });
             self.throttle.record(started);
             self.last_pass = Instant::now();
             outcome
@@ -78,6 +91,21 @@ mod tests {
         let ended = Instant::now();
         while timeout(Duration::from_secs(1), resync.next(None, |_| ())).await.is_err() {}
         assert_eq!(ended.elapsed(), Throttle::LONGEST_PAUSE);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn in_a_hurry_the_pauses_are_short_for_a_while() {
+        let fleet = Fleet::new(fixtures::fleet(std::time::Instant::now()));
+        let mut resync = ThrottledResync::new(&fleet, "test");
+        let work = Duration::from_millis(100);
+        for (hurries, wait, factor) in [(true, Duration::ZERO, HURRIED_FACTOR), (false, HURRY, PAUSE_FACTOR)] {
+            if hurries {
+                resync.hurry();
+            }
+            tokio::time::sleep(wait).await;
+            resync.next(Some(Duration::ZERO), |_| tokio::time::advance(work).now_or_never()).await;
+            assert_eq!(resync.throttle.not_before() - Instant::now(), work * factor);
+        }
     }
 
     #[tokio::test(start_paused = true)]

@@ -17,7 +17,10 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
 use kube::Resource;
 use serde_json::{Value, json};
-use tokio::{sync::watch, time::sleep};
+use tokio::{
+    sync::{SemaphorePermit, watch},
+    time::{Instant, sleep, sleep_until},
+};
 use tonic::Status;
 
 use super::{
@@ -33,6 +36,8 @@ use crate::fleet::{Receipt, Report, ReportVersion, pin};
 
 /// The least time between two writes for one cluster.
 const WRITE_INTERVAL: Duration = Duration::from_millis(500);
+/// How long a write that a receipt stands for holds back, so that it does not slow the rest of the fleet's answers.
+const LATE_WRITE_DELAY: Duration = Duration::from_secs(3);
 /// How often a new stream tries to put its name into a report that others keep changing.
 const CLAIM_ATTEMPTS: usize = 5;
 
@@ -42,12 +47,14 @@ struct Stored<'a> {
     version: ReportVersion,
     /// What the agent has confirmed since then. While there is one, a write is owed.
     receipt: Option<Receipt<'a>>,
+    /// When that write may be made.
+    owed_from: Instant,
 }
 
 impl<'a> Stored<'a> {
     fn new(report: &ClusterReportBody, resource_version: &str) -> Self {
         let version = ReportVersion::of(&report.link, resource_version);
-        Self { fingerprint: Fingerprint::of(report), version, receipt: None }
+        Self { fingerprint: Fingerprint::of(report), version, receipt: None, owed_from: Instant::now() }
     }
 
     /// Returns whether the write of `report` can wait. It can if writes queue up, and a receipt says all that is new.
@@ -57,6 +64,7 @@ impl<'a> Stored<'a> {
             (Difference::None, None) => return true,
             (Difference::Generations(later), Some(receipt)) => receipt.renew(later),
             (Difference::Generations(later), None) if gateway.write_permits.available_permits() == 0 => {
+                self.owed_from = Instant::now() + LATE_WRITE_DELAY;
                 gateway.fleet.receipts.issue(self.version, later)
             }
             _ => None,
@@ -120,7 +128,7 @@ pub(super) async fn store(
         tokio::select! {
             _ = states.changed() => {}
             _ = changes.changed() => {}
-            turn = session.gateway.late_write_turns.acquire(), if stored.receipt.is_some() => late_turn = turn.ok(),
+            turn = turn_to_write_late(session, stored.owed_from), if stored.receipt.is_some() => late_turn = turn,
         }
         if is_indexed(session) {
             arrival.take();
@@ -129,6 +137,11 @@ pub(super) async fn store(
             Box::pin(still_owned(session)).await?;
         }
     }
+}
+
+async fn turn_to_write_late(session: &Session, not_before: Instant) -> Option<SemaphorePermit<'_>> {
+    sleep_until(not_before).await;
+    session.gateway.late_write_turns.acquire().await.ok()
 }
 
 /// A permit can take long when a whole fleet reports, so the newest state is read only once there is one.

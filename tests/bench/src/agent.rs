@@ -1,10 +1,14 @@
-//! The memory of a real agent: idle, with a large cluster under an Evict policy, and with every feature in use.
+//! What a real agent costs: idle, under an Evict policy, with every feature in use, and for each pod that changes.
 
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use berth_crds::berth::ClusterReportBody as Report;
+use berth_sandbox::{STEP_TIMEOUT, identify, wait_for};
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Api, ResourceExt, api::DeleteParams};
 use serde_json::json;
+use tokio::time::{Instant, sleep_until};
 
 use crate::{
     measure::{self, Figures},
@@ -12,52 +16,39 @@ use crate::{
     workload::{MISPLACED, REPLICAS, Workload},
 };
 
-const LEDGER: &str = "berth-agent/berth-labels";
 /// How long an agent runs on before its memory is read.
 const SETTLE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Options {
-    #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u16).range(10..))]
+    /// The larger cluster. The smaller has a tenth of its nodes and pods
+    #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u16).range(100..))]
     nodes: u16,
     /// Each 5 have an owner of their own, and each 100 a namespace
     #[arg(long, default_value_t = 20_000)]
     pods: usize,
-    /// Keep the cluster, and measure again at each Enter. Replace berth-agent in between to compare builds
-    #[arg(long)]
-    repeat: bool,
 }
 
-pub async fn run(options: Options, figures: &mut Figures) -> Result<()> {
-    let (nodes, workloads) = (options.nodes.into(), options.pods.div_ceil(REPLICAS));
-    let mut member = Member::start().await?;
+pub async fn run(Options { nodes, pods }: Options, figures: &mut Figures) -> Result<()> {
+    let small = measure(usize::from(nodes) / 10, pods.div_ceil(10 * REPLICAS), figures).await?;
+    let large = measure(nodes.into(), pods.div_ceil(REPLICAS), figures).await?;
+    println!();
+    figures.at_most("A pod's cost in the larger cluster, against the smaller", large / small, 2.0, "times");
+    Ok(())
+}
+
+/// Returns the processor time for each pod that comes and goes.
+async fn measure(nodes: usize, workloads: usize, figures: &mut Figures) -> Result<f64> {
+    println!("\n{nodes} nodes, {} pods", workloads * REPLICAS);
+    let member = &mut Member::start().await?;
     tokio::time::sleep(SETTLE).await;
     figures.at_most("Idle after joining, resident", member.memory("VmRSS")?, 12.0, "MiB");
     figures.note("  of which mapped files", member.memory("RssFile")?, "MiB");
     member.agent.kill();
 
-    load(&member, nodes, workloads).await?;
+    load(member, nodes, workloads).await?;
     let pod = member.cluster.list("Pod", "team-0").await?.pop().unwrap_or_default();
-    figures.note(&format!("JSON of each of {} pods", workloads * REPLICAS), pod.to_string().len() as f64 / 1e3, "kB");
-    loop {
-        measure(&mut member, nodes, workloads, figures).await?;
-        if !options.repeat || std::io::stdin().read_line(&mut String::new())? == 0 {
-            return Ok(());
-        }
-    }
-}
-
-async fn measure(member: &mut Member, nodes: usize, workloads: usize, figures: &mut Figures) -> Result<()> {
-    for kind in ["NodePlacement", "LabelPropagation", "Footprint"] {
-        member.delete_all(kind).await?;
-    }
-    // An agent keeps withdrawn policies, and the watches for them, for a while.
-    for assignment in member.cluster.list("Assignment", "").await? {
-        member.cluster.delete("Assignment", &berth_sandbox::identify(&assignment)?.1).await?;
-    }
-    if member.cluster.find("ConfigMap", LEDGER).await?.is_some() {
-        member.cluster.delete("ConfigMap", LEDGER).await?;
-    }
+    figures.note("JSON of each pod", pod.to_string().len() as f64 / 1e3, "kB");
     member.restart("an agent without policies", |report| report.policies.is_empty()).await?;
     tokio::time::sleep(SETTLE).await;
     figures.at_most(&format!("No policy, {nodes} nodes, resident"), member.memory("VmRSS")?, 12.0, "MiB");
@@ -86,8 +77,38 @@ async fn measure(member: &mut Member, nodes: usize, workloads: usize, figures: &
     figures.at_most("Adding a Footprint and a label for every pod, peak", member.memory("VmHWM")?, 40.0, "MiB");
     let peak = start(member, "All three", all, figures).await?;
     figures.at_most("All three, peak", peak, 40.0, "MiB");
-    member.agent.kill();
-    Ok(())
+    figures.note("  of which mapped files", member.memory("RssFile")?, "MiB");
+
+    // The second workload is where it belongs, and the first is not.
+    let healthy = churn(member, 1, nodes, 300).await?;
+    figures.note("A pod comes, is labelled and goes, processor time", healthy, "ms");
+    figures.note("  the same for a misplaced pod", churn(member, 0, nodes, 50).await?, "ms");
+    Ok(healthy)
+}
+
+/// Makes ten pods a second of one workload. Each becomes Ready, and is deleted once it has its label. Returns the agent's
+/// processor time for each in milliseconds, which includes that of the later reports.
+async fn churn(member: &Member, number: usize, nodes: usize, count: usize) -> Result<f64> {
+    let workload = Workload { number, namespace: format!("team-{number}") };
+    let owner = member.cluster.get("ReplicaSet", &identify(&workload.replica_set(REPLICAS))?.1).await?;
+    let pods = Api::<Pod>::namespaced(member.cluster.client(), &workload.namespace);
+    let (started, cpu) = (Instant::now(), measure::cpu(member.agent.pid()?)?);
+    let lives = (0..count).map(async |position| {
+        sleep_until(started + Duration::from_millis(100) * position as u32).await;
+        let pod = workload.bound_pod(&owner["metadata"]["uid"], REPLICAS + position, nodes);
+        let (_, path) = identify(&member.cluster.create(&pod).await?)?;
+        member.cluster.patch_status("Pod", &path, workload.status()).await?;
+        let name = pod["metadata"]["name"].as_str().unwrap_or_default();
+        wait_for("a new pod's label", STEP_TIMEOUT, async || {
+            ensure!(pods.get_metadata(name).await?.labels().contains_key("cost-center"), "it has none");
+            Ok(())
+        })
+        .await?;
+        anyhow::Ok(pods.delete(name, &DeleteParams::default().grace_period(0)).await.map(drop)?)
+    });
+    futures::future::try_join_all(lives).await?;
+    tokio::time::sleep(SETTLE).await;
+    Ok((measure::cpu(member.agent.pid()?)? - cpu).as_secs_f64() * 1000.0 / count as f64)
 }
 
 /// Starts a new agent, and returns its peak of memory.
@@ -110,7 +131,7 @@ async fn load(member: &Member, nodes: usize, workloads: usize) -> Result<()> {
         let owner = member.cluster.create(&workload.replica_set(REPLICAS)).await?;
         for replica in 0..REPLICAS {
             let pod = workload.bound_pod(&owner["metadata"]["uid"], replica, nodes);
-            let (_, name) = berth_sandbox::identify(&member.cluster.create(&pod).await?)?;
+            let (_, name) = identify(&member.cluster.create(&pod).await?)?;
             member.cluster.patch_status("Pod", &name, workload.status()).await?;
         }
         Ok(())

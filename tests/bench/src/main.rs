@@ -27,7 +27,7 @@ enum Case {
     Compare(compare::Options),
     /// `berth audit` on a dump of a large cluster
     Audit(audit::Options),
-    /// A real agent's memory, idle and in a large cluster
+    /// A real agent's memory and processor time, idle and in two sizes of cluster
     Agent(agent::Options),
     /// A real hub and importer, with simulated guests that are imported at once
     Import(import::Options),
@@ -35,6 +35,9 @@ enum Case {
     NodePool(node_pool::Options),
     /// How long the pod webhook takes to answer
     Webhook(webhook::Options),
+    /// The second process of `fleet`
+    #[command(hide = true)]
+    Agents,
 }
 
 #[tokio::main]
@@ -50,6 +53,7 @@ async fn main() -> anyhow::Result<ExitCode> {
         Case::Import(options) => import::run(options, &mut figures).await?,
         Case::NodePool(options) => node_pool::run(options, &mut figures).await?,
         Case::Webhook(options) => webhook::run(options, &mut figures).await?,
+        Case::Agents => fleet::overflow::serve().await?,
     }
     Ok(figures.exit_code())
 }

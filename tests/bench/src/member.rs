@@ -94,13 +94,6 @@ impl Member {
         self.hub.patch("Placement", &format!("{HOME}/{name}"), patch).await.map(drop)
     }
 
-    pub async fn delete_all(&self, kind: &str) -> Result<()> {
-        for object in self.hub.list(kind, HOME).await? {
-            self.hub.delete(kind, &berth_sandbox::identify(&object)?.1).await?;
-        }
-        Ok(())
-    }
-
     pub async fn add_nodes(&self, nodes: usize) -> Result<()> {
         each(nodes, async |node| self.cluster.create(&workload::node(node)).await.map(drop)).await
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use berth_rules::Labels;
+use berth_rules::PackedLabels;
 
 use crate::edit::Changes;
 use crate::field::Field;
@@ -46,7 +46,7 @@ pub struct TargetContext<'a, 'c> {
     pub taint_guard: &'c TaintGuard,
     pub target: Subject<'c>,
     /// The labels of the target's namespace, if it has one.
-    pub namespace_labels: Option<&'c Labels>,
+    pub namespace_labels: Option<&'c PackedLabels>,
     pub field: Field,
 }
 

@@ -81,7 +81,7 @@ impl<'a, 'c> TargetContext<'a, 'c> {
                 missing = missing.or(source.err());
                 continue;
             };
-            if !route.sources.matches(source.labels) {
+            if !source.labels.satisfy(&route.sources) {
                 coverage = coverage.max(Coverage::SourceNotSelected);
                 continue;
             }

@@ -17,7 +17,7 @@ impl<'a> MachineConfigPools<'a> {
             let selector = LabelSelector::deserialize(&pool.spec.as_ref()?.node_selector).ok()?;
             // The operator takes an empty selector to match no Node.
             let selector = Selector::compile(&selector).ok().filter(|selector| !selector.requirements().is_empty())?;
-            Some((name.as_str(), selector))
+            Some((name, selector))
         });
         Self(pools.collect())
     }

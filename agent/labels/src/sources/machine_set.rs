@@ -2,6 +2,7 @@
 //!
 //! It links each Node to its Machine and that Machine's set, or says why a Node that should have one has none.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use berth_crds::berth::{LabelSource, LabelTarget};
@@ -66,7 +67,7 @@ fn lineages(snapshot: &Snapshot) -> HashMap<&str, Lineage<'_>> {
         // Without a MachineSet nothing is declared for any Node, so no missing link matters.
         let has_sets = snapshot.all(api.sets()).next().is_some();
         for ((_, name), node) in snapshot.all(Kind::NODE) {
-            if lineages.get(name.as_str()).is_some_and(|known| known.broken.is_none()) {
+            if lineages.get(name).is_some_and(|known| known.broken.is_none()) {
                 continue;
             }
             let lineage = match api.link(name, node, &machines, snapshot) {
@@ -90,7 +91,7 @@ fn of_machine<'a>(snapshot: &'a Snapshot, api: &dyn MachineProvider, machine: Ma
         set: set.map(|set| {
             let mut source = Source {
                 name: summary.owner.clone(),
-                labels: &set.labels,
+                labels: Cow::Borrowed(&set.labels),
                 offered_labels: api.offered_labels(set),
                 offered_taints: api.offered_taints(set),
                 stale: Vec::new(),

@@ -71,7 +71,7 @@ pub fn template_taints<'a>(
 
 #[derive(Clone, Copy)]
 pub struct Machine<'a> {
-    pub object_key: &'a ObjectKey,
+    pub object_key: ObjectKey<'a>,
     pub summary: &'a ObjectSummary,
 }
 
@@ -109,7 +109,7 @@ impl<'a> MachineIndex<'a> {
             let machine_keys = (summary.internal_ips().iter().map(|ip| MachineKey::InternalIp(ip)))
                 .chain(summary.provider_id().map(MachineKey::ProviderId))
                 .chain(summary.node_name().map(MachineKey::NodeRef))
-                .chain([MachineKey::Name(&object_key.1)]);
+                .chain([MachineKey::Name(object_key.1)]);
             for machine_key in machine_keys {
                 let machines = index.0.entry(machine_key).or_default();
                 // A Machine may list one address twice.

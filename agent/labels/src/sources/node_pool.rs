@@ -2,6 +2,7 @@
 //!
 //! HyperShift writes a NodePool's labels and taints to a Node once, and records nothing.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use berth_crds::berth::{LabelSource, NodePool, NodePools};
@@ -60,7 +61,7 @@ fn source(pool: &NodePool) -> Source<'_> {
     let labels = label_offers(Some(&pool.node_labels), Purpose::Nodes, Some(&OLDER_NODE));
     Source {
         name: format!("NodePool/{}", pool.name),
-        labels: &pool.labels,
+        labels: Cow::Owned((&pool.labels).into()),
         offered_labels: labels.filter(|(key, _)| key != POOL_LABEL).collect(),
         offered_taints: taint_offers(&pool.taints, Some(&OLDER_NODE)),
         stale: Vec::new(),

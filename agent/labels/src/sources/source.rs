@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use berth_crds::berth::{LabelSource, LabelTarget, NodeTaint};
 use berth_crds::kind::Kind;
-use berth_rules::Labels;
+use berth_rules::{Labels, PackedLabels};
 
 use crate::field::{Field, taint_id};
 use crate::object::ObjectSummary;
@@ -80,9 +80,7 @@ pub struct ByName<'a> {
 impl<'a> ByName<'a> {
     /// The objects of a kind that has no namespace, each of which offers its own labels.
     pub fn of_kind(snapshot: &'a Snapshot, kind: Kind, name_for: for<'s> fn(&Subject<'s>) -> Option<&'s str>) -> Self {
-        let sources = snapshot
-            .all(kind)
-            .map(|((_, name), object)| (name.as_str(), Source::plain(format!("{}/{name}", kind.kind), &object.labels)));
+        let sources = snapshot.all(kind).map(|((_, name), object)| (name, Source::of_object(kind, name, object)));
         Self { name_for, sources: sources.collect() }
     }
 }
@@ -100,7 +98,7 @@ pub struct Source<'a> {
     /// The source's `Kind/name`.
     pub name: String,
     /// What a rule's `selector` is matched against.
-    pub labels: &'a Labels,
+    pub labels: Cow<'a, PackedLabels>,
     pub offered_labels: Offers<'a>,
     pub offered_taints: Offers<'a>,
     /// What the source no longer offers, but its controller keeps writing to the target.
@@ -132,16 +130,20 @@ pub struct CompetingWriter<'a> {
 }
 
 impl<'a> Source<'a> {
-    /// A source that offers its own labels.
+    /// A source that offers just these labels.
     pub fn plain(name: String, labels: &'a Labels) -> Self {
-        Self {
-            name,
-            labels,
-            offered_labels: label_offers(Some(labels), Purpose::Unknown, None).collect(),
-            offered_taints: Offers::new(),
-            stale: Vec::new(),
-            is_adopted_from: false,
-        }
+        Self::offering(name, Cow::Owned(labels.into()), label_offers(Some(labels), Purpose::Unknown, None).collect())
+    }
+
+    /// An object that offers its own labels.
+    pub fn of_object(kind: Kind, name: &str, ObjectSummary { labels, .. }: &'a ObjectSummary) -> Self {
+        let offer = |value| Offer { value, purpose: Purpose::Unknown, delivery_gap: None };
+        let offers = labels.iter().map(|(key, value)| (key.into(), offer(value))).collect();
+        Self::offering(format!("{}/{name}", kind.kind), Cow::Borrowed(labels), offers)
+    }
+
+    fn offering(name: String, labels: Cow<'a, PackedLabels>, offered_labels: Offers<'a>) -> Self {
+        Self { name, labels, offered_labels, offered_taints: Offers::new(), stale: Vec::new(), is_adopted_from: false }
     }
 
     pub fn offers(&self, field: Field) -> &Offers<'a> {

@@ -2,7 +2,7 @@
 //!
 //! Counts are exact. Finding the cause is expensive, so that is done only for the findings that are listed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use berth_crds::berth::{Finding, FindingType, Mode, MovePhase, Owner, PolicyReport};
 use jiff::Timestamp;
@@ -50,18 +50,23 @@ struct Tally<'a> {
 
 /// Every finding of each policy, for a cluster that has no agent. No remedy assumes that an agent is running.
 pub fn audit(cluster: &Cluster, policies: &Policies) -> Vec<PolicyReport> {
-    let input = EvalInput {
-        cluster,
-        policies,
-        moves: &[],
-        confirmed: &BTreeSet::new(),
-        unusable_policy: None,
-        webhook: Ok(()),
-        backoffs: &BTreeMap::new(),
-        now: Timestamp::UNIX_EPOCH,
-        max_findings: usize::MAX,
-    };
-    input.evaluate_all_namespaces(false).reports
+    EvalInput::without_agent(cluster, policies).evaluate_all_namespaces(false).reports
+}
+
+/// Whether anything is wrong with this one pod. It takes no longer in a large cluster than in a small one.
+pub fn is_at_fault(cluster: &Cluster, policies: &Policies, namespace: &str, name: &str) -> bool {
+    let pod = cluster.pods.get(namespace).and_then(|pods| pods.get(name));
+    let Some((namespace, pod)) = cluster.namespaces.get(namespace).zip(pod) else { return false };
+    let matches = EvalInput::without_agent(cluster, policies).matches_of(namespace, pod);
+    pod.is_stuck()
+        || policies.iter().zip(&matches).any(|(policy, matches)| {
+            !matches.faults.is_empty()
+                || matches.pods.iter().filter(|found| found.overridden_by.is_none()).any(|found| {
+                    found.targeted(cluster).violation().is_some()
+                        || found.combination.contradictions_of(policy).next().is_some()
+                        || !found.intent.conflicts.is_empty()
+                })
+        })
 }
 
 /// The steered pods for which the scheduler finds no node. This needs no policy, so it serves a user who may read none.

@@ -91,7 +91,7 @@ impl<'a> EvalInput<'a> {
         let sources = Vec::from_iter(self.policies.iter().map(|policy| subscriptions_by_source(self.cluster, policy)));
         let mut combinations = Combinations::default();
         for namespace in namespaces {
-            self.match_namespace(namespace, &mut matches, &mut combinations);
+            self.match_namespace(namespace, None, &mut matches, &mut combinations);
             for (sources, matches) in sources.iter().zip(&mut matches) {
                 if let Some(subscriptions) = sources.get(namespace.name.as_str())
                     && !self.cluster.protects(namespace)
@@ -103,10 +103,18 @@ impl<'a> EvalInput<'a> {
         matches
     }
 
-    /// Adds the pods of one namespace to the matches of each policy that targets them.
+    /// Like [`Self::matches`], for one pod of the namespace.
+    pub(crate) fn matches_of(&self, namespace: &'a Namespace, pod: &'a Pod) -> Vec<Matches<'a>> {
+        let mut matches: Vec<_> = self.policies.iter().map(|_| Matches::default()).collect();
+        self.match_namespace(namespace, Some(pod), &mut matches, &mut Combinations::default());
+        matches
+    }
+
+    /// Adds the pods of one namespace, or `only` one of them, to the matches of each policy that targets them.
     fn match_namespace(
         &self,
         namespace: &'a Namespace,
+        only: Option<&'a Pod>,
         matches: &mut [Matches<'a>],
         combinations: &mut Combinations<'a>,
     ) {
@@ -121,8 +129,11 @@ impl<'a> EvalInput<'a> {
             return;
         }
         let protected = cluster.protects(namespace);
-        let existing = cluster.pods_in(&namespace.name).filter(|pod| !pod.terminating).map(|pod| (pod, None));
-        let refused = cluster.refused_pods(&namespace.name).filter(|_| !protected).map(|(pod, why)| (pod, Some(why)));
+        let whole = only.is_none().then_some(namespace.name.as_str()).into_iter();
+        let existing = whole.clone().flat_map(|name| cluster.pods_in(name)).chain(only);
+        let existing = existing.filter(|pod| !pod.terminating).map(|pod| (pod, None));
+        let refused = whole.flat_map(|name| cluster.refused_pods(name));
+        let refused = refused.filter(|_| !protected).map(|(pod, why)| (pod, Some(why)));
         for (pod, refusal) in existing.chain(refused) {
             let declaring_owners = cluster.declaring_owners(pod, namespace);
             let intents = Vec::from_iter(

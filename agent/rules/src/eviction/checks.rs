@@ -63,7 +63,7 @@ impl<'a> WorkloadKey<'a> {
 /// The name of the object above the pod's owner, as the pod's labels give it. A dump may lack the owner itself.
 fn parent_from_labels<'a>(pod: &'a Pod, owner: &Owner) -> Option<&'a str> {
     if owner.kind == "ReplicationController" {
-        return pod.labels.get("deploymentconfig").map(String::as_str);
+        return pod.labels.get("deploymentconfig");
     }
     pod.deployment().or_else(|| pod.replica_set_prefix("rollouts-pod-template-hash"))
 }

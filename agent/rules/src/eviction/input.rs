@@ -30,3 +30,20 @@ pub struct EvalInput<'a> {
     /// The most findings to list for each policy.
     pub max_findings: usize,
 }
+
+impl<'a> EvalInput<'a> {
+    /// Nothing has moved, nothing may, and every finding is listed.
+    pub(crate) fn without_agent(cluster: &'a Cluster, policies: &'a Policies) -> Self {
+        Self {
+            cluster,
+            policies,
+            moves: &[],
+            confirmed: const { &BTreeSet::new() },
+            unusable_policy: None,
+            webhook: Ok(()),
+            backoffs: const { &BTreeMap::new() },
+            now: Timestamp::UNIX_EPOCH,
+            max_findings: usize::MAX,
+        }
+    }
+}

@@ -9,7 +9,6 @@ use berth_crds::berth::Move;
 use serde_json::{Value, json};
 
 use crate::model::constraints::Constraints;
-use crate::model::maps::Labels;
 use crate::model::pod::{PLACED_BY, Pod, UNSTEERED};
 use crate::model::resources::Resources;
 use crate::model::workload::{CATALOG_FIELDS, Workload, catalog_placement};
@@ -134,15 +133,15 @@ pub(crate) fn predict(pod: &Pod, workload: Option<&Workload>) -> Pod {
     } else {
         Arc::new(Resources::clone(&template.requests).max(&pod.requests))
     };
-    let mut labels = Labels::clone(&template.labels);
+    let mut labels = template.labels.unpack();
     // A StatefulSet's member keeps its identity, which determines its claims and some of its affinity.
     let is_member = pod.owner.as_ref().is_some_and(|owner| owner.kind == "StatefulSet");
     if is_member {
-        labels.extend(MEMBER_LABELS.iter().filter_map(|key| Some((key.to_string(), pod.labels.get(*key)?.clone()))));
+        labels.extend(MEMBER_LABELS.iter().filter_map(|key| Some((key.to_string(), pod.labels.get(key)?.to_owned()))));
     }
     let layout_source = if is_member { pod } else { template };
     Pod {
-        labels: Arc::new(labels),
+        labels: Arc::new((&labels).into()),
         constraints: Arc::new(constraints),
         requests,
         needs: layout_source.needs.clone(),

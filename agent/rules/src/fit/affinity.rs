@@ -32,7 +32,7 @@ impl AffinityTerm {
     }
 
     pub fn selects(&self, pod: &Pod, cluster: &Cluster) -> bool {
-        self.looks_in(&pod.namespace, cluster) && self.pods.as_ref().is_some_and(|pods| pods.matches(&pod.labels))
+        self.looks_in(&pod.namespace, cluster) && self.pods.as_ref().is_some_and(|pods| pod.labels.satisfy(pods))
     }
 }
 
@@ -44,6 +44,6 @@ impl SpreadConstraint {
     }
 
     pub fn selects(&self, pod: &Pod) -> bool {
-        self.pods.as_ref().is_some_and(|pods| pods.matches(&pod.labels))
+        self.pods.as_ref().is_some_and(|pods| pod.labels.satisfy(pods))
     }
 }

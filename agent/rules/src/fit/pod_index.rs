@@ -86,7 +86,7 @@ impl<'a> AntiAffinityTerms<'a> {
 
     /// Every term that matches the pod, and perhaps some that do not.
     pub fn candidates(&self, pod: &'a Pod) -> impl Iterator<Item = &PlacedTerm<'a>> {
-        let labels = pod.labels.iter().map(|(key, value)| Some((key.as_str(), value.as_str()))).chain([None]);
+        let labels = pod.labels.iter().map(Some).chain([None]);
         let namespaces = [Some(pod.namespace.as_str()), None];
         let keys = labels.flat_map(move |label| namespaces.map(|namespace| Needed { namespace, label }));
         keys.filter_map(|needed| self.0.get(&needed)).flatten()

@@ -107,6 +107,10 @@ impl Cluster {
         replica_sets.next().is_some_and(|first| replica_sets.any(|other| other != first))
     }
 
+    pub fn pod_count(&self) -> usize {
+        self.pods.values().map(BTreeMap::len).sum()
+    }
+
     pub fn pods_in(&self, namespace: &str) -> impl Iterator<Item = &Pod> + use<'_> {
         self.pods.get(namespace).into_iter().flat_map(BTreeMap::values).map(Box::as_ref)
     }

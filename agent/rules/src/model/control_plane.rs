@@ -11,7 +11,7 @@ pub const HOSTED_CONTROL_PLANES: Kind =
     Kind { kind: "HostedControlPlane", plural: "hostedcontrolplanes", ..HOSTED_CLUSTERS };
 
 /// HyperShift's label on a control plane's namespace, and its value.
-pub(crate) const MARK: (&str, &str) = ("hypershift.openshift.io/hosted-control-plane", "true");
+pub const MARK: (&str, &str) = ("hypershift.openshift.io/hosted-control-plane", "true");
 /// The key of the annotation with which a HostedControlPlane names its HostedCluster. It is also the key of the taint
 /// on the nodes that are dedicated to that cluster.
 pub const CLUSTER_KEY: &str = "hypershift.openshift.io/cluster";
@@ -39,13 +39,13 @@ pub fn named<'a>(annotations: impl Iterator<Item = &'a String>) -> Option<(&'a s
         .find(|(owner_namespace, name)| dns_label(owner_namespace).and(dns_subdomain(name)).is_ok())
 }
 
-/// The HostedCluster whose control plane runs in the namespace `here`, which has these `labels`. `named` is the result
-/// of [`named`] for that namespace.
+/// The HostedCluster whose control plane runs in the namespace `here`. `is_marked` says whether that has the label
+/// [`MARK`], and `named` is the result of [`named`] for it.
 ///
 /// `clusters_in` lists the HostedClusters of a namespace, each with its name.
-pub fn owner<'a, T, I: Iterator<Item = (&'a String, T)>>(
+pub fn owner<'a, T, I: Iterator<Item = (&'a str, T)>>(
     here: &str,
-    labels: &Labels,
+    is_marked: bool,
     named: Option<(&str, &str)>,
     clusters_in: impl Fn(&str) -> I,
 ) -> Option<T> {
@@ -55,7 +55,7 @@ pub fn owner<'a, T, I: Iterator<Item = (&'a String, T)>>(
         }
         return clusters_in(owner_namespace).find(|(found, _)| *found == name).map(|(_, cluster)| cluster);
     }
-    if !is_marked(labels) {
+    if !is_marked {
         return None;
     }
     // Without a HostedControlPlane, only the namespace's name is left to go by. It can be ambiguous, since the

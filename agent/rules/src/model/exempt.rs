@@ -2,7 +2,7 @@
 
 use berth_crds::kind::Kind;
 
-use crate::model::maps::Labels;
+use crate::model::packed_labels::PackedLabels;
 
 /// The label that marks the namespaces OpenShift needs in order to boot, and the values that do so.
 pub const RUN_LEVEL: (&str, [&str; 2]) = ("openshift.io/run-level", ["0", "1"]);
@@ -30,8 +30,8 @@ pub fn is_protected(namespace: &str, run_level: Option<&str>, patterns: &[String
 /// or one of its disks.
 ///
 /// Any author can set a label, so a label counts only on a pod that has the controlling owner which KubeVirt gives it.
-pub fn is_mirror_or_guest(owner_kind: Option<&str>, labels: &Labels) -> bool {
-    let label = |key| labels.get(key).map(String::as_str);
+pub fn is_mirror_or_guest(owner_kind: Option<&str>, labels: &PackedLabels) -> bool {
+    let label = |key| labels.get(key);
     match owner_kind {
         Some("Node" | "VirtualMachineInstance") => true,
         Some("Pod") => label("kubevirt.io") == Some("hotplug-disk"),

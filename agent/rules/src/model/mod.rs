@@ -12,6 +12,7 @@ pub(crate) mod namespace;
 pub(crate) mod node;
 pub(crate) mod operators;
 pub(crate) mod owners;
+pub(crate) mod packed_labels;
 pub(crate) mod pod;
 pub(crate) mod resources;
 pub(crate) mod restart_loops;

@@ -11,7 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use crate::model::constraints::Constraints;
 use crate::model::disruption::Disruption;
 use crate::model::exempt;
-use crate::model::maps::Labels;
+use crate::model::packed_labels::PackedLabels;
 use crate::model::resources::Resources;
 use crate::model::scheduling_needs::SchedulingNeeds;
 use crate::model::storage::pod_volumes::PodVolumes;
@@ -37,7 +37,7 @@ pub struct Pod {
     /// The node on which the scheduler reserves capacity for this Pending pod, usually after preempting other pods
     /// there.
     pub nominated: Option<Arc<String>>,
-    pub labels: Arc<Labels>,
+    pub labels: Arc<PackedLabels>,
     /// The controlling owner.
     pub owner: Option<Arc<Owner>>,
     pub constraints: Arc<Constraints>,
@@ -77,7 +77,7 @@ pub struct Pod {
 #[derive(Debug, Clone, Default)]
 pub struct Summariser {
     texts: Interner<String>,
-    labels: Interner<Labels>,
+    labels: Interner<PackedLabels>,
     owners: Interner<Owner>,
     constraints: Interner<Constraints>,
     requests: Interner<Resources>,
@@ -97,7 +97,7 @@ impl Summariser {
         }
         let annotation = |key| meta.annotations.as_ref()?.get(key).map(String::as_str);
         let namespace = self.texts.intern(meta.namespace.clone().unwrap_or_default());
-        let labels = self.labels.intern(meta.labels.clone().unwrap_or_default());
+        let labels = self.labels.intern(meta.labels.as_ref().map(PackedLabels::from).unwrap_or_default());
         let owner = controller(meta);
         let owner_kind = owner.as_ref().map(|owner| owner.kind.as_str());
         let exempt = owner_kind == Some("DaemonSet") || exempt::is_mirror_or_guest(owner_kind, &labels);
@@ -172,7 +172,7 @@ impl Pod {
 
     /// Whether the pod belongs to one of OLM's unpack Jobs.
     pub(crate) fn unpacks_a_bundle(&self) -> bool {
-        self.owner.as_ref().is_some_and(|owner| owner.kind == "Job") && self.labels.contains_key(UNPACK_LABEL)
+        self.owner.as_ref().is_some_and(|owner| owner.kind == "Job") && self.labels.get(UNPACK_LABEL).is_some()
     }
 
     /// The name of the Deployment that the pod belongs to.
@@ -184,7 +184,7 @@ impl Pod {
     /// that the pod has in `hash_label`.
     pub(crate) fn replica_set_prefix(&self, hash_label: &str) -> Option<&str> {
         let owner = self.owner.as_ref().filter(|owner| owner.kind == "ReplicaSet")?;
-        owner.name.strip_suffix(self.labels.get(hash_label)?.as_str())?.strip_suffix('-')
+        owner.name.strip_suffix(self.labels.get(hash_label)?)?.strip_suffix('-')
     }
 }
 

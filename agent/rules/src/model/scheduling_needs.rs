@@ -7,7 +7,7 @@ use berth_crds::selector::Selector;
 use k8s_openapi::api::core::v1::{PodAffinityTerm, PodSpec, TopologySpreadConstraint};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 
-use crate::model::maps::Labels;
+use crate::model::packed_labels::PackedLabels;
 use crate::model::resources::is_sidecar;
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -63,7 +63,7 @@ impl Hash for SchedulingNeeds {
 }
 
 impl SchedulingNeeds {
-    pub fn of(spec: &PodSpec, namespace: &str, labels: &Labels) -> Self {
+    pub fn of(spec: &PodSpec, namespace: &str, labels: &PackedLabels) -> Self {
         let terms = |terms: Option<&Vec<PodAffinityTerm>>| {
             terms.into_iter().flatten().map(|term| AffinityTerm::new(term, namespace, labels)).collect()
         };
@@ -131,7 +131,7 @@ fn node_features(spec: &PodSpec) -> Vec<&'static str> {
 }
 
 impl AffinityTerm {
-    fn new(term: &PodAffinityTerm, own_namespace: &str, labels: &Labels) -> Self {
+    fn new(term: &PodAffinityTerm, own_namespace: &str, labels: &PackedLabels) -> Self {
         let mut pods = term.label_selector.clone();
         if let Some(selector) = &mut pods {
             merge_label_keys(selector, &term.match_label_keys, "In", labels);
@@ -151,11 +151,11 @@ impl AffinityTerm {
 }
 
 impl SpreadConstraint {
-    fn new(constraint: &TopologySpreadConstraint, labels: &Labels) -> Self {
+    fn new(constraint: &TopologySpreadConstraint, labels: &PackedLabels) -> Self {
         let mut selector = constraint.label_selector.clone();
         if let Some(selector) = &mut selector {
             let keys = constraint.match_label_keys.iter().flatten();
-            let shared = keys.filter_map(|key| Some((key.clone(), labels.get(key)?.clone())));
+            let shared = keys.filter_map(|key| Some((key.clone(), labels.get(key)?.to_owned())));
             selector.match_labels.get_or_insert_default().extend(shared);
         }
         Self {
@@ -170,7 +170,7 @@ impl SpreadConstraint {
 }
 
 /// Adds the pod's own values of `keys` to the selector, as the API server does when it creates a pod from a template.
-fn merge_label_keys(selector: &mut LabelSelector, keys: &Option<Vec<String>>, operator: &str, labels: &Labels) {
+fn merge_label_keys(selector: &mut LabelSelector, keys: &Option<Vec<String>>, operator: &str, labels: &PackedLabels) {
     for key in keys.iter().flatten() {
         let Some(value) = labels.get(key) else { continue };
         let expressions = selector.match_expressions.get_or_insert_default();
@@ -181,7 +181,7 @@ fn merge_label_keys(selector: &mut LabelSelector, keys: &Option<Vec<String>>, op
         if !expressions.iter().any(is_merged) {
             let key = key.clone();
             let operator = operator.to_owned();
-            let values = Some(vec![value.clone()]);
+            let values = Some(vec![value.to_owned()]);
             expressions.push(LabelSelectorRequirement { key, operator, values });
         }
     }

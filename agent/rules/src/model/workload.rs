@@ -114,6 +114,12 @@ impl Workloads {
         (workload.uid.is_empty() || *workload.uid == owner.uid).then_some(workload)
     }
 
+    /// Whether this object of one of [`Self::KINDS`] may tell of a pod that cannot be created.
+    pub fn may_report_refusal(&self, kind: &Kind, namespace: &str, name: &str) -> bool {
+        let workload = self.by_kind.get(kind.kind).and_then(|all| all.get(namespace)?.get(name));
+        self.failures.contains_key(namespace) || workload.is_some_and(|workload| workload.failure.is_some())
+    }
+
     /// Stores a finished pod, or removes it if `pod` is `None`. Such a pod still shows when its Job could last create
     /// one.
     pub(crate) fn set_finished_pod(&mut self, namespace: &str, name: &str, pod: Option<&core::Pod>) -> bool {

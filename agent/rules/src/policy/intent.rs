@@ -153,7 +153,7 @@ impl Intent {
         self.declaration()
             .into_iter()
             .flat_map(|declaration| &declaration.labels)
-            .filter(|(key, _)| !pod.labels.contains_key(*key))
+            .filter(|(key, _)| pod.labels.get(key).is_none())
     }
 
     /// The pod, with the pod affinity and anti-affinity that its owner declares in place of its own.

@@ -120,7 +120,7 @@ impl PodFilter {
             pod.owner.as_ref().is_some_and(|owner| owner.kind == *kind)
                 || (kind == Self::DEPLOYMENT && pod.deployment().is_some())
         };
-        self.selector.iter().all(|selector| selector.matches(&pod.labels))
+        self.selector.iter().all(|selector| pod.labels.satisfy(selector))
             && (self.resources.is_empty() || self.resources.iter().any(|name| pod.requests.has(name)))
             && (self.owner_kinds.is_empty() || self.owner_kinds.iter().any(is_owned_by))
     }

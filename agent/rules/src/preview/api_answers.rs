@@ -59,7 +59,7 @@ impl PredictedApiAnswers {
         }
         let budgets = self.budgets.get(pod.namespace.as_str()).into_iter().flatten();
         // Kubernetes checks no budget for a pod that has not started.
-        let mut budgets = budgets.filter(|budget| pod.node.is_some() && budget.pods.matches(&pod.labels));
+        let mut budgets = budgets.filter(|budget| pod.node.is_some() && pod.labels.satisfy(&budget.pods));
         match (budgets.next(), budgets.next()) {
             (_, Some(_)) => Err(Denial::SeveralBudgets),
             (Some(budget @ Budget { name, healthy, desired, .. }), _) if !budget.allows_eviction(pod) => {
@@ -78,7 +78,7 @@ impl PredictedApiAnswers {
             *self.became_ready.entry(owner.uid.clone()).or_default() += 1;
         }
         let budgets = self.budgets.get_mut(pod.namespace.as_str()).into_iter().flatten();
-        for budget in budgets.filter(|budget| budget.pods.matches(&pod.labels)) {
+        for budget in budgets.filter(|budget| pod.labels.satisfy(&budget.pods)) {
             budget.healthy += 1;
             budget.allowed = budget.healthy - budget.desired;
         }
@@ -97,7 +97,7 @@ impl Budget {
                 (count("currentHealthy"), count("desiredHealthy"), count("disruptionsAllowed"))
             }
             None => {
-                let selected = pods.filter(|pod| selector.matches(&pod.labels));
+                let selected = pods.filter(|pod| pod.labels.satisfy(&selector));
                 let mut all = 0;
                 let mut healthy = 0;
                 for pod in selected {

@@ -160,5 +160,5 @@ fn withdrawn(objects: &Objects) -> Vec<String> {
 fn workload(pod: &berth_rules::Pod) -> &str {
     let Some(owner) = pod.owner.as_ref().filter(|owner| owner.kind != "Node") else { return &pod.name };
     let hash = pod.labels.get("pod-template-hash");
-    hash.and_then(|hash| owner.name.strip_suffix(hash.as_str())?.strip_suffix('-')).unwrap_or(&owner.name)
+    hash.and_then(|hash| owner.name.strip_suffix(hash)?.strip_suffix('-')).unwrap_or(&owner.name)
 }

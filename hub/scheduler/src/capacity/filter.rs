@@ -38,6 +38,12 @@ impl WithoutCapacity {
         NoCapacity::ALL.into_iter().find(|cause| self.0[*cause as usize].contains(id))
     }
 
+    pub fn set(&mut self, id: ClusterId, cause: Option<NoCapacity>) {
+        for listed in NoCapacity::ALL {
+            self.0[listed as usize].set(id, cause == Some(listed));
+        }
+    }
+
     pub fn counts(&self) -> impl Iterator<Item = (usize, NoCapacity)> {
         self.0.iter().map(ClusterIds::count).zip(NoCapacity::ALL)
     }
@@ -82,10 +88,8 @@ impl<'a> CapacityView<'a> {
                 Ok(count) => result.passed.push((id, FreeSlots::Unreserved(count))),
                 Err(cause) => {
                     candidates.set(id, false);
-                    result.dropped.0[cause as usize].set(id, true);
-                    if cause == NoCapacity::AllReserved {
-                        result.recheck_at = earlier(result.recheck_at, capacity.next_expiry);
-                    }
+                    result.dropped.set(id, Some(cause));
+                    result.recheck_at = earlier(result.recheck_at, capacity.freed_at());
                 }
             }
         }

@@ -70,7 +70,7 @@ pub struct ClusterCapacity<'a> {
     /// These slots count as free for this Placement.
     pub reserved_by_self: u32,
     /// When the first of the reservations expires.
-    pub next_expiry: Option<Timestamp>,
+    next_expiry: Option<Timestamp>,
 }
 
 impl ClusterCapacity<'_> {
@@ -81,6 +81,11 @@ impl ClusterCapacity<'_> {
             Some(slots) if slots <= self.reserved_by_others => Err(NoCapacity::AllReserved),
             Some(slots) => Ok(slots - self.reserved_by_others),
         }
+    }
+
+    /// When time alone may give the cluster the free slot that it lacks.
+    pub fn freed_at(&self) -> Option<Timestamp> {
+        self.next_expiry.filter(|_| self.free_slots() == Err(NoCapacity::AllReserved))
     }
 }
 

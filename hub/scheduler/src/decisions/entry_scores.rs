@@ -59,11 +59,11 @@ impl<'a> EntryScores<'a> {
         fleet: &Fleet,
     ) -> Vec<ClusterDecision> {
         let written_score = |id| current?.scores().find(|(listed, _)| *listed == id)?.1;
-        let sort_key = |id| (Reverse(self.score(id, || written_score(id))), &**fleet.name(id), id);
+        let sort_key = |id| (Reverse(self.score(id, || written_score(id))), fleet.name_order(id), id);
         let mut sorted: Vec<_> = clusters.map(sort_key).collect();
         sorted.sort();
         sorted.dedup_by_key(|(.., id)| *id);
-        let entries = sorted.into_iter().map(|(Reverse(score), name, _)| ClusterDecision {
+        let entries = sorted.into_iter().map(|(Reverse(score), (_, name), _)| ClusterDecision {
             cluster_name: name.into(),
             reason: String::new(),
             score,

@@ -35,19 +35,14 @@ pub fn filter<'a>(
     now: Timestamp,
 ) -> TaintFilter<'a> {
     let mut result = TaintFilter { candidates: matched.clone(), ..Default::default() };
-    // A workload with a Footprint is costly to move, so its cluster stays selected while it is unhealthy.
-    let tolerations_once_selected = rules.footprint.as_ref().map(|_| with_health_tolerations(&rules.tolerations));
+    let tolerations = Tolerations::of(rules);
     for id in matched.also_in(fleet.tainted()) {
         let Some(cluster) = fleet.cluster(id) else { continue };
         let is_selected = already_selected.contains(id);
         if cluster.is_unreadable && is_selected {
             result.unreadable.push(id);
         }
-        let tolerations = match &tolerations_once_selected {
-            Some(tolerations) if is_selected => tolerations,
-            _ => &rules.tolerations,
-        };
-        match check_cluster(cluster, tolerations, is_selected, now) {
+        match tolerations.check(cluster, is_selected, now) {
             TaintResult::Tolerated { until, avoided_for } => {
                 result.recheck_at = earlier(result.recheck_at, until);
                 if let Some(taint) = avoided_for
@@ -63,6 +58,25 @@ pub fn filter<'a>(
         }
     }
     result
+}
+
+/// What one Placement tolerates.
+pub struct Tolerations<'a> {
+    given: &'a [Toleration],
+    /// A workload with a Footprint is costly to move, so its cluster stays selected while it is unhealthy.
+    once_selected: Option<Vec<Toleration>>,
+}
+
+impl<'a> Tolerations<'a> {
+    pub fn of(rules: &'a Rules) -> Self {
+        let once_selected = rules.footprint.as_ref().map(|_| with_health_tolerations(&rules.tolerations));
+        Self { given: &rules.tolerations, once_selected }
+    }
+
+    pub fn check<'c>(&self, cluster: &'c Cluster, is_selected: bool, now: Timestamp) -> TaintResult<'c> {
+        let tolerations = self.once_selected.as_deref().filter(|_| is_selected).unwrap_or(self.given);
+        check_cluster(cluster, tolerations, is_selected, now)
+    }
 }
 
 #[derive(Debug, PartialEq)]

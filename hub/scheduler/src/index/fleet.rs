@@ -7,10 +7,17 @@ use std::sync::Arc;
 use super::cluster::{Cluster, Resource, Scores};
 use super::holders::Holders;
 use super::ids::{ClusterId, ClusterIds};
-use crate::util::FastMap;
+use crate::util::{FastMap, least};
 
+/// Sorts as a cluster's name does. The number holds the name's first bytes, which settle most comparisons.
+pub type NameOrder<'a> = (u128, &'a str);
+
+fn first_bytes(name: &str) -> u128 {
+    u128::from_be_bytes(std::array::from_fn(|position| name.as_bytes().get(position).copied().unwrap_or(0)))
+}
+
+#[derive(Default)]
 struct Record {
-    name: Arc<str>,
     /// Absent if only scores or decisions refer to the name.
     cluster: Option<Cluster>,
     scores: Vec<Scores>,
@@ -21,6 +28,8 @@ pub struct Fleet {
     ids: FastMap<Arc<str>, ClusterId>,
     /// Indexed by id.
     records: Vec<Record>,
+    /// Indexed by id: the name, after its [`first_bytes`].
+    names: Vec<(u128, Arc<str>)>,
     /// Indexed by id: how many decisions list the cluster, including those that are not written yet.
     decision_counts: Vec<u32>,
     /// Indexed by resource, then by id. A ranking reads these for every candidate, so they lie close together.
@@ -40,12 +49,13 @@ impl Fleet {
         }
         let name = Arc::<str>::from(name);
         let id = self.free_ids.pop().unwrap_or_else(|| {
-            self.records.push(Record { name: name.clone(), cluster: None, scores: Vec::new() });
+            self.records.push(Record::default());
+            self.names.push(Default::default());
             self.decision_counts.push(0);
             self.allocatable.iter_mut().for_each(|amounts| amounts.push(None));
             (self.records.len() - 1) as ClusterId
         });
-        self.records[id as usize].name = name.clone();
+        self.names[id as usize] = (first_bytes(&name), name.clone());
         self.ids.insert(name, id);
         id
     }
@@ -55,9 +65,9 @@ impl Fleet {
     }
 
     pub fn free_if_unused(&mut self, id: ClusterId) {
-        let Record { name, cluster, scores } = &self.records[id as usize];
+        let Record { cluster, scores } = &self.records[id as usize];
         if cluster.is_none() && scores.is_empty() && self.decision_counts[id as usize] == 0 {
-            self.free_ids.extend(self.ids.remove(name));
+            self.free_ids.extend(self.ids.remove(&self.names[id as usize].1));
         }
     }
 
@@ -67,22 +77,23 @@ impl Fleet {
     }
 
     pub fn name(&self, id: ClusterId) -> &Arc<str> {
-        &self.records[id as usize].name
+        &self.names[id as usize].1
+    }
+
+    pub fn name_order(&self, id: ClusterId) -> NameOrder<'_> {
+        let (first_bytes, name) = &self.names[id as usize];
+        (*first_bytes, name)
     }
 
     pub fn sort_by_name(&self, ids: &mut [ClusterId]) {
-        ids.sort_by_key(|&id| self.name(id));
+        ids.sort_by_key(|&id| self.name_order(id));
     }
 
     /// The first `count` of `ids` in name order.
     pub fn first_by_name(&self, ids: impl Iterator<Item = ClusterId>, count: usize) -> Vec<ClusterId> {
-        let mut ids: Vec<_> = ids.collect();
-        if count < ids.len() {
-            ids.select_nth_unstable_by_key(count, |&id| self.name(id));
-            ids.truncate(count);
-        }
-        self.sort_by_name(&mut ids);
-        ids
+        let mut first = least(ids, count, |left, right| self.name_order(*left).cmp(&self.name_order(*right)));
+        self.sort_by_name(&mut first);
+        first
     }
 
     pub fn cluster(&self, id: ClusterId) -> Option<&Cluster> {
@@ -137,5 +148,24 @@ impl Fleet {
     pub fn drop_decision(&mut self, id: ClusterId) {
         self.decision_counts[id as usize] -= 1;
         self.free_if_unused(id);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_sort_as_text_whatever_their_length() {
+        let long = "prod-eu-west-1-cluster";
+        let names = ["b", &format!("{long}-2"), "a-1", long, "", &long[..16], "a", &format!("{long}-10"), &long[..15]];
+        let mut fleet = Fleet::default();
+        let ids = names.map(|name| fleet.id(name));
+        let mut sorted = names.to_vec();
+        sorted.sort_unstable();
+        for count in 0..=names.len() + 1 {
+            let first = fleet.first_by_name(ids.into_iter(), count);
+            assert_eq!(Vec::from_iter(first.iter().map(|&id| &**fleet.name(id))), sorted[..count.min(names.len())]);
+        }
     }
 }

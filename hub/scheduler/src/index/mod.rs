@@ -14,7 +14,7 @@ mod slice;
 pub use cel_input::{CelInputCache, ClusterUpdate};
 pub use cluster::{Cluster, LabelMap, Resource, Scores};
 pub use decisions::{DecisionIndex, PlacementSlices};
-pub use fleet::Fleet;
+pub use fleet::{Fleet, NameOrder};
 pub use group_slices::GroupSlices;
 pub use ids::{ClusterId, ClusterIds};
 pub use reservation::{HOLDS_ANNOTATION, Reservation};

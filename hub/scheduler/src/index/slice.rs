@@ -76,7 +76,8 @@ impl Slice {
     ) -> Self {
         let entries = entries(decision);
         let has_scores = entries.iter().any(|entry| entry.score.is_some());
-        let is_sorted = entries.iter().is_sorted_by_key(|entry| (Reverse(entry.score), &entry.cluster_name));
+        let order = |(entry, &id): (&ClusterDecision, &ClusterId)| (Reverse(entry.score), fleet.name_order(id));
+        let is_sorted = entries.iter().zip(&clusters).is_sorted_by_key(order);
         let number = name.strip_prefix(placement).and_then(|rest| rest.strip_prefix("-decision-"));
         Self {
             version: decision.metadata.resource_version.as_deref().unwrap_or_default().into(),

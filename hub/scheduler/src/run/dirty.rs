@@ -23,7 +23,7 @@ pub struct DirtyClusters {
     pub(super) ids: Vec<ClusterId>,
     /// The time of the last run. If the clock goes back past it, an expired toleration may apply again.
     pub(super) valid_from: Timestamp,
-    /// When the first toleration expires that a selected cluster relies on.
+    /// When the first toleration expires that a selected cluster relies on, or a reservation that keeps one out.
     pub(super) valid_until: Option<Timestamp>,
 }
 

@@ -4,57 +4,54 @@
 //! depends on that cluster alone, so the cost need not grow with the size of the selection. The result is exactly that of
 //! a full run. Anything else, such as creating or deleting a slice or holding removals, is left to a full run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::dirty::{DirtyClusters, incremental_rules};
 use super::regroup::{self, Destination};
 use super::writes::{Outcome, Run, StatusCounts};
 use crate::brake::{self, RemovalDebounce};
+use crate::capacity::WithoutCapacity;
 use crate::cycle_state::CycleState;
 use crate::decisions::layout::slices_for;
-use crate::decisions::{DesiredSlice, EntryScores, LiveReservations, edit, new_reservations};
+use crate::decisions::{DesiredSlice, EntryScores, LiveReservations, edit};
 use crate::explain::{changes, event, status};
-use crate::filter::taint::{self, TaintResult};
-use crate::index::ClusterIds;
-use crate::score::{self, Selection};
+use crate::filter::taint::{TaintResult, Tolerations};
+use crate::index::{ClusterId, ClusterIds, Reservation};
+use crate::score::Selection;
 use crate::spec::Rules;
 use crate::util::earlier;
 
-/// `selected` is the selection of the last run. Returns `None` if a full run is needed.
+/// What an incremental run takes over from the last run.
+#[derive(Default)]
+pub struct Previous {
+    pub selected: ClusterIds,
+    pub no_capacity: WithoutCapacity,
+}
+
+/// Returns `None` if a full run is needed.
 pub fn run<'a>(
     state: &CycleState<'a>,
     mut dirty: DirtyClusters,
-    selected: ClusterIds,
+    previous: Previous,
     debounce: Option<&mut RemovalDebounce>,
 ) -> Option<Outcome<'a>> {
     let CycleState { placement, slices, fleet, now, .. } = *state;
-    let rules = incremental_rules(state)?;
-    if now < dirty.valid_from || dirty.valid_until.is_some_and(|until| until <= now) || slices.has_duplicates() {
-        return None;
-    }
+    let rules = usable_rules(state, &dirty)?;
     dirty.valid_from = now;
-    let mut selection = if rules.footprint.is_some() {
-        // Free slots change without their cluster, so all are filtered again. That works on whole bit sets.
-        let selection = score::select(state);
-        let (selected, listed) = (&selection.selected, slices.listed());
-        dirty = dirty.with(selected.not_in(listed).chain(listed.not_in(selected)))?;
-        selection
-    } else {
-        reselect(state, rules, &dirty, selected)
-    };
+    dirty.ids.sort_unstable();
+    dirty.ids.dedup();
+    let mut selection = reselect(state, rules, &dirty, previous);
     dirty.valid_until = selection.recheck_at;
     brake::apply(state, &mut selection, debounce);
     if selection.selected.is_empty() || !selection.held.is_empty() {
         return None;
     }
 
-    dirty.ids.sort_unstable();
-    dirty.ids.dedup();
     let mut moves = regroup::destinations(state, rules, &selection, &dirty.ids)?;
     moves.retain(|&(id, group)| group != slices.group_of(id));
     moves.sort_by_key(|&(id, _)| fleet.name(id));
     let (changed_slices, groups) = arrange(state, &moves)?;
-    let reservations = new_reservations(state, &selection);
+    let reservations = reservations_for(state, &dirty, &selection);
     let live = LiveReservations::new(state, &changed_slices, &reservations);
     let waves = edit::waves(&changed_slices, EntryScores::Omitted, &live, fleet);
 
@@ -74,16 +71,43 @@ pub fn run<'a>(
     Some(Outcome { run, selection, added, reservations, dirty })
 }
 
+/// The reservations that an incremental run would make now. Returns `None` if it takes a full run to tell.
+pub fn demand(state: &CycleState, dirty: &DirtyClusters) -> Option<Vec<Reservation>> {
+    let selection = reselect(state, usable_rules(state, dirty)?, dirty, Previous::default());
+    Some(reservations_for(state, dirty, &selection))
+}
+
+/// The Placement's rules, if only its dirty clusters can have changed.
+fn usable_rules<'a>(state: &CycleState<'a>, dirty: &DirtyClusters) -> Option<&'a Rules> {
+    let is_valid = dirty.valid_from <= state.now && dirty.valid_until.is_none_or(|until| state.now < until);
+    incremental_rules(state).filter(|_| is_valid && !state.slices.has_duplicates())
+}
+
+/// Every cluster that is selected and not listed is dirty.
+fn reservations_for(state: &CycleState, dirty: &DirtyClusters, selection: &Selection) -> Vec<Reservation> {
+    let Some(capacity) = state.capacity_view() else { return Vec::new() };
+    let is_new = |id: &&ClusterId| selection.selected.contains(**id) && !state.slices.listed().contains(**id);
+    BTreeSet::from_iter(dirty.ids.iter().filter(is_new)).into_iter().map(|&id| capacity.new_reservation(id)).collect()
+}
+
 /// Filters each dirty cluster again.
-fn reselect<'a>(state: &CycleState<'a>, rules: &Rules, dirty: &DirtyClusters, selected: ClusterIds) -> Selection<'a> {
-    let mut selection = Selection { selected, recheck_at: dirty.valid_until, ..Default::default() };
+fn reselect<'a>(state: &CycleState<'a>, rules: &Rules, dirty: &DirtyClusters, previous: Previous) -> Selection<'a> {
+    let Previous { selected, no_capacity } = previous;
+    let mut selection = Selection { selected, no_capacity, recheck_at: dirty.valid_until, ..Default::default() };
+    let (capacity, tolerations) = (state.capacity_view(), Tolerations::of(rules));
     for &id in &dirty.ids {
         selection.selected.set(id, false);
+        selection.no_capacity.set(id, None);
         let Some(cluster) = state.fleet.cluster(id).filter(|_| state.matches.matched.contains(id)) else { continue };
-        match taint::check_cluster(cluster, &rules.tolerations, state.slices.listed().contains(id), state.now) {
+        let is_listed = state.slices.listed().contains(id);
+        match tolerations.check(cluster, is_listed, state.now) {
             TaintResult::Tolerated { until, .. } => {
-                selection.selected.set(id, true);
+                let slots = capacity.as_ref().filter(|_| !is_listed).map(|capacity| capacity.of_cluster(id));
+                let lack = slots.as_ref().and_then(|slots| slots.free_slots().err());
+                selection.selected.set(id, lack.is_none());
+                selection.no_capacity.set(id, lack);
                 selection.recheck_at = earlier(selection.recheck_at, until);
+                selection.recheck_at = earlier(selection.recheck_at, slots.and_then(|slots| slots.freed_at()));
             }
             TaintResult::Untolerated { by } => _ = selection.untolerated.insert(id, by),
         }

@@ -6,9 +6,10 @@
 use jiff::Timestamp;
 
 use super::work_queue::IMMEDIATELY;
+use crate::capacity::WithoutCapacity;
 use crate::filter::ClusterMatches;
 use crate::index::{Cluster, ClusterId, ClusterIds, Fleet, Resource, Sets};
-use crate::run::DirtyClusters;
+use crate::run::{DirtyClusters, incremental::Previous};
 use crate::score::{REBALANCE_AFTER, Ranking, Selection};
 use crate::spec::{Prioritizer, Rules};
 
@@ -54,7 +55,8 @@ impl<'a> ClusterChange<'a> {
 /// The part of a [`Selection`] that is kept after its run.
 #[derive(Default)]
 pub struct SelectionSummary {
-    pub selected: ClusterIds,
+    selected: ClusterIds,
+    no_capacity: WithoutCapacity,
     /// Absent if the run needed no scores.
     ranking: Option<Ranking>,
     /// The clusters that the brake keeps. The status says why each would be removed, so it follows their changes.
@@ -67,15 +69,20 @@ pub struct SelectionSummary {
 
 impl SelectionSummary {
     pub fn of(selection: Selection, now: Timestamp) -> Self {
-        let Selection { table, cutoff, selected, kept, never_converged, .. } = selection;
+        let Selection { table, cutoff, selected, no_capacity, kept, never_converged, .. } = selection;
         Self {
             is_empty: selected.is_empty(),
             selected,
+            no_capacity,
             ranking: table.map(|table| table.into_ranking(cutoff)),
             kept,
             // A selection that changes each time that it is written would otherwise be rewritten without pause.
             not_before: if never_converged { now.checked_add(REBALANCE_AFTER).ok() } else { None },
         }
+    }
+
+    pub fn take_previous(&mut self) -> Previous {
+        Previous { selected: std::mem::take(&mut self.selected), no_capacity: std::mem::take(&mut self.no_capacity) }
     }
 }
 
@@ -211,7 +218,7 @@ impl LastRun {
         self.after_unselected_changed(id, ranking, rules, fleet)
     }
 
-    fn mark_dirty(&mut self, id: ClusterId) {
+    pub fn mark_dirty(&mut self, id: ClusterId) {
         self.dirty = self.dirty.take().and_then(|dirty| dirty.with([id]));
     }
 

@@ -38,6 +38,7 @@ impl Scheduler {
         for (key, stored) in &mut self.placements {
             if stored.info.footprint().is_some_and(&is_affected) {
                 stored.has_all_slots = false;
+                stored.last_run.iter_mut().for_each(|last_run| last_run.dirty = None);
                 self.queue.add_now(key);
             }
         }

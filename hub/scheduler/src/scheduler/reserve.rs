@@ -10,6 +10,7 @@ use super::state::Scheduler;
 use crate::capacity::Source;
 use crate::decisions::new_reservations;
 use crate::index::Reservation;
+use crate::run::incremental;
 use crate::score;
 
 /// What a run of a Placement would reserve now.
@@ -65,11 +66,17 @@ impl Scheduler {
             stored.provisional.push(reservation.cluster.clone());
             self.capacity.reserve(placement, Source::Provisional, reservation, true);
         }
+        self.enqueue_capacity_watchers();
     }
 
     fn demand(&self, placement: &ObjectKey, now: Timestamp) -> Demand {
         let Some(state) = self.cycle_state(placement, now) else { return Demand::default() };
         let Ok(rules) = state.rules() else { return Demand::default() };
+        let dirty = self.placements.get(placement).and_then(|stored| stored.last_run.as_ref()?.dirty.as_ref());
+        if let Some(reservations) = dirty.and_then(|dirty| incremental::demand(&state, dirty)) {
+            // It takes every cluster that it can get.
+            return Demand { reservations, is_satisfied: false };
+        }
         let selection = score::select(&state);
         Demand { reservations: new_reservations(&state, &selection), is_satisfied: selection.is_full(rules) }
     }

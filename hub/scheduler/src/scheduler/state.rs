@@ -127,10 +127,18 @@ impl Scheduler {
             return;
         }
         for key in &self.capacity_watchers {
-            let Some(last_run) = self.placements.get(key).and_then(|stored| stored.last_run.as_ref()) else { continue };
+            let Some(last_run) = self.placements.get_mut(key).and_then(|stored| stored.last_run.as_mut()) else {
+                continue;
+            };
             let listed = self.decisions.slices(key).listed();
-            if changed.iter().any(|&id| last_run.matches.matched.contains(id) && !listed.contains(id)) {
-                self.queue.add_now(key);
+            for &id in changed.iter().filter(|&&id| !listed.contains(id)) {
+                if last_run.matches.matched.contains(id) {
+                    last_run.mark_dirty(id);
+                    self.queue.add_now(key);
+                    if last_run.dirty.is_none() {
+                        break;
+                    }
+                }
             }
         }
     }

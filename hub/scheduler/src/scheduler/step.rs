@@ -84,12 +84,12 @@ impl Scheduler {
         // The cycle state borrows the whole scheduler, so what a run updates is taken out meanwhile.
         let stored = self.placements.get_mut(placement)?;
         let last_run = stored.last_run.as_mut()?;
-        let (dirty, selected) = (last_run.dirty.take(), std::mem::take(&mut last_run.summary.selected));
+        let (dirty, previous) = (last_run.dirty.take(), last_run.summary.take_previous());
         let mut debounce = std::mem::take(&mut stored.debounce);
         let mut in_use = (kind == RunKind::Hub).then_some(&mut debounce);
         let state = self.cycle_state(placement, now)?;
         let Outcome { mut run, selection, added, reservations, dirty } = dirty
-            .and_then(|dirty| incremental::run(&state, dirty, selected, in_use.as_deref_mut()))
+            .and_then(|dirty| incremental::run(&state, dirty, previous, in_use.as_deref_mut()))
             .unwrap_or_else(|| full::run(&state, &self.decisions, in_use));
         if !self.recounts {
             run.expand_recount();

@@ -3,7 +3,8 @@
 use std::cmp::{Ordering, Reverse};
 
 use crate::capacity::FreeSlots;
-use crate::index::{ClusterId, Fleet};
+use crate::index::{ClusterId, Fleet, NameOrder};
+use crate::util::least;
 
 /// The bonus for each free slot. It exceeds the whole range of Balance, so capacity counts for more.
 const PER_SLOT: i64 = 250;
@@ -36,35 +37,20 @@ impl Candidate {
     }
 
     /// A sort key that puts the best first: avoided clusters go last, then the higher total wins, then the name.
-    pub fn order(self, fleet: &Fleet) -> (bool, Reverse<i64>, &str) {
-        (self.is_avoided, Reverse(self.total), fleet.name(self.id))
+    pub fn order(self, fleet: &Fleet) -> (bool, Reverse<i64>, NameOrder<'_>) {
+        (self.is_avoided, Reverse(self.total), fleet.name_order(self.id))
     }
 
     /// Compares by [`Self::order`], and reads the names only for a tie.
     fn compare(self, other: Self, fleet: &Fleet) -> Ordering {
         let by_total = (self.is_avoided, other.total).cmp(&(other.is_avoided, self.total));
-        by_total.then_with(|| fleet.name(self.id).cmp(fleet.name(other.id)))
+        by_total.then_with(|| fleet.name_order(self.id).cmp(&fleet.name_order(other.id)))
     }
 }
 
-/// The best `count` candidates, with the worst of them last. There must be at least one, and at least that many.
+/// The best `count` candidates, with the worst of them last.
 pub fn best(candidates: impl Iterator<Item = Candidate>, count: usize, fleet: &Fleet) -> Vec<Candidate> {
-    let trim = |best: &mut Vec<Candidate>| {
-        best.select_nth_unstable_by(count - 1, |left, right| left.compare(*right, fleet));
-        best.truncate(count);
-        best[count - 1]
-    };
-    let (mut best, mut to_beat) = (Vec::new(), None);
-    for candidate in candidates {
-        if to_beat.is_none_or(|worst| candidate.compare(worst, fleet).is_lt()) {
-            best.push(candidate);
-            if best.len() > 2 * count {
-                to_beat = Some(trim(&mut best));
-            }
-        }
-    }
-    trim(&mut best);
-    best
+    least(candidates, count, |left, right| left.compare(*right, fleet))
 }
 
 /// What an unselected cluster must outrank to change a selection.

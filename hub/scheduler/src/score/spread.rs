@@ -134,7 +134,7 @@ fn spread_score(emptiness: i64, Bounds { min, max }: Bounds) -> i64 {
 
 /// Every parent comes before its children. A cluster that lacks the key of a hard constraint is left out.
 fn build_tree(mut candidates: Vec<Candidate>, constraints: &[SpreadConstraint], fleet: &Fleet) -> Vec<Node> {
-    candidates.sort_by_key(|candidate| fleet.name(candidate.id));
+    candidates.sort_by_key(|candidate| fleet.name_order(candidate.id));
     let mut nodes = vec![Node::default()];
     let mut children = HashMap::new();
     for (name_rank, candidate) in candidates.into_iter().enumerate() {

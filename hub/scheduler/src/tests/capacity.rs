@@ -69,6 +69,34 @@ fn the_oldest_get_the_slots_and_the_rest_wait_for_more() {
 }
 
 #[test]
+fn placements_that_take_every_cluster_share_a_new_slot_by_age_and_count_what_they_leave_out() {
+    let (mut world, names) = (hosting(&[("a", 2), ("b", 0)]), ["young", "old"]);
+    for (age, name) in (1..).zip(names) {
+        request(&mut world, name, "hcp", age);
+        let mut placement = world.get("Placement", &key(name)).unwrap();
+        placement["spec"] = json!({});
+        world.put(placement);
+    }
+    let left_out = |world: &World| world.condition("young", "PlacementSatisfied")[2].clone();
+    assert_eq!(picks(&mut world, &names), ["a", "a"]);
+    world.put(cluster("silent", json!({}), json!([])));
+    world.settle();
+    assert!(left_out(&world).ends_with("left out: 1 with no slot, 1 with no fresh answer"), "{}", left_out(&world));
+
+    answer(&mut world, "b", 1);
+    world.remove("ManagedCluster", &key("silent"));
+    let young = world.scheduler.run(&key("young"), world.now).unwrap();
+    assert_eq!(young.changes, None);
+    world.write(&young, usize::MAX);
+    assert_eq!(picks(&mut world, &names), ["a", "a b"]);
+    assert!(left_out(&world).ends_with("left out: 1 with every slot held"), "{}", left_out(&world));
+
+    world.wait(600);
+    assert_eq!(picks(&mut world, &names), ["a b", "a b"]);
+    assert_eq!(left_out(&world), "All cluster decisions scheduled");
+}
+
+#[test]
 fn only_a_placement_that_waits_for_capacity_has_the_condition() {
     let mut world = hosting(&[("a", 1)]);
     let has_condition =

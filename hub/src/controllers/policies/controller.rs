@@ -80,6 +80,10 @@ pub async fn run(
         };
         let (Plan { statuses, keep, prune, works, due }, retractions) =
             resync.next_in_any_state(requeue_after, pass).await;
+        // The fleet is about to answer the edit.
+        if news.iter().any(|entry| entry.placement.is_empty()) {
+            resync.hurry();
+        }
         write::each(news, |mut entry| async move {
             add_manager(client, &mut entry).await;
             history.record(if entry.placement.is_empty() { Topic::Policies } else { Topic::Placements }, entry);

@@ -45,7 +45,8 @@ pub struct Index {
     pub arrivals: Arrivals,
     pub clusters: HashMap<String, ManagedCluster>,
     pub pins: HashMap<String, Pin>,
-    pub reports: HashMap<String, Report>,
+    /// They are boxed, since up to half of the table is empty.
+    pub reports: HashMap<String, Box<Report>>,
     /// By replica.
     pub(super) receipts: HashMap<String, Receipts>,
     /// By hosting cluster, then by guest.
@@ -273,7 +274,7 @@ impl Index {
             let version = ReportVersion::of(&spec.link, &metadata.resource_version.unwrap_or_default());
             let mut report = Report { version, ..spec.into() };
             self.receipts.get(&report.link.replica).into_iter().for_each(|receipts| report.apply(receipts));
-            report
+            Box::new(report)
         });
         let relayed =
             [self.reports.get(&cluster), report.as_ref()].map(|report| Some((&report?.link, &report?.guests)));
@@ -296,6 +297,6 @@ impl Index {
 
     /// The cluster's report, if its agent's stream is open now.
     pub fn live_report(&self, cluster: &str, now: Instant) -> Option<&Report> {
-        self.reports.get(cluster).filter(|report| self.liveness.is_open(&report.link, now))
+        self.reports.get(cluster).map(Box::as_ref).filter(|report| self.liveness.is_open(&report.link, now))
     }
 }

@@ -26,8 +26,10 @@ const STABLE: Duration = Duration::from_secs(10);
 pub const MAX_MOVING: usize = 1000;
 
 /// What an agent holds after a batch of updates.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Delivery {
     pub agent: usize,
+    #[serde(skip, default = "Instant::now")]
     pub at: Instant,
     /// Whether it is a stream's first.
     pub snapshot: bool,

@@ -3,6 +3,7 @@
 pub mod agent;
 mod console;
 mod control;
+pub mod overflow;
 mod recovery;
 mod seed;
 mod usage;
@@ -69,8 +70,9 @@ pub async fn run(options: Options, figures: &mut Figures) -> Result<()> {
     for proxy in ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"] {
         ensure!(std::env::var_os(proxy).is_none(), "the agents would dial through a proxy; unset {proxy}");
     }
-    let files = berth_runtime::process::raise_file_limit();
-    ensure!(files > clusters as u64 + 1000, "a process may open only {files} files; raise `ulimit -Hn`");
+    let most_streams = (berth_runtime::process::raise_file_limit() as usize).saturating_sub(1000);
+    ensure!(clusters / 2 < most_streams, "a process can hold only {most_streams} streams; raise `ulimit -Hn`");
+    let needs_both = clusters > most_streams;
 
     let dir = tempfile::Builder::new().prefix("berth-bench-").tempdir()?;
     let plane = ControlPlane::start(&Layout(dir.path().into()), "hub", Role::Bare, &[]).await?;
@@ -98,7 +100,16 @@ pub async fn run(options: Options, figures: &mut Figures) -> Result<()> {
     }
     let (sender, deliveries) = mpsc::unbounded_channel();
     let target = agent::Hub::new(vec![hub.port.to_string(), standby.port.to_string()], fingerprint, sender);
-    let _agents = JoinSet::from_iter(agents.into_iter().map(|agent| agent.run(target.clone())));
+    let (further, hub_of_further) =
+        (agents.extract_if(.., |agent| needs_both && agent.number >= clusters / 2).collect(), target.clone());
+    let mut running = JoinSet::from_iter(agents.into_iter().map(|agent| agent.run(target.clone())));
+    if needs_both {
+        running.spawn(async move {
+            let _ = overflow::run(further, &hub_of_further)
+                .await
+                .inspect_err(|error| eprintln!("the second process of agents: {error:#}"));
+        });
+    }
     let generations = seed::POLICIES.len() as i64;
     let mut fleet = Fleet { hub, plane, deliveries, clusters, selected, generations, streams: 0 };
     fleet.delivered(0..clusters).await?;
@@ -116,10 +127,16 @@ pub async fn run(options: Options, figures: &mut Figures) -> Result<()> {
     fleet.select(samples, figures).await?;
     fleet.change_policy(samples, figures).await?;
     figures.at_most("Streams that broke since the set-up", (fleet.streams - streams) as f64, 0.0, "");
-    let leader_peak = measure::memory(fleet.hub.pid()?, "VmHWM")?;
-    fleet.lose_leader(standby, &target, figures).await?;
-    let survivor_peak = measure::memory(fleet.hub.pid()?, "VmHWM")?;
-    fleet.restart(figures).await?;
+    let peak = |hub: &Server| measure::memory(hub.pid()?, "VmHWM");
+    let mut peaks = vec![("Leader of two replicas, peak memory", peak(&fleet.hub)?)];
+    let (_other, last) = if needs_both {
+        (Some(fleet.restart_leader(standby, figures).await?), "The next leader of two, peak memory")
+    } else {
+        fleet.lose_leader(standby, &target, figures).await?;
+        peaks.push(("The replica that remains, peak memory", peak(&fleet.hub)?));
+        fleet.restart(figures).await?;
+        (None, "One replica after a restart, peak memory")
+    };
     fleet.pause(figures).await?;
     fleet.stricter_edit(figures).await?;
     fleet.history(&target, figures).await?;
@@ -128,14 +145,8 @@ pub async fn run(options: Options, figures: &mut Figures) -> Result<()> {
     }
     println!();
     let limit = if clusters <= 10_000 { 400.0 } else { 1024.0 };
-    figures.at_most("Leader of two replicas, peak memory", leader_peak, limit, "MiB");
-    figures.at_most("The replica that remains, peak memory", survivor_peak, limit, "MiB");
-    figures.at_most(
-        "One replica after a restart, peak memory",
-        measure::memory(fleet.hub.pid()?, "VmHWM")?,
-        limit,
-        "MiB",
-    );
+    peaks.push((last, peak(&fleet.hub)?));
+    peaks.into_iter().for_each(|(name, peak)| figures.at_most(name, peak, limit, "MiB"));
     figures.note("API server, peak memory", measure::memory(fleet.plane.apiserver.pid()?, "VmHWM")?, "MiB");
     figures.note("etcd's database", usage::stored(&fleet.plane).await?, "MiB");
     Ok(())

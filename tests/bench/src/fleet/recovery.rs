@@ -30,6 +30,17 @@ impl Fleet {
         self.recover("The leader is lost, and the other replica takes over", 2, replace, figures).await
     }
 
+    /// For a fleet that one replica cannot hold. Returns the former leader, which runs again and has its agents back.
+    pub(super) async fn restart_leader(&mut self, mut other: Server, figures: &mut Figures) -> Result<Server> {
+        let swap = |hub: &mut Server| {
+            hub.start()?;
+            std::mem::swap(hub, &mut other);
+            Ok(())
+        };
+        self.recover("The leader is killed and started again, and the other replica leads", 2, swap, figures).await?;
+        Ok(other)
+    }
+
     pub(super) async fn restart(&mut self, figures: &mut Figures) -> Result<()> {
         self.recover("The only replica is killed and started again", 1, |hub| hub.start(), figures).await
     }

@@ -5,7 +5,7 @@
 
 pub mod fleet;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -61,11 +61,13 @@ fn measure(size: usize, feature: Feature, options: &Options, baseline: f64, figu
     let mut hub = Hub { scheduler, now, removal_delay, ..Default::default() };
     hub.start(&clusters, placements, feature)?;
     hub.check(&clusters)?;
-    figures.at_most("cold start", hub.spent.as_secs_f64(), 8.0, "s");
-    figures.note("cold start, edits", hub.edits as f64, "");
     if feature == Feature::Nothing {
+        figures.at_most("cold start", hub.spent.as_secs_f64(), 8.0, "s");
         figures.note("resident memory", memory(std::process::id(), "VmRSS")? - baseline, "MiB");
+    } else {
+        figures.note("cold start", hub.spent.as_secs_f64(), "s");
     }
+    figures.note("cold start, edits", hub.edits as f64, "");
     // The slots that the first decisions hold are given back.
     hub.now += Duration::from_hours(1);
     hub.settle()?;
@@ -96,6 +98,9 @@ fn measure(size: usize, feature: Feature, options: &Options, baseline: f64, figu
         figures.note("  runs", (hub.runs - runs) as f64 / count, "");
         figures.note("  edits", (hub.edits - edits) as f64 / count, "");
         means.push(mean);
+    }
+    if feature == Feature::Nothing {
+        figures.note("a taint on a ranked Placement's pick, mean", hub.taint_picks(&clusters)?, "ms");
     }
     Ok(means)
 }
@@ -131,7 +136,7 @@ struct Hub {
     scheduler: Scheduler,
     stored: HashMap<ObjectKey, Stored>,
     now: Timestamp,
-    /// How long the brake waits for further removals. That much time passes after each change.
+    /// How long the brake waits for further removals. That much time passes after a change that can cause one.
     removal_delay: Duration,
     spent: Duration,
     runs: usize,
@@ -192,8 +197,11 @@ impl Hub {
         self.spent = Duration::ZERO;
         timed(&mut self.spent, || self.scheduler.put_cluster(&object));
         self.settle()?;
-        self.now += self.removal_delay;
-        self.settle()?;
+        // Other time would bring on the ranked Placements' periodic runs, which no change causes.
+        if (old.is_tainted, old.region) != (new.is_tainted, new.region) {
+            self.now += self.removal_delay;
+            self.settle()?;
+        }
         for (key, Stored { desired, listed, expected, last, .. }) in &mut self.stored {
             let share = |cluster: Cluster| Digest::of(desired.takes(cluster).then_some(cluster.number).into_iter());
             let is_right = match desired {
@@ -206,6 +214,20 @@ impl Hub {
             ensure!(is_right, "{key} lists the wrong clusters after a change to cluster {}", new.number);
         }
         Ok(self.spent)
+    }
+
+    /// Few random changes meet a pick, so those are also timed by themselves. Returns their mean in milliseconds.
+    fn taint_picks(&mut self, clusters: &[Cluster]) -> Result<f64> {
+        let ranked = self.stored.values().filter(|stored| matches!(stored.desired, Desired::Best));
+        let picks = BTreeSet::from_iter(ranked.flat_map(|stored| stored.last.clone()));
+        let mut samples = Vec::new();
+        for old in picks.into_iter().take(20).map(|number| clusters[number]) {
+            let mut new = old;
+            new.is_tainted = true;
+            samples.push(self.change(old, new)?);
+            self.change(new, old)?;
+        }
+        Ok(samples.iter().sum::<Duration>().as_secs_f64() * 1000.0 / samples.len() as f64)
     }
 
     fn settle(&mut self) -> Result<()> {

@@ -39,10 +39,10 @@ pub(super) fn read(_: &Kind, object: &Value) -> OwnerFacts {
 
 fn owner_of(owners: &Owners, pod: &Pod, namespace: &Namespace) -> Option<Arc<OwnerObject>> {
     let name = match &pod.owner {
-        Some(owner) => Some(&owner.name).filter(|_| owner.kind == CATALOGS.kind),
+        Some(owner) => Some(owner.name.as_str()).filter(|_| owner.kind == CATALOGS.kind),
         // The summary of a polling pod has no owner, so that the pod does not count as a replica.
         None => {
-            [CATALOG_LABEL, CATALOG_POLL].iter().find_map(|key| pod.labels.get(*key).filter(|name| !name.is_empty()))
+            [CATALOG_LABEL, CATALOG_POLL].iter().find_map(|key| pod.labels.get(key).filter(|name| !name.is_empty()))
         }
     };
     owners.get(&CATALOGS, &namespace.name, name?).cloned()

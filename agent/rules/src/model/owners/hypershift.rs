@@ -102,9 +102,14 @@ fn owner_of(owners: &Owners, pod: &Pod, namespace: &Namespace) -> Option<Arc<Own
 
 fn hosted_cluster<'a>(owners: &'a Owners, namespace: &Namespace) -> Option<&'a Arc<OwnerObject>> {
     let clusters_in = |owner_namespace: &str| {
-        owners.within(&HOSTED_CLUSTERS, owner_namespace).map(|cluster| (&cluster.name, cluster))
+        owners.within(&HOSTED_CLUSTERS, owner_namespace).map(|cluster| (cluster.name.as_str(), cluster))
     };
-    control_plane::owner(&namespace.name, &namespace.labels, named(owners, namespace), clusters_in)
+    control_plane::owner(
+        &namespace.name,
+        control_plane::is_marked(&namespace.labels),
+        named(owners, namespace),
+        clusters_in,
+    )
 }
 
 fn lookups(owners: &Owners, _: &core::Pod, namespace: &Namespace) -> Vec<OwnerLookup> {

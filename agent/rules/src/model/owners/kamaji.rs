@@ -43,7 +43,7 @@ fn read(_: &Kind, object: &Value) -> OwnerFacts {
 }
 
 fn owner_of(owners: &Owners, pod: &Pod, namespace: &Namespace) -> Option<Arc<OwnerObject>> {
-    let name = pod.labels.get(NAME_LABEL).filter(|name| pod.deployment() == Some(name))?;
+    let name = pod.labels.get(NAME_LABEL).filter(|name| pod.deployment() == Some(*name))?;
     owners.get(&CONTROL_PLANES, &namespace.name, name).cloned()
 }
 

@@ -1,0 +1,32 @@
+//! How soon a change calls for a pass over the whole cluster.
+//!
+//! Most changes are healthy pods that come and go. They share a later pass, and the wait for that grows as its cost
+//! does. So such a change costs about the same in any cluster.
+
+use std::time::Duration;
+
+const DELAY_PER_POD: Duration = Duration::from_micros(500);
+const LONGEST_DELAY: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Impact {
+    None,
+    /// The object has no finding, and had none. It may still change a count, or let a blocked pod move.
+    Routine,
+    Urgent,
+}
+
+impl Impact {
+    pub(super) fn of(has_changed: bool, is_urgent: bool) -> Self {
+        match (has_changed, is_urgent) {
+            (false, _) => Self::None,
+            (true, false) => Self::Routine,
+            (true, true) => Self::Urgent,
+        }
+    }
+}
+
+/// How long a routine change may wait in a cluster with this many pods.
+pub fn routine_delay(pods: usize) -> Duration {
+    DELAY_PER_POD.saturating_mul(pods.try_into().unwrap_or(u32::MAX)).min(LONGEST_DELAY)
+}
