@@ -8,10 +8,14 @@ use berth_crds::berth::{FootprintReport, FootprintSpec};
 use berth_proto::v1::Footprint;
 use berth_rules::{FreeCapacity, Slots};
 use berth_runtime::pace::Throttle;
-use tokio::{sync::watch, time::Instant};
+use futures::future::OptionFuture;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep_until},
+};
 
 use crate::{
-    cache::{ClusterCache, routine_delay},
+    cache::{ClusterCache, Impact, routine_delay},
     channels::{Channels, publish},
 };
 
@@ -32,7 +36,8 @@ pub struct SlotCounter {
     requested: watch::Receiver<Vec<Footprint>>,
     reports: watch::Sender<Vec<FootprintReport>>,
     footprints: Vec<ParsedFootprint>,
-    needs_count: bool,
+    /// From when a count is needed, if one is.
+    due: Option<Instant>,
     was_fresh: bool,
     throttle: Throttle,
 }
@@ -45,14 +50,20 @@ impl SlotCounter {
             requested,
             reports: channels.footprint_reports.clone(),
             footprints: Vec::new(),
-            needs_count: false,
+            due: None,
             was_fresh: false,
             throttle: Throttle::new(PAUSE_FACTOR, SHORTEST_PAUSE),
         }
     }
 
-    pub fn cache_changed(&mut self, cache: &ClusterCache) {
-        self.needs_count |= !self.footprints.is_empty();
+    pub fn cache_changed(&mut self, cache: &ClusterCache, impact: &Impact) {
+        if !self.footprints.is_empty() {
+            let delay = match impact {
+                Impact::Routine { .. } => routine_delay(cache.view().read().cluster.pod_count()) / DELAY_DIVISOR,
+                _ => Duration::ZERO,
+            };
+            self.due = self.due.into_iter().chain([Instant::now() + delay]).min();
+        }
         let is_fresh = cache.has_all_nodes_and_pods();
         if self.was_fresh && !is_fresh {
             // The last counts may be wrong now, so they are withdrawn without a pause.
@@ -63,12 +74,13 @@ impl SlotCounter {
 
     /// Waits until there is [work](Self::work). It is safe to cancel.
     pub async fn wait(&mut self) {
+        let count_at = self.due.map(|due| due.max(self.throttle.not_before()));
         tokio::select! {
             Ok(()) = self.requested.changed() => {
                 self.footprints = self.requested.borrow_and_update().iter().map(parse).collect();
-                self.needs_count = true;
+                self.due = Some(Instant::now());
             }
-            () = self.throttle.ready(), if self.needs_count => {}
+            Some(()) = OptionFuture::from(count_at.map(sleep_until)) => {}
             else => std::future::pending().await,
         }
     }
@@ -80,9 +92,8 @@ impl SlotCounter {
         if started >= self.throttle.not_before() {
             let _span = tracing::debug_span!("reconcile", controller = "capacity").entered();
             publish(&self.reports, self.count(cache));
-            self.needs_count = false;
+            self.due = None;
             self.throttle.record(started);
-            self.throttle.extend_to(routine_delay(cache.view().read().cluster.pod_count()) / DELAY_DIVISOR);
         }
         watches_changed
     }

@@ -19,8 +19,8 @@ pub async fn run(mut cache: ClusterCache, mut counter: SlotCounter, mut engine: 
             () = engine.wait() => Impact::None,
         };
         if impact != Impact::None {
-            counter.cache_changed(&cache);
-            engine.cache_changed(&cache, impact);
+            counter.cache_changed(&cache, &impact);
+            engine.cache_changed(&cache, &impact);
         }
         engine.reconcile_if_due(&cache);
     }

@@ -54,11 +54,6 @@ impl Throttle {
         self.not_before = Instant::now() + pause;
     }
 
-    /// Makes the pause last at least for `pause` from now.
-    pub fn extend_to(&mut self, pause: Duration) {
-        self.not_before = self.not_before.max(Instant::now() + pause);
-    }
-
     pub fn set_factor(&mut self, factor: u32) {
         self.factor = factor;
     }

@@ -7,7 +7,7 @@ use berth_rules::exempt::OPENSHIFT_SCHEDULER;
 use serde_json::Value;
 
 /// The kinds that own pods by a selector. Deployments are left out, because their ReplicaSets select by the same keys.
-pub(crate) const CONTROLLERS: [Kind; 5] = [
+pub const CONTROLLERS: [Kind; 5] = [
     Kind::new("apps", "v1", "ReplicaSet", "replicasets"),
     Kind::new("apps", "v1", "StatefulSet", "statefulsets"),
     Kind::new("apps", "v1", "DaemonSet", "daemonsets"),

@@ -8,7 +8,7 @@
 //! | How should this new pod be changed? | [`Admission::patch`] |
 //! | Which namespaces must the webhook see? | [`webhook_scopes`] |
 //! | What is wrong, and which pod moves next? | [`EvalInput::evaluate`] |
-//! | Does this one pod call for that at once? | [`is_at_fault`] |
+//! | Does this one pod call for that at once? | [`calls_for_evaluation`] |
 //! | May it really be evicted? | [`replacement_manifest`], [`Candidate::approve`] |
 //! | What is wrong in a cluster that has no agent? | [`Snapshot`], [`audit`] |
 //! | What would these policies do to the pods? | [`simulate`] |
@@ -40,7 +40,7 @@ mod steering;
 #[cfg(test)]
 mod tests;
 
-pub use evaluation::evaluate::{Evaluation, audit, is_at_fault, stuck_after_steering};
+pub use evaluation::evaluate::{Evaluation, audit, calls_for_evaluation, stuck_after_steering};
 pub use eviction::backoff::EvictionBackoff;
 pub use eviction::candidate::Candidate;
 pub use eviction::input::EvalInput;

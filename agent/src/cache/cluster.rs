@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use berth_crds::key::ObjectKey;
-use berth_rules::{EmptyMachineSets, Storage, Summariser, Workloads, is_at_fault, set_entry};
+use berth_rules::{EmptyMachineSets, Pod, Storage, Summariser, Workloads, calls_for_evaluation, set_entry};
 use berth_runtime::cache::{Cache, State};
 use futures::{StreamExt, stream::BoxStream};
 use tokio::sync::watch;
@@ -115,10 +115,17 @@ impl ClusterCache {
         match event {
             Event::Object(object) => {
                 let key = object.key().cloned();
-                let is_urgent = || key.as_ref().is_none_or(|key| self.is_urgent(watch, key));
-                let was_urgent = is_urgent();
-                let has_changed = self.store(watch, *object);
-                Impact::of(has_changed, was_urgent || (has_changed && is_urgent()))
+                let impact = || key.as_ref().map_or(Impact::Urgent, |key| self.impact_of(watch, key));
+                let before = impact();
+                if !self.store(watch, *object) {
+                    return Impact::None;
+                }
+                match (before, impact()) {
+                    (Impact::Routine { workload: old }, Impact::Routine { workload }) => {
+                        Impact::Routine { workload: workload.or(old) }
+                    }
+                    _ => Impact::Urgent,
+                }
             }
             Event::State(state) => {
                 let Some(progress) = self.progress.get_mut(watch).filter(|progress| progress.state != state) else {
@@ -131,14 +138,17 @@ impl ClusterCache {
         }
     }
 
-    /// Whether a change to this object, as the view has it now, cannot wait.
-    fn is_urgent(&self, watch: &Watch, ObjectKey { namespace, name }: &ObjectKey) -> bool {
-        let view = self.view.read();
+    /// That of a change from or to this object, as the view has it now.
+    fn impact_of(&self, watch: &Watch, key @ ObjectKey { namespace, name }: &ObjectKey) -> Impact {
+        let ViewData { cluster, policies, is_fresh, .. } = &*self.view.read();
         match watch {
-            _ if !view.is_fresh || self.demand.has_moves => true,
-            Watch::Pods(_) => is_at_fault(&view.cluster, &view.policies, namespace, name),
-            Watch::Workloads(kind) => view.cluster.workloads.may_report_refusal(kind, namespace, name),
-            _ => true,
+            Watch::Pods(_) if *is_fresh && !calls_for_evaluation(cluster, policies, namespace, name) => {
+                Impact::Routine { workload: cluster.pod(namespace, name).and_then(Pod::owner_key) }
+            }
+            Watch::Workloads(kind) if *is_fresh && !cluster.workloads.may_report_refusal(kind, namespace, name) => {
+                Impact::Routine { workload: Some(key.clone()) }
+            }
+            _ => Impact::Urgent,
         }
     }
 

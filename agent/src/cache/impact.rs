@@ -5,25 +5,20 @@
 
 use std::time::Duration;
 
+use berth_crds::key::ObjectKey;
+
 const DELAY_PER_POD: Duration = Duration::from_micros(500);
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Impact {
     None,
-    /// The object has no finding, and had none. It may still change a count, or let a blocked pod move.
-    Routine,
+    /// The object breaks no policy, and broke none. It may still change a count, or let another pod move. `workload` is
+    /// the object itself, or a pod's owner.
+    Routine {
+        workload: Option<ObjectKey>,
+    },
     Urgent,
-}
-
-impl Impact {
-    pub(super) fn of(has_changed: bool, is_urgent: bool) -> Self {
-        match (has_changed, is_urgent) {
-            (false, _) => Self::None,
-            (true, false) => Self::Routine,
-            (true, true) => Self::Urgent,
-        }
-    }
 }
 
 /// How long a routine change may wait in a cluster with this many pods.

@@ -34,6 +34,8 @@ pub enum Effect {
     NewVersion(Target),
     /// This pod has come, gone or changed, which affects no other target.
     Pod(Target),
+    /// An owner of pods has. Its selector can only hold back their labels.
+    Controller,
     Changed,
     /// A watch has missed changes, so the evaluation's edits and reports may be wrong.
     FellBehind,
@@ -165,6 +167,7 @@ fn effect_on(kind: Kind, key: &ObjectKey, has_changed: bool) -> Effect {
         (None, false) => Effect::None,
         (Some(target), false) => Effect::NewVersion(target),
         (Some(target), true) if kind == Kind::POD => Effect::Pod(target),
+        (None, true) if kinds::CONTROLLERS.contains(&kind) => Effect::Controller,
         (_, true) => Effect::Changed,
     }
 }

@@ -251,3 +251,29 @@ async fn in_a_large_cluster_a_healthy_pod_waits_for_its_count_and_a_fault_does_n
     agent.cluster.server().put("replicasets.apps", refused);
     assert_eq!(after(300).await, (PODS + 1, vec!["Refused".into()]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn in_a_large_cluster_a_pod_moves_as_soon_as_its_sibling_has_gone() {
+    let agent = Agent::with_pod_on("worker").await;
+    let mut sibling = agent.cluster.server().get("pods", "a", "web-1");
+    sibling["metadata"]["name"] = json!("web-0");
+    sibling["metadata"]["uid"] = json!("0");
+    sibling["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z");
+    agent.cluster.server().put("pods", sibling.clone());
+    for number in 0..4000 {
+        let metadata = json!({"namespace": "other", "name": format!("p{number}")});
+        agent
+            .cluster
+            .server()
+            .put("pods", json!({"metadata": metadata, "spec": {"containers": [], "nodeName": "worker"}}));
+    }
+    let_time_pass().await;
+    agent.cluster.confirm(&["p"]);
+    let_time_pass().await;
+    assert_eq!(agent.writes_but_events(), [""; 0]);
+
+    sibling["status"]["phase"] = json!("Succeeded");
+    agent.cluster.server().put("pods", sibling);
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    assert_eq!(agent.writes_but_events(), [RECORD, EVICTION]);
+}

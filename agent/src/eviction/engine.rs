@@ -1,4 +1,4 @@
-//! Evaluates the cache whenever it changes: publishes the reports, asks for the webhooks, and starts and follows moves.
+//! Evaluates the cache after it changes: publishes the reports, asks for the webhooks, and starts and follows moves.
 //!
 //! It does one thing in the cluster at a time, and decides nothing more until its own write has come back through
 //! the watch. So it never reports or evicts from a cache that lacks a move which it started.
@@ -9,6 +9,7 @@ use std::{
 };
 
 use berth_crds::berth::{AssignmentStatus, MAX_FINDINGS, Move, MovePhase, MoveReport, MoveResult};
+use berth_crds::key::ObjectKey;
 use berth_rules::{
     Candidate, EvalInput, EvictionBackoff, RememberedMoves, Workload, advance, awaits_eviction, has_arrived,
     node_of_replacement, webhook_scopes, why_failed,
@@ -66,6 +67,8 @@ pub struct Engine {
     reports_expire_at: Option<Instant>,
     /// When time alone may let a pod move, as the last evaluation saw it.
     recheck_at: Option<Timestamp>,
+    /// See [`berth_rules::Evaluation::owners_to_move`].
+    owners_to_move: BTreeSet<ObjectKey>,
 
     /// The moves seen so far, so that a record which vanishes with its Assignment can be restored.
     remembered_moves: RememberedMoves,
@@ -97,6 +100,7 @@ impl Engine {
             pending_op: None,
             reports_expire_at: None,
             recheck_at: None,
+            owners_to_move: BTreeSet::new(),
             remembered_moves: RememberedMoves::default(),
             replaced: None,
             backoffs: BTreeMap::new(),
@@ -106,8 +110,10 @@ impl Engine {
         }
     }
 
-    pub fn cache_changed(&mut self, cache: &ClusterCache, impact: Impact) {
-        if impact == Impact::Routine {
+    pub fn cache_changed(&mut self, cache: &ClusterCache, impact: &Impact) {
+        if let Impact::Routine { workload } = impact
+            && !self.may_advance_a_move(workload.as_ref(), cache.assignments())
+        {
             let due = Instant::now() + routine_delay(cache.view().read().cluster.pod_count());
             self.wake_at = Some(self.wake_at.map_or(due, |earlier| earlier.min(due)));
             return;
@@ -119,6 +125,15 @@ impl Engine {
             // A restore of etcd may have undone the last write, which the cache would then never show.
             self.replaced = None;
         }
+    }
+
+    /// While a pod moves, any other may take its room.
+    fn may_advance_a_move(&self, workload: Option<&ObjectKey>, assignments: &Assignments) -> bool {
+        let owns = |record: &Move| {
+            workload.is_some_and(|key| *key.namespace == record.namespace && *key.name == record.owner.name)
+        };
+        workload.is_some_and(|key| self.owners_to_move.contains(key))
+            || assignments.moves().any(|record| record.phase == MovePhase::Moving || owns(record))
     }
 
     /// Drives the pending operation, and returns when something calls for an evaluation. It is safe to cancel.
@@ -258,6 +273,7 @@ impl Engine {
             finding.message = redact(&finding.message);
         }
         self.recheck_at = evaluation.recheck_at;
+        self.owners_to_move = evaluation.owners_to_move;
         self.events.record_refusals(&evaluation.reports, view);
         for report in &mut evaluation.reports {
             report.moved = ledger::moved(assignments.iter().flat_map(|held| &held.records.completed), report);

@@ -10,31 +10,28 @@ use crate::cache::Effect;
 /// With more changed pods than this, the whole cluster is evaluated.
 const MAX_PODS: usize = 256;
 
+#[derive(Default, PartialEq)]
 pub enum Backlog {
-    /// Only these pods, if any.
+    #[default]
+    Nothing,
+    /// These pods now, if any, and everything later.
     Pods(BTreeSet<Target>),
     Everything,
 }
 
 impl Backlog {
-    pub const EMPTY: Self = Self::Pods(BTreeSet::new());
-
-    pub fn is_empty(&self) -> bool {
-        matches!(self, Self::Pods(pods) if pods.is_empty())
-    }
-
     /// A target's new version matters only if a write to that target `is_awaited`.
     pub fn add(&mut self, effect: Effect, is_awaited: impl Fn(&Target) -> bool) {
-        let target = match effect {
+        let pod = match effect {
             Effect::None => return,
             Effect::NewVersion(target) if !is_awaited(&target) => return,
-            Effect::NewVersion(target) | Effect::Pod(target) => Some(target),
-            Effect::Changed | Effect::FellBehind => None,
+            Effect::NewVersion(target) | Effect::Pod(target) if target.kind == LabelTarget::Pod => Some(target),
+            Effect::Controller => None,
+            _ => return *self = Self::Everything,
         };
-        match (&mut *self, target) {
-            (Self::Pods(pods), Some(pod)) if pod.kind == LabelTarget::Pod && pods.len() < MAX_PODS => {
-                pods.insert(pod);
-            }
+        match self {
+            Self::Nothing => *self = Self::Pods(pod.into_iter().collect()),
+            Self::Pods(pods) if pods.len() < MAX_PODS => pods.extend(pod),
             _ => *self = Self::Everything,
         }
     }

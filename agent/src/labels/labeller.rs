@@ -1,6 +1,6 @@
 //! The loop that evaluates the labels whenever something changes, writes the edits and publishes the reports.
 //!
-//! A pod that changes gets its edit at once, without an evaluation of the others. The reports follow a little later.
+//! A pod that changes gets its edit without an evaluation of the others. The reports follow after [`routine_delay`].
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -94,7 +94,7 @@ struct Labeller<'a> {
     /// The deleted policies whose pruning waits for consent. They stay in the ownership.
     unpruned: BTreeMap<String, String>,
     backlog: Backlog,
-    /// What the last evaluation of everything went by, if it ran to its end and could write.
+    /// What the last evaluation of everything went by, if it read every kind, could write, and published its reports.
     basis: Option<Basis>,
     throttle: Throttle,
 }
@@ -120,7 +120,7 @@ impl<'a> Labeller<'a> {
     async fn run(mut self) {
         let mut deadline = None;
         loop {
-            let wake_at = if self.backlog.is_empty() { deadline } else { Some(self.throttle.not_before()) };
+            let wake_at = if self.backlog == Backlog::Nothing { deadline } else { Some(self.throttle.not_before()) };
             tokio::select! {
                 effect = self.cache.next() => {
                     if effect == Effect::FellBehind {
@@ -139,10 +139,10 @@ impl<'a> Labeller<'a> {
             if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
                 self.backlog = Backlog::Everything;
             }
-            if self.backlog.is_empty() || Instant::now() < self.throttle.not_before() {
+            if self.backlog == Backlog::Nothing || Instant::now() < self.throttle.not_before() {
                 continue;
             }
-            deadline = match (std::mem::replace(&mut self.backlog, Backlog::EMPTY), self.basis.take()) {
+            deadline = match (std::mem::take(&mut self.backlog), self.basis.take()) {
                 (Backlog::Pods(pods), Some(basis)) => {
                     let due = self.reconcile_pods(&pods, basis).await;
                     deadline.into_iter().chain([due]).min()
@@ -159,6 +159,7 @@ impl<'a> Labeller<'a> {
         let reports_due = started + routine_delay(snapshot.count(Kind::POD));
         let (Basis { policies, pruned }, limits) = (&basis, &self.context.limits);
         let mut batch = self.writer.begin(snapshot);
+        self.busy_since.take_if(|_| !self.writer.is_waiting());
         EvalInput { snapshot, policies, limits, pruned, write_errors: &BTreeMap::new(), max_findings: 0 }
             .edits_of_pods(pods, |edit| self.writer.offer(&mut batch, edit));
         self.throttle.record(started);
@@ -209,7 +210,8 @@ impl<'a> Labeller<'a> {
         });
         let waits = [since(&mut self.busy_since, is_busy), since(&mut self.unrelayed_since, is_unrelayed)];
         let report_at = waits.into_iter().flatten().max().map(|since| since + REPORT_DELAY);
-        if report_at.is_none_or(|at| at <= Instant::now()) {
+        let is_reported = report_at.is_none_or(|at| at <= Instant::now());
+        if is_reported {
             reports.extend(assigned.unusable);
             publish(&self.context.channels.label_reports, reports);
         }
@@ -223,7 +225,7 @@ impl<'a> Labeller<'a> {
                 Err(_) => is_stored = false,
             }
         }
-        self.basis = is_stored.then_some(Basis { policies: assigned.policies, pruned });
+        self.basis = (is_stored && is_reported && !is_listing).then_some(Basis { policies: assigned.policies, pruned });
         let retry_at = (!is_stored).then(|| Instant::now() + OWNERSHIP_RETRY);
         let ahead = [prune_at, relay_at, report_at].into_iter().flatten().filter(|at| *at > began);
         ahead.chain(retry_at).chain(self.writer.due()).min()

@@ -25,11 +25,12 @@ pub struct Options {
     #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u16).range(100..))]
     nodes: u16,
     /// Each 5 have an owner of their own, and each 100 a namespace
-    #[arg(long, default_value_t = 20_000)]
-    pods: usize,
+    #[arg(long, default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(2000..))]
+    pods: u32,
 }
 
 pub async fn run(Options { nodes, pods }: Options, figures: &mut Figures) -> Result<()> {
+    let pods = pods as usize;
     let small = measure(usize::from(nodes) / 10, pods.div_ceil(10 * REPLICAS), figures).await?;
     let large = measure(nodes.into(), pods.div_ceil(REPLICAS), figures).await?;
     println!();

@@ -21,6 +21,7 @@ pub struct PodSelectors<'a> {
     /// By the objects' own namespace. Each is read when a pod there first needs a change.
     local: RefCell<HashMap<String, ByKey<'a>>>,
     /// By the key, the NetworkPolicies that select pods in other namespaces, each with its selector for those.
+    /// No other kind can.
     remote: HashMap<&'a str, Vec<(&'a Selector, SelectingObject<'a>)>>,
 }
 

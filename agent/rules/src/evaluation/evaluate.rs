@@ -2,9 +2,10 @@
 //!
 //! Counts are exact. Finding the cause is expensive, so that is done only for the findings that are listed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use berth_crds::berth::{Finding, FindingType, Mode, MovePhase, Owner, PolicyReport};
+use berth_crds::key::ObjectKey;
 use jiff::Timestamp;
 
 use crate::evaluation::matches::{Match, Matches};
@@ -34,6 +35,8 @@ pub struct Evaluation {
     pub next: Option<Candidate>,
     /// When to evaluate again even if nothing changes, because an opt-out expires then.
     pub recheck_at: Option<Timestamp>,
+    /// The owners of the pods that are yet to move. A change to one, or to any of its pods, may let the next move.
+    pub owners_to_move: BTreeSet<ObjectKey>,
 }
 
 /// The counts and findings of one policy, as they are collected.
@@ -53,9 +56,9 @@ pub fn audit(cluster: &Cluster, policies: &Policies) -> Vec<PolicyReport> {
     EvalInput::without_agent(cluster, policies).evaluate_all_namespaces(false).reports
 }
 
-/// Whether anything is wrong with this one pod. It takes no longer in a large cluster than in a small one.
-pub fn is_at_fault(cluster: &Cluster, policies: &Policies, namespace: &str, name: &str) -> bool {
-    let pod = cluster.pods.get(namespace).and_then(|pods| pods.get(name));
+/// Whether this one pod is stuck, or is not as a policy wants it. This evaluates no other pod.
+pub fn calls_for_evaluation(cluster: &Cluster, policies: &Policies, namespace: &str, name: &str) -> bool {
+    let pod = cluster.pod(namespace, name);
     let Some((namespace, pod)) = cluster.namespaces.get(namespace).zip(pod) else { return false };
     let matches = EvalInput::without_agent(cluster, policies).matches_of(namespace, pod);
     pod.is_stuck()
@@ -100,6 +103,9 @@ impl<'a> EvalInput<'a> {
             self.policies.iter().zip(matches).map(|(policy, matches)| self.tally(policy, matches, has_agent)).collect();
         let checks = EvictionChecks::new(self);
         let next = self.next_eviction(&checks, &tallies);
+        let evicting = self.policies.iter().zip(&tallies).filter(|(policy, _)| policy.mode == Mode::Evict);
+        let misplaced = evicting.flat_map(|(_, tally)| &tally.misplaced);
+        let owners_to_move = misplaced.filter_map(|targeted| targeted.pod.owner_key()).collect();
         let pools = has_agent.then(|| Pools::of(self.cluster));
         let reports = self.policies.iter().zip(matches).zip(tallies).map(|((policy, matches), tally)| {
             // In a cluster where nothing can move, every pod has been checked anyway.
@@ -114,7 +120,7 @@ impl<'a> EvalInput<'a> {
             report
         });
         let reports = reports.collect();
-        Evaluation { reports, next, recheck_at: checks.next_opt_out_expiry.get() }
+        Evaluation { reports, next, recheck_at: checks.next_opt_out_expiry.get(), owners_to_move }
     }
 
     /// The first Misplaced pod that passes every eviction check.

@@ -107,6 +107,10 @@ impl Cluster {
         replica_sets.next().is_some_and(|first| replica_sets.any(|other| other != first))
     }
 
+    pub fn pod(&self, namespace: &str, name: &str) -> Option<&Pod> {
+        self.pods.get(namespace)?.get(name).map(Box::as_ref)
+    }
+
     pub fn pod_count(&self) -> usize {
         self.pods.values().map(BTreeMap::len).sum()
     }

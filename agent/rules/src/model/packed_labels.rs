@@ -6,23 +6,23 @@ use berth_crds::selector::Selector;
 
 use crate::model::maps::Labels;
 
-/// Five ordinary labels take 200 bytes this way, and 900 in a map.
+/// Five ordinary labels take about 250 bytes this way, and 900 in a map.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct PackedLabels {
     /// Each key and then its value, in the order of the keys.
     text: Box<str>,
-    /// Where in `text` each label's value begins, and where it ends.
-    bounds: Box<[[u32; 2]]>,
+    /// Where in `text` each label's key begins, where its value does, and where that ends.
+    bounds: Box<[[u32; 3]]>,
 }
 
 impl From<&Labels> for PackedLabels {
     fn from(labels: &Labels) -> Self {
         let mut text = String::with_capacity(labels.iter().map(|(key, value)| key.len() + value.len()).sum());
-        let mut append = |part: &String| {
+        let mut append = |part: &str| {
             text.push_str(part);
             text.len() as u32
         };
-        let bounds = labels.iter().map(|(key, value)| [append(key), append(value)]).collect();
+        let bounds = labels.iter().map(|(key, value)| [append(""), append(key), append(value)]).collect();
         Self { text: text.into(), bounds }
     }
 }
@@ -30,17 +30,17 @@ impl From<&Labels> for PackedLabels {
 impl PackedLabels {
     /// In the order of the keys.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        (0..self.bounds.len()).map(|position| self.at(position))
+        self.bounds.iter().map(|bounds| self.within(*bounds))
     }
 
-    fn at(&self, position: usize) -> (&str, &str) {
-        let start = position.checked_sub(1).map_or(0, |previous| self.bounds[previous][1]);
-        let [middle, end] = self.bounds[position];
-        (&self.text[start as usize..middle as usize], &self.text[middle as usize..end as usize])
+    fn within(&self, bounds: [u32; 3]) -> (&str, &str) {
+        let [start, middle, end] = bounds.map(|bound| bound as usize);
+        (&self.text[start..middle], &self.text[middle..end])
     }
 
-    pub fn get(&self, wanted: &str) -> Option<&str> {
-        self.iter().find(|(key, _)| *key == wanted).map(|(_, value)| value)
+    pub fn get(&self, key: &str) -> Option<&str> {
+        let position = self.bounds.binary_search_by(|bounds| self.within(*bounds).0.cmp(key)).ok()?;
+        Some(self.within(self.bounds[position]).1)
     }
 
     pub fn satisfy(&self, selector: &Selector) -> bool {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use berth_crds::berth::Owner;
 use berth_crds::interner::Interner;
+use berth_crds::key::ObjectKey;
 use berth_crds::names::clip;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -147,6 +148,10 @@ impl Pod {
     /// Whether the pod is Ready and not terminating.
     pub fn serving(&self) -> bool {
         self.ready && !self.terminating
+    }
+
+    pub fn owner_key(&self) -> Option<ObjectKey> {
+        Some(ObjectKey::new(&self.namespace, &self.owner.as_ref()?.name))
     }
 
     /// Whether the pod has been through steering, even if that changed nothing.

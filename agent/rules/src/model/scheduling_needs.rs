@@ -1,6 +1,8 @@
 //! What a pod requires of the pods around it: pod affinity and anti-affinity, topology spread and host ports. This also
 //! holds whether it needs a RuntimeClass or a kubelet feature, which only some nodes may have.
 
+use std::collections::BTreeSet;
+
 use std::hash::{Hash, Hasher};
 
 use berth_crds::selector::Selector;
@@ -171,14 +173,15 @@ impl SpreadConstraint {
 
 /// Adds the pod's own values of `keys` to the selector, as the API server does when it creates a pod from a template.
 fn merge_label_keys(selector: &mut LabelSelector, keys: &Option<Vec<String>>, operator: &str, labels: &PackedLabels) {
+    // A stored pod has the expression already, and keeps it even if the label has changed since.
+    let existing = selector.match_expressions.iter().flatten();
+    let merged = existing
+        .filter(|expression| expression.operator == operator && expression.values.iter().flatten().count() == 1);
+    let mut merged = BTreeSet::from_iter(merged.map(|expression| expression.key.clone()));
     for key in keys.iter().flatten() {
         let Some(value) = labels.get(key) else { continue };
         let expressions = selector.match_expressions.get_or_insert_default();
-        // A stored pod has the expression already, and keeps it even if the label has changed since.
-        let is_merged = |expression: &LabelSelectorRequirement| {
-            expression.key == *key && expression.operator == operator && expression.values.iter().flatten().count() == 1
-        };
-        if !expressions.iter().any(is_merged) {
+        if merged.insert(key.clone()) {
             let key = key.clone();
             let operator = operator.to_owned();
             let values = Some(vec![value.to_owned()]);

@@ -113,6 +113,8 @@ pub struct CapacityIndex {
     reservations: HashMap<String, Vec<StoredReservation>>,
     /// No reservation expires before this.
     first_expiry: Option<Timestamp>,
+    /// The time of the last [`Self::forget_expired`]. A decision may record a reservation for long after its end.
+    forgotten_at: Option<Timestamp>,
     /// The clusters whose free slots may have changed. The scheduler drains this to queue the Placements concerned.
     pub changed: Vec<String>,
 }
@@ -253,7 +255,13 @@ impl CapacityIndex {
         }
     }
 
+    /// Whether the reservation is one that this index no longer keeps.
+    pub fn has_forgotten(&self, reservation: &Reservation) -> bool {
+        self.forgotten_at.is_some_and(|then| !reservation.is_live(then))
+    }
+
     pub fn forget_expired(&mut self, now: Timestamp) {
+        self.forgotten_at = Some(now);
         if self.first_expiry.is_none_or(|first| now < first) {
             return;
         }

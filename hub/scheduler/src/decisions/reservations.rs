@@ -37,7 +37,8 @@ impl<'a> LiveReservations<'a> {
         let mut current = Vec::from_iter(slices.iter().filter_map(|slice| slice.current));
         current.retain(|slice| !slice.reservations.is_empty());
         current.sort_by_cached_key(|slice| slice.position());
-        let mut written: Vec<_> = current.into_iter().flat_map(|slice| &slice.reservations).collect();
+        let mut written: Vec<_> = current.into_iter().flat_map(|slice| slice.reservations.iter()).collect();
+        written.retain(|reservation| reservation.is_live(state.now));
         // Of several for one cluster, the map keeps the last: the new one, or else the one that lasts longest.
         written.sort_by_key(|reservation| reservation.until);
         let live = written.into_iter().chain(new).filter(|reservation| reservation.is_live(state.now));
@@ -50,7 +51,7 @@ impl<'a> LiveReservations<'a> {
         if self.by_cluster.is_empty() || slice.group.is_none() {
             return ReservationWrites::default();
         }
-        let written = slice.current.iter().flat_map(|current| &current.reservations);
+        let written = slice.current.iter().flat_map(|current| current.reservations.iter());
         let written: Vec<_> = written.filter(|reservation| reservation.is_live(self.now)).cloned().collect();
         let wanted = self.of_clusters(slice.clusters.iter());
 

@@ -213,7 +213,8 @@ impl DecisionIndex {
                 fleet.drop_decision(id);
             }
         }
-        let slice = Slice::new(key.name, decision, &placement.name, clusters, fleet);
+        let slice =
+            Slice::new(key.name.clone(), decision, &placement.name, clusters, slices.get(&position(&key.name)), fleet);
         let stays_in_group = old_group.as_ref() == Some(&slice.group);
         slices.store(slice, &removed, &added);
         Stored { placement, changed: stays_in_group.then(|| in_only_one(removed, added)) }
@@ -242,6 +243,7 @@ impl DecisionIndex {
                 fleet.add_decision(id);
             }
         }
+        slices.last_added_to.reserve(slices.assumed.count());
         for id in previous {
             fleet.drop_decision(id);
         }

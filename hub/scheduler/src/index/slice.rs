@@ -2,13 +2,15 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, LazyLock};
 
 use berth_crds::ocm::{ClusterDecision, GROUP_INDEX_LABEL, GROUP_NAME_LABEL, PLACEMENT_LABEL, PlacementDecision};
 
 use super::fleet::Fleet;
 use super::ids::ClusterId;
-use super::reservation::Reservation;
+use super::reservation::{HOLDS_ANNOTATION, Reservation};
+use crate::util::annotation;
 
 /// The most clusters that one slice lists.
 pub const SLICE_CAPACITY: usize = 100;
@@ -62,18 +64,25 @@ pub struct Slice {
     pub is_terminating: bool,
     /// Whether it is called `<placement>-decision-<number>`.
     pub is_well_named: bool,
-    pub reservations: Vec<Reservation>,
+    pub reservations: Arc<[Reservation]>,
+    /// Of the annotation that records them, which is slow to parse.
+    reservations_hash: u64,
 }
 
 impl Slice {
-    /// `clusters` are the ids of the decision's entries, and `placement` is the name of its Placement.
+    /// `clusters` are the ids of the decision's entries, and `placement` is the name of its Placement. `old` is the version
+    /// that it replaces.
     pub(super) fn new(
         name: Arc<str>,
         decision: &PlacementDecision,
         placement: &str,
         clusters: Vec<ClusterId>,
+        old: Option<&Self>,
         fleet: &Fleet,
     ) -> Self {
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        let reservations_hash = HASHER.hash_one(annotation(&decision.metadata, HOLDS_ANNOTATION));
+        let same = old.filter(|old| old.reservations_hash == reservations_hash);
         let entries = entries(decision);
         let has_scores = entries.iter().any(|entry| entry.score.is_some());
         let order = |(entry, &id): (&ClusterDecision, &ClusterId)| (Reverse(entry.score), fleet.name_order(id));
@@ -91,7 +100,8 @@ impl Slice {
             is_normalized: is_sorted && entries.iter().all(|entry| entry.reason.is_empty()),
             is_terminating: decision.metadata.deletion_timestamp.is_some(),
             is_well_named: number.is_some_and(|number| number.parse::<u32>().is_ok()),
-            reservations: Reservation::read(decision),
+            reservations: same.map_or_else(|| Reservation::read(decision).into(), |old| old.reservations.clone()),
+            reservations_hash,
             name,
         }
     }

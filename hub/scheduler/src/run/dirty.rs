@@ -1,6 +1,7 @@
 //! The clusters that an incremental run must look at, and whether there can be such a run.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
@@ -21,6 +22,9 @@ const MAX_DIRTY: usize = 256;
 ///   groups, those clusters are in name order from one to the next.
 pub struct DirtyClusters {
     pub(super) ids: Vec<ClusterId>,
+    /// The slices that are plain but for a reservation of a cluster that they do not list. A slice is so between the write
+    /// of its reservations and that of its entries. There is no incremental run meanwhile.
+    pub(super) half_written: BTreeSet<Arc<str>>,
     /// The time of the last run. If the clock goes back past it, an expired toleration may apply again.
     pub(super) valid_from: Timestamp,
     /// When the first toleration expires that a selected cluster relies on, or a reservation that keeps one out.
@@ -40,7 +44,8 @@ impl DirtyClusters {
             slice.current.is_some_and(|current| {
                 slice.group.is_some()
                     && current.group.as_ref() == slice.group
-                    && is_plain(current, state.fleet, state.now)
+                    && is_plain(current)
+                    && lists_what_it_reserves(current, state.fleet, state.now)
             })
         };
         if !selection.held.is_empty() || state.slices.has_duplicates() || !desired.iter().all(keeps_its_place) {
@@ -58,7 +63,12 @@ impl DirtyClusters {
         let arriving =
             changing.flat_map(|slice| slice.clusters.iter().filter(|id| !slice.current_clusters().contains(id)));
         let unselected = state.slices.listed().not_in(&selection.selected);
-        let clean = is_in_status.then(|| Self { ids: Vec::new(), valid_from: state.now, valid_until })?;
+        let clean = is_in_status.then(|| Self {
+            ids: Vec::new(),
+            half_written: BTreeSet::new(),
+            valid_from: state.now,
+            valid_until,
+        })?;
         clean.with(arriving.copied().chain(unselected).take(MAX_DIRTY + 1))
     }
 
@@ -73,8 +83,13 @@ impl DirtyClusters {
     }
 
     /// Adds the clusters that an update to `slice` has `changed`. Returns `None` if it rules out an incremental run.
-    pub fn with_slice_update(self, slice: &Slice, changed: Vec<ClusterId>, fleet: &Fleet) -> Option<Self> {
-        if is_plain(slice, fleet, self.valid_from) { self.with(changed) } else { None }
+    pub fn with_slice_update(mut self, slice: &Slice, changed: Vec<ClusterId>, fleet: &Fleet) -> Option<Self> {
+        if lists_what_it_reserves(slice, fleet, self.valid_from) {
+            self.half_written.remove(&slice.name);
+        } else {
+            self.half_written.insert(slice.name.clone());
+        }
+        if is_plain(slice) { self.with(changed) } else { None }
     }
 }
 
@@ -88,14 +103,18 @@ pub(super) fn incremental_rules<'a>(state: &CycleState<'a>) -> Option<&'a Rules>
     (takes_all && names_differ && holds_nothing && rules.score_interval.is_none()).then_some(rules)
 }
 
-/// Whether a full run would leave the slice alone from `now` on, as long as its clusters stay in its group.
-fn is_plain(slice: &Slice, fleet: &Fleet, now: Timestamp) -> bool {
+/// Whether a full run would leave the slice's entries alone, as long as its clusters stay in its group.
+fn is_plain(slice: &Slice) -> bool {
+    (1..=SLICE_CAPACITY).contains(&slice.clusters.len())
+        && EntryScores::Omitted.agrees_with(slice)
+        && slice.is_well_named
+        && !slice.is_terminating
+}
+
+/// Whether it would leave the slice's reservations alone from `now` on.
+fn lists_what_it_reserves(slice: &Slice, fleet: &Fleet, now: Timestamp) -> bool {
     // Both lists are in name order, so each search goes on where the last has ended.
     let mut names = slice.clusters.iter().map(|&id| &**fleet.name(id));
     let mut live = slice.reservations.iter().filter(|reservation| reservation.is_live(now));
-    (1..=SLICE_CAPACITY).contains(&slice.clusters.len())
-        && EntryScores::Omitted.agrees_with(slice)
-        && live.all(|reservation| names.any(|name| name == reservation.cluster))
-        && slice.is_well_named
-        && !slice.is_terminating
+    live.all(|reservation| names.any(|name| name == reservation.cluster))
 }

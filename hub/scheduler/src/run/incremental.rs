@@ -80,7 +80,7 @@ pub fn demand(state: &CycleState, dirty: &DirtyClusters) -> Option<Vec<Reservati
 /// The Placement's rules, if only its dirty clusters can have changed.
 fn usable_rules<'a>(state: &CycleState<'a>, dirty: &DirtyClusters) -> Option<&'a Rules> {
     let is_valid = dirty.valid_from <= state.now && dirty.valid_until.is_none_or(|until| state.now < until);
-    incremental_rules(state).filter(|_| is_valid && !state.slices.has_duplicates())
+    incremental_rules(state).filter(|_| is_valid && dirty.half_written.is_empty() && !state.slices.has_duplicates())
 }
 
 /// Every cluster that is selected and not listed is dirty.

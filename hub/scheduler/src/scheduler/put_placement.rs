@@ -169,7 +169,10 @@ impl Scheduler {
         let (Some(owner), Some(slice)) = (self.decisions.owner(decision), self.decisions.slice(decision)) else {
             return;
         };
-        for reservation in &slice.reservations {
+        for reservation in slice.reservations.iter() {
+            if self.capacity.has_forgotten(reservation) {
+                continue;
+            }
             // The entries are in the status, which takes more permissions to write than the annotation does.
             let is_listed = self.fleet.find(&reservation.cluster).is_some_and(|id| slice.clusters.contains(&id));
             self.capacity.reserve(owner, Source::Written(slice.name.clone()), reservation.clone(), is_listed);
@@ -184,8 +187,10 @@ impl Scheduler {
         let (Some(owner), Some(slice)) = (self.decisions.owner(decision), self.decisions.slice(decision)) else {
             return;
         };
-        for reservation in &slice.reservations {
-            self.capacity.release(owner, &Source::Written(slice.name.clone()), &reservation.cluster);
+        for reservation in slice.reservations.iter() {
+            if !self.capacity.has_forgotten(reservation) {
+                self.capacity.release(owner, &Source::Written(slice.name.clone()), &reservation.cluster);
+            }
         }
     }
 }

@@ -27,10 +27,10 @@ impl Scheduler {
     /// Their pending CEL work shares `budget` steps. One whose work does not fit gets no new reservation until it has
     /// finished in its own runs, because waiting for it would let one tenant stall the others.
     pub(super) fn reserve_for_older(&mut self, placement: &ObjectKey, now: Timestamp, budget: u64) {
+        self.capacity.forget_expired(now);
         if self.demand(placement, now).reservations.is_empty() {
             return;
         }
-        self.capacity.forget_expired(now);
         let mut steps_left = budget;
         for older in self.older_and_due(placement, now) {
             // Work that has already outgrown the budget would otherwise be charged to every younger Placement.
@@ -59,6 +59,8 @@ impl Scheduler {
 
     fn reserve_provisionally(&mut self, placement: &ObjectKey, now: Timestamp) {
         let Demand { reservations, is_satisfied } = self.demand(placement, now);
+        let clusters = reservations.iter().map(|reservation| &reservation.cluster);
+        let is_renewal = self.placements.get(placement).is_some_and(|stored| clusters.eq(&stored.provisional));
         self.cancel_provisional(placement);
         let Some(stored) = self.placements.get_mut(placement) else { return };
         stored.has_all_slots = is_satisfied && !reservations.is_empty();
@@ -66,7 +68,9 @@ impl Scheduler {
             stored.provisional.push(reservation.cluster.clone());
             self.capacity.reserve(placement, Source::Provisional, reservation, true);
         }
-        self.enqueue_capacity_watchers();
+        if !is_renewal {
+            self.enqueue_capacity_watchers();
+        }
     }
 
     fn demand(&self, placement: &ObjectKey, now: Timestamp) -> Demand {

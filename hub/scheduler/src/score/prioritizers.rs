@@ -76,21 +76,24 @@ impl Scale {
         fleet: &Fleet,
     ) -> impl Iterator<Item = i64> {
         let ScoreInputs { is_selected, decision_count, spread } = inputs;
-        rules.prioritizers.iter().map(move |(prioritizer, _)| match prioritizer {
-            Prioritizer::Steady => 100 * i64::from(is_selected),
-            Prioritizer::Spread => spread,
-            Prioritizer::Balance => balance(decision_count, self.max_decision_count.max(decision_count)),
-            Prioritizer::Allocatable(resource) => {
-                let amount = fleet.allocatable(id, *resource);
-                match (amount, self.extremes[*resource as usize]) {
-                    (Some(amount), Some(Extremes { min, max })) => allocatable(amount, min.value, max.value),
-                    _ => 0,
+        rules.prioritizers.iter().map(
+            #[inline(always)]
+            move |(prioritizer, _)| match prioritizer {
+                Prioritizer::Steady => 100 * i64::from(is_selected),
+                Prioritizer::Spread => spread,
+                Prioritizer::Balance => balance(decision_count, self.max_decision_count.max(decision_count)),
+                Prioritizer::Allocatable(resource) => {
+                    let amount = fleet.allocatable(id, *resource);
+                    match (amount, self.extremes[*resource as usize]) {
+                        (Some(amount), Some(Extremes { min, max })) => allocatable(amount, min.value, max.value),
+                        _ => 0,
+                    }
                 }
-            }
-            Prioritizer::AddOn(score) => {
-                fleet.scores(id, &score.resource_name).map_or(0, |scores| scores.value(&score.score_name, self.now))
-            }
-        })
+                Prioritizer::AddOn(score) => {
+                    fleet.scores(id, &score.resource_name).map_or(0, |scores| scores.value(&score.score_name, self.now))
+                }
+            },
+        )
     }
 
     /// Whether the scale is the same with and without this cluster among the candidates.

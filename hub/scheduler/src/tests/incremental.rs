@@ -136,6 +136,43 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 12, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
+    fn placements_that_compete_for_slots_run_as_a_new_scheduler_runs_them(
+        steps in vec((0..8_usize, 0..7_u32, any::<bool>()), 100),
+    ) {
+        let (mut world, mut rivals, mut recounts) = (World::bound(false), ["a", "b", "c"].map(key), 0);
+        world.put(object("Footprint", "hcp", json!({"replicas": 3, "requests": {"cpu": "1"}, "holdFor": "90s"})));
+        world.put(cluster("roomy", json!({}), json!([])));
+        count(&mut world, "roomy", 3);
+        for rival in &rivals {
+            world.place(&rival.name, json!({}));
+            world.annotate(&rival.name, FOOTPRINT_ANNOTATION, Some("hcp"));
+            world.annotate(&rival.name, MAX_REMOVALS_ANNOTATION, Some("100%"));
+        }
+        world.scheduler = std::mem::take(&mut world.scheduler).with_status_counts();
+        for (number, change, reverses) in steps {
+            let taint = json!([{"key": "t", "effect": "NoSelect"}]);
+            match change {
+                0..3 => count(&mut world, &name(number), change),
+                3 => world.put(cluster(&name(number), json!({}), taint)),
+                4 => world.wait(10 * number as i64),
+                _ => world.put(cluster(&name(number), json!({}), json!([]))),
+            }
+            if reverses {
+                rivals.reverse();
+            }
+            for rival in rivals.iter().cycle().take(2 * rivals.len()) {
+                let expected = world.fresh_scheduler().run(rival, world.now).unwrap();
+                let mut run = world.scheduler.run(rival, world.now).unwrap();
+                recounts += usize::from(run.status_counts.is_some());
+                run.expand_recount();
+                prop_assert_eq!(&run, &expected);
+                world.write(&run, usize::MAX);
+            }
+        }
+        prop_assert!(recounts > 10, "only {recounts} runs were incremental");
+    }
+
+    #[test]
     fn incremental_runs_equal_full_ones(steps in vec(step(), 60..80)) {
         let mut world = World::bound(false);
         for number in 0..FLEET {
@@ -181,5 +218,25 @@ proptest! {
             }
         }
         run_and_compare(&mut world, usize::MAX);
+    }
+}
+
+#[test]
+fn a_reservation_that_is_written_before_its_entry_calls_for_no_full_run() {
+    let mut world = World::bound(false);
+    world.put(object("Footprint", "hcp", json!({"replicas": 3, "requests": {"cpu": "1"}})));
+    world.place("room", json!({}));
+    world.annotate("room", FOOTPRINT_ANNOTATION, Some("hcp"));
+    world.scheduler = std::mem::take(&mut world.scheduler).with_status_counts();
+    for number in 0..4 {
+        world.put(cluster(&name(number), json!({}), json!([])));
+        count(&mut world, &name(number), 1);
+        let mut run = world.scheduler.run(&key("room"), world.now).unwrap();
+        assert_eq!(run.status_counts.is_some(), number > 1, "{number}");
+        run.expand_recount();
+        world.write(&run, usize::MAX);
+        if number == 1 {
+            world.settle();
+        }
     }
 }

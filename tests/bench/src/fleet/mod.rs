@@ -129,7 +129,7 @@ pub async fn run(options: Options, figures: &mut Figures) -> Result<()> {
     figures.at_most("Streams that broke since the set-up", (fleet.streams - streams) as f64, 0.0, "");
     let peak = |hub: &Server| measure::memory(hub.pid()?, "VmHWM");
     let mut peaks = vec![("Leader of two replicas, peak memory", peak(&fleet.hub)?)];
-    let (_other, last) = if needs_both {
+    let (other, last) = if needs_both {
         (Some(fleet.restart_leader(standby, figures).await?), "The next leader of two, peak memory")
     } else {
         fleet.lose_leader(standby, &target, figures).await?;
@@ -146,6 +146,9 @@ pub async fn run(options: Options, figures: &mut Figures) -> Result<()> {
     println!();
     let limit = if clusters <= 10_000 { 400.0 } else { 1024.0 };
     peaks.push((last, peak(&fleet.hub)?));
+    if let Some(other) = &other {
+        peaks.push(("The replica that was started again, peak memory", peak(other)?));
+    }
     peaks.into_iter().for_each(|(name, peak)| figures.at_most(name, peak, limit, "MiB"));
     figures.note("API server, peak memory", measure::memory(fleet.plane.apiserver.pid()?, "VmHWM")?, "MiB");
     figures.note("etcd's database", usage::stored(&fleet.plane).await?, "MiB");
@@ -198,6 +201,12 @@ impl Fleet {
         let policy = self.plane.get("NodePlacement", &changing()).await?;
         let current = policy["status"]["observedGeneration"] == policy["metadata"]["generation"];
         Ok(policy["status"]["compliant"].as_u64().filter(|_| current).unwrap_or(0) as usize)
+    }
+
+    /// Whether some cluster has answered, and its report is yet to be stored.
+    async fn has_receipts(&self) -> Result<bool> {
+        let leases = self.plane.list("Lease", "berth-system").await?;
+        Ok(leases.iter().any(|lease| lease["metadata"]["annotations"]["berth.dev/receipts"].is_string()))
     }
 
     async fn confirmed(&self) -> Result<()> {
@@ -271,9 +280,19 @@ impl Fleet {
         }
         self.confirmed().await?;
         let confirmed = began.elapsed();
+        while self.has_receipts().await? {
+            ensure!(began.elapsed() < FLEET_TIMEOUT, "the reports are still not stored");
+            if times.len() < samples {
+                times.push(self.select_one().await?);
+            }
+            sleep(Duration::from_millis(500)).await;
+        }
+        let stored = began.elapsed();
+        self.confirmed().await?;
         phase.end(&self.plane, figures).await?;
         figures.at_most("Policy change until at every agent", delivered.as_secs_f64(), 2.0, "s");
         figures.at_most("Policy change until its status has every answer", confirmed.as_secs_f64(), 4.0, "s");
+        figures.note("Policy change until every report is stored", stored.as_secs_f64(), "s");
         figures.note("Clusters newly selected while the reports came", times.len() as f64, "");
         figures.note("Their label until at the agent, median", measure::percentile(&mut times, 50), "ms");
         figures.at_most("Their label until at the agent, slowest", measure::percentile(&mut times, 100), 2000.0, "ms");

@@ -1,6 +1,6 @@
 //! The phases in which a hub replica is killed.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Result, bail, ensure};
 use berth_crds::{berth::ClusterReport, condition, ocm::ManagedCluster};
@@ -33,6 +33,9 @@ impl Fleet {
     /// For a fleet that one replica cannot hold. Returns the former leader, which runs again and has its agents back.
     pub(super) async fn restart_leader(&mut self, mut other: Server, figures: &mut Figures) -> Result<Server> {
         let swap = |hub: &mut Server| {
+            hub.kill();
+            // The other replica has then seen the Lease's last version first, and so is the first to take it.
+            std::thread::sleep(Duration::from_secs(3));
             hub.start()?;
             std::mem::swap(hub, &mut other);
             Ok(())
@@ -76,10 +79,7 @@ impl Fleet {
             self.hub.wait_ready().await?;
             let connected = self.delivered((0..self.clusters).step_by(nth)).await? - killed;
             self.available().await?;
-            let recorded = killed.elapsed();
-            phase.end(&self.plane, figures).await?;
-            // A replica that does not lead yet could not have tainted anything.
-            leads(&self.hub).await?;
+            // A replica counts another's reports as live for some seconds after its death.
             wait_for("every report to name a hub that runs", FLEET_TIMEOUT, async || {
                 let listed = reports.list(&ListParams::default()).await?;
                 let links = listed.iter().map(|report| &report.spec.link);
@@ -88,6 +88,10 @@ impl Fleet {
                 Ok(())
             })
             .await?;
+            let recorded = killed.elapsed();
+            phase.end(&self.plane, figures).await?;
+            // A replica that does not lead yet could not have tainted anything.
+            leads(&self.hub).await?;
             self.confirmed().await?;
             anyhow::Ok([connected, recorded].map(|time| time.as_secs_f64()))
         };

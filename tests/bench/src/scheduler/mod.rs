@@ -13,9 +13,9 @@ use anyhow::{Context, Result, ensure};
 use berth_crds::{
     berth::FootprintSpec,
     key::ObjectKey,
-    ocm::{Placement, PlacementDecision},
+    ocm::{ClusterDecision, Placement, PlacementDecision, PlacementDecisionStatus},
 };
-use berth_scheduler::Scheduler;
+use berth_scheduler::{Action, Scheduler};
 use jiff::Timestamp;
 use serde_json::{from_value, json};
 
@@ -68,8 +68,9 @@ fn measure(size: usize, feature: Feature, options: &Options, baseline: f64, figu
         figures.note("cold start", hub.spent.as_secs_f64(), "s");
     }
     figures.note("cold start, edits", hub.edits as f64, "");
-    // The slots that the first decisions hold are given back.
+    // The slots that the first decisions hold are given back. Clearing them away belongs to no later change.
     hub.now += Duration::from_hours(1);
+    hub.stored.keys().for_each(|key| hub.scheduler.retry(key));
     hub.settle()?;
 
     let mut means = Vec::new();
@@ -122,8 +123,8 @@ impl Digest {
 struct Stored {
     placement: Placement,
     desired: Desired,
-    /// Without their entries, which would outweigh the scheduler's own memory.
-    decisions: HashMap<Arc<str>, (PlacementDecision, Digest)>,
+    /// Their entries are kept as numbers, or they would outweigh the scheduler's own memory.
+    decisions: HashMap<Arc<str>, (PlacementDecision, Vec<u32>)>,
     listed: Digest,
     expected: Digest,
     /// The clusters of the slice that was written last. For `Desired::Best` there is no other.
@@ -242,21 +243,34 @@ impl Hub {
             let stored = self.stored.get_mut(&key).context("a run of an unknown Placement")?;
             for edit in run.waves.iter().flatten() {
                 self.edits += 1;
-                let (before, listed) = stored.decisions.remove(&edit.name).unzip();
-                let after = timed(spent, || {
-                    let after = run.apply(edit, before);
-                    match &after {
-                        Some(decision) => scheduler.put_decision(decision),
-                        None => scheduler.remove_decision(&key.sibling(edit.name.clone())),
-                    }
-                    after
+                let (mut before, listed) = stored.decisions.remove(&edit.name).unzip();
+                if let Some((decision, numbers)) = before.as_mut().zip(listed.as_ref())
+                    && !matches!(edit.actions[..], [Action::List(_), ..])
+                {
+                    let entry = |&number| ClusterDecision {
+                        cluster_name: Cluster::name(number as usize),
+                        ..Default::default()
+                    };
+                    decision.status = Some(PlacementDecisionStatus { decisions: numbers.iter().map(entry).collect() });
+                }
+                // The hub makes a request for each action, and its watch brings every version.
+                let after = edit.actions.iter().fold(before, |before, action| {
+                    timed(spent, || {
+                        let after = run.apply_action(&edit.name, action, before);
+                        match &after {
+                            Some(decision) => scheduler.put_decision(decision),
+                            None => scheduler.remove_decision(&key.sibling(edit.name.clone())),
+                        }
+                        after
+                    })
                 });
                 let names = after.iter().flat_map(|decision| decision.clusters());
                 stored.last = names.map(Cluster::number_of).collect::<Result<_>>()?;
-                let digest = Digest::of(stored.last.iter().copied());
-                stored.listed.exchange(listed.unwrap_or_default(), digest);
+                let old = Digest::of(listed.iter().flatten().map(|&number| number as usize));
+                stored.listed.exchange(old, Digest::of(stored.last.iter().copied()));
+                let numbers = stored.last.iter().map(|&number| number as u32).collect();
                 let trimmed = after.map(|decision| PlacementDecision { status: None, ..decision });
-                stored.decisions.extend(trimmed.map(|decision| (edit.name.clone(), (decision, digest))));
+                stored.decisions.extend(trimmed.map(|decision| (edit.name.clone(), (decision, numbers))));
             }
             timed(spent, || {
                 if run.apply_status(&mut stored.placement) {
