@@ -41,6 +41,8 @@ const PRUNE_DELAY: Duration = Duration::from_secs(10);
 const RELAY_DELAY: Duration = Duration::from_secs(5);
 /// How long reports wait for a list, for writes or for NodePools, so that work in progress does not show as a fault.
 const REPORT_DELAY: Duration = Duration::from_secs(10);
+/// How long an evaluation of everything waits for a moment when no pod is being labelled, so that it can report at once.
+const QUIET_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Context {
     /// Writes only while this replica leads.
@@ -120,7 +122,8 @@ impl<'a> Labeller<'a> {
     async fn run(mut self) {
         let mut deadline = None;
         loop {
-            let wake_at = if self.backlog == Backlog::Nothing { deadline } else { Some(self.throttle.not_before()) };
+            let ready_at = self.throttle.not_before();
+            let wake_at = if self.backlog == Backlog::Nothing { self.when_due(deadline) } else { Some(ready_at) };
             tokio::select! {
                 effect = self.cache.next() => {
                     if effect == Effect::FellBehind {
@@ -136,20 +139,31 @@ impl<'a> Labeller<'a> {
                 }
                 Some(()) = OptionFuture::from(wake_at.map(sleep_until)) => {}
             }
-            if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            if self.when_due(deadline).is_some_and(|due| due <= Instant::now()) {
                 self.backlog = Backlog::Everything;
             }
-            if self.backlog == Backlog::Nothing || Instant::now() < self.throttle.not_before() {
+            if self.backlog == Backlog::Nothing || Instant::now() < ready_at {
                 continue;
             }
             deadline = match (std::mem::take(&mut self.backlog), self.basis.take()) {
                 (Backlog::Pods(pods), Some(basis)) => {
                     let due = self.reconcile_pods(&pods, basis).await;
-                    deadline.into_iter().chain([due]).min()
+                    let due = deadline.map_or(due, |deadline| deadline.min(due));
+                    if due <= Instant::now() && self.is_quiet() { self.reconcile().await } else { Some(due) }
                 }
                 _ => self.reconcile().await,
             };
         }
+    }
+
+    fn is_quiet(&self) -> bool {
+        self.backlog == Backlog::Nothing && !self.writer.is_waiting()
+    }
+
+    /// When to evaluate everything, given the `deadline` for that.
+    fn when_due(&self, deadline: Option<Instant>) -> Option<Instant> {
+        let patience = if self.basis.is_none() || self.is_quiet() { Duration::ZERO } else { QUIET_WAIT };
+        Some(self.throttle.not_before().max(deadline? + patience))
     }
 
     /// Returns when everything must be evaluated, to bring the reports up to date or to repeat an edit.

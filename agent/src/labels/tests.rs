@@ -71,3 +71,16 @@ async fn in_a_large_cluster_a_new_pod_is_labelled_at_once_and_counted_later() {
     assert_eq!(checked(), Some(PODS + 2));
     assert!(!cluster.channels.label_reports.borrow()[0].compliant);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_of_new_pods_neither_holds_the_report_back_nor_shows_as_a_fault() {
+    let cluster = labelling_pods_by_team();
+    let report = || cluster.channels.label_reports.borrow().first().map(|report| (report.compliant, report.checked));
+    eventually("a report", || report() == Some((true, 1))).await;
+    for number in 0..200 {
+        cluster.server().put("pods", json!({"metadata": {"namespace": "a", "name": format!("p{number}")}}));
+        tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+        let (is_compliant, checked) = report().unwrap();
+        assert!(is_compliant && checked + 10 > number, "{checked} of {number}");
+    }
+}
