@@ -65,7 +65,7 @@ serviceMonitor:
 
 # Enough for 500 nodes and 20,000 pods; see docs/performance.md.
 resources:
-  requests: {cpu: 50m, memory: 80Mi}
+  requests: {cpu: 50m, memory: 64Mi}
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []

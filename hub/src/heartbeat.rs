@@ -1,6 +1,6 @@
 //! Renews this replica's own Lease. That one Lease shows that all the streams which the replica serves are alive.
 //!
-//! It also carries their receipts.
+//! It also carries their receipts, and names those that have only just arrived.
 
 use std::{
     collections::BTreeMap,
@@ -19,7 +19,7 @@ use serde_json::json;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use crate::{
-    fleet::{Affected, Fleet, HEARTBEAT, RECEIPTS_ANNOTATION, REPLICA_LABEL},
+    fleet::{ARRIVALS_ANNOTATION, Affected, Fleet, HEARTBEAT, RECEIPTS_ANNOTATION, REPLICA_LABEL},
     write,
 };
 
@@ -46,7 +46,9 @@ pub async fn run(leases: Api<Lease>, replica: String, fleet: Arc<Fleet>) -> anyh
 
 /// Also deletes the Lease of one replica that is long gone.
 async fn renew(leases: &Api<Lease>, replica: &str, fleet: &Fleet) -> kube::Result<()> {
-    let annotations = BTreeMap::from_iter(fleet.receipts.annotation().map(|text| (RECEIPTS_ANNOTATION, text)));
+    let arrivals = fleet.read().arrivals.annotation();
+    let annotations = [(RECEIPTS_ANNOTATION, fleet.receipts.annotation()), (ARRIVALS_ANNOTATION, arrivals)];
+    let annotations = BTreeMap::from_iter(annotations.into_iter().filter_map(|(key, text)| Some((key, text?))));
     let lease = json!({
         "apiVersion": "coordination.k8s.io/v1",
         "kind": "Lease",

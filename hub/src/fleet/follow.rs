@@ -20,7 +20,8 @@ use kube::{
 use serde::de::DeserializeOwned;
 
 use super::{
-    Affected, AgentWork, Fleet, Index, Policy, PolicyKey, REPLICA_LABEL, REVISION_LABEL, pin, policy_resource,
+    ARRIVALS_ANNOTATION, Affected, AgentWork, Fleet, Index, Policy, PolicyKey, REPLICA_LABEL, REVISION_LABEL, pin,
+    policy_resource,
     receipts::{RECEIPTS_ANNOTATION, Receipts},
 };
 use crate::options::{Controller, Options};
@@ -159,8 +160,9 @@ fn put_replica(index: &mut Index, key: ObjectKey, lease: Option<PartialObjectMet
     let was_current = index.is_current(now);
     // A replica may have been silent for long enough to count as dead, and be back with this very heartbeat.
     let one_had_lapsed = index.liveness.refresh(now);
-    let receipts = lease.as_ref().and_then(|lease| lease.metadata.annotations.as_ref()?.get(RECEIPTS_ANNOTATION));
-    let by_receipts = index.put_receipts(key.name.to_string(), receipts.map(|text| Receipts::read(text)));
+    let annotation = |key| lease.as_ref()?.metadata.annotations.as_ref()?.get(key).map(String::as_str);
+    let by_receipts = index.put_receipts(key.name.to_string(), annotation(RECEIPTS_ANNOTATION).map(Receipts::read));
+    let by_arrivals = index.put_arrivals(key.name.to_string(), annotation(ARRIVALS_ANNOTATION));
     match lease {
         Some(_) if index.freshness.is_source_fresh(REPLICA_LEASES) => {
             index.liveness.record_heartbeat(key.name.to_string(), now)
@@ -174,6 +176,8 @@ fn put_replica(index: &mut Index, key: ObjectKey, lease: Option<PartialObjectMet
     } else if have_replicas_changed {
         // A hosting cluster's stream may have ended with its replica.
         Affected::Clusters(index.all_guests())
+    } else if by_receipts == Affected::NoChange {
+        by_arrivals
     } else {
         by_receipts
     }

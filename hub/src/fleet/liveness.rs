@@ -68,6 +68,10 @@ impl ReplicaLiveness {
         self.heard.get(replica).is_some_and(|heard| now.duration_since(*heard) < HEARTBEAT_TIMEOUT)
     }
 
+    pub fn is_live_peer(&self, replica: &str, now: Instant) -> bool {
+        replica != self.own && self.is_alive(replica, now)
+    }
+
     /// Since when this replica has seen its own heartbeats on the watch. Without them, another's silence means nothing.
     pub fn healthy_since(&self, now: Instant) -> Option<Instant> {
         self.healthy_since.filter(|_| self.is_alive(&self.own, now))

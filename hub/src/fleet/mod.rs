@@ -23,7 +23,8 @@ pub use follow::follow;
 #[cfg(test)]
 pub use index::tests as fixtures;
 pub use index::{
-    Affected, Entry, FootprintSpecs, Index, KnownPause, PauseId, Report, Restrictions, Suspension, Withheld, wait_for,
+    ARRIVALS_ANNOTATION, Affected, Entry, FootprintSpecs, Index, KnownPause, PauseId, Report, Restrictions, Suspension,
+    Withheld, wait_for,
 };
 pub use liveness::{HEARTBEAT, REPLICA_LABEL};
 pub use pin::Pin;

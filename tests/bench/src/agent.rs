@@ -61,7 +61,8 @@ async fn measure(nodes: usize, workloads: usize, figures: &mut Figures) -> Resul
             policy.mode == "Evict" && policy.checked == pods && policy.counts.get("Misplaced") == Some(&misplaced)
         })
     };
-    member.place("apps", "Evict", json!({"namespaces": {"selector": {"matchLabels": {"tenant": "true"}}}})).await?;
+    let target = json!({"namespaces": {"selector": {"matchLabels": {"tenant": "true"}}}});
+    member.place("apps", "Evict", target.clone()).await?;
     let peak = start(member, "Evict policy", placed, figures).await?;
     figures.at_most("Evict policy, peak", peak, 40.0, "MiB");
 
@@ -79,6 +80,16 @@ async fn measure(nodes: usize, workloads: usize, figures: &mut Figures) -> Resul
     let peak = start(member, "All three", all, figures).await?;
     figures.at_most("All three, peak", peak, 40.0, "MiB");
     figures.note("  of which mapped files", member.memory("RssFile")?, "MiB");
+
+    let (began, cpu) = (Instant::now(), measure::cpu(member.agent.pid()?)?);
+    tokio::time::sleep(SETTLE).await;
+    let load = (measure::cpu(member.agent.pid()?)? - cpu).div_duration_f64(began.elapsed());
+    figures.note("Trying every refused move in turn, share of a core", load * 100.0, "%");
+    // That load would count as the pods' below.
+    member.place("apps", "Enforce", target).await?;
+    member
+        .wait("the mode Enforce", |report| of_kind(report, "NodePlacement").all(|policy| policy.mode == "Enforce"))
+        .await?;
 
     // The second workload is where it belongs, and the first is not.
     let healthy = churn(member, 1, nodes, 300).await?;

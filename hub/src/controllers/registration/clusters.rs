@@ -82,7 +82,7 @@ impl Clusters {
                 self.outages.insert(uid, Outage { since: old.since, lost, is_tainted });
             }
             // It has a stream whose report is not stored yet. The timers go on, in case that stream ends before it is.
-            if failure.is_none() && index.arrivals.contains(name) {
+            if failure.is_none() && index.is_arriving(name, now) {
                 return (cluster, Connectivity::Lost(Duration::ZERO), Duration::ZERO);
             }
             (cluster, failure.map_or(Connectivity::Lost(age(lost)), Connectivity::Failing), age(old.since))
@@ -98,7 +98,7 @@ impl Clusters {
         let mut plan = Plan { mass_loss: many_lost_for(self.grace), tainted, ..Plan::default() };
         // While many reports wait to be stored, the delay is the hub's fault. That raises no alarm, but it restarts the
         // timers as a mass loss does.
-        if plan.mass_loss || hold_back && !index.arrivals.is_empty() {
+        if plan.mass_loss || hold_back && index.has_arrivals(now) {
             plan.due = Some(HEARTBEAT);
             // Agents return one by one, and the last of them must not be overdue once most are back.
             self.outages.values_mut().filter(|outage| outage.lost.is_some()).for_each(|outage| outage.since = now);

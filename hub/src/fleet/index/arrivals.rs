@@ -1,11 +1,35 @@
-//! Counts this replica's streams whose ClusterReport has yet to be written, so that their clusters do not count as lost.
+//! The streams whose ClusterReport has yet to be written. Their clusters do not count as lost.
+//!
+//! When a large fleet reconnects, those writes take minutes. So each replica names its own on its Lease, for the leader.
 
 use std::{
     collections::HashMap,
     sync::{Mutex, MutexGuard, PoisonError},
+    time::Instant,
 };
 
-/// It has its own lock, so that a stream never needs to write to the index.
+use super::state::{Affected, Index, put};
+use crate::fleet::cluster_hash::{self, ClusterHash, ClusterHashSet};
+
+pub const ARRIVALS_ANNOTATION: &str = "berth.dev/arrivals";
+/// These take 43 KiB, which the receipts leave free.
+const MAX_NAMED: usize = 4000;
+/// Stands for more than that.
+const MANY: &str = "many";
+
+/// What another replica's Lease says.
+#[derive(PartialEq)]
+pub enum Published {
+    These(ClusterHashSet),
+    /// Any cluster may be among them.
+    Many,
+}
+
+fn hash(cluster: &str) -> ClusterHash {
+    cluster_hash::of_name(cluster, "")
+}
+
+/// This replica's. It has its own lock, so that a stream never needs to write to the index.
 #[derive(Default)]
 pub struct Arrivals(Mutex<HashMap<String, usize>>);
 
@@ -26,11 +50,66 @@ impl Arrivals {
         }
     }
 
-    pub fn contains(&self, cluster: &str) -> bool {
-        self.streams().contains_key(cluster)
+    /// `None` if there is none.
+    pub fn annotation(&self) -> Option<String> {
+        let streams = self.streams();
+        match streams.len() {
+            0 => None,
+            1..=MAX_NAMED => Some(cluster_hash::write(&streams.keys().map(|cluster| hash(cluster)).collect())),
+            _ => Some(MANY.into()),
+        }
+    }
+}
+
+impl Index {
+    pub fn put_arrivals(&mut self, replica: String, annotation: Option<&str>) -> Affected {
+        let published = annotation
+            .map(|text| if text == MANY { Published::Many } else { Published::These(cluster_hash::read(text)) });
+        let has_changed = self.published_arrivals.get(&replica) != published.as_ref();
+        put(&mut self.published_arrivals, replica, published);
+        if has_changed { Affected::CONTROLLERS_ONLY } else { Affected::NoChange }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.streams().is_empty()
+    fn arrivals_elsewhere(&self, now: Instant) -> impl Iterator<Item = &Published> {
+        let live = self.published_arrivals.iter().filter(move |(replica, _)| self.liveness.is_live_peer(replica, now));
+        live.map(|(_, published)| published)
+    }
+
+    /// Whether some replica has a stream of this cluster, or may have, which no report shows yet.
+    pub fn is_arriving(&self, cluster: &str, now: Instant) -> bool {
+        self.arrivals.streams().contains_key(cluster)
+            || self.arrivals_elsewhere(now).any(|published| match published {
+                Published::These(clusters) => clusters.contains(&hash(cluster)),
+                Published::Many => true,
+            })
+    }
+
+    pub fn has_arrivals(&self, now: Instant) -> bool {
+        !self.arrivals.streams().is_empty() || self.arrivals_elsewhere(now).next().is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn another_replicas_arrivals_count_while_it_lives_and_names_them() {
+        let (now, mut index, theirs) = (Instant::now(), Index::new("own".into()), Arrivals::default());
+        index.liveness.record_heartbeat("other".into(), now);
+        let mut publish = |at| {
+            let _ = index.put_arrivals("other".into(), theirs.annotation().as_deref());
+            (["0", "lost"].map(|cluster| index.is_arriving(cluster, at)), index.has_arrivals(at))
+        };
+        assert_eq!(publish(now), ([false, false], false));
+        (0..MAX_NAMED).for_each(|number| theirs.begin(&number.to_string()));
+        assert_eq!(publish(now), ([true, false], true));
+        theirs.begin("one more");
+        assert_eq!(publish(now), ([true, true], true));
+        assert_eq!(publish(now + Duration::from_secs(15)), ([false, false], false));
+        theirs.end("0");
+        assert_eq!(publish(now), ([false, false], true));
     }
 }

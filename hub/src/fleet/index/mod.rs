@@ -22,6 +22,7 @@ mod state;
 pub mod tests;
 mod withhold;
 
+pub use arrivals::ARRIVALS_ANNOTATION;
 pub use entries::Entry;
 pub use footprints::FootprintSpecs;
 pub use known::KnownPause;

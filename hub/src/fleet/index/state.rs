@@ -23,7 +23,7 @@ use jiff::Timestamp;
 use kube::api::ObjectMeta;
 
 use super::{
-    arrivals::Arrivals,
+    arrivals::{Arrivals, Published},
     known::{KnownPause, KnownPreview},
 };
 use crate::fleet::{
@@ -43,6 +43,8 @@ pub struct Index {
     pub freshness: Freshness,
     pub liveness: ReplicaLiveness,
     pub arrivals: Arrivals,
+    /// By replica.
+    pub(super) published_arrivals: HashMap<String, Published>,
     pub clusters: HashMap<String, ManagedCluster>,
     pub pins: HashMap<String, Pin>,
     /// They are boxed, since up to half of the table is empty.
@@ -205,6 +207,7 @@ impl Index {
             freshness: Freshness::default(),
             liveness: ReplicaLiveness::new(replica),
             arrivals: Arrivals::default(),
+            published_arrivals: HashMap::new(),
             clusters: HashMap::new(),
             pins: HashMap::new(),
             reports: HashMap::new(),

@@ -296,7 +296,12 @@ impl Fleet {
         self.confirmed().await?;
         phase.end(&self.plane, figures).await?;
         figures.at_most("Policy change until at every agent", delivered.as_secs_f64(), self.scaled(2.0), "s");
-        figures.at_most("Policy change until its status has every answer", confirmed.as_secs_f64(), self.scaled(4.0), "s");
+        figures.at_most(
+            "Policy change until its status has every answer",
+            confirmed.as_secs_f64(),
+            self.scaled(4.0),
+            "s",
+        );
         figures.note("Policy change until every report is stored", stored.as_secs_f64(), "s");
         figures.note("Clusters newly selected while the reports came", times.len() as f64, "");
         figures.note("Their label until at the agent, median", measure::percentile(&mut times, 50), "ms");

@@ -101,7 +101,7 @@ impl Fleet {
         };
         figures.at_most("Kill until every agent has its snapshot", connected, 60.0, "s");
         figures.at_most("Kill until the hub has every cluster's report again", recorded, 60.0, "s");
-        figures.note("Clusters that went Unknown", unknown.len() as f64, "");
+        figures.at_most("Clusters that went Unknown", unknown.len() as f64, 0.0, "");
         figures.at_most("Clusters that were tainted", tainted.len() as f64, 0.0, "");
         Ok(())
     }
