@@ -48,6 +48,11 @@ const FORGET_BACKOFF: SignedDuration = SignedDuration::from_mins(5);
 /// The requests to the API server that an evaluation has led to.
 type PendingOp = BoxFuture<'static, Outcome>;
 
+/// The same for all ReplicaSets of a Deployment, whose pods wait for each other. Other owners may share it too.
+fn without_revision(owner: &ObjectKey) -> ObjectKey {
+    owner.sibling(owner.name.rsplit_once('-').map_or(&*owner.name, |(parent, _)| parent))
+}
+
 pub struct Engine {
     mover: Mover,
     events: Events,
@@ -67,7 +72,7 @@ pub struct Engine {
     reports_expire_at: Option<Instant>,
     /// When time alone may let a pod move, as the last evaluation saw it.
     recheck_at: Option<Timestamp>,
-    /// See [`berth_rules::Evaluation::owners_to_move`].
+    /// See [`berth_rules::Evaluation::owners_to_move`]. Each is [`without_revision`].
     owners_to_move: BTreeSet<ObjectKey>,
 
     /// The moves seen so far, so that a record which vanishes with its Assignment can be restored.
@@ -132,7 +137,7 @@ impl Engine {
         let owns = |record: &Move| {
             workload.is_some_and(|key| *key.namespace == record.namespace && *key.name == record.owner.name)
         };
-        workload.is_some_and(|key| self.owners_to_move.contains(key))
+        workload.is_some_and(|key| self.owners_to_move.contains(&without_revision(key)))
             || assignments.moves().any(|record| record.phase == MovePhase::Moving || owns(record))
     }
 
@@ -273,7 +278,7 @@ impl Engine {
             finding.message = redact(&finding.message);
         }
         self.recheck_at = evaluation.recheck_at;
-        self.owners_to_move = evaluation.owners_to_move;
+        self.owners_to_move = evaluation.owners_to_move.iter().map(without_revision).collect();
         self.events.record_refusals(&evaluation.reports, view);
         for report in &mut evaluation.reports {
             report.moved = ledger::moved(assignments.iter().flat_map(|held| &held.records.completed), report);

@@ -79,6 +79,8 @@ fn since(start: &mut Option<Instant>, holds: bool) -> Option<Instant> {
 struct Basis {
     policies: Vec<Policy>,
     pruned: BTreeSet<String>,
+    /// Whether some kind had not been listed.
+    is_listing: bool,
 }
 
 /// Lasts for one term of leadership.
@@ -96,7 +98,7 @@ struct Labeller<'a> {
     /// The deleted policies whose pruning waits for consent. They stay in the ownership.
     unpruned: BTreeMap<String, String>,
     backlog: Backlog,
-    /// What the last evaluation of everything went by, if it read every kind, could write, and published its reports.
+    /// What the last evaluation of everything went by, if it could write and published its reports.
     basis: Option<Basis>,
     throttle: Throttle,
 }
@@ -171,9 +173,9 @@ impl<'a> Labeller<'a> {
     async fn reconcile_pods(&mut self, pods: &BTreeSet<Target>, basis: Basis) -> Instant {
         let (started, snapshot) = (Instant::now(), self.cache.snapshot());
         let reports_due = started + routine_delay(snapshot.count(Kind::POD));
-        let (Basis { policies, pruned }, limits) = (&basis, &self.context.limits);
+        let (Basis { policies, pruned, is_listing }, limits) = (&basis, &self.context.limits);
         let mut batch = self.writer.begin(snapshot);
-        self.busy_since.take_if(|_| !self.writer.is_waiting());
+        self.busy_since.take_if(|_| !is_listing && !self.writer.is_waiting());
         EvalInput { snapshot, policies, limits, pruned, write_errors: &BTreeMap::new(), max_findings: 0 }
             .edits_of_pods(pods, |edit| self.writer.offer(&mut batch, edit));
         self.throttle.record(started);
@@ -239,7 +241,7 @@ impl<'a> Labeller<'a> {
                 Err(_) => is_stored = false,
             }
         }
-        self.basis = (is_stored && is_reported && !is_listing).then_some(Basis { policies: assigned.policies, pruned });
+        self.basis = (is_stored && is_reported).then_some(Basis { policies: assigned.policies, pruned, is_listing });
         let retry_at = (!is_stored).then(|| Instant::now() + OWNERSHIP_RETRY);
         let ahead = [prune_at, relay_at, report_at].into_iter().flatten().filter(|at| *at > began);
         ahead.chain(retry_at).chain(self.writer.due()).min()

@@ -162,7 +162,7 @@ fn put_replica(index: &mut Index, key: ObjectKey, lease: Option<PartialObjectMet
     let one_had_lapsed = index.liveness.refresh(now);
     let annotation = |key| lease.as_ref()?.metadata.annotations.as_ref()?.get(key).map(String::as_str);
     let by_receipts = index.put_receipts(key.name.to_string(), annotation(RECEIPTS_ANNOTATION).map(Receipts::read));
-    let by_arrivals = index.put_arrivals(key.name.to_string(), annotation(ARRIVALS_ANNOTATION));
+    let by_arrivals = index.put_arrivals(&key.name, annotation(ARRIVALS_ANNOTATION), now);
     match lease {
         Some(_) if index.freshness.is_source_fresh(REPLICA_LEASES) => {
             index.liveness.record_heartbeat(key.name.to_string(), now)

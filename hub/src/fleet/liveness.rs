@@ -68,8 +68,8 @@ impl ReplicaLiveness {
         self.heard.get(replica).is_some_and(|heard| now.duration_since(*heard) < HEARTBEAT_TIMEOUT)
     }
 
-    pub fn is_live_peer(&self, replica: &str, now: Instant) -> bool {
-        replica != self.own && self.is_alive(replica, now)
+    pub fn is_own(&self, replica: &str) -> bool {
+        replica == self.own
     }
 
     /// Since when this replica has seen its own heartbeats on the watch. Without them, another's silence means nothing.

@@ -260,6 +260,11 @@ impl CapacityIndex {
         self.forgotten_at.is_some_and(|then| !reservation.is_live(then))
     }
 
+    /// Whether the clock has gone back, so that forgotten reservations may be live again.
+    pub fn has_forgotten_too_much(&self, now: Timestamp) -> bool {
+        self.forgotten_at.is_some_and(|then| now < then)
+    }
+
     pub fn forget_expired(&mut self, now: Timestamp) {
         self.forgotten_at = Some(now);
         if self.first_expiry.is_none_or(|first| now < first) {

@@ -181,6 +181,10 @@ impl DecisionIndex {
         self.slices(self.owner(decision)?).get(&position(&decision.name))
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &ObjectKey> {
+        self.owners.keys()
+    }
+
     pub fn owner(&self, decision: &ObjectKey) -> Option<&ObjectKey> {
         self.owners.get(decision)
     }

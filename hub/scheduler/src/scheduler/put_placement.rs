@@ -165,7 +165,7 @@ impl Scheduler {
     }
 
     /// Starts counting the reservations that the stored version of a decision records.
-    fn add_written_reservations(&mut self, decision: &ObjectKey) {
+    pub(super) fn add_written_reservations(&mut self, decision: &ObjectKey) {
         let (Some(owner), Some(slice)) = (self.decisions.owner(decision), self.decisions.slice(decision)) else {
             return;
         };

@@ -27,7 +27,14 @@ impl Scheduler {
     /// Their pending CEL work shares `budget` steps. One whose work does not fit gets no new reservation until it has
     /// finished in its own runs, because waiting for it would let one tenant stall the others.
     pub(super) fn reserve_for_older(&mut self, placement: &ObjectKey, now: Timestamp, budget: u64) {
+        let must_recall = self.capacity.has_forgotten_too_much(now);
         self.capacity.forget_expired(now);
+        if must_recall {
+            for decision in Vec::from_iter(self.decisions.keys().cloned()) {
+                self.add_written_reservations(&decision);
+            }
+            self.enqueue_capacity_watchers();
+        }
         if self.demand(placement, now).reservations.is_empty() {
             return;
         }

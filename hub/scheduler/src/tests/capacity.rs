@@ -97,6 +97,19 @@ fn placements_that_take_every_cluster_share_a_new_slot_by_age_and_count_what_the
 }
 
 #[test]
+fn a_hold_counts_again_once_a_clock_that_was_ahead_is_corrected() {
+    let mut world = hosting(&[("a", 1)]);
+    request(&mut world, "first", "hcp", 2);
+    assert_eq!(world.selected("first"), "a");
+    world.wait(3600);
+    world.scheduler.retry(&key("first"));
+    world.settle();
+    world.wait(-3590);
+    request(&mut world, "second", "hcp", 1);
+    assert_eq!(picks(&mut world, &["first", "second"]), ["a", ""]);
+}
+
+#[test]
 fn only_a_placement_that_waits_for_capacity_has_the_condition() {
     let mut world = hosting(&[("a", 1)]);
     let has_condition =

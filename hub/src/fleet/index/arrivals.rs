@@ -5,10 +5,10 @@
 use std::{
     collections::HashMap,
     sync::{Mutex, MutexGuard, PoisonError},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
-use super::state::{Affected, Index, put};
+use super::state::{Affected, Index};
 use crate::fleet::cluster_hash::{self, ClusterHash, ClusterHashSet};
 
 pub const ARRIVALS_ANNOTATION: &str = "berth.dev/arrivals";
@@ -16,6 +16,8 @@ pub const ARRIVALS_ANNOTATION: &str = "berth.dev/arrivals";
 const MAX_NAMED: usize = 4000;
 /// Stands for more than that.
 const MANY: &str = "many";
+/// How long a heartbeat's arrivals count. The reports that end them come through another watch, which may be behind.
+const VALID_FOR: Duration = Duration::from_secs(15);
 
 /// What another replica's Lease says.
 #[derive(PartialEq)]
@@ -62,17 +64,17 @@ impl Arrivals {
 }
 
 impl Index {
-    pub fn put_arrivals(&mut self, replica: String, annotation: Option<&str>) -> Affected {
-        let published = annotation
-            .map(|text| if text == MANY { Published::Many } else { Published::These(cluster_hash::read(text)) });
-        let has_changed = self.published_arrivals.get(&replica) != published.as_ref();
-        put(&mut self.published_arrivals, replica, published);
-        if has_changed { Affected::CONTROLLERS_ONLY } else { Affected::NoChange }
+    pub fn put_arrivals(&mut self, replica: &str, annotation: Option<&str>, now: Instant) -> Affected {
+        self.published_arrivals.retain(|(until, _)| now < *until);
+        let Some(text) = annotation.filter(|_| !self.liveness.is_own(replica)) else { return Affected::NoChange };
+        let new = if text == MANY { Published::Many } else { Published::These(cluster_hash::read(text)) };
+        self.published_arrivals.retain(|(_, known)| *known != new);
+        self.published_arrivals.push((now + VALID_FOR, new));
+        Affected::CONTROLLERS_ONLY
     }
 
     fn arrivals_elsewhere(&self, now: Instant) -> impl Iterator<Item = &Published> {
-        let live = self.published_arrivals.iter().filter(move |(replica, _)| self.liveness.is_live_peer(replica, now));
-        live.map(|(_, published)| published)
+        self.published_arrivals.iter().filter(move |(until, _)| now < *until).map(|(_, published)| published)
     }
 
     /// Whether some replica has a stream of this cluster, or may have, which no report shows yet.
@@ -91,25 +93,24 @@ impl Index {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     #[test]
-    fn another_replicas_arrivals_count_while_it_lives_and_names_them() {
+    fn another_replicas_arrivals_count_for_some_seconds_after_it_has_last_named_them() {
         let (now, mut index, theirs) = (Instant::now(), Index::new("own".into()), Arrivals::default());
-        index.liveness.record_heartbeat("other".into(), now);
-        let mut publish = |at| {
-            let _ = index.put_arrivals("other".into(), theirs.annotation().as_deref());
+        let mut publish = |second| {
+            let at = now + Duration::from_secs(second);
+            let _ = index.put_arrivals("other", theirs.annotation().as_deref(), at);
             (["0", "lost"].map(|cluster| index.is_arriving(cluster, at)), index.has_arrivals(at))
         };
-        assert_eq!(publish(now), ([false, false], false));
+        assert_eq!(publish(0), ([false, false], false));
         (0..MAX_NAMED).for_each(|number| theirs.begin(&number.to_string()));
-        assert_eq!(publish(now), ([true, false], true));
+        assert_eq!(publish(4), ([true, false], true));
         theirs.begin("one more");
-        assert_eq!(publish(now), ([true, true], true));
-        assert_eq!(publish(now + Duration::from_secs(15)), ([false, false], false));
+        assert_eq!(publish(8), ([true, true], true));
         theirs.end("0");
-        assert_eq!(publish(now), ([false, false], true));
+        assert_eq!(publish(22), ([true, true], true));
+        assert_eq!(publish(23), ([false, false], true));
+        assert!(!index.has_arrivals(now + Duration::from_secs(23) + VALID_FOR));
     }
 }

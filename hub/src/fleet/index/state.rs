@@ -43,8 +43,8 @@ pub struct Index {
     pub freshness: Freshness,
     pub liveness: ReplicaLiveness,
     pub arrivals: Arrivals,
-    /// By replica.
-    pub(super) published_arrivals: HashMap<String, Published>,
+    /// Those of the other replicas, each with the time until which it counts.
+    pub(super) published_arrivals: Vec<(Instant, Published)>,
     pub clusters: HashMap<String, ManagedCluster>,
     pub pins: HashMap<String, Pin>,
     /// They are boxed, since up to half of the table is empty.
@@ -207,7 +207,7 @@ impl Index {
             freshness: Freshness::default(),
             liveness: ReplicaLiveness::new(replica),
             arrivals: Arrivals::default(),
-            published_arrivals: HashMap::new(),
+            published_arrivals: Vec::new(),
             clusters: HashMap::new(),
             pins: HashMap::new(),
             reports: HashMap::new(),
