@@ -4,6 +4,7 @@
 //! `follow` applies the cache's changes to the [`Index`]. [`Fleet`] holds the index, and wakes only the streams of the
 //! clusters that a change affects.
 
+mod arrivals;
 mod broadcast;
 mod capacity_sync;
 pub mod cluster_hash;
@@ -18,13 +19,13 @@ mod resync;
 mod shared;
 mod work;
 
+pub use arrivals::ARRIVALS_ANNOTATION;
 pub use capacity_sync::{CapacityChange, CapacitySync};
 pub use follow::follow;
 #[cfg(test)]
 pub use index::tests as fixtures;
 pub use index::{
-    ARRIVALS_ANNOTATION, Affected, Entry, FootprintSpecs, Index, KnownPause, PauseId, Report, Restrictions, Suspension,
-    Withheld, wait_for,
+    Affected, Entry, FootprintSpecs, Index, KnownPause, PauseId, Report, Restrictions, Suspension, Withheld, wait_for,
 };
 pub use liveness::{HEARTBEAT, REPLICA_LABEL};
 pub use pin::Pin;

@@ -22,7 +22,6 @@ mod state;
 pub mod tests;
 mod withhold;
 
-pub use arrivals::ARRIVALS_ANNOTATION;
 pub use entries::Entry;
 pub use footprints::FootprintSpecs;
 pub use known::KnownPause;

@@ -22,11 +22,9 @@ use berth_scheduler::Eligibility;
 use jiff::Timestamp;
 use kube::api::ObjectMeta;
 
-use super::{
-    arrivals::{Arrivals, Published},
-    known::{KnownPause, KnownPreview},
-};
+use super::known::{KnownPause, KnownPreview};
 use crate::fleet::{
+    arrivals::{Arrivals, Published},
     freshness::Freshness,
     liveness::ReplicaLiveness,
     pin::Pin,
