@@ -38,7 +38,7 @@ impl Fleet {
         // A write for each cluster would go on after the last confirmation.
         sleep(Duration::from_secs(5)).await;
         let usage = phase.end(&self.plane, figures).await?;
-        figures.at_most("Pause until at every agent", delivered.as_secs_f64(), self.scaled(2.0), "s");
+        figures.at_most("Pause until at every agent", delivered.as_secs_f64(), 2.0, "s");
         figures.note("Pause until its status has every confirmation", confirmed.as_secs_f64(), "s");
         figures.at_most("Pause, writes other than of Leases", usage.writes, 50.0, "");
         self.plane.delete("Pause", "all").await?;
@@ -66,7 +66,7 @@ impl Fleet {
         .await?;
         phase.end(&self.plane, figures).await?;
         figures.at_most("Clusters that have the edit itself", reached as f64, self.selected as f64 / 5.0, "");
-        figures.at_most("Stricter edit until no agent may evict", stopped.as_secs_f64(), self.scaled(2.0), "s");
+        figures.at_most("Stricter edit until no agent may evict", stopped.as_secs_f64(), 2.0, "s");
         Ok(())
     }
 

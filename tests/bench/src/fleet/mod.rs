@@ -164,11 +164,6 @@ async fn leads(hub: &Server) -> Result<()> {
 }
 
 impl Fleet {
-    /// The target for this fleet, of work for each cluster that may take these `seconds` for up to 10,000.
-    fn scaled(&self, seconds: f64) -> f64 {
-        seconds * (self.clusters as f64 / 10_000.0).max(1.0)
-    }
-
     fn catch_up(&mut self) {
         while let Ok(delivery) = self.deliveries.try_recv() {
             self.streams += usize::from(delivery.snapshot);
@@ -295,13 +290,8 @@ impl Fleet {
         let stored = began.elapsed();
         self.confirmed().await?;
         phase.end(&self.plane, figures).await?;
-        figures.at_most("Policy change until at every agent", delivered.as_secs_f64(), self.scaled(2.0), "s");
-        figures.at_most(
-            "Policy change until its status has every answer",
-            confirmed.as_secs_f64(),
-            self.scaled(4.0),
-            "s",
-        );
+        figures.at_most("Policy change until at every agent", delivered.as_secs_f64(), 2.0, "s");
+        figures.at_most("Policy change until its status has every answer", confirmed.as_secs_f64(), 4.0, "s");
         figures.note("Policy change until every report is stored", stored.as_secs_f64(), "s");
         figures.note("Clusters newly selected while the reports came", times.len() as f64, "");
         figures.note("Their label until at the agent, median", measure::percentile(&mut times, 50), "ms");

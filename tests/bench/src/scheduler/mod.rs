@@ -61,11 +61,9 @@ fn measure(size: usize, feature: Feature, options: &Options, baseline: f64, figu
     let mut hub = Hub { scheduler, now, removal_delay, ..Default::default() };
     hub.start(&clusters, placements, feature)?;
     hub.check(&clusters)?;
+    figures.at_most("cold start", hub.spent.as_secs_f64(), 8.0, "s");
     if feature == Feature::Nothing {
-        figures.at_most("cold start", hub.spent.as_secs_f64(), 8.0, "s");
         figures.note("resident memory", memory(std::process::id(), "VmRSS")? - baseline, "MiB");
-    } else {
-        figures.note("cold start", hub.spent.as_secs_f64(), "s");
     }
     figures.note("cold start, edits", hub.edits as f64, "");
     // The slots that the first decisions hold are given back. Clearing them away belongs to no later change.
