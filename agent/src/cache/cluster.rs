@@ -138,7 +138,7 @@ impl ClusterCache {
         }
     }
 
-    /// That of a change from or to this object, as the view has it now.
+    /// The impact of a change to this object, judged by the version that the view has now.
     fn impact_of(&self, watch: &Watch, key @ ObjectKey { namespace, name }: &ObjectKey) -> Impact {
         let ViewData { cluster, policies, is_fresh, .. } = &*self.view.read();
         match watch {

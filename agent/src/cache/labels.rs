@@ -34,7 +34,7 @@ pub enum Effect {
     NewVersion(Target),
     /// This pod has come, gone or changed, which affects no other target.
     Pod(Target),
-    /// An owner of pods has. Its selector can only hold back their labels.
+    /// A ReplicaSet, a Job or the like has come, gone or changed. Its selector can only hold back its pods' labels.
     Controller,
     Changed,
     /// A watch has missed changes, so the evaluation's edits and reports may be wrong.

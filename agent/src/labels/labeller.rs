@@ -76,6 +76,7 @@ fn since(start: &mut Option<Instant>, holds: bool) -> Option<Instant> {
     *start
 }
 
+/// The inputs of the last evaluation of everything, by which single pods are decided until the next.
 struct Basis {
     policies: Vec<Policy>,
     pruned: BTreeSet<String>,

@@ -10,9 +10,9 @@ use std::{
 use super::cluster_hash::{self, ClusterHash, ClusterHashSet};
 
 pub const ARRIVALS_ANNOTATION: &str = "berth.dev/arrivals";
-/// These take 43 KiB, which the receipts leave free.
+/// The most clusters that the annotation names. They take 43 KiB, which the receipts leave free.
 pub(super) const MAX_NAMED: usize = 4000;
-/// Stands for more than that.
+/// The annotation's value when there are more.
 const MANY: &str = "many";
 
 /// What another replica's Lease says.

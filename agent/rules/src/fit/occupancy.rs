@@ -161,8 +161,7 @@ impl<'a> Occupancy<'a> {
         if let Some(relocated) = self.relocated.get(&*pod.uid) {
             return Some(*relocated);
         }
-        let stored = self.cluster.pods.get(pod.namespace.as_str()).and_then(|pods| pods.get(&pod.name));
-        let stored = stored.map_or(pod, Box::as_ref);
+        let stored = self.cluster.pod(&pod.namespace, &pod.name).unwrap_or(pod);
         Some((stored, self.cluster.node_of(stored)?))
     }
 

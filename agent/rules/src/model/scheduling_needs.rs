@@ -2,7 +2,6 @@
 //! holds whether it needs a RuntimeClass or a kubelet feature, which only some nodes may have.
 
 use std::collections::BTreeSet;
-
 use std::hash::{Hash, Hasher};
 
 use berth_crds::selector::Selector;

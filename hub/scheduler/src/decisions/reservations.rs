@@ -38,7 +38,6 @@ impl<'a> LiveReservations<'a> {
         current.retain(|slice| !slice.reservations.is_empty());
         current.sort_by_cached_key(|slice| slice.position());
         let mut written: Vec<_> = current.into_iter().flat_map(|slice| slice.reservations.iter()).collect();
-        written.retain(|reservation| reservation.is_live(state.now));
         // Of several for one cluster, the map keeps the last: the new one, or else the one that lasts longest.
         written.sort_by_key(|reservation| reservation.until);
         let live = written.into_iter().chain(new).filter(|reservation| reservation.is_live(state.now));
