@@ -1,6 +1,7 @@
 //! A valid Footprint, and how reservations are measured against it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use berth_crds::berth::{FootprintReport, FootprintSpec};
 use berth_crds::key::ObjectKey;
@@ -15,9 +16,9 @@ pub struct Footprint {
     uid: String,
     generation: i64,
     replicas: u32,
-    topology_key: String,
+    topology_key: Arc<str>,
     /// What each replica requests, in thousandths. No amount is 0.
-    requests: BTreeMap<String, u64>,
+    requests: Arc<BTreeMap<String, u64>>,
     hold_for: SignedDuration,
 }
 
@@ -25,13 +26,14 @@ impl Footprint {
     pub fn new(key: &ObjectKey, uid: &str, generation: i64, spec: FootprintSpec) -> Result<Self, String> {
         let hold_for = spec.hold_for().map_err(|error| format!("holdFor: {error}"))?;
         let amounts = spec.amounts().into_iter();
+        let requests = amounts.map(|(name, milli)| (name.into(), milli.try_into().unwrap_or(u64::MAX))).collect();
         Ok(Self {
             key: key.clone(),
             uid: uid.into(),
             generation,
             replicas: spec.replicas.max(1),
-            requests: amounts.map(|(name, milli)| (name.into(), milli.try_into().unwrap_or(u64::MAX))).collect(),
-            topology_key: spec.topology_key,
+            requests: Arc::new(requests),
+            topology_key: spec.topology_key.into(),
             hold_for: hold_for.try_into().unwrap_or(SignedDuration::MAX),
         })
     }
@@ -45,11 +47,11 @@ impl Footprint {
     }
 
     /// The reservation for selecting `cluster` now. It ends on a whole second.
-    pub(super) fn reserve(&self, cluster: &str, now: Timestamp) -> Reservation {
+    pub(super) fn reserve(&self, cluster: &Arc<str>, now: Timestamp) -> Reservation {
         let until = now.checked_add(self.hold_for).ok().and_then(round_up_to_second);
         Reservation {
-            cluster: cluster.into(),
-            footprint: self.key.name.to_string(),
+            cluster: cluster.clone(),
+            footprint: self.key.name.clone(),
             until: until.unwrap_or(Timestamp::MAX),
             replicas: self.replicas,
             topology_key: self.topology_key.clone(),

@@ -3,7 +3,6 @@
 //! A reservation is stored as soon as a run makes it. It stays until it expires or a PlacementDecision shows it, even
 //! if its write fails, because a write that seems to fail may still have been applied.
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock};
 
 use berth_crds::berth::{FOOTPRINT_ANNOTATION, FootprintReport};
@@ -14,7 +13,7 @@ use jiff::Timestamp;
 use super::footprint::Footprint;
 use crate::index::{ClusterId, ClusterIds, Fleet, Reservation};
 use crate::spec::Misconfiguration;
-use crate::util::earlier;
+use crate::util::{FastMap, earlier};
 
 /// How the scheduler knows of a reservation.
 #[derive(Clone, PartialEq)]
@@ -104,19 +103,19 @@ pub enum FootprintSync {
 #[derive(Default)]
 pub struct CapacityIndex {
     pub sync_state: FootprintSync,
-    footprints: HashMap<ObjectKey, Result<Footprint, String>>,
+    footprints: FastMap<ObjectKey, Result<Footprint, String>>,
     /// For each valid Footprint.
-    counted: HashMap<ObjectKey, Counted>,
+    counted: FastMap<ObjectKey, Counted>,
     /// By cluster name.
-    reports: HashMap<String, Vec<FootprintReport>>,
-    /// By cluster name.
-    reservations: HashMap<String, Vec<StoredReservation>>,
+    reports: FastMap<Arc<str>, Vec<FootprintReport>>,
+    /// By cluster name. In each list, the reservations of one Placement are adjacent.
+    reservations: FastMap<Arc<str>, Vec<StoredReservation>>,
     /// No reservation expires before this.
     first_expiry: Option<Timestamp>,
     /// The time of the last [`Self::forget_expired`]. A decision may record a reservation for long after its end.
     forgotten_at: Option<Timestamp>,
     /// The clusters whose free slots may have changed. The scheduler drains this to queue the Placements concerned.
-    pub changed: Vec<String>,
+    pub changed: Vec<Arc<str>>,
 }
 
 impl CapacityIndex {
@@ -208,35 +207,46 @@ impl CapacityIndex {
     ) -> ClusterCapacity<'_> {
         let report = self.reports_of(cluster).iter().find(|report| footprint.is_subject_of(report));
         let mut next_expiry = None;
-        let mut slots_by_placement = BTreeMap::<&ObjectKey, u32>::new();
+        let mut taken = Vec::new();
         for stored in self.reservations.get(cluster).into_iter().flatten() {
             if stored.reservation.is_live(now) && (stored.is_verified || is_bound(&stored.placement.namespace)) {
-                // One Placement's reservation can be known from several sources, and counts only once.
-                let slots = slots_by_placement.entry(&stored.placement).or_default();
-                *slots = footprint.slots_taken_by(&stored.reservation).max(*slots);
+                taken.push((&stored.placement, footprint.slots_taken_by(&stored.reservation)));
                 next_expiry = earlier(next_expiry, Some(stored.reservation.until));
             }
         }
-        let reserved_by_self = slots_by_placement.remove(placement).unwrap_or(0);
-        let reserved_by_others = slots_by_placement.into_values().fold(0, u32::saturating_add);
-        ClusterCapacity { report, reserved_by_others, reserved_by_self, next_expiry }
+        let mut capacity = ClusterCapacity { report, next_expiry, ..Default::default() };
+        // One Placement's reservation can be known from several sources, and counts only once.
+        for sources in taken.chunk_by(|left, right| left.0 == right.0) {
+            let slots = sources.iter().map(|(_, slots)| *slots).max().unwrap_or(0);
+            if sources[0].0 == placement {
+                capacity.reserved_by_self = slots;
+            } else {
+                capacity.reserved_by_others = capacity.reserved_by_others.saturating_add(slots);
+            }
+        }
+        capacity
     }
 
     /// Stores a reservation, in place of any that the Placement has from the same source in the same cluster.
     pub fn reserve(&mut self, placement: &ObjectKey, source: Source, reservation: Reservation, is_verified: bool) {
-        self.release(placement, &source, &reservation.cluster);
         self.changed.push(reservation.cluster.clone());
         self.first_expiry = earlier(self.first_expiry, Some(reservation.until));
         let in_cluster = self.reservations.entry(reservation.cluster.clone()).or_default();
-        in_cluster.push(StoredReservation { placement: placement.clone(), source, reservation, is_verified });
+        let first = in_cluster.iter().position(|stored| stored.placement == *placement).unwrap_or(in_cluster.len());
+        let mut own = in_cluster[first..].iter().take_while(|stored| stored.placement == *placement);
+        let replaced = own.position(|stored| stored.source == source);
+        let stored = StoredReservation { placement: placement.clone(), source, reservation, is_verified };
+        match replaced {
+            Some(offset) => in_cluster[first + offset] = stored,
+            None => in_cluster.insert(first, stored),
+        }
     }
 
     pub fn release(&mut self, placement: &ObjectKey, source: &Source, cluster: &str) {
         let Some(in_cluster) = self.reservations.get_mut(cluster) else { return };
-        let count_before = in_cluster.len();
-        in_cluster.retain(|stored| stored.placement != *placement || stored.source != *source);
-        if in_cluster.len() < count_before {
-            self.changed.push(cluster.into());
+        let is_released = |stored: &StoredReservation| stored.source == *source && stored.placement == *placement;
+        if let Some(position) = in_cluster.iter().position(is_released) {
+            self.changed.push(in_cluster.remove(position).reservation.cluster);
         }
         if in_cluster.is_empty() {
             self.reservations.remove(cluster);

@@ -1,23 +1,23 @@
 //! Records each reservation in the slice that lists its cluster.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
 use super::layout::DesiredSlice;
 use crate::cycle_state::CycleState;
 use crate::index::{ClusterId, Fleet, Reservation};
-use crate::score::Selection;
+use crate::util::FastMap;
 
-/// A reservation for each newly selected cluster, if the Placement has a Footprint.
-pub fn new_reservations(state: &CycleState, selection: &Selection) -> Vec<Reservation> {
+/// A reservation for each of these newly selected clusters, if the Placement has a Footprint.
+pub fn new_reservations(state: &CycleState, added: impl Iterator<Item = ClusterId>) -> Vec<Reservation> {
     let Some(capacity) = state.capacity_view() else { return Vec::new() };
-    selection.selected.not_in(state.slices.listed()).map(|id| capacity.new_reservation(id)).collect()
+    added.map(|id| capacity.new_reservation(id)).collect()
 }
 
 /// One Placement's reservations that have not expired, both written and new.
 pub struct LiveReservations<'a> {
-    by_cluster: BTreeMap<&'a str, &'a Reservation>,
+    by_cluster: FastMap<&'a str, &'a Reservation>,
     fleet: &'a Fleet,
     now: Timestamp,
 }

@@ -247,7 +247,6 @@ impl DecisionIndex {
                 fleet.add_decision(id);
             }
         }
-        slices.last_added_to.reserve(slices.assumed.count());
         for id in previous {
             fleet.drop_decision(id);
         }

@@ -3,6 +3,7 @@
 //! The API calls a reservation a *hold*, as in `holdFor` and `berth.dev/holds`. In this crate, only the brake holds.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use berth_crds::ocm::PlacementDecision;
 use jiff::Timestamp;
@@ -19,14 +20,14 @@ pub const HOLDS_ANNOTATION: &str = "berth.dev/holds";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Reservation {
-    pub cluster: String,
+    pub cluster: Arc<str>,
     /// The Footprint's name, in the namespace of the PlacementDecision.
-    pub footprint: String,
+    pub footprint: Arc<str>,
     pub until: Timestamp,
     pub replicas: u32,
-    pub topology_key: String,
+    pub topology_key: Arc<str>,
     /// What each replica requests, in thousandths.
-    pub milli_requests: BTreeMap<String, u64>,
+    pub milli_requests: Arc<BTreeMap<String, u64>>,
 }
 
 impl Reservation {
@@ -35,7 +36,14 @@ impl Reservation {
     /// While a cluster moves between two decisions of a Placement, both record its reservation.
     pub fn read(decision: &PlacementDecision) -> Vec<Self> {
         let text = annotation(&decision.metadata, HOLDS_ANNOTATION);
-        text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+        let mut all: Vec<Self> = text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+        // They are mostly for one Footprint, and its requests take far more memory than the rest.
+        if let [first, others @ ..] = &mut all[..] {
+            for other in others.iter_mut().filter(|other| other.milli_requests == first.milli_requests) {
+                other.milli_requests = first.milli_requests.clone();
+            }
+        }
+        all
     }
 
     pub fn is_live(&self, now: Timestamp) -> bool {

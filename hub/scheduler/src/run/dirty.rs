@@ -116,5 +116,5 @@ fn lists_what_it_reserves(slice: &Slice, fleet: &Fleet, now: Timestamp) -> bool 
     // Both lists are in name order, so each search goes on where the last has ended.
     let mut names = slice.clusters.iter().map(|&id| &**fleet.name(id));
     let mut live = slice.reservations.iter().filter(|reservation| reservation.is_live(now));
-    live.all(|reservation| names.any(|name| name == reservation.cluster))
+    live.all(|reservation| names.any(|name| name == &*reservation.cluster))
 }

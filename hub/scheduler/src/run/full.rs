@@ -35,7 +35,7 @@ pub fn run<'a>(
     let can_label = names::label_value(&placement.key.name).is_ok();
     let slices = if can_label { layout::arrange(&placement.key, &groups, decisions, fleet) } else { Vec::new() };
     let (scores, scores_due_at) = EntryScores::choose(state, &selection, &slices);
-    let reservations = new_reservations(state, &selection);
+    let reservations = new_reservations(state, selection.selected.not_in(state.slices.listed()));
     let waves = edit::waves(&slices, scores, &LiveReservations::new(state, &slices, &reservations), fleet);
 
     // Report the outcome.

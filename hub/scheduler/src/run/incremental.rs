@@ -4,7 +4,7 @@
 //! depends on that cluster alone, so the cost need not grow with the size of the selection. The result is exactly that of
 //! a full run. Anything else, such as creating or deleting a slice or holding removals, is left to a full run.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::dirty::{DirtyClusters, incremental_rules};
 use super::regroup::{self, Destination};
@@ -13,10 +13,10 @@ use crate::brake::{self, RemovalDebounce};
 use crate::capacity::WithoutCapacity;
 use crate::cycle_state::CycleState;
 use crate::decisions::layout::slices_for;
-use crate::decisions::{DesiredSlice, EntryScores, LiveReservations, edit};
+use crate::decisions::{DesiredSlice, EntryScores, LiveReservations, edit, new_reservations};
 use crate::explain::{changes, event, status};
 use crate::filter::taint::{TaintResult, Tolerations};
-use crate::index::{ClusterId, ClusterIds, Reservation};
+use crate::index::{ClusterId, ClusterIds};
 use crate::score::Selection;
 use crate::spec::Rules;
 use crate::util::earlier;
@@ -51,7 +51,7 @@ pub fn run<'a>(
     moves.retain(|&(id, group)| group != slices.group_of(id));
     moves.sort_by_key(|&(id, _)| fleet.name(id));
     let (changed_slices, groups) = arrange(state, &moves)?;
-    let reservations = reservations_for(state, &dirty, &selection);
+    let reservations = new_reservations(state, newly_selected(state, &dirty, &selection));
     let live = LiveReservations::new(state, &changed_slices, &reservations);
     let waves = edit::waves(&changed_slices, EntryScores::Omitted, &live, fleet);
 
@@ -71,10 +71,10 @@ pub fn run<'a>(
     Some(Outcome { run, selection, added, reservations, dirty })
 }
 
-/// The reservations that an incremental run would make now. Returns `None` if it takes a full run to tell.
-pub fn demand(state: &CycleState, dirty: &DirtyClusters) -> Option<Vec<Reservation>> {
+/// The clusters that an incremental run would newly select now. Returns `None` if it takes a full run to tell.
+pub fn demand(state: &CycleState, dirty: &DirtyClusters) -> Option<ClusterIds> {
     let selection = reselect(state, usable_rules(state, dirty)?, dirty, Previous::default());
-    Some(reservations_for(state, dirty, &selection))
+    Some(newly_selected(state, dirty, &selection).collect())
 }
 
 /// The Placement's rules, if only its dirty clusters can have changed.
@@ -84,10 +84,8 @@ fn usable_rules<'a>(state: &CycleState<'a>, dirty: &DirtyClusters) -> Option<&'a
 }
 
 /// Every cluster that is selected and not listed is dirty.
-fn reservations_for(state: &CycleState, dirty: &DirtyClusters, selection: &Selection) -> Vec<Reservation> {
-    let Some(capacity) = state.capacity_view() else { return Vec::new() };
-    let is_new = |id: &&ClusterId| selection.selected.contains(**id) && !state.slices.listed().contains(**id);
-    BTreeSet::from_iter(dirty.ids.iter().filter(is_new)).into_iter().map(|&id| capacity.new_reservation(id)).collect()
+fn newly_selected(state: &CycleState, dirty: &DirtyClusters, selection: &Selection) -> impl Iterator<Item = ClusterId> {
+    dirty.ids.iter().copied().filter(|&id| selection.selected.contains(id) && !state.slices.listed().contains(id))
 }
 
 /// Filters each dirty cluster again.

@@ -35,12 +35,12 @@ impl Scheduler {
     }
 
     fn enqueue_footprint_users(&mut self, is_affected: impl Fn(&ObjectKey) -> bool) {
-        for (key, stored) in &mut self.placements {
-            if stored.info.footprint().is_some_and(&is_affected) {
-                stored.has_all_slots = false;
-                stored.last_run.iter_mut().for_each(|last_run| last_run.dirty = None);
-                self.queue.add_now(key);
-            }
+        let users = self.placements.iter().filter(|(_, stored)| stored.info.footprint().is_some_and(&is_affected));
+        for key in Vec::from_iter(users.map(|(key, _)| key.clone())) {
+            self.cancel_provisional(&key);
+            self.last_run_mut(&key).into_iter().for_each(|last_run| last_run.dirty = None);
+            self.queue.add_now(&key);
         }
+        self.enqueue_capacity_watchers();
     }
 }

@@ -51,6 +51,13 @@ impl Scheduler {
 
     /// Updates the sets and every Placement after the fleet has stored a new version of the cluster.
     fn cluster_changed(&mut self, id: ClusterId, old: Option<&Cluster>, mut cel_update: Option<ClusterUpdate>) {
+        if self.fleet.cluster(id).is_none() {
+            // Its id may go to another cluster.
+            let holders = self.placements.iter().filter(|(_, stored)| stored.provisional.contains(id));
+            for placement in Vec::from_iter(holders.map(|(key, _)| key.clone())) {
+                self.cancel_provisional(&placement);
+            }
+        }
         let change = ClusterChange::new(id, old, self.fleet.cluster(id));
         if old.is_some() != self.fleet.cluster(id).is_some() {
             self.capacity.set_counted(self.fleet.name(id), id, old.is_none());

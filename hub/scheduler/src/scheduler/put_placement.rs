@@ -61,13 +61,8 @@ impl Scheduler {
         self.cancel_provisional(&key);
         self.enqueue_capacity_watchers();
         self.cel_reads_changed |= info.cel_reads().is_some();
-        let mut stored = PlacementState {
-            info,
-            last_run: None,
-            debounce: Default::default(),
-            provisional: Vec::new(),
-            has_all_slots: false,
-        };
+        let mut stored =
+            PlacementState { info, last_run: None, debounce: Default::default(), provisional: Default::default() };
         if let Some(old) = self.placements.remove(&key) {
             self.cel_reads_changed |= old.info.cel_reads().is_some();
             if old.info.uid == stored.info.uid {

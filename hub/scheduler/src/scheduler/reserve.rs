@@ -9,14 +9,31 @@ use jiff::Timestamp;
 use super::state::Scheduler;
 use crate::capacity::Source;
 use crate::decisions::new_reservations;
-use crate::index::Reservation;
-use crate::run::incremental;
+use crate::index::{ClusterId, ClusterIds};
+use crate::run::{DirtyClusters, incremental};
 use crate::score;
+use crate::util::earlier;
+
+/// The slots that are reserved for a Placement's next run.
+#[derive(Default)]
+pub(super) struct Provisional {
+    clusters: ClusterIds,
+    /// When the first of the reservations expires.
+    until: Option<Timestamp>,
+    /// Whether those are all the slots that it needs.
+    is_complete: bool,
+}
+
+impl Provisional {
+    pub fn contains(&self, id: ClusterId) -> bool {
+        self.clusters.contains(id)
+    }
+}
 
 /// What a run of a Placement would reserve now.
 #[derive(Default)]
 struct Demand {
-    reservations: Vec<Reservation>,
+    clusters: ClusterIds,
     /// Whether the Placement would then have all the clusters that it asks for.
     is_satisfied: bool,
 }
@@ -35,11 +52,18 @@ impl Scheduler {
             }
             self.enqueue_capacity_watchers();
         }
-        if self.demand(placement, now).reservations.is_empty() {
+        // The cheaper question goes first. Without dirty clusters, the demand costs as much as the run itself.
+        let takes_none = || self.demand(placement, now).clusters.is_empty();
+        let is_incremental = self.dirty(placement).is_some();
+        if is_incremental && takes_none() {
+            return;
+        }
+        let older_and_due = self.older_and_due(placement, now);
+        if older_and_due.is_empty() || (!is_incremental && takes_none()) {
             return;
         }
         let mut steps_left = budget;
-        for older in self.older_and_due(placement, now) {
+        for older in older_and_due {
             // Work that has already outgrown the budget would otherwise be charged to every younger Placement.
             let already_spent = self.last_run_mut(&older).map_or(0, |last_run| last_run.matches.unfinished_steps());
             let steps = steps_left.min(budget.saturating_sub(already_spent));
@@ -55,7 +79,8 @@ impl Scheduler {
     fn older_and_due(&self, placement: &ObjectKey, now: Timestamp) -> Vec<ObjectKey> {
         let seniority = |key: &ObjectKey| (self.placements[key].info.created, key.name.clone(), key.namespace.clone());
         let needs_slots = |key: &ObjectKey| {
-            self.placements.get(key).is_some_and(|stored| stored.info.footprint().is_some() && !stored.has_all_slots)
+            let stored = self.placements.get(key);
+            stored.is_some_and(|stored| stored.info.footprint().is_some() && !stored.provisional.is_complete)
         };
         let own_seniority = seniority(placement);
         let due = self.queue.iter().take_while(|(time, _)| *time <= now).map(|(_, key)| key);
@@ -64,31 +89,54 @@ impl Scheduler {
         older
     }
 
+    /// Changes only what differs from the last time, since each younger Placement that runs first comes by here.
     fn reserve_provisionally(&mut self, placement: &ObjectKey, now: Timestamp) {
-        let Demand { reservations, is_satisfied } = self.demand(placement, now);
-        let clusters = reservations.iter().map(|reservation| &reservation.cluster);
-        let is_renewal = self.placements.get(placement).is_some_and(|stored| clusters.eq(&stored.provisional));
-        self.cancel_provisional(placement);
+        let until = self.placements.get(placement).and_then(|stored| stored.provisional.until);
+        if until.is_some_and(|until| until <= now) {
+            self.cancel_provisional(placement);
+        }
+        let Demand { clusters, is_satisfied } = self.demand(placement, now);
+        let Some(state) = self.cycle_state(placement, now) else { return };
+        let reserved = &self.placements[placement].provisional.clusters;
+        let reservations = new_reservations(&state, clusters.not_in(reserved));
+
         let Some(stored) = self.placements.get_mut(placement) else { return };
-        stored.has_all_slots = is_satisfied && !reservations.is_empty();
+        let provisional = &mut stored.provisional;
+        for id in provisional.clusters.not_in(&clusters) {
+            self.capacity.release(placement, &Source::Provisional, self.fleet.name(id));
+        }
+        provisional.is_complete = is_satisfied && !clusters.is_empty();
+        provisional.clusters = clusters;
         for reservation in reservations {
-            stored.provisional.push(reservation.cluster.clone());
+            provisional.until = earlier(provisional.until, Some(reservation.until));
             self.capacity.reserve(placement, Source::Provisional, reservation, true);
         }
-        if !is_renewal {
-            self.enqueue_capacity_watchers();
+        self.enqueue_capacity_watchers();
+    }
+
+    /// Releases the Placement's provisional reservations.
+    pub(super) fn cancel_provisional(&mut self, placement: &ObjectKey) {
+        let Some(stored) = self.placements.get_mut(placement) else { return };
+        for id in std::mem::take(&mut stored.provisional).clusters.iter() {
+            self.capacity.release(placement, &Source::Provisional, self.fleet.name(id));
         }
+    }
+
+    fn dirty(&self, placement: &ObjectKey) -> Option<&DirtyClusters> {
+        self.placements.get(placement)?.last_run.as_ref()?.dirty.as_ref()
     }
 
     fn demand(&self, placement: &ObjectKey, now: Timestamp) -> Demand {
         let Some(state) = self.cycle_state(placement, now) else { return Demand::default() };
         let Ok(rules) = state.rules() else { return Demand::default() };
-        let dirty = self.placements.get(placement).and_then(|stored| stored.last_run.as_ref()?.dirty.as_ref());
-        if let Some(reservations) = dirty.and_then(|dirty| incremental::demand(&state, dirty)) {
+        if let Some(clusters) = self.dirty(placement).and_then(|dirty| incremental::demand(&state, dirty)) {
             // It takes every cluster that it can get.
-            return Demand { reservations, is_satisfied: false };
+            return Demand { clusters, is_satisfied: false };
         }
-        let selection = score::select(&state);
-        Demand { reservations: new_reservations(&state, &selection), is_satisfied: selection.is_full(rules) }
+        let selection = score::select_with_reserved(&state, &self.placements[placement].provisional.clusters);
+        let is_satisfied = selection.is_full(rules);
+        let mut clusters = selection.selected;
+        clusters.remove_all(state.slices.listed());
+        Demand { clusters, is_satisfied }
     }
 }

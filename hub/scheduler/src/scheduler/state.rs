@@ -8,9 +8,10 @@ use berth_crds::key::ObjectKey;
 use jiff::Timestamp;
 
 use super::last_run::LastRun;
+use super::reserve::Provisional;
 use super::work_queue::WorkQueue;
 use crate::brake::RemovalDebounce;
-use crate::capacity::{CapacityIndex, Source};
+use crate::capacity::CapacityIndex;
 use crate::cycle_state::CycleState;
 use crate::index::{CelInputCache, DecisionIndex, Fleet, Sets};
 use crate::spec::PlacementInfo;
@@ -47,10 +48,7 @@ pub(super) struct PlacementState {
     /// Absent until the first run, and after a change to the spec or the sets. The Placement is then queued.
     pub last_run: Option<LastRun>,
     pub debounce: RemovalDebounce,
-    /// The clusters in which a slot is provisionally reserved for its next run.
-    pub provisional: Vec<String>,
-    /// Whether those are all the slots that it needs.
-    pub has_all_slots: bool,
+    pub provisional: Provisional,
 }
 
 impl Scheduler {
@@ -122,10 +120,12 @@ impl Scheduler {
 
     /// Queues each Placement that could newly select a cluster whose capacity has changed.
     pub(super) fn enqueue_capacity_watchers(&mut self) {
-        let changed: Vec<_> = self.capacity.changed.drain(..).filter_map(|name| self.fleet.find(&name)).collect();
-        if changed.is_empty() {
+        let mut changed = std::mem::take(&mut self.capacity.changed);
+        if changed.is_empty() || self.capacity_watchers.is_empty() {
             return;
         }
+        changed.dedup();
+        let changed: Vec<_> = changed.iter().filter_map(|name| self.fleet.find(name)).collect();
         for key in &self.capacity_watchers {
             let Some(last_run) = self.placements.get_mut(key).and_then(|stored| stored.last_run.as_mut()) else {
                 continue;
@@ -140,15 +140,6 @@ impl Scheduler {
                     }
                 }
             }
-        }
-    }
-
-    /// Releases the Placement's provisional reservations.
-    pub(super) fn cancel_provisional(&mut self, placement: &ObjectKey) {
-        let Some(stored) = self.placements.get_mut(placement) else { return };
-        stored.has_all_slots = false;
-        for cluster in std::mem::take(&mut stored.provisional) {
-            self.capacity.release(placement, &Source::Provisional, &cluster);
         }
     }
 }

@@ -9,6 +9,6 @@ pub mod spread;
 mod table;
 
 pub use ranking::Ranking;
-pub use select::{select, select_for_explanation};
+pub use select::{select, select_for_explanation, select_with_reserved};
 pub use selection::Selection;
 pub use table::{REBALANCE_AFTER, ScoreTable};

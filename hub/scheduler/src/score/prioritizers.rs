@@ -75,25 +75,27 @@ impl Scale {
         rules: &Rules,
         fleet: &Fleet,
     ) -> impl Iterator<Item = i64> {
+        rules.prioritizers.iter().map(move |(prioritizer, _)| self.score(prioritizer, id, inputs, fleet))
+    }
+
+    /// It is inlined, so that a loop over the clusters looks at the prioritizer only once.
+    #[inline(always)]
+    pub fn score(&self, prioritizer: &Prioritizer, id: ClusterId, inputs: ScoreInputs, fleet: &Fleet) -> i64 {
         let ScoreInputs { is_selected, decision_count, spread } = inputs;
-        rules.prioritizers.iter().map(
-            #[inline(always)]
-            move |(prioritizer, _)| match prioritizer {
-                Prioritizer::Steady => 100 * i64::from(is_selected),
-                Prioritizer::Spread => spread,
-                Prioritizer::Balance => balance(decision_count, self.max_decision_count.max(decision_count)),
-                Prioritizer::Allocatable(resource) => {
-                    let amount = fleet.allocatable(id, *resource);
-                    match (amount, self.extremes[*resource as usize]) {
-                        (Some(amount), Some(Extremes { min, max })) => allocatable(amount, min.value, max.value),
-                        _ => 0,
-                    }
+        match prioritizer {
+            Prioritizer::Steady => 100 * i64::from(is_selected),
+            Prioritizer::Spread => spread,
+            Prioritizer::Balance => balance(decision_count, self.max_decision_count.max(decision_count)),
+            Prioritizer::Allocatable(resource) => {
+                match (fleet.allocatable(id, *resource), self.extremes[*resource as usize]) {
+                    (Some(amount), Some(Extremes { min, max })) => allocatable(amount, min.value, max.value),
+                    _ => 0,
                 }
-                Prioritizer::AddOn(score) => {
-                    fleet.scores(id, &score.resource_name).map_or(0, |scores| scores.value(&score.score_name, self.now))
-                }
-            },
-        )
+            }
+            Prioritizer::AddOn(score) => {
+                fleet.scores(id, &score.resource_name).map_or(0, |scores| scores.value(&score.score_name, self.now))
+            }
+        }
     }
 
     /// Whether the scale is the same with and without this cluster among the candidates.

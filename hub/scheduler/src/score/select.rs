@@ -21,8 +21,15 @@ const MAX_PASSES: usize = 16;
 
 /// The selection, with the scores that its clusters have once it is written.
 pub fn select<'a>(state: &CycleState<'a>) -> Selection<'a> {
+    select_with_reserved(state, &ClusterIds::default())
+}
+
+/// Like [`select`], where the clusters in which a slot is `reserved` for the Placement count as already selected.
+pub fn select_with_reserved<'a>(state: &CycleState<'a>, reserved: &ClusterIds) -> Selection<'a> {
     let Ok(rules) = state.rules() else { return keep_previous(state) };
-    let mut passes = passes(state, rules);
+    let mut already_selected = state.slices.listed().clone();
+    already_selected.add_all(reserved);
+    let mut passes = passes(state, rules, already_selected);
     let last = passes.pop().expect("there is always a pass");
     if last.table.is_none() || last.selected == last.already_selected {
         return last;
@@ -38,7 +45,7 @@ pub fn select<'a>(state: &CycleState<'a>) -> Selection<'a> {
 /// The same selection, with the scores of the first pass that reached it. Those show why the clusters were chosen.
 pub fn select_for_explanation<'a>(state: &CycleState<'a>) -> Selection<'a> {
     let Ok(rules) = state.rules() else { return keep_previous(state) };
-    let mut passes = passes(state, rules);
+    let mut passes = passes(state, rules, state.slices.listed().clone());
     let outcome = &passes[passes.len() - 1].selected;
     let first = passes.iter().position(|pass| pass.selected == *outcome).unwrap_or(0);
     passes.swap_remove(first)
@@ -49,8 +56,8 @@ fn keep_previous<'a>(state: &CycleState<'a>) -> Selection<'a> {
     Selection { selected: state.slices.listed().also_in(&state.matches.available).collect(), ..Default::default() }
 }
 
-fn passes<'a>(state: &CycleState<'a>, rules: &'a Rules) -> Vec<Selection<'a>> {
-    let mut passes = vec![pass(state, rules, state.slices.listed().clone())];
+fn passes<'a>(state: &CycleState<'a>, rules: &'a Rules, already_selected: ClusterIds) -> Vec<Selection<'a>> {
+    let mut passes = vec![pass(state, rules, already_selected)];
     while passes.len() < MAX_PASSES {
         let last = &passes[passes.len() - 1];
         // A pass that needed no scores took every candidate, and so would the next.
@@ -116,7 +123,7 @@ fn choose(selection: &mut Selection, table: &mut ScoreTable, quota: &Quota) {
 
     let mut last_without_balance = None;
     if replaces_a_cluster && quota.rules.balances_new_picks_only {
-        let unbalanced = quota.fill(selection.candidates_scored_by(|id| table.total_without_spread_or_balance(id)));
+        let unbalanced = quota.fill(selection.candidates_without_balance(table));
         last_without_balance = unbalanced.last;
         if displaced.also_in(&unbalanced.clusters).next().is_some() {
             let protected = selection.already_selected.also_in(&unbalanced.clusters);

@@ -9,7 +9,8 @@ use super::candidate::{Candidate, Cutoff};
 use super::table::ScoreTable;
 use crate::capacity::WithoutCapacity;
 use crate::index::{ClusterId, ClusterIds};
-use crate::spec::Rules;
+use crate::spec::{Prioritizer, Rules};
+use crate::util::FastMap;
 
 #[derive(Default)]
 pub struct Selection<'a> {
@@ -24,7 +25,7 @@ pub struct Selection<'a> {
     /// The candidates that rank last, each with its `PreferNoSelect` taint.
     pub avoided: HashMap<ClusterId, &'a Taint>,
     /// What is added to a candidate's total: for its free slots, or to pin it in its place.
-    pub bonuses: HashMap<ClusterId, i64>,
+    pub bonuses: FastMap<ClusterId, i64>,
     /// Absent if no score was needed.
     pub table: Option<ScoreTable<'a>>,
     pub selected: ClusterIds,
@@ -62,14 +63,24 @@ impl Selection<'_> {
 
     /// The candidates in no particular order, each with its total from `table`.
     pub fn scored_candidates(&self, table: &ScoreTable) -> impl Iterator<Item = Candidate> {
-        self.candidates_scored_by(|id| table.total_without_spread(id))
+        self.candidates_scored_by(table, |_| true)
     }
 
-    pub(super) fn candidates_scored_by(&self, total: impl Fn(ClusterId) -> i64) -> impl Iterator<Item = Candidate> {
-        let candidate = move |id| {
+    pub(super) fn candidates_without_balance(&self, table: &ScoreTable) -> impl Iterator<Item = Candidate> {
+        self.candidates_scored_by(table, |prioritizer| *prioritizer != Prioritizer::Balance)
+    }
+
+    fn candidates_scored_by(
+        &self,
+        table: &ScoreTable,
+        counts: fn(&Prioritizer) -> bool,
+    ) -> impl Iterator<Item = Candidate> {
+        let mut ids = Vec::with_capacity(self.candidates.count());
+        ids.extend(self.candidates.iter());
+        let totals = table.totals_without_spread(&ids, counts);
+        ids.into_iter().zip(totals).map(|(id, total)| {
             let bonus = self.bonuses.get(&id).copied().unwrap_or(0);
-            Candidate { id, is_avoided: self.avoided.contains_key(&id), total: total(id).saturating_add(bonus) }
-        };
-        self.candidates.iter().map(candidate)
+            Candidate { id, is_avoided: self.avoided.contains_key(&id), total: total.saturating_add(bonus) }
+        })
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::{SignedDuration, Timestamp};
 
 use super::candidate::Cutoff;
-use super::prioritizers::{Scale, ScoreInputs, add_on_scores, total, total_without_balance};
+use super::prioritizers::{Scale, ScoreInputs, add_on_scores, total};
 use super::ranking::Ranking;
 use crate::cycle_state::CycleState;
 use crate::index::{ClusterId, ClusterIds, Fleet};
@@ -49,25 +49,29 @@ impl<'a> ScoreTable<'a> {
 
     /// The cluster's scores before weighting, in the order of the Placement's prioritizers.
     pub fn scores(&self, id: ClusterId) -> impl Iterator<Item = i64> {
-        self.scores_with_spread(id, self.spread.get(&id).copied().unwrap_or(0))
+        self.scale.scores(id, self.inputs(id, self.spread.get(&id).copied().unwrap_or(0)), self.rules, self.fleet)
     }
 
-    fn scores_with_spread(&self, id: ClusterId, spread: i64) -> impl Iterator<Item = i64> {
-        let is_selected = self.already_selected.contains(id);
-        let inputs = ScoreInputs { is_selected, decision_count: self.decision_counts[id as usize], spread };
-        self.scale.scores(id, inputs, self.rules, self.fleet)
+    fn inputs(&self, id: ClusterId, spread: i64) -> ScoreInputs {
+        let decision_count = self.decision_counts.get(id as usize).copied().unwrap_or(0);
+        ScoreInputs { is_selected: self.already_selected.contains(id), decision_count, spread }
     }
 
     pub fn total(&self, id: ClusterId) -> i64 {
         total(self.rules, self.scores(id))
     }
 
-    pub(super) fn total_without_spread(&self, id: ClusterId) -> i64 {
-        total(self.rules, self.scores_with_spread(id, 0))
-    }
-
-    pub(super) fn total_without_spread_or_balance(&self, id: ClusterId) -> i64 {
-        total_without_balance(self.rules, self.scores_with_spread(id, 0))
+    /// Each cluster's weighted sum over the prioritizers that `count`. It takes one prioritizer at a time, since the
+    /// processor can then work on several clusters at once.
+    pub(super) fn totals_without_spread(&self, ids: &[ClusterId], counts: fn(&Prioritizer) -> bool) -> Vec<i64> {
+        let mut totals = vec![0_i64; ids.len()];
+        for (prioritizer, weight) in self.rules.prioritizers.iter().filter(|(prioritizer, _)| counts(prioritizer)) {
+            for (total, &id) in totals.iter_mut().zip(ids) {
+                let score = self.scale.score(prioritizer, id, self.inputs(id, 0), self.fleet);
+                *total = total.saturating_add(weight.saturating_mul(score));
+            }
+        }
+        totals
     }
 
     /// When the scores must be computed again even if no object changes.

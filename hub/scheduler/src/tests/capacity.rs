@@ -288,7 +288,7 @@ fn assert_sound(world: &World, slots: &[u32]) {
         for (slice, clusters) in world.slices(&key(name)) {
             let holds = Reservation::read(&from_value(world.get("PlacementDecision", &key(&slice)).unwrap()).unwrap());
             assert!(
-                clusters.iter().all(|cluster| holds.iter().any(|hold| hold.cluster == *cluster)),
+                clusters.iter().all(|cluster| holds.iter().any(|hold| *hold.cluster == **cluster)),
                 "{slice}: {holds:?}"
             );
             picks.extend(clusters.into_iter().map(|cluster| (cluster, name)));
