@@ -126,7 +126,7 @@ impl Gateway {
         // Most calls find everything in order, and the index answers those.
         let cached = {
             let index = self.fleet.read();
-            claim.decide(&index, index.clusters.get(&name), index.pins.get(&name))?
+            claim.decide(&index, index.cluster(&name), index.pins.get(&name))?
         };
         if claim.request.dry_run || claim.policy.rule.mode == WriteMode::Audit {
             let has_joined = self.fleet.read().has_joined(&name);
@@ -166,7 +166,7 @@ impl Gateway {
     async fn create_guest(&self, claim: &Claim<'_>, metadata: Value) -> Result<ManagedCluster, ImportError> {
         let (name, host) = (claim.cluster_name(), &claim.hosted_by.host);
         let is_guest = |cluster: &&ManagedCluster| host_of(&cluster.metadata) == Some(host);
-        if self.fleet.scan(|index| index.clusters.values().filter(is_guest).count()).await >= MAX_SOURCES {
+        if self.fleet.scan(|index| index.all_clusters().filter(is_guest).count()).await >= MAX_SOURCES {
             let message = format!(
                 "{host} hosts {MAX_SOURCES} clusters, which is the limit; delete the ManagedClusters of former guests"
             );
@@ -248,8 +248,7 @@ impl Gateway {
             return Err(Status::permission_denied("the ClusterImport does not detach clusters"));
         }
         let is_of_source = |cluster: &&ManagedCluster| policy.source_of(host, cluster).as_ref() == Some(&source);
-        for cluster in
-            self.fleet.scan(|index| Vec::from_iter(index.clusters.values().filter(is_of_source).cloned())).await
+        for cluster in self.fleet.scan(|index| Vec::from_iter(index.all_clusters().filter(is_of_source).cloned())).await
         {
             let preconditions = Preconditions { uid: cluster.uid(), resource_version: cluster.resource_version() };
             let deleted = self

@@ -89,6 +89,25 @@ impl<'a> Stored<'a> {
     }
 }
 
+/// All that a stream's writes depend on beside its agent's state.
+#[derive(PartialEq)]
+struct FromIndex {
+    completed_syncs: u64,
+    has_klusterlet: bool,
+    omissions: Vec<Warning>,
+}
+
+impl FromIndex {
+    fn read(session: &Session) -> Self {
+        let (index, cluster) = (session.gateway.fleet.read(), &session.identity.cluster);
+        Self {
+            completed_syncs: index.freshness.completed_syncs(),
+            has_klusterlet: index.klusterlet_time_left(cluster, Timestamp::now()).is_some(),
+            omissions: index.omission_warnings(cluster),
+        }
+    }
+}
+
 /// `predecessor` is the session that the report names, if there is a report.
 pub(super) async fn store(
     session: &Session,
@@ -99,34 +118,37 @@ pub(super) async fn store(
     let mut arrival = Some(Arrival::new(session));
     let mut stored = Box::pin(claim_report(session, predecessor, &states)).await?;
     let mut applied = None::<Applied>;
-    let mut seen_syncs = completed_syncs(session);
-    let mut late_turn = None;
+    let mut seen = FromIndex::read(session);
+    let (mut has_news, mut late_turn) = (true, None);
     loop {
-        // After a restore of etcd, what this stream has written may be gone.
-        let has_listed_again = seen_syncs != completed_syncs(session);
-        if has_listed_again {
-            seen_syncs = completed_syncs(session);
-            applied = None;
-        }
-        states.mark_unchanged();
-        Box::pin(stored.correct_receipt(session, &states, applied.as_ref())).await?;
-        Box::pin(inventory_writer::update(session, &states, &mut applied)).await?;
-        let warning = applied.as_ref().and_then(|applied| applied.warning.as_ref());
-        let can_wait = (late_turn.is_none() || stored.receipt.is_none()) && {
-            let report = report(session, &states.borrow(), warning);
-            stored.stands_for(session, &report) && (!has_listed_again || is_indexed_as(session, report))
-        };
-        if !can_wait {
-            let _permit = permit(session).await?;
-            stored = Box::pin(write_report(session, &states, warning)).await?;
+        let earlier = std::mem::replace(&mut seen, FromIndex::read(session));
+        // Most changes of the index, such as a policy on its way to the whole fleet, do not bear on the report.
+        if has_news || seen != earlier || late_turn.is_some() {
+            // After a restore of etcd, what this stream has written may be gone.
+            let has_listed_again = seen.completed_syncs != earlier.completed_syncs;
+            applied.take_if(|_| has_listed_again);
+            states.mark_unchanged();
+            Box::pin(stored.correct_receipt(session, &states, applied.as_ref())).await?;
+            Box::pin(inventory_writer::update(session, &states, &mut applied)).await?;
+            let warning = applied.as_ref().and_then(|applied| applied.warning.as_ref());
+            let can_wait = (late_turn.is_none() || stored.receipt.is_none()) && {
+                let report = report(session, &states.borrow(), warning);
+                stored.stands_for(session, &report) && (!has_listed_again || is_indexed_as(session, report))
+            };
+            if !can_wait {
+                let _permit = permit(session).await?;
+                stored = Box::pin(write_report(session, &states, warning)).await?;
+            }
         }
         drop(late_turn.take());
         if lacks_pinned_uid(session) {
             Box::pin(pin_uid(session)).await?;
         }
         sleep(WRITE_INTERVAL).await;
+        has_news = false;
         tokio::select! {
-            _ = states.changed() => {}
+            biased;
+            _ = states.changed() => has_news = true,
             _ = changes.changed() => {}
             turn = turn_to_write_late(session, stored.owed_from), if stored.receipt.is_some() => late_turn = turn,
         }
@@ -153,10 +175,6 @@ async fn write_report<'a>(
     let report = report(session, &states.borrow(), of_inventory);
     let version = patch(session, &session.link.session, parts(&report)).await?.ok_or_else(superseded)?;
     Ok(Stored::new(&report, &version))
-}
-
-fn completed_syncs(session: &Session) -> u64 {
-    session.gateway.fleet.read().freshness.completed_syncs()
 }
 
 fn is_indexed_as(session: &Session, report: ClusterReportBody) -> bool {

@@ -35,9 +35,8 @@ fn unhealthy_since(cluster: &ManagedCluster, now: Timestamp) -> Option<Timestamp
 
 impl<'a> Unhealthy<'a> {
     pub fn of(index: &'a Index, now: Timestamp) -> Self {
-        let mut found = Vec::from_iter(
-            index.clusters.values().filter_map(|cluster| Some((unhealthy_since(cluster, now)?, cluster))),
-        );
+        let mut found =
+            Vec::from_iter(index.all_clusters().filter_map(|cluster| Some((unhealthy_since(cluster, now)?, cluster))));
         found.sort_by_key(|&(since, cluster)| (Reverse(since), &cluster.metadata.name));
         Self(UnhealthyCluster::all(found.into_iter().map(|(_, cluster)| cluster)))
     }

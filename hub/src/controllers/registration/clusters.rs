@@ -62,7 +62,8 @@ impl Clusters {
         let age = |since: Instant| now.duration_since(since.max(observing_since));
         let old = std::mem::take(&mut self.outages);
         let mut tainted = Vec::new();
-        let live = index.clusters.iter().filter(|(_, cluster)| cluster.metadata.deletion_timestamp.is_none());
+        let all = index.clusters.iter().map(|(name, cluster)| (name, cluster.as_ref()));
+        let live = all.filter(|(_, cluster)| cluster.metadata.deletion_timestamp.is_none());
         let live = live.filter(|(name, _)| index.klusterlet_time_left(name, date).is_none());
         let observed = Vec::from_iter(live.map(|(name, cluster)| {
             let failure = index.live_report(name, now).map(|report| &*report.link.failure);
@@ -177,7 +178,7 @@ mod tests {
         for now in (from..=to).map(|second| start + Duration::from_secs(second)) {
             index.liveness.record_heartbeat("own".into(), now);
             for write in clusters.plan(index, now, Timestamp::UNIX_EPOCH).writes {
-                let cluster = index.clusters.get_mut(&write.name).unwrap();
+                let cluster = std::sync::Arc::make_mut(index.clusters.get_mut(&write.name).unwrap());
                 cluster.metadata.resource_version.as_mut().unwrap().push('+');
                 match &write.patch["status"] {
                     Value::Null => {

@@ -33,7 +33,7 @@ impl Hosting {
 impl Index {
     /// Notes where a cluster is hosted, and returns the other clusters that this affects.
     pub(super) fn put_hosting(&mut self, guest: &str, hosting: Option<Hosting>) -> Vec<String> {
-        let old = self.clusters.get(guest).and_then(Hosting::of);
+        let old = self.cluster(guest).and_then(Hosting::of);
         if old == hosting {
             return Vec::new();
         }

@@ -88,7 +88,7 @@ impl Index {
 
     /// The restrictions of a cluster that gets `entries`, and how long until time alone may change them.
     pub fn restrictions(&self, cluster: &str, entries: &Entries, now: Timestamp) -> (Restrictions, Option<Duration>) {
-        let Some(labels) = self.clusters.get(cluster).map(ResourceExt::labels) else { return Default::default() };
+        let Some(labels) = self.cluster(cluster).map(ResourceExt::labels) else { return Default::default() };
         let pauses = self.pauses_in_force(now).filter(|(_, pause)| pause.scope.covers_cluster(labels));
         let mut changes = Vec::from_iter(pauses.clone().filter_map(|(_, pause)| pause.scope.until));
         let mut by_policy = BTreeMap::new();

@@ -43,7 +43,8 @@ pub struct Index {
     pub arrivals: Arrivals,
     /// Those of the other replicas, each with the time until which it counts.
     pub(super) published_arrivals: Vec<(Instant, Published)>,
-    pub clusters: HashMap<String, ManagedCluster>,
+    /// They are shared, so that a forecast needs no copy of the fleet.
+    pub clusters: HashMap<String, Arc<ManagedCluster>>,
     pub pins: HashMap<String, Pin>,
     /// They are boxed, since up to half of the table is empty.
     pub reports: HashMap<String, Box<Report>>,
@@ -252,6 +253,14 @@ impl Index {
         if state == State::Syncing { Affected::CONTROLLERS_ONLY } else { Affected::All }
     }
 
+    pub fn cluster(&self, name: &str) -> Option<&ManagedCluster> {
+        self.clusters.get(name).map(Arc::as_ref)
+    }
+
+    pub fn all_clusters(&self) -> impl Iterator<Item = &ManagedCluster> {
+        self.clusters.values().map(Arc::as_ref)
+    }
+
     pub fn put_cluster(&mut self, name: String, mut cluster: Option<ManagedCluster>) -> Affected {
         if let Some(cluster) = &mut cluster {
             drop_last_applied(&mut cluster.metadata);
@@ -260,7 +269,7 @@ impl Index {
             self.departures.remove(&name);
         }
         let mut affected = self.put_hosting(&name, cluster.as_ref().and_then(Hosting::of));
-        put(&mut self.clusters, name.clone(), cluster);
+        put(&mut self.clusters, name.clone(), cluster.map(Arc::new));
         affected.push(name);
         Affected::Clusters(affected)
     }

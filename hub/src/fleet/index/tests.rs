@@ -150,7 +150,9 @@ fn a_cluster_gets_its_labels_only_while_a_policy_copies_them_and_they_fit() {
         let _ = index.put_policy(policy_key("p"), Some(Policy::read("LabelPropagation", policy, &["team".into()])));
         assert_eq!(labels(&index), expected, "{from}");
     }
-    index.clusters.get_mut("a").unwrap().labels_mut().extend((0..1100).map(|n| (n.to_string(), "v".repeat(63))));
+    std::sync::Arc::make_mut(index.clusters.get_mut("a").unwrap())
+        .labels_mut()
+        .extend((0..1100).map(|n| (n.to_string(), "v".repeat(63))));
     assert_eq!(labels(&index), None);
 }
 

@@ -122,7 +122,7 @@ impl Claim<'_> {
     /// A guest stays with the namespace that has imported it, for as long as that one's policy selects the host.
     fn check_holder(&self, index: &Index, cluster: Option<&ManagedCluster>) -> Result<(), v1::ImportRefusal> {
         let member = self.request.guest.as_ref().and_then(|guest| guest.membership.as_ref());
-        let cluster = cluster.or_else(|| index.clusters.get(&member?.cluster));
+        let cluster = cluster.or_else(|| index.cluster(&member?.cluster));
         let own = cluster.filter(|cluster| HostedBy::of(&cluster.metadata).as_ref() == Some(&self.hosted_by));
         let Some((cluster, holder)) = own.and_then(|own| Some((own, ImportRecord::of(&own.metadata)?.policy))) else {
             return Ok(());

@@ -1,6 +1,6 @@
 //! Predicts what the brake will hold after one write, by running the hub's own scheduler on a copy of the fleet.
 
-use std::{ops::Deref, sync::Arc, task::Poll, time::Instant};
+use std::{ops::Deref, task::Poll, time::Instant};
 
 use berth_crds::{
     berth::PlacementName,
@@ -121,7 +121,7 @@ impl Forecast {
             // An admitted edit has the version that it replaces, so this is one that the index has yet to see.
             let pending =
                 recent.get(name).filter(|edited| edited.metadata.resource_version == stored.metadata.resource_version);
-            pending.map_or(stored, Arc::as_ref).clone()
+            pending.unwrap_or(stored).clone()
         });
         let clusters = Vec::from_iter(clusters);
         drop(index);

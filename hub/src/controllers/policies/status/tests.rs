@@ -35,7 +35,7 @@ fn a_cluster_that_its_health_took_out_is_unknown_and_delays_no_rollout() {
         let condition =
             |kind, status| json!({"type": kind, "status": status, "lastTransitionTime": Timestamp::UNIX_EPOCH});
         let conditions = [condition(JOINED, "True"), condition(AVAILABLE, "Unknown")];
-        index.clusters.get_mut("b").unwrap().status =
+        std::sync::Arc::make_mut(index.clusters.get_mut("b").unwrap()).status =
             serde_json::from_value(json!({"conditions": conditions})).unwrap();
         let _ = (place(&mut index, "prod", json!({})), decide(&mut index, "prod-1", 0, listed));
         node_placement(&mut index, "p", 1, json!({}));
