@@ -3,7 +3,12 @@
 //! An edit that is refused, or that somebody keeps undoing, is repeated ever more slowly. That holds too for policies
 //! that select by each other's labels, and so undo each other in a circle.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::BTreeMap,
+    hash::{BuildHasher, RandomState},
+    sync::LazyLock,
+    time::Duration,
+};
 
 use berth_labels::{Edit, Snapshot, Target, kinds};
 use berth_runtime::{
@@ -30,11 +35,12 @@ const ECHO_DEADLINE: Duration = Duration::from_secs(10);
 /// The longest circle of edits that is noticed.
 const REMEMBERED: usize = 8;
 
-/// Those of an edit's labels, and those of its taints.
-type Changes = [berth_labels::Changes; 2];
+/// A hash of an edit's changes. Thousands of pods may be labelled within the time for which those are remembered.
+type Changes = u64;
 
 fn changes_of(edit: &Edit) -> Changes {
-    [edit.labels.clone(), edit.taints.clone()]
+    static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    HASHER.hash_one((&edit.labels, &edit.taints))
 }
 
 /// The last different edits of one target.
@@ -90,7 +96,8 @@ pub struct Batch {
 
 pub struct Writer {
     client: Client,
-    attempts: BTreeMap<Target, Attempt>,
+    /// They are boxed, since half of a B-tree is empty.
+    attempts: BTreeMap<Target, Box<Attempt>>,
     due: Option<Instant>,
 }
 
@@ -149,7 +156,7 @@ impl Writer {
         let mut outcomes = edits.map(|edit| patch(client.clone(), edit)).buffer_unordered(IN_FLIGHT);
         while let Some((edit, outcome)) = outcomes.next().await {
             let (changes, Edit { target, labels, taints, version, .. }) = (changes_of(&edit), edit);
-            let attempt = self.attempts.entry(target.clone()).or_insert_with(Attempt::new);
+            let attempt = self.attempts.entry(target.clone()).or_insert_with(|| Attempt::new().into());
             let is_repeat = attempt.history.note(changes);
             if !is_repeat {
                 attempt.backoff.reset();
@@ -200,8 +207,7 @@ mod tests {
         let cases = [("aaa", "-rr"), ("abab", "--rr"), ("abcdabcd", "----rrrr"), ("abcdefghia", "----------")];
         for (edits, expected) in cases {
             let mut history = History::default();
-            let repeats =
-                edits.chars().map(|key| if history.note([[(key.into(), None)].into(), [].into()]) { 'r' } else { '-' });
+            let repeats = edits.chars().map(|key| if history.note(key.into()) { 'r' } else { '-' });
             assert_eq!(String::from_iter(repeats), expected, "{edits}");
         }
     }
