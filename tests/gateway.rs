@@ -1,6 +1,7 @@
 //! The gateway's guards, tried by clients that speak the agent's protocol to a real hub.
 
 mod names;
+mod queued_writes;
 mod streams;
 
 use berth_proto::v1::{self, hub_client::HubClient};

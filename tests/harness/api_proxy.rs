@@ -1,4 +1,5 @@
-//! A loopback proxy between a server and its API server. It knows each open watch, and can make those of one resource fail.
+//! A loopback proxy between a server and its API server. It knows each open watch, and can make those of one resource fail
+//! or its writes wait.
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, Weak};
@@ -53,6 +54,7 @@ impl Watch {
 struct Shared {
     upstream: kube::Client,
     failing: watch::Sender<Option<String>>,
+    held: watch::Sender<Option<String>>,
     watches: Mutex<Vec<Weak<Watch>>>,
     writes: Mutex<Vec<String>>,
 }
@@ -72,6 +74,7 @@ impl ApiProxy {
         let shared = Arc::new(Shared {
             upstream,
             failing: watch::Sender::default(),
+            held: watch::Sender::default(),
             watches: Mutex::default(),
             writes: Mutex::default(),
         });
@@ -99,6 +102,11 @@ impl ApiProxy {
         self.shared.failing.send_replace(resource.map(String::from));
     }
 
+    /// Keeps the writes to this resource waiting, until this is called again.
+    pub fn hold_writes(&self, plural: Option<&str>) {
+        self.shared.held.send_replace(plural.map(|plural| format!("/{plural}")));
+    }
+
     /// The paths that have been written to since the last call.
     pub fn take_writes(&self) -> Vec<String> {
         std::mem::take(&mut self.shared.writes.lock().unwrap())
@@ -120,6 +128,8 @@ async fn forward(State(shared): State<Arc<Shared>>, request: Request) -> Respons
     }
     if !head.method.is_safe() {
         shared.writes.lock().unwrap().push(head.uri.path().into());
+        let may_pass = |held: &Option<String>| held.as_ref().is_none_or(|held| !head.uri.path().contains(held));
+        drop(shared.held.subscribe().wait_for(may_pass).await);
     }
     head.headers.remove(HOST);
     let Ok(body) = axum::body::to_bytes(body, usize::MAX).await else { return StatusCode::BAD_REQUEST.into_response() };
