@@ -181,7 +181,7 @@ impl Pod {
     }
 
     /// The name of the Deployment that the pod belongs to.
-    pub(crate) fn deployment(&self) -> Option<&str> {
+    pub fn deployment(&self) -> Option<&str> {
         self.replica_set_prefix("pod-template-hash")
     }
 

@@ -159,6 +159,5 @@ fn withdrawn(objects: &Objects) -> Vec<String> {
 /// The name that people know a pod by: its owner's, without the hash that a Deployment gives its ReplicaSets.
 fn workload(pod: &berth_rules::Pod) -> &str {
     let Some(owner) = pod.owner.as_ref().filter(|owner| owner.kind != "Node") else { return &pod.name };
-    let hash = pod.labels.get("pod-template-hash");
-    hash.and_then(|hash| owner.name.strip_suffix(hash)?.strip_suffix('-')).unwrap_or(&owner.name)
+    pod.deployment().unwrap_or(&owner.name)
 }
