@@ -4,15 +4,13 @@ use std::{
     fs::File,
     io::{BufWriter, Write},
     path::Path,
-    process::Command,
-    time::{Duration, Instant},
 };
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use crate::{
-    measure::{self, Figures},
+    measure::{self, Figures, Run},
     workload::{self, MISPLACED, POOL, REPLICAS, Workload},
 };
 
@@ -34,7 +32,8 @@ pub fn run(&Options { nodes, pods }: &Options, figures: &mut Figures) -> Result<
         let dir = tempfile::tempdir()?;
         let bytes = write_dump(dir.path(), nodes, workloads)?;
         println!("{nodes} nodes and {} pods, in {} MiB of JSON", workloads * REPLICAS, bytes >> 20);
-        let (took, peak, answer) = audit(dir.path())?;
+        let Run { took, peak, stdout } = measure::berth(&["audit", "-o", "json", "-f", &dir.path().to_string_lossy()])?;
+        let answer: Value = serde_json::from_str(&stdout)?;
         let moves = answer["preview"]["pods"].as_array().into_iter().flatten().filter(|pod| pod["outcome"] == "Move");
         let (moves, misplaced) = (moves.count(), workloads.div_ceil(MISPLACED) * REPLICAS);
         ensure!(moves == misplaced, "{moves} pods would move, and {misplaced} are misplaced");
@@ -44,22 +43,8 @@ pub fn run(&Options { nodes, pods }: &Options, figures: &mut Figures) -> Result<
     Ok(())
 }
 
-/// Returns the time, the peak of memory and the answer.
-fn audit(dump: &Path) -> Result<(Duration, f64, Value)> {
-    let (answer, started) = (tempfile::NamedTempFile::new()?, Instant::now());
-    let mut command = Command::new(measure::program("berth")?);
-    let mut child = command.args(["audit", "-o", "json", "-f"]).arg(dump).stdout(answer.reopen()?).spawn()?;
-    let mut peak = 0.0;
-    while child.try_wait()?.is_none() {
-        // A process that is exiting has no such figure.
-        peak = measure::memory(child.id(), "VmHWM").unwrap_or(peak);
-        std::thread::sleep(Duration::from_millis(5));
-    }
-    Ok((started.elapsed(), peak, serde_json::from_slice(&std::fs::read(answer.path())?)?))
-}
-
 /// Returns the size of the files.
-fn write_dump(dir: &Path, nodes: usize, workloads: usize) -> Result<u64> {
+pub fn write_dump(dir: &Path, nodes: usize, workloads: usize) -> Result<u64> {
     let namespaces = workloads.div_ceil(100 / REPLICAS);
     let policy = json!({
         "apiVersion": "berth.dev/v1alpha1", "kind": "NodePlacement", "metadata": {"name": "apps"},
@@ -90,7 +75,7 @@ fn write_dump(dir: &Path, nodes: usize, workloads: usize) -> Result<u64> {
     Ok(bytes)
 }
 
-fn write_list(path: &Path, items: impl Iterator<Item = Value>) -> Result<u64> {
+pub fn write_list(path: &Path, items: impl Iterator<Item = Value>) -> Result<u64> {
     let mut file = BufWriter::new(File::create(path)?);
     write!(file, r#"{{"apiVersion": "v1", "kind": "List", "items": ["#)?;
     for (index, item) in items.enumerate() {

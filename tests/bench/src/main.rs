@@ -2,6 +2,7 @@
 
 mod agent;
 mod audit;
+mod commands;
 mod compare;
 mod fleet;
 mod import;
@@ -27,6 +28,8 @@ enum Case {
     Compare(compare::Options),
     /// `berth audit` on a dump of a large cluster
     Audit(audit::Options),
+    /// How the time and memory of each command grow with ten times the size
+    Commands(commands::Options),
     /// A real agent's memory and processor time, idle and in two sizes of cluster
     Agent(agent::Options),
     /// A real hub and importer, with simulated guests that are imported at once
@@ -49,6 +52,7 @@ async fn main() -> anyhow::Result<ExitCode> {
         Case::Scheduler(options) => scheduler::run(&options, &mut figures)?,
         Case::Compare(options) => compare::run(options, &mut figures).await?,
         Case::Audit(options) => audit::run(&options, &mut figures)?,
+        Case::Commands(options) => commands::run(options, &mut figures).await?,
         Case::Agent(options) => agent::run(options, &mut figures).await?,
         Case::Import(options) => import::run(options, &mut figures).await?,
         Case::NodePool(options) => node_pool::run(options, &mut figures).await?,

@@ -1,6 +1,11 @@
 //! What the benchmarks share: reading a process's costs, and printing figures beside their targets.
 
-use std::{fs, path::PathBuf, process::ExitCode, time::Duration};
+use std::{
+    fs,
+    path::PathBuf,
+    process::{Command, ExitCode},
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result};
 use berth_sandbox::ControlPlane;
@@ -26,6 +31,30 @@ pub fn cpu(pid: u32) -> Result<Duration> {
     let fields = stat.rsplit_once(')').context("no process name")?.1.split_whitespace();
     let ticks = fields.skip(11).take(2).map(str::parse::<u64>).sum::<Result<u64, _>>()?;
     Ok(Duration::from_millis(ticks * 10))
+}
+
+/// One run of `berth`.
+pub struct Run {
+    pub took: Duration,
+    /// In MiB.
+    pub peak: f64,
+    pub stdout: String,
+}
+
+/// Runs `berth`, which may have findings but must not fail. This blocks the thread.
+pub fn berth(args: &[&str]) -> Result<Run> {
+    let (stdout, stderr) = (tempfile::NamedTempFile::new()?, tempfile::NamedTempFile::new()?);
+    let (mut command, started) = (Command::new(program("berth")?), Instant::now());
+    let mut child = command.args(args).stdout(stdout.reopen()?).stderr(stderr.reopen()?).spawn()?;
+    let mut peak = 0.0;
+    while child.try_wait()?.is_none() {
+        // A process that is exiting has no such figure.
+        peak = memory(child.id(), "VmHWM").unwrap_or(peak);
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    let (took, code) = (started.elapsed(), child.wait()?.code());
+    anyhow::ensure!(matches!(code, Some(0 | 1)), "berth {args:?} has failed: {}", fs::read_to_string(stderr.path())?);
+    Ok(Run { took, peak, stdout: fs::read_to_string(stdout.path())? })
 }
 
 /// The sum of a metric's series whose labels pass `wanted`.

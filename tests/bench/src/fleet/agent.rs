@@ -41,9 +41,10 @@ pub struct Delivery {
     pub may_evict: bool,
 }
 
-/// Asks the first [`MAX_MOVING`] agents to report one move each.
+/// Asks the first agents to report one move each.
 #[derive(Clone, Copy, Default)]
 pub struct MoveRound {
+    pub agents: usize,
     pub day: usize,
     pub has_ended: bool,
 }
@@ -159,7 +160,7 @@ fn report(policies: &[v1::Policy]) -> v1::Report {
 }
 
 /// A move with names as long as OpenShift's on AWS.
-fn move_report(number: usize, MoveRound { day, has_ended }: MoveRound) -> v1::MoveReports {
+fn move_report(number: usize, MoveRound { day, has_ended, .. }: MoveRound) -> v1::MoveReports {
     let node = |host: usize| format!("ip-10-0-{}-{host}.eu-central-1.compute.internal", 128 + day);
     let report = serde_json::json!({
         "policy": {"kind": "NodePlacement", "namespace": super::seed::POLICY_NAMESPACE, "name": "monitoring"},
@@ -226,8 +227,11 @@ impl Agent {
             let update = tokio::select! {
                 update = updates.message() => update?.context("the hub closed the stream")?,
                 _ = rounds.changed(), if self.number < MAX_MOVING => {
-                    let moves = Some(move_report(self.number, *rounds.borrow()));
-                    states.send(v1::AgentState { moves, ..<_>::default() }).await?;
+                    let round = *rounds.borrow();
+                    if self.number < round.agents {
+                        let moves = Some(move_report(self.number, round));
+                        states.send(v1::AgentState { moves, ..<_>::default() }).await?;
+                    }
                     continue;
                 }
             };

@@ -71,12 +71,12 @@ impl Fleet {
     }
 
     /// Each day's moves are under way all at once, in as many clusters.
-    pub(super) async fn history(&mut self, hub: &Hub, figures: &mut Figures) -> Result<()> {
-        let daily = self.clusters.min(MAX_MOVING);
+    pub async fn history(&mut self, hub: &Hub, clusters: usize, figures: &mut Figures) -> Result<()> {
+        let daily = clusters.min(MAX_MOVING);
         let title = format!("{daily} moves are reported {DAYS} times");
         let phase = Phase::begin(&title, &self.plane, &self.hub).await?;
         for (day, has_ended) in (0..DAYS).flat_map(|day| [(day, false), (day, true)]) {
-            hub.moves.send_replace(MoveRound { day, has_ended });
+            hub.moves.send_replace(MoveRound { agents: daily, day, has_ended });
             timeout(FLEET_TIMEOUT, hub.recorded.acquire_many(daily as u32)).await??.forget();
         }
         phase.end(&self.plane, figures).await?;

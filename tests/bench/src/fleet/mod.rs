@@ -5,11 +5,12 @@ mod console;
 mod control;
 pub mod overflow;
 mod recovery;
-mod seed;
+pub mod seed;
 mod usage;
 
 use std::{
     collections::BTreeSet,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -50,10 +51,10 @@ pub struct Options {
     console: bool,
 }
 
-struct Fleet {
+pub struct Fleet {
     /// The leader.
     hub: Server,
-    plane: ControlPlane,
+    pub plane: ControlPlane,
     deliveries: mpsc::UnboundedReceiver<Delivery>,
     clusters: usize,
     /// The Placement selects the clusters below this number.
@@ -62,60 +63,14 @@ struct Fleet {
     generations: i64,
     /// The streams that have been opened.
     streams: usize,
+    _agents: JoinSet<()>,
+    _dir: tempfile::TempDir,
 }
 
 pub async fn run(options: Options, figures: &mut Figures) -> Result<()> {
     let Options { clusters, samples, idle, pause, console } = options;
     ensure!(samples > 0 && clusters >= 4 * samples, "--samples must be from 1 to a quarter of --clusters");
-    for proxy in ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"] {
-        ensure!(std::env::var_os(proxy).is_none(), "the agents would dial through a proxy; unset {proxy}");
-    }
-    let most_streams = (berth_runtime::process::raise_file_limit() as usize).saturating_sub(1000);
-    ensure!(clusters / 2 < most_streams, "a process can hold only {most_streams} streams; raise `ulimit -Hn`");
-    let needs_both = clusters > most_streams;
-
-    let dir = tempfile::Builder::new().prefix("berth-bench-").tempdir()?;
-    let plane = ControlPlane::start(&Layout(dir.path().into()), "hub", Role::Bare, &[]).await?;
-    let program = measure::program("berth-hub")?;
-    let (mut hub, mut standby) = (Server::hub(&program, &plane)?, Server::hub(&program, &plane)?);
-    let selected = clusters - 2 * samples;
-    let (fingerprint, mut agents) = seed::fleet(&plane, selected).await?;
-    // The replica that remains serves the webhooks and the joins.
-    let shared = ["--webhook-url", "--gateway-address"]
-        .map(|flag| format!("{flag}={}", standby.flags().value(flag).unwrap_or_default()));
-    hub.set_flags(&["--leader-elect=true"]).set_flags(&shared);
-    hub.restart().await?;
-    leads(&hub).await?;
-    standby.set_flags(&["--leader-elect=true"]);
-    standby.restart().await?;
-
-    let phase = Phase::begin(&format!("{} clusters join with tokens", 2 * samples), &plane, &standby).await?;
-    let joins = stream::iter(selected..clusters).map(|number| seed::join_with_token(&plane, number));
-    agents.extend(joins.buffer_unordered(8).try_collect::<Vec<_>>().await?);
-    phase.end(&plane, figures).await?;
-
-    let phase = Phase::begin(&format!("{clusters} agents connect for the first time"), &plane, &hub).await?;
-    for object in seed::policies() {
-        wait_for("the hub's kinds", FLEET_TIMEOUT, async || plane.apply_object(&object).await).await?;
-    }
-    let (sender, deliveries) = mpsc::unbounded_channel();
-    let target = agent::Hub::new(vec![hub.port.to_string(), standby.port.to_string()], fingerprint, sender);
-    let (further, hub_of_further) =
-        (agents.extract_if(.., |agent| needs_both && agent.number >= clusters / 2).collect(), target.clone());
-    let mut running = JoinSet::from_iter(agents.into_iter().map(|agent| agent.run(target.clone())));
-    if needs_both {
-        running.spawn(async move {
-            let _ = overflow::run(further, &hub_of_further)
-                .await
-                .inspect_err(|error| eprintln!("the second process of agents: {error:#}"));
-        });
-    }
-    let generations = seed::POLICIES.len() as i64;
-    let mut fleet = Fleet { hub, plane, deliveries, clusters, selected, generations, streams: 0 };
-    fleet.delivered(0..clusters).await?;
-    fleet.confirmed().await?;
-    fleet.available().await?;
-    phase.end(&fleet.plane, figures).await?;
+    let (mut fleet, standby, target) = Fleet::start(clusters, samples, figures).await?;
     if pause {
         println!("\nThe hub is process {}. Press Enter to measure.", fleet.hub.pid()?);
         tokio::task::spawn_blocking(|| std::io::stdin().read_line(&mut String::new())).await??;
@@ -129,7 +84,7 @@ pub async fn run(options: Options, figures: &mut Figures) -> Result<()> {
     figures.at_most("Streams that broke since the set-up", (fleet.streams - streams) as f64, 0.0, "");
     let peak = |hub: &Server| measure::memory(hub.pid()?, "VmHWM");
     let mut peaks = vec![("Leader of two replicas, peak memory", peak(&fleet.hub)?)];
-    let (other, last) = if needs_both {
+    let (other, last) = if clusters > most_streams() {
         (Some(fleet.restart_leader(standby, figures).await?), "The next leader of two, peak memory")
     } else {
         fleet.lose_leader(standby, &target, figures).await?;
@@ -139,7 +94,7 @@ pub async fn run(options: Options, figures: &mut Figures) -> Result<()> {
     };
     fleet.pause(figures).await?;
     fleet.stricter_edit(figures).await?;
-    fleet.history(&target, figures).await?;
+    fleet.history(&target, clusters, figures).await?;
     if console {
         console::run(&fleet.plane, clusters, figures).await?;
     }
@@ -155,6 +110,11 @@ pub async fn run(options: Options, figures: &mut Figures) -> Result<()> {
     Ok(())
 }
 
+/// How many streams one process can hold.
+fn most_streams() -> usize {
+    (berth_runtime::process::raise_file_limit() as usize).saturating_sub(1000)
+}
+
 async fn leads(hub: &Server) -> Result<()> {
     wait_for("the hub to lead", FLEET_TIMEOUT, async || {
         ensure!(measure::metric(&hub.page("/metrics").await?, "berth_leader", |_| true) > 0.0, "it does not");
@@ -164,6 +124,61 @@ async fn leads(hub: &Server) -> Result<()> {
 }
 
 impl Fleet {
+    /// Also returns the replica that does not lead, and what the agents dial. Twice `samples` clusters are not selected.
+    pub async fn start(clusters: usize, samples: usize, figures: &Figures) -> Result<(Self, Server, Arc<agent::Hub>)> {
+        for proxy in ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"] {
+            ensure!(std::env::var_os(proxy).is_none(), "the agents would dial through a proxy; unset {proxy}");
+        }
+        let most_streams = most_streams();
+        ensure!(clusters / 2 < most_streams, "a process can hold only {most_streams} streams; raise `ulimit -Hn`");
+        let needs_both = clusters > most_streams;
+
+        let dir = tempfile::Builder::new().prefix("berth-bench-").tempdir()?;
+        let plane = ControlPlane::start(&Layout(dir.path().into()), "hub", Role::Bare, &[]).await?;
+        let program = measure::program("berth-hub")?;
+        let (mut hub, mut standby) = (Server::hub(&program, &plane)?, Server::hub(&program, &plane)?);
+        let selected = clusters - 2 * samples;
+        let (fingerprint, mut agents) = seed::fleet(&plane, selected).await?;
+        // The replica that remains serves the webhooks and the joins.
+        let shared = ["--webhook-url", "--gateway-address"]
+            .map(|flag| format!("{flag}={}", standby.flags().value(flag).unwrap_or_default()));
+        hub.set_flags(&["--leader-elect=true"]).set_flags(&shared);
+        hub.restart().await?;
+        leads(&hub).await?;
+        standby.set_flags(&["--leader-elect=true"]);
+        standby.restart().await?;
+
+        let phase = Phase::begin(&format!("{} clusters join with tokens", 2 * samples), &plane, &standby).await?;
+        let joins = stream::iter(selected..clusters).map(|number| seed::join_with_token(&plane, number));
+        agents.extend(joins.buffer_unordered(8).try_collect::<Vec<_>>().await?);
+        phase.end(&plane, figures).await?;
+
+        let phase = Phase::begin(&format!("{clusters} agents connect for the first time"), &plane, &hub).await?;
+        for object in seed::policies() {
+            wait_for("the hub's kinds", FLEET_TIMEOUT, async || plane.apply_object(&object).await).await?;
+        }
+        let (sender, deliveries) = mpsc::unbounded_channel();
+        let target = agent::Hub::new(vec![hub.port.to_string(), standby.port.to_string()], fingerprint, sender);
+        let (further, hub_of_further) =
+            (agents.extract_if(.., |agent| needs_both && agent.number >= clusters / 2).collect(), target.clone());
+        let mut running = JoinSet::from_iter(agents.into_iter().map(|agent| agent.run(target.clone())));
+        if needs_both {
+            running.spawn(async move {
+                let _ = overflow::run(further, &hub_of_further)
+                    .await
+                    .inspect_err(|error| eprintln!("the second process of agents: {error:#}"));
+            });
+        }
+        let generations = seed::POLICIES.len() as i64;
+        let mut fleet =
+            Self { hub, plane, deliveries, clusters, selected, generations, streams: 0, _agents: running, _dir: dir };
+        fleet.delivered(0..clusters).await?;
+        fleet.confirmed().await?;
+        fleet.available().await?;
+        phase.end(&fleet.plane, figures).await?;
+        Ok((fleet, standby, target))
+    }
+
     fn catch_up(&mut self) {
         while let Ok(delivery) = self.deliveries.try_recv() {
             self.streams += usize::from(delivery.snapshot);
