@@ -28,6 +28,14 @@ impl Provisional {
     pub fn contains(&self, id: ClusterId) -> bool {
         self.clusters.contains(id)
     }
+
+    fn has_expired(&self, now: Timestamp) -> bool {
+        self.until.is_some_and(|until| until <= now)
+    }
+
+    fn is_enough(&self, now: Timestamp) -> bool {
+        self.is_complete && !self.has_expired(now)
+    }
 }
 
 /// What a run of a Placement would reserve now.
@@ -80,7 +88,7 @@ impl Scheduler {
         let seniority = |key: &ObjectKey| (self.placements[key].info.created, key.name.clone(), key.namespace.clone());
         let needs_slots = |key: &ObjectKey| {
             let stored = self.placements.get(key);
-            stored.is_some_and(|stored| stored.info.footprint().is_some() && !stored.provisional.is_complete)
+            stored.is_some_and(|stored| stored.info.footprint().is_some() && !stored.provisional.is_enough(now))
         };
         let own_seniority = seniority(placement);
         let due = self.queue.iter().take_while(|(time, _)| *time <= now).map(|(_, key)| key);
@@ -91,8 +99,7 @@ impl Scheduler {
 
     /// Changes only what differs from the last time, since each younger Placement that runs first comes by here.
     fn reserve_provisionally(&mut self, placement: &ObjectKey, now: Timestamp) {
-        let until = self.placements.get(placement).and_then(|stored| stored.provisional.until);
-        if until.is_some_and(|until| until <= now) {
+        if self.placements.get(placement).is_some_and(|stored| stored.provisional.has_expired(now)) {
             self.cancel_provisional(placement);
         }
         let Demand { clusters, is_satisfied } = self.demand(placement, now);

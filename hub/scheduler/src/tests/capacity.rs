@@ -146,6 +146,32 @@ fn an_older_placement_that_cannot_use_a_slot_blocks_nobody() {
     assert_eq!(picks(&mut world, &["z-old", "young"]), ["", "a"]);
 }
 
+#[test]
+fn an_older_placement_keeps_its_claim_through_what_happens_before_it_runs() {
+    let nothing: fn(&mut World) = |_| ();
+    let another_cluster_gets_the_id: fn(&mut World) = |world| {
+        world.remove("ManagedCluster", &key("a"));
+        world.put(cluster("b", json!({}), json!([])));
+        answer(world, "b", 1);
+    };
+    let cases = [(nothing, "a"), (another_cluster_gets_the_id, "b"), (|world| world.wait(601), "a")];
+    for (spec, (meanwhile, expected)) in
+        [json!({}), json!({"numberOfClusters": 1})].iter().flat_map(|spec| cases.map(|case| (spec, case)))
+    {
+        let (mut world, names) = (hosting(&[("a", 1)]), ["old", "young", "youngest"]);
+        for (age, name) in [3, 2, 1].into_iter().zip(names) {
+            request(&mut world, name, "hcp", age);
+        }
+        let mut old = world.get("Placement", &key("old")).unwrap();
+        old["spec"] = spec.clone();
+        world.put(old);
+        step(&mut world, "young");
+        meanwhile(&mut world);
+        step(&mut world, "youngest");
+        assert_eq!(picks(&mut world, &names), [expected, "", ""], "{spec}");
+    }
+}
+
 /// Makes one step of a Placement, whether or not it is the next that is due.
 fn step(world: &mut World, name: &str) {
     let run = world.scheduler.step(&key(name), world.now).expect("one step decides it");
