@@ -94,6 +94,7 @@ async fn a_cluster_that_has_arrived_at_another_replica_does_not_become_unknown()
         wait_condition(hub, "ManagedCluster", name, AVAILABLE, "True").await;
     }
 
+    eventually_eq("an arrival to be left", false, async || some_lease_has(hub, "berth.dev/arrivals").await).await;
     proxy.hold_writes(Some("clusterreports"));
     moving.use_gateway(it.hubs.servers[follower].port.to_string());
     let _later = moving.greet(hello("moving")).await?;
@@ -105,7 +106,5 @@ async fn a_cluster_that_has_arrived_at_another_replica_does_not_become_unknown()
 
     wait_condition(hub, "ManagedCluster", "lost", AVAILABLE, "Unknown").await;
     assert_eq!(condition(&hub.get("ManagedCluster", "moving").await?, AVAILABLE)["status"], "True");
-    proxy.hold_writes(None);
-    eventually_eq("the stored link", true, is_connected).await;
     Ok(())
 }

@@ -36,20 +36,20 @@ const ECHO_DEADLINE: Duration = Duration::from_secs(10);
 const REMEMBERED: usize = 8;
 
 /// A hash of an edit's changes. Thousands of pods may be labelled within the time for which those are remembered.
-type Changes = u64;
+type EditHash = u64;
 
-fn changes_of(edit: &Edit) -> Changes {
+fn hash_of(edit: &Edit) -> EditHash {
     static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
     HASHER.hash_one((&edit.labels, &edit.taints))
 }
 
 /// The last different edits of one target.
 #[derive(Default)]
-struct History(Vec<Changes>);
+struct History(Vec<EditHash>);
 
 impl History {
     /// Returns whether it was there already.
-    fn note(&mut self, changes: Changes) -> bool {
+    fn note(&mut self, changes: EditHash) -> bool {
         let is_known = self.0.contains(&changes);
         if !is_known {
             self.0.insert(0, changes);
@@ -141,7 +141,7 @@ impl Writer {
         batch.idle = false;
         match self.attempts.get(&edit.target) {
             Some(last) if last.replaced.is_some() => {}
-            Some(last) if last.history.0.contains(&changes_of(&edit)) && batch.now < last.at + last.pause => {
+            Some(last) if last.history.0.contains(&hash_of(&edit)) && batch.now < last.at + last.pause => {
                 batch.due.push(last.at + last.pause);
             }
             _ if batch.edits.len() == BATCH => batch.due.push(batch.now),
@@ -155,7 +155,7 @@ impl Writer {
         let edits = stream::iter(edits).take_while(|_| std::future::ready(!is_cancelled()));
         let mut outcomes = edits.map(|edit| patch(client.clone(), edit)).buffer_unordered(IN_FLIGHT);
         while let Some((edit, outcome)) = outcomes.next().await {
-            let (changes, Edit { target, labels, taints, version, .. }) = (changes_of(&edit), edit);
+            let (changes, Edit { target, labels, taints, version, .. }) = (hash_of(&edit), edit);
             let attempt = self.attempts.entry(target.clone()).or_insert_with(|| Attempt::new().into());
             let is_repeat = attempt.history.note(changes);
             if !is_repeat {

@@ -89,7 +89,7 @@ impl<'a> Stored<'a> {
     }
 }
 
-/// All that a stream's writes depend on beside its agent's state.
+/// What in the index calls for a new look at a stream's report and inventory when it changes.
 #[derive(PartialEq)]
 struct FromIndex {
     completed_syncs: u64,
@@ -119,11 +119,12 @@ pub(super) async fn store(
     let mut stored = Box::pin(claim_report(session, predecessor, &states)).await?;
     let mut applied = None::<Applied>;
     let mut seen = FromIndex::read(session);
-    let (mut has_news, mut late_turn) = (true, None);
+    let (mut needs_pass, mut late_turn) = (true, None);
     loop {
         let earlier = std::mem::replace(&mut seen, FromIndex::read(session));
+        let version = stored.version;
         // Most changes of the index, such as a policy on its way to the whole fleet, do not bear on the report.
-        if has_news || seen != earlier || late_turn.is_some() {
+        if needs_pass || seen != earlier || late_turn.is_some() {
             // After a restore of etcd, what this stream has written may be gone.
             let has_listed_again = seen.completed_syncs != earlier.completed_syncs;
             applied.take_if(|_| has_listed_again);
@@ -145,12 +146,13 @@ pub(super) async fn store(
             Box::pin(pin_uid(session)).await?;
         }
         sleep(WRITE_INTERVAL).await;
-        has_news = false;
+        // The index may have changed while this pass waited, and changed back.
+        needs_pass = stored.version != version || seen != earlier;
         tokio::select! {
             biased;
-            _ = states.changed() => has_news = true,
-            _ = changes.changed() => {}
             turn = turn_to_write_late(session, stored.owed_from), if stored.receipt.is_some() => late_turn = turn,
+            _ = states.changed() => needs_pass = true,
+            _ = changes.changed() => {}
         }
         if is_indexed(session) {
             arrival.take();

@@ -91,18 +91,19 @@ fn on_files(size: usize, dir: &Path) -> Result<Vec<Cost>> {
     let pod = Workload { number: 0, namespace: "team-0".into() }.pod(&Value::Null, REPLICAS - 1);
     let pod = pod["metadata"]["name"].as_str().unwrap_or_default();
     Ok(vec![
-        cost("validate -f", &[&policies], "valid")?,
+        cost("validate -f", &[&policies], "Faults: 0.")?,
         cost("convert -f", &[&rules], &format!("app-{}", size - 1))?,
         cost("status --all -f", &[&dump], "team-0")?,
         cost("explain pod", &[pod, "-f", &dump], pod)?,
     ])
 }
 
-/// A hub with `size` connected clusters, and a history of three moves for each.
+/// A hub with `size` connected clusters. One in fifty has joined with a token and is not selected, and the history has
+/// three moves for each.
 async fn on_hub(size: usize, figures: &mut Figures) -> Result<Vec<Cost>> {
-    let (mut fleet, _standby, target) = Fleet::start(size, 1, figures).await?;
+    let (mut fleet, _standby, target) = Fleet::start(size, size / 100, figures).await?;
     fleet.history(&target, size / 10, figures).await?;
-    let (plane, last) = (&fleet.plane, &agent::name(size - 3));
+    let (plane, last) = (&fleet.plane, &agent::name(size - size / 50 - 1));
     let [kubeconfig, edit, backup] =
         [plane.kubeconfig.clone(), plane.dir().join("edit.json"), plane.dir().join("backup")]
             .map(|path| path.display().to_string());
@@ -123,9 +124,9 @@ async fn on_hub(size: usize, figures: &mut Figures) -> Result<Vec<Cost>> {
         on_hub("rollout status --all", &["monitoring"], last)?,
         on_hub("history", &[], &agent::name(0))?,
         on_hub("backup", &[&backup], &backup)?,
-        on_hub("check hub", &[], "")?,
-        on_hub("token list -o json", &[], "")?,
-        on_hub("pause --all --reason test", &[], "")?,
+        on_hub("check hub", &[], "webhooks")?,
+        on_hub("token list", &[], &agent::name(size - 1))?,
+        on_hub("pause --all --reason test", &[], &format!("{size} of {size}"))?,
     ];
 
     let placement = format!("{}/production", seed::POLICY_NAMESPACE);

@@ -271,7 +271,7 @@ impl CapacityIndex {
     }
 
     /// Whether the clock has gone back, so that forgotten reservations may be live again.
-    pub fn has_forgotten_too_much(&self, now: Timestamp) -> bool {
+    pub fn has_clock_gone_back(&self, now: Timestamp) -> bool {
         self.forgotten_at.is_some_and(|then| now < then)
     }
 

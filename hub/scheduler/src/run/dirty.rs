@@ -96,11 +96,10 @@ impl DirtyClusters {
 /// The Placement's rules, if they allow an incremental run.
 pub(super) fn incremental_rules<'a>(state: &CycleState<'a>) -> Option<&'a Rules> {
     let rules = state.rules().ok()?;
-    let takes_all = rules.wanted.is_none() && rules.spread.is_empty();
     let mut names = HashSet::new();
     let names_differ = rules.named_groups.iter().all(|(name, _)| !name.is_empty() && names.insert(name));
     let holds_nothing = brake::held_since(&state.placement.status).is_none() && state.placement.approval.is_none();
-    (takes_all && names_differ && holds_nothing && rules.score_interval.is_none()).then_some(rules)
+    (rules.takes_all() && names_differ && holds_nothing && rules.score_interval.is_none()).then_some(rules)
 }
 
 /// Whether a full run would leave the slice's entries alone, as long as its clusters stay in its group.

@@ -21,7 +21,7 @@ pub(super) struct Provisional {
     /// When the first of the reservations expires.
     until: Option<Timestamp>,
     /// Whether those are all the slots that it needs.
-    is_complete: bool,
+    has_all_slots: bool,
 }
 
 impl Provisional {
@@ -34,7 +34,7 @@ impl Provisional {
     }
 
     fn is_enough(&self, now: Timestamp) -> bool {
-        self.is_complete && !self.has_expired(now)
+        self.has_all_slots && !self.has_expired(now)
     }
 }
 
@@ -52,7 +52,7 @@ impl Scheduler {
     /// Their pending CEL work shares `budget` steps. One whose work does not fit gets no new reservation until it has
     /// finished in its own runs, because waiting for it would let one tenant stall the others.
     pub(super) fn reserve_for_older(&mut self, placement: &ObjectKey, now: Timestamp, budget: u64) {
-        let must_recall = self.capacity.has_forgotten_too_much(now);
+        let must_recall = self.capacity.has_clock_gone_back(now);
         self.capacity.forget_expired(now);
         if must_recall {
             for decision in Vec::from_iter(self.decisions.keys().cloned()) {
@@ -112,7 +112,7 @@ impl Scheduler {
         for id in provisional.clusters.not_in(&clusters) {
             self.capacity.release(placement, &Source::Provisional, self.fleet.name(id));
         }
-        provisional.is_complete = is_satisfied && !clusters.is_empty();
+        provisional.has_all_slots = is_satisfied && !clusters.is_empty();
         provisional.clusters = clusters;
         for reservation in reservations {
             provisional.until = earlier(provisional.until, Some(reservation.until));
@@ -140,7 +140,12 @@ impl Scheduler {
             // It takes every cluster that it can get.
             return Demand { clusters, is_satisfied: false };
         }
-        let selection = score::select_with_reserved(&state, &self.placements[placement].provisional.clusters);
+        // Where its clusters do not compete, those that are reserved already need no second look.
+        let selection = if rules.takes_all() {
+            score::select_with_reserved(&state, &self.placements[placement].provisional.clusters)
+        } else {
+            score::select(&state)
+        };
         let is_satisfied = selection.is_full(rules);
         let mut clusters = selection.selected;
         clusters.remove_all(state.slices.listed());

@@ -42,6 +42,11 @@ pub enum GroupSize {
 }
 
 impl Rules {
+    /// Whether it selects every cluster that passes its filters.
+    pub fn takes_all(&self) -> bool {
+        self.wanted.is_none() && self.spread.is_empty()
+    }
+
     /// CEL expressions that `previous` has already compiled are reused.
     pub fn compile(
         name: &str,

@@ -172,6 +172,21 @@ fn an_older_placement_keeps_its_claim_through_what_happens_before_it_runs() {
     }
 }
 
+#[test]
+fn an_older_placement_makes_up_for_a_slot_that_goes_before_it_runs() {
+    let (mut world, names) = (hosting(&[("a", 1), ("b", 0), ("c", 0)]), ["old", "young", "youngest"]);
+    for (age, name) in [3, 2, 1].into_iter().zip(names) {
+        request(&mut world, name, "hcp", age);
+    }
+    let mut old = world.get("Placement", &key("old")).unwrap();
+    old["spec"] = json!({"numberOfClusters": 2});
+    world.put(old);
+    step(&mut world, "young");
+    [("a", 0), ("b", 1), ("c", 1)].into_iter().for_each(|(name, slots)| answer(&mut world, name, slots));
+    step(&mut world, "youngest");
+    assert_eq!(picks(&mut world, &names), ["b c", "", ""]);
+}
+
 /// Makes one step of a Placement, whether or not it is the next that is due.
 fn step(world: &mut World, name: &str) {
     let run = world.scheduler.step(&key(name), world.now).expect("one step decides it");

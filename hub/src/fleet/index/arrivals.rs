@@ -10,8 +10,10 @@ const VALID_FOR: Duration = Duration::from_secs(15);
 
 impl Index {
     pub fn put_arrivals(&mut self, replica: &str, annotation: Option<&str>, now: Instant) -> Affected {
-        self.published_arrivals.retain(|(until, _)| now < *until);
-        let Some(text) = annotation.filter(|_| !self.liveness.is_own(replica)) else { return Affected::NoChange };
+        let expired = self.published_arrivals.extract_if(.., |(until, _)| *until <= now).count();
+        let Some(text) = annotation.filter(|_| !self.liveness.is_own(replica)) else {
+            return if expired > 0 { Affected::CONTROLLERS_ONLY } else { Affected::NoChange };
+        };
         let new = Published::read(text);
         self.published_arrivals.retain(|(_, known)| *known != new);
         self.published_arrivals.push((now + VALID_FOR, new));
@@ -54,5 +56,7 @@ mod tests {
         assert_eq!(publish(22), ([true, true], true));
         assert_eq!(publish(23), ([false, false], true));
         assert!(!index.has_arrivals(now + Duration::from_secs(23) + VALID_FOR));
+        let heartbeats = [30, 40, 44].map(|second| index.put_arrivals("own", None, now + Duration::from_secs(second)));
+        assert_eq!(heartbeats, [Affected::NoChange, Affected::CONTROLLERS_ONLY, Affected::NoChange]);
     }
 }
