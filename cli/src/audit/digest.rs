@@ -7,17 +7,6 @@ use berth_crds::{key::ObjectKey, kind::Kind};
 use super::installed::{Installed, is_agent};
 use crate::input::{Document, Warnings};
 
-/// The kinds that grow with a cluster, and of which nothing is needed but their summaries.
-const BULKY: [(&str, &str); 7] = [
-    ("", "Event"),
-    ("", "Node"),
-    ("", "PersistentVolume"),
-    ("", "PersistentVolumeClaim"),
-    ("", "Pod"),
-    ("apps", "ReplicaSet"),
-    ("batch", "Job"),
-];
-
 /// Which kinds and namespaces occur among the objects.
 #[derive(Default)]
 pub struct Contents {
@@ -60,11 +49,11 @@ impl Default for Digest {
 }
 
 impl Digest {
-    /// Adds the object if it is of a bulky kind, and otherwise hands it back.
+    /// Adds the object if it is bulky, since nothing is needed of that but its summary, and otherwise hands it back.
     pub fn take_bulky(&mut self, document: Document) -> Option<Document> {
         self.contents.kinds.insert((document.api().0.into(), document.kind().into()));
         // Of two copies of the agent's pod, only the later one may be read.
-        if !BULKY.contains(&(document.api().0, document.kind())) || is_agent(&document.object) {
+        if !document.is_bulky() || is_agent(&document.object) {
             return Some(document);
         }
         self.add(&document);

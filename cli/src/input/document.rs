@@ -5,9 +5,20 @@ use std::sync::Arc;
 use anyhow::Context;
 use berth_crds::key::ObjectKey;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::origin::Origin;
+
+/// The kinds that grow with a cluster.
+const BULKY: [(&str, &str); 7] = [
+    ("", "Event"),
+    ("", "Node"),
+    ("", "PersistentVolume"),
+    ("", "PersistentVolumeClaim"),
+    ("", "Pod"),
+    ("apps", "ReplicaSet"),
+    ("batch", "Job"),
+];
 
 /// One object, and where it came from.
 #[derive(Clone, Debug)]
@@ -30,6 +41,27 @@ impl Document {
     pub fn abridge(&mut self, whole: Arc<str>, drop_fields: impl FnOnce(&mut Value)) {
         self.whole = Some(whole);
         drop_fields(&mut self.object);
+    }
+
+    pub fn is_bulky(&self) -> bool {
+        BULKY.contains(&(self.api().0, self.kind()))
+    }
+
+    /// Abridges a bulky object to its type and name. As JSON, it takes a tenth of the memory.
+    pub fn packed(mut self) -> Self {
+        if self.is_bulky() {
+            let (ObjectKey { namespace, name }, whole) = (self.key(), self.object.to_string());
+            self.abridge(whole.into(), |object| {
+                let metadata = json!({"namespace": namespace, "name": name});
+                *object = json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata});
+            });
+        }
+        self
+    }
+
+    /// The whole object as JSON, if it is abridged.
+    pub fn whole(&self) -> Option<&Arc<str>> {
+        self.whole.as_ref()
     }
 
     pub fn kind(&self) -> &str {

@@ -54,8 +54,22 @@ impl Files {
 
     /// Every object as it was written, in order.
     pub fn read(&self, warnings: &mut Warnings) -> anyhow::Result<Vec<Document>> {
-        let documents = self.read_with(&mut parse::documents, warnings)?;
-        ensure!(self.is_empty() || !documents.is_empty(), NO_OBJECT);
+        self.sift(warnings, &Some)
+    }
+
+    /// The same, as `sieve` hands them back.
+    pub fn sift(&self, warnings: &mut Warnings, sieve: Sieve) -> anyhow::Result<Vec<Document>> {
+        let mut has_object = false;
+        let mut sift = |name: &str, bytes, warnings: &mut Warnings| {
+            let mut kept = Vec::new();
+            parse::each_document(name, bytes, warnings, &mut |document| {
+                has_object = true;
+                kept.extend(sieve(document));
+            })?;
+            Ok(kept)
+        };
+        let documents = self.read_with(&mut sift, warnings)?;
+        ensure!(self.is_empty() || has_object, NO_OBJECT);
         Ok(documents)
     }
 
@@ -79,17 +93,7 @@ impl Files {
         warnings: &mut Warnings,
         sieve: Sieve,
     ) -> anyhow::Result<Vec<Document>> {
-        let mut has_object = false;
-        let mut sift = |name: &str, bytes, warnings: &mut Warnings| {
-            let mut kept = Vec::new();
-            parse::each_document(name, bytes, warnings, &mut |document| {
-                has_object = true;
-                kept.extend(sieve(document));
-            })?;
-            Ok(kept)
-        };
-        let mut documents = self.read_with(&mut sift, warnings)?;
-        ensure!(self.is_empty() || has_object, NO_OBJECT);
+        let mut documents = self.sift(warnings, sieve)?;
         documents.iter_mut().try_for_each(|document| admit(document, namespace, warnings))?;
         let mut seen = HashSet::new();
         documents.reverse();

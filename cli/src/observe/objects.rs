@@ -1,6 +1,9 @@
 //! The objects that have been read, from a hub or a managed cluster.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use berth_crds::{berth::AssignmentSpec, key::ObjectKey};
 use berth_views::hub::{HubKind, HubSnapshot};
@@ -27,8 +30,8 @@ pub struct Objects {
     /// The warning to give if the hub has stopped writing.
     pub hub_silence: Option<String>,
     pub assignments: BTreeMap<ObjectKey, AssignmentSpec>,
-    /// All other objects. The map of nodes is made from them.
-    pub objects: BTreeMap<ObjectId, Value>,
+    /// All other objects, as JSON. The map of nodes is made from them.
+    pub objects: BTreeMap<ObjectId, Arc<str>>,
     pub unseen: Unseen,
     unreadable: BTreeSet<ObjectId>,
 }
@@ -54,6 +57,8 @@ impl Objects {
             let id = ObjectId::of(&document);
             if input::mistyped(&document).is_some() {
                 objects.mark_unreadable(id);
+            } else if let Some(whole) = document.whole().filter(|_| document.is_bulky()) {
+                objects.objects.insert(id, whole.clone());
             } else if let Err(error) = objects.set(id.clone(), Some(document.object)) {
                 warnings.add(&document.origin, &[], &format!("this {} is left out: {error}", id.kind));
             }
@@ -98,7 +103,7 @@ impl Objects {
                 self.assignments.insert(id.key.clone(), AssignmentSpec::deserialize(&object["spec"])?);
             }
         } else if let Some(object) = object {
-            self.objects.insert(id.clone(), object);
+            self.objects.insert(id.clone(), object.to_string().into());
         } else {
             self.objects.remove(id);
         }

@@ -68,9 +68,9 @@ impl KindsToRead {
         }));
     }
 
-    /// A kind that is not served counts as empty.
+    /// A kind that is not served counts as empty. The documents are [packed](Document::packed).
     pub async fn fetch(&self, reader: &Reader) -> Result<Vec<Document>> {
-        let lists = self.0.keys().map(|kind| reader.list(kind));
+        let lists = self.0.keys().map(|kind| reader.sift(kind, &|document| Some(document.packed())));
         Ok(try_join_all(lists).await?.into_iter().flatten().flatten().collect())
     }
 }

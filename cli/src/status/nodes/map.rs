@@ -85,7 +85,7 @@ impl Map {
 fn read_cluster(objects: &Objects, errors: &mut Vec<String>) -> Cluster {
     let mut snapshot = Snapshot::default();
     for (id, object) in &objects.objects {
-        if let Err(error) = snapshot.add(object) {
+        if let Err(error) = serde_json::from_str(object).and_then(|object| snapshot.add(&object)) {
             let name = qualified_name(&id.key.namespace, &id.key.name);
             errors.push(format!("{} {name} is left out: {error}", id.kind));
         }
