@@ -23,9 +23,8 @@ const POLL: Duration = Duration::from_millis(100);
 
 /// Returns once the API server serves every one of `definitions`.
 pub async fn crds(client: &Client, definitions: Vec<Crd>, adopt: bool) -> Result<()> {
-    check(client, &definitions, adopt).await?;
     let api = &Api::all(client.clone());
-    let installs = definitions.iter().map(|wanted| async move {
+    let installs = to_install(api, &definitions, adopt).await?.into_iter().map(|wanted| async move {
         install(api, wanted, adopt).await.with_context(|| format!("cannot install the CRD {}", wanted.name_any()))
     });
     try_join_all(installs).await.map(drop)
@@ -33,13 +32,21 @@ pub async fn crds(client: &Client, definitions: Vec<Crd>, adopt: bool) -> Result
 
 /// Fails where [`crds`] would refuse what is installed, and writes nothing.
 pub async fn check(client: &Client, definitions: &[Crd], adopt: bool) -> Result<()> {
-    let api = &Api::<Crd>::all(client.clone());
+    to_install(&Api::all(client.clone()), definitions, adopt).await.map(drop)
+}
+
+/// Those of `definitions` that need a write, or are not served yet.
+async fn to_install<'a>(api: &Api<Crd>, definitions: &'a [Crd], adopt: bool) -> Result<Vec<&'a Crd>> {
     let checks = definitions.iter().map(|wanted| async move {
         let name = wanted.name_any();
-        let check = async { api.get_opt(&name).await?.map(|found| upgrade(&found, wanted, adopt)).transpose() };
+        let check = async {
+            let Some(found) = api.get_opt(&name).await? else { return anyhow::Ok(Some(wanted)) };
+            let is_done = upgrade(&found, wanted, adopt)?.is_none() && is_established(&found);
+            Ok((!is_done).then_some(wanted))
+        };
         check.await.with_context(|| format!("cannot install the CRD {name}"))
     });
-    try_join_all(checks).await.map(drop)
+    Ok(try_join_all(checks).await?.into_iter().flatten().collect())
 }
 
 async fn install(api: &Api<Crd>, wanted: &Crd, adopt: bool) -> Result<()> {
