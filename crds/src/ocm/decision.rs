@@ -1,5 +1,7 @@
 //! PlacementDecision, one slice of the clusters that a Placement selects.
 
+use std::sync::Arc;
+
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -42,7 +44,7 @@ pub struct PlacementDecisionStatus {
 #[serde(rename_all = "camelCase")]
 pub struct ClusterDecision {
     /// The ManagedCluster's name.
-    pub cluster_name: String,
+    pub cluster_name: Arc<str>,
     /// A note on the choice. It may be empty.
     pub reason: String,
     /// The cluster's total from the prioritizers.
@@ -53,7 +55,7 @@ pub struct ClusterDecision {
 impl PlacementDecision {
     /// The names of the clusters in this slice.
     pub fn clusters(&self) -> impl Iterator<Item = &str> {
-        self.status.iter().flat_map(|status| &status.decisions).map(|decision| decision.cluster_name.as_str())
+        self.status.iter().flat_map(|status| &status.decisions).map(|decision| &*decision.cluster_name)
     }
 
     /// The name of the Placement that this slice answers, in the same namespace.

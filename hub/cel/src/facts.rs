@@ -94,6 +94,11 @@ impl Reads {
         self.any_score |= other.any_score;
     }
 
+    /// Whether nothing of the cluster's spec or status can be read.
+    pub fn uses_only_metadata(&self) -> bool {
+        !self.fields.all && self.fields.some.keys().all(|part| &**part == "metadata")
+    }
+
     pub fn uses_scores(&self) -> bool {
         self.any_score || !self.scores.is_empty()
     }

@@ -34,6 +34,13 @@ struct StoredReservation {
     is_verified: bool,
 }
 
+impl StoredReservation {
+    /// The name comes first, since Placements often share a namespace.
+    fn is_of(&self, placement: &ObjectKey) -> bool {
+        self.placement.name == placement.name && self.placement.namespace == placement.namespace
+    }
+}
+
 /// Why a cluster has no free slot.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum NoCapacity {
@@ -206,19 +213,18 @@ impl CapacityIndex {
         is_bound: impl Fn(&str) -> bool,
     ) -> ClusterCapacity<'_> {
         let report = self.reports_of(cluster).iter().find(|report| footprint.is_subject_of(report));
-        let mut next_expiry = None;
-        let mut taken = Vec::new();
-        for stored in self.reservations.get(cluster).into_iter().flatten() {
-            if stored.reservation.is_live(now) && (stored.is_verified || is_bound(&stored.placement.namespace)) {
-                taken.push((&stored.placement, footprint.slots_taken_by(&stored.reservation)));
-                next_expiry = earlier(next_expiry, Some(stored.reservation.until));
-            }
-        }
-        let mut capacity = ClusterCapacity { report, next_expiry, ..Default::default() };
+        let mut capacity = ClusterCapacity { report, ..Default::default() };
+        let in_cluster = self.reservations.get(cluster).map_or(&[][..], Vec::as_slice);
         // One Placement's reservation can be known from several sources, and counts only once.
-        for sources in taken.chunk_by(|left, right| left.0 == right.0) {
-            let slots = sources.iter().map(|(_, slots)| *slots).max().unwrap_or(0);
-            if sources[0].0 == placement {
+        for sources in in_cluster.chunk_by(|left, right| left.is_of(&right.placement)) {
+            let mut slots = 0;
+            for StoredReservation { placement, reservation, is_verified, .. } in sources {
+                if reservation.is_live(now) && (*is_verified || is_bound(&placement.namespace)) {
+                    slots = slots.max(footprint.slots_taken_by(reservation));
+                    capacity.next_expiry = earlier(capacity.next_expiry, Some(reservation.until));
+                }
+            }
+            if sources[0].is_of(placement) {
                 capacity.reserved_by_self = slots;
             } else {
                 capacity.reserved_by_others = capacity.reserved_by_others.saturating_add(slots);
@@ -232,8 +238,8 @@ impl CapacityIndex {
         self.changed.push(reservation.cluster.clone());
         self.first_expiry = earlier(self.first_expiry, Some(reservation.until));
         let in_cluster = self.reservations.entry(reservation.cluster.clone()).or_default();
-        let first = in_cluster.iter().position(|stored| stored.placement == *placement).unwrap_or(in_cluster.len());
-        let mut own = in_cluster[first..].iter().take_while(|stored| stored.placement == *placement);
+        let first = in_cluster.iter().position(|stored| stored.is_of(placement)).unwrap_or(in_cluster.len());
+        let mut own = in_cluster[first..].iter().take_while(|stored| stored.is_of(placement));
         let replaced = own.position(|stored| stored.source == source);
         let stored = StoredReservation { placement: placement.clone(), source, reservation, is_verified };
         match replaced {
@@ -244,7 +250,7 @@ impl CapacityIndex {
 
     pub fn release(&mut self, placement: &ObjectKey, source: &Source, cluster: &str) {
         let Some(in_cluster) = self.reservations.get_mut(cluster) else { return };
-        let is_released = |stored: &StoredReservation| stored.source == *source && stored.placement == *placement;
+        let is_released = |stored: &StoredReservation| stored.source == *source && stored.is_of(placement);
         if let Some(position) = in_cluster.iter().position(is_released) {
             self.changed.push(in_cluster.remove(position).reservation.cluster);
         }

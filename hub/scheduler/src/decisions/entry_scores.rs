@@ -63,8 +63,8 @@ impl<'a> EntryScores<'a> {
         let mut sorted: Vec<_> = clusters.map(sort_key).collect();
         sorted.sort();
         sorted.dedup_by_key(|(.., id)| *id);
-        let entries = sorted.into_iter().map(|(Reverse(score), (_, name), _)| ClusterDecision {
-            cluster_name: name.into(),
+        let entries = sorted.into_iter().map(|(Reverse(score), _, id)| ClusterDecision {
+            cluster_name: fleet.name(id).clone(),
             reason: String::new(),
             score,
         });

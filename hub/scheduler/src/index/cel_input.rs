@@ -2,11 +2,14 @@
 //!
 //! A future Placement may read any field, so each cluster is also stored whole. JSON is its most compact form.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use berth_cel::{Facts, Reads};
 use berth_crds::interner::Interner;
 use berth_crds::ocm::ManagedCluster;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::Deserialize;
 
 use super::ids::ClusterId;
 
@@ -18,6 +21,19 @@ struct CelInput {
 
 fn parse(json: &[u8]) -> ManagedCluster {
     serde_json::from_slice(json).unwrap_or_default()
+}
+
+/// Most expressions read only labels, and most of a cluster is its status.
+fn parse_for(json: &[u8], reads: &Reads) -> ManagedCluster {
+    #[derive(Default, Deserialize)]
+    struct Head {
+        metadata: ObjectMeta,
+    }
+    if !reads.uses_only_metadata() {
+        return parse(json);
+    }
+    let Head { metadata } = serde_json::from_slice(json).unwrap_or_default();
+    ManagedCluster { metadata, ..ManagedCluster::default() }
 }
 
 #[derive(Default)]
@@ -42,13 +58,15 @@ impl CelInputCache {
 
     pub fn facts(&mut self, id: ClusterId) -> Option<&Arc<Facts>> {
         let CelInput { json, facts } = self.inputs.get_mut(id as usize)?.as_mut()?;
-        Some(facts.get_or_insert_with(|| self.shared.intern(Facts::of(&parse(json), &self.reads))))
+        Some(facts.get_or_insert_with(|| self.shared.intern(Facts::of(&parse_for(json, &self.reads), &self.reads))))
     }
 
     /// Stores a cluster. Returns the update if the cluster existed and a field that some Placement reads has changed.
     pub fn put<'a>(&mut self, id: ClusterId, new: &'a ManagedCluster) -> Option<ClusterUpdate<'a>> {
-        let mut trimmed = new.clone();
-        trimmed.metadata.managed_fields = None;
+        let mut trimmed = Cow::Borrowed(new);
+        if new.metadata.managed_fields.is_some() {
+            trimmed.to_mut().metadata.managed_fields = None;
+        }
         let is_read = self.reads != Reads::default();
         let facts = is_read.then(|| self.shared.intern(Facts::of(&trimmed, &self.reads)));
         let old_facts = if is_read { self.facts(id).cloned() } else { None };

@@ -187,9 +187,8 @@ impl World {
         let mut states = vec![listed(&slices)];
         for &(name, action) in &actions {
             match action {
-                Action::List(clusters) => {
-                    slices.insert(name.to_string(), clusters.iter().map(|entry| entry.cluster_name.clone()).collect())
-                }
+                Action::List(clusters) => slices
+                    .insert(name.to_string(), clusters.iter().map(|entry| entry.cluster_name.to_string()).collect()),
                 Action::Delete => slices.remove(&**name),
                 _ => None,
             };

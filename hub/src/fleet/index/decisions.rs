@@ -130,7 +130,7 @@ impl Index {
                 labels: Some([(ocm::PLACEMENT_LABEL.into(), placement.name.clone())].into()),
                 ..Default::default()
             };
-            let decision = |name: &String| ClusterDecision { cluster_name: name.clone(), ..Default::default() };
+            let decision = |name: &String| ClusterDecision { cluster_name: name.as_str().into(), ..Default::default() };
             let decisions = slice.clusters.iter().map(decision).collect();
             PlacementDecision { metadata, status: Some(PlacementDecisionStatus { decisions }), ..Default::default() }
         })

@@ -246,7 +246,7 @@ impl Hub {
                     && !matches!(edit.actions[..], [Action::List(_), ..])
                 {
                     let entry = |&number| ClusterDecision {
-                        cluster_name: Cluster::name(number as usize),
+                        cluster_name: Cluster::name(number as usize).into(),
                         ..Default::default()
                     };
                     decision.status = Some(PlacementDecisionStatus { decisions: numbers.iter().map(entry).collect() });
