@@ -248,6 +248,11 @@ impl CapacityIndex {
         }
     }
 
+    pub fn provisional_holders(&self, cluster: &str) -> impl Iterator<Item = &ObjectKey> {
+        let in_cluster = self.reservations.get(cluster).into_iter().flatten();
+        in_cluster.filter(|stored| stored.source == Source::Provisional).map(|stored| &stored.placement)
+    }
+
     pub fn release(&mut self, placement: &ObjectKey, source: &Source, cluster: &str) {
         let Some(in_cluster) = self.reservations.get_mut(cluster) else { return };
         let is_released = |stored: &StoredReservation| stored.source == *source && stored.is_of(placement);

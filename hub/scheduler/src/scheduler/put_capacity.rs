@@ -31,6 +31,9 @@ impl Scheduler {
     /// Replaces all of a cluster's reports. Pass none if the cluster has no fresh report.
     pub fn put_capacity(&mut self, cluster: &str, reports: &[FootprintReport]) {
         self.capacity.set_reports(cluster, reports, &self.fleet);
+        if let Some(id) = self.fleet.find(cluster) {
+            self.doubt_provisional_in(id);
+        }
         self.enqueue_capacity_watchers();
     }
 

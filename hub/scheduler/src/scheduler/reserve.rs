@@ -29,6 +29,11 @@ impl Provisional {
         self.clusters.contains(id)
     }
 
+    /// Has them checked again before the next younger Placement selects.
+    pub fn doubt(&mut self) {
+        self.has_all_slots = false;
+    }
+
     fn has_expired(&self, now: Timestamp) -> bool {
         self.until.is_some_and(|until| until <= now)
     }
@@ -119,6 +124,13 @@ impl Scheduler {
             self.capacity.reserve(placement, Source::Provisional, reservation, true);
         }
         self.enqueue_capacity_watchers();
+    }
+
+    /// Call this when a cluster or its reports change. A Placement that counted on a slot there may need another.
+    pub(super) fn doubt_provisional_in(&mut self, id: ClusterId) {
+        for placement in self.capacity.provisional_holders(self.fleet.name(id)) {
+            self.placements.get_mut(placement).into_iter().for_each(|stored| stored.provisional.doubt());
+        }
     }
 
     /// Releases the Placement's provisional reservations.

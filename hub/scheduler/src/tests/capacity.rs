@@ -187,6 +187,27 @@ fn an_older_placement_makes_up_for_a_slot_that_goes_before_it_runs() {
     assert_eq!(picks(&mut world, &names), ["b c", "", ""]);
 }
 
+#[test]
+fn an_older_placement_that_had_all_its_slots_takes_another_when_it_loses_one() {
+    let taint = |world: &mut World| {
+        let mut cluster = world.get("ManagedCluster", &ObjectKey::new("", "a")).unwrap();
+        cluster["spec"]["taints"] = json!([{"key": "down", "effect": "NoSelect", "timeAdded": "2020-01-01T00:00:00Z"}]);
+        world.put(cluster);
+    };
+    let losses: [fn(&mut World); 2] = [|world| answer(world, "a", 0), taint];
+    for lose in losses {
+        let (mut world, names) = (hosting(&[("a", 1), ("b", 0)]), ["old", "young", "youngest"]);
+        for (age, name) in [3, 2, 1].into_iter().zip(names) {
+            request(&mut world, name, "hcp", age);
+        }
+        step(&mut world, "young");
+        lose(&mut world);
+        answer(&mut world, "b", 1);
+        step(&mut world, "youngest");
+        assert_eq!(picks(&mut world, &names), ["b", "", ""]);
+    }
+}
+
 /// Makes one step of a Placement, whether or not it is the next that is due.
 fn step(world: &mut World, name: &str) {
     let run = world.scheduler.step(&key(name), world.now).expect("one step decides it");
