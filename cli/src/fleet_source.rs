@@ -35,7 +35,7 @@ impl FleetSource {
     pub async fn open(&self) -> Result<(Source, Opened)> {
         let namespace = self.namespace.clone();
         if !self.files.is_empty() {
-            let documents = self.files.read(&mut Warnings::default())?;
+            let documents = self.files.read_packed(&mut Warnings::default())?;
             ensure!(
                 observe::is_dump_of_hub(&documents, false)?,
                 "the files are a managed cluster's; give a dump of the hub, or use `berth audit`"

@@ -57,15 +57,20 @@ impl Files {
         self.sift(warnings, &Some)
     }
 
-    /// The same, as `sieve` hands them back.
-    pub fn sift(&self, warnings: &mut Warnings, sieve: Sieve) -> anyhow::Result<Vec<Document>> {
+    /// The same, [packed](Document::packed).
+    pub fn read_packed(&self, warnings: &mut Warnings) -> anyhow::Result<Vec<Document>> {
+        self.sift(warnings, &|document| Some(document.packed()))
+    }
+
+    fn sift(&self, warnings: &mut Warnings, sieve: Sieve) -> anyhow::Result<Vec<Document>> {
         let mut has_object = false;
         let mut sift = |name: &str, bytes, warnings: &mut Warnings| {
-            let mut kept = Vec::new();
+            let (mut kept, mut is_empty) = (Vec::new(), true);
             parse::each_document(name, bytes, warnings, &mut |document| {
-                has_object = true;
+                is_empty = false;
                 kept.extend(sieve(document));
             })?;
+            has_object |= !is_empty;
             Ok(kept)
         };
         let documents = self.read_with(&mut sift, warnings)?;

@@ -72,7 +72,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if !args.files.is_empty() {
-        let documents = args.files.sift(&mut Warnings::default(), &|document| Some(document.packed()))?;
+        let documents = args.files.read_packed(&mut Warnings::default())?;
         let view = args.view(observe::is_dump_of_hub(&documents, args.nodes)?);
         return show_once(&view, &Objects::load(documents, |_| {})?, args.output);
     }
