@@ -97,7 +97,7 @@ async fn a_cluster_that_has_arrived_at_another_replica_does_not_become_unknown()
     eventually_eq("an arrival to be left", false, async || some_lease_has(hub, "berth.dev/arrivals").await).await;
     proxy.hold_writes(Some("clusterreports"));
     moving.use_gateway(it.hubs.servers[follower].port.to_string());
-    let _later = moving.greet(hello("moving")).await?;
+    let later = moving.greet(hello("moving")).await?;
     eventually_eq("an arrival", true, async || some_lease_has(hub, "berth.dev/arrivals").await).await;
     drop(earlier);
     let is_connected = async || Ok(hub.get("ClusterReport", "moving").await?["link"]["connected"].take());
@@ -106,5 +106,12 @@ async fn a_cluster_that_has_arrived_at_another_replica_does_not_become_unknown()
 
     wait_condition(hub, "ManagedCluster", "lost", AVAILABLE, "Unknown").await;
     assert_eq!(condition(&hub.get("ManagedCluster", "moving").await?, AVAILABLE)["status"], "True");
+
+    // The hub may have ended the stream whose write took so long. A real agent then connects again.
+    proxy.hold_writes(None);
+    drop(later);
+    let _again = moving.greet(hello("moving")).await?;
+    eventually_eq("the stored link", true, is_connected).await;
+    eventually_eq("an arrival to be left", false, async || some_lease_has(hub, "berth.dev/arrivals").await).await;
     Ok(())
 }
