@@ -33,13 +33,13 @@ const BERTH_FLAGS: &str =
 
 /// OCM's placement controller at commit 00f84c32b, on two cores. docs/performance.md has the method.
 const RECORDED_OCM: Costs = Costs {
-    cold_start: 19.2,
-    cold_start_cpu: 22.8,
-    taint: 8.4,
-    taint_cpu: 10.5,
-    updates_cpu: 36.7,
-    peak_memory: 126.0,
-    flickers: 307.0,
+    cold_start: 12.1,
+    cold_start_cpu: 15.8,
+    taint: 5.9,
+    taint_cpu: 6.9,
+    updates_cpu: 33.9,
+    peak_memory: 128.0,
+    flickers: 290.0,
     restart_writes: 0.0,
 };
 

@@ -249,8 +249,7 @@ impl Fleet {
     }
 
     async fn idle(&mut self, period: Duration, figures: &mut Figures) -> Result<()> {
-        // Events about the first decisions may still be on their way.
-        sleep(Duration::from_secs(3)).await;
+        usage::settle(&self.plane).await?;
         let phase = Phase::begin("The fleet is idle", &self.plane, &self.hub).await?;
         sleep(period).await;
         let usage = phase.end(&self.plane, figures).await?;

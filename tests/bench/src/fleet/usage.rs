@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use berth_sandbox::{ControlPlane, Server};
+use anyhow::{Result, ensure};
+use berth_sandbox::{ControlPlane, STEP_TIMEOUT, Server, wait_for};
+use tokio::time::sleep;
 
 use crate::measure::{self, Figures, api_metrics, metric};
 
@@ -17,6 +18,18 @@ async fn writes(plane: &ControlPlane) -> Result<[f64; 2]> {
             measure::is_write(labels) && labels.contains("resource=\"leases\"") == leases
         })
     }))
+}
+
+/// Waits for a pause in the writes. A hub paces its Events, so those of a start trail it by seconds.
+pub async fn settle(plane: &ControlPlane) -> Result<()> {
+    wait_for("a pause in the writes", STEP_TIMEOUT, async || {
+        let [_, before] = writes(plane).await?;
+        sleep(Duration::from_secs(3)).await;
+        let [_, after] = writes(plane).await?;
+        ensure!(after <= before, "there were {} in 3 s", after - before);
+        Ok(())
+    })
+    .await
 }
 
 /// The size of etcd's database in MiB, with the history that has not been compacted.
