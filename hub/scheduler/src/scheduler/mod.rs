@@ -15,6 +15,7 @@
 mod cel_budget;
 mod last_run;
 mod preview;
+mod provisional;
 mod put_capacity;
 mod put_cluster;
 mod put_placement;

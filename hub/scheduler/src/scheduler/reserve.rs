@@ -14,35 +14,6 @@ use crate::run::{DirtyClusters, incremental};
 use crate::score;
 use crate::util::earlier;
 
-/// The slots that are reserved for a Placement's next run.
-#[derive(Default)]
-pub(super) struct Provisional {
-    clusters: ClusterIds,
-    /// When the first of the reservations expires.
-    until: Option<Timestamp>,
-    /// Whether those are all the slots that it needs.
-    has_all_slots: bool,
-}
-
-impl Provisional {
-    pub fn contains(&self, id: ClusterId) -> bool {
-        self.clusters.contains(id)
-    }
-
-    /// Has them checked again before the next younger Placement selects.
-    pub fn doubt(&mut self) {
-        self.has_all_slots = false;
-    }
-
-    fn has_expired(&self, now: Timestamp) -> bool {
-        self.until.is_some_and(|until| until <= now)
-    }
-
-    fn is_enough(&self, now: Timestamp) -> bool {
-        self.has_all_slots && !self.has_expired(now)
-    }
-}
-
 /// What a run of a Placement would reserve now.
 #[derive(Default)]
 struct Demand {

@@ -8,7 +8,7 @@ use berth_crds::key::ObjectKey;
 use jiff::Timestamp;
 
 use super::last_run::LastRun;
-use super::reserve::Provisional;
+use super::provisional::Provisional;
 use super::work_queue::WorkQueue;
 use crate::brake::RemovalDebounce;
 use crate::capacity::CapacityIndex;

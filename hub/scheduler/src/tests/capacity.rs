@@ -190,7 +190,7 @@ fn an_older_placement_makes_up_for_a_slot_that_goes_before_it_runs() {
 #[test]
 fn an_older_placement_that_had_all_its_slots_takes_another_when_it_loses_one() {
     let taint = |world: &mut World| {
-        let mut cluster = world.get("ManagedCluster", &ObjectKey::new("", "a")).unwrap();
+        let mut cluster = world.get("ManagedCluster", &key("a")).unwrap();
         cluster["spec"]["taints"] = json!([{"key": "down", "effect": "NoSelect", "timeAdded": "2020-01-01T00:00:00Z"}]);
         world.put(cluster);
     };
