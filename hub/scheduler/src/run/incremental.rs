@@ -83,7 +83,7 @@ fn usable_rules<'a>(state: &CycleState<'a>, dirty: &DirtyClusters) -> Option<&'a
     incremental_rules(state).filter(|_| is_valid && dirty.half_written.is_empty() && !state.slices.has_duplicates())
 }
 
-/// Every cluster that is selected and not listed is dirty.
+/// Every cluster that is selected and not listed is dirty. One may come twice, and its reservations then replace each other.
 fn newly_selected(state: &CycleState, dirty: &DirtyClusters, selection: &Selection) -> impl Iterator<Item = ClusterId> {
     dirty.ids.iter().copied().filter(|&id| selection.selected.contains(id) && !state.slices.listed().contains(id))
 }

@@ -18,8 +18,8 @@ impl Provisional {
         self.clusters.contains(id)
     }
 
-    /// Has them checked again before the next younger Placement selects.
-    pub fn doubt(&mut self) {
+    /// The reservations will be checked again before the next younger Placement selects.
+    pub fn mark_stale(&mut self) {
         self.has_all_slots = false;
     }
 

@@ -32,7 +32,7 @@ impl Scheduler {
     pub fn put_capacity(&mut self, cluster: &str, reports: &[FootprintReport]) {
         self.capacity.set_reports(cluster, reports, &self.fleet);
         if let Some(id) = self.fleet.find(cluster) {
-            self.doubt_provisional_in(id);
+            self.mark_provisional_stale_in(id);
         }
         self.enqueue_capacity_watchers();
     }

@@ -58,7 +58,7 @@ impl Scheduler {
                 self.cancel_provisional(&placement);
             }
         }
-        self.doubt_provisional_in(id);
+        self.mark_provisional_stale_in(id);
         let change = ClusterChange::new(id, old, self.fleet.cluster(id));
         if old.is_some() != self.fleet.cluster(id).is_some() {
             self.capacity.set_counted(self.fleet.name(id), id, old.is_none());
@@ -143,7 +143,7 @@ impl Scheduler {
         for (key, stored) in &mut self.placements {
             if is_affected(&self.sets, key) {
                 stored.last_run = None;
-                stored.provisional.doubt();
+                stored.provisional.mark_stale();
                 self.queue.add_now(key);
             }
         }

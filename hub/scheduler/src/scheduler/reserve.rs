@@ -98,9 +98,9 @@ impl Scheduler {
     }
 
     /// Call this when a cluster or its reports change. A Placement that counted on a slot there may need another.
-    pub(super) fn doubt_provisional_in(&mut self, id: ClusterId) {
+    pub(super) fn mark_provisional_stale_in(&mut self, id: ClusterId) {
         for placement in self.capacity.provisional_holders(self.fleet.name(id)) {
-            self.placements.get_mut(placement).into_iter().for_each(|stored| stored.provisional.doubt());
+            self.placements.get_mut(placement).into_iter().for_each(|stored| stored.provisional.mark_stale());
         }
     }
 
